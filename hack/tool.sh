@@ -1,0 +1,115 @@
+#!/usr/bin/env bash
+# Prints the path of a program that the tests or the linter need, after putting
+# it in a per-user cache if this version is not there yet.
+#
+#   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|golangci-lint
+#
+# SLUICE_KUBERNETES  conda: the oldest supported Kubernetes, from conda-forge.
+#                    source: the newest, built from hack/tools/kubernetes.
+#                    Default: conda if micromamba, mamba or conda is on the PATH.
+# SLUICE_CACHE       The cache. Default: ${XDG_CACHE_HOME:-~/.cache}/sluice.
+set -euo pipefail
+
+oldest_kubernetes=1.34.3
+tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/tools" && pwd)
+cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sluice}
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+
+say() { echo "$*" >&2; }
+die() { say "hack/tool.sh: $*"; exit 1; }
+
+# pinned TOOL MODULE prints the version of MODULE that hack/tools/TOOL requires.
+pinned() {
+  awk -v module="$2" '$1 == module && $2 ~ /^v/ { print substr($2, 2); exit }' "$tools/$1/go.mod"
+}
+
+# The installers below fill $work/bin.
+
+from_conda() {
+  [[ -n $conda ]] || die "SLUICE_KUBERNETES=conda needs micromamba, mamba or conda on the PATH"
+  say "Installing $* from conda-forge. This happens once and takes about a minute."
+  "$conda" create --yes --quiet --prefix "$work/env" --override-channels --channel conda-forge "$@"
+  ln -s env/bin "$work/bin"
+}
+
+build_etcd() {
+  say "Building etcd $version. This happens once and takes about two minutes."
+  go build -C "$tools/etcd" -o "$work/bin/etcd" go.etcd.io/etcd/server/v3
+}
+
+build_kubernetes() {
+  say "Building Kubernetes $version. This happens once, takes about ten minutes on two cores"
+  say "and fills 4 GB of Go's build cache. With micromamba on the PATH it is a short download."
+  local major minor package flags=
+  IFS=. read -r major minor _ <<<"$version"
+  # Unstamped programs call themselves v0.0.0.
+  for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+    flags+=" -X $package.gitVersion=v$version -X $package.gitMajor=$major -X $package.gitMinor=$minor"
+  done
+  go build -C "$tools/kubernetes" -ldflags "$flags" -o "$work/bin/" tool
+}
+
+build_linter() {
+  say "Building golangci-lint $version. This happens once and takes about five minutes on two cores."
+  go build -C "$tools/golangci-lint" -o "$work/bin/" tool
+}
+
+# provide ENTRY INSTALLER... runs the installer unless the cache has ENTRY, and
+# prints the program's path. An entry is a link, made last, to a finished
+# folder, so nobody sees half of one. The lock only avoids doing the work twice.
+provide() {
+  local entry=$cache/$1 holder waited=
+  shift
+  lock=$entry.lock
+  mkdir -p "$cache"
+  [[ -d $entry || -w $cache ]] || die "cannot write to $cache; set SLUICE_CACHE to another folder"
+  until [[ -d $entry ]]; do
+    if ln -s $$ "$lock" 2>/dev/null; then
+      work=
+      trap 'rm -rf "$lock" "$work"' EXIT
+      if [[ ! -d $entry ]]; then
+        work=$(mktemp -d "$entry.XXXXXX")
+        "$@" >&2
+        ln -sfn "${work##*/}/bin" "$entry"
+        work=
+      fi
+    elif holder=$(readlink "$lock") && ! kill -0 "$holder" 2>/dev/null; then
+      rm -f "$lock"
+    else
+      [[ -n $waited ]] || say "Waiting for process $holder, which is getting ${entry##*/}."
+      waited=yes
+      sleep 1
+    fi
+  done
+  echo "$entry/$program"
+}
+
+program=${1:-}
+case $program in
+  etcd)
+    version=$(pinned etcd go.etcd.io/etcd/server/v3)
+    provide "etcd-$version" build_etcd
+    ;;
+  kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
+    case ${SLUICE_KUBERNETES:-${conda:+conda}} in
+      conda)
+        version=$oldest_kubernetes
+        provide "kubernetes-$version" from_conda "kubernetes-server=$version" "kubernetes-client=$version"
+        ;;
+      source | "")
+        version=$(pinned kubernetes k8s.io/kubernetes)
+        provide "kubernetes-$version" build_kubernetes
+        ;;
+      *) die "SLUICE_KUBERNETES is \"$SLUICE_KUBERNETES\"; it must be conda or source" ;;
+    esac
+    ;;
+  golangci-lint)
+    version=$(pinned golangci-lint github.com/golangci/golangci-lint/v2)
+    if [[ -n $conda ]]; then
+      provide "golangci-lint-$version" from_conda "golangci-lint=$version"
+    else
+      provide "golangci-lint-$version" build_linter
+    fi
+    ;;
+  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl and golangci-lint" ;;
+esac
