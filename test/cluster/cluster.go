@@ -1,0 +1,195 @@
+// Package cluster runs a real Kubernetes control plane on loopback, with Sluice
+// installed from the shipped manifests, for the tests and the demo.
+//
+// etcd, kube-apiserver, kube-controller-manager, kube-scheduler and the operator
+// are real processes. What nodes would do is simulated: pods are only said to
+// run (kubelet.go), and Services lead to the operator's processes (network.go).
+// No process outlives the program that started it, however that program ends.
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	// Namespace is where the manifests put the operator.
+	Namespace = "sluice-system"
+	// UserAgent names the administrator's client in managed fields.
+	UserAgent = "administrator"
+
+	// operatorName names the Deployment, its service account and its Lease.
+	operatorName = "sluice"
+	operatorUser = "system:serviceaccount:" + Namespace + ":" + operatorName
+
+	// patience is generous because a busy machine starts several clusters at once.
+	patience = 3 * time.Minute
+)
+
+// Options say how much of a cluster to start.
+type Options struct {
+	// APIOnly starts just etcd and the API server, and installs just the CRDs.
+	APIOnly bool
+}
+
+// Cluster is a running control plane.
+type Cluster struct {
+	Root        string // the repository
+	Dir         string // logs, data and credentials
+	Kubeconfig  string // the administrator's
+	KubectlPath string
+	Config      *rest.Config // the administrator's, with no rate limit
+	Client      kubernetes.Interface
+
+	audit         auditLog
+	buildOperator func() (string, error)
+
+	mu        sync.Mutex // guards the fields below
+	stops     []func()
+	operators []*Operator
+}
+
+// Start starts a cluster and installs the manifests, but not yet the operator.
+// The context limits the start only; the cluster runs until Stop.
+func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	module, err := output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "sluice-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Root: filepath.Dir(module), Dir: dir}
+	c.audit.path = c.path("audit.log")
+	c.buildOperator = sync.OnceValues(func() (string, error) {
+		_, err := output(exec.Command("go", "build", "-C", c.Root, "-buildvcs=false", "-o", c.path("sluice"), "./cmd/sluice"))
+		return c.path("sluice"), err
+	})
+	if err := c.start(ctx, opts); err != nil {
+		c.StopKeepingLogs()
+		return nil, fmt.Errorf("starting a cluster (logs are in %s): %w", dir, err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
+	if c.KubectlPath, err = c.tool(ctx, "kubectl"); err != nil {
+		return err
+	}
+	if err := c.startNetwork(); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if opts.APIOnly {
+		return c.install(ctx, "manifests/base/crds")
+	}
+	// The garbage collector looks for new kinds only every 30 s, so they come first.
+	if err := c.install(ctx, "manifests"); err != nil {
+		return err
+	}
+	if err := c.startControllers(ctx); err != nil {
+		return err
+	}
+	return c.startKubelet(ctx)
+}
+
+func (c *Cluster) install(ctx context.Context, kustomization string) error {
+	if _, err := c.Kubectl(ctx, "apply", "-k", kustomization); err != nil {
+		return err
+	}
+	return poll(ctx, "the CRDs to be established", func(ctx context.Context) error {
+		_, err := c.Kubectl(ctx, "get", "--raw", "/apis/kueue.x-k8s.io/v1beta2")
+		if err == nil {
+			_, err = c.Kubectl(ctx, "wait", "--for=condition=Established", "--timeout=0", "crd", "--all")
+		}
+		return err
+	})
+}
+
+// Kubectl runs kubectl as the administrator, in the repository's root, and
+// returns what it printed.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, c.KubectlPath, args...)
+	cmd.Dir = c.Root
+	// A home of its own keeps the user's preferences and discovery cache out.
+	cmd.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Dir, "PATH=" + os.Getenv("PATH")}
+	return output(cmd)
+}
+
+// Stop ends every process and removes the cluster's folder.
+func (c *Cluster) Stop() {
+	c.StopKeepingLogs()
+	_ = os.RemoveAll(c.Dir)
+}
+
+// StopKeepingLogs ends every process and leaves the logs in Dir.
+func (c *Cluster) StopKeepingLogs() {
+	c.mu.Lock()
+	stops := c.stops
+	c.stops = nil
+	c.mu.Unlock()
+	for _, stop := range slices.Backward(stops) {
+		stop()
+	}
+	_ = os.RemoveAll(c.path("etcd"))
+	_ = os.Remove(c.path("sluice"))
+}
+
+func (c *Cluster) onStop(stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stops = append(c.stops, stop)
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
+
+// tool returns a program's path. Getting it can take minutes, so the script's
+// explanation goes to the terminal.
+func (c *Cluster) tool(ctx context.Context, name string) (string, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(c.Root, "hack", "tool.sh"), name)
+	cmd.Stderr = os.Stderr
+	path, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("getting %s: %w", name, err)
+	}
+	return strings.TrimSpace(string(path)), nil
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), err, &stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+// poll calls try until it succeeds or reports that a process has exited.
+func poll(ctx context.Context, what string, try func(context.Context) error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		last = try(ctx)
+		return last == nil || errors.Is(last, errExited), nil
+	})
+	if err = errors.Join(err, last); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	return nil
+}

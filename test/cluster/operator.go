@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/rand"
+)
+
+// OperatorOptions change a replica from what the manifests say.
+type OperatorOptions struct {
+	// Flags follow the Deployment's arguments, and so win over them.
+	Flags []string
+	// Config replaces the configuration file's content, unless it is empty.
+	Config string
+}
+
+// Operator is one replica: a process that stands in for a pod of the Deployment.
+type Operator struct {
+	*replica
+	process *process
+}
+
+// StartOperator builds the operator, starts one more replica as the installed
+// Deployment describes it, and waits until its probes pass.
+func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Operator, error) {
+	program, err := c.buildOperator()
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.newReplica(ctx, operatorName+"-"+rand.String(5), opts.Config)
+	if err != nil {
+		return nil, fmt.Errorf("reading the operator's manifests: %w", err)
+	}
+	if len(c.Operators()) == 0 {
+		if err := c.vacateLease(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p, err := c.run(r.pod.Name, program, append(r.args, opts.Flags...), r.env)
+	if err != nil {
+		return nil, err
+	}
+	o := &Operator{replica: r, process: p}
+	c.mu.Lock()
+	c.operators = append(c.operators, o)
+	c.mu.Unlock()
+
+	err = poll(ctx, "the operator's probes", func(ctx context.Context) error {
+		return errors.Join(o.Alive(), o.probe(ctx, o.container.LivenessProbe), o.probe(ctx, o.container.ReadinessProbe))
+	})
+	if err != nil {
+		o.Kill()
+		return nil, err
+	}
+	return o, nil
+}
+
+// vacateLease spares a restart the wait for a dead leader's lease to run out.
+func (c *Cluster) vacateLease(ctx context.Context) error {
+	_, err := c.Client.CoordinationV1().Leases(Namespace).Patch(ctx, operatorName,
+		types.MergePatchType, []byte(`{"spec":{"holderIdentity":""}}`), metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Operators returns the running replicas, oldest first.
+func (c *Cluster) Operators() []*Operator {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.operators = slices.DeleteFunc(c.operators, func(o *Operator) bool { return o.Alive() != nil })
+	return slices.Clone(c.operators)
+}
+
+// Alive returns nil while the replica runs, and then how it ended, with the end of its log.
+func (o *Operator) Alive() error { return o.process.alive() }
+
+// LogPath returns the file that holds the replica's output.
+func (o *Operator) LogPath() string { return o.process.log }
+
+// Address returns where the replica serves the container port of that name, or
+// nothing if there is no such port.
+func (o *Operator) Address(port string) string {
+	address, _ := o.resolve(intstr.FromString(port))
+	return address
+}
+
+// Kill ends the replica without warning.
+func (o *Operator) Kill() { o.process.kill() }
+
+// Stop asks the replica to end, as a kubelet would. It is an error if it does
+// not exit with status 0 within the pod's grace period.
+func (o *Operator) Stop() error {
+	if err := o.process.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return errors.Join(err, o.Alive())
+	}
+	grace := time.Duration(*o.pod.Spec.TerminationGracePeriodSeconds) * time.Second
+	defer time.AfterFunc(grace, o.Kill).Stop()
+	<-o.process.exited
+	if !o.process.cmd.ProcessState.Success() {
+		return fmt.Errorf("the operator did not stop cleanly within %s: %w", grace, o.Alive())
+	}
+	return nil
+}
+
+func (o *Operator) probe(ctx context.Context, probe *corev1.Probe) error {
+	address, err := o.resolve(probe.HTTPGet.Port)
+	if err != nil {
+		return err
+	}
+	url := strings.ToLower(string(probe.HTTPGet.Scheme)) + "://" + address + probe.HTTPGet.Path
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", url, response.Status)
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// replica is the installed Deployment's pod, translated into what a local process
+// needs. Whatever would not work in a real pod, or cannot be translated, is an error.
+type replica struct {
+	pod       corev1.PodTemplateSpec
+	container *corev1.Container
+	args, env []string
+	addresses map[string]string // the port in a flag -> where the process listens instead
+	services  map[string]string // a Service's IP and port -> where the process listens
+}
+
+func (c *Cluster) newReplica(ctx context.Context, name, config string) (*replica, error) {
+	deployment, err := c.Client.AppsV1().Deployments(Namespace).Get(ctx, operatorName, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{pod: deployment.Spec.Template, addresses: map[string]string{}, services: map[string]string{}}
+	r.pod.Name, r.pod.Namespace = name, Namespace
+	r.container = &r.pod.Spec.Containers[0]
+	r.args = slices.Clone(r.container.Args)
+	if err := errors.Join(r.setEnvironment(), c.mountConfigMaps(ctx, r, config), c.bindToLoopback(r)); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.checkProbes(), c.routeServices(ctx, r)); err != nil {
+		return nil, err
+	}
+	account, err := c.ConfigFor(ctx, Namespace, r.pod.Spec.ServiceAccountName)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig := c.path(name + ".kubeconfig")
+	r.args = append(r.args, "--kubeconfig="+kubeconfig)
+	return r, writeKubeconfig(kubeconfig, account)
+}
+
+// setEnvironment resolves the container's variables and expands them in the arguments.
+func (r *replica) setEnvironment() error {
+	fields := map[string]string{"metadata.name": r.pod.Name, "metadata.namespace": r.pod.Namespace}
+	for _, variable := range r.container.Env {
+		value := variable.Value
+		if from := variable.ValueFrom; from != nil {
+			if from.FieldRef == nil || fields[from.FieldRef.FieldPath] == "" {
+				return fmt.Errorf("variable %s: only the pod's name and namespace are simulated", variable.Name)
+			}
+			value = fields[from.FieldRef.FieldPath]
+		}
+		r.env = append(r.env, variable.Name+"="+value)
+		r.replaceInArgs("$("+variable.Name+")", value)
+	}
+	return nil
+}
+
+func (r *replica) replaceInArgs(old, replacement string) {
+	for i, arg := range r.args {
+		r.args[i] = strings.ReplaceAll(arg, old, replacement)
+	}
+}
+
+// mountConfigMaps writes out the mounted ConfigMaps and points the arguments at the copies.
+func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, config string) error {
+	for _, mount := range r.container.VolumeMounts {
+		i := slices.IndexFunc(r.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
+		source := r.pod.Spec.Volumes[i].ConfigMap
+		if source == nil || len(source.Items) > 0 || mount.SubPath != "" {
+			return fmt.Errorf("volume %s: only whole ConfigMaps are simulated", mount.Name)
+		}
+		configMap, err := c.Client.CoreV1().ConfigMaps(Namespace).Get(ctx, source.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		dir := filepath.Join(c.Dir, r.pod.Name, mount.MountPath)
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		for key, content := range configMap.Data {
+			if key == "config.yaml" && config != "" {
+				content = config
+			}
+			if err := os.WriteFile(filepath.Join(dir, key), []byte(content), 0o600); err != nil {
+				return err
+			}
+		}
+		r.replaceInArgs("="+mount.MountPath+"/", "="+dir+"/")
+	}
+	return nil
+}
+
+// bindToLoopback gives each --*-bind-address flag a free loopback port.
+func (c *Cluster) bindToLoopback(r *replica) error {
+	for i, arg := range r.args {
+		flag, value, _ := strings.Cut(arg, "=")
+		if !strings.HasSuffix(flag, "-bind-address") {
+			continue
+		}
+		port, everyInterface := strings.CutPrefix(value, ":")
+		if !everyInterface || r.addresses[port] != "" {
+			return fmt.Errorf("%s must have the form :PORT, with a port of its own", arg)
+		}
+		address, err := c.freeAddress()
+		if err != nil {
+			return err
+		}
+		r.addresses[port] = address
+		r.args[i] = flag + "=" + address
+	}
+	return nil
+}
+
+// resolve returns where the process listens for a container port.
+func (r *replica) resolve(port intstr.IntOrString) (string, error) {
+	number := port.String()
+	for _, declared := range r.container.Ports {
+		if declared.Name == port.String() {
+			number = strconv.Itoa(int(declared.ContainerPort))
+		}
+	}
+	if address, ok := r.addresses[number]; ok {
+		return address, nil
+	}
+	return "", fmt.Errorf("no flag makes the operator listen on port %s", port.String())
+}
+
+func (r *replica) checkProbes() error {
+	for _, probe := range []*corev1.Probe{r.container.LivenessProbe, r.container.ReadinessProbe} {
+		if probe == nil || probe.HTTPGet == nil {
+			return errors.New("the container needs HTTP liveness and readiness probes")
+		}
+		if _, err := r.resolve(probe.HTTPGet.Port); err != nil {
+			return fmt.Errorf("probe %s: %w", probe.HTTPGet.Path, err)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) routeServices(ctx context.Context, r *replica) error {
+	services, err := c.Client.CoreV1().Services(Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, service := range services.Items {
+		if selector := service.Spec.Selector; len(selector) == 0 || !labels.SelectorFromSet(selector).Matches(labels.Set(r.pod.Labels)) {
+			return fmt.Errorf("service %s does not select the operator's pods", service.Name)
+		}
+		for _, port := range service.Spec.Ports {
+			address, err := r.resolve(port.TargetPort)
+			if err != nil {
+				return fmt.Errorf("service %s: %w", service.Name, err)
+			}
+			r.services[net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(port.Port)))] = address
+		}
+	}
+	return nil
+}
