@@ -1,0 +1,14 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+labels:
+- pairs:
+    app.kubernetes.io/name: sluice
+resources:
+- namespace.yaml
+- crds
+- rbac/operator.yaml
+- rbac/users.yaml
+- config.yaml
+- deployment.yaml
+- services.yaml
+- webhooks.yaml

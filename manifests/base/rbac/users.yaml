@@ -1,0 +1,67 @@
+# For people who submit jobs. Grant it in their namespace with a RoleBinding.
+# It cannot change a Workload, since that is where quota is asked for and given.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-batch-user
+rules:
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [batch]
+  resources: [jobs/status]
+  verbs: [get]
+- apiGroups: [kueue.x-k8s.io]
+  resources: [localqueues, localqueues/status, workloads, workloads/status]
+  verbs: [get, list, watch]
+- apiGroups: ["", events.k8s.io]
+  resources: [events] # they say why a job waits
+  verbs: [get, list, watch]
+---
+# For people who set up queues and quotas. Grant it with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-batch-admin
+rules:
+- apiGroups: [kueue.x-k8s.io]
+  resources:
+  - admissionchecks
+  - clusterqueues
+  - cohorts
+  - localqueues
+  - multikueueclusters
+  - multikueueconfigs
+  - provisioningrequestconfigs
+  - resourceflavors
+  - topologies
+  - workloadpriorityclasses
+  - workloads
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [kueue.x-k8s.io]
+  resources:
+  - admissionchecks/status
+  - clusterqueues/status
+  - cohorts/status
+  - localqueues/status
+  - multikueueclusters/status
+  - workloads/status
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [batch]
+  resources: [jobs/status]
+  verbs: [get]
+- apiGroups: ["", events.k8s.io]
+  resources: [events]
+  verbs: [get, list, watch]
+---
+# For Prometheus. Grant it with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-metrics-reader
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]
