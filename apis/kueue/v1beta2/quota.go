@@ -67,7 +67,6 @@ type ResourceQuota struct {
 type FairSharing struct {
 	// Twice the weight earns twice the share. With weight 0, everyone else goes first.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:XValidation:rule="type(self) == int || !isQuantity(self) || !quantity(self).isGreaterThan(quantity('0')) || quantity(self).isGreaterThan(quantity('1n'))",message="must be 0 or greater than 1e-9"
 	Weight *resource.Quantity `json:"weight,omitempty"`
 }
 

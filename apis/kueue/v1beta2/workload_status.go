@@ -175,12 +175,18 @@ type PodSetUpdate struct {
 	Name PodSetName `json:"name"`
 
 	// Labels to add.
+	// +kubebuilder:validation:MaxProperties=100
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="each key must be a name such as zone or example.com/zone"
 	Labels map[string]LabelValue `json:"labels,omitempty"`
 
 	// Annotations to add.
+	// +kubebuilder:validation:MaxProperties=100
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())",message="each key must be a name such as zone or example.com/zone"
 	Annotations map[string]string `json:"annotations,omitempty"`
 
 	// Node selector entries to add.
+	// +kubebuilder:validation:MaxProperties=100
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="each key must be a name such as zone or example.com/zone"
 	NodeSelector map[string]LabelValue `json:"nodeSelector,omitempty"`
 
 	// Tolerations to add.
