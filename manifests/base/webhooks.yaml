@@ -1,0 +1,107 @@
+# Sluice is called only for its own business, and for that it fails closed. The operator sets caBundle,
+# and adds entries named *.added.sluice.dev where unlabelled jobs are to be queued too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zz-sluice # Webhooks run in the order of these names, and an earlier one may add the queue label.
+webhooks:
+- name: jobs.batch.sluice.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {name: sluice-webhook, namespace: sluice-system, port: 9443, path: /mutate}
+  failurePolicy: Fail
+  reinvocationPolicy: IfNeeded
+  sideEffects: None
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, sluice-system]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: not-the-operator
+    expression: request.userInfo.username != "system:serviceaccount:sluice-system:sluice"
+  - name: checked-field-changes
+    expression: >-
+      request.operation == "CREATE" ||
+      object.?spec.?suspend != oldObject.?spec.?suspend
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: sluice
+webhooks:
+- name: jobs.batch.sluice.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {name: sluice-webhook, namespace: sluice-system, port: 9443, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, sluice-system]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: not-the-operator
+    expression: request.userInfo.username != "system:serviceaccount:sluice-system:sluice"
+  - name: checked-field-changes
+    expression: >-
+      request.operation == "CREATE" ||
+      object.?spec.?suspend != oldObject.?spec.?suspend ||
+      object.?spec.?parallelism != oldObject.?spec.?parallelism ||
+      object.?spec.?completions != oldObject.?spec.?completions ||
+      ["kueue.x-k8s.io/queue-name",
+      "kueue.x-k8s.io/priority-class",
+      "kueue.x-k8s.io/max-exec-time-seconds",
+      "kueue.x-k8s.io/prebuilt-workload-name"].exists(key,
+      object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+      ["kueue.x-k8s.io/admission-gated-by",
+      "kueue.x-k8s.io/prebuilt-workload-name",
+      "kueue.x-k8s.io/elastic-job",
+      "sluice.dev/injected",
+      "kueue.x-k8s.io/job-min-parallelism",
+      "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key,
+      object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+- name: workloads.kueue.x-k8s.io.sluice.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {name: sluice-webhook, namespace: sluice-system, port: 9443, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  rules:
+  - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE, UPDATE], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, sluice-system]}
+  matchConditions:
+  - name: not-the-operator
+    expression: request.userInfo.username != "system:serviceaccount:sluice-system:sluice"
+  - name: checked-field-changes
+    expression: >-
+      request.operation == "CREATE" ||
+      object.?spec.?podSets != oldObject.?spec.?podSets ||
+      ["kueue.x-k8s.io/admission-gated-by",
+      "kueue.x-k8s.io/elastic-job"].exists(key,
+      object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+# A LocalQueue named "default" takes its namespace's unlabelled jobs. This call extends the webhooks to
+# that namespace before the queue is stored, so that a job in the same file cannot slip past it.
+- name: localqueues.kueue.x-k8s.io.sluice.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {name: sluice-webhook, namespace: sluice-system, port: 9443, path: /validate}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  rules:
+  - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [localqueues], operations: [CREATE], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, sluice-system]}
+  matchConditions:
+  - name: named-default
+    expression: object.metadata.name == "default"
