@@ -1,0 +1,91 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const (
+	prefix    = "kueue_"
+	roleLabel = "replica_role"
+)
+
+// family makes series whose names and first labels have something in common, and remembers them.
+type family struct {
+	prefix  string
+	labels  []string
+	vectors []*prometheus.MetricVec
+}
+
+func (f *family) counter(name, help string, labels ...string) *prometheus.CounterVec {
+	vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: f.prefix + name, Help: help}, f.with(labels))
+	f.vectors = append(f.vectors, vector.MetricVec)
+	return vector
+}
+
+func (f *family) histogram(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+	vector := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: f.prefix + name, Help: help, Buckets: buckets}, f.with(labels))
+	f.vectors = append(f.vectors, vector.MetricVec)
+	return vector
+}
+
+func (f *family) with(labels []string) []string {
+	return slices.Concat(f.labels, labels, []string{roleLabel})
+}
+
+// waitBuckets returns 1, 2.5, 5, 10, 20 and so on.
+func waitBuckets(count int) []float64 {
+	return append([]float64{1}, prometheus.ExponentialBuckets(2.5, 2, count-1)...)
+}
+
+// queueCounters are the series that ClusterQueues and LocalQueues both have.
+type queueCounters struct {
+	family
+	reserved, admitted, evicted, finished                        *prometheus.CounterVec
+	untilReserved, untilAdmitted, untilReady, checking, starting *prometheus.HistogramVec
+}
+
+func newQueueCounters(f family, admissionBuckets int) *queueCounters {
+	const class = "priority_class"
+	q, waits := &queueCounters{family: f}, waitBuckets(14)
+	q.reserved = q.counter("quota_reserved_workloads_total", "Reservations of quota.", class)
+	q.admitted = q.counter("admitted_workloads_total", "Admissions.", class)
+	q.evicted = q.counter("evicted_workloads_total", "Evictions of Workloads that held quota.", "reason", "underlying_cause", class)
+	q.finished = q.counter("finished_workloads_total", "Workloads that finished.", class)
+	q.untilReserved = q.histogram("quota_reserved_wait_time_seconds", "Time from creation or requeueing to reservation.", waits, class)
+	q.untilAdmitted = q.histogram("admission_wait_time_seconds", "Time from creation or requeueing to admission.", waitBuckets(admissionBuckets), class)
+	q.untilReady = q.histogram("ready_wait_time_seconds", "Time from creation or requeueing to ready pods.", waits, class)
+	q.checking = q.histogram("admission_checks_wait_time_seconds", "Time from reservation to admission.", waits, class)
+	q.starting = q.histogram("admitted_until_ready_wait_time_seconds", "Time from admission to ready pods.", waits, class)
+	return q
+}
+
+type counters struct {
+	cluster, local *queueCounters
+	other          *family
+
+	evictedOnce, preempted, cohortAdmitted, attempts *prometheus.CounterVec
+	readyToEvicted, stopping, attempting, creating   *prometheus.HistogramVec
+}
+
+func newCounters() counters {
+	c := counters{
+		cluster: newQueueCounters(family{prefix: prefix, labels: []string{"cluster_queue"}}, 16),
+		local:   newQueueCounters(family{prefix: prefix + "local_queue_", labels: []string{"name", "namespace"}}, 14),
+		other:   &family{prefix: prefix},
+	}
+	c.evictedOnce = c.cluster.counter("evicted_workloads_once_total", "Workloads evicted for a reason and cause, each counted once.", "reason", "underlying_cause", "priority_class")
+	c.readyToEvicted = c.cluster.histogram("pods_ready_to_evicted_time_seconds", "Time from ready pods to eviction.", waitBuckets(14), "reason", "underlying_cause")
+	c.stopping = c.cluster.histogram("workload_eviction_latency_seconds", "Time from eviction to the release of quota.", waitBuckets(14), "reason")
+	c.preempted = c.other.counter("preempted_workloads_total", "Preemptions, by the queue that gains from them.", "preempting_cluster_queue", "reason")
+	c.cohortAdmitted = c.other.counter("cohort_subtree_admitted_workloads_total", "Admissions in all queues below a cohort.", "cohort", "priority_class")
+	c.attempts = c.other.counter("admission_attempts_total", "Admission passes: success if one admitted anything, else inadmissible.", "result")
+	c.attempting = c.other.histogram("admission_attempt_duration_seconds", "Time that an admission pass took.", prometheus.DefBuckets, "result")
+	c.creating = c.other.histogram("workload_creation_latency_seconds", "Time from the creation of a job to that of its Workload.", prometheus.ExponentialBuckets(0.01, 2, 11), "job_kind")
+	return c
+}
+
+func (c *counters) all() []*prometheus.MetricVec {
+	return slices.Concat(c.cluster.vectors, c.local.vectors, c.other.vectors)
+}

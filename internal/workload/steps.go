@@ -1,0 +1,158 @@
+package workload
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+)
+
+// The schema allows far more, but a longer message only burdens every watcher.
+const longestMessage = 4096
+
+// EditStatus returns a copy of wl whose status may be changed. The rest is shared with wl.
+func EditStatus(wl *kueue.Workload) *kueue.Workload {
+	edited := *wl
+	edited.Status = *wl.Status.DeepCopy()
+	return &edited
+}
+
+// SetCondition sets a condition, and leaves it alone if it already says the same.
+func SetCondition(wl *kueue.Workload, conditionType string, isTrue bool, reason, message string, now time.Time) {
+	status := metav1.ConditionFalse
+	if isTrue {
+		status = metav1.ConditionTrue
+	}
+	if len(message) > longestMessage {
+		message = strings.ToValidUTF8(message[:longestMessage-len("...")], "") + "..."
+	}
+	if old := Condition(wl, conditionType); old != nil && old.Status == status && old.Reason == reason && old.Message == message {
+		return
+	}
+	meta.SetStatusCondition(&wl.Status.Conditions, metav1.Condition{
+		Type: conditionType, Status: status, Reason: reason, Message: message,
+		ObservedGeneration: wl.Generation, LastTransitionTime: stamp(now),
+	})
+}
+
+// stamp returns now as it will be stored.
+func stamp(now time.Time) metav1.Time {
+	return metav1.NewTime(now.Truncate(time.Second))
+}
+
+// Reserve gives wl its quota and the admission checks that go with it, and admits it if those allow.
+func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, now time.Time) {
+	wl.Status.Admission = admission
+	wl.Status.ResourceRequests = nil
+	ClearHold(wl)
+	SetCondition(wl, QuotaReserved, true, QuotaReserved, "Quota is reserved in ClusterQueue "+admission.ClusterQueue, now)
+	for _, past := range []string{Evicted, Preempted} {
+		if Is(wl, past) {
+			SetCondition(wl, past, false, QuotaReserved, "Earlier: "+Condition(wl, past).Message, now)
+		}
+	}
+	SyncChecks(wl, checks, now)
+	AdmitIfReady(wl, now)
+}
+
+// AdmitIfReady admits a Workload that holds quota and whose checks are all Ready.
+func AdmitIfReady(wl *kueue.Workload, now time.Time) {
+	if HoldsQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && checksReady(wl) {
+		SetCondition(wl, Admitted, true, Admitted, "The Workload may run", now)
+	}
+}
+
+// Evict tells the job of wl to stop. The quota stays reserved until Release. The cause refines the reason
+// in the statistics and may be empty. A Workload that is already evicted keeps its first reason.
+func Evict(wl *kueue.Workload, reason, cause, message string, now time.Time) {
+	if Is(wl, Evicted) {
+		return
+	}
+	if reason == ReasonDeactivated && cause != "" {
+		SetCondition(wl, Evicted, true, DeactivatedDueTo+cause, message, now)
+	} else {
+		SetCondition(wl, Evicted, true, reason, message, now)
+	}
+	ResetChecks(wl, now)
+	wl.Status.ClusterName, wl.Status.NominatedClusterNames, wl.Status.UnhealthyNodes = "", nil, nil
+	countEviction(wl, reason, cause)
+}
+
+func countEviction(wl *kueue.Workload, reason, cause string) {
+	if wl.Status.SchedulingStats == nil {
+		wl.Status.SchedulingStats = &kueue.SchedulingStats{}
+	}
+	stats := wl.Status.SchedulingStats
+	i := slices.IndexFunc(stats.Evictions, func(e kueue.EvictionCount) bool { return e.Reason == reason && e.UnderlyingCause == cause })
+	if i < 0 {
+		stats.Evictions = append(stats.Evictions, kueue.EvictionCount{Reason: reason, UnderlyingCause: cause, Count: 1})
+	} else {
+		stats.Evictions[i].Count++
+	}
+}
+
+// Preempt evicts wl to make room for another Workload; how is a reason of the Preempted condition.
+func Preempt(wl *kueue.Workload, how, message string, now time.Time) {
+	Evict(wl, ReasonPreempted, "", message, now)
+	SetCondition(wl, Preempted, true, how, message, now)
+}
+
+// Release gives back the quota of wl, whose job must have no pods left. The reason and message become
+// those of QuotaReserved=False.
+func Release(wl *kueue.Workload, reason, message string, now time.Time) {
+	if Is(wl, Admitted) {
+		// A run that was ended for its length must not count against a reactivated Workload.
+		if wl.Spec.MaximumExecutionTimeSeconds == nil || !ranOutOfTime(wl) {
+			wl.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(ExecutionTime(wl, now)/time.Second, math.MaxInt32)))
+		}
+		why := "NoReservation"
+		if !checksReady(wl) {
+			why = "NoReservationUnsatisfiedChecks"
+		}
+		SetCondition(wl, Admitted, false, why, "The Workload has no quota", now)
+	}
+	wl.Status.Admission = nil
+	SetCondition(wl, QuotaReserved, false, reason, message, now)
+	// What the checks approved was this reservation.
+	ResetChecks(wl, now)
+	if Condition(wl, PodsReady) != nil {
+		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
+	}
+	if meta.RemoveStatusCondition(&wl.Status.Conditions, PodsWanted) {
+		wl.Status.ReclaimablePods = nil
+	}
+	if Is(wl, Evicted) {
+		evicted := Condition(wl, Evicted)
+		atOnce := evicted.Reason == ReasonPreempted || evicted.Reason == ReasonNodeFailures || evicted.Reason == ReasonPodsWanted
+		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
+	}
+}
+
+// CauseOutOfTime is the cause of a deactivation for exceeding spec.maximumExecutionTimeSeconds.
+const CauseOutOfTime = "MaximumExecutionTimeExceeded"
+
+func ranOutOfTime(wl *kueue.Workload) bool {
+	return Is(wl, Evicted) && Condition(wl, Evicted).Reason == DeactivatedDueTo+CauseOutOfTime ||
+		Is(wl, DeactivationTarget) && Condition(wl, DeactivationTarget).Reason == CauseOutOfTime
+}
+
+// ExecutionTime returns for how long wl has been admitted, over all its runs.
+func ExecutionTime(wl *kueue.Workload, now time.Time) time.Duration {
+	total := time.Duration(ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second
+	if Is(wl, Admitted) {
+		total += max(now.Sub(Condition(wl, Admitted).LastTransitionTime.Time), 0)
+	}
+	return total
+}
+
+// Finish ends wl for good, which frees its quota at once.
+func Finish(wl *kueue.Workload, reason, message string, now time.Time) {
+	ClearHold(wl)
+	SetCondition(wl, Finished, true, reason, message, now)
+}
