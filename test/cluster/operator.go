@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ type Operator struct {
 }
 
 // StartOperator builds the operator, starts one more replica as the installed
-// Deployment describes it, and waits until its probes pass.
+// Deployment describes it, and waits until its probes pass and the webhooks answer.
 func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Operator, error) {
 	program, err := c.buildOperator()
 	if err != nil {
@@ -57,14 +58,31 @@ func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Ope
 	c.operators = append(c.operators, o)
 	c.mu.Unlock()
 
-	err = poll(ctx, "the operator's probes", func(ctx context.Context) error {
-		return errors.Join(o.Alive(), o.probe(ctx, o.container.LivenessProbe), o.probe(ctx, o.container.ReadinessProbe))
+	err = poll(ctx, "the operator", func(ctx context.Context) error {
+		if err := errors.Join(o.Alive(), o.probe(ctx, o.container.LivenessProbe), o.probe(ctx, o.container.ReadinessProbe)); err != nil {
+			return err
+		}
+		return c.callWebhooks(ctx)
 	})
 	if err != nil {
 		o.Kill()
 		return nil, err
 	}
 	return o, nil
+}
+
+// callWebhooks submits a queued Job as a dry run. The API server learns of a new
+// CA a moment after the operator has stored it.
+func (c *Cluster) callWebhooks(ctx context.Context) error {
+	job := &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-", Labels: map[string]string{"kueue.x-k8s.io/queue-name": "probe"}},
+		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever,
+			Containers:    []corev1.Container{{Name: "main", Image: "busybox"}},
+		}}},
+	}
+	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(ctx, job, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
 }
 
 // vacateLease spares a restart the wait for a dead leader's lease to run out.

@@ -1,0 +1,82 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	batchinformers "k8s.io/client-go/informers/batch/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
+)
+
+// change is one stored version of an object, or its deletion.
+type change struct {
+	object  metav1.Object
+	deleted bool
+}
+
+// history is every change since the cluster started to the kinds that the checks read.
+type history struct {
+	mu   sync.Mutex
+	seen []change
+}
+
+func record(ctx context.Context, kube kubernetes.Interface, kueue versioned.Interface) (*history, error) {
+	h := &history{}
+	handler := cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { h.add(object, false) },
+		UpdateFunc: func(_, object any) { h.add(object, false) },
+		DeleteFunc: func(object any) { h.add(object, true) },
+	}
+	var synced []cache.InformerSynced
+	for _, informer := range []cache.SharedIndexInformer{
+		batchinformers.NewJobInformer(kube, metav1.NamespaceAll, 0, nil),
+		coreinformers.NewLimitRangeInformer(kube, metav1.NamespaceAll, 0, nil),
+		kueueinformers.NewWorkloadInformer(kueue, metav1.NamespaceAll, 0, nil),
+		kueueinformers.NewLocalQueueInformer(kueue, metav1.NamespaceAll, 0, nil),
+		kueueinformers.NewClusterQueueInformer(kueue, 0, nil),
+		kueueinformers.NewCohortInformer(kueue, 0, nil),
+		kueueinformers.NewResourceFlavorInformer(kueue, 0, nil),
+	} {
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return nil, err
+		}
+		go informer.RunWithContext(ctx)
+		synced = append(synced, informer.HasSynced)
+	}
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if !cache.WaitForCacheSync(waiting.Done(), synced...) {
+		return nil, errors.New("the watches for the closing checks did not start")
+	}
+	return h, nil
+}
+
+func (h *history) add(object any, deleted bool) {
+	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.seen = append(h.seen, change{object.(metav1.Object), deleted})
+}
+
+// changes returns the history in the order it was stored. All kinds share one etcd,
+// so their resource versions are numbers from one counter.
+func (h *history) changes() []change {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	slices.SortStableFunc(h.seen, func(x, y change) int {
+		a, b := x.object.GetResourceVersion(), y.object.GetResourceVersion()
+		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	})
+	return slices.Clone(h.seen)
+}
