@@ -62,6 +62,10 @@ spec:
             port: health
           periodSeconds: 5
           timeoutSeconds: 5
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5 # for the Services to stop sending it requests
         # No limits: memory grows with the number of jobs, and an operator that
         # is killed for it holds up every queue.
         resources:

@@ -36,9 +36,6 @@ rules:
 - apiGroups: [batch]
   resources: [jobs/status]
   verbs: [patch]
-- apiGroups: [batch]
-  resources: [jobs/finalizers] # to name a Job as its Workload's owner
-  verbs: [update]
 - apiGroups: [""]
   resources: [pods] # to see when a deleted Job's pods have ended
   verbs: [list]
@@ -75,7 +72,7 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [c1f6bfd2.kueue.x-k8s.io]
-  verbs: [get, list]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
