@@ -34,7 +34,6 @@ type ResourceFlavorList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.topologyName) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)",fieldPath=".nodeLabels",message="needs at least one label when topologyName is set"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.topologyName) || (has(self.topologyName) && self.topologyName == oldSelf.topologyName)",fieldPath=".topologyName",message="is immutable"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.topologyName) || (has(self.nodeLabels) && self.nodeLabels == oldSelf.nodeLabels)",fieldPath=".nodeLabels",message="is immutable when topologyName is set"
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.topologyName) || (has(self.tolerations) ? self.tolerations : []) == (has(oldSelf.tolerations) ? oldSelf.tolerations : [])",fieldPath=".tolerations",message="is immutable when topologyName is set"
 type ResourceFlavorSpec struct {
 	// The labels of the flavor's nodes. A pod set gets the flavor only if its node selector and affinity
 	// allow them, and they are added to its node selector when it starts.

@@ -71,7 +71,7 @@ type WorkloadStatus struct {
 
 // Admission is a reservation of quota.
 // +kubebuilder:validation:XValidation:rule="(has(self.clusterQueue) ? has(oldSelf.clusterQueue) && self.clusterQueue == oldSelf.clusterQueue : !has(oldSelf.clusterQueue))",fieldPath=".clusterQueue",message="cannot change; remove the admission first"
-// +kubebuilder:validation:XValidation:rule="has(self.podSetAssignments) ? has(oldSelf.podSetAssignments) && size(self.podSetAssignments) == size(oldSelf.podSetAssignments) && self.podSetAssignments.all(a, oldSelf.podSetAssignments.exists(b, a.name == b.name)) : !has(oldSelf.podSetAssignments)",fieldPath=".podSetAssignments",message="cannot gain or lose entries; remove the admission first"
+// +kubebuilder:validation:XValidation:rule="has(self.podSetAssignments) && has(oldSelf.podSetAssignments) ? size(self.podSetAssignments) == size(oldSelf.podSetAssignments) && self.podSetAssignments.all(a, oldSelf.podSetAssignments.exists(b, a.name == b.name)) : (!has(self.podSetAssignments) || size(self.podSetAssignments) == 0) && (!has(oldSelf.podSetAssignments) || size(oldSelf.podSetAssignments) == 0)",fieldPath=".podSetAssignments",message="cannot gain or lose entries; remove the admission first"
 type Admission struct {
 	// The ClusterQueue that is charged.
 	ClusterQueue ObjectName `json:"clusterQueue,omitempty"`
@@ -84,7 +84,7 @@ type Admission struct {
 }
 
 // PodSetAssignment is the quota reserved for one pod set.
-// +kubebuilder:validation:XValidation:rule="(has(self.count) ? has(oldSelf.count) && self.count == oldSelf.count : !has(oldSelf.count)) && (has(self.flavors) ? has(oldSelf.flavors) && self.flavors == oldSelf.flavors : !has(oldSelf.flavors))",message="count and flavors cannot change; remove the admission first"
+// +kubebuilder:validation:XValidation:rule="(has(self.count) ? has(oldSelf.count) && self.count == oldSelf.count : !has(oldSelf.count)) && (has(self.flavors) ? self.flavors : {}) == (has(oldSelf.flavors) ? oldSelf.flavors : {})",message="count and flavors cannot change; remove the admission first"
 type PodSetAssignment struct {
 	// The name of the pod set.
 	// +kubebuilder:default=main
@@ -128,7 +128,6 @@ type ReclaimablePod struct {
 }
 
 // AdmissionCheckState is the verdict of one admission check on a Workload.
-// +kubebuilder:validation:XValidation:rule="self.state != 'Ready' || oldSelf.state != 'Ready' || (has(self.podSetUpdates) ? self.podSetUpdates : []) == (has(oldSelf.podSetUpdates) ? oldSelf.podSetUpdates : [])",fieldPath=".podSetUpdates",message="cannot change while the check stays Ready"
 type AdmissionCheckState struct {
 	// The name of the AdmissionCheck.
 	Name CheckName `json:"name"`

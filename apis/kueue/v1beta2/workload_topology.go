@@ -2,6 +2,7 @@ package v1beta2
 
 // PodSetTopologyRequest says how close together the pods of a pod set must be. A level is named by its
 // node label.
+// +kubebuilder:validation:XValidation:rule="has(self.podSetSliceSize) == has(self.podSetSliceRequiredTopology)",fieldPath=".podSetSliceSize",message="must be set together with podSetSliceRequiredTopology"
 type PodSetTopologyRequest struct {
 	// All pods must be in one domain of this level.
 	// +kubebuilder:validation:MaxLength=63
@@ -35,7 +36,7 @@ type PodSetTopologyRequest struct {
 	PodSetSliceRequiredTopology string `json:"podSetSliceRequiredTopology,omitempty"`
 
 	// The number of pods in a slice.
-	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Minimum=1
 	PodSetSliceSize *int32 `json:"podSetSliceSize,omitempty"`
 
 	// Slices within slices, from the widest level to the narrowest.

@@ -198,8 +198,20 @@ spec:
                 == oldSelf.nodeLabels)'
             - fieldPath: .tolerations
               message: is immutable when topologyName is set
-              rule: '!has(oldSelf.topologyName) || (has(self.tolerations) ? self.tolerations
-                : []) == (has(oldSelf.tolerations) ? oldSelf.tolerations : [])'
+              rule: '!has(oldSelf.topologyName) || (size((has(self.tolerations) ?
+                self.tolerations : [])) == size((has(oldSelf.tolerations) ? oldSelf.tolerations
+                : [])) && (!has(self.tolerations) || self.tolerations.all(tolerationsIndex,
+                tolerationsItem, (has(tolerationsItem.key) ? tolerationsItem.key :
+                '''') == (has(oldSelf.tolerations[tolerationsIndex].key) ? oldSelf.tolerations[tolerationsIndex].key
+                : '''') && (has(tolerationsItem.operator) ? tolerationsItem.operator
+                : '''') == (has(oldSelf.tolerations[tolerationsIndex].operator) ?
+                oldSelf.tolerations[tolerationsIndex].operator : '''') && (has(tolerationsItem.value)
+                ? tolerationsItem.value : '''') == (has(oldSelf.tolerations[tolerationsIndex].value)
+                ? oldSelf.tolerations[tolerationsIndex].value : '''') && (has(tolerationsItem.effect)
+                ? tolerationsItem.effect : '''') == (has(oldSelf.tolerations[tolerationsIndex].effect)
+                ? oldSelf.tolerations[tolerationsIndex].effect : '''') && (has(tolerationsItem.tolerationSeconds)
+                ? tolerationsItem.tolerationSeconds : -1) == (has(oldSelf.tolerations[tolerationsIndex].tolerationSeconds)
+                ? oldSelf.tolerations[tolerationsIndex].tolerationSeconds : -1))))'
         type: object
     served: true
     storage: true

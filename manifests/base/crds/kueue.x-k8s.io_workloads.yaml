@@ -126,7 +126,7 @@ spec:
                           description: The number of pods in a slice.
                           format: int32
                           maximum: 2147483647
-                          minimum: 0
+                          minimum: 1
                           type: integer
                         podsetSliceRequiredTopologyConstraints:
                           description: Slices within slices, from the widest level
@@ -177,6 +177,10 @@ spec:
                           description: The pods may go wherever there is room.
                           type: boolean
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .podSetSliceSize
+                        message: must be set together with podSetSliceRequiredTopology
+                        rule: has(self.podSetSliceSize) == has(self.podSetSliceRequiredTopology)
                   required:
                   - template
                   type: object
@@ -458,8 +462,8 @@ spec:
                           first
                         rule: '(has(self.count) ? has(oldSelf.count) && self.count
                           == oldSelf.count : !has(oldSelf.count)) && (has(self.flavors)
-                          ? has(oldSelf.flavors) && self.flavors == oldSelf.flavors
-                          : !has(oldSelf.flavors))'
+                          ? self.flavors : {}) == (has(oldSelf.flavors) ? oldSelf.flavors
+                          : {})'
                       - fieldPath: .resourceUsage
                         message: cannot change; remove the admission first
                         rule: 'has(self.resourceUsage) && has(oldSelf.resourceUsage)
@@ -495,10 +499,12 @@ spec:
                     == oldSelf.clusterQueue : !has(oldSelf.clusterQueue))'
                 - fieldPath: .podSetAssignments
                   message: cannot gain or lose entries; remove the admission first
-                  rule: 'has(self.podSetAssignments) ? has(oldSelf.podSetAssignments)
-                    && size(self.podSetAssignments) == size(oldSelf.podSetAssignments)
+                  rule: 'has(self.podSetAssignments) && has(oldSelf.podSetAssignments)
+                    ? size(self.podSetAssignments) == size(oldSelf.podSetAssignments)
                     && self.podSetAssignments.all(a, oldSelf.podSetAssignments.exists(b,
-                    a.name == b.name)) : !has(oldSelf.podSetAssignments)'
+                    a.name == b.name)) : (!has(self.podSetAssignments) || size(self.podSetAssignments)
+                    == 0) && (!has(oldSelf.podSetAssignments) || size(oldSelf.podSetAssignments)
+                    == 0)'
               admissionChecks:
                 description: The state of each admission check that applies.
                 items:
@@ -673,8 +679,39 @@ spec:
                   - fieldPath: .podSetUpdates
                     message: cannot change while the check stays Ready
                     rule: 'self.state != ''Ready'' || oldSelf.state != ''Ready'' ||
-                      (has(self.podSetUpdates) ? self.podSetUpdates : []) == (has(oldSelf.podSetUpdates)
-                      ? oldSelf.podSetUpdates : [])'
+                      (size((has(self.podSetUpdates) ? self.podSetUpdates : [])) ==
+                      size((has(oldSelf.podSetUpdates) ? oldSelf.podSetUpdates : []))
+                      && (!has(self.podSetUpdates) || self.podSetUpdates.all(podSetUpdatesIndex,
+                      podSetUpdatesItem, podSetUpdatesItem.name == oldSelf.podSetUpdates[podSetUpdatesIndex].name
+                      && (has(podSetUpdatesItem.labels) ? podSetUpdatesItem.labels
+                      : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].labels)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].labels : {}) &&
+                      (has(podSetUpdatesItem.annotations) ? podSetUpdatesItem.annotations
+                      : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].annotations)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].annotations : {})
+                      && (has(podSetUpdatesItem.nodeSelector) ? podSetUpdatesItem.nodeSelector
+                      : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].nodeSelector)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].nodeSelector : {})
+                      && (size((has(podSetUpdatesItem.tolerations) ? podSetUpdatesItem.tolerations
+                      : [])) == size((has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations : []))
+                      && (!has(podSetUpdatesItem.tolerations) || podSetUpdatesItem.tolerations.all(tolerationsIndex,
+                      tolerationsItem, (has(tolerationsItem.key) ? tolerationsItem.key
+                      : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].key)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].key
+                      : '''') && (has(tolerationsItem.operator) ? tolerationsItem.operator
+                      : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].operator)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].operator
+                      : '''') && (has(tolerationsItem.value) ? tolerationsItem.value
+                      : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].value)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].value
+                      : '''') && (has(tolerationsItem.effect) ? tolerationsItem.effect
+                      : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].effect)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].effect
+                      : '''') && (has(tolerationsItem.tolerationSeconds) ? tolerationsItem.tolerationSeconds
+                      : -1) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].tolerationSeconds)
+                      ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].tolerationSeconds
+                      : -1)))))))'
                 maxItems: 64
                 type: array
                 x-kubernetes-list-map-keys:

@@ -97,3 +97,25 @@ func TestMalformedTemplateSurvivesATypedClient(t *testing.T) {
 		}
 	}
 }
+
+// A Go client drops empty fields and rewrites quantities, which the rules against changes must not mind.
+func TestTypedClientMayWriteBackWhatItRead(t *testing.T) {
+	t.Parallel()
+	const update = "{name: main, labels: {}, annotations: {}, nodeSelector: {}, tolerations: [{key: a, operator: '', value: '', effect: ''}]}, {name: main, tolerations: []}"
+	client := typed.KueueV1beta2().Workloads(namespace)
+	for _, status := range []string{
+		admission,
+		"admission: {podSetAssignments: []}",
+		"admission: {podSetAssignments: [{flavors: {}, resourceUsage: {}}]}",
+		"admissionChecks: [{name: c, state: Ready, message: '', " + since + ", podSetUpdates: []}]",
+		"admissionChecks: [{name: c, state: Ready, message: '', " + since + ", podSetUpdates: [" + update + "]}]",
+	} {
+		w, err := client.Get(t.Context(), create(t, "Workload", waiting+", status: {"+status+"}").GetName(), metav1.GetOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := client.UpdateStatus(t.Context(), w, metav1.UpdateOptions{}); err != nil {
+			t.Errorf("%s: %v", status, err)
+		}
+	}
+}

@@ -37,6 +37,9 @@ func TestResourceFlavorRules(t *testing.T) {
 			good: values("{nodeTaints: [{key: a, effect: NoSchedule}]}"), bad: values("{topologyName: b}", "{topologyName: null}", "null"), field: "spec.topologyName"},
 		{name: "topology freezes labels", object: racks, patch: "spec: {nodeLabels: {pool: $}}", good: values("a"), bad: values("b"), field: "spec.nodeLabels"},
 		{name: "topology freezes tolerations", object: racks, patch: "spec: {tolerations: [$]}", good: values(""), bad: values("{key: a}"), field: "spec.tolerations"},
+		{name: "topology freezes each toleration", object: "spec: {topologyName: racks, nodeLabels: {pool: a}, tolerations: [{key: a, value: '', effect: NoExecute}]}",
+			patch: "spec: {tolerations: [{effect: NoExecute, $}]}", good: values("key: a"),
+			bad: values("key: b", "key: a, value: b", "key: a, operator: Exists", "key: a, tolerationSeconds: 0"), field: "spec.tolerations"},
 		{name: "plain flavor may change", object: "spec: {nodeLabels: {pool: a}}", patch: "spec: {$}",
 			good: values("nodeLabels: {pool: b}, tolerations: [{key: a}]", "topologyName: racks"), bad: values("topologyName: Racks"), field: "spec.topologyName"},
 	}...))

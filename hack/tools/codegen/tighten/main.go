@@ -1,5 +1,6 @@
 // Command tighten rewrites, in place, the CRD files that controller-gen wrote. It adds the rules that no
-// marker in apis/ can carry, because they concern types that we import or only one use of a shared type.
+// marker in apis/ can carry: those for types that we import, for only one use of a shared type, or too long to
+// write without helpers.
 package main
 
 import (

@@ -43,6 +43,12 @@ func addRules(path string, s *schema) {
 		s.XMapType = new("atomic")
 	case path == "Workload.status.admission.podSetAssignments[]":
 		resourceUsage(s)
+	case path == "Workload.status.admissionChecks[]":
+		rule(s, ".podSetUpdates", "cannot change while the check stays Ready",
+			"self.state != 'Ready' || oldSelf.state != 'Ready' || "+sameList("self", "oldSelf", "podSetUpdates", samePodSetUpdate))
+	case path == "ResourceFlavor.spec":
+		rule(s, ".tolerations", "is immutable when topologyName is set",
+			"!has(oldSelf.topologyName) || "+sameList("self", "oldSelf", "tolerations", sameToleration))
 	case path == "ClusterQueue.spec.namespaceSelector":
 		labelSelector(s)
 	case path == "ClusterQueue.spec.resourceGroups[].flavors[].resources[]":
@@ -62,17 +68,6 @@ func addRules(path string, s *schema) {
 		// The pattern refuses this too, but in words that few can read.
 		rule(s, "", "must not be negative", "type(self) == int || !self.startsWith('-')")
 	}
-}
-
-// slowToParse is CEL for a quantity whose exponent is too long. Rules run even after the pattern has
-// refused a value, so they must leave such a one alone.
-func slowToParse(q string) string {
-	return "(type(" + q + ") == string && " + q + ".matches('[eE]....'))"
-}
-
-// quantity is CEL for the value of a quantity, which may be stored as an integer or as a string.
-func quantity(q string) string {
-	return "(type(" + q + ") == int ? quantity('0').add(" + q + ") : quantity(" + q + "))"
 }
 
 func resourceUsage(s *schema) {
