@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubeinformers "k8s.io/client-go/informers"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+
+	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/leader"
+)
+
+// caches are the informers that the controllers share.
+type caches struct {
+	kube  kubeinformers.SharedInformerFactory
+	kueue kueueinformers.SharedInformerFactory
+	// stores has those of every informer that was asked for, once they have synced.
+	stores map[schema.GroupVersionResource]cache.Store
+}
+
+func newCaches(c *clients) *caches {
+	return &caches{
+		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),
+		kueue:  kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(stripManagedFields)),
+		stores: map[schema.GroupVersionResource]cache.Store{},
+	}
+}
+
+// stripManagedFields drops what is often half of an object, and which nothing here reads.
+func stripManagedFields(obj any) (any, error) {
+	if accessor, err := meta.Accessor(obj); err == nil {
+		accessor.SetManagedFields(nil)
+	}
+	return obj, nil
+}
+
+func (c *caches) start(ctx context.Context) {
+	c.kube.StartWithContext(ctx)
+	c.kueue.StartWithContext(ctx)
+}
+
+func (c *caches) shutdown() {
+	c.kube.Shutdown()
+	c.kueue.Shutdown()
+}
+
+// awaitSync waits for the first read of every resource. The error names those that were not read in time.
+func (c *caches) awaitSync(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var unread []string
+	note := func(result cache.SyncResult, scheme *runtime.Scheme, informerFor func(runtime.Object) cache.SharedIndexInformer) error {
+		for objectType, synced := range result.Synced {
+			object := reflect.New(objectType.Elem()).Interface().(runtime.Object)
+			kinds, _, err := scheme.ObjectKinds(object)
+			if err != nil {
+				return err
+			}
+			resource, _ := meta.UnsafeGuessKindToResource(kinds[0])
+			c.stores[resource] = informerFor(object).GetStore()
+			if !synced {
+				unread = append(unread, resource.GroupResource().String())
+			}
+		}
+		return nil
+	}
+	// The informers exist, so the factories need no constructor for them.
+	err := errors.Join(
+		note(c.kube.WaitForCacheSyncWithContext(ctx), kubescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kube.InformerFor(o, nil) }),
+		note(c.kueue.WaitForCacheSyncWithContext(ctx), kueuescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kueue.InformerFor(o, nil) }),
+	)
+	if len(unread) > 0 {
+		slices.Sort(unread)
+		return fmt.Errorf("could not read %v within %s (controller.cacheSyncTimeout): are the CRDs and the operator's roles installed?", unread, timeout)
+	}
+	return err
+}
+
+// catchUp returns once every cache is as fresh as a live read made after the call.
+func (c *caches) catchUp(ctx context.Context, client metadata.Interface) error {
+	var waiting sync.WaitGroup
+	failures := make(chan error, len(c.stores))
+	for resource, store := range c.stores {
+		waiting.Go(func() {
+			if err := leader.CatchUp(ctx, client, resource, store); err != nil {
+				failures <- err
+			}
+		})
+	}
+	waiting.Wait()
+	close(failures)
+	return <-failures
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// A scrape costs two reviews.
+	reviewQPS, reviewBurst = 20, 50
+	// One job's events of one reason are limited to this many, then to one in five minutes.
+	eventBurst = 50
+)
+
+type clients struct {
+	// These share the configured rate limit.
+	kube     kubernetes.Interface
+	kueue    versioned.Interface
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
+	// Each of these has its own, so that it neither starves the controllers nor is starved by them.
+	leases, events, reviews kubernetes.Interface
+}
+
+func newClients(s *config.Settings) (*clients, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.Kubeconfig
+	base, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("found no cluster: run in a pod, or give --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	limited := func(qps float32, burst int) *rest.Config {
+		limited := rest.CopyConfig(base)
+		limited.QPS, limited.Burst = qps, burst
+		if qps > 0 {
+			limited.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, burst)
+		}
+		return limited
+	}
+	var (
+		c      clients
+		errs   [7]error
+		limit  = s.ClientConnection
+		shared = limited(limit.QPS, limit.Burst)
+	)
+	c.kube, errs[0] = kubernetes.NewForConfig(shared)
+	c.kueue, errs[1] = versioned.NewForConfig(shared)
+	c.dynamic, errs[2] = dynamic.NewForConfig(shared)
+	c.metadata, errs[3] = metadata.NewForConfig(shared)
+	c.leases, errs[4] = kubernetes.NewForConfig(limited(-1, 0))
+	c.events, errs[5] = kubernetes.NewForConfig(limited(limit.QPS, limit.Burst))
+	c.reviews, errs[6] = kubernetes.NewForConfig(limited(reviewQPS, reviewBurst))
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, fmt.Errorf("making a client: %w", err)
+	}
+	return &c, nil
+}
+
+// newRecorder returns a recorder that works until ctx ends. By default, chatter about a job would hide a rare
+// event of another reason, and its tenth new cause for waiting would be merged with the earlier ones.
+func newRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+		BurstSize: eventBurst,
+		MaxEvents: eventBurst + 1,
+		SpamKeyFunc: func(event *corev1.Event) string {
+			objectAndReason, _ := record.EventAggregatorByReasonFunc(event)
+			return objectAndReason
+		},
+	}))
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: write.FieldManager})
+}

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/certs"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/serve"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// The names in the manifests that no setting changes.
+const (
+	metricsService     = "sluice-metrics"
+	mutatingWebhooks   = "zz-sluice"
+	validatingWebhooks = "sluice"
+)
+
+// operator holds what the parts of one replica share.
+type operator struct {
+	settings   *config.Settings
+	clients    *clients
+	caches     *caches
+	registry   *prometheus.Registry
+	workqueues workqueue.MetricsProvider
+	election   *leader.Election
+	writer     *write.Writer
+	serving    certs.Serving
+
+	synced, leading atomic.Bool
+}
+
+// stage is a group of goroutines that stop together.
+type stage struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	sync.WaitGroup
+}
+
+// newStage returns a stage that the end of ctx does not stop.
+func newStage(ctx context.Context) *stage {
+	s := new(stage)
+	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return s
+}
+
+func (s *stage) stop() {
+	s.cancel()
+	s.Wait()
+}
+
+// operate runs a replica until ctx ends or it must exit. Each part stops before the ones that it needs:
+// the controllers, then the Lease, the listeners and last the informers.
+func operate(ctx context.Context, settings *config.Settings, build metrics.Build) error {
+	watching := newStage(ctx)
+	defer watching.stop()
+	o, err := newOperator(watching.ctx, settings, build)
+	if err != nil {
+		return err
+	}
+	controllers, err := o.newControllers(watching)
+	if err != nil {
+		return err
+	}
+	if err := o.provideCertificate(watching); err != nil {
+		return err
+	}
+	o.caches.start(watching.ctx)
+	watching.Go(func() { <-watching.ctx.Done(); o.caches.shutdown() })
+
+	working, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	listening := newStage(ctx)
+	defer listening.stop()
+	if err := o.listen(listening, controllers.webhooks, func() error { return o.ready(working) }, abort); err != nil {
+		return err
+	}
+
+	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration); err == nil {
+		o.synced.Store(true)
+		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case working.Err() != nil:
+		return context.Cause(working)
+	}
+	abort(err)
+	return err
+}
+
+func newOperator(ctx context.Context, settings *config.Settings, build metrics.Build) (*operator, error) {
+	registry := prometheus.NewRegistry()
+	metrics.RegisterProcess(registry, build)
+	clients, err := newClients(settings)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // It only helps people to tell who leads.
+	lease := settings.LeaderElection
+	election, err := leader.New(clients.leases, leader.Options{
+		Elect: lease.LeaderElect, Namespace: lease.ResourceNamespace, Name: lease.ResourceName, Identity: host + "_" + string(uuid.NewUUID()),
+		LeaseDuration: lease.LeaseDuration.Duration, RenewDeadline: lease.RenewDeadline.Duration, RetryPeriod: lease.RetryPeriod.Duration,
+		KueueLease: config.KueueLease,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &operator{
+		settings: settings, clients: clients, caches: newCaches(clients), election: election,
+		registry: registry, workqueues: metrics.RegisterWorkqueues(registry),
+		writer: write.New(write.Options{Recorder: newRecorder(ctx, clients.events), AllEvents: settings.AllEvents, Until: election.Until}),
+	}, nil
+}
+
+func (o *operator) provideCertificate(watching *stage) error {
+	own := o.settings.InternalCertManagement
+	if !own.Enable {
+		watching.Go(func() { o.serving.FollowFiles(watching.ctx, o.settings.Webhook.CertDir) })
+		return nil
+	}
+	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
+		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
+		Mutating: mutatingWebhooks, Validating: validatingWebhooks, Metrics: o.workqueues,
+	})
+	if err == nil {
+		watching.Go(func() { keeper.Run(watching.ctx) })
+	}
+	return err
+}
+
+// listen starts the listeners that are not turned off. One that breaks later calls failed.
+func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() error, failed func(error)) error {
+	s := o.settings
+	secure := s.TLS.Config()
+	secure.GetCertificate = o.serving.Get
+	for _, l := range []struct {
+		name, address string
+		tls           *tls.Config
+		handler       http.Handler
+	}{
+		{"webhooks", s.Webhook.Address(), secure, webhooks},
+		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.reviews, o.registry)},
+		{"pprof", s.PprofBindAddress, nil, serve.Profiles()},
+		{"probes", s.Health.HealthProbeBindAddress, nil, serve.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
+	} {
+		if l.address == config.Off {
+			continue
+		}
+		listener, err := serve.Listen(l.name, l.address, l.tls)
+		if err != nil {
+			return err
+		}
+		listening.Go(func() {
+			if err := listener.Serve(listening.ctx, l.handler); err != nil {
+				failed(err)
+			}
+		})
+	}
+	return nil
+}
+
+// ready returns why this replica should not be sent webhook requests, or nil.
+func (o *operator) ready(working context.Context) error {
+	if working.Err() != nil {
+		return errors.New("shutting down")
+	}
+	if !o.synced.Load() {
+		return errors.New("the caches have not synced")
+	}
+	_, err := o.serving.Get(nil)
+	return err
+}
+
+func (o *operator) lead(ctx context.Context, controllers *controllers) error {
+	if err := o.caches.catchUp(ctx, o.clients.metadata); err != nil {
+		return err
+	}
+	o.leading.Store(true)
+	defer o.leading.Store(false)
+	klog.FromContext(ctx).Info("Running the controllers")
+	var running sync.WaitGroup
+	for _, run := range controllers.leaderOnly {
+		running.Go(func() { run(ctx) })
+	}
+	<-ctx.Done()
+	running.Wait()
+	return nil
+}
+
+func (o *operator) role() string {
+	switch {
+	case !o.settings.LeaderElection.LeaderElect:
+		return metrics.Standalone
+	case o.leading.Load():
+		return metrics.Leader
+	default:
+		return metrics.Follower
+	}
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Off, as an address, turns a listener off.
+const Off = "0"
+
+const (
+	defaultWorkers = 8
+	defaultCertDir = "/tmp/k8s-webhook-server/serving-certs"
+
+	tls12 = "VersionTLS12"
+	tls13 = "VersionTLS13"
+)
+
+// defaults returns the settings on which the file and the flags are laid.
+func defaults() Config {
+	c := Config{
+		APIVersion:             apiVersion,
+		Kind:                   kind,
+		Webhook:                Webhook{Port: 9443},
+		InternalCertManagement: CertManagement{Enable: true},
+		LeaderElection:         LeaderElection{LeaderElect: true},
+		ClientConnection:       ClientConnection{QPS: 300, Burst: 500},
+	}
+	c.Metrics.LocalQueueMetrics.Enable = true
+	c.fillEmpty()
+	return c
+}
+
+// fillEmpty sets the defaults that an empty value asks for too, as it does in Kueue.
+func (c *Config) fillEmpty() {
+	fill(&c.Namespace, "sluice-system")
+	fill(&c.InternalCertManagement.WebhookServiceName, "sluice-webhook")
+	fill(&c.InternalCertManagement.WebhookSecretName, "sluice-webhook-cert")
+	fill(&c.TLS.MinVersion, tls12)
+	fill(&c.Metrics.BindAddress, ":8443")
+	fill(&c.Health.HealthProbeBindAddress, ":8081")
+	fill(&c.Health.ReadinessEndpointName, "/readyz")
+	fill(&c.Health.LivenessEndpointName, "/healthz")
+	fill(&c.PprofBindAddress, Off)
+	fill(&c.LeaderElection.LeaseDuration.Duration, 15*time.Second)
+	fill(&c.LeaderElection.RenewDeadline.Duration, 10*time.Second)
+	fill(&c.LeaderElection.RetryPeriod.Duration, 2*time.Second)
+	fill(&c.LeaderElection.ResourceLock, "leases")
+	fill(&c.LeaderElection.ResourceName, "sluice")
+	fill(&c.Controller.CacheSyncTimeout.Duration, 2*time.Minute)
+	fill(&c.Resources.QuotaCheckStrategy, BlockUndeclared)
+	if len(c.Integrations.Frameworks) == 0 {
+		c.Integrations.Frameworks = []string{"batch/job"}
+	}
+}
+
+// complete sets the defaults that depend on what the file and the flags said.
+func (c *Config) complete() {
+	c.fillEmpty()
+	fill(&c.LeaderElection.ResourceNamespace, c.Namespace)
+	if !c.InternalCertManagement.Enable {
+		fill(&c.Webhook.CertDir, defaultCertDir)
+	}
+	for _, path := range []*string{&c.Health.ReadinessEndpointName, &c.Health.LivenessEndpointName} {
+		*path = "/" + strings.TrimPrefix(*path, "/")
+	}
+	for i := range c.Resources.Transformations {
+		fill(&c.Resources.Transformations[i].Strategy, Retain)
+	}
+	if sharing := c.AdmissionFairSharing; sharing != nil {
+		fill(&sharing.UsageSamplingInterval.Duration, 5*time.Minute)
+	}
+	if !c.FeatureGates[disableWaitForPodsReady] {
+		fill(&c.WaitForPodsReady, new(WaitForPodsReady))
+	}
+	if wait := c.WaitForPodsReady; wait != nil {
+		fill(&wait.Timeout.Duration, 30*time.Minute)
+		fill(&wait.RecoveryTimeout, new(wait.Timeout))
+		fill(&wait.RequeuingStrategy.Timestamp, Eviction)
+		fill(&wait.RequeuingStrategy.BackoffBaseSeconds, new(int32(60)))
+		fill(&wait.RequeuingStrategy.BackoffMaxSeconds, new(int32(3600)))
+	}
+}
+
+func fill[T comparable](setting *T, otherwise T) { *setting = cmp.Or(*setting, otherwise) }
+
+// spareSystemNamespaces narrows the selector of managed namespaces, so that the cluster and the operator
+// never need the operator in order to start.
+func (c *Config) spareSystemNamespaces() {
+	spared := metav1.LabelSelectorRequirement{
+		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: c.systemNamespaces(),
+	}
+	terms := &c.ManagedJobsNamespaceSelector.MatchExpressions
+	if !slices.ContainsFunc(*terms, func(term metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(term, spared) }) {
+		*terms = append(*terms, spared)
+	}
+}
+
+func (c *Config) systemNamespaces() []string {
+	return slices.Compact([]string{metav1.NamespaceSystem, c.Namespace})
+}

@@ -1,0 +1,113 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+
+	goyaml "go.yaml.in/yaml/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+const oldAPIVersion = "config.kueue.x-k8s.io/v1beta1"
+
+const conversionAdvice = `apiVersion: ` + oldAPIVersion + ` is not read. To convert the file:
+  - set apiVersion to ` + apiVersion + `
+  - remove waitForPodsReady.enable; unless it was true, set featureGates.DisableWaitForPodsReady to true
+  - remove fairSharing.enable; if it was true, list fairSharing.preemptionStrategies, otherwise remove fairSharing
+  - remove integrations.podOptions; its namespaceSelector becomes managedJobsNamespaceSelector
+  - remove queueVisibility`
+
+// readFile sets the keys that the file has, and leaves the others as they are.
+func (c *Config) readFile(path string) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	document, err := onlyDocument(text)
+	if err != nil {
+		return err
+	}
+	var header metav1.TypeMeta
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(document, &header); err != nil {
+		return explainType(err)
+	}
+	if header.APIVersion == oldAPIVersion {
+		return errors.New(conversionAdvice)
+	}
+	if header.APIVersion != apiVersion || header.Kind != kind {
+		return fmt.Errorf("must have apiVersion %q and kind %q, not %q and %q", apiVersion, kind, header.APIVersion, header.Kind)
+	}
+	unknown, err := kjson.UnmarshalStrict(document, c)
+	if err != nil {
+		return explainType(err)
+	}
+	return errors.Join(unknown...)
+}
+
+// onlyDocument returns a YAML file as JSON. Converting the file directly would drop a second document.
+func onlyDocument(text []byte) ([]byte, error) {
+	decoder := goyaml.NewDecoder(bytes.NewReader(text))
+	decoder.SetStrict(true)
+	var documents []any
+	for {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if document != nil {
+			documents = append(documents, document)
+		}
+	}
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("must hold one YAML document, not %d", len(documents))
+	}
+	text, err := goyaml.Marshal(documents[0])
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSON(text)
+}
+
+// explainType words a value of the wrong type without the names of Go types.
+func explainType(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return err
+	}
+	if wrong.Field == "" {
+		return errors.New("must be a YAML mapping of keys to values")
+	}
+	return fmt.Errorf("%s: must be %s (found %s)", wrong.Field, describe(wrong.Type), wrong.Value)
+}
+
+func describe(t reflect.Type) string {
+	switch t {
+	case reflect.TypeFor[Duration]():
+		return "a duration such as 30s, 5m or 168h"
+	case reflect.TypeFor[Quantity]():
+		return "a quantity such as 4, 500m or 5Gi"
+	}
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false, without quotes"
+	case reflect.Int, reflect.Int32:
+		return "a whole number, without quotes"
+	case reflect.Float32, reflect.Float64:
+		return "a number, without quotes"
+	case reflect.String:
+		return "text, in quotes if it looks like something else"
+	case reflect.Slice:
+		return "a list"
+	default:
+		return "a mapping of keys to values"
+	}
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	cliflag "k8s.io/component-base/cli/flag"
+)
+
+// keyAnnotation holds the key of the file that a flag overrides.
+const keyAnnotation = "key"
+
+// Settings is all that the operator was told.
+type Settings struct {
+	Config
+
+	// What only a flag can say.
+	File        string
+	Kubeconfig  string
+	AllEvents   bool
+	CheckConfig bool
+	Version     bool
+	Help        bool
+	workers     int
+	gates       map[string]bool
+
+	// Notices name the settings that were accepted but are not acted on as written.
+	Notices []string
+}
+
+// Built says what this operator can do, so that the rest can be reported.
+type Built struct {
+	// Frameworks are the names of the kinds of job that it queues.
+	Frameworks []string
+	// GroupKinds are the keys of controller.groupKindConcurrency that have workers of their own.
+	GroupKinds []string
+}
+
+// Load reads the arguments and the file that they name. The flags in logging are accepted beside our own.
+func Load(args []string, logging *flag.FlagSet, built Built) (*Settings, error) {
+	s := &Settings{Config: defaults()}
+	flags, err := s.parse(args, logging)
+	if err != nil || s.Help || s.Version {
+		return s, err
+	}
+	if path := s.File; path != "" {
+		s = &Settings{Config: defaults()}
+		if err := s.readFile(path); err != nil {
+			return nil, fmt.Errorf("configuration file %s: %w", path, err)
+		}
+		// Parsing again lays the flags over the file.
+		if flags, err = s.parse(args, logging); err != nil {
+			return nil, err
+		}
+	}
+	if s.FeatureGates == nil {
+		s.FeatureGates = map[string]bool{}
+	}
+	maps.Copy(s.FeatureGates, s.gates)
+	s.complete()
+	if errs := s.validate(flags.Changed("workers")); len(errs) > 0 {
+		return nil, blame(errs, flags)
+	}
+	s.settle(built)
+	return s, nil
+}
+
+// Usage describes every flag.
+func Usage(logging *flag.FlagSet) string {
+	s := &Settings{Config: defaults()}
+	return s.flags(logging).FlagUsages()
+}
+
+func (s *Settings) parse(args []string, logging *flag.FlagSet) (*pflag.FlagSet, error) {
+	flags := s.flags(logging)
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q: write a flag's value as --flag=value", flags.Arg(0))
+	}
+	return flags, nil
+}
+
+// flags binds each flag to its setting, whose present value is the default.
+func (s *Settings) flags(logging *flag.FlagSet) *pflag.FlagSet {
+	f := pflag.NewFlagSet("sluice", pflag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	f.SortFlags = false
+	f.StringVar(&s.File, "config", "", "Configuration file. A flag wins over it")
+	f.BoolVar(&s.CheckConfig, "check-config", false, "Print the effective configuration and its notices, and exit")
+	f.StringVar(&s.Kubeconfig, "kubeconfig", "", "Kubeconfig file. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account")
+	f.BoolVar(&s.AllEvents, "all-events", false, "Emit an event for each routine step too, as Kueue does")
+	f.IntVar(&s.workers, "workers", 0, fmt.Sprintf("Workers of every controller. Without it: controller.groupKindConcurrency, then %d", defaultWorkers))
+	f.Var(cliflag.NewMapStringBool(&s.gates), "feature-gates", "Kueue's feature gates, as `Name=true,Other=false`. Others in the file stay")
+	s.overridingFlags(f)
+	f.BoolVar(&s.Version, "version", false, "Print the version and exit")
+	f.BoolVarP(&s.Help, "help", "h", false, "Print this text and exit")
+	f.AddGoFlagSet(logging)
+	return f
+}
+
+func (c *Config) overridingFlags(f *pflag.FlagSet) {
+	override(f, f.StringVar, &c.Namespace, "namespace", "namespace", "Namespace of the operator's Lease, Secret and Service")
+	override(f, f.StringSliceVar, &c.Integrations.Frameworks, "frameworks", "integrations.frameworks", "Kinds of job to queue")
+	override(f, f.StringSliceVar, &c.Integrations.LabelKeysToCopy, "label-keys-to-copy", "integrations.labelKeysToCopy", "Labels that go from a job to its new Workload")
+	override(f, f.BoolVar, &c.ManageJobsWithoutQueueName, "manage-jobs-without-queue-name", "manageJobsWithoutQueueName", "Hold jobs that name no queue too")
+
+	f.Func("webhook-bind-address", fmt.Sprintf("TLS `address` of the webhooks (default %q)", c.Webhook.Address()), c.Webhook.setAddress)
+	override(f, f.StringVar, &c.Metrics.BindAddress, "metrics-bind-address", "metrics.bindAddress", "TLS `address` of /metrics, or 0 for none")
+	override(f, f.StringVar, &c.Health.HealthProbeBindAddress, "health-probe-bind-address", "health.healthProbeBindAddress", "HTTP `address` of the probes, or 0 for none")
+	override(f, f.StringVar, &c.PprofBindAddress, "pprof-bind-address", "pprofBindAddress", "HTTP `address` of /debug/pprof/, open to all who reach it, or 0 for none")
+
+	election := &c.LeaderElection
+	override(f, f.BoolVar, &election.LeaderElect, "leader-elect", "leaderElection.leaderElect", "Run the controllers only while holding the Lease")
+	override(f, f.DurationVar, &election.LeaseDuration.Duration, "leader-elect-lease-duration", "leaderElection.leaseDuration", "How long a standby waits for a silent leader")
+	override(f, f.DurationVar, &election.RenewDeadline.Duration, "leader-elect-renew-deadline", "leaderElection.renewDeadline", "How long a leader goes on without renewing")
+	override(f, f.DurationVar, &election.RetryPeriod.Duration, "leader-elect-retry-period", "leaderElection.retryPeriod", "How often the leader renews")
+
+	override(f, f.Float32Var, &c.ClientConnection.QPS, "kube-api-qps", "clientConnection.qps", "Requests a second of all controllers together; negative for no limit")
+	override(f, f.IntVar, &c.ClientConnection.Burst, "kube-api-burst", "clientConnection.burst", "Requests allowed at once above that rate")
+	override(f, f.DurationVar, &c.Controller.CacheSyncTimeout.Duration, "cache-sync-timeout", "controller.cacheSyncTimeout", "How long to wait for the first read of the cluster before exiting")
+}
+
+func override[T any](f *pflag.FlagSet, define func(*T, string, T, string), setting *T, name, key, usage string) {
+	define(setting, name, *setting, usage)
+	f.Lookup(name).Annotations = map[string][]string{keyAnnotation: {key}}
+}
+
+// blame joins errs, and names the flag instead of the key where a flag gave the value.
+func blame(errs field.ErrorList, flags *pflag.FlagSet) error {
+	lines := make([]string, len(errs))
+	for i, err := range errs {
+		key, _, _ := strings.Cut(err.Field, "[")
+		flags.Visit(func(f *pflag.Flag) {
+			if keys := f.Annotations[keyAnnotation]; len(keys) > 0 && keys[0] == key {
+				err.Field = "--" + f.Name
+			}
+		})
+		lines[i] = err.Error()
+	}
+	return fmt.Errorf("invalid configuration:\n  %s", strings.Join(lines, "\n  "))
+}

@@ -1,0 +1,77 @@
+package config
+
+import "slices"
+
+// The objects of a Kueue installation.
+const (
+	// KueueLease is the Lease that a running Kueue renews.
+	KueueLease     = "c1f6bfd2.kueue.x-k8s.io"
+	kueueNamespace = "kueue-system"
+	kueueService   = "kueue-webhook-service"
+	kueueSecret    = "kueue-webhook-server-cert"
+)
+
+// The feature gates that switch something in Sluice.
+const (
+	disableWaitForPodsReady = "DisableWaitForPodsReady"
+	admissionFairSharing    = "AdmissionFairSharing"
+	localQueueMetrics       = "LocalQueueMetrics"
+)
+
+func knownGate(name string) bool {
+	switched := []string{disableWaitForPodsReady, admissionFairSharing, localQueueMetrics}
+	return slices.Contains(slices.Concat(switched, gatesOn(), gatesOff()), name)
+}
+
+// gatesOn lists the feature gates whose behaviour Sluice always has.
+func gatesOn() []string {
+	return []string{
+		"AdmissionGatedBy", "AssignQueueLabelsForPods", "FairSharingPreemptWithinNominal",
+		"FairSharingPrioritizeNonBorrowing", "FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts",
+		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts",
+		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort",
+		"PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy", "ReclaimablePods", "RemoveFinalizersWithStrictPatch",
+		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "TLSOptions",
+		"VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
+		"WorkloadValidateResourcesAreNonNegative",
+	}
+}
+
+// gatesOff lists the feature gates whose behaviour Sluice never has.
+func gatesOff() []string {
+	return []string{
+		"CleanupProvisioningRequestsOnEviction", "ConcurrentAdmission", "CustomMetricLabels",
+		"DeferRayServiceFinalizationForRedisCleanup", "ElasticJobsViaWorkloadSlices",
+		"ElasticJobsViaWorkloadSlicesWithTAS", "FailureRecoveryPolicy", "FastQuotaReleaseInPodIntegration",
+		"FlavorFungibilityPreserveScanProgress", "KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity",
+		"KueueDRAIntegrationExtendedResource", "KueueDRAIntegrationPartitionableDevices",
+		"KueueDRARejectWorkloadsWhenDRADisabled", "LWSImmutableGroupSize", "MultiKueue",
+		"MultiKueueAdaptersForCustomJobs", "MultiKueueAllowInsecureKubeconfigs", "MultiKueueClusterProfile",
+		"MultiKueueIncrementalDispatcherConfig", "MultiKueueIncrementalDispatcherRespectConfigOrder",
+		"MultiKueueKubeConfigPathValidation", "MultiKueueManagerQuotaAutomation", "MultiKueueOrchestratedPreemption",
+		"MultiKueueRedoAdmissionOnEvictionInWorker", "MultiKueueRemoteSpecSync", "MultiKueueWaitForWorkloadAdmitted",
+		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "PriorityBoost",
+		"RecomputeAssignmentUponPreemptionTargetsOverlap", "RejectUpdatesToCQWithInvalidOnFlavors",
+		"SchedulerLibraryIntegration", "SchedulerLongRequeueInterval", "SchedulerTimestampPreemptionBuffer",
+		"ShortWorkloadNames", "SkipFinalizersForPodsSuspendedByParent", "SkipReassignmentForPodOwnedWorkloads",
+		"SparkApplicationIntegration", "TASAssignmentsEncodingByHostnamePrefix", "TASBalancedPlacement",
+		"TASCacheNodeMatchResults", "TASCacheTopologyTree", "TASCachingRemainingResources", "TASFailedNodeReplacement",
+		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
+		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeDueToNotReadyOverFixedTime",
+		"TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination", "TASRespectNodeAffinityPreferred",
+		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus",
+		"UnadmittedWorkloadsObservability", "ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
+		"WorkloadPriorityClassDefaulting", "WorkloadValidationForPodSetMetadata",
+	}
+}
+
+// kueueFrameworks lists the names that integrations.frameworks may hold.
+func kueueFrameworks() []string {
+	return []string{
+		"batch/job", "deployment", "jobset.x-k8s.io/jobset", "kubeflow.org/jaxjob", "kubeflow.org/mpijob",
+		"kubeflow.org/paddlejob", "kubeflow.org/pytorchjob", "kubeflow.org/tfjob", "kubeflow.org/xgboostjob",
+		"leaderworkerset.x-k8s.io/leaderworkerset", "pod", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice",
+		"sparkoperator.k8s.io/sparkapplication", "statefulset", "trainer.kubeflow.org/trainjob",
+		"workload.codeflare.dev/appwrapper",
+	}
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+)
+
+// settle takes out of valid settings what the operator will not act on, and leaves a notice for each.
+func (s *Settings) settle(built Built) {
+	s.settleUnbuilt(built)
+	s.settleWorkers(built.GroupKinds)
+	s.settleGates()
+	s.settleNames()
+	s.settleNamespaces()
+	s.settleIdle()
+}
+
+func (s *Settings) notice(key, format string, args ...any) {
+	s.Notices = append(s.Notices, key+": "+fmt.Sprintf(format, args...))
+}
+
+func (s *Settings) settleUnbuilt(built Built) {
+	unbuilt := func(given bool, key, consequence string) {
+		if given {
+			s.notice(key, "not supported; %s", consequence)
+		}
+	}
+	unbuilt(s.MultiKueue != nil, "multiKueue", "no job is sent to another cluster")
+	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
+	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
+	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "resource claims are not charged to quota")
+	s.MultiKueue, s.VisibilityServer, s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil, nil, nil
+
+	s.Integrations.Frameworks = slices.DeleteFunc(s.Integrations.Frameworks, func(name string) bool {
+		missing := !slices.Contains(built.Frameworks, name)
+		unbuilt(missing, "integrations.frameworks["+name+"]", "objects of that kind are not queued")
+		return missing
+	})
+}
+
+func (s *Settings) settleWorkers(groupKinds []string) {
+	given := s.Controller.GroupKindConcurrency
+	for _, groupKind := range slices.Sorted(maps.Keys(given)) {
+		if !slices.Contains(groupKinds, groupKind) {
+			s.notice("controller.groupKindConcurrency["+groupKind+"]", "no effect, as that kind has no workers of its own")
+		}
+	}
+	s.Controller.GroupKindConcurrency = map[string]int{}
+	for _, groupKind := range groupKinds {
+		s.Controller.GroupKindConcurrency[groupKind] = cmp.Or(s.workers, given[groupKind], defaultWorkers)
+	}
+}
+
+func (s *Settings) settleGates() {
+	for _, gate := range slices.Sorted(maps.Keys(s.FeatureGates)) {
+		switch on := s.FeatureGates[gate]; gate {
+		case disableWaitForPodsReady:
+			if on && s.WaitForPodsReady != nil {
+				s.notice("waitForPodsReady", "no effect, as the feature gate %s is on", gate)
+				s.WaitForPodsReady = nil
+			}
+		case admissionFairSharing:
+			if !on && s.AdmissionFairSharing != nil {
+				s.notice("admissionFairSharing", "no effect, as the feature gate %s is off", gate)
+				s.AdmissionFairSharing = nil
+			}
+		case localQueueMetrics:
+			s.Metrics.LocalQueueMetrics.Enable = s.Metrics.LocalQueueMetrics.Enable && on
+		default:
+			if fixed := slices.Contains(gatesOn(), gate); on != fixed {
+				s.notice("featureGates["+gate+"]", "not followed; Sluice always behaves as if it were %t", fixed)
+				s.FeatureGates[gate] = fixed
+			}
+		}
+	}
+}
+
+// settleNames replaces the names of Kueue's own objects, which come with its file and which the
+// operator has no right to.
+func (s *Settings) settleNames() {
+	ours := defaults()
+	replace := func(key string, name *string, theirs, instead string) {
+		if *name == theirs {
+			s.notice(key, "%s is Kueue's own; using %s instead", theirs, instead)
+			*name = instead
+		}
+	}
+	certs := &s.InternalCertManagement
+	replace("leaderElection.resourceName", &s.LeaderElection.ResourceName, KueueLease, ours.LeaderElection.ResourceName)
+	if s.Namespace != kueueNamespace {
+		replace("leaderElection.resourceNamespace", &s.LeaderElection.ResourceNamespace, kueueNamespace, s.Namespace)
+	}
+	replace("internalCertManagement.webhookServiceName", &certs.WebhookServiceName, kueueService, ours.InternalCertManagement.WebhookServiceName)
+	replace("internalCertManagement.webhookSecretName", &certs.WebhookSecretName, kueueSecret, ours.InternalCertManagement.WebhookSecretName)
+}
+
+func (s *Settings) settleNamespaces() {
+	selector := Selector(s.ManagedJobsNamespaceSelector)
+	for _, namespace := range s.systemNamespaces() {
+		if !selector.Empty() && selector.Matches(labels.Set{corev1.LabelMetadataName: namespace}) {
+			s.notice("managedJobsNamespaceSelector", "matches %s, whose jobs are never queued", namespace)
+		}
+	}
+	s.spareSystemNamespaces()
+}
+
+// Selector returns a selector of a loaded configuration, ready to match.
+func Selector(selector metav1.LabelSelector) labels.Selector {
+	parsed, _ := metav1.LabelSelectorAsSelector(&selector) // Load has refused what does not parse.
+	return parsed
+}
+
+// settleIdle reports the settings that another one leaves without effect.
+func (s *Settings) settleIdle() {
+	if s.InternalCertManagement.Enable && s.Webhook.CertDir != "" {
+		s.notice("webhook.certDir", "no effect unless internalCertManagement.enable is false")
+		s.Webhook.CertDir = ""
+	}
+	if s.TLS.MinVersion == tls13 && len(s.TLS.CipherSuites) > 0 {
+		s.notice("tls.cipherSuites", "no effect, as the suites of TLS 1.3 are fixed")
+		s.TLS.CipherSuites = nil
+	}
+	if sharing := s.AdmissionFairSharing; sharing != nil && sharing.UsageHalfLifeTime.Duration == 0 {
+		s.notice("admissionFairSharing.usageHalfLifeTime", "is 0, so no past usage is remembered; set it, for example to 168h")
+	}
+}
+
+// Print writes the notices as comments, then the effective configuration as a file that can be loaded.
+func (s *Settings) Print(out io.Writer) error {
+	text, err := yaml.Marshal(s.Config)
+	if err != nil {
+		return err
+	}
+	for _, notice := range s.Notices {
+		fmt.Fprintln(out, "#", notice)
+	}
+	_, err = out.Write(text)
+	return err
+}
