@@ -1,0 +1,91 @@
+// Package workload holds the vocabulary of a Workload and the steps of its life as pure functions, so
+// that the controllers, which meet only through stored Workloads, agree on what each state means.
+package workload
+
+// Labels and annotations that users put on jobs.
+const (
+	QueueLabel         = "kueue.x-k8s.io/queue-name"
+	PriorityClassLabel = "kueue.x-k8s.io/priority-class"
+	MaxExecTimeLabel   = "kueue.x-k8s.io/max-exec-time-seconds"
+	GatesAnnotation    = "kueue.x-k8s.io/admission-gated-by"
+)
+
+const (
+	// JobUIDLabel on a Workload is the UID of the job that it was made for.
+	JobUIDLabel = "kueue.x-k8s.io/job-uid"
+	// Finalizer keeps a Workload, ClusterQueue, ResourceFlavor or AdmissionCheck while it is in use.
+	Finalizer = "kueue.x-k8s.io/resource-in-use"
+)
+
+// The kinds that spec.priorityClassRef can name.
+const (
+	WorkloadPriorityClassKind = "WorkloadPriorityClass"
+	PodPriorityClassKind      = "PriorityClass"
+)
+
+// Condition types.
+const (
+	QuotaReserved             = "QuotaReserved"
+	Admitted                  = "Admitted"
+	Evicted                   = "Evicted"
+	Preempted                 = "Preempted"
+	Requeued                  = "Requeued"
+	DeactivationTarget        = "DeactivationTarget"
+	PodsReady                 = "PodsReady"
+	Finished                  = "Finished"
+	WaitingForReplacementPods = "WaitingForReplacementPods"
+
+	// QuotaHeld marks a preemptor whose victims are still stopping. Its message is a Hold as JSON.
+	QuotaHeld = "sluice.dev/QuotaHeld"
+	// PodsWanted marks a Workload whose job restarted and needs its reclaimable pods back. The job's
+	// controller sets it; admission answers by charging them again or by evicting.
+	PodsWanted = "sluice.dev/PodsWanted"
+)
+
+// Reasons of QuotaReserved=False.
+const (
+	ReasonPending        = "Pending"
+	ReasonInadmissible   = "Inadmissible"
+	ReasonWaiting        = "Waiting"
+	ReasonAdmissionGated = "AdmissionGated"
+	ReasonOnHold         = "OnHold"
+)
+
+// Reasons of Evicted=True, which Requeued repeats when the quota is released.
+const (
+	ReasonPreempted           = "Preempted"
+	ReasonPodsReadyTimeout    = "PodsReadyTimeout"
+	ReasonAdmissionCheck      = "AdmissionCheck"
+	ReasonClusterQueueStopped = "ClusterQueueStopped"
+	ReasonLocalQueueStopped   = "LocalQueueStopped"
+	ReasonNodeFailures        = "NodeFailures"
+	ReasonPodsWanted          = "PodsWanted"
+	ReasonDeactivated         = "Deactivated"
+	// DeactivatedDueTo, followed by a cause, is the reason when the operator deactivated the Workload.
+	DeactivatedDueTo = "DeactivatedDueTo"
+)
+
+// Reasons of Preempted=True.
+const (
+	ReasonInClusterQueue        = "InClusterQueue"
+	ReasonReclamation           = "InCohortReclamation"
+	ReasonFairSharing           = "InCohortFairSharing"
+	ReasonReclaimWhileBorrowing = "InCohortReclaimWhileBorrowing"
+)
+
+// Reasons of PodsReady.
+const (
+	ReasonWaitForStart    = "WaitForStart"
+	ReasonStarted         = "Started"
+	ReasonWaitForRecovery = "WaitForRecovery"
+	ReasonRecovered       = "Recovered"
+)
+
+// Reasons of Finished=True.
+const (
+	ReasonSucceeded     = "Succeeded"
+	ReasonFailed        = "Failed"
+	ReasonFailedToStart = "FailedToStart"
+	ReasonOutOfSync     = "OutOfSync"
+	ReasonOwnerNotFound = "OwnerNotFound"
+)

@@ -1,0 +1,114 @@
+package workload
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Pod is the part of an opaque pod template that decides what a pod costs and where it may run. Pods
+// that encode to the same JSON are the same to admission.
+type Pod struct {
+	Containers       []container       `json:"containers,omitempty"`
+	InitContainers   []container       `json:"initContainers,omitempty"`
+	Resources        *requirements     `json:"resources,omitempty"`
+	Overhead         amounts           `json:"overhead,omitempty"`
+	RuntimeClassName string            `json:"runtimeClassName,omitempty"`
+	NodeSelector     map[string]string `json:"nodeSelector,omitempty"`
+	Tolerations      json.RawMessage   `json:"tolerations,omitempty"`
+	ResourceClaims   []struct{}        `json:"resourceClaims,omitempty"`
+	Affinity         struct {
+		NodeAffinity struct {
+			Required json.RawMessage `json:"requiredDuringSchedulingIgnoredDuringExecution,omitempty"`
+		} `json:"nodeAffinity,omitzero"`
+	} `json:"affinity,omitzero"`
+}
+
+type container struct {
+	Resources     requirements `json:"resources"`
+	RestartPolicy string       `json:"restartPolicy,omitempty"`
+}
+
+type requirements struct {
+	Requests amounts `json:"requests,omitempty"`
+	Limits   amounts `json:"limits,omitempty"`
+}
+
+// amounts stay text until they are checked, because parsing 1e-999999999 takes minutes.
+type amounts map[corev1.ResourceName]json.RawMessage
+
+var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2}`)
+
+const longestAmount = 64
+
+// ReadPod picks what admission reads out of a pod template.
+func ReadPod(template []byte) (Pod, error) {
+	var picked struct {
+		Spec Pod `json:"spec"`
+	}
+	// Case-sensitive like the API server, so that "Requests" cannot hide "requests" from us alone.
+	err := kjson.Unmarshal(template, &picked)
+	return picked.Spec, err
+}
+
+// Spec returns p as Kubernetes' own type. The error names the field that is malformed or negative.
+func (p Pod) Spec() (*corev1.PodSpec, error) {
+	problems := []error{p.Overhead.check("spec.overhead")}
+	if p.Resources != nil {
+		problems = append(problems, p.Resources.check("spec"))
+	}
+	for i, c := range p.InitContainers {
+		problems = append(problems, c.Resources.check(fmt.Sprintf("spec.initContainers[%d]", i)))
+	}
+	for i, c := range p.Containers {
+		problems = append(problems, c.Resources.check(fmt.Sprintf("spec.containers[%d]", i)))
+	}
+	if i := slices.IndexFunc(problems, func(err error) bool { return err != nil }); i >= 0 {
+		return nil, problems[i]
+	}
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	spec := new(corev1.PodSpec)
+	return spec, kjson.Unmarshal(encoded, spec)
+}
+
+func (r requirements) check(path string) error {
+	if err := r.Requests.check(path + ".resources.requests"); err != nil {
+		return err
+	}
+	return r.Limits.check(path + ".resources.limits")
+}
+
+func (a amounts) check(path string) error {
+	for _, name := range slices.Sorted(maps.Keys(a)) {
+		if err := checkAmount(name, a[name]); err != nil {
+			return fmt.Errorf("%s[%s]: %w", path, name, err)
+		}
+	}
+	return nil
+}
+
+func checkAmount(name corev1.ResourceName, text json.RawMessage) error {
+	var quantity resource.Quantity
+	switch {
+	case name == corev1.ResourcePods:
+		return errors.New("cannot be requested: each pod is charged as one")
+	case len(text) > longestAmount || hugeExponent.Match(text):
+		return fmt.Errorf("must have at most %d characters and an exponent below 100", longestAmount)
+	case quantity.UnmarshalJSON(text) != nil:
+		return fmt.Errorf("%q is not a quantity such as 500m or 2Gi", strings.Trim(string(text), `"`))
+	case quantity.Sign() < 0:
+		return fmt.Errorf("%s is negative", quantity.String())
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package workload
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+)
+
+// Condition returns the condition of that type, or nil.
+func Condition(wl *kueue.Workload, conditionType string) *metav1.Condition {
+	return meta.FindStatusCondition(wl.Status.Conditions, conditionType)
+}
+
+// Is reports whether the condition of that type is True.
+func Is(wl *kueue.Workload, conditionType string) bool {
+	return meta.IsStatusConditionTrue(wl.Status.Conditions, conditionType)
+}
+
+// HoldsQuota reports whether wl counts towards its queue's usage. Eviction, deactivation and deletion
+// do not end that, because the pods may still run.
+func HoldsQuota(wl *kueue.Workload) bool {
+	return wl.Status.Admission != nil && Is(wl, QuotaReserved) && !Is(wl, Finished)
+}
+
+// Active reports whether nobody has deactivated wl.
+func Active(wl *kueue.Workload) bool {
+	return ptr.Deref(wl.Spec.Active, true)
+}
+
+// Leaving reports whether the job of a Workload that holds quota has to stop and give it back.
+func Leaving(wl *kueue.Workload) bool {
+	return Is(wl, Evicted) || !Active(wl) || wl.DeletionTimestamp != nil
+}
+
+// MayRun reports whether the job of wl is allowed to have pods.
+func MayRun(wl *kueue.Workload) bool {
+	return HoldsQuota(wl) && Is(wl, Admitted) && !Leaving(wl)
+}
+
+// Priority returns the priority of wl, which is 0 if it has none.
+func Priority(wl *kueue.Workload) int32 {
+	return ptr.Deref(wl.Spec.Priority, 0)
+}
+
+// Gates returns the names in the admission gate annotation of a job or a Workload.
+func Gates(annotations map[string]string) []string {
+	value := annotations[GatesAnnotation]
+	if strings.TrimSpace(value) == "" {
+		return nil
+	}
+	gates := strings.Split(value, ",")
+	for i := range gates {
+		gates[i] = strings.TrimSpace(gates[i])
+	}
+	return gates
+}
+
+// Reclaimable returns how many pods of a pod set are done and need no quota.
+func Reclaimable(wl *kueue.Workload, podSet string) int32 {
+	for _, pods := range wl.Status.ReclaimablePods {
+		if pods.Name == podSet {
+			return pods.Count
+		}
+	}
+	return 0
+}

@@ -1,0 +1,56 @@
+package write
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Effect is something to say or count once a write is stored.
+type Effect func(*Writer)
+
+// Ref names the object that an event is about.
+func Ref(gvk schema.GroupVersionKind, obj metav1.Object) *corev1.ObjectReference {
+	apiVersion, kind := gvk.ToAPIVersionAndKind()
+	return &corev1.ObjectReference{APIVersion: apiVersion, Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID()}
+}
+
+// Normal is an event that people want to see.
+func Normal(about *corev1.ObjectReference, reason, message string) Effect {
+	return func(w *Writer) { w.opts.Recorder.Event(about, corev1.EventTypeNormal, reason, message) }
+}
+
+// Warning is an event about something that a person may have to mend.
+func Warning(about *corev1.ObjectReference, reason, message string) Effect {
+	return func(w *Writer) { w.opts.Recorder.Event(about, corev1.EventTypeWarning, reason, message) }
+}
+
+// Detail makes event one of those that tell of routine steps, and are emitted only with AllEvents.
+func Detail(event Effect) Effect {
+	return func(w *Writer) {
+		if w.opts.AllEvents {
+			event(w)
+		}
+	}
+}
+
+// Then runs f, which typically moves a counter.
+func Then(f func()) Effect {
+	return func(*Writer) { f() }
+}
+
+// Warn reports a failure, which is the only kind of event that needs no write. Repeating the last
+// warning about an object emits nothing, so a sync may call it every time.
+func (w *Writer) Warn(about *corev1.ObjectReference, reason, message string) {
+	warning := [2]string{reason, message}
+	if last, _ := w.warned.Get(about.UID); last != warning {
+		w.warned.Add(about.UID, warning)
+		Warning(about, reason, message)(w)
+	}
+}
+
+// Mended forgets the last warning about an object, so that the same failure is reported if it returns.
+func (w *Writer) Mended(uid types.UID) {
+	w.warned.Remove(uid)
+}

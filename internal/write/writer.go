@@ -1,0 +1,177 @@
+// Package write is the one way to change an object. A change is a single request that carries the
+// resourceVersion its decision read, so it is stored whole or not at all. Its effects, events and
+// counters, follow only once the server has accepted a real change.
+package write
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// FieldManager is the name under which the API server records our writes.
+	FieldManager = "sluice"
+
+	requestTimeout = 30 * time.Second
+	// An informing write waits this long at most for urgent ones, so that constant load cannot starve it.
+	longestYield = 200 * time.Millisecond
+	// Both memories only save requests: forgetting an entry costs one conflict or one repeated warning.
+	remembered = 1 << 15
+)
+
+// ErrNotLeading means that a write was not sent, because the right to write has run out.
+var ErrNotLeading = errors.New("this replica no longer holds the leader lease")
+
+// Options configure a Writer.
+type Options struct {
+	// Recorder receives the events.
+	Recorder record.EventRecorder
+	// AllEvents turns on the events made by Detail.
+	AllEvents bool
+	// Until returns the moment at which the right to write ends. If nil, it never does.
+	Until func() time.Time
+}
+
+// Writer holds what all writes share. It is safe for concurrent use.
+type Writer struct {
+	opts Options
+	// urgent counts the writes in flight that are not merely informing.
+	urgent atomic.Int32
+	// replaced maps a UID to the resourceVersion that we know to be outdated.
+	replaced *lru.Cache
+	// warned maps a UID to the last warning that was emitted without a write.
+	warned *lru.Cache
+}
+
+// New returns a Writer.
+func New(opts Options) *Writer {
+	return &Writer{opts: opts, replaced: lru.New(remembered), warned: lru.New(remembered)}
+}
+
+// Outdated reports whether obj is a version that has been replaced, as a cache still shows for a moment
+// after a write. False proves nothing.
+func (w *Writer) Outdated(obj metav1.Object) bool {
+	version, _ := w.replaced.Get(obj.GetUID())
+	return version == obj.GetResourceVersion()
+}
+
+// Refused reports whether err proves that a write was not stored. After any other error it may have been.
+func Refused(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return errors.Is(err, ErrNotLeading)
+	}
+	code := status.Status().Code
+	return code >= 400 && code < 500 && code != http.StatusRequestTimeout
+}
+
+type informingKey struct{}
+
+// Informing marks the writes made with the returned context as ones that only tell people something.
+// They give way to writes that start and stop jobs.
+func Informing(ctx context.Context) context.Context {
+	return context.WithValue(ctx, informingKey{}, true)
+}
+
+// send makes one request for the object that was read, which is nil for a create.
+func (w *Writer) send(ctx context.Context, read metav1.Object, request func(context.Context) (changed bool, err error), effects []Effect) error {
+	if ctx.Value(informingKey{}) != nil {
+		w.yield()
+	} else {
+		w.urgent.Add(1)
+		defer w.urgent.Add(-1)
+	}
+	if read != nil && w.Outdated(read) {
+		return apierrors.NewConflict(schema.GroupResource{}, read.GetName(), errors.New("a newer version is stored"))
+	}
+	ctx, cancel, err := w.limit(ctx)
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	changed, err := request(ctx)
+	changed = changed && err == nil
+	if read != nil && changed {
+		w.replaced.Add(read.GetUID(), read.GetResourceVersion())
+	}
+	if changed {
+		for _, effect := range effects {
+			effect(w)
+		}
+	}
+	return err
+}
+
+// limit ends the request with the right to write, since the client may throttle or retry it for a while.
+func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc, error) {
+	left := requestTimeout
+	if w.opts.Until != nil {
+		left = min(left, time.Until(w.opts.Until()))
+	}
+	if left <= 0 {
+		return nil, nil, ErrNotLeading
+	}
+	ctx, cancel := context.WithTimeout(ctx, left)
+	return ctx, cancel, nil
+}
+
+func (w *Writer) yield() {
+	for start := time.Now(); w.urgent.Load() > 0 && time.Since(start) < longestYield; {
+		time.Sleep(longestYield / 100)
+	}
+}
+
+// Create runs create, which is given the options to send.
+func Create[T any](ctx context.Context, w *Writer, create func(context.Context, metav1.CreateOptions) (T, error), effects ...Effect) (T, error) {
+	var stored T
+	err := w.send(ctx, nil, func(ctx context.Context) (_ bool, err error) {
+		stored, err = create(ctx, metav1.CreateOptions{FieldManager: FieldManager})
+		return true, err
+	}, effects)
+	return stored, err
+}
+
+// Delete runs remove, which is given options that name exactly the version that was read and leave
+// dependents to the garbage collector. An object that is already gone is no error.
+func Delete(ctx context.Context, w *Writer, read metav1.Object, remove func(context.Context, metav1.DeleteOptions) error, effects ...Effect) error {
+	err := w.send(ctx, read, func(ctx context.Context) (bool, error) {
+		// Deleting an object that is already terminating leaves its version as it is.
+		return read.GetDeletionTimestamp() == nil, remove(ctx, metav1.DeleteOptions{
+			Preconditions:     &metav1.Preconditions{UID: new(read.GetUID()), ResourceVersion: new(read.GetResourceVersion())},
+			PropagationPolicy: new(metav1.DeletePropagationBackground),
+		})
+	}, effects)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Patcher is the part of a typed, dynamic or metadata client that patches.
+type Patcher[T metav1.Object] interface {
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+func sendPatch[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T], read metav1.Object, part Part, pt types.PatchType, body []byte, effects []Effect) (T, error) {
+	var stored T
+	err := w.send(ctx, read, func(ctx context.Context) (_ bool, err error) {
+		stored, err = client.Patch(ctx, read.GetName(), pt, body, metav1.PatchOptions{FieldManager: FieldManager}, part.subresources()...)
+		if err != nil {
+			return false, err
+		}
+		// Removing the last finalizer deletes the object, and the reply has no new version.
+		gone := stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0 && len(read.GetFinalizers()) > 0
+		return gone || stored.GetResourceVersion() != read.GetResourceVersion(), nil
+	}, effects)
+	return stored, err
+}
