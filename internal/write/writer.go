@@ -115,13 +115,17 @@ func (w *Writer) send(ctx context.Context, read metav1.Object, request func(cont
 // limit ends the request with the right to write, since the client may throttle or retry it for a while.
 func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc, error) {
 	left := requestTimeout
+	if ctx.Err() != nil {
+		left = 0
+	}
 	if w.opts.Until != nil {
 		left = min(left, time.Until(w.opts.Until()))
 	}
 	if left <= 0 {
 		return nil, nil, ErrNotLeading
 	}
-	ctx, cancel := context.WithTimeout(ctx, left)
+	// A write that shutdown cut off could still be stored after the lease has been handed over.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), left)
 	return ctx, cancel, nil
 }
 

@@ -1,0 +1,76 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// commit is a decision on its way to the API server.
+type commit struct {
+	*engine.Decision
+	// inDoubt means that an earlier try may have been stored, or still may be.
+	inDoubt bool
+}
+
+// store writes a decision and tells the engine how that ended. While it cannot tell, it returns an error:
+// the decision then keeps its quota, and the same conditional write is tried again.
+func (c *Controller) store(ctx context.Context, d *commit) error {
+	want := d.Apply(time.Now())
+	stored, err := c.writes.Status(ctx, d.Workload, want, c.effects(d.Decision, want)...)
+	switch {
+	case err == nil:
+		c.refusals.Forget(d.Workload.UID)
+		c.change(func() { c.engine.Settle(d.Decision, stored) })
+		return nil
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		return c.reread(ctx, d, err)
+	case write.Refused(err) && !d.inDoubt:
+		c.refuse(ctx, d, err)
+		return nil
+	}
+	d.inDoubt = true
+	return err
+}
+
+// reread gives the engine the version that won. Waiting for the watch instead would let others overtake
+// the Workload in between.
+func (c *Controller) reread(ctx context.Context, d *commit, cause error) error {
+	read := d.Workload
+	stored, err := c.writes.Client.Workloads(read.Namespace).Get(ctx, read.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) || err == nil && stored.UID != read.UID:
+		c.refusals.Forget(read.UID)
+		c.change(func() { c.engine.Forget(read) })
+	case err != nil:
+		return fmt.Errorf("reading Workload %s after a conflict: %w", klog.KObj(read), err)
+	case stored.ResourceVersion != read.ResourceVersion:
+		c.change(func() { c.engine.Settle(d.Decision, stored) })
+	case d.inDoubt:
+		return cause
+	default:
+		// Nothing has changed, so deciding again at once would spin.
+		c.refuse(ctx, d, cause)
+	}
+	return nil
+}
+
+func (c *Controller) refuse(ctx context.Context, d *commit, err error) {
+	if ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "A decision was refused, and will be made again", "workload", klog.KObj(d.Workload))
+	}
+	// The Workload's own status need not repeat its name.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		err = status
+	}
+	c.change(func() { c.engine.Refuse(d.Decision, err) })
+	c.resumes.AddAfter(d.Workload.UID, c.refusals.When(d.Workload.UID))
+}

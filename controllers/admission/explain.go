@@ -1,0 +1,39 @@
+package admission
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// Together these show a cause within a second, and spare the write for a wait that is over sooner.
+	explainEvery = 200 * time.Millisecond
+	explainAfter = 500 * time.Millisecond
+	// Few workers, so that a deep backlog of causes does not load the API server.
+	explainers = 2
+)
+
+// explain stores why a Workload waits.
+func (c *Controller) explain(ctx context.Context, uid types.UID) error {
+	c.mu.Lock()
+	d := c.engine.Explain(uid)
+	c.mu.Unlock()
+	if d == nil {
+		return nil
+	}
+	want := d.Apply(time.Now())
+	if equality.Semantic.DeepEqual(d.Workload.Status, want.Status) {
+		return nil
+	}
+	stored, err := c.writes.Status(write.Informing(ctx), d.Workload, want, c.effects(d, want)...)
+	if err == nil {
+		// Otherwise an admission decided before the watch catches up would conflict with this write.
+		c.change(func() { c.engine.Settle(d, stored) })
+	}
+	return err
+}

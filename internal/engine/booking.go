@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// justNow is the reservation time of what is not stored yet.
+const justNow = math.MaxInt64
+
+// booking is what a holder or a claimant uses, and where.
+type booking struct {
+	queue   *clusterQueue
+	local   *localQueue
+	charges charges
+}
+
+func (r role) ledgers() []quota.Ledger {
+	switch r {
+	case claiming:
+		return []quota.Ledger{quota.Later}
+	case leaving:
+		return []quota.Ledger{quota.Reserved, quota.Now}
+	}
+	return []quota.Ledger{quota.Reserved, quota.Now, quota.Later}
+}
+
+// occupy enters w, whose role is set, in a queue's books.
+func (e *Engine) occupy(w *entry, q *clusterQueue, cs charges) {
+	w.booking = booking{queue: q, local: e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), charges: cs}
+	if w.role == claiming {
+		q.claimants = append(q.claimants, w)
+	} else {
+		q.holders.Insert(w)
+		w.local.holders.Insert(w)
+		e.countHolder(w, true)
+	}
+	if w.role != leaving {
+		i, _ := q.findPrey(w)
+		q.prey = slices.Insert(q.prey, i, w)
+	}
+	e.stale = e.stale || slices.ContainsFunc(cs, func(c charge) bool { return q.node.accounts[c.key] == nil })
+	if !e.stale {
+		e.book(w)
+	}
+	e.touch(w.local, q)
+}
+
+// book charges w to the current trees.
+func (e *Engine) book(w *entry) {
+	for i, c := range w.charges {
+		w.charges[i].account = w.queue.node.accounts[c.key]
+	}
+	for _, ledger := range w.role.ledgers() {
+		w.charges.charge(ledger)
+	}
+	if w.role == leaving {
+		w.queue.node.tree.leaving.Insert(w)
+	}
+}
+
+// vacate undoes occupy.
+func (e *Engine) vacate(w *entry) {
+	q := w.queue
+	if q == nil {
+		return
+	}
+	e.touch(w.local, q)
+	if !e.stale {
+		for _, ledger := range w.role.ledgers() {
+			w.charges.refund(ledger)
+		}
+		q.node.tree.leaving.Delete(w)
+	}
+	if i, found := q.findPrey(w); found {
+		q.prey = slices.Delete(q.prey, i, i+1)
+	}
+	if w.role == claiming {
+		q.claimants = slices.DeleteFunc(q.claimants, func(other *entry) bool { return other == w })
+	} else {
+		q.holders.Delete(w)
+		w.local.holders.Delete(w)
+		e.countHolder(w, false)
+	}
+	w.booking = booking{}
+}
+
+func (q *clusterQueue) findPrey(w *entry) (int, bool) {
+	return slices.BinarySearchFunc(q.prey, w, func(a, b *entry) int { return victimOrder(b, a) })
+}
+
+func (e *Engine) countHolder(w *entry, enters bool) {
+	if !workload.Is(w.obj, workload.PodsReady) {
+		if enters {
+			e.unready++
+		} else {
+			e.unready--
+		}
+	}
+	if e.config.UsageSharing != nil && !workload.Is(w.obj, workload.Admitted) {
+		e.countEntering(w, enters)
+	}
+}

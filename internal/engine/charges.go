@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// charge is an amount of one flavor's resource, and the account of a ClusterQueue that it goes to.
+type charge struct {
+	key     accountKey
+	account *quota.Account
+	amount  quota.Amount
+}
+
+// charges have each key at most once.
+type charges []charge
+
+// with adds c, in place.
+func (cs charges) with(c charge) charges {
+	for i := range cs {
+		if cs[i].key == c.key {
+			cs[i].amount = cs[i].amount.Plus(c.amount)
+			return cs
+		}
+	}
+	return append(cs, c)
+}
+
+func (cs charges) amountOf(key accountKey) quota.Amount {
+	for _, c := range cs {
+		if c.key == key {
+			return c.amount
+		}
+	}
+	return 0
+}
+
+// covers reports whether cs has at least as much of everything as other.
+func (cs charges) covers(other charges) bool {
+	return !slices.ContainsFunc(other, func(c charge) bool { return c.amount > cs.amountOf(c.key) })
+}
+
+// overlaps reports whether both use some of the same resource.
+func (cs charges) overlaps(other charges) bool {
+	return slices.ContainsFunc(other, func(c charge) bool { return c.amount > 0 && cs.amountOf(c.key) > 0 })
+}
+
+func (cs charges) charge(ledger quota.Ledger) {
+	for _, c := range cs {
+		c.account.Charge(ledger, c.amount)
+	}
+}
+
+func (cs charges) refund(ledger quota.Ledger) {
+	for _, c := range cs {
+		c.account.Refund(ledger, c.amount)
+	}
+}
+
+func (cs charges) fit(ledger quota.Ledger) bool {
+	return !slices.ContainsFunc(cs, func(c charge) bool { return !c.account.Fits(ledger, c.amount) })
+}
+
+// fitsAtOnce needs room today, and room that is not promised to a preemptor.
+func (c charge) fitsAtOnce() bool {
+	return c.account.Fits(quota.Now, c.amount) && c.account.Fits(quota.Later, c.amount)
+}
+
+func (cs charges) fitAtOnce() bool {
+	return !slices.ContainsFunc(cs, func(c charge) bool { return !c.fitsAtOnce() })
+}
+
+// short returns the charges that do not fit.
+func (cs charges) short(ledger quota.Ledger) charges {
+	return slices.DeleteFunc(slices.Clone(cs), func(c charge) bool { return c.account.Fits(ledger, c.amount) })
+}
+
+// level returns how far up the tree the charges would borrow.
+func (cs charges) level() int {
+	level := 0
+	for _, c := range cs {
+		level = max(level, c.account.Level(quota.Later, c.amount))
+	}
+	return level
+}
+
+// chargesOf returns what an admission costs, less the reclaimable pods if those count. The accounts are left open.
+func chargesOf(wl *kueue.Workload, admission *kueue.Admission, lessReclaimable bool) charges {
+	var cs charges
+	for _, assigned := range admission.PodSetAssignments {
+		admitted, charged := podsOf(wl, assigned, lessReclaimable)
+		for name, flavor := range assigned.Flavors {
+			amount := quota.AmountOf(name, assigned.ResourceUsage[name])
+			if charged < admitted {
+				amount = (amount / quota.Amount(admitted)).Times(charged)
+			}
+			cs = cs.with(charge{key: keyOf(flavor, name), amount: amount})
+		}
+	}
+	slices.SortFunc(cs, func(a, b charge) int { return a.key.Value().compare(b.key.Value()) })
+	return cs
+}
+
+func podsOf(wl *kueue.Workload, assigned kueue.PodSetAssignment, lessReclaimable bool) (admitted, charged int32) {
+	for _, podSet := range wl.Spec.PodSets {
+		if podSet.Name == assigned.Name {
+			admitted, charged = ptr.Deref(assigned.Count, podSet.Count), podSet.Count
+			if lessReclaimable {
+				charged = max(charged-workload.Reclaimable(wl, podSet.Name), 0)
+			}
+		}
+	}
+	return admitted, min(admitted, charged)
+}
+
+func (a FlavorResource) compare(b FlavorResource) int {
+	return cmp.Or(cmp.Compare(a.Flavor, b.Flavor), cmp.Compare(a.Resource, b.Resource))
+}

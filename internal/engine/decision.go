@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Action is the kind of a decision.
+type Action int
+
+const (
+	// Admit reserves quota.
+	Admit Action = iota
+	// Hold keeps quota for a preemptor. Its victims are evicted only once that is stored.
+	Hold
+	// DropHold gives that quota up.
+	DropHold
+	// Evict tells a job to stop.
+	Evict
+	// Regrow charges a Workload for its reclaimable pods again.
+	Regrow
+	// Explain says why a Workload waits. It changes nothing in the engine, and is never in flight.
+	Explain
+)
+
+// Decision is one change to the status of one Workload.
+type Decision struct {
+	Action Action
+	// Workload is the version that was read. The write must be conditional on it.
+	Workload *kueue.Workload
+
+	// Admission and Checks are for Admit.
+	Admission *kueue.Admission
+	Checks    []string
+	// Hold is for Hold.
+	Hold *workload.Hold
+	// Cause and Requests are for Hold and Explain.
+	Cause    Cause
+	Requests []kueue.PodSetRequest
+	// Preemption is for Evict. It is nil if the Workload wants back pods for which there is no room.
+	Preemption *Preemption
+}
+
+// Preemption says for whom a Workload is evicted.
+type Preemption struct {
+	For          *kueue.Workload
+	ClusterQueue string
+	// Reason is that of the Preempted condition.
+	Reason string
+}
+
+// Apply returns the Workload with the status that d gives it.
+func (d *Decision) Apply(now time.Time) *kueue.Workload {
+	wl := workload.EditStatus(d.Workload)
+	switch d.Action {
+	case Admit:
+		workload.Reserve(wl, d.Admission, d.Checks, now)
+	case Hold, Explain:
+		if d.Hold != nil {
+			workload.SetHold(wl, *d.Hold, now)
+		}
+		workload.SetCondition(wl, workload.QuotaReserved, false, d.Cause.Reason, d.Cause.Message, now)
+		wl.Status.ResourceRequests = d.Requests
+	case DropHold:
+		workload.ClearHold(wl)
+	case Evict:
+		if d.Preemption != nil {
+			workload.Preempt(wl, d.Preemption.Reason, d.Preemption.message(wl), now)
+		} else {
+			workload.Evict(wl, workload.ReasonPodsWanted, "", "The job needs its finished pods back, and there is no quota for them", now)
+		}
+	case Regrow:
+		wl.Status.ReclaimablePods = nil
+		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
+	}
+	return wl
+}
+
+// message names the preemptor only to its own namespace.
+func (p *Preemption) message(victim *kueue.Workload) string {
+	who := "a Workload"
+	if p.For.Namespace == victim.Namespace {
+		who = "Workload " + p.For.Name
+	}
+	why := map[string]string{
+		workload.ReasonInClusterQueue:        "comes first in the same queue",
+		workload.ReasonReclamation:           "takes back quota that was borrowed",
+		workload.ReasonFairSharing:           "has a lower share of the cohort",
+		workload.ReasonReclaimWhileBorrowing: "has a higher priority for borrowed quota",
+	}[p.Reason]
+	return fmt.Sprintf("Preempted for %s in ClusterQueue %q (UID %s), which %s", who, p.ClusterQueue, p.For.UID, why)
+}
+
+// issue puts d in flight.
+func (e *Engine) issue(w *entry, d Decision) {
+	d.Workload = w.obj
+	e.decisions = append(e.decisions, &d)
+	e.commits++
+	e.update(w, func() { w.flight = &d })
+}
+
+func (e *Engine) admit(w *entry, a assignment) {
+	admission := a.admission()
+	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(a.plan.queue.obj, admission)})
+}
+
+// Settle ends the flight of d with what is stored: the reply to its write, or a read made after a conflict.
+func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
+	// A Workload that was deleted meanwhile must stay forgotten.
+	if w := e.entries[d.Workload.UID]; w != nil {
+		if e.observeWorkload(stored); w.flight == d {
+			e.update(w, func() { w.flight = nil })
+		}
+	}
+}
+
+// Refuse ends the flight of d, whose write was certainly not stored. Its Workload is passed over until Resume.
+func (e *Engine) Refuse(d *Decision, why error) {
+	if w := e.entries[d.Workload.UID]; w != nil && w.flight == d {
+		e.update(w, func() { w.flight, w.refusal = nil, why.Error() })
+	}
+}
+
+// Resume lets the engine decide about a refused Workload again.
+func (e *Engine) Resume(uid types.UID) {
+	if w := e.entries[uid]; w != nil && w.refusal != "" {
+		e.update(w, func() { w.refusal = "" })
+	}
+}

@@ -1,0 +1,251 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// entry is a Workload and where the engine has put it.
+type entry struct {
+	obj      *kueue.Workload
+	priority int32
+	role     role
+	// queuedAt orders it while it waits and reservedAt as a victim, in Unix seconds.
+	queuedAt, reservedAt int64
+
+	// flight is the decision that is being stored.
+	flight *Decision
+	// refusal is why the last write failed. While it is set, the entry is left alone.
+	refusal string
+
+	// line is set while it has no stored reservation.
+	line *line
+	booking
+	// claim is the assignment that is held for a claimant.
+	claim *assignment
+	// victims are counted as leaving for this claimant, although their eviction is not decided yet.
+	victims []victim
+	doomed  bool
+	// outgrown is what it was charged before somebody took back reclaimable pods without asking.
+	outgrown charges
+}
+
+type role uint8
+
+const (
+	// gone is finished, or not placed at the moment.
+	gone role = iota
+	// waiting stands in its line, and aside is kept out of it.
+	waiting
+	aside
+	// claiming is aside, with quota held for it until its victims have stopped.
+	claiming
+	// running and leaving hold quota.
+	running
+	leaving
+)
+
+func (w *entry) doing(action Action) bool { return w.flight != nil && w.flight.Action == action }
+
+// busy means that no decision can be made about w just now.
+func (w *entry) busy() bool { return w.flight != nil || w.refusal != "" }
+
+// queueOrder is negative if a is to be admitted before b.
+func queueOrder(a, b *entry) int {
+	if a.priority != b.priority {
+		return cmp.Compare(b.priority, a.priority)
+	}
+	if a.queuedAt != b.queuedAt {
+		return cmp.Compare(a.queuedAt, b.queuedAt)
+	}
+	return cmp.Compare(a.obj.UID, b.obj.UID)
+}
+
+// victimOrder is negative if a is to be evicted before b.
+func victimOrder(a, b *entry) int {
+	if a.priority != b.priority {
+		return cmp.Compare(a.priority, b.priority)
+	}
+	if a.reservedAt != b.reservedAt {
+		return cmp.Compare(b.reservedAt, a.reservedAt)
+	}
+	return cmp.Compare(a.obj.UID, b.obj.UID)
+}
+
+func (e *Engine) queuedAt(wl *kueue.Workload) int64 {
+	if workload.Is(wl, workload.Evicted) {
+		evicted := workload.Condition(wl, workload.Evicted)
+		if evicted.Reason == workload.ReasonAdmissionCheck || evicted.Reason == workload.ReasonPodsReadyTimeout && !e.config.KeepPlaceAfterTimeout {
+			return evicted.LastTransitionTime.Unix()
+		}
+	}
+	return wl.CreationTimestamp.Unix()
+}
+
+func (e *Engine) observeWorkload(wl *kueue.Workload) {
+	w := e.entries[wl.UID]
+	if w == nil {
+		w = &entry{obj: wl}
+		e.entries[wl.UID] = w
+		e.update(w, func() {})
+		return
+	}
+	// The reply to a write overtakes the watch. Objects from files have no version, and always count as new.
+	if order, err := resourceversion.CompareResourceVersion(wl.ResourceVersion, w.obj.ResourceVersion); err == nil && order <= 0 {
+		if order == 0 {
+			w.obj = wl // The informer's copy, so that only one is kept.
+		}
+		return
+	}
+	old, charged := w.obj, w.charges
+	if old.Generation != wl.Generation || workload.Is(wl, workload.Finished) {
+		delete(e.history, wl.UID)
+	}
+	e.update(w, func() {
+		if !sameShape(old, wl) {
+			e.leaveLine(w)
+		}
+		// A write that names an older version has either been applied or never will be.
+		w.obj, w.flight = wl, nil
+	})
+	if workload.HoldsQuota(old) && w.role == running && w.outgrown == nil && !charged.covers(w.charges) {
+		e.update(w, func() { w.outgrown = charged })
+	}
+	if !workload.Is(old, workload.Admitted) && workload.Is(wl, workload.Admitted) && w.local != nil {
+		e.chargeEntry(w)
+	}
+}
+
+func (e *Engine) forgetWorkload(uid types.UID) {
+	w := e.entries[uid]
+	if w == nil {
+		return
+	}
+	delete(e.entries, uid)
+	delete(e.history, uid)
+	e.update(w, func() {})
+}
+
+// update takes w out of everything, changes it, puts it where it now belongs, and wakes whom that may help.
+func (e *Engine) update(w *entry, change func()) {
+	was, priority, queuedAt := w.booking, w.priority, w.queuedAt
+	role, wasBusy, wasBlocked, wasHead := w.role, w.busy(), e.blocked(), w.line != nil && w.line.head == w
+	line := w.line
+	e.lift(w)
+	change()
+	e.put(w)
+	if w.role != claiming {
+		e.spare(w)
+	}
+	if was.local != nil {
+		e.dropIfUnused(was.local)
+	}
+	if e.stale {
+		return
+	}
+	if wasHead && line.head != w {
+		e.wakeLine(line)
+	}
+	if w.role == waiting && w.line.head == w {
+		e.wakeLine(w.line)
+	}
+	unchanged := role == w.role && was.queue == w.queue && was.charges.covers(w.charges)
+	switch {
+	case was.queue != nil && (!unchanged || !w.charges.covers(was.charges)):
+		e.wake(was.queue.node.tree, true)
+	case was.queue != nil && (priority != w.priority || queuedAt != w.queuedAt || role == claiming && wasBusy):
+		e.wake(was.queue.node.tree, false)
+	case was.queue != nil && len(e.preemptors) > 0:
+		// A claimant may have been waiting for this write before it evicts.
+		e.visit(was.queue.node.tree)
+	}
+	if w.queue != nil && w.queue != was.queue {
+		e.wake(w.queue.node.tree, w.role == leaving)
+	}
+	if wasBlocked && !e.blocked() {
+		for _, t := range e.trees {
+			e.wake(t, true)
+		}
+	}
+}
+
+// lift undoes put.
+func (e *Engine) lift(w *entry) {
+	if w.role == waiting || w.role == aside || w.role == claiming {
+		w.line.remove(w)
+		e.touch(w.line.local, w.line.local.queue)
+	}
+	e.vacate(w)
+	e.preemptors.Delete(w)
+	e.unanswered.Delete(w)
+	e.unexplained.Delete(w.obj.UID)
+	w.role, w.claim = gone, nil
+}
+
+// put derives the place of w from its stored version and the decision in flight.
+func (e *Engine) put(w *entry) {
+	wl := w.obj
+	w.priority, w.queuedAt = workload.Priority(wl), e.queuedAt(wl)
+	switch {
+	case e.entries[wl.UID] != w || workload.Is(wl, workload.Finished):
+		e.leaveLine(w)
+	case workload.HoldsQuota(wl):
+		e.leaveLine(w)
+		e.putHolder(w, wl.Status.Admission)
+	case w.doing(Admit):
+		e.putHolder(w, w.flight.Admission)
+	default:
+		w.outgrown = nil
+		e.putPending(w)
+	}
+}
+
+func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
+	wl := w.obj
+	w.role, w.reservedAt = running, justNow
+	if workload.HoldsQuota(wl) {
+		w.reservedAt = workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Unix()
+	}
+	if workload.Leaving(wl) || w.doing(Evict) || w.doomed {
+		w.role = leaving
+	}
+	if w.role == running && !w.busy() && (w.outgrown != nil || workload.Is(wl, workload.PodsWanted)) {
+		e.unanswered.Insert(w)
+	}
+	e.occupy(w, e.clusterQueue(admission.ClusterQueue), chargesOf(wl, admission, !w.doing(Regrow)))
+}
+
+func (e *Engine) putPending(w *entry) {
+	e.joinLine(w)
+	e.touch(w.line.local, w.line.local.queue)
+	e.unexplained.Insert(w.obj.UID)
+	_, keptOut := keptOut(w.obj)
+	hold := workload.HoldOf(w.obj)
+	if w.flight != nil {
+		hold = w.flight.Hold
+	}
+	w.role = aside
+	switch {
+	case hold != nil && w.refusal == "":
+		e.preemptors.Insert(w)
+		if !keptOut && !e.stale && !e.unresolved.Has(w.line) {
+			w.claim = w.line.plan.recall(hold)
+		}
+		if w.claim == nil && w.flight == nil {
+			e.unanswered.Insert(w)
+		}
+		if w.claim != nil && !w.doomed {
+			w.role, w.reservedAt = claiming, justNow
+			e.occupy(w, w.line.queue, slices.Clone(w.claim.charges))
+		}
+	case !keptOut && !w.busy():
+		w.role = waiting
+	}
+	w.line.add(w)
+}

@@ -1,0 +1,244 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Cause says why a Workload waits. Its message has no number or name that changes while the cause lasts,
+// because every change costs a write for every Workload that has it.
+type Cause struct {
+	// Reason is that of QuotaReserved=False.
+	Reason, Message string
+	// Warning means that waiting alone will not help.
+	Warning bool
+}
+
+func pending(format string, args ...any) Cause {
+	return Cause{Reason: workload.ReasonPending, Message: fmt.Sprintf(format, args...)}
+}
+
+func warning(reason, format string, args ...any) Cause {
+	return Cause{Reason: reason, Message: fmt.Sprintf(format, args...), Warning: true}
+}
+
+func awaitingVictims(q *clusterQueue) Cause {
+	return pending("Quota in ClusterQueue %q is held for this Workload until the preempted ones have stopped", q.name)
+}
+
+// Unexplained returns the Workloads whose cause may have changed since the last call. It costs one
+// evaluation for each line of a tree in which something happened, so call it now and then, right after Decide.
+func (e *Engine) Unexplained() []types.UID {
+	e.refresh()
+	for _, t := range e.trees {
+		if !t.suspect {
+			continue
+		}
+		t.suspect = false
+		for _, q := range t.queues {
+			for l := range q.lines {
+				e.suspectLines.Insert(l)
+			}
+			e.explainHead(q)
+		}
+	}
+	for l := range e.suspectLines {
+		if cause := e.lineCause(l); cause != l.cause {
+			l.cause = cause
+			l.waiting.Ascend(func(w *entry) bool { e.unexplained.Insert(w.obj.UID); return true })
+			for w := range l.aside {
+				e.unexplained.Insert(w.obj.UID)
+			}
+		}
+	}
+	uids := e.unexplained.UnsortedList()
+	e.unexplained, e.suspectLines = sets.New[types.UID](), sets.New[*line]()
+	return uids
+}
+
+// explainHead finds the one Workload of a StrictFIFO queue that does not wait for its turn.
+func (e *Engine) explainHead(q *clusterQueue) {
+	var head *entry
+	for l := range q.lines {
+		if q.policy.strict && l.head != nil && (head == nil || q.order(l.head, head) < 0) {
+			head = l.head
+		}
+	}
+	uid, cause := types.UID(""), Cause{}
+	if head != nil && !q.behindClaimant(head) {
+		// The head's own block is no reason for it to wait.
+		uid, cause = head.obj.UID, e.shortage(head.line.plan, quota.Reserved)
+	}
+	if uid != q.head || cause != q.headCause {
+		e.unexplained.Insert(uid, q.head).Delete("")
+		q.head, q.headCause = uid, cause
+	}
+}
+
+// Explain returns the cause that a Workload should show, as of the last call to Unexplained, or nil if it
+// should be left as it is.
+func (e *Engine) Explain(uid types.UID) *Decision {
+	w := e.entries[uid]
+	if w == nil || w.line == nil || w.flight != nil {
+		return nil
+	}
+	cause := w.cause()
+	if cause == (Cause{}) {
+		return nil
+	}
+	return &Decision{Action: Explain, Workload: w.obj, Cause: cause, Requests: w.line.totals()}
+}
+
+func (w *entry) cause() Cause {
+	l := w.line
+	out, isOut := keptOut(w.obj)
+	switch {
+	// A stopped queue says more than the eviction that it led to.
+	case isOut && (!out.queued || l.barred.Reason != workload.ReasonInadmissible):
+		return out.Cause
+	case w.refusal != "":
+		return warning(workload.ReasonPending, "The API server refused a decision about this Workload, which is tried again: %s", w.refusal)
+	case w.claim != nil:
+		return awaitingVictims(w.claim.plan.queue)
+	case l.queue != nil && l.queue.head == w.obj.UID:
+		return l.queue.headCause
+	}
+	return l.cause
+}
+
+// exclusion is why a Workload stays out of its line. The cause is zero if it is not ours to state.
+type exclusion struct {
+	Cause
+	// queued means that it counts as pending, because it will return by itself.
+	queued bool
+}
+
+func keptOut(wl *kueue.Workload) (exclusion, bool) {
+	reserved, requeued := workload.Condition(wl, workload.QuotaReserved), workload.Condition(wl, workload.Requeued)
+	gates := workload.Gates(wl.Annotations)
+	var out exclusion
+	switch {
+	// A leftover admission cannot be overwritten, and is about to be removed.
+	case wl.DeletionTimestamp != nil, wl.Status.Admission != nil, reserved != nil && reserved.Reason == workload.ReasonOnHold:
+	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget):
+		out.Cause = pending("The Workload is deactivated, and is queued again when spec.active is set to true")
+	case len(gates) > 0:
+		out.Cause = Cause{Reason: workload.ReasonAdmissionGated, Message: "Admission is gated by " + strings.Join(gates, ", ")}
+	case workload.Is(wl, workload.WaitingForReplacementPods):
+		out.Cause = pending("Waiting for replacement pods")
+	case workload.CheckIn(wl, kueue.CheckRejected) != nil || workload.CheckIn(wl, kueue.CheckRetry) != nil:
+		out = exclusion{pending("An admission check is in state Retry or Rejected"), true}
+	case requeued != nil && !workload.Is(wl, workload.Requeued):
+		out = exclusion{pending("Waiting to be queued again after an eviction (%s)", requeued.Reason), true}
+	case wl.Status.RequeueState != nil && wl.Status.RequeueState.RequeueAt != nil:
+		out = exclusion{pending("Waiting to be queued again at status.requeueState.requeueAt"), true}
+	default:
+		return exclusion{}, false
+	}
+	return out, true
+}
+
+func (e *Engine) lineCause(l *line) Cause {
+	if l.plan == nil {
+		return l.barred
+	}
+	if !l.queue.policy.strict {
+		return e.shortage(l.plan, quota.Now)
+	}
+	if never, found := l.plan.never(); found {
+		return never
+	}
+	var needs []string
+	for _, ask := range l.plan.asks {
+		for _, name := range ask.resources {
+			needs = append(needs, string(name))
+		}
+	}
+	slices.Sort(needs)
+	return pending("Waiting its turn for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", listed(slices.Compact(needs), ", "), l.queue.name)
+}
+
+// shortage says what a plan lacks.
+func (e *Engine) shortage(p *plan, ledger quota.Ledger) Cause {
+	if never, found := p.never(); found {
+		return never
+	}
+	free := func(c charge) bool { return c.account.Fits(ledger, c.amount) && c.account.Fits(quota.Later, c.amount) }
+	if sofar, short := p.greedy(p.least, free); short {
+		return pending("Waiting for quota in ClusterQueue %q: %s", p.queue.name, sofar.describeLack(free, func(c charge) string {
+			return fmt.Sprintf("has too little %s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
+		}))
+	}
+	if e.blocked() {
+		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}
+	}
+	return pending("Waiting for quota in ClusterQueue %q: what is free is kept for the first Workload of a StrictFIFO queue in the cohort", p.queue.name)
+}
+
+// never says why a plan would not fit even if nothing else ran.
+func (p *plan) never() (Cause, bool) {
+	if len(p.uncovered) > 0 {
+		return warning(workload.ReasonPending, "ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
+			p.queue.name, listed(p.uncovered, ", ")), true
+	}
+	possible := func(c charge) bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
+	if p.exists(assignment{plan: p, counts: p.least}, possible, new(mostRetreats)) {
+		return Cause{}, false
+	}
+	sofar, _ := p.greedy(p.least, possible)
+	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(possible, func(c charge) string {
+		return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
+	})), true
+}
+
+// exists reports whether the remaining asks have options whose charges all pass.
+func (p *plan) exists(sofar assignment, pass func(charge) bool, retreats *int) bool {
+	if len(sofar.picks) == len(p.asks) {
+		return true
+	}
+	for pick := range p.asks[len(sofar.picks)].options {
+		if next, ok := sofar.chooseIf(pick, pass); ok && *retreats >= 0 {
+			if p.exists(next, pass, retreats) {
+				return true
+			}
+			*retreats--
+		}
+	}
+	return false
+}
+
+// describeLack says, for each flavor, why the next ask cannot have it.
+func (a assignment) describeLack(pass func(charge) bool, lack func(charge) string) string {
+	ask := &a.plan.asks[len(a.picks)]
+	var clauses []string
+	for pick, o := range ask.options {
+		reasons := []string{a.whyNot(pick)}
+		if reasons[0] == "" {
+			reasons = nil
+			_, drawn := a.choose(pick)
+			for _, c := range slices.DeleteFunc(drawn, pass) {
+				reasons = append(reasons, lack(c))
+			}
+		}
+		clauses = append(clauses, fmt.Sprintf("flavor %q %s", o.flavor.Name, listed(reasons, " and ")))
+	}
+	if podSets := a.plan.line.shape.PodSets; len(podSets) > 1 {
+		return fmt.Sprintf("for pod set %q, %s", podSets[ask.podSets[0]].Name, listed(clauses, "; "))
+	}
+	return listed(clauses, "; ")
+}
+
+func (c charge) text(amount quota.Amount) string {
+	if amount == quota.Unlimited {
+		return "more than can be counted"
+	}
+	return new(amount.Quantity(c.key.Value().Resource)).String()
+}

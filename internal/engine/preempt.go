@@ -1,0 +1,208 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// victim is a Workload to evict, or a claimant to take its hold from.
+type victim struct {
+	*entry
+	// reason is that of the Preempted condition.
+	reason string
+}
+
+// hunt is one search for victims. It works on the Later ledger, where whoever is already stopping is
+// gone, and takes its candidates off that ledger until it is over.
+type hunt struct {
+	engine    *Engine
+	preemptor *entry
+	queue     *clusterQueue
+	need      charges
+	// contested is the part of need that does not fit.
+	contested charges
+	// caps bound the queue's usage where the preemptor may only take the place of its own queue's Workloads.
+	caps  charges
+	taken []victim
+}
+
+// victimsFor returns a minimal set whose eviction makes need fit. It may be found and empty, if enough
+// is being evicted already.
+func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges) (victims []victim, found bool) {
+	h := hunt{engine: e, preemptor: w, queue: q, need: need, contested: need.short(quota.Later)}
+	if len(h.contested) == 0 {
+		return nil, h.mayAwait()
+	}
+	for _, c := range h.contested {
+		if c.amount > c.account.Ceiling() {
+			return nil, false
+		}
+		if !e.mayBorrowByPreempting(q, c) {
+			c.amount = max(c.account.Used(quota.Reserved), c.account.Used(quota.Later))
+			h.caps = append(h.caps, c)
+		}
+	}
+	if e.fair() {
+		found = h.fair()
+	} else {
+		found = h.classic()
+	}
+	if !found {
+		return nil, false
+	}
+	restore(h.taken)
+	return h.taken, true
+}
+
+// mayBorrowByPreempting is false for a request so large that, beyond replacing Workloads of its own
+// queue, preemption would only win it quota that others can take back at once.
+func (e *Engine) mayBorrowByPreempting(q *clusterQueue, c charge) bool {
+	return c.amount <= c.account.Nominal || c.account.Level(quota.Later, c.amount) < q.node.tree.root.height ||
+		q.policy.borrowAndPreempt || e.fair() && q.policy.reclaim != ""
+}
+
+// mayAwait reports whether the preemptor could have evicted someone who is stopping anyway. Without that
+// right it gets no hold, or a stuck victim would block others through it.
+func (h *hunt) mayAwait() bool {
+	missing := h.need.short(quota.Reserved)
+	reclaims := h.need.level() < h.queue.node.tree.root.height
+	for v := range h.queue.node.tree.leaving {
+		if v.charges.overlaps(missing) && (v.queue == h.queue || reclaims) && h.outranks(v) {
+			return true
+		}
+	}
+	return false
+}
+
+// outranks applies the preemptor's policy to v.
+func (h *hunt) outranks(v *entry) bool {
+	w, policy := h.preemptor, h.queue.policy.reclaim
+	if v.queue == h.queue {
+		policy = h.queue.policy.own
+	}
+	return policy == kueue.PreemptAny || policy != "" && v.priority < w.priority ||
+		policy == kueue.PreemptLowerOrNewerEqualPriority && v.priority == w.priority && v.queuedAt > w.queuedAt
+}
+
+func (h *hunt) fits(mayBorrow bool) bool {
+	for _, c := range h.caps {
+		if c.account.Used(quota.Later).Plus(h.need.amountOf(c.key)) > c.amount {
+			return false
+		}
+	}
+	return h.need.fit(quota.Later) && (mayBorrow || h.need.level() == 0)
+}
+
+func (h *hunt) take(v victim) {
+	v.charges.refund(quota.Later)
+	h.taken = append(h.taken, v)
+}
+
+// spareNeedless gives back, from the last taken to the first, each victim without which there is still room.
+func (h *hunt) spareNeedless(mayBorrow bool) {
+	for i, v := range slices.Backward(h.taken) {
+		if v.charges.charge(quota.Later); h.fits(mayBorrow) {
+			h.taken[i].entry = nil
+		} else {
+			v.charges.refund(quota.Later)
+		}
+	}
+	h.taken = slices.DeleteFunc(h.taken, func(v victim) bool { return v.entry == nil })
+}
+
+func (h *hunt) giveUp() bool {
+	restore(h.taken)
+	h.taken = nil
+	return false
+}
+
+func restore(victims []victim) {
+	for _, v := range victims {
+		v.charges.charge(quota.Later)
+	}
+}
+
+// candidates walks the Workloads of one queue that a hunt may take, in victim order.
+type candidates struct {
+	hunt *hunt
+	// rest ends with the current candidate.
+	rest []*entry
+	// sorted means that priorities only rise, so the first that is too high ends the walk.
+	sorted bool
+}
+
+func (h *hunt) candidatesIn(q *clusterQueue) candidates {
+	c := candidates{hunt: h, rest: q.prey, sorted: !q.policy.byUsage}
+	if !q.active() {
+		c.rest = nil
+	}
+	if !c.sorted {
+		c.rest = slices.Clone(c.rest)
+		slices.SortStableFunc(c.rest, func(a, b *entry) int { return cmp.Compare(a.local.usage.score, b.local.usage.score) })
+	}
+	c.seek()
+	return c
+}
+
+// current returns nil at the end.
+func (c *candidates) current() *entry {
+	if len(c.rest) == 0 {
+		return nil
+	}
+	return c.rest[len(c.rest)-1]
+}
+
+func (c *candidates) advance() {
+	c.rest = c.rest[:len(c.rest)-1]
+	c.seek()
+}
+
+func (c *candidates) seek() {
+	h := c.hunt
+	for v := c.current(); v != nil; v = c.current() {
+		outranked := h.outranks(v)
+		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
+		undecided := v.role == claiming && (v.busy() || len(v.victims) > 0)
+		if outranked && !undecided && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
+			return
+		}
+		c.rest = c.rest[:len(c.rest)-1]
+		if !outranked && c.sorted && (v.priority != h.preemptor.priority || h.queue.policy.own != kueue.PreemptLowerOrNewerEqualPriority) {
+			c.rest = nil
+		}
+	}
+}
+
+// history says whom each Workload has preempted since its spec or the quota last changed. With several
+// resources, priorities and policies, each step of a cycle of preemptions can be justified. Endless
+// preemption would have to go round such a cycle twice, so the second round is refused.
+type history map[types.UID]sets.Set[types.UID]
+
+func (h history) record(preemptor, victim types.UID) {
+	if h[preemptor] == nil {
+		h[preemptor] = sets.New[types.UID]()
+	}
+	h[preemptor].Insert(victim)
+}
+
+func (h history) wouldRepeatCycle(preemptor, victim types.UID) bool {
+	if !h[preemptor].Has(victim) {
+		return false
+	}
+	seen := sets.New(victim)
+	for frontier := []types.UID{victim}; len(frontier) > 0; frontier = frontier[1:] {
+		for next := range h[frontier[0]] {
+			if !seen.Has(next) {
+				seen.Insert(next)
+				frontier = append(frontier, next)
+			}
+		}
+	}
+	return seen.Has(preemptor)
+}

@@ -1,0 +1,234 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// View reads the engine. It is valid until the engine is next changed; the reports stay valid.
+type View struct{ engine *Engine }
+
+// View returns a view of the present state.
+func (e *Engine) View() View {
+	e.refresh()
+	return View{e}
+}
+
+// Tally counts the Workloads of a queue as they are stored, whatever is in flight.
+type Tally struct {
+	// Pending are queued or will be again by themselves. Parked are those of them that wait for a change
+	// rather than for their turn or their victims.
+	Pending, Parked     int32
+	Reserving, Admitted int32
+	// Requested is what the pending Workloads ask for.
+	Requested map[corev1.ResourceName]quota.Amount
+	// Usage has every resource that the ClusterQueue lists: flavors in the order of its spec, resources by name.
+	Usage []Usage
+}
+
+// Usage is what a queue's Workloads hold of one resource in one flavor.
+type Usage struct {
+	FlavorResource
+	Reserved, Admitted quota.Amount
+	// Nominal and the limits are the ClusterQueue's. A limit that is not set is quota.Unlimited.
+	Nominal, BorrowingLimit, LendingLimit quota.Amount
+}
+
+// ClusterQueueReport describes a ClusterQueue.
+type ClusterQueueReport struct {
+	// Object is the version that the engine has seen.
+	Object *kueue.ClusterQueue
+	Activity
+	Tally
+	// Cohorts are the cohorts above the queue, from its parent to the root. It is empty below a cycle.
+	Cohorts []string
+	// Holders counts the Workloads that hold quota, or will once a write is stored.
+	Holders int
+	// WeightedShare is nil without fair sharing.
+	WeightedShare *int64
+	// PreemptionSkips counts the preemptions of the queue's last round that an earlier decision made impossible.
+	PreemptionSkips int
+}
+
+// LocalQueueReport describes a LocalQueue.
+type LocalQueueReport struct {
+	Object *kueue.LocalQueue
+	Activity
+	Tally
+	// Consumed is to be stored in the status, from where a new leader loads it. It is nil without
+	// admission fair sharing. Score is the weighted usage that orders the queue.
+	Consumed *kueue.AdmissionFairSharingStatus
+	Score    float64
+}
+
+// CohortReport describes a cohort that is not in or below a cycle.
+type CohortReport struct {
+	Name string
+	// Object is nil for a cohort that is only named by its children.
+	Object *kueue.Cohort
+	// Cohorts are the cohorts above it, from its parent to the root.
+	Cohorts []string
+	// Quota is its own and what its children lend. Reserved is all that is reserved below it.
+	Quota, Reserved map[FlavorResource]quota.Amount
+	WeightedShare   *int64
+}
+
+// ClusterQueues returns the sorted names of the ClusterQueues.
+func (v View) ClusterQueues() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.engine.queues)), func(name string) bool { return v.engine.queues[name].obj == nil })
+}
+
+// LocalQueues returns the names of the LocalQueues.
+func (v View) LocalQueues() []types.NamespacedName {
+	var names []types.NamespacedName
+	for _, siblings := range v.engine.locals {
+		for _, lq := range siblings {
+			if lq.obj != nil {
+				names = append(names, lq.name)
+			}
+		}
+	}
+	return names
+}
+
+// Cohorts returns the sorted names of the cohorts.
+func (v View) Cohorts() []string { return slices.Sorted(maps.Keys(v.engine.cohortNodes)) }
+
+// ClusterQueue reports on a ClusterQueue, if the engine knows it.
+func (v View) ClusterQueue(name string) (ClusterQueueReport, bool) {
+	q := v.engine.queues[name]
+	if q == nil || q.obj == nil {
+		return ClusterQueueReport{}, false
+	}
+	return ClusterQueueReport{
+		Object: q.obj, Activity: q.activity(), Tally: tally(q, q.holders, q.locals.UnsortedList()),
+		Cohorts: q.node.ancestors(), Holders: len(q.holders), WeightedShare: v.weightedShare(q.node), PreemptionSkips: q.skips,
+	}, true
+}
+
+// LocalQueue reports on a LocalQueue, if the engine knows it.
+func (v View) LocalQueue(name types.NamespacedName) (LocalQueueReport, bool) {
+	lq := v.engine.locals[name.Namespace][name.Name]
+	if lq == nil || lq.obj == nil {
+		return LocalQueueReport{}, false
+	}
+	report := LocalQueueReport{Object: lq.obj, Activity: lq.activity(), Tally: tally(lq.queue, lq.holders, []*localQueue{lq})}
+	if lq.queue != nil && lq.queue.policy.byUsage {
+		report.Consumed, report.Score = lq.usageStatus(), lq.usage.score
+	}
+	return report, true
+}
+
+// Cohort reports on a cohort, if the engine knows it.
+func (v View) Cohort(name string) (CohortReport, bool) {
+	n := v.engine.cohortNodes[name]
+	if n == nil {
+		return CohortReport{}, false
+	}
+	report := CohortReport{
+		Name: name, Object: v.engine.cohorts[name], Cohorts: n.ancestors(), WeightedShare: v.weightedShare(n),
+		Quota: map[FlavorResource]quota.Amount{}, Reserved: map[FlavorResource]quota.Amount{},
+	}
+	for key, account := range n.accounts {
+		report.Quota[key.Value()] = account.Quota()
+	}
+	for _, q := range n.tree.queues {
+		if n.holds(q.node) {
+			for key, account := range q.node.accounts {
+				report.Reserved[key.Value()] = report.Reserved[key.Value()].Plus(account.Used(quota.Reserved))
+			}
+		}
+	}
+	return report, true
+}
+
+func (v View) weightedShare(n *node) *int64 {
+	if !v.engine.fair() {
+		return nil
+	}
+	return new(n.share(quota.Reserved).PerMille())
+}
+
+func (n *node) ancestors() []string {
+	var names []string
+	for n = n.parent; n != nil; n = n.parent {
+		names = append(names, n.name)
+	}
+	return names
+}
+
+// tally counts holders and the lines of locals against the quota of q, which may be nil.
+func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tally {
+	t := Tally{Requested: requests{}}
+	index := map[accountKey]int{}
+	if q != nil {
+		for _, group := range q.obj.Spec.ResourceGroups {
+			for _, flavor := range group.Flavors {
+				for _, name := range slices.Sorted(slices.Values(group.CoveredResources)) {
+					key := keyOf(flavor.Name, name)
+					account := q.node.account(key)
+					index[key] = len(t.Usage)
+					t.Usage = append(t.Usage, Usage{FlavorResource: key.Value(), Nominal: account.Nominal, BorrowingLimit: account.BorrowingLimit, LendingLimit: account.LendingLimit})
+				}
+			}
+		}
+	}
+	for w := range holders {
+		t.addHolder(w, index)
+	}
+	for _, lq := range locals {
+		if !stopped(lq.obj.Spec.StopPolicy) {
+			for _, l := range lq.lines {
+				t.addLine(l)
+			}
+		}
+	}
+	return t
+}
+
+func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
+	if !workload.HoldsQuota(w.obj) {
+		t.Pending++
+		return
+	}
+	admitted := workload.Is(w.obj, workload.Admitted)
+	if t.Reserving++; admitted {
+		t.Admitted++
+	}
+	for _, c := range w.charges {
+		if i, listed := index[c.key]; listed {
+			if t.Usage[i].Reserved = t.Usage[i].Reserved.Plus(c.amount); admitted {
+				t.Usage[i].Admitted = t.Usage[i].Admitted.Plus(c.amount)
+			}
+		}
+	}
+}
+
+func (t *Tally) addLine(l *line) {
+	count := int32(l.waiting.Len())
+	if l.queue == nil || !l.queue.policy.strict {
+		t.Parked += count
+	}
+	for w := range l.aside {
+		if out, isOut := keptOut(w.obj); !isOut {
+			count++
+		} else if out.queued {
+			count++
+			t.Parked++
+		}
+	}
+	t.Pending += count
+	for i, perPod := range l.perPod {
+		for name, amount := range perPod {
+			t.Requested[name] = t.Requested[name].Plus(amount.Times(l.shape.PodSets[i].Count).Times(count))
+		}
+	}
+}

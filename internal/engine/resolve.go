@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/sluice/sluice/internal/engine/cost"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+type requests = map[corev1.ResourceName]quota.Amount
+
+// resolve works out all that does not depend on usage: what the pods of l cost, and either its plan or what bars it.
+func (e *Engine) resolve(l *line) {
+	e.withdraw(l)
+	e.suspectLines.Insert(l)
+	e.touch(l.local, l.local.queue)
+	unusable := e.price(l)
+	l.barred = e.queueBar(l.local)
+	if l.barred == (Cause{}) {
+		l.barred = unusable
+	}
+	if l.barred == (Cause{}) {
+		l.queue = l.local.queue
+		l.plan = e.planFor(l)
+		l.queue.lines.Insert(l)
+		e.wakeLine(l)
+	}
+}
+
+// price sets what the pods of l cost, and returns what keeps them from running in any queue.
+func (e *Engine) price(l *line) Cause {
+	l.perPod = nil
+	if l.shape.Problem != "" {
+		return warning(workload.ReasonInadmissible, "The Workload cannot be read: %s", l.shape.Problem)
+	}
+	var bar Cause
+	for i, spec := range l.specs {
+		podSet := l.shape.PodSets[i]
+		perPod, err := e.config.Cost.PerPod(spec, cost.Surroundings{
+			LimitRanges: e.limitRanges[l.local.name.Namespace],
+			Overhead:    e.overheads[ptr.Deref(spec.RuntimeClassName, "")],
+		})
+		l.perPod = append(l.perPod, perPod)
+		switch {
+		case bar != Cause{}:
+		case err != nil:
+			bar = warning(workload.ReasonPending, "The pods of pod set %q could not be created: %v", podSet.Name, err)
+		case len(spec.ResourceClaims) > 0:
+			bar = warning(workload.ReasonInadmissible, "Pod set %q has resourceClaims, and quota for devices is not supported", podSet.Name)
+		case podSet.WantsTopology:
+			bar = warning(workload.ReasonInadmissible, "Pod set %q has a topologyRequest, and placement by topology is not supported", podSet.Name)
+		}
+	}
+	return bar
+}
+
+// queueBar returns what keeps every Workload of lq from being admitted.
+func (e *Engine) queueBar(lq *localQueue) Cause {
+	switch {
+	case lq.name.Name == "":
+		return warning(workload.ReasonInadmissible, `No queue is named: set the label %s, or ask for a LocalQueue "default" in namespace %q`, workload.QueueLabel, lq.name.Namespace)
+	case lq.obj == nil:
+		return warning(workload.ReasonInadmissible, "LocalQueue %q does not exist in namespace %q", lq.name.Name, lq.name.Namespace)
+	case lq.obj.DeletionTimestamp != nil:
+		return warning(workload.ReasonInadmissible, "LocalQueue %q is being deleted", lq.name.Name)
+	}
+	if state := lq.activity(); !state.Active {
+		if state.Reason != ReasonStopped && lq.queue != nil && lq.queue.inactive.Reason == reasonCohortCycle {
+			return warning(workload.ReasonPending, "%s", state.Message)
+		}
+		return warning(workload.ReasonInadmissible, "%s", state.Message)
+	}
+	if problem := e.namespaceProblem(lq.queue.obj.Spec.NamespaceSelector, lq.name.Namespace); problem != "" {
+		return warning(workload.ReasonPending, "ClusterQueue %q does not accept namespace %q: %s", lq.queue.name, lq.name.Namespace, problem)
+	}
+	return Cause{}
+}
+
+func (e *Engine) namespaceProblem(wanted *metav1.LabelSelector, namespace string) string {
+	if wanted == nil {
+		return "it has no namespaceSelector, and {} would select all"
+	}
+	selector, err := metav1.LabelSelectorAsSelector(wanted)
+	if err != nil {
+		return fmt.Sprintf("its namespaceSelector is invalid: %v", err)
+	}
+	// A namespace that has not been seen yet would pass a NotIn that its labels fail.
+	if set, known := e.namespaces[namespace]; !selector.Empty() && (!known || !selector.Matches(labels.Set(set))) {
+		return fmt.Sprintf("its namespaceSelector asks for %s", selector)
+	}
+	return ""
+}

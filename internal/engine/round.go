@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// turn is a ClusterQueue's part in a round.
+type turn struct {
+	// lines have not failed yet in this round. The nominee is the head of the first.
+	lines ranking[*line]
+	// offer is nil once the queue has no nominee.
+	nominee *entry
+	offer   *offer
+	// blocks means that the offer only keeps quota from others.
+	blocks bool
+	// commits is the engine's count when the offer was made.
+	commits int
+}
+
+// round lets the queues of the trees take turns until none has a nominee. Admissions only take room, so a
+// line that fails stays failed. What else they change, such as who borrows, wakes the tree for another round.
+func (e *Engine) round(trees []*tree) {
+	var queues []*clusterQueue
+	for _, t := range trees {
+		queues = e.open(t, queues)
+	}
+	for _, q := range queues {
+		e.nominate(q)
+	}
+	for {
+		queues = slices.DeleteFunc(queues, func(q *clusterQueue) bool { return q.turn.offer == nil })
+		if len(queues) == 0 {
+			return
+		}
+		q := e.first(trees, queues)
+		if q.turn.commits != e.commits && !e.reconfirm(q) {
+			for _, other := range queues {
+				e.reconfirm(other)
+			}
+			continue
+		}
+		e.commit(q)
+	}
+}
+
+// open reviews the claimants of t, and appends the queues that have lines to evaluate.
+func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
+	for _, block := range t.blocks {
+		block.refund(quota.Now)
+		t.moved, t.freed = true, true
+	}
+	t.blocks = nil
+	var claimants []*entry
+	for _, q := range t.queues {
+		claimants = append(claimants, q.claimants...)
+	}
+	slices.SortFunc(claimants, queueOrder)
+	t.dirty = false
+	for _, w := range claimants {
+		e.review(w)
+	}
+	for _, q := range t.queues {
+		// New usage can make new victims, and the head of a strict queue may be in any line.
+		all := t.freed || t.moved && q.policy.preempts() || q.policy.strict && (t.moved || len(q.awake) > 0)
+		if len(q.lines) == 0 || !all && len(q.awake) == 0 {
+			continue
+		}
+		if lines := q.takeAwake(all); len(lines) > 0 {
+			q.turn, q.skips = turn{lines: rank(lines, q.lineOrder)}, 0
+			queues = append(queues, q)
+		}
+	}
+	t.moved, t.freed = false, false
+	return queues
+}
+
+func (q *clusterQueue) takeAwake(all bool) []*line {
+	from := q.awake
+	if all {
+		from = q.lines
+	}
+	var lines []*line
+	for l := range from {
+		if l.head != nil {
+			lines = append(lines, l)
+		}
+	}
+	clear(q.awake)
+	return lines
+}
+
+func (q *clusterQueue) lineOrder(a, b *line) int { return q.order(a.head, b.head) }
+
+// order is negative if a, which like b has no stored reservation, is to be admitted first.
+func (q *clusterQueue) order(a, b *entry) int {
+	if q.policy.byUsage {
+		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), queueOrder(a, b))
+	}
+	return queueOrder(a, b)
+}
+
+// behindClaimant reports whether a preemptor keeps the place in front of w.
+func (q *clusterQueue) behindClaimant(w *entry) bool {
+	return slices.ContainsFunc(q.claimants, func(claimant *entry) bool { return q.order(claimant, w) < 0 })
+}
+
+// nominate finds the first Workload of q that can get quota.
+func (e *Engine) nominate(q *clusterQueue) {
+	t := &q.turn
+	t.offer, t.blocks, t.commits = nil, false, e.commits
+	for ; !t.lines.empty(); t.lines.dropFirst() {
+		t.nominee = t.lines.first().head
+		if q.policy.strict && q.behindClaimant(t.nominee) {
+			break
+		}
+		e.evaluations++
+		if t.offer = e.bestOffer(t.nominee); t.offer != nil {
+			return
+		}
+		if q.policy.strict {
+			t.offer, t.blocks = e.blockFor(t.nominee), true
+			break
+		}
+	}
+	if t.offer == nil {
+		*t = turn{}
+	}
+}
+
+// reconfirm evaluates an outdated nominee again, and reports whether it is as good as before.
+func (e *Engine) reconfirm(q *clusterQueue) bool {
+	was := q.turn
+	if was.offer == nil || was.commits == e.commits {
+		return true
+	}
+	e.nominate(q)
+	now := &q.turn
+	if now.nominee != was.nominee && len(was.offer.victims) > 0 {
+		q.skips++
+	}
+	return now.nominee == was.nominee && now.blocks == was.blocks && now.offer.level == was.offer.level &&
+		slices.Equal(now.offer.picks, was.offer.picks) && slices.Equal(now.offer.counts, was.offer.counts)
+}
+
+func (e *Engine) commit(q *clusterQueue) {
+	t := &q.turn
+	switch {
+	case t.blocks:
+		t.offer.charges.charge(quota.Now)
+		q.node.tree.blocks = append(q.node.tree.blocks, t.offer.charges)
+		e.commits++
+		*t = turn{}
+		return
+	case t.offer.effort != fits:
+		e.hold(t.nominee, t.offer)
+	case e.blocked():
+		*t = turn{}
+		return
+	default:
+		e.admit(t.nominee, t.offer.assignment)
+	}
+	if t.lines.first().head == nil {
+		t.lines.dropFirst()
+	} else {
+		t.lines.fixFirst()
+	}
+	if q.policy.byUsage {
+		t.lines.reorder()
+	}
+	e.nominate(q)
+}
+
+// first returns the queue whose nominee goes next.
+func (e *Engine) first(trees []*tree, queues []*clusterQueue) *clusterQueue {
+	if !e.fair() || len(queues) == 1 {
+		return slices.MinFunc(queues, func(a, b *clusterQueue) int {
+			if byLevel := cmp.Compare(a.turn.offer.level, b.turn.offer.level); byLevel != 0 {
+				return byLevel
+			}
+			return queueOrder(a.turn.nominee, b.turn.nominee)
+		})
+	}
+	var roots node
+	for _, t := range trees {
+		roots.children = append(roots.children, t.root)
+	}
+	return roots.winner()
+}
+
+// winner holds a tournament below n: at each cohort, the child that would be best off with its nominee admitted.
+func (n *node) winner() *clusterQueue {
+	if n.queue != nil {
+		return orNil(n.queue, n.queue.turn.offer != nil)
+	}
+	var best standing
+	for _, child := range n.children {
+		if q := child.winner(); q != nil {
+			if s := standingOf(child, q); best.queue == nil || s.beats(best) {
+				best = s
+			}
+		}
+	}
+	return best.queue
+}
+
+type standing struct {
+	queue   *clusterQueue
+	borrows bool
+	share   quota.Share
+}
+
+func standingOf(n *node, q *clusterQueue) standing {
+	need := q.turn.offer.charges
+	need.charge(quota.Later)
+	defer need.refund(quota.Later)
+	return standing{queue: q, borrows: n.borrowsAny(need), share: n.share(quota.Later)}
+}
+
+func (s standing) beats(other standing) bool {
+	if s.borrows != other.borrows {
+		return other.borrows
+	}
+	return cmp.Or(s.share.Compare(other.share), queueOrder(s.queue.turn.nominee, other.queue.turn.nominee)) < 0
+}

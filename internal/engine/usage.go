@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// UsageSharing configures admission fair sharing, which lets the LocalQueue that has used least go first.
+type UsageSharing struct {
+	HalfLife, Interval time.Duration
+	// Weights make resources comparable. One that is not listed weighs 1 for each core, byte or piece.
+	Weights map[corev1.ResourceName]float64
+}
+
+// gain is how much of the present usage enters the decaying average over that much time.
+func (u *UsageSharing) gain(elapsed time.Duration) float64 {
+	if u.HalfLife <= 0 || elapsed <= 0 {
+		return 0
+	}
+	// Expm1 stays exact where a second is set against a half-life of a month.
+	return -math.Expm1(-math.Ln2 * elapsed.Seconds() / u.HalfLife.Seconds())
+}
+
+// usage is the past of a LocalQueue. It is the one thing that a leader knows better than the stored objects.
+type usage struct {
+	consumed  map[corev1.ResourceName]float64
+	sampledAt time.Time
+	// entering is reserved but not admitted. It counts as one sample, so that a burst takes turns.
+	entering map[corev1.ResourceName]quota.Amount
+	// score orders the LocalQueues of a ClusterQueue, the lowest first.
+	score float64
+}
+
+func (e *Engine) loadUsage(lq *localQueue) {
+	if e.config.UsageSharing == nil {
+		return
+	}
+	lq.usage.consumed, lq.usage.sampledAt = map[corev1.ResourceName]float64{}, time.Time{}
+	if lq.obj != nil && lq.obj.Status.FairSharing != nil {
+		// An idle queue's samples are not stored, so its time says nothing.
+		if stored := lq.obj.Status.FairSharing.AdmissionFairSharingStatus; stored != nil && len(stored.ConsumedResources) > 0 {
+			lq.usage.sampledAt = stored.LastUpdate.Time
+			for name, quantity := range stored.ConsumedResources {
+				lq.usage.consumed[name] = quantity.AsApproximateFloat64()
+			}
+		}
+	}
+	e.score(lq)
+}
+
+func (e *Engine) score(lq *localQueue) {
+	sharing, u := e.config.UsageSharing, &lq.usage
+	if sharing == nil || lq.obj == nil {
+		u.score = 0
+		return
+	}
+	units := maps.Clone(u.consumed)
+	for name, amount := range u.entering {
+		units[name] += sharing.gain(sharing.Interval) * amount.Units(name)
+	}
+	total := 0.0
+	for _, name := range slices.Sorted(maps.Keys(units)) {
+		weight, listed := sharing.Weights[name]
+		if !listed {
+			weight = 1
+		}
+		total += weight * units[name]
+	}
+	u.score = math.Inf(1)
+	if weight := weightOf(lq.obj.Spec.FairSharing); weight > 0 {
+		u.score = total / (float64(weight) / float64(quota.WeightOf(nil)))
+	}
+}
+
+// rescore is score after a change that can put another Workload at the head of the queue.
+func (e *Engine) rescore(lq *localQueue) {
+	e.score(lq)
+	e.touch(lq, nil)
+	if lq.queue != nil && !e.stale {
+		e.wake(lq.queue.node.tree, false)
+	}
+}
+
+func (e *Engine) countEntering(w *entry, enters bool) {
+	u := &w.local.usage
+	if u.entering == nil {
+		u.entering = map[corev1.ResourceName]quota.Amount{}
+	}
+	for _, c := range w.charges {
+		if name := c.key.Value().Resource; enters {
+			u.entering[name] = u.entering[name].Plus(c.amount)
+		} else {
+			u.entering[name] = u.entering[name].Minus(c.amount)
+		}
+	}
+	e.score(w.local)
+}
+
+// chargeEntry makes the sample of a Workload that was just admitted last, however short its run.
+func (e *Engine) chargeEntry(w *entry) {
+	sharing := e.config.UsageSharing
+	if sharing == nil || sharing.HalfLife <= 0 || !e.leading || w.local.obj == nil || !w.queue.policy.byUsage {
+		return
+	}
+	for _, c := range w.charges {
+		if name := c.key.Value().Resource; c.amount > 0 {
+			w.local.usage.consumed[name] += sharing.gain(sharing.Interval) * c.amount.Units(name)
+		}
+	}
+	e.rescore(w.local)
+}
+
+func (e *Engine) sampleUsage(now time.Time) {
+	e.leading = true
+	sharing := e.config.UsageSharing
+	if sharing == nil || now.Before(e.nextSample) {
+		return
+	}
+	e.nextSample = now.Add(sharing.Interval)
+	for _, siblings := range e.locals {
+		for _, lq := range siblings {
+			if lq.queue == nil || !lq.queue.policy.byUsage {
+				continue
+			}
+			if lq.usage.sampledAt.IsZero() {
+				lq.usage.sampledAt = now
+				e.touch(lq, nil)
+			}
+			if !now.Before(lq.usage.sampledAt.Add(sharing.Interval)) {
+				e.sample(lq, now)
+			}
+			if due := lq.usage.sampledAt.Add(sharing.Interval); due.Before(e.nextSample) {
+				e.nextSample = due
+			}
+		}
+	}
+}
+
+// The finest that a stored quantity can say.
+const leastConsumed = 1e-9
+
+func (e *Engine) sample(lq *localQueue, now time.Time) {
+	u := &lq.usage
+	gain := e.config.UsageSharing.gain(now.Sub(u.sampledAt))
+	admitted := requests{}
+	for w := range lq.holders {
+		if workload.Is(w.obj, workload.Admitted) {
+			for _, c := range w.charges {
+				admitted[c.key.Value().Resource] = admitted[c.key.Value().Resource].Plus(c.amount)
+			}
+		}
+	}
+	for name := range u.consumed {
+		u.consumed[name] *= 1 - gain
+	}
+	for name, amount := range admitted {
+		u.consumed[name] += gain * amount.Units(name)
+	}
+	maps.DeleteFunc(u.consumed, func(name corev1.ResourceName, units float64) bool {
+		return units == 0 || units < leastConsumed && admitted[name] == 0
+	})
+	u.sampledAt = now
+	e.rescore(lq)
+}
+
+// usageStatus returns what the LocalQueue's status should say, which is what it does say if nothing changed.
+func (lq *localQueue) usageStatus() *kueue.AdmissionFairSharingStatus {
+	status := &kueue.AdmissionFairSharingStatus{ConsumedResources: corev1.ResourceList{}, LastUpdate: metav1.NewTime(lq.usage.sampledAt.Truncate(time.Second))}
+	var stored kueue.AdmissionFairSharingStatus
+	if sharing := lq.obj.Status.FairSharing; sharing != nil && sharing.AdmissionFairSharingStatus != nil {
+		stored = *sharing.AdmissionFairSharingStatus
+	}
+	for name, units := range lq.usage.consumed {
+		if quantity := stored.ConsumedResources[name]; quantity.AsApproximateFloat64() == units {
+			status.ConsumedResources[name] = quantity
+		} else {
+			status.ConsumedResources[name] = resource.MustParse(strconv.FormatFloat(units, 'f', 9, 64))
+		}
+	}
+	if len(status.ConsumedResources) == 0 && len(stored.ConsumedResources) == 0 && !stored.LastUpdate.IsZero() {
+		status.LastUpdate = stored.LastUpdate
+	}
+	return orNil(status, !status.LastUpdate.IsZero())
+}
