@@ -1,0 +1,187 @@
+// Package queues shows what the engine knows in the status of ClusterQueues, LocalQueues and Cohorts, and
+// keeps ClusterQueues, ResourceFlavors and AdmissionChecks from vanishing while they are in use. A new or
+// edited object is written at once; all else is gathered for a second.
+package queues
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	informers "github.com/sluice/sluice/generated/informers/externalversions"
+	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const period = time.Second
+
+// Engine is the owner of the engine. By the time Run is called it must know all that is stored.
+type Engine interface {
+	// View calls read while the engine stands still.
+	View(read func(engine.View))
+	// Changed returns the names whose report may differ since the last call.
+	Changed() engine.Changed
+}
+
+// Options configure a Controller.
+type Options struct {
+	Loop loop.Options
+}
+
+type kind string
+
+const (
+	clusterQueue kind = "ClusterQueue"
+	localQueue   kind = "LocalQueue"
+	cohort       kind = "Cohort"
+	flavor       kind = "ResourceFlavor"
+	check        kind = "AdmissionCheck"
+)
+
+type key struct {
+	kind            kind
+	namespace, name string
+}
+
+// Controller writes the status and finalizers of queues and of what they list.
+type Controller struct {
+	writer *write.Writer
+	client kueueclient.KueueV1beta2Interface
+	engine Engine
+
+	clusterQueues listers.ClusterQueueLister
+	localQueues   listers.LocalQueueLister
+	cohorts       listers.CohortLister
+	flavors       listers.ResourceFlavorLister
+	checks        listers.AdmissionCheckLister
+	informers     map[kind]cache.SharedIndexInformer
+
+	// Edits have a loop of their own, so that they do not wait behind the counts of every busy queue.
+	edits, counts *loop.Loop[key]
+	// running is false on a follower, whose loops would otherwise collect keys for ever.
+	running atomic.Bool
+}
+
+// New returns a Controller that watches the informers of factory, which must not have been started.
+func New(factory informers.SharedInformerFactory, writer *write.Writer, client kueueclient.KueueV1beta2Interface, owner Engine, opts Options) (*Controller, error) {
+	api := factory.Kueue().V1beta2()
+	c := &Controller{
+		writer: writer, client: client, engine: owner,
+		clusterQueues: api.ClusterQueues().Lister(),
+		localQueues:   api.LocalQueues().Lister(),
+		cohorts:       api.Cohorts().Lister(),
+		flavors:       api.ResourceFlavors().Lister(),
+		checks:        api.AdmissionChecks().Lister(),
+		informers: map[kind]cache.SharedIndexInformer{
+			clusterQueue: api.ClusterQueues().Informer(),
+			localQueue:   api.LocalQueues().Informer(),
+			cohort:       api.Cohorts().Informer(),
+			flavor:       api.ResourceFlavors().Informer(),
+			check:        api.AdmissionChecks().Informer(),
+		},
+	}
+	c.edits = loop.New("queue-edits", opts.Loop, c.sync)
+	c.counts = loop.New("queue-counts", opts.Loop, c.sync)
+	_, err := loop.Watch(c.informers[clusterQueue], c.clusterQueueChanged)
+	for kind, informer := range c.informers {
+		_, failure := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: func(obj any) { c.edited(keyOf(kind, obj)) },
+			UpdateFunc: func(old, cur any) {
+				if a, b := old.(metav1.Object), cur.(metav1.Object); !sameSpec(a, b) || !slices.Equal(a.GetFinalizers(), b.GetFinalizers()) {
+					c.edited(keyOf(kind, cur))
+				}
+			},
+		})
+		err = errors.Join(err, failure)
+	}
+	return c, err
+}
+
+// clusterQueueChanged looks again at what a ClusterQueue may have stopped listing.
+func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
+	if old == nil || cur != nil && sameSpec(old, cur) {
+		return
+	}
+	for _, name := range flavorsOf(old) {
+		c.edited(key{kind: flavor, name: name})
+	}
+	for _, name := range checksOf(old) {
+		c.edited(key{kind: check, name: name})
+	}
+}
+
+func (c *Controller) edited(k key) {
+	if c.running.Load() {
+		c.edits.Add(k)
+	}
+}
+
+// Run works until ctx ends. The informers must have synced.
+func (c *Controller) Run(ctx context.Context) {
+	c.running.Store(true)
+	for kind, informer := range c.informers {
+		for _, obj := range informer.GetStore().List() {
+			c.counts.Add(keyOf(kind, obj))
+		}
+	}
+	var loops sync.WaitGroup
+	loops.Go(func() { c.edits.Run(ctx) })
+	loops.Go(func() { c.counts.Run(ctx) })
+	wait.UntilWithContext(ctx, c.poll, period)
+	loops.Wait()
+}
+
+func (c *Controller) poll(context.Context) {
+	changed := c.engine.Changed()
+	for _, name := range changed.ClusterQueues {
+		c.counts.Add(key{kind: clusterQueue, name: name})
+	}
+	for _, name := range changed.LocalQueues {
+		c.counts.Add(key{kind: localQueue, namespace: name.Namespace, name: name.Name})
+	}
+	for _, name := range changed.Cohorts {
+		c.counts.Add(key{kind: cohort, name: name})
+	}
+}
+
+func (c *Controller) sync(ctx context.Context, k key) (err error) {
+	switch k.kind {
+	case clusterQueue:
+		err = c.syncClusterQueue(ctx, k.name)
+	case localQueue:
+		err = c.syncLocalQueue(ctx, types.NamespacedName{Namespace: k.namespace, Name: k.name})
+	case cohort:
+		err = c.syncCohort(ctx, k.name)
+	case flavor:
+		err = c.syncFlavor(ctx, k.name)
+	case check:
+		err = c.syncCheck(ctx, k.name)
+	}
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", k.kind, cache.NewObjectName(k.namespace, k.name), err)
+	}
+	return nil
+}
+
+func keyOf(kind kind, obj any) key {
+	meta := obj.(metav1.Object)
+	return key{kind: kind, namespace: meta.GetNamespace(), name: meta.GetName()}
+}
+
+// sameSpec reports whether a and b are one object, with no edit or deletion between them.
+func sameSpec(a, b metav1.Object) bool {
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && a.GetDeletionTimestamp().Equal(b.GetDeletionTimestamp())
+}

@@ -1,0 +1,177 @@
+package metrics
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// Collect takes the engine for one report at a time, so that a scrape never holds up admission for long.
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	s := scrape{gauges: g, out: out, role: g.opts.Role(), census: g.takeCensus(), admittedBelow: map[string]int32{}}
+	var clusterQueues, cohorts []string
+	var localQueues []types.NamespacedName
+	g.view(func(v engine.View) {
+		clusterQueues, localQueues, cohorts = v.ClusterQueues(), v.LocalQueues(), v.Cohorts()
+	})
+	localQueues = slices.DeleteFunc(localQueues, func(name types.NamespacedName) bool {
+		lq, _ := g.localQueues.LocalQueues(name.Namespace).Get(name.Name)
+		return !g.selects(lq)
+	})
+	each(g.view, clusterQueues, engine.View.ClusterQueue, s.clusterQueue)
+	each(g.view, localQueues, engine.View.LocalQueue, s.localQueue)
+	each(g.view, cohorts, engine.View.Cohort, s.cohort)
+}
+
+func each[N, R any](view func(func(engine.View)), names []N, read func(engine.View, N) (R, bool), show func(R)) {
+	for _, name := range names {
+		var report R
+		var exists bool
+		view(func(v engine.View) { report, exists = read(v, name) })
+		if exists {
+			show(report)
+		}
+	}
+}
+
+// scrape turns reports into samples.
+type scrape struct {
+	*gauges
+	census
+	out  chan<- prometheus.Metric
+	role string
+	// admittedBelow is filled from the ClusterQueues before the cohorts are shown.
+	admittedBelow map[string]int32
+}
+
+func (s scrape) show(desc *prometheus.Desc, value float64, labels ...string) {
+	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(labels, []string{s.role})...)
+}
+
+// showOneOf shows 1 for the state that holds, and 0 for the others.
+func (s scrape) showOneOf(desc *prometheus.Desc, states []string, holds string, labels ...string) {
+	for _, state := range states {
+		value := 0.0
+		if state == holds {
+			value = 1
+		}
+		s.show(desc, value, append(labels, state)...)
+	}
+}
+
+func (s scrape) tally(q queueGauges, t engine.Tally, finished int, queue ...string) {
+	s.show(q.pending, float64(t.Pending-t.Parked), append(queue, "active")...)
+	s.show(q.pending, float64(t.Parked), append(queue, "inadmissible")...)
+	s.show(q.reserving, float64(t.Reserving), queue...)
+	s.show(q.admitted, float64(t.Admitted), queue...)
+	s.show(q.finished, float64(finished), queue...)
+}
+
+func (s scrape) clusterQueue(r engine.ClusterQueueReport) {
+	name, cohort := r.Object.Name, r.Object.Spec.CohortName
+	counted := s.byClusterQueue[name]
+	s.tally(s.ofCluster, r.Tally, counted.finished, name)
+	for why, count := range counted.unadmitted {
+		s.show(s.unadmitted, float64(count), name, why.reason, why.cause)
+	}
+	status := "pending"
+	if r.Active {
+		status = "active"
+	} else if r.Reason == engine.ReasonTerminating {
+		status = "terminating"
+	}
+	s.showOneOf(s.status, []string{"pending", "active", "terminating"}, status, name)
+	s.show(s.info, 1, name, cohort, last(r.Cohorts, ""))
+	s.show(s.skips, float64(r.PreemptionSkips), name)
+	if r.WeightedShare != nil {
+		s.show(s.share, shareValue(*r.WeightedShare), name, cohort)
+	}
+	for _, above := range r.Cohorts {
+		s.admittedBelow[above] += r.Admitted
+	}
+	if s.opts.ClusterQueueResources {
+		s.resources(r)
+	}
+}
+
+func (s scrape) resources(r engine.ClusterQueueReport) {
+	requested := map[corev1.ResourceName]quota.Amount{}
+	for _, u := range r.Usage {
+		labels := []string{r.Object.Spec.CohortName, r.Object.Name, u.Flavor, string(u.Resource)}
+		s.show(s.reservation, units(u.Reserved, u.Resource), labels...)
+		s.show(s.usage, units(u.Admitted, u.Resource), labels...)
+		s.show(s.nominal, units(u.Nominal, u.Resource), labels...)
+		s.show(s.borrowLimit, units(u.BorrowingLimit, u.Resource), labels...)
+		s.show(s.lendLimit, units(u.LendingLimit, u.Resource), labels...)
+		requested[u.Resource] = 0
+	}
+	maps.Copy(requested, r.Requested)
+	for resource, amount := range requested {
+		s.show(s.requested, units(amount, resource), r.Object.Name, string(resource))
+	}
+}
+
+func (s scrape) localQueue(r engine.LocalQueueReport) {
+	name, namespace, cq := r.Object.Name, r.Object.Namespace, r.Object.Spec.ClusterQueue
+	counted := s.byLocalQueue[types.NamespacedName{Namespace: namespace, Name: name}]
+	s.tally(s.ofLocal, r.Tally, counted.finished, name, namespace)
+	for why, count := range counted.unadmitted {
+		s.show(s.localUnadmitted, float64(count), name, namespace, cq, why.reason, why.cause)
+	}
+	active := "False"
+	if r.Active {
+		active = "True"
+	}
+	s.showOneOf(s.localStatus, []string{"True", "False", "Unknown"}, active, name, namespace)
+	for _, u := range r.Usage {
+		s.show(s.localReservation, units(u.Reserved, u.Resource), name, namespace, u.Flavor, string(u.Resource))
+		s.show(s.localUsage, units(u.Admitted, u.Resource), name, namespace, u.Flavor, string(u.Resource))
+	}
+	if r.Consumed != nil {
+		s.show(s.score, r.Score, name, namespace, cq)
+	}
+}
+
+func (s scrape) cohort(r engine.CohortReport) {
+	parent := ""
+	if len(r.Cohorts) > 0 {
+		parent = r.Cohorts[0]
+	}
+	s.show(s.cohortInfo, 1, r.Name, parent, last(r.Cohorts, r.Name))
+	s.show(s.cohortBusy, float64(s.admittedBelow[r.Name]), r.Name)
+	if r.WeightedShare != nil {
+		s.show(s.cohortShare, shareValue(*r.WeightedShare), r.Name)
+	}
+	for of, amount := range r.Quota {
+		s.show(s.cohortQuota, units(amount, of.Resource), r.Name, of.Flavor, string(of.Resource))
+		s.show(s.cohortReserved, units(r.Reserved[of], of.Resource), r.Name, of.Flavor, string(of.Resource))
+	}
+}
+
+func units(amount quota.Amount, resource corev1.ResourceName) float64 {
+	if amount == quota.Unlimited {
+		return math.Inf(1)
+	}
+	return amount.Units(resource)
+}
+
+func shareValue(perMille int64) float64 {
+	if perMille == math.MaxInt64 {
+		return math.NaN()
+	}
+	return float64(perMille)
+}
+
+func last(names []string, otherwise string) string {
+	if len(names) == 0 {
+		return otherwise
+	}
+	return names[len(names)-1]
+}
