@@ -1,0 +1,80 @@
+package jobkind
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/ext"
+)
+
+// costLimit bounds one evaluation, in CEL's units of about one field access each.
+const costLimit = 100_000
+
+func newEnvironment() (*cel.Env, error) {
+	return cel.NewEnv(
+		cel.Variable("job", cel.DynType),
+		cel.OptionalTypes(),
+		ext.Bindings(),
+		ext.Math(),
+		cel.Function("countIndexes", cel.Overload("countIndexes_string_int",
+			[]*cel.Type{cel.StringType, cel.IntType}, cel.IntType, cel.BinaryBinding(countIndexes))),
+	)
+}
+
+// countIndexes counts the numbers below a limit in a list of ranges such as "1,3-5".
+func countIndexes(ranges, limit ref.Val) ref.Val {
+	var count int64
+	for interval := range strings.FieldsFuncSeq(string(ranges.(types.String)), func(r rune) bool { return r == ',' }) {
+		from, to, isRange := strings.Cut(interval, "-")
+		if !isRange {
+			to = from
+		}
+		first, firstErr := strconv.ParseInt(from, 10, 32)
+		last, lastErr := strconv.ParseInt(to, 10, 32)
+		if firstErr != nil || lastErr != nil {
+			return types.NewErr("%q is not a range of indexes", interval)
+		}
+		count += max(min(last+1, int64(limit.(types.Int)))-first, 0)
+	}
+	return types.Int(count)
+}
+
+// expression is one compiled read of a descriptor.
+type expression struct {
+	field   string
+	program cel.Program
+}
+
+// reader evaluates expressions over one job and keeps the first failure.
+type reader struct {
+	variables object
+	err       error
+}
+
+func (r *reader) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf(format, args...)
+	}
+}
+
+// evaluate returns the value of e, or fallback if it has none.
+func evaluate[T bool | int64 | string](r *reader, e expression, fallback T) T {
+	if e.program == nil {
+		return fallback
+	}
+	result, _, err := e.program.Eval(r.variables)
+	if err != nil {
+		r.fail("reading %s: %w", e.field, err)
+		return fallback
+	}
+	value, ok := result.Value().(T)
+	if !ok {
+		r.fail("reading %s: got %v, want a value of type %T", e.field, result, fallback)
+		return fallback
+	}
+	return value
+}

@@ -1,0 +1,93 @@
+package jobkind
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// SetSuspended returns the operation that sets the suspend switch.
+func (j *Job) SetSuspended(suspended bool) write.Op {
+	return j.Kind.Suspend.set(j.suspendParents, suspended)
+}
+
+// SetQueue returns the operation that labels the job with a queue.
+func (j *Job) SetQueue(name string) write.Op {
+	return setMetadata("labels", len(j.Labels), workload.QueueLabel, name)
+}
+
+func setMetadata(field string, size int, key, value string) write.Op {
+	return Pointer{"metadata", field, key}.set(1+min(size, 1), value)
+}
+
+// Start returns the operations that let a stopped job run, given one injection for each pod set. It
+// fails if the job already has another value for a key.
+func (j *Job) Start(injections []Injection) ([]write.Op, error) {
+	var ops []write.Op
+	records := make(map[string]injected, len(j.PodSets))
+	for i, podSet := range j.PodSets {
+		template := podSet.decode()
+		record, err := inject(template, injections[i])
+		if err != nil {
+			return nil, fmt.Errorf("in %s, %w", podSet.kind.template.Field(), err)
+		}
+		ops = podSet.kind.template.diff(ops, podSet.decode(), template)
+		if count := injections[i].Count; count > 0 {
+			record.Count, record.Sizes = podSet.Count, map[string]int64{}
+			for _, field := range podSet.kind.shrinkFields {
+				path := field.path.String()
+				asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
+				if size, present := podSet.sizes[path]; present && (asked || field.ifAnnotation == "") {
+					record.Sizes[path] = size
+					ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
+				}
+			}
+		}
+		records[podSet.Name] = record
+	}
+	encoded, err := json.Marshal(records)
+	if err != nil {
+		return nil, err
+	}
+	return append(ops, setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded)), j.SetSuspended(false)), nil
+}
+
+// NextStop returns the next write on the way to Stopped: suspend, clear the status, restore. There is
+// none while the job's pods are ending, and none once it is stopped.
+func (j *Job) NextStop() (write.Part, []write.Op) {
+	var ops []write.Op
+	switch {
+	case !j.Suspended:
+		ops = append(ops, j.SetSuspended(true))
+	case j.Active:
+	case len(j.uncleared) > 0:
+		for _, path := range j.uncleared {
+			ops = append(ops, path.remove())
+		}
+		return write.Status, ops
+	case j.Started():
+		ops = j.restore()
+	}
+	return write.Spec, ops
+}
+
+func (j *Job) restore() []write.Op {
+	var ops []write.Op
+	for _, podSet := range j.PodSets {
+		record, template := j.injected[podSet.Name], podSet.decode()
+		record.undo(template)
+		ops = podSet.kind.template.diff(ops, podSet.decode(), template)
+		for _, field := range podSet.kind.shrinkFields {
+			if size, lowered := record.Sizes[field.path.String()]; lowered {
+				ops = append(ops, write.Op{Op: "add", Path: field.path.String(), Value: size})
+			}
+		}
+	}
+	if j.annotationCount == 1 {
+		return append(ops, Pointer{"metadata", "annotations"}.remove())
+	}
+	return append(ops, Pointer{"metadata", "annotations", InjectedAnnotation}.remove())
+}

@@ -1,0 +1,177 @@
+package jobkind
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Every annotation of a pod template that asks for a place in a topology begins with this.
+const topologyPrefix = "kueue.x-k8s.io/podset-"
+
+// Request returns what the job asks of a queue, as it would without what a start added: a Workload's
+// spec, but for the priority. The job must be readable.
+func (j *Job) Request() kueue.WorkloadSpec {
+	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: positive(j.Labels[workload.MaxExecTimeLabel])}
+	for _, podSet := range j.PodSets {
+		template := podSet.decode()
+		j.injected[podSet.Name].undo(template)
+		labels, _ := Pointer{"metadata", "labels"}.get(template).(object)
+		for _, key := range podSet.kind.ownLabels {
+			delete(labels, key)
+		}
+		dropNulls(template)
+		encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
+		spec.PodSets = append(spec.PodSets, kueue.PodSet{
+			Name:     podSet.Name,
+			Template: runtime.RawExtension{Raw: encoded},
+			Count:    j.fullCount(podSet),
+			MinCount: positive(j.Annotations[podSet.kind.minCountAnnotation]),
+		})
+	}
+	return spec
+}
+
+func (j *Job) fullCount(podSet PodSet) int32 {
+	return cmp.Or(j.injected[podSet.Name].Count, podSet.Count)
+}
+
+// positive returns the number in text, or nil if there is none above zero.
+func positive(text string) *int32 {
+	number, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || number < 1 {
+		return nil
+	}
+	return new(int32(number))
+}
+
+// Check says why the job cannot be queued as it is written, or returns nil.
+func (j *Job) Check() error {
+	if j.Unreadable != nil {
+		return j.Unreadable
+	}
+	problems := []error{
+		checkName("the label "+workload.QueueLabel, j.Queue()),
+		checkName("the label "+workload.PriorityClassLabel, j.Labels[workload.PriorityClassLabel]),
+		checkName(PrebuiltKey, j.Prebuilt()),
+		CheckAnnotations(j.Annotations),
+	}
+	if text, set := j.Labels[workload.MaxExecTimeLabel]; set && positive(text) == nil {
+		problems = append(problems, fmt.Errorf("the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text))
+	}
+	for _, podSet := range j.PodSets {
+		problems = append(problems, j.checkShrink(podSet), podSet.checkTemplate())
+	}
+	if j.refusal != "" {
+		problems = append(problems, errors.New(j.refusal))
+	}
+	return errors.Join(problems...)
+}
+
+func checkName(what, name string) error {
+	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%s is %q, but must be an object's name: lower-case letters, digits, '-' and '.'", what, name)
+	}
+	return nil
+}
+
+func (j *Job) checkShrink(podSet PodSet) error {
+	key := podSet.kind.minCountAnnotation
+	if text, set := j.Annotations[key]; set {
+		if least, count := positive(text), j.fullCount(podSet); least == nil || *least >= count {
+			return fmt.Errorf("the annotation %s is %q, but must be a whole number above 0 and below the job's %d pods", key, text, count)
+		}
+	}
+	for _, field := range podSet.kind.shrinkFields {
+		if text, set := j.Annotations[field.ifAnnotation]; set {
+			if _, err := strconv.ParseBool(text); err != nil {
+				return fmt.Errorf("the annotation %s is %q, but must be true or false", field.ifAnnotation, text)
+			}
+		}
+	}
+	return nil
+}
+
+func (p PodSet) checkTemplate() error {
+	annotations, _ := Pointer{"metadata", "annotations"}.get(p.decode()).(object)
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(key, topologyPrefix) {
+			return fmt.Errorf("%s has the annotation %s, but Sluice does not support placement by topology", p.kind.template.Field(), key)
+		}
+	}
+	if _, err := PodSpec(p.template); err != nil {
+		return fmt.Errorf("%s: %w", p.kind.template.Field(), err)
+	}
+	return nil
+}
+
+// CheckAnnotations checks the annotations that jobs and Workloads have in common.
+func CheckAnnotations(annotations map[string]string) error {
+	if annotations[ElasticAnnotation] == "true" {
+		return fmt.Errorf("the annotation %s is set, but Sluice does not support elastic jobs", ElasticAnnotation)
+	}
+	const longestGate = 63
+	seen := map[string]bool{}
+	for _, gate := range workload.Gates(annotations) {
+		switch {
+		case len(gate) > longestGate || len(validation.IsDomainPrefixedPath(nil, gate)) > 0:
+			return fmt.Errorf("the annotation %s has the item %q, but each must be a name such as example.com/approver, of at most %d characters",
+				workload.GatesAnnotation, gate, longestGate)
+		case seen[gate]:
+			return fmt.Errorf("the annotation %s names %q twice", workload.GatesAnnotation, gate)
+		}
+		seen[gate] = true
+	}
+	return nil
+}
+
+// CheckEdit says why the job may not replace old, or returns nil.
+func (j *Job) CheckEdit(old *Job) error {
+	var problems []error
+	forbid := func(broken bool, format string, args ...any) {
+		if broken {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	const whileRunning = "%s cannot change while the job is running"
+	changed := func(label string) bool { return j.Labels[label] != old.Labels[label] }
+	if j.Queue() == "" && old.Started() && j.Outcome == "" {
+		forbid(changed(workload.QueueLabel), "the label %s cannot be removed from a job that holds quota", workload.QueueLabel)
+	} else {
+		forbid(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is true, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field())
+	}
+	class, oldClass := j.Labels[workload.PriorityClassLabel], old.Labels[workload.PriorityClassLabel]
+	forbid(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)
+	forbid(class != "" && oldClass == "" && !j.Suspended, "the label %s cannot be added while the job is running", workload.PriorityClassLabel)
+	forbid(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning, "the label "+workload.MaxExecTimeLabel)
+	forbid(j.Prebuilt() != old.Prebuilt() && !j.Suspended, whileRunning, PrebuiltKey)
+	forbid(j.Annotations[InjectedAnnotation] != old.Annotations[InjectedAnnotation], "the annotation %s is written only by Sluice", InjectedAnnotation)
+	for i, podSet := range old.PodSets {
+		if old.Started() && podSet.sizes != nil && i < len(j.PodSets) {
+			forbid(!maps.Equal(podSet.sizes, j.PodSets[i].sizes), "the size of a job with the annotation %s cannot change while it is running", podSet.kind.minCountAnnotation)
+		}
+	}
+	return errors.Join(append(problems, CheckGateEdit(old.Annotations, j.Annotations))...)
+}
+
+// CheckGateEdit allows admission gates to be removed, and none to be added.
+func CheckGateEdit(old, cur map[string]string) error {
+	before := workload.Gates(old)
+	for _, gate := range workload.Gates(cur) {
+		if !slices.Contains(before, gate) {
+			return fmt.Errorf("%q cannot be added to the annotation %s: gates are set at creation, and can then only be removed", gate, workload.GatesAnnotation)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package jobkind
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+const (
+	topicIndex = "topic"
+	// An informer left to itself would retry a kind that is absent or forbidden only twice a minute.
+	probeInterval = 3 * time.Second
+)
+
+// Topic is something outside a job that its sync depends on.
+type Topic string
+
+// InNamespace is the topic of the whole views in a namespace.
+func InNamespace(namespace string) Topic { return Topic("namespace/" + namespace) }
+
+// OwnedBy is the topic of the jobs that an object controls.
+func OwnedBy(uid types.UID) Topic { return Topic("owner/" + uid) }
+
+// Adopting is the topic of the jobs that name a prebuilt Workload.
+func Adopting(namespace, name string) Topic { return Topic("prebuilt/" + namespace + "/" + name) }
+
+// WithPriorityClass is the topic of the jobs that name a priority class of either kind.
+func WithPriorityClass(name string) Topic { return Topic("class/" + name) }
+
+func topicsOf(obj any) ([]string, error) {
+	job := obj.(*Job)
+	var topics []string
+	if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
+		topics = append(topics, string(OwnedBy(owner.UID)))
+	}
+	if !job.Whole || job.Outcome != "" {
+		return topics, nil
+	}
+	topics = append(topics, string(InNamespace(job.Namespace)))
+	if name := job.Prebuilt(); name != "" {
+		topics = append(topics, string(Adopting(job.Namespace, name)))
+	}
+	for _, class := range []string{job.Labels[workload.PriorityClassLabel], job.PodPriorityClass()} {
+		if class != "" {
+			topics = append(topics, string(WithPriorityClass(class)))
+		}
+	}
+	return topics, nil
+}
+
+// Store is the jobs of one kind: cached as views, and live.
+type Store struct {
+	*Kind
+	Client dynamic.NamespaceableResourceInterface
+
+	informer cache.SharedIndexInformer
+	stop     context.CancelFunc
+}
+
+func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error) {
+	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{topicIndex: topicsOf}, nil).Informer()
+	queueLabel := Pointer{"metadata", "labels", workload.QueueLabel}
+	record := Pointer{"metadata", "annotations", InjectedAnnotation}
+	err := informer.SetTransform(func(obj any) (any, error) {
+		doc, raw := obj.(*unstructured.Unstructured)
+		switch {
+		case !raw:
+			return obj, nil
+		case readAll || queueLabel.get(doc.Object) != nil || record.get(doc.Object) != nil:
+			return kind.Read(doc), nil
+		default:
+			return kind.Glance(doc), nil
+		}
+	})
+	return &Store{Kind: kind, Client: client.Resource(kind.GVR), informer: informer}, err
+}
+
+func (s *Store) run(ctx context.Context) {
+	reported := false
+	err := wait.PollUntilContextCancel(ctx, probeInterval, true, func(ctx context.Context) (bool, error) {
+		_, err := s.Client.List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil && !reported {
+			reported = true
+			klog.FromContext(ctx).Info("A job kind cannot be listed, and is queued once it can", "resource", s.GVR.GroupResource(), "err", err)
+		}
+		return err == nil, nil
+	})
+	if err == nil {
+		s.informer.RunWithContext(ctx)
+	}
+}
+
+// Synced reports whether the cache has been filled.
+func (s *Store) Synced() bool { return s.informer.HasSynced() }
+
+// Cached returns a job from the cache, or nil.
+func (s *Store) Cached(name cache.ObjectName) *Job {
+	obj, _, _ := s.informer.GetStore().GetByKey(name.String()) // An informer's store never fails.
+	job, _ := obj.(*Job)
+	return job
+}
+
+// Live returns the whole view of a job as it is stored now, or nil if there is none.
+func (s *Store) Live(ctx context.Context, name cache.ObjectName) (*Job, error) {
+	doc, err := s.Client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s %s: %w", s.GVK.Kind, name, err)
+	}
+	return s.Read(doc), nil
+}
+
+// All returns the cached jobs.
+func (s *Store) All() []*Job { return views(s.informer.GetStore().List()) }
+
+func views(objects []any) []*Job {
+	jobs := make([]*Job, len(objects))
+	for i, obj := range objects {
+		jobs[i] = obj.(*Job)
+	}
+	return jobs
+}

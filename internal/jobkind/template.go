@@ -1,0 +1,192 @@
+package jobkind
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Injection is what a start adds to one pod set.
+type Injection struct {
+	Labels, Annotations, NodeSelector map[string]string
+	Tolerations                       []corev1.Toleration
+	// Count, if above zero, is the smaller number of pods that the pod set was admitted with.
+	Count int32
+}
+
+// injected is the part of an Injection that was not there before. InjectedAnnotation holds one for each
+// pod set, by name. Being on the job, it is stored in the same write as the start and outlives the Workload.
+type injected struct {
+	Labels       []string            `json:"labels,omitempty"`
+	Annotations  []string            `json:"annotations,omitempty"`
+	NodeSelector []string            `json:"nodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+	// Absent and Null name the maps and lists that had to be made, by what was in their place.
+	Absent []string `json:"absent,omitempty"`
+	Null   []string `json:"null,omitempty"`
+	// Count and Sizes are the count and the fields that were lowered, as they were.
+	Count int32            `json:"count,omitempty"`
+	Sizes map[string]int64 `json:"sizes,omitempty"`
+}
+
+// decode returns a copy of the template that may be changed.
+func (p PodSet) decode() object {
+	var template object
+	_ = kjson.Unmarshal(p.template, &template) // We encoded it.
+	return template
+}
+
+// open returns the map or list under key, and makes it if there is none.
+func open[T object | []any](record *injected, parent object, key string, empty T) (T, error) {
+	value, present := parent[key]
+	switch {
+	case !present:
+		record.Absent = append(record.Absent, key)
+	case value == nil:
+		record.Null = append(record.Null, key)
+	default:
+		existing, ok := value.(T)
+		if !ok {
+			return empty, fmt.Errorf("%s has the wrong type", key)
+		}
+		return existing, nil
+	}
+	parent[key] = empty
+	return empty, nil
+}
+
+// closeEmpty undoes open, unless someone else has put something there since.
+func (record injected) closeEmpty(parent object, key string, size int) {
+	switch {
+	case size > 0 || parent[key] == nil:
+	case slices.Contains(record.Absent, key):
+		delete(parent, key)
+	case slices.Contains(record.Null, key):
+		parent[key] = nil
+	}
+}
+
+func inject(template object, add Injection) (record injected, err error) {
+	if record.Labels, err = record.addKeys(template, "metadata", "labels", add.Labels); err != nil {
+		return record, err
+	}
+	if record.Annotations, err = record.addKeys(template, "metadata", "annotations", add.Annotations); err != nil {
+		return record, err
+	}
+	if record.NodeSelector, err = record.addKeys(template, "spec", "nodeSelector", add.NodeSelector); err != nil {
+		return record, err
+	}
+	err = record.addTolerations(template, add.Tolerations)
+	return record, err
+}
+
+func (record *injected) addKeys(template object, section, field string, add map[string]string) (added []string, err error) {
+	if len(add) == 0 {
+		return nil, nil
+	}
+	parent, err := open(record, template, section, object{})
+	if err != nil {
+		return nil, err
+	}
+	existing, err := open(record, parent, field, object{})
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(add)) {
+		if value, taken := existing[key]; !taken {
+			existing[key], added = add[key], append(added, key)
+		} else if value != add[key] {
+			return nil, fmt.Errorf("%s.%s[%s] is %q, but the admission needs %q", section, field, key, value, add[key])
+		}
+	}
+	return added, nil
+}
+
+func (record *injected) addTolerations(template object, add []corev1.Toleration) error {
+	if len(add) == 0 {
+		return nil
+	}
+	spec, err := open(record, template, "spec", object{})
+	if err != nil {
+		return err
+	}
+	list, err := open(record, spec, "tolerations", []any{})
+	if err != nil {
+		return err
+	}
+	for _, toleration := range add {
+		if indexOf(list, toleration) < 0 {
+			var item object
+			encoded, _ := json.Marshal(toleration) // Strings and a number always encode.
+			_ = kjson.Unmarshal(encoded, &item)
+			list, record.Tolerations = append(list, item), append(record.Tolerations, toleration)
+		}
+	}
+	spec["tolerations"] = list
+	return nil
+}
+
+// indexOf finds a toleration of the same taints, however its operator is spelt.
+func indexOf(list []any, want corev1.Toleration) int {
+	operator := func(text string) string {
+		if text == "" {
+			return string(corev1.TolerationOpEqual)
+		}
+		return text
+	}
+	return slices.IndexFunc(list, func(item any) bool {
+		toleration, _ := item.(object)
+		text := func(key string) string { value, _ := toleration[key].(string); return value }
+		return text("key") == want.Key && text("value") == want.Value && text("effect") == string(want.Effect) &&
+			operator(text("operator")) == operator(string(want.Operator))
+	})
+}
+
+// undo takes out of template what inject added, and keeps whatever else has changed since.
+func (record injected) undo(template object) {
+	metadata, _ := template["metadata"].(object)
+	spec, _ := template["spec"].(object)
+	record.removeKeys(metadata, "labels", record.Labels)
+	record.removeKeys(metadata, "annotations", record.Annotations)
+	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
+	if list, ok := spec["tolerations"].([]any); ok {
+		for _, toleration := range record.Tolerations {
+			if i := indexOf(list, toleration); i >= 0 {
+				list = slices.Delete(list, i, i+1)
+			}
+		}
+		spec["tolerations"] = list
+		record.closeEmpty(spec, "tolerations", len(list))
+	}
+	record.closeEmpty(template, "metadata", len(metadata))
+	record.closeEmpty(template, "spec", len(spec))
+}
+
+func (record injected) removeKeys(parent object, field string, keys []string) {
+	existing, _ := parent[field].(object)
+	for _, key := range keys {
+		delete(existing, key)
+	}
+	record.closeEmpty(parent, field, len(existing))
+}
+
+// dropNulls removes null fields, which mean the same as absent ones and which a merge patch cannot store.
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case object:
+		for key, child := range value {
+			if child == nil {
+				delete(value, key)
+			}
+			dropNulls(child)
+		}
+	case []any:
+		for _, child := range value {
+			dropNulls(child)
+		}
+	}
+}
