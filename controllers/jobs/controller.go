@@ -1,0 +1,202 @@
+// Package jobs keeps every job that has a suspend switch in step with its Workload: it makes the Workload,
+// starts the job once that is admitted, and stops the job and gives the quota back when it no longer is.
+// It knows jobs only through their descriptors. Each sync makes at most one write to an object.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const byJob = "job"
+
+// Options configure a Controller.
+type Options struct {
+	Loop loop.Options
+	// LabelKeysToCopy are the labels that a new Workload takes from its job.
+	LabelKeysToCopy []string
+	// PodsReady turns on the Workload condition of that name.
+	PodsReady bool
+	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
+	AfterDeactivated *time.Duration
+	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
+	WorkloadCreated func(jobKind string, took time.Duration)
+}
+
+// key names a job. Its namesakes of the past share it, and are told apart by UID.
+type key struct {
+	Kind schema.GroupKind
+	cache.ObjectName
+}
+
+func (k key) String() string { return k.Kind.String() + "/" + k.ObjectName.String() }
+
+func keyOf(job *jobkind.Job) key { return key{job.Kind.GVK.GroupKind(), cache.MetaObjectToName(job)} }
+
+// ownerKey returns the key of the controller of wl, if it has one.
+func ownerKey(wl *kueue.Workload) (key, bool) {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	if owner == nil {
+		return key{}, false
+	}
+	return key{schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(), cache.NewObjectName(wl.Namespace, owner.Name)}, true
+}
+
+// Controller reconciles the jobs of every kind in a registry.
+type Controller struct {
+	opts   Options
+	kinds  *jobkind.Registry
+	writes write.Workloads
+	loop   *loop.Loop[key]
+
+	workloads  cache.Indexer
+	flavors    kueuelisters.ResourceFlavorLister
+	classes    kueuelisters.WorkloadPriorityClassLister
+	podClasses schedulinglisters.PriorityClassLister
+
+	// leading is false on a follower, whose loop would only collect keys.
+	leading atomic.Bool
+	// created has the keys for which we made a Workload that the cache has not shown yet.
+	created sync.Map
+}
+
+// New returns a Controller. It must be called before the factories start.
+func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
+	workloads := ours.Workloads().Informer()
+	c := &Controller{
+		opts: opts, kinds: kinds, writes: writes,
+		workloads:  workloads.GetIndexer(),
+		flavors:    ours.ResourceFlavors().Lister(),
+		classes:    ours.WorkloadPriorityClasses().Lister(),
+		podClasses: podClasses.Lister(),
+	}
+	c.loop = loop.New("jobs", opts.Loop, c.sync)
+	kinds.WatchJobs(func(job *jobkind.Job) { c.add(keyOf(job)) })
+	kinds.WatchKinds(c.addAll)
+	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
+	_, namespaceErr := loop.Watch(kubeFactory.Core().V1().Namespaces().Informer(), func(old, cur *corev1.Namespace) {
+		if old != nil && cur != nil && !labels.Equals(old.Labels, cur.Labels) {
+			c.addTopic(jobkind.InNamespace(cur.Name))
+		}
+	})
+	return c, errors.Join(workloadErr, namespaceErr,
+		workloads.AddIndexers(cache.Indexers{byJob: func(obj any) ([]string, error) {
+			if owner, ok := ownerKey(obj.(*kueue.Workload)); ok {
+				return []string{owner.String()}, nil
+			}
+			return nil, nil
+		}}),
+		loop.WatchEach(ours.WorkloadPriorityClasses().Informer(), func(class *kueue.WorkloadPriorityClass) {
+			c.addTopic(jobkind.WithPriorityClass(class.Name))
+		}),
+		loop.WatchEach(podClasses.Informer(), func(class *schedulingv1.PriorityClass) {
+			c.addTopic(jobkind.WithPriorityClass(class.Name))
+		}),
+	)
+}
+
+// Run syncs jobs until ctx ends, and returns once its workers have.
+func (c *Controller) Run(ctx context.Context) {
+	c.leading.Store(true)
+	c.addAll()
+	c.loop.Run(ctx)
+}
+
+func (c *Controller) add(k key) {
+	if c.leading.Load() {
+		c.loop.Add(k)
+	}
+}
+
+func (c *Controller) addAll() {
+	for _, store := range c.kinds.Stores() {
+		for _, job := range store.All() {
+			c.add(keyOf(job))
+		}
+	}
+	for _, obj := range c.workloads.List() {
+		if owner, ok := ownerKey(obj.(*kueue.Workload)); ok {
+			c.add(owner)
+		}
+	}
+}
+
+func (c *Controller) addTopic(topic jobkind.Topic) {
+	for _, job := range c.kinds.Find(topic) {
+		c.add(keyOf(job))
+	}
+}
+
+func (c *Controller) addDescendants(owner types.UID, levels int) {
+	for _, child := range c.kinds.Find(jobkind.OwnedBy(owner)) {
+		if c.add(keyOf(child)); levels > 1 {
+			c.addDescendants(child.UID, levels-1)
+		}
+	}
+}
+
+func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
+	if !c.leading.Load() {
+		return
+	}
+	for _, wl := range []*kueue.Workload{old, cur} {
+		if wl == nil {
+			continue
+		}
+		if owner, ok := ownerKey(wl); ok {
+			c.add(owner)
+			c.addDescendants(metav1.GetControllerOfNoCopy(wl).UID, jobkind.DeepestNesting)
+		}
+		c.addTopic(jobkind.Adopting(wl.Namespace, wl.Name))
+	}
+	if old == nil || cur == nil {
+		return
+	}
+	// This event follows a stored write too, though the write is the check's own.
+	if news := pendingChecks(cur); news != "" && news != pendingChecks(old) {
+		write.Detail(write.Normal(write.JobRef(cur), "UpdatedAdmissionCheck", news))(c.writes.Writer)
+	}
+}
+
+func pendingChecks(wl *kueue.Workload) string {
+	var messages []string
+	for _, check := range wl.Status.AdmissionChecks {
+		if check.State == kueue.CheckPending && check.Message != "" && workload.HoldsQuota(wl) && !workload.Leaving(wl) {
+			messages = append(messages, check.Name+": "+check.Message)
+		}
+	}
+	return strings.Join(messages, "; ")
+}
+
+// workloadsOf returns the cached Workloads whose controller has the name of k.
+func (c *Controller) workloadsOf(k key) []*kueue.Workload {
+	objects, _ := c.workloads.ByIndex(byJob, k.String()) // The index exists.
+	workloads := make([]*kueue.Workload, len(objects))
+	for i, obj := range objects {
+		workloads[i] = obj.(*kueue.Workload)
+	}
+	return workloads
+}

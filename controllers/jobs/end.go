@@ -1,0 +1,161 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// release gives back the quota of a stopped job. With onHold the Workload is not queued again until it has
+// been brought up to date, or it could win the same reservation back first, for ever.
+func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workload, onHold bool, message string) error {
+	if _, err := c.confirmJob(ctx, job); err != nil {
+		return err
+	}
+	want := workload.EditStatus(wl)
+	if onHold {
+		workload.Release(want, workload.ReasonOnHold, message, time.Now())
+	} else {
+		workload.Release(want, workload.ReasonPending, message, time.Now())
+		reportNeed(job.Job, want)
+	}
+	return c.writeStatus(ctx, wl, want)
+}
+
+// replace gets rid of a Workload that cannot be made to fit its stopped job.
+func (c *Controller) replace(ctx context.Context, job subject, wl *kueue.Workload) error {
+	if job.Prebuilt() == "" {
+		return c.discard(ctx, job, wl, true)
+	}
+	message := "The prebuilt Workload " + wl.Name + " differs from the job in pod counts, resources, placement or time limit"
+	if err := job.Check(); err != nil {
+		message = "The job cannot be queued: " + err.Error()
+	}
+	return c.fail(ctx, job, wl, workload.ReasonOutOfSync, message)
+}
+
+// fail finishes the Workload of a stopped job that will never start.
+func (c *Controller) fail(ctx context.Context, job subject, wl *kueue.Workload, reason, message string) error {
+	if _, err := c.confirmJob(ctx, job); err != nil {
+		return err
+	}
+	return c.finish(ctx, wl, reason, message, write.Warning(job.ref(), reason, message))
+}
+
+// discard deletes wl. It stays charged behind its finalizer until a later sync finds it unneeded.
+func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workload, unneeded bool) error {
+	if wl.DeletionTimestamp == nil {
+		return c.writes.Delete(ctx, wl, write.Detail(write.Normal(job.ref(), "DeletedWorkload", "Deleted Workload "+wl.Name+", which did not match the job")))
+	}
+	if workload.HoldsQuota(wl) {
+		if !unneeded {
+			return nil
+		}
+		if othersKeep(wl) {
+			return c.release(ctx, job, wl, true, "The Workload is being deleted")
+		}
+		if _, err := c.confirmJob(ctx, job); err != nil {
+			return err
+		}
+	}
+	return c.dropFinalizer(ctx, wl)
+}
+
+// othersKeep reports whether wl would still be there without our finalizer.
+func othersKeep(wl *kueue.Workload) bool {
+	return wl.DeletionTimestamp == nil || slices.ContainsFunc(wl.Finalizers, func(f string) bool { return f != workload.Finalizer })
+}
+
+// syncEnding handles a Workload whose job has ended or is being deleted.
+func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Workload) error {
+	if job.Outcome != "" {
+		message := cmp.Or(job.Message, "The job has ended")
+		return c.conclude(ctx, wl, job.Outcome, message, write.Detail(write.Normal(job.ref(), "FinishedWorkload", "Workload "+wl.Name+" is finished")))
+	}
+	// Orphaned pods outlive the job, and the Workload is about to lose its owner and be judged by them.
+	orphaning := slices.Contains(job.Finalizers, metav1.FinalizerOrphanDependents)
+	// A job deleted in the foreground is there until its last pod is gone, unless it waits for wl too.
+	draining := slices.Contains(job.Finalizers, metav1.FinalizerDeleteDependents) &&
+		!ptr.Deref(metav1.GetControllerOfNoCopy(wl).BlockOwnerDeletion, false)
+	if workload.HoldsQuota(wl) && (orphaning || draining || job.Active) {
+		return nil
+	}
+	return c.conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
+}
+
+// syncOwnerless handles a Workload whose job is not in the cache.
+func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k key, wl *kueue.Workload) error {
+	if !workload.Is(wl, workload.Finished) {
+		live, err := store.Live(ctx, k.ObjectName)
+		if err != nil {
+			return err
+		}
+		if live != nil && metav1.IsControlledBy(wl, live) {
+			c.loop.AddAfter(k, recheck)
+			return nil
+		}
+	}
+	return c.conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
+}
+
+// conclude finishes wl and, in the next sync, drops its finalizer.
+func (c *Controller) conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+	if !workload.Is(wl, workload.Finished) && othersKeep(wl) {
+		return c.finish(ctx, wl, reason, message, effects...)
+	}
+	return c.dropFinalizer(ctx, wl)
+}
+
+func (c *Controller) finish(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+	want := workload.EditStatus(wl)
+	workload.Finish(want, reason, message, time.Now())
+	return c.writeStatus(ctx, wl, want, effects...)
+}
+
+func (c *Controller) dropFinalizer(ctx context.Context, wl *kueue.Workload) error {
+	i := slices.Index(wl.Finalizers, workload.Finalizer)
+	if i < 0 {
+		return nil
+	}
+	// An operation spares us encoding the templates twice to find this difference.
+	ops := []write.Op{{Op: "remove", Path: fmt.Sprintf("/metadata/finalizers/%d", i)}}
+	if err := write.Patch(ctx, c.writes.Writer, c.writes.Client.Workloads(wl.Namespace), wl, write.Spec, ops); err != nil {
+		return fmt.Errorf("removing the finalizer of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
+	}
+	return nil
+}
+
+// retire deletes a stopped job once the operator's deactivation of its Workload is old enough.
+func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload) (expired bool, err error) {
+	evicted := workload.Condition(wl, workload.Evicted)
+	// The reason outlives a reactivation, so with Requeued it is a person who has deactivated wl since.
+	if c.opts.AfterDeactivated == nil || workload.Active(wl) || !workload.Is(wl, workload.Evicted) ||
+		!strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) || workload.Is(wl, workload.Requeued) {
+		return false, nil
+	}
+	if left := time.Until(evicted.LastTransitionTime.Add(*c.opts.AfterDeactivated)); left > 0 {
+		c.loop.AddAfter(keyOf(job.Job), left)
+		return false, nil
+	}
+	if err := c.confirmWorkload(ctx, wl.Namespace, wl.Name, wl); err != nil {
+		return true, err
+	}
+	err = write.Delete(ctx, c.writes.Writer, job, func(ctx context.Context, opts metav1.DeleteOptions) error {
+		return job.store.Client.Namespace(job.Namespace).Delete(ctx, job.Name, opts)
+	}, write.Normal(job.ref(), "Deleted", fmt.Sprintf("Deleted %s after its Workload was deactivated: %s", c.opts.AfterDeactivated, evicted.Message)))
+	if err != nil {
+		err = fmt.Errorf("deleting %s %s/%s: %w", job.Kind.GVK.Kind, job.Namespace, job.Name, err)
+	}
+	return true, err
+}

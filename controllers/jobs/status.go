@@ -1,0 +1,68 @@
+package jobs
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+func (c *Controller) writeStatus(ctx context.Context, read, want *kueue.Workload, effects ...write.Effect) error {
+	if reflect.DeepEqual(read.Status, want.Status) {
+		return nil
+	}
+	_, err := c.writes.Status(ctx, read, want, effects...)
+	return err
+}
+
+// aboutToEnd reports whether every pod is done. The write that finishes the Workload then says it all.
+func aboutToEnd(job *jobkind.Job) bool {
+	return !slices.ContainsFunc(job.PodSets, func(p jobkind.PodSet) bool { return p.Remaining > 0 || p.Count == 0 })
+}
+
+// reportNeed records in wl, which fits job, how many of its pods are done. Quota that was given back may
+// be another job's by now, so a job that needs it again has to ask.
+func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
+	if workload.Is(wl, workload.PodsWanted) || aboutToEnd(job) {
+		return
+	}
+	var reclaimable []kueue.ReclaimablePod
+	for i, podSet := range wl.Spec.PodSets {
+		need := min(job.PodSets[i].Count, job.PodSets[i].Remaining)
+		done := podSet.Count - need
+		if workload.HoldsQuota(wl) {
+			stored := workload.Reclaimable(wl, podSet.Name)
+			if done < stored {
+				workload.SetCondition(wl, workload.PodsWanted, true, "JobRestarted", "The job needs pods again whose quota it had given back", time.Now())
+				return
+			}
+			// Pods that were never admitted are not charged, so reporting them would change nothing.
+			if need >= admittedCount(wl, podSet) {
+				done = stored
+			}
+		}
+		if done > 0 {
+			reclaimable = append(reclaimable, kueue.ReclaimablePod{Name: podSet.Name, Count: done})
+		}
+	}
+	wl.Status.ReclaimablePods = reclaimable
+}
+
+// reportReadiness records in wl whether the pods of its running job are ready.
+func reportReadiness(job *jobkind.Job, wl *kueue.Workload) {
+	old := workload.Condition(wl, workload.PodsReady)
+	switch {
+	case job.PodsReady == workload.Is(wl, workload.PodsReady) || aboutToEnd(job):
+	case !job.PodsReady:
+		workload.SetCondition(wl, workload.PodsReady, false, workload.ReasonWaitForRecovery, "Not all pods are ready any more", time.Now())
+	case old != nil && old.Reason == workload.ReasonWaitForRecovery:
+		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonRecovered, "All pods are ready again", time.Now())
+	default:
+		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "All pods are ready", time.Now())
+	}
+}

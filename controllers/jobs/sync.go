@@ -1,0 +1,237 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// recheck is the wait for something of which no event may tell us.
+const recheck = 2 * time.Second
+
+// subject is the job that a sync is about.
+type subject struct {
+	*jobkind.Job
+	store *jobkind.Store
+}
+
+func (s subject) ref() *corev1.ObjectReference { return write.Ref(s.Kind.GVK, s) }
+
+func (c *Controller) sync(ctx context.Context, k key) error {
+	store := c.kinds.Store(k.Kind)
+	if store == nil {
+		return nil
+	}
+	job, workloads := store.Cached(k.ObjectName), c.workloadsOf(k)
+	if job == nil && !store.Synced() {
+		c.loop.AddAfter(k, recheck)
+		return nil
+	}
+	// The newer version will bring its own event.
+	outdated := func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }
+	if job != nil && c.writes.Writer.Outdated(job) || slices.ContainsFunc(workloads, outdated) {
+		return nil
+	}
+	var own []*kueue.Workload
+	var failures []error
+	for _, wl := range workloads {
+		if job != nil && metav1.IsControlledBy(wl, job) {
+			own = append(own, wl)
+		} else {
+			failures = append(failures, c.syncOwnerless(ctx, store, k, wl))
+		}
+	}
+	if job == nil || len(own) > 0 {
+		c.created.Delete(k)
+	}
+	if job != nil && !job.Whole && len(own) > 0 {
+		live, err := store.Live(ctx, k.ObjectName)
+		if failures = append(failures, err); live == nil || live.UID != job.UID {
+			return errors.Join(failures...)
+		}
+		job = live
+	}
+	if job != nil {
+		failures = append(failures, c.syncJob(ctx, subject{job, store}, own))
+	}
+	return errors.Join(failures...)
+}
+
+func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Workload) error {
+	if job.Outcome != "" || job.DeletionTimestamp != nil {
+		return each(own, func(wl *kueue.Workload) error { return c.syncEnding(ctx, job, wl) })
+	}
+	claim, err := c.kinds.Claim(ctx, job.Job)
+	if errors.Is(err, jobkind.ErrTooDeep) {
+		c.writes.Writer.Warn(job.ref(), "JobNestingTooDeep", "The job cannot be queued: "+err.Error())
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Taking a namespace out of the selector must not leave its jobs' quota reserved for ever.
+	seeThrough := !claim.Selected && job.Queue() != "" && len(own) > 0
+	if !claim.Managed && !seeThrough {
+		return c.syncUnmanaged(ctx, job, own, claim.Ancestor)
+	}
+	wl := choose(job.Job, own)
+	err = each(own, func(surplus *kueue.Workload) error {
+		if surplus == wl {
+			return nil
+		}
+		return c.discard(ctx, job, surplus, job.Stopped() || wl != nil && workload.MayRun(wl))
+	})
+	if wl == nil {
+		return errors.Join(err, c.provide(ctx, job))
+	}
+	return errors.Join(err, c.follow(ctx, job, wl))
+}
+
+func each(workloads []*kueue.Workload, do func(*kueue.Workload) error) error {
+	var failures []error
+	for _, wl := range workloads {
+		failures = append(failures, do(wl))
+	}
+	return errors.Join(failures...)
+}
+
+// choose returns the one Workload that a job keeps, or nil.
+func choose(job *jobkind.Job, own []*kueue.Workload) *kueue.Workload {
+	rank := func(wl *kueue.Workload) int {
+		return slices.Index([]bool{workload.MayRun(wl), workload.HoldsQuota(wl), wl.Name == job.WorkloadName(), true}, true)
+	}
+	var best *kueue.Workload
+	for _, wl := range own {
+		eligible := job.Prebuilt() == "" || wl.Name == job.Prebuilt()
+		if eligible && (best == nil || cmp.Or(cmp.Compare(rank(wl), rank(best)), cmp.Compare(wl.Name, best.Name)) < 0) {
+			best = wl
+		}
+	}
+	return best
+}
+
+// follow takes the next step for a job and its Workload.
+func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload) error {
+	switch {
+	case workload.Is(wl, workload.Finished):
+		return c.dropFinalizer(ctx, wl)
+	case wl.DeletionTimestamp != nil && !job.Stopped():
+		return c.stop(ctx, job, "Its Workload was deleted")
+	case wl.DeletionTimestamp != nil:
+		return c.discard(ctx, job, wl, true)
+	case workload.HoldsQuota(wl):
+		return c.followReserved(ctx, job, wl)
+	case !job.Stopped():
+		return c.stopUnadmitted(ctx, job, wl.Name, wl)
+	default:
+		return c.followWaiting(ctx, job, wl)
+	}
+}
+
+// followWaiting keeps a Workload without quota like its job, which is stopped.
+func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.Workload) error {
+	if expired, err := c.retire(ctx, job, wl); expired {
+		return err
+	}
+	request := job.Request()
+	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
+		return c.replace(ctx, job, wl)
+	}
+	if upToDate, err := c.update(ctx, job, request, wl); !upToDate {
+		return err
+	}
+	want := workload.EditStatus(wl)
+	if reserved := workload.Condition(wl, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonOnHold {
+		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", time.Now())
+	}
+	reportNeed(job.Job, want)
+	return c.writeStatus(ctx, wl, want)
+}
+
+// followReserved runs the job for as long as its Workload, which holds quota, covers it and lets it.
+func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.Workload) error {
+	request := job.Request()
+	misfit := job.Unreadable != nil || !fits(job.Job, request, wl) || job.Suspended && job.Check() != nil
+	moved := request.QueueName != wl.Spec.QueueName
+	switch {
+	case workload.Leaving(wl) && !job.Stopped():
+		return c.stop(ctx, job, whyLeaving(wl))
+	case workload.Is(wl, workload.Evicted):
+		return c.release(ctx, job, wl, misfit || moved, whyLeaving(wl))
+	case workload.Leaving(wl):
+		// A deactivation is recorded as an eviction first, so that it is counted.
+		return nil
+	case (misfit || moved) && !job.Stopped():
+		return c.stop(ctx, job, "It was edited, and its Workload's quota no longer covers it")
+	case misfit:
+		return c.replace(ctx, job, wl)
+	case moved:
+		return c.release(ctx, job, wl, true, "The job moves to another queue")
+	case !workload.MayRun(wl) && !job.Stopped():
+		return c.stopUnadmitted(ctx, job, wl.Name, wl)
+	case job.Suspended && !job.Stopped():
+		return c.stop(ctx, job, "")
+	}
+	// A priority class that is missing holds back the update, but takes nothing from the job.
+	if _, err := c.update(ctx, job, request, wl); err != nil || c.writes.Writer.Outdated(wl) {
+		return err
+	}
+	want := workload.EditStatus(wl)
+	reportNeed(job.Job, want)
+	if job.Suspended && workload.MayRun(want) && !workload.Is(want, workload.PodsWanted) {
+		return c.start(ctx, job, wl)
+	}
+	if c.opts.PodsReady && !job.Suspended {
+		reportReadiness(job.Job, want)
+	}
+	return c.writeStatus(ctx, wl, want)
+}
+
+func whyLeaving(wl *kueue.Workload) string {
+	if workload.Is(wl, workload.Evicted) {
+		evicted := workload.Condition(wl, workload.Evicted)
+		return cmp.Or(evicted.Message, evicted.Reason)
+	}
+	return "Its Workload was deactivated"
+}
+
+// syncUnmanaged takes back the Workloads of a job that no longer needs any, and holds a child job
+// for as long as the ancestor that is charged for it is not admitted.
+func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueue.Workload, ancestor *jobkind.Job) error {
+	own = slices.DeleteFunc(own, func(wl *kueue.Workload) bool { return wl.Labels[workload.JobUIDLabel] != string(job.UID) })
+	switch {
+	case len(own) > 0 && job.Started():
+		return c.stop(ctx, job, "It is no longer queued")
+	case len(own) > 0:
+		return each(own, func(wl *kueue.Workload) error { return c.discard(ctx, job, wl, true) })
+	case ancestor == nil || job.Suspended:
+		return nil
+	}
+	workloads := slices.DeleteFunc(c.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
+	wl, name := choose(ancestor, workloads), ancestor.WorkloadName()
+	if wl != nil {
+		if workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted) {
+			return nil
+		}
+		name = wl.Name
+	}
+	live, err := c.confirmJob(ctx, job)
+	if err != nil || live.Outcome != "" {
+		return err
+	}
+	if err := c.confirmWorkload(ctx, job.Namespace, name, wl); err != nil {
+		return err
+	}
+	message := "Suspended, because " + ancestor.Kind.GVK.Kind + " " + ancestor.Name + " is not admitted"
+	return c.patch(ctx, job, write.Spec, []write.Op{job.SetSuspended(true)}, write.Detail(write.Normal(job.ref(), "Suspended", message)))
+}

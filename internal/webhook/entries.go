@@ -1,0 +1,194 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	mutatingName   = "zz-sluice"
+	validatingName = "sluice"
+
+	// API servers learn of a new entry through a watch, and do not say when they have.
+	takesEffect = 500 * time.Millisecond
+	// A namespace stays covered this long without a default queue, which may be on its way into storage.
+	linger = 15 * time.Second
+)
+
+// configuration names one of the two webhook configurations.
+type configuration string
+
+func (c configuration) resource() schema.GroupVersionResource {
+	if c == mutatingName {
+		return registrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")
+	}
+	return registrationv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
+}
+
+// entries adds to the shipped webhook configurations, and never changes a shipped entry.
+type entries struct {
+	kinds  *jobkind.Registry
+	client dynamic.Interface
+	queues kueuelisters.LocalQueueLister
+	// writer is not tied to the lease, because cover runs on any replica. Every write is conditional.
+	writer    *write.Writer
+	loop      *loop.Loop[configuration]
+	informers []cache.SharedInformer
+	// queueless has the covered namespaces that lack a default queue, and since when. Only sync uses it.
+	queueless map[string]time.Time
+}
+
+func newEntries(kinds *jobkind.Registry, queueInformer cache.SharedInformer, queues kueuelisters.LocalQueueLister, opts Options) (*entries, error) {
+	e := &entries{kinds: kinds, client: opts.Dynamic, queues: queues, writer: write.New(write.Options{})}
+	e.loop = loop.New("webhooks", opts.Loop, e.sync)
+	_, err := loop.Watch(queueInformer, func(old, cur *kueue.LocalQueue) {
+		if old == nil && cur.Name == defaultQueue || cur == nil && old.Name == defaultQueue {
+			e.loop.Add(mutatingName)
+		}
+	})
+	failures := []error{err}
+	for _, name := range []configuration{mutatingName, validatingName} {
+		informer := dynamicinformer.NewFilteredDynamicInformer(e.client, name.resource(), metav1.NamespaceAll, 0, nil, func(opts *metav1.ListOptions) {
+			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", string(name)).String()
+		}).Informer()
+		e.informers = append(e.informers, informer)
+		failures = append(failures, loop.WatchEach(informer, func(*unstructured.Unstructured) { e.loop.Add(name) }))
+		kinds.WatchKinds(func() { e.loop.Add(name) })
+	}
+	return e, errors.Join(failures...)
+}
+
+func (e *entries) run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, informer := range e.informers {
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+	e.loop.Run(ctx)
+	running.Wait()
+}
+
+func (e *entries) sync(ctx context.Context, name configuration) error {
+	if name == validatingName {
+		return e.store(ctx, name, func([]string) []string { return nil })
+	}
+	queues, err := e.queues.List(labels.Everything())
+	if err != nil {
+		return err
+	}
+	var withDefault []string
+	for _, queue := range queues {
+		if queue.Name == defaultQueue {
+			withDefault = append(withDefault, queue.Namespace)
+		}
+	}
+	return e.store(ctx, name, func(covered []string) []string { return append(e.lingering(covered, withDefault), withDefault...) })
+}
+
+// lingering returns the covered namespaces that have not been without a default queue for long.
+func (e *entries) lingering(covered, withDefault []string) []string {
+	var kept []string
+	queueless := map[string]time.Time{}
+	slices.Sort(withDefault)
+	for _, namespace := range covered {
+		if _, found := slices.BinarySearch(withDefault, namespace); found {
+			continue
+		}
+		since, known := e.queueless[namespace]
+		if !known {
+			since = time.Now()
+		}
+		queueless[namespace] = since
+		if left := linger - time.Since(since); left > 0 {
+			kept = append(kept, namespace)
+			e.loop.AddAfter(mutatingName, left)
+		}
+	}
+	e.queueless = queueless
+	return kept
+}
+
+// cover returns once the mutating webhook sees the unlabelled jobs of namespace.
+func (e *entries) cover(ctx context.Context, namespace string) error {
+	for {
+		err := e.store(ctx, mutatingName, func(covered []string) []string { return append(covered, namespace) })
+		// Each conflict is another writer's success, and the API server's timeout ends ctx.
+		if apierrors.IsConflict(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-time.After(takesEffect):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// store makes the added entries of a configuration the wanted ones. Given the namespaces whose unlabelled
+// jobs are matched now, withDefault returns those that should be.
+func (e *entries) store(ctx context.Context, name configuration, withDefault func(covered []string) []string) error {
+	client := e.client.Resource(name.resource())
+	doc, err := client.Get(ctx, string(name), metav1.GetOptions{})
+	var stored registrationv1.MutatingWebhookConfiguration
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &stored)
+	}
+	if err != nil {
+		return fmt.Errorf("reading webhook configuration %s: %w", name, err)
+	}
+	var shipped, added []entry
+	var ops []write.Op
+	for _, hook := range stored.Webhooks {
+		if isAdded(hook) {
+			added = append(added, hook)
+			ops = append(ops, write.Op{Op: "remove", Path: fmt.Sprintf("/webhooks/%d", len(shipped))})
+		} else {
+			shipped = append(shipped, hook)
+		}
+	}
+	if len(shipped) == 0 {
+		return fmt.Errorf("webhook configuration %s has none of its shipped entries: apply the manifests again", name)
+	}
+	w := wanted{namespaces: e.kinds.NamespaceSelector, unlabelled: e.kinds.ManageUnlabelled}
+	w.withDefault = slices.Compact(slices.Sorted(slices.Values(withDefault(coveredNamespaces(added)))))
+	for _, store := range e.kinds.Stores() {
+		w.kinds = append(w.kinds, store.Kind)
+	}
+	want := w.entries(shipped, name == mutatingName)
+	if equality.Semantic.DeepEqual(added, want) {
+		return nil
+	}
+	for _, hook := range want {
+		ops = append(ops, write.Op{Op: "add", Path: "/webhooks/-", Value: hook})
+	}
+	if err := write.Patch(ctx, e.writer, client, doc, write.Spec, ops); err != nil {
+		return fmt.Errorf("patching webhook configuration %s: %w", name, err)
+	}
+	return nil
+}

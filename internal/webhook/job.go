@@ -1,0 +1,134 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// claimed is one version of a job under review, and whether it is ours.
+type claimed struct {
+	*jobkind.Job
+	jobkind.Claim
+}
+
+func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (claimed, error) {
+	var doc unstructured.Unstructured
+	if err := kjson.Unmarshal(raw, &doc.Object); err != nil {
+		return claimed{}, fmt.Errorf("decoding the job: %w", err)
+	}
+	doc.SetNamespace(request.Namespace)
+	if request.Operation == admissionv1.Create {
+		// A copy of a job that has ended still says so here, though it will be stored without its status.
+		delete(doc.Object, "status")
+	}
+	job := kind.Read(&doc)
+	claim, err := h.kinds.Claim(ctx, job)
+	return claimed{job, claim}, err
+}
+
+func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
+	job, err := h.readJob(ctx, kind, request, request.Object.Raw)
+	var old claimed
+	if err == nil && request.Operation == admissionv1.Update {
+		old, err = h.readJob(ctx, kind, request, request.OldObject.Raw)
+	}
+	switch {
+	case errors.Is(err, jobkind.ErrTooDeep):
+		return verdict{refusal: err}, nil
+	case err != nil:
+		return verdict{}, err
+	case old.Job == nil && mutating:
+		return h.hold(ctx, job)
+	case old.Job == nil:
+		return checkNew(job), nil
+	case old.Outcome != "":
+		return verdict{}, nil
+	case mutating:
+		return keepSwitch(old, job), nil
+	default:
+		return h.checkEdit(ctx, old, job)
+	}
+}
+
+// hold gives a new job the default queue, if it is due one, and suspends it if it is ours.
+func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
+	var v verdict
+	if job.Queue() == "" {
+		due, err := h.getsDefaultQueue(ctx, job)
+		if err != nil {
+			return v, err
+		}
+		if due {
+			v.ops, job.Managed = append(v.ops, job.SetQueue(defaultQueue)), true
+		}
+	}
+	if job.Managed && !job.Suspended {
+		v.ops = append(v.ops, job.SetSuspended(true))
+	}
+	return v, nil
+}
+
+// keepSwitch takes an edit of the suspend switch back, so that a job's file can be applied again whatever
+// it says there. Suspending a job to move it to another queue is meant, and goes through.
+func keepSwitch(old, job claimed) verdict {
+	var v verdict
+	switch field := job.Kind.Suspend.Field(); {
+	case !job.Managed:
+		return v
+	case old.Suspended && !job.Suspended:
+		v = warn("%s stays true: the job starts when its queue admits it", field)
+	case !old.Suspended && job.Suspended && old.Started() && old.Queue() == job.Queue():
+		v = warn("%s stays false: to stop an admitted job, set spec.active to false on its Workload", field)
+	default:
+		return v
+	}
+	v.ops = []write.Op{job.SetSuspended(old.Suspended)}
+	return v
+}
+
+func checkNew(job claimed) verdict {
+	switch {
+	case !job.Selected && job.Queue() != "":
+		return warn("the label %s has no effect, because Sluice's managedJobsNamespaceSelector leaves out this namespace", workload.QueueLabel)
+	case !job.Managed:
+		return verdict{}
+	case !job.Suspended:
+		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
+			mutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
+	default:
+		return verdict{refusal: job.Check()}
+	}
+}
+
+func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error) {
+	if !old.Managed && !job.Managed {
+		return verdict{}, nil
+	}
+	problems := []error{job.CheckEdit(old.Job)}
+	if old.Suspended && !job.Suspended {
+		problems = append(problems, fmt.Errorf("%s cannot be cleared: the job starts when its queue admits it", job.Kind.Suspend.Field()))
+	}
+	// A fault that got in earlier must not block every later edit.
+	if job.Managed && (!old.Managed || old.Check() == nil) {
+		problems = append(problems, job.Check())
+	}
+	if job.Queue() == "" && old.Queue() != "" {
+		due, err := h.getsDefaultQueue(ctx, job)
+		if err != nil {
+			return verdict{}, err
+		}
+		if due {
+			problems = append(problems, fmt.Errorf("the label %s cannot be removed in a namespace that has a LocalQueue named %s", workload.QueueLabel, defaultQueue))
+		}
+	}
+	return verdict{refusal: errors.Join(problems...)}, nil
+}

@@ -1,0 +1,47 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// defaultQueue is the name of the LocalQueue that takes a namespace's unlabelled jobs.
+const defaultQueue = "default"
+
+// getsDefaultQueue reports whether job belongs in the default queue if it names none.
+func (h *Hooks) getsDefaultQueue(ctx context.Context, job claimed) (bool, error) {
+	if owner, _ := h.kinds.ControllerOf(job); owner != nil || !job.Selected {
+		return false, nil
+	}
+	_, err := h.queues.LocalQueues(job.Namespace).Get(defaultQueue)
+	if err != nil {
+		// The queue may have come just ahead of the job, in the same file.
+		_, err = h.client.KueueV1beta2().LocalQueues(job.Namespace).Get(ctx, defaultQueue, metav1.GetOptions{})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("reading LocalQueue %s/%s: %w", job.Namespace, defaultQueue, err)
+	}
+	return err == nil, nil
+}
+
+// reviewQueue lets a default queue be created only once the webhooks see its namespace's unlabelled jobs.
+func (h *Hooks) reviewQueue(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
+	if request.Name != defaultQueue {
+		return verdict{}, nil
+	}
+	selected, err := h.kinds.Selects(ctx, request.Namespace)
+	if err != nil || !selected {
+		return verdict{}, err
+	}
+	if !ptr.Deref(request.DryRun, false) && !h.kinds.ManageUnlabelled {
+		err = h.entries.cover(ctx, request.Namespace)
+	}
+	return warn("a LocalQueue named %s takes every new job in this namespace that has no label %s", defaultQueue, workload.QueueLabel), err
+}

@@ -1,0 +1,148 @@
+// Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
+// patch operations on the suspend switch and the queue label. It also keeps the webhook configurations
+// matching exactly what is ours, since whatever they match cannot be written while the operator is down.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	mutatePath   = "/mutate"
+	validatePath = "/validate"
+	// A review holds two versions of an object, and the API server accepts none above 3 MiB.
+	largestReview = 7 << 20
+)
+
+// Options configure the webhooks.
+type Options struct {
+	Kube    kubernetes.Interface
+	Kueue   versioned.Interface
+	Dynamic dynamic.Interface
+	Loop    loop.Options
+}
+
+// Hooks answers admission reviews on every replica.
+type Hooks struct {
+	kinds   *jobkind.Registry
+	client  versioned.Interface
+	queues  kueuelisters.LocalQueueLister
+	entries *entries
+	// self is the operator's user name.
+	self string
+}
+
+// New returns the webhooks. It must be called before factory starts.
+func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, opts Options) (*Hooks, error) {
+	review, err := opts.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("asking the API server who we are: %w", err)
+	}
+	queues := factory.Kueue().V1beta2().LocalQueues()
+	h := &Hooks{kinds: kinds, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username}
+	h.entries, err = newEntries(kinds, queues.Informer(), h.queues, opts)
+	return h, err
+}
+
+// Run keeps the added webhook entries current until ctx ends. Only the leader calls it.
+func (h *Hooks) Run(ctx context.Context) { h.entries.run(ctx) }
+
+// verdict is the answer to a review. It allows the write unless it has a refusal.
+type verdict struct {
+	refusal  error
+	ops      []write.Op
+	warnings []string
+}
+
+func warn(format string, args ...any) verdict {
+	return verdict{warnings: []string{fmt.Sprintf(format, args...)}}
+}
+
+func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != mutatePath && r.URL.Path != validatePath {
+		http.NotFound(w, r)
+		return
+	}
+	var review admissionv1.AdmissionReview
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestReview)).Decode(&review)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		http.Error(w, fmt.Sprintf("a review may have %d bytes at most", largestReview), http.StatusRequestEntityTooLarge)
+		return
+	}
+	if err != nil || review.Request == nil {
+		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
+		return
+	}
+	response := respond(h.review(r.Context(), review.Request, r.URL.Path == mutatePath))
+	response.UID = review.Request.UID
+	w.Header().Set("Content-Type", "application/json")
+	if err := json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}); err != nil {
+		klog.FromContext(r.Context()).V(2).Info("The API server did not take a webhook's answer", "err", err)
+	}
+}
+
+func respond(v verdict, err error) *admissionv1.AdmissionResponse {
+	response := &admissionv1.AdmissionResponse{Warnings: v.warnings}
+	if err == nil && len(v.ops) > 0 {
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, err = json.Marshal(v.ops)
+	}
+	switch {
+	case err != nil:
+		return &admissionv1.AdmissionResponse{Result: &apierrors.NewInternalError(err).ErrStatus}
+	case v.refusal != nil:
+		response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: v.refusal.Error()}
+	default:
+		response.Allowed = true
+	}
+	return response
+}
+
+func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
+	kind := schema.GroupVersionKind(request.Kind)
+	switch {
+	case h.isOwn(request):
+		return verdict{}, nil
+	case kind == kueue.SchemeGroupVersion.WithKind("Workload"):
+		return verdict{refusal: checkWorkload(request)}, nil
+	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
+		return h.reviewQueue(ctx, request)
+	}
+	store := h.kinds.Store(kind.GroupKind())
+	switch {
+	case store != nil:
+		return h.reviewJob(ctx, store.Kind, request, mutating)
+	case mutating:
+		return verdict{}, nil
+	default:
+		return warn("this %s is not queued, because its kind is not in Sluice's integrations.frameworks", kind.Kind), nil
+	}
+}
+
+// isOwn recognises the operator's writes when it runs as another user than the manifests expect. That
+// user may be a person too, hence the field manager.
+func (h *Hooks) isOwn(request *admissionv1.AdmissionRequest) bool {
+	var options metav1.UpdateOptions
+	return request.UserInfo.Username == h.self && json.Unmarshal(request.Options.Raw, &options) == nil && options.FieldManager == write.FieldManager
+}
