@@ -17,6 +17,7 @@ rules:
   - cohorts
   - localqueues
   - resourceflavors
+  - topologies
   - workloadpriorityclasses
   - workloads
   verbs: [get, list, watch]
