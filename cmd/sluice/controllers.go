@@ -2,23 +2,86 @@ package main
 
 import (
 	"context"
-	"net/http"
+	"errors"
+	"sync"
 
+	"github.com/sluice/sluice/controllers/admission"
+	"github.com/sluice/sluice/controllers/jobs"
+	"github.com/sluice/sluice/controllers/queues"
+	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/webhook"
+	"github.com/sluice/sluice/internal/write"
 )
+
+// The keys of controller.groupKindConcurrency.
+const (
+	jobWorkers      = "Job.batch"
+	workloadWorkers = "Workload.kueue.x-k8s.io"
+	queueWorkers    = "ClusterQueue.kueue.x-k8s.io"
+)
+
+func built() config.Built {
+	return config.Built{Frameworks: jobkind.Frameworks(), GroupKinds: []string{jobWorkers, workloadWorkers, queueWorkers}}
+}
 
 // controllers are the parts that do the queueing.
 type controllers struct {
-	webhooks   http.Handler
-	leaderOnly []func(context.Context)
-}
-
-func built() config.Built {
-	return config.Built{}
+	admission *admission.Controller
+	jobs      *jobs.Controller
+	workloads *workloads.Controller
+	queues    *queues.Controller
+	webhooks  *webhook.Hooks
 }
 
 // newControllers registers every handler, so it comes before the informers start.
-func (o *operator) newControllers(*stage) (*controllers, error) {
-	o.caches.kueue.Kueue().V1beta2().Workloads().Informer()
-	return &controllers{webhooks: http.NotFoundHandler()}, nil
+func (o *operator) newControllers(ctx context.Context, watching *stage) (*controllers, error) {
+	s, kube, kueue, api := o.settings, o.caches.kube, o.caches.kueue, o.clients.kueue.KueueV1beta2()
+	workers := s.Controller.GroupKindConcurrency
+	pool := func(size int) loop.Options { return loop.Options{Workers: size, Metrics: o.workqueues} }
+
+	counts, err := metrics.New(o.registry, kueue, metricsOptions(s, o.role))
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := jobkind.NewRegistry(watching.ctx, o.clients.dynamic, o.clients.kube, kube, kindOptions(s))
+	if err != nil {
+		return nil, err
+	}
+	watching.Go(func() { <-watching.ctx.Done(); kinds.Shutdown() })
+	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
+
+	var (
+		c    controllers
+		errs [6]error
+	)
+	// Storing a decision is one request and no work, so admission gets more workers.
+	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
+		Engine: engineConfig(s), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
+	})
+	c.jobs, errs[1] = jobs.New(kinds, kueue, kube, writes, jobs.Options{
+		Loop: pool(workers[jobWorkers]), LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
+		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
+	})
+	c.workloads, errs[2] = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{
+		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
+	})
+	c.queues, errs[3] = queues.New(kueue, o.writer, api, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
+	c.webhooks, errs[4] = webhook.New(ctx, kinds, kueue, webhook.Options{
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1),
+	})
+	errs[5] = counts.Observe(c.admission.View)
+	return &c, errors.Join(errs[:]...)
+}
+
+// run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
+func (c *controllers) run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
+		running.Go(func() { run(ctx) })
+	}
+	running.Wait()
 }

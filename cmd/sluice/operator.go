@@ -71,7 +71,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
-	controllers, err := o.newControllers(watching)
+	controllers, err := o.newControllers(ctx, watching)
 	if err != nil {
 		return err
 	}
@@ -193,12 +193,7 @@ func (o *operator) lead(ctx context.Context, controllers *controllers) error {
 	o.leading.Store(true)
 	defer o.leading.Store(false)
 	klog.FromContext(ctx).Info("Running the controllers")
-	var running sync.WaitGroup
-	for _, run := range controllers.leaderOnly {
-		running.Go(func() { run(ctx) })
-	}
-	<-ctx.Done()
-	running.Wait()
+	controllers.run(ctx)
 	return nil
 }
 

@@ -50,7 +50,7 @@ type Config struct {
 
 	Integrations                 Integrations          `json:"integrations"`
 	ManageJobsWithoutQueueName   bool                  `json:"manageJobsWithoutQueueName"`
-	ManagedJobsNamespaceSelector metav1.LabelSelector  `json:"managedJobsNamespaceSelector"`
+	ManagedJobsNamespaceSelector metav1.LabelSelector  `json:"managedJobsNamespaceSelector,omitzero"`
 	Resources                    Resources             `json:"resources"`
 	FairSharing                  *FairSharing          `json:"fairSharing,omitempty"`
 	AdmissionFairSharing         *AdmissionFairSharing `json:"admissionFairSharing,omitempty"`

@@ -2,13 +2,8 @@ package config
 
 import (
 	"cmp"
-	"reflect"
-	"slices"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Off, as an address, turns a listener off.
@@ -89,19 +84,3 @@ func (c *Config) complete() {
 }
 
 func fill[T comparable](setting *T, otherwise T) { *setting = cmp.Or(*setting, otherwise) }
-
-// spareSystemNamespaces narrows the selector of managed namespaces, so that the cluster and the operator
-// never need the operator in order to start.
-func (c *Config) spareSystemNamespaces() {
-	spared := metav1.LabelSelectorRequirement{
-		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: c.systemNamespaces(),
-	}
-	terms := &c.ManagedJobsNamespaceSelector.MatchExpressions
-	if !slices.ContainsFunc(*terms, func(term metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(term, spared) }) {
-		*terms = append(*terms, spared)
-	}
-}
-
-func (c *Config) systemNamespaces() []string {
-	return slices.Compact([]string{metav1.NamespaceSystem, c.Namespace})
-}

@@ -37,7 +37,9 @@ func (s *Settings) settleUnbuilt(built Built) {
 	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
 	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "resource claims are not charged to quota")
-	s.MultiKueue, s.VisibilityServer, s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil, nil, nil
+	unbuilt(len(s.Integrations.ExternalFrameworks) > 0, "integrations.externalFrameworks", "a job that such an object owns is queued as if it had no owner")
+	s.MultiKueue, s.VisibilityServer = nil, nil
+	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings, s.Integrations.ExternalFrameworks = nil, nil, nil
 
 	s.Integrations.Frameworks = slices.DeleteFunc(s.Integrations.Frameworks, func(name string) bool {
 		missing := !slices.Contains(built.Frameworks, name)
@@ -104,12 +106,11 @@ func (s *Settings) settleNames() {
 
 func (s *Settings) settleNamespaces() {
 	selector := Selector(s.ManagedJobsNamespaceSelector)
-	for _, namespace := range s.systemNamespaces() {
+	for _, namespace := range []string{metav1.NamespaceSystem, s.Namespace} {
 		if !selector.Empty() && selector.Matches(labels.Set{corev1.LabelMetadataName: namespace}) {
 			s.notice("managedJobsNamespaceSelector", "matches %s, whose jobs are never queued", namespace)
 		}
 	}
-	s.spareSystemNamespaces()
 }
 
 // Selector returns a selector of a loaded configuration, ready to match.
