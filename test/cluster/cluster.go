@@ -36,7 +36,7 @@ const (
 	operatorUser = "system:serviceaccount:" + Namespace + ":" + operatorName
 
 	// patience is generous because a busy machine starts several clusters at once.
-	patience = 3 * time.Minute
+	patience = 90 * time.Second
 )
 
 // Options say how much of a cluster to start.
@@ -185,7 +185,11 @@ func output(cmd *exec.Cmd) (string, error) {
 func poll(ctx context.Context, what string, try func(context.Context) error) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-		last = try(ctx)
+		err := try(ctx)
+		if err != nil && last != nil && ctx.Err() != nil {
+			return false, nil // The attempt before says more than "deadline exceeded".
+		}
+		last = err
 		return last == nil || errors.Is(last, errExited), nil
 	})
 	if err = errors.Join(err, last); err != nil {

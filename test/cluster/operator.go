@@ -66,6 +66,9 @@ func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Ope
 	})
 	if err != nil {
 		o.Kill()
+		if !errors.Is(err, errExited) {
+			err = fmt.Errorf("%w\n%s", err, p.lastWords())
+		}
 		return nil, err
 	}
 	return o, nil

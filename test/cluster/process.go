@@ -75,13 +75,16 @@ func (p *process) kill() {
 func (p *process) alive() error {
 	select {
 	case <-p.exited:
-		log, _ := os.ReadFile(p.log)
-		lines := strings.Split(strings.TrimSpace(string(log)), "\n")
-		tail := strings.Join(lines[max(0, len(lines)-20):], "\n")
-		return fmt.Errorf("%w (%s); %s ends:\n%s", errExited, p.cmd.ProcessState, p.log, tail)
+		return fmt.Errorf("%w (%s); %s", errExited, p.cmd.ProcessState, p.lastWords())
 	default:
 		return nil
 	}
+}
+
+func (p *process) lastWords() string {
+	log, _ := os.ReadFile(p.log)
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	return p.log + " ends:\n" + strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
 // freeAddress reserves a loopback port until the cluster stops. It lies below
