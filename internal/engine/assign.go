@@ -137,7 +137,7 @@ func (s *search) settle(whole offer) *offer {
 
 func (s *search) findVictims(o *offer) bool {
 	q := o.plan.queue
-	victims, found := s.engine.victimsFor(s.entry, q, o.charges)
+	victims, found := s.engine.victimsFor(s.entry, q, o.charges, nil)
 	switch {
 	case len(victims) == 0:
 		o.effort = awaits

@@ -9,6 +9,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // victim is a Workload to evict, or a claimant to take its hold from.
@@ -33,8 +34,8 @@ type hunt struct {
 }
 
 // victimsFor returns a minimal set whose eviction makes need fit. It may be found and empty, if enough
-// is being evicted already.
-func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges) (victims []victim, found bool) {
+// is being evicted already. Victims that were planned earlier are preferred.
+func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges, planned []victim) (victims []victim, found bool) {
 	h := hunt{engine: e, preemptor: w, queue: q, need: need, contested: need.short(quota.Later)}
 	if len(h.contested) == 0 {
 		return nil, h.mayAwait()
@@ -48,16 +49,37 @@ func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges) (victims []
 			h.caps = append(h.caps, c)
 		}
 	}
-	if e.fair() {
-		found = h.fair()
-	} else {
-		found = h.classic()
-	}
-	if !found {
+	if !h.retake(planned) && !h.search() {
 		return nil, false
 	}
 	restore(h.taken)
 	return h.taken, true
+}
+
+func (h *hunt) search() bool {
+	if h.engine.fair() {
+		return h.fair()
+	}
+	return h.classic()
+}
+
+// retake keeps to a plan whose victims are still allowed and still enough. A new search could fail only
+// because of holds that were planned on top of this one, and all would then be dropped and planned again for ever.
+func (h *hunt) retake(planned []victim) bool {
+	for _, v := range planned {
+		if v.role != running && v.role != claiming || !v.queue.active() || v.queue.node.tree != h.queue.node.tree || !h.outranks(v.entry) {
+			continue
+		}
+		if n := v.queue.node; v.queue == h.queue || n.borrowsAny(quota.Reserved, h.need) || n.borrowsAny(quota.Later, h.need) {
+			h.take(v)
+		}
+	}
+	if !h.fits(true) {
+		return h.giveUp()
+	}
+	reclaims := slices.ContainsFunc(h.taken, func(v victim) bool { return v.reason == workload.ReasonReclamation })
+	h.spareNeedless(!reclaims || h.engine.fair() || h.need.level() > 0)
+	return true
 }
 
 // mayBorrowByPreempting is false for a request so large that, beyond replacing Workloads of its own

@@ -54,7 +54,7 @@ func (h *hunt) classic() bool {
 func (h *hunt) appendOthers(sources []source, level int) []source {
 	var gather func(n, ancestor *node)
 	gather = func(n, ancestor *node) {
-		if !n.borrowsAny(h.contested) {
+		if !n.borrowsAny(quota.Later, h.contested) {
 			return
 		}
 		for _, child := range n.children {
@@ -112,7 +112,7 @@ func (h *hunt) pass(sources []source, mayBorrow bool) bool {
 // borrowsUpTo reports whether n and every cohort between it and the ancestor are still above their quota.
 func (n *node) borrowsUpTo(ancestor *node, contested charges) bool {
 	for ; n != ancestor; n = n.parent {
-		if !n.borrowsAny(contested) {
+		if !n.borrowsAny(quota.Later, contested) {
 			return false
 		}
 	}

@@ -28,7 +28,7 @@ type branch struct {
 
 func (h *hunt) fair() bool {
 	h.need.charge(quota.Later)
-	reclaims := !h.queue.node.borrowsAny(h.contested)
+	reclaims := !h.queue.node.borrowsAny(quota.Later, h.contested)
 	h.need.refund(quota.Later)
 	for round, strategy := range h.engine.config.FairSharing {
 		if h.fairRound(strategy, reclaims, round > 0) {
@@ -71,7 +71,7 @@ func (h *hunt) fitsAsCharged() bool {
 
 // branchOf returns nil if nothing below n can be taken.
 func (h *hunt) branchOf(n *node, second bool) *branch {
-	if !n.holds(h.queue.node) && (h.queue.policy.reclaim == "" || !n.borrowsAny(h.contested)) {
+	if !n.holds(h.queue.node) && (h.queue.policy.reclaim == "" || !n.borrowsAny(quota.Later, h.contested)) {
 		return nil
 	}
 	b := &branch{node: n, share: n.share(quota.Later)}

@@ -59,9 +59,7 @@ func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
 	}
 	slices.SortFunc(claimants, queueOrder)
 	t.dirty = false
-	for _, w := range claimants {
-		e.review(w)
-	}
+	e.reviewAll(t, claimants)
 	for _, q := range t.queues {
 		// New usage can make new victims, and the head of a strict queue may be in any line.
 		all := t.freed || t.moved && q.policy.preempts() || q.policy.strict && (t.moved || len(q.awake) > 0)
@@ -216,7 +214,7 @@ func standingOf(n *node, q *clusterQueue) standing {
 	need := q.turn.offer.charges
 	need.charge(quota.Later)
 	defer need.refund(quota.Later)
-	return standing{queue: q, borrows: n.borrowsAny(need), share: n.share(quota.Later)}
+	return standing{queue: q, borrows: n.borrowsAny(quota.Later, need), share: n.share(quota.Later)}
 }
 
 func (s standing) beats(other standing) bool {

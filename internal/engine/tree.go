@@ -252,9 +252,9 @@ func (n *node) share(ledger quota.Ledger) quota.Share {
 }
 
 // borrowsAny reports whether n is above its quota in a resource that the charges use.
-func (n *node) borrowsAny(cs charges) bool {
+func (n *node) borrowsAny(ledger quota.Ledger, cs charges) bool {
 	for _, c := range cs {
-		if account := n.accounts[c.key]; account != nil && c.amount > 0 && account.Borrowed(quota.Later) > 0 {
+		if account := n.accounts[c.key]; account != nil && c.amount > 0 && account.Borrowed(ledger) > 0 {
 			return true
 		}
 	}

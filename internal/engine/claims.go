@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// hold records that w preempts. Its victims count as leaving from now on, so that others plan around
+// them, but are evicted only by the review that follows the stored hold.
+func (e *Engine) hold(w *entry, o *offer) {
+	e.issue(w, Decision{Action: Hold, Hold: o.hold(), Cause: awaitingVictims(o.plan.queue), Requests: w.line.totals()})
+	e.doom(w, o.victims)
+	e.wake(o.plan.queue.node.tree, true)
+}
+
+// reviewAll reviews a tree's claimants, in order.
+func (e *Engine) reviewAll(t *tree, claimants []*entry) {
+	// One may count on the victims of a later one, who then turns out not to need them.
+	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(w.victims) > 0 }) {
+		for _, w := range claimants {
+			e.review(w)
+		}
+		t.moved = true
+	}
+	for _, w := range claimants {
+		e.review(w)
+	}
+}
+
+// review moves a claimant on: it is admitted, goes on waiting, evicts, or loses its hold.
+func (e *Engine) review(w *entry) {
+	if w.role != claiming || w.busy() {
+		return
+	}
+	q, claim, planned := w.queue, *w.claim, w.victims
+	e.pardon(w)
+	w.charges.refund(quota.Later)
+	fitsNow, fitsLater := claim.charges.fitAtOnce(), claim.charges.fit(quota.Later)
+	if !fitsNow && !q.policy.stopAtPreempt && !q.policy.lowerLevelFirst {
+		if elsewhere := e.offerFor(w, claim.counts, false); elsewhere != nil {
+			claim, fitsNow = elsewhere.assignment, true
+		}
+	}
+	var victims []victim
+	if !fitsNow && !fitsLater && !w.line.shape.PreemptionGated {
+		victims, _ = e.victimsFor(w, q, claim.charges, planned)
+	}
+	w.charges.charge(quota.Later)
+	switch {
+	case fitsNow && !e.blocked():
+		e.admit(w, claim)
+	case fitsNow || fitsLater:
+	case len(victims) == 0:
+		e.issue(w, Decision{Action: DropHold})
+	case slices.ContainsFunc(victims, victim.busy):
+		// All or none, so that nobody is evicted in vain.
+		e.doom(w, victims)
+	default:
+		e.evict(w, victims)
+	}
+}
+
+func (e *Engine) evict(w *entry, victims []victim) {
+	for _, v := range victims {
+		e.history.record(w.obj.UID, v.obj.UID)
+		if workload.HoldsQuota(v.obj) {
+			e.issue(v.entry, Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason}})
+		} else {
+			e.issue(v.entry, Decision{Action: DropHold})
+		}
+	}
+}
+
+// doom and pardon wake nobody, since a review does both without anything having changed.
+func (e *Engine) doom(w *entry, victims []victim) {
+	w.victims = victims
+	for _, v := range victims {
+		e.setDoomed(v.entry, true)
+	}
+}
+
+func (e *Engine) pardon(w *entry) {
+	victims := w.victims
+	w.victims = nil
+	for _, v := range victims {
+		e.setDoomed(v.entry, false)
+	}
+}
+
+// spare pardons the victims of a preemptor that is one no longer.
+func (e *Engine) spare(w *entry) {
+	victims := w.victims
+	w.victims = nil
+	for _, v := range victims {
+		e.update(v.entry, func() { v.doomed = false })
+	}
+}
+
+func (e *Engine) setDoomed(w *entry, doomed bool) {
+	e.lift(w)
+	w.doomed = doomed
+	e.put(w)
+}
