@@ -15,12 +15,11 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// What a start puts on pod templates.
+// The labels that a start puts on pod templates.
 const (
-	podSetLabel        = "kueue.x-k8s.io/podset"
-	localQueueLabel    = "kueue.x-k8s.io/local-queue-name"
-	clusterQueueLabel  = "kueue.x-k8s.io/cluster-queue-name"
-	workloadAnnotation = "kueue.x-k8s.io/workload"
+	podSetLabel       = "kueue.x-k8s.io/podset"
+	localQueueLabel   = "kueue.x-k8s.io/local-queue-name"
+	clusterQueueLabel = "kueue.x-k8s.io/cluster-queue-name"
 )
 
 func (c *Controller) patch(ctx context.Context, job subject, part write.Part, ops []write.Op, effects ...write.Effect) error {
@@ -93,7 +92,7 @@ func admittedCount(wl *kueue.Workload, podSet kueue.PodSet) int32 {
 func injectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (jobkind.Injection, error) {
 	add := jobkind.Injection{
 		Labels:       map[string]string{podSetLabel: podSet.Name, localQueueLabel: wl.Spec.QueueName},
-		Annotations:  map[string]string{workloadAnnotation: wl.Name},
+		Annotations:  map[string]string{jobkind.WorkloadAnnotation: wl.Name},
 		NodeSelector: map[string]string{},
 	}
 	assignment := assignmentOf(wl, podSet.Name)

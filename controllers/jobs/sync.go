@@ -122,9 +122,13 @@ func choose(job *jobkind.Job, own []*kueue.Workload) *kueue.Workload {
 
 // follow takes the next step for a job and its Workload.
 func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload) error {
-	switch {
-	case workload.Is(wl, workload.Finished):
+	if workload.Is(wl, workload.Finished) {
 		return c.dropFinalizer(ctx, wl)
+	}
+	if ops := job.Inherit(wl); ops != nil {
+		return c.patch(ctx, job, write.Spec, ops)
+	}
+	switch {
 	case wl.DeletionTimestamp != nil && !job.Stopped():
 		return c.stop(ctx, job, "Its Workload was deleted")
 	case wl.DeletionTimestamp != nil:

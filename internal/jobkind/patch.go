@@ -37,22 +37,31 @@ func (j *Job) Start(injections []Injection) ([]write.Op, error) {
 		ops = podSet.kind.template.diff(ops, podSet.decode(), template)
 		if count := injections[i].Count; count > 0 {
 			record.Count, record.Sizes = podSet.Count, map[string]int64{}
-			for _, field := range podSet.kind.shrinkFields {
-				path := field.path.String()
-				asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
-				if size, present := podSet.sizes[path]; present && (asked || field.ifAnnotation == "") {
-					record.Sizes[path] = size
-					ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
-				}
+			for _, path := range j.shrinkPaths(podSet) {
+				record.Sizes[path] = podSet.sizes[path]
+				ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
 			}
 		}
 		records[podSet.Name] = record
 	}
-	encoded, err := json.Marshal(records)
-	if err != nil {
-		return nil, err
+	return append(ops, j.setRecords(records), j.SetSuspended(false)), nil
+}
+
+// shrinkPaths returns the fields that follow the admitted count of podSet.
+func (j *Job) shrinkPaths(podSet PodSet) []string {
+	var paths []string
+	for _, field := range podSet.kind.shrinkFields {
+		asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
+		if _, present := podSet.sizes[field.path.String()]; present && (asked || field.ifAnnotation == "") {
+			paths = append(paths, field.path.String())
+		}
 	}
-	return append(ops, setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded)), j.SetSuspended(false)), nil
+	return paths
+}
+
+func (j *Job) setRecords(records map[string]injected) write.Op {
+	encoded, _ := json.Marshal(records) // Strings and numbers always encode.
+	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded))
 }
 
 // NextStop returns the next write on the way to Stopped: suspend, clear the status, restore. There is

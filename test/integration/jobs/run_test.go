@@ -9,6 +9,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
@@ -40,6 +42,44 @@ func TestAJobThatDoesNotWaitCostsFiveWritesAndOneEvent(t *testing.T) {
 
 	harness.Delete(e, e.Workloads, e.WorkloadOf("job").Name)
 	wantNoWorkloads(e)
+}
+
+func TestRoutineEventsOnRequest(t *testing.T) {
+	e := suite.Serial(t)
+	e.Restart(cluster.OperatorOptions{Config: config, Flags: []string{"--all-events"}})
+	checkedQueue(e.Env, "main")
+	e.Job("job", "main")
+	e.WantEvent("job", "CreatedWorkload", "")
+	answer(e.Env, "job", func(check *kueue.AdmissionCheckState) { check.Message = "nodes are on their way" })
+	e.WantEvent("job", "UpdatedAdmissionCheck", "nodes are on their way")
+	answer(e.Env, "job", func(check *kueue.AdmissionCheckState) { check.State = kueue.CheckReady })
+	e.Finish("job")
+	e.WantEvent("job", "FinishedWorkload", "")
+}
+
+// Kueue leaves no record of what it added to a job.
+func TestAJobThatKueueStartedKeepsRunningAndIsRestored(t *testing.T) {
+	e := suite.Serial(t)
+	poolQueue(e.Env, "cpu=2")
+	created := e.Job("job", "main", harness.Pods(3), harness.Annotation(minPods, "1"), func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "own", Value: "yes"}}
+	})
+	runningPods(e.Env, "job", 2)
+	e.Kill()
+	config, err := e.Cluster.ConfigFor(e.Ctx, "sluice-system", "sluice")
+	e.Must(err)
+	_, err = batchclient.NewForConfigOrDie(config).Jobs(e.Namespace).Patch(e.Ctx, "job", types.MergePatchType,
+		[]byte(`{"metadata": {"annotations": {"sluice.dev/injected": null}}}`), metav1.PatchOptions{})
+	e.Must(err)
+	running := harness.Get(e.Env, e.Jobs, "job")
+	e.Restart(suite.Operator)
+	e.Eventually("the start to be recorded", func() error { return differ(len(harness.Get(e.Env, e.Jobs, "job").Annotations), 2) })
+	e.Settle()
+	e.Must(differ(harness.Get(e.Env, e.Jobs, "job").Spec, running.Spec))
+
+	setActive(e.Env, "job", false)
+	e.WantCondition("job", isNot("QuotaReserved", ""))
+	e.Must(differ(harness.Get(e.Env, e.Jobs, "job").Spec, created.Spec))
 }
 
 func TestAFailedJobGivesItsQuotaBack(t *testing.T) {
@@ -137,20 +177,26 @@ func TestAClashWithAnAdmissionCheckFailsTheStart(t *testing.T) {
 	e := suite.Parallel(t)
 	checkedQueue(e, "main")
 	e.Job("job", "main", harness.PodAnnotation("account", "mine"))
-	wl := e.WantCondition("job", is("QuotaReserved", ""))
-	e.Eventually("the check to be answered", func() error {
-		wl = harness.Get(e, e.Workloads, wl.Name)
-		check := &wl.Status.AdmissionChecks[0]
+	answer(e, "job", func(check *kueue.AdmissionCheckState) {
 		check.State, check.PodSetUpdates = kueue.CheckReady, []kueue.PodSetUpdate{{Name: "main", Annotations: map[string]string{"account": "theirs"}}}
-		_, err := e.Workloads.UpdateStatus(e.Ctx, wl, metav1.UpdateOptions{})
-		return err
 	})
 	e.WantCondition("job", is("Finished", "FailedToStart"))
 	e.WantEvent("job", "FailedToStart", "annotations[account]")
 	e.WantSuspended("job")
 }
 
-// checkedQueue makes a queue that reserves quota and then waits for a check that nobody answers.
+// answer edits the state of a job's only admission check, once its quota is reserved.
+func answer(e *harness.Env, job string, edit func(*kueue.AdmissionCheckState)) {
+	e.T.Helper()
+	e.Eventually("the check to be answered", func() error {
+		wl := e.WantCondition(job, is("QuotaReserved", ""))
+		edit(&wl.Status.AdmissionChecks[0])
+		_, err := e.Workloads.UpdateStatus(e.Ctx, wl, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// checkedQueue makes a queue that reserves quota and then waits for an admission check.
 func checkedQueue(e *harness.Env, name string) {
 	e.T.Helper()
 	checks := e.Kueue.AdmissionChecks()
