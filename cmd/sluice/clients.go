@@ -75,17 +75,22 @@ func newClients(s *config.Settings) (*clients, error) {
 	return &c, nil
 }
 
-// newRecorder returns a recorder that works until ctx ends. By default, chatter about a job would hide a rare
-// event of another reason, and its tenth new cause for waiting would be merged with the earlier ones.
+// newRecorder returns a recorder that works until ctx ends.
 func newRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(eventFilter()))
+	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: write.FieldManager})
+}
+
+// eventFilter replaces the default, under which chatter about a job hides a rare event of another reason,
+// and its tenth cause for waiting is merged with the earlier ones.
+func eventFilter() record.CorrelatorOptions {
+	return record.CorrelatorOptions{
 		BurstSize: eventBurst,
 		MaxEvents: eventBurst + 1,
 		SpamKeyFunc: func(event *corev1.Event) string {
 			objectAndReason, _ := record.EventAggregatorByReasonFunc(event)
 			return objectAndReason
 		},
-	}))
-	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: write.FieldManager})
+	}
 }

@@ -52,7 +52,8 @@ func run() error {
 	for _, notice := range settings.Notices {
 		klog.Warning(notice)
 	}
-	if err := operate(ctx, settings, build); err != nil {
+	// Whatever a signal interrupts fails, which is no fault.
+	if err := operate(ctx, settings, build); err != nil && ctx.Err() == nil {
 		return err
 	}
 	logger.Info("Stopped")

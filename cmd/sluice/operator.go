@@ -93,14 +93,9 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 		o.synced.Store(true)
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
 	}
-	switch {
-	case ctx.Err() != nil:
-		return nil
-	case working.Err() != nil:
-		return context.Cause(working)
-	}
+	// The first cause stands, and the replica is not ready from here on.
 	abort(err)
-	return err
+	return context.Cause(working)
 }
 
 func newOperator(ctx context.Context, settings *config.Settings, build metrics.Build) (*operator, error) {

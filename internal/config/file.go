@@ -60,8 +60,10 @@ func onlyDocument(text []byte) ([]byte, error) {
 		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		} else if _, repeatedKey := errors.AsType[*goyaml.TypeError](err); repeatedKey {
 			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("is not YAML (look for tabs, no-break spaces and pasted markup): %w", err)
 		}
 		if document != nil {
 			documents = append(documents, document)

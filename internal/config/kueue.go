@@ -33,7 +33,7 @@ func gatesOn() []string {
 		"PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy", "ReclaimablePods", "RemoveFinalizersWithStrictPatch",
 		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "TLSOptions",
 		"VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
-		"WorkloadValidateResourcesAreNonNegative",
+		"WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
 	}
 }
 
@@ -61,7 +61,7 @@ func gatesOff() []string {
 		"TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination", "TASRespectNodeAffinityPreferred",
 		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus",
 		"UnadmittedWorkloadsObservability", "ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
-		"WorkloadPriorityClassDefaulting", "WorkloadValidationForPodSetMetadata",
+		"WorkloadPriorityClassDefaulting",
 	}
 }
 

@@ -36,7 +36,7 @@ func (s *Settings) settleUnbuilt(built Built) {
 	unbuilt(s.MultiKueue != nil, "multiKueue", "no job is sent to another cluster")
 	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
-	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "resource claims are not charged to quota")
+	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "a job with resource claims is never admitted")
 	unbuilt(len(s.Integrations.ExternalFrameworks) > 0, "integrations.externalFrameworks", "a job that such an object owns is queued as if it had no owner")
 	s.MultiKueue, s.VisibilityServer = nil, nil
 	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings, s.Integrations.ExternalFrameworks = nil, nil, nil

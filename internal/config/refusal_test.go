@@ -23,7 +23,7 @@ func TestABadKeyOrValueIsNamed(t *testing.T) {
 		{"resources: {transformations: [{input: a, output: {}}]}", `unknown field "resources.transformations[0].output"`},
 		{"namespace: a\nnamespace: b", `line 4: key "namespace" already set`},
 		{"webhook:\n  port: 1\n  port: 2", `line 5: key "port" already set`},
-		{"webhook:\n\tport: 1", "line 4"},
+		{"webhook:\n\tport: 1", "tabs, no-break spaces and pasted markup): yaml: line 4"},
 		{"---\nnamespace: a", "one YAML document, not 2"},
 
 		{"webhook: {port: '9443'}", "webhook.port: must be a whole number"},

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+)
+
+// clientsFor returns clients that are never used to send anything.
+func clientsFor(t *testing.T, text string) *clients {
+	t.Helper()
+	s := load(t, text)
+	s.Kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
+	const kubeconfig = `
+current-context: a
+contexts: [{name: a, context: {cluster: a}}]
+clusters: [{name: a, cluster: {server: "http://unused.invalid"}}]`
+	if err := os.WriteFile(s.Kubeconfig, []byte(kubeconfig), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c, err := newClients(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestControllersShareALimitThatSparesEventsAndTheLease(t *testing.T) {
+	c := clientsFor(t, "clientConnection: {qps: 0.001, burst: 2}")
+	kube, kueue := c.kube.BatchV1().RESTClient().GetRateLimiter(), c.kueue.KueueV1beta2().RESTClient().GetRateLimiter()
+	expect(t, kube.QPS(), 0.001)
+	expect(t, []bool{kube.TryAccept(), kueue.TryAccept(), kube.TryAccept(), kueue.TryAccept()}, []bool{true, true, false, false})
+	expect(t, c.events.CoreV1().RESTClient().GetRateLimiter().TryAccept(), true)
+	expect(t, c.leases.CoordinationV1().RESTClient().GetRateLimiter(), nil)
+}
+
+func TestANegativeRateLiftsTheLimit(t *testing.T) {
+	c := clientsFor(t, "clientConnection: {qps: -1}")
+	expect(t, c.kueue.KueueV1beta2().RESTClient().GetRateLimiter(), nil)
+	expect(t, c.events.CoreV1().RESTClient().GetRateLimiter(), nil)
+}
+
+func TestChatterNeitherMergesCausesNorHidesARareEvent(t *testing.T) {
+	filter := record.NewEventCorrelatorWithOptions(eventFilter())
+	shown := func(reason, message string) bool {
+		result, err := filter.EventCorrelate(&corev1.Event{InvolvedObject: corev1.ObjectReference{Name: "job"}, Reason: reason, Message: message})
+		return err == nil && !result.Skip && result.Event.Message == message
+	}
+	for i := range 2 * eventBurst {
+		expect(t, shown("Waiting", fmt.Sprint("cause ", i)), i < eventBurst)
+	}
+	expect(t, shown("Started", "at last"), true)
+}
