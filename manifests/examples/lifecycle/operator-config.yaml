@@ -1,0 +1,14 @@
+# This is a file for the operator's --config, not for kubectl.
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+waitForPodsReady:
+  timeout: 10m
+  recoveryTimeout: 3m
+  blockAdmission: true
+  requeuingStrategy:
+    backoffBaseSeconds: 60
+    backoffLimitCount: 2
+objectRetentionPolicies:
+  workloads:
+    afterFinished: 24h
+    afterDeactivatedByKueue: 168h
