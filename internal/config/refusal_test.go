@@ -19,7 +19,7 @@ func TestABadKeyOrValueIsNamed(t *testing.T) {
 		{"waitForPodReady: {}", `unknown field "waitForPodReady"`},
 		{"Namespace: a", `unknown field "Namespace"`},
 		{"waitForPodsReady: {enable: true}", `unknown field "waitForPodsReady.enable"`},
-		{"multiKueue: {orgin: a}", `unknown field "multiKueue.orgin"`},
+		{"multiKueue: {origins: a}", `unknown field "multiKueue.origins"`},
 		{"resources: {transformations: [{input: a, output: {}}]}", `unknown field "resources.transformations[0].output"`},
 		{"namespace: a\nnamespace: b", `line 4: key "namespace" already set`},
 		{"webhook:\n  port: 1\n  port: 2", `line 5: key "port" already set`},

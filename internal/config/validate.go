@@ -46,7 +46,7 @@ func (p *problems) selector(path *field.Path, selector metav1.LabelSelector) {
 
 func (p *problems) duration(path *field.Path, d *Duration) {
 	if d != nil {
-		p.require(d.Duration >= 0, path, d.Duration.String(), "must not be negative")
+		p.require(d.Duration >= 0, path, d.String(), "must not be negative")
 	}
 }
 
