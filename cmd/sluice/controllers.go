@@ -79,6 +79,8 @@ func (o *operator) newControllers(ctx context.Context, watching *stage) (*contro
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
 func (c *controllers) run(ctx context.Context) {
+	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
+	c.admission.CatchUp()
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
 		running.Go(func() { run(ctx) })

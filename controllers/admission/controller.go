@@ -61,10 +61,8 @@ func New(kueue externalversions.SharedInformerFactory, kube informers.SharedInfo
 	return c, c.watch(kueue, kube)
 }
 
-// Run decides until ctx ends. The informers' stores must be as fresh as a read made after this replica
-// became the leader.
+// Run decides until ctx ends. CatchUp must have been called since this replica became the leader.
 func (c *Controller) Run(ctx context.Context) {
-	c.change(c.catchUp)
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { c.commits.Run(ctx) })
@@ -74,6 +72,7 @@ func (c *Controller) Run(ctx context.Context) {
 	// The ticks also bring the usage samples that fall due while nothing else happens.
 	ticks := time.NewTicker(explainEvery)
 	defer ticks.Stop()
+	c.pass(false)
 	for {
 		select {
 		case <-ctx.Done():

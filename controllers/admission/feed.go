@@ -64,8 +64,10 @@ func (c *Controller) feed(s *source, key string) {
 	}
 }
 
-// catchUp makes the engine as fresh as the stores, however far the handlers lag.
-func (c *Controller) catchUp() {
+// CatchUp makes the engine as fresh as the informers' stores, however far the handlers lag.
+func (c *Controller) CatchUp() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, s := range c.sources {
 		for key := range s.fed {
 			c.feed(s, key)

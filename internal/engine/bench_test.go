@@ -65,24 +65,26 @@ func (r *rig) decide(tb testing.TB, action Action, count int) (stored []*kueue.W
 
 // backlog returns one hand-over behind that many waiting Workloads: the running one ends, the next is
 // admitted and stored, and a new one arrives.
-func backlog(tb testing.TB, waiting int) (r *rig, handOver func()) {
+func backlog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
 	r = newRig(Config{})
-	r.addQueue(newClusterQueue("q", "", "f:cpu=1"))
-	podSet := newPodSet("main", 1, "cpu=1", nil)
+	r.addQueue(newClusterQueue("q", "", "f:cpu=1,memory=1Ti"))
+	podSet := func(shape int) kueue.PodSet {
+		return newPodSet("main", 1, fmt.Sprintf("cpu=1,memory=%dMi", shape+1), nil)
+	}
 	for i := range waiting + 1 {
-		r.submit("q", int32(i%10), podSet)
+		r.submit("q", int32(i%10), podSet(i%shapes))
 	}
 	running := r.decide(tb, Admit, 1)[0]
 	return r, func() {
 		r.Forget(running)
 		running = r.decide(tb, Admit, 1)[0]
-		r.submit("q", workload.Priority(running), podSet)
+		r.submit("q", workload.Priority(running), running.Spec.PodSets[0])
 	}
 }
 
 func TestAPassDoesNotLookAtWhatWaits(t *testing.T) {
 	evaluations := func(waiting int) int {
-		r, handOver := backlog(t, waiting)
+		r, handOver := backlog(t, waiting, 1)
 		before := r.Evaluations()
 		handOver()
 		handOver()
@@ -94,9 +96,9 @@ func TestAPassDoesNotLookAtWhatWaits(t *testing.T) {
 }
 
 func BenchmarkHandOver(b *testing.B) {
-	for _, waiting := range []int{1_000, 100_000} {
-		b.Run(fmt.Sprint("waiting=", waiting), func(b *testing.B) {
-			_, handOver := backlog(b, waiting)
+	for _, size := range []struct{ waiting, shapes int }{{1_000, 1}, {100_000, 1}, {1_000, 100}, {100_000, 100}, {100_000, 10_000}} {
+		b.Run(fmt.Sprintf("waiting=%d/shapes=%d", size.waiting, size.shapes), func(b *testing.B) {
+			_, handOver := backlog(b, size.waiting, size.shapes)
 			b.ReportAllocs()
 			for b.Loop() {
 				handOver()
