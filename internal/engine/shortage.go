@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// The words that stillTrue takes a message apart by.
+const (
+	tooLittle      = "has too little "
+	betweenLacks   = " and "
+	betweenFlavors = "; "
+)
+
+// stillTrue reports whether an earlier message names only shortages that the current one does too. It is
+// then kept, or a resource that is short on and off would cost a write for every waiting Workload each time.
+func stillTrue(earlier, current string) bool {
+	return slices.EqualFunc(strings.Split(earlier, betweenFlavors), strings.Split(current, betweenFlavors), func(then, now string) bool {
+		flavorThen, lacksThen, _ := strings.Cut(then, tooLittle)
+		flavorNow, lacksNow, _ := strings.Cut(now, tooLittle)
+		return flavorThen == flavorNow &&
+			sets.New(strings.Split(lacksNow, betweenLacks+tooLittle)...).HasAll(strings.Split(lacksThen, betweenLacks+tooLittle)...)
+	})
+}
+
+// shortage says what a plan lacks.
+func (e *Engine) shortage(p *plan, ledger quota.Ledger) Cause {
+	if never, found := p.never(); found {
+		return never
+	}
+	free := func(c charge) bool { return c.account.Fits(ledger, c.amount) && c.account.Fits(quota.Later, c.amount) }
+	if sofar, short := p.greedy(p.least, free); short {
+		return pending("Waiting for quota in ClusterQueue %q: %s", p.queue.name, sofar.describeLack(free, func(c charge) string {
+			return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
+		}))
+	}
+	if e.blocked() {
+		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}
+	}
+	return pending("Waiting for quota in ClusterQueue %q: what is free is kept for the first Workload of a StrictFIFO queue in the cohort", p.queue.name)
+}
+
+// never says why a plan would not fit even if nothing else ran.
+func (p *plan) never() (Cause, bool) {
+	if len(p.uncovered) > 0 {
+		return warning(workload.ReasonPending, "ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
+			p.queue.name, listed(p.uncovered, ", ")), true
+	}
+	possible := func(c charge) bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
+	if p.exists(assignment{plan: p, counts: p.least}, possible, new(mostRetreats)) {
+		return Cause{}, false
+	}
+	sofar, _ := p.greedy(p.least, possible)
+	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(possible, func(c charge) string {
+		return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
+	})), true
+}
+
+// exists reports whether the remaining asks have options whose charges all pass.
+func (p *plan) exists(sofar assignment, pass func(charge) bool, retreats *int) bool {
+	if len(sofar.picks) == len(p.asks) {
+		return true
+	}
+	for pick := range p.asks[len(sofar.picks)].options {
+		if next, ok := sofar.chooseIf(pick, pass); ok && *retreats >= 0 {
+			if p.exists(next, pass, retreats) {
+				return true
+			}
+			*retreats--
+		}
+	}
+	return false
+}
+
+// describeLack says, for each flavor, why the next ask cannot have it.
+func (a assignment) describeLack(pass func(charge) bool, lack func(charge) string) string {
+	ask := &a.plan.asks[len(a.picks)]
+	var clauses []string
+	for pick, o := range ask.options {
+		reasons := []string{a.whyNot(pick)}
+		if reasons[0] == "" {
+			reasons = nil
+			_, drawn := a.choose(pick)
+			for _, c := range slices.DeleteFunc(drawn, pass) {
+				reasons = append(reasons, lack(c))
+			}
+		}
+		clauses = append(clauses, fmt.Sprintf("flavor %q %s", o.flavor.Name, listed(reasons, betweenLacks)))
+	}
+	if podSets := a.plan.line.shape.PodSets; len(podSets) > 1 {
+		return fmt.Sprintf("for pod set %q, %s", podSets[ask.podSets[0]].Name, listed(clauses, betweenFlavors))
+	}
+	return listed(clauses, betweenFlavors)
+}
+
+func (c charge) text(amount quota.Amount) string {
+	if amount == quota.Unlimited {
+		return "more than can be counted"
+	}
+	return new(amount.Quantity(c.key.Value().Resource)).String()
+}
