@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 module=$(go list -m)
-api=$module/apis/kueue/v1beta2
+apis=("$module/apis/kueue/v1beta2" "$module/apis/sluice/v1alpha1")
 # The generators warn about every documented alias of string, so only their errors are shown.
 common=(--go-header-file hack/boilerplate.go.txt --stderrthreshold=ERROR --legacy_stderr_threshold_behavior=false)
 
@@ -15,13 +15,13 @@ trap 'rm -rf "$out"' EXIT
 go -C hack/tools/codegen build -buildvcs=false -o "$out/bin/" tool
 PATH=$out/bin:$PATH
 
-deepcopy-gen "${common[@]}" --output-file zz_generated.deepcopy.go "$api"
+deepcopy-gen "${common[@]}" --output-file zz_generated.deepcopy.go "${apis[@]}"
 client-gen "${common[@]}" --output-dir "$out/generated/clientset" --output-pkg "$module/generated/clientset" \
-  --clientset-name versioned --fake-clientset=false --input-base "$module/apis" --input kueue/v1beta2
-lister-gen "${common[@]}" --output-dir "$out/generated/listers" --output-pkg "$module/generated/listers" "$api"
+  --clientset-name versioned --fake-clientset=false --input-base "$module/apis" --input kueue/v1beta2,sluice/v1alpha1
+lister-gen "${common[@]}" --output-dir "$out/generated/listers" --output-pkg "$module/generated/listers" "${apis[@]}"
 informer-gen "${common[@]}" --output-dir "$out/generated/informers" --output-pkg "$module/generated/informers" \
-  --versioned-clientset-package "$module/generated/clientset/versioned" --listers-package "$module/generated/listers" "$api"
-controller-gen crd paths="$api" output:crd:dir="$out/crds"
+  --versioned-clientset-package "$module/generated/clientset/versioned" --listers-package "$module/generated/listers" "${apis[@]}"
+controller-gen crd paths=./apis/... output:crd:dir="$out/crds"
 tighten "$out"/crds/*.yaml
 
 rm -rf generated manifests/base/crds/*_*.yaml

@@ -7,6 +7,7 @@ resources:
 - namespace.yaml
 - crds
 - rbac/operator.yaml
+- rbac/kinds.yaml
 - rbac/users.yaml
 - config.yaml
 - deployment.yaml

@@ -9,6 +9,7 @@ import (
 	http "net/http"
 
 	kueuev1beta2 "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	sluicev1alpha1 "github.com/sluice/sluice/generated/clientset/versioned/typed/sluice/v1alpha1"
 	discovery "k8s.io/client-go/discovery"
 	rest "k8s.io/client-go/rest"
 	flowcontrol "k8s.io/client-go/util/flowcontrol"
@@ -17,17 +18,24 @@ import (
 type Interface interface {
 	Discovery() discovery.DiscoveryInterfaces
 	KueueV1beta2() kueuev1beta2.KueueV1beta2Interface
+	SluiceV1alpha1() sluicev1alpha1.SluiceV1alpha1Interface
 }
 
 // Clientset contains the clients for groups.
 type Clientset struct {
 	*discovery.DiscoveryClient
-	kueueV1beta2 *kueuev1beta2.KueueV1beta2Client
+	kueueV1beta2   *kueuev1beta2.KueueV1beta2Client
+	sluiceV1alpha1 *sluicev1alpha1.SluiceV1alpha1Client
 }
 
 // KueueV1beta2 retrieves the KueueV1beta2Client
 func (c *Clientset) KueueV1beta2() kueuev1beta2.KueueV1beta2Interface {
 	return c.kueueV1beta2
+}
+
+// SluiceV1alpha1 retrieves the SluiceV1alpha1Client
+func (c *Clientset) SluiceV1alpha1() sluicev1alpha1.SluiceV1alpha1Interface {
+	return c.sluiceV1alpha1
 }
 
 // Discovery retrieves the DiscoveryClient
@@ -78,6 +86,10 @@ func NewForConfigAndClient(c *rest.Config, httpClient *http.Client) (*Clientset,
 	if err != nil {
 		return nil, err
 	}
+	cs.sluiceV1alpha1, err = sluicev1alpha1.NewForConfigAndClient(&configShallowCopy, httpClient)
+	if err != nil {
+		return nil, err
+	}
 
 	cs.DiscoveryClient, err = discovery.NewDiscoveryClientForConfigAndClient(&configShallowCopy, httpClient)
 	if err != nil {
@@ -100,6 +112,7 @@ func NewForConfigOrDie(c *rest.Config) *Clientset {
 func New(c rest.Interface) *Clientset {
 	var cs Clientset
 	cs.kueueV1beta2 = kueuev1beta2.New(c)
+	cs.sluiceV1alpha1 = sluicev1alpha1.New(c)
 
 	cs.DiscoveryClient = discovery.NewDiscoveryClient(c)
 	return &cs

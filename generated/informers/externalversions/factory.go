@@ -13,6 +13,7 @@ import (
 	versioned "github.com/sluice/sluice/generated/clientset/versioned"
 	internalinterfaces "github.com/sluice/sluice/generated/informers/externalversions/internalinterfaces"
 	kueue "github.com/sluice/sluice/generated/informers/externalversions/kueue"
+	sluice "github.com/sluice/sluice/generated/informers/externalversions/sluice"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -312,8 +313,13 @@ type SharedInformerFactory interface {
 	InformerFor(obj runtime.Object, newFunc internalinterfaces.NewInformerFunc) cache.SharedIndexInformer
 
 	Kueue() kueue.Interface
+	Sluice() sluice.Interface
 }
 
 func (f *sharedInformerFactory) Kueue() kueue.Interface {
 	return kueue.New(f, f.namespace, f.tweakListOptions)
+}
+
+func (f *sharedInformerFactory) Sluice() sluice.Interface {
+	return sluice.New(f, f.namespace, f.tweakListOptions)
 }

@@ -8,6 +8,7 @@ import (
 	fmt "fmt"
 
 	v1beta2 "github.com/sluice/sluice/apis/kueue/v1beta2"
+	v1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
 )
@@ -61,6 +62,10 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Kueue().V1beta2().Workloads().Informer()}, nil
 	case v1beta2.SchemeGroupVersion.WithResource("workloadpriorityclasses"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Kueue().V1beta2().WorkloadPriorityClasses().Informer()}, nil
+
+		// Group=sluice.dev, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("jobkinds"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().JobKinds().Informer()}, nil
 
 	}
 

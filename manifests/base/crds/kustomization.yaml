@@ -12,3 +12,4 @@ resources:
 - kueue.x-k8s.io_topologies.yaml
 - kueue.x-k8s.io_workloadpriorityclasses.yaml
 - kueue.x-k8s.io_workloads.yaml
+- sluice.dev_jobkinds.yaml

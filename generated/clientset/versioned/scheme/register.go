@@ -6,6 +6,7 @@ package scheme
 
 import (
 	kueuev1beta2 "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +19,7 @@ var Codecs = serializer.NewCodecFactory(Scheme)
 var ParameterCodec = runtime.NewParameterCodec(Scheme)
 var localSchemeBuilder = runtime.SchemeBuilder{
 	kueuev1beta2.AddToScheme,
+	sluicev1alpha1.AddToScheme,
 }
 
 // AddToScheme adds all types of this clientset into the given scheme. This allows composition
