@@ -21,6 +21,8 @@ build: ## Build the programs into bin/
 test: ## Run the unit, property and integration tests
 	@hack/tool.sh etcd >/dev/null
 	@hack/tool.sh kube-apiserver >/dev/null
+	@hack/tool.sh jobset >/dev/null
+	@hack/tool.sh lws >/dev/null
 	go build ./...
 	go test -p $(PACKAGES_AT_ONCE) -timeout 20m ./...
 

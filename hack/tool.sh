@@ -2,7 +2,7 @@
 # Prints the path of a program that the tests or the linter need, after putting
 # it in a per-user cache if this version is not there yet.
 #
-#   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|golangci-lint
+#   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|jobset|lws|golangci-lint
 #
 # SLUICE_KUBERNETES  conda: the oldest supported Kubernetes, from conda-forge.
 #                    source: the newest, built from hack/tools/kubernetes.
@@ -47,6 +47,11 @@ build_kubernetes() {
     flags+=" -X $package.gitVersion=v$version -X $package.gitMajor=$major -X $package.gitMinor=$minor"
   done
   go build -C "$tools/kubernetes" -ldflags "$flags" -o "$work/bin/" tool
+}
+
+build_controller() {
+  say "Building the $program controller $version. This happens once and takes about three minutes."
+  go build -C "$tools/$program" -o "$work/bin/$program" tool
 }
 
 build_linter() {
@@ -103,6 +108,10 @@ case $program in
       *) die "SLUICE_KUBERNETES is \"$SLUICE_KUBERNETES\"; it must be conda or source" ;;
     esac
     ;;
+  jobset | lws)
+    version=$(pinned "$program" "sigs.k8s.io/$program")
+    provide "$program-$version" build_controller
+    ;;
   golangci-lint)
     version=$(pinned golangci-lint github.com/golangci/golangci-lint/v2)
     if [[ -n $conda ]]; then
@@ -111,5 +120,5 @@ case $program in
       provide "golangci-lint-$version" build_linter
     fi
     ;;
-  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl and golangci-lint" ;;
+  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws and golangci-lint" ;;
 esac

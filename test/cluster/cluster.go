@@ -43,6 +43,8 @@ const (
 type Options struct {
 	// APIOnly starts just etcd and the API server, and installs just the CRDs.
 	APIOnly bool
+	// Controllers run beside Kubernetes' own.
+	Controllers []Controller
 }
 
 // Cluster is a running control plane.
@@ -56,6 +58,7 @@ type Cluster struct {
 
 	audit         auditLog
 	buildOperator func() (string, error)
+	routes        sync.Map // a Controller's Service -> where it listens
 
 	mu        sync.Mutex // guards the fields below
 	stops     []func()
@@ -103,6 +106,11 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	if err := c.install(ctx, "manifests"); err != nil {
 		return err
 	}
+	for _, controller := range opts.Controllers {
+		if err := c.startController(ctx, controller); err != nil {
+			return err
+		}
+	}
 	if err := c.startControllers(ctx); err != nil {
 		return err
 	}
@@ -113,6 +121,10 @@ func (c *Cluster) install(ctx context.Context, kustomization string) error {
 	if _, err := c.Kubectl(ctx, "apply", "-k", kustomization); err != nil {
 		return err
 	}
+	return c.awaitCRDs(ctx)
+}
+
+func (c *Cluster) awaitCRDs(ctx context.Context) error {
 	return poll(ctx, "the CRDs to be established", func(ctx context.Context) error {
 		_, err := c.Kubectl(ctx, "get", "--raw", "/apis/kueue.x-k8s.io/v1beta2")
 		if err == nil {

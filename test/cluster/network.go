@@ -55,9 +55,12 @@ func (c *Cluster) tunnel(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(backend, client)
 }
 
-// dialService connects to a ready replica behind a Service's address. It leads
+// dialService connects to the Controller or ready replica behind a Service's address. It leads
 // nowhere else.
 func (c *Cluster) dialService(ctx context.Context, service string) (net.Conn, error) {
+	if address, ok := c.routes.Load(service); ok {
+		return new(net.Dialer).DialContext(ctx, "tcp", address.(string))
+	}
 	for _, o := range c.Operators() {
 		if address, ok := o.services[service]; ok && o.probe(ctx, o.container.ReadinessProbe) == nil {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -40,6 +40,8 @@ import (
 type Suite struct {
 	// Operator is how the operator runs unless a serial test restarts it.
 	Operator cluster.OperatorOptions
+	// Controllers are the other projects' controllers that the cluster runs.
+	Controllers []cluster.Controller
 
 	cluster     *cluster.Cluster
 	kueue       versioned.Interface
@@ -59,7 +61,7 @@ func (s *Suite) Main(m *testing.M) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
-	if s.cluster, err = cluster.Start(ctx, cluster.Options{}); err != nil {
+	if s.cluster, err = cluster.Start(ctx, cluster.Options{Controllers: s.Controllers}); err != nil {
 		log.Fatal(err)
 	}
 	if err := s.start(ctx); err != nil {
