@@ -20,7 +20,8 @@ func TestQuotaIsHeldForAPreemptorAcrossASlowVictimAndAKill(t *testing.T) {
 	e.WantPreempted("quick", "InClusterQueue")
 	e.Job("before", "main")
 	e.WantWaiting("before", "cpu")
-	e.WantCondition("urgent", is(quotaHeld, ""))
+	e.Settle()
+	before := e.WantCondition("urgent", is(quotaHeld, ""))
 
 	e.Restart(suite.Operator)
 	e.Job("after", "main")
@@ -28,7 +29,9 @@ func TestQuotaIsHeldForAPreemptorAcrossASlowVictimAndAKill(t *testing.T) {
 	e.Settle()
 	e.WantWaiting("quick", "cpu")
 	e.WantWaiting("before", "cpu")
-	e.WantWaiting("urgent", "is held for this Workload")
+	if after := e.WantWaiting("urgent", "is held for this Workload"); after.ResourceVersion != before.ResourceVersion {
+		t.Errorf("the hold was not kept as it was: %+v became %+v", before.Status.Conditions, after.Status.Conditions)
+	}
 
 	stopByHand(e.Env, "slow")
 	e.WantRunning("urgent")
