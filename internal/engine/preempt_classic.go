@@ -29,12 +29,7 @@ type source struct {
 
 // classic makes up to two passes, one of which must leave the preemptor within its own quota.
 func (h *hunt) classic() bool {
-	policy := &h.queue.policy
-	var sources []source
-	if c := h.candidatesIn(h.queue); c.current() != nil {
-		sources = append(sources, source{candidates: c, class: own})
-	}
-	level := h.need.level()
+	policy, sources, level := &h.queue.policy, h.ownSource(), h.need.level()
 	couldStopBorrowing := len(sources) > 0 && !slices.ContainsFunc(h.need, func(c charge) bool { return c.amount > c.account.Nominal })
 	if policy.reclaim != "" && (level < h.queue.node.tree.root.height || policy.borrowAndPreempt || couldStopBorrowing) {
 		sources = h.appendOthers(sources, level)
@@ -49,6 +44,13 @@ func (h *hunt) classic() bool {
 		return h.pass(sources, false) || h.pass(sources, true)
 	}
 	return h.pass(sources, true) || h.pass(sources, false)
+}
+
+func (h *hunt) ownSource() []source {
+	if c := h.candidatesIn(h.queue); c.current() != nil {
+		return []source{{candidates: c, class: own}}
+	}
+	return nil
 }
 
 func (h *hunt) appendOthers(sources []source, level int) []source {

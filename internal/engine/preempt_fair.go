@@ -32,8 +32,12 @@ func (h *hunt) fair() bool {
 	h.need.refund(quota.Later)
 	for round, strategy := range h.engine.config.FairSharing {
 		if h.fairRound(strategy, reclaims, round > 0) {
-			h.spareNeedless(true)
-			return h.improvesFairness() || h.giveUp()
+			if h.spareNeedless(true); h.improvesFairness() {
+				return true
+			}
+			h.giveUp()
+			// The preemptor's own queue may have enough by itself, and for that no share matters.
+			return h.pass(h.ownSource(), true)
 		}
 	}
 	return h.giveUp()

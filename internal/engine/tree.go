@@ -86,7 +86,7 @@ func (e *Engine) rebuild() {
 		}
 		root.openAccounts()
 		if e.fair() {
-			root.groupAccounts(nil)
+			root.groupAccounts(nil, nil)
 		}
 	}
 	e.stale = false
@@ -218,21 +218,31 @@ func (n *node) openAccounts() {
 	}
 }
 
-func (n *node) groupAccounts(lendable map[corev1.ResourceName]quota.Amount) {
-	ceilings := map[corev1.ResourceName]quota.Amount{}
+// groupAccounts is given the parent's ceilings, and their sums by resource.
+func (n *node) groupAccounts(above map[accountKey]quota.Amount, lendable requests) {
 	byResource := map[corev1.ResourceName][]*quota.Account{}
 	for key, account := range n.accounts {
-		name := key.Value().Resource
-		ceilings[name] = ceilings[name].Plus(account.Ceiling())
-		byResource[name] = append(byResource[name], account)
+		byResource[key.Value().Resource] = append(byResource[key.Value().Resource], account)
 	}
 	if n.parent != nil {
 		for name, accounts := range byResource {
 			n.resources = append(n.resources, resourceAccounts{accounts, lendable[name]})
 		}
 	}
+	if len(n.children) == 0 {
+		return
+	}
+	// Where a cohort has no account it has no limit either, and so its parent's ceiling.
+	ceilings, sums := map[accountKey]quota.Amount{}, requests{}
+	maps.Copy(ceilings, above)
+	for key, account := range n.accounts {
+		ceilings[key] = account.Ceiling()
+	}
+	for key, ceiling := range ceilings {
+		sums[key.Value().Resource] = sums[key.Value().Resource].Plus(ceiling)
+	}
 	for _, child := range n.children {
-		child.groupAccounts(ceilings)
+		child.groupAccounts(ceilings, sums)
 	}
 }
 
