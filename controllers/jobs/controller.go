@@ -18,14 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
-	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
-	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -68,13 +67,10 @@ func ownerKey(wl *kueue.Workload) (key, bool) {
 type Controller struct {
 	opts   Options
 	kinds  *jobkind.Registry
-	writes write.Workloads
+	writes *steward.Steward
 	loop   *loop.Loop[key]
 
-	workloads  cache.Indexer
-	flavors    kueuelisters.ResourceFlavorLister
-	classes    kueuelisters.WorkloadPriorityClassLister
-	podClasses schedulinglisters.PriorityClassLister
+	workloads cache.Indexer
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
@@ -87,11 +83,8 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
 	workloads := ours.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, writes: writes,
-		workloads:  workloads.GetIndexer(),
-		flavors:    ours.ResourceFlavors().Lister(),
-		classes:    ours.WorkloadPriorityClasses().Lister(),
-		podClasses: podClasses.Lister(),
+		opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, writes),
+		workloads: workloads.GetIndexer(),
 	}
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
 	kinds.WatchJobs(func(job *jobkind.Job) { c.add(keyOf(job)) })

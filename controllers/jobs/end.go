@@ -13,6 +13,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -30,7 +31,7 @@ func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workloa
 		workload.Release(want, workload.ReasonPending, message, time.Now())
 		reportNeed(job.Job, want)
 	}
-	return c.writeStatus(ctx, wl, want)
+	return c.writes.WriteStatus(ctx, wl, want)
 }
 
 // replace gets rid of a Workload that cannot be made to fit its stopped job.
@@ -50,7 +51,7 @@ func (c *Controller) fail(ctx context.Context, job subject, wl *kueue.Workload, 
 	if _, err := c.confirmJob(ctx, job); err != nil {
 		return err
 	}
-	return c.finish(ctx, wl, reason, message, write.Warning(job.ref(), reason, message))
+	return c.writes.Finish(ctx, wl, reason, message, write.Warning(job.ref(), reason, message))
 }
 
 // discard deletes wl. It stays charged behind its finalizer until a later sync finds it unneeded.
@@ -62,26 +63,21 @@ func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workloa
 		if !unneeded {
 			return nil
 		}
-		if othersKeep(wl) {
+		if steward.OthersKeep(wl) {
 			return c.release(ctx, job, wl, true, "The Workload is being deleted")
 		}
 		if _, err := c.confirmJob(ctx, job); err != nil {
 			return err
 		}
 	}
-	return c.dropFinalizer(ctx, wl)
-}
-
-// othersKeep reports whether wl would still be there without our finalizer.
-func othersKeep(wl *kueue.Workload) bool {
-	return wl.DeletionTimestamp == nil || slices.ContainsFunc(wl.Finalizers, func(f string) bool { return f != workload.Finalizer })
+	return c.writes.DropFinalizer(ctx, wl)
 }
 
 // syncEnding handles a Workload whose job has ended or is being deleted.
 func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Workload) error {
 	if job.Outcome != "" {
 		message := cmp.Or(job.Message, "The job has ended")
-		return c.conclude(ctx, wl, job.Outcome, message, write.Detail(write.Normal(job.ref(), "FinishedWorkload", "Workload "+wl.Name+" is finished")))
+		return c.writes.Conclude(ctx, wl, job.Outcome, message, write.Detail(write.Normal(job.ref(), "FinishedWorkload", "Workload "+wl.Name+" is finished")))
 	}
 	// Orphaned pods outlive the job, and the Workload is about to lose its owner and be judged by them.
 	orphaning := slices.Contains(job.Finalizers, metav1.FinalizerOrphanDependents)
@@ -91,7 +87,7 @@ func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Work
 	if workload.HoldsQuota(wl) && (orphaning || draining || job.Active) {
 		return nil
 	}
-	return c.conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
+	return c.writes.Conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
 }
 
 // syncOwnerless handles a Workload whose job is not in the cache.
@@ -106,34 +102,7 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 			return nil
 		}
 	}
-	return c.conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
-}
-
-// conclude finishes wl and, in the next sync, drops its finalizer.
-func (c *Controller) conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
-	if !workload.Is(wl, workload.Finished) && othersKeep(wl) {
-		return c.finish(ctx, wl, reason, message, effects...)
-	}
-	return c.dropFinalizer(ctx, wl)
-}
-
-func (c *Controller) finish(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
-	want := workload.EditStatus(wl)
-	workload.Finish(want, reason, message, time.Now())
-	return c.writeStatus(ctx, wl, want, effects...)
-}
-
-func (c *Controller) dropFinalizer(ctx context.Context, wl *kueue.Workload) error {
-	i := slices.Index(wl.Finalizers, workload.Finalizer)
-	if i < 0 {
-		return nil
-	}
-	// An operation spares us encoding the templates twice to find this difference.
-	ops := []write.Op{{Op: "remove", Path: fmt.Sprintf("/metadata/finalizers/%d", i)}}
-	if err := write.Patch(ctx, c.writes.Writer, c.writes.Client.Workloads(wl.Namespace), wl, write.Spec, ops); err != nil {
-		return fmt.Errorf("removing the finalizer of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
-	}
-	return nil
+	return c.writes.Conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
 }
 
 // retire deletes a stopped job once the operator's deactivation of its Workload is old enough.
@@ -148,7 +117,7 @@ func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload
 		c.loop.AddAfter(keyOf(job.Job), left)
 		return false, nil
 	}
-	if err := c.confirmWorkload(ctx, wl.Namespace, wl.Name, wl); err != nil {
+	if err := c.writes.Confirm(ctx, wl.Namespace, wl.Name, wl); err != nil {
 		return true, err
 	}
 	err = write.Delete(ctx, c.writes.Writer, job, func(ctx context.Context, opts metav1.DeleteOptions) error {

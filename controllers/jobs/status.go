@@ -1,24 +1,14 @@
 package jobs
 
 import (
-	"context"
-	"reflect"
 	"slices"
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
-
-func (c *Controller) writeStatus(ctx context.Context, read, want *kueue.Workload, effects ...write.Effect) error {
-	if reflect.DeepEqual(read.Status, want.Status) {
-		return nil
-	}
-	_, err := c.writes.Status(ctx, read, want, effects...)
-	return err
-}
 
 // aboutToEnd reports whether every pod is done. The write that finishes the Workload then says it all.
 func aboutToEnd(job *jobkind.Job) bool {
@@ -42,7 +32,7 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 				return
 			}
 			// Pods that were never admitted are not charged, so reporting them would change nothing.
-			if need >= admittedCount(wl, podSet) {
+			if need >= steward.AdmittedCount(wl, podSet) {
 				done = stored
 			}
 		}
@@ -51,18 +41,4 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 		}
 	}
 	wl.Status.ReclaimablePods = reclaimable
-}
-
-// reportReadiness records in wl whether the pods of its running job are ready.
-func reportReadiness(job *jobkind.Job, wl *kueue.Workload) {
-	old := workload.Condition(wl, workload.PodsReady)
-	switch {
-	case job.PodsReady == workload.Is(wl, workload.PodsReady) || aboutToEnd(job):
-	case !job.PodsReady:
-		workload.SetCondition(wl, workload.PodsReady, false, workload.ReasonWaitForRecovery, "Not all pods are ready any more", time.Now())
-	case old != nil && old.Reason == workload.ReasonWaitForRecovery:
-		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonRecovered, "All pods are ready again", time.Now())
-	default:
-		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "All pods are ready", time.Now())
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -26,6 +27,10 @@ type subject struct {
 }
 
 func (s subject) ref() *corev1.ObjectReference { return write.Ref(s.Kind.GVK, s) }
+
+func (s subject) ask(request kueue.WorkloadSpec) steward.Ask {
+	return steward.Ask{Ref: s.ref(), Labels: s.Labels, Annotations: s.Annotations, PodClass: s.PodPriorityClass(), Spec: request, Prebuilt: s.Prebuilt() != ""}
+}
 
 func (c *Controller) sync(ctx context.Context, k key) error {
 	store := c.kinds.Store(k.Kind)
@@ -123,7 +128,7 @@ func choose(job *jobkind.Job, own []*kueue.Workload) *kueue.Workload {
 // follow takes the next step for a job and its Workload.
 func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload) error {
 	if workload.Is(wl, workload.Finished) {
-		return c.dropFinalizer(ctx, wl)
+		return c.writes.DropFinalizer(ctx, wl)
 	}
 	if ops := job.Inherit(wl); ops != nil {
 		return c.patch(ctx, job, write.Spec, ops)
@@ -151,15 +156,13 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
 		return c.replace(ctx, job, wl)
 	}
-	if upToDate, err := c.update(ctx, job, request, wl); !upToDate {
+	if upToDate, err := c.writes.Align(ctx, job.ask(request), wl); !upToDate {
 		return err
 	}
 	want := workload.EditStatus(wl)
-	if reserved := workload.Condition(wl, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonOnHold {
-		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", time.Now())
-	}
+	steward.LiftHold(want)
 	reportNeed(job.Job, want)
-	return c.writeStatus(ctx, wl, want)
+	return c.writes.WriteStatus(ctx, wl, want)
 }
 
 // followReserved runs the job for as long as its Workload, which holds quota, covers it and lets it.
@@ -169,9 +172,9 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	moved := request.QueueName != wl.Spec.QueueName
 	switch {
 	case workload.Leaving(wl) && !job.Stopped():
-		return c.stop(ctx, job, whyLeaving(wl))
+		return c.stop(ctx, job, steward.WhyLeaving(wl))
 	case workload.Is(wl, workload.Evicted):
-		return c.release(ctx, job, wl, misfit || moved, whyLeaving(wl))
+		return c.release(ctx, job, wl, misfit || moved, steward.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
@@ -187,7 +190,7 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 		return c.stop(ctx, job, "")
 	}
 	// A priority class that is missing holds back the update, but takes nothing from the job.
-	if _, err := c.update(ctx, job, request, wl); err != nil || c.writes.Writer.Outdated(wl) {
+	if _, err := c.writes.Align(ctx, job.ask(request), wl); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
 	want := workload.EditStatus(wl)
@@ -195,18 +198,10 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	if job.Suspended && workload.MayRun(want) && !workload.Is(want, workload.PodsWanted) {
 		return c.start(ctx, job, wl)
 	}
-	if c.opts.PodsReady && !job.Suspended {
-		reportReadiness(job.Job, want)
+	if c.opts.PodsReady && !job.Suspended && !aboutToEnd(job.Job) {
+		steward.ReportReadiness(want, job.PodsReady)
 	}
-	return c.writeStatus(ctx, wl, want)
-}
-
-func whyLeaving(wl *kueue.Workload) string {
-	if workload.Is(wl, workload.Evicted) {
-		evicted := workload.Condition(wl, workload.Evicted)
-		return cmp.Or(evicted.Message, evicted.Reason)
-	}
-	return "Its Workload was deactivated"
+	return c.writes.WriteStatus(ctx, wl, want)
 }
 
 // syncUnmanaged takes back the Workloads of a job that no longer needs any, and holds a child job
@@ -233,7 +228,7 @@ func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueu
 	if err != nil || live.Outcome != "" {
 		return err
 	}
-	if err := c.confirmWorkload(ctx, job.Namespace, name, wl); err != nil {
+	if err := c.writes.Confirm(ctx, job.Namespace, name, wl); err != nil {
 		return err
 	}
 	message := "Suspended, because " + ancestor.Kind.GVK.Kind + " " + ancestor.Name + " is not admitted"

@@ -27,12 +27,6 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// What every started pod carries.
-const (
-	podSetLabel        = "kueue.x-k8s.io/podset"
-	workloadAnnotation = "kueue.x-k8s.io/workload"
-)
-
 // Options configure a Controller.
 type Options struct {
 	Loop loop.Options
@@ -153,14 +147,14 @@ func (c *Controller) gather(ctx context.Context, wl *kueue.Workload) (f facts, e
 // podsLeft asks the API server whether any pod of wl has not ended.
 func (c *Controller) podsLeft(ctx context.Context, wl *kueue.Workload) (bool, error) {
 	pods, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
-		LabelSelector: podSetLabel,
+		LabelSelector: workload.PodSetLabel,
 		FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
 	})
 	if err != nil {
 		return false, fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
 	return slices.ContainsFunc(pods.Items, func(pod metav1.PartialObjectMetadata) bool {
-		return pod.Annotations[workloadAnnotation] == wl.Name
+		return pod.Annotations[workload.NameAnnotation] == wl.Name
 	}), nil
 }
 

@@ -24,11 +24,11 @@ func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
 	for i, podSet := range j.PodSets {
 		var original object
 		asked := wl.Spec.PodSets[i]
-		if !bytes.Contains(podSet.template, []byte(WorkloadAnnotation)) || kjson.Unmarshal(asked.Template.Raw, &original) != nil {
+		if !bytes.Contains(podSet.template, []byte(workload.NameAnnotation)) || kjson.Unmarshal(asked.Template.Raw, &original) != nil {
 			return nil
 		}
 		record := podSet.addedSince(original)
-		if !slices.Contains(record.Annotations, WorkloadAnnotation) {
+		if !slices.Contains(record.Annotations, workload.NameAnnotation) {
 			return nil
 		}
 		if asked.MinCount != nil && podSet.Count < asked.Count {

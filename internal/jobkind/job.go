@@ -12,6 +12,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -173,11 +175,15 @@ func (j *Job) WorkloadName() string {
 	if prebuilt := j.Prebuilt(); prebuilt != "" {
 		return prebuilt
 	}
+	return WorkloadName(j.Kind.GVK.GroupKind(), j.Name, j.UID)
+}
+
+// WorkloadName returns the name of the Workload that is made for an object.
+func WorkloadName(kind schema.GroupKind, name string, uid types.UID) string {
 	const longestPrefix = 247
-	gvk := j.Kind.GVK
-	prefix := strings.ToLower(gvk.Kind) + "-" + j.Name
+	prefix := strings.ToLower(kind.Kind) + "-" + name
 	// A cut just after a dot would leave a name that is not valid.
 	prefix = strings.TrimSuffix(prefix[:min(len(prefix), longestPrefix)], ".")
-	digest := sha1.Sum([]byte(strings.Join([]string{gvk.Kind, gvk.Group, j.Name, string(j.UID)}, "\n")))
+	digest := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, name, string(uid)}, "\n")))
 	return prefix + "-" + fmt.Sprintf("%x", digest)[:5]
 }

@@ -19,8 +19,6 @@ const (
 	ElasticAnnotation = "kueue.x-k8s.io/elastic-job"
 	// InjectedAnnotation records what a start added, so that the stop can undo exactly that. It is a stored format.
 	InjectedAnnotation = "sluice.dev/injected"
-	// WorkloadAnnotation, on a pod template, names the Workload under which the job was started.
-	WorkloadAnnotation = "kueue.x-k8s.io/workload"
 	// ProvisioningPrefix begins the annotations that are copied to the Workload for a provisioning check.
 	ProvisioningPrefix = "provreq.kueue.x-k8s.io/"
 )

@@ -23,7 +23,7 @@ const topologyPrefix = "kueue.x-k8s.io/podset-"
 // Request returns what the job asks of a queue, as it would without what a start added: a Workload's
 // spec, but for the priority. The job must be readable.
 func (j *Job) Request() kueue.WorkloadSpec {
-	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: positive(j.Labels[workload.MaxExecTimeLabel])}
+	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: TimeLimit(j.Labels)}
 	for _, podSet := range j.PodSets {
 		template := podSet.decode()
 		j.injected[podSet.Name].undo(template)
@@ -61,20 +61,29 @@ func (j *Job) Check() error {
 	if j.Unreadable != nil {
 		return j.Unreadable
 	}
-	problems := []error{
-		checkName("the label "+workload.QueueLabel, j.Queue()),
-		checkName("the label "+workload.PriorityClassLabel, j.Labels[workload.PriorityClassLabel]),
-		checkName(PrebuiltKey, j.Prebuilt()),
-		CheckAnnotations(j.Annotations),
-	}
-	if text, set := j.Labels[workload.MaxExecTimeLabel]; set && positive(text) == nil {
-		problems = append(problems, fmt.Errorf("the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text))
-	}
+	problems := []error{CheckMetadata(j.Labels, j.Annotations)}
 	for _, podSet := range j.PodSets {
-		problems = append(problems, j.checkShrink(podSet), podSet.checkTemplate())
+		problems = append(problems, j.checkShrink(podSet), CheckTemplate(podSet.kind.template.Field(), podSet.template))
 	}
 	if j.refusal != "" {
 		problems = append(problems, errors.New(j.refusal))
+	}
+	return errors.Join(problems...)
+}
+
+// TimeLimit returns the seconds that a job with these labels may run, or nil.
+func TimeLimit(labels map[string]string) *int32 { return positive(labels[workload.MaxExecTimeLabel]) }
+
+// CheckMetadata checks the labels and annotations that mean the same on every kind of job.
+func CheckMetadata(labels, annotations map[string]string) error {
+	problems := []error{
+		checkName("the label "+workload.QueueLabel, labels[workload.QueueLabel]),
+		checkName("the label "+workload.PriorityClassLabel, labels[workload.PriorityClassLabel]),
+		checkName(PrebuiltKey, cmp.Or(annotations[PrebuiltKey], labels[PrebuiltKey])),
+		CheckAnnotations(annotations),
+	}
+	if text, set := labels[workload.MaxExecTimeLabel]; set && positive(text) == nil {
+		problems = append(problems, fmt.Errorf("the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text))
 	}
 	return errors.Join(problems...)
 }
@@ -103,15 +112,16 @@ func (j *Job) checkShrink(podSet PodSet) error {
 	return nil
 }
 
-func (p PodSet) checkTemplate() error {
-	annotations, _ := Pointer{"metadata", "annotations"}.get(p.decode()).(object)
+// CheckTemplate says why the pod template in a field cannot be queued, or returns nil.
+func CheckTemplate(field string, template []byte) error {
+	annotations, _ := Pointer{"metadata", "annotations"}.get(decode(template)).(object)
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, topologyPrefix) {
-			return fmt.Errorf("%s has the annotation %s, but Sluice does not support placement by topology", p.kind.template.Field(), key)
+			return fmt.Errorf("%s has the annotation %s, but Sluice does not support placement by topology", field, key)
 		}
 	}
-	if _, err := PodSpec(p.template); err != nil {
-		return fmt.Errorf("%s: %w", p.kind.template.Field(), err)
+	if _, err := PodSpec(template); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
 	}
 	return nil
 }

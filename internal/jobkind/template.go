@@ -34,9 +34,11 @@ type injected struct {
 }
 
 // decode returns a copy of the template that may be changed.
-func (p PodSet) decode() object {
+func (p PodSet) decode() object { return decode(p.template) }
+
+func decode(encoded []byte) object {
 	var template object
-	_ = kjson.Unmarshal(p.template, &template) // We encoded it.
+	_ = kjson.Unmarshal(encoded, &template) // We encoded it.
 	return template
 }
 

@@ -10,6 +10,15 @@ const (
 	GatesAnnotation    = "kueue.x-k8s.io/admission-gated-by"
 )
 
+// What a start puts on every pod.
+const (
+	PodSetLabel       = "kueue.x-k8s.io/podset"
+	LocalQueueLabel   = "kueue.x-k8s.io/local-queue-name"
+	ClusterQueueLabel = "kueue.x-k8s.io/cluster-queue-name"
+	// NameAnnotation names the Workload under which the pod was started.
+	NameAnnotation = "kueue.x-k8s.io/workload"
+)
+
 const (
 	// JobUIDLabel on a Workload is the UID of the job that it was made for.
 	JobUIDLabel = "kueue.x-k8s.io/job-uid"

@@ -1,4 +1,4 @@
-package jobs
+package steward
 
 import (
 	"cmp"
@@ -10,46 +10,45 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // needsClass reports whether job names another class than wl has, and wl can take it now. While quota is
 // reserved, only one WorkloadPriorityClass can replace another.
-func needsClass(job *jobkind.Job, wl *kueue.Workload) bool {
+func needsClass(job Ask, wl *kueue.Workload) bool {
 	ref := wl.Spec.PriorityClassRef
 	ours := ref != nil && ref.Kind == workload.WorkloadPriorityClassKind
 	if class := job.Labels[workload.PriorityClassLabel]; class != "" {
 		return ours && ref.Name != class || !ours && !workload.HoldsQuota(wl)
 	}
-	class := job.PodPriorityClass()
+	class := job.PodClass
 	return class != "" && !ours && !workload.HoldsQuota(wl) && (ref == nil || ref.Name != class)
 }
 
 // setPriority gives spec the class of job and its value. If the class is missing it says so on the job,
 // and returns false.
-func (c *Controller) setPriority(job subject, spec *kueue.WorkloadSpec) bool {
+func (s *Steward) setPriority(job Ask, spec *kueue.WorkloadSpec) bool {
 	if name := job.Labels[workload.PriorityClassLabel]; name != "" {
-		class, err := c.classes.Get(name)
+		class, err := s.classes.Get(name)
 		if err != nil {
-			c.warnOfClass(job, workload.WorkloadPriorityClassKind, name, names(c.classes.List(labels.Everything())))
+			s.warnOfClass(job, workload.WorkloadPriorityClassKind, name, names(s.classes.List(labels.Everything())))
 			return false
 		}
 		spec.Priority = new(class.Value)
 		spec.PriorityClassRef = &kueue.PriorityClassRef{Group: kueue.SchemeGroupVersion.Group, Kind: workload.WorkloadPriorityClassKind, Name: name}
 		return true
 	}
-	name := job.PodPriorityClass()
+	name := job.PodClass
 	if name == "" {
-		if name = c.defaultPodClass(); name == "" {
+		if name = s.defaultPodClass(); name == "" {
 			spec.Priority = new(int32(0))
 			return true
 		}
 	}
-	class, err := c.podClasses.Get(name)
+	class, err := s.podClasses.Get(name)
 	if err != nil {
-		c.warnOfClass(job, workload.PodPriorityClassKind, name, names(c.podClasses.List(labels.Everything())))
+		s.warnOfClass(job, workload.PodPriorityClassKind, name, names(s.podClasses.List(labels.Everything())))
 		return false
 	}
 	spec.Priority = new(class.Value)
@@ -58,8 +57,8 @@ func (c *Controller) setPriority(job subject, spec *kueue.WorkloadSpec) bool {
 }
 
 // defaultPodClass returns the lowest of the global default classes, if there is any.
-func (c *Controller) defaultPodClass() string {
-	classes, _ := c.podClasses.List(labels.Everything()) // A lister never fails to list.
+func (s *Steward) defaultPodClass() string {
+	classes, _ := s.podClasses.List(labels.Everything()) // A lister never fails to list.
 	classes = slices.DeleteFunc(classes, func(class *schedulingv1.PriorityClass) bool { return !class.GlobalDefault })
 	if len(classes) == 0 {
 		return ""
@@ -69,8 +68,8 @@ func (c *Controller) defaultPodClass() string {
 	}).Name
 }
 
-func (c *Controller) warnOfClass(job subject, kind, name string, known []string) {
-	c.writes.Writer.Warn(job.ref(), "PriorityClassNotFound", fmt.Sprintf("The job waits for %s %q, which does not exist%s", kind, name, spelling.Hint(name, known)))
+func (s *Steward) warnOfClass(job Ask, kind, name string, known []string) {
+	s.Writer.Warn(job.Ref, "PriorityClassNotFound", fmt.Sprintf("The job waits for %s %q, which does not exist%s", kind, name, spelling.Hint(name, known)))
 }
 
 func names[T metav1.Object](objects []T, _ error) []string {

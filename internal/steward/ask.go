@@ -1,0 +1,126 @@
+package steward
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// Ask is what a job wants its Workload to say.
+type Ask struct {
+	// Ref is the job, on which events go.
+	Ref                 *corev1.ObjectReference
+	Labels, Annotations map[string]string
+	// PodClass is the PriorityClass that counts when no label names a WorkloadPriorityClass.
+	PodClass string
+	// Spec has everything but the priority.
+	Spec kueue.WorkloadSpec
+	// Prebuilt means that the Workload is someone else's work, and takes only the queue from its job.
+	Prebuilt bool
+}
+
+// Draft returns a new Workload without owners, with those of the job's labels that labelKeys names. If the
+// job's priority class is missing it says so on the job, and returns nil.
+func (s *Steward) Draft(job Ask, name string, labelKeys []string) *kueue.Workload {
+	wl := &kueue.Workload{
+		ObjectMeta: metav1.ObjectMeta{Namespace: job.Ref.Namespace, Name: name, Finalizers: []string{workload.Finalizer}},
+		Spec:       job.Spec,
+	}
+	if !s.setPriority(job, &wl.Spec) {
+		return nil
+	}
+	for _, key := range labelKeys {
+		if value, set := job.Labels[key]; set {
+			metav1.SetMetaDataLabel(&wl.ObjectMeta, key, value)
+		}
+	}
+	for key, value := range job.Annotations {
+		if strings.HasPrefix(key, jobkind.ProvisioningPrefix) || key == workload.GatesAnnotation && len(workload.Gates(job.Annotations)) > 0 {
+			metav1.SetMetaDataAnnotation(&wl.ObjectMeta, key, value)
+		}
+	}
+	return wl
+}
+
+// Submit stores a draft. It reports whether the Workload may now exist, as it can after some errors too.
+func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *kueue.Workload, effects ...write.Effect) (sent bool, err error) {
+	_, err = s.Create(ctx, wl, append(effects, write.Detail(write.Normal(job, "CreatedWorkload", "Created Workload "+wl.Name)))...)
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		// The job is about to go too.
+		return false, nil
+	}
+	s.WarnIfRefused(job, "FailedCreate", err)
+	return !write.Refused(err), err
+}
+
+// WarnIfRefused tells the job's author of a refusal that trying again will not lift by itself.
+func (s *Steward) WarnIfRefused(job *corev1.ObjectReference, reason string, err error) {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		s.Writer.Warn(job, reason, "The API server refused a write, which is being tried again: "+err.Error())
+	} else if err == nil {
+		s.Writer.Mended(job.UID)
+	}
+}
+
+// Fits reports whether admitting wl is the same as admitting request.
+func Fits(request kueue.WorkloadSpec, wl *kueue.Workload) bool {
+	return ptr.Equal(request.MaximumExecutionTimeSeconds, wl.Spec.MaximumExecutionTimeSeconds) &&
+		slices.EqualFunc(request.PodSets, wl.Spec.PodSets, func(a, b kueue.PodSet) bool {
+			return a.Count == b.Count && ptr.Equal(a.MinCount, b.MinCount) && jobkind.SameToAdmission(a.Template.Raw, b.Template.Raw)
+		})
+}
+
+// Align brings the queue, gates, priority and pod sets of wl in line with its job, in one write, as far
+// as its reservation allows. It reports whether there was nothing to do.
+func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToDate bool, err error) {
+	want := *wl
+	want.Spec.QueueName = job.Spec.QueueName
+	if !job.Prebuilt {
+		if !workload.HoldsQuota(wl) {
+			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
+		}
+		want.Annotations = withGates(wl.Annotations, job.Annotations)
+		if needsClass(job, wl) && !s.setPriority(job, &want.Spec) {
+			return false, nil
+		}
+	}
+	if reflect.DeepEqual(&want, wl) {
+		return true, nil
+	}
+	stored, err := s.Update(ctx, wl, &want, write.Normal(job.Ref, "UpdatedWorkload", "Updated Workload "+wl.Name+" to match the job"),
+		write.Then(func() { s.Writer.Mended(job.Ref.UID) }))
+	return err == nil && stored.ResourceVersion == wl.ResourceVersion, err
+}
+
+// withGates returns a Workload's annotations with the gates of its job. A gate that was lifted on the
+// Workload alone stays lifted, since lifting one cannot be undone.
+func withGates(annotations, ofJob map[string]string) map[string]string {
+	closed := workload.Gates(annotations)
+	if len(closed) == 0 {
+		return annotations
+	}
+	annotations = maps.Clone(annotations)
+	gates := workload.Gates(ofJob)
+	both := slices.DeleteFunc(slices.Clone(gates), func(gate string) bool { return !slices.Contains(closed, gate) })
+	switch len(both) {
+	case 0:
+		delete(annotations, workload.GatesAnnotation)
+	case len(gates):
+		annotations[workload.GatesAnnotation] = ofJob[workload.GatesAnnotation]
+	default:
+		annotations[workload.GatesAnnotation] = strings.Join(both, ",")
+	}
+	return annotations
+}

@@ -1,0 +1,87 @@
+package steward
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// WriteStatus stores the status of want, a changed copy of read, if it differs.
+func (s *Steward) WriteStatus(ctx context.Context, read, want *kueue.Workload, effects ...write.Effect) error {
+	if reflect.DeepEqual(read.Status, want.Status) {
+		return nil
+	}
+	_, err := s.Status(ctx, read, want, effects...)
+	return err
+}
+
+// ReportReadiness records in wl whether the pods of its running job are ready.
+func ReportReadiness(wl *kueue.Workload, ready bool) {
+	old := workload.Condition(wl, workload.PodsReady)
+	switch {
+	case ready == workload.Is(wl, workload.PodsReady):
+	case !ready:
+		workload.SetCondition(wl, workload.PodsReady, false, workload.ReasonWaitForRecovery, "Not all pods are ready any more", time.Now())
+	case old != nil && old.Reason == workload.ReasonWaitForRecovery:
+		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonRecovered, "All pods are ready again", time.Now())
+	default:
+		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "All pods are ready", time.Now())
+	}
+}
+
+// LiftHold queues wl again if it was released with the reason OnHold.
+func LiftHold(wl *kueue.Workload) {
+	if reserved := workload.Condition(wl, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonOnHold {
+		workload.SetCondition(wl, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", time.Now())
+	}
+}
+
+// WhyLeaving says why the job of an evicted or deactivated Workload is stopped.
+func WhyLeaving(wl *kueue.Workload) string {
+	if workload.Is(wl, workload.Evicted) {
+		evicted := workload.Condition(wl, workload.Evicted)
+		return cmp.Or(evicted.Message, evicted.Reason)
+	}
+	return "Its Workload was deactivated"
+}
+
+// OthersKeep reports whether wl would still be there without our finalizer.
+func OthersKeep(wl *kueue.Workload) bool {
+	return wl.DeletionTimestamp == nil || slices.ContainsFunc(wl.Finalizers, func(f string) bool { return f != workload.Finalizer })
+}
+
+// Conclude finishes wl and, in the next sync, drops its finalizer.
+func (s *Steward) Conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+	if !workload.Is(wl, workload.Finished) && OthersKeep(wl) {
+		return s.Finish(ctx, wl, reason, message, effects...)
+	}
+	return s.DropFinalizer(ctx, wl)
+}
+
+// Finish ends wl for good.
+func (s *Steward) Finish(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+	want := workload.EditStatus(wl)
+	workload.Finish(want, reason, message, time.Now())
+	return s.WriteStatus(ctx, wl, want, effects...)
+}
+
+// DropFinalizer removes our finalizer from wl, if it is there.
+func (s *Steward) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
+	i := slices.Index(wl.Finalizers, workload.Finalizer)
+	if i < 0 {
+		return nil
+	}
+	// An operation spares us encoding the templates twice to find this difference.
+	ops := []write.Op{{Op: "remove", Path: fmt.Sprintf("/metadata/finalizers/%d", i)}}
+	if err := write.Patch(ctx, s.Writer, s.Client.Workloads(wl.Namespace), wl, write.Spec, ops); err != nil {
+		return fmt.Errorf("removing the finalizer of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
+	}
+	return nil
+}

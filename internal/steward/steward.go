@@ -1,0 +1,80 @@
+// Package steward has the steps that keep a Workload for its job, whether that job has a suspend switch or
+// is a set of gated pods: making the Workload, keeping it like the job, reading what its admission gives
+// the pods, and ending it. Each step is at most one write.
+package steward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/informers"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// Steward reads and writes Workloads for a controller of jobs.
+type Steward struct {
+	write.Workloads
+
+	workloads  cache.Store
+	flavors    kueuelisters.ResourceFlavorLister
+	classes    kueuelisters.WorkloadPriorityClassLister
+	podClasses schedulinglisters.PriorityClassLister
+}
+
+// New returns a Steward. It must be called before the factories start.
+func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads) *Steward {
+	ours := factory.Kueue().V1beta2()
+	return &Steward{
+		Workloads:  writes,
+		workloads:  ours.Workloads().Informer().GetStore(),
+		flavors:    ours.ResourceFlavors().Lister(),
+		classes:    ours.WorkloadPriorityClasses().Lister(),
+		podClasses: kubeFactory.Scheduling().V1().PriorityClasses().Lister(),
+	}
+}
+
+// Behind is the error of a decision that a live read has shown to rest on an old copy of an object.
+func Behind(name string) error {
+	return apierrors.NewConflict(schema.GroupResource{}, name, errors.New("the cache is behind"))
+}
+
+// Confirm fails unless cached, which may be nil, is what is stored under that name.
+func (s *Steward) Confirm(ctx context.Context, namespace, name string, cached *kueue.Workload) error {
+	if cached == nil {
+		cached = s.Cached(namespace, name)
+	}
+	live, err := s.Live(ctx, namespace, name)
+	if err == nil && live != nil && (cached == nil || live.ResourceVersion != cached.ResourceVersion) {
+		return Behind(name)
+	}
+	return err
+}
+
+// Cached returns a Workload from the cache, or nil.
+func (s *Steward) Cached(namespace, name string) *kueue.Workload {
+	obj, _, _ := s.workloads.GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
+	wl, _ := obj.(*kueue.Workload)
+	return wl
+}
+
+// Live returns a Workload as it is stored now, or nil.
+func (s *Steward) Live(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
+	wl, err := s.Client.Workloads(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading Workload %s/%s: %w", namespace, name, err)
+	}
+	return wl, nil
+}
