@@ -118,7 +118,9 @@ func (s *search) try(sofar offer, pick int) (offer, bool) {
 		next.level = drawn.level()
 		return next, true
 	}
-	if !s.mayPreempt || !s.findVictims(&next) {
+	// Whether the Workload has a right to wait for room that is coming depends on all that it needs.
+	undecided := len(next.picks) < len(next.plan.asks) && next.charges.fit(quota.Later)
+	if !s.mayPreempt || !s.findVictims(&next) && !undecided {
 		return offer{}, false
 	}
 	next.level = levelWithout(next.victims, drawn)

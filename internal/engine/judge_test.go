@@ -122,7 +122,7 @@ func (w *world) checkAtRest() {
 		queue, need := workload.HoldOf(wl).ClusterQueue, m.heldFor(wl)
 		_, later := m.usage()
 		if later.add(queue, need, -1); need == nil || !m.fits(queue, need, later) {
-			w.fail("%s keeps a hold that will never be an admission", name)
+			w.fail("%s keeps the hold %s, which will never be an admission; usage will be %v", name, compact(workload.HoldOf(wl)), later)
 		}
 		if m.fits(queue, need, now) && !w.config.BlockAdmission {
 			w.fail("%s still waits for victims although it fits", name)

@@ -67,7 +67,7 @@ func (h *hunt) search() bool {
 // because of holds that were planned on top of this one, and all would then be dropped and planned again for ever.
 func (h *hunt) retake(planned []victim) bool {
 	for _, v := range planned {
-		if v.role != running && v.role != claiming || !v.queue.active() || v.queue.node.tree != h.queue.node.tree || !h.outranks(v.entry) {
+		if v.role != running && v.role != claiming || !h.outranks(v.entry) {
 			continue
 		}
 		if n := v.queue.node; v.queue == h.queue || n.borrowsAny(quota.Reserved, h.need) || n.borrowsAny(quota.Later, h.need) {
@@ -77,8 +77,7 @@ func (h *hunt) retake(planned []victim) bool {
 	if !h.fits(true) {
 		return h.giveUp()
 	}
-	reclaims := slices.ContainsFunc(h.taken, func(v victim) bool { return v.reason == workload.ReasonReclamation })
-	h.spareNeedless(!reclaims || h.engine.fair() || h.need.level() > 0)
+	h.spareNeedless(h.engine.fair() || h.need.level() > 0)
 	return true
 }
 
@@ -136,6 +135,10 @@ func (h *hunt) spareNeedless(mayBorrow bool) {
 		}
 	}
 	h.taken = slices.DeleteFunc(h.taken, func(v victim) bool { return v.entry == nil })
+	// Staying within one's quota is the price of reclaiming, and no reason to evict otherwise.
+	if !mayBorrow && !slices.ContainsFunc(h.taken, func(v victim) bool { return v.reason == workload.ReasonReclamation }) {
+		h.spareNeedless(true)
+	}
 }
 
 func (h *hunt) giveUp() bool {

@@ -63,8 +63,12 @@ type resourceAccounts struct {
 // rebuild makes the trees from the objects and charges all reservations to them. It costs the queues,
 // lines and holders, never the waiting Workloads.
 func (e *Engine) rebuild() {
-	e.trees, e.dirty, e.cohortNodes = nil, nil, map[string]*node{}
+	// What was planned or remembered about preemption held for the old quota.
 	clear(e.history)
+	for _, w := range e.preemptors.UnsortedList() {
+		e.pardon(w)
+	}
+	e.trees, e.dirty, e.cohortNodes = nil, nil, map[string]*node{}
 	var roots []*node
 	for _, name := range slices.Sorted(maps.Keys(e.cohorts)) {
 		if e.cycleAbove(name) == nil {
