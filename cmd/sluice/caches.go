@@ -56,8 +56,8 @@ func (c *caches) shutdown() {
 	c.kueue.Shutdown()
 }
 
-// awaitSync waits for the first read of every resource. The error names those that were not read in time.
-func (c *caches) awaitSync(ctx context.Context, timeout time.Duration) error {
+// awaitSync waits for the first read of every resource and job kind. The error names those that were not read in time.
+func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurveyed <-chan struct{}) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var unread []string
@@ -81,6 +81,13 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration) error {
 		note(c.kube.WaitForCacheSyncWithContext(ctx), kubescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kube.InformerFor(o, nil) }),
 		note(c.kueue.WaitForCacheSyncWithContext(ctx), kueuescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kueue.InformerFor(o, nil) }),
 	)
+	select {
+	case <-kindsSurveyed:
+	case <-ctx.Done():
+		if len(unread) == 0 {
+			unread = []string{"customresourcedefinitions.apiextensions.k8s.io"}
+		}
+	}
 	if len(unread) > 0 {
 		slices.Sort(unread)
 		return fmt.Errorf("could not read %v within %s (controller.cacheSyncTimeout): are the CRDs and the operator's roles installed?", unread, timeout)

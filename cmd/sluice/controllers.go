@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
+	"github.com/sluice/sluice/controllers/kinds"
 	"github.com/sluice/sluice/controllers/queues"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
@@ -25,20 +26,24 @@ const (
 )
 
 func built() config.Built {
-	return config.Built{Frameworks: jobkind.Frameworks(), GroupKinds: []string{jobWorkers, workloadWorkers, queueWorkers}}
+	return config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...), GroupKinds: []string{jobWorkers, workloadWorkers, queueWorkers}}
 }
 
 // controllers are the parts that do the queueing.
 type controllers struct {
+	// registry runs on every replica.
+	registry *jobkind.Registry
+
 	admission *admission.Controller
 	jobs      *jobs.Controller
+	kinds     *kinds.Controller
 	workloads *workloads.Controller
 	queues    *queues.Controller
 	webhooks  *webhook.Hooks
 }
 
 // newControllers registers every handler, so it comes before the informers start.
-func (o *operator) newControllers(ctx context.Context, watching *stage) (*controllers, error) {
+func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	s, kube, kueue, api := o.settings, o.caches.kube, o.caches.kueue, o.clients.kueue.KueueV1beta2()
 	workers := s.Controller.GroupKindConcurrency
 	pool := func(size int) loop.Options { return loop.Options{Workers: size, Metrics: o.workqueues} }
@@ -47,22 +52,22 @@ func (o *operator) newControllers(ctx context.Context, watching *stage) (*contro
 	if err != nil {
 		return nil, err
 	}
-	kinds, err := jobkind.NewRegistry(watching.ctx, o.clients.dynamic, o.clients.kube, kube, kindOptions(s))
+	clients := jobkind.Clients{Kube: o.clients.kube, Ours: o.clients.kueue, Dynamic: o.clients.dynamic, Metadata: o.clients.metadata}
+	registry, err := jobkind.NewRegistry(clients, kube, kueue, kindOptions(s))
 	if err != nil {
 		return nil, err
 	}
-	watching.Go(func() { <-watching.ctx.Done(); kinds.Shutdown() })
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
 	var (
-		c    controllers
-		errs [6]error
+		c    = controllers{registry: registry}
+		errs [7]error
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.
 	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
 		Engine: engineConfig(s), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
 	})
-	c.jobs, errs[1] = jobs.New(kinds, kueue, kube, writes, jobs.Options{
+	c.jobs, errs[1] = jobs.New(registry, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
 	})
@@ -70,10 +75,11 @@ func (o *operator) newControllers(ctx context.Context, watching *stage) (*contro
 		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
 	})
 	c.queues, errs[3] = queues.New(kueue, o.writer, api, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
-	c.webhooks, errs[4] = webhook.New(ctx, kinds, kueue, webhook.Options{
+	c.webhooks, errs[4] = webhook.New(ctx, registry, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1),
 	})
-	errs[5] = counts.Observe(c.admission.View)
+	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
+	errs[6] = counts.Observe(c.admission.View)
 	return &c, errors.Join(errs[:]...)
 }
 
@@ -82,7 +88,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

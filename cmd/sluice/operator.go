@@ -71,7 +71,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
-	controllers, err := o.newControllers(ctx, watching)
+	controllers, err := o.newControllers(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,6 +80,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	}
 	o.caches.start(watching.ctx)
 	watching.Go(func() { <-watching.ctx.Done(); o.caches.shutdown() })
+	watching.Go(func() { controllers.registry.Run(watching.ctx) })
 
 	working, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -89,7 +90,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 		return err
 	}
 
-	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration); err == nil {
+	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Surveyed()); err == nil {
 		o.synced.Store(true)
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
@@ -60,8 +61,14 @@ func podsReady(s *config.Settings) *workloads.PodsReady {
 }
 
 func kindOptions(s *config.Settings) jobkind.Options {
+	var external []schema.GroupKind
+	for _, name := range s.Integrations.ExternalFrameworks {
+		kind, _ := schema.ParseKindArg(name) // Load has refused what does not parse.
+		external = append(external, kind.GroupKind())
+	}
 	return jobkind.Options{
-		Frameworks: s.Integrations.Frameworks, Namespace: s.Namespace,
+		Frameworks: s.Integrations.Frameworks, External: external, Namespace: s.Namespace,
+		DeletesJobs:      s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional() != nil,
 		ManageUnlabelled: s.ManageJobsWithoutQueueName, NamespaceSelector: &s.ManagedJobsNamespaceSelector,
 	}
 }

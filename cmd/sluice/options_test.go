@@ -4,6 +4,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
@@ -79,12 +83,29 @@ waitForPodsReady:
 func TestTheChoiceOfJobsReachesTheKinds(t *testing.T) {
 	expect(t, kindOptions(load(t, `
 namespace: ours
+integrations: {externalFrameworks: [Widget.v1.example.com]}
+objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1h}}
 manageJobsWithoutQueueName: true
 managedJobsNamespaceSelector: {matchLabels: {queued: "yes"}}
 `)), jobkind.Options{
 		Frameworks: []string{"batch/job"}, Namespace: "ours", ManageUnlabelled: true,
+		External: []schema.GroupKind{{Group: "example.com", Kind: "Widget"}}, DeletesJobs: true,
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"queued": "yes"}},
 	})
+}
+
+func TestTheShippedConfigurationEnablesEveryKind(t *testing.T) {
+	var configMap corev1.ConfigMap
+	text, err := os.ReadFile("../../manifests/base/config.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(text, &configMap)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, settings, _ := strings.Cut(configMap.Data["config.yaml"], "kind: Configuration\n")
+	shipped := load(t, settings).Integrations.Frameworks
+	expect(t, slices.Sorted(slices.Values(shipped)), slices.Sorted(slices.Values(built().Frameworks)))
 }
 
 func TestTheChoiceOfSeriesReachesTheMetrics(t *testing.T) {

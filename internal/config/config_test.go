@@ -25,7 +25,7 @@ func tryLoad(t *testing.T, text string, args ...string) (*Settings, error) {
 		}
 		args = append(args, "--config="+path)
 	}
-	built := Built{Frameworks: []string{"batch/job"}, GroupKinds: []string{"Job.batch", "Workload.kueue.x-k8s.io"}}
+	built := Built{Frameworks: []string{"batch/job", "pod", "ray.io/rayjob"}, GroupKinds: []string{"Job.batch", "Workload.kueue.x-k8s.io"}}
 	return Load(args, flag.NewFlagSet("", flag.ContinueOnError), built)
 }
 
@@ -171,7 +171,7 @@ func TestAFlagWinsOverTheFile(t *testing.T) {
 		"--leader-elect-retry-period=1s", "--kube-api-qps=-1", "--kube-api-burst=7", "--workers=2", "--cache-sync-timeout=9s",
 		"--frameworks=pod,batch/job", "--label-keys-to-copy=a", "--label-keys-to-copy=b", "--manage-jobs-without-queue-name=false",
 		"--feature-gates=DisableWaitForPodsReady=true", "--all-events", "--kubeconfig=/kube")
-	expectNotices(t, s, "integrations.frameworks[pod]", "waitForPodsReady")
+	expectNotices(t, s, "waitForPodsReady")
 	expect(t, s, `
 namespace: flagged
 webhook: {port: 1, certDir: /certs}
@@ -180,7 +180,7 @@ pprofBindAddress: ":4"
 leaderElection: {leaderElect: true, leaseDuration: 4s, renewDeadline: 3s, retryPeriod: 1s, resourceLock: leases, resourceName: elected, resourceNamespace: leases}
 clientConnection: {qps: -1, burst: 7}
 controller: {cacheSyncTimeout: 9s, groupKindConcurrency: {Job.batch: 2, Workload.kueue.x-k8s.io: 2}}
-integrations: {frameworks: [batch/job], labelKeysToCopy: [a, b]}
+integrations: {frameworks: [pod, batch/job], labelKeysToCopy: [a, b]}
 manageJobsWithoutQueueName: false
 waitForPodsReady: null
 `)
@@ -200,8 +200,8 @@ func TestAGateInAFlagLeavesTheOthersOfTheFile(t *testing.T) {
 func TestAFileFromKueueLoadsAndWhatIsNotFollowedIsNamed(t *testing.T) {
 	s := load(t, readText(t, "testdata/migrated.yaml"))
 	expectNotices(t, s,
-		"multiKueue", "visibilityServer", "metrics.customLabels", "resources.deviceClassMappings", "integrations.externalFrameworks",
-		"integrations.frameworks[pod]", "integrations.frameworks[ray.io/rayjob]", "controller.groupKindConcurrency[Pod]",
+		"multiKueue", "visibilityServer", "metrics.customLabels", "resources.deviceClassMappings",
+		"controller.groupKindConcurrency[Pod]",
 		"featureGates[PartialAdmission]", "featureGates[ShortWorkloadNames]",
 		"leaderElection.resourceName", "leaderElection.resourceNamespace",
 		"internalCertManagement.webhookServiceName", "internalCertManagement.webhookSecretName", "managedJobsNamespaceSelector")
@@ -209,7 +209,7 @@ func TestAFileFromKueueLoadsAndWhatIsNotFollowedIsNamed(t *testing.T) {
 leaderElection: {leaderElect: true, leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 2s, resourceLock: leases, resourceName: sluice, resourceNamespace: sluice-system}
 internalCertManagement: {enable: true, webhookServiceName: sluice-webhook, webhookSecretName: sluice-webhook-cert}
 controller: {cacheSyncTimeout: 2m0s, groupKindConcurrency: {Job.batch: 5, Workload.kueue.x-k8s.io: 8}}
-integrations: {frameworks: [batch/job]}
+integrations: {frameworks: [pod, batch/job, ray.io/rayjob], externalFrameworks: [Widget.v1.example.com]}
 `)
 	expectNotices(t, load(t, printed(t, s)), "managedJobsNamespaceSelector")
 }

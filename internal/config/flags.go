@@ -33,7 +33,7 @@ type Settings struct {
 	Notices []string
 }
 
-// Built says what this operator can do, so that the rest can be reported.
+// Built says what this operator can do, so that the rest can be refused or reported.
 type Built struct {
 	// Frameworks are the names of the kinds of job that it queues.
 	Frameworks []string
@@ -63,7 +63,7 @@ func Load(args []string, logging *flag.FlagSet, built Built) (*Settings, error) 
 	}
 	maps.Copy(s.FeatureGates, s.gates)
 	s.complete()
-	if errs := s.validate(flags.Changed("workers")); len(errs) > 0 {
+	if errs := s.validate(built, flags.Changed("workers")); len(errs) > 0 {
 		return nil, blame(errs, flags)
 	}
 	s.settle(built)

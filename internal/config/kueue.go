@@ -31,8 +31,8 @@ func gatesOn() []string {
 		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts",
 		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort",
 		"PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy", "ReclaimablePods", "RemoveFinalizersWithStrictPatch",
-		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "TLSOptions",
-		"VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
+		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "SparkApplicationIntegration",
+		"TLSOptions", "VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
 		"WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
 	}
 }
@@ -54,7 +54,7 @@ func gatesOff() []string {
 		"RecomputeAssignmentUponPreemptionTargetsOverlap", "RejectUpdatesToCQWithInvalidOnFlavors",
 		"SchedulerLibraryIntegration", "SchedulerLongRequeueInterval", "SchedulerTimestampPreemptionBuffer",
 		"ShortWorkloadNames", "SkipFinalizersForPodsSuspendedByParent", "SkipReassignmentForPodOwnedWorkloads",
-		"SparkApplicationIntegration", "TASAssignmentsEncodingByHostnamePrefix", "TASBalancedPlacement",
+		"TASAssignmentsEncodingByHostnamePrefix", "TASBalancedPlacement",
 		"TASCacheNodeMatchResults", "TASCacheTopologyTree", "TASCachingRemainingResources", "TASFailedNodeReplacement",
 		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
 		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeDueToNotReadyOverFixedTime",
@@ -62,16 +62,5 @@ func gatesOff() []string {
 		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus",
 		"UnadmittedWorkloadsObservability", "ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
 		"WorkloadPriorityClassDefaulting",
-	}
-}
-
-// kueueFrameworks lists the names that integrations.frameworks may hold.
-func kueueFrameworks() []string {
-	return []string{
-		"batch/job", "deployment", "jobset.x-k8s.io/jobset", "kubeflow.org/jaxjob", "kubeflow.org/mpijob",
-		"kubeflow.org/paddlejob", "kubeflow.org/pytorchjob", "kubeflow.org/tfjob", "kubeflow.org/xgboostjob",
-		"leaderworkerset.x-k8s.io/leaderworkerset", "pod", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice",
-		"sparkoperator.k8s.io/sparkapplication", "statefulset", "trainer.kubeflow.org/trainjob",
-		"workload.codeflare.dev/appwrapper",
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 // settle takes out of valid settings what the operator will not act on, and leaves a notice for each.
 func (s *Settings) settle(built Built) {
-	s.settleUnbuilt(built)
+	s.settleUnbuilt()
 	s.settleWorkers(built.GroupKinds)
 	s.settleGates()
 	s.settleNames()
@@ -27,7 +27,7 @@ func (s *Settings) notice(key, format string, args ...any) {
 	s.Notices = append(s.Notices, key+": "+fmt.Sprintf(format, args...))
 }
 
-func (s *Settings) settleUnbuilt(built Built) {
+func (s *Settings) settleUnbuilt() {
 	unbuilt := func(given bool, key, consequence string) {
 		if given {
 			s.notice(key, "not supported; %s", consequence)
@@ -37,15 +37,8 @@ func (s *Settings) settleUnbuilt(built Built) {
 	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
 	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "a job with resource claims is never admitted")
-	unbuilt(len(s.Integrations.ExternalFrameworks) > 0, "integrations.externalFrameworks", "a job that such an object owns is queued as if it had no owner")
 	s.MultiKueue, s.VisibilityServer = nil, nil
-	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings, s.Integrations.ExternalFrameworks = nil, nil, nil
-
-	s.Integrations.Frameworks = slices.DeleteFunc(s.Integrations.Frameworks, func(name string) bool {
-		missing := !slices.Contains(built.Frameworks, name)
-		unbuilt(missing, "integrations.frameworks["+name+"]", "objects of that kind are not queued")
-		return missing
-	})
+	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil
 }
 
 func (s *Settings) settleWorkers(groupKinds []string) {

@@ -68,14 +68,14 @@ func (p *problems) once(path *field.Path, value string, earlier []string) {
 
 func key(path string) *field.Path { return field.NewPath(path) }
 
-func (s *Settings) validate(workersGiven bool) field.ErrorList {
+func (s *Settings) validate(built Built, workersGiven bool) field.ErrorList {
 	var p problems
 	if workersGiven {
 		p.workers(key("--workers"), s.workers)
 	}
 	s.validateListeners(&p)
 	s.validateProcess(&p)
-	s.validateJobs(&p)
+	s.validateJobs(&p, built.Frameworks)
 	s.Resources.validate(&p)
 	s.validateSharing(&p)
 	s.validateLifetimes(&p)
@@ -127,12 +127,12 @@ func (c *Config) validateProcess(p *problems) {
 	p.duration(key("leaderElection.retryPeriod"), &election.RetryPeriod)
 }
 
-func (c *Config) validateJobs(p *problems) {
+func (c *Config) validateJobs(p *problems, frameworks []string) {
 	p.selector(key("managedJobsNamespaceSelector"), c.ManagedJobsNamespaceSelector)
 	in := c.Integrations
 	for i, name := range in.Frameworks {
 		path := key("integrations.frameworks").Index(i)
-		p.oneOf(path, name, kueueFrameworks()...)
+		p.oneOf(path, name, frameworks...)
 		p.once(path, name, in.Frameworks[:i])
 	}
 	for i, name := range in.ExternalFrameworks {

@@ -3,6 +3,8 @@ package jobkind
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // DeepestNesting is how many owners are followed from a job.
@@ -18,27 +22,33 @@ const DeepestNesting = 10
 // ErrTooDeep means that a job's owners form a cycle or too long a chain.
 var ErrTooDeep = fmt.Errorf("the job's chain of owners is a cycle, or longer than %d", DeepestNesting)
 
-// Claim is the answer to whether a job is ours. The webhooks and the controller share it.
+// Claim is the answer to whether an object is ours. The webhooks and the controllers share it.
 type Claim struct {
 	// Selected is whether jobs in this namespace are queued at all.
 	Selected bool
-	// Ancestor is the topmost owner that is queued, and whose Workload therefore covers the job.
+	// Ancestor is the topmost owner that is queued, and whose Workload therefore covers the object.
+	// If its kind has no Store, it has only its metadata and the names of its Kind.
 	Ancestor *Job
-	// Managed is whether the job needs a Workload of its own.
+	// Managed is whether the object needs a Workload of its own.
 	Managed bool
 }
 
-// Claim decides whether job is ours.
-func (r *Registry) Claim(ctx context.Context, job *Job) (Claim, error) {
-	selected, err := r.Selects(ctx, job.Namespace)
+// Claim decides whether obj, which is of a kind that is queued, is ours.
+func (r *Registry) Claim(ctx context.Context, obj metav1.Object) (Claim, error) {
+	selected, err := r.Selects(ctx, obj.GetNamespace())
 	if err != nil || !selected {
 		return Claim{}, err
 	}
-	ancestor, err := r.queuedAncestor(ctx, job)
-	return Claim{Selected: true, Ancestor: ancestor, Managed: ancestor == nil && r.wantsQueue(job)}, err
+	ancestor, err := r.queuedAncestor(ctx, obj)
+	return Claim{Selected: true, Ancestor: ancestor, Managed: ancestor == nil && r.wantsQueue(obj)}, err
 }
 
-func (r *Registry) wantsQueue(job *Job) bool { return r.ManageUnlabelled || job.Queue() != "" }
+func (r *Registry) wantsQueue(obj metav1.Object) bool {
+	if job, ok := obj.(*Job); ok && job.Skipped {
+		return false
+	}
+	return r.ManageUnlabelled || obj.GetLabels()[workload.QueueLabel] != ""
+}
 
 func namespaceSelector(opts Options) *metav1.LabelSelector {
 	selector := new(metav1.LabelSelector)
@@ -55,7 +65,7 @@ func namespaceSelector(opts Options) *metav1.LabelSelector {
 func (r *Registry) Selects(ctx context.Context, name string) (bool, error) {
 	namespace, err := r.namespaces.Get(name)
 	if err != nil {
-		namespace, err = r.kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+		namespace, err = r.clients.Kube.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 	}
 	if apierrors.IsNotFound(err) {
 		return false, nil
@@ -66,34 +76,77 @@ func (r *Registry) Selects(ctx context.Context, name string) (bool, error) {
 	return r.selector.Matches(labels.Set(namespace.Labels)), nil
 }
 
-// ControllerOf returns the controller reference of obj and the store of its kind, or nils if no kind
-// that is queued controls it.
-func (r *Registry) ControllerOf(obj metav1.Object) (*metav1.OwnerReference, *Store) {
-	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
-		if store := r.Store(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()); store != nil {
-			return owner, store
+// OwnerIsQueued reports whether the controller of obj is of a kind that is queued, by us or by another
+// controller. Such an object gets no default queue.
+func (r *Registry) OwnerIsQueued(obj metav1.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(obj)
+	return owner != nil && r.charges(kindOf(owner))
+}
+
+// charges reports whether an object of that kind can have a Workload.
+func (r *Registry) charges(kind schema.GroupKind) bool {
+	return r.builtin[kind].enabled || slices.Contains(r.external, kind) || r.Store(kind) != nil
+}
+
+func (r *Registry) queuedAncestor(ctx context.Context, obj metav1.Object) (*Job, error) {
+	var topmost *Job
+	for range DeepestNesting + 1 {
+		ref := metav1.GetControllerOfNoCopy(obj)
+		if ref == nil {
+			return topmost, nil
+		}
+		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))
+		if err != nil || owner == nil || owner.UID != ref.UID {
+			return topmost, err
+		}
+		if r.charges(kindOf(ref)) && r.wantsQueue(owner) {
+			topmost = owner
+		}
+		obj = owner
+	}
+	return nil, ErrTooDeep
+}
+
+// owner returns the object that ref names, or nil if it is missing or of a kind that we do not know.
+func (r *Registry) owner(ctx context.Context, ref *metav1.OwnerReference, name cache.ObjectName) (*Job, error) {
+	if store := r.Store(kindOf(ref)); store != nil {
+		if job := store.Cached(name); job != nil && job.UID == ref.UID {
+			return job, nil
+		}
+		return store.Live(ctx, name)
+	}
+	kind, err := r.builtin[kindOf(ref)].Kind, error(nil)
+	if kind == nil && slices.Contains(r.external, kindOf(ref)) {
+		kind, err = r.externalKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+	}
+	var owner *metav1.PartialObjectMetadata
+	if kind != nil {
+		owner, err = r.clients.Metadata.Resource(kind.GVR).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	}
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("reading the owner %s %s: %w", ref.Kind, name, err)
+	case err != nil || kind == nil:
+		return nil, nil
+	default:
+		return &Job{ObjectMeta: owner.ObjectMeta, Kind: kind}, nil
+	}
+}
+
+// externalKind asks the API server for a kind's resource, once. It returns nil if there is none.
+func (r *Registry) externalKind(gvk schema.GroupVersionKind) (*Kind, error) {
+	if resource, known := r.externalResources.Load(gvk); known {
+		return namesOnly(gvk, resource.(string)), nil
+	}
+	served, err := r.clients.Kube.Discovery().ServerResourcesForGroupVersion(gvk.GroupVersion().String())
+	if err != nil {
+		return nil, err
+	}
+	for _, resource := range served.APIResources {
+		if resource.Kind == gvk.Kind && !strings.Contains(resource.Name, "/") {
+			r.externalResources.Store(gvk, resource.Name)
+			return namesOnly(gvk, resource.Name), nil
 		}
 	}
 	return nil, nil
-}
-
-func (r *Registry) queuedAncestor(ctx context.Context, job *Job) (*Job, error) {
-	var topmost *Job
-	for range DeepestNesting + 1 {
-		owner, store := r.ControllerOf(job)
-		if owner == nil {
-			return topmost, nil
-		}
-		name := cache.NewObjectName(job.Namespace, owner.Name)
-		if job = store.Cached(name); job == nil || job.UID != owner.UID {
-			var err error
-			if job, err = store.Live(ctx, name); err != nil || job == nil || job.UID != owner.UID {
-				return topmost, err
-			}
-		}
-		if r.wantsQueue(job) {
-			topmost = job
-		}
-	}
-	return nil, ErrTooDeep
 }

@@ -15,106 +15,168 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/metadata"
 
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	ourinformers "github.com/sluice/sluice/generated/informers/externalversions"
 )
 
 // Options say which jobs are queued.
 type Options struct {
 	// Frameworks names the built-in kinds to enable.
 	Frameworks []string
+	// External are the kinds for which another controller makes the Workloads.
+	External []schema.GroupKind
 	// Namespace is the operator's own, whose jobs are never queued.
 	Namespace string
 	// ManageUnlabelled holds jobs that name no queue too.
 	ManageUnlabelled bool
 	// NamespaceSelector limits queueing to the namespaces that it matches. Nil matches all.
 	NamespaceSelector *metav1.LabelSelector
+	// DeletesJobs is whether the operator needs the right to.
+	DeletesJobs bool
+}
+
+// Clients are how a Registry reaches the API server.
+type Clients struct {
+	Kube     kubernetes.Interface
+	Ours     versioned.Interface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
 }
 
 // Registry holds the kinds that are queued now, each with a running cache, and decides which jobs are ours.
+// It follows CRDs and JobKinds on every replica, and writes nothing.
 type Registry struct {
 	// ManageUnlabelled is the option of that name.
 	ManageUnlabelled bool
 	// NamespaceSelector matches the namespaces whose jobs are queued.
 	NamespaceSelector *metav1.LabelSelector
 
-	ctx        context.Context
-	running    sync.WaitGroup
-	dynamic    dynamic.Interface
-	kube       kubernetes.Interface
+	clients    Clients
 	namespaces corelisters.NamespaceLister
 	selector   labels.Selector
+	builtin    map[schema.GroupKind]builtinKind
+	external   []schema.GroupKind
+	// externalResources remembers the resource of each external GroupVersionKind.
+	externalResources sync.Map
+	discovery         *discovery
 
-	mu           sync.RWMutex // Guards the fields below.
+	mu           sync.RWMutex         // Guards the fields below.
+	standings    map[string]*standing // by the name of the CRD
 	stores       map[schema.GroupKind]*Store
+	changed      chan struct{} // closed at the next change of a standing
 	jobWatchers  []func(*Job)
 	kindWatchers []func()
 }
 
-// NewRegistry starts caching the jobs of the enabled kinds, until ctx ends.
-func NewRegistry(ctx context.Context, client dynamic.Interface, kube kubernetes.Interface, factory informers.SharedInformerFactory, opts Options) (*Registry, error) {
+// NewRegistry returns a Registry that works once it runs. It must be called before the factories start.
+func NewRegistry(clients Clients, kube informers.SharedInformerFactory, ours ourinformers.SharedInformerFactory, opts Options) (*Registry, error) {
 	r := &Registry{
 		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: namespaceSelector(opts),
-		ctx: ctx, dynamic: client, kube: kube, namespaces: factory.Core().V1().Namespaces().Lister(),
-		stores: map[schema.GroupKind]*Store{},
+		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
+		standings: map[string]*standing{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}
 	var err error
 	if r.selector, err = metav1.LabelSelectorAsSelector(r.NamespaceSelector); err != nil {
 		return nil, fmt.Errorf("managedJobsNamespaceSelector: %w", err)
 	}
-	for _, framework := range opts.Frameworks {
-		kind, err := Builtin(framework)
-		if err != nil {
-			return nil, err
+	if r.builtin, err = builtinKinds(opts.Frameworks); err != nil {
+		return nil, err
+	}
+	for _, kind := range opts.External {
+		if builtin := r.builtin[kind]; builtin.enabled {
+			return nil, fmt.Errorf("integrations.externalFrameworks names %s, which integrations.frameworks enables as %s", kind, builtin.framework)
 		}
-		if err := r.Add(kind); err != nil {
-			return nil, err
-		}
 	}
-	return r, nil
+	r.discovery, err = newDiscovery(r, ours, opts.DeletesJobs)
+	return r, err
 }
 
-// Shutdown stops the caches and waits for them.
-func (r *Registry) Shutdown() {
-	for _, store := range r.Stores() {
-		store.stop()
-	}
-	r.running.Wait()
-}
+// Run follows the kinds and caches their jobs until ctx ends, and returns once every cache has stopped.
+func (r *Registry) Run(ctx context.Context) { r.discovery.run(ctx) }
 
-// Add starts queueing a kind, in place of any earlier description of it.
-func (r *Registry) Add(kind *Kind) error {
-	store, err := newStore(r.dynamic, kind, r.ManageUnlabelled)
-	if err != nil {
-		return err
-	}
-	if err := loop.WatchEach(store.informer, r.jobTouched); err != nil {
-		return err
-	}
-	var ctx context.Context
-	ctx, store.stop = context.WithCancel(r.ctx)
-	r.replace(kind.GVK.GroupKind(), store)
-	r.running.Go(func() { store.run(ctx) })
-	return nil
-}
+// Surveyed is closed once every kind that existed at the start has been looked at, whatever was found.
+func (r *Registry) Surveyed() <-chan struct{} { return r.discovery.surveyed }
 
-// Remove stops queueing a kind.
-func (r *Registry) Remove(kind schema.GroupKind) { r.replace(kind, nil) }
-
-func (r *Registry) replace(kind schema.GroupKind, store *Store) {
+// set replaces what is known of a kind. A nil standing forgets it.
+func (r *Registry) set(name string, next *standing) {
 	r.mu.Lock()
-	if old := r.stores[kind]; old != nil {
-		old.stop()
-		delete(r.stores, kind)
+	if old := r.standings[name]; old != nil && old.store != nil {
+		old.store.stop()
+		delete(r.stores, old.store.GVK.GroupKind())
 	}
-	if store != nil {
-		r.stores[kind] = store
+	if delete(r.standings, name); next != nil {
+		r.standings[name] = next
+		if next.store != nil {
+			r.stores[next.store.GVK.GroupKind()] = next.store
+		}
 	}
+	r.mu.Unlock()
+	r.announce()
+}
+
+func (r *Registry) announce() {
+	r.mu.Lock()
+	close(r.changed)
+	r.changed = make(chan struct{})
 	watchers := r.kindWatchers
 	r.mu.Unlock()
 	for _, changed := range watchers {
 		changed()
 	}
+}
+
+func (r *Registry) standing(name string) *standing {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.standings[name]
+}
+
+// Verdict returns what was found of the JobKind of that name. It is empty if there is none.
+func (r *Registry) Verdict(name string) Verdict {
+	if s := r.standing(name); s != nil && s.UID != "" {
+		return s.Verdict
+	}
+	return Verdict{}
+}
+
+// Queues reports whether a kind is enabled or described by a JobKind, and is installed.
+func (r *Registry) Queues(kind schema.GroupKind) bool {
+	if b := r.builtin[kind]; b.enabled && !b.described {
+		s := r.standing(b.name())
+		return !hasCRD(b.GVR) || s != nil && s.installed
+	}
+	return r.Store(kind) != nil
+}
+
+// While calls run whenever kind starts to be queued, with a context that ends when it no longer is.
+// It returns once ctx has ended and run has returned.
+func (r *Registry) While(ctx context.Context, kind schema.GroupKind, run func(context.Context)) {
+	for r.await(ctx, kind, true) {
+		queued, cancel := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { run(queued) })
+		r.await(ctx, kind, false)
+		cancel()
+		running.Wait()
+	}
+}
+
+func (r *Registry) await(ctx context.Context, kind schema.GroupKind, queued bool) bool {
+	for ctx.Err() == nil {
+		r.mu.RLock()
+		changed := r.changed
+		r.mu.RUnlock()
+		if r.Queues(kind) == queued {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return false
 }
 
 // WatchJobs calls touched with each version of a job that a later event carries, whatever its kind.
@@ -124,7 +186,7 @@ func (r *Registry) WatchJobs(touched func(*Job)) {
 	r.jobWatchers = append(r.jobWatchers, touched)
 }
 
-// WatchKinds calls changed after each Add and Remove.
+// WatchKinds calls changed whenever a kind has come or gone, or its description or verdict has changed.
 func (r *Registry) WatchKinds(changed func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -145,6 +207,19 @@ func (r *Registry) Store(kind schema.GroupKind) *Store {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.stores[kind]
+}
+
+// Lookup is Store for a webhook, which may be called for a kind that only another replica has heard of yet.
+func (r *Registry) Lookup(ctx context.Context, resource schema.GroupResource) (*Store, error) {
+	name := resource.String()
+	if s := r.standing(name); s != nil && s.store != nil {
+		return s.store, nil
+	}
+	err := r.discovery.refresh(ctx, name)
+	if s := r.standing(name); s != nil {
+		return s.store, err
+	}
+	return nil, err
 }
 
 // Stores returns the jobs of every kind, in a fixed order.

@@ -3,26 +3,19 @@ package jobkind
 import (
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"github.com/sluice/sluice/internal/workload"
 )
 
-const (
-	topicIndex = "topic"
-	// An informer left to itself would retry a kind that is absent or forbidden only twice a minute.
-	probeInterval = 3 * time.Second
-)
+const topicIndex = "topic"
 
 // Topic is something outside a job that its sync depends on.
 type Topic string
@@ -64,9 +57,13 @@ func topicsOf(obj any) ([]string, error) {
 type Store struct {
 	*Kind
 	Client dynamic.NamespaceableResourceInterface
+	// Custom is whether a JobKind describes the kind.
+	Custom bool
 
-	informer cache.SharedIndexInformer
-	stop     context.CancelFunc
+	// permitted is false while the operator lacks a right, and the cache then stays empty.
+	permitted bool
+	informer  cache.SharedIndexInformer
+	stop      context.CancelFunc
 }
 
 func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error) {
@@ -85,21 +82,6 @@ func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error
 		}
 	})
 	return &Store{Kind: kind, Client: client.Resource(kind.GVR), informer: informer}, err
-}
-
-func (s *Store) run(ctx context.Context) {
-	reported := false
-	err := wait.PollUntilContextCancel(ctx, probeInterval, true, func(ctx context.Context) (bool, error) {
-		_, err := s.Client.List(ctx, metav1.ListOptions{Limit: 1})
-		if err != nil && !reported {
-			reported = true
-			klog.FromContext(ctx).Info("A job kind cannot be listed, and is queued once it can", "resource", s.GVR.GroupResource(), "err", err)
-		}
-		return err == nil, nil
-	})
-	if err == nil {
-		s.informer.RunWithContext(ctx)
-	}
 }
 
 // Synced reports whether the cache has been filled.

@@ -17,7 +17,7 @@ const defaultQueue = "default"
 
 // getsDefaultQueue reports whether job belongs in the default queue if it names none.
 func (h *Hooks) getsDefaultQueue(ctx context.Context, job claimed) (bool, error) {
-	if owner, _ := h.kinds.ControllerOf(job); owner != nil || !job.Selected {
+	if h.kinds.OwnerIsQueued(job) || !job.Selected {
 		return false, nil
 	}
 	_, err := h.queues.LocalQueues(job.Namespace).Get(defaultQueue)

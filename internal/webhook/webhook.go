@@ -129,14 +129,16 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
 	}
-	store := h.kinds.Store(kind.GroupKind())
+	store, err := h.kinds.Lookup(ctx, schema.GroupVersionResource(request.Resource).GroupResource())
 	switch {
+	case err != nil:
+		return verdict{}, err
 	case store != nil:
 		return h.reviewJob(ctx, store.Kind, request, mutating)
 	case mutating:
 		return verdict{}, nil
 	default:
-		return warn("this %s is not queued, because its kind is not in Sluice's integrations.frameworks", kind.Kind), nil
+		return warn("this %s is not queued, because its kind is not in Sluice's integrations.frameworks and has no active JobKind", kind.Kind), nil
 	}
 }
 

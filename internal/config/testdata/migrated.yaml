@@ -1,4 +1,4 @@
-# What an administrator brings along from Kueue: its own names, and kinds and features that are not built.
+# What an administrator brings along from Kueue: its own names, and features that are not built.
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 leaderElection:

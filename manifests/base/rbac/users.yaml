@@ -11,6 +11,23 @@ rules:
 - apiGroups: [batch]
   resources: [jobs/status]
   verbs: [get]
+- apiGroups: [jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io, sparkoperator.k8s.io, trainer.kubeflow.org, workload.codeflare.dev]
+  resources:
+  - appwrappers
+  - jaxjobs
+  - jobsets
+  - leaderworkersets
+  - mpijobs
+  - paddlejobs
+  - pytorchjobs
+  - rayclusters
+  - rayjobs
+  - rayservices
+  - sparkapplications
+  - tfjobs
+  - trainjobs
+  - xgboostjobs
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [kueue.x-k8s.io]
   resources: [localqueues, localqueues/status, workloads, workloads/status]
   verbs: [get, list, watch]
@@ -47,12 +64,32 @@ rules:
   - multikueueclusters/status
   - workloads/status
   verbs: [get]
+- apiGroups: [sluice.dev]
+  resources: [jobkinds] # Writing one puts webhooks in front of any kind, which is for the cluster's administrator.
+  verbs: [get, list, watch]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [batch]
   resources: [jobs/status]
   verbs: [get]
+- apiGroups: [jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io, sparkoperator.k8s.io, trainer.kubeflow.org, workload.codeflare.dev]
+  resources:
+  - appwrappers
+  - jaxjobs
+  - jobsets
+  - leaderworkersets
+  - mpijobs
+  - paddlejobs
+  - pytorchjobs
+  - rayclusters
+  - rayjobs
+  - rayservices
+  - sparkapplications
+  - tfjobs
+  - trainjobs
+  - xgboostjobs
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [get, list, watch]

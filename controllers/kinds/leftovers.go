@@ -1,0 +1,71 @@
+package kinds
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// podsInterval lies between two looks at a Workload's pods. Quota is given back once two in a row find
+// none, since a job that has just started, or is between two pods, has none either.
+const podsInterval = 5 * time.Second
+
+// syncLeftover keeps a Workload whose job we can no longer read charged for as long as it has pods, and
+// then out of its queue. If the kind returns, the jobs controller takes the Workload up where it is.
+func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) error {
+	idleSince := c.idleSince[key]
+	delete(c.idleSince, key)
+	wl, _ := c.workloads.Workloads(key.Namespace).Get(key.Name) // A lister fails only for an object that does not exist.
+	if wl == nil {
+		return nil
+	}
+	fate := c.kinds.FateOf(wl)
+	if fate == jobkind.Tended {
+		return nil
+	}
+	if workload.HoldsQuota(wl) && workload.Active(wl) {
+		if busy, err := podsLeft(ctx, c.clients.Metadata, wl); busy || err != nil {
+			c.leftoverLoop.AddAfter(key, podsInterval)
+			return err
+		}
+		if idleSince.IsZero() {
+			idleSince = time.Now()
+		}
+		c.idleSince[key] = idleSince
+		if left := podsInterval - time.Since(idleSince); left > 0 {
+			c.leftoverLoop.AddAfter(key, left)
+			return nil
+		}
+	}
+	return c.setAside(ctx, wl, fate)
+}
+
+// setAside takes one step with a Workload that has no pods.
+func (c *Controller) setAside(ctx context.Context, wl *kueue.Workload, fate jobkind.Fate) (err error) {
+	over := workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil
+	reserved := workload.Condition(wl, workload.QuotaReserved)
+	onHold := reserved != nil && reserved.Reason == workload.ReasonOnHold
+	switch {
+	case fate == jobkind.Uninstalled && wl.DeletionTimestamp == nil:
+		// The garbage collector gives up on an owner whose kind it cannot find.
+		err = c.writes.Delete(ctx, wl)
+	case !over && onHold:
+	case !over || workload.HoldsQuota(wl):
+		want := workload.EditStatus(wl)
+		workload.Release(want, workload.ReasonOnHold, "The kind "+metav1.GetControllerOfNoCopy(wl).Kind+
+			" is not queued now: see its JobKind, integrations.frameworks and the operator's rights", time.Now())
+		_, err = c.writes.Status(ctx, wl, want)
+	default:
+		want := *wl
+		want.Finalizers = slices.DeleteFunc(slices.Clone(wl.Finalizers), func(name string) bool { return name == workload.Finalizer })
+		_, err = c.writes.Update(ctx, wl, &want)
+	}
+	return err
+}

@@ -1,0 +1,86 @@
+package kinds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// API servers learn of a webhook entry through a watch, and do not say when they have.
+	takesEffect = 500 * time.Millisecond
+	// The message of a condition may have 32768 bytes, and nobody reads that many.
+	longestMessage = 4096
+)
+
+func (c *Controller) syncStatus(ctx context.Context, name string) error {
+	hookedSince := c.hookedSince[name]
+	delete(c.hookedSince, name)
+	kind, _ := c.jobKinds.Get(name) // A lister fails only for an object that does not exist.
+	verdict := c.kinds.Verdict(name)
+	if kind == nil || !verdict.IsAbout(kind) {
+		return nil // The registry says when it has caught up.
+	}
+	active := metav1.Condition{
+		Type: sluice.JobKindActive, Status: metav1.ConditionFalse, ObservedGeneration: kind.Generation,
+		Reason: verdict.Reason, Message: fmt.Sprintf("%.*s", longestMessage, strings.ReplaceAll(verdict.Message, "\n", "; ")),
+	}
+	if verdict.Reason != sluice.ReasonReady {
+		return c.report(ctx, kind, active)
+	}
+	// People wait for this condition before they submit a job, so it waits for the webhooks.
+	if !meta.IsStatusConditionTrue(kind.Status.Conditions, sluice.JobKindActive) {
+		if hooked, err := c.hooked(ctx, schema.ParseGroupResource(name)); !hooked {
+			active.Reason, active.Message = sluice.ReasonWebhooksPending, "The webhooks do not hold new jobs yet"
+			if err == nil {
+				c.statusLoop.AddAfter(name, takesEffect)
+			}
+			return errors.Join(err, c.report(ctx, kind, active))
+		}
+		if hookedSince.IsZero() {
+			hookedSince = time.Now()
+		}
+		if left := takesEffect - time.Since(hookedSince); left > 0 {
+			c.hookedSince[name] = hookedSince
+			c.statusLoop.AddAfter(name, left)
+			return nil
+		}
+	}
+	active.Status = metav1.ConditionTrue
+	return c.report(ctx, kind, active)
+}
+
+// hooked reports whether both webhook configurations have an entry for resource.
+func (c *Controller) hooked(ctx context.Context, resource schema.GroupResource) (bool, error) {
+	api := c.clients.Kube.AdmissionregistrationV1()
+	mutating, mutatingErr := api.MutatingWebhookConfigurations().Get(ctx, c.opts.Mutating, metav1.GetOptions{})
+	validating, validatingErr := api.ValidatingWebhookConfigurations().Get(ctx, c.opts.Validating, metav1.GetOptions{})
+	if err := errors.Join(mutatingErr, validatingErr); err != nil {
+		return false, fmt.Errorf("reading the webhook configurations: %w", err)
+	}
+	covers := func(rule registrationv1.RuleWithOperations) bool {
+		return slices.Contains(rule.APIGroups, resource.Group) && slices.Contains(rule.Resources, resource.Resource)
+	}
+	return slices.ContainsFunc(mutating.Webhooks, func(w registrationv1.MutatingWebhook) bool { return slices.ContainsFunc(w.Rules, covers) }) &&
+		slices.ContainsFunc(validating.Webhooks, func(w registrationv1.ValidatingWebhook) bool { return slices.ContainsFunc(w.Rules, covers) }), nil
+}
+
+func (c *Controller) report(ctx context.Context, kind *sluice.JobKind, active metav1.Condition) error {
+	want := kind.DeepCopy()
+	meta.SetStatusCondition(&want.Status.Conditions, active)
+	if _, err := write.Update(write.Informing(ctx), c.writes.Writer, c.clients.Ours.SluiceV1alpha1().JobKinds(), write.Status, kind, want); err != nil {
+		return fmt.Errorf("writing the status of JobKind %s: %w", kind.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package jobkind
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/sluice/sluice/internal/spelling"
+)
+
+func crdResource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+}
+
+// definition is what we read of a CRD.
+type definition struct {
+	Spec struct {
+		Scope    string
+		Names    struct{ Kind string }
+		Versions []struct {
+			Name   string
+			Served bool
+			Schema struct{ OpenAPIV3Schema map[string]any }
+		}
+	}
+	Status struct{ Conditions []metav1.Condition }
+}
+
+// readCRD returns nil unless objects of the kind can be stored. That begins when its names are accepted,
+// which with several API servers is seconds before it is established.
+func readCRD(ctx context.Context, client dynamic.Interface, name string) (*definition, error) {
+	doc, err := client.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	var crd definition
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &crd)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading CustomResourceDefinition %s: %w", name, err)
+	}
+	if conditions := crd.Status.Conditions; !meta.IsStatusConditionTrue(conditions, "NamesAccepted") && !meta.IsStatusConditionTrue(conditions, "Established") {
+		return nil, nil
+	}
+	return &crd, nil
+}
+
+// schemaOf fails unless the CRD serves gvk in namespaces.
+func (crd *definition) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
+	if crd.Spec.Names.Kind != gvk.Kind {
+		return nil, fmt.Errorf("spec.kind: the CRD's kind is %s, not %s", crd.Spec.Names.Kind, gvk.Kind)
+	}
+	if crd.Spec.Scope != "Namespaced" {
+		return nil, fmt.Errorf("spec.kind: %s is cluster-scoped, and only a job in a namespace can have a queue", gvk.Kind)
+	}
+	var served []string
+	for _, version := range crd.Spec.Versions {
+		if version.Served && version.Name == gvk.Version {
+			version.Schema.OpenAPIV3Schema[embedded] = true
+			return version.Schema.OpenAPIV3Schema, nil
+		} else if version.Served {
+			served = append(served, version.Name)
+		}
+	}
+	return nil, fmt.Errorf("spec.version: the CRD serves %v, not %s", served, gvk.Version)
+}
+
+const (
+	// embedded marks an object whose apiVersion, kind and metadata are kept although no schema has them.
+	embedded  = "x-kubernetes-embedded-resource"
+	preserved = "x-kubernetes-preserve-unknown-fields"
+)
+
+// outline is a node of a CRD's schema. Nil allows anything.
+type outline map[string]any
+
+func (s outline) part(key string) outline {
+	part, _ := s[key].(map[string]any)
+	return part
+}
+
+// element returns the outline of the items of a list or map.
+func (s outline) element() outline {
+	if s["type"] == "array" {
+		return s.part("items")
+	}
+	return s.part("additionalProperties")
+}
+
+// at follows keys, and fails at the first that the API server would not store.
+func (s outline) at(keys ...string) (outline, error) {
+	for _, key := range keys {
+		_, notIndex := strconv.Atoi(key)
+		switch properties := s.part("properties"); {
+		case s == nil, s[embedded] == true && slices.Contains([]string{"apiVersion", "kind", "metadata"}, key):
+			return nil, nil
+		case properties[key] != nil:
+			s = properties.part(key)
+		case s["additionalProperties"] != nil, s["type"] == "array" && notIndex == nil:
+			s = s.element()
+		case s[preserved] == true:
+			return nil, nil
+		default:
+			return nil, fmt.Errorf("the CRD's schema has no field %q there%s", key, spelling.Hint(key, slices.Sorted(maps.Keys(properties))))
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,137 @@
+package jobkind
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+)
+
+// fitting compares a JobKind that compiles with its CRD's schema. The API server drops a field that is not
+// in the schema, so a misspelt one would make a switch that holds nothing, or a job that never ends.
+type fitting struct {
+	env      *cel.Env
+	problems []error
+}
+
+// checkAgainst returns an error that names every path and expression of spec that root rules out.
+func checkAgainst(root outline, spec sluice.JobKindSpec) error {
+	env, err := newEnvironment()
+	if err != nil {
+		return err
+	}
+	f := fitting{env: env}
+	if spec.SuspendValues == nil {
+		f.path("suspend", root, spec.Suspend, "boolean")
+	} else {
+		f.path("suspend", root, spec.Suspend, "string")
+	}
+	reads := map[string]sluice.Expression{
+		"succeeded": spec.Succeeded, "failed": spec.Failed, "message": spec.Message, "active": spec.Active,
+		"podsReady": spec.PodsReady, "priorityClass": spec.PriorityClass, "skip": spec.Skip, "hold": spec.Hold,
+	}
+	for i, refusal := range spec.Refuse {
+		reads[fmt.Sprintf("refuse[%d].when", i)] = refusal.When
+	}
+	f.expressions("", map[string]outline{"job": root}, reads)
+	for i, podSet := range spec.PodSets {
+		f.podSet(fmt.Sprintf("podSets[%d].", i), root, podSet)
+	}
+	return errors.Join(f.problems...)
+}
+
+func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource) {
+	base, variables := root, map[string]outline{"job": root}
+	if podSet.Each != "" {
+		base = f.path(prefix+"each", root, podSet.Each, "array", "object").element()
+		variables["item"] = base
+	}
+	f.path(prefix+"nameFrom", base, podSet.NameFrom, "string")
+	f.path(prefix+"placement", base, podSet.Placement, "object")
+	if _, err := f.path(prefix+"template", base, podSet.Template, "object").at("spec"); err != nil {
+		f.fail(prefix+"template", "%s is not a pod template, which has a spec", podSet.Template)
+	}
+	reads := map[string]sluice.Expression{"when": podSet.When, "requests": podSet.Requests, "count": podSet.Count, "remaining": podSet.Remaining}
+	if podSet.SubGroups != nil {
+		reads["subGroups.count"] = podSet.SubGroups.Count
+	}
+	f.expressions(prefix, variables, reads)
+}
+
+func (f *fitting) fail(field, format string, args ...any) {
+	f.problems = append(f.problems, fmt.Errorf("spec.%s: %s", field, fmt.Sprintf(format, args...)))
+}
+
+// path returns the outline at a path, which must be of one of the types. It is nil if that is open, unset or wrong.
+func (f *fitting) path(field string, from outline, path sluice.Path, types ...string) outline {
+	if path == "" {
+		return nil
+	}
+	keys := strings.Split(string(path), "/")[1:]
+	for i := range keys {
+		keys[i] = unescapeKey.Replace(keys[i])
+	}
+	found, err := from.at(keys...)
+	if err != nil {
+		f.fail(field, "%s: %v", path, err)
+	} else if is, _ := found["type"].(string); !slices.Contains(types, cmp.Or(is, types[0])) {
+		f.fail(field, "%s has type %s in the CRD's schema, and must have %s", path, is, strings.Join(types, " or "))
+		return nil
+	}
+	return found
+}
+
+// expressions checks the chains of fields that start at a variable, such as job.?status.?phase.
+func (f *fitting) expressions(prefix string, variables map[string]outline, reads map[string]sluice.Expression) {
+	for _, field := range slices.Sorted(maps.Keys(reads)) {
+		parsed, issues := f.env.Parse(string(reads[field]))
+		if issues.Err() != nil { // It is empty, since the others have compiled.
+			continue
+		}
+		nodes := ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), ast.AllMatcher())
+		visible := maps.Clone(variables)
+		for _, node := range nodes {
+			if node.Kind() == ast.ComprehensionKind {
+				loop := node.AsComprehension()
+				visible[loop.IterVar()], visible[loop.IterVar2()], visible[loop.AccuVar()] = nil, nil, nil
+			}
+		}
+		for _, node := range nodes {
+			chain := fieldChain(node)
+			if len(chain) == 0 {
+				continue
+			}
+			if _, err := visible[chain[0]].at(chain[1:]...); err != nil {
+				f.fail(prefix+field, "%s: %v", strings.Join(chain, "."), err)
+				break
+			}
+		}
+	}
+}
+
+// fieldChain returns the variable and the fields that e selects from it, or nil if e does anything else.
+func fieldChain(e ast.Expr) []string {
+	var chain []string
+	var field string
+	switch {
+	case e.Kind() == ast.IdentKind:
+		return []string{e.AsIdent()}
+	case e.Kind() == ast.SelectKind:
+		chain, field = fieldChain(e.AsSelect().Operand()), e.AsSelect().FieldName()
+	case e.Kind() == ast.CallKind && e.AsCall().FunctionName() == operators.OptSelect:
+		args := e.AsCall().Args()
+		chain, field = fieldChain(args[0]), fmt.Sprint(args[1].AsLiteral().Value())
+	}
+	if chain == nil {
+		return nil
+	}
+	return append(chain, field)
+}
