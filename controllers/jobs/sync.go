@@ -20,6 +20,8 @@ import (
 // recheck is the wait for something of which no event may tell us.
 const recheck = 2 * time.Second
 
+const whyHeld = "The job is kept out of its queue until its status says that it can run"
+
 // subject is the job that a sync is about.
 type subject struct {
 	*jobkind.Job
@@ -86,10 +88,15 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 	}
 	// Taking a namespace out of the selector must not leave its jobs' quota reserved for ever.
 	seeThrough := !claim.Selected && job.Queue() != "" && len(own) > 0
+	wl := choose(job.Job, own)
+	if job.NeedsRuntime() && (claim.Managed || len(own) > 0) {
+		if job.Job, err = c.complete(ctx, job, wl); err != nil {
+			return err
+		}
+	}
 	if !claim.Managed && !seeThrough {
 		return c.syncUnmanaged(ctx, job, own, claim.Ancestor)
 	}
-	wl := choose(job.Job, own)
 	err = each(own, func(surplus *kueue.Workload) error {
 		if surplus == wl {
 			return nil
@@ -100,6 +107,18 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 		return errors.Join(err, c.provide(ctx, job))
 	}
 	return errors.Join(err, c.follow(ctx, job, wl))
+}
+
+// complete adds to a job the pod sets that its runtime gives it.
+func (c *Controller) complete(ctx context.Context, job subject, wl *kueue.Workload) (*jobkind.Job, error) {
+	whole, err := c.kinds.Complete(ctx, job.Job, wl)
+	if err != nil {
+		c.writes.Writer.Warn(job.ref(), "InvalidJob", "The job cannot be queued: "+err.Error())
+	} else if wl == nil {
+		// We watch neither the runtime nor the priority classes that it names.
+		c.loop.AddAfter(keyOf(job.Job), recheck)
+	}
+	return whole, err
 }
 
 func each(workloads []*kueue.Workload, do func(*kueue.Workload) error) error {
@@ -152,6 +171,11 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 	if expired, err := c.retire(ctx, job, wl); expired {
 		return err
 	}
+	if job.Held {
+		want := workload.EditStatus(wl)
+		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, whyHeld, time.Now())
+		return c.writes.WriteStatus(ctx, wl, want)
+	}
 	request := job.Request()
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
 		return c.replace(ctx, job, wl)
@@ -178,6 +202,10 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
+	case job.Held && !job.Stopped():
+		return c.stop(ctx, job, whyHeld)
+	case job.Held:
+		return c.release(ctx, job, wl, true, whyHeld)
 	case (misfit || moved) && !job.Stopped():
 		return c.stop(ctx, job, "It was edited, and its Workload's quota no longer covers it")
 	case misfit:

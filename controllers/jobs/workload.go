@@ -27,6 +27,9 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 		return c.stopUnadmitted(ctx, job, name, nil)
 	case problem != nil:
 		return nil
+	case job.Held:
+		c.writes.Writer.Warn(job.ref(), "OnHold", whyHeld)
+		return nil
 	case job.Prebuilt() != "":
 		return c.adopt(ctx, job)
 	}
@@ -52,7 +55,7 @@ func (c *Controller) create(ctx context.Context, job subject) error {
 	if wl == nil {
 		return nil
 	}
-	attach(job.Job, wl)
+	attach(job, wl)
 	sent, err := c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && job.Generation == 1 {
 			c.opts.WorkloadCreated(job.Kind.GVK.Kind, time.Since(job.CreationTimestamp.Time))
@@ -66,11 +69,14 @@ func (c *Controller) create(ctx context.Context, job subject) error {
 
 // attach makes wl belong to job. The reference does not block the job's deletion, so that a job deleted in
 // the foreground goes exactly when its pods have, and its Workload can wait for that.
-func attach(job *jobkind.Job, wl *kueue.Workload) {
+func attach(job subject, wl *kueue.Workload) {
 	apiVersion, kind := job.Kind.GVK.ToAPIVersionAndKind()
 	wl.OwnerReferences = append(slices.DeleteFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == job.UID }),
 		metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: job.Name, UID: job.UID, Controller: new(true)})
 	metav1.SetMetaDataLabel(&wl.ObjectMeta, workload.JobUIDLabel, string(job.UID))
+	if job.store.Custom {
+		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, jobkind.KindAnnotation, job.store.GVR.GroupResource().String())
+	}
 	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
 		wl.Finalizers = append(wl.Finalizers, workload.Finalizer)
 	}
@@ -93,7 +99,7 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 		return nil
 	}
 	want := wl.DeepCopy()
-	attach(job.Job, want)
+	attach(job, want)
 	_, err := c.writes.Update(ctx, wl, want, write.Then(func() { c.writes.Writer.Mended(job.UID) }))
 	return err
 }

@@ -8,74 +8,34 @@ import (
 	"fmt"
 	"io/fs"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
-// Descriptor describes a kind of job. Its name is the resource and group, such as jobs.batch.
-type Descriptor struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              DescriptorSpec `json:"spec"`
+// descriptor is a built-in kind: a JobKind, and what a JobKind cannot say.
+type descriptor struct {
+	v1alpha1.JobKind `json:",inline"`
+	Builtin          extras `json:"builtin"`
 }
 
-// DescriptorSpec has paths, which are JSON pointers, and reads, which are CEL over the variable job.
-type DescriptorSpec struct {
+type extras struct {
 	// Framework is the name that enables the kind in the configuration.
 	Framework string `json:"framework"`
-	Group     string `json:"group"`
-	Version   string `json:"version"`
-	Kind      string `json:"kind"`
-	// Suspend is the path of the boolean that keeps the job from running.
-	Suspend string `json:"suspend"`
+	// Hook names the Go code for a kind whose pods are not simply made from templates in the job.
+	Hook string `json:"hook"`
 	// ClearOnStop has the paths of status fields that must go before a template can be changed.
-	ClearOnStop []string           `json:"clearOnStop,omitempty"`
-	PodSets     []PodSetDescriptor `json:"podSets"`
-	Succeeded   string             `json:"succeeded"`
-	Failed      string             `json:"failed"`
-	// Message reads how a job ended. It is evaluated only for one that did.
-	Message string `json:"message,omitempty"`
-	// Active reads whether the job still has pods.
-	Active string `json:"active"`
-	// PodsReady reads whether all pods are up. It defaults to true.
-	PodsReady string `json:"podsReady,omitempty"`
-	// Refuse lists the jobs of this kind that cannot be queued.
-	Refuse []Refusal `json:"refuse,omitempty"`
-}
-
-// PodSetDescriptor describes a group of equal pods.
-type PodSetDescriptor struct {
-	Name string `json:"name"`
-	// Template is the path of the pod template.
-	Template string `json:"template"`
+	ClearOnStop []v1alpha1.Path `json:"clearOnStop"`
 	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.
-	OwnLabels []string `json:"ownLabels,omitempty"`
-	// Count reads how many pods run at once. It defaults to 1.
-	Count string `json:"count,omitempty"`
-	// Remaining reads how many pods are still to end. Without it, no quota is given back early.
-	Remaining string  `json:"remaining,omitempty"`
-	Shrink    *Shrink `json:"shrink,omitempty"`
-}
-
-// Shrink says how a pod set is started with fewer pods than it asks for.
-type Shrink struct {
-	// MinCountAnnotation is the annotation with which a job names the fewest pods that it accepts.
+	OwnLabels []string `json:"ownLabels"`
+	// MinCountAnnotation is the annotation with which a job of one pod set names the fewest pods that it
+	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`
-	// Fields receive the admitted count.
-	Fields []ShrinkField `json:"fields"`
-}
-
-// ShrinkField is an integer field that follows the admitted count.
-type ShrinkField struct {
-	Path string `json:"path"`
-	// IfAnnotation, when set, names an annotation that must be true for the field to be written.
-	IfAnnotation string `json:"ifAnnotation,omitempty"`
-}
-
-// Refusal is a condition under which a job cannot be queued, and what to tell its author.
-type Refusal struct {
-	When    string `json:"when"`
-	Message string `json:"message"`
+	ShrinkFields       []struct {
+		Path v1alpha1.Path `json:"path"`
+		// IfAnnotation, when set, names an annotation that must be true for the field to be written.
+		IfAnnotation string `json:"ifAnnotation"`
+	} `json:"shrinkFields"`
 }
 
 //go:embed builtin/*.yaml
@@ -83,35 +43,37 @@ var builtinFiles embed.FS
 
 // builtin returns the descriptors that ship with the operator. They are part of the program, so one
 // that cannot be read is a bug.
-func builtin() []Descriptor {
+func builtin() []descriptor {
 	names, _ := fs.Glob(builtinFiles, "builtin/*.yaml") // Only a malformed pattern fails.
-	descriptors := make([]Descriptor, len(names))
-	for i, name := range names {
+	var all []descriptor
+	for _, name := range names {
+		var some []descriptor
 		text, err := builtinFiles.ReadFile(name)
 		if err == nil {
-			err = yaml.UnmarshalStrict(text, &descriptors[i])
+			err = yaml.UnmarshalStrict(text, &some)
 		}
 		if err != nil {
 			panic(fmt.Sprintf("reading %s: %v", name, err))
 		}
+		all = append(all, some...)
 	}
-	return descriptors
+	return all
 }
 
 // Frameworks returns the names of the built-in kinds.
 func Frameworks() []string {
 	var names []string
-	for _, descriptor := range builtin() {
-		names = append(names, descriptor.Spec.Framework)
+	for _, d := range builtin() {
+		names = append(names, d.Builtin.Framework)
 	}
 	return names
 }
 
 // Builtin compiles the built-in kind that has that framework name.
 func Builtin(framework string) (*Kind, error) {
-	for _, descriptor := range builtin() {
-		if descriptor.Spec.Framework == framework {
-			return Compile(descriptor)
+	for _, d := range builtin() {
+		if d.Builtin.Framework == framework {
+			return d.compile()
 		}
 	}
 	return nil, fmt.Errorf("unknown framework %q: the known ones are %q", framework, Frameworks())

@@ -2,6 +2,7 @@ package jobkind
 
 import (
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -52,7 +53,9 @@ type expression struct {
 // reader evaluates expressions over one job and keeps the first failure.
 type reader struct {
 	variables object
-	err       error
+	// item is the path of the variable of that name, while there is one.
+	item Pointer
+	err  error
 }
 
 func (r *reader) fail(format string, args ...any) {
@@ -62,19 +65,26 @@ func (r *reader) fail(format string, args ...any) {
 }
 
 // evaluate returns the value of e, or fallback if it has none.
-func evaluate[T bool | int64 | string](r *reader, e expression, fallback T) T {
+func evaluate[T bool | int64 | string | object](r *reader, e expression, fallback T) T {
 	if e.program == nil {
 		return fallback
 	}
 	result, _, err := e.program.Eval(r.variables)
-	if err != nil {
+	if err == nil {
+		value, ok := result.Value().(T)
+		if result.Type() == types.MapType {
+			native, _ := result.ConvertToNative(reflect.TypeFor[object]()) // It is nil if that fails.
+			value, ok = native.(T)
+		}
+		if ok {
+			return value
+		}
+		err = fmt.Errorf("got a value of type %s, want %T", result.Type().TypeName(), fallback)
+	}
+	if r.item != nil {
+		r.fail("reading %s of %s: %w", e.field, r.item.Field(), err)
+	} else {
 		r.fail("reading %s: %w", e.field, err)
-		return fallback
 	}
-	value, ok := result.Value().(T)
-	if !ok {
-		r.fail("reading %s: got %v, want a value of type %T", e.field, result, fallback)
-		return fallback
-	}
-	return value
+	return fallback
 }

@@ -17,23 +17,24 @@ import (
 // Inherit returns the operations that record a start made by Kueue, which keeps the original templates in
 // wl instead. It returns nil for any other job.
 func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
-	if j.Started() || j.Unreadable != nil || !workload.HoldsQuota(wl) || len(j.PodSets) != len(wl.Spec.PodSets) {
+	if j.Started() || j.Unreadable != nil || !workload.HoldsQuota(wl) || len(j.PodSets) != len(wl.Spec.PodSets) ||
+		!bytes.Contains(j.body, []byte(workload.NameAnnotation)) {
 		return nil
 	}
-	records := map[string]injected{}
+	body, records := j.decode(), map[string]injected{}
 	for i, podSet := range j.PodSets {
 		var original object
 		asked := wl.Spec.PodSets[i]
-		if !bytes.Contains(podSet.template, []byte(workload.NameAnnotation)) || kjson.Unmarshal(asked.Template.Raw, &original) != nil {
+		if kjson.Unmarshal(asked.Template.Raw, &original) != nil {
 			return nil
 		}
-		record := podSet.addedSince(original)
+		record := addedSince(j.Kind.hook.started(body, podSet), original, j.Kind.ownLabels)
 		if !slices.Contains(record.Annotations, workload.NameAnnotation) {
 			return nil
 		}
 		if asked.MinCount != nil && podSet.Count < asked.Count {
 			record.Count, record.Sizes = asked.Count, map[string]int64{}
-			for _, path := range j.shrinkPaths(podSet) {
+			for _, path := range j.shrinkPaths() {
 				record.Sizes[path] = int64(asked.Count)
 			}
 		}
@@ -42,10 +43,9 @@ func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
 	return []write.Op{j.setRecords(records)}
 }
 
-// addedSince returns what the template has, in the places that a start writes, and original has not.
-func (p PodSet) addedSince(original object) injected {
+// addedSince returns what template has, in the places that a start writes, and original has not.
+func addedSince(template, original object, ownLabels []string) injected {
 	var record injected
-	template := p.decode()
 	newKeys := func(section, field string, own []string) []string {
 		cur, _ := Pointer{section, field}.get(template).(object)
 		old, _ := Pointer{section, field}.get(original).(object)
@@ -54,7 +54,7 @@ func (p PodSet) addedSince(original object) injected {
 		}
 		return slices.DeleteFunc(slices.Sorted(maps.Keys(cur)), func(key string) bool { return old[key] != nil || slices.Contains(own, key) })
 	}
-	record.Labels = newKeys("metadata", "labels", p.kind.ownLabels)
+	record.Labels = newKeys("metadata", "labels", ownLabels)
 	record.Annotations = newKeys("metadata", "annotations", nil)
 	record.NodeSelector = newKeys("spec", "nodeSelector", nil)
 
@@ -62,10 +62,9 @@ func (p PodSet) addedSince(original object) injected {
 	if old == nil {
 		record.Absent = append(record.Absent, "tolerations")
 	}
-	var cur struct {
-		Spec struct{ Tolerations []corev1.Toleration }
-	}
-	_ = json.Unmarshal(p.template, &cur) // A toleration that cannot be read is none that a start added.
-	record.Tolerations = slices.DeleteFunc(cur.Spec.Tolerations, func(t corev1.Toleration) bool { return indexOf(old, t) >= 0 })
+	var cur []corev1.Toleration
+	encoded, _ := json.Marshal(at[[]any](template, "spec", "tolerations")) // What was decoded from JSON encodes.
+	_ = json.Unmarshal(encoded, &cur)                                      // A toleration that cannot be read is none that a start added.
+	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return indexOf(old, t) >= 0 })
 	return record
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -30,35 +29,32 @@ type Job struct {
 	// Outcome is the reason of the Workload's Finished condition, or empty if the job has not ended.
 	Outcome, Message  string
 	Active, PodsReady bool
-	// PodSets is empty once the job has ended.
+	// Skipped is true for a job that needs no quota, and Held for one that must not have any for now.
+	Skipped, Held bool
+	// PodSets is empty once the job has ended, and if it cannot be read.
 	PodSets []PodSet
 	// Unreadable says why the job does not have the shape that its descriptor expects.
 	Unreadable error
 
+	// body is the job without its metadata and, unless Complete needs it, its status.
+	body            []byte
+	cancelled       bool
 	suspendParents  int
 	annotationCount int
 	uncleared       []Pointer
 	injected        map[string]injected
+	priorityClass   string
 	refusal         string
-}
-
-// PodSet is a group of equal pods as the job has it now.
-type PodSet struct {
-	Name string
-	// Count pods run at once, and Remaining are still to end.
-	Count, Remaining int32
-	// PriorityClassName is that of the pod template.
-	PriorityClassName string
-
-	kind     *podSetKind
-	template []byte
 	// sizes has the value of each field that partial admission may write, by path.
 	sizes map[string]int64
 }
 
 // Glance returns the little that we keep of a job that is not queued.
 func (k *Kind) Glance(doc *unstructured.Unstructured) *Job {
-	job := &Job{Kind: k, Suspended: k.Suspend.get(doc.Object) == true, suspendParents: k.Suspend.parents(doc.Object)}
+	position := k.Suspend.get(doc.Object)
+	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.parents(doc.Object)}
+	// A waiting job that its author cancels has not been let run.
+	job.Suspended = position == k.off || job.cancelled && Pointer{"metadata", "annotations", InjectedAnnotation}.get(doc.Object) == nil
 	job.ObjectMeta = metav1.ObjectMeta{
 		Namespace: doc.GetNamespace(), Name: doc.GetName(), UID: doc.GetUID(),
 		ResourceVersion: doc.GetResourceVersion(), OwnerReferences: doc.GetOwnerReferences(),
@@ -78,26 +74,29 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 		return !slices.Contains(k.Checked.Annotations, key) && !strings.HasPrefix(key, ProvisioningPrefix)
 	})
 
-	r := &reader{variables: object{"job": doc.Object}}
-	if evaluate(r, k.failed, false) {
-		job.Outcome = workload.ReasonFailed
-	} else if evaluate(r, k.succeeded, false) {
-		job.Outcome = workload.ReasonSucceeded
-	}
-	if job.Outcome != "" {
-		job.Message = evaluate(r, k.message, "")
-	} else {
-		job.readUnfinished(r, doc.Object)
+	r := &reader{variables: object{"job": withoutNulls(doc.Object)}}
+	switch {
+	case evaluate(r, k.failed, false):
+		job.Outcome, job.Message = workload.ReasonFailed, evaluate(r, k.message, "")
+	case evaluate(r, k.succeeded, false):
+		job.Outcome, job.Message = workload.ReasonSucceeded, evaluate(r, k.message, "")
+	case job.cancelled && !evaluate(r, k.active, true):
+		job.Outcome, job.Message = workload.ReasonFailed, "The job was cancelled"
+	default:
+		job.readState(r, doc.Object)
+		job.readPods(r, doc.Object)
 	}
 	job.Unreadable = r.err
 	return job
 }
 
-func (j *Job) readUnfinished(r *reader, doc object) {
+func (j *Job) readState(r *reader, doc object) {
 	k := j.Kind
 	// A job that may have pods keeps its quota.
 	j.Active = evaluate(r, k.active, true)
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
+	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false)
+	j.priorityClass = evaluate(r, k.priorityClass, "")
 	for _, path := range k.clearOnStop {
 		if path.get(doc) != nil {
 			j.uncleared = append(j.uncleared, path)
@@ -108,8 +107,13 @@ func (j *Job) readUnfinished(r *reader, doc object) {
 			r.fail("the annotation %s is damaged: %w", InjectedAnnotation, err)
 		}
 	}
-	for i := range k.podSets {
-		j.PodSets = append(j.PodSets, k.podSets[i].read(r, doc))
+	if _, shrinks := j.Annotations[k.minCountAnnotation]; shrinks {
+		j.sizes = map[string]int64{}
+		for _, field := range k.shrinkFields {
+			if size, ok := field.path.get(doc).(int64); ok {
+				j.sizes[field.path.String()] = size
+			}
+		}
 	}
 	for _, refusal := range k.refusals {
 		if evaluate(r, refusal.when, false) {
@@ -118,30 +122,23 @@ func (j *Job) readUnfinished(r *reader, doc object) {
 	}
 }
 
-func (k *podSetKind) read(r *reader, doc object) PodSet {
-	count := evaluate(r, k.count, int64(1))
-	if count < 0 || count > math.MaxInt32 {
-		r.fail("pod set %s has %d pods", k.name, count)
+func (j *Job) readPods(state *reader, doc object) {
+	body := maps.Clone(doc)
+	if delete(body, "metadata"); !j.NeedsRuntime() {
+		delete(body, "status")
 	}
-	remaining := min(max(evaluate(r, k.remaining, int64(math.MaxInt32)), 0), math.MaxInt32)
-	podSet := PodSet{Name: k.name, Count: int32(count), Remaining: int32(remaining), kind: k}
-	template, isObject := k.template.get(doc).(object)
-	if !isObject {
-		r.fail("%s is not a pod template", k.template.Field())
-		return podSet
+	j.body, _ = json.Marshal(body) // What was decoded from JSON encodes.
+	// A job that waits for nothing is read only to undo its start.
+	if j.NeedsRuntime() || (j.Skipped || j.Held) && !j.Started() {
+		return
 	}
-	podSet.template, _ = json.Marshal(template) // What was decoded from JSON encodes.
-	podSet.PriorityClassName, _ = Pointer{"spec", "priorityClassName"}.get(template).(string)
-	if k.minCountAnnotation != "" && (Pointer{"metadata", "annotations", k.minCountAnnotation}).get(doc) != nil {
-		podSet.sizes = map[string]int64{}
-		for _, field := range k.shrinkFields {
-			if size, ok := field.path.get(doc).(int64); ok {
-				podSet.sizes[field.path.String()] = size
-			}
-		}
-	}
-	return podSet
+	r := &reader{variables: state.variables}
+	j.PodSets = r.checked(j.Kind.hook.podSets(r, j.Kind, r.variables["job"].(object)))
+	state.err = cmp.Or(state.err, r.err)
 }
+
+// decode returns a copy of the job's body that may be changed.
+func (j *Job) decode() object { return decode(j.body) }
 
 // Queue returns the LocalQueue that the job names, if any.
 func (j *Job) Queue() string { return j.Labels[workload.QueueLabel] }
@@ -157,17 +154,20 @@ func (j *Job) Started() bool {
 
 // Stopped reports whether the job is suspended, has no pods and is as it was before its start.
 func (j *Job) Stopped() bool {
-	return j.Suspended && !j.Active && len(j.uncleared) == 0 && !j.Started()
+	return j.Suspended && !j.Active && len(j.uncleared) == 0 && !j.restorable()
 }
 
-// PodPriorityClass returns the first priority class that a pod template names.
+// restorable reports whether there is a start to undo. The record of one is kept for as long as the pod
+// sets that it speaks of cannot be found.
+func (j *Job) restorable() bool { return j.Started() && (len(j.PodSets) > 0 || j.injected == nil) }
+
+// PodPriorityClass returns the job's own priority class, or else the first that a pod template names.
 func (j *Job) PodPriorityClass() string {
+	name := j.priorityClass
 	for _, podSet := range j.PodSets {
-		if podSet.PriorityClassName != "" {
-			return podSet.PriorityClassName
-		}
+		name = cmp.Or(name, podSet.priorityClass)
 	}
-	return ""
+	return name
 }
 
 // WorkloadName returns the name of the job's Workload, which is the one that Kueue would choose.

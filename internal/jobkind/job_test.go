@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+
+	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 const plainJob = `{"metadata": {"name": "name", "uid": "uid", "labels": {"kueue.x-k8s.io/queue-name": "main"}},
@@ -171,14 +173,16 @@ func TestCheckEdit(t *testing.T) {
 }
 
 func TestCompileNamesEveryFault(t *testing.T) {
-	_, err := Compile(Descriptor{Spec: DescriptorSpec{Suspend: "spec.paused", Active: "1 + 1", PodSets: []PodSetDescriptor{{Template: "/t", Count: "job."}}}})
-	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count"} {
+	_, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "spec.paused", Active: "1 + 1", PodSets: []v1alpha1.PodSetSource{
+		{Template: "/t", Count: "job."}, {Template: "/status/t", Count: "item.size"},
+	}}})
+	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count", "spec.podSets[1].template", "spec.podSets[1].count"} {
 		wantError(t, "Compile", err, want)
 	}
 }
 
 func TestACostlyExpressionIsCutShort(t *testing.T) {
-	kind, err := Compile(Descriptor{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"}, Spec: DescriptorSpec{
+	kind, err := Compile(&v1alpha1.JobKind{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"}, Spec: v1alpha1.JobKindSpec{
 		Suspend: "/spec/suspend", Active: "job.list.all(a, job.list.all(b, job.list.all(c, a + b + c >= 0)))",
 	}})
 	if err != nil {

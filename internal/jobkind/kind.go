@@ -3,11 +3,13 @@ package jobkind
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -35,19 +37,27 @@ type Kind struct {
 		Labels, Annotations []string
 	}
 
-	clearOnStop                                   []Pointer
-	podSets                                       []podSetKind
-	succeeded, failed, message, active, podsReady expression
-	refusals                                      []refusal
-}
+	// off and on are the values of the switch. cancel, if not nil, is the only way to stop a running job.
+	off, on, cancel any
 
-type podSetKind struct {
-	name               string
-	template           Pointer
+	hook                                          hook
+	sources                                       []source
+	succeeded, failed, message, active, podsReady expression
+	priorityClass, skip, hold                     expression
+	refusals                                      []refusal
+
+	clearOnStop        []Pointer
 	ownLabels          []string
-	count, remaining   expression
 	minCountAnnotation string
 	shrinkFields       []shrinkField
+}
+
+// source is a compiled PodSetSource.
+type source struct {
+	name                                       string
+	each, nameFrom, path                       Pointer
+	when, requests, count, remaining, subCount expression
+	indexLabel, subIndexLabel                  string
 }
 
 type shrinkField struct {
@@ -60,63 +70,78 @@ type refusal struct {
 	message string
 }
 
-// Compile checks a descriptor. The error names every field that is wrong.
-func Compile(descriptor Descriptor) (*Kind, error) {
+// Compile checks a JobKind. The error names every field that is wrong.
+func Compile(jobKind *v1alpha1.JobKind) (*Kind, error) {
+	return descriptor{JobKind: *jobKind}.compile()
+}
+
+func (d descriptor) compile() (*Kind, error) {
 	env, err := newEnvironment()
 	if err != nil {
 		return nil, err
 	}
-	c, spec := compiler{env: env}, descriptor.Spec
+	itemEnv, err := env.Extend(cel.Variable("item", cel.DynType))
+	if err != nil {
+		return nil, err
+	}
+	c, spec := &compiler{env: env}, d.Spec
 	gvk := schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Kind}
 	k := &Kind{
-		GVK:       gvk,
-		GVR:       gvk.GroupVersion().WithResource(schema.ParseGroupResource(descriptor.Name).Resource),
-		Suspend:   c.pointer("suspend", spec.Suspend),
-		succeeded: c.expression("succeeded", spec.Succeeded, cel.BoolType),
-		failed:    c.expression("failed", spec.Failed, cel.BoolType),
-		message:   c.expression("message", spec.Message, cel.StringType),
-		active:    c.expression("active", spec.Active, cel.BoolType),
-		podsReady: c.expression("podsReady", spec.PodsReady, cel.BoolType),
+		GVK:     gvk,
+		GVR:     gvk.GroupVersion().WithResource(schema.ParseGroupResource(d.Name).Resource),
+		Suspend: c.pointer("suspend", spec.Suspend, "status"),
+		off:     true, on: false,
+
+		succeeded:     c.expression("succeeded", spec.Succeeded, cel.BoolType),
+		failed:        c.expression("failed", spec.Failed, cel.BoolType),
+		message:       c.expression("message", spec.Message, cel.StringType),
+		active:        c.expression("active", spec.Active, cel.BoolType),
+		podsReady:     c.expression("podsReady", spec.PodsReady, cel.BoolType),
+		priorityClass: c.expression("priorityClass", spec.PriorityClass, cel.StringType),
+		skip:          c.expression("skip", spec.Skip, cel.BoolType),
+		hold:          c.expression("hold", spec.Hold, cel.BoolType),
 	}
-	k.Checked.Fields = []Pointer{k.Suspend}
-	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
-	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation}
-	for _, path := range spec.ClearOnStop {
-		k.clearOnStop = append(k.clearOnStop, c.pointer("clearOnStop", path))
-	}
-	for i, podSet := range spec.PodSets {
-		k.addPodSet(&c, fmt.Sprintf("podSets[%d].", i), podSet)
+	if values := spec.SuspendValues; values != nil {
+		if k.off, k.on = values.Suspended, values.Running; values.Cancelled != "" {
+			k.cancel = values.Cancelled
+		}
 	}
 	for i, r := range spec.Refuse {
 		k.refusals = append(k.refusals, refusal{c.expression(fmt.Sprintf("refuse[%d].when", i), r.When, cel.BoolType), r.Message})
 	}
+	for i, podSet := range spec.PodSets {
+		if c.env = env; podSet.Each != "" {
+			c.env = itemEnv
+		}
+		k.sources = append(k.sources, c.source(fmt.Sprintf("podSets[%d].", i), podSet))
+	}
+	k.Checked.Fields = []Pointer{k.Suspend}
+	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
+	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation}
+	k.addExtras(c, d.Builtin)
 	if len(c.problems) > 0 {
-		return nil, fmt.Errorf("job kind %s: %w", descriptor.Name, errors.Join(c.problems...))
+		return nil, fmt.Errorf("job kind %s: %w", d.Name, errors.Join(c.problems...))
 	}
 	return k, nil
 }
 
-func (k *Kind) addPodSet(c *compiler, prefix string, descriptor PodSetDescriptor) {
-	podSet := podSetKind{
-		name:      descriptor.Name,
-		template:  c.pointer(prefix+"template", descriptor.Template),
-		ownLabels: descriptor.OwnLabels,
-		count:     c.expression(prefix+"count", descriptor.Count, cel.IntType),
-		remaining: c.expression(prefix+"remaining", descriptor.Remaining, cel.IntType),
+func (k *Kind) addExtras(c *compiler, more extras) {
+	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}}[more.Hook]
+	k.ownLabels = more.OwnLabels
+	for _, path := range more.ClearOnStop {
+		k.clearOnStop = append(k.clearOnStop, c.pointer("clearOnStop", path))
 	}
-	if shrink := descriptor.Shrink; shrink != nil {
-		podSet.minCountAnnotation = shrink.MinCountAnnotation
-		k.Checked.Annotations = append(k.Checked.Annotations, shrink.MinCountAnnotation)
-		for _, field := range shrink.Fields {
-			path := c.pointer(prefix+"shrink.fields", field.Path)
-			podSet.shrinkFields = append(podSet.shrinkFields, shrinkField{path, field.IfAnnotation})
-			k.Checked.Fields = append(k.Checked.Fields, path)
-			if field.IfAnnotation != "" {
-				k.Checked.Annotations = append(k.Checked.Annotations, field.IfAnnotation)
-			}
+	if k.minCountAnnotation = more.MinCountAnnotation; k.minCountAnnotation != "" {
+		k.Checked.Annotations = append(k.Checked.Annotations, k.minCountAnnotation)
+	}
+	for _, field := range more.ShrinkFields {
+		path := c.pointer("shrinkFields", field.Path)
+		k.shrinkFields = append(k.shrinkFields, shrinkField{path, field.IfAnnotation})
+		k.Checked.Fields = append(k.Checked.Fields, path)
+		if field.IfAnnotation != "" {
+			k.Checked.Annotations = append(k.Checked.Annotations, field.IfAnnotation)
 		}
 	}
-	k.podSets = append(k.podSets, podSet)
 }
 
 type compiler struct {
@@ -124,33 +149,68 @@ type compiler struct {
 	problems []error
 }
 
-func (c *compiler) pointer(field, text string) Pointer {
-	if !strings.HasPrefix(text, "/") {
-		c.problems = append(c.problems, fmt.Errorf("spec.%s: %q is not a JSON pointer such as /spec/suspend", field, text))
-		return nil
+func (c *compiler) fail(field, format string, args ...any) {
+	c.problems = append(c.problems, fmt.Errorf("spec.%s: %w", field, fmt.Errorf(format, args...)))
+}
+
+func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
+	s := source{
+		name:       podSet.Name,
+		when:       c.expression(prefix+"when", podSet.When, cel.BoolType),
+		requests:   c.expression(prefix+"requests", podSet.Requests, nil),
+		count:      c.expression(prefix+"count", podSet.Count, cel.IntType),
+		remaining:  c.expression(prefix+"remaining", podSet.Remaining, cel.IntType),
+		indexLabel: podSet.IndexLabel,
 	}
-	keys := strings.Split(text[1:], "/")
+	outside := []string{"metadata", "status"}
+	if podSet.Each != "" {
+		s.each, outside = c.pointer(prefix+"each", podSet.Each, outside...), nil
+	}
+	if podSet.NameFrom != "" {
+		s.nameFrom = c.pointer(prefix+"nameFrom", podSet.NameFrom)
+	}
+	if podSet.Requests != "" {
+		s.path = c.pointer(prefix+"placement", podSet.Placement, outside...)
+	} else {
+		s.path = c.pointer(prefix+"template", podSet.Template, outside...)
+	}
+	if groups := podSet.SubGroups; groups != nil {
+		s.subIndexLabel, s.subCount = groups.IndexLabel, c.expression(prefix+"subGroups.count", groups.Count, cel.IntType)
+	}
+	return s
+}
+
+// pointer parses a path, which must be outside some top-level fields.
+func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) Pointer {
+	text, rooted := strings.CutPrefix(string(path), "/")
+	keys := strings.Split(text, "/")
+	if !rooted || slices.Contains(keys, "") {
+		c.fail(field, "%q is not a JSON pointer such as /spec/suspend", path)
+	} else if slices.Contains(outside, keys[0]) {
+		c.fail(field, "%q must not be inside /%s", path, keys[0])
+	}
 	for i := range keys {
 		keys[i] = unescapeKey.Replace(keys[i])
 	}
 	return keys
 }
 
-func (c *compiler) expression(field, source string, want *cel.Type) expression {
+// expression compiles a read. With a nil type, the result is checked only when there is one.
+func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.Type) expression {
 	e := expression{field: field}
-	if source == "" {
+	if text == "" {
 		return e
 	}
-	ast, issues := c.env.Compile(source)
+	ast, issues := c.env.Compile(string(text))
 	err := issues.Err()
-	if err == nil && !ast.OutputType().IsAssignableType(want) {
+	if err == nil && want != nil && !ast.OutputType().IsAssignableType(want) {
 		err = fmt.Errorf("has type %s, want %s", ast.OutputType(), want)
 	}
 	if err == nil {
 		e.program, err = c.env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
 	}
 	if err != nil {
-		c.problems = append(c.problems, fmt.Errorf("spec.%s: %w", field, err))
+		c.fail(field, "%w", err)
 	}
 	return e
 }

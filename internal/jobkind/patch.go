@@ -3,6 +3,7 @@ package jobkind
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/workload"
@@ -11,7 +12,10 @@ import (
 
 // SetSuspended returns the operation that sets the suspend switch.
 func (j *Job) SetSuspended(suspended bool) write.Op {
-	return j.Kind.Suspend.set(j.suspendParents, suspended)
+	if suspended {
+		return j.Kind.Suspend.set(j.suspendParents, j.Kind.off)
+	}
+	return j.Kind.Suspend.set(j.suspendParents, j.Kind.on)
 }
 
 // SetQueue returns the operation that labels the job with a queue.
@@ -26,33 +30,31 @@ func setMetadata(field string, size int, key, value string) write.Op {
 // Start returns the operations that let a stopped job run, given one injection for each pod set. It
 // fails if the job already has another value for a key.
 func (j *Job) Start(injections []Injection) ([]write.Op, error) {
-	var ops []write.Op
-	records := make(map[string]injected, len(j.PodSets))
+	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
+	var shrinks []write.Op
 	for i, podSet := range j.PodSets {
-		template := podSet.decode()
-		record, err := inject(template, injections[i])
+		record, err := j.Kind.hook.inject(body, podSet, injections[i])
 		if err != nil {
-			return nil, fmt.Errorf("in %s, %w", podSet.kind.template.Field(), err)
+			return nil, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
 		}
-		ops = podSet.kind.template.diff(ops, podSet.decode(), template)
 		if count := injections[i].Count; count > 0 {
 			record.Count, record.Sizes = podSet.Count, map[string]int64{}
-			for _, path := range j.shrinkPaths(podSet) {
-				record.Sizes[path] = podSet.sizes[path]
-				ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
+			for _, path := range j.shrinkPaths() {
+				record.Sizes[path] = j.sizes[path]
+				shrinks = append(shrinks, write.Op{Op: "replace", Path: path, Value: count})
 			}
 		}
 		records[podSet.Name] = record
 	}
-	return append(ops, j.setRecords(records), j.SetSuspended(false)), nil
+	return append(Pointer{}.diff(shrinks, j.decode(), body), j.setRecords(records), j.SetSuspended(false)), nil
 }
 
-// shrinkPaths returns the fields that follow the admitted count of podSet.
-func (j *Job) shrinkPaths(podSet PodSet) []string {
+// shrinkPaths returns the fields that follow the admitted count.
+func (j *Job) shrinkPaths() []string {
 	var paths []string
-	for _, field := range podSet.kind.shrinkFields {
+	for _, field := range j.Kind.shrinkFields {
 		asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
-		if _, present := podSet.sizes[field.path.String()]; present && (asked || field.ifAnnotation == "") {
+		if _, present := j.sizes[field.path.String()]; present && (asked || field.ifAnnotation == "") {
 			paths = append(paths, field.path.String())
 		}
 	}
@@ -69,6 +71,9 @@ func (j *Job) setRecords(records map[string]injected) write.Op {
 func (j *Job) NextStop() (write.Part, []write.Op) {
 	var ops []write.Op
 	switch {
+	case j.cancelled:
+	case !j.Suspended && j.Kind.cancel != nil:
+		ops = append(ops, j.Kind.Suspend.set(j.suspendParents, j.Kind.cancel))
 	case !j.Suspended:
 		ops = append(ops, j.SetSuspended(true))
 	case j.Active:
@@ -77,20 +82,28 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 			ops = append(ops, path.remove())
 		}
 		return write.Status, ops
-	case j.Started():
+	case j.restorable():
 		ops = j.restore()
 	}
 	return write.Spec, ops
 }
 
+// original returns the job's body without what a start added to it.
+func (j *Job) original() object {
+	body := j.decode()
+	for _, podSet := range slices.Backward(j.PodSets) {
+		if record, started := j.injected[podSet.Name]; started {
+			j.Kind.hook.undo(body, podSet, record)
+		}
+	}
+	return body
+}
+
 func (j *Job) restore() []write.Op {
-	var ops []write.Op
+	ops := Pointer{}.diff(nil, j.decode(), j.original())
 	for _, podSet := range j.PodSets {
-		record, template := j.injected[podSet.Name], podSet.decode()
-		record.undo(template)
-		ops = podSet.kind.template.diff(ops, podSet.decode(), template)
-		for _, field := range podSet.kind.shrinkFields {
-			if size, lowered := record.Sizes[field.path.String()]; lowered {
+		for _, field := range j.Kind.shrinkFields {
+			if size, lowered := j.injected[podSet.Name].Sizes[field.path.String()]; lowered {
 				ops = append(ops, write.Op{Op: "add", Path: field.path.String(), Value: size})
 			}
 		}

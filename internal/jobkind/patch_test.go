@@ -11,6 +11,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -114,7 +115,7 @@ func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
 		if running.Suspended || add.Count > 0 && running.PodSets[0].Count != add.Count {
 			t.Fatalf("not running as admitted: %v", started)
 		}
-		again, err := inject(running.PodSets[0].decode(), add)
+		again, err := inject(at[object](running.decode(), "spec", "template"), add)
 		if diff := cmp.Diff(injected{}, again); diff != "" || err != nil {
 			t.Fatalf("the start left something out (%v): %s", err, diff)
 		}
@@ -146,7 +147,7 @@ func TestAStartNeverOverwrites(t *testing.T) {
 }
 
 func TestSuspendingMakesMissingParents(t *testing.T) {
-	kind, err := Compile(Descriptor{Spec: DescriptorSpec{Suspend: "/spec/runPolicy/suspend"}})
+	kind, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/runPolicy/suspend"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/write"
@@ -12,7 +13,7 @@ import (
 // object is a decoded JSON object.
 type object = map[string]any
 
-// Pointer is a JSON pointer through objects, as its unescaped keys.
+// Pointer is a JSON pointer, as its unescaped keys.
 type Pointer []string
 
 var (
@@ -28,19 +29,46 @@ func (p Pointer) String() string {
 	return text.String()
 }
 
-// Field returns p as people write it, such as spec.suspend.
-func (p Pointer) Field() string { return strings.Join(p, ".") }
+// Field returns p as people write it, such as spec.roles[0].pod.
+func (p Pointer) Field() string {
+	var text strings.Builder
+	for _, key := range p {
+		if _, err := strconv.Atoi(key); err == nil {
+			text.WriteString("[" + key + "]")
+		} else {
+			text.WriteString("." + key)
+		}
+	}
+	return strings.TrimPrefix(text.String(), ".")
+}
 
-func (p Pointer) child(key string) Pointer { return append(slices.Clip(p), key) }
+func (p Pointer) child(keys ...string) Pointer { return append(slices.Clip(p), keys...) }
+
+func (p Pointer) index(i int) Pointer { return p.child(strconv.Itoa(i)) }
 
 // get returns the value at p, which is nil if there is none.
-func (p Pointer) get(doc object) any {
-	var value any = doc
+func (p Pointer) get(value any) any {
 	for _, key := range p {
-		parent, _ := value.(object)
-		value = parent[key]
+		switch parent := value.(type) {
+		case object:
+			value = parent[key]
+		case []any:
+			i, err := strconv.Atoi(key)
+			if err != nil || i < 0 || i >= len(parent) {
+				return nil
+			}
+			value = parent[i]
+		default:
+			return nil
+		}
 	}
 	return value
+}
+
+// at returns the value under some keys, which is zero if there is none of that type.
+func at[T any](value any, keys ...string) T {
+	found, _ := Pointer(keys).get(value).(T)
+	return found
 }
 
 // parents counts the leading keys of p that are objects in doc, not counting the last key.
@@ -71,14 +99,45 @@ func (p Pointer) diff(ops []write.Op, before, after object) []write.Op {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(after)) {
-		old, had := before[key]
-		oldObject, wasObject := old.(object)
-		newObject, isObject := after[key].(object)
-		if wasObject && isObject {
-			ops = p.child(key).diff(ops, oldObject, newObject)
-		} else if !had || !reflect.DeepEqual(old, after[key]) {
+		if old, had := before[key]; had {
+			ops = p.child(key).diffValues(ops, old, after[key])
+		} else {
 			ops = append(ops, write.Op{Op: "add", Path: p.child(key).String(), Value: after[key]})
 		}
+	}
+	return ops
+}
+
+func (p Pointer) diffValues(ops []write.Op, before, after any) []write.Op {
+	oldObject, wasObject := before.(object)
+	newObject, isObject := after.(object)
+	oldList, wasList := before.([]any)
+	newList, isList := after.([]any)
+	switch {
+	case wasObject && isObject:
+		return p.diff(ops, oldObject, newObject)
+	case wasList && isList:
+		return p.diffLists(ops, oldList, newList)
+	case reflect.DeepEqual(before, after):
+		return ops
+	}
+	return append(ops, write.Op{Op: "replace", Path: p.String(), Value: after})
+}
+
+// diffLists names single items, so that those which stay are never sent.
+func (p Pointer) diffLists(ops []write.Op, before, after []any) []write.Op {
+	for i, item := range after {
+		for len(before) > len(after)-i && !reflect.DeepEqual(before[0], item) {
+			ops, before = append(ops, p.index(i).remove()), before[1:]
+		}
+		if len(before) == 0 {
+			ops = append(ops, write.Op{Op: "add", Path: p.index(i).String(), Value: item})
+		} else {
+			ops, before = p.index(i).diffValues(ops, before[0], item), before[1:]
+		}
+	}
+	for range before {
+		ops = append(ops, p.index(len(after)).remove())
 	}
 	return ops
 }

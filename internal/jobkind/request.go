@@ -24,20 +24,19 @@ const topologyPrefix = "kueue.x-k8s.io/podset-"
 // spec, but for the priority. The job must be readable.
 func (j *Job) Request() kueue.WorkloadSpec {
 	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: TimeLimit(j.Labels)}
+	body := withoutNulls(j.original())
 	for _, podSet := range j.PodSets {
-		template := podSet.decode()
-		j.injected[podSet.Name].undo(template)
-		labels, _ := Pointer{"metadata", "labels"}.get(template).(object)
-		for _, key := range podSet.kind.ownLabels {
-			delete(labels, key)
+		template, _ := j.Kind.hook.template(body, podSet) // Check reports it.
+		for _, key := range j.Kind.ownLabels {
+			delete(at[object](template, "metadata", "labels"), key)
 		}
-		dropNulls(template)
 		encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
 		spec.PodSets = append(spec.PodSets, kueue.PodSet{
-			Name:     podSet.Name,
-			Template: runtime.RawExtension{Raw: encoded},
-			Count:    j.fullCount(podSet),
-			MinCount: positive(j.Annotations[podSet.kind.minCountAnnotation]),
+			Name:            podSet.Name,
+			Template:        runtime.RawExtension{Raw: encoded},
+			Count:           j.fullCount(podSet),
+			MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
+			TopologyRequest: podSet.indexes.DeepCopy(),
 		})
 	}
 	return spec
@@ -62,8 +61,9 @@ func (j *Job) Check() error {
 		return j.Unreadable
 	}
 	problems := []error{CheckMetadata(j.Labels, j.Annotations)}
+	body := withoutNulls(j.original())
 	for _, podSet := range j.PodSets {
-		problems = append(problems, j.checkShrink(podSet), CheckTemplate(podSet.kind.template.Field(), podSet.template))
+		problems = append(problems, j.checkShrink(podSet), j.checkTemplate(body, podSet))
 	}
 	if j.refusal != "" {
 		problems = append(problems, errors.New(j.refusal))
@@ -96,13 +96,13 @@ func checkName(what, name string) error {
 }
 
 func (j *Job) checkShrink(podSet PodSet) error {
-	key := podSet.kind.minCountAnnotation
+	key := j.Kind.minCountAnnotation
 	if text, set := j.Annotations[key]; set {
 		if least, count := positive(text), j.fullCount(podSet); least == nil || *least >= count {
 			return fmt.Errorf("the annotation %s is %q, but must be a whole number above 0 and below the job's %d pods", key, text, count)
 		}
 	}
-	for _, field := range podSet.kind.shrinkFields {
+	for _, field := range j.Kind.shrinkFields {
 		if text, set := j.Annotations[field.ifAnnotation]; set {
 			if _, err := strconv.ParseBool(text); err != nil {
 				return fmt.Errorf("the annotation %s is %q, but must be true or false", field.ifAnnotation, text)
@@ -110,6 +110,15 @@ func (j *Job) checkShrink(podSet PodSet) error {
 		}
 	}
 	return nil
+}
+
+func (j *Job) checkTemplate(body object, p PodSet) error {
+	template, err := j.Kind.hook.template(body, p)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.path.Field(), err)
+	}
+	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
+	return CheckTemplate(p.path.Field(), encoded)
 }
 
 // CheckTemplate says why the pod template in a field cannot be queued, or returns nil.
@@ -159,7 +168,7 @@ func (j *Job) CheckEdit(old *Job) error {
 	if j.Queue() == "" && old.Started() && j.Outcome == "" {
 		forbid(changed(workload.QueueLabel), "the label %s cannot be removed from a job that holds quota", workload.QueueLabel)
 	} else {
-		forbid(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is true, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field())
+		forbid(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is %v, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field(), j.Kind.off)
 	}
 	class, oldClass := j.Labels[workload.PriorityClassLabel], old.Labels[workload.PriorityClassLabel]
 	forbid(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)
@@ -167,11 +176,8 @@ func (j *Job) CheckEdit(old *Job) error {
 	forbid(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning, "the label "+workload.MaxExecTimeLabel)
 	forbid(j.Prebuilt() != old.Prebuilt() && !j.Suspended, whileRunning, PrebuiltKey)
 	forbid(j.Annotations[InjectedAnnotation] != old.Annotations[InjectedAnnotation], "the annotation %s is written only by Sluice", InjectedAnnotation)
-	for i, podSet := range old.PodSets {
-		if old.Started() && podSet.sizes != nil && i < len(j.PodSets) {
-			forbid(!maps.Equal(podSet.sizes, j.PodSets[i].sizes), "the size of a job with the annotation %s cannot change while it is running", podSet.kind.minCountAnnotation)
-		}
-	}
+	forbid(old.Started() && old.sizes != nil && len(j.PodSets) > 0 && !maps.Equal(old.sizes, j.sizes),
+		"the size of a job with the annotation %s cannot change while it is running", j.Kind.minCountAnnotation)
 	return errors.Join(append(problems, CheckGateEdit(old.Annotations, j.Annotations))...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -31,10 +32,9 @@ type injected struct {
 	// Count and Sizes are the count and the fields that were lowered, as they were.
 	Count int32            `json:"count,omitempty"`
 	Sizes map[string]int64 `json:"sizes,omitempty"`
+	// Moved is the job's own node selector, for a kind that cannot have it beside those of its pod sets.
+	Moved object `json:"moved,omitzero"`
 }
-
-// decode returns a copy of the template that may be changed.
-func (p PodSet) decode() object { return decode(p.template) }
 
 func decode(encoded []byte) object {
 	var template object
@@ -176,7 +176,31 @@ func (record injected) removeKeys(parent object, field string, keys []string) {
 	record.closeEmpty(parent, field, len(existing))
 }
 
-// dropNulls removes null fields, which mean the same as absent ones and which a merge patch cannot store.
+// withoutNulls returns value without null fields, which mean the same as absent ones and which a merge
+// patch cannot store. The result may be value itself.
+func withoutNulls(value object) object {
+	if !hasNulls(value) {
+		return value
+	}
+	value = runtime.DeepCopyJSON(value)
+	dropNulls(value)
+	return value
+}
+
+func hasNulls(value any) bool {
+	switch value := value.(type) {
+	case object:
+		for _, child := range value {
+			if hasNulls(child) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, hasNulls)
+	}
+	return value == nil
+}
+
 func dropNulls(value any) {
 	switch value := value.(type) {
 	case object:

@@ -1,45 +1,44 @@
-apiVersion: sluice.dev/v1alpha1
-kind: JobKind
-metadata: {name: jobs.batch}
-spec:
-  framework: batch/job
-  group: batch
-  version: v1
-  kind: Job
-  suspend: /spec/suspend
-  # Up to Kubernetes 1.35 a template is frozen for as long as this is set, and nothing else clears it.
-  clearOnStop: [/status/startTime]
-  podSets:
-  - name: main
-    template: /spec/template
+- metadata: {name: jobs.batch}
+  builtin:
+    framework: batch/job
+    # Up to Kubernetes 1.35 a template is frozen for as long as this is set, and nothing else clears it.
+    clearOnStop: [/status/startTime]
     ownLabels: [job-name, controller-uid, batch.kubernetes.io/controller-uid]
-    count: math.least(job.spec.parallelism, job.spec.?completions.orValue(job.spec.parallelism))
-    remaining: >-
+    minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
+    shrinkFields:
+    - {path: /spec/parallelism}
+    - {path: /spec/completions, ifAnnotation: kueue.x-k8s.io/job-completions-equal-parallelism}
+  spec:
+    group: batch
+    version: v1
+    kind: Job
+    suspend: /spec/suspend
+    podSets:
+    - name: main
+      template: /spec/template
+      indexLabel: batch.kubernetes.io/job-completion-index
+      count: math.least(job.spec.parallelism, job.spec.?completions.orValue(job.spec.parallelism))
+      remaining: >-
+        cel.bind(total, job.spec.?completions.orValue(job.spec.parallelism),
+          total - (job.spec.?completionMode.orValue("") == "Indexed"
+            ? countIndexes(job.?status.?completedIndexes.orValue(""), total) + countIndexes(job.?status.?failedIndexes.orValue(""), total)
+            : job.?status.?succeeded.orValue(0) + size(job.?status.?uncountedTerminatedPods.?succeeded.orValue([]))))
+    succeeded: job.?status.?conditions.orValue([]).exists(c, c.type == "Complete" && c.status == "True")
+    failed: job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
+    message: job.status.conditions.filter(c, c.type in ["Complete", "Failed"] && c.status == "True")[0].?message.orValue("")
+    active: job.?status.?active.orValue(0) != 0
+    podsReady: >-
       cel.bind(total, job.spec.?completions.orValue(job.spec.parallelism),
-        total - (job.spec.?completionMode.orValue("") == "Indexed"
-          ? countIndexes(job.?status.?completedIndexes.orValue(""), total) + countIndexes(job.?status.?failedIndexes.orValue(""), total)
-          : job.?status.?succeeded.orValue(0) + size(job.?status.?uncountedTerminatedPods.?succeeded.orValue([]))))
-    shrink:
-      minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
-      fields:
-      - {path: /spec/parallelism}
-      - {path: /spec/completions, ifAnnotation: kueue.x-k8s.io/job-completions-equal-parallelism}
-  succeeded: job.?status.?conditions.orValue([]).exists(c, c.type == "Complete" && c.status == "True")
-  failed: job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
-  message: job.status.conditions.filter(c, c.type in ["Complete", "Failed"] && c.status == "True")[0].?message.orValue("")
-  active: job.?status.?active.orValue(0) != 0
-  podsReady: >-
-    cel.bind(total, job.spec.?completions.orValue(job.spec.parallelism),
-      job.?status.?ready.orValue(0) + job.?status.?succeeded.orValue(0)
-        + size(job.?status.?uncountedTerminatedPods.?succeeded.orValue([]))
-        + countIndexes(job.?status.?failedIndexes.orValue(""), total)
-      >= math.least(job.spec.parallelism, total))
-  refuse:
-  - when: >-
-      job.metadata.?annotations[?"kueue.x-k8s.io/job-completions-equal-parallelism"].orValue("") in ["true", "True", "TRUE", "t", "T", "1"]
-      && (job.spec.?completionMode.orValue("") != "Indexed" || job.spec.?completions.orValue(-1) != job.spec.parallelism)
-    message: >-
-      the annotation kueue.x-k8s.io/job-completions-equal-parallelism needs spec.completionMode Indexed,
-      and spec.completions equal to spec.parallelism
-  - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-    message: spec.managedBy names MultiKueue, which Sluice does not support
+        job.?status.?ready.orValue(0) + job.?status.?succeeded.orValue(0)
+          + size(job.?status.?uncountedTerminatedPods.?succeeded.orValue([]))
+          + countIndexes(job.?status.?failedIndexes.orValue(""), total)
+        >= math.least(job.spec.parallelism, total))
+    refuse:
+    - when: >-
+        job.metadata.?annotations[?"kueue.x-k8s.io/job-completions-equal-parallelism"].orValue("") in ["true", "True", "TRUE", "t", "T", "1"]
+        && (job.spec.?completionMode.orValue("") != "Indexed" || job.spec.?completions.orValue(-1) != job.spec.parallelism)
+      message: >-
+        the annotation kueue.x-k8s.io/job-completions-equal-parallelism needs spec.completionMode Indexed,
+        and spec.completions equal to spec.parallelism
+    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.managedBy names MultiKueue, which Sluice does not support

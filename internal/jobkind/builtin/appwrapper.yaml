@@ -1,0 +1,26 @@
+- metadata: {name: appwrappers.workload.codeflare.dev}
+  builtin: {framework: workload.codeflare.dev/appwrapper, hook: appwrapper}
+  spec:
+    group: workload.codeflare.dev
+    version: v1beta2
+    kind: AppWrapper
+    suspend: /spec/suspend
+    succeeded: job.?status.?phase.orValue("") == "Succeeded"
+    # What a failed AppWrapper deployed may be kept for a while, to be looked at.
+    failed: >-
+      job.?status.?phase.orValue("") == "Failed"
+        && !job.status.?conditions.orValue([]).exists(c, c.type == "ResourcesDeployed" && c.status == "True")
+    message: '"The AppWrapper has " + (job.status.phase == "Failed" ? "failed" : "succeeded")'
+    active: job.?status.?conditions.orValue([]).exists(c, c.type == "QuotaReserved" && c.status == "True")
+    podsReady: job.?status.?conditions.orValue([]).exists(c, c.type == "PodsReady" && c.status == "True")
+    # The AppWrapper controller finds the pod sets that a component does not declare, and lists them in the status.
+    hold: >-
+      size(job.?status.?componentStatus.orValue([])) == 0
+        && job.spec.?components.orValue([]).exists(c, size(c.?podSets.orValue([])) == 0)
+    refuse:
+    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.managedBy names MultiKueue, which Sluice does not support
+    - when: >-
+        !job.metadata.?annotations[?"sluice.dev/injected"].hasValue()
+          && job.spec.?components.orValue([]).exists(c, size(c.?podSetInfos.orValue([])) > 0)
+      message: podSetInfos in spec.components must be empty, since Sluice writes them when it starts the job

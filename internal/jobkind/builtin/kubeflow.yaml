@@ -1,0 +1,141 @@
+- metadata: {name: mpijobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/mpijob}
+  spec:
+    group: kubeflow.org
+    version: v2beta1
+    kind: MPIJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - name: launcher
+      when: job.spec.?mpiReplicaSpecs.?Launcher.hasValue()
+      template: /spec/mpiReplicaSpecs/Launcher/template
+      count: job.spec.mpiReplicaSpecs.Launcher.?replicas.orValue(1)
+      indexLabel: &index training.kubeflow.org/replica-index
+    - name: worker
+      when: job.spec.?mpiReplicaSpecs.?Worker.hasValue()
+      template: /spec/mpiReplicaSpecs/Worker/template
+      count: job.spec.mpiReplicaSpecs.Worker.?replicas.orValue(0)
+      indexLabel: *index
+    succeeded: &succeeded job.?status.?conditions.orValue([]).exists(c, c.type == "Succeeded" && c.status == "True")
+    failed: &failed job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
+    message: &message job.status.conditions.filter(c, c.type in ["Succeeded", "Failed"] && c.status == "True")[0].?message.orValue("")
+    active: &active cel.bind(roles, job.?status.?replicaStatuses.orValue({}), roles.exists(r, roles[r].?active.orValue(0) != 0))
+    podsReady: &podsReady job.?status.?conditions.orValue([]).exists(c, c.type == "Running" && c.status == "True")
+    priorityClass: &priorityClass job.spec.?runPolicy.?schedulingPolicy.?priorityClass.orValue("")
+    refuse:
+    - &multiKueue
+      when: job.spec.?runPolicy.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.runPolicy.managedBy names MultiKueue, which Sluice does not support
+
+# Prebuilt Workloads list these roles in an order that is not that of the alphabet.
+- metadata: {name: tfjobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/tfjob}
+  spec:
+    group: kubeflow.org
+    version: v1
+    kind: TFJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - name: chief
+      when: job.spec.?tfReplicaSpecs.?Chief.hasValue()
+      template: /spec/tfReplicaSpecs/Chief/template
+      count: job.spec.tfReplicaSpecs.Chief.?replicas.orValue(1)
+      indexLabel: *index
+    - name: master
+      when: job.spec.?tfReplicaSpecs.?Master.hasValue()
+      template: /spec/tfReplicaSpecs/Master/template
+      count: job.spec.tfReplicaSpecs.Master.?replicas.orValue(1)
+      indexLabel: *index
+    - name: ps
+      when: job.spec.?tfReplicaSpecs.?PS.hasValue()
+      template: /spec/tfReplicaSpecs/PS/template
+      count: job.spec.tfReplicaSpecs.PS.?replicas.orValue(1)
+      indexLabel: *index
+    - name: worker
+      when: job.spec.?tfReplicaSpecs.?Worker.hasValue()
+      template: /spec/tfReplicaSpecs/Worker/template
+      count: job.spec.tfReplicaSpecs.Worker.?replicas.orValue(1)
+      indexLabel: *index
+    - name: evaluator
+      when: job.spec.?tfReplicaSpecs.?Evaluator.hasValue()
+      template: /spec/tfReplicaSpecs/Evaluator/template
+      count: job.spec.tfReplicaSpecs.Evaluator.?replicas.orValue(1)
+      indexLabel: *index
+    succeeded: *succeeded
+    failed: *failed
+    message: *message
+    active: *active
+    podsReady: *podsReady
+    priorityClass: *priorityClass
+    refuse:
+    - *multiKueue
+    - when: job.spec.?tfReplicaSpecs.orValue({}).exists(role, !(role in ["Chief", "Master", "PS", "Worker", "Evaluator"]))
+      message: the roles in spec.tfReplicaSpecs must be spelt Chief, Master, PS, Worker or Evaluator
+
+- metadata: {name: pytorchjobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/pytorchjob}
+  spec:
+    group: kubeflow.org
+    version: v1
+    kind: PyTorchJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - {each: /spec/pytorchReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
+    succeeded: *succeeded
+    failed: *failed
+    message: *message
+    active: *active
+    podsReady: *podsReady
+    priorityClass: *priorityClass
+    refuse: [*multiKueue]
+
+- metadata: {name: xgboostjobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/xgboostjob}
+  spec:
+    group: kubeflow.org
+    version: v1
+    kind: XGBoostJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - {each: /spec/xgbReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
+    succeeded: *succeeded
+    failed: *failed
+    message: *message
+    active: *active
+    podsReady: *podsReady
+    priorityClass: *priorityClass
+    refuse: [*multiKueue]
+
+- metadata: {name: paddlejobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/paddlejob}
+  spec:
+    group: kubeflow.org
+    version: v1
+    kind: PaddleJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - {each: /spec/paddleReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
+    succeeded: *succeeded
+    failed: *failed
+    message: *message
+    active: *active
+    podsReady: *podsReady
+    priorityClass: *priorityClass
+    refuse: [*multiKueue]
+
+- metadata: {name: jaxjobs.kubeflow.org}
+  builtin: {framework: kubeflow.org/jaxjob}
+  spec:
+    group: kubeflow.org
+    version: v1
+    kind: JAXJob
+    suspend: /spec/runPolicy/suspend
+    podSets:
+    - {each: /spec/jaxReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
+    succeeded: *succeeded
+    failed: *failed
+    message: *message
+    active: *active
+    podsReady: *podsReady
+    priorityClass: *priorityClass
+    refuse: [*multiKueue]

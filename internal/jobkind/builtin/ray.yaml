@@ -1,0 +1,80 @@
+- metadata: {name: rayclusters.ray.io}
+  builtin: {framework: ray.io/raycluster, hook: ray}
+  spec:
+    group: ray.io
+    version: v1
+    kind: RayCluster
+    suspend: /spec/suspend
+    podSets:
+    - {name: head, template: /spec/headGroupSpec/template}
+    - each: /spec/workerGroupSpecs
+      nameFrom: /groupName
+      template: /template
+      count: &workers >-
+        item.?suspend.orValue(false) ? 0 : math.greatest(item.?numOfHosts.orValue(1), 1)
+          * math.greatest(item.?minReplicas.orValue(0), math.least(item.?replicas.orValue(0), item.?maxReplicas.orValue(2147483647)))
+    # The state says "ready" only once all pods are, and goes on saying "suspended" until then.
+    active: >-
+      job.?status.?conditions.orValue([]).exists(c, c.type == "RayClusterSuspended")
+        ? job.status.conditions.exists(c, c.type == "RayClusterSuspended" && c.status != "True")
+        : job.?status.?state.orValue("") == "ready"
+    podsReady: job.?status.?state.orValue("") == "ready"
+    refuse:
+    - &multiKueue
+      when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.managedBy names MultiKueue, which Sluice does not support
+    - when: job.spec.?enableInTreeAutoscaling.orValue(false)
+      message: spec.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
+
+- metadata: {name: rayjobs.ray.io}
+  builtin: {framework: ray.io/rayjob, hook: ray}
+  spec:
+    group: ray.io
+    version: v1
+    kind: RayJob
+    suspend: /spec/suspend
+    podSets:
+    - {name: head, template: /spec/rayClusterSpec/headGroupSpec/template}
+    - {each: /spec/rayClusterSpec/workerGroupSpecs, nameFrom: /groupName, template: /template, count: *workers}
+    - name: submitter
+      when: job.spec.?submissionMode.orValue("") in ["", "K8sJobMode"]
+      template: /spec/submitterPodTemplate
+    succeeded: job.?status.?jobDeploymentStatus.orValue("") == "Complete"
+    failed: >-
+      cel.bind(phase, job.?status.?jobDeploymentStatus.orValue(""),
+        phase == "Failed" || phase == "Complete" && job.status.?jobStatus.orValue("") != "SUCCEEDED")
+    message: job.status.?message.orValue("")
+    active: '!(job.?status.?jobDeploymentStatus.orValue("") in ["", "Suspended", "ValidationFailed"])'
+    podsReady: job.?status.?rayClusterStatus.?state.orValue("") == "ready"
+    skip: size(job.spec.?clusterSelector.orValue({})) > 0 && !has(job.spec.rayClusterSpec)
+    hold: job.?status.?jobDeploymentStatus.orValue("") == "ValidationFailed"
+    refuse:
+    - *multiKueue
+    - when: job.spec.?rayClusterSpec.?enableInTreeAutoscaling.orValue(false)
+      message: spec.rayClusterSpec.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
+    - when: '!job.spec.?shutdownAfterJobFinishes.orValue(false)'
+      message: spec.shutdownAfterJobFinishes must be true, or the job's cluster would outlive its quota
+    - when: size(job.spec.?clusterSelector.orValue({})) > 0
+      message: a job with spec.clusterSelector runs on an existing cluster, and must not have spec.rayClusterSpec
+
+- metadata: {name: rayservices.ray.io}
+  builtin: {framework: ray.io/rayservice, hook: ray}
+  spec:
+    group: ray.io
+    version: v1
+    kind: RayService
+    # KubeRay passes rayClusterConfig.suspend on only when it creates a cluster, so that cannot stop or resume one.
+    suspend: /spec/suspend
+    podSets:
+    - {name: head, template: /spec/rayClusterConfig/headGroupSpec/template}
+    - {each: /spec/rayClusterConfig/workerGroupSpecs, nameFrom: /groupName, template: /template, count: *workers}
+    active: >-
+      cel.bind(conditions, job.?status.?conditions.orValue([]),
+        size(conditions) > 0 && !conditions.exists(c, c.type == "Suspended" && c.status == "True"))
+    podsReady: job.?status.?conditions.orValue([]).exists(c, c.type == "Ready" && c.status == "True")
+    refuse:
+    - *multiKueue
+    - when: job.spec.?rayClusterConfig.?enableInTreeAutoscaling.orValue(false)
+      message: spec.rayClusterConfig.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
+    - when: job.spec.?rayClusterConfig.?suspend.orValue(false)
+      message: spec.rayClusterConfig.suspend must not be true, since the cluster would never start. Sluice sets spec.suspend instead

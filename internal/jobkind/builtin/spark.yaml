@@ -1,0 +1,32 @@
+- metadata: {name: sparkapplications.sparkoperator.k8s.io}
+  builtin: {framework: sparkoperator.k8s.io/sparkapplication, hook: spark}
+  spec:
+    group: sparkoperator.k8s.io
+    version: v1beta2
+    kind: SparkApplication
+    suspend: /spec/suspend
+    podSets:
+    - {name: driver, template: /spec/driver}
+    - name: executor
+      template: /spec/executor
+      count: job.spec.?executor.?instances.orValue(int(job.spec.?sparkConf[?"spark.executor.instances"].orValue("1")))
+    succeeded: job.?status.?applicationState.?state.orValue("") == "COMPLETED"
+    # SUBMISSION_FAILED is not the end: the operator either tries again or goes on to FAILED.
+    failed: job.?status.?applicationState.?state.orValue("") == "FAILED"
+    message: job.status.applicationState.?errorMessage.orValue("")
+    active: '!(job.?status.?applicationState.?state.orValue("") in ["", "SUSPENDED"])'
+    # Looking at each of many thousand executors would pass the cost limit.
+    podsReady: >-
+      job.?status.?applicationState.?state.orValue("") == "RUNNING"
+        && cel.bind(pods, job.status.?executorState.orValue({}), size(pods) > 2000 ? size(pods) : size(pods.filter(p, pods[p] in ["RUNNING", "COMPLETED"])))
+          >= job.spec.?executor.?instances.orValue(int(job.spec.?sparkConf[?"spark.executor.instances"].orValue("1")))
+    priorityClass: job.spec.?driver.?priorityClassName.or(job.spec.?executor.?priorityClassName).orValue("")
+    refuse:
+    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.managedBy names MultiKueue, which Sluice does not support
+    - when: '!(job.spec.?mode.orValue("") in ["", "cluster"])'
+      message: spec.mode must be cluster, since otherwise the driver is not a pod
+    - when: >-
+        job.spec.?dynamicAllocation.?enabled.orValue(false)
+          || job.spec.?sparkConf[?"spark.dynamicAllocation.enabled"].orValue("").matches("(?i)^true$")
+      message: spec.dynamicAllocation or spark.dynamicAllocation.enabled is on, but Sluice does not support elastic jobs

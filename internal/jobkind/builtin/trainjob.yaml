@@ -1,0 +1,19 @@
+- metadata: {name: trainjobs.trainer.kubeflow.org}
+  builtin: {framework: trainer.kubeflow.org/trainjob, hook: trainjob}
+  spec:
+    group: trainer.kubeflow.org
+    version: v1alpha1
+    kind: TrainJob
+    suspend: /spec/suspend
+    succeeded: job.?status.?conditions.orValue([]).exists(c, c.type == "Complete" && c.status == "True")
+    failed: job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
+    message: job.status.conditions.filter(c, c.type in ["Complete", "Failed"] && c.status == "True")[0].?message.orValue("")
+    active: job.?status.?jobsStatus.orValue([]).exists(s, s.?active.orValue(0) > 0)
+    podsReady: >-
+      cel.bind(jobs, job.?status.?jobsStatus.orValue([]), size(jobs) > 0 && jobs.all(s,
+        s.?ready.orValue(0) + s.?succeeded.orValue(0) > 0 && s.?ready.orValue(0) >= s.?active.orValue(0)))
+    refuse:
+    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
+      message: spec.managedBy names MultiKueue, which Sluice does not support
+    - when: size(job.spec.?trainer.?resourceClaimsPerNode.orValue([])) > 0
+      message: spec.trainer.resourceClaimsPerNode is set, but Sluice does not support quota for devices

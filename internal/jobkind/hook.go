@@ -1,0 +1,133 @@
+package jobkind
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// hook is how the pods of a kind follow from its jobs. One for a built-in kind embeds described, and replaces what differs.
+type hook interface {
+	// podSets finds the pod sets of a job, which has no nulls and must not be changed.
+	podSets(r *reader, k *Kind, job object) []PodSet
+	// template returns what the pods of p will be like. The body has no nulls, and may become part of it.
+	template(body object, p PodSet) (object, error)
+	// inject changes body so that the pods of p get add.
+	inject(body object, p PodSet, add Injection) (injected, error)
+	// undo takes that back. It is called for the last pod set first.
+	undo(body object, p PodSet, record injected)
+	// started returns the part of body that inject changes, in the form of a pod template.
+	started(body object, p PodSet) object
+}
+
+// described is the hook of a kind that its descriptor says all about.
+type described struct{}
+
+func (described) podSets(r *reader, k *Kind, job object) []PodSet {
+	podSets := r.sourced(k, job)
+	r.needTemplates(job, podSets)
+	return podSets
+}
+
+func (r *reader) sourced(k *Kind, job object) (podSets []PodSet) {
+	for _, s := range k.sources {
+		if r.err == nil && len(podSets) <= maxPodSets {
+			podSets = append(podSets, r.podSetsOf(s, job)...)
+		}
+	}
+	return podSets
+}
+
+func (r *reader) needTemplates(job object, podSets []PodSet) {
+	for _, p := range podSets {
+		if p.made == nil && at[object](job, p.path...) == nil {
+			r.fail("%s is not a pod template", p.path.Field())
+		}
+	}
+}
+
+func (described) template(body object, p PodSet) (object, error) {
+	if p.made == nil {
+		return at[object](body, p.path...), nil
+	}
+	template := decode(p.made)
+	copyKeys(at[object](template, "spec"), at[object](body, p.path...), "nodeSelector", "tolerations")
+	return template, nil
+}
+
+func copyKeys(to, from object, keys ...string) {
+	for _, key := range keys {
+		if value := from[key]; value != nil {
+			to[key] = value
+		}
+	}
+}
+
+func (d described) inject(body object, p PodSet, add Injection) (injected, error) {
+	if p.made == nil {
+		return inject(d.started(body, p), add)
+	}
+	if len(add.NodeSelector)+len(add.Tolerations) == 0 {
+		return injected{}, nil
+	}
+	// The objects on the way to a placement may be missing. They are recorded by their whole path.
+	var made injected
+	for i, key := range p.path {
+		parent := at[object](body, p.path[:i]...)
+		if value, present := parent[key]; parent != nil && value == nil {
+			if parent[key] = (object{}); present {
+				made.Null = append(made.Null, p.path[:i+1].String())
+			} else {
+				made.Absent = append(made.Absent, p.path[:i+1].String())
+			}
+		}
+	}
+	if at[object](body, p.path...) == nil {
+		return made, errors.New("there is no object to put a node selector in")
+	}
+	record, err := inject(d.started(body, p), Injection{NodeSelector: add.NodeSelector, Tolerations: add.Tolerations})
+	record.Absent, record.Null = append(record.Absent, made.Absent...), append(record.Null, made.Null...)
+	return record, err
+}
+
+func (d described) undo(body object, p PodSet, record injected) {
+	record.undo(d.started(body, p))
+	for i, key := range slices.Backward(p.path) {
+		parent, path := at[object](body, p.path[:i]...), p.path[:i+1].String()
+		switch child := at[object](parent, key); {
+		case child == nil || len(child) > 0:
+		case slices.Contains(record.Absent, path):
+			delete(parent, key)
+		case slices.Contains(record.Null, path):
+			parent[key] = nil
+		}
+	}
+}
+
+func (described) started(body object, p PodSet) object {
+	if p.made != nil {
+		return object{"spec": at[object](body, p.path...)}
+	}
+	return at[object](body, p.path...)
+}
+
+// flat returns a pod template that is a view of an object with labels and nodeSelector side by side.
+func flat(fields object) object { return object{"metadata": fields, "spec": fields} }
+
+// named returns the index of the item of a list that has that value under key, or -1.
+func named(list []any, key, value string) int {
+	return slices.IndexFunc(list, func(item any) bool { return at[string](item, key) == value })
+}
+
+// extend appends to a list in the spec of a pod template.
+func extend(template object, list string, items ...any) error {
+	spec := at[object](template, "spec")
+	existing, isList := spec[list].([]any)
+	if spec == nil || !isList && spec[list] != nil {
+		return fmt.Errorf("spec.%s is not a list", list)
+	}
+	if len(items) > 0 {
+		spec[list] = append(existing, items...)
+	}
+	return nil
+}

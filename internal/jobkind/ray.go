@@ -1,0 +1,98 @@
+package jobkind
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const raySubmitter = "submitterPodTemplate"
+
+// ray adds the pod and the containers that KubeRay makes up by itself.
+type ray struct{ described }
+
+func isSubmitter(p PodSet) bool { return p.path[len(p.path)-1] == raySubmitter }
+
+func (ray) podSets(r *reader, k *Kind, job object) []PodSet {
+	podSets := r.sourced(k, job)
+	r.needTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p PodSet) bool { return isSubmitter(p) && p.path.get(job) == nil }))
+	// Metadata is not kept in the body.
+	for i, p := range podSets {
+		podSets[i].cleansUp = p.Name == "head" && strings.EqualFold(at[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true")
+	}
+	return podSets
+}
+
+func amounts(cpu, memory string) object { return object{"cpu": cpu, "memory": memory} }
+
+func defaultSubmitter(body object) object {
+	container := object{"name": "ray-job-submitter", "resources": object{"requests": amounts("500m", "200Mi"), "limits": amounts("1", "1Gi")}}
+	copyKeys(container, at[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
+	return object{"spec": object{"restartPolicy": "Never", "containers": []any{container}}}
+}
+
+func (ray) template(body object, p PodSet) (object, error) {
+	template := at[object](body, p.path...)
+	if isSubmitter(p) {
+		if template == nil {
+			template = defaultSubmitter(body)
+		}
+		return template, nil
+	}
+	var sidecars []any
+	cluster := at[object](body, p.path[:slices.IndexFunc(p.path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
+	if options := at[object](cluster, "historyServerOptions", "collectorOptions"); options != nil {
+		collector := object{"name": "collector", "resources": object{"requests": amounts("50m", "64Mi"), "limits": amounts("200m", "256Mi")}}
+		copyKeys(collector, options, "image", "resources")
+		sidecars = append(sidecars, collector)
+	}
+	if p.Name == "head" {
+		if at[string](body, "spec", "submissionMode") == "SidecarMode" {
+			sidecars = append(sidecars, at[object](defaultSubmitter(body), "spec", "containers", "0"))
+		}
+		if p.cleansUp || cluster["gcsFaultToleranceOptions"] != nil {
+			// When the cluster goes, a pod of this size takes the head's place to clean up Redis.
+			raiseRequests(at[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
+		}
+	}
+	return template, extend(template, "containers", sidecars...)
+}
+
+// raiseRequests makes a container ask for at least some amounts. What cannot be read is left for Check to name.
+func raiseRequests(container, least object) {
+	for name, floor := range least {
+		asked := Pointer{"resources", "requests", name}.get(container)
+		if asked == nil {
+			asked = Pointer{"resources", "limits", name}.get(container)
+		}
+		if amount, err := resource.ParseQuantity(fmt.Sprint(asked)); container == nil || asked != nil && (err != nil || amount.Cmp(resource.MustParse(floor.(string))) >= 0) {
+			continue
+		}
+		_ = unstructured.SetNestedField(container, floor, "resources", "requests", name)
+	}
+}
+
+func (y ray) inject(body object, p PodSet, add Injection) (injected, error) {
+	if !isSubmitter(p) || p.path.get(body) != nil {
+		return y.described.inject(body, p, add)
+	}
+	var made injected
+	submitter, err := open(&made, at[object](body, "spec"), raySubmitter, defaultSubmitter(body))
+	if err != nil {
+		return made, err
+	}
+	record, err := inject(submitter, add)
+	record.Absent, record.Null = append(record.Absent, made.Absent...), append(record.Null, made.Null...)
+	return record, err
+}
+
+func (y ray) undo(body object, p PodSet, record injected) {
+	y.described.undo(body, p, record)
+	if isSubmitter(p) && reflect.DeepEqual(p.path.get(body), defaultSubmitter(body)) {
+		record.closeEmpty(at[object](body, "spec"), raySubmitter, 0)
+	}
+}

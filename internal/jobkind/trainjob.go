@@ -1,0 +1,191 @@
+package jobkind
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// patchManager names the entry of a TrainJob's runtimePatches that belongs to its queue.
+const patchManager = "kueue.x-k8s.io/manager"
+
+// trainJob renders pod sets from a TrainJob and the runtime that it names. A start adds a runtime patch.
+type trainJob struct{ described }
+
+// NeedsRuntime reports whether the job's pod sets are in another object, so that only Complete finds them.
+func (j *Job) NeedsRuntime() bool { return j.Kind.hook == trainJob{} }
+
+// Complete returns job with the pod sets that follow from its runtime, which is read live. A running job
+// does not follow edits of its runtime, so it keeps those of wl, its Workload, which may be nil.
+func (r *Registry) Complete(ctx context.Context, job *Job, wl *kueue.Workload) (*Job, error) {
+	if wl != nil && workload.HoldsQuota(wl) && (job.Started() || !job.Suspended) {
+		return job.withPodSetsOf(wl), nil
+	}
+	ref := at[object](job.decode(), "spec", "runtimeRef")
+	kind, name, namespace := cmp.Or(at[string](ref, "kind"), "ClusterTrainingRuntime"), at[string](ref, "name"), ""
+	if kind == "TrainingRuntime" {
+		namespace = job.Namespace
+	}
+	var found object
+	if checkName("", name) == nil && name != "" && (namespace != "" || kind == "ClusterTrainingRuntime") {
+		resource := job.Kind.GVR.GroupVersion().WithResource(strings.ToLower(kind) + "s")
+		doc, err := r.clients.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			found = withoutNulls(doc.Object)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("reading %s %s: %w", kind, name, err)
+		}
+	}
+	return job.withRuntime(found, fmt.Sprintf("%s %q", kind, name)), nil
+}
+
+func (j *Job) withPodSetsOf(wl *kueue.Workload) *Job {
+	job, body, r := *j, j.decode(), new(reader)
+	for _, asked := range wl.Spec.PodSets {
+		replicas := ptr.Deref(ptr.Deref(asked.TopologyRequest, kueue.PodSetTopologyRequest{}).SubGroupCount, 1)
+		job.PodSets = append(job.PodSets, r.replicatedJob(body, asked.Name, int64(asked.Count), int64(replicas), asked.Template.Raw))
+	}
+	return &job
+}
+
+func (j *Job) withRuntime(found object, what string) *Job {
+	job, body, r := *j, withoutNulls(j.decode()), new(reader)
+	if found == nil {
+		r.fail("it does not exist")
+	}
+	list, policy := Pointer{"spec", "template", "spec", "replicatedJobs"}, at[object](found, "spec", "mlPolicy")
+	for _, key := range r.keys(list, found) {
+		if r.err == nil && len(job.PodSets) <= maxPodSets {
+			job.PodSets = append(job.PodSets, r.render(body, policy, at[object](found, list.child(key)...)))
+		}
+	}
+	if job.PodSets = r.checked(job.PodSets); r.err != nil && job.Unreadable == nil {
+		job.Unreadable = fmt.Errorf("spec.runtimeRef names %s: %w", what, r.err)
+	}
+	return &job
+}
+
+// render works out what the trainer's controller makes of one replicated job of a runtime.
+func (r *reader) render(body, policy, replicated object) PodSet {
+	name, replicas := at[string](replicated, "name"), cmp.Or(at[int64](replicated, "replicas"), 1)
+	count := replicas * cmp.Or(at[int64](replicated, "template", "spec", "parallelism"), 1)
+	trains := at[string](replicated, "template", "metadata", "labels", "trainer.kubeflow.org/trainjob-ancestor-step") == "trainer"
+	if trains && policy != nil {
+		count = cmp.Or(at[int64](policy, "numNodes"), 1)
+	}
+	isNode, sized := trains, trains && policy != nil
+	nodes, hasNodes := Pointer{"spec", "trainer", "numNodes"}.get(body).(int64)
+	if mpi := at[object](policy, "mpi"); mpi != nil {
+		launcherIsNode := at[bool](mpi, "runLauncherAsNode")
+		if isNode, sized = name == "node", name == "node" || trains && launcherIsNode; launcherIsNode {
+			nodes = max(nodes-1, 1)
+		}
+	}
+	if isNode && hasNodes {
+		count = nodes
+	}
+
+	template := at[object](replicated, "template", "spec", "template")
+	var patches []object
+	for _, entry := range at[[]any](body, "spec", "runtimePatches") {
+		if patch := patchFor(entry, name); patch != nil && at[string](entry, "manager") != patchManager {
+			patches = append(patches, patch)
+		}
+	}
+	if resources := at[object](body, "spec", "trainer", "resourcesPerNode"); sized && resources != nil &&
+		named(at[[]any](template, "spec", "containers"), "name", "node") >= 0 {
+		patches = append(patches, podOf("node", resources))
+	}
+	for _, patch := range patches {
+		var err error
+		if template, err = strategicpatch.StrategicMergeMapPatch(template, runtime.DeepCopyJSON(patch), corev1.PodTemplateSpec{}); err != nil {
+			r.fail("patching its replicated job %q: %w", name, err)
+		}
+	}
+	if template == nil {
+		r.fail("its replicated job %q has no pod template", name)
+	}
+	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
+	p := r.replicatedJob(body, name, count, replicas, encoded)
+	p.priorityClass = at[string](template, "spec", "priorityClassName")
+	return p
+}
+
+func (r *reader) replicatedJob(body object, name string, count, replicas int64, template []byte) PodSet {
+	remaining, statuses := count, at[[]any](body, "status", "jobsStatus")
+	if i := named(statuses, "name", name); i >= 0 && replicas > 0 {
+		remaining -= min(at[int64](statuses[i], "succeeded"), replicas) * (count / replicas)
+	}
+	p := r.newPodSet(name, Pointer{"replicatedJobs", name}, count, remaining)
+	p.made, p.indexes = template, indexes("batch.kubernetes.io/job-completion-index", "jobset.sigs.k8s.io/job-index", replicas)
+	return p
+}
+
+// patchFor returns the pod template that an entry of runtimePatches has for a replicated job, or nil.
+func patchFor(entry any, name string) object {
+	jobs := at[[]any](entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+	if i := named(jobs, "name", name); i >= 0 {
+		return at[object](jobs[i], "template", "spec", "template")
+	}
+	return nil
+}
+
+func (trainJob) template(_ object, p PodSet) (object, error) { return decode(p.made), nil }
+
+func (trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
+	whole, patch := decode(p.made), object{}
+	record, err := inject(whole, add)
+	if err != nil {
+		return record, err
+	}
+	_, _ = inject(patch, add) // Nothing conflicts with an empty object.
+	if len(add.Tolerations) > 0 {
+		// A patch replaces the whole list.
+		copyKeys(at[object](patch, "spec"), at[object](whole, "spec"), "tolerations")
+	}
+	record = injected{}
+	spec := at[object](body, "spec")
+	entries, err := open(&record, spec, "runtimePatches", []any{})
+	var jobs []any
+	if i := named(entries, "manager", patchManager); i >= 0 {
+		jobs = at[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+		jobs = slices.DeleteFunc(jobs, func(job any) bool { return at[string](job, "name") == p.Name })
+		entries = slices.Delete(entries, i, i+1)
+	}
+	jobs = append(jobs, object{"name": p.Name, "template": object{"spec": object{"template": patch}}})
+	// Ours comes last, so that it has the last word.
+	spec["runtimePatches"] = append(entries, object{
+		"manager": patchManager, "trainingRuntimeSpec": object{"template": object{"spec": object{"replicatedJobs": jobs}}},
+	})
+	return record, err
+}
+
+func (trainJob) undo(body object, _ PodSet, record injected) {
+	spec := at[object](body, "spec")
+	if entries, isList := spec["runtimePatches"].([]any); isList {
+		entries = slices.DeleteFunc(entries, func(entry any) bool { return at[string](entry, "manager") == patchManager })
+		spec["runtimePatches"] = entries
+		record.closeEmpty(spec, "runtimePatches", len(entries))
+	}
+}
+
+func (trainJob) started(body object, p PodSet) object {
+	entries := at[[]any](body, "spec", "runtimePatches")
+	if i := named(entries, "manager", patchManager); i >= 0 {
+		return patchFor(entries[i], p.Name)
+	}
+	return nil
+}
