@@ -16,17 +16,27 @@ func (e *Engine) hold(w *entry, o *offer) {
 }
 
 // reviewAll reviews a tree's claimants, in order.
-func (e *Engine) reviewAll(t *tree, claimants []*entry) {
-	// One may count on the victims of a later one, who then turns out not to need them.
+func (e *Engine) reviewAll(t *tree) {
+	claimants := t.claimants()
+	// A planned victim may be spared. Others may have counted on its quota, or it may be a claimant itself.
 	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(w.victims) > 0 }) {
 		for _, w := range claimants {
 			e.review(w)
 		}
-		t.moved = true
+		claimants, t.moved = t.claimants(), true
 	}
 	for _, w := range claimants {
 		e.review(w)
 	}
+}
+
+func (t *tree) claimants() []*entry {
+	var claimants []*entry
+	for _, q := range t.queues {
+		claimants = append(claimants, q.claimants...)
+	}
+	slices.SortFunc(claimants, queueOrder)
+	return claimants
 }
 
 // review moves a claimant on: it is admitted, goes on waiting, evicts, or loses its hold.

@@ -74,9 +74,11 @@ func (h *hunt) retake(planned []victim) bool {
 			h.take(v)
 		}
 	}
-	if !h.fits(true) {
+	if len(h.taken) == 0 || !h.need.fit(quota.Later) {
 		return h.giveUp()
 	}
+	// The plan met the caps that applied then. Those holds may have made more resources contested since.
+	h.caps = slices.DeleteFunc(h.caps, h.exceeds)
 	h.spareNeedless(h.engine.fair() || h.need.level() > 0)
 	return true
 }
@@ -112,12 +114,11 @@ func (h *hunt) outranks(v *entry) bool {
 }
 
 func (h *hunt) fits(mayBorrow bool) bool {
-	for _, c := range h.caps {
-		if c.account.Used(quota.Later).Plus(h.need.amountOf(c.key)) > c.amount {
-			return false
-		}
-	}
-	return h.need.fit(quota.Later) && (mayBorrow || h.need.level() == 0)
+	return h.need.fit(quota.Later) && (mayBorrow || h.need.level() == 0) && !slices.ContainsFunc(h.caps, h.exceeds)
+}
+
+func (h *hunt) exceeds(limit charge) bool {
+	return limit.account.Used(quota.Later).Plus(h.need.amountOf(limit.key)) > limit.amount
 }
 
 func (h *hunt) take(v victim) {

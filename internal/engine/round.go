@@ -53,13 +53,8 @@ func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
 		t.moved, t.freed = true, true
 	}
 	t.blocks = nil
-	var claimants []*entry
-	for _, q := range t.queues {
-		claimants = append(claimants, q.claimants...)
-	}
-	slices.SortFunc(claimants, queueOrder)
 	t.dirty = false
-	e.reviewAll(t, claimants)
+	e.reviewAll(t)
 	for _, q := range t.queues {
 		// New usage can make new victims, and the head of a strict queue may be in any line.
 		all := t.freed || t.moved && q.policy.preempts() || q.policy.strict && (t.moved || len(q.awake) > 0)
