@@ -24,15 +24,21 @@ func crdResource() schema.GroupVersionResource {
 // definition is what we read of a CRD.
 type definition struct {
 	Spec struct {
-		Scope    string
-		Names    struct{ Kind string }
+		Scope string `json:"scope"`
+		Names struct {
+			Kind string `json:"kind"`
+		} `json:"names"`
 		Versions []struct {
-			Name   string
-			Served bool
-			Schema struct{ OpenAPIV3Schema map[string]any }
-		}
-	}
-	Status struct{ Conditions []metav1.Condition }
+			Name   string `json:"name"`
+			Served bool   `json:"served"`
+			Schema struct {
+				OpenAPIV3Schema map[string]any `json:"openAPIV3Schema"`
+			} `json:"schema"`
+		} `json:"versions"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
 }
 
 // readCRD returns nil unless objects of the kind can be stored. That begins when its names are accepted,
