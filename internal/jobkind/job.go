@@ -134,7 +134,8 @@ func (j *Job) readPods(state *reader, doc object) {
 	}
 	r := &reader{variables: state.variables}
 	j.PodSets = r.checked(j.Kind.hook.podSets(r, j.Kind, r.variables["job"].(object)))
-	state.err = cmp.Or(state.err, r.err)
+	// This failure names a path, and is often the cause of the other.
+	state.err = cmp.Or(r.err, state.err)
 }
 
 // decode returns a copy of the job's body that may be changed.

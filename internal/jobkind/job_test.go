@@ -183,6 +183,7 @@ func TestCompileNamesEveryFault(t *testing.T) {
 
 func TestACostlyExpressionIsCutShort(t *testing.T) {
 	kind, err := Compile(&v1alpha1.JobKind{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"}, Spec: v1alpha1.JobKindSpec{
+		PodSets: []v1alpha1.PodSetSource{{Name: "main", Template: "/spec/template"}},
 		Suspend: "/spec/suspend", Active: "job.list.all(a, job.list.all(b, job.list.all(c, a + b + c >= 0)))",
 	}})
 	if err != nil {

@@ -46,6 +46,8 @@ func decode(encoded []byte) object {
 func open[T object | []any](record *injected, parent object, key string, empty T) (T, error) {
 	value, present := parent[key]
 	switch {
+	case parent == nil:
+		return empty, fmt.Errorf("there is no object to put %s in", key)
 	case !present:
 		record.Absent = append(record.Absent, key)
 	case value == nil:

@@ -159,6 +159,9 @@ func (trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
 	record = injected{}
 	spec := at[object](body, "spec")
 	entries, err := open(&record, spec, "runtimePatches", []any{})
+	if err != nil {
+		return record, err
+	}
 	var jobs []any
 	if i := named(entries, "manager", patchManager); i >= 0 {
 		jobs = at[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
@@ -170,7 +173,7 @@ func (trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
 	spec["runtimePatches"] = append(entries, object{
 		"manager": patchManager, "trainingRuntimeSpec": object{"template": object{"spec": object{"replicatedJobs": jobs}}},
 	})
-	return record, err
+	return record, nil
 }
 
 func (trainJob) undo(body object, _ PodSet, record injected) {
