@@ -1,0 +1,122 @@
+package kinds
+
+import (
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+func TestARunningRayJobKeepsItsQueueLabel(t *testing.T) {
+	e := begin(t, "RayJob")
+	e.create(e.New())
+	e.wantSuspended(false)
+	e.report(e.Status["ready"])
+	e.Must(refusedFor(e.tryPatch("remove", "/metadata/labels/kueue.x-k8s.io~1queue-name", nil), "cannot be removed"))
+	e.Settle()
+	e.WantCharged(e.workload().Name, "slow", "cpu=8500m memory=200Mi")
+	e.wantSuspended(false)
+}
+
+func TestARayJobThatKubeRayRejectsGivesItsQuotaBack(t *testing.T) {
+	e := begin(t, "RayJob")
+	e.create(e.New())
+	e.wantSuspended(false)
+	e.report(map[string]any{"jobDeploymentStatus": "ValidationFailed"})
+	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
+	e.Settle()
+	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
+	e.wantSuspended(true)
+	e.report(e.Status["stopped"])
+	e.wantSuspended(false)
+}
+
+func TestARayJobOnAnExistingClusterIsLeftAlone(t *testing.T) {
+	e := begin(t, "RayJob")
+	job := e.New()
+	job.Object["spec"] = map[string]any{"clusterSelector": map[string]any{"ray.io/cluster": "shared"}}
+	e.create(job)
+	e.Settle()
+	e.Must(differ(content(job), content(e.get())))
+	e.Must(differ(0, len(e.workloads())))
+}
+
+func TestAJobSetGivesBackTheQuotaOfJobsThatHaveSucceeded(t *testing.T) {
+	e := begin(t, "JobSet")
+	e.create(e.New())
+	e.wantSuspended(false)
+	e.WantCharged(e.workload().Name, "slow", "cpu=12")
+	e.report(map[string]any{"replicatedJobsStatus": []any{map[string]any{"name": "workers", "active": 1, "succeeded": 1}}})
+	e.WantCharged(e.workload().Name, "slow", "cpu=6")
+}
+
+func TestAnAppWrapperWaitsUntilItsControllerHasFoundItsPods(t *testing.T) {
+	e := begin(t, "AppWrapper")
+	job, found := e.New(), []any{}
+	for _, item := range job.Object["spec"].(map[string]any)["components"].([]any) {
+		component := item.(map[string]any)
+		found = append(found, map[string]any{"podSets": component["podSets"]})
+		delete(component, "podSets")
+	}
+	e.create(job)
+	e.WantEvent("job", "OnHold", "its status")
+	e.Must(differ(0, len(e.workloads())))
+	e.report(map[string]any{"phase": "Suspended", "componentStatus": found})
+	e.wantStarted(job)
+}
+
+func TestATrainJobWaitsForItsRuntimeAndThenOutlivesIt(t *testing.T) {
+	e := begin(t, "TrainJob")
+	job, runtime := e.New(), &unstructured.Unstructured{Object: e.Runtime}
+	runtime.SetKind("ClusterTrainingRuntime")
+	runtime.SetName(e.Name("torch"))
+	e.Must(unstructured.SetNestedStringMap(job.Object, map[string]string{"name": runtime.GetName()}, "spec", "runtimeRef"))
+	e.create(job)
+	e.WantEvent("job", "InvalidJob", fmt.Sprintf("spec.runtimeRef names ClusterTrainingRuntime %q: it does not exist", runtime.GetName()))
+	runtimes := e.createRuntime(runtime, "")
+	e.wantStarted(job)
+
+	e.Must(runtimes.Delete(e.Ctx, runtime.GetName(), metav1.DeleteOptions{}))
+	e.report(map[string]any{"jobsStatus": []any{map[string]any{"name": "node", "active": 1, "succeeded": 1}}})
+	e.WantCharged(e.workload().Name, "slow", "cpu=6 memory=2Gi")
+	e.wantSuspended(false)
+}
+
+func TestAJobThatCannotBeReadSaysWhereAndStopsNothingElse(t *testing.T) {
+	t.Parallel()
+	var nineteen []any
+	for i := range 19 {
+		pod := map[string]any{"spec": map[string]any{"containers": []any{map[string]any{"name": "main"}}}}
+		nineteen = append(nineteen, map[string]any{"name": fmt.Sprint("job", i), "template": map[string]any{"spec": map[string]any{"template": pod}}})
+	}
+	for name, test := range map[string]struct {
+		replicatedJobs []any
+		want           string
+	}{
+		"19 pod sets": {nineteen, "spec.replicatedJobs[18].template.spec.template is one pod set too many"},
+		"wrong shape": {[]any{map[string]any{"name": "odd", "template": "text"}}, "spec.replicatedJobs[0]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := begin(t, "JobSet")
+			job := e.New()
+			good, _, err := unstructured.NestedSlice(job.Object, "spec", "replicatedJobs")
+			e.Must(err)
+			e.Must(unstructured.SetNestedSlice(job.Object, test.replicatedJobs, "spec", "replicatedJobs"))
+			_, err = e.jobs.Create(e.Ctx, job, metav1.CreateOptions{})
+			e.Must(refusedFor(err, test.want))
+
+			// An edit of the pods alone does not pass the webhook.
+			e.create(e.New())
+			e.wantSuspended(false)
+			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", test.replicatedJobs))
+			e.WantEvent("job", "InvalidJob", test.want)
+			e.Must(differ(0, len(e.workloads())))
+			e.Run("bystander", "main")
+			e.wantSuspended(true)
+
+			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", good))
+			e.wantStarted(e.New())
+		})
+	}
+}
