@@ -18,7 +18,7 @@ func (e *Engine) hold(w *entry, o *offer) {
 // reviewAll reviews a tree's claimants, in order.
 func (e *Engine) reviewAll(t *tree) {
 	claimants := t.claimants()
-	// A planned victim may be spared. Others may have counted on its quota, or it may be a claimant itself.
+	// A planned victim may be spared after all, and be a claimant itself or leave an earlier one short.
 	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(w.victims) > 0 }) {
 		for _, w := range claimants {
 			e.review(w)
@@ -54,14 +54,14 @@ func (e *Engine) review(w *entry) {
 		}
 	}
 	var victims []victim
-	if !fitsNow && !fitsLater && !w.line.shape.PreemptionGated {
+	if !fitsNow && (!fitsLater || len(planned) > 0) && !w.line.shape.PreemptionGated {
 		victims, _ = e.victimsFor(w, q, claim.charges, planned)
 	}
 	w.charges.charge(quota.Later)
 	switch {
 	case fitsNow && !e.blocked():
 		e.admit(w, claim)
-	case fitsNow || fitsLater:
+	case fitsNow || fitsLater && len(victims) == 0:
 	case len(victims) == 0:
 		e.issue(w, Decision{Action: DropHold})
 	case slices.ContainsFunc(victims, victim.busy):

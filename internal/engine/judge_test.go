@@ -27,16 +27,20 @@ func (w *world) judge(decisions []*Decision) {
 			w.judgeCharge(m, d, want)
 		}
 		m.workloads[want.Name] = want
-		if d.Preemption == nil {
-			continue
+		if d.Preemption != nil {
+			victims = append(victims, d)
 		}
-		victims = append(victims, d)
-		rest := decisions[i+1:]
-		if !slices.ContainsFunc(rest, func(next *Decision) bool { return next.Preemption != nil && next.Preemption.For == d.Preemption.For }) {
+		// One preemptor's evictions come together, with at most the holds that it takes in between.
+		last := i+1 == len(decisions)
+		if len(victims) > 0 && (last || decisions[i+1].Action != DropHold && !sameHunt(victims[0], decisions[i+1])) {
 			w.judgeVictims(m, victims)
 			victims = nil
 		}
 	}
+}
+
+func sameHunt(a, b *Decision) bool {
+	return b.Preemption != nil && a.Preemption.For == b.Preemption.For
 }
 
 func (w *world) judgeCharge(m *model, d *Decision, want *kueue.Workload) {

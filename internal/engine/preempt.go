@@ -1,11 +1,7 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -31,13 +27,15 @@ type hunt struct {
 	// caps bound the queue's usage where the preemptor may only take the place of its own queue's Workloads.
 	caps  charges
 	taken []victim
+	// planned means that other holds may count on the victims too.
+	planned bool
 }
 
 // victimsFor returns a minimal set whose eviction makes need fit. It may be found and empty, if enough
 // is being evicted already. Victims that were planned earlier are preferred.
 func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges, planned []victim) (victims []victim, found bool) {
 	h := hunt{engine: e, preemptor: w, queue: q, need: need, contested: need.short(quota.Later)}
-	if len(h.contested) == 0 {
+	if len(h.contested) == 0 && len(planned) == 0 {
 		return nil, h.mayAwait()
 	}
 	for _, c := range h.contested {
@@ -79,6 +77,7 @@ func (h *hunt) retake(planned []victim) bool {
 	}
 	// The plan met the caps that applied then. Those holds may have made more resources contested since.
 	h.caps = slices.DeleteFunc(h.caps, h.exceeds)
+	h.planned = true
 	h.spareNeedless(h.engine.fair() || h.need.level() > 0)
 	return true
 }
@@ -129,7 +128,7 @@ func (h *hunt) take(v victim) {
 // spareNeedless gives back, from the last taken to the first, each victim without which there is still room.
 func (h *hunt) spareNeedless(mayBorrow bool) {
 	for i, v := range slices.Backward(h.taken) {
-		if v.charges.charge(quota.Later); h.fits(mayBorrow) {
+		if v.charges.charge(quota.Later); h.fits(mayBorrow) && !h.othersNeed(v.entry) {
 			h.taken[i].entry = nil
 		} else {
 			v.charges.refund(quota.Later)
@@ -142,6 +141,30 @@ func (h *hunt) spareNeedless(mayBorrow bool) {
 	}
 }
 
+// othersNeed reports whether v, which is back on the ledger, takes the room of another hold.
+func (h *hunt) othersNeed(v *entry) bool {
+	if !h.planned {
+		return false
+	}
+	h.need.charge(quota.Later)
+	defer h.need.refund(quota.Later)
+	return slices.ContainsFunc(h.queue.node.tree.claimants(), func(other *entry) bool {
+		if other == h.preemptor || h.took(other) {
+			return false
+		}
+		other.charges.refund(quota.Later)
+		defer other.charges.charge(quota.Later)
+		fitsBeside := other.charges.fit(quota.Later)
+		v.charges.refund(quota.Later)
+		defer v.charges.charge(quota.Later)
+		return !fitsBeside && other.charges.fit(quota.Later)
+	})
+}
+
+func (h *hunt) took(w *entry) bool {
+	return slices.ContainsFunc(h.taken, func(v victim) bool { return v.entry == w })
+}
+
 func (h *hunt) giveUp() bool {
 	restore(h.taken)
 	h.taken = nil
@@ -152,83 +175,4 @@ func restore(victims []victim) {
 	for _, v := range victims {
 		v.charges.charge(quota.Later)
 	}
-}
-
-// candidates walks the Workloads of one queue that a hunt may take, in victim order.
-type candidates struct {
-	hunt *hunt
-	// rest ends with the current candidate.
-	rest []*entry
-	// sorted means that priorities only rise, so the first that is too high ends the walk.
-	sorted bool
-}
-
-func (h *hunt) candidatesIn(q *clusterQueue) candidates {
-	c := candidates{hunt: h, rest: q.prey, sorted: !q.policy.byUsage}
-	if !q.active() {
-		c.rest = nil
-	}
-	if !c.sorted {
-		c.rest = slices.Clone(c.rest)
-		slices.SortStableFunc(c.rest, func(a, b *entry) int { return cmp.Compare(a.local.usage.score, b.local.usage.score) })
-	}
-	c.seek()
-	return c
-}
-
-// current returns nil at the end.
-func (c *candidates) current() *entry {
-	if len(c.rest) == 0 {
-		return nil
-	}
-	return c.rest[len(c.rest)-1]
-}
-
-func (c *candidates) advance() {
-	c.rest = c.rest[:len(c.rest)-1]
-	c.seek()
-}
-
-func (c *candidates) seek() {
-	h := c.hunt
-	for v := c.current(); v != nil; v = c.current() {
-		outranked := h.outranks(v)
-		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
-		undecided := v.role == claiming && (v.busy() || len(v.victims) > 0)
-		if outranked && !undecided && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
-			return
-		}
-		c.rest = c.rest[:len(c.rest)-1]
-		if !outranked && c.sorted && (v.priority != h.preemptor.priority || h.queue.policy.own != kueue.PreemptLowerOrNewerEqualPriority) {
-			c.rest = nil
-		}
-	}
-}
-
-// history says whom each Workload has preempted since its spec or the quota last changed. With several
-// resources, priorities and policies, each step of a cycle of preemptions can be justified. Endless
-// preemption would have to go round such a cycle twice, so the second round is refused.
-type history map[types.UID]sets.Set[types.UID]
-
-func (h history) record(preemptor, victim types.UID) {
-	if h[preemptor] == nil {
-		h[preemptor] = sets.New[types.UID]()
-	}
-	h[preemptor].Insert(victim)
-}
-
-func (h history) wouldRepeatCycle(preemptor, victim types.UID) bool {
-	if !h[preemptor].Has(victim) {
-		return false
-	}
-	seen := sets.New(victim)
-	for frontier := []types.UID{victim}; len(frontier) > 0; frontier = frontier[1:] {
-		for next := range h[frontier[0]] {
-			if !seen.Has(next) {
-				seen.Insert(next)
-				frontier = append(frontier, next)
-			}
-		}
-	}
-	return seen.Has(preemptor)
 }

@@ -97,10 +97,6 @@ func (h *hunt) branchOf(n *node, second bool) *branch {
 	return orNil(b, len(children) > 0)
 }
 
-func (h *hunt) took(w *entry) bool {
-	return slices.ContainsFunc(h.taken, func(v victim) bool { return v.entry == w })
-}
-
 // holds reports whether other is n or below it.
 func (n *node) holds(other *node) bool {
 	for other != nil && other != n {
