@@ -48,7 +48,7 @@ type standing struct {
 func (d *discovery) judge(ctx context.Context, name string) (found finding, kind *Kind, err error) {
 	custom, err := d.clients.Ours.SluiceV1alpha1().JobKinds().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		custom = nil
+		custom, err = nil, nil
 	} else if err != nil {
 		return found, nil, fmt.Errorf("reading JobKind %s: %w", name, err)
 	}
