@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
+	"github.com/sluice/sluice/controllers/pods"
 	"github.com/sluice/sluice/controllers/queues"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
@@ -21,12 +22,13 @@ import (
 // The keys of controller.groupKindConcurrency.
 const (
 	jobWorkers      = "Job.batch"
+	podWorkers      = "Pod"
 	workloadWorkers = "Workload.kueue.x-k8s.io"
 	queueWorkers    = "ClusterQueue.kueue.x-k8s.io"
 )
 
 func built() config.Built {
-	return config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...), GroupKinds: []string{jobWorkers, workloadWorkers, queueWorkers}}
+	return config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...), GroupKinds: []string{jobWorkers, podWorkers, workloadWorkers, queueWorkers}}
 }
 
 // controllers are the parts that do the queueing.
@@ -37,6 +39,7 @@ type controllers struct {
 	admission *admission.Controller
 	jobs      *jobs.Controller
 	kinds     *kinds.Controller
+	pods      *pods.Controller
 	workloads *workloads.Controller
 	queues    *queues.Controller
 	webhooks  *webhook.Hooks
@@ -61,7 +64,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	var (
 		c    = controllers{registry: registry}
-		errs [7]error
+		errs [8]error
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.
 	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
@@ -79,7 +82,11 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1),
 	})
 	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
-	errs[6] = counts.Observe(c.admission.View)
+	c.pods, errs[6] = pods.New(registry, kueue, kube, writes, pods.Options{
+		Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
+		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
+	})
+	errs[7] = counts.Observe(c.admission.View)
 	return &c, errors.Join(errs[:]...)
 }
 
@@ -88,7 +95,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

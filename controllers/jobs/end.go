@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,13 +106,11 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 
 // retire deletes a stopped job once the operator's deactivation of its Workload is old enough.
 func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload) (expired bool, err error) {
-	evicted := workload.Condition(wl, workload.Evicted)
-	// The reason outlives a reactivation, so with Requeued it is a person who has deactivated wl since.
-	if c.opts.AfterDeactivated == nil || workload.Active(wl) || !workload.Is(wl, workload.Evicted) ||
-		!strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) || workload.Is(wl, workload.Requeued) {
+	left, due := steward.RetiresIn(wl, c.opts.AfterDeactivated)
+	if !due {
 		return false, nil
 	}
-	if left := time.Until(evicted.LastTransitionTime.Add(*c.opts.AfterDeactivated)); left > 0 {
+	if left > 0 {
 		c.loop.AddAfter(keyOf(job.Job), left)
 		return false, nil
 	}
@@ -122,7 +119,7 @@ func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload
 	}
 	err = write.Delete(ctx, c.writes.Writer, job, func(ctx context.Context, opts metav1.DeleteOptions) error {
 		return job.store.Client.Namespace(job.Namespace).Delete(ctx, job.Name, opts)
-	}, write.Normal(job.ref(), "Deleted", fmt.Sprintf("Deleted %s after its Workload was deactivated: %s", c.opts.AfterDeactivated, evicted.Message)))
+	}, write.Normal(job.ref(), "Deleted", fmt.Sprintf("Deleted %s after its Workload was deactivated: %s", c.opts.AfterDeactivated, steward.WhyLeaving(wl))))
 	if err != nil {
 		err = fmt.Errorf("deleting %s %s/%s: %w", job.Kind.GVK.Kind, job.Namespace, job.Name, err)
 	}

@@ -166,7 +166,7 @@ func effects(wl *kueue.Workload, events []event) []write.Effect {
 			continue
 		}
 		all = append(all, write.Warning(write.WorkloadRef(wl), e.reason, e.message))
-		if !ownerless(wl) {
+		if len(wl.OwnerReferences) > 0 {
 			all = append(all, write.Warning(write.JobRef(wl), e.reason, e.message))
 		}
 	}

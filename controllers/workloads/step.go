@@ -169,8 +169,9 @@ func (p *plan) completeRelease() {
 	}
 }
 
+// ownerless reports whether no controller of jobs or pods looks after wl.
 func ownerless(wl *kueue.Workload) bool {
-	return len(wl.OwnerReferences) == 0
+	return len(wl.OwnerReferences) == 0 && !workload.OfGroup(wl)
 }
 
 // orphaned reports whether wl was made for a job that was then deleted without its dependents.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -50,6 +51,18 @@ func WhyLeaving(wl *kueue.Workload) string {
 		return cmp.Or(evicted.Message, evicted.Reason)
 	}
 	return "Its Workload was deactivated"
+}
+
+// RetiresIn returns how long a job is still kept, if the operator has deactivated its Workload and such jobs
+// are kept only for a while.
+func RetiresIn(wl *kueue.Workload, keep *time.Duration) (left time.Duration, due bool) {
+	evicted := workload.Condition(wl, workload.Evicted)
+	// The reason outlives a reactivation, so with Requeued it is a person who has deactivated wl since.
+	if keep == nil || workload.Active(wl) || !workload.Is(wl, workload.Evicted) ||
+		!strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) || workload.Is(wl, workload.Requeued) {
+		return 0, false
+	}
+	return time.Until(evicted.LastTransitionTime.Add(*keep)), true
 }
 
 // OthersKeep reports whether wl would still be there without our finalizer.

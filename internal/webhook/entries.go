@@ -23,6 +23,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
@@ -178,7 +179,15 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 	w := wanted{namespaces: e.kinds.NamespaceSelector, unlabelled: e.kinds.ManageUnlabelled}
 	w.withDefault = slices.Compact(slices.Sorted(slices.Values(withDefault(coveredNamespaces(added)))))
 	for _, store := range e.kinds.Stores() {
-		w.kinds = append(w.kinds, store.Kind)
+		w.kinds = append(w.kinds, jobSubject(store.Kind))
+	}
+	for _, kind := range gated.ParentKinds {
+		if e.kinds.Queues(kind.GVK.GroupKind()) {
+			w.kinds, w.parented = append(w.kinds, parentSubject(kind)), true
+		}
+	}
+	if e.kinds.Queues(jobkind.PodKind) {
+		w.kinds = append(w.kinds, podSubject(standsAlone()))
 	}
 	want := w.entries(shipped, name == mutatingName)
 	if equality.Semantic.DeepEqual(added, want) {

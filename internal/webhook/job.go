@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -20,17 +21,26 @@ type claimed struct {
 	jobkind.Claim
 }
 
-func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (claimed, error) {
-	var doc unstructured.Unstructured
+// decode returns one version of the object under review.
+func decode(request *admissionv1.AdmissionRequest, raw []byte) (*unstructured.Unstructured, error) {
+	doc := new(unstructured.Unstructured)
 	if err := kjson.Unmarshal(raw, &doc.Object); err != nil {
-		return claimed{}, fmt.Errorf("decoding the job: %w", err)
+		return nil, fmt.Errorf("decoding the %s: %w", request.Kind.Kind, err)
 	}
 	doc.SetNamespace(request.Namespace)
 	if request.Operation == admissionv1.Create {
 		// A copy of a job that has ended still says so here, though it will be stored without its status.
 		delete(doc.Object, "status")
 	}
-	job := kind.Read(&doc)
+	return doc, nil
+}
+
+func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (claimed, error) {
+	doc, err := decode(request, raw)
+	if err != nil {
+		return claimed{}, err
+	}
+	job := kind.Read(doc)
 	claim, err := h.kinds.Claim(ctx, job)
 	return claimed{job, claim}, err
 }
@@ -42,8 +52,6 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 		old, err = h.readJob(ctx, kind, request, request.OldObject.Raw)
 	}
 	switch {
-	case errors.Is(err, jobkind.ErrTooDeep):
-		return verdict{refusal: err}, nil
 	case err != nil:
 		return verdict{}, err
 	case old.Job == nil && mutating:
@@ -63,7 +71,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	var v verdict
 	if job.Queue() == "" {
-		due, err := h.getsDefaultQueue(ctx, job)
+		due, err := h.getsDefaultQueue(ctx, job, job.Claim)
 		if err != nil {
 			return v, err
 		}
@@ -95,12 +103,18 @@ func keepSwitch(old, job claimed) verdict {
 	return v
 }
 
+// warnIfUnselected is the verdict on a new object that is not ours.
+func warnIfUnselected(obj metav1.Object, claim jobkind.Claim) verdict {
+	if claim.Selected || obj.GetLabels()[workload.QueueLabel] == "" {
+		return verdict{}
+	}
+	return warn("the label %s has no effect, because Sluice's managedJobsNamespaceSelector leaves out this namespace", workload.QueueLabel)
+}
+
 func checkNew(job claimed) verdict {
 	switch {
-	case !job.Selected && job.Queue() != "":
-		return warn("the label %s has no effect, because Sluice's managedJobsNamespaceSelector leaves out this namespace", workload.QueueLabel)
 	case !job.Managed:
-		return verdict{}
+		return warnIfUnselected(job, job.Claim)
 	case !job.Suspended:
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
 			mutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
@@ -122,7 +136,7 @@ func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error
 		problems = append(problems, job.Check())
 	}
 	if job.Queue() == "" && old.Queue() != "" {
-		due, err := h.getsDefaultQueue(ctx, job)
+		due, err := h.getsDefaultQueue(ctx, job, job.Claim)
 		if err != nil {
 			return verdict{}, err
 		}

@@ -1,17 +1,13 @@
 package webhook
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -28,7 +24,9 @@ func isAdded(e entry) bool { return strings.HasSuffix(e.Name, addedSuffix) }
 
 // wanted says which jobs the webhooks must see, beyond those that the shipped entries match.
 type wanted struct {
-	kinds []*jobkind.Kind
+	kinds []subject
+	// parented asks for the pods of queued parents.
+	parented bool
 	// namespaces selects where jobs are queued at all.
 	namespaces *metav1.LabelSelector
 	// unlabelled asks for all unlabelled jobs; otherwise they are wanted only in withDefault.
@@ -41,7 +39,7 @@ type wanted struct {
 func (w wanted) entries(shipped []entry, mutating bool) []entry {
 	var added []entry
 	for _, kind := range w.kinds {
-		name := kind.GVR.GroupResource().String() + addedSuffix
+		name := kind.resource.GroupResource().String() + addedSuffix
 		if !slices.ContainsFunc(shipped, func(e entry) bool { return serves(e, kind) }) {
 			added = append(added, jobEntry(shipped[0], name, kind, metav1.LabelSelectorOpExists, mutating))
 		}
@@ -58,6 +56,11 @@ func (w wanted) entries(shipped []entry, mutating bool) []entry {
 			added = append(added, unlabelled)
 		}
 	}
+	if w.parented {
+		e := jobEntry(shipped[0], "parented.pods"+addedSuffix, podSubject(hasParent()), metav1.LabelSelectorOpExists, mutating)
+		e.ObjectSelector = new(metav1.LabelSelector)
+		added = append(added, e)
+	}
 	return added
 }
 
@@ -72,60 +75,35 @@ func coveredNamespaces(entries []entry) []string {
 	return nil
 }
 
-func serves(e entry, kind *jobkind.Kind) bool {
+func serves(e entry, kind subject) bool {
 	return slices.ContainsFunc(e.Rules, func(rule registrationv1.RuleWithOperations) bool {
-		return slices.Contains(rule.APIGroups, kind.GVR.Group) && slices.Contains(rule.Resources, kind.GVR.Resource)
+		return slices.Contains(rule.APIGroups, kind.resource.Group) && slices.Contains(rule.Resources, kind.resource.Resource)
 	})
 }
 
-func jobEntry(model entry, name string, kind *jobkind.Kind, hasLabel metav1.LabelSelectorOperator, mutating bool) entry {
+func jobEntry(model entry, name string, kind subject, hasLabel metav1.LabelSelectorOperator, mutating bool) entry {
 	e := *model.DeepCopy()
 	e.Name = name
 	e.Rules = []registrationv1.RuleWithOperations{{
 		Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
 		Rule: registrationv1.Rule{
-			APIGroups: []string{kind.GVR.Group}, APIVersions: []string{kind.GVR.Version}, Resources: []string{kind.GVR.Resource},
+			APIGroups: []string{kind.resource.Group}, APIVersions: []string{kind.resource.Version}, Resources: []string{kind.resource.Resource},
 			Scope: new(registrationv1.NamespacedScope),
 		},
 	}}
 	e.ObjectSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: workload.QueueLabel, Operator: hasLabel}}}
+	changes := kind.checked
+	if mutating {
+		changes = kind.mutated
+	} else {
+		e.Rules[0].Resources = append(e.Rules[0].Resources, kind.subresources...)
+	}
 	e.MatchConditions = append(
 		slices.DeleteFunc(e.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == changesCondition }),
-		registrationv1.MatchCondition{Name: changesCondition, Expression: checkedChanges(kind, mutating)},
+		registrationv1.MatchCondition{Name: changesCondition, Expression: strings.Join(append([]string{`request.operation == "CREATE"`}, changes...), " || ")},
 	)
+	if kind.only != "" {
+		e.MatchConditions = append(e.MatchConditions, registrationv1.MatchCondition{Name: "may-be-ours", Expression: kind.only})
+	}
 	return e
-}
-
-// checkedChanges returns the CEL that is true for a create, and for an update that the webhook has a say in.
-func checkedChanges(kind *jobkind.Kind, mutating bool) string {
-	terms := []string{`request.operation == "CREATE"`}
-	if mutating {
-		return strings.Join(append(terms, fieldChanges(kind.Suspend)), " || ")
-	}
-	for _, path := range kind.Checked.Fields {
-		terms = append(terms, fieldChanges(path))
-	}
-	return strings.Join(append(terms, keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations)), " || ")
-}
-
-var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
-
-func fieldChanges(path jobkind.Pointer) string {
-	var selector strings.Builder
-	for _, key := range path {
-		if identifier.MatchString(key) {
-			selector.WriteString(".?" + key)
-		} else {
-			selector.WriteString("[?" + strconv.Quote(key) + "]")
-		}
-	}
-	return fmt.Sprintf("object%[1]s != oldObject%[1]s", selector.String())
-}
-
-func keyChanges(field string, keys []string) string {
-	quoted := make([]string, len(keys))
-	for i, key := range keys {
-		quoted[i] = strconv.Quote(key)
-	}
-	return fmt.Sprintf("[%s].exists(key, object.metadata.?%[2]s[?key] != oldObject.metadata.?%[2]s[?key])", strings.Join(quoted, ", "), field)
 }

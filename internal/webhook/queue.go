@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -16,17 +17,17 @@ import (
 const defaultQueue = "default"
 
 // getsDefaultQueue reports whether job belongs in the default queue if it names none.
-func (h *Hooks) getsDefaultQueue(ctx context.Context, job claimed) (bool, error) {
-	if h.kinds.OwnerIsQueued(job) || !job.Selected {
+func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim jobkind.Claim) (bool, error) {
+	if h.kinds.OwnerIsQueued(job) || !claim.Selected {
 		return false, nil
 	}
-	_, err := h.queues.LocalQueues(job.Namespace).Get(defaultQueue)
+	_, err := h.queues.LocalQueues(job.GetNamespace()).Get(defaultQueue)
 	if err != nil {
 		// The queue may have come just ahead of the job, in the same file.
-		_, err = h.client.KueueV1beta2().LocalQueues(job.Namespace).Get(ctx, defaultQueue, metav1.GetOptions{})
+		_, err = h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get(ctx, defaultQueue, metav1.GetOptions{})
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("reading LocalQueue %s/%s: %w", job.Namespace, defaultQueue, err)
+		return false, fmt.Errorf("reading LocalQueue %s/%s: %w", job.GetNamespace(), defaultQueue, err)
 	}
 	return err == nil, nil
 }

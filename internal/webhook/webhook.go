@@ -1,6 +1,7 @@
 // Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
-// patch operations on the suspend switch and the queue label. It also keeps the webhook configurations
-// matching exactly what is ours, since whatever they match cannot be written while the operator is down.
+// patch operations on what is ours: the suspend switch or the scheduling gate, and a few labels and
+// annotations. It also keeps the webhook configurations matching exactly what is ours, since whatever
+// they match cannot be written while the operator is down.
 package webhook
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
@@ -103,6 +105,9 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func respond(v verdict, err error) *admissionv1.AdmissionResponse {
+	if errors.Is(err, jobkind.ErrTooDeep) {
+		v, err = verdict{refusal: err}, nil
+	}
 	response := &admissionv1.AdmissionResponse{Warnings: v.warnings}
 	if err == nil && len(v.ops) > 0 {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
@@ -128,6 +133,13 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 		return verdict{refusal: checkWorkload(request)}, nil
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
+	case kind.GroupKind() == jobkind.PodKind:
+		return h.reviewPod(ctx, request, mutating)
+	}
+	for _, parent := range gated.ParentKinds {
+		if kind == parent.GVK {
+			return h.reviewParent(ctx, parent, request, mutating)
+		}
 	}
 	store, err := h.kinds.Lookup(ctx, schema.GroupVersionResource(request.Resource).GroupResource())
 	switch {

@@ -22,6 +22,8 @@ const (
 const (
 	// JobUIDLabel on a Workload is the UID of the job that it was made for.
 	JobUIDLabel = "kueue.x-k8s.io/job-uid"
+	// GroupAnnotation marks the Workload of a pod group, a StatefulSet or a group of a LeaderWorkerSet.
+	GroupAnnotation = "kueue.x-k8s.io/is-group-workload"
 	// Finalizer keeps a Workload, ClusterQueue, ResourceFlavor or AdmissionCheck while it is in use.
 	Finalizer = "kueue.x-k8s.io/resource-in-use"
 )

@@ -41,6 +41,11 @@ func MayRun(wl *kueue.Workload) bool {
 	return HoldsQuota(wl) && Is(wl, Admitted) && !Leaving(wl)
 }
 
+// OfGroup reports whether wl stands for a set of pods, which it does with or without owners.
+func OfGroup(wl *kueue.Workload) bool {
+	return wl.Annotations[GroupAnnotation] == "true"
+}
+
 // Priority returns the priority of wl, which is 0 if it has none.
 func Priority(wl *kueue.Workload) int32 {
 	return ptr.Deref(wl.Spec.Priority, 0)

@@ -8,6 +8,7 @@ resources:
 - crds
 - rbac/operator.yaml
 - rbac/kinds.yaml
+- rbac/pods.yaml
 - rbac/users.yaml
 - config.yaml
 - deployment.yaml

@@ -1,0 +1,172 @@
+package pods
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// roster sorts the pods of a set into the pod sets of its Workload.
+type roster struct {
+	*set
+	wl *kueue.Workload
+	// ask is what the set wants of wl.
+	ask   steward.Ask
+	roles []role
+	// active pods were started under wl. The strangers are waiting pods that no pod set covers.
+	active, strangers []*gated.Pod
+	succeeded         tally
+}
+
+type role struct {
+	kueue.PodSet
+	waiting []*gated.Pod
+	// active counts the pods that take up quota, and staying those of them that are not being deleted.
+	active, staying, ready, succeeded int
+}
+
+// vacant returns how many pods the role lacks, and is negative if it has too many.
+func (r role) vacant() int { return int(r.Count) - r.succeeded - r.staying - len(r.waiting) }
+
+func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
+	r := &roster{set: s, wl: wl, ask: s.askOf(wl), active: activeUnder(s.pods, wl)}
+	for _, podSet := range wl.Spec.PodSets {
+		r.roles = append(r.roles, role{PodSet: podSet})
+	}
+	for _, pod := range r.active {
+		if role := r.roleOf(pod); role != nil {
+			role.active++
+			if pod.DeletionTimestamp == nil {
+				role.staying++
+			}
+			if pod.Ready && pod.DeletionTimestamp == nil {
+				role.ready++
+			}
+		}
+	}
+	// What Kubernetes and webhooks add to a parent's pods is in no template, so the templates are compared.
+	alike := s.parent != nil && slices.EqualFunc(r.ask.Spec.PodSets, wl.Spec.PodSets, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
+	for _, pod := range filter(s.pods, (*gated.Pod).Waiting) {
+		if role := r.roleOf(pod); role != nil && (alike || s.parent == nil && gated.Covers(role.Template.Raw, pod.Template)) {
+			role.waiting = append(role.waiting, pod)
+		} else {
+			r.strangers = append(r.strangers, pod)
+		}
+	}
+	if s.group {
+		r.succeeded = c.successes.of(wl, s.pods)
+		for _, name := range r.succeeded {
+			if i := slices.IndexFunc(r.roles, func(role role) bool { return role.Name == name }); i >= 0 {
+				r.roles[i].succeeded = min(r.roles[i].succeeded+1, int(r.roles[i].Count))
+			}
+		}
+	}
+	return r
+}
+
+func activeUnder(pods []*gated.Pod, wl *kueue.Workload) []*gated.Pod {
+	return filter(pods, func(pod *gated.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
+}
+
+func (r *roster) roleOf(pod *gated.Pod) *role {
+	for i := range r.roles {
+		if r.roles[i].Name == pod.Role() || len(r.roles) == 1 && !r.group {
+			return &r.roles[i]
+		}
+	}
+	return nil
+}
+
+// any reports whether a pod of the set has an annotation with that value.
+func (s *set) any(annotation, value string) bool {
+	return slices.ContainsFunc(s.pods, func(pod *gated.Pod) bool { return pod.Annotations[annotation] == value })
+}
+
+func (r *roster) sum(of func(role) int) (total int) {
+	for _, role := range r.roles {
+		total += of(role)
+	}
+	return total
+}
+
+func (r *roster) size() int { return r.sum(func(role role) int { return int(role.Count) }) }
+
+// outcome returns the reason and the message with which the set has ended, if it has.
+func (r *roster) outcome() (reason, message string) {
+	switch {
+	case r.parent != nil || len(r.pods) == 0:
+		return "", ""
+	case !r.group && r.pods[0].Succeeded():
+		return workload.ReasonSucceeded, "The pod has succeeded"
+	case !r.group && r.pods[0].Ended():
+		return workload.ReasonFailed, "The pod has failed"
+	case !r.group || r.any(gated.ServingAnnotation, "true") || len(r.active) > 0:
+		return "", ""
+	}
+	succeeded := r.sum(func(role role) int { return role.succeeded })
+	message = fmt.Sprintf("%d of %d pods have succeeded", succeeded, r.size())
+	switch {
+	case succeeded >= r.size():
+		return workload.ReasonSucceeded, message
+	case r.any(gated.RetriableAnnotation, "false") && !slices.ContainsFunc(r.pods, present):
+		return workload.ReasonFailed, message
+	default:
+		return "", ""
+	}
+}
+
+// fits reports whether the Workload asks for what the set does.
+func (r *roster) fits() bool {
+	return steward.Fits(r.ask.Spec, r.wl, gated.Alike)
+}
+
+// excess returns the newest waiting members of a group for which there is no place.
+func (r *roster) excess() []*gated.Pod {
+	var excess []*gated.Pod
+	for _, role := range r.roles {
+		if over := min(-role.vacant(), len(role.waiting)); over > 0 && r.group && !r.ask.Prebuilt {
+			excess = append(excess, role.waiting[len(role.waiting)-over:]...)
+		}
+	}
+	// Pods that name another size are the beginning of a new group under the old name.
+	return filter(excess, func(pod *gated.Pod) bool { return pod.Total() == r.size() })
+}
+
+// reportMembers records in want, a copy of a group's Workload, which members are done and whether any is missing.
+func (r *roster) reportMembers(want *kueue.Workload) {
+	if !r.group {
+		return
+	}
+	want.Status.ReclaimablePods = nil
+	short, fast := false, r.any(gated.FastAnnotation, "true")
+	for _, role := range r.roles {
+		// Quota that was given back may be another job's by now.
+		if done := max(int32(role.succeeded), workload.Reclaimable(r.wl, role.Name)); done > 0 {
+			want.Status.ReclaimablePods = append(want.Status.ReclaimablePods, kueue.ReclaimablePod{Name: role.Name, Count: done})
+		}
+		short = short || role.vacant() > 0 && (!fast || role.vacant() == int(role.Count))
+	}
+	const message = "The group waits for its missing pods to be created again"
+	switch {
+	case short && workload.Is(want, workload.Evicted):
+		workload.SetCondition(want, workload.WaitingForReplacementPods, true, workload.Condition(want, workload.Evicted).Reason, message, time.Now())
+	case short:
+		workload.SetCondition(want, workload.WaitingForReplacementPods, true, "PodsFailed", message, time.Now())
+	case workload.Is(want, workload.WaitingForReplacementPods):
+		workload.SetCondition(want, workload.WaitingForReplacementPods, false, workload.PodsReady, "No pod is missing", time.Now())
+	}
+}
+
+// ready reports whether every pod that is wanted and admitted is up or done.
+func (r *roster) ready() bool {
+	wanted := 0
+	for _, podSet := range r.ask.Spec.PodSets {
+		wanted += int(podSet.Count)
+	}
+	return r.sum(func(role role) int { return role.ready + role.succeeded }) >= min(wanted, r.size())
+}

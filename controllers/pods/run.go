@@ -1,0 +1,148 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// podWriters is how many pods of one set are written at once.
+	podWriters = 8
+	noPlace    = "NoMatchingWorkload"
+)
+
+// each makes one write for each pod.
+func each(ctx context.Context, pods []*gated.Pod, do func(*gated.Pod) error) error {
+	failures := make([]error, len(pods))
+	workqueue.ParallelizeUntil(ctx, podWriters, len(pods), func(i int) {
+		if err := do(pods[i]); err != nil {
+			failures[i] = fmt.Errorf("writing pod %s/%s: %w", pods[i].Namespace, pods[i].Name, err)
+		}
+	})
+	return errors.Join(failures...)
+}
+
+func (c *Controller) patch(ctx context.Context, pod *gated.Pod, part write.Part, ops []write.Op, effects ...write.Effect) error {
+	return write.Patch(ctx, c.writes.Writer, c.podClient(pod.Namespace), pod, part, ops, effects...)
+}
+
+func (c *Controller) delete(ctx context.Context, pod *gated.Pod, reason, message string) error {
+	return write.Delete(ctx, c.writes.Writer, pod, func(ctx context.Context, opts metav1.DeleteOptions) error {
+		return c.podClient(pod.Namespace).Delete(ctx, pod.Name, opts)
+	}, write.Normal(pod.Ref(), reason, message))
+}
+
+// start lifts the gates of the oldest waiting pods, as far as the admission has room beside those that
+// have not stopped.
+func (c *Controller) start(ctx context.Context, r *roster) error {
+	if r.sum(func(role role) int { return len(role.waiting) }) == 0 {
+		return nil
+	}
+	flavors, err := c.writes.Flavors(r.ask.Ref, r.wl)
+	if err != nil {
+		return err
+	}
+	var starting []*gated.Pod
+	ops := map[*gated.Pod][]write.Op{}
+	for _, role := range r.roles {
+		add, fault := steward.InjectionFor(role.PodSet, r.wl, flavors)
+		room := min(int(steward.AdmittedCount(r.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(r.wl, role.Name)))) - role.active
+		for _, pod := range role.waiting[:min(max(room, 0), len(role.waiting))] {
+			err := fault
+			if err == nil {
+				ops[pod], err = pod.Start(add)
+			}
+			switch {
+			case err == nil:
+				starting = append(starting, pod)
+			case len(r.active) == 0:
+				return c.fail(ctx, r, workload.ReasonFailedToStart, "Pod "+pod.Name+" cannot start: "+err.Error())
+			default:
+				c.writes.Writer.Warn(pod.Ref(), workload.ReasonFailedToStart, "The pod cannot start: "+err.Error())
+			}
+		}
+	}
+	return each(ctx, starting, func(pod *gated.Pod) error {
+		err := c.patch(ctx, pod, write.Spec, ops[pod], write.Normal(pod.Ref(), "Started", "Admitted by ClusterQueue "+r.wl.Status.Admission.ClusterQueue))
+		c.writes.WarnIfRefused(pod.Ref(), "FailedStart", err)
+		return err
+	})
+}
+
+// turnAway deals with the waiting pods for which the Workload has no place.
+func (c *Controller) turnAway(ctx context.Context, r *roster) error {
+	c.warnWaiting(r.strangers, noPlace, "The pod stays gated, because Workload "+r.wl.Name+" has no pod set that covers it")
+	if r.parent == gated.StatefulSet && int(r.ask.Spec.PodSets[0].Count) > r.size() && workload.HoldsQuota(r.wl) {
+		c.writes.Writer.Warn(r.ask.Ref, noPlace, fmt.Sprintf("Only the %d replicas that were admitted can run: for more, scale to 0 first", r.size()))
+	}
+	return each(ctx, r.excess(), func(pod *gated.Pod) error {
+		return c.delete(ctx, pod, "ExcessPodDeleted", "Deleted, because group "+r.Name+" has all the pods of this kind that it asked for")
+	})
+}
+
+// stop makes the next write towards the end of each pod: say why in its status, then delete it.
+func (c *Controller) stop(ctx context.Context, pods []*gated.Pod, reason, message string) error {
+	return each(ctx, filter(pods, present), func(pod *gated.Pod) error {
+		if !pod.Targeted {
+			return c.patch(ctx, pod, write.Status, []write.Op{pod.Target(reason, message)})
+		}
+		return c.delete(ctx, pod, "Stopped", message)
+	})
+}
+
+// stopUnadmitted stops the pods of a Workload that does not let them run.
+func (c *Controller) stopUnadmitted(ctx context.Context, pods []*gated.Pod, wl *kueue.Workload) error {
+	switch {
+	case workload.Is(wl, workload.Evicted):
+		return c.stop(ctx, pods, "WorkloadEvictedDueTo"+workload.Condition(wl, workload.Evicted).Reason, steward.WhyLeaving(wl))
+	case workload.Leaving(wl) && workload.HoldsQuota(wl):
+		// A deactivation is recorded as an eviction first, so that it is counted.
+		return nil
+	}
+	if err := c.writes.Confirm(ctx, wl.Namespace, wl.Name, wl); err != nil {
+		return err
+	}
+	return c.stop(ctx, pods, "NotAdmitted", "Its Workload is not admitted")
+}
+
+// tidy does what single pods need whatever their set: it stops those whose Workload is gone, lets those go
+// that Kueue gave a finalizer, and arranges to look again when a deleted one is written off.
+func (c *Controller) tidy(ctx context.Context, k key, pods []*gated.Pod, workloads []*kueue.Workload) error {
+	strays := map[string][]*gated.Pod{}
+	var held []*gated.Pod
+	for _, pod := range pods {
+		switch name := pod.Workload(); {
+		case present(pod):
+			if name != "" && !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return wl.Name == name }) {
+				strays[name] = append(strays[name], pod)
+			}
+		case slices.Contains(pod.Finalizers, gated.KueueFinalizer):
+			held = append(held, pod)
+		case pod.Active():
+			c.loop.AddAfter(k, time.Until(pod.WrittenOff()))
+		}
+	}
+	failures := []error{each(ctx, held, func(pod *gated.Pod) error {
+		return c.patch(ctx, pod, write.Spec, []write.Op{{Op: "remove", Path: fmt.Sprintf("/metadata/finalizers/%d", slices.Index(pod.Finalizers, gated.KueueFinalizer))}})
+	})}
+	for name, pods := range strays {
+		live, err := c.writes.Live(ctx, k.Namespace, name)
+		if err == nil && live == nil {
+			err = c.stop(ctx, pods, noPlace, "Its Workload "+name+" no longer exists")
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}

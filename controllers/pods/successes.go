@@ -1,0 +1,63 @@
+package pods
+
+import (
+	"encoding/json"
+	"maps"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+)
+
+// succeededAnnotation, on a group's Workload, holds a tally as JSON. With it no finalizer has to keep a member
+// until its group ends. It is a stored format.
+const succeededAnnotation = "sluice.dev/succeeded-pods"
+
+// tally has the roles of the members that have succeeded, by the last digits of their UIDs.
+type tally map[string]string
+
+// add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
+func (t tally) add(wl *kueue.Workload, pod *gated.Pod) {
+	const digits = 12
+	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && ownedBy(wl, pod.UID) {
+		t[string(pod.UID[max(len(pod.UID)-digits, 0):])] = pod.Role()
+	}
+}
+
+// successes has what events have shown, by Workload, since a pod may be deleted before a sync has seen it.
+type successes struct {
+	mu         sync.Mutex
+	byWorkload map[types.UID]tally
+}
+
+func (s *successes) note(wl *kueue.Workload, pod *gated.Pod) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byWorkload[wl.UID] == nil {
+		s.byWorkload[wl.UID] = tally{}
+	}
+	s.byWorkload[wl.UID].add(wl, pod)
+}
+
+// of returns all that is known of a group: what is stored, what was noted and what its pods show.
+func (s *successes) of(wl *kueue.Workload, pods []*gated.Pod) tally {
+	var stored tally
+	_ = json.Unmarshal([]byte(wl.Annotations[succeededAnnotation]), &stored) // One that is damaged is written anew.
+	all := tally{}
+	maps.Copy(all, stored)
+	for _, pod := range pods {
+		all.add(wl, pod)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.Copy(all, s.byWorkload[wl.UID])
+	return all
+}
+
+func (s *successes) forget(wl *kueue.Workload) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byWorkload, wl.UID)
+}

@@ -1,0 +1,162 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+func (c *Controller) sync(ctx context.Context, k key) error {
+	pods, workloads := indexed[*gated.Pod](c.pods.GetIndexer(), k), indexed[*kueue.Workload](c.workloads, k)
+	// The newer version will bring its own event.
+	if slices.ContainsFunc(pods, func(pod *gated.Pod) bool { return c.writes.Writer.Outdated(pod) }) ||
+		slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }) {
+		return nil
+	}
+	s, err := c.setOf(ctx, k, pods)
+	if err != nil {
+		return err
+	}
+	var own *kueue.Workload
+	failures := []error{c.tidy(ctx, k, pods, workloads)}
+	for _, wl := range workloads {
+		if own == nil && s != nil && s.has(wl) {
+			own = wl
+		} else {
+			failures = append(failures, c.drain(ctx, k, pods, wl))
+		}
+	}
+	if s == nil || own != nil {
+		c.created.Delete(k)
+	}
+	switch {
+	case s == nil && k.parent != nil:
+		c.warnWaiting(pods, "ParentNotFound", fmt.Sprintf("The pod stays gated, because there is no queued %s named %s", k.parent.GVK.Kind, k.Name))
+	case s == nil:
+	case own == nil:
+		failures = append(failures, c.provide(ctx, s))
+	default:
+		failures = append(failures, c.follow(ctx, s, own))
+	}
+	return errors.Join(failures...)
+}
+
+// follow takes the next step for a set and its Workload.
+func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) error {
+	if workload.Is(wl, workload.Finished) {
+		c.warnWaiting(s.pods, "WorkloadFinished", "The pod stays gated, because its Workload "+wl.Name+" has finished: "+workload.Condition(wl, workload.Finished).Message)
+		return c.writes.DropFinalizer(ctx, wl)
+	}
+	r := c.rosterOf(s, wl)
+	if reason, message := r.outcome(); reason != "" {
+		return c.writes.Conclude(ctx, wl, reason, message, finishedEvent(wl))
+	}
+	if wl.DeletionTimestamp != nil {
+		return c.discard(ctx, s.key, s.pods, wl)
+	}
+	if err := c.recordMembers(ctx, r); err != nil || c.writes.Writer.Outdated(wl) {
+		return err
+	}
+	if s.obstacle != nil && !s.obstacle.newOnly {
+		c.report(s)
+	}
+	moved := r.ask.Spec.QueueName != wl.Spec.QueueName
+	switch {
+	case len(r.active) > 0 && !workload.MayRun(wl):
+		return c.stopUnadmitted(ctx, r.active, wl)
+	case len(r.active) > 0 && moved:
+		return c.stop(ctx, r.active, "NoMatchingWorkload", "The job moves to another queue")
+	case !workload.HoldsQuota(wl):
+		return c.followWaiting(ctx, r)
+	case workload.Is(wl, workload.Evicted):
+		return c.release(ctx, r, moved || s.paused || !r.fits(), steward.WhyLeaving(wl))
+	case workload.Leaving(wl):
+		// A deactivation is recorded as an eviction first, so that it is counted.
+		return nil
+	case len(r.active) == 0 && s.paused:
+		return c.release(ctx, r, true, noReplicas)
+	case len(r.active) == 0 && (moved || !r.fits()):
+		return c.release(ctx, r, true, "The job was edited")
+	default:
+		return c.followReserved(ctx, r)
+	}
+}
+
+const noReplicas = "The StatefulSet has no replicas"
+
+// followWaiting keeps a Workload without quota like its set, of which no pod runs.
+func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
+	if left, due := steward.RetiresIn(r.wl, c.opts.AfterDeactivated); due && r.parent == nil {
+		if left <= 0 {
+			return c.writes.Delete(ctx, r.wl)
+		}
+		c.loop.AddAfter(r.key, left)
+	}
+	if upToDate, err := c.align(ctx, r); !upToDate {
+		return err
+	}
+	want := workload.EditStatus(r.wl)
+	if r.paused {
+		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, noReplicas, time.Now())
+	} else {
+		steward.LiftHold(want)
+	}
+	r.reportMembers(want)
+	return errors.Join(c.turnAway(ctx, r), c.writes.WriteStatus(ctx, r.wl, want))
+}
+
+// followReserved starts as many pods as the Workload, which holds quota, lets run.
+func (c *Controller) followReserved(ctx context.Context, r *roster) error {
+	// A priority class that is missing holds back the update, but takes nothing from the pods.
+	if _, err := c.align(ctx, r); err != nil || c.writes.Writer.Outdated(r.wl) {
+		return err
+	}
+	if r.ask.Prebuilt && len(r.strangers) > 0 && len(r.active) == 0 {
+		return c.fail(ctx, r, workload.ReasonOutOfSync, "The prebuilt Workload "+r.wl.Name+" has no pod set that covers pod "+r.strangers[0].Name)
+	}
+	err := c.turnAway(ctx, r)
+	if workload.MayRun(r.wl) && !r.paused {
+		if err = errors.Join(err, c.start(ctx, r)); c.writes.Writer.Outdated(r.wl) {
+			return err
+		}
+	}
+	want := workload.EditStatus(r.wl)
+	r.reportMembers(want)
+	if c.opts.PodsReady && workload.MayRun(r.wl) {
+		steward.ReportReadiness(want, r.ready())
+	}
+	return errors.Join(err, c.writes.WriteStatus(ctx, r.wl, want))
+}
+
+func (c *Controller) align(ctx context.Context, r *roster) (upToDate bool, err error) {
+	upToDate, err = c.writes.Align(ctx, r.ask, r.wl)
+	if !upToDate && err == nil && !c.writes.Writer.Outdated(r.wl) {
+		// It waits for a priority class.
+		c.loop.AddAfter(r.key, recheck)
+	}
+	return upToDate, err
+}
+
+func (c *Controller) warnWaiting(pods []*gated.Pod, reason, message string) {
+	for _, pod := range filter(pods, (*gated.Pod).Waiting) {
+		c.writes.Writer.Warn(pod.Ref(), reason, message)
+	}
+}
+
+func (c *Controller) report(s *set) {
+	if quiet := time.Until(s.obstacle.quietUntil); quiet > 0 {
+		c.loop.AddAfter(s.key, quiet)
+		return
+	}
+	c.writes.Writer.Warn(s.ask.Ref, s.obstacle.reason, s.obstacle.message)
+	if s.obstacle.culprit != nil {
+		c.writes.Writer.Warn(s.obstacle.culprit.Ref(), s.obstacle.reason, s.obstacle.message)
+	}
+}

@@ -1,0 +1,87 @@
+package gated
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/sluice/sluice/internal/jobkind"
+)
+
+// roleHash returns the name that Kueue gives the pod set of such pods, so that either can admit the
+// replacements of a group that the other has started.
+func roleHash(template []byte) (string, error) {
+	var pod corev1.PodTemplateSpec
+	if err := kjson.Unmarshal(template, &pod); err != nil {
+		return "", err
+	}
+	reduce := func(containers []corev1.Container) (reduced []object) {
+		for _, container := range containers {
+			reduced = append(reduced, object{"ports": container.Ports, "resources": object{"requests": container.Resources.Requests}})
+		}
+		return reduced
+	}
+	spec := pod.Spec
+	shape := object{
+		"affinity": spec.Affinity, "containers": reduce(spec.Containers), "initContainers": reduce(spec.InitContainers),
+		"nodeSelector": spec.NodeSelector, "overhead": spec.Overhead, "priority": spec.Priority, "resourceClaims": spec.ResourceClaims,
+		"runtimeClassName": spec.RuntimeClassName, "tolerations": spec.Tolerations, "topologySpreadConstraints": spec.TopologySpreadConstraints,
+	}
+	if spec.Resources != nil {
+		shape["resources"] = spec.Resources.Requests
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(encode(object{"spec": shape})))[:8], nil
+}
+
+// shapeOf splits what admission reads of a template into what a pod requests, and where it may run.
+func shapeOf(template []byte) (requests corev1.ResourceList, placement *corev1.PodSpec, err error) {
+	spec, err := jobkind.PodSpec(template)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
+		for i := range containers {
+			defaultRequests(&containers[i].Resources)
+		}
+	}
+	if spec.Resources != nil {
+		defaultRequests(spec.Resources)
+	}
+	requests = resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})
+	spec.Containers, spec.InitContainers, spec.Resources = nil, nil, nil
+	return requests, spec, nil
+}
+
+func defaultRequests(resources *corev1.ResourceRequirements) {
+	for name, limit := range resources.Limits {
+		if resources.Requests == nil {
+			resources.Requests = corev1.ResourceList{}
+		}
+		if _, set := resources.Requests[name]; !set {
+			resources.Requests[name] = limit
+		}
+	}
+}
+
+// Alike reports whether pods of two templates request the same and may run in the same places.
+func Alike(a, b []byte) bool {
+	requestsA, placementA, errA := shapeOf(a)
+	requestsB, placementB, errB := shapeOf(b)
+	return errA == nil && errB == nil && equality.Semantic.DeepEqual(requestsA, requestsB) && equality.Semantic.DeepEqual(placementA, placementB)
+}
+
+// Covers reports whether quota for a pod of one template is enough for a pod of another.
+func Covers(reserved, other []byte) bool {
+	has, _, errReserved := shapeOf(reserved)
+	needs, _, errOther := shapeOf(other)
+	for name, amount := range needs {
+		if amount.Cmp(has[name]) > 0 {
+			return false
+		}
+	}
+	return errReserved == nil && errOther == nil
+}

@@ -1,0 +1,93 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
+	doc, err := decode(request, request.Object.Raw)
+	if err != nil {
+		return verdict{}, err
+	}
+	pod := gated.ReadPod(doc)
+	if request.Operation == admissionv1.Update {
+		if doc, err = decode(request, request.OldObject.Raw); err != nil {
+			return verdict{}, err
+		}
+		return h.checkPodEdit(ctx, gated.ReadPod(doc), pod)
+	}
+	claim, err := h.claimPod(ctx, pod)
+	switch {
+	case err != nil:
+		return verdict{}, err
+	case mutating:
+		queue, err := h.queueToAdd(ctx, pod, claim)
+		if err != nil || !claim.Managed && queue == "" {
+			return verdict{}, err
+		}
+		if pod.NodeName != "" {
+			// Kubernetes would refuse the gate, with a message that names neither us nor a remedy.
+			return verdict{refusal: gated.ErrNodeName}, nil
+		}
+		ops, err := pod.Hold(queue)
+		return verdict{ops: ops}, err
+	case !claim.Managed:
+		return warnIfUnselected(pod, claim), nil
+	case !pod.Gated || !pod.Managed():
+		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
+			mutatingName, workload.QueueLabel, gated.Gate)}, nil
+	default:
+		return verdict{refusal: pod.Check()}, nil
+	}
+}
+
+// claimPod decides whether a new pod is to be gated. For one of a queued parent, that was decided there.
+func (h *Hooks) claimPod(ctx context.Context, pod *gated.Pod) (jobkind.Claim, error) {
+	if gated.ParentKindOf(pod) != nil {
+		selected, err := h.kinds.Selects(ctx, pod.Namespace)
+		return jobkind.Claim{Selected: selected, Managed: selected}, err
+	}
+	if !h.kinds.Queues(jobkind.PodKind) {
+		return jobkind.Claim{}, nil
+	}
+	return h.kinds.Claim(ctx, pod)
+}
+
+// queueToAdd returns the default queue if a new object names none and is due it.
+func (h *Hooks) queueToAdd(ctx context.Context, obj metav1.Object, claim jobkind.Claim) (string, error) {
+	if obj.GetLabels()[workload.QueueLabel] != "" || obj.GetAnnotations()[gated.ParentAnnotation] != "" || claim.Ancestor != nil {
+		return "", nil
+	}
+	if due, err := h.getsDefaultQueue(ctx, obj, claim); !due {
+		return "", err
+	}
+	return defaultQueue, nil
+}
+
+func (h *Hooks) checkPodEdit(ctx context.Context, old, pod *gated.Pod) (verdict, error) {
+	if old.Managed() {
+		problem := pod.CheckEdit(old)
+		// A fault that got in earlier must not block every later edit.
+		if old.Check() == nil {
+			problem = errors.Join(problem, pod.Check())
+		}
+		return verdict{refusal: problem}, nil
+	}
+	if old.Labels[workload.QueueLabel] != "" || pod.Labels[workload.QueueLabel] == "" {
+		return verdict{}, nil
+	}
+	claim, err := h.claimPod(ctx, pod)
+	if err != nil || !claim.Managed {
+		return verdict{}, err
+	}
+	return verdict{refusal: fmt.Errorf("the label %s cannot be added to a pod that exists: only a new pod can be gated", workload.QueueLabel)}, nil
+}

@@ -1,0 +1,95 @@
+package webhook
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// subject is a resource that the webhooks have a say in. Its conditions are CEL.
+type subject struct {
+	resource schema.GroupVersionResource
+	// subresources, such as pods/resize, are validated too.
+	subresources []string
+	// An update goes to the mutating webhook if one of mutated is true, and to the validating one if one of checked is.
+	mutated, checked []string
+	// only, unless it is empty, must be true as well.
+	only string
+}
+
+func jobSubject(kind *jobkind.Kind) subject {
+	return subject{
+		resource: kind.GVR, mutated: []string{fieldChanges(kind.Suspend)},
+		checked: append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations)),
+	}
+}
+
+func parentSubject(kind *gated.ParentKind) subject {
+	labels, annotations := gated.CheckedKeys()
+	mutated := append(anyChanges(kind.Templates), keyChanges("labels", labels))
+	return subject{resource: kind.GVR, mutated: mutated, checked: slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations)})}
+}
+
+func podSubject(only string) subject {
+	labels, annotations := gated.CheckedKeys()
+	isGated := func(version string) string {
+		return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", version, gated.Gate)
+	}
+	return subject{
+		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
+		checked: []string{
+			`request.?subResource.orValue("") == "resize"`, isGated("object") + " != " + isGated("oldObject"),
+			keyChanges("labels", labels), keyChanges("annotations", annotations),
+		},
+	}
+}
+
+// hasParent is true for the pods of queued parents.
+func hasParent() string {
+	return fmt.Sprintf("[object, oldObject].exists(pod, pod != null && pod.metadata.?annotations[?%q].hasValue())", gated.ParentAnnotation)
+}
+
+// standsAlone leaves out those too that a started job makes, so that they never depend on the operator.
+func standsAlone() string {
+	return fmt.Sprintf("!%s && (!has(object.metadata.ownerReferences) || !object.metadata.?labels[?%q].hasValue() || "+
+		"[object, oldObject].exists(pod, pod != null && pod.metadata.?labels[?%q].hasValue()))", hasParent(), workload.PodSetLabel, gated.ManagedLabel)
+}
+
+func anyChanges(paths []jobkind.Pointer) []string {
+	terms := make([]string, len(paths))
+	for i, path := range paths {
+		terms[i] = fieldChanges(path)
+	}
+	return terms
+}
+
+var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
+
+func fieldChanges(path jobkind.Pointer) string {
+	var selector strings.Builder
+	for _, key := range path {
+		if identifier.MatchString(key) {
+			selector.WriteString(".?" + key)
+		} else {
+			selector.WriteString("[?" + strconv.Quote(key) + "]")
+		}
+	}
+	return fmt.Sprintf("object%[1]s != oldObject%[1]s", selector.String())
+}
+
+func keyChanges(field string, keys []string) string {
+	quoted := make([]string, len(keys))
+	for i, key := range keys {
+		quoted[i] = strconv.Quote(key)
+	}
+	return fmt.Sprintf("[%s].exists(key, object.metadata.?%[2]s[?key] != oldObject.metadata.?%[2]s[?key])", strings.Join(quoted, ", "), field)
+}
