@@ -24,22 +24,25 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	if err != nil {
 		return err
 	}
-	ops, err := startOps(job.Job, wl, flavors)
+	ops, final, err := startOps(job.Job, wl, flavors)
 	if err != nil {
 		message := "The job cannot start: " + err.Error()
 		return c.fail(ctx, job, wl, workload.ReasonFailedToStart, message)
 	}
-	err = c.patch(ctx, job, write.Spec, ops, write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
+	var effects []write.Effect
+	if final {
+		effects = append(effects, write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
+	}
+	err = c.patch(ctx, job, write.Spec, ops, effects...)
 	c.writes.WarnIfRefused(job.ref(), "FailedStart", err)
 	return err
 }
 
-func startOps(job *jobkind.Job, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) ([]write.Op, error) {
+func startOps(job *jobkind.Job, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (ops []write.Op, final bool, err error) {
 	injections := make([]jobkind.Injection, len(wl.Spec.PodSets))
 	for i, podSet := range wl.Spec.PodSets {
-		var err error
 		if injections[i], err = steward.InjectionFor(podSet, wl, flavors); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
 	return job.Start(injections)

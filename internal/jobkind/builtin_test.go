@@ -87,11 +87,18 @@ func (s specimen) start(t rapid.TB, doc *unstructured.Unstructured, add func(Pod
 	for _, podSet := range job.PodSets {
 		injections = append(injections, add(podSet))
 	}
-	ops, err := job.Start(injections)
-	if err != nil || job.Check() != nil {
-		t.Fatal(err, job.Check())
+	for range 2 {
+		ops, final, err := job.Start(injections)
+		if err != nil || job.Check() != nil {
+			t.Fatal(err, job.Check())
+		}
+		if doc = apply(t, doc, ops...); final {
+			return doc
+		}
+		job = s.read(doc)
 	}
-	return apply(t, doc, ops...)
+	t.Fatalf("two writes do not start %v", doc)
+	return nil
 }
 
 func (s specimen) stop(t rapid.TB, doc *unstructured.Unstructured) *unstructured.Unstructured {
@@ -262,13 +269,13 @@ func TestNoKindSendsOrOverwritesWhatIsNotOurs(t *testing.T) {
 	forEveryKind(t, func(t *testing.T, s specimen) {
 		doc := s.waiting(t)
 		job := s.read(doc)
-		startOps, _ := job.Start(slices.Repeat([]Injection{inPool(job.PodSets[0])}, len(job.PodSets)))
-		doc = apply(t, doc, append(startOps, job.SetSuspended(true))...)
+		startOps, _, _ := job.Start(slices.Repeat([]Injection{inPool(job.PodSets[0])}, len(job.PodSets)))
+		doc = apply(t, s.start(t, doc, inPool), job.SetSuspended(true))
 		_, stopOps := s.read(doc).NextStop()
 		if sent := fmt.Sprint(startOps, stopOps); strings.Contains(sent, "invented") || !strings.Contains(sent, "pool") {
 			t.Errorf("sent %s", sent)
 		}
-		_, err := job.Start(slices.Repeat([]Injection{{NodeSelector: map[string]string{"disk": "hdd"}}}, len(job.PodSets)))
+		_, _, err := job.Start(slices.Repeat([]Injection{{NodeSelector: map[string]string{"disk": "hdd"}}}, len(job.PodSets)))
 		wantError(t, "Start", err, `nodeSelector[disk] is "ssd"`)
 	})
 }

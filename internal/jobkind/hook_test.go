@@ -190,6 +190,24 @@ func TestATrainJobKeepsTheTolerationsOfItsRuntime(t *testing.T) {
 	}
 }
 
+func TestATrainJobIsResumedInAWriteOfItsOwn(t *testing.T) {
+	s := specimenOf(t, "TrainJob")
+	before := s.waiting(t)
+	delete(at[object](before.Object, "spec"), "runtimePatches")
+	job := s.read(before)
+	injections := []Injection{inPool(job.PodSets[0]), inPool(job.PodSets[1])}
+	first, _, _ := job.Start(injections)
+	// The trainer's webhook stamps each entry.
+	prepared := edited(t, apply(t, before, first...), "/spec/runtimePatches/0/time: 2030-01-01T00:00:00Z")
+	second, final, err := s.read(prepared).Start(injections)
+	if strings.Contains(fmt.Sprint(first), "suspend") || strings.Contains(fmt.Sprint(second), "runtimePatches") || !final || err != nil {
+		t.Fatalf("the writes are %v and %v (%v)", first, second, err)
+	}
+	if diff := cmp.Diff(before, s.stop(t, apply(t, prepared, second...))); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestSparkNeverHasNodeSelectorsAtBothLevels(t *testing.T) {
 	s := specimenOf(t, "SparkApplication")
 	before := edited(t, s.waiting(t), "/spec/driver: {}", "/spec/nodeSelector: {zone: z}")
@@ -221,7 +239,7 @@ func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
 					job.NextStop()
 					job.original()
 					if job.Check() == nil {
-						_, _ = job.Start(slices.Repeat([]Injection{inPool(PodSet{})}, len(job.PodSets))) // It may refuse.
+						_, _, _ = job.Start(slices.Repeat([]Injection{inPool(PodSet{})}, len(job.PodSets))) // It may refuse.
 					}
 					if job.Unreadable == nil && !job.Held && len(job.PodSets) == 0 {
 						t.Errorf("with %v at %s the job has no pod sets, and no reason why", value, path)

@@ -21,6 +21,10 @@ func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
 		!bytes.Contains(j.body, []byte(workload.NameAnnotation)) {
 		return nil
 	}
+	if j.Suspended && j.NeedsRuntime() {
+		// It is between the two writes of a start.
+		return nil
+	}
 	body, records := j.decode(), map[string]injected{}
 	for i, podSet := range j.PodSets {
 		var original object

@@ -28,25 +28,28 @@ func setMetadata(field string, size int, key, value string) write.Op {
 }
 
 // Start returns the operations that let a stopped job run, given one injection for each pod set. It
-// fails if the job already has another value for a key.
-func (j *Job) Start(injections []Injection) ([]write.Op, error) {
+// fails if the job already has another value for a key. Unless final, they only prepare the job.
+func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
 	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
-	var shrinks []write.Op
 	for i, podSet := range j.PodSets {
 		record, err := j.Kind.hook.inject(body, podSet, injections[i])
 		if err != nil {
-			return nil, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
+			return nil, false, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
 		}
 		if count := injections[i].Count; count > 0 {
 			record.Count, record.Sizes = podSet.Count, map[string]int64{}
 			for _, path := range j.shrinkPaths() {
 				record.Sizes[path] = j.sizes[path]
-				shrinks = append(shrinks, write.Op{Op: "replace", Path: path, Value: count})
+				ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
 			}
 		}
 		records[podSet.Name] = record
 	}
-	return append(Pointer{}.diff(shrinks, j.decode(), body), j.setRecords(records), j.SetSuspended(false)), nil
+	// Trainer 2.2 refuses an edit of runtimePatches in the write that resumes the job.
+	if ops = (Pointer{}).diff(ops, j.decode(), body); len(ops) > 0 && j.NeedsRuntime() {
+		return ops, false, nil
+	}
+	return append(ops, j.setRecords(records), j.SetSuspended(false)), true, nil
 }
 
 // shrinkPaths returns the fields that follow the admitted count.

@@ -33,7 +33,7 @@ func apply(t rapid.TB, doc *unstructured.Unstructured, ops ...write.Op) *unstruc
 
 func start(t rapid.TB, kind *Kind, doc *unstructured.Unstructured, add Injection) *unstructured.Unstructured {
 	t.Helper()
-	ops, err := kind.Read(doc).Start([]Injection{add})
+	ops, _, err := kind.Read(doc).Start([]Injection{add})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -142,7 +142,7 @@ func TestAStopKeepsEditsMadeSinceTheStart(t *testing.T) {
 
 func TestAStartNeverOverwrites(t *testing.T) {
 	job := batchKind(t).Read(jobWith(t, "spec: {template: {spec: {nodeSelector: {pool: b}}}}"))
-	_, err := job.Start([]Injection{{NodeSelector: map[string]string{"pool": "a"}}})
+	_, _, err := job.Start([]Injection{{NodeSelector: map[string]string{"pool": "a"}}})
 	wantError(t, "Start", err, `spec.nodeSelector[pool] is "b", but the admission needs "a"`)
 }
 

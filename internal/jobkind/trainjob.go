@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -145,22 +146,23 @@ func patchFor(entry any, name string) object {
 
 func (trainJob) template(_ object, p PodSet) (object, error) { return decode(p.made), nil }
 
-func (trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
+func (t trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
 	whole, patch := decode(p.made), object{}
-	record, err := inject(whole, add)
-	if err != nil {
-		return record, err
+	if _, err := inject(whole, add); err != nil {
+		return injected{}, err
 	}
 	_, _ = inject(patch, add) // Nothing conflicts with an empty object.
 	if len(add.Tolerations) > 0 {
 		// A patch replaces the whole list.
 		copyKeys(at[object](patch, "spec"), at[object](whole, "spec"), "tolerations")
 	}
-	record = injected{}
+	if samePatch(patch, t.started(body, p)) {
+		return injected{}, nil
+	}
 	spec := at[object](body, "spec")
-	entries, err := open(&record, spec, "runtimePatches", []any{})
+	entries, err := open(new(injected), spec, "runtimePatches", []any{})
 	if err != nil {
-		return record, err
+		return injected{}, err
 	}
 	var jobs []any
 	if i := named(entries, "manager", patchManager); i >= 0 {
@@ -173,15 +175,29 @@ func (trainJob) inject(body object, p PodSet, add Injection) (injected, error) {
 	spec["runtimePatches"] = append(entries, object{
 		"manager": patchManager, "trainingRuntimeSpec": object{"template": object{"spec": object{"replicatedJobs": jobs}}},
 	})
-	return record, nil
+	return injected{}, nil
 }
 
-func (trainJob) undo(body object, _ PodSet, record injected) {
+// samePatch compares two pod templates as the trainer sees them, since its webhook and its CRD drop what
+// they do not know, and a start would otherwise be prepared for ever.
+func samePatch(a, b object) bool {
+	var typed [2]corev1.PodTemplateSpec
+	for i, template := range []object{a, b} {
+		encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
+		if json.Unmarshal(encoded, &typed[i]) != nil {
+			return false
+		}
+	}
+	return equality.Semantic.DeepEqual(typed[0], typed[1])
+}
+
+func (trainJob) undo(body object, _ PodSet, _ injected) {
 	spec := at[object](body, "spec")
-	if entries, isList := spec["runtimePatches"].([]any); isList {
-		entries = slices.DeleteFunc(entries, func(entry any) bool { return at[string](entry, "manager") == patchManager })
-		spec["runtimePatches"] = entries
-		record.closeEmpty(spec, "runtimePatches", len(entries))
+	entries := at[[]any](spec, "runtimePatches")
+	if i := named(entries, "manager", patchManager); i >= 0 && len(entries) == 1 {
+		delete(spec, "runtimePatches")
+	} else if i >= 0 {
+		spec["runtimePatches"] = slices.Delete(entries, i, i+1)
 	}
 }
 
