@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -130,7 +132,11 @@ func (w *world) checkStart(job *batchv1.Job) error {
 		return nil
 	}
 	for _, workload := range w.workloads {
-		if ownedBy(workload, job) && holdsQuota(workload) && is(workload, admitted) {
+		// A child is started by its parent's controller, under the parent's Workload.
+		sameOwner := slices.ContainsFunc(job.OwnerReferences, func(parent metav1.OwnerReference) bool {
+			return ownedBy(workload, &metav1.ObjectMeta{UID: parent.UID})
+		})
+		if (ownedBy(workload, job) || sameOwner) && holdsQuota(workload) && is(workload, admitted) {
 			return nil
 		}
 	}
