@@ -37,6 +37,8 @@ type task struct {
 	name string
 	// rightsOnly spares the reading of a large CRD unless the operator's rights to it have changed.
 	rightsOnly bool
+	// second tells a later look from the first, since the loop keeps only one deadline for a task.
+	second bool
 }
 
 // discovery keeps a Registry in step with CRDs, JobKinds and the operator's rights. It watches only the
@@ -93,8 +95,9 @@ func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJ
 		loop.WatchEach(d.role, func(*rbacv1.ClusterRole) {
 			for _, store := range d.Stores() {
 				if store.Custom {
-					// The API server's authorizer learns of the role no sooner than we do.
+					// The API server's authorizer may learn of the role after we have.
 					d.loop.AddAfter(task{name: store.name(), rightsOnly: true}, rightsInterval/10)
+					d.loop.AddAfter(task{name: store.name(), rightsOnly: true, second: true}, rightsInterval)
 				}
 			}
 		}),
@@ -168,7 +171,7 @@ func (d *discovery) sync(ctx context.Context, t task) error {
 	case missing != old.missingRights:
 		return d.refresh(ctx, t.name)
 	case missing != "":
-		d.loop.AddAfter(t, rightsInterval)
+		d.loop.AddAfter(task{name: t.name, rightsOnly: true}, rightsInterval)
 	}
 	return nil
 }
