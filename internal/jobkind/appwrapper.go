@@ -11,7 +11,7 @@ import (
 
 // appWrapper follows the paths that an AppWrapper holds as data. Its components cannot be edited, so a
 // start fills in their podSetInfos, which its controller applies.
-type appWrapper struct{ described }
+type appWrapper struct{}
 
 func (appWrapper) podSets(r *reader, _ *Kind, job object) (podSets []PodSet) {
 	const topology = "workload.codeflare.dev.appwrapper/tas-"

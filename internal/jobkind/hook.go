@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// hook is how the pods of a kind follow from its jobs. One for a built-in kind embeds described, and replaces what differs.
+// hook is how the pods of a kind follow from its jobs. Most embed described, and replace what differs.
 type hook interface {
 	// podSets finds the pod sets of a job, which has no nulls and must not be changed.
 	podSets(r *reader, k *Kind, job object) []PodSet

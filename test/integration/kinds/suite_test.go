@@ -206,7 +206,7 @@ func differ(want, got any) error {
 
 func refusedFor(err error, cause string) error {
 	if err == nil || !strings.Contains(err.Error(), cause) {
-		return fmt.Errorf("got the error %v, want one about %q", err, cause)
+		return errors.Join(fmt.Errorf("want an error about %q", cause), err)
 	}
 	return nil
 }
