@@ -69,7 +69,7 @@ func TestABrokenEditStopsNoJobAndKeepsEveryPlace(t *testing.T) {
 	w.runDriver("running")
 	waiting := e.WorkloadOf(w.submit("waiting"))
 
-	install(e, w.example("widget-kind.yaml", "?running", "?runing"))
+	install(e, w.example("widget-kind.yaml", "?running", "?runnings"))
 	e.WantCondition(waiting.Name, waits("OnHold", "Widget is not queued"))
 	install(e, w.example("widget-kind.yaml"))
 	e.Must(harness.Differ(e.WantCondition(waiting.Name, waits("Pending", "cpu")).UID, waiting.UID))
@@ -134,7 +134,7 @@ func TestAJobThatCameBeforeTheWebhooksIsStoppedAndQueued(t *testing.T) {
 	e.Queue("user-queue", "cpu=1")
 	w.installCRD()
 	w.Create(w.example("widget.yaml"))
-	install(e, w.example("widget-role.yaml") + "---\n" + w.example("widget-kind.yaml"))
+	install(e, w.example("widget-role.yaml")+"---\n"+w.example("widget-kind.yaml"))
 	w.wantPaused("sample", true)
 	e.WantCondition(w.Workload("sample"), waits("", "cpu"))
 }

@@ -154,7 +154,7 @@ func queuedWidgets(e *harness.Env) widgets {
 	w := newWidgets(e)
 	e.Queue("user-queue", "cpu=2")
 	w.installCRD()
-	install(e, w.example("widget-role.yaml") + "---\n" + w.example("widget-kind.yaml"))
+	install(e, w.example("widget-role.yaml")+"---\n"+w.example("widget-kind.yaml"))
 	wantVerdict(e, w.name, sluice.ReasonReady, "")
 	return w
 }

@@ -46,7 +46,7 @@ func TestTheStatusNamesWhatIsWrongInADescription(t *testing.T) {
 		{"/spec/roles", "/spec/role", `spec.podSets[1].each: /spec/role: the CRD's schema has no field "role"`},
 		{"nameFrom: /name", "nameFrom: /size", "spec.podSets[1].nameFrom: /size has type integer"},
 		{"item.size", "item.replicas", `spec.podSets[1].count: item.replicas: the CRD's schema has no field "replicas"`},
-		{"?running", "?runing", `spec.active: job.status.runing: the CRD's schema has no field "runing" there (did you mean "running"?)`},
+		{"?running", "?runnings", `spec.active: job.status.runnings: the CRD's schema has no field "runnings" there (did you mean "running"?)`},
 		{`== "Done"`, "==", "spec.succeeded: ERROR"},
 		{"orValue(0) > 0", "hasValue() ? 1 :0", "spec.active: has type int, want bool"},
 		{"version: v1\n", "version: v2\n", "spec.version: the CRD serves [v1], not v2"},
@@ -69,7 +69,7 @@ func TestACRDOfAnotherKindOrScopeIsNamed(t *testing.T) {
 	e := suite.Parallel(t)
 	for want, edit := range map[string][]string{"the CRD's kind is Gadget": {"kind: Widget", "kind: Gadget"}, "cluster-scoped": {"Namespaced", "Cluster"}} {
 		w := widgetsIn(e, e.Name(strings.ToLower(edit[0][:4]))+".example.com")
-		install(e, w.example("widget-crd.yaml", edit...) + "---\n" + w.example("widget-kind.yaml"))
+		install(e, w.example("widget-crd.yaml", edit...)+"---\n"+w.example("widget-kind.yaml"))
 		wantVerdict(e, w.name, sluice.ReasonInvalid, want)
 	}
 }

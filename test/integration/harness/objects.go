@@ -2,8 +2,6 @@ package harness
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/google/go-cmp/cmp"
@@ -16,14 +14,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
-
-// ApplyText is Apply for YAML that is in no file.
-func (e *Env) ApplyText(manifests string) {
-	e.T.Helper()
-	path := filepath.Join(e.T.TempDir(), "manifests.yaml")
-	e.Must(os.WriteFile(path, []byte(manifests), 0o600))
-	e.Apply(path)
-}
 
 // Differ returns nil if got equals want, and otherwise the difference.
 func Differ[T any](got, want T) error {
