@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -197,4 +198,69 @@ func TestAnOutageHarmsOnlyNewQueuedPodsAndLosesNothing(t *testing.T) {
 	serial.Restart(suite.Operator)
 	e.WantCondition("group", is("Finished", "Succeeded"))
 	e.WantWorkloads(1)
+}
+
+func TestAPodThatNeverStopsIsWrittenOff(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=1")
+	pods := e.Kube.CoreV1().Pods(e.Namespace)
+	harness.Create(e, pods, newPod("stuck", "main", annotation(cluster.StopAfter, cluster.Never),
+		func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(1)) }))
+	e.WantPods(1, 0)
+	harness.Create(e, pods, newPod("next", "main"))
+	harness.Delete(e, pods, "stuck")
+	e.WantEvent("next", "Started", "")
+	e.Must(harness.Differ(harness.Get(e, pods, "stuck").Status.Phase, corev1.PodRunning))
+}
+
+func TestPodsObeyAdmissionChecksAndTheOperatorsSettings(t *testing.T) {
+	serial := suite.Serial(t)
+	serial.Restart(cluster.OperatorOptions{Config: suite.Operator.Config + `
+manageJobsWithoutQueueName: true
+objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1s}}
+`})
+	e := env{serial.Env, serial.WatchPods()}
+	checks := e.Kueue.AdmissionChecks()
+	check := harness.Create(e.Env, checks, &kueue.AdmissionCheck{ObjectMeta: metav1.ObjectMeta{Name: e.Name("check")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/check"}})
+	e.Eventually("the check to be active", func() error {
+		check = harness.Get(e.Env, checks, check.Name)
+		check.Status.Conditions = []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue, Reason: "Active", LastTransitionTime: metav1.Now()}}
+		_, err := checks.UpdateStatus(e.Ctx, check, metav1.UpdateOptions{})
+		return err
+	})
+	e.Queue("main", "cpu=9", func(spec *kueue.ClusterQueueSpec) {
+		spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: check.Name}}}
+	})
+	answer := func(pod string, state kueue.CheckState) {
+		e.Eventually("the check to be answered", func() error {
+			wl := e.WantCondition(e.workloadOf(pod), is("QuotaReserved", ""))
+			wl.Status.AdmissionChecks[0].State = state
+			wl.Status.AdmissionChecks[0].PodSetUpdates = []kueue.PodSetUpdate{{Name: "main", Labels: map[string]string{"zone": "a"}}}
+			_, err := e.Workloads.UpdateStatus(e.Ctx, wl, metav1.UpdateOptions{})
+			return err
+		})
+	}
+	e.Eventually("unlabelled pods to be gated", func() error {
+		pod, err := e.pods.Create(e.Ctx, newPod("unlabelled", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return errors.Join(err, harness.Differ(harness.Gated(pod), true))
+	})
+	harness.Create(e.Env, e.pods, newPod("unlabelled", ""))
+	e.pod("contradicted", label("zone", "b"))
+	e.pod("rejected")
+	e.WantPods(0, 3)
+
+	// Its quota is reserved, so it has to be given back for the move.
+	e.LocalQueue("other", "main")
+	e.WantCondition(e.workloadOf("rejected"), is("QuotaReserved", ""))
+	harness.Update(e.Env, e.pods, "rejected", label(harness.QueueLabel, "other"))
+	e.Eventually("the move", func() error { return harness.Differ(e.WorkloadOf(e.workloadOf("rejected")).Spec.QueueName, "other") })
+
+	harness.Update(e.Env, e.pods, "unlabelled", label(harness.QueueLabel, "main"))
+	answer("unlabelled", kueue.CheckReady)
+	answer("contradicted", kueue.CheckReady)
+	answer("rejected", kueue.CheckRejected)
+	e.WantCondition(e.workloadOf("contradicted"), is("Finished", "FailedToStart"))
+	harness.WantGone(e.Env, e.pods, "rejected")
+	e.WantPods(1, 1)
+	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "unlabelled").Labels["zone"], "a"))
 }

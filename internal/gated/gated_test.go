@@ -1,0 +1,94 @@
+package gated
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/write"
+)
+
+func TestTheRoleHashIsKueues(t *testing.T) {
+	if got, err := roleHash([]byte(`{"spec": {"containers": [{"name": "c", "resources": {"requests": {}}}]}}`)); got != "a9f06f3a" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestTemplatesAreComparedByRequestsAndPlacement(t *testing.T) {
+	template := func(container, spec string) []byte {
+		return []byte(`{"spec": {"containers": [{` + container + `}]` + spec + `}}`)
+	}
+	const oneCPU = `"resources": {"requests": {"cpu": 1}}`
+	for _, c := range []struct {
+		other         []byte
+		alike, covers bool
+	}{
+		{template(`"image": "next", "resources": {"requests": {"cpu": "1000m"}, "limits": {"cpu": 4}}`, ""), true, true},
+		{template(`"resources": {"limits": {"cpu": 1}}`, ""), true, true},
+		{template(`"resources": {"limits": {"cpu": 2}}`, ""), false, false},
+		{template(`"resources": {"requests": {"cpu": "500m"}}`, ""), false, true},
+		{template(`"resources": {"requests": {"cpu": 1, "memory": 1}}`, ""), false, false},
+		{template(oneCPU, `, "nodeSelector": {"a": "b"}`), false, true},
+		{template(oneCPU, `, "initContainers": [{"restartPolicy": "Always", `+oneCPU+`}]`), false, false},
+		{template(`"resources": {"requests": {"cpu": "some"}}`, ""), false, false},
+	} {
+		if alike, covers := Alike(template(oneCPU, ""), c.other), Covers(template(oneCPU, ""), c.other); alike != c.alike || covers != c.covers {
+			t.Errorf("%s: got alike %t and covers %t", c.other, alike, covers)
+		}
+	}
+}
+
+const invented = `"invented":{"large":9007199254740993,"nothing":null}`
+
+// apply fails the test if the operations lose an invented field.
+func apply(t *testing.T, doc []byte, change func(*unstructured.Unstructured) ([]write.Op, error)) []byte {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	decoded := new(unstructured.Unstructured)
+	must(json.Unmarshal(doc, decoded))
+	ops, err := change(decoded)
+	must(err)
+	patch, err := jsonpatch.DecodePatch(encode(ops))
+	must(err)
+	patched, err := patch.Apply(doc)
+	must(err)
+	if len(ops) == 0 || strings.Count(string(patched), invented) != strings.Count(string(doc), invented) {
+		t.Fatalf("%s became %s", doc, patched)
+	}
+	return patched
+}
+
+func TestAPodKeepsFieldsThatWeDoNotKnow(t *testing.T) {
+	doc := []byte(strings.ReplaceAll(`{"kind": "Pod", @, "metadata": {"name": "a"},
+		"spec": {@, "containers": [{@}], "tolerations": [{"key": "own", @}], "schedulingGates": [{"name": "example.com/own", @}]}}`, "@", invented))
+	doc = apply(t, doc, func(pod *unstructured.Unstructured) ([]write.Op, error) { return ReadPod(pod).Hold("default") })
+	doc = apply(t, doc, func(pod *unstructured.Unstructured) ([]write.Op, error) {
+		return ReadPod(pod).Start(jobkind.Injection{NodeSelector: map[string]string{"a": "b"}, Tolerations: []corev1.Toleration{{Key: "added"}}})
+	})
+	if strings.Contains(string(doc), Gate) || !strings.Contains(string(doc), "added") {
+		t.Errorf("the pod was not started: %s", doc)
+	}
+}
+
+func TestAParentKeepsFieldsThatWeDoNotKnow(t *testing.T) {
+	const template = `{@, "spec": {@, "containers": [{@}]}}`
+	doc := []byte(strings.ReplaceAll(`{"kind": "Any", @, "metadata": {"name": "a"},
+		"spec": {@, "template": `+template+`, "leaderWorkerTemplate": {@, "workerTemplate": `+template+`}}}`, "@", invented))
+	for _, kind := range ParentKinds {
+		marked := new(unstructured.Unstructured)
+		err := json.Unmarshal(apply(t, doc, func(*unstructured.Unstructured) ([]write.Op, error) { return kind.Mark(doc, "default") }), marked)
+		if err != nil || !kind.Read(marked).Marked {
+			t.Errorf("the %s was not marked: %v", kind.GVK.Kind, err)
+		}
+	}
+}
