@@ -111,7 +111,7 @@ func newOperator(ctx context.Context, settings *config.Settings, build metrics.B
 	election, err := leader.New(clients.leases, leader.Options{
 		Elect: lease.LeaderElect, Namespace: lease.ResourceNamespace, Name: lease.ResourceName, Identity: host + "_" + string(uuid.NewUUID()),
 		LeaseDuration: lease.LeaseDuration.Duration, RenewDeadline: lease.RenewDeadline.Duration, RetryPeriod: lease.RetryPeriod.Duration,
-		KueueLease: config.KueueLease,
+		KueueLease: config.KueueLease, KueueNamespaces: append([]string{settings.Namespace}, settings.KueueNamespaces...),
 	})
 	if err != nil {
 		return nil, err

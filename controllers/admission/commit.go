@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -73,4 +74,13 @@ func (c *Controller) refuse(ctx context.Context, d *commit, err error) {
 	}
 	c.change(func() { c.engine.Refuse(d.Decision, err) })
 	c.resumes.AddAfter(d.Workload.UID, c.refusals.When(d.Workload.UID))
+}
+
+func (c *Controller) resume(_ context.Context, uid types.UID) error {
+	c.change(func() {
+		if !c.engine.Resume(uid) {
+			c.refusals.Forget(uid)
+		}
+	})
+	return nil
 }

@@ -54,10 +54,7 @@ func New(kueue externalversions.SharedInformerFactory, kube informers.SharedInfo
 	}
 	c.commits = loop.New("admission", opts.Loop, c.store)
 	c.explains = loop.New("causes", loop.Options{Workers: explainers, Metrics: opts.Loop.Metrics}, c.explain)
-	c.resumes = loop.New("refusals", loop.Options{Metrics: opts.Loop.Metrics}, func(_ context.Context, uid types.UID) error {
-		c.change(func() { c.engine.Resume(uid) })
-		return nil
-	})
+	c.resumes = loop.New("refusals", loop.Options{Metrics: opts.Loop.Metrics}, c.resume)
 	return c, c.watch(kueue, kube)
 }
 

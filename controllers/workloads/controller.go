@@ -138,7 +138,7 @@ func (c *Controller) gather(ctx context.Context, wl *kueue.Workload) (f facts, e
 	if name := className(wl); name != "" {
 		f.class, _ = c.classes.Get(name)
 	}
-	if orphaned(wl) && workload.HoldsQuota(wl) {
+	if workload.Orphaned(wl) && workload.HoldsQuota(wl) {
 		f.podsLeft, err = c.podsLeft(ctx, wl)
 	}
 	return f, err

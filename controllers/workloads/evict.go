@@ -65,16 +65,18 @@ func stopped(policy kueue.StopPolicy) bool {
 
 // limitTime ends a run that is too long, or whose pods are not ready in time.
 func (p *plan) limitTime() {
-	if !workload.MayRun(p.want) {
-		return
-	}
-	if limit := p.want.Spec.MaximumExecutionTimeSeconds; limit != nil && p.reached(p.now.Add(seconds(*limit)-workload.ExecutionTime(p.want, p.now))) {
-		p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
-		p.target(workload.CauseOutOfTime, workload.CauseOutOfTime, "The Workload ran for its maximum execution time of "+seconds(*limit).String())
-		return
+	runs := workload.MayRun(p.want)
+	if limit := p.want.Spec.MaximumExecutionTimeSeconds; limit != nil {
+		// The time can also run out while an evicted job stops.
+		left := seconds(*limit) - workload.ExecutionTime(p.want, p.now)
+		if runs && p.reached(p.now.Add(left)) || left <= 0 && !workload.HoldsQuota(p.want) {
+			p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
+			p.target(workload.CauseOutOfTime, workload.CauseOutOfTime, "The Workload ran for its maximum execution time of "+seconds(*limit).String())
+			return
+		}
 	}
 	policy := p.opts.PodsReady
-	if policy == nil || workload.Is(p.want, workload.PodsReady) {
+	if !runs || policy == nil || workload.Is(p.want, workload.PodsReady) {
 		return
 	}
 	if !says(p.want, workload.PodsReady, workload.ReasonWaitForRecovery) {

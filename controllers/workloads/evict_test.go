@@ -152,6 +152,21 @@ func TestPodsReady(t *testing.T) {
 	})
 }
 
+func TestTimeCanRunOutWhileAJobStops(t *testing.T) {
+	s := begin(t)
+	s.wl.Spec.MaximumExecutionTimeSeconds = new(int32(100))
+	s.reserve()
+	s.wait(90)
+	s.preempt()
+	s.wait(30)
+	s.jobStops()
+	s.shows("Requeued=False/DeactivatedDueToMaximumExecutionTimeExceeded")
+
+	s.setActive(true)
+	s.reserve()
+	s.wakesIn(100)
+}
+
 func TestMaximumExecutionTime(t *testing.T) {
 	s := begin(t)
 	s.wl.Spec.MaximumExecutionTimeSeconds = new(int32(100))

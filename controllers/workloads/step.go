@@ -68,7 +68,7 @@ func next(wl *kueue.Workload, f facts, opts Options) step {
 		p.retire()
 	case wl.DeletionTimestamp != nil:
 		p.releaseOwnerless("The Workload is being deleted")
-	case orphaned(wl):
+	case workload.Orphaned(wl):
 		p.finishOrphan()
 	case !workload.Active(wl):
 		p.deactivate()
@@ -161,22 +161,21 @@ func (p *plan) releaseOwnerless(message string) {
 	}
 }
 
-// completeRelease finishes the work of another controller that only set QuotaReserved to False.
+// completeRelease removes an admission that another controller left without QuotaReserved=True.
 func (p *plan) completeRelease() {
-	reserved := workload.Condition(p.want, workload.QuotaReserved)
-	if reserved != nil && !workload.HoldsQuota(p.want) && (p.want.Status.Admission != nil || workload.Is(p.want, workload.Admitted)) {
-		workload.Release(p.edit(), reserved.Reason, reserved.Message, p.now)
+	if workload.HoldsQuota(p.want) || p.want.Status.Admission == nil && !workload.Is(p.want, workload.Admitted) {
+		return
 	}
+	reason, message := workload.ReasonPending, "The admission had no QuotaReserved condition"
+	if reserved := workload.Condition(p.want, workload.QuotaReserved); reserved != nil {
+		reason, message = reserved.Reason, reserved.Message
+	}
+	workload.Release(p.edit(), reason, message, p.now)
 }
 
 // ownerless reports whether no controller of jobs or pods looks after wl.
 func ownerless(wl *kueue.Workload) bool {
 	return len(wl.OwnerReferences) == 0 && !workload.OfGroup(wl)
-}
-
-// orphaned reports whether wl was made for a job that was then deleted without its dependents.
-func orphaned(wl *kueue.Workload) bool {
-	return ownerless(wl) && wl.Labels[workload.JobUIDLabel] != ""
 }
 
 // since returns when a condition that wl has took its present status.

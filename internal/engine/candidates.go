@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // candidates walks the Workloads of one queue that a hunt may take, in victim order.
@@ -51,7 +52,8 @@ func (c *candidates) seek() {
 		outranked := h.outranks(v)
 		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
 		undecided := v.role == claiming && (v.busy() || len(v.victims) > 0)
-		if outranked && !undecided && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
+		// Nobody can stop the pods that a deleted job left behind.
+		if outranked && !undecided && !workload.Orphaned(v.obj) && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
 			return
 		}
 		c.rest = c.rest[:len(c.rest)-1]

@@ -69,7 +69,15 @@ func (cs charges) fit(ledger quota.Ledger) bool {
 
 // fitsAtOnce needs room today, and room that is not promised to a preemptor.
 func (c charge) fitsAtOnce() bool {
+	// What the head of a StrictFIFO queue keeps, it keeps from borrowers only.
+	if c.account.Level(quota.Reserved, c.amount) == 0 {
+		return c.fitsUnblocked()
+	}
 	return c.account.Fits(quota.Now, c.amount) && c.account.Fits(quota.Later, c.amount)
+}
+
+func (c charge) fitsUnblocked() bool {
+	return c.account.Fits(quota.Reserved, c.amount) && c.account.Fits(quota.Later, c.amount)
 }
 
 func (cs charges) fitAtOnce() bool {

@@ -5,7 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // Decide makes every decision that the present state allows, at most one for each Workload. They are
@@ -41,16 +45,18 @@ func (e *Engine) answer(w *entry) {
 	switch {
 	case w.role != running:
 		e.issue(w, Decision{Action: DropHold})
-	case w.outgrown != nil:
-		before := w.outgrown
-		if e.update(w, func() { w.outgrown = nil }); !w.couldGrow(before, w.charges) {
-			e.issue(w, Decision{Action: Evict})
-		}
-	case w.admittedWhole() && w.couldGrow(w.charges, chargesOf(w.obj, w.obj.Status.Admission, false)):
+	case !w.outgrown && w.admittedAll(false) && w.couldGrow(w.charges, chargesOf(w.obj, w.obj.Status.Admission, false)):
 		e.issue(w, Decision{Action: Regrow})
 	default:
 		e.issue(w, Decision{Action: Evict})
 	}
+}
+
+// tookBackPods reports whether fewer pods are reclaimable than before, other than by a Regrow.
+func tookBackPods(old, cur *kueue.Workload) bool {
+	return !workload.Is(old, workload.PodsWanted) && slices.ContainsFunc(old.Status.ReclaimablePods, func(pods kueue.ReclaimablePod) bool {
+		return workload.Reclaimable(cur, pods.Name) < pods.Count
+	})
 }
 
 // couldGrow reports whether there is room for a holder's charges to rise between two sizes.
@@ -70,11 +76,15 @@ func (w *entry) couldGrow(from, to charges) bool {
 	return room
 }
 
-// admittedWhole is false if pods were already reclaimable at admission, which then has no room for them.
-func (w *entry) admittedWhole() bool {
+// admittedAll is false if pods that are needed were reclaimable at admission, which then has no room for them.
+func (w *entry) admittedAll(lessReclaimable bool) bool {
 	for _, assigned := range w.obj.Status.Admission.PodSetAssignments {
 		for _, podSet := range w.obj.Spec.PodSets {
-			if podSet.Name == assigned.Name && podSet.MinCount == nil && assigned.Count != nil && *assigned.Count < podSet.Count {
+			needed := ptr.Deref(podSet.MinCount, podSet.Count)
+			if lessReclaimable {
+				needed = min(needed, podSet.Count-workload.Reclaimable(w.obj, podSet.Name))
+			}
+			if podSet.Name == assigned.Name && ptr.Deref(assigned.Count, needed) < needed {
 				return false
 			}
 		}

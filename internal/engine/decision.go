@@ -127,9 +127,11 @@ func (e *Engine) Refuse(d *Decision, why error) {
 	}
 }
 
-// Resume lets the engine decide about a refused Workload again.
-func (e *Engine) Resume(uid types.UID) {
-	if w := e.entries[uid]; w != nil && w.refusal != "" {
+// Resume lets the engine decide about a refused Workload again, and reports whether it still exists.
+func (e *Engine) Resume(uid types.UID) bool {
+	w := e.entries[uid]
+	if w != nil && w.refusal != "" {
 		e.update(w, func() { w.refusal = "" })
 	}
+	return w != nil
 }

@@ -32,8 +32,8 @@ type entry struct {
 	// victims are counted as leaving for this claimant, although their eviction is not decided yet.
 	victims []victim
 	doomed  bool
-	// outgrown is what it was charged before somebody took back reclaimable pods without asking.
-	outgrown charges
+	// outgrown means that somebody took back reclaimable pods without asking, and there was no room.
+	outgrown bool
 }
 
 type role uint8
@@ -114,8 +114,11 @@ func (e *Engine) observeWorkload(wl *kueue.Workload) {
 		// A write that names an older version has either been applied or never will be.
 		w.obj, w.flight = wl, nil
 	})
-	if workload.HoldsQuota(old) && w.role == running && w.outgrown == nil && !charged.covers(w.charges) {
-		e.update(w, func() { w.outgrown = charged })
+	if workload.HoldsQuota(old) && w.role == running && tookBackPods(old, wl) {
+		e.refresh()
+		if !w.admittedAll(true) || !w.couldGrow(charged, w.charges) {
+			e.update(w, func() { w.outgrown = true })
+		}
 	}
 	if !workload.Is(old, workload.Admitted) && workload.Is(wl, workload.Admitted) && w.local != nil {
 		e.chargeEntry(w)
@@ -201,7 +204,7 @@ func (e *Engine) put(w *entry) {
 	case w.doing(Admit):
 		e.putHolder(w, w.flight.Admission)
 	default:
-		w.outgrown = nil
+		w.outgrown = false
 		e.putPending(w)
 	}
 }
@@ -215,7 +218,7 @@ func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
 	if workload.Leaving(wl) || w.doing(Evict) || w.doomed {
 		w.role = leaving
 	}
-	if w.role == running && !w.busy() && (w.outgrown != nil || workload.Is(wl, workload.PodsWanted)) {
+	if w.role == running && !w.busy() && (w.outgrown || workload.Is(wl, workload.PodsWanted)) {
 		e.unanswered.Insert(w)
 	}
 	e.occupy(w, e.clusterQueue(admission.ClusterQueue), chargesOf(wl, admission, !w.doing(Regrow)))

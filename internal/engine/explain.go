@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -51,17 +51,40 @@ func (e *Engine) Unexplained() []types.UID {
 		}
 	}
 	for l := range e.suspectLines {
-		if cause := e.lineCause(l); cause != l.cause {
-			l.cause = cause
-			l.waiting.Ascend(func(w *entry) bool { e.unexplained.Insert(w.obj.UID); return true })
-			for w := range l.aside {
-				e.unexplained.Insert(w.obj.UID)
-			}
-		}
+		e.explainLine(l)
 	}
 	uids := e.unexplained.UnsortedList()
 	e.unexplained, e.suspectLines = sets.New[types.UID](), sets.New[*line]()
 	return uids
+}
+
+// Only this many Workloads at the front of a line follow its shortage from one resource to another. The
+// others catch up as they get there, or each job that ends could rewrite the whole backlog.
+const frontLength = 5
+
+func (l *line) front() []*entry {
+	var front []*entry
+	l.waiting.Ascend(func(w *entry) bool {
+		front = append(front, w)
+		return len(front) < frontLength
+	})
+	return front
+}
+
+func (e *Engine) explainLine(l *line) {
+	old := l.cause
+	l.cause = e.lineCause(l)
+	if l.cause != old && (!passing(l.queue, old.Reason, old.Message) || !passing(l.queue, l.cause.Reason, l.cause.Message)) {
+		l.waiting.Ascend(func(w *entry) bool { e.unexplained.Insert(w.obj.UID); return true })
+		for w := range l.aside {
+			e.unexplained.Insert(w.obj.UID)
+		}
+	}
+	for _, w := range l.front() {
+		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored == nil || stored.Message != l.cause.Message {
+			e.unexplained.Insert(w.obj.UID)
+		}
+	}
 }
 
 // explainHead finds the one Workload of a StrictFIFO queue that does not wait for its turn.
@@ -75,7 +98,7 @@ func (e *Engine) explainHead(q *clusterQueue) {
 	uid, cause := types.UID(""), Cause{}
 	if head != nil && !q.behindClaimant(head) {
 		// The head's own block is no reason for it to wait.
-		uid, cause = head.obj.UID, e.shortage(head.line.plan, quota.Reserved)
+		uid, cause = head.obj.UID, e.shortage(head.line.plan, charge.fitsUnblocked)
 	}
 	if uid != q.head || cause != q.headCause {
 		e.unexplained.Insert(uid, q.head).Delete("")
@@ -94,10 +117,14 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 	if cause == (Cause{}) {
 		return nil
 	}
-	if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil && stillTrue(stored.Message, cause.Message) {
-		cause.Message = stored.Message
+	l, totals := w.line, w.line.totals()
+	if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil && equality.Semantic.DeepEqual(totals, w.obj.Status.ResourceRequests) {
+		lags := passing(l.queue, stored.Reason, stored.Message) && passing(l.queue, cause.Reason, cause.Message) && !slices.Contains(l.front(), w)
+		if lags || stored.Reason == cause.Reason && stillTrue(stored.Message, cause.Message) {
+			return nil
+		}
 	}
-	return &Decision{Action: Explain, Workload: w.obj, Cause: cause, Requests: w.line.totals()}
+	return &Decision{Action: Explain, Workload: w.obj, Cause: cause, Requests: totals}
 }
 
 func (w *entry) cause() Cause {
@@ -131,7 +158,7 @@ func keptOut(wl *kueue.Workload) (exclusion, bool) {
 	switch {
 	// A leftover admission cannot be overwritten, and is about to be removed.
 	case wl.DeletionTimestamp != nil, wl.Status.Admission != nil, reserved != nil && reserved.Reason == workload.ReasonOnHold:
-	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget):
+	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget) || outOfTime(wl):
 		out.Cause = pending("The Workload is deactivated, and is queued again when spec.active is set to true")
 	case len(gates) > 0:
 		out.Cause = Cause{Reason: workload.ReasonAdmissionGated, Message: "Admission is gated by " + strings.Join(gates, ", ")}
@@ -149,12 +176,18 @@ func keptOut(wl *kueue.Workload) (exclusion, bool) {
 	return out, true
 }
 
+// outOfTime means that a waiting Workload is about to be deactivated.
+func outOfTime(wl *kueue.Workload) bool {
+	limit, used := wl.Spec.MaximumExecutionTimeSeconds, wl.Status.AccumulatedPastExecutionTimeSeconds
+	return limit != nil && used != nil && *used >= *limit
+}
+
 func (e *Engine) lineCause(l *line) Cause {
 	if l.plan == nil {
 		return l.barred
 	}
 	if !l.queue.policy.strict {
-		return e.shortage(l.plan, quota.Now)
+		return e.shortage(l.plan, charge.fitsAtOnce)
 	}
 	if never, found := l.plan.never(); found {
 		return never

@@ -100,6 +100,10 @@ func (e *Engine) setLocalQueue(namespace, name string, obj *kueue.LocalQueue) {
 	if differs(old, obj, func(lq *kueue.LocalQueue) any { return [2]any{lq.Spec, lq.DeletionTimestamp != nil} }) {
 		e.attach(lq)
 	}
+	if obj == nil {
+		// Nobody takes the changes of a follower, which must not collect every name there ever was.
+		e.changed.locals.Delete(lq.name)
+	}
 	e.dropIfUnused(lq)
 }
 

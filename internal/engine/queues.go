@@ -122,7 +122,7 @@ func (e *Engine) dropIfUnused(lq *localQueue) {
 func (e *Engine) attach(lq *localQueue) {
 	if lq.queue != nil {
 		lq.queue.locals.Delete(lq)
-		e.changed.queues.Insert(lq.queue.name)
+		e.touch(nil, orNil(lq.queue, lq.queue.obj != nil))
 	}
 	lq.queue = nil
 	if lq.obj != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -29,21 +30,29 @@ func stillTrue(earlier, current string) bool {
 	})
 }
 
+func waitingIn(q *clusterQueue) string {
+	return fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", q.name)
+}
+
+// passing reports whether a cause is one of those that turn into each other as jobs in q start and end.
+func passing(q *clusterQueue, reason, message string) bool {
+	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, waitingIn(q)))
+}
+
 // shortage says what a plan lacks.
-func (e *Engine) shortage(p *plan, ledger quota.Ledger) Cause {
+func (e *Engine) shortage(p *plan, free func(charge) bool) Cause {
 	if never, found := p.never(); found {
 		return never
 	}
-	free := func(c charge) bool { return c.account.Fits(ledger, c.amount) && c.account.Fits(quota.Later, c.amount) }
 	if sofar, short := p.greedy(p.least, free); short {
-		return pending("Waiting for quota in ClusterQueue %q: %s", p.queue.name, sofar.describeLack(free, func(c charge) string {
+		return pending("%s%s", waitingIn(p.queue), sofar.describeLack(free, func(c charge) string {
 			return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
 		}))
 	}
 	if e.blocked() {
 		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}
 	}
-	return pending("Waiting for quota in ClusterQueue %q: what is free is kept for the first Workload of a StrictFIFO queue in the cohort", p.queue.name)
+	return pending("%sits pod sets do not fit together", waitingIn(p.queue))
 }
 
 // never says why a plan would not fit even if nothing else ran.
@@ -99,9 +108,16 @@ func (a assignment) describeLack(pass func(charge) bool, lack func(charge) strin
 	return listed(clauses, betweenFlavors)
 }
 
+const mebibyte = 1 << 20
+
 func (c charge) text(amount quota.Amount) string {
 	if amount == quota.Unlimited {
 		return "more than can be counted"
 	}
-	return new(amount.Quantity(c.key.Value().Resource)).String()
+	quantity := amount.Quantity(c.key.Value().Resource)
+	// Bytes that are no multiple of a binary unit would be printed as ten digits.
+	if quantity.Format == resource.BinarySI && amount > mebibyte && amount%mebibyte != 0 {
+		return fmt.Sprintf("about %.1fMi", float64(amount)/mebibyte)
+	}
+	return quantity.String()
 }

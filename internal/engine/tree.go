@@ -78,6 +78,7 @@ func (e *Engine) rebuild() {
 	for _, name := range slices.Sorted(maps.Keys(e.queues)) {
 		if q := e.queues[name]; q.obj == nil && len(q.holders) == 0 && len(q.claimants) == 0 {
 			delete(e.queues, name)
+			e.changed.queues.Delete(name)
 		} else {
 			e.plant(q, &roots)
 		}

@@ -47,7 +47,7 @@ func (e *Engine) loadUsage(lq *localQueue) {
 		return
 	}
 	lq.usage.consumed, lq.usage.sampledAt = map[corev1.ResourceName]float64{}, time.Time{}
-	if lq.obj != nil && lq.obj.Status.FairSharing != nil {
+	if lq.obj != nil && lq.obj.Status.FairSharing != nil && e.config.UsageSharing.HalfLife > 0 {
 		// An idle queue's samples are not stored, so its time says nothing.
 		if stored := lq.obj.Status.FairSharing.AdmissionFairSharingStatus; stored != nil && len(stored.ConsumedResources) > 0 {
 			lq.usage.sampledAt = stored.LastUpdate.Time

@@ -1,7 +1,9 @@
 package leader
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,12 +29,16 @@ type kueueWatch struct {
 	expiry map[string]time.Time
 }
 
-func watchKueue(client kubernetes.Interface, lease string) (*kueueWatch, error) {
+func watchKueue(client kubernetes.Interface, lease string, namespaces []string) (*kueueWatch, error) {
 	k := &kueueWatch{expiry: map[string]time.Time{}}
 	k.informer = coordinationinformers.NewFilteredLeaseInformer(client, metav1.NamespaceAll, 0, nil, func(opts *metav1.ListOptions) {
 		opts.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, lease).String()
 	})
-	registration, err := loop.Watch(k.informer, k.observe)
+	registration, err := loop.Watch(k.informer, func(old, cur *coordinationv1.Lease) {
+		if slices.Contains(namespaces, cmp.Or(cur, old).Namespace) {
+			k.observe(old, cur)
+		}
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -32,8 +32,10 @@ type Options struct {
 	Namespace, Name, Identity string
 	// The leader renews every RetryPeriod and gives up after RenewDeadline; a standby waits for LeaseDuration.
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
-	// KueueLease is the name of the Lease that a running Kueue renews, in any namespace.
-	KueueLease string
+	// KueueLease is the name of the Lease that a running Kueue renews. It counts only in KueueNamespaces,
+	// or anyone who may create a Lease could stop all queues.
+	KueueLease      string
+	KueueNamespaces []string
 }
 
 // Election is one process's bid to lead.
@@ -45,7 +47,7 @@ type Election struct {
 
 // New returns an Election. The client should have a rate limit of its own, so that no load delays a renewal.
 func New(client kubernetes.Interface, opts Options) (*Election, error) {
-	kueue, err := watchKueue(client, opts.KueueLease)
+	kueue, err := watchKueue(client, opts.KueueLease, opts.KueueNamespaces)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,7 +94,7 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 		}
 		want.Annotations = withGates(wl.Annotations, job.Annotations)
 		if needsClass(job, wl) && !s.setPriority(job, &want.Spec) {
-			return false, nil
+			return false, s.setAside(ctx, wl)
 		}
 	}
 	if reflect.DeepEqual(&want, wl) {
@@ -102,6 +103,16 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 	stored, err := s.Update(ctx, wl, &want, write.Normal(job.Ref, "UpdatedWorkload", "Updated Workload "+wl.Name+" to match the job"),
 		write.Then(func() { s.Writer.Mended(job.Ref.UID) }))
 	return err == nil && stored.ResourceVersion == wl.ResourceVersion, err
+}
+
+// setAside keeps a waiting Workload from competing as what its job no longer is.
+func (s *Steward) setAside(ctx context.Context, wl *kueue.Workload) error {
+	if workload.HoldsQuota(wl) {
+		return nil
+	}
+	want := workload.EditStatus(wl)
+	workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, "The job names a priority class that does not exist", time.Now())
+	return s.WriteStatus(ctx, wl, want)
 }
 
 // withGates returns a Workload's annotations with the gates of its job. A gate that was lifted on the

@@ -69,7 +69,7 @@ func (s *Steward) defaultPodClass() string {
 }
 
 func (s *Steward) warnOfClass(job Ask, kind, name string, known []string) {
-	s.Writer.Warn(job.Ref, "PriorityClassNotFound", fmt.Sprintf("The job waits for %s %q, which does not exist%s", kind, name, spelling.Hint(name, known)))
+	s.Writer.Warn(job.Ref, "PriorityClassNotFound", fmt.Sprintf("%s %q does not exist%s. A job that has no quota yet waits for it", kind, name, spelling.Hint(name, known)))
 }
 
 func names[T metav1.Object](objects []T, _ error) []string {

@@ -46,6 +46,11 @@ func OfGroup(wl *kueue.Workload) bool {
 	return wl.Annotations[GroupAnnotation] == "true"
 }
 
+// Orphaned reports whether wl was made for a job that was then deleted without its dependents.
+func Orphaned(wl *kueue.Workload) bool {
+	return len(wl.OwnerReferences) == 0 && wl.Labels[JobUIDLabel] != ""
+}
+
 // Priority returns the priority of wl, which is 0 if it has none.
 func Priority(wl *kueue.Workload) int32 {
 	return ptr.Deref(wl.Spec.Priority, 0)

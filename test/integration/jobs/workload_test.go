@@ -109,6 +109,24 @@ func TestAJobWaitsForItsPriorityClass(t *testing.T) {
 	e.Must(differ(len(e.Events("labelled", "Stopped")), 0))
 }
 
+func TestAJobEditedToAMissingClassCompetesNowhere(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("old", "cpu=1")
+	e.Queue("new", "cpu=1")
+	e.Run("first", "old")
+	e.Job("job", "old")
+	e.WantWaiting("job", "too little cpu")
+	edit(e, "job", harness.Label(harness.QueueLabel, "new"), e.Priority("late"))
+	e.WantCondition("job", harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse, Reason: "OnHold"})
+	e.Finish("first")
+	e.Settle()
+	e.WantWaiting("job", "priority class that does not exist")
+
+	e.PriorityClass("late", 3)
+	e.WantRunning("job")
+	e.Must(differ(e.WorkloadOf("job").Status.Admission.ClusterQueue, e.Name("new")))
+}
+
 func TestAJobWaitsForItsQueue(t *testing.T) {
 	e := suite.Parallel(t)
 	e.Job("job", "main")

@@ -159,7 +159,7 @@ func TestSluiceStandsAsideWhileKueueRuns(t *testing.T) {
 	for _, elect := range []bool{true, false} {
 		t.Run(fmt.Sprint("election=", elect), func(t *testing.T) {
 			e := suite.Serial(t)
-			opts := flags(fmt.Sprint("--leader-elect=", elect))
+			opts := flags(fmt.Sprint("--leader-elect=", elect), "--kueue-namespaces="+e.Namespace)
 			first := e.Restart(opts)
 			e.Queue("main", "cpu=1")
 			stopKueue := runKueue(e.Env)
@@ -185,9 +185,17 @@ func TestSluiceStandsAsideWhileKueueRuns(t *testing.T) {
 	}
 }
 
+func TestATenantsLeaseStopsNothing(t *testing.T) {
+	e := suite.Serial(t)
+	runKueue(e.Env)
+	e.Restart(flags())
+	e.Queue("main", "cpu=1")
+	e.Run("job", "main")
+}
+
 func TestAStandbyStandsAsideWhenKueueComesBack(t *testing.T) {
 	e := suite.Serial(t)
-	leader, standby := pair(e, flags())
+	leader, standby := pair(e, flags("--kueue-namespaces="+e.Namespace))
 	stopKueue := runKueue(e.Env)
 	wantExit(e.Env, leader, "Kueue is running")
 	wantLog(e.Env, standby, standingAside)
