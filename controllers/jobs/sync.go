@@ -260,5 +260,5 @@ func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueu
 		return err
 	}
 	message := "Suspended, because " + ancestor.Kind.GVK.Kind + " " + ancestor.Name + " is not admitted"
-	return c.patch(ctx, job, write.Spec, []write.Op{job.SetSuspended(true)}, write.Detail(write.Normal(job.ref(), "Suspended", message)))
+	return c.patch(ctx, job, write.Spec, job.SetSuspended(true), write.Detail(write.Normal(job.ref(), "Suspended", message)))
 }

@@ -115,7 +115,7 @@ func (s specimen) stop(t rapid.TB, doc *unstructured.Unstructured) *unstructured
 
 func (s specimen) waiting(t rapid.TB) *unstructured.Unstructured {
 	doc := s.FromTheFuture()
-	return apply(t, doc, s.kind.Glance(doc).SetSuspended(true))
+	return apply(t, doc, s.kind.Glance(doc).SetSuspended(true)...)
 }
 
 // summary describes a request, such as "head 1*[cpu=1 | cpu=500m]; workers 2*[cpu=2]".
@@ -194,7 +194,7 @@ func TestStatesOfEveryKind(t *testing.T) {
 		for name, status := range s.Status {
 			doc := s.New()
 			doc.Object["status"] = status
-			job := s.read(apply(t, doc, s.kind.Glance(doc).SetSuspended(false)))
+			job := s.read(apply(t, doc, s.kind.Glance(doc).SetSuspended(false)...))
 			if got := (state{job.Outcome, job.Active, job.PodsReady}); got != wants[name] || job.Unreadable != nil {
 				t.Errorf("%s: got %+v (%v), want %+v", name, got, job.Unreadable, wants[name])
 			}
@@ -232,7 +232,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 			if s.Kind() == "SparkApplication" && rapid.Bool().Draw(t, "shared selector") {
 				at[object](before.Object, "spec")["nodeSelector"] = someKeys(t, "shared")
 			}
-			before = apply(t, before, s.kind.Glance(before).SetSuspended(true))
+			before = apply(t, before, s.kind.Glance(before).SetSuspended(true)...)
 			added := map[string]Injection{}
 			started := s.start(t, before, func(p PodSet) Injection {
 				added[p.Name] = Injection{
@@ -270,7 +270,7 @@ func TestNoKindSendsOrOverwritesWhatIsNotOurs(t *testing.T) {
 		doc := s.waiting(t)
 		job := s.read(doc)
 		startOps, _, _ := job.Start(slices.Repeat([]Injection{inPool(job.PodSets[0])}, len(job.PodSets)))
-		doc = apply(t, s.start(t, doc, inPool), job.SetSuspended(true))
+		doc = apply(t, s.start(t, doc, inPool), job.SetSuspended(true)...)
 		_, stopOps := s.read(doc).NextStop()
 		if sent := fmt.Sprint(startOps, stopOps); strings.Contains(sent, "invented") || !strings.Contains(sent, "pool") {
 			t.Errorf("sent %s", sent)

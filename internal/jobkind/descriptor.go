@@ -24,6 +24,8 @@ type extras struct {
 	Framework string `json:"framework"`
 	// Hook names the Go code for a kind whose pods are not simply made from templates in the job.
 	Hook string `json:"hook"`
+	// SecondSwitch is the path of a field that is always set like the suspend switch.
+	SecondSwitch v1alpha1.Path `json:"secondSwitch"`
 	// ClearOnStop has the paths of status fields that must go before a template can be changed.
 	ClearOnStop []v1alpha1.Path `json:"clearOnStop"`
 	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.

@@ -88,7 +88,6 @@ func TestWhatIsRefused(t *testing.T) {
 		{"RayCluster", workerGroup + "/groupName: big_ones", `is named "big_ones", but must have`},
 		{"RayCluster", "/spec/enableInTreeAutoscaling: true", "spec.enableInTreeAutoscaling"},
 		{"RayService", "/spec/rayClusterConfig/enableInTreeAutoscaling: true", "spec.rayClusterConfig.enableInTreeAutoscaling"},
-		{"RayService", "/spec/rayClusterConfig/suspend: true", "spec.rayClusterConfig.suspend"},
 		{"RayJob", "/spec/rayClusterSpec/enableInTreeAutoscaling: true", "spec.rayClusterSpec.enableInTreeAutoscaling"},
 		{"RayJob", "/spec/shutdownAfterJobFinishes: false", "spec.shutdownAfterJobFinishes"},
 		{"RayJob", "/spec/clusterSelector: {ray.io/cluster: other}", "spec.clusterSelector"},
@@ -230,7 +229,7 @@ func TestAStartIsUndoneOnceTheJobCanBeReadAgain(t *testing.T) {
 // The API server checks nothing inside these tests' kinds, and some real CRDs check as little.
 func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
 	forEveryKind(t, func(t *testing.T, s specimen) {
-		waiting := apply(t, s.New(), s.kind.Glance(s.New()).SetSuspended(true))
+		waiting := apply(t, s.New(), s.kind.Glance(s.New()).SetSuspended(true)...)
 		for _, doc := range []*unstructured.Unstructured{waiting, s.start(t, waiting, inPool)} {
 			for _, path := range pathsIn(Pointer{"spec"}, doc.Object["spec"]) {
 				for _, value := range []any{nil, "text", []any{}, []any{int64(-1)}, object{}} {
@@ -259,4 +258,19 @@ func pathsIn(path Pointer, value any) []Pointer {
 		paths = append(paths, pathsIn(path.index(i), child)...)
 	}
 	return paths
+}
+
+func TestBothSwitchesOfARayServiceMoveTogether(t *testing.T) {
+	s := specimenOf(t, "RayService")
+	switches := func(doc *unstructured.Unstructured) [2]any {
+		return [2]any{Pointer{"spec", "rayClusterConfig", "suspend"}.get(doc.Object), Pointer{"spec", "suspend"}.get(doc.Object)}
+	}
+	doc := apply(t, s.New(), write.Op{Op: "add", Path: "/spec/rayClusterConfig/suspend", Value: true})
+	doc = apply(t, doc, s.kind.Glance(doc).Hold()...)
+	if got := switches(doc); got != [2]any{true, true} {
+		t.Errorf("held, the switches are %v", got)
+	}
+	if got := switches(s.start(t, doc, inPool)); got != [2]any{false, false} {
+		t.Errorf("started, the switches are %v", got)
+	}
 }

@@ -46,6 +46,7 @@ type Kind struct {
 	priorityClass, skip, hold                     expression
 	refusals                                      []refusal
 
+	secondSwitch       Pointer
 	clearOnStop        []Pointer
 	ownLabels          []string
 	minCountAnnotation string
@@ -128,6 +129,9 @@ func (d descriptor) compile() (*Kind, error) {
 func (k *Kind) addExtras(c *compiler, more extras) {
 	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}}[more.Hook]
 	k.ownLabels = more.OwnLabels
+	if more.SecondSwitch != "" {
+		k.secondSwitch = c.pointer("secondSwitch", more.SecondSwitch)
+	}
 	for _, path := range more.ClearOnStop {
 		k.clearOnStop = append(k.clearOnStop, c.pointer("clearOnStop", path))
 	}

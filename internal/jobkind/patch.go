@@ -10,12 +10,25 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// SetSuspended returns the operation that sets the suspend switch.
-func (j *Job) SetSuspended(suspended bool) write.Op {
+// SetSuspended returns the operations that set the suspend switch.
+func (j *Job) SetSuspended(suspended bool) []write.Op {
+	position := j.Kind.on
 	if suspended {
-		return j.Kind.Suspend.set(j.suspendParents, j.Kind.off)
+		position = j.Kind.off
 	}
-	return j.Kind.Suspend.set(j.suspendParents, j.Kind.on)
+	ops := []write.Op{j.Kind.Suspend.set(j.suspendParents, position)}
+	if second := j.Kind.secondSwitch; second != nil {
+		ops = append(ops, write.Op{Op: "add", Path: second.String(), Value: position})
+	}
+	return ops
+}
+
+// Hold returns the operations that keep a new job from running.
+func (j *Job) Hold() []write.Op {
+	if j.Suspended && j.Kind.secondSwitch == nil {
+		return nil
+	}
+	return j.SetSuspended(true)
 }
 
 // SetQueue returns the operation that labels the job with a queue.
@@ -49,7 +62,7 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 	if ops = (Pointer{}).diff(ops, j.decode(), body); len(ops) > 0 && j.NeedsRuntime() {
 		return ops, false, nil
 	}
-	return append(ops, j.setRecords(records), j.SetSuspended(false)), true, nil
+	return append(append(ops, j.setRecords(records)), j.SetSuspended(false)...), true, nil
 }
 
 // shrinkPaths returns the fields that follow the admitted count.
@@ -78,7 +91,7 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 	case !j.Suspended && j.Kind.cancel != nil:
 		ops = append(ops, j.Kind.Suspend.set(j.suspendParents, j.Kind.cancel))
 	case !j.Suspended:
-		ops = append(ops, j.SetSuspended(true))
+		ops = j.SetSuspended(true)
 	case j.Active:
 	case len(j.uncleared) > 0:
 		for _, path := range j.uncleared {

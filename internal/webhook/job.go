@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // claimed is one version of a job under review, and whether it is ours.
@@ -79,8 +78,8 @@ func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 			v.ops, job.Managed = append(v.ops, job.SetQueue(defaultQueue)), true
 		}
 	}
-	if job.Managed && !job.Suspended {
-		v.ops = append(v.ops, job.SetSuspended(true))
+	if job.Managed {
+		v.ops = append(v.ops, job.Hold()...)
 	}
 	return v, nil
 }
@@ -99,7 +98,7 @@ func keepSwitch(old, job claimed) verdict {
 	default:
 		return v
 	}
-	v.ops = []write.Op{job.SetSuspended(old.Suspended)}
+	v.ops = job.SetSuspended(old.Suspended)
 	return v
 }
 

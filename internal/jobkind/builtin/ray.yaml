@@ -12,7 +12,7 @@
       template: /template
       count: &workers >-
         item.?suspend.orValue(false) ? 0 : math.greatest(item.?numOfHosts.orValue(1), 1)
-          * math.greatest(item.?minReplicas.orValue(0), math.least(item.?replicas.orValue(0), item.?maxReplicas.orValue(2147483647)))
+          * math.greatest(item.?minReplicas.orValue(0), math.least(item.?replicas.orValue(1), item.?maxReplicas.orValue(2147483647)))
     # The state says "ready" only once all pods are, and goes on saying "suspended" until then.
     active: >-
       job.?status.?conditions.orValue([]).exists(c, c.type == "RayClusterSuspended")
@@ -58,23 +58,22 @@
       message: a job with spec.clusterSelector runs on an existing cluster, and must not have spec.rayClusterSpec
 
 - metadata: {name: rayservices.ray.io}
-  builtin: {framework: ray.io/rayservice, hook: ray}
+  # KubeRay passes rayClusterConfig.suspend on only when it creates a cluster. From 1.7 it has spec.suspend,
+  # which also stops and resumes one; an older CRD drops that field.
+  builtin: {framework: ray.io/rayservice, hook: ray, secondSwitch: /spec/suspend}
   spec:
     group: ray.io
     version: v1
     kind: RayService
-    # KubeRay passes rayClusterConfig.suspend on only when it creates a cluster, so that cannot stop or resume one.
-    suspend: /spec/suspend
+    suspend: /spec/rayClusterConfig/suspend
     podSets:
     - {name: head, template: /spec/rayClusterConfig/headGroupSpec/template}
     - {each: /spec/rayClusterConfig/workerGroupSpecs, nameFrom: /groupName, template: /template, count: *workers}
     active: >-
-      cel.bind(conditions, job.?status.?conditions.orValue([]),
-        size(conditions) > 0 && !conditions.exists(c, c.type == "Suspended" && c.status == "True"))
+      job.?status.?conditions.orValue([]).exists(c,
+        c.type in ["Ready", "Suspending"] && c.status == "True" || c.type == "Suspended" && c.status == "False")
     podsReady: job.?status.?conditions.orValue([]).exists(c, c.type == "Ready" && c.status == "True")
     refuse:
     - *multiKueue
     - when: job.spec.?rayClusterConfig.?enableInTreeAutoscaling.orValue(false)
       message: spec.rayClusterConfig.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
-    - when: job.spec.?rayClusterConfig.?suspend.orValue(false)
-      message: spec.rayClusterConfig.suspend must not be true, since the cluster would never start. Sluice sets spec.suspend instead
