@@ -17,6 +17,8 @@ apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
+- level: None # Asking about one's own rights stores nothing.
+  resources: [{group: authorization.k8s.io, resources: [selfsubjectaccessreviews]}]
 - level: Metadata
   users: ["` + operatorUser + `"]
   verbs: [create, update, patch, delete, deletecollection]
