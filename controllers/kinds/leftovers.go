@@ -10,6 +10,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -31,7 +32,7 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 		return nil
 	}
 	if workload.HoldsQuota(wl) && workload.Active(wl) {
-		if busy, err := podsLeft(ctx, c.clients.Metadata, wl); busy || err != nil {
+		if busy, err := steward.PodsLeft(ctx, c.clients.Metadata, wl); busy || err != nil {
 			c.leftoverLoop.AddAfter(key, podsInterval)
 			return err
 		}

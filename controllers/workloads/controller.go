@@ -6,14 +6,10 @@ package workloads
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
@@ -23,6 +19,7 @@ import (
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -139,23 +136,9 @@ func (c *Controller) gather(ctx context.Context, wl *kueue.Workload) (f facts, e
 		f.class, _ = c.classes.Get(name)
 	}
 	if workload.Orphaned(wl) && workload.HoldsQuota(wl) {
-		f.podsLeft, err = c.podsLeft(ctx, wl)
+		f.podsLeft, err = steward.PodsLeft(ctx, c.metadata, wl)
 	}
 	return f, err
-}
-
-// podsLeft asks the API server whether any pod of wl has not ended.
-func (c *Controller) podsLeft(ctx context.Context, wl *kueue.Workload) (bool, error) {
-	pods, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
-		LabelSelector: workload.PodSetLabel,
-		FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
-	})
-	if err != nil {
-		return false, fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
-	}
-	return slices.ContainsFunc(pods.Items, func(pod metav1.PartialObjectMetadata) bool {
-		return pod.Annotations[workload.NameAnnotation] == wl.Name
-	}), nil
 }
 
 func effects(wl *kueue.Workload, events []event) []write.Effect {

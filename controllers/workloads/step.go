@@ -62,7 +62,7 @@ func next(wl *kueue.Workload, f facts, opts Options) step {
 	p := plan{step: step{want: wl}, facts: f, opts: opts, read: wl}
 	finished := workload.Is(wl, workload.Finished)
 	switch {
-	case ownerless(wl) && (finished || wl.DeletionTimestamp != nil) && slices.Contains(wl.Finalizers, workload.Finalizer):
+	case workload.Ownerless(wl) && (finished || wl.DeletionTimestamp != nil) && slices.Contains(wl.Finalizers, workload.Finalizer):
 		p.editSpec().Finalizers = slices.DeleteFunc(slices.Clone(wl.Finalizers), func(name string) bool { return name == workload.Finalizer })
 	case finished:
 		p.retire()
@@ -156,7 +156,7 @@ func (p *plan) finishOrphan() {
 
 // releaseOwnerless frees the quota of a Workload that has no job to stop first.
 func (p *plan) releaseOwnerless(message string) {
-	if ownerless(p.want) && workload.HoldsQuota(p.want) {
+	if workload.Ownerless(p.want) && workload.HoldsQuota(p.want) {
 		workload.Release(p.edit(), workload.ReasonPending, message, p.now)
 	}
 }
@@ -171,11 +171,6 @@ func (p *plan) completeRelease() {
 		reason, message = reserved.Reason, reserved.Message
 	}
 	workload.Release(p.edit(), reason, message, p.now)
-}
-
-// ownerless reports whether no controller of jobs or pods looks after wl.
-func ownerless(wl *kueue.Workload) bool {
-	return len(wl.OwnerReferences) == 0 && !workload.OfGroup(wl)
 }
 
 // since returns when a condition that wl has took its present status.

@@ -46,9 +46,14 @@ func OfGroup(wl *kueue.Workload) bool {
 	return wl.Annotations[GroupAnnotation] == "true"
 }
 
+// Ownerless reports whether no job's controller looks after wl. A pod group's may outlive its pods.
+func Ownerless(wl *kueue.Workload) bool {
+	return len(wl.OwnerReferences) == 0 && !OfGroup(wl)
+}
+
 // Orphaned reports whether wl was made for a job that was then deleted without its dependents.
 func Orphaned(wl *kueue.Workload) bool {
-	return len(wl.OwnerReferences) == 0 && wl.Labels[JobUIDLabel] != ""
+	return Ownerless(wl) && wl.Labels[JobUIDLabel] != ""
 }
 
 // Priority returns the priority of wl, which is 0 if it has none.

@@ -1,4 +1,4 @@
-package kinds
+package steward
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// podsLeft asks the API server whether any pod that was started under wl has not ended.
-func podsLeft(ctx context.Context, client metadata.Interface, wl *kueue.Workload) (bool, error) {
+// PodsLeft asks the API server whether any pod that was started under wl has not ended.
+func PodsLeft(ctx context.Context, client metadata.Interface, wl *kueue.Workload) (bool, error) {
 	pods, err := client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
 		LabelSelector: workload.PodSetLabel,
 		FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
