@@ -84,7 +84,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
 	c.pods, errs[6] = pods.New(registry, kueue, kube, writes, pods.Options{
 		Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
-		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
+		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
 	})
 	errs[7] = counts.Observe(c.admission.View)
 	return &c, errors.Join(errs[:]...)

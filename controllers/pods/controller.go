@@ -41,6 +41,8 @@ type Options struct {
 	AfterDeactivated *time.Duration
 	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
 	WorkloadCreated func(jobKind string, took time.Duration)
+	// Ungated is told of each pod that starts.
+	Ungated func(gate string, wl *kueue.Workload)
 }
 
 // Controller reconciles sets of gated pods. It sees every pod through that has the gate, also when its kind

@@ -75,7 +75,8 @@ func (c *Controller) start(ctx context.Context, r *roster) error {
 		}
 	}
 	return each(ctx, starting, func(pod *gated.Pod) error {
-		err := c.patch(ctx, pod, write.Spec, ops[pod], write.Normal(pod.Ref(), "Started", "Admitted by ClusterQueue "+r.wl.Status.Admission.ClusterQueue))
+		err := c.patch(ctx, pod, write.Spec, ops[pod], write.Normal(pod.Ref(), "Started", "Admitted by ClusterQueue "+r.wl.Status.Admission.ClusterQueue),
+			write.Then(func() { c.opts.Ungated(gated.Gate, r.wl) }))
 		c.writes.WarnIfRefused(pod.Ref(), "FailedStart", err)
 		return err
 	})

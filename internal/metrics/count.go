@@ -3,6 +3,7 @@ package metrics
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,16 @@ func (m *Metrics) Preempted(preemptingQueue, reason string) {
 	defer m.mu.Unlock()
 	if cq, _ := m.clusterQueues.Get(preemptingQueue); cq != nil {
 		m.preempted.WithLabelValues(preemptingQueue, reason, m.opts.Role()).Inc()
+	}
+}
+
+// Ungated counts how long after the admission of wl one of its pods lost a gate.
+func (m *Metrics) Ungated(gate string, wl *kueue.Workload) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cq, _ := m.clusterQueues.Get(wl.Status.Admission.ClusterQueue); cq != nil {
+		took := time.Since(workload.Condition(wl, workload.Admitted).LastTransitionTime.Time)
+		m.ungating.WithLabelValues(cq.Name, gate, strconv.FormatBool(workload.OfGroup(wl)), m.opts.Role()).Observe(max(took, 0).Seconds())
 	}
 }
 

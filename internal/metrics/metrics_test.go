@@ -152,6 +152,7 @@ func (b *bench) live() {
 	} {
 		change(edit)
 	}
+	change(func(wl *kueue.Workload) { b.Ungated("gate", wl) })
 	b.submit("waiting")(evict(workload.ReasonDeactivated, ""))
 	b.submit("finished")(finish)
 	b.Preempted("cq", workload.ReasonInClusterQueue)
@@ -203,7 +204,7 @@ func TestCountersFollowStatusChanges(t *testing.T) {
 	b.want(`^finished`, "finished_workloads{cq} 1", "finished_workloads_total{cq,high} 1")
 	b.want(`_seconds\{cq`,
 		"admission_checks_wait_time_seconds{cq,high} 3", "admission_wait_time_seconds{cq,high} 3",
-		"admitted_until_ready_wait_time_seconds{cq,high} 1", "pods_ready_to_evicted_time_seconds{cq,Preempted,} 1",
+		"admitted_until_ready_wait_time_seconds{cq,high} 1", "pod_scheduling_gate_removal_seconds{cq,false,gate} 1", "pods_ready_to_evicted_time_seconds{cq,Preempted,} 1",
 		"quota_reserved_wait_time_seconds{cq,high} 4", "ready_wait_time_seconds{cq,high} 1",
 		"workload_eviction_latency_seconds{cq,Deactivated} 1", "workload_eviction_latency_seconds{cq,Preempted} 2")
 }
