@@ -173,6 +173,9 @@ func plainRequest(workload *kueue.Workload) (request map[corev1.ResourceName]flo
 			}
 		}
 		for name, quantity := range container.Resources.Requests {
+			if quantity.Sign() < 0 {
+				return nil, false
+			}
 			request[name] += number(name, quantity) * float64(neededPods(workload, podSet))
 		}
 	}
