@@ -30,14 +30,13 @@ func (r *rig) addQueue(cq *kueue.ClusterQueue) {
 	r.Observe(newLocalQueue(cq.Name, cq.Name))
 }
 
-func (r *rig) submit(queue string, priority int32, podSet kueue.PodSet) *kueue.Workload {
+func (r *rig) submit(queue string, priority int32, podSet kueue.PodSet) {
 	r.serial++
 	wl := newWorkload("w"+strconv.FormatInt(r.serial, 10), queue, priority, podSet)
 	// Like real ones, the UIDs are long and in no order, and a hundred Workloads share a timestamp.
 	wl.UID = types.UID(fmt.Sprintf("%016x-%019d", uint64(r.serial)*0x9e3779b97f4a7c15, r.serial))
 	wl.CreationTimestamp, wl.ResourceVersion = metav1.Unix(r.serial/100, 0), strconv.FormatInt(r.serial, 10)
 	r.Observe(wl)
-	return wl
 }
 
 func (r *rig) store(wl *kueue.Workload) *kueue.Workload {

@@ -199,7 +199,7 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 		"finish":         c.on(func(_ *rapid.T, name string) { c.finish(name) }, "running", "leaving"),
 		"edit":           c.on(c.editWorkload, "running", "leaving", "held", "waiting"),
 		"configure":      c.configure,
-		"check": func(t *rapid.T) {
+		"check": func(*rapid.T) {
 			c.resume()
 			c.settle()
 			c.checkAtRest()
