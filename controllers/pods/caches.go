@@ -141,6 +141,23 @@ func (c *Controller) podClient(namespace string) dynamic.ResourceInterface {
 	return c.opts.Dynamic.Resource(podResource()).Namespace(namespace)
 }
 
+// notForUs reports whether the pod that controls wl exists and was not started under it. Such a pod is not
+// queued, or has yet to reach the cache.
+func (c *Controller) notForUs(ctx context.Context, pods []*gated.Pod, wl *kueue.Workload) (bool, error) {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	if owner == nil || slices.ContainsFunc(pods, func(pod *gated.Pod) bool { return pod.UID == owner.UID }) {
+		return false, nil
+	}
+	doc, err := c.podClient(wl.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading pod %s/%s: %w", wl.Namespace, owner.Name, err)
+	}
+	return doc.GetUID() == owner.UID && gated.ReadPod(doc).Workload() != wl.Name, nil
+}
+
 // confirmStopped fails unless no pod that is stored now runs under wl. The cache could be behind a start, and
 // does not show a pod that has lost its label.
 func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Workload) error {

@@ -12,6 +12,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -35,6 +36,13 @@ func groupSet(k key, pods []*gated.Pod, labelKeys []string) *set {
 	s.ask.Annotations = withAllGates(members)
 	for _, pod := range members {
 		s.owners = append(s.owners, ownerRef(pod.Ref()))
+	}
+	// These two hold for the group after the pods that say so are gone.
+	if slices.ContainsFunc(members, (*gated.Pod).Unretriable) {
+		s.annotations[gated.RetriableAnnotation] = "false"
+	}
+	if s.ask.Prebuilt {
+		s.annotations[jobkind.PrebuiltKey] = k.Name
 	}
 	s.obstacle = cmp.Or(
 		disagreement(members, "label", workload.QueueLabel, func(pod *gated.Pod) (string, bool) { return pod.Labels[workload.QueueLabel], true }),

@@ -20,7 +20,9 @@ type roster struct {
 	roles []role
 	// active pods were started under wl. The strangers are waiting pods that no pod set covers.
 	active, strangers []*gated.Pod
-	succeeded         tally
+	// repeats are waiting pods with the name of a member that has succeeded.
+	repeats   []*gated.Pod
+	succeeded tally
 }
 
 type role struct {
@@ -49,15 +51,6 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 			}
 		}
 	}
-	// What Kubernetes and webhooks add to a parent's pods is in no template, so the templates are compared.
-	alike := s.parent != nil && slices.EqualFunc(r.ask.Spec.PodSets, wl.Spec.PodSets, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
-	for _, pod := range filter(s.pods, (*gated.Pod).Waiting) {
-		if role := r.roleOf(pod); role != nil && (alike || s.parent == nil && gated.Covers(role.Template.Raw, pod.Template)) {
-			role.waiting = append(role.waiting, pod)
-		} else {
-			r.strangers = append(r.strangers, pod)
-		}
-	}
 	if s.group {
 		r.succeeded = c.successes.of(wl, s.pods)
 		for _, name := range r.succeeded {
@@ -66,7 +59,33 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 			}
 		}
 	}
+	r.placeWaiting()
+	if r.short() {
+		// A missing member may be the one that has a gate, and lifting a gate cannot be undone.
+		r.ask.Annotations = wl.Annotations
+	}
 	return r
+}
+
+func (r *roster) placeWaiting() {
+	// What Kubernetes and webhooks add to a parent's pods is in no template, so the templates are compared.
+	alike := r.parent == nil || slices.EqualFunc(r.ask.Spec.PodSets, r.wl.Spec.PodSets, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
+	size, done := r.size(), r.succeeded.names()
+	for _, pod := range filter(r.pods, (*gated.Pod).Waiting) {
+		// A pod that is older than its parent was made from the template of another.
+		fromTemplate := r.parent != nil && !pod.CreationTimestamp.Before(&r.parentCreated)
+		switch role := r.roleOf(pod); {
+		// A pod that names another size is the beginning of a new group under the old name.
+		case r.composed() && pod.Total() != size:
+			r.strangers = append(r.strangers, pod)
+		case r.composed() && done[digest(pod.Name)]:
+			r.repeats = append(r.repeats, pod)
+		case role != nil && alike && (fromTemplate || gated.Covers(role.Template.Raw, pod.Template)):
+			role.waiting = append(role.waiting, pod)
+		default:
+			r.strangers = append(r.strangers, pod)
+		}
+	}
 }
 
 func activeUnder(pods []*gated.Pod, wl *kueue.Workload) []*gated.Pod {
@@ -94,12 +113,39 @@ func (r *roster) sum(of func(role) int) (total int) {
 	return total
 }
 
-func (r *roster) size() int { return r.sum(func(role role) int { return int(role.Count) }) }
+func (r *roster) size() int { return podsIn(r.wl.Spec.PodSets) }
+
+func podsIn(podSets []kueue.PodSet) (total int) {
+	for _, podSet := range podSets {
+		total += int(podSet.Count)
+	}
+	return total
+}
+
+// composed reports whether the Workload was made from the members of a group.
+func (r *roster) composed() bool { return r.group && !r.ask.Prebuilt }
+
+// short reports whether a group lacks pods without which it is not queued.
+func (r *roster) short() bool {
+	fast := r.any(gated.FastAnnotation, "true")
+	return r.composed() && slices.ContainsFunc(r.roles, func(role role) bool { return role.vacant() > 0 && (!fast || role.vacant() == int(role.Count)) })
+}
+
+func (r *roster) unretriable() bool {
+	return r.wl.Annotations[gated.RetriableAnnotation] == "false" || r.any(gated.RetriableAnnotation, "false")
+}
+
+// superseded reports whether a whole new group of another size has the name of one that had successes. It
+// cannot take over the Workload, which counts those.
+func (r *roster) superseded() bool {
+	podSets := r.set.ask.Spec.PodSets
+	return r.composed() && len(r.active) == 0 && len(r.succeeded)+len(r.wl.Status.ReclaimablePods) > 0 && podSets != nil && podsIn(podSets) != r.size()
+}
 
 // outcome returns the reason and the message with which the set has ended, if it has.
 func (r *roster) outcome() (reason, message string) {
 	switch {
-	case r.parent != nil || len(r.pods) == 0:
+	case r.parent != nil:
 		return "", ""
 	case !r.group && r.pods[0].Succeeded():
 		return workload.ReasonSucceeded, "The pod has succeeded"
@@ -113,7 +159,7 @@ func (r *roster) outcome() (reason, message string) {
 	switch {
 	case succeeded >= r.size():
 		return workload.ReasonSucceeded, message
-	case r.any(gated.RetriableAnnotation, "false") && !slices.ContainsFunc(r.pods, present):
+	case r.unretriable() && !slices.ContainsFunc(r.pods, present):
 		return workload.ReasonFailed, message
 	default:
 		return "", ""
@@ -122,19 +168,18 @@ func (r *roster) outcome() (reason, message string) {
 
 // fits reports whether the Workload asks for what the set does.
 func (r *roster) fits() bool {
-	return steward.Fits(r.ask.Spec, r.wl, gated.Alike)
+	return steward.Fits(r.ask.Spec, r.wl, gated.Alike) && !r.superseded()
 }
 
 // excess returns the newest waiting members of a group for which there is no place.
 func (r *roster) excess() []*gated.Pod {
 	var excess []*gated.Pod
 	for _, role := range r.roles {
-		if over := min(-role.vacant(), len(role.waiting)); over > 0 && r.group && !r.ask.Prebuilt {
+		if over := min(-role.vacant(), len(role.waiting)); over > 0 && r.composed() {
 			excess = append(excess, role.waiting[len(role.waiting)-over:]...)
 		}
 	}
-	// Pods that name another size are the beginning of a new group under the old name.
-	return filter(excess, func(pod *gated.Pod) bool { return pod.Total() == r.size() })
+	return excess
 }
 
 // reportMembers records in want, a copy of a group's Workload, which members are done and whether any is missing.
@@ -143,16 +188,14 @@ func (r *roster) reportMembers(want *kueue.Workload) {
 		return
 	}
 	want.Status.ReclaimablePods = nil
-	short, fast := false, r.any(gated.FastAnnotation, "true")
 	for _, role := range r.roles {
 		// Quota that was given back may be another job's by now.
 		if done := max(int32(role.succeeded), workload.Reclaimable(r.wl, role.Name)); done > 0 {
 			want.Status.ReclaimablePods = append(want.Status.ReclaimablePods, kueue.ReclaimablePod{Name: role.Name, Count: done})
 		}
-		short = short || role.vacant() > 0 && (!fast || role.vacant() == int(role.Count))
 	}
 	const message = "The group waits for its missing pods to be created again"
-	switch {
+	switch short := r.short(); {
 	case short && workload.Is(want, workload.Evicted):
 		workload.SetCondition(want, workload.WaitingForReplacementPods, true, workload.Condition(want, workload.Evicted).Reason, message, time.Now())
 	case short:
@@ -164,9 +207,5 @@ func (r *roster) reportMembers(want *kueue.Workload) {
 
 // ready reports whether every pod that is wanted and admitted is up or done.
 func (r *roster) ready() bool {
-	wanted := 0
-	for _, podSet := range r.ask.Spec.PodSets {
-		wanted += int(podSet.Count)
-	}
-	return r.sum(func(role role) int { return role.ready + role.succeeded }) >= min(wanted, r.size())
+	return r.sum(func(role role) int { return role.ready + role.succeeded }) >= min(podsIn(r.ask.Spec.PodSets), r.size())
 }

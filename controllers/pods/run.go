@@ -59,7 +59,8 @@ func (c *Controller) start(ctx context.Context, r *roster) error {
 	for _, role := range r.roles {
 		add, fault := steward.InjectionFor(role.PodSet, r.wl, flavors)
 		room := min(int(steward.AdmittedCount(r.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(r.wl, role.Name)))) - role.active
-		for _, pod := range role.waiting[:min(max(room, 0), len(role.waiting))] {
+		approved := c.approved(r, role.waiting)
+		for _, pod := range approved[:min(max(room, 0), len(approved))] {
 			err := fault
 			if err == nil {
 				ops[pod], err = pod.Start(add)
@@ -82,15 +83,29 @@ func (c *Controller) start(ctx context.Context, r *roster) error {
 	})
 }
 
+// approved leaves out the members of a fast-admission group that have an admission gate, and tells them so.
+// They may have come after the Workload, to which no gate can be added.
+func (c *Controller) approved(r *roster, waiting []*gated.Pod) []*gated.Pod {
+	if !r.group || !r.any(gated.FastAnnotation, "true") {
+		return waiting
+	}
+	open := func(pod *gated.Pod) bool { return len(workload.Gates(pod.Annotations)) == 0 }
+	c.warnWaiting(slices.DeleteFunc(slices.Clone(waiting), open), workload.ReasonAdmissionGated, "The pod stays gated until its annotation "+workload.GatesAnnotation+" is empty")
+	return filter(waiting, open)
+}
+
 // turnAway deals with the waiting pods for which the Workload has no place.
 func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 	c.warnWaiting(r.strangers, noPlace, "The pod stays gated, because Workload "+r.wl.Name+" has no pod set that covers it")
 	if r.parent == gated.StatefulSet && int(r.ask.Spec.PodSets[0].Count) > r.size() && workload.HoldsQuota(r.wl) {
 		c.writes.Writer.Warn(r.ask.Ref, noPlace, fmt.Sprintf("Only the %d replicas that were admitted can run: for more, scale to 0 first", r.size()))
 	}
-	return each(ctx, r.excess(), func(pod *gated.Pod) error {
-		return c.delete(ctx, pod, "ExcessPodDeleted", "Deleted, because group "+r.Name+" has all the pods of this kind that it asked for")
-	})
+	remove := func(pods []*gated.Pod, why string) error {
+		return each(ctx, pods, func(pod *gated.Pod) error {
+			return c.delete(ctx, pod, "ExcessPodDeleted", "Deleted, because group "+r.Name+" "+why)
+		})
+	}
+	return errors.Join(remove(r.repeats, "had a pod of this name that succeeded"), remove(r.excess(), "has all the pods of this kind that it asked for"))
 }
 
 // stop makes the next write towards the end of each pod: say why in its status, then delete it.

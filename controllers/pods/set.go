@@ -36,6 +36,8 @@ type set struct {
 
 	// since is when the set could first have had a Workload. It may be zero.
 	since time.Time
+	// parentCreated is zero unless the set is a parent's.
+	parentCreated metav1.Time
 	// obstacle says why no Workload can be made. It may be nil.
 	obstacle *obstacle
 	// paused is for a StatefulSet without replicas, whose Workload is kept out of the queue.
@@ -60,7 +62,7 @@ func invalid(err error) *obstacle {
 }
 
 // setOf returns the set that k names, or nil if nothing wants a Workload under that key.
-func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod) (*set, error) {
+func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, workloads []*kueue.Workload) (*set, error) {
 	switch {
 	case k.group:
 		return groupSet(k, pods, c.opts.LabelKeysToCopy), nil
@@ -68,6 +70,16 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod) (*set,
 		parent, err := c.parentOf(ctx, k)
 		if parent == nil || !parent.Marked || parent.DeletionTimestamp != nil {
 			return nil, err
+		}
+		// A group beyond the replicas is a surge, of whatever size the rollout chose, or is being scaled away.
+		if k.parent == gated.LeaderWorkerSet && k.index >= parent.Replicas && !slices.ContainsFunc(pods, present) {
+			// The pods of an evicted surge come back, and must find its deactivation or backoff.
+			if !parent.RollingOut || !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool {
+				return ownedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HoldsQuota(wl))
+			}) {
+				return nil, nil
+			}
+			c.loop.AddAfter(k, recheck)
 		}
 		return parentSet(k, parent, pods), nil
 	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active():
@@ -107,7 +119,7 @@ func ownerRef(ref *corev1.ObjectReference) metav1.OwnerReference {
 func parentSet(k key, parent *gated.Parent, pods []*gated.Pod) *set {
 	ref, name := write.Ref(parent.Kind.GVK, parent), parent.Name
 	s := &set{
-		key: k, pods: pods, uid: parent.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, obstacle: invalid(parent.Check()),
+		key: k, pods: pods, uid: parent.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, obstacle: invalid(parent.Check()), parentCreated: parent.CreationTimestamp,
 		annotations: map[string]string{workload.GroupAnnotation: "true", ownerKindAnnotation: parent.Kind.GVK.String(), ownerNameAnnotation: parent.Name},
 		ask: steward.Ask{
 			Ref: ref, Labels: parent.Labels, Annotations: parent.Annotations, PodClass: parent.PriorityClassName,
@@ -117,13 +129,9 @@ func parentSet(k key, parent *gated.Parent, pods []*gated.Pod) *set {
 	if parent.Generation == 1 {
 		s.since = parent.CreationTimestamp.Time
 	}
-	switch {
-	case parent.Kind == gated.StatefulSet:
+	if parent.Kind == gated.StatefulSet {
 		s.paused = parent.Replicas == 0
-	// A group beyond the replicas is a surge, of whatever size the rollout chose, or is being scaled away.
-	case k.index >= parent.Replicas && !slices.ContainsFunc(pods, present):
-		return nil
-	default:
+	} else {
 		name, s.annotations[indexAnnotation] = fmt.Sprintf("%s-%d", name, k.index), strconv.Itoa(k.index)
 	}
 	s.workload = jobkind.WorkloadName(parent.Kind.GVK.GroupKind(), name, parent.UID)
@@ -136,6 +144,12 @@ func present(pod *gated.Pod) bool { return pod.DeletionTimestamp == nil && !pod.
 // has reports whether wl, which has the key of the set, is its own and not that of a namesake.
 func (s *set) has(wl *kueue.Workload) bool {
 	return s.group || ownedBy(wl, s.uid) && (s.parent != nil || wl.Name == s.workload)
+}
+
+// inherits reports whether wl was left behind by an earlier parent of the same name, and asks for what this one does.
+func (s *set) inherits(wl *kueue.Workload) bool {
+	return s.parent != nil && len(wl.OwnerReferences) == 0 && wl.Labels[workload.JobUIDLabel] != string(s.uid) && !workload.Is(wl, workload.Finished) &&
+		wl.Spec.QueueName == s.ask.Spec.QueueName && steward.Fits(s.ask.Spec, wl, gated.Alike)
 }
 
 func ownedBy(wl *kueue.Workload, uid types.UID) bool {
@@ -168,7 +182,7 @@ func (s *set) attach(wl *kueue.Workload) {
 func (s *set) askOf(wl *kueue.Workload) steward.Ask {
 	ask := s.ask
 	if ask.Ref == nil {
-		ask.Ref, ask.Annotations = write.WorkloadRef(wl), wl.Annotations
+		ask.Ref, ask.Annotations, ask.Prebuilt = write.WorkloadRef(wl), wl.Annotations, wl.Annotations[jobkind.PrebuiltKey] != ""
 	}
 	if ask.Spec.QueueName == "" {
 		ask.Spec.QueueName = wl.Spec.QueueName

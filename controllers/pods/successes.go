@@ -1,8 +1,11 @@
 package pods
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,14 +18,27 @@ import (
 // until its group ends. It is a stored format.
 const succeededAnnotation = "sluice.dev/succeeded-pods"
 
-// tally has the roles of the members that have succeeded, by the last digits of their UIDs.
+// tally has the roles of the members that have succeeded. A key is the digest of a name, a slash and the last
+// digits of a UID: whole names would not fit in an annotation.
 type tally map[string]string
+
+func digest(name string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(name))) }
+
+// names returns the digests of the members' names.
+func (t tally) names() map[string]bool {
+	names := make(map[string]bool, len(t))
+	for key := range t {
+		name, _, _ := strings.Cut(key, "/")
+		names[name] = true
+	}
+	return names
+}
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
 func (t tally) add(wl *kueue.Workload, pod *gated.Pod) {
 	const digits = 12
 	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && ownedBy(wl, pod.UID) {
-		t[string(pod.UID[max(len(pod.UID)-digits, 0):])] = pod.Role()
+		t[digest(pod.Name)+"/"+string(pod.UID[max(len(pod.UID)-digits, 0):])] = pod.Role()
 	}
 }
 

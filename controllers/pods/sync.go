@@ -20,9 +20,14 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 		slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }) {
 		return nil
 	}
-	s, err := c.setOf(ctx, k, pods)
+	s, err := c.setOf(ctx, k, pods, workloads)
 	if err != nil {
 		return err
+	}
+	if s != nil && !slices.ContainsFunc(workloads, s.has) {
+		if i := slices.IndexFunc(workloads, s.inherits); i >= 0 {
+			return c.take(ctx, s, workloads[i])
+		}
 	}
 	var own *kueue.Workload
 	failures := []error{c.tidy(ctx, k, pods, workloads)}
@@ -93,6 +98,9 @@ const noReplicas = "The StatefulSet has no replicas"
 
 // followWaiting keeps a Workload without quota like its set, of which no pod runs.
 func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
+	if r.superseded() {
+		return c.writes.Delete(ctx, r.wl)
+	}
 	if left, due := steward.RetiresIn(r.wl, c.opts.AfterDeactivated); due && r.parent == nil {
 		if left <= 0 {
 			return c.writes.Delete(ctx, r.wl)

@@ -4,14 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
@@ -69,11 +70,15 @@ func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) erro
 		c.writes.Writer.Warn(s.ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.workload))
 		return nil
 	case metav1.GetControllerOfNoCopy(wl) != nil || workload.OfGroup(wl):
-		if !s.has(wl) {
+		if k, ours := keyOfWorkload(wl); !ours || k != s.key || !s.has(wl) {
 			c.writes.Writer.Warn(s.ask.Ref, "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
 		}
 		return nil
 	}
+	return c.take(ctx, s, wl)
+}
+
+func (c *Controller) take(ctx context.Context, s *set, wl *kueue.Workload) error {
 	want := wl.DeepCopy()
 	s.attach(want)
 	_, err := c.writes.Update(ctx, wl, want)
@@ -82,7 +87,7 @@ func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) erro
 
 // recordMembers stores which members of a group have succeeded, and makes the others owners of its Workload,
 // which is thus collected with the last of them. Members that we are about to delete stop being owners, so
-// that it stays for their replacements.
+// that it stays for their replacements. So do those of a group that supersedes it, which would be deleted with it.
 func (c *Controller) recordMembers(ctx context.Context, r *roster) error {
 	if !r.group {
 		return nil
@@ -93,12 +98,17 @@ func (c *Controller) recordMembers(ctx context.Context, r *roster) error {
 		encoded, _ := json.Marshal(r.succeeded) // Strings always encode.
 		want.Annotations[succeededAnnotation] = string(encoded)
 	}
-	if len(r.active) > 0 && workload.Leaving(r.wl) && !r.any(gated.RetriableAnnotation, "false") {
-		want.OwnerReferences = nil
+	if len(r.active) > 0 && workload.Leaving(r.wl) && !r.unretriable() || r.superseded() {
+		want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ref.APIVersion == "v1" && ref.Kind == jobkind.PodKind.Kind
+		})
 	} else {
 		r.attach(&want)
+		for _, pod := range r.repeats {
+			want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
+		}
 	}
-	if reflect.DeepEqual(want.ObjectMeta, r.wl.ObjectMeta) {
+	if equality.Semantic.DeepEqual(want.ObjectMeta, r.wl.ObjectMeta) {
 		return nil
 	}
 	var effects []write.Effect
@@ -171,6 +181,9 @@ func (c *Controller) drain(ctx context.Context, k key, pods []*gated.Pod, wl *ku
 		return nil
 	case k.parent != nil && len(wl.OwnerReferences) > 0:
 		return c.writes.Delete(ctx, wl, write.Detail(write.Normal(write.JobRef(wl), "DeletedWorkload", "Deleted Workload "+wl.Name+", which has no pods any more")))
+	}
+	if leave, err := c.notForUs(ctx, pods, wl); leave || err != nil {
+		return err
 	}
 	if workload.HoldsQuota(wl) {
 		if err := c.confirmStopped(ctx, k, wl); err != nil {

@@ -23,8 +23,8 @@ func (r *refusals) add(broken bool, format string, args ...any) {
 // CheckedKeys returns the labels and annotations that the rules for edits look at. An edit of any other
 // needs no webhook.
 func CheckedKeys() (labels, annotations []string) {
-	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey},
-		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, jobkind.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation)
+	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, indexLabel},
+		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, jobkind.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
 }
 
 func fixedAnnotations() []string {
@@ -55,6 +55,13 @@ func (p *Pod) CheckEdit(old *Pod) error {
 	problems.add(p.Group() != old.Group(), "%s cannot change", GroupKey)
 	for _, key := range fixedAnnotations() {
 		problems.add(p.Annotations[key] != old.Annotations[key], "the annotation %s cannot change", key)
+	}
+	if ParentKindOf(old) == LeaderWorkerSet {
+		// They say which Workload and pod set the pod is charged to.
+		for _, key := range []string{SetLabel, indexLabel} {
+			problems.add(p.Labels[key] != old.Labels[key], "the label %s cannot change", key)
+		}
+		problems.add(p.Annotations[leaderAnnotation] != old.Annotations[leaderAnnotation], "the annotation %s cannot change", leaderAnnotation)
 	}
 	problems.add(old.Unretriable() && !p.Unretriable(), "the annotation %s cannot change once it is false", RetriableAnnotation)
 	if !old.Gated {

@@ -25,6 +25,7 @@ const (
 	FastAnnotation      = "kueue.x-k8s.io/pod-group-fast-admission"
 	ServingAnnotation   = "kueue.x-k8s.io/pod-group-serving"
 	RetriableAnnotation = "kueue.x-k8s.io/retriable-in-group"
+	rankAnnotation      = "kueue.x-k8s.io/pod-group-pod-index-label"
 )
 
 // What pods that were created under Kueue carry besides.

@@ -2,6 +2,7 @@ package gated
 
 import (
 	"errors"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,6 +62,8 @@ type Parent struct {
 	// Marked is whether its pods are gated as its own. Foreign is whether they are gated for an owner of it.
 	Marked, Foreign bool
 	Replicas        int
+	// RollingOut is whether a LeaderWorkerSet is replacing its groups, and so may have more than Replicas.
+	RollingOut bool
 	// PodSets is what one Workload holds: all of a StatefulSet, or one group of a LeaderWorkerSet.
 	PodSets           []kueue.PodSet
 	PriorityClassName string
@@ -68,6 +71,8 @@ type Parent struct {
 	// present and ready count the replicas in the status.
 	present, ready int64
 	problem        error
+	// unheeded has the warnings about its templates.
+	unheeded []string
 }
 
 // Read returns the view of an object of this kind.
@@ -82,6 +87,9 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 		ObjectMeta: readMetadata(doc), Kind: k, Marked: true, Replicas: int(count("spec", "replicas")),
 		present: at[int64](doc.Object, "status", "replicas"), ready: at[int64](doc.Object, "status", "readyReplicas"),
 	}
+	p.RollingOut = slices.ContainsFunc(at[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
+		return at[string](condition, "type") == "UpdateInProgress" && at[string](condition, "status") == string(metav1.ConditionTrue)
+	})
 	for _, path := range k.Templates {
 		if template := at[object](doc.Object, path...); template != nil {
 			p.addTemplate(path, template)
@@ -108,6 +116,12 @@ func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
 	if p.PriorityClassName == "" {
 		p.PriorityClassName = at[string](template, "spec", "priorityClassName")
 	}
+	if at[string](template, "metadata", "annotations", rankAnnotation) != "" {
+		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+noRanks)
+	}
+	if p.Kind != Deployment && at[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
+		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
+	}
 	problems := refusals{p.problem, jobkind.CheckTemplate(path.Field(), encode(template))}
 	problems.add(at[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
 	p.problem = errors.Join(problems...)
@@ -126,7 +140,7 @@ func (p *Parent) Unheeded() []string {
 	if p.Kind == Deployment {
 		keys, hint = append(keys, workload.GatesAnnotation), ": its pods are queued one by one, so put it in spec.template"
 	}
-	var warnings []string
+	warnings := slices.Clone(p.unheeded)
 	for _, key := range keys {
 		if p.Labels[key] != "" || p.Annotations[key] != "" {
 			warnings = append(warnings, key+" has no effect on a "+p.Kind.GVK.Kind+hint)

@@ -179,7 +179,9 @@ func (p *Pod) Role() string {
 func (p *Pod) Check() error {
 	var problems refusals
 	if kind, _, _ := p.Parent(); kind != nil {
-		problems.add(kind == LeaderWorkerSet && p.Labels[indexLabel] == "", "the label %s is missing, which LeaderWorkerSet's own webhook sets", indexLabel)
+		for _, key := range []string{SetLabel, indexLabel} {
+			problems.add(kind == LeaderWorkerSet && p.Labels[key] == "", "the label %s is missing, which LeaderWorkerSet sets on its pods", key)
+		}
 		return errors.Join(problems...)
 	}
 	total, sized := p.Annotations[TotalAnnotation]
@@ -194,6 +196,16 @@ func (p *Pod) Check() error {
 		problems.add(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
 	}
 	return errors.Join(append(problems, jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
+}
+
+const noRanks = rankAnnotation + " has no effect: Sluice does not place pods by topology"
+
+// Unheeded returns a warning for each key that the pod has, though it means nothing.
+func (p *Pod) Unheeded() []string {
+	if p.Annotations[rankAnnotation] == "" {
+		return nil
+	}
+	return []string{noRanks}
 }
 
 // document returns the parts of the pod that we change, as they are stored.

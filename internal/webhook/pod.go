@@ -46,7 +46,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
 			mutatingName, workload.QueueLabel, gated.Gate)}, nil
 	default:
-		return verdict{refusal: pod.Check()}, nil
+		return verdict{refusal: pod.Check(), warnings: pod.Unheeded()}, nil
 	}
 }
 

@@ -102,6 +102,29 @@ func TestEachGroupIsAdmittedEvictedAndScaledByItself(t *testing.T) {
 	e.WantWorkloads(0)
 }
 
+func TestAnEvictedSurgeKeepsItsWorkloadWhileTheRolloutLasts(t *testing.T) {
+	e := prepare(suite.Parallel(t), "cpu=4")
+	e.sets.Create(manifest(1, "", `rolloutStrategy: {type: RollingUpdate, rollingUpdateConfiguration: {maxSurge: 1, maxUnavailable: 0}}`, ""))
+	e.sets.WantField("model", int64(1), "status", "readyReplicas")
+	// The new pods have another controller's gate, so the rollout lasts.
+	e.sets.Merge("model", `{"spec": {"leaderWorkerTemplate": {"workerTemplate": {"spec": {"schedulingGates": [{"name": "example.com/slow"}]}}}}}`)
+	surge := e.WantCondition(e.group(1).Name, harness.Condition{Type: "Admitted", Status: metav1.ConditionTrue})
+	e.WantEvent("model-1", "Started", "")
+
+	// A finalizer keeps the leader from being created again at once.
+	harness.Update(e.Env, e.pods, "model-1", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/slow"} })
+	e.setActive(1, false)
+	e.WantCondition(surge.Name, harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse})
+	harness.Update(e.Env, e.pods, "model-1", func(pod *corev1.Pod) {
+		pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(name string) bool { return name == "example.com/slow" })
+	})
+	e.WantPods(2, 2)
+	e.Must(harness.Differ(e.group(1).UID, surge.UID))
+
+	e.sets.Merge("model", `{"spec": {"leaderWorkerTemplate": {"workerTemplate": {"spec": {"schedulingGates": null}}}}}`)
+	e.WantWorkloads(1)
+}
+
 func TestASurgeInPercentQueuesForItsOwnQuota(t *testing.T) {
 	e := prepare(suite.Parallel(t), "cpu=4")
 	e.sets.Create(manifest(2, "", `rolloutStrategy: {type: RollingUpdate, rollingUpdateConfiguration: {maxSurge: 50%, maxUnavailable: 0}}`, ""))
@@ -180,6 +203,13 @@ func TestWhatNoReservationCouldCoverIsRefused(t *testing.T) {
 	} {
 		_, err := e.sets.Client.Patch(e.Ctx, "model", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		refusals[err] = text
+	}
+	for text, edit := range map[string]func(*corev1.Pod){
+		"/name cannot change":        func(pod *corev1.Pod) { delete(pod.Labels, "leaderworkerset.sigs.k8s.io/name") },
+		"/group-index cannot change": func(pod *corev1.Pod) { pod.Labels["leaderworkerset.sigs.k8s.io/group-index"] = "1" },
+		"/leader-name cannot change": func(pod *corev1.Pod) { delete(pod.Annotations, "leaderworkerset.sigs.k8s.io/leader-name") },
+	} {
+		refusals[harness.TryUpdate(e.Env, e.pods, "model-0-1", edit)] = text
 	}
 	for err, text := range refusals {
 		if err == nil || !strings.Contains(err.Error(), text) {

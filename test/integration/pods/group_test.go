@@ -2,10 +2,13 @@ package pods
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -61,7 +64,8 @@ func TestAnUnretriableGroupEndsWithItsLastPod(t *testing.T) {
 	e.pod("a", inGroup("group", 2), annotation(prefix+"retriable-in-group", "false"))
 	e.pod("b", inGroup("group", 2))
 	e.WantPods(2, 0)
-	e.end("a", 1)
+	harness.Delete(e.Env, e.pods, "a")
+	harness.WantGone(e.Env, e.pods, "a")
 	e.end("b", 0)
 	e.WantCondition("group", harness.Condition{Type: "Finished", Reason: "Failed", Text: "1 of 2"})
 }
@@ -72,7 +76,10 @@ func TestAFastGroupIsAdmittedWithItsFirstPod(t *testing.T) {
 	e.pod("a", fast...)
 	e.WantPods(1, 0)
 	e.Must(harness.Differ(e.WorkloadOf("group").Spec.PodSets[0].Count, 3))
-	e.pod("b", fast...)
+	e.pod("b", append(fast, annotation(gates, "example.com/approver"))...)
+	e.WantEvent("b", "AdmissionGated", gates)
+	e.WantPods(1, 1)
+	harness.Update(e.Env, e.pods, "b", annotation(gates, ""))
 	e.WantPods(2, 0)
 	// Deleting every member leaves nothing behind.
 	harness.Delete(e.Env, e.pods, "a")
@@ -90,10 +97,14 @@ func TestAnEvictedServingGroupKeepsItsWorkloadAndFreesItsNames(t *testing.T) {
 	create()
 	e.WantPods(2, 0)
 	uid := e.WorkloadOf("group").UID
+	keeper := harness.Create(e.Env, e.Kube.CoreV1().ConfigMaps(e.Namespace), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "keeper"}})
+	other := metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: keeper.Name, UID: keeper.UID}
+	harness.Update(e.Env, e.Workloads, "group", func(wl *kueue.Workload) { wl.OwnerReferences = append(wl.OwnerReferences, other) })
 	e.setActive("group", false)
 	harness.WantGone(e.Env, e.pods, "a")
 	harness.WantGone(e.Env, e.pods, "b")
-	e.WantCondition("group", is("WaitingForReplacementPods", "Deactivated"))
+	evicted := e.WantCondition("group", is("WaitingForReplacementPods", "Deactivated"))
+	e.Must(harness.Differ(evicted.OwnerReferences, []metav1.OwnerReference{other}))
 	e.setActive("group", true)
 	e.Settle()
 	e.WantCondition("group", isNot("QuotaReserved", ""))
@@ -106,6 +117,92 @@ func TestAnEvictedServingGroupKeepsItsWorkloadAndFreesItsNames(t *testing.T) {
 	harness.Delete(e.Env, e.Workloads, "group")
 	e.WantWorkloads(0)
 	e.WantPods(0, 0)
+}
+
+// evictedGroup runs the group of w0, w1 and w2, of which the first so many succeed. Then it evicts the group,
+// deletes what is left of it and lets its Workload be queued again.
+func (e env) evictedGroup(successes int32) *kueue.Workload {
+	e.T.Helper()
+	for i := range 3 {
+		e.pod(fmt.Sprint("w", i), inGroup("group", 3))
+	}
+	e.WantPods(3, 0)
+	for i := range successes {
+		e.end(fmt.Sprint("w", i), 0)
+		e.wantReclaimable("group", i+1)
+		harness.Delete(e.Env, e.pods, fmt.Sprint("w", i))
+	}
+	e.setActive("group", false)
+	e.WantPods(0, 0)
+	e.WantCondition("group", isNot("QuotaReserved", ""))
+	e.setActive("group", true)
+	return e.WantCondition("group", is("WaitingForReplacementPods", ""))
+}
+
+func TestAMemberThatHasSucceededDoesNotRunAgain(t *testing.T) {
+	e := begin(t, "cpu=3")
+	uid := e.evictedGroup(1).UID
+	e.pod("w0", inGroup("group", 3))
+	e.WantEvent("w0", "ExcessPodDeleted", "succeeded")
+	e.pod("w1", inGroup("group", 3))
+	e.pod("w2", inGroup("group", 3))
+	e.WantPods(2, 0)
+	e.end("w1", 0)
+	e.end("w2", 0)
+	e.Must(harness.Differ(e.WantCondition("group", is("Finished", "Succeeded")).UID, uid))
+}
+
+func TestANewGroupUnderAnEvictedGroupsNameStartsWhole(t *testing.T) {
+	for successes := range int32(2) {
+		t.Run(fmt.Sprint(successes, " had succeeded"), func(t *testing.T) {
+			e := begin(t, "cpu=5")
+			uid := e.evictedGroup(successes).UID
+			for i := range 4 {
+				e.pod(fmt.Sprint("w", i), inGroup("group", 5))
+			}
+			e.WantEvent("w3", "NoMatchingWorkload", "")
+			e.WantPods(0, 4)
+			e.pod("w4", inGroup("group", 5))
+			e.WantPods(5, 0)
+			e.Must(harness.Differ(e.WorkloadOf("group").UID == uid, successes == 0))
+		})
+	}
+}
+
+func TestAPrebuiltGroupNeverWaitsForMissingPods(t *testing.T) {
+	e := begin(t, "cpu=2")
+	member := func(group string) []option {
+		return []option{inGroup(group, 2), label(prefix+"prebuilt-workload-name", group), annotation(prefix+"role-hash", "main")}
+	}
+	e.BareWorkload("group", "main", 0, harness.Pods(2))
+	e.pod("a", member("group")...)
+	e.WantPods(1, 0)
+	e.setActive("group", false)
+	e.WantPods(0, 0)
+	e.WantCondition("group", isNot("QuotaReserved", ""))
+	e.setActive("group", true)
+	e.WantCondition("group", is("Admitted", ""))
+	e.pod("a", member("group")...)
+	e.WantPods(1, 0)
+
+	e.Job("job", "missing")
+	e.pod("b", member(e.WorkloadOf("job").Name)...)
+	e.WantEvent("b", "WorkloadNameConflict", "another job")
+}
+
+func TestTheLongestNamesWork(t *testing.T) {
+	e := begin(t, "cpu=3")
+	single, member, group := strings.Repeat("s", 253), strings.Repeat("m", 253), strings.Repeat("g", 253)
+	e.pod(single)
+	e.pod(member, annotation(prefix+"pod-group-name", group), annotation(prefix+"pod-group-total-count", "1"), annotation(prefix+"role-hash", strings.Repeat("r", 63)))
+	// The name and a revision's hash must fit in a label.
+	e.statefulSet(strings.Repeat("d", 52), 1)
+	e.WantPods(3, 0)
+	e.WantEvent(single, "Started", "")
+	e.end(member, 0)
+	e.WantCondition(group, is("Finished", "Succeeded"))
+	e.setActive(e.workloadOf(single), false)
+	e.WantPods(1, 0)
 }
 
 func TestAGroupsLabelsAreUnitedOnceTheyAgree(t *testing.T) {
@@ -136,6 +233,12 @@ func TestAGroupIsGatedWhileAnyMemberIs(t *testing.T) {
 	e.pod("a", inGroup("group", 2))
 	e.pod("b", inGroup("group", 2), annotation(gates, "example.com/approver"))
 	e.WantCondition("group", isNot("QuotaReserved", "AdmissionGated"))
+	harness.Delete(e.Env, e.pods, "b")
+	short := e.WantCondition("group", is("WaitingForReplacementPods", ""))
+	e.Must(harness.Differ(short.Annotations[gates], "example.com/approver"))
+	e.pod("b", inGroup("group", 2), annotation(gates, "example.com/approver"))
+	whole := e.WantCondition("group", isNot("WaitingForReplacementPods", ""))
+	e.Must(harness.Differ(whole.Annotations[gates], "example.com/approver"))
 	harness.Update(e.Env, e.pods, "b", annotation(gates, ""))
 	e.WantPods(2, 0)
 }

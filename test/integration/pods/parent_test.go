@@ -2,8 +2,8 @@ package pods
 
 import (
 	"fmt"
-	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -147,6 +147,36 @@ func TestTheOrphansOfAStatefulSetStayCharged(t *testing.T) {
 	e.WantPods(1, 0)
 }
 
+func TestAStatefulSetThatIsAppliedAgainTakesOverItsWorkload(t *testing.T) {
+	e := begin(t, "cpu=2")
+	sets := e.Objects("statefulsets.v1.apps")
+	e.statefulSet("db", 1)
+	e.WantPods(1, 0)
+	name, running := sets.Workload("db"), harness.Get(e.Env, e.pods, "db-0").UID
+	e.kubectl("delete", "statefulset/db", "--cascade=orphan")
+	e.statefulSet("db", 1)
+	e.Must(harness.Differ(sets.Workload("db"), name))
+	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "db-0").UID, running))
+	sets.Delete("db")
+	e.WantWorkloads(0)
+}
+
+func TestAnOrphanDoesNotStartUnderASmallerTemplate(t *testing.T) {
+	e := begin(t, "cpu=1")
+	e.statefulSet("db", 1, requests("cpu=2"))
+	e.WantPods(0, 1)
+	e.kubectl("delete", "statefulset/db", "--cascade=orphan")
+	// Creation times count whole seconds.
+	time.Sleep(time.Until(harness.Get(e.Env, e.pods, "db-0").CreationTimestamp.Add(time.Second)))
+	e.statefulSet("db", 1)
+	e.WantEvent("db-0", "NoMatchingWorkload", "no pod set")
+	e.WantCondition(e.Objects("statefulsets.v1.apps").Workload("db"), is("Admitted", ""))
+	e.Settle()
+	e.WantPods(0, 1)
+	harness.Delete(e.Env, e.pods, "db-0")
+	e.WantPods(1, 0)
+}
+
 func TestAStatefulSetsQueueAndGateChangeInOneWrite(t *testing.T) {
 	e := begin(t, "cpu=1")
 	e.LocalQueue("other", "main")
@@ -180,12 +210,21 @@ func TestTheExamplesRun(t *testing.T) {
 	e.WantWorkloads(5)
 }
 
-func TestAKeyThatMeansNothingOnADeploymentIsReported(t *testing.T) {
+func TestAKeyThatMeansNothingIsReported(t *testing.T) {
 	e := begin(t, "cpu=1")
 	e.kubectl("create", "deployment", "web", "--image=busybox", "--replicas=0")
 	e.kubectl("annotate", "deployment/web", gates+"=example.com/a")
 	_, err := e.Cluster.Kubectl(e.Ctx, "label", "deployment/web", harness.QueueLabel+"=main", "--warnings-as-errors", "--namespace", e.Namespace)
-	if err == nil || !strings.Contains(err.Error(), "put it in spec.template") {
-		t.Errorf("got %v, want a warning", err)
-	}
+	wantRefusal(t, err, "put it in spec.template")
+
+	const ranks = prefix + "pod-group-pod-index-label"
+	_, err = e.Cluster.Kubectl(e.Ctx, "run", "ranked", "--image=busybox", "--labels", harness.QueueLabel+"=main", "--annotations", ranks+"=rank",
+		"--dry-run=server", "--warnings-as-errors", "--namespace", e.Namespace)
+	wantRefusal(t, err, ranks+" has no effect")
+
+	e.statefulSet("db", 0)
+	_, err = e.Cluster.Kubectl(e.Ctx, "patch", "statefulset/db", "--warnings-as-errors", "--namespace", e.Namespace,
+		"--patch", fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: "example.com/a", %q: "rank"}}}}}`, gates, ranks))
+	wantRefusal(t, err, "put it on the StatefulSet itself")
+	wantRefusal(t, err, "in spec.template, "+ranks)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -102,6 +103,20 @@ func TestAPodAdoptsAPrebuiltWorkloadThatCoversIt(t *testing.T) {
 	e.WantCondition("two", is("Finished", "OutOfSync"))
 	e.WantPods(1, 1)
 	e.WantWorkloads(2)
+}
+
+func TestTheWorkloadOfAnUnqueuedPodIsLeftAlone(t *testing.T) {
+	e := begin(t, "cpu=1")
+	pod := harness.Create(e.Env, e.pods, newPod("free", ""))
+	e.BareWorkload("theirs", "main", 0)
+	e.WantCondition("theirs", is("Admitted", ""))
+	harness.Update(e.Env, e.Workloads, "theirs", func(wl *kueue.Workload) {
+		wl.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true)}}
+	})
+	e.Settle()
+	e.Must(harness.Differ(meta.FindStatusCondition(e.WorkloadOf("theirs").Status.Conditions, "Finished"), nil))
+	harness.Delete(e.Env, e.pods, "free")
+	e.WantWorkloads(0)
 }
 
 func TestWhatCouldNeverBeQueuedIsRefusedByName(t *testing.T) {
