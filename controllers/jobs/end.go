@@ -33,6 +33,19 @@ func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workloa
 	return c.writes.WriteStatus(ctx, wl, want)
 }
 
+// hold keeps wl, which covers no pods, out of its queue.
+func (c *Controller) hold(ctx context.Context, job subject, wl *kueue.Workload, message string) error {
+	switch {
+	case wl.DeletionTimestamp != nil:
+		return c.discard(ctx, job, wl, true)
+	case workload.HoldsQuota(wl):
+		return c.release(ctx, job, wl, true, message)
+	}
+	want := workload.EditStatus(wl)
+	workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, message, time.Now())
+	return c.writes.WriteStatus(ctx, wl, want)
+}
+
 // replace gets rid of a Workload that cannot be made to fit its stopped job.
 func (c *Controller) replace(ctx context.Context, job subject, wl *kueue.Workload) error {
 	if job.Prebuilt() == "" {
@@ -40,7 +53,7 @@ func (c *Controller) replace(ctx context.Context, job subject, wl *kueue.Workloa
 	}
 	message := "The prebuilt Workload " + wl.Name + " differs from the job in pod counts, resources, placement or time limit"
 	if err := job.Check(); err != nil {
-		message = "The job cannot be queued: " + err.Error()
+		message = whyInvalid(err)
 	}
 	return c.fail(ctx, job, wl, workload.ReasonOutOfSync, message)
 }

@@ -31,7 +31,7 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	}
 	var effects []write.Effect
 	if final {
-		effects = append(effects, write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
+		effects = append(effects, c.mended(job), write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
 	}
 	err = c.patch(ctx, job, write.Spec, ops, effects...)
 	c.writes.WarnIfRefused(job.ref(), "FailedStart", err)

@@ -95,7 +95,10 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 		}
 	}
 	if !claim.Managed && !seeThrough {
-		return c.syncUnmanaged(ctx, job, own, claim.Ancestor)
+		return c.syncUnmanaged(ctx, job, own, claim)
+	}
+	if job.Unreadable != nil {
+		c.warnInvalid(job, job.Unreadable)
 	}
 	err = each(own, func(surplus *kueue.Workload) error {
 		if surplus == wl {
@@ -109,11 +112,22 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 	return errors.Join(err, c.follow(ctx, job, wl))
 }
 
+func (c *Controller) warnInvalid(job subject, problem error) {
+	c.writes.Writer.Warn(job.ref(), "InvalidJob", whyInvalid(problem))
+}
+
+func whyInvalid(problem error) string { return "The job cannot be queued: " + problem.Error() }
+
+// mended lets a job that has got past a warning be given the same one again.
+func (c *Controller) mended(job subject) write.Effect {
+	return write.Then(func() { c.writes.Writer.Mended(job.UID) })
+}
+
 // complete adds to a job the pod sets that its runtime gives it.
 func (c *Controller) complete(ctx context.Context, job subject, wl *kueue.Workload) (*jobkind.Job, error) {
 	whole, err := c.kinds.Complete(ctx, job.Job, wl)
 	if err != nil {
-		c.writes.Writer.Warn(job.ref(), "InvalidJob", "The job cannot be queued: "+err.Error())
+		c.warnInvalid(job, err)
 	} else if wl == nil {
 		// We watch neither the runtime nor the priority classes that it names.
 		c.loop.AddAfter(keyOf(job.Job), recheck)
@@ -147,12 +161,15 @@ func choose(job *jobkind.Job, own []*kueue.Workload) *kueue.Workload {
 // follow takes the next step for a job and its Workload.
 func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload) error {
 	if workload.Is(wl, workload.Finished) {
-		return c.writes.DropFinalizer(ctx, wl)
+		return c.followFinished(ctx, job, wl)
 	}
 	if ops := job.Inherit(wl); ops != nil {
 		return c.patch(ctx, job, write.Spec, ops)
 	}
 	switch {
+	case job.Unreadable != nil && job.Suspended && job.Active && (!job.Started() || !workload.HoldsQuota(wl)):
+		// It may never be seen to have stopped, and wl pays for none of its pods.
+		return c.hold(ctx, job, wl, whyInvalid(job.Unreadable))
 	case wl.DeletionTimestamp != nil && !job.Stopped():
 		return c.stop(ctx, job, "Its Workload was deleted")
 	case wl.DeletionTimestamp != nil:
@@ -172,9 +189,7 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 		return err
 	}
 	if job.Held {
-		want := workload.EditStatus(wl)
-		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, whyHeld, time.Now())
-		return c.writes.WriteStatus(ctx, wl, want)
+		return c.hold(ctx, job, wl, whyHeld)
 	}
 	request := job.Request()
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
@@ -186,7 +201,7 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 	want := workload.EditStatus(wl)
 	steward.LiftHold(want)
 	reportNeed(job.Job, want)
-	return c.writes.WriteStatus(ctx, wl, want)
+	return c.writes.WriteStatus(ctx, wl, want, c.mended(job))
 }
 
 // followReserved runs the job for as long as its Workload, which holds quota, covers it and lets it.
@@ -233,15 +248,17 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 }
 
 // syncUnmanaged takes back the Workloads of a job that no longer needs any, and holds a child job
-// for as long as the ancestor that is charged for it is not admitted.
-func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueue.Workload, ancestor *jobkind.Job) error {
+// for as long as the ancestor that is charged for it is not admitted. An owner that is being deleted
+// would never resume its child, and may be waiting for it to clean up.
+func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueue.Workload, claim jobkind.Claim) error {
+	ancestor := claim.Ancestor
 	own = slices.DeleteFunc(own, func(wl *kueue.Workload) bool { return wl.Labels[workload.JobUIDLabel] != string(job.UID) })
 	switch {
 	case len(own) > 0 && job.Started():
 		return c.stop(ctx, job, "It is no longer queued")
 	case len(own) > 0:
 		return each(own, func(wl *kueue.Workload) error { return c.discard(ctx, job, wl, true) })
-	case ancestor == nil || job.Suspended:
+	case ancestor == nil || claim.OwnerDeleted || job.Suspended:
 		return nil
 	}
 	workloads := slices.DeleteFunc(c.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
@@ -258,6 +275,11 @@ func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueu
 	}
 	if err := c.writes.Confirm(ctx, job.Namespace, name, wl); err != nil {
 		return err
+	}
+	if store := c.kinds.Store(keyOf(ancestor).Kind); store != nil {
+		if _, err := c.confirmJob(ctx, subject{ancestor, store}); err != nil {
+			return err
+		}
 	}
 	message := "Suspended, because " + ancestor.Kind.GVK.Kind + " " + ancestor.Name + " is not admitted"
 	return c.patch(ctx, job, write.Spec, job.SetSuspended(true), write.Detail(write.Normal(job.ref(), "Suspended", message)))

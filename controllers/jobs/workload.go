@@ -20,7 +20,7 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 	k, name := keyOf(job.Job), job.WorkloadName()
 	problem := job.Check()
 	if problem != nil {
-		c.writes.Writer.Warn(job.ref(), "InvalidJob", "The job cannot be queued: "+problem.Error())
+		c.warnInvalid(job, problem)
 	}
 	switch {
 	case !job.Stopped():
@@ -100,7 +100,7 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 	}
 	want := wl.DeepCopy()
 	attach(job, want)
-	_, err := c.writes.Update(ctx, wl, want, write.Then(func() { c.writes.Writer.Mended(job.UID) }))
+	_, err := c.writes.Update(ctx, wl, want, c.mended(job))
 	return err
 }
 

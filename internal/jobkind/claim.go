@@ -29,6 +29,8 @@ type Claim struct {
 	// Ancestor is the topmost owner that is queued, and whose Workload therefore covers the object.
 	// If its kind has no Store, it has only its metadata and the names of its Kind.
 	Ancestor *Job
+	// OwnerDeleted is whether any owner, direct or not, is being deleted.
+	OwnerDeleted bool
 	// Managed is whether the object needs a Workload of its own.
 	Managed bool
 }
@@ -39,8 +41,9 @@ func (r *Registry) Claim(ctx context.Context, obj metav1.Object) (Claim, error) 
 	if err != nil || !selected {
 		return Claim{}, err
 	}
-	ancestor, err := r.queuedAncestor(ctx, obj)
-	return Claim{Selected: true, Ancestor: ancestor, Managed: ancestor == nil && r.wantsQueue(obj)}, err
+	claim, err := r.followOwners(ctx, obj)
+	claim.Selected, claim.Managed = true, claim.Ancestor == nil && r.wantsQueue(obj)
+	return claim, err
 }
 
 func (r *Registry) wantsQueue(obj metav1.Object) bool {
@@ -88,23 +91,24 @@ func (r *Registry) charges(kind schema.GroupKind) bool {
 	return r.builtin[kind].enabled || slices.Contains(r.external, kind) || r.Store(kind) != nil
 }
 
-func (r *Registry) queuedAncestor(ctx context.Context, obj metav1.Object) (*Job, error) {
-	var topmost *Job
+// followOwners returns the part of a Claim that is about the owners of obj.
+func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Claim, error) {
+	var claim Claim
 	for range DeepestNesting + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
 		if ref == nil {
-			return topmost, nil
+			return claim, nil
 		}
 		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))
 		if err != nil || owner == nil || owner.UID != ref.UID {
-			return topmost, err
+			return claim, err
 		}
 		if r.charges(kindOf(ref)) && r.wantsQueue(owner) {
-			topmost = owner
+			claim.Ancestor = owner
 		}
-		obj = owner
+		obj, claim.OwnerDeleted = owner, claim.OwnerDeleted || owner.DeletionTimestamp != nil
 	}
-	return nil, ErrTooDeep
+	return Claim{}, ErrTooDeep
 }
 
 // owner returns the object that ref names, or nil if it is missing or of a kind that we do not know.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -97,22 +96,25 @@ func (s outline) part(key string) outline {
 
 // element returns the outline of the items of a list or map.
 func (s outline) element() outline {
-	if s["type"] == "array" {
-		return s.part("items")
+	if s["type"] != "array" {
+		return s.part("additionalProperties")
 	}
-	return s.part("additionalProperties")
+	items := maps.Clone(s.part("items"))
+	if items != nil && s[preserved] == true {
+		items[preserved] = true // On a list, the API server takes it to speak of the items.
+	}
+	return items
 }
 
 // at follows keys, and fails at the first that the API server would not store.
 func (s outline) at(keys ...string) (outline, error) {
 	for _, key := range keys {
-		_, notIndex := strconv.Atoi(key)
 		switch properties := s.part("properties"); {
 		case s == nil, s[embedded] == true && slices.Contains([]string{"apiVersion", "kind", "metadata"}, key):
 			return nil, nil
 		case properties[key] != nil:
 			s = properties.part(key)
-		case s["additionalProperties"] != nil, s["type"] == "array" && notIndex == nil:
+		case s["additionalProperties"] != nil, s["type"] == "array" && isIndex(key):
 			s = s.element()
 		case s[preserved] == true:
 			return nil, nil

@@ -38,6 +38,22 @@ active: job.?status.?running.orValue(0) > 0`)
 	}
 }
 
+func TestAPartialSchemaFits(t *testing.T) {
+	root := fromYAML[outline](t, `
+properties:
+  spec:
+    properties:
+      paused: {type: boolean}
+      roles: {type: array, x-kubernetes-preserve-unknown-fields: true, items: {type: object}}`)
+	notes, err := checkAgainst(root, fromYAML[v1alpha1.JobKindSpec](t, `
+suspend: /spec/paused
+podSets: [{each: /spec/roles, nameFrom: /name, template: /pod, count: item.size}]
+active: job.?status.?running.orValue(0) > 0`))
+	if diff := cmp.Diff([]string{`spec.active never finds job.status: the CRD's schema has no field "status" there`}, notes); diff != "" || err != nil {
+		t.Errorf("error %v, notes %s", err, diff)
+	}
+}
+
 const pipeline = `
 suspend: /spec/status
 suspendValues: {suspended: Pending, cancelled: Cancelled}

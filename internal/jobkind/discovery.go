@@ -208,13 +208,13 @@ func (d *discovery) refresh(ctx context.Context, name string) error {
 	return nil
 }
 
-// startStore makes a store. Without the rights to fill it, it still serves the webhooks, which hold new jobs.
+// startStore makes a store. Without the rights or a valid description to fill it, it still serves the webhooks, which hold new jobs.
 func (d *discovery) startStore(kind *Kind, found finding) (*Store, error) {
 	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled)
 	if err != nil {
 		return nil, err
 	}
-	store.Custom, store.permitted = found.custom, found.missingRights == ""
+	store.Custom, store.permitted = found.custom, found.installed && found.missingRights == ""
 	err = errors.Join(loop.WatchEach(store.informer, d.jobTouched),
 		store.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 			if apierrors.IsForbidden(err) {

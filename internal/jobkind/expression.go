@@ -47,6 +47,7 @@ func countIndexes(ranges, limit ref.Val) ref.Val {
 // expression is one compiled read of a descriptor.
 type expression struct {
 	field   string
+	text    string
 	program cel.Program
 }
 
@@ -81,10 +82,11 @@ func evaluate[T bool | int64 | string | object](r *reader, e expression, fallbac
 		}
 		err = fmt.Errorf("got a value of type %s, want %T", result.Type().TypeName(), fallback)
 	}
+	what := e.field
 	if r.item != nil {
-		r.fail("reading %s of %s: %w", e.field, r.item.Field(), err)
-	} else {
-		r.fail("reading %s: %w", e.field, err)
+		what += " of " + r.item.Field()
 	}
+	// CEL's errors seldom name the job's field, and the expression does.
+	r.fail("reading %s: %w, in %.200s", what, err, e.text)
 	return fallback
 }

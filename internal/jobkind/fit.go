@@ -20,13 +20,15 @@ import (
 type fitting struct {
 	env      *cel.Env
 	problems []error
+	notes    []string
 }
 
-// checkAgainst returns an error that names every path and expression of spec that root rules out.
-func checkAgainst(root outline, spec sluice.JobKindSpec) error {
+// checkAgainst returns an error that names every path and expression of spec that root rules out. The
+// notes name the optional fields that root lacks, without which a read still works.
+func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err error) {
 	env, err := newEnvironment()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	f := fitting{env: env}
 	if spec.SuspendValues == nil {
@@ -45,7 +47,7 @@ func checkAgainst(root outline, spec sluice.JobKindSpec) error {
 	for i, podSet := range spec.PodSets {
 		f.podSet(fmt.Sprintf("podSets[%d].", i), root, podSet)
 	}
-	return errors.Join(f.problems...)
+	return f.notes, errors.Join(f.problems...)
 }
 
 func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource) {
@@ -104,34 +106,48 @@ func (f *fitting) expressions(prefix string, variables map[string]outline, reads
 				visible[loop.IterVar()], visible[loop.IterVar2()], visible[loop.AccuVar()] = nil, nil, nil
 			}
 		}
-		for _, node := range nodes {
-			chain := fieldChain(node)
-			if len(chain) == 0 {
-				continue
-			}
-			if _, err := visible[chain[0]].at(chain[1:]...); err != nil {
-				f.fail(prefix+field, "%s: %v", strings.Join(chain, "."), err)
-				break
-			}
+		f.chains(prefix+field, visible, nodes)
+	}
+}
+
+// chains reports one missing field of a read at most, and one that it needs before one that it can do without.
+func (f *fitting) chains(field string, variables map[string]outline, nodes []ast.NavigableExpr) {
+	var note string
+	for _, node := range nodes {
+		chain, optional := fieldChain(node)
+		if len(chain) == 0 {
+			continue
 		}
+		switch _, err := variables[chain[0]].at(chain[1:]...); {
+		case err != nil && !optional:
+			f.fail(field, "%s: %v", strings.Join(chain, "."), err)
+			return
+		case err != nil && note == "":
+			note = fmt.Sprintf("spec.%s never finds %s: %v", field, strings.Join(chain, "."), err)
+		}
+	}
+	if note != "" {
+		f.notes = append(f.notes, note)
 	}
 }
 
 // fieldChain returns the variable and the fields that e selects from it, or nil if e does anything else.
-func fieldChain(e ast.Expr) []string {
-	var chain []string
+// The last field is optional if e only tests for it, or has a .? anywhere.
+func fieldChain(e ast.Expr) (chain []string, optional bool) {
 	var field string
 	switch {
 	case e.Kind() == ast.IdentKind:
-		return []string{e.AsIdent()}
+		return []string{e.AsIdent()}, false
 	case e.Kind() == ast.SelectKind:
-		chain, field = fieldChain(e.AsSelect().Operand()), e.AsSelect().FieldName()
+		chain, optional = fieldChain(e.AsSelect().Operand())
+		field, optional = e.AsSelect().FieldName(), optional || e.AsSelect().IsTestOnly()
 	case e.Kind() == ast.CallKind && e.AsCall().FunctionName() == operators.OptSelect:
 		args := e.AsCall().Args()
-		chain, field = fieldChain(args[0]), fmt.Sprint(args[1].AsLiteral().Value())
+		chain, _ = fieldChain(args[0])
+		field, optional = fmt.Sprint(args[1].AsLiteral().Value()), true
 	}
 	if chain == nil {
-		return nil
+		return nil, false
 	}
-	return append(chain, field)
+	return append(chain, field), optional
 }

@@ -35,6 +35,9 @@ func (r *reader) sourced(k *Kind, job object) (podSets []PodSet) {
 			podSets = append(podSets, r.podSetsOf(s, job)...)
 		}
 	}
+	if i := slices.IndexFunc(k.sources, func(s source) bool { return s.each != nil }); i >= 0 && len(podSets) == 0 {
+		r.fail("the job has no pod sets in %s", k.sources[i].each.Field())
+	}
 	return podSets
 }
 
@@ -109,6 +112,14 @@ func (described) started(body object, p PodSet) object {
 		return object{"spec": at[object](body, p.path...)}
 	}
 	return at[object](body, p.path...)
+}
+
+// undescribed is the hook of a kind whose JobKind is invalid, so that its jobs can only be held.
+type undescribed struct{ described }
+
+func (undescribed) podSets(r *reader, k *Kind, _ object) []PodSet {
+	r.fail("the JobKind %s is invalid, and its status says why", k.name())
+	return nil
 }
 
 // flat returns a pod template that is a view of an object with labels and nodeSelector side by side.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -17,6 +18,7 @@ const (
 	workerGroup = "/spec/workerGroupSpecs/0"
 	rayHead     = "head 1*[cpu=1]; "
 	sparkDriver = "driver 1*[cpu=500m memory=896Mi]; "
+	nullVolume  = "{trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {volumes: [null]}}}}}]}}}}"
 )
 
 func TestWhatIsCharged(t *testing.T) {
@@ -70,13 +72,13 @@ func replicatedJobs(count int) string {
 	return "/spec/replicatedJobs: [" + strings.Join(items, ",") + "]"
 }
 
-func TestWhatIsRefused(t *testing.T) {
+func TestWhatCannotBeQueued(t *testing.T) {
 	for _, test := range []struct {
 		kind, edit, want string
 	}{
 		{"JobSet", replicatedJobs(19), "spec.replicatedJobs[18].template.spec.template is one pod set too many"},
 		{"JobSet", replicatedJobs(2000), "spec.replicatedJobs has 2000 items"},
-		{"JobSet", replicatedJobs(0), "no pod sets"},
+		{"JobSet", replicatedJobs(0), "no pod sets in spec.replicatedJobs"},
 		{"JobSet", "/spec/replicatedJobs: many", "spec.replicatedJobs is neither a list nor a map"},
 		{"JobSet", "/spec/replicatedJobs/1/name: 7", "spec.replicatedJobs[1].name is not a name"},
 		{"JobSet", "/spec/replicatedJobs/1/name: Leader", `spec.replicatedJobs[1].template.spec.template is named "leader", and so is an earlier one`},
@@ -94,6 +96,7 @@ func TestWhatIsRefused(t *testing.T) {
 		{"RayJob", "/spec/submitterPodTemplate: yes", "spec.submitterPodTemplate is not a pod template"},
 		{"TrainJob", "/spec/trainer/resourceClaimsPerNode: [{name: gpu}]", "resourceClaimsPerNode"},
 		{"AppWrapper", "/spec/components/1/podSets/0/path: template.spec.pod", "spec.components[1].template.spec.pod is not a pod template"},
+		{"TrainJob", "/spec/runtimePatches: [" + nullVolume + ", " + nullVolume + "]", "spec.runtimePatches"},
 		{"AppWrapper", "/spec/components/1/podSets/0/path: spec", "spec.components[1].podSets[0] must have a path"},
 		{"AppWrapper", "/spec/components/1/podSetInfos: [{}]", "podSetInfos"},
 		{"SparkApplication", "/spec/mode: client", "spec.mode"},
@@ -222,6 +225,18 @@ func TestAStartIsUndoneOnceTheJobCanBeReadAgain(t *testing.T) {
 	before := s.waiting(t)
 	broken := s.stop(t, edited(t, s.start(t, before, inPool), "/spec/replicatedJobs/1/replicas: two"))
 	if diff := cmp.Diff(before, s.stop(t, edited(t, broken, "/spec/replicatedJobs/1/replicas: 2"))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAStartIsUndoneInAPodSetThatWasRenamed(t *testing.T) {
+	s := specimenOf(t, "JobSet")
+	const rename = "/spec/replicatedJobs/1/name: helpers"
+	before := s.waiting(t)
+	started := s.start(t, before, func(p PodSet) Injection {
+		return Injection{Labels: map[string]string{workload.PodSetLabel: p.Name}, NodeSelector: map[string]string{"pool": p.Name}}
+	})
+	if diff := cmp.Diff(edited(t, before, rename), s.stop(t, edited(t, started, rename))); diff != "" {
 		t.Error(diff)
 	}
 }

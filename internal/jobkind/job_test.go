@@ -140,6 +140,21 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestAJobIsNotRefusedForItsShape(t *testing.T) {
+	kind := batchKind(t)
+	for edit, want := range map[string]string{
+		`{}`:                          "",
+		label("queue-name", "Main_1"): "must be an object's name",
+		`spec: {managedBy: kueue.x-k8s.io/multikueue}`: "MultiKueue",
+	} {
+		for _, shape := range []string{`spec: {template: 3}`, `spec: {template: {spec: {containers: one}}}`} {
+			job := kind.Read(jobWith(t, shape, edit))
+			wantError(t, shape+" with "+edit, job.Refusal(), want)
+		}
+	}
+	wantError(t, "a damaged record", kind.Read(jobWith(t, `metadata: {annotations: {sluice.dev/injected: "{"}}`)).Refusal(), "damaged")
+}
+
 func TestCheckEdit(t *testing.T) {
 	const running = `{spec: {suspend: false}, metadata: {annotations: {sluice.dev/injected: "{}"}}}`
 	const suspend = `spec: {suspend: true}`
@@ -179,6 +194,8 @@ func TestCompileNamesEveryFault(t *testing.T) {
 	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count", "spec.podSets[1].template", "spec.podSets[1].count"} {
 		wantError(t, "Compile", err, want)
 	}
+	_, err = Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/roles/0/paused"}})
+	wantError(t, "Compile", err, `spec.suspend: "/spec/roles/0/paused" has a list index`)
 }
 
 func TestACostlyExpressionIsCutShort(t *testing.T) {

@@ -102,6 +102,9 @@ func (d descriptor) compile() (*Kind, error) {
 		skip:          c.expression("skip", spec.Skip, cel.BoolType),
 		hold:          c.expression("hold", spec.Hold, cel.BoolType),
 	}
+	if slices.ContainsFunc(k.Suspend, isIndex) {
+		c.fail("suspend", "%q has a list index, but the switch must be one field for the whole job, outside any list", spec.Suspend)
+	}
 	if values := spec.SuspendValues; values != nil {
 		if k.off, k.on = values.Suspended, values.Running; values.Cancelled != "" {
 			k.cancel = values.Cancelled
@@ -201,7 +204,7 @@ func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) 
 
 // expression compiles a read. With a nil type, the result is checked only when there is one.
 func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.Type) expression {
-	e := expression{field: field}
+	e := expression{field: field, text: strings.Join(strings.Fields(string(text)), " ")}
 	if text == "" {
 		return e
 	}

@@ -108,7 +108,12 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 func (j *Job) original() object {
 	body := j.decode()
 	for _, podSet := range slices.Backward(j.PodSets) {
-		if record, started := j.injected[podSet.Name]; started {
+		record, started := j.injected[podSet.Name]
+		if !started && j.injected != nil {
+			// A pod set that was renamed or copied since the start has its old name in a label.
+			record, started = j.injected[at[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)]
+		}
+		if started {
 			j.Kind.hook.undo(body, podSet, record)
 		}
 	}

@@ -33,13 +33,18 @@ func (p Pointer) String() string {
 func (p Pointer) Field() string {
 	var text strings.Builder
 	for _, key := range p {
-		if _, err := strconv.Atoi(key); err == nil {
+		if isIndex(key) {
 			text.WriteString("[" + key + "]")
 		} else {
 			text.WriteString("." + key)
 		}
 	}
 	return strings.TrimPrefix(text.String(), ".")
+}
+
+func isIndex(key string) bool {
+	_, err := strconv.Atoi(key)
+	return err == nil
 }
 
 func (p Pointer) child(keys ...string) Pointer { return append(slices.Clip(p), keys...) }

@@ -20,6 +20,8 @@ import (
 // Every annotation of a pod template that asks for a place in a topology begins with this.
 const topologyPrefix = "kueue.x-k8s.io/podset-"
 
+var errTopology = errors.New("placement by topology")
+
 // Request returns what the job asks of a queue, as it would without what a start added: a Workload's
 // spec, but for the priority. The job must be readable.
 func (j *Job) Request() kueue.WorkloadSpec {
@@ -60,15 +62,35 @@ func (j *Job) Check() error {
 	if j.Unreadable != nil {
 		return j.Unreadable
 	}
-	problems := []error{CheckMetadata(j.Labels, j.Annotations)}
+	refusal, misshapen := j.check()
+	return errors.Join(refusal, misshapen)
+}
+
+// Refusal is the part of Check for which a job is not even stored: a malformed key of ours, or a wish that we
+// cannot honour. A job that merely cannot be read is kept waiting instead.
+func (j *Job) Refusal() error {
+	if j.Started() && j.injected == nil && j.Unreadable != nil {
+		return j.Unreadable // Its record of a start is damaged.
+	}
+	refusal, _ := j.check()
+	return refusal
+}
+
+func (j *Job) check() (refusal, misshapen error) {
+	refusal = CheckMetadata(j.Labels, j.Annotations)
 	body := withoutNulls(j.original())
 	for _, podSet := range j.PodSets {
-		problems = append(problems, j.checkShrink(podSet), j.checkTemplate(body, podSet))
+		refusal = errors.Join(refusal, j.checkShrink(podSet))
+		if err := j.checkTemplate(body, podSet); errors.Is(err, errTopology) {
+			refusal = errors.Join(refusal, err)
+		} else {
+			misshapen = errors.Join(misshapen, err)
+		}
 	}
 	if j.refusal != "" {
-		problems = append(problems, errors.New(j.refusal))
+		refusal = errors.Join(refusal, errors.New(j.refusal))
 	}
-	return errors.Join(problems...)
+	return refusal, misshapen
 }
 
 // TimeLimit returns the seconds that a job with these labels may run, or nil.
@@ -126,7 +148,7 @@ func CheckTemplate(field string, template []byte) error {
 	annotations, _ := Pointer{"metadata", "annotations"}.get(decode(template)).(object)
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, topologyPrefix) {
-			return fmt.Errorf("%s has the annotation %s, but Sluice does not support placement by topology", field, key)
+			return fmt.Errorf("%s has the annotation %s, but Sluice does not support %w", field, key, errTopology)
 		}
 	}
 	if _, err := PodSpec(template); err != nil {

@@ -60,7 +60,7 @@ type Store struct {
 	// Custom is whether a JobKind describes the kind.
 	Custom bool
 
-	// permitted is false while the operator lacks a right, and the cache then stays empty.
+	// permitted is false while the operator lacks a right or the description is invalid, and the cache then stays empty.
 	permitted bool
 	informer  cache.SharedIndexInformer
 	stop      context.CancelFunc

@@ -112,8 +112,8 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 	}
 	for _, patch := range patches {
 		var err error
-		if template, err = strategicpatch.StrategicMergeMapPatch(template, runtime.DeepCopyJSON(patch), corev1.PodTemplateSpec{}); err != nil {
-			r.fail("patching its replicated job %q: %w", name, err)
+		if template, err = mergeTemplate(template, patch); err != nil {
+			r.fail("applying spec.runtimePatches and spec.trainer to its replicated job %q: %w", name, err)
 		}
 	}
 	if template == nil {
@@ -123,6 +123,16 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 	p := r.replicatedJob(body, name, count, replicas, encoded)
 	p.priorityClass = at[string](template, "spec", "priorityClassName")
 	return p
+}
+
+// mergeTemplate applies a strategic merge patch. The library panics on some lists, such as one with a null item.
+func mergeTemplate(template, patch object) (merged object, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			merged, err = nil, fmt.Errorf("a list has an item that is null or of the wrong shape (%v)", cause)
+		}
+	}()
+	return strategicpatch.StrategicMergeMapPatch(template, runtime.DeepCopyJSON(patch), corev1.PodTemplateSpec{})
 }
 
 func (r *reader) replicatedJob(body object, name string, count, replicas int64, template []byte) PodSet {

@@ -36,6 +36,8 @@ type finding struct {
 	// installed is whether the CRD is there and fits the description, which a JobKind gave if custom is set.
 	installed, custom bool
 	missingRights     string
+	// notes name the optional fields that the description reads and the CRD lacks.
+	notes string
 }
 
 // standing is a finding and what was made of it. It is never changed.
@@ -59,8 +61,11 @@ func (d *discovery) judge(ctx context.Context, name string) (found finding, kind
 	case custom != nil:
 		found, kind, err = d.judgeCustom(ctx, custom)
 	}
-	if err == nil && kind != nil {
+	if err == nil && kind != nil && found.installed {
 		found.Reason, found.Message = sluice.ReasonReady, kind.GVK.Kind+" objects are queued"
+		if found.notes != "" {
+			found.Message += ", but " + found.notes
+		}
 		if found.missingRights, err = d.missingRights(ctx, kind); found.missingRights != "" {
 			found.Reason, found.Message = sluice.ReasonMissingRights, fmt.Sprintf(
 				`The operator may not %s %s, so new jobs stay suspended. Grant that in a ClusterRole labelled sluice.dev/aggregate-to-operator: "true"`, found.missingRights, name)
@@ -99,26 +104,44 @@ func (d *discovery) judgeCustom(ctx context.Context, custom *sluice.JobKind) (fi
 	case groupKind.Group == kueue.GroupName || groupKind.Group == sluice.GroupName:
 		return failure(sluice.ReasonConflict, "This kind is one of Sluice's own, and not a job"), nil, nil
 	}
-	kind, err := Compile(custom)
-	if err != nil {
-		return failure(sluice.ReasonInvalid, err.Error()), nil, nil
-	}
 	crd, err := readCRD(ctx, d.clients.Dynamic, custom.Name)
 	if err != nil {
 		return finding{}, nil, err
+	}
+	kind, notes, err := compileFor(crd, custom)
+	if err != nil {
+		return failure(sluice.ReasonInvalid, err.Error()), holder(crd, custom), nil
 	}
 	if crd == nil {
 		hint := spelling.Hint(custom.Name, slices.Sorted(slices.Values(d.crds.GetStore().ListKeys())))
 		return failure(sluice.ReasonCRDNotFound, "No CustomResourceDefinition is named "+custom.Name+hint), nil, nil
 	}
+	return finding{installed: true, custom: true, notes: strings.Join(notes, "; ")}, kind, nil
+}
+
+// compileFor compiles a JobKind and, unless crd is nil, checks it against that.
+func compileFor(crd *definition, custom *sluice.JobKind) (kind *Kind, notes []string, err error) {
+	if kind, err = Compile(custom); err != nil || crd == nil {
+		return kind, nil, err
+	}
 	root, err := crd.schemaOf(kind.GVK)
 	if err == nil {
-		err = checkAgainst(root, custom.Spec)
+		notes, err = checkAgainst(root, custom.Spec)
 	}
-	if err != nil {
-		return failure(sluice.ReasonInvalid, err.Error()), nil, nil
+	return kind, notes, err
+}
+
+// holder returns as much of an invalid JobKind as it takes to hold new jobs, or nil if even that is wrong.
+func holder(crd *definition, custom *sluice.JobKind) *Kind {
+	spec := custom.Spec
+	kind, _, err := compileFor(crd, &sluice.JobKind{ObjectMeta: custom.ObjectMeta, Spec: sluice.JobKindSpec{
+		Group: spec.Group, Version: spec.Version, Kind: spec.Kind, Suspend: spec.Suspend, SuspendValues: spec.SuspendValues, Skip: spec.Skip,
+	}})
+	if err != nil || crd == nil {
+		return nil
 	}
-	return finding{installed: true, custom: true}, kind, nil
+	kind.hook = undescribed{}
+	return kind
 }
 
 func failure(reason, message string) finding {

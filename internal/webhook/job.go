@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +58,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 		return h.hold(ctx, job)
 	case old.Job == nil:
 		return checkNew(job), nil
-	case old.Outcome != "":
+	case old.Outcome != "" && job.Outcome != "":
 		return verdict{}, nil
 	case mutating:
 		return keepSwitch(old, job), nil
@@ -70,7 +71,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	var v verdict
 	if job.Queue() == "" {
-		due, err := h.getsDefaultQueue(ctx, job, job.Claim)
+		due, err := h.jobGetsDefaultQueue(ctx, job)
 		if err != nil {
 			return v, err
 		}
@@ -84,6 +85,14 @@ func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	return v, nil
 }
 
+// jobGetsDefaultQueue leaves out the jobs that would get no Workload, since nobody would start them.
+func (h *Hooks) jobGetsDefaultQueue(ctx context.Context, job claimed) (bool, error) {
+	if job.Skipped || job.Ancestor != nil {
+		return false, nil
+	}
+	return h.getsDefaultQueue(ctx, job, job.Claim)
+}
+
 // keepSwitch takes an edit of the suspend switch back, so that a job's file can be applied again whatever
 // it says there. Suspending a job to move it to another queue is meant, and goes through.
 func keepSwitch(old, job claimed) verdict {
@@ -93,8 +102,10 @@ func keepSwitch(old, job claimed) verdict {
 		return v
 	case old.Suspended && !job.Suspended:
 		v = warn("%s stays true: the job starts when its queue admits it", field)
-	case !old.Suspended && job.Suspended && old.Started() && old.Queue() == job.Queue():
+	case !old.Suspended && job.Suspended && old.Started() && old.Outcome == "" && old.Queue() == job.Queue():
 		v = warn("%s stays false: to stop an admitted job, set spec.active to false on its Workload", field)
+	case !old.Suspended && job.Suspended:
+		return verdict{ops: job.Hold()}
 	default:
 		return v
 	}
@@ -118,8 +129,19 @@ func checkNew(job claimed) verdict {
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
 			mutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
 	default:
-		return verdict{refusal: job.Check()}
+		return warnUnlessRefused(job, job.Refusal())
 	}
+}
+
+// warnUnlessRefused lets a job that is ours be stored even if it cannot be read, and says so.
+func warnUnlessRefused(job claimed, refusal error) verdict {
+	if refusal != nil {
+		return verdict{refusal: refusal}
+	}
+	if problem := job.Check(); problem != nil {
+		return warn("the job cannot be queued, and stays suspended until this is mended: %s", strings.Join(strings.Fields(problem.Error()), " "))
+	}
+	return verdict{}
 }
 
 func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error) {
@@ -131,11 +153,12 @@ func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error
 		problems = append(problems, fmt.Errorf("%s cannot be cleared: the job starts when its queue admits it", job.Kind.Suspend.Field()))
 	}
 	// A fault that got in earlier must not block every later edit.
-	if job.Managed && (!old.Managed || old.Check() == nil) {
-		problems = append(problems, job.Check())
+	if job.Managed && (!old.Managed || old.Refusal() == nil) {
+		problems = append(problems, job.Refusal())
 	}
-	if job.Queue() == "" && old.Queue() != "" {
-		due, err := h.getsDefaultQueue(ctx, job, job.Claim)
+	leaves := job.Queue() == "" && old.Queue() != ""
+	if leaves {
+		due, err := h.jobGetsDefaultQueue(ctx, job)
 		if err != nil {
 			return verdict{}, err
 		}
@@ -143,5 +166,12 @@ func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error
 			problems = append(problems, fmt.Errorf("the label %s cannot be removed in a namespace that has a LocalQueue named %s", workload.QueueLabel, defaultQueue))
 		}
 	}
-	return verdict{refusal: errors.Join(problems...)}, nil
+	switch refusal := errors.Join(problems...); {
+	case refusal == nil && leaves && job.Suspended:
+		return warn("the job has left the queue %s, and stays suspended: give it the label %s to queue it again", old.Queue(), workload.QueueLabel), nil
+	case job.Managed && job.Suspended:
+		return warnUnlessRefused(job, refusal), nil
+	default:
+		return verdict{refusal: refusal}, nil
+	}
 }

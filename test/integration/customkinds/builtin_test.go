@@ -106,6 +106,9 @@ spec:
 `))
 	e.Must(harness.Differ(*child(e, "covered", lower).Spec.Suspend, false))
 	e.WantRunning("covered")
+	e.LocalQueue("default", "user-queue")
+	unlabelled := e.Job("unlabelled", "", func(job *batchv1.Job) { job.OwnerReferences = controlledBy(lower) })
+	e.Must(harness.Differ([]any{*unlabelled.Spec.Suspend, unlabelled.Labels[harness.QueueLabel]}, []any{false, ""}))
 
 	// The label of a kind that is not enabled covers nothing.
 	child(e, "alone", mpiJobs.Create(fmt.Sprintf(mpiJob, "unqueued")))

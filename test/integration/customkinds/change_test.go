@@ -69,8 +69,10 @@ func TestABrokenEditStopsNoJobAndKeepsEveryPlace(t *testing.T) {
 	w.runDriver("running")
 	waiting := e.WorkloadOf(w.submit("waiting"))
 
-	install(e, w.example("widget-kind.yaml", "?running", "?runnings"))
+	install(e, w.example("widget-kind.yaml", "item.size", "item.sizes"))
 	e.WantCondition(waiting.Name, waits("OnHold", "Widget is not queued"))
+	w.Create(w.example("widget.yaml", "sample", "meanwhile"))
+	e.Must(harness.Differ(w.Field("meanwhile", "spec", "paused"), any(true)))
 	install(e, w.example("widget-kind.yaml"))
 	e.Must(harness.Differ(e.WantCondition(waiting.Name, waits("Pending", "cpu")).UID, waiting.UID))
 	e.Settle()

@@ -46,7 +46,7 @@ func TestTheStatusNamesWhatIsWrongInADescription(t *testing.T) {
 		{"/spec/roles", "/spec/role", `spec.podSets[1].each: /spec/role: the CRD's schema has no field "role"`},
 		{"nameFrom: /name", "nameFrom: /size", "spec.podSets[1].nameFrom: /size has type integer"},
 		{"item.size", "item.replicas", `spec.podSets[1].count: item.replicas: the CRD's schema has no field "replicas"`},
-		{"?running", "?runnings", `spec.active: job.status.runnings: the CRD's schema has no field "runnings" there (did you mean "running"?)`},
+		{"?status.?running.orValue(0)", "status.runnings", `spec.active: job.status.runnings: the CRD's schema has no field "runnings" there (did you mean "running"?)`},
 		{`== "Done"`, "==", "spec.succeeded: ERROR"},
 		{"orValue(0) > 0", "hasValue() ? 1 :0", "spec.active: has type int, want bool"},
 		{"version: v1\n", "version: v2\n", "spec.version: the CRD serves [v1], not v2"},
@@ -55,6 +55,9 @@ func TestTheStatusNamesWhatIsWrongInADescription(t *testing.T) {
 		wantVerdict(e, w.name, sluice.ReasonInvalid, c.want)
 	}
 	wantHooked(e, w.name, false)
+
+	install(e, w.example("widget-kind.yaml", "?running", "?runnings"))
+	wantVerdict(e, w.name, sluice.ReasonReady, `but spec.active never finds job.status.runnings: the CRD's schema has no field "runnings" there (did you mean "running"?)`)
 
 	// Metadata, open objects and a loop's own variable are beyond the schema.
 	install(e, w.example("widget-kind.yaml", "count: item.size",
@@ -94,10 +97,11 @@ func TestACostlyExpressionIsCutOff(t *testing.T) {
 	costly := strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x, ", 12) + "job.kind != ''" + strings.Repeat(")", 12)
 	install(e, w.example("widget-kind.yaml", "count: item.size", `count: "job.metadata.name == 'costly' && `+costly+` ? 1 : item.size"`))
 	wantVerdict(e, w.name, sluice.ReasonReady, "")
-	_, err := w.TryCreate(w.example("widget.yaml", "sample", "costly"))
-	if err == nil || !strings.Contains(err.Error(), "podSets[1].count") || !strings.Contains(err.Error(), "cost limit") {
-		t.Errorf("got %v, want a refusal that names the expression and its cost", err)
+	w.Create(w.example("widget.yaml", "sample", "costly"))
+	if warning := e.WantEvent("costly", "InvalidJob", "podSets[1].count").Message; !strings.Contains(warning, "cost limit") {
+		t.Errorf("got %q, want a warning that names the cost", warning)
 	}
+	w.wantPaused("costly", true)
 	w.submit("cheap")
 	w.wantPaused("cheap", false)
 }

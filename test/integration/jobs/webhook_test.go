@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
@@ -65,6 +66,11 @@ func TestAJobCannotBeEditedPastItsQueue(t *testing.T) {
 
 	edit(e, "outside", harness.Label(harness.QueueLabel, "main"), suspend(true))
 	e.WantWaiting("outside", "cpu")
+
+	left := e.Kube.BatchV1().RESTClient().Patch(types.MergePatchType).Namespace(e.Namespace).Resource("jobs").Name("waiting").
+		Body([]byte(`{"metadata": {"labels": {"` + harness.QueueLabel + `": null}}}`)).Do(e.Ctx)
+	e.Must(left.Error())
+	e.Must(differ(strings.Contains(fmt.Sprint(left.Warnings()), "has left the queue main, and stays suspended"), true))
 }
 
 func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {

@@ -170,10 +170,11 @@ func TestPrebuiltWorkloads(t *testing.T) {
 
 func TestAChildJobRunsOnItsAncestorsWorkload(t *testing.T) {
 	e := suite.Parallel(t)
-	parent := e.Job("parent", "main")
-	child := e.Job("child", "main", func(job *batchv1.Job) {
+	parent := e.Job("parent", "main", func(job *batchv1.Job) { job.Finalizers = []string{"example.com/cleanup"} })
+	owned := func(job *batchv1.Job) {
 		job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(parent, batchv1.SchemeGroupVersion.WithKind("Job"))}
-	})
+	}
+	child := e.Job("child", "main", owned)
 	e.Must(differ(*child.Spec.Suspend, false))
 	e.WantSuspended("child")
 
@@ -185,4 +186,11 @@ func TestAChildJobRunsOnItsAncestorsWorkload(t *testing.T) {
 	e.Must(differ(len(e.Writes().Like(cluster.Write{Verb: "create", Resource: "workloads"})), 1))
 	setActive(e, "parent", false)
 	e.WantSuspended("child")
+
+	e.Must(e.Jobs.Delete(e.Ctx, "parent", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	e.Job("cleanup", "main", owned)
+	e.Settle()
+	e.Must(differ(*harness.Get(e, e.Jobs, "cleanup").Spec.Suspend, false))
+	edit(e, "parent", func(job *batchv1.Job) { job.Finalizers = nil })
+	harness.WantGone(e, e.Jobs, "cleanup")
 }

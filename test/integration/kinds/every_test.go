@@ -79,7 +79,9 @@ func TestAJobLosesNothingFromTheWebhookToItsSecondStart(t *testing.T) {
 		sent.SetLabels(map[string]string{harness.QueueLabel: "main", "team": "vision", "private": "yes"})
 		sent.SetFinalizers([]string{"example.com/other"})
 		waiting := sent.DeepCopy()
-		e.Must(unstructured.SetNestedField(waiting.Object, true, switchOf(waiting)...))
+		for _, path := range switchesOf(waiting) {
+			e.Must(unstructured.SetNestedField(waiting.Object, true, path...))
+		}
 
 		created := e.create(sent)
 		e.Must(differ(content(waiting), content(created)))

@@ -2,10 +2,16 @@ package kinds
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/integration/harness"
 )
 
 func TestARunningRayJobKeepsItsQueueLabel(t *testing.T) {
@@ -37,9 +43,65 @@ func TestARayJobOnAnExistingClusterIsLeftAlone(t *testing.T) {
 	job := e.New()
 	job.Object["spec"] = map[string]any{"clusterSelector": map[string]any{"ray.io/cluster": "shared"}}
 	e.create(job)
+	e.LocalQueue("default", "main")
+	unlabelled := job.DeepCopy()
+	unlabelled.SetName("unlabelled")
+	unlabelled.SetLabels(nil)
+	e.Must(differ(content(unlabelled), content(e.create(unlabelled))))
 	e.Settle()
 	e.Must(differ(content(job), content(e.get())))
 	e.Must(differ(0, len(e.workloads())))
+}
+
+func TestARayServiceIsStoppedByBothSwitchesWhenItMoves(t *testing.T) {
+	e := begin(t, "RayService")
+	e.create(e.New())
+	e.wantSuspended(false)
+	const move = `{"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "other"}}, "spec": {"rayClusterConfig": {"suspend": true}}}`
+	moved, err := e.jobs.Patch(e.Ctx, "job", types.MergePatchType, []byte(move), metav1.PatchOptions{})
+	e.Must(err)
+	e.Must(switchesAre(true, moved))
+	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "")
+}
+
+func TestAJobThatIsRestartedIsQueuedAgain(t *testing.T) {
+	e := begin(t, "JobSet")
+	e.create(e.New())
+	e.wantSuspended(false)
+	first := e.workload()
+	e.report(e.Status["failed"])
+	e.wantCondition("Finished", metav1.ConditionTrue, "Failed")
+	e.report(e.Status["ready"])
+	e.wantSuspended(true)
+	e.report(e.Status["stopped"])
+	e.wantStarted(e.New())
+	second := e.workload()
+	e.Must(differ(false, second.UID == first.UID))
+
+	// A Workload that somebody else finishes says nothing about its job.
+	e.EditStatus(second.Name, func(status *kueue.WorkloadStatus) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: "Finished", Status: metav1.ConditionTrue, Reason: "Succeeded"})
+	})
+	e.Settle()
+	e.Must(switchesAre(false, e.get()))
+	e.Must(differ(second.UID, e.workload().UID))
+}
+
+func TestAJobWhosePodsCannotBeCountedIsKeptOutOfItsQueue(t *testing.T) {
+	e := begin(t, "JobSet")
+	job := e.New()
+	job.SetLabels(map[string]string{harness.QueueLabel: "later"})
+	e.create(job)
+	waiting := e.workload()
+	e.report(map[string]any{"replicatedJobsStatus": "none"})
+	e.WantEvent("job", "InvalidJob", "replicatedJobsStatus")
+	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
+	e.LocalQueue("later", "main")
+	e.Settle()
+	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
+	e.report(e.Status["stopped"])
+	e.wantSuspended(false)
+	e.Must(differ(waiting.UID, e.workload().UID))
 }
 
 func TestAJobSetGivesBackTheQuotaOfJobsThatHaveSucceeded(t *testing.T) {
@@ -103,17 +165,23 @@ func TestAJobThatCannotBeReadSaysWhereAndStopsNothingElse(t *testing.T) {
 			good, _, err := unstructured.NestedSlice(job.Object, "spec", "replicatedJobs")
 			e.Must(err)
 			e.Must(unstructured.SetNestedSlice(job.Object, test.replicatedJobs, "spec", "replicatedJobs"))
-			_, err = e.jobs.Create(e.Ctx, job, metav1.CreateOptions{})
-			e.Must(refusedFor(err, test.want))
-
-			// An edit of the pods alone does not pass the webhook.
-			e.create(e.New())
-			e.wantSuspended(false)
-			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", test.replicatedJobs))
+			body, err := job.MarshalJSON()
+			e.Must(err)
+			created := e.Kube.Discovery().RESTClient().Post().AbsPath("/apis", job.GetAPIVersion(), "namespaces", e.Namespace, "jobsets").Body(body).Do(e.Ctx)
+			e.Must(created.Error())
+			if warnings := fmt.Sprint(created.Warnings()); !strings.Contains(warnings, test.want) {
+				t.Errorf("the warnings are %s", warnings)
+			}
+			e.Must(switchesAre(true, e.get()))
 			e.WantEvent("job", "InvalidJob", test.want)
 			e.Must(differ(0, len(e.workloads())))
-			e.Run("bystander", "main")
+
+			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", good))
+			e.wantSuspended(false)
+			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", test.replicatedJobs))
 			e.wantSuspended(true)
+			e.WantWorkloads(0)
+			e.Run("bystander", "main")
 
 			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", good))
 			e.wantStarted(e.New())

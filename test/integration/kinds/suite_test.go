@@ -89,7 +89,7 @@ func begin(t *testing.T, kind string) env {
 	e.LocalQueue("main", "main")
 	e.Eventually("both webhooks to serve "+kind, func() error {
 		probe, dryRun := e.New(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		if stored, err := e.jobs.Create(e.Ctx, probe, dryRun); err != nil || !suspended(stored) {
+		if stored, err := e.jobs.Create(e.Ctx, probe, dryRun); err != nil || switchesAre(true, stored) != nil {
 			return errors.Join(err, errors.New("a new job is not suspended"))
 		}
 		probe.SetAnnotations(map[string]string{"kueue.x-k8s.io/elastic-job": "true"})
@@ -121,16 +121,23 @@ func (e env) createRuntime(runtime *unstructured.Unstructured, namespace string)
 	return runtimes
 }
 
-func switchOf(job *unstructured.Unstructured) []string {
-	if job.GroupVersionKind().Group == "kubeflow.org" {
-		return []string{"spec", "runPolicy", "suspend"}
+func switchesOf(job *unstructured.Unstructured) [][]string {
+	switch {
+	case job.GroupVersionKind().Group == "kubeflow.org":
+		return [][]string{{"spec", "runPolicy", "suspend"}}
+	case job.GetKind() == "RayService":
+		return [][]string{{"spec", "rayClusterConfig", "suspend"}, {"spec", "suspend"}}
 	}
-	return []string{"spec", "suspend"}
+	return [][]string{{"spec", "suspend"}}
 }
 
-func suspended(job *unstructured.Unstructured) bool {
-	value, _, _ := unstructured.NestedBool(job.Object, switchOf(job)...)
-	return value
+// switchesAre returns an error unless every switch of job says want.
+func switchesAre(want bool, job *unstructured.Unstructured) (err error) {
+	for _, path := range switchesOf(job) {
+		value, _, _ := unstructured.NestedBool(job.Object, path...)
+		err = errors.Join(err, differ(want, value))
+	}
+	return err
 }
 
 func (e env) create(job *unstructured.Unstructured) *unstructured.Unstructured {
@@ -164,7 +171,7 @@ func (e env) wantSuspended(want bool) (job *unstructured.Unstructured) {
 	e.T.Helper()
 	e.Eventually("the job's switch", func() error {
 		job = e.get()
-		return differ(want, suspended(job))
+		return switchesAre(want, job)
 	})
 	return job
 }
