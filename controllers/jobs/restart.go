@@ -1,9 +1,9 @@
 package jobs
 
 import (
-	"bytes"
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,5 +43,5 @@ func (c *Controller) restarted(ctx context.Context, job subject, wl *kueue.Workl
 }
 
 func isOurFinish(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == write.FieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"k:{\"type\":\"Finished\"}"`))
+	return entry.Manager == write.FieldManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"k:{\"type\":\"Finished\"}"`)
 }
