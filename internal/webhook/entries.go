@@ -164,13 +164,13 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		return fmt.Errorf("reading webhook configuration %s: %w", name, err)
 	}
 	var shipped, added []entry
-	var ops []write.Op
-	for _, hook := range stored.Webhooks {
+	var list []any
+	raw, _ := doc.Object["webhooks"].([]any)
+	for i, hook := range stored.Webhooks {
 		if isAdded(hook) {
 			added = append(added, hook)
-			ops = append(ops, write.Op{Op: "remove", Path: fmt.Sprintf("/webhooks/%d", len(shipped))})
 		} else {
-			shipped = append(shipped, hook)
+			shipped, list = append(shipped, hook), append(list, raw[i])
 		}
 	}
 	if len(shipped) == 0 {
@@ -194,8 +194,10 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		return nil
 	}
 	for _, hook := range want {
-		ops = append(ops, write.Op{Op: "add", Path: "/webhooks/-", Value: hook})
+		list = append(list, hook)
 	}
+	// Operations on items could miss in a list that has changed, which gives a 422 instead of a conflict.
+	ops := []write.Op{{Op: "replace", Path: "/webhooks", Value: list}}
 	if err := write.Patch(ctx, e.writer, client, doc, write.Spec, ops); err != nil {
 		return fmt.Errorf("patching webhook configuration %s: %w", name, err)
 	}
