@@ -242,6 +242,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 					Labels: someKeys(t, "labels"), Annotations: someKeys(t, "annotations"),
 					NodeSelector: someKeys(t, "selector"), Tolerations: someTolerations(t, "tolerations"),
 				}
+				added[p.Name].Labels["podset"] = p.Name // As in every real start.
 				return added[p.Name]
 			})
 			for _, podSet := range s.PodSets {

@@ -7,6 +7,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -122,8 +123,14 @@ func (e *Env) Fail(job string) {
 
 func (e *Env) endPods(name string, exitCode int32, outcome batchv1.JobConditionType) {
 	e.T.Helper()
+	uid := Get(e, e.Jobs, name).UID
 	e.Eventually(fmt.Sprintf("Job %s to be %s", name, outcome), func() error {
-		job := Get(e, e.Jobs, name)
+		job, err := e.Jobs.Get(e.Ctx, name, metav1.GetOptions{})
+		// An owner that restarts a failed Job may replace it before the failure is seen here.
+		if outcome == batchv1.JobFailed && (apierrors.IsNotFound(err) || err == nil && job.UID != uid) {
+			return nil
+		}
+		e.Must(err)
 		for _, condition := range job.Status.Conditions {
 			if condition.Type == outcome && condition.Status == corev1.ConditionTrue {
 				return nil
@@ -131,7 +138,7 @@ func (e *Env) endPods(name string, exitCode int32, outcome batchv1.JobConditionT
 		}
 		problem := jobState(job)
 		for _, pod := range e.PodsOf(name) {
-			if pod.Status.Phase == corev1.PodRunning {
+			if pod.Status.Phase == corev1.PodRunning && metav1.IsControlledBy(&pod, job) {
 				problem = errors.Join(problem, e.Cluster.EndPod(e.Ctx, pod.Namespace, pod.Name, exitCode))
 			}
 		}

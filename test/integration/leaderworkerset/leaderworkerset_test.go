@@ -220,7 +220,8 @@ func TestWhatNoReservationCouldCoverIsRefused(t *testing.T) {
 
 // The CRD is widened as a newer release would widen it.
 func TestFieldsOfANewerReleaseSurvive(t *testing.T) {
-	e := prepare(suite.Serial(t).Env, "cpu=2")
+	serial := suite.Serial(t)
+	e := prepare(serial.Env, "cpu=2")
 	const spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties"
 	const worker = spec + "/leaderWorkerTemplate/properties/workerTemplate/properties/spec/properties"
 	var ops []string
@@ -246,6 +247,8 @@ func TestFieldsOfANewerReleaseSurvive(t *testing.T) {
 		}
 		return check(stored)
 	})
+	// A watch from before the change goes on pruning by the old schema for some seconds.
+	serial.Restart(suite.Operator)
 	e.Must(check(e.sets.Create(text)))
 	e.WantPods(2, 0)
 	e.setActive(0, false)
