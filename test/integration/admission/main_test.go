@@ -3,7 +3,6 @@ package admission
 
 import (
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,9 +22,6 @@ resources:
 `}}
 
 func TestMain(m *testing.M) { suite.Main(m) }
-
-// nextSecond makes what is created next younger than all before it: stored times are whole seconds.
-func nextSecond() { time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) }
 
 // finishBare does for a Workload without a job what a job's controller would.
 func finishBare(e *harness.Env, name string) {

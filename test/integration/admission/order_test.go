@@ -15,7 +15,6 @@ func TestHigherPriorityGoesFirstAndThenTheOlder(t *testing.T) {
 	e.Run("first", "main")
 	e.Job("older", "main")
 	e.WorkloadOf("older")
-	nextSecond()
 	e.Job("newer", "main")
 	e.Job("urgent", "main", e.PriorityOf(10))
 	e.WantWaiting("newer", "cpu")
@@ -42,7 +41,6 @@ func TestStrictFIFOKeepsASmallJobBehindTheHead(t *testing.T) {
 	e.Run("first", "main")
 	e.Job("large", "main", harness.Pods(2))
 	e.WantWaiting("large", "too little cpu")
-	nextSecond()
 	e.Job("small", "main")
 	e.WantWaiting("small", "StrictFIFO")
 

@@ -20,7 +20,7 @@ import (
 // Env is one test's share of the cluster. Its methods fail the test on an error.
 // Its clients have the administrator's rights.
 type Env struct {
-	T         *testing.T
+	T         testing.TB
 	Ctx       context.Context // unlike T.Context, good during cleanup too
 	Namespace string
 	Cluster   *cluster.Cluster
@@ -32,9 +32,10 @@ type Env struct {
 	history  *history
 	applied  sets.Set[string]  // names of the cluster-scoped objects that Apply made
 	operator *cluster.Operator // must stay alive; nil in a serial test
+	order    *order
 }
 
-func (s *Suite) newEnv(t *testing.T) *Env {
+func (s *Suite) newEnv(t testing.TB) *Env {
 	t.Helper()
 	s.noteSources.Do(s.readSources)
 	namespace := "test-" + rand.String(6)
@@ -43,7 +44,7 @@ func (s *Suite) newEnv(t *testing.T) *Env {
 		Cluster: s.cluster, Kube: s.cluster.Client, Kueue: s.kueue.KueueV1beta2(),
 		Jobs:      s.cluster.Client.BatchV1().Jobs(namespace),
 		Workloads: s.kueue.KueueV1beta2().Workloads(namespace),
-		history:   s.history, applied: sets.New[string](),
+		history:   s.history, applied: sets.New[string](), order: new(order),
 	}
 	Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	return e
@@ -73,6 +74,7 @@ func (e *Env) Must(err error) {
 // test's namespace. Cluster-scoped objects keep the names they have there.
 func (e *Env) Apply(path string) {
 	e.T.Helper()
+	e.order.keep()
 	out, err := e.Cluster.Kubectl(e.Ctx, "apply", "--namespace", e.Namespace, "--filename", path, "--output=name")
 	e.Must(err)
 	for _, object := range strings.Fields(out) {
@@ -125,6 +127,7 @@ type Client[T any] interface {
 // Create stores an object and returns what was stored.
 func Create[T any](e *Env, client Client[T], object T) T {
 	e.T.Helper()
+	e.order.keep()
 	stored, err := client.Create(e.Ctx, object, metav1.CreateOptions{})
 	e.Must(err)
 	return stored

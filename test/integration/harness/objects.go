@@ -48,6 +48,7 @@ func (o Objects) TryCreate(manifest string, dryRun ...string) (*unstructured.Uns
 	o.e.T.Helper()
 	object := new(unstructured.Unstructured)
 	o.e.Must(yaml.Unmarshal([]byte(manifest), object))
+	o.e.order.keep()
 	return o.Client.Create(o.e.Ctx, object, metav1.CreateOptions{DryRun: dryRun})
 }
 
@@ -90,6 +91,7 @@ func (o Objects) Workload(name string) (workload string) {
 			return fmt.Errorf("it has %d", len(owned))
 		}
 		workload = owned[0].Name
+		o.e.order.saw(&owned[0])
 		return nil
 	})
 	return workload

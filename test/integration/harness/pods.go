@@ -133,5 +133,8 @@ func (e *Env) WantWorkloads(count int) (workloads []kueue.Workload) {
 		workloads = e.AllWorkloads()
 		return Differ(len(workloads), count)
 	})
+	for i := range workloads {
+		e.order.saw(&workloads[i])
+	}
 	return workloads
 }

@@ -105,7 +105,7 @@ type SerialEnv struct{ *Env }
 // Serial begins a test that may stop, restart or reconfigure the operator. The
 // closing checks use the operator that the test leaves running, or else the usual
 // one, which later tests get in any case.
-func (s *Suite) Serial(t *testing.T) SerialEnv {
+func (s *Suite) Serial(t testing.TB) SerialEnv {
 	t.Helper()
 	e := SerialEnv{s.newEnv(t)}
 	t.Cleanup(func() {

@@ -104,6 +104,7 @@ func (e *Env) WantCondition(name string, want Condition) (workload *kueue.Worklo
 		}
 		return want.In(workload.Status.Conditions)
 	})
+	e.order.saw(workload)
 	return workload
 }
 
@@ -115,6 +116,7 @@ func (e *Env) WorkloadOf(name string) (workload *kueue.Workload) {
 		workload, err = e.findWorkload(name)
 		return err
 	})
+	e.order.saw(workload)
 	return workload
 }
 
