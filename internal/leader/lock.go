@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"time"
 
@@ -54,12 +55,16 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 	ctx, cancel := context.WithTimeout(ctx, l.validFor/2)
 	defer cancel()
 	record, raw, err := l.Interface.Get(ctx)
-	if err == nil && record.HolderIdentity != l.Identity() {
+	if err != nil {
+		return nil, nil, err
+	}
+	if record.HolderIdentity != l.Identity() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.over = !l.renewed.IsZero()
 	}
-	return record, raw, err
+	// The elector counts from the last change of raw, whose times are whole seconds.
+	return record, strconv.AppendInt(raw, record.RenewTime.UnixMicro(), 10), nil
 }
 
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {

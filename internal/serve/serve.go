@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -20,6 +21,8 @@ const (
 	// Longer than a Go client keeps an idle connection, so that it never reuses one that we are closing.
 	idleTimeout  = 2 * time.Minute
 	drainTimeout = 10 * time.Second
+	// A listener that is to stop closes once it has had no request for this long.
+	lull = 300 * time.Millisecond
 )
 
 // Listener is a bound address that answers once it is served.
@@ -42,10 +45,19 @@ func Listen(name, address string, config *tls.Config) (*Listener, error) {
 }
 
 // Serve answers with handler until ctx ends, and returns once the requests in flight are answered.
+// The API server does not repeat a webhook call whose connection was closed under it, so busy
+// connections are first ended by agreement.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	logger := klog.FromContext(ctx).WithName(l.name)
+	var lastRequest atomic.Int64
 	server := &http.Server{
-		Handler:     handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			lastRequest.Store(time.Now().UnixNano())
+			if ctx.Err() != nil {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
 		ReadTimeout: readTimeout,
 		IdleTimeout: idleTimeout,
 		ErrorLog:    klog.NewStandardLogger("INFO"),
@@ -58,6 +70,9 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	case err := <-failed:
 		return fmt.Errorf("serving %s: %w", l.name, err)
 	case <-ctx.Done():
+	}
+	for latest := time.Now().Add(drainTimeout / 2); time.Now().Before(latest) && time.Since(time.Unix(0, lastRequest.Load())) < lull; {
+		time.Sleep(lull / 10)
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
