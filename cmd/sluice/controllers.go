@@ -56,7 +56,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	clients := jobkind.Clients{Kube: o.clients.kube, Ours: o.clients.kueue, Dynamic: o.clients.dynamic, Metadata: o.clients.metadata}
-	registry, err := jobkind.NewRegistry(clients, kube, kueue, kindOptions(s))
+	registry, err := jobkind.NewRegistry(clients, kube, kueue, s.Kinds())
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.
 	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
-		Engine: engineConfig(s), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
+		Engine: s.Engine(), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
 	})
 	c.jobs, errs[1] = jobs.New(registry, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,

@@ -46,9 +46,9 @@ func expect[T any](t *testing.T, got, want T) {
 }
 
 func TestPolicyReachesTheEngine(t *testing.T) {
-	expect(t, engineConfig(load(t, "")), engine.Config{})
-	expect(t, engineConfig(load(t, "resources: {quotaCheckStrategy: IgnoreUndeclared}")), engine.Config{IgnoreUndeclared: true})
-	expect(t, engineConfig(load(t, `
+	expect(t, (*config.Settings).Engine(load(t, "")), engine.Config{})
+	expect(t, (*config.Settings).Engine(load(t, "resources: {quotaCheckStrategy: IgnoreUndeclared}")), engine.Config{IgnoreUndeclared: true})
+	expect(t, (*config.Settings).Engine(load(t, `
 resources:
   excludeResourcePrefixes: [free-]
   transformations:
@@ -81,7 +81,7 @@ waitForPodsReady:
 }
 
 func TestTheChoiceOfJobsReachesTheKinds(t *testing.T) {
-	expect(t, kindOptions(load(t, `
+	expect(t, (*config.Settings).Kinds(load(t, `
 namespace: ours
 integrations: {externalFrameworks: [Widget.v1.example.com]}
 objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1h}}

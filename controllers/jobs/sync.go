@@ -20,8 +20,6 @@ import (
 // recheck is the wait for something of which no event may tell us.
 const recheck = 2 * time.Second
 
-const whyHeld = "The job is kept out of its queue until its status says that it can run"
-
 // subject is the job that a sync is about.
 type subject struct {
 	*jobkind.Job
@@ -29,10 +27,6 @@ type subject struct {
 }
 
 func (s subject) ref() *corev1.ObjectReference { return write.Ref(s.Kind.GVK, s) }
-
-func (s subject) ask(request kueue.WorkloadSpec) steward.Ask {
-	return steward.Ask{Ref: s.ref(), Labels: s.Labels, Annotations: s.Annotations, PodClass: s.PodPriorityClass(), Spec: request, Prebuilt: s.Prebuilt() != ""}
-}
 
 func (c *Controller) sync(ctx context.Context, k key) error {
 	store := c.kinds.Store(k.Kind)
@@ -189,13 +183,13 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 		return err
 	}
 	if job.Held {
-		return c.hold(ctx, job, wl, whyHeld)
+		return c.hold(ctx, job, wl, job.WhyHeld())
 	}
 	request := job.Request()
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
 		return c.replace(ctx, job, wl)
 	}
-	if upToDate, err := c.writes.Align(ctx, job.ask(request), wl); !upToDate {
+	if upToDate, err := c.writes.Align(ctx, steward.AskOf(job.Job, request), wl); !upToDate {
 		return err
 	}
 	want := workload.EditStatus(wl)
@@ -218,9 +212,9 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
 	case job.Held && !job.Stopped():
-		return c.stop(ctx, job, whyHeld)
+		return c.stop(ctx, job, job.WhyHeld())
 	case job.Held:
-		return c.release(ctx, job, wl, true, whyHeld)
+		return c.release(ctx, job, wl, true, job.WhyHeld())
 	case (misfit || moved) && !job.Stopped():
 		return c.stop(ctx, job, "It was edited, and its Workload's quota no longer covers it")
 	case misfit:
@@ -233,7 +227,7 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 		return c.stop(ctx, job, "")
 	}
 	// A priority class that is missing holds back the update, but takes nothing from the job.
-	if _, err := c.writes.Align(ctx, job.ask(request), wl); err != nil || c.writes.Writer.Outdated(wl) {
+	if _, err := c.writes.Align(ctx, steward.AskOf(job.Job, request), wl); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
 	want := workload.EditStatus(wl)

@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +27,7 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 	case problem != nil:
 		return nil
 	case job.Held:
-		c.writes.Writer.Warn(job.ref(), "OnHold", whyHeld)
+		c.writes.Writer.Warn(job.ref(), "OnHold", job.WhyHeld())
 		return nil
 	case job.Prebuilt() != "":
 		return c.adopt(ctx, job)
@@ -51,11 +50,11 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 }
 
 func (c *Controller) create(ctx context.Context, job subject) error {
-	wl := c.writes.Draft(job.ask(job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
+	wl := c.writes.Draft(steward.AskOf(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
 	if wl == nil {
 		return nil
 	}
-	attach(job, wl)
+	steward.Attach(wl, job.Job, job.store.Custom)
 	sent, err := c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && job.Generation == 1 {
 			c.opts.WorkloadCreated(job.Kind.GVK.Kind, time.Since(job.CreationTimestamp.Time))
@@ -65,21 +64,6 @@ func (c *Controller) create(ctx context.Context, job subject) error {
 		c.created.Store(keyOf(job.Job), struct{}{})
 	}
 	return err
-}
-
-// attach makes wl belong to job. The reference does not block the job's deletion, so that a job deleted in
-// the foreground goes exactly when its pods have, and its Workload can wait for that.
-func attach(job subject, wl *kueue.Workload) {
-	apiVersion, kind := job.Kind.GVK.ToAPIVersionAndKind()
-	wl.OwnerReferences = append(slices.DeleteFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == job.UID }),
-		metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: job.Name, UID: job.UID, Controller: new(true)})
-	metav1.SetMetaDataLabel(&wl.ObjectMeta, workload.JobUIDLabel, string(job.UID))
-	if job.store.Custom {
-		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, jobkind.KindAnnotation, job.store.GVR.GroupResource().String())
-	}
-	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
-		wl.Finalizers = append(wl.Finalizers, workload.Finalizer)
-	}
 }
 
 // adopt makes the prebuilt Workload that a job names its own.
@@ -99,7 +83,7 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 		return nil
 	}
 	want := wl.DeepCopy()
-	attach(job, want)
+	steward.Attach(want, job.Job, job.store.Custom)
 	_, err := c.writes.Update(ctx, wl, want, c.mended(job))
 	return err
 }

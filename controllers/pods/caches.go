@@ -26,13 +26,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Annotations on the Workload of a parent. They outlive its owner reference.
-const (
-	ownerKindAnnotation = "kueue.x-k8s.io/job-owner-gvk"
-	ownerNameAnnotation = "kueue.x-k8s.io/job-owner-name"
-	indexAnnotation     = "kueue.x-k8s.io/component-workload-index"
-)
-
 // Index names are shared with every other user of an informer, hence the prefix.
 const bySet = "pods/set"
 
@@ -71,9 +64,9 @@ func keyOfWorkload(wl *kueue.Workload) (key, bool) {
 		return key{}, false
 	}
 	for _, kind := range []*gated.ParentKind{gated.StatefulSet, gated.LeaderWorkerSet} {
-		if wl.Annotations[ownerKindAnnotation] == kind.GVK.String() {
-			index, _ := strconv.Atoi(wl.Annotations[indexAnnotation]) // A StatefulSet has none.
-			return key{ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[ownerNameAnnotation]), parent: kind, index: index}, true
+		if wl.Annotations[gated.OwnerKindAnnotation] == kind.GVK.String() {
+			index, _ := strconv.Atoi(wl.Annotations[gated.IndexAnnotation]) // A StatefulSet has none.
+			return key{ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gated.OwnerNameAnnotation]), parent: kind, index: index}, true
 		}
 	}
 	return key{ObjectName: cache.MetaObjectToName(wl), group: true}, true

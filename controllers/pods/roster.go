@@ -138,7 +138,7 @@ func (r *roster) unretriable() bool {
 // superseded reports whether a whole new group of another size has the name of one that had successes. It
 // cannot take over the Workload, which counts those.
 func (r *roster) superseded() bool {
-	podSets := r.set.ask.Spec.PodSets
+	podSets := r.set.Ask.Spec.PodSets
 	return r.composed() && len(r.active) == 0 && len(r.succeeded)+len(r.wl.Status.ReclaimablePods) > 0 && podSets != nil && podsIn(podSets) != r.size()
 }
 
@@ -159,7 +159,7 @@ func (r *roster) outcome() (reason, message string) {
 	switch {
 	case succeeded >= r.size():
 		return workload.ReasonSucceeded, message
-	case r.unretriable() && !slices.ContainsFunc(r.pods, present):
+	case r.unretriable() && !slices.ContainsFunc(r.pods, (*gated.Pod).Present):
 		return workload.ReasonFailed, message
 	default:
 		return "", ""

@@ -110,7 +110,7 @@ func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 
 // stop makes the next write towards the end of each pod: say why in its status, then delete it.
 func (c *Controller) stop(ctx context.Context, pods []*gated.Pod, reason, message string) error {
-	return each(ctx, filter(pods, present), func(pod *gated.Pod) error {
+	return each(ctx, filter(pods, (*gated.Pod).Present), func(pod *gated.Pod) error {
 		if !pod.Targeted {
 			return c.patch(ctx, pod, write.Status, []write.Op{pod.Target(reason, message)})
 		}
@@ -140,7 +140,7 @@ func (c *Controller) tidy(ctx context.Context, k key, pods []*gated.Pod, workloa
 	var held []*gated.Pod
 	for _, pod := range pods {
 		switch name := pod.Workload(); {
-		case present(pod):
+		case pod.Present():
 			if name != "" && !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return wl.Name == name }) {
 				strays[name] = append(strays[name], pod)
 			}

@@ -69,7 +69,7 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	if err := c.recordMembers(ctx, r); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
-	if s.obstacle != nil && !s.obstacle.newOnly {
+	if s.Obstacle != nil && !s.Obstacle.NewOnly {
 		c.report(s)
 	}
 	moved := r.ask.Spec.QueueName != wl.Spec.QueueName
@@ -81,11 +81,11 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	case !workload.HoldsQuota(wl):
 		return c.followWaiting(ctx, r)
 	case workload.Is(wl, workload.Evicted):
-		return c.release(ctx, r, moved || s.paused || !r.fits(), steward.WhyLeaving(wl))
+		return c.release(ctx, r, moved || s.Paused || !r.fits(), steward.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
-	case len(r.active) == 0 && s.paused:
+	case len(r.active) == 0 && s.Paused:
 		return c.release(ctx, r, true, noReplicas)
 	case len(r.active) == 0 && (moved || !r.fits()):
 		return c.release(ctx, r, true, "The job was edited")
@@ -111,7 +111,7 @@ func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
 		return err
 	}
 	want := workload.EditStatus(r.wl)
-	if r.paused {
+	if r.Paused {
 		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, noReplicas, time.Now())
 	} else {
 		steward.LiftHold(want)
@@ -130,7 +130,7 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 		return c.fail(ctx, r, workload.ReasonOutOfSync, "The prebuilt Workload "+r.wl.Name+" has no pod set that covers pod "+r.strangers[0].Name)
 	}
 	err := c.turnAway(ctx, r)
-	if workload.MayRun(r.wl) && !r.paused {
+	if workload.MayRun(r.wl) && !r.Paused {
 		if err = errors.Join(err, c.start(ctx, r)); c.writes.Writer.Outdated(r.wl) {
 			return err
 		}
@@ -159,12 +159,12 @@ func (c *Controller) warnWaiting(pods []*gated.Pod, reason, message string) {
 }
 
 func (c *Controller) report(s *set) {
-	if quiet := time.Until(s.obstacle.quietUntil); quiet > 0 {
+	if quiet := time.Until(s.Obstacle.QuietUntil); quiet > 0 {
 		c.loop.AddAfter(s.key, quiet)
 		return
 	}
-	c.writes.Writer.Warn(s.ask.Ref, s.obstacle.reason, s.obstacle.message)
-	if s.obstacle.culprit != nil {
-		c.writes.Writer.Warn(s.obstacle.culprit.Ref(), s.obstacle.reason, s.obstacle.message)
+	c.writes.Writer.Warn(s.Ask.Ref, s.Obstacle.Reason, s.Obstacle.Message)
+	if s.Obstacle.Culprit != nil {
+		c.writes.Writer.Warn(s.Obstacle.Culprit.Ref(), s.Obstacle.Reason, s.Obstacle.Message)
 	}
 }

@@ -20,24 +20,24 @@ import (
 
 // provide gets a Workload for a set that has none in the cache.
 func (c *Controller) provide(ctx context.Context, s *set) error {
-	taken := c.writes.Cached(s.Namespace, s.workload)
+	taken := c.writes.Cached(s.Namespace, s.Workload)
 	switch {
-	case s.ask.Prebuilt && slices.ContainsFunc(s.pods, (*gated.Pod).Waiting):
+	case s.Ask.Prebuilt && slices.ContainsFunc(s.pods, (*gated.Pod).Waiting):
 		return c.adopt(ctx, s, taken)
-	case s.obstacle != nil:
+	case s.Obstacle != nil:
 		c.report(s)
 		return nil
-	case s.ask.Spec.PodSets == nil || s.paused:
+	case s.Ask.Spec.PodSets == nil || s.Paused:
 		return nil
 	case taken != nil:
 		if k, _ := keyOfWorkload(taken); k != s.key {
-			c.writes.Writer.Warn(s.ask.Ref, "WorkloadNameConflict", "The pods wait for Workload "+s.workload+" to be deleted, which has the name of their own but is not")
+			c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", "The pods wait for Workload "+s.Workload+" to be deleted, which has the name of their own but is not")
 		}
 		c.loop.AddAfter(s.key, recheck)
 		return nil
 	}
 	if _, created := c.created.Load(s.key); created {
-		if err := c.writes.Confirm(ctx, s.Namespace, s.workload, nil); err != nil || c.writes.Cached(s.Namespace, s.workload) != nil {
+		if err := c.writes.Confirm(ctx, s.Namespace, s.Workload, nil); err != nil || c.writes.Cached(s.Namespace, s.Workload) != nil {
 			return err
 		}
 	}
@@ -45,15 +45,15 @@ func (c *Controller) provide(ctx context.Context, s *set) error {
 }
 
 func (c *Controller) create(ctx context.Context, s *set) error {
-	wl := c.writes.Draft(s.ask, s.workload, c.opts.LabelKeysToCopy)
+	wl := c.writes.Draft(s.Ask, s.Workload, c.opts.LabelKeysToCopy)
 	if wl == nil {
 		c.loop.AddAfter(s.key, recheck)
 		return nil
 	}
-	s.attach(wl)
-	sent, err := c.writes.Submit(ctx, s.ask.Ref, wl, write.Then(func() {
-		if c.opts.WorkloadCreated != nil && !s.since.IsZero() {
-			c.opts.WorkloadCreated(s.ask.Ref.Kind, time.Since(s.since))
+	s.Attach(wl)
+	sent, err := c.writes.Submit(ctx, s.Ask.Ref, wl, write.Then(func() {
+		if c.opts.WorkloadCreated != nil && !s.Since.IsZero() {
+			c.opts.WorkloadCreated(s.Ask.Ref.Kind, time.Since(s.Since))
 		}
 	}))
 	if sent {
@@ -67,11 +67,11 @@ func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) erro
 	c.loop.AddAfter(s.key, recheck)
 	switch {
 	case wl == nil || wl.DeletionTimestamp != nil:
-		c.writes.Writer.Warn(s.ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.workload))
+		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.Workload))
 		return nil
 	case metav1.GetControllerOfNoCopy(wl) != nil || workload.OfGroup(wl):
 		if k, ours := keyOfWorkload(wl); !ours || k != s.key || !s.has(wl) {
-			c.writes.Writer.Warn(s.ask.Ref, "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
+			c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
 		}
 		return nil
 	}
@@ -80,7 +80,7 @@ func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) erro
 
 func (c *Controller) take(ctx context.Context, s *set, wl *kueue.Workload) error {
 	want := wl.DeepCopy()
-	s.attach(want)
+	s.Attach(want)
 	_, err := c.writes.Update(ctx, wl, want)
 	return err
 }
@@ -103,7 +103,7 @@ func (c *Controller) recordMembers(ctx context.Context, r *roster) error {
 			return ref.APIVersion == "v1" && ref.Kind == jobkind.PodKind.Kind
 		})
 	} else {
-		r.attach(&want)
+		r.Attach(&want)
 		for _, pod := range r.repeats {
 			want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
 		}

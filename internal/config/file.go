@@ -30,6 +30,10 @@ func (c *Config) readFile(path string) error {
 	if err != nil {
 		return err
 	}
+	return c.read(text)
+}
+
+func (c *Config) read(text []byte) error {
 	document, err := onlyDocument(text)
 	if err != nil {
 		return err

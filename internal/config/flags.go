@@ -59,6 +59,19 @@ func Load(args []string, logging *flag.FlagSet, built Built) (*Settings, error) 
 			return nil, err
 		}
 	}
+	return s.finish(built, flags)
+}
+
+// Parse is Load for the text of a file, with no flags.
+func Parse(text []byte, built Built) (*Settings, error) {
+	s := &Settings{Config: defaults()}
+	if err := s.read(text); err != nil {
+		return nil, err
+	}
+	return s.finish(built, new(pflag.FlagSet))
+}
+
+func (s *Settings) finish(built Built, flags *pflag.FlagSet) (*Settings, error) {
 	if s.FeatureGates == nil {
 		s.FeatureGates = map[string]bool{}
 	}

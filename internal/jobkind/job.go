@@ -95,7 +95,7 @@ func (j *Job) readState(r *reader, doc object) {
 	// A job that may have pods keeps its quota.
 	j.Active = evaluate(r, k.active, true)
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
-	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false)
+	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false) || j.Annotations[HoldAnnotation] == "true"
 	j.priorityClass = evaluate(r, k.priorityClass, "")
 	for _, path := range k.clearOnStop {
 		if path.get(doc) != nil {
@@ -146,6 +146,14 @@ func (j *Job) Queue() string { return j.Labels[workload.QueueLabel] }
 
 // Prebuilt returns the name of the Workload that the job is to adopt, if any.
 func (j *Job) Prebuilt() string { return cmp.Or(j.Annotations[PrebuiltKey], j.Labels[PrebuiltKey]) }
+
+// WhyHeld says why a job that is Held gets no quota.
+func (j *Job) WhyHeld() string {
+	if j.Annotations[HoldAnnotation] == "true" {
+		return "The job is on hold until its annotation " + HoldAnnotation + " is removed"
+	}
+	return "The job is kept out of its queue until its status says that it can run"
+}
 
 // Started reports whether the job carries what a start added.
 func (j *Job) Started() bool {

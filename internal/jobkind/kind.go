@@ -21,6 +21,8 @@ const (
 	ElasticAnnotation = "kueue.x-k8s.io/elastic-job"
 	// InjectedAnnotation records what a start added, so that the stop can undo exactly that. It is a stored format.
 	InjectedAnnotation = "sluice.dev/injected"
+	// HoldAnnotation, if "true", keeps a job stopped and out of its queue. It is for those who may not edit Workloads.
+	HoldAnnotation = "sluice.dev/hold"
 	// ProvisioningPrefix begins the annotations that are copied to the Workload for a provisioning check.
 	ProvisioningPrefix = "provreq.kueue.x-k8s.io/"
 )
@@ -121,7 +123,7 @@ func (d descriptor) compile() (*Kind, error) {
 	}
 	k.Checked.Fields = []Pointer{k.Suspend}
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
-	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation}
+	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation, HoldAnnotation}
 	k.addExtras(c, d.Builtin)
 	if len(c.problems) > 0 {
 		return nil, fmt.Errorf("job kind %s: %w", d.Name, errors.Join(c.problems...))

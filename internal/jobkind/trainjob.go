@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/ptr"
 
@@ -35,22 +37,34 @@ func (r *Registry) Complete(ctx context.Context, job *Job, wl *kueue.Workload) (
 	if wl != nil && workload.HoldsQuota(wl) && (job.Started() || !job.Suspended) {
 		return job.withPodSetsOf(wl), nil
 	}
-	ref := at[object](job.decode(), "spec", "runtimeRef")
+	return job.Complete(func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+		resource := kind.GroupVersion().WithResource(strings.ToLower(kind.Kind) + "s")
+		doc, err := r.clients.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil, nil
+		}
+		return doc, err
+	})
+}
+
+// Complete returns the job with the pod sets that follow from its runtime. get returns nil for one that does not exist.
+func (j *Job) Complete(get func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)) (*Job, error) {
+	ref := at[object](j.decode(), "spec", "runtimeRef")
 	kind, name, namespace := cmp.Or(at[string](ref, "kind"), "ClusterTrainingRuntime"), at[string](ref, "name"), ""
 	if kind == "TrainingRuntime" {
-		namespace = job.Namespace
+		namespace = j.Namespace
 	}
 	var found object
 	if checkName("", name) == nil && name != "" && (namespace != "" || kind == "ClusterTrainingRuntime") {
-		resource := job.Kind.GVR.GroupVersion().WithResource(strings.ToLower(kind) + "s")
-		doc, err := r.clients.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-		if err == nil {
-			found = withoutNulls(doc.Object)
-		} else if !apierrors.IsNotFound(err) {
+		doc, err := get(j.Kind.GVK.GroupVersion().WithKind(kind), namespace, name)
+		if err != nil {
 			return nil, fmt.Errorf("reading %s %s: %w", kind, name, err)
 		}
+		if doc != nil {
+			found = withoutNulls(doc.Object)
+		}
 	}
-	return job.withRuntime(found, fmt.Sprintf("%s %q", kind, name)), nil
+	return j.withRuntime(found, fmt.Sprintf("%s %q", kind, name)), nil
 }
 
 func (j *Job) withPodSetsOf(wl *kueue.Workload) *Job {

@@ -32,15 +32,48 @@ type Ask struct {
 	Prebuilt bool
 }
 
-// Draft returns a new Workload without owners, with those of the job's labels that labelKeys names. If the
-// job's priority class is missing it says so on the job, and returns nil.
+// AskOf returns what a job with a suspend switch wants, given its request.
+func AskOf(job *jobkind.Job, request kueue.WorkloadSpec) Ask {
+	return Ask{
+		Ref: write.Ref(job.Kind.GVK, job), Labels: job.Labels, Annotations: job.Annotations,
+		PodClass: job.PodPriorityClass(), Spec: request, Prebuilt: job.Prebuilt() != "",
+	}
+}
+
+// Attach makes wl belong to job. The reference does not block the job's deletion, so that a job deleted in
+// the foreground goes exactly when its pods have, and its Workload can wait for that. With custom, a
+// JobKind describes the job.
+func Attach(wl *kueue.Workload, job *jobkind.Job, custom bool) {
+	apiVersion, kind := job.Kind.GVK.ToAPIVersionAndKind()
+	wl.OwnerReferences = append(slices.DeleteFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == job.UID }),
+		metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: job.Name, UID: job.UID, Controller: new(true)})
+	metav1.SetMetaDataLabel(&wl.ObjectMeta, workload.JobUIDLabel, string(job.UID))
+	if custom {
+		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, jobkind.KindAnnotation, job.Kind.GVR.GroupResource().String())
+	}
+	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
+		wl.Finalizers = append(wl.Finalizers, workload.Finalizer)
+	}
+}
+
+// Draft is that of Classes, except that it tells the job of a missing class, and then returns nil.
 func (s *Steward) Draft(job Ask, name string, labelKeys []string) *kueue.Workload {
+	wl, err := s.classes.Draft(job, name, labelKeys)
+	if err != nil {
+		s.warnOfClass(job, err)
+	}
+	return wl
+}
+
+// Draft returns a new Workload without owners, with those of the job's labels that labelKeys names. It
+// fails if the job's priority class is missing.
+func (c Classes) Draft(job Ask, name string, labelKeys []string) (*kueue.Workload, error) {
 	wl := &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: job.Ref.Namespace, Name: name, Finalizers: []string{workload.Finalizer}},
 		Spec:       job.Spec,
 	}
-	if !s.setPriority(job, &wl.Spec) {
-		return nil
+	if err := c.setPriority(job, &wl.Spec); err != nil {
+		return nil, err
 	}
 	for _, key := range labelKeys {
 		if value, set := job.Labels[key]; set {
@@ -52,7 +85,7 @@ func (s *Steward) Draft(job Ask, name string, labelKeys []string) *kueue.Workloa
 			metav1.SetMetaDataAnnotation(&wl.ObjectMeta, key, value)
 		}
 	}
-	return wl
+	return wl, nil
 }
 
 // Submit stores a draft. It reports whether the Workload may now exist, as it can after some errors too.
@@ -93,8 +126,11 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
 		}
 		want.Annotations = withGates(wl.Annotations, job.Annotations)
-		if needsClass(job, wl) && !s.setPriority(job, &want.Spec) {
-			return false, s.setAside(ctx, wl)
+		if needsClass(job, wl) {
+			if missing := s.classes.setPriority(job, &want.Spec); missing != nil {
+				s.warnOfClass(job, missing)
+				return false, s.setAside(ctx, wl)
+			}
 		}
 	}
 	if reflect.DeepEqual(&want, wl) {

@@ -8,8 +8,10 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -26,39 +28,42 @@ func needsClass(job Ask, wl *kueue.Workload) bool {
 	return class != "" && !ours && !workload.HoldsQuota(wl) && (ref == nil || ref.Name != class)
 }
 
-// setPriority gives spec the class of job and its value. If the class is missing it says so on the job,
-// and returns false.
-func (s *Steward) setPriority(job Ask, spec *kueue.WorkloadSpec) bool {
+// Classes are the priority classes that exist.
+type Classes struct {
+	Workload kueuelisters.WorkloadPriorityClassLister
+	Pod      schedulinglisters.PriorityClassLister
+}
+
+// setPriority gives spec the class of job and its value. It fails if the class is missing.
+func (c Classes) setPriority(job Ask, spec *kueue.WorkloadSpec) error {
 	if name := job.Labels[workload.PriorityClassLabel]; name != "" {
-		class, err := s.classes.Get(name)
+		class, err := c.Workload.Get(name)
 		if err != nil {
-			s.warnOfClass(job, workload.WorkloadPriorityClassKind, name, names(s.classes.List(labels.Everything())))
-			return false
+			return missingClass(workload.WorkloadPriorityClassKind, name, names(c.Workload.List(labels.Everything())))
 		}
 		spec.Priority = new(class.Value)
 		spec.PriorityClassRef = &kueue.PriorityClassRef{Group: kueue.SchemeGroupVersion.Group, Kind: workload.WorkloadPriorityClassKind, Name: name}
-		return true
+		return nil
 	}
 	name := job.PodClass
 	if name == "" {
-		if name = s.defaultPodClass(); name == "" {
+		if name = c.defaultPodClass(); name == "" {
 			spec.Priority = new(int32(0))
-			return true
+			return nil
 		}
 	}
-	class, err := s.podClasses.Get(name)
+	class, err := c.Pod.Get(name)
 	if err != nil {
-		s.warnOfClass(job, workload.PodPriorityClassKind, name, names(s.podClasses.List(labels.Everything())))
-		return false
+		return missingClass(workload.PodPriorityClassKind, name, names(c.Pod.List(labels.Everything())))
 	}
 	spec.Priority = new(class.Value)
 	spec.PriorityClassRef = &kueue.PriorityClassRef{Group: schedulingv1.GroupName, Kind: workload.PodPriorityClassKind, Name: name}
-	return true
+	return nil
 }
 
 // defaultPodClass returns the lowest of the global default classes, if there is any.
-func (s *Steward) defaultPodClass() string {
-	classes, _ := s.podClasses.List(labels.Everything()) // A lister never fails to list.
+func (c Classes) defaultPodClass() string {
+	classes, _ := c.Pod.List(labels.Everything()) // A lister never fails to list.
 	classes = slices.DeleteFunc(classes, func(class *schedulingv1.PriorityClass) bool { return !class.GlobalDefault })
 	if len(classes) == 0 {
 		return ""
@@ -68,8 +73,12 @@ func (s *Steward) defaultPodClass() string {
 	}).Name
 }
 
-func (s *Steward) warnOfClass(job Ask, kind, name string, known []string) {
-	s.Writer.Warn(job.Ref, "PriorityClassNotFound", fmt.Sprintf("%s %q does not exist%s. A job that has no quota yet waits for it", kind, name, spelling.Hint(name, known)))
+func missingClass(kind, name string, known []string) error {
+	return fmt.Errorf("%s %q does not exist%s", kind, name, spelling.Hint(name, known))
+}
+
+func (s *Steward) warnOfClass(job Ask, missing error) {
+	s.Writer.Warn(job.Ref, "PriorityClassNotFound", missing.Error()+". A job that has no quota yet waits for it")
 }
 
 func names[T metav1.Object](objects []T, _ error) []string {

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
-	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -25,21 +24,19 @@ import (
 type Steward struct {
 	write.Workloads
 
-	workloads  cache.Store
-	flavors    kueuelisters.ResourceFlavorLister
-	classes    kueuelisters.WorkloadPriorityClassLister
-	podClasses schedulinglisters.PriorityClassLister
+	workloads cache.Store
+	flavors   kueuelisters.ResourceFlavorLister
+	classes   Classes
 }
 
 // New returns a Steward. It must be called before the factories start.
 func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads) *Steward {
 	ours := factory.Kueue().V1beta2()
 	return &Steward{
-		Workloads:  writes,
-		workloads:  ours.Workloads().Informer().GetStore(),
-		flavors:    ours.ResourceFlavors().Lister(),
-		classes:    ours.WorkloadPriorityClasses().Lister(),
-		podClasses: kubeFactory.Scheduling().V1().PriorityClasses().Lister(),
+		Workloads: writes,
+		workloads: ours.Workloads().Informer().GetStore(),
+		flavors:   ours.ResourceFlavors().Lister(),
+		classes:   Classes{Workload: ours.WorkloadPriorityClasses().Lister(), Pod: kubeFactory.Scheduling().V1().PriorityClasses().Lister()},
 	}
 }
 
