@@ -66,6 +66,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		// Group=sluice.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("jobkinds"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().JobKinds().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("queuepolicies"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().QueuePolicies().Informer()}, nil
 
 	}
 

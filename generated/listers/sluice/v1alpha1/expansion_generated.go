@@ -7,3 +7,7 @@ package v1alpha1
 // JobKindListerExpansion allows custom methods to be added to
 // JobKindLister.
 type JobKindListerExpansion interface{}
+
+// QueuePolicyListerExpansion allows custom methods to be added to
+// QueuePolicyLister.
+type QueuePolicyListerExpansion interface{}

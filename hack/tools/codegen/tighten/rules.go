@@ -46,6 +46,8 @@ func addRules(path string, s *schema) {
 	case path == "Workload.status.admissionChecks[]":
 		rule(s, ".podSetUpdates", "cannot change while the check stays Ready",
 			"self.state != 'Ready' || oldSelf.state != 'Ready' || "+sameList("self", "oldSelf", "podSetUpdates", samePodSetUpdate))
+	case path == "QueuePolicy.spec":
+		queuePolicy(s)
 	case path == "ResourceFlavor.spec":
 		rule(s, ".tolerations", "is immutable when topologyName is set",
 			"!has(oldSelf.topologyName) || "+sameList("self", "oldSelf", "tolerations", sameToleration))

@@ -12,6 +12,8 @@ import (
 type Interface interface {
 	// JobKinds returns a JobKindInformer.
 	JobKinds() TypedJobKindInformer
+	// QueuePolicies returns a QueuePolicyInformer.
+	QueuePolicies() TypedQueuePolicyInformer
 }
 
 type version struct {
@@ -28,4 +30,9 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // JobKinds returns a TypedJobKindInformer.
 func (v *version) JobKinds() TypedJobKindInformer {
 	return &jobKindInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// QueuePolicies returns a TypedQueuePolicyInformer.
+func (v *version) QueuePolicies() TypedQueuePolicyInformer {
+	return &queuePolicyInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }

@@ -5,3 +5,5 @@
 package v1alpha1
 
 type JobKindExpansion interface{}
+
+type QueuePolicyExpansion interface{}

@@ -15,6 +15,7 @@ import (
 type SluiceV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	JobKindsGetter
+	QueuePoliciesGetter
 }
 
 // SluiceV1alpha1Client is used to interact with features provided by the sluice.dev group.
@@ -24,6 +25,10 @@ type SluiceV1alpha1Client struct {
 
 func (c *SluiceV1alpha1Client) JobKinds() JobKindInterface {
 	return newJobKinds(c)
+}
+
+func (c *SluiceV1alpha1Client) QueuePolicies() QueuePolicyInterface {
+	return newQueuePolicies(c)
 }
 
 // NewForConfig creates a new SluiceV1alpha1Client for the given config.

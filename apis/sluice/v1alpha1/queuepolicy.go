@@ -1,0 +1,89 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue to the ClusterQueue
+// of the same name.
+//
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:printcolumn:name="Backfill",type=boolean,JSONPath=".spec.backfill"
+// +kubebuilder:printcolumn:name="Active",type=string,JSONPath=".status.conditions[?(@.type=='Active')].status"
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=".status.conditions[?(@.type=='Active')].message"
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
+type QueuePolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec   QueuePolicySpec   `json:"spec"`
+	Status QueuePolicyStatus `json:"status,omitempty"`
+}
+
+// QueuePolicyList is a list of QueuePolicies.
+//
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+type QueuePolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []QueuePolicy `json:"items"`
+}
+
+// QueuePolicySpec has rules that are each optional. Durations are written like 90s, 10m or 36h.
+type QueuePolicySpec struct {
+	// The first waiting job that could ever fit holds a place, at the earliest time that the limits of the
+	// running jobs allow. A later job starts only if it ends by then, or uses what that job does not need.
+	// This replaces the ClusterQueue's queueingStrategy.
+	Backfill bool `json:"backfill,omitempty"`
+
+	// How long each run of a job with no limit of its own may last. It is fixed when the job gets quota.
+	// Unset means maxRunTime.
+	DefaultRunTime *metav1.Duration `json:"defaultRunTime,omitempty"`
+
+	// A job whose own limit is longer than this is not admitted.
+	MaxRunTime *metav1.Duration `json:"maxRunTime,omitempty"`
+
+	// A job of this queue is not preempted until it has been admitted for this long.
+	MinRunTime *metav1.Duration `json:"minRunTime,omitempty"`
+
+	// Takes the place of minRunTime when the preemptor is in another ClusterQueue. With 0s, lenders get
+	// their quota back at once.
+	MinRunTimeBeforeReclaim *metav1.Duration `json:"minRunTimeBeforeReclaim,omitempty"`
+
+	// A job that has been preempted this many times is deactivated instead of queued again.
+	// +kubebuilder:validation:Minimum=1
+	MaxPreemptions *int32 `json:"maxPreemptions,omitempty"`
+
+	// Caps that hold for each LocalQueue by itself. The jobs beyond them wait.
+	PerLocalQueue *LocalQueueCaps `json:"perLocalQueue,omitempty"`
+}
+
+// LocalQueueCaps bound what the jobs of one LocalQueue may hold together.
+type LocalQueueCaps struct {
+	// The most jobs that may hold quota.
+	// +kubebuilder:validation:Minimum=1
+	MaxRunning *int32 `json:"maxRunning,omitempty"`
+
+	// The most of each resource that they may hold, over all flavors.
+	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
+}
+
+// QueuePolicyStatus says whether the policy is in force.
+type QueuePolicyStatus struct {
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// QueuePolicyActive is the condition that says whether a policy applies to a ClusterQueue.
+const QueuePolicyActive = "Active"
+
+// ReasonClusterQueueNotFound is the reason of QueuePolicyActive when it is false.
+const ReasonClusterQueueNotFound = "ClusterQueueNotFound"

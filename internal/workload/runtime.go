@@ -1,0 +1,58 @@
+package workload
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+)
+
+// RunTimeLimited marks a reservation that took its queue's default run time. Its message is that duration,
+// and is a stored format. Being part of the reservation, it never changes for a job that runs.
+const RunTimeLimited = "sluice.dev/RunTimeLimited"
+
+// CausePreemptionLimit is the cause of a deactivation for a QueuePolicy's maxPreemptions.
+const CausePreemptionLimit = "PreemptionLimitReached"
+
+// SetDefaultRunTime records the limit that a reservation takes from its queue, or with 0 that it takes none.
+func SetDefaultRunTime(wl *kueue.Workload, limit time.Duration, now time.Time) {
+	if limit > 0 {
+		SetCondition(wl, RunTimeLimited, true, "QueuePolicy", limit.String(), now)
+	} else {
+		meta.RemoveStatusCondition(&wl.Status.Conditions, RunTimeLimited)
+	}
+}
+
+// RunTime returns how long the present or next run of wl may last, if it has a limit of its own or its
+// reservation has one.
+func RunTime(wl *kueue.Workload) (_ time.Duration, limited bool) {
+	if limit := wl.Spec.MaximumExecutionTimeSeconds; limit != nil {
+		return time.Duration(*limit-ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second, true
+	}
+	if !Is(wl, RunTimeLimited) || !HoldsQuota(wl) {
+		return 0, false
+	}
+	limit, err := time.ParseDuration(Condition(wl, RunTimeLimited).Message)
+	return limit, err == nil
+}
+
+// EndsAt returns when an admitted Workload is stopped for its run time, if it ever is.
+func EndsAt(wl *kueue.Workload) (_ time.Time, ends bool) {
+	length, limited := RunTime(wl)
+	if !limited || !Is(wl, Admitted) {
+		return time.Time{}, false
+	}
+	return Condition(wl, Admitted).LastTransitionTime.Add(length), true
+}
+
+// Evictions returns how often wl was evicted for that reason and cause.
+func Evictions(wl *kueue.Workload, reason, cause string) int32 {
+	for _, evictions := range ptr.Deref(wl.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
+		if evictions.Reason == reason && evictions.UnderlyingCause == cause {
+			return evictions.Count
+		}
+	}
+	return 0
+}
