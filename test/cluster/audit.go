@@ -20,7 +20,7 @@ rules:
 - level: None # Asking about one's own rights stores nothing.
   resources: [{group: authorization.k8s.io, resources: [selfsubjectaccessreviews]}]
 - level: Metadata
-  users: ["` + operatorUser + `"]
+  users: [%s]
   verbs: [create, update, patch, delete, deletecollection]
 `
 

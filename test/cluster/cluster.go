@@ -43,6 +43,10 @@ const (
 type Options struct {
 	// APIOnly starts just etcd and the API server, and installs just the CRDs.
 	APIOnly bool
+	// NoPods leaves out the controller manager, the scheduler and the nodes, so nothing acts on a Job.
+	NoPods bool
+	// Peer is installed in place of Sluice, for StartPeer. Its writes are audited too.
+	Peer *Peer
 	// Controllers run beside Kubernetes' own.
 	Controllers []Controller
 }
@@ -55,7 +59,9 @@ type Cluster struct {
 	KubectlPath string
 	Config      *rest.Config // the administrator's, with no rate limit
 	Client      kubernetes.Interface
+	ServerPIDs  []int // of the API server and etcd
 
+	peer          *peerInstall
 	audit         auditLog
 	buildOperator func() (string, error)
 	routes        sync.Map // a Controller's Service -> where it listens
@@ -90,6 +96,11 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
+	if opts.Peer != nil {
+		if c.peer, err = readPeer(*opts.Peer); err != nil {
+			return err
+		}
+	}
 	if c.KubectlPath, err = c.tool(ctx, "kubectl"); err != nil {
 		return err
 	}
@@ -103,7 +114,12 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 		return c.install(ctx, "manifests/base/crds")
 	}
 	// The garbage collector looks for new kinds only every 30 s, so they come first.
-	if err := c.install(ctx, "manifests"); err != nil {
+	if c.peer != nil {
+		err = c.installPeer(ctx)
+	} else {
+		err = c.install(ctx, "manifests")
+	}
+	if err != nil || opts.NoPods {
 		return err
 	}
 	for _, controller := range opts.Controllers {
@@ -193,10 +209,14 @@ func output(cmd *exec.Cmd) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-// poll calls try until it succeeds or reports that a process has exited.
+// poll calls try until it succeeds or reports that a process has exited. A deadline in ctx replaces our patience.
 func poll(ctx context.Context, what string, try func(context.Context) error) error {
+	limit := patience
+	if deadline, set := ctx.Deadline(); set {
+		limit = time.Until(deadline)
+	}
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, limit, true, func(ctx context.Context) (bool, error) {
 		err := try(ctx)
 		if err != nil && last != nil && ctx.Err() != nil {
 			return false, nil // The attempt before says more than "deadline exceeded".

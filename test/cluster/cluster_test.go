@@ -112,7 +112,7 @@ func testWrongManifests(t *testing.T, c *Cluster) {
 	deployments := c.Client.AppsV1().Deployments(Namespace)
 	shipped, err := deployments.Get(t.Context(), operatorName, metav1.GetOptions{})
 	must(t, err)
-	_, err = c.newReplica(t.Context(), "shipped", "")
+	_, err = c.newReplica(t.Context(), "shipped", OperatorOptions{})
 	must(t, err)
 	for want, spoil := range map[string]func(*corev1.PodSpec){
 		"service sluice-webhook": func(p *corev1.PodSpec) { p.Containers[0].Ports[0].ContainerPort++ },
@@ -124,7 +124,7 @@ func testWrongManifests(t *testing.T, c *Cluster) {
 		spoil(&wrong.Spec.Template.Spec)
 		_, err := deployments.Update(t.Context(), wrong, metav1.UpdateOptions{})
 		must(t, err)
-		if _, err := c.newReplica(t.Context(), "wrong", ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.newReplica(t.Context(), "wrong", OperatorOptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error about %s", err, want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ func (c *Cluster) startEtcd(ctx context.Context) (url string, etcd *process, err
 		return "", nil, err
 	}
 	client, peer = "http://"+client, "http://"+peer
-	etcd, err = c.runTool(ctx, "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn",
+	etcd, err = c.runTool(ctx, "etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8000000000",
 		"--listen-client-urls="+client, "--advertise-client-urls="+client,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	return client, etcd, err
@@ -67,6 +68,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.ServerPIDs = []int{server.cmd.Process.Pid, etcd.cmd.Process.Pid}
 	return poll(ctx, "the API server", func(ctx context.Context) error {
 		if err := errors.Join(etcd.alive(), server.alive()); err != nil {
 			return err
@@ -87,13 +89,16 @@ func (c *Cluster) writeAPIServerFiles(address string) error {
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return err
 	}
-	token := rand.Text()
+	token, audited := rand.Text(), strconv.Quote(operatorUser)
+	if c.peer != nil {
+		audited += "," + strconv.Quote(c.peer.user)
+	}
 	for name, content := range map[string][]byte{
 		"server.crt":   serverCert,
 		"server.key":   serverKey,
 		"accounts.key": accountsKey,
 		"tokens.csv":   []byte(token + ",admin,admin,system:masters\n"),
-		"audit.yaml":   []byte(auditPolicy),
+		"audit.yaml":   fmt.Appendf(nil, auditPolicy, audited),
 		"egress.yaml":  fmt.Appendf(nil, egressConfig, c.path(networkSocket)),
 	} {
 		if err := os.WriteFile(c.path(name), content, 0o600); err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/yaml"
 )
 
 // OperatorOptions change a replica from what the manifests say.
@@ -25,10 +28,28 @@ type OperatorOptions struct {
 	Flags []string
 	// Config replaces the configuration file's content, unless it is empty.
 	Config string
+	// Amend is a merge patch, in YAML, for that content.
+	Amend string
+}
+
+func (opts OperatorOptions) configuration(shipped string) ([]byte, error) {
+	content := []byte(cmp.Or(opts.Config, shipped))
+	if opts.Amend == "" {
+		return content, nil
+	}
+	content, contentErr := yaml.YAMLToJSON(content)
+	patch, patchErr := yaml.YAMLToJSON([]byte(opts.Amend))
+	if err := errors.Join(contentErr, patchErr); err != nil {
+		return nil, err
+	}
+	return jsonpatch.MergePatch(content, patch)
 }
 
 // Operator is one replica: a process that stands in for a pod of the Deployment.
 type Operator struct {
+	// Started is when the process was.
+	Started time.Time
+
 	*replica
 	process *process
 }
@@ -40,26 +61,34 @@ func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Ope
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.newReplica(ctx, operatorName+"-"+rand.String(5), opts.Config)
+	r, err := c.newReplica(ctx, operatorName+"-"+rand.String(5), opts)
 	if err != nil {
 		return nil, fmt.Errorf("reading the operator's manifests: %w", err)
 	}
-	if len(c.Operators()) == 0 {
-		if err := c.vacateLease(ctx); err != nil {
+	return c.startReplica(ctx, program, r, opts.Flags)
+}
+
+func (c *Cluster) startReplica(ctx context.Context, program string, r *replica, flags []string) (*Operator, error) {
+	if !slices.ContainsFunc(c.Operators(), func(o *Operator) bool { return o.lease == r.lease }) {
+		if err := c.vacateLease(ctx, r); err != nil {
 			return nil, err
 		}
 	}
-	p, err := c.run(r.pod.Name, program, append(r.args, opts.Flags...), r.env)
+	if err := c.mountCertificates(ctx, r); err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	p, err := c.run(r.pod.Name, program, append(r.args, flags...), r.env)
 	if err != nil {
 		return nil, err
 	}
-	o := &Operator{replica: r, process: p}
+	o := &Operator{Started: started, replica: r, process: p}
 	c.mu.Lock()
 	c.operators = append(c.operators, o)
 	c.mu.Unlock()
 
 	err = poll(ctx, "the operator", func(ctx context.Context) error {
-		if err := errors.Join(o.Alive(), o.probe(ctx, o.container.LivenessProbe), o.probe(ctx, o.container.ReadinessProbe)); err != nil {
+		if err := errors.Join(o.Alive(), c.mountCertificates(ctx, r), o.probe(ctx, o.container.LivenessProbe), o.probe(ctx, o.container.ReadinessProbe)); err != nil {
 			return err
 		}
 		return c.callWebhooks(ctx)
@@ -89,8 +118,8 @@ func (c *Cluster) callWebhooks(ctx context.Context) error {
 }
 
 // vacateLease spares a restart the wait for a dead leader's lease to run out.
-func (c *Cluster) vacateLease(ctx context.Context) error {
-	_, err := c.Client.CoordinationV1().Leases(Namespace).Patch(ctx, operatorName,
+func (c *Cluster) vacateLease(ctx context.Context, r *replica) error {
+	_, err := c.Client.CoordinationV1().Leases(r.pod.Namespace).Patch(ctx, r.lease,
 		types.MergePatchType, []byte(`{"spec":{"holderIdentity":""}}`), metav1.PatchOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -108,6 +137,9 @@ func (c *Cluster) Operators() []*Operator {
 
 // Alive returns nil while the replica runs, and then how it ended, with the end of its log.
 func (o *Operator) Alive() error { return o.process.alive() }
+
+// PID returns the replica's process ID.
+func (o *Operator) PID() int { return o.process.cmd.Process.Pid }
 
 // LogPath returns the file that holds the replica's output.
 func (o *Operator) LogPath() string { return o.process.log }

@@ -25,30 +25,46 @@ type replica struct {
 	args, env []string
 	addresses map[string]string // the port in a flag -> where the process listens instead
 	services  map[string]string // a Service's IP and port -> where the process listens
+	lease     string
+	// certificates names a Secret that is still to be mounted.
+	certificates string
 }
 
-func (c *Cluster) newReplica(ctx context.Context, name, config string) (*replica, error) {
-	deployment, err := c.Client.AppsV1().Deployments(Namespace).Get(ctx, operatorName, metav1.GetOptions{})
+func (c *Cluster) newReplica(ctx context.Context, name string, opts OperatorOptions) (*replica, error) {
+	r, err := c.readReplica(ctx, Namespace, operatorName, name)
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{pod: deployment.Spec.Template, addresses: map[string]string{}, services: map[string]string{}}
-	r.pod.Name, r.pod.Namespace = name, Namespace
+	if err := c.mountConfigMaps(ctx, r, opts); err != nil {
+		return nil, err
+	}
+	return r, c.connect(ctx, r)
+}
+
+func (c *Cluster) readReplica(ctx context.Context, namespace, deploymentName, name string) (*replica, error) {
+	deployment, err := c.Client.AppsV1().Deployments(namespace).Get(ctx, deploymentName, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{pod: deployment.Spec.Template, addresses: map[string]string{}, services: map[string]string{}, lease: deploymentName}
+	r.pod.Name, r.pod.Namespace = name, namespace
 	r.container = &r.pod.Spec.Containers[0]
 	r.args = slices.Clone(r.container.Args)
-	if err := errors.Join(r.setEnvironment(), c.mountConfigMaps(ctx, r, config), c.bindToLoopback(r)); err != nil {
-		return nil, err
-	}
+	return r, errors.Join(r.setEnvironment(), c.bindToLoopback(r))
+}
+
+// connect gives a replica its Services and its service account.
+func (c *Cluster) connect(ctx context.Context, r *replica) error {
 	if err := errors.Join(r.checkProbes(), c.routeServices(ctx, r)); err != nil {
-		return nil, err
+		return err
 	}
-	account, err := c.ConfigFor(ctx, Namespace, r.pod.Spec.ServiceAccountName)
+	account, err := c.ConfigFor(ctx, r.pod.Namespace, r.pod.Spec.ServiceAccountName)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	kubeconfig := c.path(name + ".kubeconfig")
+	kubeconfig := c.path(r.pod.Name + ".kubeconfig")
 	r.args = append(r.args, "--kubeconfig="+kubeconfig)
-	return r, writeKubeconfig(kubeconfig, account)
+	return writeKubeconfig(kubeconfig, account)
 }
 
 // setEnvironment resolves the container's variables and expands them in the arguments.
@@ -75,7 +91,7 @@ func (r *replica) replaceInArgs(old, replacement string) {
 }
 
 // mountConfigMaps writes out the mounted ConfigMaps and points the arguments at the copies.
-func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, config string) error {
+func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, opts OperatorOptions) error {
 	for _, mount := range r.container.VolumeMounts {
 		i := slices.IndexFunc(r.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
 		source := r.pod.Spec.Volumes[i].ConfigMap
@@ -90,11 +106,14 @@ func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, config string
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
-		for key, content := range configMap.Data {
-			if key == "config.yaml" && config != "" {
-				content = config
+		for key, shipped := range configMap.Data {
+			content := []byte(shipped)
+			if key == "config.yaml" {
+				if content, err = opts.configuration(shipped); err != nil {
+					return err
+				}
 			}
-			if err := os.WriteFile(filepath.Join(dir, key), []byte(content), 0o600); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, key), content, 0o600); err != nil {
 				return err
 			}
 		}
@@ -151,7 +170,7 @@ func (r *replica) checkProbes() error {
 }
 
 func (c *Cluster) routeServices(ctx context.Context, r *replica) error {
-	services, err := c.Client.CoreV1().Services(Namespace).List(ctx, metav1.ListOptions{})
+	services, err := c.Client.CoreV1().Services(r.pod.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
