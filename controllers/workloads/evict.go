@@ -74,6 +74,11 @@ func (p *plan) limitTime() {
 			p.target(workload.CauseOutOfTime, workload.CauseOutOfTime, "The Workload ran for its maximum execution time of "+seconds(*limit).String())
 			return
 		}
+	} else if end, ends := workload.EndsAt(p.want); runs && ends && p.reached(end) {
+		limit, _ := workload.RunTime(p.want)
+		p.target(workload.CauseOutOfTime, workload.CauseOutOfTime,
+			fmt.Sprintf("The Workload ran for %s, the default run time of its queue; the label %s sets another", limit, workload.MaxExecTimeLabel))
+		return
 	}
 	policy := p.opts.PodsReady
 	if !runs || policy == nil || workload.Is(p.want, workload.PodsReady) {

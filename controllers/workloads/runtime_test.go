@@ -1,0 +1,41 @@
+package workloads
+
+import (
+	"testing"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+func TestDefaultRunTime(t *testing.T) {
+	reserve := func(s *story) {
+		s.reserve()
+		workload.SetDefaultRunTime(s.wl, time.Minute, s.now)
+		s.settle()
+	}
+	play(t, map[string]func(*story){
+		"each run gets all of it": func(s *story) {
+			reserve(s)
+			s.wait(50)
+			s.preempt()
+			s.jobStops()
+			for range 2 {
+				reserve(s)
+				s.wakesIn(60)
+				s.wait(60)
+				s.shows("Evicted=True/DeactivatedDueToMaximumExecutionTimeExceeded")
+				s.jobStops()
+				s.setActive(true)
+				s.shows("Requeued=True/Reactivated")
+			}
+		},
+		"waiting for checks does not count": func(s *story) {
+			s.require("a")
+			reserve(s)
+			s.wait(100)
+			s.answer("a", kueue.CheckReady)
+			s.wakesIn(60)
+		},
+	})
+}
