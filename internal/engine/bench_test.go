@@ -30,19 +30,31 @@ func (r *rig) addQueue(cq *kueue.ClusterQueue) {
 	r.Observe(newLocalQueue(cq.Name, cq.Name))
 }
 
-func (r *rig) submit(queue string, priority int32, podSet kueue.PodSet) {
-	r.serial++
-	wl := newWorkload("w"+strconv.FormatInt(r.serial, 10), queue, priority, podSet)
+// identify gives wl what the API server does.
+func (r *rig) identify(wl *kueue.Workload) *kueue.Workload {
+	r.stamp(wl)
 	// Like real ones, the UIDs are long and in no order, and a hundred Workloads share a timestamp.
-	wl.UID = types.UID(fmt.Sprintf("%016x-%019d", uint64(r.serial)*0x9e3779b97f4a7c15, r.serial))
-	wl.CreationTimestamp, wl.ResourceVersion = metav1.Unix(r.serial/100, 0), strconv.FormatInt(r.serial, 10)
-	r.Observe(wl)
+	wl.Name, wl.UID = fmt.Sprintf("job-training-%07d-1a2b3", r.serial), types.UID(fmt.Sprintf("%016x-%019d", uint64(r.serial)*0x9e3779b97f4a7c15, r.serial))
+	wl.CreationTimestamp = metav1.Unix(r.serial/100, 0)
+	return wl
+}
+
+func (r *rig) stamp(wl *kueue.Workload) *kueue.Workload {
+	r.serial++
+	wl.ResourceVersion = strconv.FormatInt(r.serial, 10)
+	return wl
+}
+
+func (r *rig) create(queue string, priority int32, podSet kueue.PodSet) *kueue.Workload {
+	return r.identify(newWorkload("", queue, priority, podSet))
+}
+
+func (r *rig) submit(queue string, priority int32, podSet kueue.PodSet) {
+	r.Observe(r.create(queue, priority, podSet))
 }
 
 func (r *rig) store(wl *kueue.Workload) *kueue.Workload {
-	r.serial++
-	wl.ResourceVersion = strconv.FormatInt(r.serial, 10)
-	r.Observe(wl)
+	r.Observe(r.stamp(wl))
 	return wl
 }
 
@@ -62,9 +74,9 @@ func (r *rig) decide(tb testing.TB, action Action, count int) (stored []*kueue.W
 	return stored
 }
 
-// backlog returns one hand-over behind that many waiting Workloads: the running one ends, the next is
+// behindBacklog returns one hand-over behind that many waiting Workloads: the running one ends, the next is
 // admitted and stored, and a new one arrives.
-func backlog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
+func behindBacklog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
 	r = newRig(Config{})
 	r.addQueue(newClusterQueue("q", "", "f:cpu=1,memory=1Ti"))
 	podSet := func(shape int) kueue.PodSet {
@@ -83,7 +95,7 @@ func backlog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
 
 func TestAPassDoesNotLookAtWhatWaits(t *testing.T) {
 	evaluations := func(waiting int) int {
-		r, handOver := backlog(t, waiting, 1)
+		r, handOver := behindBacklog(t, waiting, 1)
 		before := r.Evaluations()
 		handOver()
 		handOver()
@@ -97,7 +109,7 @@ func TestAPassDoesNotLookAtWhatWaits(t *testing.T) {
 func BenchmarkHandOver(b *testing.B) {
 	for _, size := range []struct{ waiting, shapes int }{{1_000, 1}, {100_000, 1}, {1_000, 100}, {100_000, 100}, {100_000, 10_000}} {
 		b.Run(fmt.Sprintf("waiting=%d/shapes=%d", size.waiting, size.shapes), func(b *testing.B) {
-			_, handOver := backlog(b, size.waiting, size.shapes)
+			_, handOver := behindBacklog(b, size.waiting, size.shapes)
 			b.ReportAllocs()
 			for b.Loop() {
 				handOver()

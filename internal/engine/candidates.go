@@ -53,7 +53,8 @@ func (c *candidates) seek() {
 		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
 		undecided := v.role == claiming && (v.busy() || len(v.victims) > 0)
 		// Nobody can stop the pods that a deleted job left behind.
-		if outranked && !undecided && !workload.Orphaned(v.obj) && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
+		immune := workload.Orphaned(v.obj) || h.preemptor.choosy && v.refused()
+		if outranked && !undecided && !immune && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {
 			return
 		}
 		c.rest = c.rest[:len(c.rest)-1]

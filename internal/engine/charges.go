@@ -67,13 +67,15 @@ func (cs charges) fit(ledger quota.Ledger) bool {
 	return !slices.ContainsFunc(cs, func(c charge) bool { return !c.account.Fits(ledger, c.amount) })
 }
 
-// fitsAtOnce needs room today, and room that is not promised to a preemptor.
-func (c charge) fitsAtOnce() bool {
+// freeAtOnce is the room that there is today, and that is not promised to a preemptor.
+func freeAtOnce(a *quota.Account) quota.Amount {
 	// What the head of a StrictFIFO queue keeps, it keeps from borrowers only.
-	if c.account.Level(quota.Reserved, c.amount) == 0 {
-		return c.fitsUnblocked()
-	}
-	return c.account.Fits(quota.Now, c.amount) && c.account.Fits(quota.Later, c.amount)
+	own := a.Quota().Minus(a.Used(quota.Reserved))
+	return min(a.Free(quota.Later), max(a.Free(quota.Now), min(a.Free(quota.Reserved), own)))
+}
+
+func (c charge) fitsAtOnce() bool {
+	return c.amount < quota.Unlimited && c.amount <= freeAtOnce(c.account)
 }
 
 func (c charge) fitsUnblocked() bool {

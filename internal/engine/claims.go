@@ -17,6 +17,9 @@ func (e *Engine) hold(w *entry, o *offer) {
 
 // reviewAll reviews a tree's claimants, in order.
 func (e *Engine) reviewAll(t *tree) {
+	if len(e.preemptors) == 0 {
+		return
+	}
 	claimants := t.claimants()
 	// A planned victim may be spared after all, and be a claimant itself or leave an earlier one short.
 	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(w.victims) > 0 }) {
@@ -45,7 +48,7 @@ func (e *Engine) review(w *entry) {
 		return
 	}
 	q, claim, planned := w.queue, *w.claim, w.victims
-	e.pardon(w)
+	e.pardon(w, e.move)
 	w.charges.refund(quota.Later)
 	fitsNow, fitsLater := claim.charges.fitAtOnce(), claim.charges.fit(quota.Later)
 	if !fitsNow && !q.policy.stopAtPreempt && !q.policy.lowerLevelFirst {
@@ -57,8 +60,14 @@ func (e *Engine) review(w *entry) {
 	if !fitsNow && (!fitsLater || len(planned) > 0) && !w.line.shape.PreemptionGated {
 		victims, _ = e.victimsFor(w, q, claim.charges, planned)
 	}
+	var instead *offer
+	if slices.ContainsFunc(victims, victim.refused) {
+		victims, instead = e.avoidRefused(w, claim, victims)
+	}
 	w.charges.charge(quota.Later)
 	switch {
+	case instead != nil:
+		e.hold(w, instead)
 	case fitsNow && !e.blocked():
 		e.admit(w, claim)
 	case fitsNow || fitsLater && len(victims) == 0:
@@ -72,6 +81,20 @@ func (e *Engine) review(w *entry) {
 	}
 }
 
+// avoidRefused looks for a way round the victims whose eviction the API server has refused: other victims, or
+// else other flavors. If there is none it keeps them, and they are tried again.
+func (e *Engine) avoidRefused(w *entry, claim assignment, victims []victim) ([]victim, *offer) {
+	w.choosy = true
+	defer func() { w.choosy = false }()
+	if others, _ := e.victimsFor(w, w.queue, claim.charges, nil); len(others) > 0 {
+		return others, nil
+	}
+	if o := e.offerFor(w, claim.counts, true); o != nil && !slices.Equal(o.picks, claim.picks) {
+		return nil, o
+	}
+	return victims, nil
+}
+
 func (e *Engine) evict(w *entry, victims []victim) {
 	for _, v := range victims {
 		e.history.record(w.obj.UID, v.obj.UID)
@@ -83,33 +106,19 @@ func (e *Engine) evict(w *entry, victims []victim) {
 	}
 }
 
-// doom and pardon wake nobody, since a review does both without anything having changed.
+// doom wakes nobody, since a review pardons and dooms without anything having changed.
 func (e *Engine) doom(w *entry, victims []victim) {
 	w.victims = victims
 	for _, v := range victims {
-		e.setDoomed(v.entry, true)
+		e.move(v.entry, func() { v.doomed = true })
 	}
 }
 
-func (e *Engine) pardon(w *entry) {
+// pardon undoes doom, by move or by update.
+func (e *Engine) pardon(w *entry, by func(*entry, func())) {
 	victims := w.victims
 	w.victims = nil
 	for _, v := range victims {
-		e.setDoomed(v.entry, false)
+		by(v.entry, func() { v.doomed = false })
 	}
-}
-
-// spare pardons the victims of a preemptor that is one no longer.
-func (e *Engine) spare(w *entry) {
-	victims := w.victims
-	w.victims = nil
-	for _, v := range victims {
-		e.update(v.entry, func() { v.doomed = false })
-	}
-}
-
-func (e *Engine) setDoomed(w *entry, doomed bool) {
-	e.lift(w)
-	w.doomed = doomed
-	e.put(w)
 }

@@ -6,7 +6,7 @@
 // seen. All else follows from the objects, so a new engine that is shown the same ones has the same state.
 //
 // Waiting Workloads stand in lines, one for each LocalQueue and shape. Only the head of a line is ever
-// evaluated, and only after a change that could help it.
+// evaluated, only after a change that could help it, and only if the index of its lane says that it may fit.
 package engine
 
 import (
@@ -49,6 +49,8 @@ type Engine struct {
 	limitRanges map[string][]*corev1.LimitRange
 	overheads   map[string]corev1.ResourceList // by RuntimeClass
 	entries     map[types.UID]*entry
+	shapes      shapeReader
+	linesMade   uint64
 
 	// stale means that the trees and all that points into them must be built again.
 	stale       bool

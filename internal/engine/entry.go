@@ -16,6 +16,7 @@ type entry struct {
 	obj      *kueue.Workload
 	priority int32
 	role     role
+	standing standing
 	// queuedAt orders it while it waits and reservedAt as a victim, in Unix seconds.
 	queuedAt, reservedAt int64
 
@@ -32,6 +33,8 @@ type entry struct {
 	// victims are counted as leaving for this claimant, although their eviction is not decided yet.
 	victims []victim
 	doomed  bool
+	// choosy is set while it looks for victims other than those whose eviction was refused.
+	choosy bool
 	// outgrown means that somebody took back reclaimable pods without asking, and there was no room.
 	outgrown bool
 }
@@ -55,6 +58,8 @@ func (w *entry) doing(action Action) bool { return w.flight != nil && w.flight.A
 
 // busy means that no decision can be made about w just now.
 func (w *entry) busy() bool { return w.flight != nil || w.refusal != "" }
+
+func (w *entry) refused() bool { return w.refusal != "" }
 
 // queueOrder is negative if a is to be admitted before b.
 func queueOrder(a, b *entry) int {
@@ -140,11 +145,9 @@ func (e *Engine) update(w *entry, change func()) {
 	was, priority, queuedAt := w.booking, w.priority, w.queuedAt
 	role, wasBusy, wasBlocked, wasHead := w.role, w.busy(), e.blocked(), w.line != nil && w.line.head == w
 	line := w.line
-	e.lift(w)
-	change()
-	e.put(w)
+	e.move(w, change)
 	if w.role != claiming {
-		e.spare(w)
+		e.pardon(w, e.update)
 	}
 	if was.local != nil {
 		e.dropIfUnused(was.local)
@@ -178,10 +181,18 @@ func (e *Engine) update(w *entry, change func()) {
 	}
 }
 
+// move is update without the waking.
+func (e *Engine) move(w *entry, change func()) {
+	e.lift(w)
+	change()
+	e.put(w)
+}
+
 // lift undoes put.
 func (e *Engine) lift(w *entry) {
 	if w.role == waiting || w.role == aside || w.role == claiming {
 		w.line.remove(w)
+		e.suspect(w.line)
 		e.touch(w.line.local, w.line.local.queue)
 	}
 	e.vacate(w)
@@ -228,7 +239,8 @@ func (e *Engine) putPending(w *entry) {
 	e.joinLine(w)
 	e.touch(w.line.local, w.line.local.queue)
 	e.unexplained.Insert(w.obj.UID)
-	_, keptOut := keptOut(w.obj)
+	e.suspect(w.line)
+	out, keptOut := keptOut(w.obj)
 	hold := workload.HoldOf(w.obj)
 	if w.flight != nil {
 		hold = w.flight.Hold
@@ -250,5 +262,6 @@ func (e *Engine) putPending(w *entry) {
 	case !keptOut && !w.busy():
 		w.role = waiting
 	}
+	w.standing = standingOf(w.role, out, keptOut)
 	w.line.add(w)
 }

@@ -34,8 +34,8 @@ func awaitingVictims(q *clusterQueue) Cause {
 	return pending("Quota in ClusterQueue %q is held for this Workload until the preempted ones have stopped", q.name)
 }
 
-// Unexplained returns the Workloads whose cause may have changed since the last call. It costs one
-// evaluation for each line of a tree in which something happened, so call it now and then, right after Decide.
+// Unexplained returns the Workloads whose cause may have changed since the last call. It costs one evaluation
+// for each line whose members or shortage changed. Call it now and then, right after Decide.
 func (e *Engine) Unexplained() []types.UID {
 	e.refresh()
 	for _, t := range e.trees {
@@ -44,18 +44,31 @@ func (e *Engine) Unexplained() []types.UID {
 		}
 		t.suspect = false
 		for _, q := range t.queues {
-			for l := range q.lines {
-				e.suspectLines.Insert(l)
+			for i := range q.gauges {
+				e.suspectCrossed(&q.gauges[i])
+			}
+			for l := range q.restless {
+				e.suspect(l)
 			}
 			e.explainHead(q)
 		}
 	}
 	for l := range e.suspectLines {
-		e.explainLine(l)
+		if l.suspect = false; l.members > 0 {
+			e.explainLine(l)
+		}
 	}
 	uids := e.unexplained.UnsortedList()
 	e.unexplained, e.suspectLines = sets.New[types.UID](), sets.New[*line]()
 	return uids
+}
+
+// suspect has the cause of l worked out again.
+func (e *Engine) suspect(l *line) {
+	if !l.suspect {
+		l.suspect = true
+		e.suspectLines.Insert(l)
+	}
 }
 
 // Only this many Workloads at the front of a line follow its shortage from one resource to another. The
@@ -73,7 +86,12 @@ func (l *line) front() []*entry {
 
 func (e *Engine) explainLine(l *line) {
 	old := l.cause
-	l.cause = e.lineCause(l)
+	cause, steady := e.lineCause(l)
+	if l.cause = cause; !steady {
+		l.queue.restless.Insert(l)
+	} else if l.queue != nil {
+		l.queue.restless.Delete(l)
+	}
 	if l.cause != old && (!passing(l.queue, old.Reason, old.Message) || !passing(l.queue, l.cause.Reason, l.cause.Message)) {
 		l.waiting.Ascend(func(w *entry) bool { e.unexplained.Insert(w.obj.UID); return true })
 		for w := range l.aside {
@@ -81,7 +99,7 @@ func (e *Engine) explainLine(l *line) {
 		}
 	}
 	for _, w := range l.front() {
-		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored == nil || stored.Message != l.cause.Message {
+		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored == nil || !stillTrue(stored.Message, cause.Message) {
 			e.unexplained.Insert(w.obj.UID)
 		}
 	}
@@ -89,16 +107,15 @@ func (e *Engine) explainLine(l *line) {
 
 // explainHead finds the one Workload of a StrictFIFO queue that does not wait for its turn.
 func (e *Engine) explainHead(q *clusterQueue) {
-	var head *entry
-	for l := range q.lines {
-		if q.policy.strict && l.head != nil && (head == nil || q.order(l.head, head) < 0) {
-			head = l.head
-		}
+	var first *line
+	if q.policy.strict {
+		first = q.firstLine()
 	}
 	uid, cause := types.UID(""), Cause{}
-	if head != nil && !q.behindClaimant(head) {
+	if first != nil && !q.behindClaimant(first.head) {
 		// The head's own block is no reason for it to wait.
-		uid, cause = head.obj.UID, e.shortage(head.line.plan, charge.fitsUnblocked)
+		uid = first.head.obj.UID
+		cause, _ = e.shortage(first.plan, charge.fitsUnblocked)
 	}
 	if uid != q.head || cause != q.headCause {
 		e.unexplained.Insert(uid, q.head).Delete("")
@@ -182,15 +199,26 @@ func outOfTime(wl *kueue.Workload) bool {
 	return limit != nil && used != nil && *used >= *limit
 }
 
-func (e *Engine) lineCause(l *line) Cause {
+// lineCause also reports whether the cause is steady: only a new plan or a crossed mark can end it.
+func (e *Engine) lineCause(l *line) (cause Cause, steady bool) {
 	if l.plan == nil {
-		return l.barred
+		return l.barred, true
 	}
 	if !l.queue.policy.strict {
-		return e.shortage(l.plan, charge.fitsAtOnce)
+		var marks []mark
+		cause, steady = e.shortage(l.plan, func(c charge) bool {
+			// A further shortage leaves a cause true, unless an earlier ask then gets another flavor or none.
+			fits := c.fitsAtOnce()
+			if m := (mark{l.queue.gaugeOf(c), c.amount, l}); (!fits || len(l.plan.asks) > 1) && !slices.Contains(marks, m) {
+				marks = append(marks, m)
+			}
+			return fits
+		})
+		l.setMarks(marks)
+		return cause, steady
 	}
 	if never, found := l.plan.never(); found {
-		return never
+		return never, true
 	}
 	var needs []string
 	for _, ask := range l.plan.asks {
@@ -199,5 +227,5 @@ func (e *Engine) lineCause(l *line) Cause {
 		}
 	}
 	slices.Sort(needs)
-	return pending("Waiting its turn for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", listed(slices.Compact(needs), ", "), l.queue.name)
+	return pending("Waiting its turn for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", listed(slices.Compact(needs), ", "), l.queue.name), true
 }

@@ -1,128 +1,66 @@
 package engine
 
 import (
-	"encoding/json"
-	"fmt"
-	"reflect"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 	"k8s.io/utils/third_party/forked/golang/btree"
-
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/workload"
 )
-
-// shape is all that admission reads of a Workload, apart from its queue and its place in the order.
-// Priority is not in it: whatever a line's head cannot get by preemption, nobody behind it can.
-type shape struct {
-	PodSets []podSetShape
-	// PreemptionGated keeps the Workload from preempting.
-	PreemptionGated bool `json:",omitempty"`
-	// Problem says why the Workload cannot be read.
-	Problem string `json:",omitempty"`
-}
-
-type podSetShape struct {
-	Name string
-	// Count leaves out reclaimable pods. MinCount equals it without partial admission.
-	Count, MinCount int32
-	// Group joins the pod sets that must get the same flavors.
-	Group         string `json:",omitempty"`
-	WantsTopology bool   `json:",omitempty"`
-	Pod           workload.Pod
-}
-
-func shapeOf(wl *kueue.Workload) shape {
-	s := shape{PreemptionGated: preemptionGated(wl)}
-	if len(wl.Spec.PodSets) == 0 {
-		s.Problem = "spec.podSets is empty"
-	}
-	for i, podSet := range wl.Spec.PodSets {
-		pod, err := workload.ReadPod(podSet.Template.Raw)
-		if err != nil {
-			return shape{Problem: fmt.Sprintf("spec.podSets[%d].template: %v", i, err)}
-		}
-		count := max(podSet.Count-workload.Reclaimable(wl, podSet.Name), 0)
-		topology := ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{})
-		s.PodSets = append(s.PodSets, podSetShape{
-			Name: podSet.Name, Count: count, MinCount: min(ptr.Deref(podSet.MinCount, count), count), Pod: pod,
-			Group: topology.PodSetGroupName,
-			WantsTopology: topology.Required != "" || topology.Preferred != "" || ptr.Deref(topology.Unconstrained, false) ||
-				topology.PodSetSliceRequiredTopology != "" || len(topology.PodsetSliceRequiredTopologyConstraints) > 0,
-		})
-	}
-	return s
-}
-
-func preemptionGated(wl *kueue.Workload) bool {
-	return slices.ContainsFunc(wl.Spec.PreemptionGates, func(gate kueue.PreemptionGate) bool {
-		return !slices.ContainsFunc(wl.Status.PreemptionGates, func(state kueue.PreemptionGateState) bool {
-			return state.Name == gate.Name && state.Position == kueue.GateOpen
-		})
-	})
-}
-
-// sameShape saves reading the templates again at every status change.
-func sameShape(a, b *kueue.Workload) bool {
-	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) &&
-		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && reflect.DeepEqual(a.Spec.PodSets, b.Spec.PodSets)
-}
 
 // line is the Workloads of one LocalQueue and shape that have no stored reservation.
 type line struct {
+	// id is unique, and in no order.
+	id    uint64
 	local *localQueue
 	key   string
 	shape shape
-	specs []*corev1.PodSpec
 
 	members int
 	waiting *btree.BTree[*entry]
 	head    *entry
 	aside   sets.Set[*entry]
+	// standings counts the entries in waiting and aside, and counted is what the backlog has of them.
+	standings [standings]int32
+	counted   portion
 
 	// perPod is what one pod of each pod set costs, or nil if that is not known.
 	perPod []requests
-	// A line either has a queue and a plan, or is barred: no quota could help it.
-	queue  *clusterQueue
-	plan   *plan
+	// A line either has a queue, a plan and a lane, or is barred: no quota could help it.
+	queue *clusterQueue
+	plan  *plan
+	laneNode
 	barred Cause
-	// cause is why it waits, as last explained.
-	cause Cause
+	// cause is why it waits, as last explained. It holds until the line is suspected or a mark is crossed.
+	cause   Cause
+	marks   []mark
+	suspect bool
 }
 
-const lineDegree = 32
+const (
+	lineDegree = 32
+	// A LocalQueue keeps this many empty lines.
+	mostIdle = 8
+)
 
 func (e *Engine) joinLine(w *entry) {
 	if w.line != nil {
 		return
 	}
-	lq, s := e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), shapeOf(w.obj)
-	key, _ := json.Marshal(s) // All raw parts of a shape were decoded from JSON.
+	lq, s := e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.shapes.shapeOf(w.obj)
+	key := s.appendKey(make([]byte, 0, 256))
 	l := lq.lines[string(key)]
 	if l == nil {
-		l = newLine(lq, string(key), s)
+		e.linesMade++
+		// An odd factor scatters the numbers and keeps them distinct.
+		l = &line{id: e.linesMade * 0x9e3779b97f4a7c15, local: lq, key: string(key), shape: s, aside: sets.New[*entry]()}
+		l.waiting = btree.New(lineDegree, func(a, b *entry) bool { return queueOrder(a, b) < 0 })
 		lq.lines[l.key] = l
 		e.unresolved.Insert(l)
+	} else if l.members == 0 {
+		lq.idle = slices.DeleteFunc(lq.idle, func(idle *line) bool { return idle == l })
 	}
 	l.members++
 	w.line = l
-}
-
-func newLine(lq *localQueue, key string, s shape) *line {
-	l := &line{local: lq, key: key, shape: s, aside: sets.New[*entry]()}
-	l.waiting = btree.New(lineDegree, func(a, b *entry) bool { return queueOrder(a, b) < 0 })
-	for i, podSet := range s.PodSets {
-		spec, err := podSet.Pod.Spec()
-		if err != nil {
-			l.shape.Problem = fmt.Sprintf("spec.podSets[%d].template: %v", i, err)
-			break
-		}
-		l.specs = append(l.specs, spec)
-	}
-	return l
 }
 
 // leaveLine is for an entry that has been lifted.
@@ -135,40 +73,61 @@ func (e *Engine) leaveLine(w *entry) {
 	if l.members--; l.members > 0 {
 		return
 	}
-	e.withdraw(l)
-	delete(l.local.lines, l.key)
-	e.unresolved.Delete(l)
-	e.suspectLines.Delete(l)
-	e.dropIfUnused(l.local)
+	lq := l.local
+	l.cause, lq.idle = Cause{}, append(lq.idle, l)
+	if lq.obj != nil {
+		e.dropIdle(lq, mostIdle)
+		return
+	}
+	e.dropIdle(lq, 0)
+	e.dropIfUnused(lq)
+}
+
+// dropIdle forgets the empty lines of lq, but for the newest few.
+func (e *Engine) dropIdle(lq *localQueue, keep int) {
+	for len(lq.idle) > keep {
+		l := lq.idle[0]
+		lq.idle = slices.Delete(lq.idle, 0, 1)
+		e.withdraw(l)
+		lq.backlog.recount(l)
+		delete(lq.lines, l.key)
+		e.unresolved.Delete(l)
+		e.suspectLines.Delete(l)
+	}
 }
 
 func (l *line) add(w *entry) {
+	l.standings[w.standing]++
+	l.local.backlog.outdate(l)
 	if w.role != waiting {
 		l.aside.Insert(w)
 		return
 	}
 	l.waiting.ReplaceOrInsert(w)
 	if l.head == nil || queueOrder(w, l.head) < 0 {
-		l.head = w
+		l.setHead(w)
 	}
 }
 
 func (l *line) remove(w *entry) {
+	l.standings[w.standing]--
+	l.local.backlog.outdate(l)
 	switch {
 	case w.role != waiting:
 		l.aside.Delete(w)
 	case w == l.head:
 		l.waiting.DeleteMin()
-		l.head, _ = l.waiting.Min()
+		next, _ := l.waiting.Min()
+		l.setHead(next)
 	default:
 		l.waiting.Delete(w)
 	}
 }
 
-// wakeLine asks for the head of l to be evaluated.
+// wakeLine asks for a turn for the queue of l.
 func (e *Engine) wakeLine(l *line) {
 	if l.queue != nil {
-		l.queue.awake.Insert(l)
+		l.queue.awake = true
 		e.visit(l.queue.node.tree)
 	}
 }
@@ -180,7 +139,9 @@ func (e *Engine) withdraw(l *line) {
 		return
 	}
 	q.lines.Delete(l)
-	q.awake.Delete(l)
+	q.restless.Delete(l)
+	q.leaveLane(l)
+	l.setMarks(nil)
 	l.queue, l.plan = nil, nil
 	// The line may have had the head, which held up the others.
 	if q.policy.strict && !e.stale && e.queues[q.name] == q {

@@ -24,9 +24,20 @@ type plan struct {
 
 // ask is one choice of flavor: for one resource group, and one pod set or group of pod sets.
 type ask struct {
+	group     int
 	podSets   []int
 	resources []corev1.ResourceName
-	options   []option
+	// perPod is what one pod needs, by resource and then in the order of podSets.
+	perPod  []quota.Amount
+	options []option
+}
+
+// total returns how much of its r-th resource the ask needs for these numbers of pods.
+func (a *ask) total(r int, counts []int32) (total quota.Amount) {
+	for n, i := range a.podSets {
+		total = total.Plus(a.perPod[r*len(a.podSets)+n].Times(counts[i]))
+	}
+	return total
 }
 
 type option struct {
@@ -52,8 +63,9 @@ func (e *Engine) planFor(l *line) *plan {
 			}
 		}
 		if together := l.shape.together(i); together[0] == i {
-			for _, group := range groups {
+			for n, group := range groups {
 				if a := e.askFor(l, together, group); len(a.resources) > 0 {
+					a.group = n
 					p.asks = append(p.asks, a)
 				}
 			}
@@ -89,6 +101,10 @@ func (e *Engine) askFor(l *line, podSets []int, group kueue.ResourceGroup) ask {
 	for _, name := range slices.Sorted(slices.Values(group.CoveredResources)) {
 		if slices.ContainsFunc(podSets, func(i int) bool { _, named := l.request(i, name); return named }) {
 			a.resources = append(a.resources, name)
+			for _, i := range podSets {
+				amount, _ := l.request(i, name)
+				a.perPod = append(a.perPod, amount)
+			}
 		}
 	}
 	if len(a.resources) == 0 {
@@ -98,7 +114,7 @@ func (e *Engine) askFor(l *line, podSets []int, group kueue.ResourceGroup) ask {
 		o := option{flavor: e.flavors[quotas.Name]}
 		for _, i := range podSets {
 			if o.ineligible == "" {
-				o.ineligible = whyIneligible(l.specs[i], o.flavor)
+				o.ineligible = whyIneligible(l.shape.PodSets[i].pod.spec, o.flavor)
 			}
 		}
 		for _, name := range a.resources {
@@ -124,11 +140,8 @@ func (a assignment) choose(pick int) (next assignment, drawn charges) {
 	drawn = slices.Clone(ask.options[pick].accounts)
 	next = assignment{plan: a.plan, counts: a.counts, picks: append(slices.Clip(a.picks), pick)}
 	next.charges = append(make(charges, 0, len(a.charges)+len(drawn)), a.charges...)
-	for r, name := range ask.resources {
-		for _, i := range ask.podSets {
-			perPod, _ := a.plan.line.request(i, name)
-			drawn[r].amount = drawn[r].amount.Plus(perPod.Times(a.counts[i]))
-		}
+	for r := range drawn {
+		drawn[r].amount = ask.total(r, a.counts)
 		next.charges = next.charges.with(drawn[r])
 		drawn[r].amount = next.charges.amountOf(drawn[r].key)
 	}

@@ -148,7 +148,7 @@ func (h *hunt) othersNeed(v *entry) bool {
 	}
 	h.need.charge(quota.Later)
 	defer h.need.refund(quota.Later)
-	return slices.ContainsFunc(h.queue.node.tree.claimants(), func(other *entry) bool {
+	needs := func(other *entry) bool {
 		if other == h.preemptor || h.took(other) {
 			return false
 		}
@@ -158,7 +158,8 @@ func (h *hunt) othersNeed(v *entry) bool {
 		v.charges.refund(quota.Later)
 		defer v.charges.charge(quota.Later)
 		return !fitsBeside && other.charges.fit(quota.Later)
-	})
+	}
+	return slices.ContainsFunc(h.queue.node.tree.queues, func(q *clusterQueue) bool { return slices.ContainsFunc(q.claimants, needs) })
 }
 
 func (h *hunt) took(w *entry) bool {

@@ -24,9 +24,14 @@ type clusterQueue struct {
 	policy   policy
 	inactive Activity // zero while the queue admits
 	locals   sets.Set[*localQueue]
-	// lines are those whose Workloads may be admitted here, and awake the ones to evaluate in the next round.
-	lines sets.Set[*line]
-	awake sets.Set[*line]
+	// lines are those whose Workloads may be admitted here, and lanes index them.
+	lines  sets.Set[*line]
+	lanes  []*lane
+	gauges []gauge
+	// restless are the lines whose cause no mark keeps track of.
+	restless sets.Set[*line]
+	// awake asks for a turn in the next round.
+	awake bool
 	turn  turn
 	// skips counts the preemptions of the last round that an earlier decision made impossible.
 	skips int
@@ -78,7 +83,7 @@ func (q *clusterQueue) active() bool { return q.obj != nil && q.inactive.Reason 
 func (e *Engine) clusterQueue(name string) *clusterQueue {
 	q := e.queues[name]
 	if q == nil {
-		q = &clusterQueue{name: name, holders: sets.New[*entry](), locals: sets.New[*localQueue](), lines: sets.New[*line](), awake: sets.New[*line]()}
+		q = &clusterQueue{name: name, holders: sets.New[*entry](), locals: sets.New[*localQueue](), lines: sets.New[*line](), restless: sets.New[*line]()}
 		e.queues[name] = q
 		e.stale = true
 	}
@@ -90,8 +95,11 @@ type localQueue struct {
 	name types.NamespacedName
 	obj  *kueue.LocalQueue
 	// queue is nil while either object is missing.
-	queue   *clusterQueue
-	lines   map[string]*line // by shape
+	queue *clusterQueue
+	lines map[string]*line // by shape
+	// idle are the last few lines that lost all members. They are kept, since their shapes tend to return.
+	idle    []*line
+	backlog backlog
 	holders sets.Set[*entry]
 	usage   usage
 }
@@ -138,6 +146,7 @@ func (e *Engine) attach(lq *localQueue) {
 }
 
 func (e *Engine) invalidate(lq *localQueue) {
+	e.dropIdle(lq, 0)
 	for _, l := range lq.lines {
 		e.unresolved.Insert(l)
 	}

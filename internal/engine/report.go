@@ -170,15 +170,9 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 	t := Tally{Requested: requests{}}
 	index := map[accountKey]int{}
 	if q != nil {
-		for _, group := range q.obj.Spec.ResourceGroups {
-			for _, flavor := range group.Flavors {
-				for _, name := range slices.Sorted(slices.Values(group.CoveredResources)) {
-					key := keyOf(flavor.Name, name)
-					account := q.node.account(key)
-					index[key] = len(t.Usage)
-					t.Usage = append(t.Usage, Usage{FlavorResource: key.Value(), Nominal: account.Nominal, BorrowingLimit: account.BorrowingLimit, LendingLimit: account.LendingLimit})
-				}
-			}
+		for i, g := range q.gauges {
+			index[g.key] = i
+			t.Usage = append(t.Usage, Usage{FlavorResource: g.key.Value(), Nominal: g.account.Nominal, BorrowingLimit: g.account.BorrowingLimit, LendingLimit: g.account.LendingLimit})
 		}
 	}
 	for w := range holders {
@@ -186,9 +180,7 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 	}
 	for _, lq := range locals {
 		if !stopped(lq.obj.Spec.StopPolicy) {
-			for _, l := range lq.lines {
-				t.addLine(l)
-			}
+			t.addBacklog(&lq.backlog)
 		}
 	}
 	return t
@@ -208,27 +200,6 @@ func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
 			if t.Usage[i].Reserved = t.Usage[i].Reserved.Plus(c.amount); admitted {
 				t.Usage[i].Admitted = t.Usage[i].Admitted.Plus(c.amount)
 			}
-		}
-	}
-}
-
-func (t *Tally) addLine(l *line) {
-	count := int32(l.waiting.Len())
-	if l.queue == nil || !l.queue.policy.strict {
-		t.Parked += count
-	}
-	for w := range l.aside {
-		if out, isOut := keptOut(w.obj); !isOut {
-			count++
-		} else if out.queued {
-			count++
-			t.Parked++
-		}
-	}
-	t.Pending += count
-	for i, perPod := range l.perPod {
-		for name, amount := range perPod {
-			t.Requested[name] = t.Requested[name].Plus(amount.Times(l.shape.PodSets[i].Count).Times(count))
 		}
 	}
 }

@@ -18,7 +18,8 @@ type requests = map[corev1.ResourceName]quota.Amount
 // resolve works out all that does not depend on usage: what the pods of l cost, and either its plan or what bars it.
 func (e *Engine) resolve(l *line) {
 	e.withdraw(l)
-	e.suspectLines.Insert(l)
+	e.suspect(l)
+	l.local.backlog.outdate(l)
 	e.touch(l.local, l.local.queue)
 	unusable := e.price(l)
 	l.barred = e.queueBar(l.local)
@@ -29,6 +30,7 @@ func (e *Engine) resolve(l *line) {
 		l.queue = l.local.queue
 		l.plan = e.planFor(l)
 		l.queue.lines.Insert(l)
+		l.queue.enterLane(l)
 		e.wakeLine(l)
 	}
 }
@@ -40,8 +42,8 @@ func (e *Engine) price(l *line) Cause {
 		return warning(workload.ReasonInadmissible, "The Workload cannot be read: %s", l.shape.Problem)
 	}
 	var bar Cause
-	for i, spec := range l.specs {
-		podSet := l.shape.PodSets[i]
+	for _, podSet := range l.shape.PodSets {
+		spec := podSet.pod.spec
 		perPod, err := e.config.Cost.PerPod(spec, cost.Surroundings{
 			LimitRanges: e.limitRanges[l.local.name.Namespace],
 			Overhead:    e.overheads[ptr.Deref(spec.RuntimeClassName, "")],

@@ -9,8 +9,6 @@ import (
 
 // turn is a ClusterQueue's part in a round.
 type turn struct {
-	// lines have not failed yet in this round. The nominee is the head of the first.
-	lines ranking[*line]
 	// offer is nil once the queue has no nominee.
 	nominee *entry
 	offer   *offer
@@ -53,16 +51,13 @@ func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
 		t.moved, t.freed = true, true
 	}
 	t.blocks = nil
-	t.dirty = false
+	t.dirty, t.suspect = false, true
 	e.reviewAll(t)
 	for _, q := range t.queues {
-		// New usage can make new victims, and the head of a strict queue may be in any line.
-		all := t.freed || t.moved && q.policy.preempts() || q.policy.strict && (t.moved || len(q.awake) > 0)
-		if len(q.lines) == 0 || !all && len(q.awake) == 0 {
-			continue
-		}
-		if lines := q.takeAwake(all); len(lines) > 0 {
-			q.turn, q.skips = turn{lines: rank(lines, q.lineOrder)}, 0
+		// New usage can make new victims, and change what the head of a strict queue keeps.
+		due := q.awake || t.freed || t.moved && (q.policy.preempts() || q.policy.strict)
+		if q.awake = false; due && q.resetLanes() {
+			q.turn, q.skips = turn{}, 0
 			queues = append(queues, q)
 		}
 	}
@@ -70,19 +65,12 @@ func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
 	return queues
 }
 
-func (q *clusterQueue) takeAwake(all bool) []*line {
-	from := q.awake
-	if all {
-		from = q.lines
+// resetLanes forgets who failed, and reports whether anybody waits.
+func (q *clusterQueue) resetLanes() (waits bool) {
+	for _, n := range q.lanes {
+		n.failed, waits = nil, waits || n.root != nil
 	}
-	var lines []*line
-	for l := range from {
-		if l.head != nil {
-			lines = append(lines, l)
-		}
-	}
-	clear(q.awake)
-	return lines
+	return waits
 }
 
 func (q *clusterQueue) lineOrder(a, b *line) int { return q.order(a.head, b.head) }
@@ -102,25 +90,51 @@ func (q *clusterQueue) behindClaimant(w *entry) bool {
 
 // nominate finds the first Workload of q that can get quota.
 func (e *Engine) nominate(q *clusterQueue) {
-	t := &q.turn
-	t.offer, t.blocks, t.commits = nil, false, e.commits
-	for ; !t.lines.empty(); t.lines.dropFirst() {
-		t.nominee = t.lines.first().head
-		if q.policy.strict && q.behindClaimant(t.nominee) {
-			break
+	if q.policy.strict {
+		q.turn = e.strictTurn(q)
+	} else {
+		q.turn = e.bestEffortTurn(q)
+	}
+	q.turn.commits = e.commits
+}
+
+func (e *Engine) strictTurn(q *clusterQueue) turn {
+	l := q.firstLine()
+	if l == nil || q.behindClaimant(l.head) {
+		return turn{}
+	}
+	e.evaluations++
+	if o := e.bestOffer(l.head); o != nil {
+		return turn{nominee: l.head, offer: o}
+	}
+	if o := e.blockFor(l.head); o != nil {
+		return turn{nominee: l.head, offer: o, blocks: true}
+	}
+	return turn{}
+}
+
+func (e *Engine) bestEffortTurn(q *clusterQueue) turn {
+	e.evaluations++
+	q.readGauges()
+	hopeful := make([]*line, 0, 8)
+	for _, n := range q.lanes {
+		if l := e.hopeful(q, n); l != nil {
+			hopeful = append(hopeful, l)
+		}
+	}
+	for len(hopeful) > 0 {
+		l := slices.MinFunc(hopeful, q.lineOrder)
+		if o := e.bestOffer(l.head); o != nil {
+			return turn{nominee: l.head, offer: o}
 		}
 		e.evaluations++
-		if t.offer = e.bestOffer(t.nominee); t.offer != nil {
-			return
-		}
-		if q.policy.strict {
-			t.offer, t.blocks = e.blockFor(t.nominee), true
-			break
+		l.lane.failed = l.head
+		i := slices.Index(hopeful, l)
+		if hopeful[i] = e.hopeful(q, l.lane); hopeful[i] == nil {
+			hopeful = slices.Delete(hopeful, i, i+1)
 		}
 	}
-	if t.offer == nil {
-		*t = turn{}
-	}
+	return turn{}
 }
 
 // reconfirm evaluates an outdated nominee again, and reports whether it is as good as before.
@@ -155,14 +169,6 @@ func (e *Engine) commit(q *clusterQueue) {
 	default:
 		e.admit(t.nominee, t.offer.assignment)
 	}
-	if t.lines.first().head == nil {
-		t.lines.dropFirst()
-	} else {
-		t.lines.fixFirst()
-	}
-	if q.policy.byUsage {
-		t.lines.reorder()
-	}
 	e.nominate(q)
 }
 
@@ -188,10 +194,10 @@ func (n *node) winner() *clusterQueue {
 	if n.queue != nil {
 		return orNil(n.queue, n.queue.turn.offer != nil)
 	}
-	var best standing
+	var best contender
 	for _, child := range n.children {
 		if q := child.winner(); q != nil {
-			if s := standingOf(child, q); best.queue == nil || s.beats(best) {
+			if s := contenderOf(child, q); best.queue == nil || s.beats(best) {
 				best = s
 			}
 		}
@@ -199,20 +205,20 @@ func (n *node) winner() *clusterQueue {
 	return best.queue
 }
 
-type standing struct {
+type contender struct {
 	queue   *clusterQueue
 	borrows bool
 	share   quota.Share
 }
 
-func standingOf(n *node, q *clusterQueue) standing {
+func contenderOf(n *node, q *clusterQueue) contender {
 	need := q.turn.offer.charges
 	need.charge(quota.Later)
 	defer need.refund(quota.Later)
-	return standing{queue: q, borrows: n.borrowsAny(quota.Later, need), share: n.share(quota.Later)}
+	return contender{queue: q, borrows: n.borrowsAny(quota.Later, need), share: n.share(quota.Later)}
 }
 
-func (s standing) beats(other standing) bool {
+func (s contender) beats(other contender) bool {
 	if s.borrows != other.borrows {
 		return other.borrows
 	}

@@ -22,7 +22,7 @@ const (
 // stillTrue reports whether an earlier message names only shortages that the current one does too. It is
 // then kept, or a resource that is short on and off would cost a write for every waiting Workload each time.
 func stillTrue(earlier, current string) bool {
-	return slices.EqualFunc(strings.Split(earlier, betweenFlavors), strings.Split(current, betweenFlavors), func(then, now string) bool {
+	return earlier == current || slices.EqualFunc(strings.Split(earlier, betweenFlavors), strings.Split(current, betweenFlavors), func(then, now string) bool {
 		flavorThen, lacksThen, _ := strings.Cut(then, tooLittle)
 		flavorNow, lacksNow, _ := strings.Cut(now, tooLittle)
 		return flavorThen == flavorNow &&
@@ -39,20 +39,20 @@ func passing(q *clusterQueue, reason, message string) bool {
 	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, waitingIn(q)))
 }
 
-// shortage says what a plan lacks.
-func (e *Engine) shortage(p *plan, free func(charge) bool) Cause {
+// shortage says what a plan lacks, and whether that follows from the plan and the answers of free alone.
+func (e *Engine) shortage(p *plan, free func(charge) bool) (cause Cause, steady bool) {
 	if never, found := p.never(); found {
-		return never
+		return never, true
 	}
 	if sofar, short := p.greedy(p.least, free); short {
 		return pending("%s%s", waitingIn(p.queue), sofar.describeLack(free, func(c charge) string {
 			return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
-		}))
+		})), true
 	}
 	if e.blocked() {
-		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}
+		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}, false
 	}
-	return pending("%sits pod sets do not fit together", waitingIn(p.queue))
+	return pending("%sits pod sets do not fit together", waitingIn(p.queue)), false
 }
 
 // never says why a plan would not fit even if nothing else ran.

@@ -66,7 +66,7 @@ func (e *Engine) rebuild() {
 	// What was planned or remembered about preemption held for the old quota.
 	clear(e.history)
 	for _, w := range e.preemptors.UnsortedList() {
-		e.pardon(w)
+		e.pardon(w, e.move)
 	}
 	e.trees, e.dirty, e.cohortNodes = nil, nil, map[string]*node{}
 	var roots []*node
@@ -217,6 +217,7 @@ func (n *node) openAccounts() {
 				n.account(c.key)
 			}
 		}
+		n.queue.setGauges()
 	}
 	for _, account := range n.accounts {
 		account.Lend()

@@ -118,6 +118,7 @@ func (w *world) current(d *Decision) bool {
 // decide runs a pass and reports whether it decided anything.
 func (w *world) decide() bool {
 	w.t.Helper()
+	w.checkProspects()
 	decisions := w.engine.Decide(w.now)
 	if len(decisions) > 0 {
 		w.judge(decisions)
@@ -168,7 +169,9 @@ func (w *world) settle() {
 
 // explain stores the causes that have changed, and returns for which Workloads.
 func (w *world) explain() (changed []string) {
-	for _, uid := range slices.Sorted(slices.Values(w.engine.Unexplained())) {
+	unexplained := w.engine.Unexplained()
+	w.checkShortcuts()
+	for _, uid := range slices.Sorted(slices.Values(unexplained)) {
 		if d := w.engine.Explain(uid); d != nil {
 			if want := d.Apply(w.now); !equality.Semantic.DeepEqual(want.Status, d.Workload.Status) {
 				w.put(want)

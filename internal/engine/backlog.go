@@ -1,0 +1,96 @@
+package engine
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// standing is how the reports count a Workload that has no reservation.
+type standing uint8
+
+const (
+	// inLine waits for quota, underWay for a write or its victims, and returning for a change.
+	inLine standing = iota
+	underWay
+	returning
+	// dormant is not pending.
+	dormant
+	standings
+)
+
+func standingOf(r role, out exclusion, isOut bool) standing {
+	switch {
+	case r == waiting:
+		return inLine
+	case !isOut:
+		return underWay
+	case out.queued:
+		return returning
+	}
+	return dormant
+}
+
+// backlog sums the lines of a LocalQueue. A report counts again only those that changed since the last.
+type backlog struct {
+	pending, parked int32
+	requested       map[corev1.ResourceName]quota.Sum
+	outdated        sets.Set[*line]
+}
+
+// portion is what a line has added to its backlog.
+type portion struct {
+	pending, parked int32
+	perPod          []requests
+	outdated        bool
+}
+
+func (b *backlog) outdate(l *line) {
+	if l.counted.outdated {
+		return
+	}
+	if b.outdated == nil {
+		b.requested, b.outdated = map[corev1.ResourceName]quota.Sum{}, sets.New[*line]()
+	}
+	l.counted.outdated = true
+	b.outdated.Insert(l)
+}
+
+func (b *backlog) recount(l *line) {
+	b.outdated.Delete(l)
+	b.request(l, (*quota.Sum).Remove)
+	old, n := l.counted, &l.standings
+	l.counted = portion{pending: n[inLine] + n[underWay] + n[returning], parked: n[returning], perPod: l.perPod}
+	if l.queue == nil || !l.queue.policy.strict {
+		l.counted.parked += n[inLine]
+	}
+	b.pending, b.parked = b.pending+l.counted.pending-old.pending, b.parked+l.counted.parked-old.parked
+	b.request(l, (*quota.Sum).Add)
+}
+
+func (b *backlog) request(l *line, apply func(*quota.Sum, quota.Amount)) {
+	for i, perPod := range l.counted.perPod {
+		for name, amount := range perPod {
+			sum := b.requested[name]
+			apply(&sum, amount.Times(l.shape.PodSets[i].Count).Times(l.counted.pending))
+			if b.requested[name] = sum; sum.Amount() == 0 {
+				delete(b.requested, name)
+			}
+		}
+	}
+}
+
+func (t *Tally) addBacklog(b *backlog) {
+	if len(b.outdated) > 0 {
+		for l := range b.outdated {
+			b.recount(l)
+		}
+		// A map that was once large stays slow to walk.
+		b.outdated = sets.New[*line]()
+	}
+	t.Pending, t.Parked = t.Pending+b.pending, t.Parked+b.parked
+	for name, sum := range b.requested {
+		t.Requested[name] = t.Requested[name].Plus(sum.Amount())
+	}
+}

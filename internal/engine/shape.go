@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// shape is all that admission reads of a Workload, apart from its queue and its place in the order.
+// Priority is not in it: whatever a line's head cannot get by preemption, nobody behind it can.
+type shape struct {
+	PodSets []podSetShape
+	// PreemptionGated keeps the Workload from preempting.
+	PreemptionGated bool
+	// Problem says why the Workload cannot be read.
+	Problem string
+}
+
+type podSetShape struct {
+	Name string
+	// Count leaves out reclaimable pods. MinCount equals it without partial admission.
+	Count, MinCount int32
+	// Group joins the pod sets that must get the same flavors.
+	Group         string
+	WantsTopology bool
+	pod           *pod
+}
+
+// pod is what admission reads of a template.
+type pod struct {
+	// key is the same for templates that are the same to admission.
+	key  string
+	spec *corev1.PodSpec
+	err  error
+}
+
+// templateBudget bounds the bytes of the templates that a shapeReader remembers.
+const templateBudget = 1 << 20
+
+// shapeReader decodes a template only if it has not lately seen the same bytes.
+type shapeReader struct {
+	byTemplate, byKey map[string]*pod
+	bytes             int
+}
+
+func (r *shapeReader) podOf(template []byte) *pod {
+	if p := r.byTemplate[string(template)]; p != nil {
+		return p
+	}
+	picked, err := workload.ReadPod(template)
+	if err != nil {
+		return &pod{err: err}
+	}
+	if r.bytes += len(template); r.byKey == nil || r.bytes > templateBudget {
+		*r = shapeReader{byTemplate: map[string]*pod{}, byKey: map[string]*pod{}, bytes: len(template)}
+	}
+	key, _ := json.Marshal(picked) // All its raw parts were decoded from JSON.
+	p := r.byKey[string(key)]
+	if p == nil {
+		p = &pod{key: string(key)}
+		p.spec, p.err = picked.Spec()
+		r.byKey[p.key] = p
+	}
+	r.byTemplate[string(template)] = p
+	return p
+}
+
+func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
+	s := shape{PreemptionGated: preemptionGated(wl)}
+	if len(wl.Spec.PodSets) == 0 {
+		s.Problem = "spec.podSets is empty"
+	}
+	for i, podSet := range wl.Spec.PodSets {
+		pod := r.podOf(podSet.Template.Raw)
+		if pod.err != nil {
+			return shape{Problem: fmt.Sprintf("spec.podSets[%d].template: %v", i, pod.err)}
+		}
+		count := max(podSet.Count-workload.Reclaimable(wl, podSet.Name), 0)
+		topology := ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{})
+		s.PodSets = append(s.PodSets, podSetShape{
+			Name: podSet.Name, Count: count, MinCount: min(ptr.Deref(podSet.MinCount, count), count), pod: pod,
+			Group: topology.PodSetGroupName,
+			WantsTopology: topology.Required != "" || topology.Preferred != "" || ptr.Deref(topology.Unconstrained, false) ||
+				topology.PodSetSliceRequiredTopology != "" || len(topology.PodsetSliceRequiredTopologyConstraints) > 0,
+		})
+	}
+	return s
+}
+
+// appendKey appends bytes that only an equal shape has. It must cover every field.
+func (s *shape) appendKey(key []byte) []byte {
+	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
+	for _, podSet := range s.PodSets {
+		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
+		key = binary.AppendVarint(binary.AppendVarint(key, int64(podSet.Count)), int64(podSet.MinCount))
+		key = appendFlag(key, podSet.WantsTopology)
+	}
+	return key
+}
+
+func appendText(key []byte, text string) []byte {
+	return append(binary.AppendUvarint(key, uint64(len(text))), text...)
+}
+
+func appendFlag(key []byte, set bool) []byte {
+	if set {
+		return append(key, 1)
+	}
+	return append(key, 0)
+}
+
+func preemptionGated(wl *kueue.Workload) bool {
+	return slices.ContainsFunc(wl.Spec.PreemptionGates, func(gate kueue.PreemptionGate) bool {
+		return !slices.ContainsFunc(wl.Status.PreemptionGates, func(state kueue.PreemptionGateState) bool {
+			return state.Name == gate.Name && state.Position == kueue.GateOpen
+		})
+	})
+}
+
+// sameShape saves reading the templates again at every status change.
+func sameShape(a, b *kueue.Workload) bool {
+	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) &&
+		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && workload.SamePodSets(a.Spec.PodSets, b.Spec.PodSets)
+}
