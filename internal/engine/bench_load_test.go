@@ -38,9 +38,11 @@ var traffics = []traffic{
 // The admission controller's pace for causes, in milliseconds.
 const causesEvery, causesAfter = 200, 500
 
-// replay plays traffic on a simulated clock. Writes take no time, and victims stop at once.
-type replay struct {
+// recording plays traffic on a simulated clock, and notes every call to the engine. Writes take no time,
+// and victims stop at once.
+type recording struct {
 	*rig
+	calls []call
 	clock int
 	// arrivals, ends and causes are by the time at which they are due.
 	arrivals, ends map[int][]*kueue.Workload
@@ -49,69 +51,94 @@ type replay struct {
 	// alone gives each arrival and each end its own passes, instead of all of one instant together.
 	alone bool
 
-	unfinished, admissions, evictions int
+	workloads, finished, admissions, evictions int
 }
 
-func newReplay(load traffic, alone bool) *replay {
-	r := &replay{
-		rig: newRig(Config{}), alone: alone, runTimes: map[int32]int{},
-		arrivals: map[int][]*kueue.Workload{}, ends: map[int][]*kueue.Workload{}, causes: map[int][]types.UID{},
-	}
+// call is made on the recording's engine, and again on each that is measured.
+type call func(*player)
+
+type player struct {
+	*Engine
+	// decisions are those that are not stored yet.
+	decisions  []*Decision
+	admissions int
+}
+
+func (load traffic) queues() *rig {
+	r := newRig(Config{})
 	for i := range load.cohorts * load.queuesEach {
 		cq := newClusterQueue(fmt.Sprint("q", i), fmt.Sprint("c", i%load.cohorts), "f:cpu=20/borrow=100")
 		cq.Spec.Preemption = &kueue.ClusterQueuePreemption{ReclaimWithinCohort: kueue.PreemptAny, WithinClusterQueue: kueue.PreemptLowerPriority}
 		r.addQueue(cq)
+	}
+	return r
+}
+
+func record(tb testing.TB, load traffic, alone, causes bool) *recording {
+	r := &recording{
+		rig: load.queues(), alone: alone, runTimes: map[int32]int{},
+		arrivals: map[int][]*kueue.Workload{}, ends: map[int][]*kueue.Workload{}, causes: map[int][]types.UID{},
+	}
+	for _, queue := range r.View().ClusterQueues() {
 		for _, s := range load.streams {
 			r.runTimes[s.priority] = s.runs
 			podSet := newPodSet("main", 1, fmt.Sprint("cpu=", s.cpus), nil)
-			for n := range s.count {
-				wl, due := r.create(cq.Name, s.priority, podSet), (n+1)*s.every
+			for due := s.every; due <= s.count*s.every; due += s.every {
+				wl := r.create(queue, s.priority, podSet)
 				wl.CreationTimestamp = metav1.Unix(int64(due/1000), 0)
 				r.arrivals[due] = append(r.arrivals[due], wl)
-				r.unfinished++
+				r.workloads++
 			}
+		}
+	}
+	for ; r.finished < r.workloads; r.clock += 10 {
+		if r.clock > int(time.Hour.Milliseconds()) {
+			tb.Fatalf("%d Workloads never finish", r.workloads-r.finished)
+		}
+		for _, wl := range r.ends[r.clock] {
+			r.finish(wl)
+		}
+		for _, wl := range r.arrivals[r.clock] {
+			r.do(func(p *player) { p.Observe(wl) })
+			r.settleIf(r.alone)
+		}
+		if r.settleIf(true); causes {
+			r.explain()
 		}
 	}
 	return r
 }
 
-func (r *replay) now() time.Time { return time.UnixMilli(int64(r.clock)) }
+func (r *recording) now() time.Time { return time.UnixMilli(int64(r.clock)) }
 
-func (r *replay) run(tb testing.TB) {
-	for ; r.unfinished > 0; r.clock += 10 {
-		if r.clock > int(time.Hour.Milliseconds()) {
-			tb.Fatalf("%d Workloads never finish", r.unfinished)
-		}
-		for _, wl := range r.ends[r.clock] {
-			r.finish(wl)
-			r.settleIf(r.alone)
-		}
-		for _, wl := range r.arrivals[r.clock] {
-			r.Observe(wl)
-			r.settleIf(r.alone)
-		}
-		r.settleIf(true)
-		r.explain()
-		delete(r.ends, r.clock)
-		delete(r.arrivals, r.clock)
-	}
+func (r *recording) do(c call) []*Decision {
+	r.calls = append(r.calls, c)
+	p := player{Engine: r.Engine}
+	c(&p)
+	return p.decisions
 }
 
 // finish ends and deletes a Workload, unless it was evicted after this admission.
-func (r *replay) finish(admitted *kueue.Workload) {
+func (r *recording) finish(admitted *kueue.Workload) {
 	if w := r.entries[admitted.UID]; w == nil || w.obj != admitted {
 		return
 	}
-	wl := *admitted
-	wl.Status.Conditions = slices.Clone(wl.Status.Conditions)
-	workload.Finish(&wl, workload.ReasonSucceeded, "", r.now())
-	r.Forget(r.store(&wl))
-	r.unfinished--
+	wl := r.nextVersion(admitted)
+	workload.Finish(wl, workload.ReasonSucceeded, "", r.now())
+	r.do(func(p *player) { p.Observe(wl); p.Forget(wl) })
+	r.finished++
+	r.settleIf(r.alone)
 }
 
-func (r *replay) settleIf(due bool) {
-	for due {
-		decisions := r.Decide(r.now())
+func (r *recording) nextVersion(wl *kueue.Workload) *kueue.Workload {
+	next := *wl
+	next.Status.Conditions = slices.Clone(wl.Status.Conditions)
+	return r.stamp(&next)
+}
+
+func (r *recording) settleIf(due bool) {
+	for now := r.now(); due; {
+		decisions := r.do(func(p *player) { p.decisions = p.Decide(now) })
 		for _, d := range decisions {
 			switch wl := r.write(d); d.Action {
 			case Admit:
@@ -120,10 +147,9 @@ func (r *replay) settleIf(due bool) {
 				r.ends[end] = append(r.ends[end], wl)
 			case Evict:
 				r.evictions++
-				released := *wl
-				released.Status.Conditions = slices.Clone(wl.Status.Conditions)
-				workload.Release(&released, workload.ReasonPending, "Stopped", r.now())
-				r.store(&released)
+				released := r.nextVersion(wl)
+				workload.Release(released, workload.ReasonPending, "Stopped", now)
+				r.do(func(p *player) { p.Observe(released) })
 			}
 		}
 		due = len(decisions) > 0
@@ -131,45 +157,55 @@ func (r *replay) settleIf(due bool) {
 }
 
 // write shows the engine a stored decision twice, as the reply and the watch do.
-func (r *replay) write(d *Decision) *kueue.Workload {
+func (r *recording) write(d *Decision) *kueue.Workload {
 	wl := r.stamp(d.Apply(r.now()))
 	r.Settle(d, wl)
-	r.Observe(wl)
+	r.calls = append(r.calls, func(p *player) {
+		if p.decisions[0].Action == Admit {
+			p.admissions++
+		}
+		p.Settle(p.decisions[0], wl)
+		p.Observe(wl)
+		p.decisions = p.decisions[1:]
+	})
 	return wl
 }
 
-func (r *replay) explain() {
+func (r *recording) explain() {
 	if r.clock%causesEvery == 0 {
 		r.causes[r.clock+causesAfter] = r.Unexplained()
-		r.Changed()
+		r.calls = append(r.calls, func(p *player) { p.Unexplained(); p.Changed() })
 	}
 	for _, uid := range r.causes[r.clock] {
-		if d := r.Explain(uid); d != nil {
+		if d := r.do(func(p *player) { p.decisions = append(p.decisions[:0], p.Explain(uid)) })[0]; d != nil {
 			r.write(d)
 		}
 	}
-	delete(r.causes, r.clock)
 }
 
-// BenchmarkTraffic counts all that happens between the arrival of the first Workload and the deletion of the
-// last: passes, preemptions, causes, the making of every stored version, and observing it.
+// BenchmarkTraffic replays a recording, so it counts every call that the admission controller makes from the
+// first arrival to the last deletion, and none of the work of making and storing the objects.
 func BenchmarkTraffic(b *testing.B) {
 	for _, load := range traffics {
-		for _, passes := range []string{"instant", "event"} {
-			b.Run(fmt.Sprintf("queues=%d/pass=%s", load.cohorts*load.queuesEach, passes), func(b *testing.B) {
-				var workloads, admissions, evictions int
+		for _, mode := range []struct {
+			name          string
+			alone, causes bool
+		}{{"batched", false, false}, {"causes", false, true}, {"singly", true, false}} {
+			b.Run(fmt.Sprintf("queues=%d/%s", load.cohorts*load.queuesEach, mode.name), func(b *testing.B) {
+				r := record(b, load, mode.alone, mode.causes)
 				b.ReportAllocs()
 				for b.Loop() {
-					b.StopTimer()
-					r := newReplay(load, passes == "event")
-					workloads += r.unfinished
-					b.StartTimer()
-					r.run(b)
-					admissions, evictions = admissions+r.admissions, evictions+r.evictions
+					p := &player{Engine: load.queues().Engine}
+					for _, c := range r.calls {
+						c(p)
+					}
+					if p.admissions != r.admissions || len(p.entries) > 0 {
+						b.Fatalf("%d admissions with %d Workloads left, want %d with none", p.admissions, len(p.entries), r.admissions)
+					}
 				}
-				b.ReportMetric(float64(admissions)/b.Elapsed().Seconds(), "admissions/s")
-				b.ReportMetric(float64(workloads)/b.Elapsed().Seconds(), "workloads/s")
-				b.ReportMetric(float64(evictions)/float64(b.N), "evictions/op")
+				b.ReportMetric(float64(b.N*r.admissions)/b.Elapsed().Seconds(), "admissions/s")
+				b.ReportMetric(float64(r.admissions), "admissions/op")
+				b.ReportMetric(float64(r.evictions), "evictions/op")
 			})
 		}
 	}

@@ -30,7 +30,12 @@ func (r role) ledgers() []quota.Ledger {
 
 // occupy enters w, whose role is set, in a queue's books.
 func (e *Engine) occupy(w *entry, q *clusterQueue, cs charges) {
-	w.booking = booking{queue: q, local: e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), charges: cs}
+	w.booking = booking{queue: q, charges: cs}
+	if w.line != nil {
+		w.local = w.line.local
+	} else {
+		w.local = e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName)
+	}
 	if w.role == claiming {
 		q.claimants = append(q.claimants, w)
 	} else {
@@ -73,10 +78,12 @@ func (e *Engine) vacate(w *entry) {
 		for _, ledger := range w.role.ledgers() {
 			w.charges.refund(ledger)
 		}
-		q.node.tree.leaving.Delete(w)
 	}
-	if i, found := q.findPrey(w); found {
+	if w.role != leaving {
+		i, _ := q.findPrey(w)
 		q.prey = slices.Delete(q.prey, i, i+1)
+	} else if !e.stale {
+		q.node.tree.leaving.Delete(w)
 	}
 	if w.role == claiming {
 		q.claimants = slices.DeleteFunc(q.claimants, func(other *entry) bool { return other == w })

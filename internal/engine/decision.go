@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -35,7 +36,7 @@ type Decision struct {
 	// Workload is the version that was read. The write must be conditional on it.
 	Workload *kueue.Workload
 
-	// Admission and Checks are for Admit.
+	// Admission and Checks are for Admit. Decisions share an Admission and Requests, so neither may be changed.
 	Admission *kueue.Admission
 	Checks    []string
 	// Hold is for Hold.
@@ -106,7 +107,12 @@ func (e *Engine) issue(w *entry, d Decision) {
 }
 
 func (e *Engine) admit(w *entry, a assignment) {
-	admission := a.admission()
+	last := &a.plan.last
+	if last.admission == nil || !slices.Equal(last.picks, a.picks) || !slices.Equal(last.counts, a.counts) {
+		last.assignment, last.admission = a, a.admission()
+		last.charges = chargesOf(w.obj, last.admission, true)
+	}
+	admission := last.admission
 	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(a.plan.queue.obj, admission)})
 }
 
@@ -114,7 +120,7 @@ func (e *Engine) admit(w *entry, a assignment) {
 func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
 	// A Workload that was deleted meanwhile must stay forgotten.
 	if w := e.entries[d.Workload.UID]; w != nil {
-		if e.observeWorkload(stored); w.flight == d {
+		if e.observeVersion(w, stored); w.flight == d {
 			e.update(w, func() { w.flight = nil })
 		}
 	}

@@ -77,7 +77,7 @@ type Engine struct {
 	leading    bool
 	nextSample time.Time
 
-	unexplained  sets.Set[types.UID]
+	unexplained  doubts
 	suspectLines sets.Set[*line]
 	changed      changes
 }
@@ -100,9 +100,8 @@ func New(config Config) *Engine {
 		preemptors:   sets.New[*entry](),
 		unanswered:   sets.New[*entry](),
 		history:      history{},
-		unexplained:  sets.New[types.UID](),
 		suspectLines: sets.New[*line](),
-		changed:      newChanges(),
+		changed:      newChanges(1),
 	}
 }
 

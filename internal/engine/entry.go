@@ -15,8 +15,8 @@ import (
 type entry struct {
 	obj      *kueue.Workload
 	priority int32
-	role     role
-	standing standing
+	// doubt is its place among the unexplained, from 1.
+	doubt int32
 	// queuedAt orders it while it waits and reservedAt as a victim, in Unix seconds.
 	queuedAt, reservedAt int64
 
@@ -31,8 +31,11 @@ type entry struct {
 	// claim is the assignment that is held for a claimant.
 	claim *assignment
 	// victims are counted as leaving for this claimant, although their eviction is not decided yet.
-	victims []victim
-	doomed  bool
+	victims   []victim
+	role      role
+	standing  standing
+	doomed    bool
+	forgotten bool
 	// choosy is set while it looks for victims other than those whose eviction was refused.
 	choosy bool
 	// outgrown means that somebody took back reclaimable pods without asking, and there was no room.
@@ -101,6 +104,10 @@ func (e *Engine) observeWorkload(wl *kueue.Workload) {
 		e.update(w, func() {})
 		return
 	}
+	e.observeVersion(w, wl)
+}
+
+func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 	// The reply to a write overtakes the watch. Objects from files have no version, and always count as new.
 	if order, err := resourceversion.CompareResourceVersion(wl.ResourceVersion, w.obj.ResourceVersion); err == nil && order <= 0 {
 		if order == 0 {
@@ -137,7 +144,7 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 	}
 	delete(e.entries, uid)
 	delete(e.history, uid)
-	e.update(w, func() {})
+	e.update(w, func() { w.forgotten = true })
 }
 
 // update takes w out of everything, changes it, puts it where it now belongs, and wakes whom that may help.
@@ -196,9 +203,11 @@ func (e *Engine) lift(w *entry) {
 		e.touch(w.line.local, w.line.local.queue)
 	}
 	e.vacate(w)
-	e.preemptors.Delete(w)
-	e.unanswered.Delete(w)
-	e.unexplained.Delete(w.obj.UID)
+	if w.role != waiting {
+		e.preemptors.Delete(w)
+		e.unanswered.Delete(w)
+	}
+	e.unexplained.remove(w)
 	w.role, w.claim = gone, nil
 }
 
@@ -207,7 +216,7 @@ func (e *Engine) put(w *entry) {
 	wl := w.obj
 	w.priority, w.queuedAt = workload.Priority(wl), e.queuedAt(wl)
 	switch {
-	case e.entries[wl.UID] != w || workload.Is(wl, workload.Finished):
+	case w.forgotten || workload.Is(wl, workload.Finished):
 		e.leaveLine(w)
 	case workload.HoldsQuota(wl):
 		e.leaveLine(w)
@@ -232,13 +241,20 @@ func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
 	if w.role == running && !w.busy() && (w.outgrown || workload.Is(wl, workload.PodsWanted)) {
 		e.unanswered.Insert(w)
 	}
-	e.occupy(w, e.clusterQueue(admission.ClusterQueue), chargesOf(wl, admission, !w.doing(Regrow)))
+	e.occupy(w, e.clusterQueue(admission.ClusterQueue), w.chargesFor(admission))
+}
+
+func (w *entry) chargesFor(admission *kueue.Admission) charges {
+	if w.line != nil && w.line.plan != nil && w.line.plan.last.admission == admission {
+		return slices.Clone(w.line.plan.last.charges)
+	}
+	return chargesOf(w.obj, admission, !w.doing(Regrow))
 }
 
 func (e *Engine) putPending(w *entry) {
 	e.joinLine(w)
 	e.touch(w.line.local, w.line.local.queue)
-	e.unexplained.Insert(w.obj.UID)
+	e.unexplained.add(w)
 	e.suspect(w.line)
 	out, keptOut := keptOut(w.obj)
 	hold := workload.HoldOf(w.obj)

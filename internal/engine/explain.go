@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -58,8 +57,36 @@ func (e *Engine) Unexplained() []types.UID {
 			e.explainLine(l)
 		}
 	}
-	uids := e.unexplained.UnsortedList()
-	e.unexplained, e.suspectLines = sets.New[types.UID](), sets.New[*line]()
+	e.suspectLines = sets.New[*line]()
+	return e.unexplained.take()
+}
+
+// doubts is a set of entries, each of which knows its place in it.
+type doubts []*entry
+
+func (d *doubts) add(w *entry) {
+	if w.doubt == 0 {
+		*d = append(*d, w)
+		w.doubt = int32(len(*d))
+	}
+}
+
+func (d *doubts) remove(w *entry) {
+	if w.doubt == 0 {
+		return
+	}
+	end := len(*d) - 1
+	last := (*d)[end]
+	(*d)[w.doubt-1], last.doubt = last, w.doubt
+	*d, w.doubt = slices.Delete(*d, end, end+1), 0
+}
+
+func (d *doubts) take() []types.UID {
+	uids := make([]types.UID, len(*d))
+	for i, w := range *d {
+		uids[i], w.doubt = w.obj.UID, 0
+	}
+	*d = nil
 	return uids
 }
 
@@ -76,7 +103,7 @@ func (e *Engine) suspect(l *line) {
 const frontLength = 5
 
 func (l *line) front() []*entry {
-	var front []*entry
+	front := make([]*entry, 0, frontLength)
 	l.waiting.Ascend(func(w *entry) bool {
 		front = append(front, w)
 		return len(front) < frontLength
@@ -93,14 +120,14 @@ func (e *Engine) explainLine(l *line) {
 		l.queue.restless.Delete(l)
 	}
 	if l.cause != old && (!passing(l.queue, old.Reason, old.Message) || !passing(l.queue, l.cause.Reason, l.cause.Message)) {
-		l.waiting.Ascend(func(w *entry) bool { e.unexplained.Insert(w.obj.UID); return true })
+		l.waiting.Ascend(func(w *entry) bool { e.unexplained.add(w); return true })
 		for w := range l.aside {
-			e.unexplained.Insert(w.obj.UID)
+			e.unexplained.add(w)
 		}
 	}
 	for _, w := range l.front() {
 		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored == nil || !stillTrue(stored.Message, cause.Message) {
-			e.unexplained.Insert(w.obj.UID)
+			e.unexplained.add(w)
 		}
 	}
 }
@@ -118,7 +145,11 @@ func (e *Engine) explainHead(q *clusterQueue) {
 		cause, _ = e.shortage(first.plan, charge.fitsUnblocked)
 	}
 	if uid != q.head || cause != q.headCause {
-		e.unexplained.Insert(uid, q.head).Delete("")
+		for _, changed := range []types.UID{uid, q.head} {
+			if w := e.entries[changed]; w != nil {
+				e.unexplained.add(w)
+			}
+		}
 		q.head, q.headCause = uid, cause
 	}
 }
@@ -135,7 +166,7 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 		return nil
 	}
 	l, totals := w.line, w.line.totals()
-	if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil && equality.Semantic.DeepEqual(totals, w.obj.Status.ResourceRequests) {
+	if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil && sameRequests(totals, w.obj.Status.ResourceRequests) {
 		lags := passing(l.queue, stored.Reason, stored.Message) && passing(l.queue, cause.Reason, cause.Message) && !slices.Contains(l.front(), w)
 		if lags || stored.Reason == cause.Reason && stillTrue(stored.Message, cause.Message) {
 			return nil

@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/third_party/forked/golang/btree"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
 // line is the Workloads of one LocalQueue and shape that have no stored reservation.
@@ -25,6 +27,8 @@ type line struct {
 
 	// perPod is what one pod of each pod set costs, or nil if that is not known.
 	perPod []requests
+	// requests caches totals.
+	requests []kueue.PodSetRequest
 	// A line either has a queue, a plan and a lane, or is barred: no quota could help it.
 	queue *clusterQueue
 	plan  *plan
@@ -135,7 +139,7 @@ func (e *Engine) wakeLine(l *line) {
 // withdraw takes l out of its ClusterQueue.
 func (e *Engine) withdraw(l *line) {
 	q := l.queue
-	if q == nil {
+	if l.requests = nil; q == nil {
 		return
 	}
 	q.lines.Delete(l)

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -20,6 +22,11 @@ type plan struct {
 	// full and least are the pod counts of the pod sets. They differ in at most one, at index partial.
 	full, least []int32
 	partial     int
+	// last is the latest admission, which the next is mostly equal to.
+	last struct {
+		assignment
+		admission *kueue.Admission
+	}
 }
 
 // ask is one choice of flavor: for one resource group, and one pod set or group of pod sets.
@@ -220,6 +227,9 @@ func (p *plan) recall(hold *workload.Hold) *assignment {
 
 // totals returns what each pod set of l requests in all.
 func (l *line) totals() []kueue.PodSetRequest {
+	if l.requests != nil {
+		return l.requests
+	}
 	var totals []kueue.PodSetRequest
 	for i, perPod := range l.perPod {
 		total := kueue.PodSetRequest{Name: l.shape.PodSets[i].Name, Resources: corev1.ResourceList{}}
@@ -228,5 +238,12 @@ func (l *line) totals() []kueue.PodSetRequest {
 		}
 		totals = append(totals, total)
 	}
+	l.requests = totals
 	return totals
+}
+
+func sameRequests(a, b []kueue.PodSetRequest) bool {
+	return slices.EqualFunc(a, b, func(a, b kueue.PodSetRequest) bool {
+		return a.Name == b.Name && maps.EqualFunc(a.Resources, b.Resources, resource.Quantity.Equal)
+	})
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,8 +13,11 @@ import (
 
 // clusterQueue outlives its object for as long as Workloads hold quota in it.
 type clusterQueue struct {
-	name string
-	obj  *kueue.ClusterQueue
+	name  string
+	obj   *kueue.ClusterQueue
+	batch int
+	// waitingIn starts the message of a shortage.
+	waitingIn string
 
 	holders sets.Set[*entry]
 	// prey are the holders that are not leaving, and the claimants. The first victim stands last.
@@ -84,6 +88,7 @@ func (e *Engine) clusterQueue(name string) *clusterQueue {
 	q := e.queues[name]
 	if q == nil {
 		q = &clusterQueue{name: name, holders: sets.New[*entry](), locals: sets.New[*localQueue](), lines: sets.New[*line](), restless: sets.New[*line]()}
+		q.waitingIn = fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", name)
 		e.queues[name] = q
 		e.stale = true
 	}
@@ -92,8 +97,9 @@ func (e *Engine) clusterQueue(name string) *clusterQueue {
 
 // localQueue exists for every name that a Workload gives, whether or not there is such an object.
 type localQueue struct {
-	name types.NamespacedName
-	obj  *kueue.LocalQueue
+	name  types.NamespacedName
+	obj   *kueue.LocalQueue
+	batch int
 	// queue is nil while either object is missing.
 	queue *clusterQueue
 	lines map[string]*line // by shape
@@ -117,8 +123,11 @@ func (e *Engine) localQueue(namespace, name string) *localQueue {
 }
 
 func (e *Engine) dropIfUnused(lq *localQueue) {
+	if lq.obj != nil || len(lq.lines) > 0 || len(lq.holders) > 0 {
+		return
+	}
 	siblings := e.locals[lq.name.Namespace]
-	if siblings[lq.name.Name] != lq || lq.obj != nil || len(lq.lines) > 0 || len(lq.holders) > 0 {
+	if siblings[lq.name.Name] != lq {
 		return
 	}
 	if delete(siblings, lq.name.Name); len(siblings) == 0 {

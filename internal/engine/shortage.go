@@ -30,13 +30,9 @@ func stillTrue(earlier, current string) bool {
 	})
 }
 
-func waitingIn(q *clusterQueue) string {
-	return fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", q.name)
-}
-
 // passing reports whether a cause is one of those that turn into each other as jobs in q start and end.
 func passing(q *clusterQueue, reason, message string) bool {
-	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, waitingIn(q)))
+	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn))
 }
 
 // shortage says what a plan lacks, and whether that follows from the plan and the answers of free alone.
@@ -45,14 +41,14 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (cause Cause, steady 
 		return never, true
 	}
 	if sofar, short := p.greedy(p.least, free); short {
-		return pending("%s%s", waitingIn(p.queue), sofar.describeLack(free, func(c charge) string {
+		return pending("%s%s", p.queue.waitingIn, sofar.describeLack(free, func(c charge) string {
 			return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
 		})), true
 	}
 	if e.blocked() {
 		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}, false
 	}
-	return pending("%sits pod sets do not fit together", waitingIn(p.queue)), false
+	return pending("%sits pod sets do not fit together", p.queue.waitingIn), false
 }
 
 // never says why a plan would not fit even if nothing else ran.
