@@ -20,6 +20,9 @@ import (
 // release gives back the quota of a stopped job. With onHold the Workload is not queued again until it has
 // been brought up to date, or it could win the same reservation back first, for ever.
 func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workload, onHold bool, message string) error {
+	if workload.Recalled(wl) {
+		return nil
+	}
 	if _, err := c.confirmJob(ctx, job); err != nil {
 		return err
 	}
@@ -70,6 +73,9 @@ func (c *Controller) fail(ctx context.Context, job subject, wl *kueue.Workload, 
 func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workload, unneeded bool) error {
 	if wl.DeletionTimestamp == nil {
 		return c.writes.Delete(ctx, wl, write.Detail(write.Normal(job.ref(), "DeletedWorkload", "Deleted Workload "+wl.Name+", which did not match the job")))
+	}
+	if workload.Recalled(wl) {
+		return nil
 	}
 	if workload.HoldsQuota(wl) {
 		if !unneeded {

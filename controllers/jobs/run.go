@@ -33,6 +33,9 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	if final {
 		effects = append(effects, c.mended(job), write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
 	}
+	if final && wl.Status.ClusterName == "" && job.Delegated() {
+		effects = append(effects, write.Warning(job.ref(), "NoWorker", "No pod will start: "+job.Kind.ManagedByField()+" names MultiKueue, but the queue has no such admission check"))
+	}
 	err = c.patch(ctx, job, write.Spec, ops, effects...)
 	c.writes.WarnIfRefused(job.ref(), "FailedStart", err)
 	return err

@@ -24,6 +24,10 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(workloads, s.isOffered); i >= 0 {
+		return c.take(ctx, s, workloads[i])
+	}
+	workloads = slices.DeleteFunc(workloads, workload.Unclaimed)
 	if s != nil && !slices.ContainsFunc(workloads, s.has) {
 		if i := slices.IndexFunc(workloads, s.inherits); i >= 0 {
 			return c.take(ctx, s, workloads[i])
@@ -45,6 +49,8 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	case s == nil && k.parent != nil:
 		c.warnWaiting(pods, "ParentNotFound", fmt.Sprintf("The pod stays gated, because there is no queued %s named %s", k.parent.GVK.Kind, k.Name))
 	case s == nil:
+	case own == nil && k.parent != nil && s.fromManager():
+		c.warnWaiting(pods, "WorkloadNotFound", "The pod stays gated until the manager cluster sends Workload "+s.Workload)
 	case own == nil:
 		failures = append(failures, c.provide(ctx, s))
 	default:
@@ -63,7 +69,7 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	if reason, message := r.outcome(); reason != "" {
 		return c.writes.Conclude(ctx, wl, reason, message, finishedEvent(wl))
 	}
-	if wl.DeletionTimestamp != nil {
+	if wl.DeletionTimestamp != nil && !workload.Recalled(wl) {
 		return c.discard(ctx, s.key, s.pods, wl)
 	}
 	if err := c.recordMembers(ctx, r); err != nil || c.writes.Writer.Outdated(wl) {
@@ -74,6 +80,8 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	}
 	moved := r.ask.Spec.QueueName != wl.Spec.QueueName
 	switch {
+	case workload.Recalled(wl):
+		return nil
 	case len(r.active) > 0 && !workload.MayRun(wl):
 		return c.stopUnadmitted(ctx, r.active, wl)
 	case len(r.active) > 0 && moved:
@@ -130,7 +138,9 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 		return c.fail(ctx, r, workload.ReasonOutOfSync, "The prebuilt Workload "+r.wl.Name+" has no pod set that covers pod "+r.strangers[0].Name)
 	}
 	err := c.turnAway(ctx, r)
-	if workload.MayRun(r.wl) && !r.Paused {
+	// The pods of a job that runs on a worker cluster stay gated here.
+	away := r.wl.Status.ClusterName != ""
+	if workload.MayRun(r.wl) && !r.Paused && !away {
 		if err = errors.Join(err, c.start(ctx, r)); c.writes.Writer.Outdated(r.wl) {
 			return err
 		}
@@ -138,7 +148,7 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 	want := workload.EditStatus(r.wl)
 	r.reportMembers(want)
 	if c.opts.PodsReady && workload.MayRun(r.wl) {
-		steward.ReportReadiness(want, r.ready())
+		steward.ReportReadiness(want, r.ready() || away && r.readyOnWorker())
 	}
 	return errors.Join(err, c.writes.WriteStatus(ctx, r.wl, want))
 }

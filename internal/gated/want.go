@@ -1,7 +1,6 @@
 package gated
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -95,9 +94,9 @@ func ownerRef(ref *corev1.ObjectReference) metav1.OwnerReference {
 
 // Want returns what a StatefulSet wants, or the group of a LeaderWorkerSet that has that index.
 func (p *Parent) Want(index int) *Want {
-	ref, name := write.Ref(p.Kind.GVK, p), p.Name
+	ref := write.Ref(p.Kind.GVK, p)
 	w := &Want{
-		UID: p.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, Obstacle: invalid(p.Check()),
+		Workload: p.Kind.WorkloadName(p, index), UID: p.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, Obstacle: invalid(p.Check()),
 		annotations: map[string]string{workload.GroupAnnotation: "true", OwnerKindAnnotation: p.Kind.GVK.String(), OwnerNameAnnotation: p.Name},
 		Ask: steward.Ask{
 			Ref: ref, Labels: p.Labels, Annotations: p.Annotations, PodClass: p.PriorityClassName,
@@ -110,9 +109,8 @@ func (p *Parent) Want(index int) *Want {
 	if p.Kind == StatefulSet {
 		w.Paused = p.Replicas == 0
 	} else {
-		name, w.annotations[IndexAnnotation] = fmt.Sprintf("%s-%d", name, index), strconv.Itoa(index)
+		w.annotations[IndexAnnotation] = strconv.Itoa(index)
 	}
-	w.Workload = jobkind.WorkloadName(p.Kind.GVK.GroupKind(), name, p.UID)
 	return w
 }
 

@@ -205,17 +205,6 @@ func TestStatesOfEveryKind(t *testing.T) {
 	})
 }
 
-func TestEveryKindRefusesMultiKueue(t *testing.T) {
-	forEveryKind(t, func(t *testing.T, s specimen) {
-		field := s.kind.Suspend[:len(s.kind.Suspend)-1].child("managedBy")
-		if s.kind.secondSwitch != nil {
-			field = Pointer{"spec", "managedBy"}
-		}
-		doc := edited(t, s.waiting(t), field.String()+": kueue.x-k8s.io/multikueue")
-		wantError(t, "Check", s.read(doc).Check(), field.Field()+" names MultiKueue")
-	})
-}
-
 func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 	forEveryKind(t, func(t *testing.T, s specimen) {
 		rapid.Check(t, func(t *rapid.T) {

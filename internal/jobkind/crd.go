@@ -33,6 +33,7 @@ type definition struct {
 			Schema struct {
 				OpenAPIV3Schema map[string]any `json:"openAPIV3Schema"`
 			} `json:"schema"`
+			Subresources map[string]any `json:"subresources"`
 		} `json:"versions"`
 	} `json:"spec"`
 	Status struct {
@@ -78,6 +79,16 @@ func (crd *definition) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
 		}
 	}
 	return nil, fmt.Errorf("spec.version: the CRD serves %v, not %s", served, gvk.Version)
+}
+
+// keepsStatusApart reports whether a version has the status subresource.
+func (crd *definition) keepsStatusApart(name string) bool {
+	for _, version := range crd.Spec.Versions {
+		if version.Name == name {
+			return version.Subresources["status"] != nil
+		}
+	}
+	return false
 }
 
 const (

@@ -30,6 +30,12 @@ type extras struct {
 	ClearOnStop []v1alpha1.Path `json:"clearOnStop"`
 	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.
 	OwnLabels []string `json:"ownLabels"`
+	// Forwarded has the paths of fields whose edits reach a job that runs on a worker cluster.
+	Forwarded []v1alpha1.Path `json:"forwarded"`
+	// Growing has the paths of status counters that the API server does not let go down.
+	Growing []v1alpha1.Path `json:"growing"`
+	// SaysSuspended is whether a job needs the condition Suspended before its template can be changed.
+	SaysSuspended bool `json:"saysSuspended"`
 	// MinCountAnnotation is the annotation with which a job of one pod set names the fewest pods that it
 	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`

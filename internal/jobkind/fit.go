@@ -36,6 +36,10 @@ func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err er
 	} else {
 		f.path("suspend", root, spec.Suspend, "string")
 	}
+	f.path("managedBy", root, spec.ManagedBy, "string")
+	for i, path := range spec.NotCopied {
+		f.path(fmt.Sprintf("notCopied[%d]", i), root, path, "object", "array", "string", "integer", "number", "boolean")
+	}
 	reads := map[string]sluice.Expression{
 		"succeeded": spec.Succeeded, "failed": spec.Failed, "message": spec.Message, "active": spec.Active,
 		"podsReady": spec.PodsReady, "priorityClass": spec.PriorityClass, "skip": spec.Skip, "hold": spec.Hold,

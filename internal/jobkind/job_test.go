@@ -130,7 +130,7 @@ func TestCheck(t *testing.T) {
 		annotation("elastic-job", "true"):                                     "does not support elastic",
 		annotation("prebuilt-workload-name", "A B"):                           "must be an object's name",
 		`spec: {template: {` + annotation("podset-group-name", "rack") + `}}`: "podset-group-name",
-		`spec: {managedBy: kueue.x-k8s.io/multikueue}`:                        "MultiKueue",
+		`spec: {managedBy: kueue.x-k8s.io/multikueue}`:                        "",
 		`spec: {template: 3}`:                                                 "spec.template is not a pod template",
 		`spec: {parallelism: many}`:                                           "podSets[0].count",
 		`metadata: {annotations: {sluice.dev/injected: "{"}}`:                 "damaged",
@@ -143,9 +143,9 @@ func TestCheck(t *testing.T) {
 func TestAJobIsNotRefusedForItsShape(t *testing.T) {
 	kind := batchKind(t)
 	for edit, want := range map[string]string{
-		`{}`:                          "",
-		label("queue-name", "Main_1"): "must be an object's name",
-		`spec: {managedBy: kueue.x-k8s.io/multikueue}`: "MultiKueue",
+		`{}`:                              "",
+		label("queue-name", "Main_1"):     "must be an object's name",
+		annotation("elastic-job", "true"): "elastic",
 	} {
 		for _, shape := range []string{`spec: {template: 3}`, `spec: {template: {spec: {containers: one}}}`} {
 			job := kind.Read(jobWith(t, shape, edit))

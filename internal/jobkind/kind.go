@@ -53,6 +53,8 @@ type Kind struct {
 	ownLabels          []string
 	minCountAnnotation string
 	shrinkFields       []shrinkField
+
+	remote
 }
 
 // source is a compiled PodSetSource.
@@ -125,6 +127,7 @@ func (d descriptor) compile() (*Kind, error) {
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
 	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation, HoldAnnotation}
 	k.addExtras(c, d.Builtin)
+	k.remote = c.remote(d)
 	if len(c.problems) > 0 {
 		return nil, fmt.Errorf("job kind %s: %w", d.Name, errors.Join(c.problems...))
 	}

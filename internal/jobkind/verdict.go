@@ -2,6 +2,7 @@ package jobkind
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -127,6 +128,9 @@ func compileFor(crd *definition, custom *sluice.JobKind) (kind *Kind, notes []st
 	root, err := crd.schemaOf(kind.GVK)
 	if err == nil {
 		notes, err = checkAgainst(root, custom.Spec)
+	}
+	if err == nil && kind.managedBy != nil && !crd.keepsStatusApart(kind.GVK.Version) {
+		err = errors.New("spec.managedBy: the CRD needs the status subresource, through which the status of a job on a worker cluster is copied")
 	}
 	return kind, notes, err
 }

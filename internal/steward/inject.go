@@ -53,6 +53,9 @@ func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*k
 		Annotations:  map[string]string{workload.NameAnnotation: wl.Name},
 		NodeSelector: map[string]string{},
 	}
+	if workload.FromManager(wl) {
+		add.Labels[workload.WorkerPodLabel] = "true"
+	}
 	assignment := assignmentOf(wl, podSet.Name)
 	if assignment == nil {
 		return add, fmt.Errorf("the admission has nothing for pod set %s", podSet.Name)

@@ -70,9 +70,9 @@ func OthersKeep(wl *kueue.Workload) bool {
 	return wl.DeletionTimestamp == nil || slices.ContainsFunc(wl.Finalizers, func(f string) bool { return f != workload.Finalizer })
 }
 
-// Conclude finishes wl and, in the next sync, drops its finalizer.
+// Conclude finishes wl and, in the next sync, drops its finalizer. A manager cluster learns from that how its job has ended.
 func (s *Steward) Conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
-	if !workload.Is(wl, workload.Finished) && OthersKeep(wl) {
+	if !workload.Is(wl, workload.Finished) && (OthersKeep(wl) || workload.FromManager(wl)) {
 		return s.Finish(ctx, wl, reason, message, effects...)
 	}
 	return s.DropFinalizer(ctx, wl)

@@ -48,7 +48,7 @@ func OfGroup(wl *kueue.Workload) bool {
 
 // Ownerless reports whether no job's controller looks after wl. A pod group's may outlive its pods.
 func Ownerless(wl *kueue.Workload) bool {
-	return len(wl.OwnerReferences) == 0 && !OfGroup(wl)
+	return len(wl.OwnerReferences) == 0 && (!OfGroup(wl) || Unclaimed(wl))
 }
 
 // Orphaned reports whether wl was made for a job that was then deleted without its dependents.

@@ -117,7 +117,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 		}
 		SetCondition(wl, Admitted, false, why, "The Workload has no quota", now)
 	}
-	wl.Status.Admission = nil
+	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
 	SetCondition(wl, QuotaReserved, false, reason, message, now)
 	// What the checks approved was this reservation.
 	ResetChecks(wl, now)

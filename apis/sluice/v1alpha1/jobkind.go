@@ -104,6 +104,19 @@ type JobKindSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	Refuse []Refusal `json:"refuse,omitempty"`
+
+	// The path of the string that names the job's controller. With it, jobs of this kind can run on worker
+	// clusters. Their own controller must leave a job alone if this says kueue.x-k8s.io/multikueue.
+	ManagedBy Path `json:"managedBy,omitempty"`
+
+	// The name of the kind's own controller. Like an empty managedBy, it is replaced in a queue that has workers.
+	// +kubebuilder:validation:MaxLength=253
+	OwnController string `json:"ownController,omitempty"`
+
+	// The paths of fields in the spec that a worker cluster is not sent, beside managedBy.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	NotCopied []Path `json:"notCopied,omitempty"`
 }
 
 // SuspendValues are the values of a switch that is a string.

@@ -94,6 +94,11 @@ func (in *JobKindSpec) DeepCopyInto(out *JobKindSpec) {
 		*out = make([]Refusal, len(*in))
 		copy(*out, *in)
 	}
+	if in.NotCopied != nil {
+		in, out := &in.NotCopied, &out.NotCopied
+		*out = make([]Path, len(*in))
+		copy(*out, *in)
+	}
 	return
 }
 

@@ -5,6 +5,8 @@
     version: v1beta2
     kind: AppWrapper
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: workload.codeflare.dev/appwrapper-controller
     succeeded: job.?status.?phase.orValue("") == "Succeeded"
     # What a failed AppWrapper deployed may be kept for a while, to be looked at.
     failed: >-
@@ -18,8 +20,6 @@
       size(job.?status.?componentStatus.orValue([])) == 0
         && job.spec.?components.orValue([]).exists(c, size(c.?podSets.orValue([])) == 0)
     refuse:
-    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support
     - when: >-
         !job.metadata.?annotations[?"sluice.dev/injected"].hasValue()
           && job.spec.?components.orValue([]).exists(c, size(c.?podSetInfos.orValue([])) > 0)

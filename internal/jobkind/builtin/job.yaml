@@ -4,6 +4,8 @@
     # Up to Kubernetes 1.35 a template is frozen for as long as this is set, and nothing else clears it.
     clearOnStop: [/status/startTime]
     ownLabels: [job-name, controller-uid, batch.kubernetes.io/controller-uid]
+    growing: [/status/succeeded, /status/failed]
+    saysSuspended: true
     minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
     shrinkFields:
     - {path: /spec/parallelism}
@@ -13,6 +15,17 @@
     version: v1
     kind: Job
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: kubernetes.io/job-controller
+    notCopied:
+    # A worker makes its own selector.
+    - /spec/selector
+    - /spec/manualSelector
+    - /spec/template/metadata/labels/job-name
+    - /spec/template/metadata/labels/controller-uid
+    - /spec/template/metadata/labels/batch.kubernetes.io~1controller-uid
+    # A copy that vanished before its end was seen would be run again.
+    - /spec/ttlSecondsAfterFinished
     podSets:
     - name: main
       template: /spec/template
@@ -40,5 +53,3 @@
       message: >-
         the annotation kueue.x-k8s.io/job-completions-equal-parallelism needs spec.completionMode Indexed,
         and spec.completions equal to spec.parallelism
-    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support

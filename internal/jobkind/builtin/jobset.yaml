@@ -5,6 +5,9 @@
     version: v1alpha2
     kind: JobSet
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: jobset.sigs.k8s.io/jobset-controller
+    notCopied: [/spec/ttlSecondsAfterFinished]
     podSets:
     - each: /spec/replicatedJobs
       nameFrom: /name
@@ -25,6 +28,3 @@
     podsReady: >-
       job.spec.?replicatedJobs.orValue([]).all(r, r.?replicas.orValue(1) == 0 || job.?status.?replicatedJobsStatus.orValue([]).exists(s,
         s.name == r.name && s.?ready.orValue(0) + s.?succeeded.orValue(0) >= r.?replicas.orValue(1)))
-    refuse:
-    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support

@@ -5,6 +5,9 @@
     version: v2beta1
     kind: MPIJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/mpi-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - name: launcher
       when: job.spec.?mpiReplicaSpecs.?Launcher.hasValue()
@@ -22,10 +25,6 @@
     active: &active cel.bind(roles, job.?status.?replicaStatuses.orValue({}), roles.exists(r, roles[r].?active.orValue(0) != 0))
     podsReady: &podsReady job.?status.?conditions.orValue([]).exists(c, c.type == "Running" && c.status == "True")
     priorityClass: &priorityClass job.spec.?runPolicy.?schedulingPolicy.?priorityClass.orValue("")
-    refuse:
-    - &multiKueue
-      when: job.spec.?runPolicy.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.runPolicy.managedBy names MultiKueue, which Sluice does not support
 
 # Prebuilt Workloads list these roles in an order that is not that of the alphabet.
 - metadata: {name: tfjobs.kubeflow.org}
@@ -35,6 +34,9 @@
     version: v1
     kind: TFJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/training-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - name: chief
       when: job.spec.?tfReplicaSpecs.?Chief.hasValue()
@@ -68,7 +70,6 @@
     podsReady: *podsReady
     priorityClass: *priorityClass
     refuse:
-    - *multiKueue
     - when: job.spec.?tfReplicaSpecs.orValue({}).exists(role, !(role in ["Chief", "Master", "PS", "Worker", "Evaluator"]))
       message: the roles in spec.tfReplicaSpecs must be spelt Chief, Master, PS, Worker or Evaluator
 
@@ -79,6 +80,9 @@
     version: v1
     kind: PyTorchJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/training-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - {each: /spec/pytorchReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
     succeeded: *succeeded
@@ -87,7 +91,6 @@
     active: *active
     podsReady: *podsReady
     priorityClass: *priorityClass
-    refuse: [*multiKueue]
 
 - metadata: {name: xgboostjobs.kubeflow.org}
   builtin: {framework: kubeflow.org/xgboostjob}
@@ -96,6 +99,9 @@
     version: v1
     kind: XGBoostJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/training-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - {each: /spec/xgbReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
     succeeded: *succeeded
@@ -104,7 +110,6 @@
     active: *active
     podsReady: *podsReady
     priorityClass: *priorityClass
-    refuse: [*multiKueue]
 
 - metadata: {name: paddlejobs.kubeflow.org}
   builtin: {framework: kubeflow.org/paddlejob}
@@ -113,6 +118,9 @@
     version: v1
     kind: PaddleJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/training-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - {each: /spec/paddleReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
     succeeded: *succeeded
@@ -121,7 +129,6 @@
     active: *active
     podsReady: *podsReady
     priorityClass: *priorityClass
-    refuse: [*multiKueue]
 
 - metadata: {name: jaxjobs.kubeflow.org}
   builtin: {framework: kubeflow.org/jaxjob}
@@ -130,6 +137,9 @@
     version: v1
     kind: JAXJob
     suspend: /spec/runPolicy/suspend
+    managedBy: /spec/runPolicy/managedBy
+    ownController: kubeflow.org/training-operator
+    notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
     - {each: /spec/jaxReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
     succeeded: *succeeded
@@ -138,4 +148,3 @@
     active: *active
     podsReady: *podsReady
     priorityClass: *priorityClass
-    refuse: [*multiKueue]

@@ -5,6 +5,8 @@
     version: v1
     kind: RayCluster
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: ray.io/kuberay-operator
     podSets:
     - {name: head, template: /spec/headGroupSpec/template}
     - each: /spec/workerGroupSpecs
@@ -20,9 +22,6 @@
         : job.?status.?state.orValue("") == "ready"
     podsReady: job.?status.?state.orValue("") == "ready"
     refuse:
-    - &multiKueue
-      when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support
     - when: job.spec.?enableInTreeAutoscaling.orValue(false)
       message: spec.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
 
@@ -33,6 +32,8 @@
     version: v1
     kind: RayJob
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: ray.io/kuberay-operator
     podSets:
     - {name: head, template: /spec/rayClusterSpec/headGroupSpec/template}
     - {each: /spec/rayClusterSpec/workerGroupSpecs, nameFrom: /groupName, template: /template, count: *workers}
@@ -49,7 +50,6 @@
     skip: size(job.spec.?clusterSelector.orValue({})) > 0 && !has(job.spec.rayClusterSpec)
     hold: job.?status.?jobDeploymentStatus.orValue("") == "ValidationFailed"
     refuse:
-    - *multiKueue
     - when: job.spec.?rayClusterSpec.?enableInTreeAutoscaling.orValue(false)
       message: spec.rayClusterSpec.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs
     - when: '!job.spec.?shutdownAfterJobFinishes.orValue(false)'
@@ -60,12 +60,14 @@
 - metadata: {name: rayservices.ray.io}
   # KubeRay passes rayClusterConfig.suspend on only when it creates a cluster. From 1.7 it has spec.suspend,
   # which also stops and resumes one; an older CRD drops that field.
-  builtin: {framework: ray.io/rayservice, hook: ray, secondSwitch: /spec/suspend}
+  builtin: {framework: ray.io/rayservice, hook: ray, secondSwitch: /spec/suspend, forwarded: [/spec/serveConfigV2]}
   spec:
     group: ray.io
     version: v1
     kind: RayService
     suspend: /spec/rayClusterConfig/suspend
+    managedBy: /spec/managedBy
+    ownController: ray.io/kuberay-operator
     podSets:
     - {name: head, template: /spec/rayClusterConfig/headGroupSpec/template}
     - {each: /spec/rayClusterConfig/workerGroupSpecs, nameFrom: /groupName, template: /template, count: *workers}
@@ -74,6 +76,5 @@
         c.type in ["Ready", "Suspending"] && c.status == "True" || c.type == "Suspended" && c.status == "False")
     podsReady: job.?status.?conditions.orValue([]).exists(c, c.type == "Ready" && c.status == "True")
     refuse:
-    - *multiKueue
     - when: job.spec.?rayClusterConfig.?enableInTreeAutoscaling.orValue(false)
       message: spec.rayClusterConfig.enableInTreeAutoscaling is true, but Sluice does not support elastic jobs

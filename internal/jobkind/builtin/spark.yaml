@@ -23,7 +23,7 @@
     priorityClass: job.spec.?driver.?priorityClassName.or(job.spec.?executor.?priorityClassName).orValue("")
     refuse:
     - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support
+      message: spec.managedBy names MultiKueue, but a SparkApplication cannot be sent to a worker cluster
     - when: '!(job.spec.?mode.orValue("") in ["", "cluster"])'
       message: spec.mode must be cluster, since otherwise the driver is not a pod
     - when: >-

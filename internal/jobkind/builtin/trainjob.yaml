@@ -5,6 +5,8 @@
     version: v1alpha1
     kind: TrainJob
     suspend: /spec/suspend
+    managedBy: /spec/managedBy
+    ownController: trainer.kubeflow.org/trainjob-controller
     succeeded: job.?status.?conditions.orValue([]).exists(c, c.type == "Complete" && c.status == "True")
     failed: job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
     message: job.status.conditions.filter(c, c.type in ["Complete", "Failed"] && c.status == "True")[0].?message.orValue("")
@@ -13,7 +15,5 @@
       cel.bind(jobs, job.?status.?jobsStatus.orValue([]), size(jobs) > 0 && jobs.all(s,
         s.?ready.orValue(0) + s.?succeeded.orValue(0) > 0 && s.?ready.orValue(0) >= s.?active.orValue(0)))
     refuse:
-    - when: job.spec.?managedBy.orValue("") == "kueue.x-k8s.io/multikueue"
-      message: spec.managedBy names MultiKueue, which Sluice does not support
     - when: size(job.spec.?trainer.?resourceClaimsPerNode.orValue([])) > 0
       message: spec.trainer.resourceClaimsPerNode is set, but Sluice does not support quota for devices

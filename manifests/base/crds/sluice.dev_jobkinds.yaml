@@ -88,11 +88,34 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              managedBy:
+                description: |-
+                  The path of the string that names the job's controller. With it, jobs of this kind can run on worker
+                  clusters. Their own controller must leave a job alone if this says kueue.x-k8s.io/multikueue.
+                maxLength: 256
+                minLength: 2
+                type: string
               message:
                 description: Reads a sentence on how the job ended. It is evaluated
                   only for a job that has.
                 maxLength: 4096
                 minLength: 1
+                type: string
+              notCopied:
+                description: The paths of fields in the spec that a worker cluster
+                  is not sent, beside managedBy.
+                items:
+                  description: Path is a JSON pointer, such as /spec/suspend.
+                  maxLength: 256
+                  minLength: 2
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              ownController:
+                description: The name of the kind's own controller. Like an empty
+                  managedBy, it is replaced in a queue that has workers.
+                maxLength: 253
                 type: string
               podSets:
                 description: The job's groups of equal pods, in order. One job may
