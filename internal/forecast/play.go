@@ -1,0 +1,248 @@
+package forecast
+
+import (
+	"container/heap"
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// play stands in for the API server, the clock and every controller but admission.
+type play struct {
+	ctx    context.Context
+	config engine.Config
+	engine *engine.Engine
+	now    time.Time
+
+	localQueues   map[types.NamespacedName]*kueue.LocalQueue
+	clusterQueues map[string]*kueue.ClusterQueue
+	jobs          map[types.UID]*job
+	order         []*job
+
+	// leaving have been told to stop, and do once the engine has nothing more to decide.
+	leaving []*job
+	alarms  alarms
+	// endless are the runs without a limit, in the order in which the second act ends them.
+	endless []stint
+	// sampling is the interval of admission fair sharing, if a queue uses that.
+	sampling time.Duration
+
+	// opened is set once all have arrived, and blocker in the second act: it is the last to have been ended.
+	opened  bool
+	blocker *kueue.Workload
+}
+
+type job struct {
+	Estimate
+	// wl is the version that the engine has, or nil once the job has ended.
+	wl *kueue.Workload
+	// turn counts its starts and stops.
+	turn      int
+	running   bool
+	preemptor *kueue.Workload
+	// carried means that its present run began before the play, and checked that it has met an admission check.
+	carried, checked bool
+}
+
+// stint is one run or one wait of a job.
+type stint struct {
+	job  *job
+	turn int
+}
+
+func (s stint) current() bool { return s.job.turn == s.turn }
+
+func newPlay(ctx context.Context, in Input) *play {
+	p := &play{
+		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
+		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
+		jobs: make(map[types.UID]*job, len(in.Objects)),
+	}
+	var workloads []*kueue.Workload
+	for _, obj := range in.Objects {
+		switch obj := obj.(type) {
+		case *kueue.Workload:
+			workloads = append(workloads, obj)
+			continue
+		case *kueue.LocalQueue:
+			p.localQueues[types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}] = obj
+		case *kueue.ClusterQueue:
+			p.clusterQueues[obj.Name] = obj
+			if scope := obj.Spec.AdmissionScope; scope != nil && scope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing && in.Config.UsageSharing != nil {
+				p.sampling = in.Config.UsageSharing.Interval
+			}
+		}
+		p.engine.Observe(obj)
+	}
+	for _, wl := range workloads {
+		p.enter(wl)
+	}
+	p.sortEndless()
+	p.ring()
+	return p
+}
+
+func (p *play) enter(wl *kueue.Workload) {
+	if workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil {
+		return
+	}
+	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted)}
+	p.jobs[wl.UID], p.order = j, append(p.order, j)
+	if workload.HoldsQuota(wl) || backsOff(wl) {
+		wl = workload.EditStatus(wl)
+	}
+	p.store(j, wl)
+}
+
+// settle plays all that happens at this moment.
+func (p *play) settle() {
+	for p.ctx.Err() == nil {
+		decisions := p.engine.Decide(p.now)
+		for _, d := range decisions {
+			j := p.jobs[d.Workload.UID]
+			if d.Preemption != nil {
+				j.preemptor = p.jobs[d.Preemption.For.UID].Workload
+			}
+			p.store(j, d.Apply(p.now))
+		}
+		if len(decisions) > 0 {
+			continue
+		}
+		if len(p.leaving) == 0 {
+			return
+		}
+		leaving := p.leaving
+		p.leaving = nil
+		for _, j := range leaving {
+			p.release(j)
+		}
+	}
+}
+
+// passTime plays until no known moment is left.
+func (p *play) passTime() {
+	for p.ctx.Err() == nil {
+		next, due := p.alarms.next()
+		if !due {
+			return
+		}
+		// Usage is steady until then, so a few samples give the same average as many.
+		if p.sampling > 0 {
+			const share = 8
+			if sample := p.now.Add(max(p.sampling, next.Sub(p.now)/share).Round(time.Second)); sample.After(p.now) && sample.Before(next) {
+				next = sample
+			}
+		}
+		p.now = next
+		p.ring()
+		p.settle()
+	}
+}
+
+// ring ends the runs and the backoffs that are over.
+func (p *play) ring() {
+	for at, due := p.alarms.next(); due && !at.After(p.now); at, due = p.alarms.next() {
+		if j := heap.Pop(&p.alarms).(alarm).job; j.running {
+			p.finish(j)
+		} else {
+			p.store(j, workload.EditStatus(j.wl))
+		}
+	}
+}
+
+// takeStock notes who runs once all have arrived, and why the others do not.
+func (p *play) takeStock() {
+	p.opened = true
+	p.engine.Unexplained()
+	for _, j := range p.order {
+		if local := p.localQueueOf(j.Workload); local != nil {
+			j.ClusterQueue = local.Spec.ClusterQueue
+		}
+		if !j.running && j.wl != nil {
+			cause, requests := p.explain(j)
+			j.Cause, j.Requests = cause.Message, requests
+			continue
+		}
+		run := j.Runs[len(j.Runs)-1]
+		j.Outcome, j.Start, j.ClusterQueue = Starts, run.Start, run.Admission.ClusterQueue
+		if j.carried {
+			j.Outcome = Running
+		}
+		for _, assigned := range run.Admission.PodSetAssignments {
+			j.Requests = append(j.Requests, kueue.PodSetRequest{Name: assigned.Name, Resources: assigned.ResourceUsage})
+		}
+	}
+}
+
+func (p *play) explain(j *job) (engine.Cause, []kueue.PodSetRequest) {
+	if d := p.engine.Explain(j.wl.UID); d != nil {
+		return d.Cause, d.Requests
+	}
+	var stored engine.Cause
+	if reserved := workload.Condition(j.wl, workload.QuotaReserved); reserved != nil {
+		stored.Message = reserved.Message
+	}
+	return stored, j.wl.Status.ResourceRequests
+}
+
+// judgeRest says what keeps back the Workloads that have not started although nothing runs.
+func (p *play) judgeRest() {
+	var rest []*job
+	for _, j := range p.order {
+		if j.Outcome != "" {
+			continue
+		}
+		rest = append(rest, j)
+		// The engine does not repeat a stored cause, and what is stored does not say whether waiting helps.
+		if reserved := workload.Condition(j.wl, workload.QuotaReserved); reserved != nil && reserved.Reason != workload.ReasonOnHold {
+			wl := workload.EditStatus(j.wl)
+			meta.RemoveStatusCondition(&wl.Status.Conditions, workload.QuotaReserved)
+			p.show(j, wl)
+		}
+	}
+	p.engine.Unexplained()
+	for _, j := range rest {
+		cause, _ := p.explain(j)
+		j.Outcome, j.Cause = Blocked, cause.Message
+		if local, cluster := p.stopPolicies(j.wl); cause.Warning && !stops(local) && !stops(cluster) {
+			j.Outcome = Never
+		}
+	}
+}
+
+// alarm ends a stint.
+type alarm struct {
+	stint
+	at time.Time
+}
+
+// alarms is a heap, with the earliest first.
+type alarms []alarm
+
+func (a alarms) Len() int           { return len(a) }
+func (a alarms) Less(i, j int) bool { return a[i].at.Before(a[j].at) }
+func (a alarms) Swap(i, j int)      { a[i], a[j] = a[j], a[i] }
+func (a *alarms) Push(x any)        { *a = append(*a, x.(alarm)) }
+
+func (a *alarms) Pop() any {
+	last := (*a)[len(*a)-1]
+	*a = (*a)[:len(*a)-1]
+	return last
+}
+
+// next returns the time of the first alarm that is still wanted.
+func (a *alarms) next() (_ time.Time, due bool) {
+	for len(*a) > 0 {
+		if first := (*a)[0]; first.current() {
+			return first.at, true
+		}
+		heap.Pop(a)
+	}
+	return time.Time{}, false
+}

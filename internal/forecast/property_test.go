@@ -1,0 +1,176 @@
+package forecast
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// cluster is what really happens. It shares no code with a play: one engine lives through every second,
+// stores causes and versions as the operator does, and each job counts for itself how long it has run.
+type cluster struct {
+	engine  *engine.Engine
+	second  int
+	version int
+	stored  map[types.UID]*kueue.Workload
+	// left is how long each job still runs, and negative if it never ends.
+	left map[types.UID]int
+	// events are the starts and evictions of each job.
+	events map[types.UID][]string
+}
+
+func (c *cluster) write(wl *kueue.Workload) *kueue.Workload {
+	c.version++
+	wl.ResourceVersion, c.stored[wl.UID] = strconv.Itoa(c.version), wl
+	return wl
+}
+
+func (c *cluster) workloads() []*kueue.Workload {
+	var all []*kueue.Workload
+	for _, uid := range slices.Sorted(maps.Keys(c.stored)) {
+		all = append(all, c.stored[uid])
+	}
+	return all
+}
+
+func (c *cluster) rest() {
+	now := at(c.second)
+	for busy := true; busy; {
+		decisions := c.engine.Decide(now)
+		for _, d := range decisions {
+			c.engine.Settle(d, c.write(d.Apply(now)))
+			if what := map[engine.Action]string{engine.Admit: "start", engine.Evict: "stop"}[d.Action]; what != "" {
+				c.events[d.Workload.UID] = append(c.events[d.Workload.UID], event(what, now))
+			}
+		}
+		if busy = len(decisions) > 0; busy {
+			continue
+		}
+		for _, wl := range c.workloads() {
+			if workload.HoldsQuota(wl) && workload.Leaving(wl) {
+				wl, busy = workload.EditStatus(wl), true
+				workload.Release(wl, workload.ReasonPending, "stopped", now)
+				c.engine.Observe(c.write(wl))
+			}
+		}
+	}
+	for _, uid := range c.engine.Unexplained() {
+		if d := c.engine.Explain(uid); d != nil {
+			c.engine.Settle(d, c.write(d.Apply(now)))
+		}
+	}
+}
+
+func (c *cluster) tick() {
+	c.second++
+	for _, wl := range c.workloads() {
+		if !workload.MayRun(wl) {
+			continue
+		}
+		if c.left[wl.UID]--; c.left[wl.UID] == 0 {
+			wl = workload.EditStatus(wl)
+			workload.Finish(wl, workload.ReasonSucceeded, "done", at(c.second))
+			c.engine.Observe(c.write(wl))
+		}
+	}
+	c.rest()
+}
+
+func event(what string, when time.Time) string {
+	return fmt.Sprintf("%s at %.0f", what, when.Sub(epoch).Seconds())
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func randomQueues(random *rand.Rand) (objects []metav1.Object) {
+	for _, name := range []string{"a", "b", "c"} {
+		objects = append(objects, queue(name, 1+random.IntN(6), func(spec *kueue.ClusterQueueSpec) {
+			spec.CohortName = pick(random, "", "all", "all")
+			spec.QueueingStrategy = pick(random, kueue.StrictFIFO, kueue.BestEffortFIFO, kueue.BestEffortFIFO)
+			spec.Preemption = &kueue.ClusterQueuePreemption{
+				WithinClusterQueue:  pick(random, kueue.PreemptNever, kueue.PreemptLowerPriority, kueue.PreemptLowerOrNewerEqualPriority),
+				ReclaimWithinCohort: pick(random, kueue.PreemptNever, kueue.PreemptLowerPriority, kueue.PreemptAny),
+			}
+		})...)
+	}
+	return objects
+}
+
+func TestEstimatesComeTrue(t *testing.T) {
+	const jobs, longest = 16, 12
+	seen := map[string]int{}
+	for seed := range uint64(400) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		in := Input{Objects: randomQueues(random), Config: engine.Config{FairSharing: pick(random, nil, []engine.Strategy{"LessThanOrEqualToFinalShare", "LessThanInitialShare"})}}
+		c := &cluster{engine: engine.New(in.Config), stored: map[types.UID]*kueue.Workload{}, left: map[types.UID]int{}, events: map[types.UID][]string{}}
+		for _, obj := range in.Objects {
+			c.engine.Observe(obj)
+		}
+		for i := range jobs {
+			seconds := 1 + random.IntN(longest)
+			if seed%2 == 0 && random.IntN(5) == 0 {
+				seconds = 0
+			}
+			wl := newWorkload(fmt.Sprintf("w%02d", i), pick(random, "a", "b", "c"), 1+random.IntN(4), seconds)
+			wl.CreationTimestamp, wl.Spec.Priority, c.left[wl.UID] = metav1.NewTime(at(c.second)), new(random.Int32N(3)), seconds
+			c.engine.Observe(c.write(wl))
+			if c.rest(); random.IntN(3) == 0 {
+				c.tick()
+			}
+		}
+
+		in.Now = at(c.second)
+		for _, wl := range c.workloads() {
+			in.Objects = append(in.Objects, wl)
+		}
+		forecast, err := Play(t.Context(), in)
+		if err != nil {
+			t.Fatal(err)
+		}
+		clear(c.events)
+		for range jobs * longest {
+			c.tick()
+		}
+
+		for _, e := range forecast.Estimates {
+			var told []string
+			for _, run := range e.Runs {
+				if run.Start.After(in.Now) {
+					told = append(told, event("start", run.Start))
+				}
+				if run.Eviction != nil {
+					told = append(told, event("stop", run.End))
+					seen["evicted"]++
+				}
+			}
+			happened := c.events[e.Workload.UID]
+			switch seen[string(e.Outcome)]++; {
+			case !slices.Equal(told, happened):
+				t.Errorf("seed %d: %s was told %q, but what happened is %q", seed, e.Workload.Name, told, happened)
+			case e.Outcome == Waits && (len(happened) == 0 || happened[0] != event("start", e.Start)):
+				t.Errorf("seed %d: %s, but what happened is %q", seed, summary(e), happened)
+			case e.Outcome == Running != workload.MayRun(e.Workload), e.Outcome == Starts, e.Outcome != Running && e.Outcome != Waits && len(happened) > 0:
+				t.Errorf("seed %d: %s is the wrong outcome", seed, summary(e))
+			case e.Outcome == Unknown && e.Blocker.Spec.MaximumExecutionTimeSeconds != nil:
+				t.Errorf("seed %d: %s, which has a limit", seed, summary(e))
+			}
+		}
+	}
+	for _, what := range []Outcome{Running, Waits, Unknown, Blocked, Never, "evicted"} {
+		if seen[string(what)] == 0 {
+			t.Errorf("no Workload was ever %s", what)
+		}
+	}
+	t.Log(seen)
+}

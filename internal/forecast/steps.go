@@ -1,0 +1,160 @@
+package forecast
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// store takes the steps that other controllers would, and shows the engine the result. It may change the
+// status of a Workload that holds quota or backs off.
+func (p *play) store(j *job, wl *kueue.Workload) {
+	switch {
+	case workload.HoldsQuota(wl):
+		p.hold(j, wl)
+	case backsOff(wl):
+		p.requeue(j, wl)
+	}
+	p.show(j, wl)
+}
+
+func (p *play) show(j *job, wl *kueue.Workload) {
+	if j.wl != nil {
+		wl.ResourceVersion = "" // It then counts as newer than any.
+	}
+	j.wl = wl
+	p.engine.Observe(wl)
+}
+
+// hold lets a Workload that has quota run, or tells it to stop.
+func (p *play) hold(j *job, wl *kueue.Workload) {
+	p.evictIfDue(wl)
+	if !workload.Leaving(wl) {
+		for i := range wl.Status.AdmissionChecks {
+			check := &wl.Status.AdmissionChecks[i]
+			j.checked, check.State = j.checked || check.State != kueue.CheckReady, kueue.CheckReady
+		}
+		workload.AdmitIfReady(wl, p.now)
+		if p.config.BlockAdmission {
+			workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "", p.now)
+		}
+	}
+	if !j.running && workload.Is(wl, workload.Admitted) {
+		p.start(j, wl)
+	}
+	if workload.Leaving(wl) && (j.wl == nil || !workload.Leaving(j.wl)) {
+		j.turn++
+		p.leaving = append(p.leaving, j)
+	}
+}
+
+func (p *play) evictIfDue(wl *kueue.Workload) {
+	local, cluster := p.stopPolicies(wl)
+	ends := func(policy kueue.StopPolicy) bool {
+		return policy == kueue.HoldAndDrain || policy == kueue.Hold && !workload.Is(wl, workload.Admitted)
+	}
+	switch {
+	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget) || workload.CheckIn(wl, kueue.CheckRejected) != nil:
+		wl.Spec.Active = new(false)
+		workload.Evict(wl, workload.ReasonDeactivated, "", "The Workload is deactivated", p.now)
+	case ends(local):
+		workload.Evict(wl, workload.ReasonLocalQueueStopped, "", "LocalQueue "+wl.Spec.QueueName+" is stopped", p.now)
+	case ends(cluster):
+		workload.Evict(wl, workload.ReasonClusterQueueStopped, "", "ClusterQueue "+wl.Status.Admission.ClusterQueue+" is stopped", p.now)
+	}
+}
+
+func (p *play) start(j *job, wl *kueue.Workload) {
+	j.running = true
+	j.turn++
+	run := Run{Admission: wl.Status.Admission, Start: workload.Condition(wl, workload.Admitted).LastTransitionTime.Time}
+	if end, limited := workload.EndsAt(wl); limited {
+		run.End = slices.MaxFunc([]time.Time{end, p.now}, time.Time.Compare)
+		heap.Push(&p.alarms, alarm{stint{j, j.turn}, run.End})
+	} else {
+		p.endless = append(p.endless, stint{j, j.turn})
+	}
+	if p.blocker == nil {
+		j.Runs = append(j.Runs, run)
+	}
+	switch {
+	case !p.opened || j.Outcome != "":
+	case p.blocker == nil:
+		j.Outcome, j.Start = Waits, p.now
+	default:
+		j.Outcome, j.Blocker = Unknown, p.blocker
+	}
+}
+
+// sortEndless orders the runs that began before the play, whatever order they were given in.
+func (p *play) sortEndless() {
+	slices.SortFunc(p.endless, func(a, b stint) int {
+		return cmp.Or(a.job.Runs[0].Start.Compare(b.job.Runs[0].Start), cmp.Compare(a.job.wl.UID, b.job.wl.UID))
+	})
+}
+
+// release gives back the quota of a job that was told to stop.
+func (p *play) release(j *job) {
+	wl := workload.EditStatus(j.wl)
+	evicted := workload.Condition(wl, workload.Evicted)
+	if j.running && p.blocker == nil {
+		run := &j.Runs[len(j.Runs)-1]
+		run.End, run.Eviction = p.now, &Eviction{Reason: evicted.Reason, Preemptor: j.preemptor}
+	}
+	j.running, j.carried, j.preemptor = false, false, nil
+	workload.Release(wl, workload.ReasonPending, evicted.Message, p.now)
+	p.store(j, wl)
+}
+
+func (p *play) finish(j *job) {
+	p.engine.Forget(j.wl)
+	j.wl, j.running = nil, false
+	j.turn++
+}
+
+// backsOff reports whether a Workload without quota has yet to return to its queue.
+func backsOff(wl *kueue.Workload) bool {
+	state := wl.Status.RequeueState
+	return state != nil && state.RequeueAt != nil || workload.Condition(wl, workload.Requeued) != nil && !workload.Is(wl, workload.Requeued)
+}
+
+// requeue returns a Workload to its queue when its backoff is over. The engine sees for itself if that is
+// stopped, or the Workload deactivated.
+func (p *play) requeue(j *job, wl *kueue.Workload) {
+	if state := wl.Status.RequeueState; state != nil && state.RequeueAt != nil {
+		if state.RequeueAt.After(p.now) {
+			j.turn++
+			heap.Push(&p.alarms, alarm{stint{j, j.turn}, state.RequeueAt.Time})
+			return
+		}
+		state.RequeueAt = nil
+		workload.ResetChecks(wl, p.now)
+	}
+	workload.SetCondition(wl, workload.Requeued, true, "BackoffFinished", "", p.now)
+}
+
+func (p *play) localQueueOf(wl *kueue.Workload) *kueue.LocalQueue {
+	return p.localQueues[types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}]
+}
+
+func (p *play) stopPolicies(wl *kueue.Workload) (local, cluster kueue.StopPolicy) {
+	var name string
+	if queue := p.localQueueOf(wl); queue != nil {
+		local, name = queue.Spec.StopPolicy, queue.Spec.ClusterQueue
+	}
+	if workload.HoldsQuota(wl) {
+		name = wl.Status.Admission.ClusterQueue
+	}
+	if queue := p.clusterQueues[name]; queue != nil {
+		cluster = queue.Spec.StopPolicy
+	}
+	return local, cluster
+}
+
+func stops(policy kueue.StopPolicy) bool { return policy == kueue.Hold || policy == kueue.HoldAndDrain }
