@@ -67,6 +67,17 @@ rules:
 - apiGroups: [sluice.dev]
   resources: [jobkinds] # Writing one puts webhooks in front of any kind, which is for the cluster's administrator.
   verbs: [get, list, watch]
+# The rest of what admission reads, for kubectl sluice simulate --live.
+- apiGroups: ["", node.k8s.io, scheduling.k8s.io]
+  resources: [limitranges, namespaces, nodes, priorityclasses, runtimeclasses]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [sluice-config]
+  verbs: [get]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [clustertrainingruntimes, trainingruntimes]
+  verbs: [get]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
