@@ -37,6 +37,7 @@ type operator struct {
 	registry   *prometheus.Registry
 	workqueues workqueue.MetricsProvider
 	election   *leader.Election
+	writing    write.Options
 	writer     *write.Writer
 	serving    certs.Serving
 
@@ -75,6 +76,10 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
+	manager, err := o.newManager()
+	if err != nil {
+		return err
+	}
 	if err := o.provideCertificate(watching); err != nil {
 		return err
 	}
@@ -92,7 +97,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 
 	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Surveyed()); err == nil {
 		o.synced.Store(true)
-		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
+		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers, manager) })
 	}
 	// The first cause stands, and the replica is not ready from here on.
 	abort(err)
@@ -116,10 +121,11 @@ func newOperator(ctx context.Context, settings *config.Settings, build metrics.B
 	if err != nil {
 		return nil, err
 	}
+	writing := write.Options{Recorder: newRecorder(ctx, clients.events), AllEvents: settings.AllEvents, Until: election.Until}
 	return &operator{
 		settings: settings, clients: clients, caches: newCaches(clients), election: election,
 		registry: registry, workqueues: metrics.RegisterWorkqueues(registry),
-		writer: write.New(write.Options{Recorder: newRecorder(ctx, clients.events), AllEvents: settings.AllEvents, Until: election.Until}),
+		writing: writing, writer: write.New(writing),
 	}, nil
 }
 
@@ -182,14 +188,17 @@ func (o *operator) ready(working context.Context) error {
 	return err
 }
 
-func (o *operator) lead(ctx context.Context, controllers *controllers) error {
+func (o *operator) lead(ctx context.Context, controllers *controllers, manager *manager) error {
 	if err := o.caches.catchUp(ctx, o.clients.metadata); err != nil {
 		return err
 	}
 	o.leading.Store(true)
 	defer o.leading.Store(false)
 	klog.FromContext(ctx).Info("Running the controllers")
+	var managing sync.WaitGroup
+	managing.Go(func() { manager.run(ctx) })
 	controllers.run(ctx)
+	managing.Wait()
 	return nil
 }
 

@@ -56,8 +56,8 @@ type Config struct {
 	AdmissionFairSharing         *AdmissionFairSharing `json:"admissionFairSharing,omitempty"`
 	WaitForPodsReady             *WaitForPodsReady     `json:"waitForPodsReady,omitempty"`
 	ObjectRetentionPolicies      Retention             `json:"objectRetentionPolicies,omitzero"`
+	MultiKueue                   MultiKueue            `json:"multiKueue"`
 
-	MultiKueue       *multiKueue       `json:"multiKueue,omitempty"`
 	VisibilityServer *visibilityServer `json:"visibilityServer,omitempty"`
 }
 
@@ -173,28 +173,6 @@ type Retention struct {
 }
 
 // The sections below are not acted on. They are spelt out so that a mistake in one is still an error.
-
-type multiKueue struct {
-	GCInterval         Duration `json:"gcInterval"`
-	Origin             string   `json:"origin"`
-	WorkerLostTimeout  Duration `json:"workerLostTimeout"`
-	DispatcherName     string   `json:"dispatcherName"`
-	ExternalFrameworks []struct {
-		Name string `json:"name"`
-	} `json:"externalFrameworks"`
-	ClusterProfile struct {
-		AccessProviders      []accessProvider `json:"accessProviders"`
-		CredentialsProviders []accessProvider `json:"credentialsProviders"`
-	} `json:"clusterProfile"`
-	IncrementalDispatcherConfig struct {
-		StepSize int32 `json:"stepSize"`
-	} `json:"incrementalDispatcherConfig"`
-}
-
-type accessProvider struct {
-	Name       string          `json:"name"`
-	ExecConfig json.RawMessage `json:"execConfig"`
-}
 
 type visibilityServer struct {
 	BindAddress string `json:"bindAddress"`

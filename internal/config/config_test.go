@@ -200,7 +200,7 @@ func TestAGateInAFlagLeavesTheOthersOfTheFile(t *testing.T) {
 func TestAFileFromKueueLoadsAndWhatIsNotFollowedIsNamed(t *testing.T) {
 	s := load(t, readText(t, "testdata/migrated.yaml"))
 	expectNotices(t, s,
-		"multiKueue", "visibilityServer", "metrics.customLabels", "resources.deviceClassMappings",
+		"multiKueue.clusterProfile", "visibilityServer", "metrics.customLabels", "resources.deviceClassMappings",
 		"controller.groupKindConcurrency[Pod]",
 		"featureGates[PartialAdmission]", "featureGates[ShortWorkloadNames]",
 		"leaderElection.resourceName", "leaderElection.resourceNamespace",
@@ -210,8 +210,21 @@ leaderElection: {leaderElect: true, leaseDuration: 15s, renewDeadline: 10s, retr
 internalCertManagement: {enable: true, webhookServiceName: sluice-webhook, webhookSecretName: sluice-webhook-cert}
 controller: {cacheSyncTimeout: 2m0s, groupKindConcurrency: {Job.batch: 5, Workload.kueue.x-k8s.io: 8}}
 integrations: {frameworks: [pod, batch/job, ray.io/rayjob], externalFrameworks: [Widget.v1.example.com]}
+multiKueue:
+  origin: manager
+  gcInterval: 1m0s
+  workerLostTimeout: 10m0s
+  dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental
+  incrementalDispatcherConfig: {stepSize: 2}
+  externalFrameworks: [{name: Widget.v1.example.com}]
 `)
 	expectNotices(t, load(t, printed(t, s)), "managedJobsNamespaceSelector")
+}
+
+func TestCollectionCanBeTurnedOffAndTheStepHasADefault(t *testing.T) {
+	expect(t, load(t, header+"multiKueue: {gcInterval: 0s, dispatcherName: "+Incremental+"}"), `
+multiKueue: {origin: multikueue, gcInterval: 0s, workerLostTimeout: 15m0s, dispatcherName: `+Incremental+`, incrementalDispatcherConfig: {stepSize: 3}}
+`)
 }
 
 func TestASettingWithoutEffectIsNamed(t *testing.T) {

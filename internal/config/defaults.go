@@ -26,6 +26,7 @@ func defaults() Config {
 		InternalCertManagement: CertManagement{Enable: true},
 		LeaderElection:         LeaderElection{LeaderElect: true},
 		ClientConnection:       ClientConnection{QPS: 300, Burst: 500},
+		MultiKueue:             MultiKueue{GCInterval: Duration{Duration: time.Minute}, WorkerLostTimeout: Duration{Duration: 15 * time.Minute}},
 	}
 	c.Metrics.LocalQueueMetrics.Enable = true
 	c.fillEmpty()
@@ -50,6 +51,8 @@ func (c *Config) fillEmpty() {
 	fill(&c.LeaderElection.ResourceName, "sluice")
 	fill(&c.Controller.CacheSyncTimeout.Duration, 2*time.Minute)
 	fill(&c.Resources.QuotaCheckStrategy, BlockUndeclared)
+	fill(&c.MultiKueue.Origin, "multikueue")
+	fill(&c.MultiKueue.DispatcherName, AllAtOnce)
 	if len(c.Integrations.Frameworks) == 0 {
 		c.Integrations.Frameworks = []string{"batch/job"}
 	}
@@ -70,6 +73,9 @@ func (c *Config) complete() {
 	}
 	if sharing := c.AdmissionFairSharing; sharing != nil {
 		fill(&sharing.UsageSamplingInterval.Duration, 5*time.Minute)
+	}
+	if c.MultiKueue.DispatcherName == Incremental {
+		fill(&c.MultiKueue.IncrementalDispatcherConfig.StepSize, new(int32(3)))
 	}
 	if !c.FeatureGates[disableWaitForPodsReady] {
 		fill(&c.WaitForPodsReady, new(WaitForPodsReady))

@@ -20,15 +20,16 @@ type Settings struct {
 	Config
 
 	// What only a flag can say.
-	File            string
-	Kubeconfig      string
-	KueueNamespaces []string
-	AllEvents       bool
-	CheckConfig     bool
-	Version         bool
-	Help            bool
-	workers         int
-	gates           map[string]bool
+	File                string
+	Kubeconfig          string
+	KueueNamespaces     []string
+	WorkerKubeconfigDir string
+	AllEvents           bool
+	CheckConfig         bool
+	Version             bool
+	Help                bool
+	workers             int
+	gates               map[string]bool
 
 	// Notices name the settings that were accepted but are not acted on as written.
 	Notices []string
@@ -111,6 +112,7 @@ func (s *Settings) flags(logging *flag.FlagSet) *pflag.FlagSet {
 	f.StringVar(&s.Kubeconfig, "kubeconfig", "", "Kubeconfig file. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account")
 	f.BoolVar(&s.AllEvents, "all-events", false, "Emit an event for each routine step too, as Kueue does")
 	f.StringSliceVar(&s.KueueNamespaces, "kueue-namespaces", []string{"kueue-system"}, "Where Kueue may be installed, beside our own namespace. Sluice stands aside while it runs")
+	f.StringVar(&s.WorkerKubeconfigDir, "worker-kubeconfig-dir", "/etc/multikueue/kubeconfigs", "The only folder from which a MultiKueueCluster's Path is read")
 	f.IntVar(&s.workers, "workers", 0, fmt.Sprintf("Workers of every controller. Without it: controller.groupKindConcurrency, then %d", defaultWorkers))
 	f.Var(cliflag.NewMapStringBool(&s.gates), "feature-gates", "Kueue's feature gates, as `Name=true,Other=false`. Others in the file stay")
 	s.overridingFlags(f)

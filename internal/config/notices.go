@@ -33,11 +33,11 @@ func (s *Settings) settleUnbuilt() {
 			s.notice(key, "not supported; %s", consequence)
 		}
 	}
-	unbuilt(s.MultiKueue != nil, "multiKueue", "no job is sent to another cluster")
+	unbuilt(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
 	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
 	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "a job with resource claims is never admitted")
-	s.MultiKueue, s.VisibilityServer = nil, nil
+	s.MultiKueue.ClusterProfile, s.VisibilityServer = nil, nil
 	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil
 }
 

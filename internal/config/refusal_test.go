@@ -74,6 +74,14 @@ func TestABadKeyOrValueIsNamed(t *testing.T) {
 		{"resources: {transformations: [{input: a, strategy: replace}]}", "resources.transformations[0].strategy"},
 		{"resources: {transformations: [{input: a, multiplyBy: 'b c'}]}", "resources.transformations[0].multiplyBy"},
 		{"resources: {transformations: [{input: a, outputs: {pods: 1}}]}", "resources.transformations[0].outputs"},
+		{"multiKueue: {origin: a/b}", "multiKueue.origin"},
+		{"multiKueue: {gcInterval: -1s}", "multiKueue.gcInterval"},
+		{"multiKueue: {workerLostTimeout: -1s}", "multiKueue.workerLostTimeout"},
+		{"multiKueue: {dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-allatonce}", "multiKueue.dispatcherName: Unsupported"},
+		{"multiKueue: {incrementalDispatcherConfig: {stepSize: 2}}", "needs the dispatcherName"},
+		{"multiKueue: {dispatcherName: " + Incremental + ", incrementalDispatcherConfig: {stepSize: 0}}", "must be at least 1"},
+		{"multiKueue: {externalFrameworks: [{name: Widget}]}", "multiKueue.externalFrameworks[0].name"},
+		{"multiKueue: {externalFrameworks: [{name: W.v1.a.b}, {name: W.v2.a.b}]}", "multiKueue.externalFrameworks[1].name"},
 		{"fairSharing: {}", "fairSharing.preemptionStrategies"},
 		{"fairSharing: {preemptionStrategies: [LessThanInitialShare, LessThanOrEqualToFinalShare]}", "fairSharing.preemptionStrategies"},
 		{"admissionFairSharing: {usageHalfLifeTime: -1h}", "admissionFairSharing.usageHalfLifeTime"},
@@ -116,6 +124,7 @@ func TestAnotherKindOfFileIsRefused(t *testing.T) {
 func TestABadFlagIsNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"--config=testdata/absent.yaml": "testdata/absent.yaml",
+		"--worker-kubeconfig-dir=etc":   "--worker-kubeconfig-dir",
 		"--framework=pod":               "unknown flag: --framework",
 		"--leader-elect false":          `unexpected argument "false"`,
 		"--frameworks=job":              "--frameworks: Unsupported",

@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,8 @@ func (s *Settings) validate(built Built, workersGiven bool) field.ErrorList {
 	s.validateProcess(&p)
 	s.validateJobs(&p, built.Frameworks)
 	s.Resources.validate(&p)
+	p.require(filepath.IsAbs(s.WorkerKubeconfigDir), key("--worker-kubeconfig-dir"), s.WorkerKubeconfigDir, "must be an absolute path")
+	s.MultiKueue.validate(&p)
 	s.validateSharing(&p)
 	s.validateLifetimes(&p)
 	return p.list

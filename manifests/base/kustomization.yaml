@@ -9,6 +9,7 @@ resources:
 - rbac/operator.yaml
 - rbac/kinds.yaml
 - rbac/pods.yaml
+- rbac/multicluster.yaml
 - rbac/users.yaml
 - config.yaml
 - deployment.yaml

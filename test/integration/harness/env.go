@@ -37,8 +37,12 @@ type Env struct {
 
 func (s *Suite) newEnv(t testing.TB) *Env {
 	t.Helper()
+	return s.newEnvIn(t, "test-"+rand.String(6))
+}
+
+func (s *Suite) newEnvIn(t testing.TB, namespace string) *Env {
+	t.Helper()
 	s.noteSources.Do(s.readSources)
-	namespace := "test-" + rand.String(6)
 	e := &Env{
 		T: t, Ctx: context.WithoutCancel(t.Context()), Namespace: namespace,
 		Cluster: s.cluster, Kube: s.cluster.Client, Kueue: s.kueue.KueueV1beta2(),

@@ -110,11 +110,11 @@ func TestOperatorHasNoBroadRights(t *testing.T) {
 	e := suite.Parallel(t)
 	operator, err := e.Cluster.ConfigFor(e.Ctx, cluster.Namespace, "sluice")
 	e.Must(err)
-	wantRights(e, operator, cluster.Namespace, []string{"create secrets"}, []string{"get secrets", "list secrets"})
+	wantRights(e, operator, cluster.Namespace, []string{"create secrets", "list secrets"}, []string{"get secrets", "delete secrets"})
 	wantRights(e, operator, e.Namespace, []string{"patch jobs.batch"}, append(writesTo(
 		"secrets", "configmaps", "leases.coordination.k8s.io", "clusterroles.rbac.authorization.k8s.io",
 		"mutatingwebhookconfigurations.admissionregistration.k8s.io", "validatingwebhookconfigurations.admissionregistration.k8s.io",
-	), "get secrets"))
+	), "get secrets", "list secrets", "watch secrets"))
 }
 
 func TestMetricsReader(t *testing.T) {

@@ -33,11 +33,11 @@ func TestWhatIsNotFollowedIsLoggedAtStart(t *testing.T) {
 	e := suite.Serial(t)
 	operator := e.Restart(cluster.OperatorOptions{Config: header + `
 leaderElection: {resourceName: c1f6bfd2.kueue.x-k8s.io}
-multiKueue: {origin: manager}
+multiKueue: {clusterProfile: {}}
 featureGates: {ShortWorkloadNames: true}
 `})
 	wantLog(e.Env, operator, leading)
-	e.Must(contains(logOf(e.Env, operator), "leaderElection.resourceName: ", "multiKueue: not supported", "featureGates[ShortWorkloadNames]: not followed"))
+	e.Must(contains(logOf(e.Env, operator), "leaderElection.resourceName: ", "multiKueue.clusterProfile: not supported", "featureGates[ShortWorkloadNames]: not followed"))
 }
 
 func TestFlagsAndFileReachTheControllers(t *testing.T) {
