@@ -45,22 +45,18 @@ func (p *plan) obeyQueues() {
 		why = local + " does not exist"
 	case p.localQueue.DeletionTimestamp != nil:
 		why = local + " is being deleted"
-	case stopped(p.localQueue.Spec.StopPolicy):
+	case workload.Stopped(p.localQueue.Spec.StopPolicy):
 		why = local + " is stopped"
 	case p.clusterQueue == nil:
 		why = cluster + " does not exist"
 	case p.clusterQueue.DeletionTimestamp != nil:
 		why = cluster + " is being deleted"
-	case stopped(p.clusterQueue.Spec.StopPolicy):
+	case workload.Stopped(p.clusterQueue.Spec.StopPolicy):
 		why = cluster + " is stopped"
 	default:
 		return
 	}
 	workload.Release(p.edit(), workload.ReasonInadmissible, why, p.now)
-}
-
-func stopped(policy kueue.StopPolicy) bool {
-	return policy == kueue.Hold || policy == kueue.HoldAndDrain
 }
 
 // limitTime ends a run that is too long, or whose pods are not ready in time.
@@ -139,11 +135,11 @@ func (p *plan) requeue() {
 	case workload.ReasonPodsReadyTimeout, workload.ReasonAdmissionCheck:
 		workload.SetCondition(p.edit(), workload.Requeued, true, "BackoffFinished", "The Workload may try again", p.now)
 	case workload.ReasonLocalQueueStopped:
-		if p.localQueue == nil || !stopped(p.localQueue.Spec.StopPolicy) {
+		if p.localQueue == nil || !workload.Stopped(p.localQueue.Spec.StopPolicy) {
 			workload.SetCondition(p.edit(), workload.Requeued, true, "LocalQueueRestarted", "The Workload is no longer in a stopped LocalQueue", p.now)
 		}
 	case workload.ReasonClusterQueueStopped:
-		if p.clusterQueue == nil || !stopped(p.clusterQueue.Spec.StopPolicy) {
+		if p.clusterQueue == nil || !workload.Stopped(p.clusterQueue.Spec.StopPolicy) {
 			workload.SetCondition(p.edit(), workload.Requeued, true, "ClusterQueueRestarted", "The Workload is no longer in a stopped ClusterQueue", p.now)
 		}
 	}

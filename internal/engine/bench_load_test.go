@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -234,7 +235,9 @@ func BenchmarkMillion(b *testing.B) {
 					if err := json.Unmarshal(samples[i%len(samples)], wl); err != nil {
 						b.Fatal(err)
 					}
-					r.identify(wl)
+					if r.identify(wl); len(wl.Labels) > 0 {
+						wl.Labels[workload.JobUIDLabel] = strings.Clone(string(wl.UID))
+					}
 					pool.Share(wl)
 					r.Observe(wl)
 				}
@@ -248,22 +251,21 @@ func BenchmarkMillion(b *testing.B) {
 	}
 }
 
-// sample returns a waiting Workload as JSON. One of a Job has its owner, label, finalizer and stored cause.
+// sample returns a Workload with its stored cause, as JSON. One of a Job also has an owner, a label and a finalizer.
 func sample(queue string, s stream, ofJob bool) []byte {
 	wl := newWorkload("", queue, s.priority, newPodSet("main", 1, fmt.Sprint("cpu=", s.cpus), nil))
 	if ofJob {
 		const uid = "00000000-0000-0000-0000-000000000000"
 		wl.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "training-0000000", UID: uid, Controller: new(true), BlockOwnerDeletion: new(true)}}
 		wl.Labels, wl.Finalizers, wl.Spec.Active = map[string]string{workload.JobUIDLabel: uid}, []string{workload.Finalizer}, new(true)
-		r := newRig(Config{})
-		r.addQueue(newClusterQueue(queue, "", "f:cpu=20"))
-		r.submit(queue, 1000, newPodSet("main", 1, "cpu=20", nil))
-		r.Observe(r.identify(wl))
-		r.Decide(time.Time{})
-		r.Unexplained()
-		wl = r.Explain(wl.UID).Apply(time.Unix(1e9, 0))
 	}
-	return must(json.Marshal(wl))
+	r := newRig(Config{})
+	r.addQueue(newClusterQueue(queue, "", "f:cpu=20"))
+	r.submit(queue, 1000, newPodSet("main", 1, "cpu=20", nil))
+	r.Observe(r.identify(wl))
+	r.Decide(time.Time{})
+	r.Unexplained()
+	return must(json.Marshal(r.Explain(wl.UID).Apply(time.Unix(1e9, 0))))
 }
 
 func liveHeap() int64 {

@@ -74,16 +74,49 @@ func (r *rig) decide(tb testing.TB, action Action, count int) (stored []*kueue.W
 	return stored
 }
 
-// behindBacklog returns one hand-over behind that many waiting Workloads: the running one ends, the next is
-// admitted and stored, and a new one arrives.
-func behindBacklog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
-	r = newRig(Config{})
-	r.addQueue(newClusterQueue("q", "", "f:cpu=1,memory=1Ti"))
-	podSet := func(shape int) kueue.PodSet {
-		return newPodSet("main", 1, fmt.Sprintf("cpu=1,memory=%dMi", shape+1), nil)
+// crowd is a kind of backlog in queue q, in which each shape requests another amount of memory.
+type crowd struct {
+	name   string
+	config Config
+	// full makes the queues, with room for one Workload in q.
+	full     func(r *rig, tb testing.TB)
+	requests func(shape int) string
+}
+
+func oneCPU(shape int) string { return fmt.Sprintf("cpu=1,memory=%dMi", shape+1) }
+
+// crowdedCohort has q and a neighbour, which borrows as much and cannot be preempted for the backlog of q.
+func crowdedCohort(r *rig, tb testing.TB) {
+	r.Observe(&kueue.Cohort{ObjectMeta: named("c"), Spec: kueue.CohortSpec{ResourceGroups: resourceGroups("f:cpu=2,memory=0")}})
+	for _, name := range []string{"q", "neighbour"} {
+		cq := newClusterQueue(name, "c", "f:cpu=0,memory=1Ti")
+		cq.Spec.Preemption = &kueue.ClusterQueuePreemption{ReclaimWithinCohort: kueue.PreemptAny, WithinClusterQueue: kueue.PreemptLowerPriority}
+		r.addQueue(cq)
 	}
+	r.submit("neighbour", 100, newPodSet("main", 1, "cpu=1", nil))
+	r.decide(tb, Admit, 1)
+}
+
+var crowds = []crowd{
+	{"plain", Config{}, func(r *rig, _ testing.TB) { r.addQueue(newClusterQueue("q", "", "f:cpu=1,memory=1Ti")) }, oneCPU},
+	// Half the shapes need all CPUs and little memory, and the others the opposite.
+	{"crossed", Config{}, func(r *rig, _ testing.TB) { r.addQueue(newClusterQueue("q", "", "f:cpu=16,memory=1Ti")) }, func(shape int) string {
+		if shape%2 == 0 {
+			return fmt.Sprintf("cpu=16,memory=%dMi", shape+1)
+		}
+		return fmt.Sprintf("cpu=1,memory=%dMi", 1<<20-shape)
+	}},
+	{"preempting", Config{}, crowdedCohort, oneCPU},
+	{"fair", Config{FairSharing: []Strategy{FinalShare, InitialShare}}, crowdedCohort, oneCPU},
+}
+
+// backlog returns one hand-over behind that many waiting Workloads: the running one ends, the next is
+// admitted and stored, and a new one arrives.
+func (c crowd) backlog(tb testing.TB, waiting, shapes int) (r *rig, handOver func()) {
+	r = newRig(c.config)
+	c.full(r, tb)
 	for i := range waiting + 1 {
-		r.submit("q", int32(i%10), podSet(i%shapes))
+		r.submit("q", int32(i%7), newPodSet("main", 1, c.requests(i%shapes), nil))
 	}
 	running := r.decide(tb, Admit, 1)[0]
 	return r, func() {
@@ -93,29 +126,51 @@ func behindBacklog(tb testing.TB, waiting, shapes int) (r *rig, handOver func())
 	}
 }
 
+// inform does what follows a pass at most five times a second, and returns how many causes are in doubt.
+func (r *rig) inform() int {
+	r.Changed()
+	r.View().ClusterQueue("q")
+	return len(r.Unexplained())
+}
+
 func TestAPassDoesNotLookAtWhatWaits(t *testing.T) {
-	evaluations := func(waiting int) int {
-		r, handOver := behindBacklog(t, waiting, 1)
-		before := r.Evaluations()
-		handOver()
-		handOver()
-		return r.Evaluations() - before
-	}
-	if few, many := evaluations(100), evaluations(10_000); few != many || few == 0 {
-		t.Errorf("a hand-over evaluates %d Workloads behind 100, and %d behind 10,000", few, many)
+	for _, c := range crowds {
+		t.Run(c.name, func(t *testing.T) {
+			r, handOver := c.backlog(t, 4_000, 2_000)
+			r.inform()
+			before := r.Evaluations()
+			handOver()
+			if evaluations := r.Evaluations() - before; evaluations == 0 || evaluations > 30 {
+				t.Errorf("a hand-over takes %d evaluations behind 2,000 shapes", evaluations)
+			}
+			// No cause is stored here, so each line that is looked at shows. In a crossed crowd the shortage really moves.
+			if doubted := r.inform(); c.name != "crossed" && doubted > 2*frontLength {
+				t.Errorf("a hand-over puts the causes of %d Workloads in doubt", doubted)
+			}
+		})
 	}
 }
 
 func BenchmarkHandOver(b *testing.B) {
-	for _, size := range []struct{ waiting, shapes int }{{1_000, 1}, {100_000, 1}, {1_000, 100}, {100_000, 100}, {100_000, 10_000}} {
-		b.Run(fmt.Sprintf("waiting=%d/shapes=%d", size.waiting, size.shapes), func(b *testing.B) {
-			_, handOver := behindBacklog(b, size.waiting, size.shapes)
+	run := func(c crowd, waiting, shapes int, inform bool) {
+		b.Run(fmt.Sprintf("%s/waiting=%d/shapes=%d/inform=%t", c.name, waiting, shapes, inform), func(b *testing.B) {
+			r, handOver := c.backlog(b, waiting, shapes)
+			r.inform()
 			b.ReportAllocs()
 			for b.Loop() {
-				handOver()
+				if handOver(); inform {
+					r.inform()
+				}
 			}
 		})
 	}
+	run(crowds[0], 1_000, 1, false)
+	run(crowds[0], 100_000, 1, false)
+	run(crowds[0], 100_000, 100, false)
+	for _, c := range crowds {
+		run(c, 100_000, 10_000, false)
+	}
+	run(crowds[0], 100_000, 10_000, true)
 }
 
 // BenchmarkPreemption has 10,000 one-CPU Workloads in 1,000 queues of one cohort, all of which borrow, so

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +20,8 @@ type entry struct {
 	doubt int32
 	// queuedAt orders it while it waits and reservedAt as a victim, in Unix seconds.
 	queuedAt, reservedAt int64
+	// tie is the start of the UID, which spares most comparisons a look at the object.
+	tie uint64
 
 	// flight is the decision that is being stored.
 	flight *Decision
@@ -72,7 +75,7 @@ func queueOrder(a, b *entry) int {
 	if a.queuedAt != b.queuedAt {
 		return cmp.Compare(a.queuedAt, b.queuedAt)
 	}
-	return cmp.Compare(a.obj.UID, b.obj.UID)
+	return uidOrder(a, b)
 }
 
 // victimOrder is negative if a is to be evicted before b.
@@ -82,6 +85,13 @@ func victimOrder(a, b *entry) int {
 	}
 	if a.reservedAt != b.reservedAt {
 		return cmp.Compare(b.reservedAt, a.reservedAt)
+	}
+	return uidOrder(a, b)
+}
+
+func uidOrder(a, b *entry) int {
+	if a.tie != b.tie {
+		return cmp.Compare(a.tie, b.tie)
 	}
 	return cmp.Compare(a.obj.UID, b.obj.UID)
 }
@@ -99,7 +109,9 @@ func (e *Engine) queuedAt(wl *kueue.Workload) int64 {
 func (e *Engine) observeWorkload(wl *kueue.Workload) {
 	w := e.entries[wl.UID]
 	if w == nil {
-		w = &entry{obj: wl}
+		var start [8]byte
+		copy(start[:], wl.UID)
+		w = &entry{obj: wl, tie: binary.BigEndian.Uint64(start[:])}
 		e.entries[wl.UID] = w
 		e.update(w, func() {})
 		return
@@ -120,7 +132,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		delete(e.history, wl.UID)
 	}
 	e.update(w, func() {
-		if !sameShape(old, wl) {
+		if w.line != nil && !workload.HoldsQuota(wl) && !sameShape(old, wl) {
 			e.leaveLine(w)
 		}
 		// A write that names an older version has either been applied or never will be.
@@ -257,9 +269,11 @@ func (e *Engine) putPending(w *entry) {
 	e.unexplained.add(w)
 	e.suspect(w.line)
 	out, keptOut := keptOut(w.obj)
-	hold := workload.HoldOf(w.obj)
+	var hold *workload.Hold
 	if w.flight != nil {
 		hold = w.flight.Hold
+	} else {
+		hold = w.line.holdOf(w.obj)
 	}
 	w.role = aside
 	switch {

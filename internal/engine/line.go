@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/third_party/forked/golang/btree"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // line is the Workloads of one LocalQueue and shape that have no stored reservation.
@@ -24,6 +25,10 @@ type line struct {
 	// standings counts the entries in waiting and aside, and counted is what the backlog has of them.
 	standings [standings]int32
 	counted   portion
+
+	// hold is the last that a member had, and holdText its stored form.
+	hold     *workload.Hold
+	holdText string
 
 	// perPod is what one pod of each pod set costs, or nil if that is not known.
 	perPod []requests
@@ -126,6 +131,17 @@ func (l *line) remove(w *entry) {
 	default:
 		l.waiting.Delete(w)
 	}
+}
+
+// holdOf is workload.HoldOf without decoding the same text again and again.
+func (l *line) holdOf(wl *kueue.Workload) *workload.Hold {
+	if !workload.Is(wl, workload.QuotaHeld) {
+		return nil
+	}
+	if text := workload.Condition(wl, workload.QuotaHeld).Message; text != l.holdText {
+		l.hold, l.holdText = workload.HoldOf(wl), text
+	}
+	return l.hold
 }
 
 // wakeLine asks for a turn for the queue of l.

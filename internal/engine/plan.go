@@ -105,7 +105,7 @@ func (l *line) request(podSet int, name corev1.ResourceName) (quota.Amount, bool
 
 func (e *Engine) askFor(l *line, podSets []int, group kueue.ResourceGroup) ask {
 	a := ask{podSets: podSets}
-	for _, name := range slices.Sorted(slices.Values(group.CoveredResources)) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(group.CoveredResources))) {
 		if slices.ContainsFunc(podSets, func(i int) bool { _, named := l.request(i, name); return named }) {
 			a.resources = append(a.resources, name)
 			for _, i := range podSets {
@@ -141,14 +141,21 @@ type assignment struct {
 	charges charges
 }
 
-// choose returns a with one more choice, and the totals of the accounts which that choice draws on.
+// choose returns a with one more choice, and the totals of the accounts which that choice draws on. The two
+// may share their charges.
 func (a assignment) choose(pick int) (next assignment, drawn charges) {
 	ask := &a.plan.asks[len(a.picks)]
 	drawn = slices.Clone(ask.options[pick].accounts)
 	next = assignment{plan: a.plan, counts: a.counts, picks: append(slices.Clip(a.picks), pick)}
-	next.charges = append(make(charges, 0, len(a.charges)+len(drawn)), a.charges...)
 	for r := range drawn {
 		drawn[r].amount = ask.total(r, a.counts)
+	}
+	if len(a.charges) == 0 {
+		next.charges = slices.Clip(drawn)
+		return next, drawn
+	}
+	next.charges = append(make(charges, 0, len(a.charges)+len(drawn)), a.charges...)
+	for r := range drawn {
 		next.charges = next.charges.with(drawn[r])
 		drawn[r].amount = next.charges.amountOf(drawn[r].key)
 	}

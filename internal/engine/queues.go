@@ -160,7 +160,3 @@ func (e *Engine) invalidate(lq *localQueue) {
 		e.unresolved.Insert(l)
 	}
 }
-
-func stopped(policy kueue.StopPolicy) bool {
-	return policy == kueue.Hold || policy == kueue.HoldAndDrain
-}

@@ -179,7 +179,7 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 		t.addHolder(w, index)
 	}
 	for _, lq := range locals {
-		if !stopped(lq.obj.Spec.StopPolicy) {
+		if !workload.Stopped(lq.obj.Spec.StopPolicy) {
 			t.addBacklog(&lq.backlog)
 		}
 	}

@@ -83,3 +83,8 @@ func Reclaimable(wl *kueue.Workload, podSet string) int32 {
 	}
 	return 0
 }
+
+// Stopped reports whether a queue with that policy admits nothing.
+func Stopped(policy kueue.StopPolicy) bool {
+	return policy == kueue.Hold || policy == kueue.HoldAndDrain
+}
