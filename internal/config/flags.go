@@ -69,7 +69,7 @@ func Parse(text []byte, built Built) (*Settings, error) {
 	if err := s.read(text); err != nil {
 		return nil, err
 	}
-	return s.finish(built, new(pflag.FlagSet))
+	return s.finish(built, s.flags(new(flag.FlagSet))) // Binding the flags sets their defaults.
 }
 
 func (s *Settings) finish(built Built, flags *pflag.FlagSet) (*Settings, error) {
