@@ -36,12 +36,13 @@ type Loop[K comparable] struct {
 
 // New returns a loop that accepts keys at once and syncs them when it runs.
 func New[K comparable](name string, opts Options, sync func(context.Context, K) error) *Loop[K] {
+	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: &turns[K]{keys: map[string][]K{}}})
+	delayed := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: ready})
 	return &Loop[K]{
 		name:    name,
 		workers: max(opts.Workers, 1),
 		sync:    sync,
-		queue: workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](),
-			workqueue.TypedRateLimitingQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics}),
+		queue:   workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delayed}),
 	}
 }
 
