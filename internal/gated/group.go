@@ -61,10 +61,11 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 // withAllGates returns the annotations of the first member, with every admission gate that any member has.
 func withAllGates(members []*Pod) map[string]string {
 	var gates []string
+	seen := map[string]bool{}
 	for _, pod := range members {
 		for _, gate := range workload.Gates(pod.Annotations) {
-			if !slices.Contains(gates, gate) {
-				gates = append(gates, gate)
+			if !seen[gate] {
+				gates, seen[gate] = append(gates, gate), true
 			}
 		}
 	}
@@ -95,7 +96,7 @@ func disagreement(pods []*Pod, what, key string, valueOf func(*Pod) (value strin
 // compose gives w its pod sets and the labels to copy, if the waiting pods make a whole group.
 func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	first, total := waiting[0], waiting[0].Total()
-	if blocked := invalid(first.Check()); blocked != nil {
+	if blocked := invalid(cmp.Or(first.Check(), jobkind.CheckAnnotations(w.Ask.Annotations))); blocked != nil {
 		return blocked
 	}
 	waiting = waiting[:min(len(waiting), total)]

@@ -39,7 +39,7 @@ func countIndexes(ranges, limit ref.Val) ref.Val {
 		if firstErr != nil || lastErr != nil {
 			return types.NewErr("%q is not a range of indexes", interval)
 		}
-		count += max(min(last+1, int64(limit.(types.Int)))-first, 0)
+		count += max(min(last+1, int64(limit.(types.Int))), first) - first
 	}
 	return types.Int(count)
 }

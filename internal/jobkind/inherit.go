@@ -69,6 +69,7 @@ func addedSince(template, original object, ownLabels []string) injected {
 	var cur []corev1.Toleration
 	encoded, _ := json.Marshal(at[[]any](template, "spec", "tolerations")) // What was decoded from JSON encodes.
 	_ = json.Unmarshal(encoded, &cur)                                      // A toleration that cannot be read is none that a start added.
-	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return indexOf(old, t) >= 0 })
+	had := toleratedIn(old)
+	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return had.Has(toleratedBy(t)) })
 	return record
 }

@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sluice/sluice/internal/workload"
 )
 
 const raySubmitter = "submitterPodTemplate"
@@ -69,7 +71,7 @@ func raiseRequests(container, least object) {
 		if asked == nil {
 			asked = Pointer{"resources", "limits", name}.get(container)
 		}
-		if amount, err := resource.ParseQuantity(fmt.Sprint(asked)); container == nil || asked != nil && (err != nil || amount.Cmp(resource.MustParse(floor.(string))) >= 0) {
+		if amount, err := workload.ParseAmount(fmt.Append(nil, asked)); container == nil || asked != nil && (err != nil || amount.Cmp(resource.MustParse(floor.(string))) >= 0) {
 			continue
 		}
 		_ = unstructured.SetNestedField(container, floor, "resources", "requests", name)

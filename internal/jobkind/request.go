@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -19,6 +20,9 @@ import (
 
 // Every annotation of a pod template that asks for a place in a topology begins with this.
 const topologyPrefix = "kueue.x-k8s.io/podset-"
+
+// MostGates is how many admission gates a job may have.
+const MostGates = 64
 
 var errTopology = errors.New("placement by topology")
 
@@ -163,11 +167,14 @@ func CheckAnnotations(annotations map[string]string) error {
 		return fmt.Errorf("the annotation %s is set, but Sluice does not support elastic jobs", ElasticAnnotation)
 	}
 	const longestGate = 63
-	seen := map[string]bool{}
-	for _, gate := range workload.Gates(annotations) {
+	gates, seen := workload.Gates(annotations), map[string]bool{}
+	if len(gates) > MostGates {
+		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), MostGates)
+	}
+	for _, gate := range gates {
 		switch {
 		case len(gate) > longestGate || len(validation.IsDomainPrefixedPath(nil, gate)) > 0:
-			return fmt.Errorf("the annotation %s has the item %q, but each must be a name such as example.com/approver, of at most %d characters",
+			return fmt.Errorf("the annotation %s has the item %.100q, but each must be a name such as example.com/approver, of at most %d characters",
 				workload.GatesAnnotation, gate, longestGate)
 		case seen[gate]:
 			return fmt.Errorf("the annotation %s names %q twice", workload.GatesAnnotation, gate)
@@ -205,9 +212,9 @@ func (j *Job) CheckEdit(old *Job) error {
 
 // CheckGateEdit allows admission gates to be removed, and none to be added.
 func CheckGateEdit(old, cur map[string]string) error {
-	before := workload.Gates(old)
+	before := sets.New(workload.Gates(old)...)
 	for _, gate := range workload.Gates(cur) {
-		if !slices.Contains(before, gate) {
+		if !before.Has(gate) {
 			return fmt.Errorf("%q cannot be added to the annotation %s: gates are set at creation, and can then only be removed", gate, workload.GatesAnnotation)
 		}
 	}

@@ -1,6 +1,7 @@
 package jobkind
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Injection is what a start adds to one pod set.
@@ -122,8 +124,10 @@ func (record *injected) addTolerations(template object, add []corev1.Toleration)
 	if err != nil {
 		return err
 	}
+	has := toleratedIn(list)
 	for _, toleration := range add {
-		if indexOf(list, toleration) < 0 {
+		if !has.Has(toleratedBy(toleration)) {
+			has.Insert(toleratedBy(toleration))
 			var item object
 			encoded, _ := json.Marshal(toleration) // Strings and a number always encode.
 			_ = kjson.Unmarshal(encoded, &item)
@@ -134,20 +138,25 @@ func (record *injected) addTolerations(template object, add []corev1.Toleration)
 	return nil
 }
 
-// indexOf finds a toleration of the same taints, however its operator is spelt.
-func indexOf(list []any, want corev1.Toleration) int {
-	operator := func(text string) string {
-		if text == "" {
-			return string(corev1.TolerationOpEqual)
-		}
-		return text
+// tolerated is the taints that a toleration is for, however its operator is spelt.
+type tolerated struct{ key, operator, value, effect string }
+
+func toleratedBy(t corev1.Toleration) tolerated {
+	return tolerated{t.Key, string(cmp.Or(t.Operator, corev1.TolerationOpEqual)), t.Value, string(t.Effect)}
+}
+
+func toleratedByItem(item any) tolerated {
+	text := func(key string) string { return at[string](item, key) }
+	return tolerated{text("key"), cmp.Or(text("operator"), string(corev1.TolerationOpEqual)), text("value"), text("effect")}
+}
+
+// toleratedIn indexes a list of tolerations, which its author can make very long.
+func toleratedIn(list []any) sets.Set[tolerated] {
+	all := sets.New[tolerated]()
+	for _, item := range list {
+		all.Insert(toleratedByItem(item))
 	}
-	return slices.IndexFunc(list, func(item any) bool {
-		toleration, _ := item.(object)
-		text := func(key string) string { value, _ := toleration[key].(string); return value }
-		return text("key") == want.Key && text("value") == want.Value && text("effect") == string(want.Effect) &&
-			operator(text("operator")) == operator(string(want.Operator))
-	})
+	return all
 }
 
 // undo takes out of template what inject added, and keeps whatever else has changed since.
@@ -158,11 +167,15 @@ func (record injected) undo(template object) {
 	record.removeKeys(metadata, "annotations", record.Annotations)
 	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
 	if list, ok := spec["tolerations"].([]any); ok {
+		added := map[tolerated]int{}
 		for _, toleration := range record.Tolerations {
-			if i := indexOf(list, toleration); i >= 0 {
-				list = slices.Delete(list, i, i+1)
-			}
+			added[toleratedBy(toleration)]++
 		}
+		list = slices.DeleteFunc(list, func(item any) bool {
+			key := toleratedByItem(item)
+			added[key]--
+			return added[key] >= 0
+		})
 		spec["tolerations"] = list
 		record.closeEmpty(spec, "tolerations", len(list))
 	}

@@ -25,6 +25,9 @@ import (
 // patchManager names the entry of a TrainJob's runtimePatches that belongs to its queue.
 const patchManager = "kueue.x-k8s.io/manager"
 
+// largestPatches bounds the merge into one pod template, which costs the square of a list's length.
+const largestPatches = 64 << 10
+
 // trainJob renders pod sets from a TrainJob and the runtime that it names. A start adds a runtime patch.
 type trainJob struct{ described }
 
@@ -119,6 +122,10 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 		if patch := patchFor(entry, name); patch != nil && at[string](entry, "manager") != patchManager {
 			patches = append(patches, patch)
 		}
+	}
+	if encoded, _ := json.Marshal(patches); len(encoded) > largestPatches { // What was decoded from JSON encodes.
+		r.fail("spec.runtimePatches has %d bytes for its replicated job %q, but may have at most %d", len(encoded), name, largestPatches)
+		return PodSet{}
 	}
 	if resources := at[object](body, "spec", "trainer", "resourcesPerNode"); sized && resources != nil &&
 		named(at[[]any](template, "spec", "containers"), "name", "node") >= 0 {

@@ -47,7 +47,13 @@ type amounts map[corev1.ResourceName]json.RawMessage
 
 var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2}`)
 
-const longestAmount = 64
+// The engine has one goroutine, and adding up a pod's requests costs its sidecars times its resources.
+const (
+	longestAmount  = 64
+	mostContainers = 256
+	mostResources  = 256
+	largestPod     = 256 << 10
+)
 
 // ReadPod picks what admission reads out of a pod template.
 func ReadPod(template []byte) (Pod, error) {
@@ -59,8 +65,12 @@ func ReadPod(template []byte) (Pod, error) {
 	return picked.Spec, err
 }
 
-// Spec returns p as Kubernetes' own type. The error names the field that is malformed or negative.
+// Spec returns p as Kubernetes' own type. The error names the field that is malformed or negative, or the
+// limit that is passed.
 func (p Pod) Spec() (*corev1.PodSpec, error) {
+	if err := p.checkCounts(); err != nil {
+		return nil, err
+	}
 	problems := []error{p.Overhead.check("spec.overhead")}
 	if p.Resources != nil {
 		problems = append(problems, p.Resources.check("spec"))
@@ -78,8 +88,31 @@ func (p Pod) Spec() (*corev1.PodSpec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(encoded) > largestPod {
+		return nil, fmt.Errorf("the pod's resources, node selector, node affinity and tolerations have %d bytes, but may have at most %d", len(encoded), largestPod)
+	}
 	spec := new(corev1.PodSpec)
 	return spec, kjson.Unmarshal(encoded, spec)
+}
+
+func (p Pod) checkCounts() error {
+	if count := len(p.Containers) + len(p.InitContainers); count > mostContainers {
+		return fmt.Errorf("the pod has %d containers and init containers, but may have at most %d", count, mostContainers)
+	}
+	named := amounts{}
+	maps.Copy(named, p.Overhead)
+	all := slices.Concat(p.Containers, p.InitContainers)
+	if p.Resources != nil {
+		all = append(all, container{Resources: *p.Resources})
+	}
+	for _, c := range all {
+		maps.Copy(named, c.Resources.Requests)
+		maps.Copy(named, c.Resources.Limits)
+	}
+	if len(named) > mostResources {
+		return fmt.Errorf("the pod names %d resources, but may name at most %d", len(named), mostResources)
+	}
+	return nil
 }
 
 func (r requirements) check(path string) error {
@@ -99,16 +132,22 @@ func (a amounts) check(path string) error {
 }
 
 func checkAmount(name corev1.ResourceName, text json.RawMessage) error {
-	var quantity resource.Quantity
-	switch {
-	case name == corev1.ResourcePods:
+	if name == corev1.ResourcePods {
 		return errors.New("cannot be requested: each pod is charged as one")
-	case len(text) > longestAmount || hugeExponent.Match(text):
-		return fmt.Errorf("must have at most %d characters and an exponent below 100", longestAmount)
-	case quantity.UnmarshalJSON(text) != nil:
-		return fmt.Errorf("%q is not a quantity such as 500m or 2Gi", strings.Trim(string(text), `"`))
-	case quantity.Sign() < 0:
-		return fmt.Errorf("%s is negative", quantity.String())
 	}
-	return nil
+	_, err := ParseAmount(text)
+	return err
+}
+
+// ParseAmount reads a quantity that a user wrote, from JSON, in bounded time.
+func ParseAmount(text []byte) (quantity resource.Quantity, err error) {
+	switch {
+	case len(text) > longestAmount || hugeExponent.Match(text):
+		err = fmt.Errorf("must have at most %d characters and an exponent below 100", longestAmount)
+	case quantity.UnmarshalJSON(text) != nil:
+		err = fmt.Errorf("%q is not a quantity such as 500m or 2Gi", strings.Trim(string(text), `"`))
+	case quantity.Sign() < 0:
+		err = fmt.Errorf("%s is negative", quantity.String())
+	}
+	return quantity, err
 }
