@@ -47,8 +47,14 @@ func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admiss
 
 func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
 	job, err := h.readJob(ctx, kind, request, request.Object.Raw)
+	if err != nil {
+		return verdict{}, err
+	}
+	if v, err := h.checkOwner(ctx, request, job, job.Claim); v.refusal != nil || err != nil {
+		return v, err
+	}
 	var old claimed
-	if err == nil && request.Operation == admissionv1.Update {
+	if request.Operation == admissionv1.Update {
 		old, err = h.readJob(ctx, kind, request, request.OldObject.Raw)
 	}
 	switch {

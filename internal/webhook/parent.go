@@ -33,6 +33,9 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gated.ParentKind, reques
 	if err != nil || parent.Foreign {
 		return verdict{}, err
 	}
+	if v, err := h.checkOwner(ctx, request, parent, parent.Claim); v.refusal != nil || err != nil {
+		return v, err
+	}
 	if mutating {
 		return h.mark(ctx, parent, request)
 	}

@@ -45,9 +45,15 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 	case !pod.Gated || !pod.Managed():
 		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
 			mutatingName, workload.QueueLabel, gated.Gate)}, nil
-	default:
-		return verdict{refusal: pod.Check(), warnings: pod.Unheeded()}, nil
 	}
+	// Such a pod is charged by its parent's template, whatever it requests. StatefulSets make those of a LeaderWorkerSet too.
+	if kind, name, _ := pod.Parent(); kind != nil {
+		reason := fmt.Sprintf("the annotation %s makes this a pod of %s %s", gated.ParentAnnotation, kind.GVK.Kind, name)
+		if v, err := h.needController(ctx, request, gated.StatefulSet.GVR.GroupResource(), reason); v.refusal != nil || err != nil {
+			return v, err
+		}
+	}
+	return verdict{refusal: pod.Check(), warnings: pod.Unheeded()}, nil
 }
 
 // claimPod decides whether a new pod is to be gated. For one of a queued parent, that was decided there.

@@ -29,14 +29,14 @@ type subject struct {
 func jobSubject(kind *jobkind.Kind) subject {
 	return subject{
 		resource: kind.GVR, mutated: []string{fieldChanges(kind.Suspend)},
-		checked: append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations)),
+		checked: append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations), gainsController),
 	}
 }
 
 func parentSubject(kind *gated.ParentKind) subject {
 	labels, annotations := gated.CheckedKeys()
 	mutated := append(anyChanges(kind.Templates), keyChanges("labels", labels))
-	return subject{resource: kind.GVR, mutated: mutated, checked: slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations)})}
+	return subject{resource: kind.GVR, mutated: mutated, checked: slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations), gainsController})}
 }
 
 func podSubject(only string) subject {

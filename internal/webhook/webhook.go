@@ -16,8 +16,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -51,6 +53,9 @@ type Hooks struct {
 	client  versioned.Interface
 	queues  kueuelisters.LocalQueueLister
 	entries *entries
+	reviews authorizationclient.SubjectAccessReviewInterface
+	// controllers has the recent questions that needController had answered with yes.
+	controllers *cache.LRUExpireCache
 	// self is the operator's user name.
 	self string
 }
@@ -62,7 +67,10 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 		return nil, fmt.Errorf("asking the API server who we are: %w", err)
 	}
 	queues := factory.Kueue().V1beta2().LocalQueues()
-	h := &Hooks{kinds: kinds, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username}
+	h := &Hooks{
+		kinds: kinds, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
+		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
+	}
 	h.entries, err = newEntries(kinds, queues.Informer(), h.queues, opts)
 	return h, err
 }

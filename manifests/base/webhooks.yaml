@@ -65,9 +65,12 @@ webhooks:
       "kueue.x-k8s.io/prebuilt-workload-name",
       "kueue.x-k8s.io/elastic-job",
       "sluice.dev/injected",
+      "sluice.dev/hold",
       "kueue.x-k8s.io/job-min-parallelism",
       "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key,
-      object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+      object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+      !has(object.metadata.deletionTimestamp) && object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && !(owner in oldObject.metadata.?ownerReferences.orValue([])))
 - name: workloads.kueue.x-k8s.io.sluice.dev
   admissionReviewVersions: [v1]
   clientConfig:
