@@ -71,7 +71,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Engine: s.Engine(), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
 	})
 	c.jobs, errs[1] = jobs.New(registry, kueue, kube, writes, jobs.Options{
-		Loop: pool(workers[jobWorkers]), LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
+		Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
 	})
 	c.workloads, errs[2] = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -33,7 +34,8 @@ const byJob = "job"
 
 // Options configure a Controller.
 type Options struct {
-	Loop loop.Options
+	Loop     loop.Options
+	Metadata metadata.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its job.
 	LabelKeysToCopy []string
 	// PodsReady turns on the Workload condition of that name.
@@ -76,6 +78,8 @@ type Controller struct {
 	leading atomic.Bool
 	// created has the keys for which we made a Workload that the cache has not shown yet.
 	created sync.Map
+	// idle maps the UID of a Workload to an idle.
+	idle sync.Map
 }
 
 // New returns a Controller. It must be called before the factories start.
@@ -164,6 +168,9 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 			c.addDescendants(metav1.GetControllerOfNoCopy(wl).UID, jobkind.DeepestNesting)
 		}
 		c.addTopic(jobkind.Adopting(wl.Namespace, wl.Name))
+	}
+	if old != nil && (cur == nil || !workload.HoldsQuota(cur)) {
+		c.idle.Delete(old.UID)
 	}
 	if old == nil || cur == nil {
 		return

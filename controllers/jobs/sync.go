@@ -73,11 +73,13 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 		return each(own, func(wl *kueue.Workload) error { return c.syncEnding(ctx, job, wl) })
 	}
 	claim, err := c.kinds.Claim(ctx, job.Job)
-	if errors.Is(err, jobkind.ErrTooDeep) {
+	switch {
+	case err == nil || claim.Selected && len(own) > 0:
+		// Whatever has become of its owners, a job that has a Workload can be stopped.
+	case errors.Is(err, jobkind.ErrTooDeep):
 		c.writes.Writer.Warn(job.ref(), "JobNestingTooDeep", "The job cannot be queued: "+err.Error())
 		return nil
-	}
-	if err != nil {
+	default:
 		return err
 	}
 	// Taking a namespace out of the selector must not leave its jobs' quota reserved for ever.
@@ -164,6 +166,8 @@ func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload
 	case job.Unreadable != nil && job.Suspended && job.Active && (!job.Started() || !workload.HoldsQuota(wl)):
 		// It may never be seen to have stopped, and wl pays for none of its pods.
 		return c.hold(ctx, job, wl, whyInvalid(job.Unreadable))
+	case job.Suspended && job.ActiveUnknown:
+		return c.holdWhenIdle(ctx, job, wl)
 	case wl.DeletionTimestamp != nil && !job.Stopped():
 		return c.stop(ctx, job, "Its Workload was deleted")
 	case wl.DeletionTimestamp != nil:

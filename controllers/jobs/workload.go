@@ -82,6 +82,11 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 		}
 		return nil
 	}
+	if workload.OfGroup(wl) || workload.Orphaned(wl) {
+		// It has no controller, and yet pays for pods.
+		c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
+		return nil
+	}
 	want := wl.DeepCopy()
 	steward.Attach(want, job.Job, job.store.Custom)
 	_, err := c.writes.Update(ctx, wl, want, c.mended(job))

@@ -60,7 +60,7 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 		}
 	}
 	r.placeWaiting()
-	if r.short() {
+	if r.short() || r.lacksGated() {
 		// A missing member may be the one that has a gate, and lifting a gate cannot be undone.
 		r.ask.Annotations = wl.Annotations
 	}

@@ -51,6 +51,7 @@ func (c *Controller) create(ctx context.Context, s *set) error {
 		return nil
 	}
 	s.Attach(wl)
+	s.noteGated(wl)
 	sent, err := c.writes.Submit(ctx, s.Ask.Ref, wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && !s.Since.IsZero() {
 			c.opts.WorkloadCreated(s.Ask.Ref.Kind, time.Since(s.Since))
@@ -69,7 +70,7 @@ func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) erro
 	case wl == nil || wl.DeletionTimestamp != nil:
 		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.Workload))
 		return nil
-	case metav1.GetControllerOfNoCopy(wl) != nil || workload.OfGroup(wl):
+	case metav1.GetControllerOfNoCopy(wl) != nil || workload.OfGroup(wl) || workload.Orphaned(wl):
 		if k, ours := keyOfWorkload(wl); !ours || k != s.key || !s.has(wl) {
 			c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
 		}

@@ -29,6 +29,8 @@ type Job struct {
 	// Outcome is the reason of the Workload's Finished condition, or empty if the job has not ended.
 	Outcome, Message  string
 	Active, PodsReady bool
+	// ActiveUnknown means that Active is true only because it cannot be read.
+	ActiveUnknown bool
 	// Skipped is true for a job that needs no quota, and Held for one that must not have any for now.
 	Skipped, Held bool
 	// PodSets is empty once the job has ended, and if it cannot be read.
@@ -93,7 +95,9 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 func (j *Job) readState(r *reader, doc object) {
 	k := j.Kind
 	// A job that may have pods keeps its quota.
-	j.Active = evaluate(r, k.active, true)
+	activity := &reader{variables: r.variables}
+	j.Active = evaluate(activity, k.active, true)
+	j.ActiveUnknown, r.err = activity.err != nil, cmp.Or(r.err, activity.err)
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
 	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false) || j.Annotations[HoldAnnotation] == "true"
 	j.priorityClass = evaluate(r, k.priorityClass, "")

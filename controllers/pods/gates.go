@@ -1,0 +1,46 @@
+package pods
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// gatedAnnotation, on the Workload of a fast-admission group, has the digests of the names of the members that
+// it took its admission gates from, with commas between. It is a stored format.
+const gatedAnnotation = "sluice.dev/gated-pods"
+
+// noteGated records on a new Workload whose gates it has. Any other group knows by its size that it lacks a pod.
+func (s *set) noteGated(wl *kueue.Workload) {
+	var names []string
+	for _, pod := range filter(s.pods, (*gated.Pod).Present) {
+		if len(workload.Gates(pod.Annotations)) > 0 {
+			names = append(names, digest(pod.Name))
+		}
+	}
+	if s.group && s.any(gated.FastAnnotation, "true") && len(names) > 0 {
+		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, gatedAnnotation, strings.Join(names, ","))
+	}
+}
+
+// lacksGated reports whether one of those members is gone, and no other has filled the group since.
+func (r *roster) lacksGated() bool {
+	noted := r.wl.Annotations[gatedAnnotation]
+	if noted == "" || r.sum(role.vacant) <= 0 {
+		return false
+	}
+	present := map[string]bool{}
+	for _, pod := range filter(r.pods, (*gated.Pod).Present) {
+		present[digest(pod.Name)] = true
+	}
+	for name := range strings.SplitSeq(noted, ",") {
+		if !present[name] {
+			return true
+		}
+	}
+	return false
+}
