@@ -1,0 +1,115 @@
+package install
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+func TestWithNoOperatorAnUnrelatedNamespaceLivesAndGoes(t *testing.T) {
+	e := suite.Serial(t)
+	// This gives the webhooks every entry that the shipped settings can have.
+	e.Queue("default", "cpu=1")
+	awaitPodWebhooks(e.Env)
+	e.Kill()
+
+	other := *e.Env
+	other.Namespace = e.Name("unrelated")
+	other.Jobs = e.Kube.BatchV1().Jobs(other.Namespace)
+	namespaces, pods := e.Kube.CoreV1().Namespaces(), e.Kube.CoreV1().Pods(other.Namespace)
+	harness.Create(e.Env, namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
+	other.Job("job", "")
+	e.Eventually("the namespace to take pods", func() error {
+		_, err := pods.Create(e.Ctx, podLike("pod", ""), metav1.CreateOptions{})
+		return err
+	})
+	set := statefulSetLike("set", 1)
+	set.Labels = nil
+	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(other.Namespace), set)
+	other.WantPods(3, 0)
+	_, err := other.Jobs.Create(e.Ctx, harness.NewJob("queued", "main"), metav1.CreateOptions{})
+	tenant{Env: e.Env}.refused(err, "failed calling webhook")
+
+	// A namespace that still has pods is looked at again only after half their grace period.
+	e.Must(other.Jobs.DeleteCollection(e.Ctx, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}, metav1.ListOptions{}))
+	harness.Delete(e.Env, e.Kube.AppsV1().StatefulSets(other.Namespace), "set")
+	harness.Delete(e.Env, pods, "pod")
+	other.WantPods(0, 0)
+	harness.Delete(e.Env, namespaces, other.Namespace)
+	harness.WantGone(e.Env, namespaces, other.Namespace)
+	harness.Delete(e.Env, e.Kueue.LocalQueues(e.Namespace), "default")
+}
+
+// labelLast installs a webhook that runs after Sluice's, and gives a queue to what has the label "late".
+func labelLast(e *harness.Env) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		err := json.NewDecoder(r.Body).Decode(&review)
+		if err == nil {
+			review.Response = &admissionv1.AdmissionResponse{
+				UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
+				Patch: []byte(`[{"op": "add", "path": "/metadata/labels/kueue.x-k8s.io~1queue-name", "value": "main"}]`),
+			}
+			err = json.NewEncoder(w).Encode(review)
+		}
+		if err != nil {
+			e.T.Error(err)
+		}
+	}))
+	e.T.Cleanup(server.Close)
+	configs, name := e.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations(), "zzz-"+e.Namespace
+	harness.Create(e, configs, &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Webhooks: []registrationv1.MutatingWebhook{{
+			Name: "labeller.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
+			ClientConfig: registrationv1.WebhookClientConfig{
+				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+			},
+			ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"late": e.Namespace}},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+				Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{"jobs", "pods", "statefulsets"}},
+			}},
+		}},
+	})
+	e.T.Cleanup(func() { harness.Delete(e, configs, name) })
+}
+
+func TestALabelFromALaterWebhookNeverYieldsARunningJob(t *testing.T) {
+	u := tenantWith(suite.Parallel(t), "edit")
+	u.Queue("main", "cpu=0")
+	awaitPodWebhooks(u.Env)
+	labelLast(u.Env)
+	late := harness.Label("late", u.Namespace)
+	u.Eventually("a new pod to be refused", func() error {
+		_, err := u.pods.Create(u.Ctx, podLike("pod", "", late), dryRun)
+		if err == nil || !strings.Contains(err.Error(), "would run without being queued") {
+			return errors.Join(errors.New("it is not refused for that"), err)
+		}
+		return nil
+	})
+	set := statefulSetLike("set", 1)
+	set.Labels = map[string]string{"late": u.Namespace}
+	_, err := u.kube.AppsV1().StatefulSets(u.Namespace).Create(u.Ctx, set, metav1.CreateOptions{})
+	u.refused(err, "would run without being queued")
+
+	u.submit("running", "")
+	u.refused(u.tryEdit("running", late), "can change only if")
+	u.Must(u.tryPod("running", ""))
+	u.refused(harness.TryUpdate(u.Env, u.pods, "running", func(pod *corev1.Pod) { pod.Labels = set.Labels }), "only a new pod can be gated")
+
+	u.submit("suspended", "", late, func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
+	u.WantWaiting("suspended", "cpu")
+}
