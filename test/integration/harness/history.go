@@ -31,13 +31,7 @@ type history struct {
 
 func record(ctx context.Context, kube kubernetes.Interface, kueue versioned.Interface) (*history, error) {
 	h := &history{}
-	handler := cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { h.add(object, false) },
-		UpdateFunc: func(_, object any) { h.add(object, false) },
-		DeleteFunc: func(object any) { h.add(object, true) },
-	}
-	var synced []cache.InformerSynced
-	for _, informer := range []cache.SharedIndexInformer{
+	return h, h.follow(ctx,
 		batchinformers.NewJobInformer(kube, metav1.NamespaceAll, 0, nil),
 		coreinformers.NewLimitRangeInformer(kube, metav1.NamespaceAll, 0, nil),
 		kueueinformers.NewWorkloadInformer(kueue, metav1.NamespaceAll, 0, nil),
@@ -45,9 +39,20 @@ func record(ctx context.Context, kube kubernetes.Interface, kueue versioned.Inte
 		kueueinformers.NewClusterQueueInformer(kueue, 0, nil),
 		kueueinformers.NewCohortInformer(kueue, 0, nil),
 		kueueinformers.NewResourceFlavorInformer(kueue, 0, nil),
-	} {
+	)
+}
+
+// follow runs the informers until ctx ends, and returns once they have synced.
+func (h *history) follow(ctx context.Context, informers ...cache.SharedIndexInformer) error {
+	handler := cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { h.add(object, false) },
+		UpdateFunc: func(_, object any) { h.add(object, false) },
+		DeleteFunc: func(object any) { h.add(object, true) },
+	}
+	var synced []cache.InformerSynced
+	for _, informer := range informers {
 		if _, err := informer.AddEventHandler(handler); err != nil {
-			return nil, err
+			return err
 		}
 		go informer.RunWithContext(ctx)
 		synced = append(synced, informer.HasSynced)
@@ -55,9 +60,15 @@ func record(ctx context.Context, kube kubernetes.Interface, kueue versioned.Inte
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if !cache.WaitForCacheSync(waiting.Done(), synced...) {
-		return nil, errors.New("the watches for the closing checks did not start")
+		return errors.New("the watches for the closing checks did not start")
 	}
-	return h, nil
+	return nil
+}
+
+// with returns the changes of two histories in the order they were stored.
+func (h *history) with(other *history) []change {
+	both := history{seen: append(h.changes(), other.changes()...)}
+	return both.changes()
 }
 
 func (h *history) add(object any, deleted bool) {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
@@ -27,23 +26,12 @@ func (e *Env) WatchPods() coreclient.PodInterface {
 	e.T.Helper()
 	ctx, cancel := context.WithCancel(e.Ctx)
 	seen := &history{}
-	informer := coreinformers.NewPodInformer(e.Kube, e.Namespace, 0, nil)
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(pod any) { seen.add(pod, false) },
-		UpdateFunc: func(_, pod any) { seen.add(pod, false) },
-		DeleteFunc: func(pod any) { seen.add(pod, true) },
-	})
-	e.Must(err)
-	go informer.RunWithContext(ctx)
-	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
+	e.Must(seen.follow(ctx, coreinformers.NewPodInformer(e.Kube, e.Namespace, 0, nil)))
 	e.T.Cleanup(func() {
 		defer cancel()
 		if !e.T.Failed() {
 			// The two watches may not have come equally far.
-			e.Eventually("pods to have run only with quota", func() error {
-				both := history{seen: append(seen.changes(), e.history.changes()...)}
-				return checkPods(both.changes(), e.Namespace)
-			})
+			e.Eventually("pods to have run only with quota", func() error { return checkPods(seen.with(e.history), e.Namespace) })
 		}
 	})
 	return e.Kube.CoreV1().Pods(e.Namespace)
