@@ -51,7 +51,7 @@ func (c *candidates) seek() {
 	for v := c.current(); v != nil; v = c.current() {
 		outranked := h.outranks(v)
 		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
-		undecided := v.role == claiming && (v.busy() || len(v.victims) > 0)
+		undecided := v.role == claiming && (v.busy() || len(h.engine.planned[v]) > 0)
 		// Nobody can stop the pods that a deleted job left behind.
 		immune := workload.Orphaned(v.obj) || h.preemptor.choosy && v.refused()
 		if outranked && !undecided && !immune && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) {

@@ -22,7 +22,7 @@ func (e *Engine) reviewAll(t *tree) {
 	}
 	claimants := t.claimants()
 	// A planned victim may be spared after all, and be a claimant itself or leave an earlier one short.
-	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(w.victims) > 0 }) {
+	if slices.ContainsFunc(claimants, func(w *entry) bool { return len(e.planned[w]) > 0 }) {
 		for _, w := range claimants {
 			e.review(w)
 		}
@@ -47,7 +47,7 @@ func (e *Engine) review(w *entry) {
 	if w.role != claiming || w.busy() {
 		return
 	}
-	q, claim, planned := w.queue, *w.claim, w.victims
+	q, claim, planned := w.queue, *w.claim, e.planned[w]
 	e.pardon(w, e.move)
 	w.charges.refund(quota.Later)
 	fitsNow, fitsLater := claim.charges.fitAtOnce(), claim.charges.fit(quota.Later)
@@ -108,7 +108,7 @@ func (e *Engine) evict(w *entry, victims []victim) {
 
 // doom wakes nobody, since a review pardons and dooms without anything having changed.
 func (e *Engine) doom(w *entry, victims []victim) {
-	w.victims = victims
+	e.planned[w] = victims
 	for _, v := range victims {
 		e.move(v.entry, func() { v.doomed = true })
 	}
@@ -116,8 +116,8 @@ func (e *Engine) doom(w *entry, victims []victim) {
 
 // pardon undoes doom, by move or by update.
 func (e *Engine) pardon(w *entry, by func(*entry, func())) {
-	victims := w.victims
-	w.victims = nil
+	victims := e.planned[w]
+	delete(e.planned, w)
 	for _, v := range victims {
 		by(v.entry, func() { v.doomed = false })
 	}

@@ -61,6 +61,8 @@ type Engine struct {
 
 	// preemptors have a hold, stored or in flight.
 	preemptors sets.Set[*entry]
+	// planned has the victims that count as leaving for a claimant, although their eviction is not decided yet.
+	planned map[*entry][]victim
 	// unanswered need a decision that does not depend on any order: a void hold, or pods wanted back.
 	unanswered sets.Set[*entry]
 	// unready counts the Workloads that hold quota and whose pods are not ready.
@@ -99,6 +101,7 @@ func New(config Config) *Engine {
 		unresolved:   sets.New[*line](),
 		preemptors:   sets.New[*entry](),
 		unanswered:   sets.New[*entry](),
+		planned:      map[*entry][]victim{},
 		history:      history{},
 		suspectLines: sets.New[*line](),
 		changed:      newChanges(1),

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// entry is a Workload and where the engine has put it.
+// entry is a Workload and where the engine has put it. There may be a million, so it is kept to 128 bytes.
 type entry struct {
 	obj      *kueue.Workload
 	priority int32
@@ -33,8 +33,7 @@ type entry struct {
 	booking
 	// claim is the assignment that is held for a claimant.
 	claim *assignment
-	// victims are counted as leaving for this claimant, although their eviction is not decided yet.
-	victims   []victim
+
 	role      role
 	standing  standing
 	doomed    bool
