@@ -194,6 +194,8 @@ func BenchmarkTraffic(b *testing.B) {
 		}{{"batched", false, false}, {"causes", false, true}, {"singly", true, false}} {
 			b.Run(fmt.Sprintf("queues=%d/%s", load.cohorts*load.queuesEach, mode.name), func(b *testing.B) {
 				r := record(b, load, mode.alone, mode.causes)
+				runtime.GC()
+				start := cpuTime(b)
 				b.ReportAllocs()
 				for b.Loop() {
 					p := &player{Engine: load.queues().Engine}
@@ -205,6 +207,7 @@ func BenchmarkTraffic(b *testing.B) {
 					}
 				}
 				b.ReportMetric(float64(b.N*r.admissions)/b.Elapsed().Seconds(), "admissions/s")
+				b.ReportMetric(float64(b.N*r.admissions)/(cpuTime(b)-start).Seconds(), "admissions/cpu-s")
 				b.ReportMetric(float64(r.admissions), "admissions/op")
 				b.ReportMetric(float64(r.evictions), "evictions/op")
 			})

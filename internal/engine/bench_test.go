@@ -2,7 +2,9 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,6 +74,15 @@ func (r *rig) decide(tb testing.TB, action Action, count int) (stored []*kueue.W
 		tb.Fatalf("%d decisions of kind %d, want %d", len(decisions), action, count)
 	}
 	return stored
+}
+
+// cpuTime counts all threads, so the collector too. On a busy machine it says more than the clock.
+func cpuTime(tb testing.TB) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		tb.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // crowd is a kind of backlog in queue q, in which each shape requests another amount of memory.
@@ -156,12 +167,15 @@ func BenchmarkHandOver(b *testing.B) {
 		b.Run(fmt.Sprintf("%s/waiting=%d/shapes=%d/inform=%t", c.name, waiting, shapes, inform), func(b *testing.B) {
 			r, handOver := c.backlog(b, waiting, shapes)
 			r.inform()
+			runtime.GC()
+			start := cpuTime(b)
 			b.ReportAllocs()
 			for b.Loop() {
 				if handOver(); inform {
 					r.inform()
 				}
 			}
+			b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N), "cpu-ns/op")
 		})
 	}
 	run(crowds[0], 1_000, 1, false)
