@@ -19,6 +19,7 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -74,7 +75,7 @@ func (c *Controller) addChecks() {
 }
 
 func (c *Controller) addCheck(check *kueue.AdmissionCheck) {
-	if check.Spec.ControllerName == remote.ControllerName {
+	if check.Spec.ControllerName == workload.MultiKueue {
 		c.checkLoop.Add(check.Name)
 	}
 }
@@ -112,7 +113,7 @@ func (c *Controller) syncCluster(ctx context.Context, name string) error {
 
 func (c *Controller) syncCheck(ctx context.Context, name string) error {
 	check, _ := c.checks.Get(name) // A lister fails only for an object that does not exist.
-	if check == nil || check.Spec.ControllerName != remote.ControllerName {
+	if check == nil || check.Spec.ControllerName != workload.MultiKueue {
 		return nil
 	}
 	want := check.DeepCopy()

@@ -8,9 +8,6 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 )
 
-// ControllerName marks the AdmissionChecks that send jobs to workers.
-const ControllerName = "kueue.x-k8s.io/multikueue"
-
 // ConfigOf returns the MultiKueueConfig that a check refers to. The error says what to mend.
 func ConfigOf(check *kueue.AdmissionCheck, configs listers.MultiKueueConfigLister) (*kueue.MultiKueueConfig, error) {
 	ref := check.Spec.Parameters

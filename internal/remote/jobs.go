@@ -31,6 +31,12 @@ type Jobs struct {
 	Cached dynamiclister.Lister
 }
 
+// doubt is a fault that says nothing about the kind, such as an overloaded server. Nobody should give a job up for it.
+type doubt string
+
+func (d doubt) Error() string { return string(d) }
+func (doubt) Unwrap() error   { return ErrPending }
+
 type kindState struct {
 	jobs *Jobs
 	err  error
@@ -52,9 +58,10 @@ func (l *Link) Jobs(kind schema.GroupVersionKind) (*Jobs, error) {
 func (l *Link) KindFaults() (faults []string, complete bool) {
 	kinds, _ := l.owner.wantedKinds()
 	for _, kind := range kinds {
-		if _, err := l.Jobs(kind); errors.Is(err, ErrPending) {
-			return nil, false
-		} else if err != nil {
+		if _, err := l.Jobs(kind); err != nil {
+			if _, tried := errors.AsType[doubt](err); !tried && errors.Is(err, ErrPending) {
+				return nil, false
+			}
 			faults = append(faults, err.Error())
 		}
 	}
@@ -109,14 +116,14 @@ func (l *Link) followKind(ctx context.Context, kind schema.GroupVersionKind, sta
 		if l.ask(ctx) != nil {
 			continue
 		}
-		fault := explain(err, name)
-		if !strings.Contains(fault, name) {
-			fault = fmt.Sprintf("%s cannot be read: %s", name, fault)
+		fault := errors.New(explain(err, name))
+		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			fault = doubt(fmt.Sprintf("%s cannot be read: %v", name, fault))
 		}
-		if fault != said {
-			said = fault
+		if fault.Error() != said {
+			said = fault.Error()
 			klog.FromContext(ctx).Error(err, "A kind is unusable on a worker", "kind", name)
-			set(nil, errors.New(fault))
+			set(nil, fault)
 		}
 	}
 }

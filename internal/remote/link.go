@@ -21,6 +21,7 @@ import (
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -86,7 +87,7 @@ func byNamespace() cache.Indexers {
 }
 
 func (l *Link) selectOurs(opts *metav1.ListOptions) {
-	opts.LabelSelector = labels.Set{OriginLabel: l.owner.opts.Origin}.String()
+	opts.LabelSelector = labels.Set{workload.OriginLabel: l.owner.opts.Origin}.String()
 }
 
 // cacheWorkloads returns why they can no longer be cached.

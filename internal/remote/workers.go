@@ -23,9 +23,6 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// OriginLabel, on an object in a worker, names the manager that made it.
-const OriginLabel = "kueue.x-k8s.io/multikueue-origin"
-
 // The reasons of a MultiKueueCluster's Active condition.
 const (
 	reasonActive           = "Active"
@@ -42,7 +39,7 @@ type Options struct {
 	Namespace string
 	// KubeconfigDir is the only folder whose files are read.
 	KubeconfigDir string
-	// Origin is this manager's value of OriginLabel.
+	// Origin is this manager's value of workload.OriginLabel.
 	Origin string
 	// QPS and Burst limit the requests to each worker.
 	QPS   float32

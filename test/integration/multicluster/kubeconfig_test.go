@@ -169,7 +169,9 @@ func TestAKubeconfigThatCannotBeReadIsNamed(t *testing.T) {
 // mockServer returns a kubeconfig for a loopback server of the test's own.
 func mockServer(t *testing.T, handle http.HandlerFunc) []byte {
 	server := httptest.NewTLSServer(handle)
-	t.Cleanup(server.Close)
+	t.Cleanup(func() {
+		_ = server.Config.Close() // Unlike server.Close, it waits for no watch.
+	})
 	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	return []byte(kubeconfigOf("server: '"+server.URL+"', certificate-authority-data: "+ca, "token: "+planted))
 }

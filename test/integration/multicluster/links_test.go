@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,12 +23,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -179,8 +186,8 @@ func TestAKindThatIsMissingOrForbiddenDisablesOnlyItself(t *testing.T) {
 	kubeconfig, grant := narrowAccount(w)
 	grant(rights...)
 	e.Register(w.ClusterName, kubeconfig)
-	w.Job("ours", "", harness.Label(remote.OriginLabel, "own"))
-	w.Job("theirs", "", harness.Label(remote.OriginLabel, "another"))
+	w.Job("ours", "", harness.Label(workload.OriginLabel, "own"))
+	w.Job("theirs", "", harness.Label(workload.OriginLabel, "another"))
 
 	workers, start := ownWorkers(e.Env, w.ClusterName)
 	var seen sync.Map
@@ -221,7 +228,7 @@ spec:
 	grant(append(rights, allowing("list watch", gadget.Group, "gadgetry"))...)
 	wantFaults()
 	w.Objects("gadgetry.v1." + gadget.Group).Create(fmt.Sprintf(
-		"{apiVersion: %s, kind: Gadget, metadata: {name: late, labels: {%s: own}}}", gadget.GroupVersion(), remote.OriginLabel))
+		"{apiVersion: %s, kind: Gadget, metadata: {name: late, labels: {%s: own}}}", gadget.GroupVersion(), workload.OriginLabel))
 	e.Eventually("news of both kinds", func() error {
 		_, ours := seen.Load("ours")
 		_, late := seen.Load("late")
@@ -273,4 +280,35 @@ func TestTheTimeOfADisconnectionOutlastsTriesRotationAndDeletion(t *testing.T) {
 		t.Errorf("deleted at %s, but disconnected since %s", deleted, since)
 	}
 	wantReason("NotFound")
+}
+
+// The mock stands before a worker, and fails at Jobs alone.
+func TestAServerErrorLeavesAKindInDoubt(t *testing.T) {
+	e := fleet.Parallel(t)
+	name, job := e.Workers[0].ClusterName, batchv1.SchemeGroupVersion.WithKind("Job")
+	config, err := clientcmd.RESTConfigFromKubeConfig(e.Workers[0].Kubeconfig())
+	e.Must(err)
+	transport, err := rest.TransportFor(config)
+	e.Must(err)
+	e.Register(name, mockServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/jobs") {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		passOn := httputil.ReverseProxy{Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "https", Host: strings.TrimPrefix(config.Host, "https://")})
+			r.Out.Header.Del("Authorization")
+		}}
+		passOn.ServeHTTP(w, r)
+	}))
+	workers, start := ownWorkers(e.Env, name)
+	workers.SetKinds([]schema.GroupVersionKind{job})
+	start()
+	e.Eventually("the fault of Jobs", func() error {
+		link := awaitLink(e.Env, workers, name, true).Link
+		faults, _ := link.KindFaults()
+		_, err := link.Jobs(job)
+		return errors.Join(harness.Differ(errors.Is(err, remote.ErrPending), true),
+			harness.Differ(faults, []string{"Job of batch/v1 cannot be read: the server answers with status 500"}))
+	})
 }
