@@ -3,13 +3,16 @@
 # Each package of integration tests runs a control plane, which keeps a core busy.
 PACKAGES_AT_ONCE ?= 2
 
-.PHONY: help demo up build test lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build test lint generate verify bin/demo
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: bin/demo ## Watch Jobs wait, start and finish on a local control plane
 	@bin/demo
+
+demo-multicluster: bin/demo ## Watch a Job spill over to a second cluster
+	@bin/demo -multicluster
 
 up: bin/demo ## Keep a local control plane running, with Sluice on it
 	@bin/demo -up

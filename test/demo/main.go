@@ -1,5 +1,5 @@
-// Demo shows Sluice at work on a local control plane. It is what "make demo" and
-// "make up" run. It fails if what it sets out to show does not happen.
+// Demo shows Sluice at work on a local control plane. It is what "make demo", "make up"
+// and "make demo-multicluster" run. It fails if what it sets out to show does not happen.
 package main
 
 import (
@@ -17,9 +17,15 @@ import (
 
 func main() {
 	up := flag.Bool("up", false, "keep an empty cluster running instead of playing the scenes")
+	multicluster := flag.Bool("multicluster", false, "play the scene of a manager and two workers")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := run(ctx, *up)
+	var err error
+	if *multicluster {
+		err = runMulticluster(ctx)
+	} else {
+		err = run(ctx, *up)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
@@ -34,14 +40,7 @@ func run(ctx context.Context, up bool) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err == nil || ctx.Err() != nil {
-			c.Stop()
-			return
-		}
-		c.StopKeepingLogs()
-		err = fmt.Errorf("%w\nThe logs are in %s", err, c.Dir)
-	}()
+	defer func() { err = shutDown(ctx, c, err) }()
 
 	fmt.Println("Building the operator (a few minutes the first time) and running it under its own service account.")
 	operator, err := c.StartOperator(ctx, cluster.OperatorOptions{})
@@ -58,6 +57,16 @@ func run(ctx context.Context, up bool) (err error) {
 	}
 	fmt.Println("\nDone. For a cluster like this to try things on, run: make up")
 	return operator.Stop()
+}
+
+// shutDown stops a cluster. After a failure it keeps the logs, and adds where they are to err.
+func shutDown(ctx context.Context, c *cluster.Cluster, err error) error {
+	if err == nil || ctx.Err() != nil {
+		c.Stop()
+		return err
+	}
+	c.StopKeepingLogs()
+	return fmt.Errorf("%w\nThe logs are in %s", err, c.Dir)
 }
 
 func stayUp(ctx context.Context, c *cluster.Cluster, operator *cluster.Operator) error {

@@ -131,6 +131,8 @@ func sight(job *batchv1.Job, workload *kueue.Workload) (sighting, bool) {
 		return sighting{finished, "its quota is free again"}, complete
 	case reserved.Status == metav1.ConditionFalse:
 		return sighting{waiting, reserved.Message}, suspended && reserved.Message != ""
+	case meta.IsStatusConditionTrue(conditions, "Admitted") && workload.Status.ClusterName != "":
+		return sighting{running, "on worker " + workload.Status.ClusterName}, job.Status.Active > 0
 	case meta.IsStatusConditionTrue(conditions, "Admitted"):
 		return sighting{running, "admitted by " + workload.Status.Admission.ClusterQueue}, !suspended
 	}
