@@ -17,9 +17,11 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // caches are the informers that the controllers share.
@@ -31,9 +33,16 @@ type caches struct {
 }
 
 func newCaches(c *clients) *caches {
+	var pool workload.Pool
+	compact := func(obj any) (any, error) {
+		if wl, ok := obj.(*kueue.Workload); ok {
+			pool.Share(wl)
+		}
+		return stripManagedFields(obj)
+	}
 	return &caches{
 		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),
-		kueue:  kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(stripManagedFields)),
+		kueue:  kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(compact)),
 		stores: map[schema.GroupVersionResource]cache.Store{},
 	}
 }

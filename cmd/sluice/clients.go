@@ -2,32 +2,23 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/wire"
 )
 
-const (
-	// A scrape costs two reviews.
-	reviewQPS, reviewBurst = 20, 50
-	// One job's events of one reason are limited to this many, then to one in five minutes.
-	eventBurst = 50
-)
+// A scrape costs two reviews.
+const reviewQPS, reviewBurst = 20, 50
 
 type clients struct {
 	// These share the configured rate limit.
@@ -63,8 +54,8 @@ func newClients(s *config.Settings) (*clients, error) {
 		shared = limited(limit.QPS, limit.Burst)
 	)
 	c.kube, errs[0] = kubernetes.NewForConfig(shared)
-	c.kueue, errs[1] = versioned.NewForConfig(shared)
-	c.dynamic, errs[2] = dynamic.NewForConfig(shared)
+	c.kueue, errs[1] = wire.Clientset(shared)
+	c.dynamic, errs[2] = wire.Dynamic(shared)
 	c.metadata, errs[3] = metadata.NewForConfig(shared)
 	c.leases, errs[4] = kubernetes.NewForConfig(limited(-1, 0))
 	c.events, errs[5] = kubernetes.NewForConfig(limited(limit.QPS, limit.Burst))
@@ -73,24 +64,4 @@ func newClients(s *config.Settings) (*clients, error) {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
 	return &c, nil
-}
-
-// newRecorder returns a recorder that works until ctx ends.
-func newRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(eventFilter()))
-	broadcaster.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: write.FieldManager})
-}
-
-// eventFilter replaces the default, under which chatter about a job hides a rare event of another reason,
-// and its tenth cause for waiting is merged with the earlier ones.
-func eventFilter() record.CorrelatorOptions {
-	return record.CorrelatorOptions{
-		BurstSize: eventBurst,
-		MaxEvents: eventBurst + 1,
-		SpamKeyFunc: func(event *corev1.Event) string {
-			objectAndReason, _ := record.EventAggregatorByReasonFunc(event)
-			return objectAndReason
-		},
-	}
 }

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
 )
 
 // clientsFor returns clients that are never used to send anything.
@@ -42,16 +38,4 @@ func TestANegativeRateLiftsTheLimit(t *testing.T) {
 	c := clientsFor(t, "clientConnection: {qps: -1}")
 	expect(t, c.kueue.KueueV1beta2().RESTClient().GetRateLimiter(), nil)
 	expect(t, c.events.CoreV1().RESTClient().GetRateLimiter(), nil)
-}
-
-func TestChatterNeitherMergesCausesNorHidesARareEvent(t *testing.T) {
-	filter := record.NewEventCorrelatorWithOptions(eventFilter())
-	shown := func(reason, message string) bool {
-		result, err := filter.EventCorrelate(&corev1.Event{InvolvedObject: corev1.ObjectReference{Name: "job"}, Reason: reason, Message: message})
-		return err == nil && !result.Skip && result.Event.Message == message
-	}
-	for i := range 2 * eventBurst {
-		expect(t, shown("Waiting", fmt.Sprint("cause ", i)), i < eventBurst)
-	}
-	expect(t, shown("Started", "at last"), true)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -68,10 +69,12 @@ func (s *stage) stop() {
 func operate(ctx context.Context, settings *config.Settings, build metrics.Build) error {
 	watching := newStage(ctx)
 	defer watching.stop()
-	o, err := newOperator(watching.ctx, settings, build)
+	o, err := newOperator(settings, build)
 	if err != nil {
 		return err
 	}
+	watching.Go(func() { paceCollector(watching.ctx) })
+	watching.Go(func() { o.writing.Recorder.Run(watching.ctx) })
 	controllers, err := o.newControllers(ctx)
 	if err != nil {
 		return err
@@ -104,7 +107,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	return context.Cause(working)
 }
 
-func newOperator(ctx context.Context, settings *config.Settings, build metrics.Build) (*operator, error) {
+func newOperator(settings *config.Settings, build metrics.Build) (*operator, error) {
 	registry := prometheus.NewRegistry()
 	metrics.RegisterProcess(registry, build)
 	clients, err := newClients(settings)
@@ -121,7 +124,8 @@ func newOperator(ctx context.Context, settings *config.Settings, build metrics.B
 	if err != nil {
 		return nil, err
 	}
-	writing := write.Options{Recorder: newRecorder(ctx, clients.events), AllEvents: settings.AllEvents, Until: election.Until}
+	recorder := write.NewRecorder(&coreclient.EventSinkImpl{Interface: clients.events.CoreV1().Events("")})
+	writing := write.Options{Recorder: recorder, AllEvents: settings.AllEvents, Until: election.Until}
 	return &operator{
 		settings: settings, clients: clients, caches: newCaches(clients), election: election,
 		registry: registry, workqueues: metrics.RegisterWorkqueues(registry),

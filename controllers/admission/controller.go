@@ -97,8 +97,12 @@ func (c *Controller) pass(explain bool) {
 	for _, d := range decisions {
 		c.commits.Add(&commit{Decision: d})
 	}
+	delay := explainAfter
+	if c.writes.Writer.Busy() {
+		delay = explainAfterIfBusy
+	}
 	for _, uid := range unexplained {
-		c.explains.AddAfter(uid, explainAfter)
+		c.explains.AddAfter(uid, delay)
 	}
 	if admitted := slices.ContainsFunc(decisions, func(d *engine.Decision) bool { return d.Action == engine.Admit }); admitted || evaluated {
 		c.opts.Attempt(took, admitted)

@@ -14,6 +14,8 @@ const (
 	// Together these show a cause within a second, and spare the write for a wait that is over sooner.
 	explainEvery = 200 * time.Millisecond
 	explainAfter = 500 * time.Millisecond
+	// Under load most waits are for the operator itself, and end before anyone could read their cause.
+	explainAfterIfBusy = 5 * time.Second
 	// Few workers, so that a deep backlog of causes does not load the API server.
 	explainers = 2
 )

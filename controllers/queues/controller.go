@@ -1,6 +1,6 @@
 // Package queues shows what the engine knows in the status of ClusterQueues, LocalQueues and Cohorts, and
 // keeps ClusterQueues, ResourceFlavors and AdmissionChecks from vanishing while they are in use. A new or
-// edited object is written at once; all else is gathered for a second.
+// edited object is written at once; all else is gathered for a second, or longer under load.
 package queues
 
 import (
@@ -26,7 +26,8 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-const period = time.Second
+// Counts are written this often at most, and less often while the writer is busy.
+const period, busyPeriod = time.Second, 5 * time.Second
 
 // Engine is the owner of the engine. By the time Run is called it must know all that is stored.
 type Engine interface {
@@ -71,6 +72,7 @@ type Controller struct {
 
 	// Edits have a loop of their own, so that they do not wait behind the counts of every busy queue.
 	edits, counts *loop.Loop[key]
+	polled        time.Time
 	// running is false on a follower, whose loops would otherwise collect keys for ever.
 	running atomic.Bool
 }
@@ -145,6 +147,10 @@ func (c *Controller) Run(ctx context.Context) {
 }
 
 func (c *Controller) poll(context.Context) {
+	if c.writer.Busy() && time.Since(c.polled) < busyPeriod {
+		return
+	}
+	c.polled = time.Now()
 	changed := c.engine.Changed()
 	for _, name := range changed.ClusterQueues {
 		c.counts.Add(key{kind: clusterQueue, name: name})

@@ -18,12 +18,12 @@ func Ref(gvk schema.GroupVersionKind, obj metav1.Object) *corev1.ObjectReference
 
 // Normal is an event that people want to see.
 func Normal(about *corev1.ObjectReference, reason, message string) Effect {
-	return func(w *Writer) { w.opts.Recorder.Event(about, corev1.EventTypeNormal, reason, message) }
+	return func(w *Writer) { w.record(about, corev1.EventTypeNormal, reason, message) }
 }
 
 // Warning is an event about something that a person may have to mend.
 func Warning(about *corev1.ObjectReference, reason, message string) Effect {
-	return func(w *Writer) { w.opts.Recorder.Event(about, corev1.EventTypeWarning, reason, message) }
+	return func(w *Writer) { w.record(about, corev1.EventTypeWarning, reason, message) }
 }
 
 // Detail makes event one of those that tell of routine steps, and are emitted only with AllEvents.

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
 )
 
@@ -35,7 +34,7 @@ var ErrNotLeading = errors.New("this replica no longer holds the leader lease")
 // Options configure a Writer.
 type Options struct {
 	// Recorder receives the events.
-	Recorder record.EventRecorder
+	Recorder *Recorder
 	// AllEvents turns on the events made by Detail.
 	AllEvents bool
 	// Until returns the moment at which the right to write ends. If nil, it never does.
@@ -47,6 +46,7 @@ type Writer struct {
 	opts Options
 	// urgent counts the writes in flight that are not merely informing.
 	urgent atomic.Int32
+	load   load
 	// replaced maps a UID to the resourceVersion that we know to be outdated.
 	replaced *lru.Cache
 	// warned maps a UID to the last warning that was emitted without a write.
@@ -88,6 +88,7 @@ func (w *Writer) send(ctx context.Context, read metav1.Object, request func(cont
 	if ctx.Value(informingKey{}) != nil {
 		w.yield()
 	} else {
+		w.load.note()
 		w.urgent.Add(1)
 		defer w.urgent.Add(-1)
 	}

@@ -1,0 +1,123 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// sink is an API server that takes 10 ms over each event, and is unreachable for its first few.
+type sink struct {
+	mu       sync.Mutex
+	failures int
+	stored   []string
+}
+
+func (s *sink) Create(e *corev1.Event) (*corev1.Event, error) {
+	time.Sleep(10 * time.Millisecond)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failures--; s.failures >= 0 {
+		return nil, errors.New("connection refused")
+	}
+	s.stored = append(s.stored, fmt.Sprintf("%s x%d", e.Message, e.Count))
+	return e, nil
+}
+
+func (s *sink) Update(e *corev1.Event) (*corev1.Event, error)          { return s.Create(e) }
+func (s *sink) Patch(e *corev1.Event, _ []byte) (*corev1.Event, error) { return s.Create(e) }
+
+func (s *sink) after(wait time.Duration) []string {
+	time.Sleep(wait)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.stored)
+}
+
+// recording runs test on a clock of its own.
+func recording(t *testing.T, test func(t *testing.T, w *Writer, s *sink, stop func())) {
+	synctest.Test(t, func(t *testing.T) {
+		s := new(sink)
+		recorder := NewRecorder(s)
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { recorder.Run(ctx) })
+		stop := func() { cancel(); running.Wait() }
+		defer stop()
+		test(t, New(Options{Recorder: recorder}), s, stop)
+	})
+}
+
+func job(i int) *corev1.ObjectReference {
+	name := fmt.Sprint("job-", i)
+	return &corev1.ObjectReference{Name: name, UID: types.UID(name)}
+}
+
+func urgentWrites(ctx context.Context, w *Writer, count int) {
+	for range count {
+		_, _ = Create(ctx, w, func(context.Context, metav1.CreateOptions) (any, error) { return nil, nil })
+	}
+}
+
+func TestABurstLosesNoEvent(t *testing.T) {
+	recording(t, func(t *testing.T, w *Writer, s *sink, _ func()) {
+		const burst = 5000
+		s.failures = 3
+		for i := range burst {
+			Normal(job(i), "Started", "started")(w)
+		}
+		if got := len(s.after(time.Minute)); got != burst {
+			t.Errorf("%d of %d events were stored", got, burst)
+		}
+	})
+}
+
+func TestChatterNeitherMergesCausesNorHidesARareEvent(t *testing.T) {
+	recording(t, func(t *testing.T, w *Writer, s *sink, _ func()) {
+		var want []string
+		for i := range 2 * eventBurst {
+			if Normal(job(0), "Waiting", fmt.Sprint("cause ", i))(w); i < eventBurst {
+				want = append(want, fmt.Sprintf("cause %d x1", i))
+			}
+		}
+		Normal(job(0), "Started", "at last")(w)
+		Normal(job(0), "Started", "at last")(w)
+		got := slices.DeleteFunc(s.after(time.Minute), func(message string) bool { return strings.HasPrefix(message, "(combined") })
+		if !slices.Equal(got, append(want, "at last x1", "at last x2")) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestEventsGiveWayToABusyWriterButNotForEver(t *testing.T) {
+	recording(t, func(t *testing.T, w *Writer, s *sink, stop func()) {
+		urgentWrites(t.Context(), w, busyRate-1)
+		urgentWrites(Informing(t.Context()), w, busyRate)
+		if Normal(job(0), "Started", "idle")(w); len(s.after(time.Second/10)) != 1 {
+			t.Error("an event waited for a Writer that was not busy")
+		}
+		urgentWrites(t.Context(), w, busyRate)
+		Normal(job(1), "Started", "busy")(w)
+		began := time.Now()
+		for len(s.after(time.Second/2)) == 1 && time.Since(began) < time.Minute {
+			urgentWrites(t.Context(), w, busyRate)
+		}
+		if waited := time.Since(began); waited < longestEventYield || waited > longestEventYield+time.Second {
+			t.Errorf("under constant load an event waited %s, want %s", waited, longestEventYield)
+		}
+		Normal(job(2), "Started", "stopping")(w)
+		if stop(); len(s.after(0)) != 3 {
+			t.Error("an event that was giving way was lost at the stop")
+		}
+	})
+}
