@@ -67,7 +67,8 @@ func (e *Engine) bestOffer(w *entry) *offer {
 
 func (e *Engine) offerFor(w *entry, counts []int32, mayPreempt bool) *offer {
 	p := w.line.plan
-	if len(p.uncovered) > 0 {
+	// A claimant counts against the caps already.
+	if _, over := p.overCap(counts); len(p.uncovered) > 0 || over && w.role != claiming {
 		return nil
 	}
 	s := search{engine: e, entry: w, policy: &p.queue.policy, mayPreempt: mayPreempt}
@@ -134,7 +135,8 @@ func (s *search) settle(whole offer) *offer {
 		return nil
 	}
 	whole.level = levelWithout(whole.victims, whole.charges)
-	return new(whole)
+	o := new(whole)
+	return orNil(o, s.engine.keepsPlaces(s.entry, o))
 }
 
 func (s *search) findVictims(o *offer) bool {

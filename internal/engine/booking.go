@@ -62,6 +62,7 @@ func (e *Engine) book(w *entry) {
 	for _, ledger := range w.role.ledgers() {
 		w.charges.charge(ledger)
 	}
+	w.countHolding(true)
 	if w.role == leaving {
 		w.queue.node.tree.leaving.Insert(w)
 	}
@@ -78,6 +79,7 @@ func (e *Engine) vacate(w *entry) {
 		for _, ledger := range w.role.ledgers() {
 			w.charges.refund(ledger)
 		}
+		w.countHolding(false)
 	}
 	if w.role != leaving {
 		i, _ := q.findPrey(w)

@@ -99,7 +99,7 @@ func (e *Engine) evict(w *entry, victims []victim) {
 	for _, v := range victims {
 		e.history.record(w.obj.UID, v.obj.UID)
 		if workload.HoldsQuota(v.obj) {
-			e.issue(v.entry, Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason}})
+			e.issue(v.entry, Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason, Last: lastPreemption(v.entry)}})
 		} else {
 			e.issue(v.entry, Decision{Action: DropHold})
 		}

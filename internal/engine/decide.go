@@ -16,6 +16,7 @@ import (
 // independent: they may be stored in any order, or at once.
 func (e *Engine) Decide(now time.Time) []*Decision {
 	e.refresh()
+	e.setTime(now)
 	e.sampleUsage(now)
 	for len(e.dirty) > 0 || len(e.unanswered) > 0 {
 		for _, w := range slices.SortedFunc(slices.Values(e.unanswered.UnsortedList()), queueOrder) {
@@ -67,7 +68,7 @@ func (w *entry) couldGrow(from, to charges) bool {
 			grown = append(grown, c)
 		}
 	}
-	room := true
+	room := w.couldGrowWithinCaps(from, to)
 	for _, ledger := range []quota.Ledger{quota.Reserved, quota.Later} {
 		w.charges.refund(ledger)
 		room = room && grown.fit(ledger)

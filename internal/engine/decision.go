@@ -36,9 +36,10 @@ type Decision struct {
 	// Workload is the version that was read. The write must be conditional on it.
 	Workload *kueue.Workload
 
-	// Admission and Checks are for Admit. Decisions share an Admission and Requests, so neither may be changed.
-	Admission *kueue.Admission
-	Checks    []string
+	// Admission, Checks and DefaultRunTime are for Admit. Decisions share an Admission and Requests, so neither may be changed.
+	Admission      *kueue.Admission
+	Checks         []string
+	DefaultRunTime time.Duration
 	// Hold is for Hold.
 	Hold *workload.Hold
 	// Cause and Requests are for Hold and Explain.
@@ -54,6 +55,8 @@ type Preemption struct {
 	ClusterQueue string
 	// Reason is that of the Preempted condition.
 	Reason string
+	// Last means that the victim has reached its queue's maxPreemptions, and is to be deactivated.
+	Last bool
 }
 
 // Apply returns the Workload with the status that d gives it.
@@ -62,6 +65,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	switch d.Action {
 	case Admit:
 		workload.Reserve(wl, d.Admission, d.Checks, now)
+		workload.SetDefaultRunTime(wl, d.DefaultRunTime, now)
 	case Hold, Explain:
 		if d.Hold != nil {
 			workload.SetHold(wl, *d.Hold, now)
@@ -73,6 +77,10 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case Evict:
 		if d.Preemption != nil {
 			workload.Preempt(wl, d.Preemption.Reason, d.Preemption.message(wl), now)
+			if d.Preemption.Last {
+				workload.SetCondition(wl, workload.DeactivationTarget, true, workload.CausePreemptionLimit,
+					"The Workload was preempted, and has reached the maxPreemptions of its queue", now)
+			}
 		} else {
 			workload.Evict(wl, workload.ReasonPodsWanted, "", "The job needs its finished pods back, and there is no quota for them", now)
 		}
@@ -102,7 +110,6 @@ func (p *Preemption) message(victim *kueue.Workload) string {
 func (e *Engine) issue(w *entry, d Decision) {
 	d.Workload = w.obj
 	e.decisions = append(e.decisions, &d)
-	e.commits++
 	e.update(w, func() { w.flight = &d })
 }
 
@@ -112,8 +119,8 @@ func (e *Engine) admit(w *entry, a assignment) {
 		last.assignment, last.admission = a, a.admission()
 		last.charges = chargesOf(w.obj, last.admission, true)
 	}
-	admission := last.admission
-	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(a.plan.queue.obj, admission)})
+	q, admission := a.plan.queue, last.admission
+	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(q.obj, admission), DefaultRunTime: q.defaultRunFor(w.obj)})
 }
 
 // Settle ends the flight of d with what is stored: the reply to its write, or a read made after a conflict.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/cost"
 )
 
@@ -44,6 +45,7 @@ type Engine struct {
 	cohorts     map[string]*kueue.Cohort
 	flavors     map[string]*kueue.ResourceFlavor
 	checks      map[string]*kueue.AdmissionCheck
+	policies    map[string]*sluice.QueuePolicy
 	topologies  sets.Set[string]
 	namespaces  map[string]map[string]string // labels
 	limitRanges map[string][]*corev1.LimitRange
@@ -58,6 +60,8 @@ type Engine struct {
 	cohortNodes map[string]*node
 	// unresolved are the lines whose plan must be worked out again.
 	unresolved sets.Set[*line]
+	// mistimed means that some Workloads stand in lines that are split by run time, or not, and should not be.
+	mistimed bool
 
 	// preemptors have a hold, stored or in flight.
 	preemptors sets.Set[*entry]
@@ -69,9 +73,15 @@ type Engine struct {
 	unready int
 	history history
 
+	// now is the time of the last pass, and alarms are when a minRunTime ends that a preemptor waits for.
+	now    instant
+	alarms map[*tree]instant
+	// supposing is set while a search only asks what could be had without minRunTime and places.
+	supposing bool
+
 	// dirty are the trees that the next pass must look at.
 	dirty []*tree
-	// commits grows whenever a pass changes usage, which outdates the evaluations made before.
+	// commits grows whenever a Workload moves or usage changes, which outdates the evaluations made before.
 	commits     int
 	decisions   []*Decision
 	evaluations int
@@ -93,6 +103,8 @@ func New(config Config) *Engine {
 		cohorts:      map[string]*kueue.Cohort{},
 		flavors:      map[string]*kueue.ResourceFlavor{},
 		checks:       map[string]*kueue.AdmissionCheck{},
+		policies:     map[string]*sluice.QueuePolicy{},
+		alarms:       map[*tree]instant{},
 		topologies:   sets.New[string](),
 		namespaces:   map[string]map[string]string{},
 		limitRanges:  map[string][]*corev1.LimitRange{},
@@ -123,6 +135,10 @@ func (e *Engine) refresh() {
 	e.unresolved = sets.New[*line]()
 	for _, w := range e.preemptors.UnsortedList() {
 		e.update(w, func() {})
+	}
+	if e.mistimed {
+		e.retime()
+		e.refresh()
 	}
 }
 

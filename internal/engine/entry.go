@@ -185,8 +185,8 @@ func (e *Engine) update(w *entry, change func()) {
 		e.wake(was.queue.node.tree, true)
 	case was.queue != nil && (priority != w.priority || queuedAt != w.queuedAt || role == claiming && wasBusy):
 		e.wake(was.queue.node.tree, false)
-	case was.queue != nil && len(e.preemptors) > 0:
-		// A claimant may have been waiting for this write before it evicts.
+	case was.queue != nil && (len(e.preemptors) > 0 || len(was.queue.node.tree.deferred) > 0):
+		// A claimant may have been waiting for this write before it evicts, and a new end time moves places.
 		e.visit(was.queue.node.tree)
 	}
 	if w.queue != nil && w.queue != was.queue {
@@ -201,6 +201,7 @@ func (e *Engine) update(w *entry, change func()) {
 
 // move is update without the waking.
 func (e *Engine) move(w *entry, change func()) {
+	e.commits++
 	e.lift(w)
 	change()
 	e.put(w)

@@ -132,17 +132,17 @@ func (e *Engine) explainLine(l *line) {
 	}
 }
 
-// explainHead finds the one Workload of a StrictFIFO queue that does not wait for its turn.
+// explainHead finds the one Workload of a StrictFIFO queue that does not wait for its turn, or the one that holds a place.
 func (e *Engine) explainHead(q *clusterQueue) {
 	var first *line
 	if q.policy.strict {
-		first = q.firstLine()
+		first = q.firstInTurn()
+	} else if q.rules.backfill {
+		first = q.placeLine()
 	}
 	uid, cause := types.UID(""), Cause{}
-	if first != nil && !q.behindClaimant(first.head) {
-		// The head's own block is no reason for it to wait.
-		uid = first.head.obj.UID
-		cause, _ = e.shortage(first.plan, charge.fitsUnblocked)
+	if first != nil && (q.rules.backfill || !q.behindClaimant(first.head)) {
+		uid, cause = first.head.obj.UID, e.headCause(first)
 	}
 	if uid != q.head || cause != q.headCause {
 		for _, changed := range []types.UID{uid, q.head} {
@@ -152,6 +152,22 @@ func (e *Engine) explainHead(q *clusterQueue) {
 		}
 		q.head, q.headCause = uid, cause
 	}
+}
+
+func (e *Engine) headCause(l *line) Cause {
+	cause, ruled := e.ruleCause(l)
+	switch {
+	case ruled:
+	case l.queue.policy.strict:
+		// The head's own block is no reason for it to wait.
+		cause, _ = e.shortage(l.plan, charge.fitsUnblocked)
+	default:
+		cause, _ = e.shortage(l.plan, charge.fitsAtOnce)
+	}
+	if l.queue.rules.backfill {
+		cause.Message += betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)"
+	}
+	return cause
 }
 
 // Explain returns the cause that a Workload should show, as of the last call to Unexplained, or nil if it
@@ -236,6 +252,9 @@ func (e *Engine) lineCause(l *line) (cause Cause, steady bool) {
 		return l.barred, true
 	}
 	if !l.queue.policy.strict {
+		if cause, found := e.ruleCause(l); found {
+			return cause, false
+		}
 		var marks []mark
 		cause, steady = e.shortage(l.plan, func(c charge) bool {
 			// A further shortage leaves a cause true, unless an earlier ask then gets another flavor or none.
@@ -246,10 +265,13 @@ func (e *Engine) lineCause(l *line) (cause Cause, steady bool) {
 			return fits
 		})
 		l.setMarks(marks)
-		return cause, steady
+		return cause, steady && !l.queue.restive()
 	}
 	if never, found := l.plan.never(); found {
 		return never, true
+	}
+	if cause, found := l.capCause(); found {
+		return cause, false
 	}
 	var needs []string
 	for _, ask := range l.plan.asks {
@@ -258,5 +280,5 @@ func (e *Engine) lineCause(l *line) (cause Cause, steady bool) {
 		}
 	}
 	slices.Sort(needs)
-	return pending("Waiting its turn for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", listed(slices.Compact(needs), ", "), l.queue.name), true
+	return pending(waitingItsTurn+" for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", listed(slices.Compact(needs), ", "), l.queue.name), !l.queue.rules.capped()
 }

@@ -26,6 +26,7 @@ func (w *world) judge(decisions []*Decision) {
 		if d.Action == Admit || d.Action == Regrow {
 			w.judgeCharge(m, d, want)
 		}
+		w.judgeRules(m, d, want)
 		m.workloads[want.Name] = want
 		if d.Preemption != nil {
 			victims = append(victims, d)

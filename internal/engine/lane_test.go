@@ -32,6 +32,9 @@ func (w *world) checkShortcuts() {
 
 // checkProspects finds a line that would be skipped although it has an offer. Call it before a pass, when many have.
 func (w *world) checkProspects() {
+	// Otherwise these searches would set alarms and defer lines, and so hide a missed wake-up.
+	w.engine.supposing = true
+	defer func() { w.engine.supposing = false }()
 	w.t.Helper()
 	e := w.engine
 	e.refresh()

@@ -56,6 +56,7 @@ func (e *Engine) joinLine(w *entry) {
 		return
 	}
 	lq, s := e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.shapes.shapeOf(w.obj)
+	s.Run = runLimitIn(lq, w.obj)
 	key := s.appendKey(make([]byte, 0, 256))
 	l := lq.lines[string(key)]
 	if l == nil {
@@ -164,7 +165,7 @@ func (e *Engine) withdraw(l *line) {
 	l.setMarks(nil)
 	l.queue, l.plan = nil, nil
 	// The line may have had the head, which held up the others.
-	if q.policy.strict && !e.stale && e.queues[q.name] == q {
+	if (q.policy.strict || q.rules.backfill) && !e.stale && e.queues[q.name] == q {
 		e.wake(q.node.tree, false)
 	}
 }

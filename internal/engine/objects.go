@@ -12,11 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 // Observe shows the engine the current version of an object, which it keeps and never changes. It reads
 // Workloads, ClusterQueues, LocalQueues, Cohorts, ResourceFlavors, AdmissionChecks, Topologies,
-// Namespaces, LimitRanges and RuntimeClasses.
+// QueuePolicies, Namespaces, LimitRanges and RuntimeClasses.
 func (e *Engine) Observe(obj metav1.Object) { e.set(obj, true) }
 
 // Forget tells the engine that an object is gone.
@@ -41,6 +42,8 @@ func (e *Engine) set(obj metav1.Object, exists bool) {
 		setConfig(e, e.flavors, obj.Name, orNil(obj, exists), func(f *kueue.ResourceFlavor) any { return f.Spec })
 	case *kueue.AdmissionCheck:
 		setConfig(e, e.checks, obj.Name, orNil(obj, exists), func(c *kueue.AdmissionCheck) any { return [2]any{c.Spec, checkActive(c)} })
+	case *sluice.QueuePolicy:
+		setConfig(e, e.policies, obj.Name, orNil(obj, exists), func(p *sluice.QueuePolicy) any { return p.Spec })
 	case *kueue.Topology:
 		e.stale = e.stale || e.topologies.Has(obj.Name) != exists
 		if e.topologies.Delete(obj.Name); exists {

@@ -65,7 +65,7 @@ func (h *hunt) search() bool {
 // because of holds that were planned on top of this one, and all would then be dropped and planned again for ever.
 func (h *hunt) retake(planned []victim) bool {
 	for _, v := range planned {
-		if v.role != running && v.role != claiming || !h.outranks(v.entry) {
+		if v.role != running && v.role != claiming || !h.outranks(v.entry) || h.mustSpare(v.entry) {
 			continue
 		}
 		if n := v.queue.node; v.queue == h.queue || n.borrowsAny(quota.Reserved, h.need) || n.borrowsAny(quota.Later, h.need) {

@@ -26,6 +26,7 @@ type clusterQueue struct {
 
 	node     *node
 	policy   policy
+	rules    rules
 	inactive Activity // zero while the queue admits
 	locals   sets.Set[*localQueue]
 	// lines are those whose Workloads may be admitted here, and lanes index them.
@@ -40,7 +41,11 @@ type clusterQueue struct {
 	// skips counts the preemptions of the last round that an earlier decision made impossible.
 	skips int
 
-	// head is the first Workload of a StrictFIFO queue, as last explained.
+	// holdings are kept under caps, and foremost under backfill.
+	holdings map[*localQueue]holding
+	foremost *foremost
+
+	// head is the first Workload of a queue with StrictFIFO or backfill, as last explained.
 	head      types.UID
 	headCause Cause
 }
@@ -108,6 +113,8 @@ type localQueue struct {
 	backlog backlog
 	holders sets.Set[*entry]
 	usage   usage
+	// timed means that run times are part of the shapes.
+	timed bool
 }
 
 func (e *Engine) localQueue(namespace, name string) *localQueue {
@@ -149,6 +156,7 @@ func (e *Engine) attach(lq *localQueue) {
 			e.nextSample = time.Time{}
 		}
 	}
+	e.noteTimed(lq)
 	e.score(lq)
 	e.touch(lq, lq.queue)
 	e.invalidate(lq)

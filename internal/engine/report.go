@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -46,6 +47,8 @@ type Usage struct {
 type ClusterQueueReport struct {
 	// Object is the version that the engine has seen.
 	Object *kueue.ClusterQueue
+	// Policy is nil if the queue has none.
+	Policy *sluice.QueuePolicy
 	Activity
 	Tally
 	// Cohorts are the cohorts above the queue, from its parent to the root. It is empty below a cycle.
@@ -109,7 +112,7 @@ func (v View) ClusterQueue(name string) (ClusterQueueReport, bool) {
 		return ClusterQueueReport{}, false
 	}
 	return ClusterQueueReport{
-		Object: q.obj, Activity: q.activity(), Tally: tally(q, q.holders, q.locals.UnsortedList()),
+		Object: q.obj, Policy: v.engine.policies[name], Activity: q.activity(), Tally: tally(q, q.holders, q.locals.UnsortedList()),
 		Cohorts: q.node.ancestors(), Holders: len(q.holders), WeightedShare: v.weightedShare(q.node), PreemptionSkips: q.skips,
 	}, true
 }

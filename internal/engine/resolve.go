@@ -29,6 +29,10 @@ func (e *Engine) resolve(l *line) {
 	if l.barred == (Cause{}) {
 		l.queue = l.local.queue
 		l.plan = e.planFor(l)
+		if l.barred = l.queue.ruleBar(l); l.barred != (Cause{}) {
+			l.queue, l.plan = nil, nil
+			return
+		}
 		l.queue.lines.Insert(l)
 		l.queue.enterLane(l)
 		e.wakeLine(l)

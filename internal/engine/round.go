@@ -53,6 +53,7 @@ func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
 	t.blocks = nil
 	t.dirty, t.suspect = false, true
 	e.reviewAll(t)
+	t.replan()
 	for _, q := range t.queues {
 		// New usage can make new victims, and change what the head of a strict queue keeps.
 		due := q.awake || t.freed || t.moved && (q.policy.preempts() || q.policy.strict)
@@ -99,7 +100,7 @@ func (e *Engine) nominate(q *clusterQueue) {
 }
 
 func (e *Engine) strictTurn(q *clusterQueue) turn {
-	l := q.firstLine()
+	l := q.firstInTurn()
 	if l == nil || q.behindClaimant(l.head) {
 		return turn{}
 	}
@@ -107,7 +108,8 @@ func (e *Engine) strictTurn(q *clusterQueue) turn {
 	if o := e.bestOffer(l.head); o != nil {
 		return turn{nominee: l.head, offer: o}
 	}
-	if o := e.blockFor(l.head); o != nil {
+	// A head that waits for another queue's place must not keep that quota from it.
+	if o := e.blockFor(l.head); o != nil && q.node.tree.deferred[l] == nil {
 		return turn{nominee: l.head, offer: o, blocks: true}
 	}
 	return turn{}
@@ -167,7 +169,7 @@ func (e *Engine) commit(q *clusterQueue) {
 		*t = turn{}
 		return
 	default:
-		e.admit(t.nominee, t.offer.assignment)
+		e.admitAroundPlaces(t.nominee, t.offer)
 	}
 	e.nominate(q)
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -87,7 +89,7 @@ func (s *script) commands() map[string]func() {
 		}
 	}
 	commands := map[string]func(){
-		"config": s.configure, "queue": s.putQueue, "cohort": s.putCohort, "local": s.putLocal, "submit": s.submit, "delete": s.delete,
+		"config": s.configure, "queue": s.putQueue, "cohort": s.putCohort, "local": s.putLocal, "policy": s.putPolicy, "submit": s.submit, "delete": s.delete,
 		"flavor":    func() { s.put(decodeInto(s, &kueue.ResourceFlavor{ObjectMeta: named(s.words[0])})) },
 		"check":     func() { s.put(decodeInto(s, &kueue.AdmissionCheck{ObjectMeta: named(s.words[0])})) },
 		"limits":    func() { s.put(decodeInto(s, &corev1.LimitRange{ObjectMeta: inNamespace(s.words[0])})) },
@@ -183,7 +185,14 @@ func (s *script) putLocal() {
 	s.put(lq)
 }
 
+func (s *script) putPolicy() {
+	policy := &sluice.QueuePolicy{ObjectMeta: named(s.words[0])}
+	decodeInto(s, &policy.Spec)
+	s.put(policy)
+}
+
 func (s *script) submit() {
+	limit := int32(must(time.ParseDuration(s.option("limit", "0s"))).Seconds())
 	priority, least, group := s.number("priority", 0), s.number("min", 0), s.option("group", "")
 	extra := *decodeInto(s, &map[string]any{})
 	var podSets []kueue.PodSet
@@ -199,14 +208,17 @@ func (s *script) submit() {
 	podSets[0].MinCount = orNil(&least, least > 0)
 	for name := range strings.SplitSeq(s.words[0], ",") {
 		s.now = s.now.Add(time.Second)
-		if s.put(newWorkload(name, s.words[1], priority, podSets...)); !s.paused {
+		wl := newWorkload(name, s.words[1], priority, podSets...)
+		wl.Spec.MaximumExecutionTimeSeconds = orNil(&limit, limit > 0)
+		if s.put(wl); !s.paused {
 			s.settle()
 		}
 	}
 }
 
 func (s *script) delete() {
-	obj := s.objects[fmt.Sprintf("*v1beta2.%s/%s", s.words[0], s.words[1])]
+	name := s.words[0] + "/" + s.words[1]
+	obj := cmp.Or(s.objects["*v1beta2."+name], s.objects["*v1alpha1."+name])
 	if obj == nil {
 		s.Fatalf("no such object")
 	}
@@ -264,6 +276,16 @@ func (s *script) fact(fact, subject string) string {
 		return queue.Reason + ": " + queue.Message
 	case "counts":
 		return fmt.Sprintf("pending=%d reserving=%d admitted=%d", queue.Pending, queue.Reserving, queue.Admitted)
+	case "runtime":
+		if length, limited := workload.RunTime(s.workload(subject)); limited {
+			return length.String()
+		}
+		return "endless"
+	case "wake":
+		if at, due := s.engine.NextWake(); due {
+			return at.Sub(s.now).String()
+		}
+		return "never"
 	case "share":
 		return fmt.Sprint(*queue.WeightedShare)
 	case "consumed":

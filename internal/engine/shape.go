@@ -19,6 +19,8 @@ type shape struct {
 	PodSets []podSetShape
 	// PreemptionGated keeps the Workload from preempting.
 	PreemptionGated bool
+	// Run is zero unless a QueuePolicy makes it matter.
+	Run runLimit
 	// Problem says why the Workload cannot be read.
 	Problem string
 }
@@ -97,6 +99,7 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 // appendKey appends bytes that only an equal shape has. It must cover every field.
 func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
+	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	for _, podSet := range s.PodSets {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(podSet.Count)), int64(podSet.MinCount))
@@ -126,6 +129,6 @@ func preemptionGated(wl *kueue.Workload) bool {
 
 // sameShape saves reading the templates again at every status change.
 func sameShape(a, b *kueue.Workload) bool {
-	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) &&
+	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) && runLimitOf(a) == runLimitOf(b) &&
 		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && workload.SamePodSets(a.Spec.PodSets, b.Spec.PodSets)
 }

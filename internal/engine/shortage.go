@@ -12,6 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
+const waitingItsTurn = "Waiting its turn"
+
 // The words that stillTrue takes a message apart by.
 const (
 	tooLittle      = "has too little "
@@ -32,7 +34,8 @@ func stillTrue(earlier, current string) bool {
 
 // passing reports whether a cause is one of those that turn into each other as jobs in q start and end.
 func passing(q *clusterQueue, reason, message string) bool {
-	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn))
+	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn) ||
+		q.policy.strict && q.rules.capped() && strings.HasPrefix(message, waitingItsTurn))
 }
 
 // shortage says what a plan lacks, and whether that follows from the plan and the answers of free alone.
@@ -57,15 +60,21 @@ func (p *plan) never() (Cause, bool) {
 		return warning(workload.ReasonPending, "ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
 			p.queue.name, listed(p.uncovered, ", ")), true
 	}
-	possible := func(c charge) bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
-	if p.exists(assignment{plan: p, counts: p.least}, possible, new(mostRetreats)) {
+	if p.possible() {
 		return Cause{}, false
 	}
-	sofar, _ := p.greedy(p.least, possible)
-	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(possible, func(c charge) string {
+	sofar, _ := p.greedy(p.least, charge.possible)
+	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(charge.possible, func(c charge) string {
 		return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
 	})), true
 }
+
+// possible reports whether a plan would fit if nothing else ran.
+func (p *plan) possible() bool {
+	return len(p.uncovered) == 0 && p.exists(assignment{plan: p, counts: p.least}, charge.possible, new(mostRetreats))
+}
+
+func (c charge) possible() bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
 
 // exists reports whether the remaining asks have options whose charges all pass.
 func (p *plan) exists(sofar assignment, pass func(charge) bool, retreats *int) bool {

@@ -32,6 +32,11 @@ type tree struct {
 	leaving sets.Set[*entry]
 	// blocks is what the heads of StrictFIFO queues keep from others, charged to quota.Now.
 	blocks []charges
+	// planners are the queues with backfill, and deferred says whose place a line was last refused for.
+	planners []*clusterQueue
+	deferred map[*line]*clusterQueue
+	// protects means that a queue has a minRunTime.
+	protects bool
 
 	// What has happened since the last round: anything, usage changed, room was made.
 	dirty, moved, freed bool
@@ -65,6 +70,7 @@ type resourceAccounts struct {
 func (e *Engine) rebuild() {
 	// What was planned or remembered about preemption held for the old quota.
 	clear(e.history)
+	clear(e.alarms)
 	for _, w := range e.preemptors.UnsortedList() {
 		e.pardon(w, e.move)
 	}
@@ -84,7 +90,7 @@ func (e *Engine) rebuild() {
 		}
 	}
 	for _, root := range roots {
-		t := &tree{root: root, leaving: sets.New[*entry]()}
+		t := &tree{root: root, leaving: sets.New[*entry](), deferred: map[*line]*clusterQueue{}}
 		root.measure(t)
 		if len(t.queues) > 0 {
 			e.trees = append(e.trees, t)
@@ -139,11 +145,14 @@ func (e *Engine) cohortNode(name string, roots *[]*node) *node {
 
 func (e *Engine) plant(q *clusterQueue, roots *[]*node) {
 	q.node = &node{name: q.name, queue: q}
+	q.rules, q.holdings, q.foremost = rules{}, map[*localQueue]holding{}, nil
 	parent := ""
 	if q.obj != nil {
 		spec := &q.obj.Spec
 		cycle := e.cycleAbove(spec.CohortName)
 		q.policy, q.inactive = e.policyOf(spec), e.whyInactive(q.obj, cycle)
+		q.rules = rulesOf(e.policies[q.name], spec.ResourceGroups)
+		q.policy.strict = q.policy.strict && !q.rules.backfill
 		q.node.groups, q.node.weight = spec.ResourceGroups, weightOf(spec.FairSharing)
 		if cycle == nil {
 			parent = spec.CohortName
@@ -170,8 +179,12 @@ func weightOf(sharing *kueue.FairSharing) quota.Weight {
 
 func (n *node) measure(t *tree) {
 	n.tree, n.accounts = t, map[accountKey]*quota.Account{}
-	if n.queue != nil {
-		t.queues = append(t.queues, n.queue)
+	if q := n.queue; q != nil {
+		t.queues = append(t.queues, q)
+		t.protects = t.protects || q.rules.minRun > 0 || q.rules.minRunIfReclaimed > 0
+		if q.rules.backfill {
+			t.planners = append(t.planners, q)
+		}
 	}
 	for _, child := range n.children {
 		child.measure(t)
