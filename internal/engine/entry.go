@@ -112,7 +112,7 @@ func (e *Engine) observeWorkload(wl *kueue.Workload) {
 		copy(start[:], wl.UID)
 		w = &entry{obj: wl, tie: binary.BigEndian.Uint64(start[:])}
 		e.entries[wl.UID] = w
-		e.update(w, func() {})
+		e.update(w, func() { e.setVersion(w, wl) })
 		return
 	}
 	e.observeVersion(w, wl)
@@ -134,8 +134,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		if w.line != nil && !workload.HoldsQuota(wl) && !sameShape(old, wl) {
 			e.leaveLine(w)
 		}
-		// A write that names an older version has either been applied or never will be.
-		w.obj, w.flight = wl, nil
+		e.setVersion(w, wl)
 	})
 	if workload.HoldsQuota(old) && w.role == running && tookBackPods(old, wl) {
 		e.refresh()
@@ -146,6 +145,12 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 	if !workload.Is(old, workload.Admitted) && workload.Is(wl, workload.Admitted) && w.local != nil {
 		e.chargeEntry(w)
 	}
+}
+
+func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
+	// A write that names an older version has either been applied or never will be.
+	w.obj, w.flight = wl, nil
+	w.priority, w.queuedAt = workload.Priority(wl), e.queuedAt(wl)
 }
 
 func (e *Engine) forgetWorkload(uid types.UID) {
@@ -226,7 +231,6 @@ func (e *Engine) lift(w *entry) {
 // put derives the place of w from its stored version and the decision in flight.
 func (e *Engine) put(w *entry) {
 	wl := w.obj
-	w.priority, w.queuedAt = workload.Priority(wl), e.queuedAt(wl)
 	switch {
 	case w.forgotten || workload.Is(wl, workload.Finished):
 		e.leaveLine(w)

@@ -61,6 +61,7 @@ func (e *Engine) joinLine(w *entry) {
 	l := lq.lines[string(key)]
 	if l == nil {
 		e.linesMade++
+		s.PodSets = slices.Clone(s.PodSets)
 		// An odd factor scatters the numbers and keeps them distinct.
 		l = &line{id: e.linesMade * 0x9e3779b97f4a7c15, local: lq, key: string(key), shape: s, aside: sets.New[*entry]()}
 		l.waiting = btree.New(lineDegree, func(a, b *entry) bool { return queueOrder(a, b) < 0 })

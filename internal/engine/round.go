@@ -145,6 +145,10 @@ func (e *Engine) reconfirm(q *clusterQueue) bool {
 	if was.offer == nil || was.commits == e.commits {
 		return true
 	}
+	if was.offer.stillBest() {
+		q.turn.commits = e.commits
+		return true
+	}
 	e.nominate(q)
 	now := &q.turn
 	if now.nominee != was.nominee && len(was.offer.victims) > 0 {
@@ -152,6 +156,15 @@ func (e *Engine) reconfirm(q *clusterQueue) bool {
 	}
 	return now.nominee == was.nominee && now.blocks == was.blocks && now.offer.level == was.offer.level &&
 		slices.Equal(now.offer.picks, was.offer.picks) && slices.Equal(now.offer.counts, was.offer.counts)
+}
+
+// stillBest spares the search for an offer that it would find again: one for all pods, in the first flavors,
+// that still fits as it did.
+func (o *offer) stillBest() bool {
+	q := o.plan.queue
+	return o.effort == fits && len(q.node.tree.planners) == 0 && (o.level == 0 || q.policy.stopAtBorrow) &&
+		slices.Equal(o.counts, o.plan.full) && !slices.ContainsFunc(o.picks, func(pick int) bool { return pick > 0 }) &&
+		o.charges.fitAtOnce() && o.charges.level() == o.level
 }
 
 func (e *Engine) commit(q *clusterQueue) {

@@ -50,6 +50,7 @@ const templateBudget = 1 << 20
 type shapeReader struct {
 	byTemplate, byKey map[string]*pod
 	bytes             int
+	podSets           []podSetShape
 }
 
 func (r *shapeReader) podOf(template []byte) *pod {
@@ -74,8 +75,9 @@ func (r *shapeReader) podOf(template []byte) *pod {
 	return p
 }
 
+// shapeOf reuses the pod sets of the shape that it returned before.
 func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
-	s := shape{PreemptionGated: preemptionGated(wl)}
+	s := shape{PodSets: r.podSets[:0], PreemptionGated: preemptionGated(wl)}
 	if len(wl.Spec.PodSets) == 0 {
 		s.Problem = "spec.podSets is empty"
 	}
@@ -93,6 +95,7 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 				topology.PodSetSliceRequiredTopology != "" || len(topology.PodsetSliceRequiredTopologyConstraints) > 0,
 		})
 	}
+	r.podSets = s.PodSets
 	return s
 }
 
