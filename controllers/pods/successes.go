@@ -24,6 +24,11 @@ type tally map[string]string
 
 func digest(name string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(name))) }
 
+func lastDigits(uid types.UID) string {
+	const digits = 12
+	return string(uid[max(len(uid)-digits, 0):])
+}
+
 // names returns the digests of the members' names.
 func (t tally) names() map[string]bool {
 	names := make(map[string]bool, len(t))
@@ -36,9 +41,8 @@ func (t tally) names() map[string]bool {
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
 func (t tally) add(wl *kueue.Workload, pod *gated.Pod) {
-	const digits = 12
-	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && ownedBy(wl, pod.UID) {
-		t[digest(pod.Name)+"/"+string(pod.UID[max(len(pod.UID)-digits, 0):])] = pod.Role()
+	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && (ownedBy(wl, pod.UID) || disowned(wl, pod)) {
+		t[digest(pod.Name)+"/"+lastDigits(pod.UID)] = pod.Role()
 	}
 }
 

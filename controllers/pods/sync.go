@@ -67,6 +67,9 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	}
 	r := c.rosterOf(s, wl)
 	if reason, message := r.outcome(); reason != "" {
+		if err := c.reown(ctx, r); err != nil || c.writes.Writer.Outdated(wl) {
+			return err
+		}
 		return c.writes.Conclude(ctx, wl, reason, message, finishedEvent(wl))
 	}
 	if wl.DeletionTimestamp != nil && !workload.Recalled(wl) {

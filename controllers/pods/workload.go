@@ -12,7 +12,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
@@ -100,9 +99,7 @@ func (c *Controller) recordMembers(ctx context.Context, r *roster) error {
 		want.Annotations[succeededAnnotation] = string(encoded)
 	}
 	if len(r.active) > 0 && workload.Leaving(r.wl) && !r.unretriable() || r.superseded() {
-		want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool {
-			return ref.APIVersion == "v1" && ref.Kind == jobkind.PodKind.Kind
-		})
+		disown(&want)
 	} else {
 		r.Attach(&want)
 		for _, pod := range r.repeats {

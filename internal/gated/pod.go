@@ -117,9 +117,9 @@ func (p *Pod) Waiting() bool { return p.Gated && p.DeletionTimestamp == nil && !
 // Ended reports whether the pod has succeeded or failed.
 func (p *Pod) Ended() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
 
-// Succeeded reports whether the pod did its work. Exiting cleanly when told to stop does not count.
+// Succeeded reports whether the pod did its work. Exiting cleanly when deleted does not count.
 func (p *Pod) Succeeded() bool {
-	return p.Phase == corev1.PodSucceeded && p.DeletionTimestamp == nil && !p.Targeted
+	return p.Phase == corev1.PodSucceeded && p.DeletionTimestamp == nil
 }
 
 // Active reports whether the pod may be using a node.

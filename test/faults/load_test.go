@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -231,17 +230,12 @@ func (l *load) group(name string, members []*corev1.Pod) {
 	})
 }
 
-// keep returns a pod as it is cached. If it is gone or was stopped, it takes a step towards another.
+// keep returns a pod as it is cached. If it is gone, it submits another.
 func (l *load) keep(spec *corev1.Pod) (*corev1.Pod, error) {
 	pod, err := l.pods.Get(spec.Name)
 	if err != nil {
 		_, refusal := l.Kube.CoreV1().Pods(l.Namespace).Create(l.Ctx, spec, metav1.CreateOptions{})
 		return nil, errors.Join(err, refusal)
-	}
-	told := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "TerminationTarget" })
-	if told && pod.Status.Phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil {
-		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-		return nil, errors.Join(errors.New("it was stopped"), l.Kube.CoreV1().Pods(l.Namespace).Delete(l.Ctx, pod.Name, options))
 	}
 	return pod, nil
 }
