@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps a core busy.
 PACKAGES_AT_ONCE ?= 2
 
-.PHONY: help demo demo-multicluster up build test lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build test soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,16 @@ test: ## Run the unit, property and integration tests
 	@hack/tool.sh lws >/dev/null
 	go build ./...
 	go test -p $(PACKAGES_AT_ONCE) -timeout 20m ./...
+
+SEED ?= $(shell date +%s)
+JOBS ?= 10000
+FAULTS ?= 1000
+
+soak: ## Run 10,000 jobs through at least 1,000 random faults
+	go test ./test/faults -v -count=1 -timeout=1h -run=TestRandomLoad -seed=$(SEED) -jobs=$(JOBS) -faults=$(FAULTS) -podless=0.85
+
+mutants: ## Plant bugs in the operator, and see the fault runs catch each
+	hack/mutants.sh
 
 lint: ## Run go vet and golangci-lint
 	go vet ./...

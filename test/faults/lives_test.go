@@ -50,7 +50,7 @@ func TestKillAtEveryWriteOfAPodGroup(t *testing.T) {
 		r.endPod(first.Name)
 		r.awaitWorkload(second, "charged for one pod", func(wl *kueue.Workload) bool { return len(wl.Status.ReclaimablePods) > 0 })
 		// The Workload alone must now remember this success.
-		r.until("the first pod to be deleted", func() error { return r.deletePod(first.Name) })
+		r.deletePods(first)
 		r.endPod(second.Name)
 		r.awaitWorkload(second, "finished", concluded)
 	})

@@ -29,7 +29,9 @@ const (
 	// leastWrites is what a job costs the operator. Most cost more, so there are more faults than were asked for.
 	leastWrites = 5
 	mostUsers   = 150
-	gates       = "kueue.x-k8s.io/admission-gated-by"
+	// mostKept jobs stay to the end. Each new replica reads all that is left.
+	mostKept = 50
+	gates    = "kueue.x-k8s.io/admission-gated-by"
 )
 
 func TestRandomLoad(t *testing.T) {
@@ -45,7 +47,7 @@ func TestRandomLoad(t *testing.T) {
 			stories := make([]func(), *jobCount)
 			for i := range stories {
 				name := fmt.Sprint("n", i)
-				stories[i] = func() { l.story(name, diceFor(seed, name)) }
+				stories[i] = func() { l.story(name, diceFor(seed, name), i < 2*mostKept && i%2 == 0) }
 			}
 			began := time.Now()
 			l.play(atRandom(seed, float64(*leastFaults)/float64(leastWrites**jobCount)), users, stories...)
@@ -93,14 +95,15 @@ func (l *load) tell(what string) {
 	l.told[what]++
 }
 
-// story is all that one user does about one job.
-func (l *load) story(name string, dice *rand.Rand) {
+// story is all that one user does about one job. Unless it is kept, the last thing is to delete it.
+func (l *load) story(name string, dice *rand.Rand, kept bool) {
 	job := harness.NewJob(name, pick(dice, l.queues...), pick(dice, l.priorities...),
 		harness.Pods(pick[int32](dice, 1, 1, 2)), harness.Requests(pick(dice, "cpu=1", "cpu=1", "cpu=2")),
 		harness.Annotation("example.com/owner", name), harness.PodAnnotation("example.com/owner", name))
+	remove := func() { l.deleteJob(job) }
 	switch cheap, roll := dice.Float64() < *podless, dice.IntN(100); {
 	case cheap:
-		l.tell("podless-Job")
+		l.tell("Job without pods")
 		job.Spec.ManagedBy = new("example.com/test")
 		l.job(job, dice)
 	case roll < 45:
@@ -108,7 +111,7 @@ func (l *load) story(name string, dice *rand.Rand) {
 		sleeps(dice.IntN(3))(job)
 		l.job(job, dice)
 	case roll < 50:
-		l.tell("oversized-Job")
+		l.tell("Job that never fits")
 		job.Labels[harness.QueueLabel] = "a"
 		harness.Requests("cpu=1000")(job)
 		l.awaitWorkload(l.createJob(job), "explained", func(wl *kueue.Workload) bool { return len(wl.Status.Conditions) > 0 })
@@ -116,23 +119,29 @@ func (l *load) story(name string, dice *rand.Rand) {
 		l.tell("pod")
 		sleeps(dice.IntN(3))(job)
 		l.pod(podLike(job))
+		remove = func() { l.deletePods(podLike(job)) }
 	case roll < 92:
-		l.tell("pod-group")
+		l.tell("pod group")
 		sleeps(dice.IntN(3))(job)
 		harness.Pods(2)(job)
 		l.group(job.Name, groupLike(job))
+		remove = func() { l.deletePods(groupLike(job)...) }
 	default:
 		l.tell("LeaderWorkerSet")
 		harness.Pods(2)(job)
 		set := l.createSet(job)
 		l.awaitWorkload(set, "ready", is("PodsReady"))
-		l.deleteSet(set)
+		// It never ends by itself, and others need its quota.
+		remove, kept = func() { l.deleteSet(set) }, false
+	}
+	if !kept {
+		remove()
 	}
 }
 
 // job sees a Job through, and meddles with some on the way.
 func (l *load) job(spec *batchv1.Job, dice *rand.Rand) {
-	meddling, kept := dice.IntN(20), dice.IntN(10) == 0
+	meddling := dice.IntN(20)
 	pause := func() { time.Sleep(time.Duration(dice.IntN(1000)) * time.Millisecond) }
 	if meddling == 0 {
 		spec.Annotations[gates] = "example.com/first,example.com/second"
@@ -161,10 +170,6 @@ func (l *load) job(spec *batchv1.Job, dice *rand.Rand) {
 		l.complete(job)
 	}
 	l.awaitWorkload(job, "finished", concluded)
-	// Each new replica reads all that is left.
-	if !kept {
-		l.deleteJob(job)
-	}
 }
 
 // scribble adds to a Job and its Workload what another controller might, while the operator works on them.

@@ -155,11 +155,15 @@ func (r *run) deleteJob(job *batchv1.Job) {
 	r.until("Job "+job.Name+" to be deleted", func() error { return r.Jobs.Delete(r.Ctx, job.Name, inBackground) })
 }
 
-func (r *run) deletePod(name string) error {
-	if err := r.Kube.CoreV1().Pods(r.Namespace).Delete(r.Ctx, name, inBackground); !apierrors.IsNotFound(err) {
-		return err
+func (r *run) deletePods(pods ...*corev1.Pod) {
+	for _, pod := range pods {
+		r.until("pod "+pod.Name+" to be deleted", func() error {
+			if err := r.Kube.CoreV1().Pods(r.Namespace).Delete(r.Ctx, pod.Name, inBackground); !apierrors.IsNotFound(err) {
+				return err
+			}
+			return nil
+		})
 	}
-	return nil
 }
 
 func (r *run) endPod(name string) {
