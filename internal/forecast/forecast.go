@@ -23,6 +23,8 @@ type Input struct {
 	Now    time.Time
 	// Objects are of the kinds that the engine observes.
 	Objects []metav1.Object
+	// Memory is that of the engine that decides. Without it, Workloads that preempt each other in a cycle may go otherwise.
+	Memory engine.Memory
 	// Arrivals are created at Now, each once the engine has dealt with the one before.
 	Arrivals []*kueue.Workload
 }

@@ -83,6 +83,7 @@ func newPlay(ctx context.Context, in Input) *play {
 	for _, wl := range workloads {
 		p.enter(wl)
 	}
+	p.engine.Recall(in.Memory)
 	p.sortEndless()
 	p.ring()
 	return p
@@ -129,6 +130,9 @@ func (p *play) settle() {
 func (p *play) passTime() {
 	for p.ctx.Err() == nil {
 		next, due := p.alarms.next()
+		if wake, asked := p.engine.NextWake(); asked && wake.After(p.now) && (!due || wake.Before(next)) {
+			next, due = wake, true
+		}
 		if !due {
 			return
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -24,10 +25,12 @@ type cluster struct {
 	second  int
 	version int
 	stored  map[types.UID]*kueue.Workload
-	// left is how long each job still runs, and negative if it never ends.
+	// left is how long each job still runs, and is not above 0 if it never ends.
 	left map[types.UID]int
 	// events are the starts and evictions of each job.
 	events map[types.UID][]string
+	// defaults are the seconds that each run of a job without a limit gets, by queue.
+	defaults map[string]int
 }
 
 func (c *cluster) write(wl *kueue.Workload) *kueue.Workload {
@@ -50,6 +53,9 @@ func (c *cluster) rest() {
 		decisions := c.engine.Decide(now)
 		for _, d := range decisions {
 			c.engine.Settle(d, c.write(d.Apply(now)))
+			if d.Action == engine.Admit && d.Workload.Spec.MaximumExecutionTimeSeconds == nil {
+				c.left[d.Workload.UID] = c.defaults[d.Admission.ClusterQueue]
+			}
 			if what := map[engine.Action]string{engine.Admit: "start", engine.Evict: "stop"}[d.Action]; what != "" {
 				c.events[d.Workload.UID] = append(c.events[d.Workload.UID], event(what, now))
 			}
@@ -107,6 +113,17 @@ func randomQueues(random *rand.Rand) (objects []metav1.Object) {
 	return objects
 }
 
+func randomPolicy(random *rand.Rand, name string, defaultSeconds int) *sluice.QueuePolicy {
+	policy := &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: sluice.QueuePolicySpec{
+		Backfill: pick(random, true, true, false), MinRunTime: pick(random, nil, &metav1.Duration{Duration: 3 * time.Second}),
+		MaxPreemptions: pick(random, nil, new(int32(1))), PerLocalQueue: pick(random, nil, nil, &sluice.LocalQueueCaps{MaxRunning: new(int32(2))}),
+	}}
+	if defaultSeconds > 0 {
+		policy.Spec.DefaultRunTime = &metav1.Duration{Duration: time.Duration(defaultSeconds) * time.Second}
+	}
+	return policy
+}
+
 func TestEstimatesComeTrue(t *testing.T) {
 	const jobs, longest = 16, 12
 	seen := map[string]int{}
@@ -114,6 +131,12 @@ func TestEstimatesComeTrue(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		in := Input{Objects: randomQueues(random), Config: engine.Config{FairSharing: pick(random, nil, []engine.Strategy{"LessThanOrEqualToFinalShare", "LessThanInitialShare"})}}
 		c := &cluster{engine: engine.New(in.Config), stored: map[types.UID]*kueue.Workload{}, left: map[types.UID]int{}, events: map[types.UID][]string{}}
+		if c.defaults = map[string]int{}; seed%4 >= 2 {
+			for _, name := range []string{"a", "b", "c"} {
+				c.defaults[name] = pick(random, 0, 0, 7)
+				in.Objects = append(in.Objects, randomPolicy(random, name, c.defaults[name]))
+			}
+		}
 		for _, obj := range in.Objects {
 			c.engine.Observe(obj)
 		}
@@ -130,7 +153,7 @@ func TestEstimatesComeTrue(t *testing.T) {
 			}
 		}
 
-		in.Now = at(c.second)
+		in.Now, in.Memory = at(c.second), c.engine.Memory()
 		for _, wl := range c.workloads() {
 			in.Objects = append(in.Objects, wl)
 		}
