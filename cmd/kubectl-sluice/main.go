@@ -1,0 +1,24 @@
+// Command kubectl-sluice is the kubectl plugin for Sluice's queues.
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // As kubectl has.
+
+	"github.com/sluice/sluice/internal/cli"
+)
+
+func main() {
+	args := os.Args[1:]
+	// kubectl completes a plugin's arguments by running a program of this name, which may be a link to us.
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	os.Exit(cli.Run(context.Background(), args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/yaml"
+)
+
+// typed heads each JSON or YAML result. Within this version, fields are only ever added.
+func typed(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: "cli.sluice.dev/v1", Kind: kind}
+}
+
+// format is the value of -o.
+type format string
+
+const (
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+	formatWide format = "wide"
+)
+
+var formats = []string{string(formatJSON), string(formatYAML), string(formatWide)}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if !slices.Contains(formats, value) {
+		return fmt.Errorf("must be one of %s", strings.Join(formats, ", "))
+	}
+	*f = format(value)
+	return nil
+}
+
+func (f *format) addFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(formats, ", "))
+	complete(cmd, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f format) structured() bool { return f == formatJSON || f == formatYAML }
+
+// encode writes JSON if that was asked for, and otherwise YAML.
+func (f format) encode(out io.Writer, result any) error {
+	if f == formatJSON {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "    ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	}
+	text, err := yaml.Marshal(result)
+	if err == nil {
+		_, err = out.Write(text)
+	}
+	return err
+}
+
+// column is one column of a table of T.
+type column[T any] struct {
+	title string
+	shown bool
+	cell  func(T) string
+}
+
+func printTable[T any](out io.Writer, rows []T, columns []column[T]) error {
+	columns = slices.DeleteFunc(columns, func(c column[T]) bool { return !c.shown })
+	lines := make([][]string, 1+len(rows))
+	for _, c := range columns {
+		lines[0] = append(lines[0], c.title)
+		for i, row := range rows {
+			cell := printers.EscapeTerminal(strings.Join(strings.Fields(c.cell(row)), " "))
+			if cell == "" {
+				cell = "-"
+			}
+			lines[1+i] = append(lines[1+i], cell)
+		}
+	}
+	// kubectl's writer pads with spaces, and aligns all that comes before a flush.
+	table := printers.GetNewTabWriter(out)
+	for _, cells := range lines {
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}

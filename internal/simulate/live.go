@@ -1,0 +1,59 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
+)
+
+// readCluster adds the live objects. A part of them would give wrong times, so it needs them all.
+func (w *world) readCluster(ctx context.Context) error {
+	for _, kind := range slices.SortedFunc(maps.Keys(stateKinds), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.Kind, b.Kind) }) {
+		resource, _ := meta.UnsafeGuessKindToResource(kind)
+		pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return w.opts.Cluster.Resource(resource).List(ctx, opts)
+		})
+		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
+			doc := &document{Unstructured: obj.(*unstructured.Unstructured), saved: true}
+			doc.SetManagedFields(nil)
+			w.put(doc)
+			return doc.fail(w.decode(doc, false))
+		})
+		switch {
+		case err == nil, apierrors.IsForbidden(err) && stateKinds[kind].optional:
+		case apierrors.IsForbidden(err):
+			return fmt.Errorf("simulating the live state takes the right to read all queues and Workloads, which the role sluice-batch-admin has: %w", err)
+		case apierrors.IsNotFound(err):
+			return fmt.Errorf("the cluster does not serve %s: is Sluice installed?", resource.GroupResource())
+		default:
+			return fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
+		}
+	}
+	return nil
+}
+
+// get returns an object from the files or else the cluster, or nil.
+func (w *world) get(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	if doc := w.byKey[key{kind.GroupKind(), namespace, name}]; doc != nil {
+		return doc.Unstructured, nil
+	}
+	if w.opts.Cluster == nil {
+		return nil, nil
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	obj, err := w.opts.Cluster.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return obj, err
+}

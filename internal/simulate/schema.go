@@ -1,0 +1,118 @@
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/spelling"
+	"github.com/sluice/sluice/manifests"
+)
+
+// definition does to a custom object what the API server does, with the API server's own code.
+type definition struct {
+	namespaced bool
+	structure  *structural.Structural
+	validator  validation.SchemaValidator
+	rules      *cel.Validator
+}
+
+// shipped keeps the definitions of our own kinds by their GroupVersionKind, since compiling their rules is slow.
+var shipped sync.Map
+
+// shippedDefinition returns that of one of Sluice's own kinds.
+func shippedDefinition(gvk schema.GroupVersionKind, resource string) (*definition, error) {
+	if known, ok := shipped.Load(gvk); ok {
+		return known.(*definition), nil
+	}
+	text, err := manifests.Files.ReadFile("base/crds/" + gvk.Group + "_" + resource + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	d, err := define(text, gvk.Version)
+	if err == nil {
+		shipped.Store(gvk, d)
+	}
+	return d, err
+}
+
+// define compiles one version of a CRD.
+func define(text []byte, version string) (*definition, error) {
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := yaml.Unmarshal(text, &crd); err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
+	if i < 0 || crd.Spec.Versions[i].Schema == nil || crd.Spec.Versions[i].Schema.OpenAPIV3Schema == nil {
+		return nil, fmt.Errorf("the CRD %s has no schema for version %s", crd.Name, version)
+	}
+	var props apiextensions.JSONSchemaProps
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(crd.Spec.Versions[i].Schema.OpenAPIV3Schema, &props, nil)
+	d := &definition{namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped}
+	if err == nil {
+		d.structure, err = structural.NewStructural(&props)
+	}
+	if err == nil {
+		d.validator, _, err = validation.NewSchemaValidator(&props)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the CRD %s: %w", crd.Name, err)
+	}
+	d.rules = cel.NewValidator(d.structure, true, celconfig.PerCallLimit)
+	return d, nil
+}
+
+// admit fills in the defaults of obj, and returns all for which kubectl apply would be refused.
+func (d *definition) admit(ctx context.Context, obj *unstructured.Unstructured, lenient bool) error {
+	var problems []error
+	for _, path := range pruning.PruneWithOptions(obj.Object, d.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
+		if !lenient || !strings.HasPrefix(path, "status.") {
+			problems = append(problems, fmt.Errorf("unknown field %s%s", path, d.advice(path)))
+		}
+	}
+	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, d.structure)
+	defaulting.Default(obj.Object, d.structure)
+	invalid := append(validation.ValidateCustomResource(nil, obj.Object, d.validator), listtype.ValidateListSetsAndMaps(nil, d.structure, obj.Object)...)
+	if len(invalid)+len(problems) == 0 && d.rules != nil {
+		invalid, _ = d.rules.Validate(ctx, nil, d.structure, obj.Object, nil, celconfig.RuntimeCELCostBudget)
+	}
+	slices.SortFunc(invalid, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	for _, err := range invalid {
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+// advice names what was probably meant by a field that the schema lacks.
+func (d *definition) advice(path string) string {
+	if replacement := mistakes.Replacement(path); replacement != "" {
+		return ", which is from an older version: " + replacement
+	}
+	keys, node := strings.Split(path, "."), *d.structure
+	for _, key := range keys[:len(keys)-1] {
+		name, _, indexed := strings.Cut(key, "[")
+		if node = node.Properties[name]; indexed && node.Items != nil {
+			node = *node.Items
+		}
+	}
+	return spelling.Hint(keys[len(keys)-1], slices.Collect(maps.Keys(node.Properties)))
+}
