@@ -344,6 +344,19 @@ func TestWorkloadsOfSamples(t *testing.T) {
 	}
 }
 
+func TestAJobKindIsCheckedAgainstItsCRD(t *testing.T) {
+	crd := object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", "", "{scope: Namespaced, names: {kind: Widget}, versions: [%s]}")
+	for version, want := range map[string]string{
+		"{name: v1, served: true}": "no schema for version v1",
+		"{name: v1, served: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object}}}}}": `no field "paused"`,
+	} {
+		got := simulateText(t, []string{fmt.Sprintf(crd, version)}, "-f", examples+"custom-kinds/widget-kind.yaml")
+		if got.code != exitFailure || !strings.Contains(got.errOut, "widget-kind.yaml, document 1") || !strings.Contains(got.errOut, want) {
+			t.Errorf("got %+v, want %q", got, want)
+		}
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	expect(t, run(t, "", "__complete", "simulate", "-o", "").out, "json\nyaml\nwide\n:4\n")
 	expect(t, run(t, "", "__complete", "hold", "l").out, "localqueue/\n:6\n")

@@ -51,6 +51,11 @@ func (c *Catalog) Add(custom *sluice.JobKind, crd *unstructured.Unstructured) er
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(crd.DeepCopy().Object, read); err != nil {
 			return fmt.Errorf("reading its CRD: %w", err)
 		}
+		for _, version := range read.Spec.Versions {
+			if version.Schema.OpenAPIV3Schema == nil {
+				return fmt.Errorf("its CRD has no schema for version %s", version.Name)
+			}
+		}
 	}
 	kind, _, err := compileFor(read, custom)
 	if err == nil {
