@@ -77,7 +77,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.workloads, errs[2] = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{
 		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
 	})
-	c.queues, errs[3] = queues.New(kueue, o.writer, api, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
+	c.queues, errs[3] = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
 	c.webhooks, errs[4] = webhook.New(ctx, registry, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1),
 	})

@@ -66,7 +66,7 @@ func (c *Controller) Run(ctx context.Context) {
 	loops.Go(func() { c.explains.Run(ctx) })
 	loops.Go(func() { c.resumes.Run(ctx) })
 
-	// The ticks also bring the usage samples that fall due while nothing else happens.
+	// The ticks also bring the usage samples and the ends of minRunTime that fall due while nothing else happens.
 	ticks := time.NewTicker(explainEvery)
 	defer ticks.Stop()
 	c.pass(false)

@@ -28,6 +28,10 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 				write.Detail(write.Normal(write.WorkloadRef(p.For), "PreemptedWorkload",
 					fmt.Sprintf("Preempted a Workload in ClusterQueue %q (UID %s)", want.Status.Admission.ClusterQueue, want.UID))),
 				write.Then(func() { c.opts.Preempted(p.ClusterQueue, p.Reason) }))
+			if p.Last {
+				target := workload.Condition(want, workload.DeactivationTarget)
+				effects = append(effects, write.Warning(write.JobRef(want), target.Reason, target.Message))
+			}
 		}
 	}
 	return effects

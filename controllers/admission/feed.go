@@ -27,6 +27,7 @@ func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube in
 		ours.Topologies().Informer(),
 		ours.AdmissionChecks().Informer(),
 		ours.Cohorts().Informer(),
+		kueue.Sluice().V1alpha1().QueuePolicies().Informer(),
 		ours.ClusterQueues().Informer(),
 		ours.LocalQueues().Informer(),
 		ours.Workloads().Informer(),

@@ -1,9 +1,10 @@
-// Package queues shows what the engine knows in the status of ClusterQueues, LocalQueues and Cohorts, and
-// keeps ClusterQueues, ResourceFlavors and AdmissionChecks from vanishing while they are in use. A new or
-// edited object is written at once; all else is gathered for a second, or longer under load.
+// Package queues shows what the engine knows in the status of ClusterQueues, LocalQueues, Cohorts and
+// QueuePolicies, and keeps ClusterQueues, ResourceFlavors and AdmissionChecks from vanishing while they are
+// in use. A new or edited object is written at once; all else is gathered for a second, or longer under load.
 package queues
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	sluiceclient "github.com/sluice/sluice/generated/clientset/versioned/typed/sluice/v1alpha1"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
@@ -50,6 +54,7 @@ const (
 	cohort       kind = "Cohort"
 	flavor       kind = "ResourceFlavor"
 	check        kind = "AdmissionCheck"
+	policy       kind = "QueuePolicy"
 )
 
 type key struct {
@@ -59,15 +64,17 @@ type key struct {
 
 // Controller writes the status and finalizers of queues and of what they list.
 type Controller struct {
-	writer *write.Writer
-	client kueueclient.KueueV1beta2Interface
-	engine Engine
+	writer       *write.Writer
+	client       kueueclient.KueueV1beta2Interface
+	policyClient sluiceclient.QueuePolicyInterface
+	engine       Engine
 
 	clusterQueues listers.ClusterQueueLister
 	localQueues   listers.LocalQueueLister
 	cohorts       listers.CohortLister
 	flavors       listers.ResourceFlavorLister
 	checks        listers.AdmissionCheckLister
+	policies      sluicelisters.QueuePolicyLister
 	informers     map[kind]cache.SharedIndexInformer
 
 	// Edits have a loop of their own, so that they do not wait behind the counts of every busy queue.
@@ -78,21 +85,23 @@ type Controller struct {
 }
 
 // New returns a Controller that watches the informers of factory, which must not have been started.
-func New(factory informers.SharedInformerFactory, writer *write.Writer, client kueueclient.KueueV1beta2Interface, owner Engine, opts Options) (*Controller, error) {
-	api := factory.Kueue().V1beta2()
+func New(factory informers.SharedInformerFactory, writer *write.Writer, client versioned.Interface, owner Engine, opts Options) (*Controller, error) {
+	api, policies := factory.Kueue().V1beta2(), factory.Sluice().V1alpha1().QueuePolicies()
 	c := &Controller{
-		writer: writer, client: client, engine: owner,
+		writer: writer, client: client.KueueV1beta2(), policyClient: client.SluiceV1alpha1().QueuePolicies(), engine: owner,
 		clusterQueues: api.ClusterQueues().Lister(),
 		localQueues:   api.LocalQueues().Lister(),
 		cohorts:       api.Cohorts().Lister(),
 		flavors:       api.ResourceFlavors().Lister(),
 		checks:        api.AdmissionChecks().Lister(),
+		policies:      policies.Lister(),
 		informers: map[kind]cache.SharedIndexInformer{
 			clusterQueue: api.ClusterQueues().Informer(),
 			localQueue:   api.LocalQueues().Informer(),
 			cohort:       api.Cohorts().Informer(),
 			flavor:       api.ResourceFlavors().Informer(),
 			check:        api.AdmissionChecks().Informer(),
+			policy:       policies.Informer(),
 		},
 	}
 	c.edits = loop.New("queue-edits", opts.Loop, c.sync)
@@ -102,7 +111,8 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client k
 		_, failure := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: func(obj any) { c.edited(keyOf(kind, obj)) },
 			UpdateFunc: func(old, cur any) {
-				if a, b := old.(metav1.Object), cur.(metav1.Object); !sameSpec(a, b) || !slices.Equal(a.GetFinalizers(), b.GetFinalizers()) {
+				// Nothing else would correct a status of a policy that was judged by an older copy.
+				if a, b := old.(metav1.Object), cur.(metav1.Object); kind == policy || !sameSpec(a, b) || !slices.Equal(a.GetFinalizers(), b.GetFinalizers()) {
 					c.edited(keyOf(kind, cur))
 				}
 			},
@@ -112,9 +122,12 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client k
 	return c, err
 }
 
-// clusterQueueChanged looks again at what a ClusterQueue may have stopped listing.
+// clusterQueueChanged looks again at the policy of a ClusterQueue, and at what it may have stopped listing.
 func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
-	if old == nil || cur != nil && sameSpec(old, cur) {
+	if old != nil && cur != nil && sameSpec(old, cur) {
+		return
+	}
+	if c.edited(key{kind: policy, name: cmp.Or(old, cur).Name}); old == nil {
 		return
 	}
 	for _, name := range flavorsOf(old) {
@@ -175,6 +188,8 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 		err = c.syncFlavor(ctx, k.name)
 	case check:
 		err = c.syncCheck(ctx, k.name)
+	case policy:
+		err = c.syncPolicy(ctx, k.name)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", k.kind, cache.NewObjectName(k.namespace, k.name), err)

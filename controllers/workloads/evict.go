@@ -72,6 +72,7 @@ func (p *plan) limitTime() {
 		}
 	} else if end, ends := workload.EndsAt(p.want); runs && ends && p.reached(end) {
 		limit, _ := workload.RunTime(p.want)
+		p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
 		p.target(workload.CauseOutOfTime, workload.CauseOutOfTime,
 			fmt.Sprintf("The Workload ran for %s, the default run time of its queue; the label %s sets another", limit, workload.MaxExecTimeLabel))
 		return

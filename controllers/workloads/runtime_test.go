@@ -27,7 +27,8 @@ func TestDefaultRunTime(t *testing.T) {
 				s.shows("Evicted=True/DeactivatedDueToMaximumExecutionTimeExceeded")
 				s.jobStops()
 				s.setActive(true)
-				s.shows("Requeued=True/Reactivated")
+				s.shows("Requeued=True/Reactivated", workload.RunTimeLimited+"=")
+				s.equal("earlier runs", workload.ExecutionTime(s.wl, s.now), time.Duration(0))
 			}
 		},
 		"waiting for checks does not count": func(s *story) {

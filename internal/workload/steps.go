@@ -108,7 +108,7 @@ func Preempt(wl *kueue.Workload, how, message string, now time.Time) {
 func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	if Is(wl, Admitted) {
 		// A run that was ended for its length must not count against a reactivated Workload.
-		if wl.Spec.MaximumExecutionTimeSeconds == nil || !ranOutOfTime(wl) {
+		if _, limited := RunTime(wl); !limited || !ranOutOfTime(wl) {
 			wl.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(ExecutionTime(wl, now)/time.Second, math.MaxInt32)))
 		}
 		why := "NoReservation"
@@ -119,6 +119,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
 	SetCondition(wl, QuotaReserved, false, reason, message, now)
+	SetDefaultRunTime(wl, 0, now)
 	// What the checks approved was this reservation.
 	ResetChecks(wl, now)
 	if Condition(wl, PodsReady) != nil {
@@ -134,7 +135,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 }
 
-// CauseOutOfTime is the cause of a deactivation for exceeding spec.maximumExecutionTimeSeconds.
+// CauseOutOfTime is the cause of a deactivation for exceeding a limit on run time.
 const CauseOutOfTime = "MaximumExecutionTimeExceeded"
 
 func ranOutOfTime(wl *kueue.Workload) bool {

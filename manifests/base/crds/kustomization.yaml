@@ -13,3 +13,4 @@ resources:
 - kueue.x-k8s.io_workloadpriorityclasses.yaml
 - kueue.x-k8s.io_workloads.yaml
 - sluice.dev_jobkinds.yaml
+- sluice.dev_queuepolicies.yaml

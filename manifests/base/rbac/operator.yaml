@@ -30,6 +30,12 @@ rules:
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]
   verbs: [create, patch, delete]
+- apiGroups: [sluice.dev]
+  resources: [queuepolicies]
+  verbs: [get, list, watch]
+- apiGroups: [sluice.dev]
+  resources: [queuepolicies/status]
+  verbs: [patch]
 # Starting and stopping Jobs.
 - apiGroups: [batch]
   resources: [jobs]

@@ -65,6 +65,9 @@ rules:
   - workloads/status
   verbs: [get]
 - apiGroups: [sluice.dev]
+  resources: [queuepolicies]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [sluice.dev]
   resources: [jobkinds] # Writing one puts webhooks in front of any kind, which is for the cluster's administrator.
   verbs: [get, list, watch]
 # The rest of what admission reads, for kubectl sluice simulate --live.

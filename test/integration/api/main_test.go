@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/test/cluster"
 )
@@ -62,6 +63,9 @@ func parse(t *testing.T, fields string) map[string]any {
 func tryCreate(t *testing.T, kind, fields string) (object, error) {
 	t.Helper()
 	gvk := kueue.SchemeGroupVersion.WithKind(kind)
+	if kind == "QueuePolicy" {
+		gvk = sluice.SchemeGroupVersion.WithKind(kind)
+	}
 	want := &unstructured.Unstructured{Object: parse(t, fields)}
 	want.SetGroupVersionKind(gvk)
 	want.SetGenerateName("test-")
