@@ -1,0 +1,81 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/test/cluster"
+)
+
+func output(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir, cmd.Stderr = "../..", os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func small(scenarios string) plan {
+	return plan{runs: 1, scenarios: scenarios, churn: 4, backlog: 5, handOvers: 1, burst: 2, timeout: 10 * time.Minute}
+}
+
+// Sluice stands in for a peer, so that the way to run one is tested too. No figure that is a time is judged.
+func TestAPeerGoesThroughChurn(t *testing.T) {
+	p, dir := small("churn"), t.TempDir()
+	p.peerOnly, p.peer = true, cluster.Peer{Binary: filepath.Join(dir, "peer"), Manifests: filepath.Join(dir, "peer.yaml")}
+	output(t, "go", "build", "-buildvcs=false", "-o", p.peer.Binary, "./cmd/sluice")
+	manifests := output(t, output(t, "hack/tool.sh", "kubectl"), "kustomize", "manifests")
+	if err := os.WriteFile(p.peer.Manifests, []byte(manifests), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	all, err := p.execute(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// No Job ends without a Workload, an admission and a start, nor is created without both webhooks.
+	for which, least := range map[figure]float64{churnWrites: 3, churnWebhooks: 2} {
+		if got := median(all[which][peer]); got < least {
+			t.Errorf("%s: got %v, want at least %v", about[which].name, got, least)
+		}
+	}
+}
+
+func TestRatiosAreOfMediansAndAboveOneWhereSluiceIsBetter(t *testing.T) {
+	all := results{}
+	for _, value := range []float64{40, 1000, 50} {
+		all.add(sluice, figures{churnRate: value, handOver: value, churnLostEvents: 0})
+	}
+	for _, value := range []float64{5, 15} {
+		all.add(peer, figures{churnRate: value, handOver: value, churnLostEvents: value})
+	}
+	all.add(nobody, figures{limitRate: 200})
+	var printed strings.Builder
+	all.print(&printed)
+	got := strings.Join(strings.Fields(printed.String()), " ")
+	for _, want := range []string{"Jobs a second 50 10 5 3, 2", "unsuspended, ms 50 10 0.2 3, 2", "dropped 0 10 - 3, 2", "limit is 200 Jobs", "Sluice: 25%", "peer: 5%"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, &printed)
+		}
+	}
+}
+
+func TestPlansThatCannotWorkAreRefused(t *testing.T) {
+	for want, spoil := range map[string]func(*plan){
+		`no scenario "chrun"`: func(p *plan) { p.scenarios = "chrun" },
+		"-peer-manifests":     func(p *plan) { p.peer.Binary = "kueue" },
+		"-backlog":            func(p *plan) { p.backlog-- },
+		"-runs":               func(p *plan) { p.runs = 0 },
+	} {
+		p := small("backlog")
+		if spoil(&p); p.check() == nil || !strings.Contains(p.check().Error(), want) {
+			t.Errorf("got %v, want an error about %s", p.check(), want)
+		}
+	}
+}

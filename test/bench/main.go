@@ -1,0 +1,132 @@
+// Command bench measures Sluice, and a peer if it is given one, on a real control plane. It drives an operator
+// through batch Jobs alone, and stands in for the Job controller. docs/performance.md explains the figures.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/test/cluster"
+)
+
+// plan is what the flags ask for.
+type plan struct {
+	runs                             int
+	scenarios                        string
+	churn, backlog, handOvers, burst int
+	peer                             cluster.Peer
+	peerOnly                         bool
+	pprof                            string
+	timeout, budget                  time.Duration
+}
+
+func main() {
+	var p plan
+	flag.IntVar(&p.runs, "runs", 3, "Runs of each scenario")
+	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run")
+	flag.IntVar(&p.churn, "churn", 2000, "Jobs in the churn scenario. The limit is measured with half as many")
+	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog scenario")
+	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario")
+	flag.IntVar(&p.burst, "burst", 1000, "Jobs for which quota arrives at once in the backlog scenario")
+	flag.StringVar(&p.peer.Binary, "peer-binary", "", "Another operator to measure")
+	flag.StringVar(&p.peer.Manifests, "peer-manifests", "", "Its manifests, in one file")
+	flag.BoolVar(&p.peerOnly, "peer-only", false, "Leave Sluice out")
+	flag.StringVar(&p.pprof, "pprof", "", "Where the operator serves profiles, such as 127.0.0.1:6060")
+	flag.DurationVar(&p.timeout, "timeout", time.Hour, "Limit for one run of one scenario")
+	flag.DurationVar(&p.budget, "budget", 0, "Leave out the repeated runs that would end later than this after the start")
+	if flag.Parse(); flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	all, err := p.execute(ctx)
+	all.print(os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (p plan) check() error {
+	for name := range strings.SplitSeq(p.scenarios, ",") {
+		if scenarios[name] == nil {
+			return fmt.Errorf("there is no scenario %q: choose from limit, churn and backlog", name)
+		}
+	}
+	switch {
+	case runtime.GOOS != "linux":
+		return errors.New("it needs Linux, where /proc tells a process's CPU time and peak memory")
+	case (p.peer.Binary == "") != (p.peer.Manifests == "") || p.peerOnly && p.peer.Binary == "":
+		return errors.New("a peer needs both -peer-binary and -peer-manifests")
+	case min(p.runs, p.churn/2, p.handOvers, p.burst) < 1:
+		return errors.New("-runs, -hand-overs and -burst must be at least 1, and -churn at least 2")
+	case p.backlog < p.handOvers+p.burst+2:
+		return errors.New("-backlog must be at least 2 more than the sum of -hand-overs and -burst")
+	}
+	return nil
+}
+
+var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog}
+
+// turn is one scenario for one subject.
+type turn struct {
+	scenario string
+	who      subject
+}
+
+// turns lets the operators alternate, so that a machine that slows down slows both.
+func (p plan) turns() (turns []turn) {
+	for name := range strings.SplitSeq(p.scenarios, ",") {
+		if name == "limit" {
+			turns = append(turns, turn{name, nobody})
+			continue
+		}
+		if !p.peerOnly {
+			turns = append(turns, turn{name, sluice})
+		}
+		if p.peer.Binary != "" {
+			turns = append(turns, turn{name, peer})
+		}
+	}
+	return turns
+}
+
+// execute prints the figures of each run as it ends. One that fails or is interrupted does not lose the others.
+func (p plan) execute(ctx context.Context) (results, error) {
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	all, took, began := results{}, map[turn]time.Duration{}, time.Now()
+	var failures []error
+	for run := 1; run <= p.runs; run++ {
+		for _, t := range p.turns() {
+			title, turnBegan := fmt.Sprintf("Run %d, %s, %s", run, t.scenario, t.who), time.Now()
+			if ctx.Err() != nil || run > 1 && p.budget > 0 && time.Since(began)+took[t] > p.budget {
+				fmt.Println(title + ", left out")
+				continue
+			}
+			limited, cancel := context.WithTimeout(ctx, p.timeout)
+			measured, err := scenarios[t.scenario](limited, p, t.who)
+			cancel()
+			took[t] = time.Since(turnBegan)
+			fmt.Printf("%s, took %s\n", title, took[t].Round(time.Second))
+			measured.print(os.Stdout)
+			all.add(t.who, measured)
+			if err != nil {
+				fmt.Println("  failed:", err)
+				failures = append(failures, fmt.Errorf("%s: %w", title, err))
+			}
+		}
+	}
+	return all, errors.Join(append(failures, ctx.Err())...)
+}
