@@ -71,6 +71,8 @@ type Controller struct {
 	kinds  *jobkind.Registry
 	writes *steward.Steward
 	loop   *loop.Loop[key]
+	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
+	arrivals, backlog *loop.Idle[key]
 
 	workloads cache.Indexer
 
@@ -91,6 +93,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 		workloads: workloads.GetIndexer(),
 	}
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
+	c.arrivals, c.backlog = loop.NewIdle(c.loop), loop.NewIdle(c.loop)
 	kinds.WatchJobs(func(job *jobkind.Job) { c.add(keyOf(job)) })
 	kinds.WatchKinds(c.addAll)
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
@@ -118,13 +121,41 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 // Run syncs jobs until ctx ends, and returns once its workers have.
 func (c *Controller) Run(ctx context.Context) {
 	c.leading.Store(true)
+	var running sync.WaitGroup
+	running.Go(func() { c.loop.Run(ctx) })
+	running.Go(func() { c.arrivals.Run(ctx) })
+	running.Go(func() { c.backlog.Run(ctx) })
 	c.addAll()
-	c.loop.Run(ctx)
+	running.Wait()
 }
 
 func (c *Controller) add(k key) {
-	if c.leading.Load() {
+	if !c.leading.Load() {
+		return
+	}
+	var job *jobkind.Job
+	if store := c.kinds.Store(k.Kind); store != nil {
+		job = store.Cached(k.ObjectName)
+	}
+	switch workloads := c.workloadsOf(k); {
+	case job != nil && len(workloads) == 0 && job.Stopped():
+		c.arrivals.Add(k)
+	case job != nil && len(workloads) == 1 && resting(job, workloads[0]):
+		c.backlog.Add(k)
+	default:
 		c.loop.Add(k)
+	}
+}
+
+// resting reports whether a job only waits for quota, or has ended and been dealt with.
+func resting(job *jobkind.Job, wl *kueue.Workload) bool {
+	switch {
+	case job.DeletionTimestamp != nil || wl.DeletionTimestamp != nil || !metav1.IsControlledBy(wl, job):
+		return false
+	case job.Outcome != "":
+		return len(wl.Finalizers) == 0 && workload.Is(wl, workload.Finished)
+	default:
+		return job.Stopped() && !workload.HoldsQuota(wl)
 	}
 }
 

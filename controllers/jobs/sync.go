@@ -35,7 +35,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	}
 	job, workloads := store.Cached(k.ObjectName), c.workloadsOf(k)
 	if job == nil && !store.Synced() {
-		c.loop.AddAfter(k, recheck)
+		c.backlog.AddAfter(k, recheck)
 		return nil
 	}
 	// The newer version will bring its own event.

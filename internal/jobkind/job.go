@@ -49,6 +49,8 @@ type Job struct {
 	refusal         string
 	// sizes has the value of each field that partial admission may write, by path.
 	sizes map[string]int64
+	// checked is nil for a job whose pod sets come later, in a copy.
+	checked *checked
 }
 
 // Glance returns the little that we keep of a job that is not queued.
@@ -88,7 +90,9 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 		job.readState(r, doc.Object)
 		job.readPods(r, doc.Object)
 	}
-	job.Unreadable = r.err
+	if job.Unreadable = r.err; !job.NeedsRuntime() {
+		job.checked = new(checked)
+	}
 	return job
 }
 

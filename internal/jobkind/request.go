@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -80,7 +82,19 @@ func (j *Job) Refusal() error {
 	return refusal
 }
 
+// checked keeps what check found, since that decodes the whole job and each sync asks.
+type checked struct {
+	once               sync.Once
+	refusal, misshapen error
+}
+
 func (j *Job) check() (refusal, misshapen error) {
+	c := cmp.Or(j.checked, new(checked))
+	c.once.Do(func() { c.refusal, c.misshapen = j.findProblems() })
+	return c.refusal, c.misshapen
+}
+
+func (j *Job) findProblems() (refusal, misshapen error) {
 	refusal = CheckMetadata(j.Labels, j.Annotations)
 	body := withoutNulls(j.original())
 	for _, podSet := range j.PodSets {
@@ -149,7 +163,7 @@ func (j *Job) checkTemplate(body object, p PodSet) error {
 
 // CheckTemplate says why the pod template in a field cannot be queued, or returns nil.
 func CheckTemplate(field string, template []byte) error {
-	annotations, _ := Pointer{"metadata", "annotations"}.get(decode(template)).(object)
+	annotations := gjson.GetBytes(template, "metadata.annotations").Map()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if strings.HasPrefix(key, topologyPrefix) {
 			return fmt.Errorf("%s has the annotation %s, but Sluice does not support %w", field, key, errTopology)

@@ -32,6 +32,8 @@ type Loop[K comparable] struct {
 	workers int
 	queue   workqueue.TypedRateLimitingInterface[K]
 	sync    func(context.Context, K) error
+	// taken tells an Idle that the queue has become shorter.
+	taken chan struct{}
 }
 
 // New returns a loop that accepts keys at once and syncs them when it runs.
@@ -42,6 +44,7 @@ func New[K comparable](name string, opts Options, sync func(context.Context, K) 
 		name:    name,
 		workers: max(opts.Workers, 1),
 		sync:    sync,
+		taken:   make(chan struct{}, 1),
 		queue:   workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delayed}),
 	}
 }
@@ -79,6 +82,10 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 		return false
 	}
 	defer l.queue.Done(key)
+	select {
+	case l.taken <- struct{}{}:
+	default:
+	}
 	// A queue that was shut down still hands out its backlog.
 	if ctx.Err() != nil {
 		return false

@@ -12,6 +12,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -24,7 +25,7 @@ type claimed struct {
 // decode returns one version of the object under review.
 func decode(request *admissionv1.AdmissionRequest, raw []byte) (*unstructured.Unstructured, error) {
 	doc := new(unstructured.Unstructured)
-	if err := kjson.Unmarshal(raw, &doc.Object); err != nil {
+	if err := kjson.Unmarshal(wire.WithoutManagedFields(raw), &doc.Object); err != nil {
 		return nil, fmt.Errorf("decoding the %s: %w", request.Kind.Kind, err)
 	}
 	doc.SetNamespace(request.Namespace)

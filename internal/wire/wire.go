@@ -91,7 +91,7 @@ func (o objects) Decode(data []byte, defaults *schema.GroupVersionKind, into run
 		return o.Serializer.Decode(data, defaults, into)
 	}
 	if _, untyped := into.(*unstructured.Unstructured); untyped || into == nil {
-		data = withoutManagedFields(data)
+		data = WithoutManagedFields(data)
 	}
 	if into == nil {
 		var err error
@@ -109,8 +109,8 @@ func (o objects) Decode(data []byte, defaults *schema.GroupVersionKind, into run
 	return into, &kind, nil
 }
 
-// withoutManagedFields leaves an empty list in their place.
-func withoutManagedFields(object []byte) []byte {
+// WithoutManagedFields returns the JSON of an object with an empty list in their place.
+func WithoutManagedFields(object []byte) []byte {
 	fields := gjson.GetBytes(object, "metadata.managedFields")
 	if fields.Index == 0 {
 		return object

@@ -19,17 +19,22 @@ const poolSize = 4096
 type Pool struct {
 	mu   sync.Mutex
 	hash maphash.Hash
-	// latest has one Workload for each queue and set of pod templates.
+	// latest has one Workload for each queue and set of pod templates, and for each queue and stage of life.
 	latest map[uint64]*kueue.Workload
 }
 
 // Share replaces parts of wl by equal ones of an earlier Workload. Nobody else may have wl yet, and nobody
 // may change it afterwards.
 func (p *Pool) Share(wl *kueue.Workload) {
-	like := p.swap(wl)
-	if like == nil {
-		return
+	// A batch Job's template holds its name, so its Workload has no twin but its own last version.
+	for _, like := range p.swap(wl) {
+		if like != nil {
+			shareWith(wl, like)
+		}
 	}
+}
+
+func shareWith(wl, like *kueue.Workload) {
 	share(&wl.TypeMeta, like.TypeMeta)
 	share(&wl.Namespace, like.Namespace)
 	share(&wl.Spec.QueueName, like.Spec.QueueName)
@@ -50,22 +55,23 @@ func (p *Pool) Share(wl *kueue.Workload) {
 	}
 }
 
-// swap makes wl the latest of its sort, and returns the one before.
-func (p *Pool) swap(wl *kueue.Workload) *kueue.Workload {
+// swap makes wl the latest of its two sorts, and returns the ones before: its neighbour, then its twin.
+func (p *Pool) swap(wl *kueue.Workload) [2]*kueue.Workload {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hash.Reset()
 	maphash.WriteComparable(&p.hash, [2]string{wl.Namespace, wl.Spec.QueueName})
+	neighbours := p.hash.Sum64() + uint64(len(wl.Status.Conditions))
 	for _, podSet := range wl.Spec.PodSets {
 		_, _ = p.hash.Write(podSet.Template.Raw) // It never fails.
 	}
-	key := p.hash.Sum64()
-	like := p.latest[key]
-	if p.latest == nil || like == nil && len(p.latest) == poolSize {
+	twins := p.hash.Sum64()
+	before := [2]*kueue.Workload{p.latest[neighbours], p.latest[twins]}
+	if p.latest == nil || len(p.latest) > poolSize-len(before) {
 		p.latest = map[uint64]*kueue.Workload{}
 	}
-	p.latest[key] = wl
-	return like
+	p.latest[neighbours], p.latest[twins] = wl, wl
+	return before
 }
 
 func share[T comparable](part *T, other T) {

@@ -39,6 +39,16 @@ func TestAPoolSharesWhatIsEqualAndChangesNoValue(t *testing.T) {
 	}
 }
 
+func TestWorkloadsWithOtherTemplatesShareTheRest(t *testing.T) {
+	var pool Pool
+	first, second := pooled(1), pooled(1)
+	second.Spec.PodSets[0].Template.Raw = []byte(`{"spec":{}}`)
+	pool.Share(first)
+	if pool.Share(second); &first.Status.ResourceRequests[0] != &second.Status.ResourceRequests[0] || SamePodSets(first.Spec.PodSets, second.Spec.PodSets) {
+		t.Errorf("got %+v", second)
+	}
+}
+
 func TestAPoolIsBounded(t *testing.T) {
 	var pool Pool
 	for i := range poolSize + 1 {
