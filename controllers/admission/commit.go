@@ -9,8 +9,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -30,7 +32,7 @@ func (c *Controller) store(ctx context.Context, d *commit) error {
 	switch {
 	case err == nil:
 		c.refusals.Forget(d.Workload.UID)
-		c.change(func() { c.engine.Settle(d.Decision, stored) })
+		c.settle(d.Decision, stored)
 		return nil
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return c.reread(ctx, d, err)
@@ -40,6 +42,19 @@ func (c *Controller) store(ctx context.Context, d *commit) error {
 	}
 	d.inDoubt = true
 	return err
+}
+
+// settle shows the engine a reply. If the watch was faster it is shown the cache's copy, so that only one is kept.
+func (c *Controller) settle(d *engine.Decision, stored *kueue.Workload) {
+	key := cache.MetaObjectToName(stored).String()
+	c.change(func() {
+		for _, s := range c.sources {
+			if fed, ok := s.fed[key].(*kueue.Workload); ok && fed.ResourceVersion == stored.ResourceVersion {
+				stored = fed
+			}
+		}
+		c.engine.Settle(d, stored)
+	})
 }
 
 // reread gives the engine the version that won. Waiting for the watch instead would let others overtake
@@ -54,7 +69,7 @@ func (c *Controller) reread(ctx context.Context, d *commit, cause error) error {
 	case err != nil:
 		return fmt.Errorf("reading Workload %s after a conflict: %w", klog.KObj(read), err)
 	case stored.ResourceVersion != read.ResourceVersion:
-		c.change(func() { c.engine.Settle(d.Decision, stored) })
+		c.settle(d.Decision, stored)
 	case d.inDoubt:
 		return cause
 	default:

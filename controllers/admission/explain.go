@@ -35,7 +35,7 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 	stored, err := c.writes.Status(write.Informing(ctx), d.Workload, want, c.effects(d, want)...)
 	if err == nil {
 		// Otherwise an admission decided before the watch catches up would conflict with this write.
-		c.change(func() { c.engine.Settle(d, stored) })
+		c.settle(d, stored)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
@@ -14,6 +15,9 @@ import (
 
 // costLimit bounds one evaluation, in CEL's units of about one field access each.
 const costLimit = 100_000
+
+// environment is shared, because each has its own copy of every function.
+var environment = sync.OnceValues(newEnvironment)
 
 func newEnvironment() (*cel.Env, error) {
 	return cel.NewEnv(
@@ -48,7 +52,7 @@ func countIndexes(ranges, limit ref.Val) ref.Val {
 type expression struct {
 	field   string
 	text    string
-	program cel.Program
+	program func() (cel.Program, error)
 }
 
 // reader evaluates expressions over one job and keeps the first failure.
@@ -70,7 +74,11 @@ func evaluate[T bool | int64 | string | object](r *reader, e expression, fallbac
 	if e.program == nil {
 		return fallback
 	}
-	result, _, err := e.program.Eval(r.variables)
+	program, err := e.program()
+	var result ref.Val
+	if err == nil {
+		result, _, err = program.Eval(r.variables)
+	}
 	if err == nil {
 		value, ok := result.Value().(T)
 		if result.Type() == types.MapType {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -81,7 +82,7 @@ func Compile(jobKind *v1alpha1.JobKind) (*Kind, error) {
 }
 
 func (d descriptor) compile() (*Kind, error) {
-	env, err := newEnvironment()
+	env, err := environment()
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func (d descriptor) compile() (*Kind, error) {
 		return nil, err
 	}
 	// The API server fixes the shape of a batch Job, and its reads pass over each list once.
-	c, spec := &compiler{env: env, unmetered: d.Builtin.Framework == "batch/job"}, d.Spec
+	c, spec := &compiler{env: env, builtin: d.Builtin.Framework != "", unmetered: d.Builtin.Framework == "batch/job"}, d.Spec
 	gvk := schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Kind}
 	k := &Kind{
 		GVK:     gvk,
@@ -161,7 +162,9 @@ type compiler struct {
 	env *cel.Env
 	// unmetered spares the counting of costs, which takes longer than a read itself.
 	unmetered bool
-	problems  []error
+	// builtin puts off making a program until it is used, which most never are.
+	builtin  bool
+	problems []error
 }
 
 func (c *compiler) fail(field, format string, args ...any) {
@@ -226,7 +229,11 @@ func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.
 		if !c.unmetered {
 			opts = append(opts, cel.CostLimit(costLimit))
 		}
-		e.program, err = c.env.Program(ast, opts...)
+		env := c.env
+		e.program = sync.OnceValues(func() (cel.Program, error) { return env.Program(ast, opts...) })
+		if !c.builtin {
+			_, err = e.program()
+		}
 	}
 	if err != nil {
 		c.fail(field, "%w", err)
