@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps a core busy.
 PACKAGES_AT_ONCE ?= 2
 
-.PHONY: help demo demo-multicluster up build test soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build test bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,6 +32,10 @@ test: ## Run the unit, property and integration tests
 SEED ?= $(shell date +%s)
 JOBS ?= 10000
 FAULTS ?= 1000
+
+bench: ## Measure Sluice, and a peer beside it; ARGS=-h lists the flags
+	@go build -o bin/bench ./test/bench
+	@bin/bench $(ARGS)
 
 soak: ## Run 10,000 jobs through at least 1,000 random faults
 	go test ./test/faults -v -count=1 -timeout=1h -run=TestRandomLoad -seed=$(SEED) -jobs=$(JOBS) -faults=$(FAULTS) -podless=0.85
