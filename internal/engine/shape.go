@@ -44,7 +44,7 @@ type pod struct {
 }
 
 // templateBudget bounds the bytes of the templates that a shapeReader remembers.
-const templateBudget = 1 << 20
+const templateBudget = 256 << 10
 
 // shapeReader decodes a template only if it has not lately seen the same bytes.
 type shapeReader struct {
