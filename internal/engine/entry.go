@@ -167,7 +167,7 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 func (e *Engine) update(w *entry, change func()) {
 	was, priority, queuedAt := w.booking, w.priority, w.queuedAt
 	role, wasBusy, wasBlocked, wasHead := w.role, w.busy(), e.blocked(), w.line != nil && w.line.head == w
-	line := w.line
+	line, reservedAt := w.line, w.reservedAt
 	e.move(w, change)
 	if w.role != claiming {
 		e.pardon(w, e.update)
@@ -188,7 +188,8 @@ func (e *Engine) update(w *entry, change func()) {
 	switch {
 	case was.queue != nil && (!unchanged || !w.charges.covers(was.charges)):
 		e.wake(was.queue.node.tree, true)
-	case was.queue != nil && (priority != w.priority || queuedAt != w.queuedAt || role == claiming && wasBusy):
+	case was.queue != nil && (priority != w.priority || queuedAt != w.queuedAt || reservedAt != w.reservedAt || role == claiming && wasBusy):
+		// A search that failed can succeed with the victims in another order.
 		e.wake(was.queue.node.tree, false)
 	case was.queue != nil && (len(e.preemptors) > 0 || len(was.queue.node.tree.deferred) > 0):
 		// A claimant may have been waiting for this write before it evicts, and a new end time moves places.
