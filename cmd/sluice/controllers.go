@@ -35,6 +35,7 @@ func built() config.Built {
 type controllers struct {
 	// registry runs on every replica.
 	registry *jobkind.Registry
+	writes   write.Workloads
 
 	admission *admission.Controller
 	jobs      *jobs.Controller
@@ -63,7 +64,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
 	var (
-		c    = controllers{registry: registry}
+		c    = controllers{registry: registry, writes: writes}
 		errs [8]error
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.

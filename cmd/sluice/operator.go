@@ -79,7 +79,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
-	manager, err := o.newManager()
+	manager, err := o.newManager(controllers)
 	if err != nil {
 		return err
 	}

@@ -74,22 +74,29 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	}
 }
 
-// hold gives a new job the default queue, if it is due one, and suspends it if it is ours.
+// hold gives a new job the default queue, if it is due one, and suspends it if it is ours. If its queue leads to
+// worker clusters, it also keeps the job from its own controller.
 func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	var v verdict
-	if job.Queue() == "" {
+	queue := job.Queue()
+	if queue == "" {
 		due, err := h.jobGetsDefaultQueue(ctx, job)
 		if err != nil {
 			return v, err
 		}
 		if due {
-			v.ops, job.Managed = append(v.ops, job.SetQueue(defaultQueue)), true
+			v.ops, job.Managed, queue = append(v.ops, job.SetQueue(defaultQueue)), true, defaultQueue
 		}
 	}
-	if job.Managed {
-		v.ops = append(v.ops, job.Hold()...)
+	if !job.Managed {
+		return v, nil
 	}
-	return v, nil
+	v.ops = append(v.ops, job.Hold()...)
+	dispatches, err := h.dispatches(ctx, job.Namespace, queue)
+	if dispatches {
+		v.ops = append(v.ops, job.Delegate()...)
+	}
+	return v, err
 }
 
 // jobGetsDefaultQueue leaves out the jobs that would get no Workload, since nobody would start them.

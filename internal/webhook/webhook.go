@@ -56,6 +56,9 @@ type Hooks struct {
 	reviews authorizationclient.SubjectAccessReviewInterface
 	// controllers has the recent questions that needController had answered with yes.
 	controllers *cache.LRUExpireCache
+	// These tell which queues lead to worker clusters.
+	clusterQueues kueuelisters.ClusterQueueLister
+	checks        kueuelisters.AdmissionCheckLister
 	// self is the operator's user name.
 	self string
 }
@@ -71,6 +74,7 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 		kinds: kinds, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
 		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
 	}
+	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
 	h.entries, err = newEntries(kinds, queues.Informer(), h.queues, opts)
 	return h, err
 }

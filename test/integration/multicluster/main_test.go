@@ -18,14 +18,14 @@ integrations:
 	// A test may append further keys of multiKueue.
 	managerConfig = baseConfig + `
 multiKueue:
-  workerLostTimeout: 8s
   gcInterval: 2s
 `
 )
 
 var fleet = harness.Fleet{
-	Manager: cluster.OperatorOptions{Config: managerConfig},
-	Worker:  cluster.OperatorOptions{Config: baseConfig},
+	Controllers: []cluster.Controller{cluster.LeaderWorkerSet},
+	Manager:     cluster.OperatorOptions{Config: managerConfig},
+	Worker:      cluster.OperatorOptions{Config: baseConfig},
 }
 
 func TestMain(m *testing.M) { fleet.Main(m) }

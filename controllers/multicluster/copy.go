@@ -1,0 +1,110 @@
+package multicluster
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Annotations on the copy of a Workload. They are a stored format.
+const (
+	// attemptAnnotation tells the copy that is wanted now from one that a worker has kept while it was lost.
+	attemptAnnotation = "sluice.dev/attempt"
+	// workerAnnotation names the MultiKueueCluster through which the copy was made, as two may lead to one cluster.
+	workerAnnotation = "sluice.dev/worker"
+	// priorityAnnotation is the priority that was last sent, so that a worker which changes it is not fought.
+	priorityAnnotation = "sluice.dev/sent-priority"
+)
+
+// allowed builds every remote object, from the only fields that may cross. Anything else means nothing in another
+// cluster, or does harm there: with an owner reference, the worker's garbage collector would delete the copy.
+func allowed(source object, origin string) object {
+	copied := new(unstructured.Unstructured)
+	copied.SetGroupVersionKind(source.GroupVersionKind())
+	copied.SetNamespace(source.GetNamespace())
+	copied.SetName(source.GetName())
+	copied.SetLabels(source.GetLabels())
+	copied.SetAnnotations(source.GetAnnotations())
+	if spec, present := source.Object["spec"]; present {
+		copied.Object["spec"] = runtime.DeepCopyJSONValue(spec)
+	}
+	mark(copied, "labels", workload.OriginLabel, origin)
+	return copied
+}
+
+func mark(copied object, field, key, value string) {
+	_ = unstructured.SetNestedField(copied.Object, value, "metadata", field, key) // Its parents are maps, or absent.
+}
+
+// copyJob returns what a worker gets for one object of the job of wl.
+func copyJob(original object, j job, wl *kueue.Workload, origin string) object {
+	copied := allowed(original, origin)
+	j.kind.Strip(copied.Object)
+	if j.gvk.GroupKind() != jobkind.LeaderWorkerSetKind {
+		mark(copied, "annotations", jobkind.PrebuiltKey, wl.Name)
+	}
+	// A parent's Workloads are named after it. A member of a group may be replaced under the same name.
+	if isParent(j.gvk) || j.group {
+		mark(copied, "annotations", workload.OriginUIDAnnotation, string(original.GetUID()))
+	}
+	return copied
+}
+
+// copyWorkload returns what a worker is offered.
+func copyWorkload(wl *kueue.Workload, worker, origin string) (*kueue.Workload, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wl)
+	offer := new(kueue.Workload)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(allowed(&unstructured.Unstructured{Object: fields}, origin).Object, offer)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("copying Workload %s/%s: %w", wl.Namespace, wl.Name, err)
+	}
+	delete(offer.Labels, workload.JobUIDLabel)
+	// Nobody would open them there.
+	offer.Spec.PreemptionGates = nil
+	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, attemptAnnotation, attemptOf(wl))
+	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, workerAnnotation, worker)
+	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, priorityAnnotation, priorityOf(wl))
+	return offer, nil
+}
+
+// attemptOf changes with each eviction, and for a new Workload of the same name.
+func attemptOf(wl *kueue.Workload) string {
+	attempt := int32(1)
+	if stats := wl.Status.SchedulingStats; stats != nil {
+		for _, evictions := range stats.Evictions {
+			attempt += evictions.Count
+		}
+	}
+	return fmt.Sprintf("%s/%d", wl.UID, attempt)
+}
+
+func priorityOf(wl *kueue.Workload) string {
+	if class := wl.Spec.PriorityClassRef; class != nil {
+		return fmt.Sprintf("%s/%d", class.Name, workload.Priority(wl))
+	}
+	return fmt.Sprint(workload.Priority(wl))
+}
+
+// isCurrent reports whether a copy, which may be nil, was made for this worker and this attempt. Kueue marks neither,
+// and what it has placed is taken over.
+func isCurrent(copied, wl *kueue.Workload, worker string) bool {
+	if copied == nil {
+		return false
+	}
+	attempt, marked := copied.Annotations[attemptAnnotation]
+	return attempt == attemptOf(wl) && copied.Annotations[workerAnnotation] == worker || !marked && wl.Status.ClusterName == worker
+}
+
+// drifted reports whether admitting a copy is no longer the same as admitting wl.
+func drifted(copied, wl *kueue.Workload) bool {
+	return copied.Spec.QueueName != wl.Spec.QueueName || !steward.Fits(wl.Spec, copied, jobkind.SameToAdmission)
+}

@@ -1,0 +1,234 @@
+package multicluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// round is how long the incremental dispatcher waits before it nominates more workers.
+	round = 5 * time.Minute
+	// dismissedTimeout replaces a longer LostTimeout for a worker that has been taken out of the MultiKueueConfig.
+	// It only leaves time to connect after a restart.
+	dismissedTimeout = 15 * time.Second
+)
+
+func (c *Controller) sync(ctx context.Context, k key) error {
+	workloads := c.siblings(k)
+	if wl := c.writes.Cached(k.Namespace, k.Name); !k.set && wl != nil {
+		workloads = []*kueue.Workload{wl}
+	}
+	// The newer version will bring its own event.
+	if slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }) {
+		return nil
+	}
+	// The groups of a LeaderWorkerSet are one object on a worker, so one goes ahead and decides for all.
+	pinned, offered := "", false
+	for _, wl := range workloads {
+		pinned, offered = cmp.Or(pinned, workload.Worker(wl)), offered || c.seeks(wl) && len(wl.Status.NominatedClusterNames) > 0
+	}
+	var failures []error
+	for _, wl := range workloads {
+		var err error
+		switch {
+		case workload.Worker(wl) != "":
+			err = c.oversee(ctx, wl)
+		case c.assigned(wl):
+			// Kueue has placed it.
+			want := workload.EditStatus(wl)
+			workload.Dispatch(want, wl.Status.ClusterName, time.Now())
+			err = c.writes.WriteStatus(ctx, wl, want)
+		case c.seeks(wl) && (pinned != "" || !offered || len(wl.Status.NominatedClusterNames) > 0):
+			err, offered = c.place(ctx, wl, pinned), true
+		}
+		// That write may have chosen the worker.
+		if pinned == "" && (err != nil || c.writes.Writer.Outdated(wl)) {
+			return err
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+// place nominates workers for wl, and chooses one that has admitted it. Unless pinned is empty, it is the only one to consider.
+func (c *Controller) place(ctx context.Context, wl *kueue.Workload, pinned string) error {
+	j, err := c.resolve(wl)
+	if err != nil {
+		return err
+	}
+	if problem, known, err := c.whyUnsendable(ctx, wl, j); !known || err != nil {
+		return err
+	} else if problem != "" {
+		return c.tell(ctx, wl, kueue.CheckRejected, write.Warning, problem)
+	}
+	clusters := c.clustersOf(wl)
+	if pinned != "" {
+		clusters = slices.DeleteFunc(slices.Clone(clusters), func(name string) bool { return name != pinned })
+	}
+	want := workload.EditStatus(wl)
+	if winner := c.winner(wl, j, clusters); winner != "" {
+		workload.Dispatch(want, winner, time.Now())
+		c.answer(want, kueue.CheckPending, "Worker "+winner+" has admitted the Workload, and is being sent the job")
+		return c.writes.WriteStatus(ctx, wl, want)
+	}
+	message := "Waiting for a nominated worker to admit the Workload"
+	switch {
+	case c.opts.Dispatcher == External && pinned == "":
+		// A write now would only get in the way of the other controller's.
+		return nil
+	case c.opts.Dispatcher == Incremental:
+		want.Status.NominatedClusterNames = c.nominateInRounds(wl, clusters)
+	default:
+		want.Status.NominatedClusterNames = c.nominateAll(wl, j, clusters)
+	}
+	if len(want.Status.NominatedClusterNames) == 0 {
+		message = "Waiting for a worker: none in the MultiKueueConfig is connected and serves " + j.gvk.Kind
+	}
+	c.answer(want, kueue.CheckPending, message)
+	return c.writes.WriteStatus(ctx, wl, want)
+}
+
+// whyUnsendable says what keeps the job of wl from being dispatched, for good. While that is not known, an event is to come.
+func (c *Controller) whyUnsendable(ctx context.Context, wl *kueue.Workload, j job) (problem string, known bool, err error) {
+	switch {
+	case j.gvk.Empty():
+		return "The Workload has no job to send to a worker", true, nil
+	case j.kind == nil:
+		return fmt.Sprintf("A %s cannot be sent to a worker: it needs a JobKind with managedBy, or an entry in multiKueue.externalFrameworks", j.gvk.Kind),
+			c.kinds.FateOf(wl) == jobkind.Tended, nil
+	case j.kind.ManagedByField() == "":
+		return "", true, nil
+	}
+	var delegated bool
+	if store := c.kinds.Store(j.gvk.GroupKind()); store != nil && store.Kind == j.kind {
+		cached := store.Cached(j.ObjectName)
+		known = cached != nil && cached.Whole && cached.Outcome == "" && cached.UID == write.JobRef(wl).UID
+		delegated = known && cached.Delegated()
+	} else {
+		var originals []object
+		originals, err = c.originals(ctx, wl, j)
+		known = len(originals) > 0
+		delegated = known && j.kind.ManagedBy(originals[0].Object) == workload.MultiKueue
+	}
+	if !delegated {
+		problem = fmt.Sprintf("The job would run here too, because %s is not %s. Create it again with that value, which is the default once its queue exists",
+			j.kind.ManagedByField(), workload.MultiKueue)
+	}
+	return problem, known, err
+}
+
+// winner returns the nominee that was the first to admit its copy, or "".
+func (c *Controller) winner(wl *kueue.Workload, j job, clusters []string) (winner string) {
+	var earliest time.Time
+	for _, name := range clusters {
+		w := c.worker(name)
+		if w == nil || !slices.Contains(wl.Status.NominatedClusterNames, name) {
+			continue
+		}
+		copied := w.cachedCopy(wl.Namespace, wl.Name)
+		if _, err := w.Jobs(j.gvk); err != nil || !isCurrent(copied, wl, name) || !workload.MayRun(copied) || w.Writer.Outdated(copied) || drifted(copied, wl) {
+			continue
+		}
+		if at := workload.Condition(copied, workload.Admitted).LastTransitionTime.Time; winner == "" || at.Before(earliest) {
+			winner, earliest = name, at
+		}
+	}
+	return winner
+}
+
+// nominateAll keeps a nominee of which nothing is known for the moment, as after a restart.
+func (c *Controller) nominateAll(wl *kueue.Workload, j job, clusters []string) (nominees []string) {
+	for _, name := range clusters {
+		state := c.remotes.Get(name)
+		usable, unknown := false, state.Reason == ""
+		if state.Link != nil {
+			_, err := state.Link.Jobs(j.gvk)
+			usable, unknown = err == nil, errors.Is(err, remote.ErrPending)
+		}
+		if usable || unknown && slices.Contains(wl.Status.NominatedClusterNames, name) {
+			nominees = append(nominees, name)
+		}
+	}
+	return nominees
+}
+
+// nominateInRounds counts the rounds from stored times, so that a restart neither repeats nor skips one.
+func (c *Controller) nominateInRounds(wl *kueue.Workload, clusters []string) (nominees []string) {
+	began := workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Time
+	for _, check := range wl.Status.AdmissionChecks {
+		if check.LastTransitionTime.After(began) {
+			began = check.LastTransitionTime.Time
+		}
+	}
+	waited := max(time.Since(began), 0)
+	due := c.opts.StepSize * (1 + int(waited/round))
+	for i, name := range clusters {
+		if i < due || slices.Contains(wl.Status.NominatedClusterNames, name) {
+			nominees = append(nominees, name)
+		}
+	}
+	if len(nominees) < len(clusters) {
+		c.loop.AddAfter(keyOf(wl), round-waited%round)
+	}
+	return nominees
+}
+
+// oversee does for a dispatched Workload what the loop of its worker cannot: it takes the job away from one that is
+// no longer listed, and stops waiting for one that is lost.
+func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
+	name, clusters, patience := workload.Worker(wl), c.clustersOf(wl), c.opts.LostTimeout
+	if clusters != nil && !slices.Contains(clusters, name) {
+		if c.assigned(wl) {
+			return c.tell(ctx, wl, kueue.CheckRetry, write.Normal, "Worker "+name+" is no longer in the MultiKueueConfig")
+		}
+		patience = min(patience, dismissedTimeout)
+	}
+	state := c.remotes.Get(name)
+	if state.Link != nil {
+		return nil
+	}
+	if left := patience - time.Since(state.DisconnectedSince); left > 0 {
+		c.loop.AddAfter(keyOf(wl), left)
+		return nil
+	}
+	want := workload.EditStatus(wl)
+	message := fmt.Sprintf("Worker %s has been unreachable for %s. The job is stopped there when it is back", name, patience)
+	if c.assigned(wl) {
+		c.answer(want, kueue.CheckRetry, message)
+	}
+	return c.vacate(ctx, wl, want, write.Warning(write.WorkloadRef(wl), eventReason, message))
+}
+
+// vacate ends the dispatch of wl, and with that stores the status of want. First the job stops showing pods, or it
+// would keep its quota for ever.
+func (c *Controller) vacate(ctx context.Context, wl, want *kueue.Workload, effects ...write.Effect) error {
+	j, err := c.resolve(wl)
+	var originals []object
+	if j.kind != nil && !isParent(j.gvk) {
+		originals, err = c.originals(ctx, wl, j)
+	}
+	if err == nil {
+		err = each(ctx, originals, func(original object) error {
+			// A worker must not be waited for because of a status that will never be accepted. The job has been told.
+			if err := c.mirror(ctx, wl, j, original, nil); !refused(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	workload.Undispatch(want)
+	return c.writes.WriteStatus(ctx, wl, want, effects...)
+}

@@ -1,0 +1,149 @@
+package multicluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// object is a job of any kind, as it is stored.
+type object = *unstructured.Unstructured
+
+type eventType = func(about *corev1.ObjectReference, reason, message string) write.Effect
+
+// job is what a Workload stands for: one object or, with group, the pods of the group that has its name.
+type job struct {
+	gvk schema.GroupVersionKind
+	cache.ObjectName
+	group bool
+	// kind is nil if the job cannot be sent.
+	kind *jobkind.Kind
+}
+
+// jobOf leaves the kind unresolved. For a Workload without a job, the result has no names.
+func jobOf(wl *kueue.Workload) job {
+	if groupVersion, kind, ok := strings.Cut(wl.Annotations[gated.OwnerKindAnnotation], ", Kind="); ok {
+		gvk := schema.FromAPIVersionAndKind(groupVersion, kind)
+		return job{gvk: gvk, ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gated.OwnerNameAnnotation])}
+	}
+	switch owner := write.JobRef(wl); {
+	case workload.OfGroup(wl):
+		return job{gvk: jobkind.PodKind.WithVersion("v1"), ObjectName: cache.MetaObjectToName(wl), group: true}
+	case len(wl.OwnerReferences) == 0:
+		return job{}
+	default:
+		return job{gvk: owner.GroupVersionKind(), ObjectName: cache.NewObjectName(wl.Namespace, owner.Name)}
+	}
+}
+
+// resolve is jobOf with the kind.
+func (c *Controller) resolve(wl *kueue.Workload) (j job, err error) {
+	j = jobOf(wl)
+	if j.kind = c.kinds.Sendable(j.gvk.GroupKind()); j.kind != nil {
+		j.gvk = j.kind.GVK
+	} else if i := slices.IndexFunc(c.opts.ExternalKinds, func(kind schema.GroupVersionKind) bool { return kind.GroupKind() == j.gvk.GroupKind() }); i >= 0 {
+		j.gvk = c.opts.ExternalKinds[i]
+		j.kind, err = c.kinds.External(j.gvk)
+	}
+	return j, err
+}
+
+func (j job) isPods() bool { return j.gvk.GroupKind() == jobkind.PodKind }
+
+// isParent is true for the kinds whose own controller runs on the manager too, and keeps their status there.
+func isParent(kind schema.GroupVersionKind) bool {
+	return kind.GroupKind() == jobkind.StatefulSetKind || kind.GroupKind() == jobkind.LeaderWorkerSetKind
+}
+
+// originals reads the objects of a job on the manager. No cache has them whole.
+func (c *Controller) originals(ctx context.Context, wl *kueue.Workload, j job) ([]object, error) {
+	client := c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace)
+	if j.group {
+		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: gated.ManagedLabel + "=true"})
+		if err != nil {
+			return nil, fmt.Errorf("listing the pods of group %s: %w", j.ObjectName, err)
+		}
+		return matching(list, func(pod object) bool { return either(pod, gated.GroupKey) == j.Name }), nil
+	}
+	doc, err := client.Get(ctx, j.Name, metav1.GetOptions{})
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("reading %s %s: %w", j.gvk.Kind, j.ObjectName, err)
+	case err != nil || !slices.ContainsFunc(wl.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == doc.GetUID() }):
+		return nil, nil
+	default:
+		return []object{doc}, nil
+	}
+}
+
+func matching(list *unstructured.UnstructuredList, keep func(object) bool) (kept []object) {
+	for i := range list.Items {
+		if keep(&list.Items[i]) {
+			kept = append(kept, &list.Items[i])
+		}
+	}
+	return kept
+}
+
+func either(doc object, key string) string {
+	return cmp.Or(doc.GetAnnotations()[key], doc.GetLabels()[key])
+}
+
+// workloadsOf returns the names of the Workloads under which a remote job was sent. A child of such a job, which may
+// have inherited its labels, has none.
+func workloadsOf(copied object) []string {
+	kind := copied.GroupVersionKind()
+	switch {
+	case metav1.GetControllerOfNoCopy(copied) != nil:
+		return nil
+	case kind == gated.StatefulSet.GVK:
+		return []string{gated.StatefulSet.WorkloadName(copied, 0)}
+	case kind == gated.LeaderWorkerSet.GVK:
+		replicas, _, _ := unstructured.NestedInt64(copied.Object, "spec", "replicas")
+		names := make([]string, min(max(replicas, 1), gated.MostGroups))
+		for i := range names {
+			names[i] = gated.LeaderWorkerSet.WorkloadName(copied, i)
+		}
+		return names
+	case either(copied, jobkind.PrebuiltKey) != "":
+		return []string{either(copied, jobkind.PrebuiltKey)}
+	default:
+		return nil
+	}
+}
+
+// siblings returns the Workloads of a LeaderWorkerSet, in the order of its groups. For any other key there are none.
+func (c *Controller) siblings(k key) []*kueue.Workload {
+	if !k.set {
+		return nil
+	}
+	objects, _ := c.workloads.ByIndex(bySet, k.String()) // The index exists.
+	workloads := make([]*kueue.Workload, len(objects))
+	for i, obj := range objects {
+		workloads[i] = obj.(*kueue.Workload)
+	}
+	index := func(wl *kueue.Workload) int {
+		number, _ := strconv.Atoi(wl.Annotations[gated.IndexAnnotation])
+		return number
+	}
+	slices.SortFunc(workloads, func(a, b *kueue.Workload) int {
+		return cmp.Or(cmp.Compare(index(a), index(b)), cmp.Compare(a.Name, b.Name))
+	})
+	return workloads
+}

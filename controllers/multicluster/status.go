@@ -1,0 +1,68 @@
+package multicluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// podWriters is how many pods of one group are written at once.
+const podWriters = 8
+
+// each makes one write for each object.
+func each(ctx context.Context, objects []object, do func(object) error) error {
+	failures := make([]error, len(objects))
+	workqueue.ParallelizeUntil(ctx, podWriters, len(objects), func(i int) { failures[i] = do(objects[i]) })
+	return errors.Join(append(failures, ctx.Err())...)
+}
+
+// refused reports whether a server has turned down a write that trying again will not get through by itself.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) ||
+		apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// mirror gives an object on the manager the status of its copy, which is nil once no worker is waited for.
+func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, original, copied object) error {
+	var ops []write.Op
+	switch {
+	case isParent(j.gvk):
+	case j.isPods():
+		ops = gated.Mirror(original, copied, workload.Is(wl, workload.Finished))
+	case copied != nil || j.kind.Suspend != nil || !workload.Is(wl, workload.Finished):
+		// Of an external kind only its Workload tells that the status is the last.
+		ops = j.kind.Mirror(original, copied)
+	}
+	err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
+	if err == nil {
+		return nil
+	}
+	if refused(err) {
+		c.writes.Writer.Warn(write.Ref(j.gvk, original), eventReason, "The job's status cannot follow that on the worker: "+err.Error())
+	}
+	return fmt.Errorf("writing the status of %s %s/%s: %w", j.gvk.Kind, j.Namespace, original.GetName(), err)
+}
+
+// mirrorAll is mirror for each original that has a copy. What becomes of one that is being deleted is not the job's doing.
+func (c *Controller) mirrorAll(ctx context.Context, wl *kueue.Workload, j job, originals []object, copies map[string]object) error {
+	return each(ctx, originals, func(original object) error {
+		if copied := copies[original.GetName()]; copied != nil && copied.GetDeletionTimestamp() == nil && isCopyOf(copied, original, j) {
+			return c.mirror(ctx, wl, j, original, copied)
+		}
+		return nil
+	})
+}
+
+// isCopyOf tells a member of a group from the one that it replaces.
+func isCopyOf(copied, original object, j job) bool {
+	uid, marked := copied.GetAnnotations()[workload.OriginUIDAnnotation]
+	return original != nil && (!j.group || !marked || uid == string(original.GetUID()))
+}

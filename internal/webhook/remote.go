@@ -1,0 +1,47 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// dispatches reports whether a LocalQueue leads to a ClusterQueue that sends its jobs to worker clusters.
+func (h *Hooks) dispatches(ctx context.Context, namespace, queue string) (bool, error) {
+	api := h.client.KueueV1beta2()
+	local, err := lookUp(ctx, queue, h.queues.LocalQueues(namespace).Get, api.LocalQueues(namespace).Get)
+	if local == nil {
+		return false, err
+	}
+	cluster, err := lookUp(ctx, local.Spec.ClusterQueue, h.clusterQueues.Get, api.ClusterQueues().Get)
+	if cluster == nil {
+		return false, err
+	}
+	for _, name := range workload.RequiredChecks(cluster, nil) {
+		check, err := lookUp(ctx, name, h.checks.Get, api.AdmissionChecks().Get)
+		if err != nil || check != nil && check.Spec.ControllerName == workload.MultiKueue {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// lookUp returns an object, or nil. One that is not cached may have come just ahead of the job, in the same file.
+func lookUp[T any](ctx context.Context, name string, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error)) (*T, error) {
+	found, err := cached(name)
+	if err != nil && name != "" {
+		found, err = live(ctx, name, metav1.GetOptions{})
+	}
+	switch {
+	case err == nil:
+		return found, nil
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	default:
+		return nil, fmt.Errorf("reading %T %s: %w", found, name, err)
+	}
+}
