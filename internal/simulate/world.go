@@ -50,7 +50,7 @@ var stateKinds = map[schema.GroupVersionKind]stateKind{
 	kueue.SchemeGroupVersion.WithKind("LocalQueue"):            {observed: true},
 	kueue.SchemeGroupVersion.WithKind("Workload"):              {},
 	kueue.SchemeGroupVersion.WithKind("WorkloadPriorityClass"): {},
-	sluice.SchemeGroupVersion.WithKind("QueuePolicy"):          {observed: true, optional: true},
+	sluice.SchemeGroupVersion.WithKind("QueuePolicy"):          {observed: true},
 	jobKindKind: {},
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -72,6 +73,20 @@ func TestHoldingAJob(t *testing.T) {
 	admin.want(0, "job/job released", "release job/job")
 	e.WantRunning("job")
 	admin.want(0, "job/job was not held", "release job/job")
+}
+
+func TestHoldingAPodTakesDrain(t *testing.T) {
+	e := suite.Parallel(t)
+	admin := newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=1")
+	job, pods := harness.NewJob("pod", "main"), e.WatchPods()
+	harness.Create(e, pods, &corev1.Pod{ObjectMeta: job.ObjectMeta, Spec: job.Spec.Template.Spec})
+	e.WantPods(1, 0)
+	name := e.WantWorkloads(1)[0].Name
+
+	admin.want(1, "with --drain it is deleted", "hold workload/"+name)
+	admin.want(0, "held", "hold --drain workload/"+name)
+	harness.WantGone(e, pods, "pod")
 }
 
 func TestHoldingAQueue(t *testing.T) {
