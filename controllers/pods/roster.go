@@ -55,7 +55,8 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 		r.succeeded = c.successes.of(wl, s.pods)
 		for _, name := range r.succeeded {
 			if i := slices.IndexFunc(r.roles, func(role role) bool { return role.Name == name }); i >= 0 {
-				r.roles[i].succeeded = min(r.roles[i].succeeded+1, int(r.roles[i].Count))
+				// Whatever the tally says, a pod that runs keeps its quota.
+				r.roles[i].succeeded = min(r.roles[i].succeeded+1, max(int(r.roles[i].Count)-r.roles[i].staying, 0))
 			}
 		}
 	}

@@ -133,8 +133,8 @@ func (c *Controller) stopUnadmitted(ctx context.Context, pods []*gated.Pod, wl *
 	return c.stop(ctx, pods, "NotAdmitted", "Its Workload is not admitted")
 }
 
-// tidy does what single pods need whatever their set: it stops those whose Workload is gone, lets those go
-// that Kueue gave a finalizer, and arranges to look again when a deleted one is written off.
+// tidy does what single pods need whatever their set: it stops those whose Workload is gone or another's, lets
+// those go that Kueue gave a finalizer, and arranges to look again when a deleted one is written off.
 func (c *Controller) tidy(ctx context.Context, k key, pods []*gated.Pod, workloads []*kueue.Workload) error {
 	strays := map[string][]*gated.Pod{}
 	var held []*gated.Pod
@@ -157,6 +157,10 @@ func (c *Controller) tidy(ctx context.Context, k key, pods []*gated.Pod, workloa
 		live, err := c.writes.Live(ctx, k.Namespace, name)
 		if err == nil && live == nil {
 			err = c.stop(ctx, pods, noPlace, "Its Workload "+name+" no longer exists")
+		} else if err == nil {
+			if owner, ours := keyOfWorkload(live); !ours || owner != k {
+				err = c.stop(ctx, pods, noPlace, "Workload "+name+" no longer belongs to it")
+			}
 		}
 		failures = append(failures, err)
 	}

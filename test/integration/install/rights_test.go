@@ -269,6 +269,32 @@ func TestWhoeverWritesWorkloadsStartsNothingUnpaid(t *testing.T) {
 	u.Must(harness.Differ(len(u.Events("large", "Started")), 0))
 }
 
+func TestWhoeverWritesWorkloadsFreesNoQuotaUnderRunningPods(t *testing.T) {
+	u := tenantWith(suite.Parallel(t), "sluice-batch-admin")
+	workloads := versioned.NewForConfigOrDie(u.config).KueueV1beta2().Workloads(u.Namespace)
+	pods := u.Kube.CoreV1().Pods(u.Namespace)
+	u.Queue("main", "cpu=3")
+	awaitPodWebhooks(u.Env)
+	harness.Create(u.Env, pods, podLike("single", "main"))
+	for _, name := range []string{"first", "second"} {
+		harness.Create(u.Env, pods, podLike(name, "main", harness.Label(keyPrefix+"pod-group-name", "group"), harness.Annotation(keyPrefix+"pod-group-total-count", "2")))
+	}
+	u.WantPods(3, 0)
+	single := u.Objects("pods.v1.").Workload("single")
+	for _, name := range []string{single, "group"} {
+		u.refused(harness.TryUpdate(u.Env, workloads, name, func(wl *kueue.Workload) { wl.Spec.PodSets[0].Count-- }), "would run on")
+	}
+	harness.Update(u.Env, workloads, "group", func(wl *kueue.Workload) {
+		wl.Annotations["sluice.dev/succeeded-pods"] = fmt.Sprintf(`{"a/a": %[1]q, "b/b": %[1]q}`, wl.Spec.PodSets[0].Name)
+	})
+	u.Settle()
+	u.Must(harness.Differ(u.WorkloadOf("group").Status.ReclaimablePods, nil))
+
+	harness.Update(u.Env, workloads, single, func(wl *kueue.Workload) { wl.OwnerReferences = nil })
+	harness.Update(u.Env, workloads, "group", func(wl *kueue.Workload) { wl.Annotations = nil })
+	u.WantPods(0, 0)
+}
+
 func TestNoNameReachesIntoAnotherNamespace(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "sluice-batch-admin")
 	u.Queue("main", "cpu=2")
