@@ -97,12 +97,8 @@ func (c *Controller) pass(explain bool) {
 	for _, d := range decisions {
 		c.commits.Add(&commit{Decision: d})
 	}
-	delay := explainAfter
-	if c.writes.Writer.Busy() {
-		delay = explainAfterIfBusy
-	}
 	for _, uid := range unexplained {
-		c.explains.AddAfter(uid, delay)
+		c.explains.AddAfter(uid, explainAfter)
 	}
 	if admitted := slices.ContainsFunc(decisions, func(d *engine.Decision) bool { return d.Action == engine.Admit }); admitted || evaluated {
 		c.opts.Attempt(took, admitted)

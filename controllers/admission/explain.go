@@ -28,6 +28,10 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 	if d == nil {
 		return nil
 	}
+	if c.writes.Writer.Busy() && time.Since(d.Workload.CreationTimestamp.Time) < explainAfterIfBusy {
+		c.explains.AddAfter(uid, explainAfter)
+		return nil
+	}
 	want := d.Apply(time.Now())
 	if equality.Semantic.DeepEqual(d.Workload.Status, want.Status) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/write"
 	"github.com/sluice/sluice/test/cluster"
 )
 
@@ -22,8 +23,17 @@ func (e *Env) settleAnd(check func() error) {
 	e.T.Helper()
 	time.Sleep(quiet)
 	e.Eventually("the test's objects to come to rest in good order", func() error {
-		return errors.Join(checkSilence(e.Writes(), time.Now()), check())
+		return errors.Join(e.checkNotBusy(), checkSilence(e.Writes(), time.Now()), check())
 	})
+}
+
+// checkNotBusy looks at the writes for all tests, since a busy operator holds back for longer than quiet.
+func (e *Env) checkNotBusy() error {
+	writes, err := e.Cluster.Writes()
+	if recent := writes.Like(cluster.Write{At: time.Now().Add(-quiet - write.BusyWindow)}); len(recent) >= write.BusyWrites {
+		return fmt.Errorf("the operator is busy, with %d recent writes", len(recent))
+	}
+	return err
 }
 
 func checkSilence(writes cluster.Writes, now time.Time) error {
@@ -60,8 +70,8 @@ func (e *Env) logState() {
 		}
 	}
 	writes := e.Writes()
-	for _, write := range writes[max(0, len(writes)-20):] {
-		report += fmt.Sprint("\n", write)
+	for _, w := range writes[max(0, len(writes)-20):] {
+		report += fmt.Sprint("\n", w)
 	}
 	for _, operator := range e.Cluster.Operators() {
 		report += "\nthe operator's log: " + operator.LogPath()
