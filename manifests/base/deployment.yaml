@@ -67,7 +67,7 @@ spec:
             sleep:
               seconds: 5 # for the Services to stop sending it requests
         # No limits: memory grows with the number of jobs, and an operator that
-        # is killed for it holds up every queue.
+        # is killed for it holds up every queue. docs/performance.md says how much to request.
         resources:
           requests:
             cpu: 200m
