@@ -7,9 +7,9 @@ work=$(mktemp -d)
 chosen=" $* "
 missed=0
 
-# mutant NAME FILE OLD NEW FINDING replaces the text OLD, and expects the checks to say FINDING.
+# mutant NAME FILE OLD NEW TEST FINDING replaces the text OLD, and expects the checks of TEST to say FINDING.
 mutant() {
-  local name=$1 file=$2 old=$3 new=$4 finding=$5 source log=$work/$1.log
+  local name=$1 file=$2 old=$3 new=$4 test=$5 finding=$6 source log=$work/$1.log
   [[ $chosen == "  " || $chosen == *" $name "* ]] || return 0
   source=$(<"$file")
   if [[ $source != *"$old"* ]]; then
@@ -20,9 +20,9 @@ mutant() {
   printf '%s\n' "${source%%"$old"*}$new${source#*"$old"}" >"$work/$name.go"
   printf '{"Replace": {"%s": "%s"}}' "$PWD/$file" "$work/$name.go" >"$work/$name.json"
   go build -overlay="$work/$name.json" "./${file%/*}"
-  if ! GOFLAGS="${GOFLAGS:-} -overlay=$work/$name.json" go test ./test/faults -count=1 -run=TestRandomLoad \
+  if ! GOFLAGS="${GOFLAGS:-} -overlay=$work/$name.json" go test ./test/faults -count=1 -run="$test" \
     -seed=1 -jobs=60 -faults=90 >"$log" 2>&1 && grep -q "$finding" "$log"; then
-    echo "$name: caught: $(grep -m 1 -o "at version .*$finding.*\|$finding.*" "$log")"
+    echo "$name: caught: $(grep -m 1 -o "\(over quota: \)\?at version .*" "$log")"
   else
     echo "$name: NOT CAUGHT, see $log"
     missed=1
@@ -31,19 +31,19 @@ mutant() {
 
 # An admission whose reply is lost gives its quota back, although it was stored.
 mutant doubt controllers/admission/commit.go \
-  'case write.Refused(err) && !d.inDoubt:' 'case write.Refused(err) || !d.inDoubt:' 'over quota'
+  'case write.Refused(err) && !d.inDoubt:' 'case write.Refused(err) || !d.inDoubt:' TestWritesInDoubt 'over quota'
 
 # Events are emitted for a write that failed.
 mutant boast internal/write/writer.go \
-  $'if changed {\n\t\tfor _, effect' $'if changed || err != nil {\n\t\tfor _, effect' 'without its write'
+  $'if changed {\n\t\tfor _, effect' $'if changed || err != nil {\n\t\tfor _, effect' TestWritesInDoubt 'without its write'
 
 # A write to a Workload is not conditional on the version that was read.
 mutant blind internal/write/patch.go \
-  '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' 'lost the foreign\|while deactivated'
+  '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' TestRandomLoad 'lost the foreign'
 
 # An evicted Job's quota is released before the Job has stopped.
 mutant hasty controllers/jobs/sync.go \
-  'case workload.Leaving(wl) && !job.Stopped():' 'case workload.Leaving(wl) && !job.Suspended:' 'gave up its quota'
+  'case workload.Leaving(wl) && !job.Stopped():' 'case workload.Leaving(wl) && !job.Suspended:' TestKillAtEveryWriteOfAPreemption 'gave up its quota'
 
 ((missed)) || rm -r "$work"
 exit "$missed"

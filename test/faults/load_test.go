@@ -52,6 +52,7 @@ func TestRandomLoad(t *testing.T) {
 			began := time.Now()
 			l.play(atRandom(seed, float64(*leastFaults)/float64(leastWrites**jobCount)), users, stories...)
 			t.Logf("%d jobs in %s: %v", *jobCount, time.Since(began).Round(time.Second), l.told)
+			t.Logf("%d evictions", l.evictions.Load())
 			t.Logf("%d faults: %s", l.faults.count(), l.faults)
 			if l.faults.count() < *leastFaults {
 				t.Errorf("want at least %d faults", *leastFaults)
@@ -60,7 +61,7 @@ func TestRandomLoad(t *testing.T) {
 	}
 }
 
-// load is three queues that borrow from and preempt each other, with about half the quota that their users want.
+// load is three queues that borrow from and preempt each other, with about a third of the quota that their users want.
 type load struct {
 	*run
 	queues     []string
@@ -77,7 +78,7 @@ func newLoad(r *run, users int) *load {
 	r.Flavor("plain", kueue.ResourceFlavorSpec{})
 	r.Flavor("spot", kueue.ResourceFlavorSpec{NodeLabels: spot, Tolerations: []corev1.Toleration{{Key: "example.com/spot", Operator: corev1.TolerationOpExists}}})
 	// Each flavor has room for the largest job.
-	quota := fmt.Sprint("cpu=", max(4, users/6))
+	quota := fmt.Sprint("cpu=", max(4, users/10))
 	for name, opts := range map[string][]harness.QueueOption{
 		"a": {harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptAny)},
 		"b": {harness.Preemption(kueue.PreemptNever, kueue.PreemptLowerPriority), harness.BorrowingLimit("cpu=2")},
@@ -146,6 +147,9 @@ func (l *load) job(spec *batchv1.Job, dice *rand.Rand) {
 	if meddling == 0 {
 		spec.Annotations[gates] = "example.com/first,example.com/second"
 	}
+	if meddling == 1 || meddling == 2 {
+		sleeps(3)(spec)
+	}
 	job := l.createJob(spec)
 	switch meddling {
 	case 0:
@@ -153,17 +157,18 @@ func (l *load) job(spec *batchv1.Job, dice *rand.Rand) {
 			pause()
 			l.patchJob(job, fmt.Sprintf(`{"metadata": {"annotations": {%q: %s}}}`, gates, left))
 		}
-	case 1:
+	case 1, 2:
+		l.awaitWorkload(job, "admitted", is("Admitted"))
 		pause()
 		l.patchWorkload(job, `{"spec": {"active": false}}`)
 		pause()
 		l.patchWorkload(job, `{"spec": {"active": true}}`)
-	case 2:
+	case 3:
 		pause()
 		l.deleteJob(job)
 		harness.Pods(2)(spec)
 		job = l.createJob(spec)
-	case 3, 4:
+	case 4, 5:
 		l.scribble(job, pause)
 	}
 	if spec.Spec.ManagedBy != nil {

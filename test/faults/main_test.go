@@ -46,8 +46,8 @@ type run struct {
 	workloads cache.Indexer
 
 	// playing ends when the stories are given up.
-	playing context.Context
-	steps   atomic.Int64
+	playing          context.Context
+	steps, evictions atomic.Int64
 }
 
 func begin(t *testing.T) *run {
@@ -95,6 +95,12 @@ func (r *run) startCaches(ctx context.Context) {
 		},
 	})
 	r.workloads = workloads.GetIndexer()
+	_, err := workloads.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(old, cur any) {
+		if evicted := is("Evicted"); !evicted(old.(*kueue.Workload)) && evicted(cur.(*kueue.Workload)) {
+			r.evictions.Add(1)
+		}
+	}})
+	r.Must(err)
 	factory.StartWithContext(ctx)
 	go workloads.RunWithContext(ctx)
 }
