@@ -153,12 +153,12 @@ func (r *run) awaitStandstill() error {
 // until is one step of a story. Users repeat what fails, since a kill breaks calls to the webhooks too.
 // If the run is given up, it says what the story waited for and ends its goroutine.
 func (r *run) until(what string, try func() error) {
-	for err := try(); err != nil; err = try() {
+	for pause, err := 20*time.Millisecond, try(); err != nil; pause, err = min(2*pause, 200*time.Millisecond), try() {
 		select {
 		case <-r.playing.Done():
 			r.T.Errorf("waited for %s: %v", what, err)
 			runtime.Goexit()
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 	r.steps.Add(1)
