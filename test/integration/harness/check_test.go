@@ -111,6 +111,9 @@ func TestClosingChecks(t *testing.T) {
 	const over, unadmitted, left = "over quota", "without an admitted Workload", "left waiting"
 	team, root := names().InCohort("team"), names().InCohort("root")
 	reclaimed := func(w *kueue.Workload) { w.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: "main", Count: 2}} }
+	tiny := func(w *kueue.Workload) {
+		w.Spec.PodSets[0].Template.Raw = []byte(`{"spec": {"containers": [{"resources": {"requests": {"cpu": "1e-999"}}}]}}`)
+	}
 	urgent := func(w *kueue.Workload) { w.Spec.Priority = new(int32(1)) }
 	for name, c := range map[string]struct {
 		story story
@@ -142,6 +145,7 @@ func TestClosingChecks(t *testing.T) {
 		"reserved counted as running": {story{queue("q", "4", "1"), running("a", "q", 1, with(quotaReserved))}, "ClusterQueue q reports"},
 		"no cause":                    {story{queue("q", "1", "0"), waiting("a", "q", 2, with())}, "no cause"},
 		"fits":                        {story{queue("q", "4", "3"), running("a", "q", 3), waiting("b", "q", 1)}, left},
+		"a refused exponent":          {story{queue("q", "4", "0"), waiting("a", "q", 1, tiny)}, ""},
 		"fits by borrowing":           {story{queue("q", "1", "0", team), queue("r", "4", "0", team), waiting("a", "q", 5)}, left},
 		"fits behind a large one":     {story{queue("q", "4", "0"), waiting("a", "q", 5, urgent), waiting("b", "q", 1)}, left},
 		"behind a strict head":        {story{queue("q", "4", "0", StrictFIFO), waiting("a", "q", 5, urgent), waiting("b", "q", 1)}, ""},

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -173,7 +174,8 @@ func plainRequest(workload *kueue.Workload) (request map[corev1.ResourceName]flo
 			}
 		}
 		for name, quantity := range container.Resources.Requests {
-			if quantity.Sign() < 0 {
+			// An exponent may be one that the operator refuses, which parsing has rounded away.
+			if quantity.Sign() < 0 || quantity.Format == resource.DecimalExponent {
 				return nil, false
 			}
 			request[name] += number(name, quantity) * float64(neededPods(workload, podSet))
