@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/write"
 	"github.com/sluice/sluice/test/cluster"
 )
 
@@ -27,10 +26,16 @@ func (e *Env) settleAnd(check func() error) {
 	})
 }
 
+// So many writes within that time make the operator busy. They are spelt out, since the checks share no code with it.
+const (
+	busyWrites = 240
+	busyWindow = 3 * time.Second
+)
+
 // checkNotBusy looks at the writes for all tests, since a busy operator holds back for longer than quiet.
 func (e *Env) checkNotBusy() error {
 	writes, err := e.Cluster.Writes()
-	if recent := writes.Like(cluster.Write{At: time.Now().Add(-quiet - write.BusyWindow)}); len(recent) >= write.BusyWrites {
+	if recent := writes.Like(cluster.Write{At: time.Now().Add(-quiet - busyWindow)}); len(recent) >= busyWrites {
 		return fmt.Errorf("the operator is busy, with %d recent writes", len(recent))
 	}
 	return err
