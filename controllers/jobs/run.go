@@ -20,6 +20,10 @@ func (c *Controller) patch(ctx context.Context, job subject, part write.Part, op
 
 // start lets a stopped job run under the admission of wl.
 func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload) error {
+	if wl.Status.ClusterName == "" && job.Delegated() {
+		return c.fail(ctx, job, wl, workload.ReasonFailedToStart, "The job cannot start: "+job.Kind.ManagedByField()+
+			" names MultiKueue, but the queue has no such admission check. Give it a queue that has one, then delete Workload "+wl.Name)
+	}
 	flavors, err := c.writes.Flavors(job.ref(), wl)
 	if err != nil {
 		return err
@@ -32,9 +36,6 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	var effects []write.Effect
 	if final {
 		effects = append(effects, c.mended(job), write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
-	}
-	if final && wl.Status.ClusterName == "" && job.Delegated() {
-		effects = append(effects, write.Warning(job.ref(), "NoWorker", "No pod will start: "+job.Kind.ManagedByField()+" names MultiKueue, but the queue has no such admission check"))
 	}
 	err = c.patch(ctx, job, write.Spec, ops, effects...)
 	c.writes.WarnIfRefused(job.ref(), "FailedStart", err)

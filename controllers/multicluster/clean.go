@@ -21,7 +21,8 @@ import (
 )
 
 // withdraw takes the job of wl off the worker that it was given to, and then says so on the manager. It reads the worker
-// live, as the job may run elsewhere from then on. No wait is longer than that for a lost worker.
+// live, as the job may run elsewhere from then on. It waits twice, each time as long as for a lost worker.
+// If it gets nowhere, oversee gives up.
 func (w *worker) withdraw(ctx context.Context, wl *kueue.Workload) error {
 	name := cache.MetaObjectToName(wl)
 	j, err := w.c.resolve(wl)
@@ -77,9 +78,6 @@ func (w *worker) lastLook(ctx context.Context, wl *kueue.Workload, j job) (map[s
 	originals, err := w.c.originals(ctx, wl, j)
 	if err == nil {
 		err = w.c.mirrorAll(ctx, wl, j, originals, copies)
-	}
-	if refused(err) {
-		return copies, nil // The job has been told, and is stopped all the same.
 	}
 	return copies, err
 }

@@ -7,7 +7,7 @@
 //
 // A job is never in two places because of an order of writes. The condition workload.Dispatched is stored before
 // the job is created on the worker that it names. It is removed only after a live read has shown the job to be
-// gone from there, or when the worker is lost. No other worker is chosen for as long as it stands.
+// gone from there, or when the worker is given up. No other worker is chosen for as long as it stands.
 package multicluster
 
 import (
@@ -129,7 +129,7 @@ func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformer
 	kinds.WatchKinds(c.kindsChanged)
 	kinds.WatchJobs(c.jobTouched)
 	remotes.Serve(c.serve)
-	remotes.WatchWorkers(func(string) { c.addAll() })
+	remotes.WatchWorkers(c.workerChanged)
 	remotes.WatchWorkloads(func(link *remote.Link, copied *kueue.Workload) {
 		if w := c.worker(link.Name); w != nil && w.Link == link {
 			w.copyTouched(copied)
@@ -192,6 +192,22 @@ func (c *Controller) addAll() {
 	if c.leading.Load() {
 		for _, obj := range c.workloads.List() {
 			c.add(obj.(*kueue.Workload))
+		}
+	}
+}
+
+// workerChanged spares the loops of the other workers, where a sync costs live reads and new offers would wait behind it.
+func (c *Controller) workerChanged(name string) {
+	if !c.leading.Load() {
+		return
+	}
+	w := c.worker(name)
+	for _, obj := range c.workloads.List() {
+		if wl := obj.(*kueue.Workload); c.concerns(wl) {
+			c.loop.Add(keyOf(wl))
+			if w != nil && (workload.Worker(wl) == name || slices.Contains(wl.Status.NominatedClusterNames, name)) {
+				w.loop.Add(cache.MetaObjectToName(wl))
+			}
 		}
 	}
 }

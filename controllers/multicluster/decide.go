@@ -184,7 +184,7 @@ func (c *Controller) nominateInRounds(wl *kueue.Workload, clusters []string) (no
 }
 
 // oversee does for a dispatched Workload what the loop of its worker cannot: it takes the job away from one that is
-// no longer listed, and stops waiting for one that is lost.
+// no longer listed, and stops waiting for one that is lost or does not give the job back.
 func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 	name, clusters, patience := workload.Worker(wl), c.clustersOf(wl), c.opts.LostTimeout
 	if clusters != nil && !slices.Contains(clusters, name) {
@@ -195,7 +195,7 @@ func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 	}
 	state := c.remotes.Get(name)
 	if state.Link != nil {
-		return nil
+		return c.limitRecall(ctx, wl)
 	}
 	if left := patience - time.Since(state.DisconnectedSince); left > 0 {
 		c.loop.AddAfter(keyOf(wl), left)
@@ -209,6 +209,23 @@ func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 	return c.vacate(ctx, wl, want, write.Warning(write.WorkloadRef(wl), eventReason, message))
 }
 
+// limitRecall stops waiting for a connected worker once both waits of withdraw should have been over.
+func (c *Controller) limitRecall(ctx context.Context, wl *kueue.Workload) error {
+	w, began, patience := c.worker(workload.Worker(wl)), wl.DeletionTimestamp, 2*c.opts.LostTimeout
+	if workload.Is(wl, workload.Evicted) {
+		began = &workload.Condition(wl, workload.Evicted).LastTransitionTime
+	}
+	if w == nil || began == nil {
+		return nil
+	}
+	if left := w.timeLeft(*began, patience); left > 0 {
+		c.loop.AddAfter(keyOf(wl), left)
+		return nil
+	}
+	message := fmt.Sprintf("Worker %s has not given the job back within %s. It may still run there, and is removed when the worker allows", w.Name, patience)
+	return c.vacate(ctx, wl, workload.EditStatus(wl), write.Warning(write.WorkloadRef(wl), eventReason, message))
+}
+
 // vacate ends the dispatch of wl, and with that stores the status of want. First the job stops showing pods, or it
 // would keep its quota for ever.
 func (c *Controller) vacate(ctx context.Context, wl, want *kueue.Workload, effects ...write.Effect) error {
@@ -218,13 +235,7 @@ func (c *Controller) vacate(ctx context.Context, wl, want *kueue.Workload, effec
 		originals, err = c.originals(ctx, wl, j)
 	}
 	if err == nil {
-		err = each(ctx, originals, func(original object) error {
-			// A worker must not be waited for because of a status that will never be accepted. The job has been told.
-			if err := c.mirror(ctx, wl, j, original, nil); !refused(err) {
-				return err
-			}
-			return nil
-		})
+		err = each(ctx, originals, func(original object) error { return c.mirror(ctx, wl, j, original, nil) })
 	}
 	if err != nil {
 		return err

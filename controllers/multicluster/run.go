@@ -59,15 +59,15 @@ func (w *worker) run(ctx context.Context, wl, copied *kueue.Workload) error {
 	var err error
 	// While a JobKind is being mended, its jobs run on.
 	if a.job, err = w.c.resolve(wl); a.job.kind == nil {
-		return err
+		return a.outOfReach(ctx, err)
 	}
 	if a.jobs, err = w.Jobs(a.job.gvk); errors.Is(err, remote.ErrPending) {
-		return nil
+		return a.outOfReach(ctx, nil)
 	} else if err != nil {
 		return a.retry(ctx, write.Warning, "cannot run the job: "+err.Error())
 	}
 	if a.originals, err = w.c.originals(ctx, wl, a.job); err != nil {
-		return err
+		return a.outOfReach(ctx, err)
 	}
 	switch {
 	case workload.Is(copied, workload.Finished):
@@ -93,9 +93,28 @@ func (a *assignment) finish(ctx context.Context) error {
 	if err == nil {
 		err = a.c.mirrorAll(ctx, a.wl, a.job, a.originals, copies)
 	}
+	if err != nil {
+		return a.outOfReach(ctx, err)
+	}
+	return a.conclude(ctx)
+}
+
+// outOfReach waits for a job that cannot be read, and returns the cause, which may be nil. If the copy has finished,
+// it waits for the job's last status only as long as for a lost worker.
+func (a *assignment) outOfReach(ctx context.Context, cause error) error {
+	if !workload.Is(a.copied, workload.Finished) {
+		return cause
+	}
+	if left := a.timeLeft(workload.Condition(a.copied, workload.Finished).LastTransitionTime, a.c.opts.LostTimeout); left > 0 {
+		a.loop.AddAfter(cache.MetaObjectToName(a.wl), left)
+		return cause
+	}
+	a.c.writes.Writer.Warn(write.JobRef(a.wl), eventReason, "The job has ended on worker "+a.Name+", but its last status cannot be passed on")
+	return a.conclude(ctx)
+}
+
+func (a *assignment) conclude(ctx context.Context) error {
 	switch end := workload.Condition(a.copied, workload.Finished); {
-	case err != nil:
-		return err
 	case end.Reason == workload.ReasonOutOfSync:
 		a.shun(a.wl, shunTime, end.Message)
 		return a.retry(ctx, write.Warning, "finds that the job does not match its Workload: "+end.Message)
@@ -162,11 +181,16 @@ func (a *assignment) lost(ctx context.Context, copies map[string]object) (bool, 
 func (a *assignment) send(ctx context.Context, copies map[string]object) error {
 	var missing []object
 	surplus := maps.Clone(copies)
+	fast := a.job.group && slices.ContainsFunc(a.originals, func(pod object) bool { return pod.GetAnnotations()[gated.FastAnnotation] == "true" })
 	for _, original := range a.originals {
 		switch copied := copies[original.GetName()]; {
 		case original.GetDeletionTimestamp() != nil:
 		case copied != nil && isCopyOf(copied, original, a.job):
 			delete(surplus, original.GetName())
+		case copied == nil && fast && len(workload.Gates(original.GetAnnotations())) > 0:
+			// Its copy would keep the admission gate for ever. No event tells us when that is lifted here.
+			a.c.writes.Writer.Warn(write.Ref(a.job.gvk, original), workload.ReasonAdmissionGated, "The pod stays gated until its annotation "+workload.GatesAnnotation+" is empty")
+			a.loop.AddAfter(cache.MetaObjectToName(a.wl), recheck)
 		case copied == nil && (!a.job.isPods() || gated.ReadPod(original).Waiting()):
 			missing = append(missing, original)
 		}

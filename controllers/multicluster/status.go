@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -31,6 +32,7 @@ func refused(err error) bool {
 }
 
 // mirror gives an object on the manager the status of its copy, which is nil once no worker is waited for.
+// A refusal is reported but is no error, as nothing may wait for a status that is perhaps never accepted.
 func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, original, copied object) error {
 	var ops []write.Op
 	switch {
@@ -45,10 +47,14 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 	if err == nil {
 		return nil
 	}
-	if refused(err) {
-		c.writes.Writer.Warn(write.Ref(j.gvk, original), eventReason, "The job's status cannot follow that on the worker: "+err.Error())
+	if !refused(err) {
+		return fmt.Errorf("writing the status of %s %s/%s: %w", j.gvk.Kind, j.Namespace, original.GetName(), err)
 	}
-	return fmt.Errorf("writing the status of %s %s/%s: %w", j.gvk.Kind, j.Namespace, original.GetName(), err)
+	c.writes.Writer.Warn(write.Ref(j.gvk, original), eventReason, "The job's status cannot follow that on the worker: "+err.Error())
+	if w := c.worker(workload.Worker(wl)); w != nil {
+		w.loop.AddAfter(cache.MetaObjectToName(wl), shunTime)
+	}
+	return nil
 }
 
 // mirrorAll is mirror for each original that has a copy. What becomes of one that is being deleted is not the job's doing.

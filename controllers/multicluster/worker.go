@@ -30,6 +30,8 @@ const (
 	statusDelay = 500 * time.Millisecond
 	// Forgetting an obstacle costs one more try and one repeated warning.
 	rememberedObstacles = 1 << 13
+	// leeway lets a worker's loop have its try, however short LostTimeout is.
+	leeway = 10 * time.Second
 )
 
 // worker is the loop of one connection. Its keys are the names of Workloads, which are the same on both sides.
@@ -41,6 +43,8 @@ type worker struct {
 	copies *steward.Steward
 	// obstacles maps the UID of a Workload to its obstacle.
 	obstacles *lru.Cache
+	// served is when the loop began.
+	served time.Time
 
 	mu     sync.Mutex // Guards traces and what it points to.
 	traces map[cache.ObjectName]*trace
@@ -61,7 +65,7 @@ type trace struct {
 // serve runs the loop of a worker until its link ends.
 func (c *Controller) serve(ctx context.Context, link *remote.Link) {
 	w := &worker{
-		Link: link, c: c, obstacles: lru.New(rememberedObstacles), traces: map[cache.ObjectName]*trace{},
+		Link: link, c: c, served: time.Now(), obstacles: lru.New(rememberedObstacles), traces: map[cache.ObjectName]*trace{},
 		copies: &steward.Steward{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
 	}
 	// Series named after workers would outlive them.
@@ -69,13 +73,18 @@ func (c *Controller) serve(ctx context.Context, link *remote.Link) {
 	c.workers.Store(link.Name, w)
 	defer c.workers.Delete(link.Name)
 	w.addRemote()
-	c.addAll()
+	c.workerChanged(link.Name)
 	var collecting sync.WaitGroup
 	defer collecting.Wait()
 	if c.opts.GCInterval > 0 {
 		collecting.Go(func() { wait.Until(w.addOrphans, c.opts.GCInterval, ctx.Done()) })
 	}
 	w.loop.Run(ctx)
+}
+
+// timeLeft returns how much longer to wait for something that began then. Time without this connection does not count.
+func (w *worker) timeLeft(began metav1.Time, patience time.Duration) time.Duration {
+	return patience + leeway - min(time.Since(began.Time), time.Since(w.served))
 }
 
 // addRemote makes up for the events that came before the worker was served.
@@ -160,7 +169,11 @@ func (w *worker) sync(ctx context.Context, name cache.ObjectName) error {
 		// It is about to be evicted, or to be taken over from Kueue.
 		return nil
 	case workload.Worker(wl) == w.Name:
-		return w.withdraw(ctx, wl)
+		err := w.withdraw(ctx, wl)
+		if refused(err) && !apierrors.IsNotFound(err) {
+			w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "The job cannot be taken off worker "+w.Name+": "+err.Error())
+		}
+		return err
 	case w.c.seeks(wl) && slices.Contains(wl.Status.NominatedClusterNames, w.Name) && slices.Contains(w.c.clustersOf(wl), w.Name):
 		return w.offer(ctx, wl, copied)
 	default:

@@ -142,7 +142,7 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 	}
 	err := c.turnAway(ctx, r)
 	// The pods of a job that runs on a worker cluster stay gated here.
-	away := r.wl.Status.ClusterName != ""
+	away := r.wl.Status.ClusterName != "" || workload.Worker(r.wl) != ""
 	if workload.MayRun(r.wl) && !r.Paused && !away {
 		if err = errors.Join(err, c.start(ctx, r)); c.writes.Writer.Outdated(r.wl) {
 			return err

@@ -108,6 +108,7 @@ func (p *play) release(j *job) {
 		run.End, run.Eviction = p.now, &Eviction{Reason: evicted.Reason, Preemptor: j.preemptor}
 	}
 	j.running, j.carried, j.preemptor = false, false, nil
+	workload.Undispatch(wl)
 	workload.Release(wl, workload.ReasonPending, evicted.Message, p.now)
 	p.store(j, wl)
 }

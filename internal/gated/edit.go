@@ -76,11 +76,14 @@ func (p *Pod) CheckEdit(old *Pod) error {
 // Unretriable reports whether the pod says that its group's members are not replaced.
 func (p *Pod) Unretriable() bool { return p.Annotations[RetriableAnnotation] == "false" }
 
-// CheckEdit says why the object may not replace old, or returns nil.
-func (p *Parent) CheckEdit(old *Parent) error {
+// CheckEdit says why the object may not replace old, or returns nil. With onWorker it runs on a worker cluster,
+// and so shows no ready replicas here.
+func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	var busy string
 	if old.ready > 0 {
 		busy = "while replicas are ready: scale to 0 first"
+	} else if onWorker {
+		busy = "while it runs on a worker cluster: scale to 0 first"
 	}
 	problems := checkQueueEdit(&old.ObjectMeta, &p.ObjectMeta, busy)
 	if p.Kind == Deployment || !old.Marked {

@@ -40,12 +40,16 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gated.ParentKind, reques
 		return h.mark(ctx, parent, request)
 	}
 	var old claimedParent
+	var onWorker bool
 	if request.Operation == admissionv1.Update {
 		if old, err = h.readParent(ctx, kind, request, request.OldObject.Raw); err != nil {
 			return verdict{}, err
 		}
+		if onWorker, err = h.runsOnWorker(ctx, old.Parent); err != nil {
+			return verdict{}, err
+		}
 	}
-	return checkParent(old, parent), nil
+	return checkParent(old, parent, onWorker), nil
 }
 
 // mark gives a new parent the default queue, if it is due one, and has its pods gated if it is ours.
@@ -61,13 +65,13 @@ func (h *Hooks) mark(ctx context.Context, parent claimedParent, request *admissi
 }
 
 // checkParent judges a parent. For a new one, old is empty.
-func checkParent(old, parent claimedParent) verdict {
+func checkParent(old, parent claimedParent, onWorker bool) verdict {
 	if !old.Managed && !parent.Managed {
 		return warnIfUnselected(parent, parent.Claim)
 	}
 	var problems []error
 	if old.Parent != nil {
-		problems = append(problems, parent.CheckEdit(old.Parent))
+		problems = append(problems, parent.CheckEdit(old.Parent, onWorker))
 	}
 	// What got in earlier, or before its kind was queued, must not block every later edit.
 	if parent.Managed && (!old.Managed || old.Check() == nil) {

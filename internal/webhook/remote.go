@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -28,6 +29,21 @@ func (h *Hooks) dispatches(ctx context.Context, namespace, queue string) (bool, 
 		}
 	}
 	return false, nil
+}
+
+// runsOnWorker reports whether parent is a StatefulSet with replicas that a worker cluster has admitted.
+func (h *Hooks) runsOnWorker(ctx context.Context, parent *gated.Parent) (bool, error) {
+	if parent.Kind != gated.StatefulSet || !parent.Marked || parent.Replicas == 0 {
+		return false, nil
+	}
+	if away, err := h.dispatches(ctx, parent.Namespace, parent.Labels[workload.QueueLabel]); !away {
+		return false, err
+	}
+	wl, err := h.client.KueueV1beta2().Workloads(parent.Namespace).Get(ctx, parent.Kind.WorkloadName(parent, 0), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && workload.Worker(wl) != "", err
 }
 
 // lookUp returns an object, or nil. One that is not cached may have come just ahead of the job, in the same file.

@@ -104,8 +104,13 @@ func Preempt(wl *kueue.Workload, how, message string, now time.Time) {
 }
 
 // Release gives back the quota of wl, whose job must have no pods left. The reason and message become
-// those of QuotaReserved=False.
+// those of QuotaReserved=False. A job on a worker cluster may have pods that do not show here, so its Workload is
+// evicted instead, and can be released once it is no longer Recalled.
 func Release(wl *kueue.Workload, reason, message string, now time.Time) {
+	if HoldsQuota(wl) && Worker(wl) != "" {
+		Evict(wl, ReasonAdmissionCheck, "", message, now)
+		return
+	}
 	if Is(wl, Admitted) {
 		// A run that was ended for its length must not count against a reactivated Workload.
 		if _, limited := RunTime(wl); !limited || !ranOutOfTime(wl) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,10 +103,6 @@ func TestWhatCannotBeSentIsRejectedAndOtherChecksComeFirst(t *testing.T) {
 	rejected("early", "spec.managedBy is not "+multiKueue)
 	rejected("bare", "no job to send")
 
-	p.Queue("here", "cpu=1")
-	p.Job("astray", "here", func(job *batchv1.Job) { job.Spec.ManagedBy = new(multiKueue) })
-	p.WantEvent("astray", "NoWorker", "spec.managedBy names MultiKueue")
-
 	checks := p.Kueue.AdmissionChecks()
 	approval := harness.Create(p.Env, checks, &kueue.AdmissionCheck{
 		ObjectMeta: metav1.ObjectMeta{Name: p.Name("approval")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/approval"},
@@ -128,6 +125,33 @@ func TestWhatCannotBeSentIsRejectedAndOtherChecksComeFirst(t *testing.T) {
 	p.wantClean(0)
 	editStatus(p.Env, "patient", func(status *kueue.WorkloadStatus) { status.AdmissionChecks[0].State = kueue.CheckReady })
 	p.wantRunningOn("patient", 0)
+}
+
+func TestAJobForWorkersHoldsNoQuotaInALocalQueue(t *testing.T) {
+	p := connect(fleet.Parallel(t), 1, 0)
+	p.Queue("here", "cpu=1")
+	p.Job("astray", "here", func(job *batchv1.Job) { job.Spec.ManagedBy = new(multiKueue) })
+	wl := p.WantCondition("astray", harness.Condition{Type: "Finished", Reason: "FailedToStart", Text: "spec.managedBy names MultiKueue"})
+	p.WantSuspended("astray")
+	p.Job("next", "here")
+	p.WantRunning("next")
+
+	// This is what the message advises.
+	harness.Update(p.Env, p.Jobs, "astray", harness.Label(harness.QueueLabel, "main"))
+	p.Settle()
+	harness.Delete(p.Env, p.Workloads, wl.Name)
+	p.wantRunningOn("astray", 0)
+}
+
+func TestAJobFinishesAlthoughTheManagerRefusesItsStatus(t *testing.T) {
+	p := connect(fleet.Parallel(t), 1, 0)
+	refuse(p.Env, admissionv1.Update, "jobs/status", "has(object.status.succeeded)")
+	p.Job("job", "main")
+	p.wantRunningOn("job", 0)
+	p.endPods(0, 0, 1)
+	p.WantCondition("job", isTrue("Finished", "Succeeded"))
+	p.WantEvent("job", "MultiKueue", "not today")
+	p.wantClean(0)
 }
 
 func TestACopyFollowsItsWorkload(t *testing.T) {

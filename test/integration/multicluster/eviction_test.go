@@ -3,6 +3,7 @@ package multicluster
 import (
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -161,4 +162,13 @@ func TestALostWorkersJobsMoveAndAreRemovedWhenItReturns(t *testing.T) {
 	harness.Delete(p.Env, p.Kueue.MultiKueueClusters(), p.Workers[1].ClusterName)
 	p.wantRunningOn("moves", 0)
 	p.Workers[1].WantRunning("moves")
+
+	// One that is connected, but does not let go of a job, is given up too.
+	lift := refuse(first.Env, admissionv1.Delete, "jobs", "true")
+	setActive(p.Env, "returns", false)
+	p.WantEvent("returns", "MultiKueue", "not today")
+	stuck := p.WantCondition("returns", harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse})
+	p.WantEvent(stuck.Name, "MultiKueue", "has not given the job back within 6s")
+	lift()
+	harness.WantGone(first.Env, first.Jobs, "returns")
 }

@@ -122,6 +122,7 @@ func TestCredentialsAreRotatedAndRevoked(t *testing.T) {
 	e.WantCluster(name, "Active", "")
 
 	// A rotation that works changes the connection, and not the condition.
+	e.Settle()
 	since := harness.Get(e.Env, e.Kueue.MultiKueueClusters(), name).ResourceVersion
 	setKubeconfig(e.Env, name, second.Kubeconfig())
 	wantConnections(e.Env, first.Link, false)
@@ -255,9 +256,10 @@ func TestTheTimeOfADisconnectionOutlastsTriesRotationAndDeletion(t *testing.T) {
 	cut := time.Now()
 	w.Link.Cut()
 	since := awaitLink(e.Env, workers, w.ClusterName, false).DisconnectedSince
-	if since.Before(cut) || serving.Err() == nil {
-		t.Errorf("cut at %s: disconnected since %s, and the Link's context has %v", cut, since, serving.Err())
+	if since.Before(cut) {
+		t.Errorf("cut at %s, but disconnected since %s", cut, since)
 	}
+	e.Eventually("the Link's context to end", func() error { return harness.Differ(serving.Err() != nil, true) })
 	wantReason := func(reason string) {
 		t.Helper()
 		e.Eventually("the reason", func() error { return harness.Differ(workers.Get(w.ClusterName).Reason, reason) })

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"sync"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -55,7 +57,11 @@ func (p places) setCPUs(worker, cpus int) {
 	})
 	w.Eventually("the new quota to be in force", func() error {
 		queue := harness.Get(w.Env, w.Kueue.ClusterQueues(), w.Name("main"))
-		return harness.Differ(queue.Status.Conditions[0].ObservedGeneration, queue.Generation)
+		active := meta.FindStatusCondition(queue.Status.Conditions, "Active")
+		if active == nil {
+			return errors.New("the queue has no status yet")
+		}
+		return harness.Differ(active.ObservedGeneration, queue.Generation)
 	})
 }
 
@@ -221,4 +227,32 @@ func editStatus(e *harness.Env, name string, edit func(*kueue.WorkloadStatus)) {
 func evict(e *harness.Env, name string) {
 	e.T.Helper()
 	editStatus(e, name, func(status *kueue.WorkloadStatus) { status.AdmissionChecks[0].State = kueue.CheckRetry })
+}
+
+// refuse makes a cluster turn down those requests in the test's namespace for which the CEL of when holds.
+func refuse(e *harness.Env, operation admissionv1.OperationType, resource, when string) (lift func()) {
+	e.T.Helper()
+	rule := func(operation admissionv1.OperationType, resource string) admissionv1.NamedRuleWithOperations {
+		return admissionv1.NamedRuleWithOperations{RuleWithOperations: admissionv1.RuleWithOperations{
+			Operations: []admissionv1.OperationType{operation},
+			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{resource}},
+		}}
+	}
+	api, named := e.Kube.AdmissionregistrationV1(), metav1.ObjectMeta{Name: e.Name("refuse")}
+	harness.Create(e, api.ValidatingAdmissionPolicies(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+		MatchConstraints: &admissionv1.MatchResources{
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: e.Namespace}},
+			ResourceRules:     []admissionv1.NamedRuleWithOperations{rule(operation, resource), rule(admissionv1.Create, "podtemplates")},
+		},
+		Validations: []admissionv1.Validation{{Expression: `request.resource.resource != "podtemplates" && !(` + when + `)`, Message: "not today"}},
+	}})
+	harness.Create(e, api.ValidatingAdmissionPolicyBindings(), &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: named.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+	}})
+	canary := &corev1.PodTemplate{ObjectMeta: named, Template: harness.NewJob("canary", "").Spec.Template}
+	e.Eventually("the policy to be in force", func() error {
+		_, err := e.Kube.CoreV1().PodTemplates(e.Namespace).Create(e.Ctx, canary, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return harness.Differ(err != nil && strings.Contains(err.Error(), "not today"), true)
+	})
+	return func() { harness.Delete(e, api.ValidatingAdmissionPolicyBindings(), named.Name) }
 }

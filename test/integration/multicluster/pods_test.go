@@ -2,10 +2,13 @@ package multicluster
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
@@ -17,11 +20,14 @@ const (
 )
 
 // pod creates a pod of one CPU. With a size, it is a member of the group "group".
-func (p places) pod(name string, size int) {
+func (p places) pod(name string, size int, annotations ...string) {
 	p.T.Helper()
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{harness.QueueLabel: "main"}, Annotations: map[string]string{cluster.StopAfter: "1s"}},
 		Spec:       harness.NewJob(name, "").Spec.Template.Spec,
+	}
+	for pair := range slices.Chunk(annotations, 2) {
+		pod.Annotations[pair[0]] = pair[1]
 	}
 	if size > 0 {
 		pod.Labels[groupLabel], pod.Annotations["kueue.x-k8s.io/pod-group-total-count"] = "group", fmt.Sprint(size)
@@ -48,14 +54,52 @@ func TestAPodRunsOnAWorkerAndSurvivesItsEviction(t *testing.T) {
 
 	p.setCPUs(0, 0)
 	setActive(p.Workers[0].Env, name, false)
-	p.wantClean(0)
+	p.Workers[0].WantPods(0, 0)
 	p.wantPhase("pod", corev1.PodPending)
 	p.setCPUs(1, 1)
 	p.wantOn(name, 1)
+	p.wantClean(0)
 	p.endPods(1, 0, 1)
 	p.wantPhase("pod", corev1.PodSucceeded)
 	p.WantCondition(name, isTrue("Finished", "Succeeded"))
 	p.wantClean(1)
+}
+
+func TestAPodThatMovesToALocalQueueWaitsForItsCopyToGo(t *testing.T) {
+	p := connect(fleet.Parallel(t), 1, 0)
+	w, pods := p.Workers[0], p.Kube.CoreV1().Pods(p.Namespace)
+	p.Queue("here", "cpu=1")
+	p.pod("pod", 0)
+	name := p.WantWorkloads(1)[0].Name
+	p.wantOn(name, 0)
+	p.wantPhase("pod", corev1.PodRunning)
+
+	// The copy runs on for as long as the link is cut.
+	w.Link.Cut()
+	harness.Update(p.Env, pods, "pod", func(pod *corev1.Pod) { pod.Labels[harness.QueueLabel] = "here" })
+	p.wantEvicted(name, "The job was edited")
+	p.Settle()
+	p.wantPhase("pod", corev1.PodRunning)
+	p.WantCondition(name, harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionTrue, Text: p.Name("main")})
+
+	w.Link.Restore()
+	p.WantPods(1, 0)
+	left, err := w.Kube.CoreV1().Pods(p.Namespace).List(p.Ctx, metav1.ListOptions{})
+	p.Must(err)
+	p.Must(harness.Differ(len(left.Items), 0))
+	p.wantClean(0)
+}
+
+func TestALateMemberIsSentOnceItsAdmissionGateIsLifted(t *testing.T) {
+	p := connect(fleet.Parallel(t), 2, 0)
+	const fast, gate = "kueue.x-k8s.io/pod-group-fast-admission", "kueue.x-k8s.io/admission-gated-by"
+	p.pod("a", 2, fast, "true")
+	p.wantOn("group", 0)
+	p.pod("b", 2, fast, "true", gate, "example.com/test")
+	p.WantEvent("b", "AdmissionGated", gate)
+	p.Workers[0].WantPods(1, 0)
+	harness.Update(p.Env, p.Kube.CoreV1().Pods(p.Namespace), "b", func(pod *corev1.Pod) { delete(pod.Annotations, gate) })
+	p.Workers[0].WantPods(2, 0)
 }
 
 func TestAGroupMovesAsOneAndItsMembersAreReplaced(t *testing.T) {
@@ -114,6 +158,10 @@ func TestAStatefulSetRunsOnAWorkerAndIsScaledFromTheManager(t *testing.T) {
 	p.Must(harness.Differ(w.WantWorkloads(1)[0].Name, name))
 	w.Objects(resource).WantField("db", string(created.GetUID()), "metadata", "annotations", "kueue.x-k8s.io/multikueue-origin-uid")
 
+	_, err := sets.Client.Patch(p.Ctx, "db", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`), metav1.PatchOptions{})
+	if err == nil || !strings.Contains(err.Error(), "spec.replicas cannot change while it runs on a worker cluster") {
+		t.Fatalf("scaling from 2 to 3 gave %v", err)
+	}
 	sets.Merge("db", `{"spec": {"replicas": 0}}`)
 	p.wantClean(1)
 	sets.Merge("db", `{"spec": {"replicas": 3}}`)
