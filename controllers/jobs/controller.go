@@ -94,7 +94,8 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	}
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
 	c.arrivals, c.backlog = loop.NewIdle(c.loop), loop.NewIdle(c.loop)
-	kinds.WatchJobs(func(job *jobkind.Job) { c.add(keyOf(job)) })
+	// An edit, such as a hold, must not wait behind the backlog.
+	kinds.WatchJobs(func(job *jobkind.Job) { c.route(keyOf(job), c.loop.Add) })
 	kinds.WatchKinds(c.addAll)
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
 	_, namespaceErr := loop.Watch(kubeFactory.Core().V1().Namespaces().Informer(), func(old, cur *corev1.Namespace) {
@@ -129,7 +130,10 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Wait()
 }
 
-func (c *Controller) add(k key) {
+func (c *Controller) add(k key) { c.route(k, c.backlog.Add) }
+
+// route asks for a sync of k, through ifResting if its job seems to need none.
+func (c *Controller) route(k key, ifResting func(key)) {
 	if !c.leading.Load() {
 		return
 	}
@@ -141,7 +145,7 @@ func (c *Controller) add(k key) {
 	case job != nil && len(workloads) == 0 && job.Stopped():
 		c.arrivals.Add(k)
 	case job != nil && len(workloads) == 1 && resting(job, workloads[0]):
-		c.backlog.Add(k)
+		ifResting(k)
 	default:
 		c.loop.Add(k)
 	}
