@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
@@ -125,10 +124,8 @@ func (r *Recorder) send(ctx context.Context, e *event) {
 	}
 }
 
-// worthRetrying is false for an answer of the API server, whose client has retried as often as it was asked to.
 func worthRetrying(err error) bool {
-	_, answered := errors.AsType[*apierrors.StatusError](err)
-	return err != nil && !answered
+	return err != nil && (!Refused(err) || apierrors.IsTooManyRequests(err))
 }
 
 func (r *Recorder) store(result *record.EventCorrelateResult) (err error) {

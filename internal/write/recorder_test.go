@@ -12,11 +12,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// sink is an API server that takes 10 ms over each event, and is unreachable for its first few.
+// sink is an API server that takes 10 ms over each event, and is unreachable or unwell for its first few.
 type sink struct {
 	mu       sync.Mutex
 	failures int
@@ -28,7 +29,7 @@ func (s *sink) Create(e *corev1.Event) (*corev1.Event, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failures--; s.failures >= 0 {
-		return nil, errors.New("connection refused")
+		return nil, []error{errors.New("connection refused"), apierrors.NewServiceUnavailable("later")}[s.failures%2]
 	}
 	s.stored = append(s.stored, fmt.Sprintf("%s x%d", e.Message, e.Count))
 	return e, nil
