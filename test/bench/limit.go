@@ -16,6 +16,9 @@ import (
 	"github.com/sluice/sluice/test/cluster"
 )
 
+// For this long after a CRD is established, the API server delays each create of its kind.
+const freshCRD = 5 * time.Second
+
 // limit measures the API server alone. With Sluice's CRDs and no webhook or watch, it sends the six
 // writes that a queued Job cannot do without.
 func limit(ctx context.Context, p plan, _ subject) (figures, error) {
@@ -29,6 +32,7 @@ func limit(ctx context.Context, p plan, _ subject) (figures, error) {
 		return nil, err
 	}
 	jobs, workloads := c.Client.BatchV1().Jobs(namespace), client.KueueV1beta2().Workloads(namespace)
+	time.Sleep(freshCRD)
 	count, began := p.churn/2, time.Now()
 	err = inParallel(ctx, count, submitters, func(ctx context.Context, i int) error {
 		job := newJob(i, queueName(0))
