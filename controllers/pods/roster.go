@@ -139,7 +139,7 @@ func (r *roster) unretriable() bool {
 // superseded reports whether a whole new group of another size has the name of one that had successes. It
 // cannot take over the Workload, which counts those.
 func (r *roster) superseded() bool {
-	podSets := r.set.Ask.Spec.PodSets
+	podSets := r.Ask.Spec.PodSets
 	return r.composed() && len(r.active) == 0 && len(r.succeeded)+len(r.wl.Status.ReclaimablePods) > 0 && podSets != nil && podsIn(podSets) != r.size()
 }
 

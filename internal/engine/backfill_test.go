@@ -186,7 +186,7 @@ func TestBackfillNeverDelaysTheHeldJob(t *testing.T) {
 			"burst":     func(t *rapid.T) { tt.arrive(t); tt.arrive(t); tt.arrive(t) },
 			"time":      func(t *rapid.T) { tt.advance(pick[int64](t, 1, 10, 30)) },
 			"end early": tt.on(func(_ *rapid.T, name string) { tt.remove(tt.workload(name)) }, "running"),
-			"crash":     func(t *rapid.T) { tt.restart(tt.keys()) },
+			"crash":     func(*rapid.T) { tt.restart(tt.keys()) },
 			"":          func(*rapid.T) { tt.pass() },
 		})
 	})

@@ -45,9 +45,9 @@ func with(wl *kueue.Workload, edit func(*kueue.Workload)) *kueue.Workload {
 
 func urgent(wl *kueue.Workload) { wl.Spec.Priority = new(int32(1)) }
 
-// admitted returns a Workload that has had a CPU in the queue q since then.
-func admitted(name string, since, seconds int, checks ...string) *kueue.Workload {
-	wl := newWorkload(name, "q", 1, seconds)
+// admitted returns the Workload a, which has had a CPU in the queue q since then.
+func admitted(since, seconds int, checks ...string) *kueue.Workload {
+	wl := newWorkload("a", "q", 1, seconds)
 	workload.Reserve(wl, &kueue.Admission{ClusterQueue: "q", PodSetAssignments: []kueue.PodSetAssignment{{
 		Name: "main", Count: new(int32(1)), Flavors: map[corev1.ResourceName]string{"cpu": "f"}, ResourceUsage: corev1.ResourceList{"cpu": resource.MustParse("1")},
 	}}}, checks, at(since))
@@ -72,11 +72,11 @@ func TestForecasts(t *testing.T) {
 		cause string
 	}{
 		"turns": {
-			queues: queue("q", 1), stored: workloads{admitted("a", -10, 60)}, arrivals: workloads{newWorkload("b", "q", 1, 30), newWorkload("c", "q", 1, 0)},
+			queues: queue("q", 1), stored: workloads{admitted(-10, 60)}, arrivals: workloads{newWorkload("b", "q", 1, 30), newWorkload("c", "q", 1, 0)},
 			want: []string{"a Running at -10", "b Waits at 50", "c Waits at 80"}, cause: "too little cpu",
 		},
 		"the blocker is the job whose end helps": {
-			queues: slices.Concat(queue("q", 1), queue("other", 1)), stored: workloads{admitted("a", -10, 0)},
+			queues: slices.Concat(queue("q", 1), queue("other", 1)), stored: workloads{admitted(-10, 0)},
 			arrivals: workloads{newWorkload("x", "other", 1, 0), newWorkload("b", "q", 1, 30), newWorkload("c", "q", 1, 0), newWorkload("d", "q", 1, 5)},
 			want:     []string{"a Running at -10", "x Starts at 0", "b Unknown after a", "c Unknown after a", "d Unknown after c"}, cause: "too little cpu",
 		},
@@ -92,28 +92,28 @@ func TestForecasts(t *testing.T) {
 			want: []string{"a Never"}, cause: "does not exist",
 		},
 		"a victim keeps the time that it has left": {
-			queues: queue("q", 1, preempts), stored: workloads{admitted("a", -10, 60)},
+			queues: queue("q", 1, preempts), stored: workloads{admitted(-10, 60)},
 			arrivals: workloads{with(newWorkload("b", "q", 1, 30), urgent), newWorkload("c", "q", 1, 5)},
 			want:     []string{"a Waits at 30, Preempted at 0 by b", "b Starts at 0", "c Waits at 80"},
 		},
 		"overdue": {
-			queues: queue("q", 1), stored: workloads{admitted("a", -99, 60), newWorkload("b", "q", 1, 0)},
+			queues: queue("q", 1), stored: workloads{admitted(-99, 60), newWorkload("b", "q", 1, 0)},
 			want: []string{"a Running at -99", "b Starts at 0"},
 		},
 		"a held queue": {
-			queues: queue("q", 2, stop(kueue.Hold)), stored: workloads{admitted("a", -1, 0), newWorkload("b", "q", 1, 0)},
+			queues: queue("q", 2, stop(kueue.Hold)), stored: workloads{admitted(-1, 0), newWorkload("b", "q", 1, 0)},
 			want: []string{"a Running at -1", "b Blocked"}, cause: "stopPolicy is Hold",
 		},
 		"a drained queue": {
-			queues: queue("q", 1, stop(kueue.HoldAndDrain)), stored: workloads{admitted("a", -1, 0)},
+			queues: queue("q", 1, stop(kueue.HoldAndDrain)), stored: workloads{admitted(-1, 0)},
 			want: []string{"a Blocked, ClusterQueueStopped at 0"}, cause: "stopPolicy is HoldAndDrain",
 		},
 		"deactivated": {
-			queues: queue("q", 1), stored: workloads{newWorkload("b", "q", 1, 0), with(admitted("a", -1, 9), func(wl *kueue.Workload) { wl.Spec.Active = new(false) })},
+			queues: queue("q", 1), stored: workloads{newWorkload("b", "q", 1, 0), with(admitted(-1, 9), func(wl *kueue.Workload) { wl.Spec.Active = new(false) })},
 			want: []string{"b Starts at 0", "a Blocked, Deactivated at 0"}, cause: "deactivated",
 		},
 		"backoff": {
-			queues: queue("q", 1), stored: workloads{with(admitted("a", -9, 0), func(wl *kueue.Workload) {
+			queues: queue("q", 1), stored: workloads{with(admitted(-9, 0), func(wl *kueue.Workload) {
 				workload.Evict(wl, workload.ReasonPodsReadyTimeout, "", "late", at(-5))
 				workload.Release(wl, workload.ReasonPending, "late", at(-5))
 				wl.Status.RequeueState = &kueue.RequeueState{RequeueAt: new(metav1.NewTime(at(55)))}
@@ -122,7 +122,7 @@ func TestForecasts(t *testing.T) {
 		},
 		"checks pass and pods are ready": {
 			config: engine.Config{BlockAdmission: true}, queues: queue("q", 2),
-			stored: workloads{admitted("a", -9, 20, "budget"), newWorkload("b", "q", 1, 0), newWorkload("c", "q", 1, 0)},
+			stored: workloads{admitted(-9, 20, "budget"), newWorkload("b", "q", 1, 0), newWorkload("c", "q", 1, 0)},
 			want:   []string{"a Starts at 0", "b Starts at 0", "c Waits at 20"},
 		},
 	} {

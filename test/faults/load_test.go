@@ -190,7 +190,7 @@ func (l *load) scribble(job *batchv1.Job, pause func()) {
 		return err
 	})
 	pause()
-	l.patchJob(job, `{"metadata": {"labels": {"example.com/seen": "true"}, "annotations": {"example.com/note": "kept"}}}`)
+	l.patchJob(job, `{"metadata": {"labels": {"example.com/seen": "true"}, "annotations": {"example.com/note": "kept"}, "finalizers": ["example.com/keep"]}}`)
 }
 
 // complete does the work of the controller of a Job without pods.

@@ -24,6 +24,11 @@ func (a *auditor) keepsMetadata(old, cur metav1.Object) {
 	}
 	keeps("label", old.GetLabels(), cur.GetLabels())
 	keeps("annotation", old.GetAnnotations(), cur.GetAnnotations())
+	for _, finalizer := range old.GetFinalizers() {
+		// The Job controller takes its own off a pod that has ended.
+		lost := foreign(finalizer) && finalizer != batchv1.JobTrackingFinalizer && !slices.Contains(cur.GetFinalizers(), finalizer)
+		a.forbid(lost && cur.GetDeletionTimestamp() == nil, cur, "lost the foreign finalizer %s", finalizer)
+	}
 }
 
 // foreignToJob returns a Job's spec without what starting and stopping it may change.

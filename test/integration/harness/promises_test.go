@@ -118,6 +118,7 @@ func TestPromises(t *testing.T) {
 		"an annotation changed":   {story{job, jobVersion(Annotation("note", "x")), jobVersion(Annotation("note", "y"))}, "foreign annotation note"},
 		"a pod's label lost":      {story{pod, podVersion(func(pod *corev1.Pod) { pod.Labels["team"] = "x" }), podVersion()}, "foreign label team"},
 		"a Workload's label lost": {story{job, waits(labelled), waits()}, "foreign label team"},
+		"a finalizer lost":        {story{job, jobVersion(func(job *batchv1.Job) { job.Finalizers = []string{"example.com/keep"} }), jobVersion()}, "foreign finalizer"},
 		"a condition lost":        {story{job, waits(with("example.com/Seen")), waits()}, "foreign condition"},
 
 		"a Job waits":              {story{job}, ""},

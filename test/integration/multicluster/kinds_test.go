@@ -85,9 +85,9 @@ func installKind(e *harness.Env, kind string) harness.Objects {
 	return objects
 }
 
-func setPhase(e *harness.Env, objects harness.Objects, name, phase string) {
+func setPhase(e *harness.Env, objects harness.Objects, phase string) {
 	e.T.Helper()
-	_, err := objects.Client.Patch(e.Ctx, name, types.MergePatchType, []byte(`{"status": {"phase": "`+phase+`", "later": [1]}}`), metav1.PatchOptions{}, "status")
+	_, err := objects.Client.Patch(e.Ctx, "job", types.MergePatchType, []byte(`{"status": {"phase": "`+phase+`", "later": [1]}}`), metav1.PatchOptions{}, "status")
 	e.Must(err)
 }
 
@@ -150,15 +150,15 @@ func TestDescribedAndExternalKindsGoOnlyWhereTheyAreServed(t *testing.T) {
 	p.Job("plain", "main")
 	p.wantRunningOn("plain", 0)
 	wantCollected(w, owner)
-	setPhase(w.Env, remoteGadgets, "job", "Running")
-	setPhase(w.Env, remoteGizmos, "job", "Running")
+	setPhase(w.Env, remoteGadgets, "Running")
+	setPhase(w.Env, remoteGizmos, "Running")
 	gadgets.WantField("job", []any{int64(1)}, "status", "later")
 	gizmos.WantField("job", "Running", "status", "phase")
 	gadgetLives.want(w.Env, "job", 1, 0)
 	gizmoLives.want(w.Env, "job", 1, 0)
 
-	setPhase(w.Env, remoteGadgets, "job", "Done")
-	setPhase(w.Env, remoteGizmos, "job", "Done")
+	setPhase(w.Env, remoteGadgets, "Done")
+	setPhase(w.Env, remoteGizmos, "Done")
 	editStatus(w.Env, "gizmo", func(status *kueue.WorkloadStatus) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: "Finished", Status: metav1.ConditionTrue, Reason: "Succeeded", Message: "All done"})
 	})

@@ -13,7 +13,8 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-func (e env) wantReclaimable(group string, want int32) {
+func (e env) wantReclaimable(want int32) {
+	const group = "group"
 	e.T.Helper()
 	e.Eventually("reclaimable pods", func() error {
 		var got int32
@@ -51,7 +52,7 @@ func TestAGroupStartsWholeAndEndsWithItsLastSuccess(t *testing.T) {
 	// A member that is deleted the moment it succeeds still counts.
 	e.end("worker-b", 0)
 	harness.Delete(e.Env, e.pods, "worker-b")
-	e.wantReclaimable("group", 1)
+	e.wantReclaimable(1)
 	e.pod("next")
 	e.WantPods(3, 0)
 	e.end("worker-c", 0)
@@ -129,7 +130,7 @@ func (e env) evictedGroup(successes int32) *kueue.Workload {
 	e.WantPods(3, 0)
 	for i := range successes {
 		e.end(fmt.Sprint("w", i), 0)
-		e.wantReclaimable("group", i+1)
+		e.wantReclaimable(i+1)
 		harness.Delete(e.Env, e.pods, fmt.Sprint("w", i))
 	}
 	e.setActive("group", false)

@@ -32,7 +32,7 @@ func TestAMemberThatSucceedsBeforeItIsDeletedCounts(t *testing.T) {
 	e.end("a", 0)
 	lift()
 	harness.WantGone(e.Env, e.pods, "b")
-	e.wantReclaimable("group", 1)
+	e.wantReclaimable(1)
 
 	e.setActive("group", true)
 	e.pod("b", inGroup("group", 2))

@@ -197,7 +197,7 @@ func TestAnOutageHarmsOnlyNewQueuedPodsAndLosesNothing(t *testing.T) {
 	e.statefulSet("set", 1)
 	e.WantPods(4, 0)
 	e.end("a", 0)
-	e.wantReclaimable("group", 1)
+	e.wantReclaimable(1)
 	serial.Kill()
 	harness.Delete(e.Env, e.pods, "a")
 
