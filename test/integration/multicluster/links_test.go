@@ -35,11 +35,11 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-func wantCheckActive(e *harness.Env, short string, status metav1.ConditionStatus, reason, text string) {
+func wantCheckActive(e *harness.Env, status metav1.ConditionStatus, reason, text string) {
 	e.T.Helper()
 	want := harness.Condition{Type: "Active", Status: status, Reason: reason, Text: text}
-	e.Eventually(fmt.Sprintf("AdmissionCheck %s to have %+v", short, want), func() error {
-		return want.In(harness.Get(e, e.Kueue.AdmissionChecks(), e.Name(short)).Status.Conditions)
+	e.Eventually(fmt.Sprintf("the AdmissionCheck to have %+v", want), func() error {
+		return want.In(harness.Get(e, e.Kueue.AdmissionChecks(), e.Name("dispatch")).Status.Conditions)
 	})
 }
 
@@ -63,22 +63,22 @@ func TestConditionsFollowTheLinks(t *testing.T) {
 	e := fleet.Parallel(t)
 	cut, stalled := e.Workers[0], e.Workers[1]
 	e.Queue("main", "cpu=1", e.Connect())
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionTrue, "Active", "")
+	wantCheckActive(e.Env, metav1.ConditionTrue, "Active", "")
 
 	cut.Link.Cut()
 	e.WantCluster(cut.ClusterName, "ClientConnectionFailed", "the connection breaks")
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionTrue, "SomeActiveClusters", cut.ClusterName+`" is not active`)
+	wantCheckActive(e.Env, metav1.ConditionTrue, "SomeActiveClusters", cut.ClusterName+`" is not active`)
 	wantGauges(e, "0", "1")
 	stalled.Link.Stall()
 	e.WantCluster(stalled.ClusterName, "ClientConnectionFailed", "does not answer in time")
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionFalse, "NoUsableClusters", stalled.ClusterName)
+	wantCheckActive(e.Env, metav1.ConditionFalse, "NoUsableClusters", stalled.ClusterName)
 
 	cut.Link.Restore()
 	e.WantCluster(cut.ClusterName, "Active", "")
 	stalled.Link.Restore()
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionTrue, "Active", "")
+	wantCheckActive(e.Env, metav1.ConditionTrue, "Active", "")
 	harness.Delete(e.Env, e.Kueue.MultiKueueClusters(), cut.ClusterName)
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionTrue, "SomeActiveClusters", cut.ClusterName+`" does not exist`)
+	wantCheckActive(e.Env, metav1.ConditionTrue, "SomeActiveClusters", cut.ClusterName+`" does not exist`)
 	wantConnections(e.Env, cut.Link, false)
 	wantGauges(e, "1")
 
@@ -86,11 +86,11 @@ func TestConditionsFollowTheLinks(t *testing.T) {
 	harness.Update(e.Env, configs, e.Name("dispatch"), func(config *kueue.MultiKueueConfig) {
 		config.Spec = kueue.MultiKueueConfigSpec{Clusters: []string{stalled.ClusterName}, QuotaManagement: kueue.QuotaManagementAutomated}
 	})
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionTrue, "Active", "quotaManagement Automated is not supported")
+	wantCheckActive(e.Env, metav1.ConditionTrue, "Active", "quotaManagement Automated is not supported")
 	harness.Delete(e.Env, configs, e.Name("dispatch"))
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionFalse, "BadConfig", "does not exist")
+	wantCheckActive(e.Env, metav1.ConditionFalse, "BadConfig", "does not exist")
 	harness.Update(e.Env, e.Kueue.AdmissionChecks(), e.Name("dispatch"), func(check *kueue.AdmissionCheck) { check.Spec.Parameters = nil })
-	wantCheckActive(e.Env, "dispatch", metav1.ConditionFalse, "BadConfig", "spec.parameters")
+	wantCheckActive(e.Env, metav1.ConditionFalse, "BadConfig", "spec.parameters")
 }
 
 // narrowAccount returns a kubeconfig for an account on the worker, and a function that replaces its rights.
