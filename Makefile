@@ -1,7 +1,7 @@
 # Go and make are all that these need. hack/tool.sh gets the other programs.
 
-# Each package of integration tests runs a control plane, which keeps a core busy.
-PACKAGES_AT_ONCE ?= 2
+# Each package of integration tests runs a control plane, which keeps half a core busy.
+PACKAGES_AT_ONCE ?= 3
 
 .PHONY: help demo demo-multicluster up build test bench soak mutants lint generate verify bin/demo
 
