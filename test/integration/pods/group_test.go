@@ -130,7 +130,7 @@ func (e env) evictedGroup(successes int32) *kueue.Workload {
 	e.WantPods(3, 0)
 	for i := range successes {
 		e.end(fmt.Sprint("w", i), 0)
-		e.wantReclaimable(i+1)
+		e.wantReclaimable(i + 1)
 		harness.Delete(e.Env, e.pods, fmt.Sprint("w", i))
 	}
 	e.setActive("group", false)
