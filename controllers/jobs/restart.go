@@ -29,6 +29,10 @@ func (c *Controller) followFinished(ctx context.Context, job subject, wl *kueue.
 
 // restarted reports whether we have seen job end, although it has no outcome now.
 func (c *Controller) restarted(ctx context.Context, job subject, wl *kueue.Workload) (bool, error) {
+	// It ended on a worker, whose last status may never have got here.
+	if wl.Status.ClusterName != "" {
+		return false, nil
+	}
 	// The read that fails may be that of the outcome.
 	if reason := workload.Condition(wl, workload.Finished).Reason; job.Unreadable != nil || reason != workload.ReasonSucceeded && reason != workload.ReasonFailed {
 		return false, nil

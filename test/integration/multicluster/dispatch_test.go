@@ -147,10 +147,14 @@ func TestAJobFinishesAlthoughTheManagerRefusesItsStatus(t *testing.T) {
 	p := connect(fleet.Parallel(t), 1, 0)
 	refuse(p.Env, admissionv1.Update, "jobs/status", "has(object.status.succeeded)")
 	p.Job("job", "main")
-	p.wantRunningOn("job", 0)
+	running := p.wantRunningOn("job", 0)
 	p.endPods(0, 0, 1)
-	p.WantCondition("job", isTrue("Finished", "Succeeded"))
 	p.WantEvent("job", "MultiKueue", "not today")
+	p.WantCondition("job", isTrue("Finished", "Succeeded"))
+
+	// A job that shows no outcome must not be taken for one that was restarted.
+	p.Settle()
+	p.Must(harness.Differ(p.WantCondition("job", isTrue("Finished", "Succeeded")).UID, running.UID))
 	p.wantClean(0)
 }
 
