@@ -64,7 +64,8 @@ func newDriver(ctx context.Context, p plan, who subject) (*driver, error) {
 		return nil, err
 	}
 	d := &driver{cluster: c, who: who, jobs: c.Client.BatchV1().Jobs(namespace), starts: make(chan start, p.churn+p.backlog)}
-	d.settings.Amend = "clientConnection: {qps: -1}\n"
+	// With no rate limit, an operator can crowd out the renewals of its own Lease.
+	d.settings.Amend = "clientConnection: {qps: -1}\nleaderElection: {leaseDuration: 10m, renewDeadline: 9m}\n"
 	if p.pprof != "" {
 		d.settings.Amend += "pprofBindAddress: " + strconv.Quote(p.pprof)
 		fmt.Println("Logs and the kubeconfig are in", c.Dir)
