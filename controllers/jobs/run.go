@@ -12,7 +12,9 @@ import (
 )
 
 func (c *Controller) patch(ctx context.Context, job subject, part write.Part, ops []write.Op, effects ...write.Effect) error {
-	if err := write.Patch(ctx, c.writes.Writer, job.store.Client.Namespace(job.Namespace), job, part, ops, effects...); err != nil {
+	// The reply is only read for its version.
+	client := c.opts.Metadata.Resource(job.Kind.GVR).Namespace(job.Namespace)
+	if err := write.Patch(ctx, c.writes.Writer, client, job, part, ops, effects...); err != nil {
 		return fmt.Errorf("patching %s %s/%s: %w", job.Kind.GVK.Kind, job.Namespace, job.Name, err)
 	}
 	return nil

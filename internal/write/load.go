@@ -12,17 +12,48 @@ const (
 	pause      = 500 * time.Millisecond
 )
 
-// load remembers when the latest such writes were sent.
+// An informing write waits this long at most for urgent ones, so that constant load cannot starve it.
+const longestYield = 200 * time.Millisecond
+
+// load follows the urgent writes, which are all that do not merely inform.
 type load struct {
-	mu     sync.Mutex
+	mu sync.Mutex
+	// sent has the times of the latest.
 	sent   [BusyWrites]time.Time
 	oldest int
+	// done is closed when none is in flight any more.
+	inFlight int
+	done     chan struct{}
 }
 
-func (l *load) note() {
+func (l *load) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sent[l.oldest], l.oldest = time.Now(), (l.oldest+1)%BusyWrites
+	if l.inFlight++; l.inFlight == 1 {
+		l.done = make(chan struct{})
+	}
+}
+
+func (l *load) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.inFlight--; l.inFlight == 0 {
+		close(l.done)
+		l.done = nil
+	}
+}
+
+func (l *load) yield() {
+	l.mu.Lock()
+	done := l.done
+	l.mu.Unlock()
+	if done != nil {
+		select {
+		case <-done:
+		case <-time.After(longestYield):
+		}
+	}
 }
 
 // Busy reports whether so many jobs are being queued, started or ended that what only informs should wait a

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,8 +21,6 @@ const (
 	FieldManager = "sluice"
 
 	requestTimeout = 30 * time.Second
-	// An informing write waits this long at most for urgent ones, so that constant load cannot starve it.
-	longestYield = 200 * time.Millisecond
 	// Both memories only save requests: forgetting an entry costs one conflict or one repeated warning.
 	remembered = 1 << 15
 )
@@ -44,9 +41,7 @@ type Options struct {
 // Writer holds what all writes share. It is safe for concurrent use.
 type Writer struct {
 	opts Options
-	// urgent counts the writes in flight that are not merely informing.
-	urgent atomic.Int32
-	load   load
+	load load
 	// replaced maps a UID to the resourceVersion that we know to be outdated.
 	replaced *lru.Cache
 	// warned maps a UID to the last warning that was emitted without a write.
@@ -86,11 +81,10 @@ func Informing(ctx context.Context) context.Context {
 // send makes one request for the object that was read, which is nil for a create.
 func (w *Writer) send(ctx context.Context, read metav1.Object, request func(context.Context) (changed bool, err error), effects []Effect) error {
 	if ctx.Value(informingKey{}) != nil {
-		w.yield()
+		w.load.yield()
 	} else {
-		w.load.note()
-		w.urgent.Add(1)
-		defer w.urgent.Add(-1)
+		w.load.begin()
+		defer w.load.end()
 	}
 	if read != nil && w.Outdated(read) {
 		return apierrors.NewConflict(schema.GroupResource{}, read.GetName(), errors.New("a newer version is stored"))
@@ -128,12 +122,6 @@ func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc
 	// A write that shutdown cut off could still be stored after the lease has been handed over.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), left)
 	return ctx, cancel, nil
-}
-
-func (w *Writer) yield() {
-	for start := time.Now(); w.urgent.Load() > 0 && time.Since(start) < longestYield; {
-		time.Sleep(longestYield / 100)
-	}
 }
 
 // Create runs create, which is given the options to send.
