@@ -60,18 +60,22 @@ type QueuePolicySpec struct {
 	// +kubebuilder:validation:Minimum=1
 	MaxPreemptions *int32 `json:"maxPreemptions,omitempty"`
 
-	// Caps that hold for each LocalQueue by itself. The jobs beyond them wait.
+	// Caps that hold for each LocalQueue by itself.
 	PerLocalQueue *LocalQueueCaps `json:"perLocalQueue,omitempty"`
 }
 
-// LocalQueueCaps bound what the jobs of one LocalQueue may hold together.
+// LocalQueueCaps bound the jobs of one LocalQueue together.
 type LocalQueueCaps struct {
-	// The most jobs that may hold quota.
+	// The most jobs that may hold quota. Others wait.
 	// +kubebuilder:validation:Minimum=1
 	MaxRunning *int32 `json:"maxRunning,omitempty"`
 
 	// The most of each resource that they may hold, over all flavors.
 	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
+
+	// The most jobs that may wait for quota. Another is refused when it is submitted.
+	// +kubebuilder:validation:Minimum=1
+	MaxWaiting *int32 `json:"maxWaiting,omitempty"`
 }
 
 // QueuePolicyStatus says whether the policy is in force.

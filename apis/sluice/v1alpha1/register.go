@@ -19,7 +19,7 @@ func Resource(resource string) schema.GroupResource {
 
 // AddToScheme registers every kind of this package.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{}, &UsageLedger{}, &UsageLedgerList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

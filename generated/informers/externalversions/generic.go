@@ -68,6 +68,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().JobKinds().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("queuepolicies"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().QueuePolicies().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("usageledgers"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().UsageLedgers().Informer()}, nil
 
 	}
 

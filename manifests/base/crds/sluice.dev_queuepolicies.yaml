@@ -112,8 +112,7 @@ spec:
                     99999 hours; write a day as 24h
                   rule: (self != '' && self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h)?([0-9]{1,7}([.][0-9]{1,3})?m)?([0-9]{1,9}([.][0-9]{1,3})?s)?$'))
               perLocalQueue:
-                description: Caps that hold for each LocalQueue by itself. The jobs
-                  beyond them wait.
+                description: Caps that hold for each LocalQueue by itself.
                 properties:
                   maxResources:
                     additionalProperties:
@@ -132,7 +131,14 @@ spec:
                     maxProperties: 64
                     type: object
                   maxRunning:
-                    description: The most jobs that may hold quota.
+                    description: The most jobs that may hold quota. Others wait.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxWaiting:
+                    description: The most jobs that may wait for quota. Another is
+                      refused when it is submitted.
                     format: int32
                     maximum: 2147483647
                     minimum: 1

@@ -36,6 +36,9 @@ rules:
 - apiGroups: [sluice.dev]
   resources: [queuepolicies/status]
   verbs: [patch]
+- apiGroups: [sluice.dev]
+  resources: [usageledgers]
+  verbs: [get, list, create, patch]
 # Starting and stopping Jobs.
 - apiGroups: [batch]
   resources: [jobs]

@@ -11,3 +11,11 @@ type JobKindListerExpansion interface{}
 // QueuePolicyListerExpansion allows custom methods to be added to
 // QueuePolicyLister.
 type QueuePolicyListerExpansion interface{}
+
+// UsageLedgerListerExpansion allows custom methods to be added to
+// UsageLedgerLister.
+type UsageLedgerListerExpansion interface{}
+
+// UsageLedgerNamespaceListerExpansion allows custom methods to be added to
+// UsageLedgerNamespaceLister.
+type UsageLedgerNamespaceListerExpansion interface{}

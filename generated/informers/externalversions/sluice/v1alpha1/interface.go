@@ -14,6 +14,8 @@ type Interface interface {
 	JobKinds() TypedJobKindInformer
 	// QueuePolicies returns a QueuePolicyInformer.
 	QueuePolicies() TypedQueuePolicyInformer
+	// UsageLedgers returns a UsageLedgerInformer.
+	UsageLedgers() TypedUsageLedgerInformer
 }
 
 type version struct {
@@ -35,4 +37,9 @@ func (v *version) JobKinds() TypedJobKindInformer {
 // QueuePolicies returns a TypedQueuePolicyInformer.
 func (v *version) QueuePolicies() TypedQueuePolicyInformer {
 	return &queuePolicyInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// UsageLedgers returns a TypedUsageLedgerInformer.
+func (v *version) UsageLedgers() TypedUsageLedgerInformer {
+	return &usageLedgerInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

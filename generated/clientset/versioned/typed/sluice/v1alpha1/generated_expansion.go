@@ -7,3 +7,5 @@ package v1alpha1
 type JobKindExpansion interface{}
 
 type QueuePolicyExpansion interface{}
+
+type UsageLedgerExpansion interface{}

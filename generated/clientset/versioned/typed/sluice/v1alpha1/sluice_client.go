@@ -16,6 +16,7 @@ type SluiceV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	JobKindsGetter
 	QueuePoliciesGetter
+	UsageLedgersGetter
 }
 
 // SluiceV1alpha1Client is used to interact with features provided by the sluice.dev group.
@@ -29,6 +30,10 @@ func (c *SluiceV1alpha1Client) JobKinds() JobKindInterface {
 
 func (c *SluiceV1alpha1Client) QueuePolicies() QueuePolicyInterface {
 	return newQueuePolicies(c)
+}
+
+func (c *SluiceV1alpha1Client) UsageLedgers(namespace string) UsageLedgerInterface {
+	return newUsageLedgers(c, namespace)
 }
 
 // NewForConfig creates a new SluiceV1alpha1Client for the given config.

@@ -1,0 +1,117 @@
+// Package usage reads the ledgers in which the operator adds up what each LocalQueue has used.
+package usage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+)
+
+// MonthLayout is how a ledger and a Query write a month. Months sort as text.
+const MonthLayout = "2006-01"
+
+// Query selects usage. An empty field selects all.
+type Query struct {
+	Namespace, Queue string
+	// From and To are the first and the last month.
+	From, To string
+	// ByMonth keeps the months apart.
+	ByMonth bool
+}
+
+// Report is the answer to a Query.
+type Report struct {
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	// Items are sorted by namespace, queue, month and flavor.
+	Items []Item `json:"items"`
+}
+
+// Item is what one LocalQueue has used of one flavor.
+type Item struct {
+	Namespace  string `json:"namespace"`
+	LocalQueue string `json:"localQueue"`
+	Month      string `json:"month,omitempty"`
+	Flavor     string `json:"flavor"`
+	// ResourceHours are in cores or pieces, and in GiB where InGiB says so.
+	ResourceHours map[corev1.ResourceName]float64 `json:"resourceHours"`
+	CountedUntil  time.Time                       `json:"countedUntil"`
+}
+
+// InGiB reports whether a resource is a size in bytes.
+func InGiB(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// Check refuses months that are not written as such, or are in the wrong order.
+func (q Query) Check() error {
+	for _, month := range []string{q.From, q.To} {
+		if _, err := time.Parse(MonthLayout, month); month != "" && err != nil {
+			return fmt.Errorf("%q is not a month such as 2026-01: usage is kept by calendar month", month)
+		}
+	}
+	if q.To != "" && q.To < q.From {
+		return fmt.Errorf("the last month, %s, is before the first, %s", q.To, q.From)
+	}
+	return nil
+}
+
+// Read needs only the right to list UsageLedgers in the query's namespace.
+func Read(ctx context.Context, client versioned.Interface, q Query) (*Report, error) {
+	if err := q.Check(); err != nil {
+		return nil, err
+	}
+	var opts metav1.ListOptions
+	if q.Queue != "" {
+		opts.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, q.Queue).String()
+	}
+	ledgers, err := client.SluiceV1alpha1().UsageLedgers(q.Namespace).List(ctx, opts)
+	if err != nil {
+		return nil, fmt.Errorf("reading the usage ledgers: %w", err)
+	}
+	return q.sum(ledgers.Items), nil
+}
+
+func (q Query) sum(ledgers []sluice.UsageLedger) *Report {
+	report := &Report{From: q.From, To: q.To, Items: []Item{}}
+	for _, ledger := range ledgers {
+		var items []Item
+		for _, entry := range ledger.Entries {
+			if entry.Month < q.From || q.To != "" && entry.Month > q.To {
+				continue
+			}
+			if !q.ByMonth {
+				entry.Month = ""
+			}
+			i := slices.IndexFunc(items, func(item Item) bool { return item.Month == entry.Month && item.Flavor == entry.Flavor })
+			if i < 0 {
+				i, items = len(items), append(items, Item{
+					Namespace: ledger.Namespace, LocalQueue: ledger.Name, Month: entry.Month, Flavor: entry.Flavor,
+					ResourceHours: map[corev1.ResourceName]float64{}, CountedUntil: ledger.CountedUntil.UTC(),
+				})
+			}
+			for name, seconds := range entry.ResourceSeconds {
+				hours := seconds.AsApproximateFloat64() / time.Hour.Seconds()
+				if InGiB(name) {
+					hours /= 1 << 30
+				}
+				items[i].ResourceHours[name] += hours
+			}
+		}
+		report.Items = append(report.Items, items...)
+	}
+	slices.SortFunc(report.Items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.LocalQueue, b.LocalQueue), cmp.Compare(a.Month, b.Month), cmp.Compare(a.Flavor, b.Flavor))
+	})
+	return report
+}
