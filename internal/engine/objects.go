@@ -13,6 +13,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/placement"
 )
 
 // Observe shows the engine the current version of an object, which it keeps and never changes. It reads
@@ -49,6 +50,7 @@ func (e *Engine) set(obj metav1.Object, exists bool) {
 		if e.topologies.Delete(obj.Name); exists {
 			e.topologies.Insert(obj.Name)
 		}
+	case *placement.Node, *placement.Pod:
 	case *corev1.Namespace:
 		e.setNamespace(obj, exists)
 	case *corev1.LimitRange:
