@@ -73,6 +73,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
+	metrics.RegisterLeader(o.registry, o.leading.Load)
 	watching.Go(func() { paceCollector(watching.ctx) })
 	watching.Go(func() { o.writing.Recorder.Run(watching.ctx) })
 	controllers, err := o.newControllers(ctx)

@@ -23,7 +23,7 @@ func podsReady(s *config.Settings) *workloads.PodsReady {
 }
 
 func metricsOptions(s *config.Settings, role func() string) metrics.Options {
-	opts := metrics.Options{ClusterQueueResources: s.Metrics.EnableClusterQueueResources, Role: role}
+	opts := metrics.Options{ClusterQueueResources: s.Metrics.EnableClusterQueueResources, PodsReady: s.WaitForPodsReady != nil, Role: role}
 	if local := s.Metrics.LocalQueueMetrics; local.Enable {
 		opts.LocalQueues = config.Selector(local.LocalQueueSelector)
 	}

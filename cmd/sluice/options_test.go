@@ -110,7 +110,7 @@ func TestTheShippedConfigurationEnablesEveryKind(t *testing.T) {
 
 func TestTheChoiceOfSeriesReachesTheMetrics(t *testing.T) {
 	expect(t, metricsOptions(load(t, "metrics: {enableClusterQueueResources: true, localQueueMetrics: {enable: false}}"), nil),
-		metrics.Options{ClusterQueueResources: true})
+		metrics.Options{ClusterQueueResources: true, PodsReady: true})
 	expect(t, metricsOptions(load(t, ""), nil).LocalQueues.Matches(labels.Set{}), true)
 	chosen := metricsOptions(load(t, "metrics: {localQueueMetrics: {localQueueSelector: {matchLabels: {team: a}}}}"), nil).LocalQueues
 	expect(t, chosen.String(), "team=a")

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sluice/sluice/internal/version"
 )
 
 // The exit codes. Go itself exits with 2 on a crash.
@@ -37,6 +39,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		Use:           "kubectl-sluice",
 		Short:         "Try out and control the jobs in Sluice's queues",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sluice"},
+		Version:       version.String(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand())

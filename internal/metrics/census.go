@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -11,6 +13,7 @@ import (
 type census struct {
 	byClusterQueue map[string]headcount
 	byLocalQueue   map[types.NamespacedName]headcount
+	delays         map[string]delays // by ClusterQueue
 }
 
 type headcount struct {
@@ -21,7 +24,8 @@ type headcount struct {
 type obstacle struct{ reason, cause string }
 
 func (m *Metrics) takeCensus() census {
-	c := census{byClusterQueue: map[string]headcount{}, byLocalQueue: map[types.NamespacedName]headcount{}}
+	c := census{byClusterQueue: map[string]headcount{}, byLocalQueue: map[types.NamespacedName]headcount{}, delays: map[string]delays{}}
+	now := time.Now()
 	localQueues := map[types.NamespacedName]*kueue.LocalQueue{}
 	for _, lq := range list(m.localQueues.List) {
 		localQueues[types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name}] = lq
@@ -31,6 +35,7 @@ func (m *Metrics) takeCensus() census {
 		cluster := clusterQueueOf(wl.Status.Admission, localQueues[local])
 		c.byLocalQueue[local] = c.byLocalQueue[local].with(wl)
 		c.byClusterQueue[cluster] = c.byClusterQueue[cluster].with(wl)
+		c.delays[cluster] = c.delays[cluster].with(wl, m.opts.PodsReady, now)
 	}
 	return c
 }

@@ -26,6 +26,7 @@ type gauges struct {
 	status, info, share, skips, unadmitted                            *prometheus.Desc
 	requested, reservation, usage, nominal, borrowLimit, lendLimit    *prometheus.Desc
 	localStatus, localUnadmitted, localReservation, localUsage, score *prometheus.Desc
+	oldestWaiting, oldestStopping, unready, oldestUnready             *prometheus.Desc
 	cohortInfo, cohortShare, cohortQuota, cohortReserved, cohortBusy  *prometheus.Desc
 }
 
@@ -50,6 +51,12 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g.skips = g.gauge(cluster, "admission_cycle_preemption_skips", "Preemptions of the last pass that an earlier decision made impossible.")
 	g.unadmitted = g.gauge(cluster, "unadmitted_workloads", unadmitted, "reason", "underlying_cause")
 	g.requested = g.gauge(cluster, "cluster_queue_resource_pending", "What waiting Workloads request.", "resource")
+
+	own := family{prefix: "sluice_", labels: cluster.labels}
+	g.oldestWaiting = g.gauge(own, "oldest_waiting_workload_seconds", "For how long the longest wait for quota has lasted, since creation or requeueing. 0 if none waits.")
+	g.oldestStopping = g.gauge(own, "oldest_eviction_seconds", "For how long the slowest evicted or deleted Workload has kept its quota. 0 if none does.")
+	g.unready = g.gauge(own, "unready_workloads", "Workloads that hold quota while their admission checks or pods are not ready.")
+	g.oldestUnready = g.gauge(own, "oldest_unready_workload_seconds", "For how long the slowest of the unready Workloads has been so. 0 if none is.")
 
 	resources := family{prefix: prefix + "cluster_queue_", labels: []string{"cohort", "cluster_queue", "flavor", "resource"}}
 	g.reservation = g.gauge(resources, "resource_reservation", "What Workloads that hold quota are charged.")

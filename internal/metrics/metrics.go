@@ -31,6 +31,8 @@ type Options struct {
 	ClusterQueueResources bool
 	// LocalQueues selects the LocalQueues that have series. If nil, none has.
 	LocalQueues labels.Selector
+	// PodsReady says that Workloads get the condition of that name.
+	PodsReady bool
 	// Role returns what this replica is at the moment.
 	Role func() string
 }

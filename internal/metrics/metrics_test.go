@@ -202,7 +202,7 @@ func TestCountersFollowStatusChanges(t *testing.T) {
 		"evicted_workloads_once_total{cq,high,Deactivated,AdmissionCheck} 1", "evicted_workloads_once_total{cq,high,Preempted,} 1",
 		"evicted_workloads_total{cq,high,Deactivated,AdmissionCheck} 1", "evicted_workloads_total{cq,high,Preempted,} 2")
 	b.want(`^finished`, "finished_workloads{cq} 1", "finished_workloads_total{cq,high} 1")
-	b.want(`_seconds\{cq`,
+	b.want(`^[^s].*_seconds\{cq`,
 		"admission_checks_wait_time_seconds{cq,high} 3", "admission_wait_time_seconds{cq,high} 3",
 		"admitted_until_ready_wait_time_seconds{cq,high} 1", "pod_scheduling_gate_removal_seconds{cq,false,gate} 1", "pods_ready_to_evicted_time_seconds{cq,Preempted,} 1",
 		"quota_reserved_wait_time_seconds{cq,high} 4", "ready_wait_time_seconds{cq,high} 1",
@@ -292,7 +292,7 @@ func TestDocsListEverySeries(t *testing.T) {
 	}
 	page, err := os.ReadFile("../../docs/metrics.md")
 	b.must(err)
-	documented := regexp.MustCompile("(?m)^\\| `kueue_.*").FindAllString(string(page), -1)
+	documented := regexp.MustCompile("(?m)^\\| `(kueue|sluice)_.*").FindAllString(string(page), -1)
 	slices.Sort(documented)
 	slices.Sort(rows)
 	for _, row := range rows {

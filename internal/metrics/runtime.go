@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	clientmetrics "k8s.io/client-go/tools/metrics"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/sluice/sluice/internal/version"
 )
 
 // Build is what the Go toolchain recorded about the running program.
@@ -27,7 +29,7 @@ func ReadBuild() Build {
 	if !ok {
 		return Build{}
 	}
-	build := Build{Version: info.Main.Version}
+	build := Build{Version: version.String()}
 	for _, setting := range info.Settings {
 		switch setting.Key {
 		case "vcs.revision":
@@ -62,6 +64,16 @@ func RegisterProcess(registry prometheus.Registerer, build Build) {
 		RequestResult: requestResults{add.NewCounterVec(prometheus.CounterOpts{
 			Name: "rest_client_requests_total", Help: "Requests to the API server, by the status of the reply.",
 		}, []string{"code", "method", "host"})},
+	})
+}
+
+// RegisterLeader adds the gauge that says whether this replica runs the controllers.
+func RegisterLeader(registry prometheus.Registerer, leading func() bool) {
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_leader", Help: "1 while this replica runs the controllers, else 0."}, func() float64 {
+		if leading() {
+			return 1
+		}
+		return 0
 	})
 }
 

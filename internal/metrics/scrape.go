@@ -81,6 +81,11 @@ func (s scrape) clusterQueue(r engine.ClusterQueueReport) {
 	for why, count := range counted.unadmitted {
 		s.show(s.unadmitted, float64(count), name, why.reason, why.cause)
 	}
+	delays := s.delays[name]
+	s.show(s.oldestWaiting, delays.waiting.Seconds(), name)
+	s.show(s.oldestStopping, delays.stopping.Seconds(), name)
+	s.show(s.unready, float64(delays.unreadyCount), name)
+	s.show(s.oldestUnready, delays.unready.Seconds(), name)
 	status := "pending"
 	if r.Active {
 		status = "active"
