@@ -9,6 +9,8 @@ data:
   config.yaml: |
     apiVersion: config.kueue.x-k8s.io/v1beta2
     kind: Configuration
+    metrics:
+      enableClusterQueueResources: true # The Grafana dashboard shows quota from these series.
     integrations:
       frameworks: # A kind whose CRD is not installed costs nothing.
       - batch/job

@@ -15,3 +15,4 @@ resources:
 - deployment.yaml
 - services.yaml
 - webhooks.yaml
+- flowcontrol.yaml

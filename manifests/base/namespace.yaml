@@ -4,3 +4,4 @@ metadata:
   name: sluice-system
   labels:
     pod-security.kubernetes.io/enforce: restricted
+    sluice.dev/keep: "true" # It may hold the kubeconfigs of workers.

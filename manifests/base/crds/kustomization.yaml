@@ -1,5 +1,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+labels:
+- pairs:
+    sluice.dev/keep: "true" # Uninstalling leaves these, and so the users' objects.
 resources:
 - kueue.x-k8s.io_admissionchecks.yaml
 - kueue.x-k8s.io_clusterqueues.yaml
