@@ -132,6 +132,8 @@ func (c *Config) overridingFlags(f *pflag.FlagSet) {
 	override(f, f.StringVar, &c.Metrics.BindAddress, "metrics-bind-address", "metrics.bindAddress", "TLS `address` of /metrics, or 0 for none")
 	override(f, f.StringVar, &c.Health.HealthProbeBindAddress, "health-probe-bind-address", "health.healthProbeBindAddress", "HTTP `address` of the probes, or 0 for none")
 	override(f, f.StringVar, &c.PprofBindAddress, "pprof-bind-address", "pprofBindAddress", "HTTP `address` of /debug/pprof/, open to all who reach it, or 0 for none")
+	override(f, f.BoolVar, &c.InternalCertManagement.Enable, "internal-cert-management", "internalCertManagement.enable", "Make and renew the listeners' certificate")
+	override(f, f.StringVar, &c.Webhook.CertDir, "webhook-cert-dir", "webhook.certDir", "Where tls.crt and tls.key are read otherwise")
 
 	election := &c.LeaderElection
 	override(f, f.BoolVar, &election.LeaderElect, "leader-elect", "leaderElection.leaderElect", "Run the controllers only while holding the Lease")

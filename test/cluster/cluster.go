@@ -43,6 +43,8 @@ const (
 type Options struct {
 	// APIOnly starts just etcd and the API server, and installs just the CRDs.
 	APIOnly bool
+	// Bare installs nothing, for tests of the ways to install.
+	Bare bool
 	// NoPods leaves out the controller manager, the scheduler and the nodes, so nothing acts on a Job.
 	NoPods bool
 	// Peer is installed in place of Sluice, for StartPeer. Its writes are audited too.
@@ -116,7 +118,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	// The garbage collector looks for new kinds only every 30 s, so they come first.
 	if c.peer != nil {
 		err = c.installPeer(ctx)
-	} else {
+	} else if !opts.Bare {
 		err = c.install(ctx, "manifests")
 	}
 	if err != nil || opts.NoPods {

@@ -30,6 +30,10 @@ type OperatorOptions struct {
 	Config string
 	// Amend is a merge patch, in YAML, for that content.
 	Amend string
+	// Program is run in place of one built from the repository.
+	Program string
+	// Namespace is where the Deployment is, if not in the usual one.
+	Namespace string
 }
 
 func (opts OperatorOptions) configuration(shipped string) ([]byte, error) {
@@ -57,9 +61,12 @@ type Operator struct {
 // StartOperator builds the operator, starts one more replica as the installed
 // Deployment describes it, and waits until its probes pass and the webhooks answer.
 func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Operator, error) {
-	program, err := c.buildOperator()
-	if err != nil {
-		return nil, err
+	program := opts.Program
+	if program == "" {
+		var err error
+		if program, err = c.buildOperator(); err != nil {
+			return nil, err
+		}
 	}
 	r, err := c.newReplica(ctx, operatorName+"-"+rand.String(5), opts)
 	if err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,11 +32,11 @@ type replica struct {
 }
 
 func (c *Cluster) newReplica(ctx context.Context, name string, opts OperatorOptions) (*replica, error) {
-	r, err := c.readReplica(ctx, Namespace, operatorName, name)
+	r, err := c.readReplica(ctx, cmp.Or(opts.Namespace, Namespace), operatorName, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.mountConfigMaps(ctx, r, opts); err != nil {
+	if err := c.mountVolumes(ctx, r, opts); err != nil {
 		return nil, err
 	}
 	return r, c.connect(ctx, r)
@@ -90,15 +91,10 @@ func (r *replica) replaceInArgs(old, replacement string) {
 	}
 }
 
-// mountConfigMaps writes out the mounted ConfigMaps and points the arguments at the copies.
-func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, opts OperatorOptions) error {
+// mountVolumes writes out the mounted ConfigMaps and Secrets, and points the arguments at the copies.
+func (c *Cluster) mountVolumes(ctx context.Context, r *replica, opts OperatorOptions) error {
 	for _, mount := range r.container.VolumeMounts {
-		i := slices.IndexFunc(r.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
-		source := r.pod.Spec.Volumes[i].ConfigMap
-		if source == nil || len(source.Items) > 0 || mount.SubPath != "" {
-			return fmt.Errorf("volume %s: only whole ConfigMaps are simulated", mount.Name)
-		}
-		configMap, err := c.Client.CoreV1().ConfigMaps(Namespace).Get(ctx, source.Name, metav1.GetOptions{})
+		files, err := c.volumeFiles(ctx, r, mount)
 		if err != nil {
 			return err
 		}
@@ -106,7 +102,7 @@ func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, opts Operator
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
-		for key, shipped := range configMap.Data {
+		for key, shipped := range files {
 			content := []byte(shipped)
 			if key == "config.yaml" {
 				if content, err = opts.configuration(shipped); err != nil {
@@ -120,6 +116,23 @@ func (c *Cluster) mountConfigMaps(ctx context.Context, r *replica, opts Operator
 		r.replaceInArgs("="+mount.MountPath+"/", "="+dir+"/")
 	}
 	return nil
+}
+
+func (c *Cluster) volumeFiles(ctx context.Context, r *replica, mount corev1.VolumeMount) (map[string]string, error) {
+	volume := r.pod.Spec.Volumes[slices.IndexFunc(r.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+	switch whole := mount.SubPath == ""; {
+	case whole && volume.ConfigMap != nil && len(volume.ConfigMap.Items) == 0:
+		configMap, err := c.Client.CoreV1().ConfigMaps(r.pod.Namespace).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{})
+		return configMap.Data, err
+	case whole && volume.Secret != nil && len(volume.Secret.Items) == 0:
+		secret, err := c.Client.CoreV1().Secrets(r.pod.Namespace).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
+		files := map[string]string{}
+		for name, content := range secret.Data {
+			files[name] = string(content)
+		}
+		return files, err
+	}
+	return nil, fmt.Errorf("volume %s: only whole ConfigMaps and Secrets are simulated", mount.Name)
 }
 
 // bindToLoopback gives each --*-bind-address flag a free loopback port.
