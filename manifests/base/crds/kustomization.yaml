@@ -17,4 +17,5 @@ resources:
 - kueue.x-k8s.io_workloads.yaml
 - sluice.dev_jobkinds.yaml
 - sluice.dev_queuepolicies.yaml
+- sluice.dev_queuereviews.yaml
 - sluice.dev_usageledgers.yaml

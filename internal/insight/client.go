@@ -1,0 +1,111 @@
+package insight
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+)
+
+// Client asks with the rights of its user, and changes nothing.
+type Client struct {
+	kube     kubernetes.Interface
+	ours     versioned.Interface
+	metadata metadata.Interface
+}
+
+// NewClient makes no request.
+func NewClient(config *rest.Config) (*Client, error) {
+	var c Client
+	var errs [3]error
+	c.kube, errs[0] = kubernetes.NewForConfig(config)
+	c.ours, errs[1] = versioned.NewForConfig(config)
+	c.metadata, errs[2] = metadata.NewForConfig(config)
+	return &c, errors.Join(errs[:]...)
+}
+
+// Scope says where to look. The question is put in Namespace, also for AllNamespaces.
+type Scope struct {
+	Namespace     string
+	AllNamespaces bool
+}
+
+func (s Scope) listed() string {
+	if s.AllNamespaces {
+		return metav1.NamespaceAll
+	}
+	return s.Namespace
+}
+
+// Filter narrows a list of jobs. What is zero does not apply.
+type Filter struct {
+	ClusterQueue, LocalQueue string
+	Limit                    int
+}
+
+// Jobs lists the jobs that have not finished.
+func (c *Client) Jobs(ctx context.Context, scope Scope, filter Filter) (*Jobs, error) {
+	jobs := new(Jobs)
+	err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{
+		Question: sluice.QuestionJobs, AllNamespaces: scope.AllNamespaces,
+		ClusterQueue: filter.ClusterQueue, LocalQueue: filter.LocalQueue, Limit: int32(min(filter.Limit, 1<<30)),
+	}, jobs)
+	if err != nil {
+		return c.storedJobs(ctx, scope, filter, unanswered(err))
+	}
+	return jobs, nil
+}
+
+// Queues lists the LocalQueues in scope and all that is above them, and the other ClusterQueues and cohorts
+// if the user may list those.
+func (c *Client) Queues(ctx context.Context, scope Scope) (*Queues, error) {
+	queues := new(Queues)
+	if err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{Question: sluice.QuestionQueues, AllNamespaces: scope.AllNamespaces}, queues); err != nil {
+		return c.storedQueues(ctx, scope, unanswered(err))
+	}
+	return queues, nil
+}
+
+var errSilent = errors.New("its webhook is not called in this namespace")
+
+func (c *Client) ask(ctx context.Context, namespace string, question sluice.QueueReviewSpec, answer any) error {
+	review := sluice.QueueReview{
+		TypeMeta:   metav1.TypeMeta{APIVersion: sluice.SchemeGroupVersion.String(), Kind: "QueueReview"},
+		ObjectMeta: metav1.ObjectMeta{Name: "question"}, Spec: question,
+	}
+	body, _ := json.Marshal(review) // Strings and numbers always encode.
+	result := c.ours.SluiceV1alpha1().RESTClient().Post().Namespace(namespace).Resource("queuereviews").Param("dryRun", metav1.DryRunAll).
+		SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
+	body, _ = result.Raw()
+	switch err := json.Unmarshal(body, &review); {
+	case err != nil:
+		return err
+	case len(review.Answer) > 0:
+		return unpack(review.Answer, answer)
+	case question.AllNamespaces && namespace != metav1.NamespaceDefault:
+		// The webhooks leave out kube-system and the operator's namespace, where administrators often work.
+		return c.ask(ctx, metav1.NamespaceDefault, question, answer)
+	}
+	return errSilent
+}
+
+func unanswered(err error) Basis {
+	why := "The operator did not answer: "
+	if apierrors.IsForbidden(err) {
+		why = "Asking the operator takes the right to create queuereviews.sluice.dev, which the role sluice-batch-user has: "
+	}
+	return Basis{Time: metav1.NewTime(time.Now()), Unanswered: fmt.Sprint(why, err)}
+}

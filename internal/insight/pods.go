@@ -1,0 +1,130 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+const (
+	reasonFailedCreate = "FailedCreate"
+	reasonStarting     = "Starting"
+	mostTroubles       = 5
+)
+
+// explainPods goes on past admission.
+func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) {
+	why.Cause = fmt.Sprintf("Admitted by ClusterQueue %q", why.ClusterQueue)
+	if why.Worker != "" {
+		why.Cause, why.NextStep = fmt.Sprintf("%s, and sent to worker cluster %q", why.Cause, why.Worker), "For its pods, ask in that cluster"
+		return
+	}
+	if len(wl.OwnerReferences) == 0 {
+		return
+	}
+	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel})
+	if err != nil {
+		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
+		return
+	}
+	var wanted, present, running int
+	for _, assigned := range wl.Status.Admission.PodSetAssignments {
+		wanted += int(max(ptr.Deref(assigned.Count, 1)-workload.Reclaimable(wl, assigned.Name), 0))
+	}
+	succeeded := false
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if pod.Annotations[workload.NameAnnotation] != wl.Name || pod.DeletionTimestamp != nil {
+			continue
+		}
+		switch pod.Status.Phase {
+		case corev1.PodFailed:
+		case corev1.PodSucceeded:
+			succeeded = true
+		case corev1.PodRunning:
+			present, running = present+1, running+1
+		default:
+			present++
+			why.addTrouble(troubleOf(pod))
+		}
+	}
+	if present < wanted {
+		// Some kinds make their pods in stages, so a missing pod alone is no trouble once another is there.
+		if trouble := c.refusedCreation(ctx, why, wl); trouble.Reason != "" || present == 0 && !succeeded {
+			trouble.Reason, trouble.Count = cmp.Or(trouble.Reason, "NotCreated"), wanted-present
+			why.Pods = append(why.Pods, trouble)
+		}
+	}
+	why.Cause = fmt.Sprintf("%s, and %d of %d pods run", why.Cause, running, max(wanted, present))
+	if len(why.Pods) > 0 {
+		slices.SortStableFunc(why.Pods, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
+		why.Pods = why.Pods[:min(len(why.Pods), mostTroubles)]
+		why.State, why.UnknownStart, why.NextStep = PodsPending, "Its pods are no longer up to the queue", podStep(why.Pods)
+	}
+}
+
+func (w *Why) addTrouble(trouble PodTrouble) {
+	if i := slices.IndexFunc(w.Pods, func(t PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
+		w.Pods[i].Count++
+	} else {
+		w.Pods = append(w.Pods, trouble)
+	}
+}
+
+func troubleOf(pod *corev1.Pod) PodTrouble {
+	trouble := PodTrouble{Reason: reasonStarting, Count: 1, Pod: pod.Name}
+	for _, container := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
+			trouble.Reason, trouble.Message = waiting.Reason, waiting.Message
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			trouble.Reason, trouble.Message = condition.Reason, condition.Message
+		}
+	}
+	return trouble
+}
+
+// refusedCreation looks for an event of this run, on the job or on something that it has made.
+func (c *Client) refusedCreation(ctx context.Context, why *Why, wl *kueue.Workload) PodTrouble {
+	job := wl.OwnerReferences[0].UID
+	for _, event := range c.warnings(ctx, why, fields.Set{}) {
+		about := event.InvolvedObject
+		if lastSeen(event).Before(why.Start.Time) || event.Reason != reasonFailedCreate && event.Reason != "FailedStart" || !strings.HasPrefix(about.Name, why.Name) {
+			continue
+		}
+		if about.UID != job {
+			if child, err := c.read(ctx, about.APIVersion, about.Kind, wl.Namespace, about.Name); err != nil || !slices.Contains(c.ownersOf(ctx, child), job) {
+				continue
+			}
+		}
+		return PodTrouble{Reason: event.Reason, Message: event.Message}
+	}
+	return PodTrouble{}
+}
+
+func podStep(troubles []PodTrouble) string {
+	const holds = ". It holds its quota meanwhile"
+	for _, trouble := range troubles {
+		switch {
+		case trouble.Reason == corev1.PodReasonUnschedulable:
+			return "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes" + holds
+		case trouble.Pod == "" && trouble.Message != "":
+			return "Remove what the API server objects to, such as a ResourceQuota that is used up" + holds
+		case trouble.Message != "":
+			return "See: kubectl describe pod " + trouble.Pod + holds
+		}
+	}
+	return "Wait a moment for its pods"
+}

@@ -1,0 +1,33 @@
+package insight
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"sync"
+)
+
+// A compressor takes a megabyte, which is too much to throw away after each short answer.
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	return compressor
+}}
+
+// Pack returns an answer as a QueueReview carries it.
+func Pack(answer any) ([]byte, error) {
+	var packed bytes.Buffer
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&packed)
+	err := errors.Join(json.NewEncoder(compressor).Encode(answer), compressor.Close())
+	return packed.Bytes(), err
+}
+
+func unpack(packed []byte, answer any) error {
+	text, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return err
+	}
+	return json.NewDecoder(text).Decode(answer)
+}
