@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
 	"github.com/sluice/sluice/controllers/pods"
+	"github.com/sluice/sluice/controllers/provisioning"
 	"github.com/sluice/sluice/controllers/queues"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
@@ -44,6 +45,8 @@ type controllers struct {
 	workloads *workloads.Controller
 	queues    *queues.Controller
 	webhooks  *webhook.Hooks
+
+	provisioning *provisioning.Controller
 }
 
 // newControllers registers every handler, so it comes before the informers start.
@@ -65,7 +68,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	var (
 		c    = controllers{registry: registry, writes: writes}
-		errs [8]error
+		errs [9]error
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.
 	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
@@ -88,6 +91,9 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
 	})
 	errs[7] = counts.Observe(c.admission.View)
+	c.provisioning, errs[8] = provisioning.New(kueue, writes, provisioning.Options{
+		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
+	})
 	return &c, errors.Join(errs[:]...)
 }
 
@@ -96,7 +102,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run, c.provisioning.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -162,10 +162,30 @@ func (a *assignment) follow(ctx context.Context) error {
 	} else if lost {
 		return a.retry(ctx, write.Normal, "no longer has the job")
 	}
-	if err := errors.Join(a.forward(ctx, copies), a.c.mirrorAll(ctx, a.wl, a.job, a.originals, copies)); err != nil || !pending {
+	if err := errors.Join(a.forward(ctx, copies), a.c.mirrorAll(ctx, a.wl, a.job, a.originals, copies)); err != nil {
 		return err
 	}
-	return a.c.tell(ctx, a.wl, kueue.CheckReady, write.Normal, "The job was sent to worker "+a.Name)
+	return a.confirm(ctx, pending)
+}
+
+// confirm lets the Workload be admitted here. The worker has admitted its copy, so it has placed the pods, or does not
+// place by topology at all. Its assignment names nodes that mean nothing here, and is not copied.
+func (a *assignment) confirm(ctx context.Context, pending bool) error {
+	if !pending && workload.Is(a.wl, workload.Admitted) {
+		return nil
+	}
+	want := workload.EditStatus(a.wl)
+	for i := range want.Status.Admission.PodSetAssignments {
+		if delayed := &want.Status.Admission.PodSetAssignments[i].DelayedTopologyRequest; *delayed == kueue.DelayedTopologyPending {
+			*delayed = kueue.DelayedTopologyReady
+		}
+	}
+	if !pending {
+		return a.c.writes.WriteStatus(ctx, a.wl, want)
+	}
+	message := "The job was sent to worker " + a.Name
+	a.c.answer(want, kueue.CheckReady, message)
+	return a.c.writes.WriteStatus(ctx, a.wl, want, write.Normal(write.WorkloadRef(a.wl), eventReason, message))
 }
 
 // lost reports whether a job was deleted before it had adopted its copy. The worker tells of any later deletion.

@@ -25,7 +25,7 @@ rules:
   resources: [admissionchecks, clusterqueues, resourceflavors, workloadpriorityclasses] # for their metadata
   verbs: [patch]
 - apiGroups: [kueue.x-k8s.io]
-  resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
+  resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
   verbs: [patch]
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]
@@ -62,6 +62,16 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# Asking the cluster autoscaler for nodes.
+- apiGroups: [kueue.x-k8s.io]
+  resources: [provisioningrequestconfigs]
+  verbs: [list, watch]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [get, list, watch, create, patch, delete]
 # Keeping its own webhooks and their CA current.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
