@@ -26,7 +26,7 @@ func knownGate(name string) bool {
 // gatesOn lists the feature gates whose behaviour Sluice always has.
 func gatesOn() []string {
 	return []string{
-		"AdmissionGatedBy", "AssignQueueLabelsForPods", "FairSharingPreemptWithinNominal",
+		"AdmissionGatedBy", "AssignQueueLabelsForPods", "CleanupProvisioningRequestsOnEviction", "FairSharingPreemptWithinNominal",
 		"FairSharingPrioritizeNonBorrowing", "FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts",
 		"LWSImmutableGroupSize", "SkipFinalizersForPodsSuspendedByParent",
 		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts",
@@ -44,7 +44,7 @@ func gatesOn() []string {
 // gatesOff lists the feature gates whose behaviour Sluice never has.
 func gatesOff() []string {
 	return []string{
-		"CleanupProvisioningRequestsOnEviction", "ConcurrentAdmission", "CustomMetricLabels",
+		"ConcurrentAdmission", "CustomMetricLabels",
 		"DeferRayServiceFinalizationForRedisCleanup", "ElasticJobsViaWorkloadSlices",
 		"ElasticJobsViaWorkloadSlicesWithTAS", "FailureRecoveryPolicy", "FastQuotaReleaseInPodIntegration",
 		"FlavorFungibilityPreserveScanProgress", "KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity",
