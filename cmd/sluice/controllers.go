@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
+	"github.com/sluice/sluice/controllers/ledger"
 	"github.com/sluice/sluice/controllers/pods"
 	"github.com/sluice/sluice/controllers/provisioning"
 	"github.com/sluice/sluice/controllers/queues"
@@ -41,6 +42,7 @@ type controllers struct {
 	admission *admission.Controller
 	jobs      *jobs.Controller
 	kinds     *kinds.Controller
+	ledger    *ledger.Controller
 	pods      *pods.Controller
 	workloads *workloads.Controller
 	queues    *queues.Controller
@@ -94,6 +96,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.provisioning, errs[8] = provisioning.New(kueue, writes, provisioning.Options{
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
 	})
+	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
 	return &c, errors.Join(errs[:]...)
 }
 
@@ -102,7 +105,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run, c.provisioning.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -24,6 +25,7 @@ type Settings struct {
 	Kubeconfig          string
 	KueueNamespaces     []string
 	WorkerKubeconfigDir string
+	UsageInterval       time.Duration
 	AllEvents           bool
 	CheckConfig         bool
 	Version             bool
@@ -113,6 +115,7 @@ func (s *Settings) flags(logging *flag.FlagSet) *pflag.FlagSet {
 	f.BoolVar(&s.AllEvents, "all-events", false, "Emit an event for each routine step too, as Kueue does")
 	f.StringSliceVar(&s.KueueNamespaces, "kueue-namespaces", []string{"kueue-system"}, "Where Kueue may be installed, beside our own namespace. Sluice stands aside while it runs")
 	f.StringVar(&s.WorkerKubeconfigDir, "worker-kubeconfig-dir", "/etc/multikueue/kubeconfigs", "The only folder from which a MultiKueueCluster's Path is read")
+	f.DurationVar(&s.UsageInterval, "usage-interval", time.Minute, "Time between checkpoints of the usage ledgers, or 0 to keep none")
 	f.IntVar(&s.workers, "workers", 0, fmt.Sprintf("Workers of every controller. Without it: controller.groupKindConcurrency, then %d", defaultWorkers))
 	f.Var(cliflag.NewMapStringBool(&s.gates), "feature-gates", "Kueue's feature gates, as `Name=true,Other=false`. Others in the file stay")
 	s.overridingFlags(f)

@@ -66,6 +66,7 @@ type counters struct {
 	other          *family
 
 	evictedOnce, preempted, cohortAdmitted, attempts *prometheus.CounterVec
+	used                                             *prometheus.CounterVec
 	ungating                                         *prometheus.HistogramVec
 	readyToEvicted, stopping, attempting, creating   *prometheus.HistogramVec
 }
@@ -85,6 +86,10 @@ func newCounters() counters {
 	c.attempts = c.other.counter("admission_attempts_total", "Admission passes: success if one admitted anything, else inadmissible.", "result")
 	c.attempting = c.other.histogram("admission_attempt_duration_seconds", "Time that an admission pass took.", prometheus.DefBuckets, "result")
 	c.creating = c.other.histogram("workload_creation_latency_seconds", "Time from the creation of a job to that of its Workload.", prometheus.ExponentialBuckets(0.01, 2, 11), "job_kind")
+	c.used = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "sluice_local_queue_resource_seconds_total", Help: "What admitted Workloads were charged, times seconds, as of the last checkpoint.",
+	}, c.local.with([]string{"flavor", "resource"}))
+	c.local.vectors = append(c.local.vectors, c.used.MetricVec)
 	return c
 }
 

@@ -275,6 +275,9 @@ func TestSeriesGoWithTheirObjects(t *testing.T) {
 func TestDocsListEverySeries(t *testing.T) {
 	b := newBench(t, everything)
 	b.live()
+	for _, lq := range list(b.localQueues.List) {
+		b.Used(types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name}, "spot", "cpu", 60)
+	}
 	families, err := b.registry.Gather()
 	b.must(err)
 	if described := len(b.all()) + len(newGauges(b.Metrics, nil).descs); len(families) != described {

@@ -67,7 +67,7 @@ func (d *driver) readOperator() (r reading, err error) {
 		return r, err
 	}
 	var errs [3]error
-	r.writes, errs[0] = d.cluster.Writes()
+	r.writes, errs[0] = d.cluster.AllWrites()
 	r.writes = slices.DeleteFunc(r.writes, func(w cluster.Write) bool { return w.Resource == "leases" })
 	r.cpu, errs[1] = cpuTime(d.operator.PID())
 	r.peakMemory, errs[2] = peakResident(d.operator.PID())

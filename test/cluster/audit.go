@@ -57,9 +57,15 @@ func differs[T comparable](want, got T) bool {
 	return want != unset && want != got
 }
 
-// Writes returns all of the operator's writes so far, from the API server's audit
+// AllWrites returns all of the operator's writes so far, from the API server's audit
 // log. A write is logged a moment after its effect can be seen.
-func (c *Cluster) Writes() (Writes, error) { return c.audit.read() }
+func (c *Cluster) AllWrites() (Writes, error) { return c.audit.read() }
+
+// Writes leaves out the checkpoints of usage, which the clock brings into any count.
+func (c *Cluster) Writes() (Writes, error) {
+	all, err := c.AllWrites()
+	return slices.DeleteFunc(all, func(w Write) bool { return w.Resource == "usageledgers" }), err
+}
 
 type auditLog struct {
 	path string

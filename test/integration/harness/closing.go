@@ -22,7 +22,7 @@ func (e *Env) settleAnd(check func() error) {
 	e.T.Helper()
 	time.Sleep(quiet)
 	e.Eventually("the test's objects to come to rest in good order", func() error {
-		return errors.Join(e.checkNotBusy(), checkSilence(e.Writes(), time.Now()), check())
+		return errors.Join(e.checkNotBusy(), checkSilence(e.allWrites(), time.Now()), check())
 	})
 }
 

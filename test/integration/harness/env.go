@@ -88,10 +88,19 @@ func (e *Env) Apply(path string) {
 }
 
 // Writes returns the operator's requests so far to change this test's objects.
-// Settle first if they are to be counted.
+// Settle first if they are to be counted. Checkpoints of usage are left out.
 func (e *Env) Writes() cluster.Writes {
 	e.T.Helper()
-	all, err := e.Cluster.Writes()
+	return e.own(e.Cluster.Writes())
+}
+
+func (e *Env) allWrites() cluster.Writes {
+	e.T.Helper()
+	return e.own(e.Cluster.AllWrites())
+}
+
+func (e *Env) own(all cluster.Writes, err error) cluster.Writes {
+	e.T.Helper()
 	e.Must(err)
 	var ours cluster.Writes
 	for _, write := range all {

@@ -135,7 +135,7 @@ func (f *Fleet) spread(manager *Env, beforeClosing func()) *FleetEnv {
 func (e *FleetEnv) Settle() {
 	e.T.Helper()
 	e.settleAnd(func() error {
-		return errors.Join(checkSilence(e.Workers[0].Writes(), time.Now()), checkSilence(e.Workers[1].Writes(), time.Now()))
+		return errors.Join(checkSilence(e.Workers[0].allWrites(), time.Now()), checkSilence(e.Workers[1].allWrites(), time.Now()))
 	})
 }
 
@@ -153,7 +153,7 @@ func (e *FleetEnv) close() {
 	for _, w := range e.Workers {
 		if !e.T.Failed() {
 			w.Eventually("the objects on "+w.ClusterName+" to come to rest in good order", func() error {
-				return errors.Join(checkSilence(w.Writes(), time.Now()), check(w.history.changes(), w.owns), w.operator.Alive())
+				return errors.Join(checkSilence(w.allWrites(), time.Now()), check(w.history.changes(), w.owns), w.operator.Alive())
 			})
 		}
 	}
