@@ -27,6 +27,8 @@ type Input struct {
 	Memory engine.Memory
 	// Arrivals are created at Now, each once the engine has dealt with the one before.
 	Arrivals []*kueue.Workload
+	// Look, if set, is shown the engine with its first decisions in flight, before any job is taken to have stopped.
+	Look func(engine.View)
 }
 
 // Outcome is where a Workload stands once all have arrived.
@@ -86,7 +88,7 @@ type Forecast struct {
 	Assumptions []string
 }
 
-// Play returns the forecast. It fails only if ctx ends first.
+// Play returns the forecast. It fails only if ctx ends first, and then leaves out the outcomes that it has not reached.
 func Play(ctx context.Context, in Input) (*Forecast, error) {
 	p := newPlay(ctx, in)
 	p.settle()
@@ -104,16 +106,16 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 			p.passTime()
 		}
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
+	err := ctx.Err()
+	if err == nil {
+		p.judgeRest()
 	}
-	p.judgeRest()
 
 	forecast := &Forecast{Estimates: make([]Estimate, len(p.order)), Assumptions: p.assumptions()}
 	for i, j := range p.order {
 		forecast.Estimates[i] = j.Estimate
 	}
-	return forecast, nil
+	return forecast, err
 }
 
 func (p *play) assumptions() []string {

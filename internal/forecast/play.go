@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -80,6 +79,9 @@ func newPlay(ctx context.Context, in Input) *play {
 		}
 		p.engine.Observe(obj)
 	}
+	if in.Look != nil {
+		p.look(workloads, in)
+	}
 	for _, wl := range workloads {
 		p.enter(wl)
 	}
@@ -87,6 +89,25 @@ func newPlay(ctx context.Context, in Input) *play {
 	p.sortEndless()
 	p.ring()
 	return p
+}
+
+// look shows the present, and takes its decisions back.
+func (p *play) look(workloads []*kueue.Workload, in Input) {
+	for _, wl := range workloads {
+		p.engine.Observe(wl)
+	}
+	p.engine.Recall(in.Memory)
+	decisions := p.engine.Decide(p.now)
+	p.engine.Unexplained()
+	in.Look(p.engine.View())
+	for _, d := range decisions {
+		p.engine.Settle(d, d.Workload)
+	}
+	for _, wl := range workloads {
+		if wl.DeletionTimestamp != nil {
+			p.engine.Forget(wl)
+		}
+	}
 }
 
 func (p *play) enter(wl *kueue.Workload) {
@@ -164,12 +185,13 @@ func (p *play) ring() {
 func (p *play) takeStock() {
 	p.opened = true
 	p.engine.Unexplained()
+	view := p.engine.View()
 	for _, j := range p.order {
 		if local := p.localQueueOf(j.Workload); local != nil {
 			j.ClusterQueue = local.Spec.ClusterQueue
 		}
 		if !j.running && j.wl != nil {
-			cause, requests := p.explain(j)
+			cause, requests := view.Why(j.wl.UID)
 			j.Cause, j.Requests = cause.Message, requests
 			continue
 		}
@@ -184,37 +206,17 @@ func (p *play) takeStock() {
 	}
 }
 
-func (p *play) explain(j *job) (engine.Cause, []kueue.PodSetRequest) {
-	if d := p.engine.Explain(j.wl.UID); d != nil {
-		return d.Cause, d.Requests
-	}
-	var stored engine.Cause
-	if reserved := workload.Condition(j.wl, workload.QuotaReserved); reserved != nil {
-		stored.Message = reserved.Message
-	}
-	return stored, j.wl.Status.ResourceRequests
-}
-
 // judgeRest says what keeps back the Workloads that have not started although nothing runs.
 func (p *play) judgeRest() {
-	var rest []*job
+	p.engine.Unexplained()
+	view := p.engine.View()
 	for _, j := range p.order {
 		if j.Outcome != "" {
 			continue
 		}
-		rest = append(rest, j)
-		// The engine does not repeat a stored cause, and what is stored does not say whether waiting helps.
-		if reserved := workload.Condition(j.wl, workload.QuotaReserved); reserved != nil && reserved.Reason != workload.ReasonOnHold {
-			wl := workload.EditStatus(j.wl)
-			meta.RemoveStatusCondition(&wl.Status.Conditions, workload.QuotaReserved)
-			p.show(j, wl)
-		}
-	}
-	p.engine.Unexplained()
-	for _, j := range rest {
-		cause, _ := p.explain(j)
+		cause, _ := view.Why(j.wl.UID)
 		j.Outcome, j.Cause = Blocked, cause.Message
-		if local, cluster := p.stopPolicies(j.wl); cause.Warning && !stops(local) && !stops(cluster) {
+		if local, cluster := p.stopPolicies(j.wl); cause.Warning && !workload.Stopped(local) && !workload.Stopped(cluster) {
 			j.Outcome = Never
 		}
 	}

@@ -25,7 +25,7 @@ func (p *play) store(j *job, wl *kueue.Workload) {
 }
 
 func (p *play) show(j *job, wl *kueue.Workload) {
-	if j.wl != nil {
+	if wl != j.Workload {
 		wl.ResourceVersion = "" // It then counts as newer than any.
 	}
 	j.wl = wl
@@ -157,5 +157,3 @@ func (p *play) stopPolicies(wl *kueue.Workload) (local, cluster kueue.StopPolicy
 	}
 	return local, cluster
 }
-
-func stops(policy kueue.StopPolicy) bool { return policy == kueue.Hold || policy == kueue.HoldAndDrain }

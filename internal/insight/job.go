@@ -26,6 +26,14 @@ func (o Object) Address() string {
 	return name
 }
 
+// AddressFrom is Address for somebody in a namespace, which may be another.
+func (o Object) AddressFrom(namespace string) string {
+	if o.Namespace != namespace {
+		return o.Address() + " in namespace " + o.Namespace
+	}
+	return o.Address()
+}
+
 // ObjectOf names the job of a Workload, or the Workload itself if it has none or stands for a group of pods.
 func ObjectOf(wl *kueue.Workload) Object {
 	job := Object{APIVersion: kueue.SchemeGroupVersion.String(), Kind: "Workload", Namespace: wl.Namespace, Name: wl.Name}

@@ -1,0 +1,25 @@
+package admission
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Fork returns what it takes to build another engine in the same state: the Workloads, and the other objects.
+// It holds up admission only for as long as it takes to copy pointers.
+func (c *Controller) Fork() (engine.Snapshot, []metav1.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var objects []metav1.Object
+	for _, s := range c.sources {
+		for _, obj := range s.fed {
+			if _, isWorkload := obj.(*kueue.Workload); isWorkload {
+				break
+			}
+			objects = append(objects, obj)
+		}
+	}
+	return c.engine.Snapshot(), objects
+}

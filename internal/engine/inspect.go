@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Standing is where one Workload stands, decisions in flight included.
+type Standing struct {
+	Workload *kueue.Workload
+	// ClusterQueue is empty if it has no quota and its LocalQueue does not exist.
+	ClusterQueue string
+	// Admission is nil unless it has quota.
+	Admission *kueue.Admission
+	// Position is its place in the order of its ClusterQueue, from 1. It is 0 if it is not in that order.
+	Position int
+	// Cause and Requests are what Why returns.
+	Cause    Cause
+	Requests []kueue.PodSetRequest
+	// Unusable says, by flavor, why its pods cannot run there.
+	Unusable map[string]string
+}
+
+// Why returns the cause of a Workload that has no quota, as of the last call to Unexplained, and what it
+// requests. Unlike Explain, it does not mind what is stored unless the cause is not the engine's to state.
+func (v View) Why(uid types.UID) (Cause, []kueue.PodSetRequest) {
+	if w := v.engine.entries[uid]; w != nil && w.line != nil {
+		return w.why()
+	}
+	return Cause{}, nil
+}
+
+func (w *entry) why() (Cause, []kueue.PodSetRequest) {
+	cause := w.cause()
+	if cause == (Cause{}) {
+		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil {
+			cause = Cause{Reason: stored.Reason, Message: stored.Message}
+		}
+	}
+	return cause, w.line.totals()
+}
+
+// The parts of a queue's standings, in their order.
+const (
+	partHolding = iota
+	partInOrder
+	partOutside
+)
+
+func (w *entry) part() int {
+	switch {
+	case w.role == running || w.role == leaving:
+		return partHolding
+	case w.role != aside && w.line.queue != nil:
+		return partInOrder
+	}
+	return partOutside
+}
+
+// Standings has every Workload that has not finished, by ClusterQueue: those with quota, those in its order, and
+// the others. It sorts them all, so it is not for the engine that decides.
+func (v View) Standings() []Standing {
+	type group struct {
+		queue string
+		part  int
+	}
+	groups := map[group][]*entry{}
+	for _, w := range v.engine.entries {
+		if w.role == gone {
+			continue
+		}
+		g := group{part: w.part()}
+		if w.queue != nil {
+			g.queue = w.queue.name
+		} else if local := w.line.local.obj; local != nil {
+			g.queue = local.Spec.ClusterQueue
+		}
+		groups[g] = append(groups[g], w)
+	}
+	standings, unusable := make([]Standing, 0, len(v.engine.entries)), map[*plan]map[string]string{}
+	for _, g := range slices.SortedFunc(maps.Keys(groups), func(a, b group) int { return cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.part, b.part)) }) {
+		order := queueOrder
+		if g.part == partInOrder {
+			order = v.engine.queues[g.queue].order
+		}
+		slices.SortFunc(groups[g], order)
+		for i, w := range groups[g] {
+			s := Standing{Workload: w.obj, ClusterQueue: g.queue}
+			switch {
+			case w.doing(Admit):
+				s.Admission, s.Requests = w.flight.Admission, w.line.totals()
+			case g.part == partHolding:
+				s.Admission = w.obj.Status.Admission
+			default:
+				s.Cause, s.Requests = w.why()
+			}
+			if g.part == partInOrder {
+				p := w.line.plan
+				if _, known := unusable[p]; !known {
+					unusable[p] = p.unusable()
+				}
+				s.Position, s.Unusable = i+1, unusable[p]
+			}
+			standings = append(standings, s)
+		}
+	}
+	return standings
+}
+
+// unusable returns the flavors that none of the pod sets can have.
+func (p *plan) unusable() (reasons map[string]string) {
+	usable := func(flavor string) bool {
+		return slices.ContainsFunc(p.asks, func(a ask) bool {
+			return slices.ContainsFunc(a.options, func(o option) bool { return o.flavor.Name == flavor && o.ineligible == "" })
+		})
+	}
+	for _, ask := range p.asks {
+		for _, o := range ask.options {
+			if o.ineligible != "" && !usable(o.flavor.Name) {
+				if reasons == nil {
+					reasons = map[string]string{}
+				}
+				reasons[o.flavor.Name] = o.ineligible
+			}
+		}
+	}
+	return reasons
+}
+
+// Room is one resource of one flavor at a ClusterQueue or cohort.
+type Room struct {
+	FlavorResource
+	// Quota is its own and what its members lend. Free is what more it could use now, and Ceiling what it could
+	// use if nothing else ran, both with borrowing.
+	Quota, Used, Borrowed, Free, Ceiling quota.Amount
+}
+
+func roomOf(key accountKey, a *quota.Account) Room {
+	return Room{
+		FlavorResource: key.Value(), Quota: a.Quota(), Used: a.Used(quota.Reserved), Borrowed: a.Borrowed(quota.Reserved),
+		Free: min(a.Free(quota.Reserved), a.Free(quota.Later)), Ceiling: a.Ceiling(),
+	}
+}
+
+// QueueRoom has the flavors of a ClusterQueue in the order of its spec.
+func (v View) QueueRoom(name string) (rooms []Room) {
+	if q := v.engine.queues[name]; q != nil {
+		for _, g := range q.gauges {
+			rooms = append(rooms, roomOf(g.key, g.account))
+		}
+	}
+	return rooms
+}
+
+// CohortRoom has the flavors of a cohort by name.
+func (v View) CohortRoom(name string) (rooms []Room) {
+	if n := v.engine.cohortNodes[name]; n != nil {
+		for key, account := range n.accounts {
+			rooms = append(rooms, roomOf(key, account))
+		}
+	}
+	slices.SortFunc(rooms, func(a, b Room) int { return a.compare(b.FlavorResource) })
+	return rooms
+}

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Snapshot is what another engine needs, beside the other objects, to go on where this one is. It points only
+// to what never changes, so it may be used off the owner's goroutine.
+type Snapshot struct {
+	Memory Memory
+	seen   []sighting
+}
+
+type sighting struct {
+	obj    *kueue.Workload
+	flight *Decision
+	// shape is that of its line, or nil.
+	shape *shape
+}
+
+// Snapshot costs three pointers for each Workload.
+func (e *Engine) Snapshot() Snapshot {
+	s := Snapshot{Memory: e.Memory(), seen: make([]sighting, 0, len(e.entries))}
+	for _, w := range e.entries {
+		seen := sighting{obj: w.obj, flight: w.flight}
+		if w.line != nil {
+			seen.shape = &w.line.shape
+		}
+		if w.role != gone {
+			s.seen = append(s.seen, seen)
+		}
+	}
+	return s
+}
+
+// Workloads returns those that have not finished, as they are once the decisions in flight are stored. Waiting
+// ones whose pod templates are the same to admission all get one of them, since decoding each would take
+// longer than a whole forecast.
+func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {
+	workloads := make([]*kueue.Workload, len(s.seen))
+	templates, podSets := map[string]runtime.RawExtension{}, map[*shape][]kueue.PodSet{}
+	for i, seen := range s.seen {
+		wl := seen.obj
+		switch {
+		case seen.flight != nil:
+			wl = seen.flight.Apply(now)
+		case seen.shape != nil && seen.shape.Problem == "" && len(wl.Status.ReclaimablePods) == 0 && !workload.HoldsQuota(wl):
+			if podSets[seen.shape] == nil {
+				podSets[seen.shape] = seen.sharingTemplates(templates)
+			}
+			wl = new(*wl)
+			wl.Spec.PodSets = podSets[seen.shape]
+		}
+		workloads[i] = wl
+	}
+	return workloads
+}
+
+func (s sighting) sharingTemplates(byKey map[string]runtime.RawExtension) []kueue.PodSet {
+	podSets := slices.Clone(s.obj.Spec.PodSets)
+	for i := range podSets {
+		key := s.shape.PodSets[i].pod.key
+		if _, known := byKey[key]; !known {
+			byKey[key] = podSets[i].Template
+		}
+		podSets[i].Template = byKey[key]
+	}
+	return podSets
+}
