@@ -22,8 +22,9 @@ lister-gen "${common[@]}" --output-dir "$out/generated/listers" --output-pkg "$m
 informer-gen "${common[@]}" --output-dir "$out/generated/informers" --output-pkg "$module/generated/informers" \
   --versioned-clientset-package "$module/generated/clientset/versioned" --listers-package "$module/generated/listers" "${apis[@]}"
 controller-gen crd paths=./apis/... output:crd:dir="$out/crds"
-tighten "$out"/crds/*.yaml
+tighten -workload-patch "$out/crd.yaml" "$out"/crds/*.yaml
 
 rm -rf generated manifests/base/crds/*_*.yaml
 mv "$out/generated" generated
 mv "$out"/crds/*.yaml manifests/base/crds/
+mv "$out/crd.yaml" manifests/v1beta1-workloads/

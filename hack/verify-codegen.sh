@@ -11,10 +11,11 @@ cp -R go.mod go.sum apis "$copy"
 cp hack/update-codegen.sh hack/boilerplate.go.txt "$copy/hack"
 cp -R hack/tools/codegen "$copy/hack/tools"
 cp -R manifests/base/crds "$copy/manifests/base"
+cp -R manifests/v1beta1-workloads "$copy/manifests"
 "$copy/hack/update-codegen.sh"
 
 stale=
-for folder in apis generated manifests/base/crds; do
+for folder in apis generated manifests/base/crds manifests/v1beta1-workloads; do
   diff -ru "$folder" "$copy/$folder" || stale=yes
 done
 if [[ -n $stale ]]; then

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/internal/certs"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/leader"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/serve"
@@ -142,7 +143,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	}
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
-		Mutating: mutatingWebhooks, Validating: validatingWebhooks, Metrics: o.workqueues,
+		Mutating: mutatingWebhooks, Validating: validatingWebhooks, CRDs: convert.CRDs(), Dynamic: o.clients.dynamic, Metrics: o.workqueues,
 	})
 	if err == nil {
 		watching.Go(func() { keeper.Run(watching.ctx) })

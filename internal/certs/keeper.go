@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
 	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -43,6 +45,9 @@ type Options struct {
 	Services []string
 	// Mutating and Validating are the webhook configurations.
 	Mutating, Validating string
+	// CRDs may call the first Service to convert their objects. They are read through Dynamic.
+	CRDs    []string
+	Dynamic dynamic.Interface
 	// Metrics receives the workqueue series. It may be nil.
 	Metrics workqueue.MetricsProvider
 }
@@ -58,6 +63,7 @@ type Keeper struct {
 	loop    *loop.Loop[struct{}]
 
 	secrets, mutating, validating cache.SharedIndexInformer
+	crds                          []cache.SharedIndexInformer
 
 	// The loop's one worker owns these: the CA that was last found in every entry, and since when.
 	trusted      *x509.Certificate
@@ -79,7 +85,14 @@ func NewKeeper(client kubernetes.Interface, serving *Serving, opts Options) (*Ke
 	}
 	k.loop = loop.New("certificates", loop.Options{Metrics: opts.Metrics}, k.sync)
 	k.loop.Add(struct{}{})
+	var failures []error
+	for _, name := range opts.CRDs {
+		informer := dynamicinformer.NewFilteredDynamicInformer(opts.Dynamic, crdResource(), metav1.NamespaceAll, 0, nil, named(name)).Informer()
+		k.crds = append(k.crds, informer)
+		failures = append(failures, informer.SetTransform(readConversion), loop.WatchEach(informer, func(*conversion) { k.loop.Add(struct{}{}) }))
+	}
 	return k, errors.Join(
+		errors.Join(failures...),
 		loop.WatchEach(k.secrets, func(*corev1.Secret) { k.loop.Add(struct{}{}) }),
 		loop.WatchEach(k.mutating, func(*admissionv1.MutatingWebhookConfiguration) { k.loop.Add(struct{}{}) }),
 		loop.WatchEach(k.validating, func(*admissionv1.ValidatingWebhookConfiguration) { k.loop.Add(struct{}{}) }),
@@ -92,7 +105,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		informers sync.WaitGroup
 		synced    []cache.DoneChecker
 	)
-	for _, informer := range []cache.SharedIndexInformer{k.secrets, k.mutating, k.validating} {
+	for _, informer := range append([]cache.SharedIndexInformer{k.secrets, k.mutating, k.validating}, k.crds...) {
 		informers.Go(func() { informer.RunWithContext(ctx) })
 		synced = append(synced, informer.HasSyncedChecker())
 	}
@@ -195,7 +208,7 @@ func (k *Keeper) announce(ctx context.Context, cause string) write.Effect {
 	})
 }
 
-// publish makes every entry of both webhook configurations trust ca. One that is absent calls nobody.
+// publish makes every entry of both webhook configurations, and the CRDs, trust ca. One that is absent calls nobody.
 func (k *Keeper) publish(ctx context.Context, ca *x509.Certificate) error {
 	client := k.client.AdmissionregistrationV1()
 	var errs []error
@@ -206,6 +219,9 @@ func (k *Keeper) publish(ctx context.Context, ca *x509.Certificate) error {
 	if config := only[admissionv1.ValidatingWebhookConfiguration](k.validating); config != nil {
 		errs = append(errs, setBundles(ctx, k.writer, client.ValidatingWebhookConfigurations(), config, config.Webhooks, ca,
 			func(entry admissionv1.ValidatingWebhook) []byte { return entry.ClientConfig.CABundle }))
+	}
+	for _, informer := range k.crds {
+		errs = append(errs, k.publishConversion(ctx, only[conversion](informer), ca))
 	}
 	return errors.Join(errs...)
 }

@@ -242,8 +242,8 @@ func TestRefusals(t *testing.T) {
 		{"apiVersion: v1\nmetadata: {name: a}", ": it has no kind"},
 		{"kind: Job\nmetadata: {name: a}", "needs both an apiVersion and a kind"},
 		{ours("ClusterQeue", "a", ""), `(did you mean "ClusterQueue"?)`},
-		{strings.Replace(clusterQueue("cohort: all"), "v1beta2", "v1beta1", 1), "write kueue.x-k8s.io/v1beta2\n  for spec.cohort, write spec.cohortName"},
-		{clusterQueue("cohort: all"), "(ClusterQueue main): unknown field spec.cohort, which is from an older version: write spec.cohortName"},
+		{strings.Replace(clusterQueue("cohortName: all"), "v1beta2", "v1beta1", 1), "unknown field spec.cohortName"},
+		{clusterQueue("cohort: all"), "is from an older version: write spec.cohortName"},
 		{clusterQueue(strings.Replace(quotas, "nominalQuota: 2", "nominalquota: 2", 1)), `(did you mean "nominalQuota"?)`},
 		{clusterQueue("queueingStrategy: FIFO"), `spec.queueingStrategy: Unsupported value: "FIFO"`},
 		{clusterQueue(strings.Replace(quotas, "[cpu, memory]", "[memory, cpu]", 1)), "in the same order"},
@@ -256,7 +256,7 @@ func TestRefusals(t *testing.T) {
 		{strings.Replace(job("a", inMain, "cpu: 1"), "batch/v1", "v1", 1), "apiVersion v1 has no kind Job"},
 		{object("apps/v1", "Deployment", "a", inMain, "{replicas: 999999, template: {spec: "+podSpec("cpu: 1")+"}}"), "more than 50000 pods"},
 		{"apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}, {apiVersion: v1, kind: Namespace}]", ", item 2"},
-		{strings.Replace(configuration("waitForPodsReady: {enable: true}"), "v1beta2", "v1beta1", 1), "remove waitForPodsReady.enable"},
+		{configuration("waitForPodsReady: {enable: true}"), "it is from config.kueue.x-k8s.io/v1beta1"},
 	} {
 		t.Run("", func(t *testing.T) {
 			t.Parallel()

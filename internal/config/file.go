@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"slices"
 
 	goyaml "go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,25 +16,16 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const oldAPIVersion = "config.kueue.x-k8s.io/v1beta1"
-
-const conversionAdvice = `apiVersion: ` + oldAPIVersion + ` is not read. To convert the file:
-  - set apiVersion to ` + apiVersion + `
-  - remove waitForPodsReady.enable; unless it was true, set featureGates.DisableWaitForPodsReady to true
-  - remove fairSharing.enable; if it was true, list fairSharing.preemptionStrategies, otherwise remove fairSharing
-  - remove integrations.podOptions; its namespaceSelector becomes managedJobsNamespaceSelector
-  - remove queueVisibility`
-
 // readFile sets the keys that the file has, and leaves the others as they are.
-func (c *Config) readFile(path string) error {
+func (s *Settings) readFile(path string) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	return c.read(text)
+	return s.read(text)
 }
 
-func (c *Config) read(text []byte) error {
+func (s *Settings) read(text []byte) error {
 	document, err := onlyDocument(text)
 	if err != nil {
 		return err
@@ -43,14 +35,22 @@ func (c *Config) read(text []byte) error {
 		return explainType(err)
 	}
 	if header.APIVersion == oldAPIVersion {
-		return errors.New(conversionAdvice)
+		if document, err = s.upgrade(document); err != nil {
+			return err
+		}
+		header.APIVersion = apiVersion
 	}
 	if header.APIVersion != apiVersion || header.Kind != kind {
 		return fmt.Errorf("must have apiVersion %q and kind %q, not %q and %q", apiVersion, kind, header.APIVersion, header.Kind)
 	}
-	unknown, err := kjson.UnmarshalStrict(document, c)
+	unknown, err := kjson.UnmarshalStrict(document, &s.Config)
 	if err != nil {
 		return explainType(err)
+	}
+	for i, err := range unknown {
+		if field, ok := err.(kjson.FieldError); ok && slices.Contains(retiredKeys, field.FieldPath()) { //nolint:errorlint // These are never wrapped.
+			unknown[i] = fmt.Errorf("%w: it is from %s, so remove it or write that apiVersion", err, oldAPIVersion)
+		}
 	}
 	return errors.Join(unknown...)
 }

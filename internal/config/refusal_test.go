@@ -114,7 +114,8 @@ func TestAnotherKindOfFileIsRefused(t *testing.T) {
 		"just words":                      "must be a YAML mapping",
 		"namespace: a":                    `must have apiVersion "config.kueue.x-k8s.io/v1beta2" and kind "Configuration"`,
 		"apiVersion: v1\nkind: ConfigMap": `not "v1" and "ConfigMap"`,
-		"apiVersion: config.kueue.x-k8s.io/v1beta1\nkind: Configuration\nwaitForPodsReady: {enable: true}": "remove waitForPodsReady.enable",
+		"apiVersion: config.kueue.x-k8s.io/v1beta1\nkind: Configuration\nwaitForPodsReady: {enable: 1}":    "waitForPodsReady.enable: must be true or false",
+		"apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nwaitForPodsReady: {enable: true}": "it is from config.kueue.x-k8s.io/v1beta1",
 	} {
 		_, err := tryLoad(t, text)
 		expectRefusal(t, err, want)

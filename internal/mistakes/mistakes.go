@@ -33,6 +33,7 @@ const (
 	QuotaUnlikeNodes    Code = "QuotaUnlikeNodes"
 	IgnoredSelectorKey  Code = "IgnoredSelectorKey"
 	ClashingFlavors     Code = "ClashingFlavors"
+	OldVersion          Code = "OldVersion"
 )
 
 // Mistake is one finding. Its message is one line, and says what to change.

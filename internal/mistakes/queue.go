@@ -127,17 +127,3 @@ func clash(a, b *kueue.ResourceFlavor) string {
 	}
 	return ""
 }
-
-// Replacement says what to write in v1beta2 for a field of v1beta1, or returns "".
-func Replacement(field string) string {
-	return map[string]string{
-		"spec.cohort":              "write spec.cohortName",
-		"spec.parent":              "write spec.parentName",
-		"spec.admissionChecks":     "write spec.admissionChecksStrategy.admissionChecks, a list of {name: CHECK}",
-		"spec.priorityClassName":   "write spec.priorityClassRef",
-		"spec.priorityClassSource": "write spec.priorityClassRef",
-		"spec.kubeConfig":          "write spec.clusterSource.kubeConfig",
-		"spec.clusterProfileRef":   "write spec.clusterSource.clusterProfileRef",
-		"spec.retryDelayMinutes":   "remove it",
-	}[field]
-}

@@ -22,6 +22,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/spelling"
@@ -30,6 +31,9 @@ import (
 // apply does to an object from a file what kubectl apply and the API server would. It passes over the
 // kinds that have nothing to do with queueing.
 func (w *world) apply(ctx context.Context, doc *document) error {
+	if err := w.upgrade(ctx, doc); err != nil {
+		return err
+	}
 	gvk := doc.GroupVersionKind()
 	if err := w.checkKind(doc); err != nil {
 		return err
@@ -73,6 +77,29 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 	return nil
 }
 
+// upgrade converts an object of v1beta1, after the checks of that version.
+func (w *world) upgrade(ctx context.Context, doc *document) error {
+	if doc.GetAPIVersion() != convert.Old {
+		return nil
+	}
+	warning := convert.Old + " is deprecated: use " + kueue.SchemeGroupVersion.String()
+	if doc.GetKind() == "Workload" {
+		warning += ", in which alone the base installation serves Workloads"
+	} else if w.scheme.Recognizes(kueue.SchemeGroupVersion.WithKind(doc.GetKind())) {
+		definition, err := w.definitionOf(doc.GroupVersionKind())
+		if err != nil {
+			return err
+		}
+		written := doc.DeepCopy()
+		delete(written.Object, "status")
+		if err := definition.admit(ctx, written, false); err != nil {
+			return err
+		}
+	}
+	w.warn(doc, mistakes.OldVersion, warning)
+	return convert.Up(doc.Unstructured)
+}
+
 func ours(gvk schema.GroupVersionKind) bool {
 	return gvk.Group == kueue.GroupName || gvk.Group == sluice.GroupName
 }
@@ -89,17 +116,7 @@ func (w *world) checkKind(doc *document) error {
 	case w.scheme.Recognizes(gvk) || !ours(gvk) && strings.Contains(gvk.Group, "."):
 		return nil
 	case gvk.Group == kueue.GroupName && w.scheme.Recognizes(kueue.SchemeGroupVersion.WithKind(gvk.Kind)):
-		advice := []string{fmt.Sprintf("apiVersion %s is not read: write %s", doc.GetAPIVersion(), kueue.SchemeGroupVersion)}
-		spec, _ := doc.Object["spec"].(map[string]any)
-		for _, key := range slices.Sorted(maps.Keys(spec)) {
-			if replacement := mistakes.Replacement("spec." + key); replacement != "" {
-				advice = append(advice, fmt.Sprintf("for spec.%s, %s", key, replacement))
-			}
-		}
-		if spec["flavorFungibility"] != nil {
-			advice = append(advice, "for Borrow and Preempt in spec.flavorFungibility, write MayStopSearch")
-		}
-		return errors.New(strings.Join(advice, "\n"))
+		return fmt.Errorf("apiVersion %s is not read: write %s", doc.GetAPIVersion(), kueue.SchemeGroupVersion)
 	}
 	return fmt.Errorf("apiVersion %s has no kind %s%s", doc.GetAPIVersion(), gvk.Kind,
 		spelling.Hint(gvk.Kind, slices.Collect(maps.Keys(w.scheme.KnownTypes(gvk.GroupVersion())))))

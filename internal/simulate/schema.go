@@ -23,7 +23,6 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/manifests"
 )
@@ -104,9 +103,6 @@ func (d *definition) admit(ctx context.Context, obj *unstructured.Unstructured, 
 
 // advice names what was probably meant by a field that the schema lacks.
 func (d *definition) advice(path string) string {
-	if replacement := mistakes.Replacement(path); replacement != "" {
-		return ", which is from an older version: " + replacement
-	}
 	keys, node := strings.Split(path, "."), *d.structure
 	for _, key := range keys[:len(keys)-1] {
 		name, _, indexed := strings.Cut(key, "[")
@@ -114,5 +110,6 @@ func (d *definition) advice(path string) string {
 			node = *node.Items
 		}
 	}
-	return spelling.Hint(keys[len(keys)-1], slices.Collect(maps.Keys(node.Properties)))
+	retired := func(name string) bool { return strings.HasPrefix(node.Properties[name].Description, "Refused:") }
+	return spelling.Hint(keys[len(keys)-1], slices.DeleteFunc(slices.Collect(maps.Keys(node.Properties)), retired))
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
@@ -94,6 +95,10 @@ func warn(format string, args ...any) verdict {
 }
 
 func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == convert.Path {
+		convert.Serve(w, r)
+		return
+	}
 	if r.URL.Path != mutatePath && r.URL.Path != validatePath {
 		http.NotFound(w, r)
 		return

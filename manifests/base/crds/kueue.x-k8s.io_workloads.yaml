@@ -224,6 +224,12 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              priorityClassName:
+                description: 'Refused: write spec.priorityClassRef.'
+                type: string
+                x-kubernetes-validations:
+                - message: 'is from an older version: write spec.priorityClassRef'
+                  rule: "false"
               priorityClassRef:
                 description: The class that priority was taken from.
                 properties:
@@ -255,6 +261,12 @@ spec:
                   message: must be WorkloadPriorityClass in group kueue.x-k8s.io,
                     and PriorityClass in scheduling.k8s.io
                   rule: (self.group == 'kueue.x-k8s.io') == (self.kind == 'WorkloadPriorityClass')
+              priorityClassSource:
+                description: 'Refused: write spec.priorityClassRef.'
+                type: string
+                x-kubernetes-validations:
+                - message: 'is from an older version: write spec.priorityClassRef'
+                  rule: "false"
               queueName:
                 description: The LocalQueue to wait in. It cannot change while quota
                   is reserved.

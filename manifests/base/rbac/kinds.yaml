@@ -8,6 +8,15 @@ rules:
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get, list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions] # for the caBundle of their conversion
+  resourceNames:
+  - admissionchecks.kueue.x-k8s.io
+  - clusterqueues.kueue.x-k8s.io
+  - localqueues.kueue.x-k8s.io
+  - multikueueclusters.kueue.x-k8s.io
+  - workloads.kueue.x-k8s.io
+  verbs: [patch]
 - apiGroups: [sluice.dev]
   resources: [jobkinds]
   verbs: [get, list, watch]

@@ -82,10 +82,11 @@ func (s *Suite) start(ctx context.Context) (err error) {
 	if s.kueue, err = versioned.NewForConfig(s.cluster.Config); err != nil {
 		return err
 	}
-	if s.history, err = record(ctx, s.cluster.Client, s.kueue); err != nil {
+	// The operator comes first: its CA changes some CRDs, which ends the watches of their objects.
+	if s.operator, err = s.cluster.StartOperator(ctx, s.Operator); err != nil {
 		return err
 	}
-	s.operator, err = s.cluster.StartOperator(ctx, s.Operator)
+	s.history, err = record(ctx, s.cluster.Client, s.kueue)
 	return err
 }
 

@@ -1,0 +1,118 @@
+package convert
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// largestSlice is how many domains the schema lets one slice have.
+const largestSlice = 100000
+
+func priorityUp(fields object) object {
+	group, _, _ := strings.Cut(at[string](fields, "priorityClassSource"), "/")
+	name, kind := at[string](fields, "priorityClassName"), workload.PodPriorityClassKind
+	if name == "" || group == "" {
+		return object{}
+	}
+	if group == kueue.GroupName {
+		kind = workload.WorkloadPriorityClassKind
+	}
+	return object{"priorityClassRef": object{"group": group, "kind": kind, "name": name}}
+}
+
+func priorityDown(fields object) object {
+	ref := at[object](fields, "priorityClassRef")
+	if ref == nil {
+		return object{}
+	}
+	return object{"priorityClassName": at[string](ref, "name"), "priorityClassSource": at[string](ref, "group") + "/" + strings.ToLower(at[string](ref, "kind"))}
+}
+
+func eachPlacement(obj *unstructured.Unstructured, turn func(placement object) error) error {
+	for _, assignment := range at[[]any](obj.Object, "status", "admission", "podSetAssignments") {
+		if placement := at[object](assignment, "topologyAssignment"); placement != nil {
+			if err := turn(placement); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func placementUp(placement object) (err error) {
+	domains, set := placement["domains"].([]any)
+	delete(placement, "domains")
+	if kept, has := placement["slices"].([]any); set && (!has || !reflect.DeepEqual(domainsOf(kept), domains)) {
+		placement["slices"], err = slicesOf(domains, len(at[[]any](placement, "levels")))
+	}
+	return err
+}
+
+// placementDown leaves the slices beside the domains if they are not the ones that placementUp would make.
+func placementDown(placement object) error {
+	if stored, set := placement["slices"].([]any); set {
+		domains := domainsOf(stored)
+		placement["domains"] = domains
+		if plain, _ := slicesOf(domains, 0); reflect.DeepEqual(plain, stored) {
+			delete(placement, "slices")
+		}
+	}
+	return nil
+}
+
+func domainsOf(stored []any) []any {
+	domains := []any{}
+	for _, slice := range stored {
+		for i := range int(min(at[int64](slice, "domainCount"), largestSlice)) {
+			values := []any{}
+			for _, level := range at[[]any](slice, "valuesPerLevel") {
+				value := at[string](level, "universal")
+				if roots := at[[]any](level, "individual", "roots"); i < len(roots) {
+					value = at[string](level, "individual", "prefix") + at[string](roots[i]) + at[string](level, "individual", "suffix")
+				}
+				values = append(values, value)
+			}
+			count := at[int64](slice, "podCounts", "universal")
+			if counts := at[[]any](slice, "podCounts", "individual"); i < len(counts) {
+				count = at[int64](counts[i])
+			}
+			domains = append(domains, object{"values": values, "count": count})
+		}
+	}
+	return domains
+}
+
+// slicesOf spells out every value. Levels is 0 where it is not known: the API server converts parts of objects too.
+func slicesOf(domains []any, levels int) ([]any, error) {
+	if levels == 0 && len(domains) > 0 {
+		levels = len(at[[]any](domains[0], "values"))
+	}
+	all := []any{}
+	for chunk := range slices.Chunk(domains, largestSlice) {
+		var counts []any
+		roots := make([][]any, levels)
+		for _, domain := range chunk {
+			values := at[[]any](domain, "values")
+			if len(values) != levels {
+				return nil, errors.New("each of topologyAssignment.domains must have one value for each of levels")
+			}
+			for level, value := range values {
+				roots[level] = append(roots[level], value)
+			}
+			counts = append(counts, at[int64](domain, "count"))
+		}
+		perLevel := make([]any, levels)
+		for level := range perLevel {
+			perLevel[level] = object{"individual": object{"roots": roots[level]}}
+		}
+		all = append(all, object{"domainCount": int64(len(chunk)), "valuesPerLevel": perLevel, "podCounts": object{"individual": counts}})
+	}
+	return all, nil
+}
