@@ -42,7 +42,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		Version:       version.String(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.usageCommand())
+	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.usageCommand(), s.dashboardCommand())
 	s.flags.AddFlags(root.PersistentFlags())
 	s.completeKubeFlags(root)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read the process's own.

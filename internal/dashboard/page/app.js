@@ -1,0 +1,92 @@
+// Opens the view that the address names, and shows how reading it goes.
+//
+// A view is a function from the parts of its path to {title, source, element, show}. show is called with each answer from source.
+
+import { h, update } from './dom.js';
+import { clock } from './format.js';
+import { ask, follow, takeKey } from './live.js';
+import { clusters } from './views/clusters.js';
+import { job } from './views/job.js';
+import { jobs } from './views/jobs.js';
+import { queues } from './views/queues.js';
+import { usage } from './views/usage.js';
+
+const routes = [
+  { path: /^\/$/, tab: '/', open: queues },
+  { path: /^\/queues\/([^/]+)$/, tab: '/', open: jobs },
+  { path: /^\/jobs$/, tab: '/jobs', open: jobs },
+  { path: /^\/jobs\/([^/]+)\/([^/]+)$/, tab: '/jobs', open: job },
+  { path: /^\/clusters$/, tab: '/clusters', open: clusters },
+  { path: /^\/usage$/, tab: '/usage', open: usage },
+];
+
+const headlines = {
+  loading: 'Loading…',
+  locked: 'This page needs its key',
+  forbidden: 'You may not see this',
+  missing: 'Not found',
+  failed: 'This could not be read',
+};
+const pulses = { loading: 'Loading', ready: 'Live', stale: 'Out of date', failed: 'Retrying' };
+
+const $ = (selector) => document.querySelector(selector);
+let leave = new AbortController();
+
+function showState(state, message, readAt) {
+  $('main').dataset.state = $('#pulse').dataset.state = state;
+  $('#view').hidden = state in headlines;
+  update($('#pulse'), pulses[state]);
+  update($('#state'),
+    state === 'stale' && h('p', { class: 'notice bad' }, h('strong', {}, `This is from ${clock(readAt)}. `), message),
+    state in headlines && h('div', { class: `blank ${state}` },
+      h('h1', {}, headlines[state]),
+      message && h('p', {}, message),
+      state === 'failed' && h('p', {}, 'The page keeps trying.')));
+}
+
+async function showSession() {
+  const { data } = await ask('session');
+  if (data) update($('#session'), data.context, h('b', {}, data.namespace ? `namespace ${data.namespace}` : 'all namespaces'));
+}
+
+function open() {
+  leave.abort();
+  leave = new AbortController();
+  takeKey();
+  const route = routes.find(({ path }) => path.test(location.pathname));
+  if (!route) return showState('missing', 'The dashboard has no such view.');
+  const view = route.open(...location.pathname.match(route.path).slice(1).map(decodeURIComponent));
+  document.title = `${view.title} · Sluice`;
+  for (const tab of document.querySelectorAll('nav a')) tab.ariaCurrent = tab.pathname === route.tab ? 'page' : null;
+  $('#view').replaceChildren(view.element);
+  showState('loading');
+  showSession();
+
+  let readAt;
+  follow(view.source, leave.signal, ({ state, data, message }) => {
+    // What was read before a failure is still worth seeing, but not what has since been deleted or forbidden.
+    if (state !== 'failed') readAt = data && Date.now();
+    showState(state === 'failed' && readAt ? 'stale' : state, message, readAt);
+    if (data) view.show(data);
+  });
+}
+
+document.addEventListener('click', (event) => {
+  const link = event.target.closest('a');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  if (link.href !== location.href) history.pushState(null, '', link.href);
+  open();
+  $('main').focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+
+document.addEventListener('keydown', (event) => {
+  const filter = $('input[type=search]');
+  if (event.key !== '/' || !filter || event.target === filter || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  filter.focus();
+});
+
+addEventListener('popstate', open); // Also when an address with a new key is pasted.
+open();

@@ -1,0 +1,32 @@
+// Quota as bars. A bar is as long as the nominal quota, or as what is used if that is more.
+
+import { h, percent } from './dom.js';
+import { amount, parse } from './format.js';
+import { muted } from './parts.js';
+
+export const legend = () => h('div', { class: 'legend' },
+  Object.entries({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or held' }).map(([kind, text]) => h('span', {}, h('i', { class: kind }), text)));
+
+export const quotaTitles = () => h('div', { class: 'quota titles', 'aria-hidden': true },
+  ['Flavor', 'Resource', '', 'Used', 'Borrowed', 'Free'].map((title) => h('span', {}, title)));
+
+export const quotaBars = (quotas = []) => quotas.map((quota, i) => bar(quota, quota.flavor !== quotas[i - 1]?.flavor));
+
+function bar(quota, firstOfFlavor) {
+  const [used, nominal, borrowed, free] = [quota.used, quota.nominal, quota.borrowed, quota.free].map((quantity) => parse(quantity));
+  const unused = Math.max(0, nominal - used);
+  const known = quota.free !== undefined;
+  const own = Math.min(free, unused);
+  const parts = { used: used - borrowed, borrowed, free: known ? own : unused, lent: known ? unused - own : 0 };
+  const say = (value) => amount(quota.resource, value);
+  const label = `${quota.resource} of ${quota.flavor}: ${say(used)} used, ${say(borrowed)} borrowed${known ? `, ${say(free)} free` : ''}`;
+
+  return h('div', { class: 'quota', 'data-key': `${quota.flavor} ${quota.resource}` },
+    h('span', { title: quota.flavor }, firstOfFlavor && quota.flavor),
+    h('span', { class: 'muted', title: quota.resource }, quota.resource),
+    h('span', { class: 'bar', role: 'img', 'aria-label': label, title: label },
+      Object.entries(parts).map(([kind, value]) => value > 0 && h('i', { class: kind, style: { width: percent(value / Math.max(nominal, used)) } }))),
+    h('span', {}, say(used), quota.nominal !== undefined && muted(` of ${say(nominal)}`)),
+    h('span', {}, borrowed > 0 ? h('b', { class: 'borrowing' }, say(borrowed)) : muted('–')),
+    h('span', {}, known ? say(own) : muted('–'), free > own && muted(` + ${say(free - own)} to borrow`)));
+}

@@ -1,0 +1,79 @@
+// One job: why it stands where it does, with its conditions and events.
+
+import { h, update } from '../dom.js';
+import { amount, clock, count, number, parse, requests, since, until } from '../format.js';
+import { address, ago, badge, card, heading, holdsQuota, jobLink, jobName, muted, queueLink, stateBadge, table, unanswered } from '../parts.js';
+
+export function job(namespace, workload) {
+  const element = h('div');
+  const show = (why) => {
+    document.title = `${jobName(why)} · Sluice`;
+    update(element,
+      heading([jobName(why), stateBadge(why)], `${why.job?.kind ?? 'Workload'} in ${namespace} · Workload ${workload}`),
+      unanswered(why),
+      card('Why', summary(why), facts(why)),
+      why.pods && card('Pods that do not run', table(['Reason', '>Pods', 'Message', 'For example'],
+        why.pods.map((trouble) => [null, trouble.reason, number(trouble.count), trouble.message, trouble.pod]))),
+      why.needs && card('What it needs', needs(why.needs)),
+      (why.ahead || why.holders) && h('div', { class: 'pair', 'data-key': 'others' },
+        sample('Ahead of it', why.ahead, 'Starts', (other) => other.estimatedStart),
+        sample('Holding the quota', why.holders, 'Ends', (other) => other.end)),
+      why.checks && card('Admission checks', table(['Check', 'State', 'Message', '>Changed'],
+        why.checks.map((check) => [check.name, check.name, check.state, check.message, ago(check.lastTransitionTime)]))),
+      card('Conditions', why.conditions ? table(['Type', 'Status', 'Reason', 'Message', '>Changed'], why.conditions.map((condition) =>
+        [condition.type, condition.type, condition.status, condition.reason, condition.message, ago(condition.lastTransitionTime)])) : muted('None yet.')),
+      card('Events', why.events ? events(why.events) : muted(why.eventsUnread ? `They could not be read: ${why.eventsUnread}` : 'None. Events expire, usually after an hour.')));
+  };
+  return { title: workload, source: address('jobs', namespace, workload).slice(1), element, show };
+}
+
+const when = (time) => [until(time), muted(` at ${clock(time)}`)];
+
+function summary(why) {
+  const line = (title, ...text) => h('p', {}, h('strong', {}, `${title} `), text);
+  return h('div', { class: 'summary' },
+    h('p', { class: 'lead' }, why.cause ?? (holdsQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
+    why.unknownStart && line('No start time:', why.unknownStart, why.blocker && [' (', jobLink(why.blocker), ')']),
+    why.nextStep && line('Next step:', why.nextStep),
+    why.notes?.map((note) => line('Note:', note)),
+    why.estimatedStart && why.assumptions && h('p', { class: 'footnote' }, why.assumptions.join(' ')));
+}
+
+function facts(why) {
+  const all = {
+    Position: why.position && number(why.position),
+    Starts: why.estimatedStart && when(why.estimatedStart),
+    Waiting: !why.start && why.state !== 'Finished' && why.queuedAt && since(why.queuedAt),
+    Started: why.start && ago(why.start),
+    'Time limit': why.end && when(why.end),
+    Requests: requests(why.requests),
+    Flavors: why.flavors?.join(', '),
+    Worker: why.worker,
+    Priority: why.priority?.toString(),
+    LocalQueue: why.localQueue,
+    ClusterQueue: why.clusterQueue && queueLink(why.clusterQueue),
+  };
+  return h('dl', { class: 'facts' }, Object.entries(all).filter(([, value]) => value).map(([name, value]) =>
+    h('div', { 'data-key': name }, h('dt', {}, name), h('dd', {}, value))));
+}
+
+function needs(list) {
+  return table(['Flavor', 'Resource', '>Asked', '>Free now', '>Allowed', 'Verdict'], list.map((need) => {
+    const [asked, free, allowed] = [need.asked, need.free, need.allowed].map((quantity) => parse(quantity));
+    const verdict = need.unusable ? [badge('Unusable', 'bad'), ' ', need.unusable]
+      : asked > allowed ? badge('Never fits', 'bad') : asked > free ? badge('Not yet', 'warn') : badge('Fits', 'good');
+    return [null, need.flavor ?? muted('none'), need.resource, ...[asked, free, allowed].map((value) => amount(need.resource, value)), verdict];
+  }));
+}
+
+function sample(title, { count: total, items = [] } = {}, verb, timeOf) {
+  return total > 0 && card(title,
+    table(['Job', 'Requests', `>${verb}`], items.map((other) =>
+      [other.workloadUID, jobLink(other), requests(other.requests), timeOf(other) ? until(timeOf(other)) : muted('unknown')])),
+    total > items.length && h('p', { class: 'footnote' }, `And ${count(total - items.length, 'other')}.`));
+}
+
+function events(list) {
+  return table(['Reason', 'About', 'Message', '>When'], list.map((event) =>
+    [event.uid, badge(event.reason, event.warning ? 'warn' : ''), event.about, [event.message, event.count > 1 && muted(` (${event.count} times)`)], ago(event.time)]));
+}

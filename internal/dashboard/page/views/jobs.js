@@ -1,0 +1,96 @@
+// The jobs of one ClusterQueue, or of all. The filters live in the address.
+
+import { h, update } from '../dom.js';
+import { clock, count, number, requests, since, until } from '../format.js';
+import { WindowedList } from '../list.js';
+import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, unanswered } from '../parts.js';
+import { quotaBars, quotaTitles } from '../quota.js';
+import { timeline } from '../timeline.js';
+
+const groups = {
+  all: () => true,
+  running: holdsQuota,
+  waiting: (job) => !holdsQuota(job),
+  stuck: (job) => job.state === 'Never' || job.state === 'Blocked',
+};
+
+const localQueueOf = (job) => `${job.job.namespace}/${job.localQueue ?? ''}`;
+const exactFilters = { localQueue: localQueueOf, worker: (job) => job.worker };
+const textOf = (job) => (job.text ??=
+  [`${job.job.kind}/${jobName(job)}`, localQueueOf(job), job.clusterQueue, job.state, job.cause, job.worker, job.flavors].join(' ').toLowerCase());
+
+export function jobs(queue) {
+  const query = new URLSearchParams(location.search);
+  const search = h('input', { type: 'search', 'aria-label': 'Filter jobs', placeholder: 'Filter by name, queue or cause  ( / )', value: query.get('q') });
+  const [top, choices, bottom] = [h('div'), h('div', { class: 'choices' }), h('div')];
+  const list = new WindowedList({
+    label: 'Jobs',
+    titles: ['#', 'Job', 'State', 'Requests', 'Cause', 'Time', 'Estimate'],
+    key: (job) => job.workloadUID,
+    cells: (job) => cells(job, queue),
+  });
+  let all = [];
+
+  function filter(startOver) {
+    const words = (query.get('q') ?? '').toLowerCase().split(/\s+/).filter(Boolean);
+    const exact = Object.keys(exactFilters).filter((name) => query.has(name));
+    const found = all.filter((job) => exact.every((name) => exactFilters[name](job) === query.get(name)) && words.every((word) => textOf(job).includes(word)));
+    const group = Object.hasOwn(groups, query.get('state')) ? query.get('state') : 'all';
+    const rows = found.filter(groups[group]);
+
+    update(choices,
+      exact.map((name) => h('button', { class: 'chip', name, value: '', 'data-key': name, 'aria-label': `Stop filtering by ${query.get(name)}` }, `${query.get(name)} ×`)),
+      h('div', { class: 'segments', role: 'group', 'aria-label': 'State', 'data-key': 'state' }, Object.entries(groups).map(([name, test]) =>
+        h('button', { name: 'state', value: name === 'all' ? '' : name, 'aria-pressed': String(name === group) }, name, muted(number(found.filter(test).length))))));
+    list.element.hidden = rows.length === 0;
+    list.show(rows, startOver);
+    update(bottom, rows.length === 0 && (all.length > 0 ? empty('No job matches', 'Change the filter to see the others.')
+      : empty('No jobs run or wait', 'A job joins a queue with the label kueue.x-k8s.io/queue-name.')));
+  }
+
+  function choose(name, value) {
+    if (value) query.set(name, value);
+    else query.delete(name);
+    filter(true);
+    history.replaceState(null, '', location.pathname + (query.size ? `?${query}` : ''));
+  }
+  search.addEventListener('input', () => choose('q', search.value));
+  choices.addEventListener('click', (event) => {
+    const button = event.target.closest('button');
+    if (button) choose(button.name, button.value);
+  });
+
+  function show(answer) {
+    all = answer.items ?? [];
+    const { quotas, inactive, parent } = answer.queue ?? {};
+    update(top,
+      heading(queue ?? 'Jobs', [
+        queue ? `ClusterQueue${parent ? ` in cohort ${parent}` : ''}` : 'All that run or wait',
+        answer.hidden && `${count(answer.hidden, 'job')} of other namespaces not shown`,
+      ].filter(Boolean).join(' · ')),
+      unanswered(answer),
+      inactive && notice(h('strong', {}, 'This queue admits nothing. '), inactive),
+      answer.omitted > 0 && notice(`Only the first ${number(all.length)} jobs are listed and filtered, and ${number(answer.omitted)} are left out.`),
+      quotas && card('Quota', quotaTitles(), quotaBars(quotas)),
+      queue && all.length > 0 && card('Timeline', timeline(all)));
+    filter(false);
+  }
+
+  const element = h('div', {}, top, h('section', { class: 'card jobs' }, h('div', { class: 'toolbar' }, search, choices), list.element, bottom));
+  return { title: queue ?? 'Jobs', source: queue ? address('queues', queue).slice(1) : 'jobs', element, show };
+}
+
+function cells(job, queue) {
+  const two = (main, below) => h('div', {}, h('div', {}, main), below && h('small', { title: below }, below));
+  const running = holdsQuota(job);
+  const [began, verb, time] = running ? [job.start, 'ends', job.end] : [job.queuedAt, 'starts', job.estimatedStart];
+  return [
+    h('div', { class: 'muted' }, job.position && number(job.position)),
+    two(jobLink(job), [job.job.kind, localQueueOf(job), !queue && job.clusterQueue].filter(Boolean).join(' · ')),
+    h('div', {}, stateBadge(job)),
+    two(requests(job.requests), [job.flavors?.join(', '), job.worker && `on ${job.worker}`, job.priority && `priority ${job.priority}`].filter(Boolean).join(' · ')),
+    h('div', { class: 'cause', title: job.cause }, job.cause),
+    two(began && since(began), began && (running ? 'running' : 'waiting')),
+    time ? two(`${verb} ${until(time)}`, clock(time)) : h('div', { class: 'muted' }, running ? 'no time limit' : job.state === 'Never' ? 'never' : 'unknown'),
+  ];
+}

@@ -1,0 +1,49 @@
+// The tree of cohorts and queues, with their quota.
+
+import { h, update } from '../dom.js';
+import { count, number } from '../format.js';
+import { address, badge, empty, heading, muted, queueLink, unanswered, withQuery } from '../parts.js';
+import { legend, quotaBars, quotaTitles } from '../quota.js';
+
+const mostChips = 4;
+const fullName = (queue) => (queue.namespace ? `${queue.namespace}/${queue.name}` : queue.name);
+
+export function queues() {
+  const element = h('div');
+  const show = (answer) => {
+    const items = answer.items ?? [];
+    const locals = new Map(items.filter((queue) => queue.kind === 'ClusterQueue').map((queue) => [queue.name, []]));
+    const nodes = [];
+    for (const queue of items) ((queue.kind === 'LocalQueue' && locals.get(queue.parent)) || nodes).push(queue);
+    const total = (field) => number(items.reduce((sum, queue) => sum + (queue.depth === 0 ? queue[field] : 0), 0));
+
+    update(element,
+      heading('Queues', items.length > 0 && `${count(locals.size, 'ClusterQueue')} · ${total('running')} running · ${total('waiting')} waiting`),
+      unanswered(answer),
+      items.length === 0 ? empty('No queues yet', 'Jobs join a LocalQueue in their namespace, which leads to a ClusterQueue with quota.')
+        : h('section', { class: 'card tree', 'data-key': 'tree' },
+          h('div', { class: 'node titles' }, legend(), quotaTitles()),
+          h('div', { role: 'list' }, nodes.map((queue) => node(queue, queue.kind === 'ClusterQueue' ? locals.get(queue.name) : [])))));
+  };
+  return { title: 'Queues', source: 'queues', element, show };
+}
+
+function node(queue, locals) {
+  const name = { Cohort: queue.name, ClusterQueue: queueLink(queue.name), LocalQueue: localLink(queue) }[queue.kind];
+  return h('div', { class: `node ${queue.kind}`, role: 'listitem', 'aria-level': queue.depth + 1, 'data-key': `${queue.kind} ${fullName(queue)}` },
+    h('div', { class: 'branch' },
+      Array.from({ length: queue.depth }, () => h('i')),
+      h('div', {},
+        h('h2', {}, name, queue.kind !== 'ClusterQueue' && badge(queue.kind), queue.inactive && badge('Inactive', 'warn')),
+        h('p', { class: 'muted' }, `${number(queue.running)} running · ${number(queue.waiting)} waiting`),
+        queue.inactive && h('p', { class: 'muted' }, queue.inactive),
+        locals.length > 0 && h('p', { class: 'chips' },
+          locals.slice(0, mostChips).map(localLink),
+          locals.length > mostChips && muted(`and ${locals.length - mostChips} more`)))),
+    h('div', { class: 'quotas' }, quotaBars(queue.quotas)));
+}
+
+function localLink(queue) {
+  const href = withQuery(queue.depth > 0 ? address('queues', queue.parent) : '/jobs', { localQueue: fullName(queue) });
+  return h('a', { href, title: queue.inactive ?? 'The jobs of this LocalQueue' }, fullName(queue), queue.inactive && queue.depth > 0 && ' (inactive)');
+}
