@@ -27,6 +27,18 @@ webhooks:
     expression: >-
       request.operation == "CREATE" ||
       object.?spec.?suspend != oldObject.?spec.?suspend
+# This one answers kubectl sluice why, jobs and queues.
+- name: queuereviews.sluice.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {name: sluice-webhook, namespace: sluice-system, port: 9443, path: /mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  rules:
+  - {apiGroups: [sluice.dev], apiVersions: [v1alpha1], resources: [queuereviews], operations: [CREATE], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, sluice-system]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -32,6 +32,12 @@ rules:
   resources: [localqueues, localqueues/status, workloads, workloads/status]
   verbs: [get, list, watch]
 - apiGroups: [sluice.dev]
+  resources: [queuereviews] # kubectl sluice asks the operator with these. None is ever stored.
+  verbs: [create]
+- apiGroups: [""]
+  resources: [pods] # they say why an admitted job does not run
+  verbs: [get, list]
+- apiGroups: [sluice.dev]
   resources: [usageledgers]
   verbs: [get, list, watch]
 - apiGroups: [visibility.kueue.x-k8s.io]
@@ -73,6 +79,12 @@ rules:
 - apiGroups: [sluice.dev]
   resources: [queuepolicies]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [sluice.dev]
+  resources: [queuereviews] # kubectl sluice asks the operator with these. None is ever stored.
+  verbs: [create]
+- apiGroups: [""]
+  resources: [pods] # they say why an admitted job does not run
+  verbs: [get, list]
 - apiGroups: [sluice.dev]
   resources: [usageledgers]
   verbs: [get, list, watch, delete]
