@@ -5,7 +5,6 @@ package dashboard
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -120,29 +119,14 @@ func TestNamesAndMessagesAreText(t *testing.T) {
 	}
 }
 
-// frames scrolls by a screen at a time, and returns the milliseconds of script and layout that each step takes.
-const frames = `(() => {
-	const list = document.querySelector('.list');
-	return Array.from({ length: 60 }, () => {
-		const began = performance.now();
-		list.scrollTop += list.clientHeight;
-		list.dispatchEvent(new Event('scroll'));
-		list.scrollHeight;
-		return performance.now() - began;
-	});
-})()`
-
-// refreshes returns the same for parsing and showing a whole answer.
-const refreshes = `(async () => {
+// prepare opens a second list of the same jobs, which is shown an answer only on demand.
+const prepare = `(async () => {
 	const view = (await import('/page/views/jobs.js')).jobs('gpu');
-	const text = await (await fetch('/api/queues/gpu', { headers: { Authorization: 'Bearer ' + localStorage.key } })).text();
+	const text = JSON.stringify((await (await import('/page/live.js')).ask('queues/gpu')).data);
 	document.querySelector('#view').replaceChildren(view.element);
-	return Array.from({ length: 10 }, () => {
-		const began = performance.now();
-		view.show(JSON.parse(text));
-		view.element.scrollHeight;
-		return performance.now() - began;
-	});
+	window.refresh = () => view.show(JSON.parse(text));
+	refresh();
+	return true;
 })()`
 
 func TestTenThousandWaitingJobs(t *testing.T) {
@@ -191,10 +175,11 @@ func TestTenThousandWaitingJobs(t *testing.T) {
 	tab.Press("x")
 	tab.Want(".empty", "No job matches")
 
-	tab.Visit("/queues/gpu")
-	tab.Want(".list-row", "sweep-101 ")
-	for _, measure := range [][2]string{{"scrolling by a screen", frames}, {"showing a new answer", refreshes}} {
-		costs := slices.Sorted(slices.Values(browser.Eval[[]float64](tab, measure[1])))
-		t.Logf("%s takes %.1f ms at the median, and %.1f ms at most", measure[0], costs[len(costs)/2], costs[len(costs)-1])
-	}
+	tab.Click("nav a", "Queues")
+	tab.WantOnly(".node h2", "gpu")
+	browser.Eval[bool](tab, prepare)
+	tab.Want(".segments", "All10,000")
+	t.Log("a frame that scrolls by two rows takes", tab.FrameCost(60, "document.querySelector('.list').scrollTop += 96"))
+	t.Log("one that scrolls by a screen takes", tab.FrameCost(30, "document.querySelector('.list').scrollTop += 670"))
+	t.Log("one that shows a new answer takes", tab.FrameCost(10, "refresh()"))
 }

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -191,6 +193,22 @@ func (tab *Tab) wait(check func() (met bool, what string)) {
 			tab.t.Fatalf("waited for %s\nThe page shows: %s", what, tab.Texts("body"))
 		}
 	}
+}
+
+// FrameCost runs a statement in each of so many frames, and returns the mean CPU time of the page's main
+// thread for one: script, layout and paint. Unlike the clock, that does not count a busy machine's other work.
+func (tab *Tab) FrameCost(frames int, statement string) time.Duration {
+	tab.t.Helper()
+	tab.call("Performance.enable", nil)
+	spent := func() time.Duration {
+		reply, err := chromedp.Call(tab.ctx, performance.GetMetrics, cdp.Empty{})
+		tab.must(err)
+		i := slices.IndexFunc(reply.Metrics, func(metric *performance.Metric) bool { return metric.Name == "ThreadTime" })
+		return time.Duration(reply.Metrics[i].Value * float64(time.Second))
+	}
+	before := spent()
+	Eval[bool](tab, fmt.Sprintf("(async () => { for (let i = 0; i < %d; i++) { %s; await new Promise(requestAnimationFrame); } return true; })()", frames, statement))
+	return ((spent() - before) / time.Duration(frames)).Round(100 * time.Microsecond)
 }
 
 // Photograph saves the window in light and in dark, if the flag -screenshots is set.
