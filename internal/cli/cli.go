@@ -37,11 +37,12 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	s := &session{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true).WithWarningPrinter(streams)}
 	root := &cobra.Command{
 		Use:           "kubectl-sluice",
-		Short:         "Try out and control the jobs in Sluice's queues",
+		Short:         "See, try out and control the jobs in Sluice's queues",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sluice"},
 		Version:       version.String(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
+	root.AddCommand(s.whyCommand(), s.jobsCommand(), s.queuesCommand())
 	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.usageCommand(), s.dashboardCommand())
 	s.flags.AddFlags(root.PersistentFlags())
 	s.completeKubeFlags(root)

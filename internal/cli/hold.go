@@ -19,8 +19,8 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/simulate"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -30,11 +30,12 @@ type holder struct {
 	hold, drain bool
 	output      format
 	client      kueueclient.KueueV1beta2Interface
+	finder      *insight.Client
 }
 
 // change is what was done to one object. Its JSON is a promise.
 type change struct {
-	simulate.Object
+	insight.Object
 	Held bool `json:"held"`
 	// Changed is false if the object was like that already.
 	Changed bool `json:"changed"`
@@ -87,18 +88,21 @@ func (h *holder) run(ctx context.Context, args []string) error {
 	if h.client, err = kueueclient.NewForConfig(config); err != nil {
 		return err
 	}
+	if h.finder, err = insight.NewClient(config); err != nil {
+		return err
+	}
 	infos, err := resource.NewBuilder(h.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
 		ResourceTypeOrNameArgs(false, args...).ContinueOnError().Flatten().Do().Infos()
 	problems, changes := []error{err}, []change{}
 	for _, info := range infos {
 		obj := info.Object.(*unstructured.Unstructured)
-		c := change{Object: simulate.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
+		c := change{Object: insight.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
 		if c.Changed, err = h.set(ctx, info, obj); err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", address(c.Object), err))
+			problems = append(problems, fmt.Errorf("%s: %w", c.Address(), err))
 			continue
 		}
 		if changes = append(changes, c); !h.output.structured() {
-			fmt.Fprintln(h.Out, address(c.Object), c.verb())
+			fmt.Fprintln(h.Out, c.Address(), c.verb())
 		}
 	}
 	if h.output.structured() {
@@ -176,7 +180,7 @@ func needsAdmin(err error, what string) error {
 // setJob deactivates or activates the Workloads of a job. Who may not do that holds the job by its
 // annotation, and so cannot undo what an administrator or the operator has done.
 func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructured.Unstructured) (changed bool, err error) {
-	workloads, err := h.workloadsOf(ctx, job)
+	workloads, err := h.finder.WorkloadsOf(ctx, job)
 	if err != nil {
 		return false, err
 	}
@@ -239,24 +243,4 @@ func (h *holder) check(job *unstructured.Unstructured, workloads []*kueue.Worklo
 		return errors.New("it has finished")
 	}
 	return nil
-}
-
-func (h *holder) workloadsOf(ctx context.Context, job *unstructured.Unstructured) (workloads []*kueue.Workload, err error) {
-	opts := metav1.ListOptions{LabelSelector: workload.JobUIDLabel + "=" + string(job.GetUID())}
-	switch kind := job.GroupVersionKind().GroupKind(); {
-	case kind.Group == kueue.GroupName:
-		opts = metav1.ListOptions{FieldSelector: "metadata.name=" + job.GetName()}
-	case kind == jobkind.PodKind:
-		if group := gated.ReadPod(job).Group(); group != "" {
-			opts = metav1.ListOptions{FieldSelector: "metadata.name=" + group}
-		}
-	}
-	list, err := h.client.Workloads(job.GetNamespace()).List(ctx, opts)
-	if err != nil {
-		return nil, fmt.Errorf("looking for its Workload: %w", err)
-	}
-	for i := range list.Items {
-		workloads = append(workloads, &list.Items[i])
-	}
-	return workloads, nil
 }

@@ -69,13 +69,15 @@ type column[T any] struct {
 	cell  func(T) string
 }
 
+var oneLine = strings.NewReplacer("\n", " ", "\t", " ")
+
 func printTable[T any](out io.Writer, rows []T, columns []column[T]) error {
 	columns = slices.DeleteFunc(columns, func(c column[T]) bool { return !c.shown })
 	lines := make([][]string, 1+len(rows))
 	for _, c := range columns {
 		lines[0] = append(lines[0], c.title)
 		for i, row := range rows {
-			cell := printers.EscapeTerminal(strings.Join(strings.Fields(c.cell(row)), " "))
+			cell := printers.EscapeTerminal(oneLine.Replace(c.cell(row)))
 			if cell == "" {
 				cell = "-"
 			}

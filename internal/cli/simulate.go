@@ -106,9 +106,9 @@ func neverFit(jobs []simulate.Job) error {
 	case 0:
 		return nil
 	case 1:
-		return fmt.Errorf("%s %w", address(never[0].Object), errNeverFits)
+		return fmt.Errorf("%s %w", never[0].Address(), errNeverFits)
 	}
-	return fmt.Errorf("%s and %d more %w", address(never[0].Object), len(never)-1, errNeverFits)
+	return fmt.Errorf("%s and %d more %w", never[0].Address(), len(never)-1, errNeverFits)
 }
 
 // printWorkloads is not about queues, which the files need not have. It fails only for a job that gets no Workload.
@@ -116,7 +116,7 @@ func (s *simulation) printWorkloads(report *simulate.Report) error {
 	// Only a Workload has a priority.
 	without := slices.DeleteFunc(report.Jobs, func(job simulate.Job) bool { return job.Source == nil || job.Priority != nil })
 	for _, job := range without {
-		fmt.Fprintf(s.ErrOut, "Warning: %s: %s gets no Workload: %s\n", job.Source, address(job.Object), printers.EscapeTerminal(job.Cause))
+		fmt.Fprintf(s.ErrOut, "Warning: %s: %s gets no Workload: %s\n", job.Source, job.Address(), printers.EscapeTerminal(job.Cause))
 	}
 	return cmp.Or(s.output.encode(s.Out, struct {
 		metav1.TypeMeta
@@ -141,10 +141,10 @@ func (s *simulation) printReport(report *simulate.Report) error {
 	mixed := slices.ContainsFunc(report.Jobs, func(j job) bool { return j.Namespace != s.opts.Namespace })
 	err := printTable(s.Out, report.Jobs, []column[job]{
 		{"NAMESPACE", mixed || s.opts.AllNamespaces, func(j job) string { return j.Namespace }},
-		{"JOB", true, func(j job) string { return address(j.Object) }},
+		{"JOB", true, func(j job) string { return j.Address() }},
 		{"QUEUE", true, func(j job) string { return j.LocalQueue }},
 		{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
-		{"PRIORITY", wide, priorityOf},
+		{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
 		{"REQUESTS", wide, func(j job) string { return amounts(j.Requests) }},
 		{"FLAVORS", wide, flavorsOf},
 		{"OUTCOME", true, func(j job) string { return string(j.Outcome) }},
@@ -159,20 +159,11 @@ func (s *simulation) printReport(report *simulate.Report) error {
 	return err
 }
 
-// address names a job as kubectl does.
-func address(job simulate.Object) string {
-	name := strings.ToLower(job.Kind) + "/" + job.Name
-	if job.Part != "" {
-		name += " (" + job.Part + ")"
-	}
-	return name
-}
-
-func priorityOf(job simulate.Job) string {
-	if job.Priority == nil {
+func number(n *int32) string {
+	if n == nil {
 		return ""
 	}
-	return fmt.Sprint(*job.Priority)
+	return fmt.Sprint(*n)
 }
 
 func amounts(list corev1.ResourceList) string {
@@ -224,24 +215,18 @@ func relative(moment *metav1.Time, now time.Time) string {
 }
 
 func detail(job simulate.Job, now time.Time) string {
-	other := func(o *simulate.Object) string {
-		if o.Namespace != job.Namespace {
-			return address(*o) + " in namespace " + o.Namespace
-		}
-		return address(*o)
-	}
 	var sentences []string
 	for _, run := range job.Runs {
 		switch evicted := run.Eviction; {
 		case evicted == nil:
 		case evicted.Preemptor != nil:
-			sentences = append(sentences, fmt.Sprintf("Evicted %s for %s", relative(run.End, now), other(evicted.Preemptor)))
+			sentences = append(sentences, fmt.Sprintf("Evicted %s for %s", relative(run.End, now), evicted.Preemptor.AddressFrom(job.Namespace)))
 		default:
 			sentences = append(sentences, fmt.Sprintf("Evicted %s (%s)", relative(run.End, now), evicted.Reason))
 		}
 	}
 	if job.Blocker != nil {
-		sentences = append(sentences, "Starts after "+other(job.Blocker)+", which has no time limit")
+		sentences = append(sentences, "Starts after "+job.Blocker.AddressFrom(job.Namespace)+", which has no time limit")
 	} else if job.Cause != "" {
 		sentences = append(sentences, job.Cause)
 	}

@@ -50,7 +50,7 @@ func (r result) report(t *testing.T) (report simulate.Report) {
 func (r result) outcomes(t *testing.T) (outcomes []string) {
 	t.Helper()
 	for _, job := range r.report(t).Jobs {
-		outcomes = append(outcomes, fmt.Sprintf("%s %s", address(job.Object), job.Outcome))
+		outcomes = append(outcomes, fmt.Sprintf("%s %s", job.Address(), job.Outcome))
 	}
 	return outcomes
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -69,16 +68,6 @@ func Total(podSets []kueue.PodSetRequest) corev1.ResourceList {
 		}
 	}
 	return total
-}
-
-// Amount writes a quantity for people.
-func Amount(amount resource.Quantity) string {
-	const mebibyte = 1 << 20
-	// Bytes that are no multiple of a binary unit would be printed as ten digits.
-	if bytes := amount.Value(); amount.Format == resource.BinarySI && bytes > mebibyte && bytes%mebibyte != 0 {
-		return fmt.Sprintf("%.1fMi", float64(bytes)/mebibyte)
-	}
-	return amount.String()
 }
 
 // Stored returns what a Workload itself says.

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -57,12 +58,19 @@ func objectOf(job *unstructured.Unstructured) Object {
 	return Object{APIVersion: job.GetAPIVersion(), Kind: job.GetKind(), Namespace: job.GetNamespace(), Name: job.GetName()}
 }
 
-// WorkloadsOf returns the Workloads that were made for a job, or the job itself if it is one.
+// WorkloadsOf returns the Workloads of a job, or the job itself if it is one.
 func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured) ([]*kueue.Workload, error) {
 	opts := metav1.ListOptions{LabelSelector: workload.JobUIDLabel + "=" + string(job.GetUID())}
+	prebuilt := cmp.Or(job.GetAnnotations()[jobkind.PrebuiltKey], job.GetLabels()[jobkind.PrebuiltKey])
 	switch kind := job.GroupVersionKind().GroupKind(); {
 	case kind.Group == kueue.GroupName:
 		opts = named(job.GetName())
+	case prebuilt != "":
+		// Until the job has adopted it, it may be another's.
+		workloads, err := c.workloads(ctx, job.GetNamespace(), named(prebuilt))
+		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool {
+			return !slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == job.GetUID() })
+		}), err
 	case kind == jobkind.PodKind:
 		if group := gated.ReadPod(job).Group(); group != "" {
 			opts = named(group)
@@ -72,7 +80,7 @@ func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured
 }
 
 func named(name string) metav1.ListOptions {
-	return metav1.ListOptions{FieldSelector: "metadata.name=" + name}
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 }
 
 func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.ListOptions) (workloads []*kueue.Workload, err error) {

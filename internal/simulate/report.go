@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,7 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/forecast"
-	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -31,14 +30,7 @@ type Report struct {
 }
 
 // Object names a job or a queue.
-type Object struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Namespace  string `json:"namespace,omitempty"`
-	Name       string `json:"name"`
-	// Part tells apart the pods or groups of a job that are queued separately.
-	Part string `json:"part,omitempty"`
-}
+type Object = insight.Object
 
 // NotQueued is the outcome of a job that gets no Workload because it needs none.
 const NotQueued forecast.Outcome = "NotQueued"
@@ -132,9 +124,7 @@ func (n names) of(wl *kueue.Workload) *Object {
 	}
 	job, inFiles := n[wl.UID]
 	if !inFiles {
-		if job = jobOf(wl); wl.Annotations[gated.IndexAnnotation] != "" {
-			job.Part = "group " + wl.Annotations[gated.IndexAnnotation]
-		}
+		job = insight.ObjectOf(wl)
 	}
 	return &job
 }
@@ -173,20 +163,13 @@ func (w *world) tell(played *forecast.Forecast, submissions []submission, uids [
 func (n names) describe(e forecast.Estimate) Job {
 	job := Job{
 		Object: *n.of(e.Workload), LocalQueue: e.Workload.Spec.QueueName, ClusterQueue: e.ClusterQueue, Priority: new(workload.Priority(e.Workload)),
-		Requests: corev1.ResourceList{}, Outcome: e.Outcome, EstimatedStart: known(e.Start), Cause: e.Cause, Blocker: n.of(e.Blocker),
+		Requests: insight.Total(e.Requests), Outcome: e.Outcome, EstimatedStart: insight.Known(e.Start), Cause: e.Cause, Blocker: n.of(e.Blocker),
 	}
 	if !strings.HasPrefix(string(e.Workload.UID), madeUp) {
 		job.Workload = e.Workload.Name
 	}
-	for _, podSet := range e.Requests {
-		for name, amount := range podSet.Resources {
-			sum := job.Requests[name].DeepCopy()
-			sum.Add(amount)
-			job.Requests[name] = sum
-		}
-	}
 	for _, run := range e.Runs {
-		span := Span{Start: metav1.NewTime(run.Start), End: known(run.End)}
+		span := Span{Start: metav1.NewTime(run.Start), End: insight.Known(run.End)}
 		for _, given := range run.Admission.PodSetAssignments {
 			span.PodSets = append(span.PodSets, PodSet{Name: given.Name, Count: given.Count, Flavors: given.Flavors})
 		}
@@ -196,11 +179,4 @@ func (n names) describe(e forecast.Estimate) Job {
 		job.Runs = append(job.Runs, span)
 	}
 	return job
-}
-
-func known(moment time.Time) *metav1.Time {
-	if moment.IsZero() {
-		return nil
-	}
-	return new(metav1.NewTime(moment))
 }
