@@ -81,7 +81,7 @@ func (r *roster) placeWaiting() {
 			r.strangers = append(r.strangers, pod)
 		case r.composed() && done[digest(pod.Name)]:
 			r.repeats = append(r.repeats, pod)
-		case role != nil && alike && (fromTemplate || gated.Covers(role.Template.Raw, pod.Template)):
+		case role != nil && alike && (fromTemplate && !gated.ClaimsMore(role.Template.Raw, pod.Template) || gated.Covers(role.Template.Raw, pod.Template)):
 			role.waiting = append(role.waiting, pod)
 		default:
 			r.strangers = append(r.strangers, pod)

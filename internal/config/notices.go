@@ -36,7 +36,8 @@ func (s *Settings) settleUnbuilt() {
 	unbuilt(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
 	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
-	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings", "a job with resource claims is never admitted")
+	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings",
+		"a job with resource claims is never admitted, and an extended resource that a DeviceClass backs is charged under its own name")
 	s.MultiKueue.ClusterProfile, s.VisibilityServer = nil, nil
 	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil
 }

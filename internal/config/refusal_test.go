@@ -66,6 +66,7 @@ func TestABadKeyOrValueIsNamed(t *testing.T) {
 		{"integrations: {externalFrameworks: [Widget]}", "integrations.externalFrameworks[0]"},
 		{"integrations: {labelKeysToCopy: ['example.com/*']}", "integrations.labelKeysToCopy[0]"},
 		{"managedJobsNamespaceSelector: {matchExpressions: [{key: a, operator: Not}]}", "managedJobsNamespaceSelector.matchExpressions[0].operator"},
+		{"resources: {quotaCheckStrategy: IgnoreUndeclared, deviceClassMappings: [{name: gpu, deviceClassNames: [a]}]}", "resources.quotaCheckStrategy"},
 		{"resources: {quotaCheckStrategy: Ignore}", "resources.quotaCheckStrategy"},
 		{"resources: {quotaCheckStrategy: IgnoreUndeclared, excludeResourcePrefixes: [a]}", "resources.excludeResourcePrefixes"},
 		{"resources: {excludeResourcePrefixes: ['']}", "resources.excludeResourcePrefixes[0]"},

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -83,5 +84,11 @@ func Covers(reserved, other []byte) bool {
 			return false
 		}
 	}
-	return errReserved == nil && errOther == nil
+	return errReserved == nil && errOther == nil && !ClaimsMore(reserved, other)
+}
+
+// ClaimsMore reports whether a pod of the other template claims devices that the reserved one does not.
+func ClaimsMore(reserved, other []byte) bool {
+	const count = "spec.resourceClaims.#"
+	return gjson.GetBytes(other, count).Int() > gjson.GetBytes(reserved, count).Int()
 }

@@ -102,6 +102,12 @@ func TestWhatCannotBeQueued(t *testing.T) {
 		{"SparkApplication", "/spec/mode: client", "spec.mode"},
 		{"SparkApplication", "/spec/dynamicAllocation: {enabled: true}", "spec.dynamicAllocation"},
 		{"SparkApplication", `/spec/sparkConf: {spark.dynamicAllocation.enabled: "True"}`, "spark.dynamicAllocation.enabled"},
+		{"SparkApplication", `/spec/sparkConf: {spark.streaming.dynamicAllocation.enabled: "true"}`, "elastic"},
+		{"SparkApplication", "/spec/sparkConf: {spark.kubernetes.executor.podTemplateFile: /pod.yaml}", "podTemplateFile"},
+		{"SparkApplication", "/spec/sparkConf: {spark.executor.resource.gpu.vendor: example.com}", "set gpu in that role"},
+		{"AppWrapper", "/spec/components/0/template/spec/enableInTreeAutoscaling: true", "elastic"},
+		{"AppWrapper", "/spec/components/0/template/spec/rayClusterSpec: {enableInTreeAutoscaling: true}", "elastic"},
+		{"AppWrapper", "/spec/components/0/template/spec/elasticPolicy: {metrics: [{type: Resource}]}", "elastic"},
 		{"SparkApplication", "/spec/executor/memory: 1Gi", `spec.executor: memory is "1Gi"`},
 	} {
 		s := specimenOf(t, test.kind)

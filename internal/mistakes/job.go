@@ -32,7 +32,7 @@ func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued b
 	case doc.GetKind() == "CronJob":
 		found.add(KindNotQueued, "the label %s has no effect on a CronJob: move it to spec.jobTemplate.metadata.labels", workload.QueueLabel)
 	default:
-		found.add(KindNotQueued, "the label %s has no effect on a %s until a JobKind describes that kind", workload.QueueLabel, doc.GetKind())
+		found.add(KindNotQueued, "the label %s has no effect on a %s until a JobKind describes that kind, unless its controller passes the label on to its pods", workload.QueueLabel, doc.GetKind())
 	}
 	return found
 }

@@ -47,6 +47,9 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 		if doc.source == nil {
 			continue
 		}
+		for _, warning := range mistakes.UnbuiltKeys(encode(doc.Object)) {
+			w.warn(doc, noEffect, warning)
+		}
 		switch obj := doc.typed.(type) {
 		case nil:
 			problems = append(problems, doc.fail(in.take(ctx, doc)))

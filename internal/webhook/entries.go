@@ -187,7 +187,7 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		}
 	}
 	if e.kinds.Queues(jobkind.PodKind) {
-		w.kinds = append(w.kinds, podSubject(standsAlone()))
+		w.kinds, w.parented = append(w.kinds, podSubject(standsAlone())), true
 	}
 	want := w.entries(shipped, name == mutatingName)
 	if equality.Semantic.DeepEqual(added, want) {

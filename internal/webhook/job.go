@@ -69,6 +69,8 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 		return verdict{}, nil
 	case mutating:
 		return keepSwitch(old, job), nil
+	case job.Ancestor != nil && !old.Managed:
+		return h.checkGrowth(ctx, request, old.Job, job.Job)
 	default:
 		return h.checkEdit(ctx, old, job)
 	}

@@ -27,10 +27,12 @@ type subject struct {
 }
 
 func jobSubject(kind *jobkind.Kind) subject {
-	return subject{
-		resource: kind.GVR, mutated: []string{fieldChanges(kind.Suspend)},
-		checked: append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations), gainsController),
+	checked := append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations), gainsController)
+	// All by which a running batch Job can grow is among its checked fields.
+	if kind.GVR.Group != "batch" {
+		checked = append(checked, childChanges)
 	}
+	return subject{resource: kind.GVR, mutated: []string{fieldChanges(kind.Suspend)}, checked: checked}
 }
 
 func parentSubject(kind *gated.ParentKind) subject {

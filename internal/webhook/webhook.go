@@ -30,6 +30,7 @@ import (
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -115,6 +116,9 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	response := respond(h.review(r.Context(), review.Request, r.URL.Path == mutatePath))
 	response.UID = review.Request.UID
+	if r.URL.Path == validatePath && review.Request.Operation == admissionv1.Create {
+		response.Warnings = append(response.Warnings, mistakes.UnbuiltKeys(review.Request.Object.Raw)...)
+	}
 	w.Header().Set("Content-Type", "application/json")
 	if err := json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}); err != nil {
 		klog.FromContext(r.Context()).V(2).Info("The API server did not take a webhook's answer", "err", err)

@@ -24,3 +24,10 @@
         !job.metadata.?annotations[?"sluice.dev/injected"].hasValue()
           && job.spec.?components.orValue([]).exists(c, size(c.?podSetInfos.orValue([])) > 0)
       message: podSetInfos in spec.components must be empty, since Sluice writes them when it starts the job
+    # What is wrapped is charged as it is declared, and nothing follows it as it grows.
+    - when: >-
+        job.spec.?components.orValue([]).exists(c, cel.bind(spec, c.?template.?spec.orValue({}),
+          [spec, spec.?rayClusterSpec.orValue({}), spec.?rayClusterConfig.orValue({})].exists(ray, ray.?enableInTreeAutoscaling.orValue(false))
+            || spec.?dynamicAllocation.?enabled.orValue(false) || size(spec.?elasticPolicy.?metrics.orValue([])) > 0))
+      message: >-
+        a component scales itself, by enableInTreeAutoscaling, dynamicAllocation or elasticPolicy.metrics, but Sluice does not support elastic jobs

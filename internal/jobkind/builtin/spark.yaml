@@ -28,5 +28,13 @@
       message: spec.mode must be cluster, since otherwise the driver is not a pod
     - when: >-
         job.spec.?dynamicAllocation.?enabled.orValue(false)
-          || job.spec.?sparkConf[?"spark.dynamicAllocation.enabled"].orValue("").matches("(?i)^true$")
-      message: spec.dynamicAllocation or spark.dynamicAllocation.enabled is on, but Sluice does not support elastic jobs
+          || ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"].exists(key,
+            job.spec.?sparkConf[?key].orValue("").matches("(?i)^ *true *$"))
+      message: spec.dynamicAllocation, spark.dynamicAllocation.enabled or its like for streaming is on, but Sluice does not support elastic jobs
+    - when: '["driver", "executor"].exists(role, job.spec.?sparkConf[?"spark.kubernetes." + role + ".podTemplateFile"].hasValue())'
+      message: >-
+        spec.sparkConf names a podTemplateFile, whose containers and resource claims cannot be charged: use the role's template instead
+    - when: >-
+        ["driver", "executor"].exists(role,
+          job.spec.?sparkConf[?"spark." + role + ".resource.gpu.vendor"].hasValue() && !job.spec[?role].?gpu.hasValue())
+      message: spec.sparkConf asks for GPUs with resource.gpu.vendor, which is not charged; set gpu in that role too
