@@ -101,20 +101,23 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	}
 	waiting = waiting[:min(len(waiting), total)]
 	w.Since = waiting[len(waiting)-1].CreationTimestamp.Time
+	var roles []kueue.PodSet
 	switch {
 	case first.Annotations[FastAnnotation] == "true":
-		w.Ask.Spec.PodSets = rolesOf(waiting[:1])
-		w.Ask.Spec.PodSets[0].Count = int32(total)
+		roles = rolesOf(waiting[:1])
+		roles[0].Count = int32(total)
 	case len(waiting) < total:
 		return &Obstacle{Reason: cannotCompose, NewOnly: true, QuietUntil: w.Since.Add(arrivalTime),
 			Message: fmt.Sprintf("Group %s has %d of its %d pods, and is queued when it has all", w.Workload, len(waiting), total)}
 	default:
-		roles := rolesOf(waiting)
-		if len(roles) > mostRoles {
+		if roles = rolesOf(waiting); len(roles) > mostRoles {
 			return &Obstacle{Reason: cannotCompose, Message: fmt.Sprintf("Group %s has %d kinds of pod, but at most %d can be queued together", w.Workload, len(roles), mostRoles)}
 		}
-		w.Ask.Spec.PodSets = roles
 	}
+	if blocked := arrange(roles, waiting); blocked != nil {
+		return blocked
+	}
+	w.Ask.Spec.PodSets = roles
 	return w.uniteLabels(append(waiting, filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
 }
 

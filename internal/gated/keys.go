@@ -25,14 +25,13 @@ const (
 	FastAnnotation      = "kueue.x-k8s.io/pod-group-fast-admission"
 	ServingAnnotation   = "kueue.x-k8s.io/pod-group-serving"
 	RetriableAnnotation = "kueue.x-k8s.io/retriable-in-group"
-	rankAnnotation      = "kueue.x-k8s.io/pod-group-pod-index-label"
+	// rankLabel is a member's index, and rankAnnotation names another label to take that from.
+	rankLabel      = "kueue.x-k8s.io/pod-group-pod-index"
+	rankAnnotation = "kueue.x-k8s.io/pod-group-pod-index-label"
 )
 
-// What pods that were created under Kueue carry besides.
-const (
-	KueueFinalizer = "kueue.x-k8s.io/managed"
-	topologyGate   = "kueue.x-k8s.io/topology"
-)
+// KueueFinalizer is on the pods that were created under Kueue.
+const KueueFinalizer = "kueue.x-k8s.io/managed"
 
 // What LeaderWorkerSet's own controller and webhook put on pods.
 const (

@@ -23,6 +23,8 @@ type ParentKind struct {
 	Templates, Sizes []jobkind.Pointer
 
 	framework string
+	// rankLabel is where the kind's controller puts the index of a pod.
+	rankLabel string
 }
 
 // The kinds of parent.
@@ -34,13 +36,14 @@ var (
 	StatefulSet = &ParentKind{
 		GVK: jobkind.StatefulSetKind.WithVersion("v1"), GVR: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"},
 		Templates: []jobkind.Pointer{{"spec", "template"}}, Sizes: []jobkind.Pointer{{"spec", "replicas"}}, framework: "statefulset",
+		rankLabel: "apps.kubernetes.io/pod-index",
 	}
 	LeaderWorkerSet = &ParentKind{
 		GVK:       jobkind.LeaderWorkerSetKind.WithVersion("v1"),
 		GVR:       schema.GroupVersionResource{Group: jobkind.LeaderWorkerSetKind.Group, Version: "v1", Resource: "leaderworkersets"},
 		Templates: []jobkind.Pointer{{"spec", "leaderWorkerTemplate", "leaderTemplate"}, {"spec", "leaderWorkerTemplate", "workerTemplate"}},
 		Sizes:     []jobkind.Pointer{{"spec", "replicas"}, {"spec", "leaderWorkerTemplate", "size"}},
-		framework: "leaderworkerset.x-k8s.io/leaderworkerset",
+		framework: "leaderworkerset.x-k8s.io/leaderworkerset", rankLabel: "leaderworkerset.sigs.k8s.io/worker-index",
 	}
 	ParentKinds = []*ParentKind{Deployment, StatefulSet, LeaderWorkerSet}
 )
@@ -90,9 +93,11 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	p.RollingOut = slices.ContainsFunc(at[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
 		return at[string](condition, "type") == "UpdateInProgress" && at[string](condition, "status") == string(metav1.ConditionTrue)
 	})
+	var found []jobkind.Pointer
 	for _, path := range k.Templates {
 		if template := at[object](doc.Object, path...); template != nil {
 			p.addTemplate(path, template)
+			found = append(found, path)
 		}
 	}
 	switch size := count("spec", "leaderWorkerTemplate", "size"); {
@@ -105,6 +110,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	default:
 		p.PodSets[0].Name, p.PodSets[1].Name, p.PodSets[1].Count = leaderRole, workerRole, size-1
 	}
+	p.problem = errors.Join(p.problem, p.arrange(doc.Object, found))
 	return p
 }
 
@@ -115,9 +121,6 @@ func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
 	p.PodSets = append(p.PodSets, kueue.PodSet{Name: MainRole, Count: 1, Template: runtime.RawExtension{Raw: templateOf(template)}})
 	if p.PriorityClassName == "" {
 		p.PriorityClassName = at[string](template, "spec", "priorityClassName")
-	}
-	if at[string](template, "metadata", "annotations", rankAnnotation) != "" {
-		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+noRanks)
 	}
 	if p.Kind != Deployment && at[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
 		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")

@@ -195,17 +195,7 @@ func (p *Pod) Check() error {
 		value, set := p.Annotations[key]
 		problems.add(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
 	}
-	return errors.Join(append(problems, jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
-}
-
-const noRanks = rankAnnotation + " has no effect: Sluice does not place pods by topology"
-
-// Unheeded returns a warning for each key that the pod has, though it means nothing.
-func (p *Pod) Unheeded() []string {
-	if p.Annotations[rankAnnotation] == "" {
-		return nil
-	}
-	return []string{noRanks}
+	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
 }
 
 // document returns the parts of the pod that we change, as they are stored.
@@ -221,8 +211,14 @@ func (p *Pod) Hold(queue string) ([]write.Op, error) {
 		if queue != "" {
 			put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
-		if !p.Gated {
-			put(doc, append(at[[]any](doc, "spec", "schedulingGates"), object{"name": Gate}), "spec", "schedulingGates")
+		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
+		for _, name := range []string{Gate, jobkind.TopologyGate} {
+			if gates := at[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return at[string](gate, "name") == name }) {
+				put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
+			}
+		}
+		if index, set := p.Labels[p.Annotations[rankAnnotation]]; set {
+			put(doc, index, "metadata", "labels", rankLabel)
 		}
 		if p.Group() == "" || p.Annotations[RoleAnnotation] != "" {
 			return nil
@@ -233,7 +229,8 @@ func (p *Pod) Hold(queue string) ([]write.Op, error) {
 	})
 }
 
-// Start returns the operations that let a gated pod run. It fails if the pod has another value for a key.
+// Start returns the operations that let a gated pod run, or wait only for its place in a topology.
+// It fails if the pod has another value for a key.
 func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 	return jobkind.Edit(p.document(), func(doc object) error {
 		// The pod may be a copy of one that was started before.
@@ -242,7 +239,7 @@ func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 			delete(at[object](doc, "metadata", "labels"), key)
 		}
 		put(doc, slices.DeleteFunc(at[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
-			return at[string](gate, "name") == Gate || at[string](gate, "name") == topologyGate
+			return at[string](gate, "name") == Gate || at[string](gate, "name") == jobkind.TopologyGate && !add.Placed
 		}), "spec", "schedulingGates")
 		return add.Into(doc)
 	})

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -76,7 +75,8 @@ func (p *Pod) Want() *Want {
 	}
 	if p.Waiting() {
 		w.Obstacle = invalid(p.Check())
-		w.Ask.Spec.PodSets = []kueue.PodSet{{Name: MainRole, Count: 1, Template: runtime.RawExtension{Raw: p.Template}}}
+		podSet, _ := p.alone() // Check reports it.
+		w.Ask.Spec.PodSets = []kueue.PodSet{podSet}
 	}
 	return w
 }

@@ -64,7 +64,7 @@ func (appWrapper) inject(body object, p PodSet, add Injection) (injected, error)
 	}
 	var record injected
 	info, component := object{}, componentOf(body, p)
-	add.Tolerations = news.Tolerations
+	add.Tolerations, add.Placed = news.Tolerations, news.Gated
 	_, _ = inject(flat(info), add) // Nothing conflicts with an empty object.
 	infos, err := open(&record, component, "podSetInfos", []any{})
 	component["podSetInfos"] = append(infos[:min(len(infos), p.slot)], info)

@@ -229,7 +229,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 			started := s.start(t, before, func(p PodSet) Injection {
 				added[p.Name] = Injection{
 					Labels: someKeys(t, "labels"), Annotations: someKeys(t, "annotations"),
-					NodeSelector: someKeys(t, "selector"), Tolerations: someTolerations(t, "tolerations"),
+					NodeSelector: someKeys(t, "selector"), Tolerations: someTolerations(t, "tolerations"), Placed: rapid.Bool().Draw(t, "placed"),
 				}
 				added[p.Name].Labels["podset"] = p.Name // As in every real start.
 				return added[p.Name]

@@ -65,7 +65,9 @@ func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource
 	if _, err := f.path(prefix+"template", base, podSet.Template, "object").at("spec"); err != nil {
 		f.fail(prefix+"template", "%s is not a pod template, which has a spec", podSet.Template)
 	}
-	reads := map[string]sluice.Expression{"when": podSet.When, "requests": podSet.Requests, "count": podSet.Count, "remaining": podSet.Remaining}
+	reads := map[string]sluice.Expression{
+		"when": podSet.When, "requests": podSet.Requests, "count": podSet.Count, "remaining": podSet.Remaining, "firstIndex": podSet.FirstIndex,
+	}
 	if podSet.SubGroups != nil {
 		reads["subGroups.count"] = podSet.SubGroups.Count
 	}

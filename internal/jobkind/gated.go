@@ -1,6 +1,10 @@
 package jobkind
 
-import "github.com/sluice/sluice/internal/write"
+import (
+	"fmt"
+
+	"github.com/sluice/sluice/internal/write"
+)
 
 // Edit returns the operations that do to a document what change does to a decoded copy of it. They name
 // only what differs.
@@ -14,6 +18,9 @@ func Edit(doc []byte, change func(map[string]any) error) ([]write.Op, error) {
 
 // Into adds the injection to a decoded pod, for good. It fails if the pod has another value for a key.
 func (add Injection) Into(pod map[string]any) error {
-	_, err := inject(pod, add)
+	if add.Placed && !hasTopologyGate(pod) {
+		return fmt.Errorf("it is to be placed in a topology, but lacks the scheduling gate %s", TopologyGate)
+	}
+	_, err := inject(pod, add.forPods(pod))
 	return err
 }

@@ -70,6 +70,9 @@ func (d described) inject(body object, p PodSet, add Injection) (injected, error
 	if p.made == nil {
 		return inject(d.started(body, p), add)
 	}
+	if add.Placed {
+		return injected{}, errors.New("there is no pod template, without which pods cannot be placed in a topology: use a flavor that has no topologyName")
+	}
 	if len(add.NodeSelector)+len(add.Tolerations) == 0 {
 		return injected{}, nil
 	}

@@ -62,6 +62,10 @@ func addedSince(template, original object, ownLabels []string) injected {
 	record.Annotations = newKeys("metadata", "annotations", nil)
 	record.NodeSelector = newKeys("spec", "nodeSelector", nil)
 
+	if record.Gated = hasTopologyGate(template) && !hasTopologyGate(original); record.Gated && at[[]any](original, "spec", "schedulingGates") == nil {
+		record.Absent = append(record.Absent, "schedulingGates")
+	}
+
 	old, _ := Pointer{"spec", "tolerations"}.get(original).([]any)
 	if old == nil {
 		record.Absent = append(record.Absent, "tolerations")

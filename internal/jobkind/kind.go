@@ -63,6 +63,7 @@ type source struct {
 	name                                       string
 	each, nameFrom, path                       Pointer
 	when, requests, count, remaining, subCount expression
+	firstIndex                                 expression
 	indexLabel, subIndexLabel                  string
 }
 
@@ -178,6 +179,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 		requests:   c.expression(prefix+"requests", podSet.Requests, nil),
 		count:      c.expression(prefix+"count", podSet.Count, cel.IntType),
 		remaining:  c.expression(prefix+"remaining", podSet.Remaining, cel.IntType),
+		firstIndex: c.expression(prefix+"firstIndex", podSet.FirstIndex, cel.IntType),
 		indexLabel: podSet.IndexLabel,
 	}
 	outside := []string{"metadata", "status"}

@@ -45,11 +45,16 @@ func setMetadata(field string, size int, key, value string) write.Op {
 func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
 	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
 	for i, podSet := range j.PodSets {
-		record, err := j.Kind.hook.inject(body, podSet, injections[i])
+		add := injections[i]
+		if add.Placed {
+			template, _ := j.Kind.hook.template(withoutNulls(j.decode()), podSet) // Check reports it.
+			add = add.forPods(template)
+		}
+		record, err := j.Kind.hook.inject(body, podSet, add)
 		if err != nil {
 			return nil, false, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
 		}
-		if count := injections[i].Count; count > 0 {
+		if count := add.Count; count > 0 {
 			record.Count, record.Sizes = podSet.Count, map[string]int64{}
 			for _, path := range j.shrinkPaths() {
 				record.Sizes[path] = j.sizes[path]

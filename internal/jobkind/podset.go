@@ -32,6 +32,7 @@ type PodSet struct {
 	made          []byte
 	priorityClass string
 	indexes       *kueue.PodSetTopologyRequest
+	firstIndex    int64
 	// cleansUp is true for a Ray head whose job turns on fault tolerance by annotation.
 	cleansUp bool
 	// slot is the place of an AppWrapper's pod set among those of its component.
@@ -88,6 +89,7 @@ func (r *reader) keys(path Pointer, job object) (keys []string) {
 func (r *reader) podSet(s source, name string, path Pointer, job object) PodSet {
 	p := r.newPodSet(name, path, evaluate(r, s.count, int64(1)), evaluate(r, s.remaining, int64(math.MaxInt32)))
 	p.indexes = indexes(s.indexLabel, s.subIndexLabel, evaluate(r, s.subCount, int64(0)))
+	p.firstIndex = int64(toCount(evaluate(r, s.firstIndex, int64(0))))
 	value := path.get(job)
 	_, isObject := value.(object)
 	switch {

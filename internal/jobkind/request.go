@@ -6,12 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -20,13 +17,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Every annotation of a pod template that asks for a place in a topology begins with this.
-const topologyPrefix = "kueue.x-k8s.io/podset-"
-
 // MostGates is how many admission gates a job may have.
 const MostGates = 64
-
-var errTopology = errors.New("placement by topology")
 
 // Request returns what the job asks of a queue, as it would without what a start added: a Workload's
 // spec, but for the priority. The job must be readable.
@@ -34,20 +26,33 @@ func (j *Job) Request() kueue.WorkloadSpec {
 	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: TimeLimit(j.Labels)}
 	body := withoutNulls(j.original())
 	for _, podSet := range j.PodSets {
-		template, _ := j.Kind.hook.template(body, podSet) // Check reports it.
-		for _, key := range j.Kind.ownLabels {
-			delete(at[object](template, "metadata", "labels"), key)
-		}
-		encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
-		spec.PodSets = append(spec.PodSets, kueue.PodSet{
-			Name:            podSet.Name,
-			Template:        runtime.RawExtension{Raw: encoded},
-			Count:           j.fullCount(podSet),
-			MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
-			TopologyRequest: podSet.indexes.DeepCopy(),
-		})
+		request, _, _ := j.requestOf(body, podSet) // Check reports them.
+		spec.PodSets = append(spec.PodSets, request)
 	}
 	return spec
+}
+
+// requestOf returns what one pod set asks for, as far as that can be told.
+func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, misshapen error) {
+	template, misshapen := j.Kind.hook.template(body, p)
+	for _, key := range j.Kind.ownLabels {
+		delete(at[object](template, "metadata", "labels"), key)
+	}
+	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
+	request = kueue.PodSet{
+		Name:            p.Name,
+		Template:        runtime.RawExtension{Raw: encoded},
+		Count:           j.fullCount(p),
+		MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
+		TopologyRequest: p.indexes.DeepCopy(),
+	}
+	if err := Arrange(&request, at[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
+		refusal = fmt.Errorf("in %s, %w", p.path.Field(), err)
+	}
+	if misshapen != nil {
+		misshapen = fmt.Errorf("%s: %w", p.path.Field(), misshapen)
+	}
+	return request, refusal, misshapen
 }
 
 func (j *Job) fullCount(podSet PodSet) int32 {
@@ -97,13 +102,17 @@ func (j *Job) check() (refusal, misshapen error) {
 func (j *Job) findProblems() (refusal, misshapen error) {
 	refusal = CheckMetadata(j.Labels, j.Annotations)
 	body := withoutNulls(j.original())
+	var requests []kueue.PodSet
 	for _, podSet := range j.PodSets {
-		refusal = errors.Join(refusal, j.checkShrink(podSet))
-		if err := j.checkTemplate(body, podSet); errors.Is(err, errTopology) {
-			refusal = errors.Join(refusal, err)
-		} else {
-			misshapen = errors.Join(misshapen, err)
+		request, refused, err := j.requestOf(body, podSet)
+		if err == nil {
+			err = CheckTemplate(podSet.path.Field(), request.Template.Raw)
 		}
+		requests = append(requests, request)
+		refusal, misshapen = errors.Join(refusal, j.checkShrink(podSet), refused), errors.Join(misshapen, err)
+	}
+	if refusal == nil {
+		refusal = CheckArrangement(requests)
 	}
 	if j.refusal != "" {
 		refusal = errors.Join(refusal, errors.New(j.refusal))
@@ -152,23 +161,8 @@ func (j *Job) checkShrink(podSet PodSet) error {
 	return nil
 }
 
-func (j *Job) checkTemplate(body object, p PodSet) error {
-	template, err := j.Kind.hook.template(body, p)
-	if err != nil {
-		return fmt.Errorf("%s: %w", p.path.Field(), err)
-	}
-	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
-	return CheckTemplate(p.path.Field(), encoded)
-}
-
 // CheckTemplate says why the pod template in a field cannot be queued, or returns nil.
 func CheckTemplate(field string, template []byte) error {
-	annotations := gjson.GetBytes(template, "metadata.annotations").Map()
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(key, topologyPrefix) {
-			return fmt.Errorf("%s has the annotation %s, but Sluice does not support %w", field, key, errTopology)
-		}
-	}
 	if _, err := PodSpec(template); err != nil {
 		return fmt.Errorf("%s: %w", field, err)
 	}

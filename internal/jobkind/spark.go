@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -115,7 +116,7 @@ func overlay(parent object, key string, others ...object) {
 }
 
 // inject moves the application's node selector into its roles, since the operator refuses to have both.
-func (s spark) inject(body object, p PodSet, add Injection) (injected, error) {
+func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
 	spec := at[object](body, "spec")
 	shared := at[object](spec, "nodeSelector")
 	inherited := object{}
@@ -129,7 +130,17 @@ func (s spark) inject(body object, p PodSet, add Injection) (injected, error) {
 	}
 	maps.Copy(selector, add.NodeSelector)
 	add.NodeSelector = selector
-	record, err := inject(s.started(body, p), add)
+	placed := add.Placed
+	add.Placed = false
+	role := at[object](body, p.path...)
+	record, err := inject(flat(role), add)
+	if err == nil && placed {
+		// A role has no field for gates, but the pod template in it has.
+		var template object
+		if template, err = open(&record, role, "template", bareSparkTemplate(p)); err == nil {
+			err = record.addGate(template)
+		}
+	}
 	if p.Name == "executor" && shared != nil {
 		record.Moved = shared
 		delete(spec, "nodeSelector")
@@ -137,11 +148,27 @@ func (s spark) inject(body object, p PodSet, add Injection) (injected, error) {
 	return record, err
 }
 
-func (s spark) undo(body object, p PodSet, record injected) {
-	record.undo(s.started(body, p))
+func (spark) undo(body object, p PodSet, record injected) {
+	role := at[object](body, p.path...)
+	record.undo(flat(role))
+	if template := at[object](role, "template"); record.Gated {
+		injected{Gated: true, Absent: record.Absent, Null: record.Null}.undo(template)
+		if reflect.DeepEqual(template, bareSparkTemplate(p)) {
+			record.closeEmpty(role, "template", 0)
+		}
+	}
 	if spec := at[object](body, "spec"); record.Moved != nil && spec["nodeSelector"] == nil {
 		spec["nodeSelector"] = maps.Clone(record.Moved)
 	}
 }
 
-func (spark) started(body object, p PodSet) object { return flat(at[object](body, p.path...)) }
+func bareSparkTemplate(p PodSet) object {
+	return object{"spec": object{"containers": []any{object{"name": "spark-kubernetes-" + p.Name}}}}
+}
+
+func (spark) started(body object, p PodSet) object {
+	role, view := at[object](body, p.path...), object{}
+	maps.Copy(view, role)
+	copyKeys(view, at[object](role, "template", "spec"), "schedulingGates")
+	return flat(view)
+}

@@ -19,6 +19,8 @@ type Injection struct {
 	Tolerations                       []corev1.Toleration
 	// Count, if above zero, is the smaller number of pods that the pod set was admitted with.
 	Count int32
+	// Placed means that the pod set has a topology assignment, so that its pods wait behind TopologyGate.
+	Placed bool
 }
 
 // injected is the part of an Injection that was not there before. InjectedAnnotation holds one for each
@@ -28,6 +30,7 @@ type injected struct {
 	Annotations  []string            `json:"annotations,omitempty"`
 	NodeSelector []string            `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+	Gated        bool                `json:"gated,omitempty"`
 	// Absent and Null name the maps and lists that had to be made, by what was in their place.
 	Absent []string `json:"absent,omitempty"`
 	Null   []string `json:"null,omitempty"`
@@ -86,7 +89,9 @@ func inject(template object, add Injection) (record injected, err error) {
 	if record.NodeSelector, err = record.addKeys(template, "spec", "nodeSelector", add.NodeSelector); err != nil {
 		return record, err
 	}
-	err = record.addTolerations(template, add.Tolerations)
+	if err = record.addTolerations(template, add.Tolerations); err == nil && add.Placed {
+		err = record.addGate(template)
+	}
 	return record, err
 }
 
@@ -166,6 +171,7 @@ func (record injected) undo(template object) {
 	record.removeKeys(metadata, "labels", record.Labels)
 	record.removeKeys(metadata, "annotations", record.Annotations)
 	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
+	record.removeGate(spec)
 	if list, ok := spec["tolerations"].([]any); ok {
 		added := map[tolerated]int{}
 		for _, toleration := range record.Tolerations {

@@ -112,7 +112,7 @@ func (s *Steward) WarnIfRefused(job *corev1.ObjectReference, reason string, err 
 func Fits(request kueue.WorkloadSpec, wl *kueue.Workload, same func(a, b []byte) bool) bool {
 	return ptr.Equal(request.MaximumExecutionTimeSeconds, wl.Spec.MaximumExecutionTimeSeconds) &&
 		slices.EqualFunc(request.PodSets, wl.Spec.PodSets, func(a, b kueue.PodSet) bool {
-			return a.Count == b.Count && ptr.Equal(a.MinCount, b.MinCount) && same(a.Template.Raw, b.Template.Raw)
+			return a.Count == b.Count && ptr.Equal(a.MinCount, b.MinCount) && jobkind.SameTopology(a, b) && same(a.Template.Raw, b.Template.Raw)
 		})
 }
 

@@ -60,6 +60,7 @@ func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*k
 	if assignment == nil {
 		return add, fmt.Errorf("the admission has nothing for pod set %s", podSet.Name)
 	}
+	add.Placed = assignment.TopologyAssignment != nil
 	if queue := wl.Status.Admission.ClusterQueue; len(validation.IsDNS1123Label(queue)) == 0 {
 		add.Labels[workload.ClusterQueueLabel] = queue
 	}

@@ -179,6 +179,9 @@ type PodSetSource struct {
 	// +kubebuilder:validation:MaxLength=317
 	IndexLabel string `json:"indexLabel,omitempty"`
 
+	// Reads the index of the first pod. Defaults to 0.
+	FirstIndex Expression `json:"firstIndex,omitempty"`
+
 	// How the pods are divided, if their indexes start again in each part.
 	SubGroups *SubGroups `json:"subGroups,omitempty"`
 }

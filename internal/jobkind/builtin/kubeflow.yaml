@@ -19,6 +19,7 @@
       template: /spec/mpiReplicaSpecs/Worker/template
       count: job.spec.mpiReplicaSpecs.Worker.?replicas.orValue(0)
       indexLabel: *index
+      firstIndex: "job.spec.?runLauncherAsWorker.orValue(false) ? 1 : 0"
     succeeded: &succeeded job.?status.?conditions.orValue([]).exists(c, c.type == "Succeeded" && c.status == "True")
     failed: &failed job.?status.?conditions.orValue([]).exists(c, c.type == "Failed" && c.status == "True")
     message: &message job.status.conditions.filter(c, c.type in ["Succeeded", "Failed"] && c.status == "True")[0].?message.orValue("")

@@ -77,7 +77,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	e := suite.Parallel(t)
 	for text, opt := range map[string]harness.JobOption{
 		"elastic-job":              harness.Annotation("kueue.x-k8s.io/elastic-job", "true"),
-		"podset-required-topology": harness.PodAnnotation("kueue.x-k8s.io/podset-required-topology", "rack"),
+		"podset-required-topology": harness.PodAnnotation("kueue.x-k8s.io/podset-required-topology", "not a label"),
 		"max-exec-time-seconds":    harness.Label("kueue.x-k8s.io/max-exec-time-seconds", "1h"),
 		"admission-gated-by":       harness.Annotation(gates, "approver"),
 		"job-min-parallelism":      harness.Annotation(minPods, "1"),

@@ -217,14 +217,8 @@ func TestAKeyThatMeansNothingIsReported(t *testing.T) {
 	_, err := e.Cluster.Kubectl(e.Ctx, "label", "deployment/web", harness.QueueLabel+"=main", "--warnings-as-errors", "--namespace", e.Namespace)
 	wantRefusal(t, err, "put it in spec.template")
 
-	const ranks = prefix + "pod-group-pod-index-label"
-	_, err = e.Cluster.Kubectl(e.Ctx, "run", "ranked", "--image=busybox", "--labels", harness.QueueLabel+"=main", "--annotations", ranks+"=rank",
-		"--dry-run=server", "--warnings-as-errors", "--namespace", e.Namespace)
-	wantRefusal(t, err, ranks+" has no effect")
-
 	e.statefulSet("db", 0)
 	_, err = e.Cluster.Kubectl(e.Ctx, "patch", "statefulset/db", "--warnings-as-errors", "--namespace", e.Namespace,
-		"--patch", fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: "example.com/a", %q: "rank"}}}}}`, gates, ranks))
+		"--patch", fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: "example.com/a"}}}}}`, gates))
 	wantRefusal(t, err, "put it on the StatefulSet itself")
-	wantRefusal(t, err, "in spec.template, "+ranks)
 }

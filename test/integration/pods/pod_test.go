@@ -126,7 +126,7 @@ func TestWhatCouldNeverBeQueuedIsRefusedByName(t *testing.T) {
 		"from 1 to 2000":                  inGroup("large", 2001),
 		"must be set together":            label(prefix+"pod-group-name", "alone"),
 		`is "Upper"`:                      inGroup("Upper", 1),
-		"placement by topology":           annotation(prefix+"podset-required-topology", "rack"),
+		"the key of a node label":         annotation(prefix+"podset-required-topology", "not a label"),
 		"elastic":                         annotation(prefix+"elastic-job", "true"),
 		"must be true or false":           annotation(prefix+"pod-group-serving", "yes"),
 	} {
