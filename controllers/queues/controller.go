@@ -1,6 +1,6 @@
 // Package queues shows what the engine knows in the status of ClusterQueues, LocalQueues, Cohorts and
-// QueuePolicies, and keeps ClusterQueues, ResourceFlavors and AdmissionChecks from vanishing while they are
-// in use. A new or edited object is written at once; all else is gathered for a second, or longer under load.
+// QueuePolicies, and keeps ClusterQueues, ResourceFlavors, Topologies and AdmissionChecks from vanishing while
+// they are in use. A new or edited object is written at once; all else is gathered for a second, or longer under load.
 package queues
 
 import (
@@ -53,6 +53,7 @@ const (
 	localQueue   kind = "LocalQueue"
 	cohort       kind = "Cohort"
 	flavor       kind = "ResourceFlavor"
+	topology     kind = "Topology"
 	check        kind = "AdmissionCheck"
 	policy       kind = "QueuePolicy"
 )
@@ -73,6 +74,7 @@ type Controller struct {
 	localQueues   listers.LocalQueueLister
 	cohorts       listers.CohortLister
 	flavors       listers.ResourceFlavorLister
+	topologies    listers.TopologyLister
 	checks        listers.AdmissionCheckLister
 	policies      sluicelisters.QueuePolicyLister
 	informers     map[kind]cache.SharedIndexInformer
@@ -93,6 +95,7 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client v
 		localQueues:   api.LocalQueues().Lister(),
 		cohorts:       api.Cohorts().Lister(),
 		flavors:       api.ResourceFlavors().Lister(),
+		topologies:    api.Topologies().Lister(),
 		checks:        api.AdmissionChecks().Lister(),
 		policies:      policies.Lister(),
 		informers: map[kind]cache.SharedIndexInformer{
@@ -100,6 +103,7 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client v
 			localQueue:   api.LocalQueues().Informer(),
 			cohort:       api.Cohorts().Informer(),
 			flavor:       api.ResourceFlavors().Informer(),
+			topology:     api.Topologies().Informer(),
 			check:        api.AdmissionChecks().Informer(),
 			policy:       policies.Informer(),
 		},
@@ -107,6 +111,8 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client v
 	c.edits = loop.New("queue-edits", opts.Loop, c.sync)
 	c.counts = loop.New("queue-counts", opts.Loop, c.sync)
 	_, err := loop.Watch(c.informers[clusterQueue], c.clusterQueueChanged)
+	_, flavorErr := loop.Watch(c.informers[flavor], c.flavorChanged)
+	err = errors.Join(err, flavorErr)
 	for kind, informer := range c.informers {
 		_, failure := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: func(obj any) { c.edited(keyOf(kind, obj)) },
@@ -135,6 +141,13 @@ func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
 	}
 	for _, name := range checksOf(old) {
 		c.edited(key{kind: check, name: name})
+	}
+}
+
+// flavorChanged looks again at a Topology that a flavor may have stopped naming.
+func (c *Controller) flavorChanged(old, _ *kueue.ResourceFlavor) {
+	if old != nil && old.Spec.TopologyName != "" {
+		c.edited(key{kind: topology, name: old.Spec.TopologyName})
 	}
 }
 
@@ -186,6 +199,8 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 		err = c.syncCohort(ctx, k.name)
 	case flavor:
 		err = c.syncFlavor(ctx, k.name)
+	case topology:
+		err = c.syncTopology(ctx, k.name)
 	case check:
 		err = c.syncCheck(ctx, k.name)
 	case policy:

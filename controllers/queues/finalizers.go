@@ -44,6 +44,17 @@ func (c *Controller) syncFlavor(ctx context.Context, name string) error {
 	return err
 }
 
+func (c *Controller) syncTopology(ctx context.Context, name string) error {
+	obj, _ := c.topologies.Get(name)
+	if obj == nil {
+		return nil
+	}
+	flavors, _ := c.flavors.List(labels.Everything())
+	named := slices.ContainsFunc(flavors, func(flavor *kueue.ResourceFlavor) bool { return flavor.Spec.TopologyName == name })
+	_, err := protect(ctx, c.writer, c.client.Topologies(), obj, named)
+	return err
+}
+
 func (c *Controller) syncCheck(ctx context.Context, name string) error {
 	obj, _ := c.checks.Get(name)
 	if obj == nil {

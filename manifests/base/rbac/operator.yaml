@@ -22,7 +22,7 @@ rules:
   - workloads
   verbs: [get, list, watch]
 - apiGroups: [kueue.x-k8s.io]
-  resources: [admissionchecks, clusterqueues, resourceflavors, workloadpriorityclasses] # for their metadata
+  resources: [admissionchecks, clusterqueues, resourceflavors, topologies, workloadpriorityclasses] # for their metadata
   verbs: [patch]
 - apiGroups: [kueue.x-k8s.io]
   resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
@@ -49,6 +49,10 @@ rules:
 - apiGroups: [""]
   resources: [pods] # to see when a deleted Job's pods have ended
   verbs: [list]
+# Placing pods, while a Topology exists.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
 # What a job costs, where it may run and how urgent it is.
 - apiGroups: [""]
   resources: [limitranges, namespaces]
