@@ -37,6 +37,7 @@ type Controller struct {
 	mu      sync.Mutex
 	engine  *engine.Engine
 	sources []*source
+	ground  ground
 	// changed tells the deciding goroutine that the engine has news.
 	changed chan struct{}
 

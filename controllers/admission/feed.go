@@ -13,18 +13,32 @@ import (
 // source is one kind that the engine reads. Events only say which key to look at: the store runs ahead
 // of them, and the engine must never be shown an older version than it has seen.
 type source struct {
-	store cache.Store
+	store keyed
 	fed   map[string]metav1.Object
+}
+
+// keyed is the part of an informer's store that a source reads.
+type keyed interface {
+	GetByKey(key string) (item any, exists bool, err error)
+	ListKeys() []string
+}
+
+func (c *Controller) newSource(store keyed) *source {
+	s := &source{store: store, fed: map[string]metav1.Object{}}
+	c.sources = append(c.sources, s)
+	return s
 }
 
 func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) error {
 	ours := kueue.Kueue().V1beta2()
+	topologies := ours.Topologies().Informer()
+	c.ground = ground{nodes: c.newSource(nothing{}), pods: c.newSource(nothing{}), topologyStore: topologies.GetStore()}
 	for _, informer := range []cache.SharedIndexInformer{
 		kube.Core().V1().Namespaces().Informer(),
 		kube.Core().V1().LimitRanges().Informer(),
 		kube.Node().V1().RuntimeClasses().Informer(),
 		ours.ResourceFlavors().Informer(),
-		ours.Topologies().Informer(),
+		topologies,
 		ours.AdmissionChecks().Informer(),
 		ours.Cohorts().Informer(),
 		kueue.Sluice().V1alpha1().QueuePolicies().Informer(),
@@ -32,8 +46,10 @@ func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube in
 		ours.LocalQueues().Informer(),
 		ours.Workloads().Informer(),
 	} {
-		s := &source{store: informer.GetStore(), fed: map[string]metav1.Object{}}
-		c.sources = append(c.sources, s)
+		s := c.newSource(informer.GetStore())
+		if informer == topologies {
+			c.ground.topologies, s.store = s, nothing{}
+		}
 		touched := func(obj any) {
 			if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj); err == nil {
 				c.change(func() { c.feed(s, key) })
@@ -70,11 +86,15 @@ func (c *Controller) CatchUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range c.sources {
-		for key := range s.fed {
-			c.feed(s, key)
-		}
-		for _, key := range s.store.ListKeys() {
-			c.feed(s, key)
-		}
+		c.feedAll(s)
+	}
+}
+
+func (c *Controller) feedAll(s *source) {
+	for key := range s.fed {
+		c.feed(s, key)
+	}
+	for _, key := range s.store.ListKeys() {
+		c.feed(s, key)
 	}
 }

@@ -38,6 +38,11 @@ func gatesOn() []string {
 		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "SparkApplicationIntegration",
 		"TLSOptions", "VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
 		"WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
+		"SkipReassignmentForPodOwnedWorkloads", "TASAssignmentsEncodingByHostnamePrefix", "TASCacheNodeMatchResults",
+		"TASCachingRemainingResources", "TASFailedNodeReplacement", "TASFailedNodeReplacementFailFast",
+		"TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
+		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination",
+		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling",
 	}
 }
 
@@ -54,13 +59,8 @@ func gatesOff() []string {
 		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "PriorityBoost",
 		"RecomputeAssignmentUponPreemptionTargetsOverlap", "RejectUpdatesToCQWithInvalidOnFlavors",
 		"SchedulerLibraryIntegration", "SchedulerLongRequeueInterval", "SchedulerTimestampPreemptionBuffer",
-		"ShortWorkloadNames", "SkipReassignmentForPodOwnedWorkloads",
-		"TASAssignmentsEncodingByHostnamePrefix", "TASBalancedPlacement",
-		"TASCacheNodeMatchResults", "TASCacheTopologyTree", "TASCachingRemainingResources", "TASFailedNodeReplacement",
-		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
-		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeDueToNotReadyOverFixedTime",
-		"TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination", "TASRespectNodeAffinityPreferred",
-		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus",
+		"ShortWorkloadNames", "TASBalancedPlacement", "TASCacheTopologyTree", "TASReplaceNodeDueToNotReadyOverFixedTime",
+		"TASRespectNodeAffinityPreferred", "UnadmittedWorkloadsExplicitStatus",
 		"UnadmittedWorkloadsObservability", "ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
 		"WorkloadPriorityClassDefaulting",
 	}

@@ -1,0 +1,244 @@
+// Package topology carries out the topology assignments of admitted Workloads. It gives each pod a domain, by
+// rank where it can, and lifts its gate. It reports the nodes that have failed a Workload, for admission to replace.
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	nodelisters "k8s.io/client-go/listers/node/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/nodes"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// byHost indexes the Workloads that run under an assignment by its hosts.
+	byHost = "topology/host"
+	// A sync reads all pods of a Workload, so their events are gathered for this long.
+	gather = 20 * time.Millisecond
+	// podWriters is how many pods of one Workload are written at once.
+	podWriters = 8
+)
+
+// Options configure a Controller.
+type Options struct {
+	Loop loop.Options
+	Pods coreclient.PodsGetter
+	// Ungated is told of each pod that is given a domain.
+	Ungated func(gate string, wl *kueue.Workload)
+}
+
+// Controller reconciles the pods and nodes of each Workload that has a topology assignment.
+type Controller struct {
+	opts   Options
+	writes write.Workloads
+	watch  *nodes.Watch
+	loop   *loop.Loop[cache.ObjectName]
+
+	workloads      cache.SharedIndexInformer
+	flavors        kueuelisters.ResourceFlavorLister
+	runtimeClasses nodelisters.RuntimeClassLister
+	// promised maps the key of a Workload to its promises, of which a sync is the only user.
+	promised sync.Map
+}
+
+// promises are the domains that pods were sent to by writes that the cache does not show yet.
+type promises map[types.UID]promise
+
+// promise holds while the cache has the version of the pod that the write was conditional on. With any later one
+// it is plain whether the write was stored, and it no longer can be.
+type promise struct{ version, domain string }
+
+// New returns a Controller. It must be called before the factories start.
+func New(watch *nodes.Watch, factory kueueinformers.SharedInformerFactory, kube informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+	ours := factory.Kueue().V1beta2()
+	c := &Controller{
+		opts: opts, writes: writes, watch: watch,
+		workloads: ours.Workloads().Informer(), flavors: ours.ResourceFlavors().Lister(), runtimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
+	}
+	c.loop = loop.New("topology", opts.Loop, c.sync)
+	return c, c.workloads.AddIndexers(cache.Indexers{byHost: func(obj any) ([]string, error) { return hostsOf(obj.(*kueue.Workload)), nil }})
+}
+
+// placed reports whether wl, which may be nil, runs under a topology assignment.
+func placed(wl *kueue.Workload) bool {
+	if wl != nil && wl.Status.Admission != nil {
+		for _, assignment := range wl.Status.Admission.PodSetAssignments {
+			if assignment.TopologyAssignment != nil {
+				return workload.MayRun(wl)
+			}
+		}
+	}
+	return false
+}
+
+func hostsOf(wl *kueue.Workload) []string {
+	if !placed(wl) {
+		return nil
+	}
+	var hosts []string
+	for _, set := range podSetsOf(wl, nil) {
+		for i := range set.domains {
+			if host := set.host(i); host != "" {
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	return hosts
+}
+
+// Run works until ctx ends. The Watch must have caught up since this replica became the leader.
+func (c *Controller) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { c.loop.Run(ctx) })
+	for ctx.Err() == nil {
+		caches, changed := c.watch.Current()
+		stop, err := c.listen(caches)
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot follow the pods and nodes of placed Workloads")
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		}
+		stop()
+	}
+}
+
+// listen adds handlers, each of which begins with all that is cached. Without caches there are none, so a
+// cluster that has no Topology pays nothing.
+func (c *Controller) listen(caches *nodes.Caches) (stop func(), err error) {
+	if caches == nil {
+		return func() {}, nil
+	}
+	onWorkloads, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) {
+		if placed(cur) {
+			c.loop.Add(cache.MetaObjectToName(cur))
+		} else if placed(old) {
+			c.loop.Add(cache.MetaObjectToName(old))
+		}
+	})
+	if err != nil {
+		return func() {}, err
+	}
+	_, err = loop.Watch(caches.Nodes, c.nodeChanged)
+	return func() { _ = c.workloads.RemoveEventHandler(onWorkloads) }, errors.Join(err, loop.WatchEach(caches.Pods, c.podTouched))
+}
+
+func (c *Controller) podTouched(pod *nodes.Pod) {
+	if pod.Member != nil && placed(c.workload(pod.Workload())) {
+		c.loop.AddAfter(pod.Workload(), gather)
+	}
+}
+
+func (c *Controller) nodeChanged(old, cur *placement.Node) {
+	if old != nil && cur != nil && old.Equal(cur) {
+		return
+	}
+	for _, node := range []*placement.Node{old, cur} {
+		if node == nil {
+			continue
+		}
+		users, _ := c.workloads.GetIndexer().ByIndex(byHost, node.Hostname()) // The index exists.
+		for _, wl := range users {
+			c.loop.AddAfter(cache.MetaObjectToName(wl.(*kueue.Workload)), gather)
+		}
+	}
+}
+
+func (c *Controller) workload(key cache.ObjectName) *kueue.Workload {
+	obj, _, _ := c.workloads.GetStore().GetByKey(key.String()) // An informer's store never fails.
+	wl, _ := obj.(*kueue.Workload)
+	return wl
+}
+
+func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
+	caches, _ := c.watch.Current()
+	if caches == nil {
+		return nil
+	}
+	// The Workload is read last, so that it is no older than the admission under which the pods were made.
+	pods := caches.Members(key)
+	wl := c.workload(key)
+	if !placed(wl) {
+		c.promised.Delete(key)
+		return nil
+	}
+	// The newer version will bring its own event.
+	if c.writes.Writer.Outdated(wl) {
+		return nil
+	}
+	sets := podSetsOf(wl, c.stillHere(key, pods))
+	for _, set := range sets {
+		set.examine(caches.Named, sync.OnceValue(func() tolerations { return c.tolerationsOf(wl, set) }))
+	}
+	if err := c.reportFailures(ctx, wl, sets); err != nil || c.writes.Writer.Outdated(wl) {
+		return err
+	}
+	return errors.Join(c.failStranded(ctx, wl, sets), c.ungate(ctx, wl, sets))
+}
+
+// stillHere leaves out the deleted pods that never had a domain, and those that count as stopped although their
+// node has not said so: one more grace period after they had to be killed.
+func (c *Controller) stillHere(key cache.ObjectName, pods []*nodes.Pod) (here []*nodes.Pod) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			left := time.Until(pod.DeletionTimestamp.Add(time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second))
+			if pod.Gated() || left <= 0 {
+				continue
+			}
+			c.loop.AddAfter(key, left)
+		}
+		here = append(here, pod)
+	}
+	return here
+}
+
+// patch is one write to a pod.
+type patch struct {
+	pod    *nodes.Pod
+	ops    []write.Op
+	effect write.Effect
+}
+
+func (c *Controller) send(ctx context.Context, part write.Part, patches []patch) error {
+	failures := make([]error, len(patches))
+	workqueue.ParallelizeUntil(ctx, podWriters, len(patches), func(i int) {
+		p := patches[i]
+		if c.writes.Writer.Outdated(p.pod) {
+			return
+		}
+		err := write.Patch(ctx, c.writes.Writer, c.opts.Pods.Pods(p.pod.Namespace), p.pod, part, p.ops, p.effect)
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			c.writes.Writer.Warn(refOf(p.pod), "FailedPlacement", "The API server refused a write, which is being tried again: "+err.Error())
+		}
+		if err != nil {
+			failures[i] = fmt.Errorf("writing pod %s: %w", klog.KObj(p.pod), err)
+		}
+	})
+	return errors.Join(failures...)
+}
+
+func refOf(pod *nodes.Pod) *corev1.ObjectReference {
+	return write.Ref(corev1.SchemeGroupVersion.WithKind("Pod"), pod)
+}

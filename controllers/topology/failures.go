@@ -1,0 +1,192 @@
+package topology
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/nodes"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// health is what a domain is worth to a pod set, from best to worst. Only single nodes are ever not sound.
+type health int
+
+const (
+	sound health = iota
+	// unfit takes no new pods, although those that it has may run on.
+	unfit
+	// gone is deleted, or has no Ready condition.
+	gone
+)
+
+type tolerations []corev1.Toleration
+
+// forGood reports whether a pod may come to a node with that taint, and stay.
+func (all tolerations) forGood(taint corev1.Taint) bool {
+	return slices.ContainsFunc(all, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(klog.Background(), &taint, true) && (t.TolerationSeconds == nil || taint.Effect != corev1.TaintEffectNoExecute)
+	})
+}
+
+// tolerationsOf returns all that the pods of a pod set get, from wherever.
+func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) (all tolerations) {
+	if spec, err := jobkind.PodSpec(s.Template.Raw); err == nil {
+		all = spec.Tolerations
+		if class, _ := c.runtimeClasses.Get(ptr.Deref(spec.RuntimeClassName, "")); class != nil && class.Scheduling != nil {
+			all = append(all, class.Scheduling.Tolerations...)
+		}
+	}
+	for _, name := range s.assignment.Flavors {
+		if flavor, _ := c.flavors.Get(name); flavor != nil {
+			all = append(all, flavor.Spec.Tolerations...)
+		}
+	}
+	for _, check := range wl.Status.AdmissionChecks {
+		for _, update := range check.PodSetUpdates {
+			if update.Name == s.Name {
+				all = append(all, update.Tolerations...)
+			}
+		}
+	}
+	return all
+}
+
+func healthOf(node *placement.Node, tolerated func() tolerations) health {
+	keepsOff := func(taint corev1.Taint) bool { return !tolerated().forGood(taint) }
+	switch {
+	case node.Ready == "":
+		return gone
+	case node.Ready != corev1.ConditionTrue || slices.ContainsFunc(node.Taints, keepsOff),
+		// kube-scheduler does not wait for the taint of a cordon.
+		node.Unschedulable && keepsOff(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
+		return unfit
+	}
+	return sound
+}
+
+// examine finds the health of each domain.
+func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerated func() tolerations) {
+	if !workload.ByHost(s.levels) {
+		return
+	}
+	for i := range s.domains {
+		s.health[i] = gone
+		for _, node := range named(s.host(i)) {
+			s.health[i] = min(s.health[i], healthOf(node, tolerated))
+		}
+	}
+}
+
+// failedHosts returns, in order, the hosts without which wl cannot go on.
+func failedHosts(wl *kueue.Workload, podSets []*podSet) []string {
+	inUse, failed := sets.New[string](), sets.New[string]()
+	for _, s := range podSets {
+		for _, pod := range s.pods {
+			if host, _ := pod.Selects(corev1.LabelHostname); pod.Bound && pod.DeletionTimestamp == nil {
+				inUse.Insert(host)
+			}
+		}
+	}
+	for _, s := range podSets {
+		for i, h := range s.health {
+			if (h == gone || h == unfit && !inUse.Has(s.host(i))) && !s.doneWith(i, workload.Reclaimable(wl, s.Name)) {
+				failed.Insert(s.host(i))
+			}
+		}
+	}
+	return sets.List(failed)
+}
+
+// doneWith reports whether all the pods that are not done have other domains. An autoscaler soon removes a
+// node whose pods have succeeded, and that is no failure.
+func (s *podSet) doneWith(domain int, done int32) bool {
+	if done == 0 {
+		return false
+	}
+	left, name := s.Count-done, nameOf(s.domains[domain].Values)
+	for _, pod := range s.pods {
+		if !pod.Gated() && pod.DeletionTimestamp == nil && s.selected(pod) != name {
+			left--
+		}
+	}
+	return left <= 0
+}
+
+// ofOnePod reports whether wl is for a pod that is in no group. Nothing would make that again on another node.
+func ofOnePod(wl *kueue.Workload) bool {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	return owner != nil && owner.APIVersion == "v1" && owner.Kind == jobkind.PodKind.Kind
+}
+
+// reportFailures lists one failed node for admission to replace, and evicts a Workload that has more.
+func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, podSets []*podSet) error {
+	var failed []string
+	if !ofOnePod(wl) {
+		failed = failedHosts(wl, podSets)
+	}
+	if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
+		return nil
+	}
+	want := workload.EditStatus(wl)
+	var effects []write.Effect
+	switch want.Status.UnhealthyNodes = nil; {
+	case len(failed) == 1:
+		want.Status.UnhealthyNodes = []kueue.UnhealthyNode{{Name: failed[0]}}
+	case len(failed) > 1:
+		message := fmt.Sprintf("%d of its nodes have failed, and only one at a time is replaced: %s", len(failed), strings.Join(failed, ", "))
+		workload.Evict(want, workload.ReasonNodeFailures, "", message, time.Now())
+		effects = append(effects, write.Detail(write.Normal(write.WorkloadRef(wl), "EvictedDueTo"+workload.ReasonNodeFailures, workload.Condition(want, workload.Evicted).Message)))
+	}
+	_, err := c.writes.Status(ctx, wl, want, effects...)
+	return err
+}
+
+// stranded returns the pods that are confined to a host on which they will never be bound.
+func (s *podSet) stranded(alone bool) []*nodes.Pod {
+	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *nodes.Pod) bool {
+		switch at, assigned := s.places[s.selected(pod)]; {
+		case pod.Bound || pod.DeletionTimestamp != nil || !workload.ByHost(s.levels):
+			return true
+		case alone:
+			return slices.Contains(s.health, sound)
+		case pod.Gated() || s.selected(pod) == "":
+			return true
+		default:
+			// A node that is gone may yet come back before it is replaced.
+			return assigned && s.health[at] != unfit
+		}
+	})
+}
+
+// failStranded ends those pods, so that their owners make others.
+func (c *Controller) failStranded(ctx context.Context, wl *kueue.Workload, podSets []*podSet) error {
+	const message = "The pod cannot be scheduled on the node that it was assigned to"
+	var patches []patch
+	for _, s := range podSets {
+		for _, pod := range s.stranded(ofOnePod(wl)) {
+			condition := corev1.PodCondition{
+				Type: "TerminatedByKueue", Status: corev1.ConditionTrue, Reason: "UnschedulableOnAssignedNode", Message: message, LastTransitionTime: metav1.Now(),
+			}
+			explain := write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
+			if !pod.HasConditions {
+				explain = write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
+			}
+			ops := []write.Op{explain, {Op: "add", Path: "/status/phase", Value: corev1.PodFailed}}
+			patches = append(patches, patch{pod, ops, write.Normal(refOf(pod), "PodTerminatedByKueue", message)})
+		}
+	}
+	return c.send(ctx, write.Status, patches)
+}
