@@ -36,6 +36,8 @@ type world struct {
 	clusterQueues map[string]*kueue.ClusterQueue
 	cohorts       map[string]*kueue.Cohort
 	flavors       map[string]*kueue.ResourceFlavor
+	// site is nil unless the nodes of a TopologyFlavor are being checked.
+	site *site
 }
 
 // check returns what went wrong on the way, and what is wrong at the end.

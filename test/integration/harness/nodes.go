@@ -21,10 +21,12 @@ const (
 const poolKey = "example.com/pool"
 
 // TopologyFlavor creates a Topology with those levels and a ResourceFlavor that names it, both of the
-// given name. The flavor has no nodes but those that Node gives it.
+// given name. The flavor has no nodes but those that Node gives it. The closing checks gain that
+// no domain was overbooked or sent too many pods, and that nothing with a place is left waiting.
 func (e *Env) TopologyFlavor(name string, levels ...string) {
 	e.T.Helper()
 	meta := metav1.ObjectMeta{Name: e.Name(name)}
+	e.watchPlacement(meta.Name, levels)
 	topology := &kueue.Topology{ObjectMeta: meta}
 	for _, level := range levels {
 		topology.Spec.Levels = append(topology.Spec.Levels, kueue.TopologyLevel{NodeLabel: level})

@@ -133,7 +133,7 @@ func clearlyAhead(workload, other *kueue.Workload) bool {
 
 func (w *world) fits(workload *kueue.Workload, request map[corev1.ResourceName]float64, queue *kueue.ClusterQueue, quotas kueue.FlavorQuotas, mayBorrow bool) bool {
 	flavor := w.flavors[quotas.Name]
-	if flavor == nil || len(flavor.Spec.NodeTaints) > 0 || flavor.Spec.TopologyName != "" {
+	if flavor == nil || len(flavor.Spec.NodeTaints) > 0 || !w.mayPlace(workload.Spec.PodSets[0], queue, flavor) {
 		return false
 	}
 	for _, quota := range quotas.Resources {
@@ -150,6 +150,15 @@ func (w *world) fits(workload *kueue.Workload, request map[corev1.ResourceName]f
 	return true
 }
 
+// mayPlace says whether a flavor's topology, or its lack of one, is plainly no obstacle.
+func (w *world) mayPlace(podSet kueue.PodSet, queue *kueue.ClusterQueue, flavor *kueue.ResourceFlavor) bool {
+	if flavor.Spec.TopologyName == "" {
+		return !asksForTopology(podSet)
+	}
+	groups := queue.Spec.ResourceGroups
+	return len(groups) == 1 && w.site.hasPlace(podSet, flavor.Name, len(groups[0].Flavors) == 1)
+}
+
 // plainRequest returns what a Workload requests if it has one pod set, whose pods say
 // nothing about where to run and have only ordinary containers with requests.
 func plainRequest(workload *kueue.Workload) (request map[corev1.ResourceName]float64, plain bool) {
@@ -163,7 +172,7 @@ func plainRequest(workload *kueue.Workload) (request map[corev1.ResourceName]flo
 	}
 	pod := template.Spec
 	if len(pod.InitContainers)+len(pod.NodeSelector)+len(pod.Overhead)+len(pod.ResourceClaims) > 0 ||
-		pod.Affinity != nil || pod.RuntimeClassName != nil || pod.Resources != nil || asksForTopology(podSet) {
+		pod.Affinity != nil || pod.RuntimeClassName != nil || pod.Resources != nil {
 		return nil, false
 	}
 	request = map[corev1.ResourceName]float64{}
@@ -194,7 +203,8 @@ func plainRequest(workload *kueue.Workload) (request map[corev1.ResourceName]flo
 
 func asksForTopology(podSet kueue.PodSet) bool {
 	request := podSet.TopologyRequest
-	return request != nil && (request.Required+request.Preferred+request.PodSetSliceRequiredTopology != "" || request.Unconstrained != nil)
+	return request != nil && (request.Required+request.Preferred+request.PodSetSliceRequiredTopology != "" ||
+		request.Unconstrained != nil || request.PodsetSliceRequiredTopologyConstraints != nil)
 }
 
 // limited says whether a LimitRange may change or forbid what a namespace's pods request.
