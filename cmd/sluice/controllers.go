@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/review"
 	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -35,8 +36,9 @@ func built() config.Built {
 
 // controllers are the parts that do the queueing.
 type controllers struct {
-	// registry runs on every replica.
+	// registry and reviewer run on every replica.
 	registry *jobkind.Registry
+	reviewer *review.Reviewer
 	writes   write.Workloads
 
 	admission *admission.Controller
@@ -84,8 +86,9 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
 	})
 	c.queues, errs[3] = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
+	c.reviewer = o.newReviewer(c.admission, registry)
 	c.webhooks, errs[4] = webhook.New(ctx, registry, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1),
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer,
 	})
 	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
 	c.pods, errs[6] = pods.New(registry, kueue, kube, writes, pods.Options{

@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/forecast"
 	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/steward"
@@ -172,16 +172,6 @@ var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")
 
 // jobKey is the same for a stored Workload and for the one that its job would get anew.
 func jobKey(wl *kueue.Workload) key {
-	job := jobOf(wl)
-	return key{schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind(), job.Namespace, job.Name + "/" + wl.Annotations[gated.IndexAnnotation]}
-}
-
-// jobOf names the job of a Workload, or the Workload itself if it has none or stands for a group of pods.
-func jobOf(wl *kueue.Workload) Object {
-	job := Object{APIVersion: kueue.SchemeGroupVersion.String(), Kind: workloadKind.Kind, Namespace: wl.Namespace, Name: wl.Name}
-	if len(wl.OwnerReferences) > 0 && (!workload.OfGroup(wl) || wl.Annotations[gated.OwnerKindAnnotation] != "") {
-		owner := cmp.Or(metav1.GetControllerOfNoCopy(wl), &wl.OwnerReferences[0])
-		job.APIVersion, job.Kind, job.Name = owner.APIVersion, owner.Kind, owner.Name
-	}
-	return job
+	job := insight.ObjectOf(wl)
+	return key{schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind(), job.Namespace, job.Name + "/" + job.Part}
 }

@@ -23,6 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
@@ -47,6 +48,7 @@ type Options struct {
 	Kueue   versioned.Interface
 	Dynamic dynamic.Interface
 	Loop    loop.Options
+	Answer  Answerer
 }
 
 // Hooks answers admission reviews on every replica.
@@ -55,6 +57,7 @@ type Hooks struct {
 	client  versioned.Interface
 	queues  kueuelisters.LocalQueueLister
 	entries *entries
+	answer  Answerer
 	reviews authorizationclient.SubjectAccessReviewInterface
 	// controllers has the recent questions that needController had answered with yes.
 	controllers *cache.LRUExpireCache
@@ -73,7 +76,7 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 	}
 	queues := factory.Kueue().V1beta2().LocalQueues()
 	h := &Hooks{
-		kinds: kinds, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
+		kinds: kinds, answer: opts.Answer, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
 		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
 	}
 	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
@@ -154,6 +157,8 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 		return verdict{refusal: checkWorkload(request)}, nil
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
+	case kind == sluice.SchemeGroupVersion.WithKind("QueueReview"):
+		return h.reviewQuestion(ctx, request)
 	case kind.GroupKind() == jobkind.PodKind:
 		return h.reviewPod(ctx, request, mutating)
 	}

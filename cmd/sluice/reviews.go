@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/sluice/sluice/controllers/admission"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/review"
+)
+
+// listers are what objects are judged against. Admission has asked for all of their informers.
+func (o *operator) listers() mistakes.Cluster {
+	kube, ours := o.caches.kube, o.caches.kueue.Kueue().V1beta2()
+	return mistakes.Cluster{
+		Config: o.settings.Engine(), ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
+		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
+		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
+	}
+}
+
+func (o *operator) newReviewer(engine *admission.Controller, kinds *jobkind.Registry) *review.Reviewer {
+	return review.New(review.Options{
+		Fork: engine.Fork, Cluster: o.listers(), Workloads: o.caches.kueue.Kueue().V1beta2().Workloads().Lister(),
+		Kinds: kinds, Access: o.clients.reviews.AuthorizationV1().SubjectAccessReviews(),
+	})
+}

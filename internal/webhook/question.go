@@ -1,0 +1,35 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/utils/ptr"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/write"
+)
+
+// Answerer returns the answer to a question that a user puts in a namespace.
+type Answerer func(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) ([]byte, error)
+
+// reviewQuestion fills in a QueueReview. A stored answer could be read by others than the one who asked.
+func (h *Hooks) reviewQuestion(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
+	if !ptr.Deref(request.DryRun, false) {
+		return verdict{refusal: errors.New("a QueueReview is never stored: create it with --dry-run=server")}, nil
+	}
+	var review sluice.QueueReview
+	if err := json.Unmarshal(request.Object.Raw, &review); err != nil {
+		return verdict{refusal: fmt.Errorf("reading the QueueReview: %w", err)}, nil
+	}
+	// The schema is checked only after this webhook.
+	if review.Spec.Limit < 0 {
+		return verdict{refusal: errors.New("spec.limit must not be negative")}, nil
+	}
+	answer, err := h.answer(ctx, request.UserInfo, request.Namespace, review.Spec)
+	return verdict{ops: []write.Op{{Op: "add", Path: "/answer", Value: answer}}}, err
+}
