@@ -40,6 +40,9 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		}
 		ops, err := pod.Hold(queue)
 		return verdict{ops: ops}, err
+	case !claim.Managed && claim.Ancestor != nil && claim.Ancestor.Kind.GVK.GroupKind() == jobkind.PodKind:
+		return warn("this pod is not charged, because the queued Pod %s owns it: to queue it, give it the label %s and the annotation %s",
+			claim.Ancestor.Name, workload.QueueLabel, gated.ParentAnnotation), nil
 	case !claim.Managed:
 		return warnIfUnselected(pod, claim), nil
 	case !pod.Gated || !pod.Managed():
@@ -65,7 +68,12 @@ func (h *Hooks) claimPod(ctx context.Context, pod *gated.Pod) (jobkind.Claim, er
 	if !h.kinds.Queues(jobkind.PodKind) {
 		return jobkind.Claim{}, nil
 	}
-	return h.kinds.Claim(ctx, pod)
+	claim, err := h.kinds.Claim(ctx, pod)
+	// With any other parent in the annotation, a pod asks for itself whoever owns it, as a Spark driver's executors must.
+	if pod.Annotations[gated.ParentAnnotation] != "" && pod.Labels[workload.QueueLabel] != "" {
+		claim.Managed = claim.Selected
+	}
+	return claim, err
 }
 
 // queueToAdd returns the default queue if a new object names none and is due it.
