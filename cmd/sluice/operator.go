@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/leader"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/serve"
+	"github.com/sluice/sluice/internal/visibility"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -96,7 +97,8 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	defer abort(nil)
 	listening := newStage(ctx)
 	defer listening.stop()
-	if err := o.listen(listening, controllers.webhooks, func() error { return o.ready(working) }, abort); err != nil {
+	served := visibility.Handler(o.clients.reviews, controllers.admission.View, controllers.webhooks)
+	if err := o.listen(listening, served, func() error { return o.ready(working) }, abort); err != nil {
 		return err
 	}
 
@@ -143,7 +145,8 @@ func (o *operator) provideCertificate(watching *stage) error {
 	}
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
-		Mutating: mutatingWebhooks, Validating: validatingWebhooks, CRDs: convert.CRDs(), Dynamic: o.clients.dynamic, Metrics: o.workqueues,
+		Mutating: mutatingWebhooks, Validating: validatingWebhooks, CRDs: convert.CRDs(), APIServices: visibility.APIServices(),
+		Dynamic: o.clients.dynamic, Metrics: o.workqueues,
 	})
 	if err == nil {
 		watching.Go(func() { keeper.Run(watching.ctx) })
@@ -156,12 +159,15 @@ func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() 
 	s := o.settings
 	secure := s.TLS.Config()
 	secure.GetCertificate = o.serving.Get
+	// The API server shows a certificate when it passes on a request for the pending Workloads.
+	mutual := secure.Clone()
+	mutual.ClientAuth = tls.RequestClientCert
 	for _, l := range []struct {
 		name, address string
 		tls           *tls.Config
 		handler       http.Handler
 	}{
-		{"webhooks", s.Webhook.Address(), secure, webhooks},
+		{"webhooks", s.Webhook.Address(), mutual, webhooks},
 		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.reviews, o.registry)},
 		{"pprof", s.PprofBindAddress, nil, serve.Profiles()},
 		{"probes", s.Health.HealthProbeBindAddress, nil, serve.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},

@@ -45,9 +45,9 @@ type Options struct {
 	Services []string
 	// Mutating and Validating are the webhook configurations.
 	Mutating, Validating string
-	// CRDs may call the first Service to convert their objects. They are read through Dynamic.
-	CRDs    []string
-	Dynamic dynamic.Interface
+	// CRDs may call the first Service to convert their objects, and APIServices may lead to it. They are read through Dynamic.
+	CRDs, APIServices []string
+	Dynamic           dynamic.Interface
 	// Metrics receives the workqueue series. It may be nil.
 	Metrics workqueue.MetricsProvider
 }
@@ -63,7 +63,7 @@ type Keeper struct {
 	loop    *loop.Loop[struct{}]
 
 	secrets, mutating, validating cache.SharedIndexInformer
-	crds                          []cache.SharedIndexInformer
+	callers                       []cache.SharedIndexInformer
 
 	// The loop's one worker owns these: the CA that was last found in every entry, and since when.
 	trusted      *x509.Certificate
@@ -86,10 +86,12 @@ func NewKeeper(client kubernetes.Interface, serving *Serving, opts Options) (*Ke
 	k.loop = loop.New("certificates", loop.Options{Metrics: opts.Metrics}, k.sync)
 	k.loop.Add(struct{}{})
 	var failures []error
-	for _, name := range opts.CRDs {
-		informer := dynamicinformer.NewFilteredDynamicInformer(opts.Dynamic, crdResource(), metav1.NamespaceAll, 0, nil, named(name)).Informer()
-		k.crds = append(k.crds, informer)
-		failures = append(failures, informer.SetTransform(readConversion), loop.WatchEach(informer, func(*conversion) { k.loop.Add(struct{}{}) }))
+	for kind, names := range map[callerKind][]string{crds: opts.CRDs, apiServices: opts.APIServices} {
+		for _, name := range names {
+			informer := dynamicinformer.NewFilteredDynamicInformer(opts.Dynamic, kind.resource, metav1.NamespaceAll, 0, nil, named(name)).Informer()
+			k.callers = append(k.callers, informer)
+			failures = append(failures, informer.SetTransform(kind.read), loop.WatchEach(informer, func(*caller) { k.loop.Add(struct{}{}) }))
+		}
 	}
 	return k, errors.Join(
 		errors.Join(failures...),
@@ -105,7 +107,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		informers sync.WaitGroup
 		synced    []cache.DoneChecker
 	)
-	for _, informer := range append([]cache.SharedIndexInformer{k.secrets, k.mutating, k.validating}, k.crds...) {
+	for _, informer := range append([]cache.SharedIndexInformer{k.secrets, k.mutating, k.validating}, k.callers...) {
 		informers.Go(func() { informer.RunWithContext(ctx) })
 		synced = append(synced, informer.HasSyncedChecker())
 	}
@@ -208,7 +210,7 @@ func (k *Keeper) announce(ctx context.Context, cause string) write.Effect {
 	})
 }
 
-// publish makes every entry of both webhook configurations, and the CRDs, trust ca. One that is absent calls nobody.
+// publish makes every entry of both webhook configurations, the CRDs and the APIServices trust ca. One that is absent calls nobody.
 func (k *Keeper) publish(ctx context.Context, ca *x509.Certificate) error {
 	client := k.client.AdmissionregistrationV1()
 	var errs []error
@@ -220,8 +222,8 @@ func (k *Keeper) publish(ctx context.Context, ca *x509.Certificate) error {
 		errs = append(errs, setBundles(ctx, k.writer, client.ValidatingWebhookConfigurations(), config, config.Webhooks, ca,
 			func(entry admissionv1.ValidatingWebhook) []byte { return entry.ClientConfig.CABundle }))
 	}
-	for _, informer := range k.crds {
-		errs = append(errs, k.publishConversion(ctx, only[conversion](informer), ca))
+	for _, informer := range k.callers {
+		errs = append(errs, k.publishTo(ctx, only[caller](informer), ca))
 	}
 	return errors.Join(errs...)
 }

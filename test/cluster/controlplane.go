@@ -53,7 +53,11 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	host, port, _ := net.SplitHostPort(address)
-	server, err := c.runTool(ctx, "kube-apiserver", "--etcd-servers="+etcdURL,
+	flags, err := c.aggregatorFlags()
+	if err != nil {
+		return err
+	}
+	server, err := c.runTool(ctx, "kube-apiserver", append(flags, "--etcd-servers="+etcdURL,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.96.0.0/16",
@@ -64,7 +68,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		// Strict clusters turn this on, and the operator's rights must suffice there.
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-		"--audit-policy-file=audit.yaml", "--audit-log-path="+c.audit.path, "--audit-log-maxsize=100000")
+		"--audit-policy-file=audit.yaml", "--audit-log-path="+c.audit.path, "--audit-log-maxsize=100000")...)
 	if err != nil {
 		return err
 	}

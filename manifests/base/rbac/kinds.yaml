@@ -17,6 +17,10 @@ rules:
   - multikueueclusters.kueue.x-k8s.io
   - workloads.kueue.x-k8s.io
   verbs: [patch]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices] # likewise, if manifests/visibility is applied
+  resourceNames: [v1beta1.visibility.kueue.x-k8s.io, v1beta2.visibility.kueue.x-k8s.io]
+  verbs: [list, watch, patch]
 - apiGroups: [sluice.dev]
   resources: [jobkinds]
   verbs: [get, list, watch]
