@@ -9,6 +9,8 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
+const secondPassFailed = "SecondPassFailed"
+
 // effects returns what to say and count once d, which turns its Workload into want, is stored.
 func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.Effect {
 	self := write.WorkloadRef(want)
@@ -19,9 +21,20 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 		if workload.Is(want, workload.Admitted) {
 			effects = append(effects, write.Detail(write.Normal(self, workload.Admitted, "Admitted by ClusterQueue "+d.Admission.ClusterQueue)))
 		}
+	case engine.Place:
+		if !workload.Is(d.Workload, workload.Admitted) && workload.Is(want, workload.Admitted) {
+			effects = append(effects, write.Detail(write.Normal(self, workload.Admitted, "Admitted by ClusterQueue "+d.Admission.ClusterQueue)))
+		}
+	case engine.Postpone:
+		if d.Cause.Warning {
+			effects = append(effects, write.Warning(self, secondPassFailed, d.Cause.Message))
+		}
 	case engine.Evict:
 		evicted := workload.Condition(want, workload.Evicted)
 		effects = append(effects, write.Detail(write.Normal(self, "EvictedDueTo"+evicted.Reason, evicted.Message)))
+		if evicted.Reason == workload.ReasonNodeFailures {
+			effects = append(effects, write.Warning(self, secondPassFailed, evicted.Message))
+		}
 		if p := d.Preemption; p != nil {
 			effects = append(effects,
 				write.Normal(self, workload.Preempted, evicted.Message),

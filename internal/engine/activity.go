@@ -77,7 +77,7 @@ func (e *Engine) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
 		for _, quotas := range group.Flavors {
 			if flavor := e.flavors[quotas.Name]; flavor == nil {
 				missingFlavors = append(missingFlavors, quotas.Name)
-			} else if name := flavor.Spec.TopologyName; name != "" && !e.topologies.Has(name) {
+			} else if name := flavor.Spec.TopologyName; name != "" && e.topologies[name] == nil {
 				missingTopologies = append(missingTopologies, name)
 			}
 		}

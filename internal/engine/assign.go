@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
@@ -115,7 +116,7 @@ func (s *search) try(sofar offer, pick int) (offer, bool) {
 	}
 	chosen, drawn := sofar.choose(pick)
 	next := offer{assignment: chosen}
-	if drawn.fitAtOnce() {
+	if drawn.fitAtOnce() && chosen.gang().hasRoom(placement.AtOnce) {
 		next.level = drawn.level()
 		return next, true
 	}
@@ -141,7 +142,7 @@ func (s *search) settle(whole offer) *offer {
 
 func (s *search) findVictims(o *offer) bool {
 	q := o.plan.queue
-	victims, found := s.engine.victimsFor(s.entry, q, o.charges, nil)
+	victims, found := s.engine.victimsFor(s.entry, q, o.charges, o.gang(), nil)
 	switch {
 	case len(victims) == 0:
 		o.effort = awaits
@@ -180,7 +181,7 @@ func (s *search) rank(a, b offer) int {
 func (e *Engine) blockFor(w *entry) *offer {
 	p := w.line.plan
 	q := p.queue
-	if q.node.parent == nil || q.policy.reclaim == kueue.PreemptAny || len(p.uncovered) > 0 {
+	if q.node.parent == nil || q.policy.reclaim == kueue.PreemptAny || len(p.uncovered) > 0 || p.outgrowsNodes() {
 		return nil
 	}
 	whole, short := p.greedy(p.full, func(c charge) bool {

@@ -32,7 +32,7 @@ func (e *Engine) foremostIn(q *clusterQueue) *foremost {
 
 // placeLine returns the line of the Workload that holds the place, or nil.
 func (q *clusterQueue) placeLine() *line {
-	return q.firstLineThat(func(l *line) bool { return !l.capped() && l.plan.possible() })
+	return q.firstLineThat(func(l *line) bool { return !l.capped() && l.plan.possible() && !l.plan.outgrowsNodes() })
 }
 
 // keepsPlaces reports whether w can take an offer without delaying a Workload that holds a place. If not,

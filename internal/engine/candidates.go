@@ -54,7 +54,7 @@ func (c *candidates) seek() {
 		undecided := v.role == claiming && (v.busy() || len(h.engine.planned[v]) > 0)
 		// Nobody can stop the pods that a deleted job left behind.
 		immune := workload.Orphaned(v.obj) || h.preemptor.choosy && v.refused()
-		if outranked && !undecided && !immune && v.charges.overlaps(h.contested) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) && !h.mustSpare(v) {
+		if outranked && !undecided && !immune && (v.charges.overlaps(h.contested) || h.sharesNodes(v)) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) && !h.mustSpare(v) {
 			return
 		}
 		c.rest = c.rest[:len(c.rest)-1]

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -12,6 +13,7 @@ import (
 func (e *Engine) hold(w *entry, o *offer) {
 	e.issue(w, Decision{Action: Hold, Hold: o.hold(), Cause: awaitingVictims(o.plan.queue), Requests: w.line.totals()})
 	e.doom(w, o.victims)
+	e.holdNodes(w, o.gang(), o.assignment)
 	e.wake(o.plan.queue.node.tree, true)
 }
 
@@ -50,7 +52,10 @@ func (e *Engine) review(w *entry) {
 	q, claim, planned := w.queue, *w.claim, e.planned[w]
 	e.pardon(w, e.move)
 	w.charges.refund(quota.Later)
-	fitsNow, fitsLater := claim.charges.fitAtOnce(), claim.charges.fit(quota.Later)
+	g := e.gangOf(w, claim)
+	e.ground.count(w, false)
+	fitsNow := claim.charges.fitAtOnce() && g.hasRoom(placement.AtOnce)
+	fitsLater := claim.charges.fit(quota.Later) && g.hasRoom(placement.Later)
 	if !fitsNow && !q.policy.stopAtPreempt && !q.policy.lowerLevelFirst {
 		if elsewhere := e.offerFor(w, claim.counts, false); elsewhere != nil {
 			claim, fitsNow = elsewhere.assignment, true
@@ -58,7 +63,7 @@ func (e *Engine) review(w *entry) {
 	}
 	var victims []victim
 	if !fitsNow && (!fitsLater || len(planned) > 0) && !w.line.shape.PreemptionGated {
-		victims, _ = e.victimsFor(w, q, claim.charges, planned)
+		victims, _ = e.victimsFor(w, q, claim.charges, g, planned)
 	}
 	var instead *offer
 	if slices.ContainsFunc(victims, victim.refused) {
@@ -79,6 +84,9 @@ func (e *Engine) review(w *entry) {
 	default:
 		e.evict(w, victims)
 	}
+	if w.role == claiming && instead == nil {
+		e.holdNodes(w, g, *w.claim)
+	}
 }
 
 // avoidRefused looks for a way round the victims whose eviction the API server has refused: other victims, or
@@ -86,7 +94,7 @@ func (e *Engine) review(w *entry) {
 func (e *Engine) avoidRefused(w *entry, claim assignment, victims []victim) ([]victim, *offer) {
 	w.choosy = true
 	defer func() { w.choosy = false }()
-	if others, _ := e.victimsFor(w, w.queue, claim.charges, nil); len(others) > 0 {
+	if others, _ := e.victimsFor(w, w.queue, claim.charges, e.gangOf(w, claim), nil); len(others) > 0 {
 		return others, nil
 	}
 	if o := e.offerFor(w, claim.counts, true); o != nil && !slices.Equal(o.picks, claim.picks) {

@@ -18,9 +18,13 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.refresh()
 	e.setTime(now)
 	e.sampleUsage(now)
-	for len(e.dirty) > 0 || len(e.unanswered) > 0 {
+	e.recallNodes()
+	for e.stir(); len(e.dirty) > 0 || len(e.unanswered) > 0; e.stir() {
 		for _, w := range slices.SortedFunc(slices.Values(e.unanswered.UnsortedList()), queueOrder) {
-			e.answer(w)
+			// An earlier one may have evicted it.
+			if e.unanswered.Has(w) {
+				e.answer(w)
+			}
 		}
 		trees := e.dirty
 		e.dirty = nil
@@ -30,9 +34,16 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 			e.round(trees)
 			continue
 		}
-		for i := range trees {
-			e.round(trees[i : i+1])
+		var sharing []*tree
+		for i, t := range trees {
+			if t.places {
+				sharing = append(sharing, t)
+			} else {
+				e.round(trees[i : i+1])
+			}
 		}
+		// These compete for nodes.
+		e.round(sharing)
 	}
 	decisions := e.decisions
 	e.decisions = nil
@@ -46,6 +57,8 @@ func (e *Engine) answer(w *entry) {
 	switch {
 	case w.role != running:
 		e.issue(w, Decision{Action: DropHold})
+	case !w.wantsPodsBack():
+		e.secondPass(w)
 	case !w.outgrown && w.admittedAll(false) && w.couldGrow(w.charges, chargesOf(w.obj, w.obj.Status.Admission, false)):
 		e.issue(w, Decision{Action: Regrow})
 	default:

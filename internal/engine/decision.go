@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -26,6 +27,10 @@ const (
 	Evict
 	// Regrow charges a Workload for its reclaimable pods again.
 	Regrow
+	// Place gives nodes to the pods of a Workload that has quota: those that were put off, or those of a failed node.
+	Place
+	// Postpone says why pods that were put off have no nodes yet.
+	Postpone
 	// Explain says why a Workload waits. It changes nothing in the engine, and is never in flight.
 	Explain
 )
@@ -36,16 +41,16 @@ type Decision struct {
 	// Workload is the version that was read. The write must be conditional on it.
 	Workload *kueue.Workload
 
-	// Admission, Checks and DefaultRunTime are for Admit. Decisions share an Admission and Requests, so neither may be changed.
+	// Admission, Checks and DefaultRunTime are for Admit, and the first for Place. Decisions share an Admission and Requests, so neither may be changed.
 	Admission      *kueue.Admission
 	Checks         []string
 	DefaultRunTime time.Duration
 	// Hold is for Hold.
 	Hold *workload.Hold
-	// Cause and Requests are for Hold and Explain.
+	// Cause and Requests are for Hold and Explain, and the first for Postpone and an Evict for a failed node.
 	Cause    Cause
 	Requests []kueue.PodSetRequest
-	// Preemption is for Evict. It is nil if the Workload wants back pods for which there is no room.
+	// Preemption is for Evict. Without it or a Cause, the Workload wants back pods for which there is no room.
 	Preemption *Preemption
 }
 
@@ -81,9 +86,16 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 				workload.SetCondition(wl, workload.DeactivationTarget, true, workload.CausePreemptionLimit,
 					"The Workload was preempted, and has reached the maxPreemptions of its queue", now)
 			}
+		} else if d.Cause != (Cause{}) {
+			workload.Evict(wl, d.Cause.Reason, "", d.Cause.Message, now)
 		} else {
 			workload.Evict(wl, workload.ReasonPodsWanted, "", "The job needs its finished pods back, and there is no quota for them", now)
 		}
+	case Place:
+		wl.Status.Admission, wl.Status.UnhealthyNodes = d.Admission, nil
+		workload.AdmitIfReady(wl, now)
+	case Postpone:
+		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason, d.Cause.Message, now)
 	case Regrow:
 		wl.Status.ReclaimablePods = nil
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
@@ -120,6 +132,9 @@ func (e *Engine) admit(w *entry, a assignment) {
 		last.charges = chargesOf(w.obj, last.admission, true)
 	}
 	q, admission := a.plan.queue, last.admission
+	if g := e.gangOf(w, a); g != nil {
+		admission = withSites(admission, g.place(placement.AtOnce))
+	}
 	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(q.obj, admission), DefaultRunTime: q.defaultRunFor(w.obj)})
 }
 

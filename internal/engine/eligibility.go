@@ -15,9 +15,6 @@ import (
 
 // whyIneligible says why a pod cannot run on the nodes of a flavor, as the rest of a sentence about the flavor.
 func whyIneligible(pod *corev1.PodSpec, flavor *kueue.ResourceFlavor) string {
-	if flavor.Spec.TopologyName != "" {
-		return "has a topologyName, and placement by topology is not supported"
-	}
 	keepsOff := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	tolerations := slices.Concat(pod.Tolerations, flavor.Spec.Tolerations)
 	if taint, found := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), flavor.Spec.NodeTaints, tolerations, keepsOff, true); found {

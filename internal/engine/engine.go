@@ -46,13 +46,14 @@ type Engine struct {
 	flavors     map[string]*kueue.ResourceFlavor
 	checks      map[string]*kueue.AdmissionCheck
 	policies    map[string]*sluice.QueuePolicy
-	topologies  sets.Set[string]
+	topologies  map[string]*kueue.Topology
 	namespaces  map[string]map[string]string // labels
 	limitRanges map[string][]*corev1.LimitRange
 	overheads   map[string]corev1.ResourceList // by RuntimeClass
 	entries     map[types.UID]*entry
 	shapes      shapeReader
 	linesMade   uint64
+	ground      ground
 
 	// stale means that the trees and all that points into them must be built again.
 	stale       bool
@@ -67,7 +68,7 @@ type Engine struct {
 	preemptors sets.Set[*entry]
 	// planned has the victims that count as leaving for a claimant, although their eviction is not decided yet.
 	planned map[*entry][]victim
-	// unanswered need a decision that does not depend on any order: a void hold, or pods wanted back.
+	// unanswered need a decision that does not depend on any order: a void hold, pods wanted back, or a second pass.
 	unanswered sets.Set[*entry]
 	// unready counts the Workloads that hold quota and whose pods are not ready.
 	unready int
@@ -105,7 +106,8 @@ func New(config Config) *Engine {
 		checks:       map[string]*kueue.AdmissionCheck{},
 		policies:     map[string]*sluice.QueuePolicy{},
 		alarms:       map[*tree]instant{},
-		topologies:   sets.New[string](),
+		topologies:   map[string]*kueue.Topology{},
+		ground:       newGround(),
 		namespaces:   map[string]map[string]string{},
 		limitRanges:  map[string][]*corev1.LimitRange{},
 		overheads:    map[string]corev1.ResourceList{},

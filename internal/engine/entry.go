@@ -64,6 +64,8 @@ func (w *entry) doing(action Action) bool { return w.flight != nil && w.flight.A
 // busy means that no decision can be made about w just now.
 func (w *entry) busy() bool { return w.flight != nil || w.refusal != "" }
 
+func (w *entry) wantsPodsBack() bool { return w.outgrown || workload.Is(w.obj, workload.PodsWanted) }
+
 func (w *entry) refused() bool { return w.refusal != "" }
 
 // queueOrder is negative if a is to be admitted before b.
@@ -167,8 +169,9 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 func (e *Engine) update(w *entry, change func()) {
 	was, priority, queuedAt := w.booking, w.priority, w.queuedAt
 	role, wasBusy, wasBlocked, wasHead := w.role, w.busy(), e.blocked(), w.line != nil && w.line.head == w
-	line, reservedAt := w.line, w.reservedAt
+	line, reservedAt, footprint := w.line, w.reservedAt, e.ground.footprintOf(w)
 	e.move(w, change)
+	e.ground.noteChange(w, footprint)
 	if w.role != claiming {
 		e.pardon(w, e.update)
 	}
@@ -211,6 +214,7 @@ func (e *Engine) move(w *entry, change func()) {
 	e.lift(w)
 	change()
 	e.put(w)
+	e.resite(w)
 }
 
 // lift undoes put.
@@ -255,7 +259,7 @@ func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
 	if workload.Leaving(wl) || w.doing(Evict) || w.doomed {
 		w.role = leaving
 	}
-	if w.role == running && !w.busy() && (w.outgrown || workload.Is(wl, workload.PodsWanted)) {
+	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl)) {
 		e.unanswered.Insert(w)
 	}
 	e.occupy(w, e.clusterQueue(admission.ClusterQueue), w.chargesFor(admission))

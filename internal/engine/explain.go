@@ -112,6 +112,9 @@ func (l *line) front() []*entry {
 }
 
 func (e *Engine) explainLine(l *line) {
+	if l.plan != nil {
+		l.plan.detail = nodeDetail{}
+	}
 	old := l.cause
 	cause, steady := e.lineCause(l)
 	if l.cause = cause; !steady {
@@ -166,6 +169,9 @@ func (e *Engine) headCause(l *line) Cause {
 	}
 	if l.queue.rules.backfill {
 		cause.Message += betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)"
+		if l.plan.nodes != nil {
+			cause.Message += ", judged by quota and not by nodes"
+		}
 	}
 	return cause
 }

@@ -28,11 +28,13 @@ type Standing struct {
 	Unusable map[string]string
 }
 
-// Why returns the cause of a Workload that has no quota, as of the last call to Unexplained, and what it
+// Why returns the cause of a Workload that waits for quota or nodes, as of the last call to Unexplained, and what it
 // requests. Unlike Explain, it does not mind what is stored unless the cause is not the engine's to state.
 func (v View) Why(uid types.UID) (Cause, []kueue.PodSetRequest) {
 	if w := v.engine.entries[uid]; w != nil && w.line != nil {
 		return w.why()
+	} else if w != nil {
+		return v.engine.whyPostponed(w), nil
 	}
 	return Cause{}, nil
 }
@@ -44,7 +46,7 @@ func (w *entry) why() (Cause, []kueue.PodSetRequest) {
 			cause = Cause{Reason: stored.Reason, Message: stored.Message}
 		}
 	}
-	return cause, w.line.totals()
+	return w.line.plan.detailed(cause), w.line.totals()
 }
 
 // The parts of a queue's standings, in their order.
@@ -97,7 +99,7 @@ func (v View) Standings() []Standing {
 			case w.doing(Admit):
 				s.Admission, s.Requests = w.flight.Admission, w.line.totals()
 			case g.part == partHolding:
-				s.Admission = w.obj.Status.Admission
+				s.Admission, s.Cause = w.obj.Status.Admission, v.engine.whyPostponed(w)
 			default:
 				s.Cause, s.Requests = w.why()
 			}

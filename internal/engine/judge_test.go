@@ -27,6 +27,9 @@ func (w *world) judge(decisions []*Decision) {
 			w.judgeCharge(m, d, want)
 		}
 		w.judgeRules(m, d, want)
+		if d.Action == Admit || d.Action == Place {
+			w.judgeSites(m, d, want)
+		}
 		m.workloads[want.Name] = want
 		if d.Preemption != nil {
 			victims = append(victims, d)
@@ -66,6 +69,10 @@ func (w *world) judgeCharge(m *model, d *Decision, want *kueue.Workload) {
 func (w *world) judgeVictims(m *model, victims []*Decision) {
 	w.t.Helper()
 	preemptor := victims[0].Preemption.For
+	if len(all[*kueue.Topology](w)) > 0 {
+		w.judgeVictimsOnNodes(m, victims)
+		return
+	}
 	if workload.HoldOf(preemptor) == nil {
 		w.fail("%s preempts before its hold is stored", preemptor.Name)
 	}

@@ -10,6 +10,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -18,7 +19,7 @@ import (
 
 // Observe shows the engine the current version of an object, which it keeps and never changes. It reads
 // Workloads, ClusterQueues, LocalQueues, Cohorts, ResourceFlavors, AdmissionChecks, Topologies,
-// QueuePolicies, Namespaces, LimitRanges and RuntimeClasses.
+// QueuePolicies, Namespaces, LimitRanges, RuntimeClasses, and the Nodes and Pods of package placement.
 func (e *Engine) Observe(obj metav1.Object) { e.set(obj, true) }
 
 // Forget tells the engine that an object is gone.
@@ -46,11 +47,11 @@ func (e *Engine) set(obj metav1.Object, exists bool) {
 	case *sluice.QueuePolicy:
 		setConfig(e, e.policies, obj.Name, orNil(obj, exists), func(p *sluice.QueuePolicy) any { return p.Spec })
 	case *kueue.Topology:
-		e.stale = e.stale || e.topologies.Has(obj.Name) != exists
-		if e.topologies.Delete(obj.Name); exists {
-			e.topologies.Insert(obj.Name)
-		}
-	case *placement.Node, *placement.Pod:
+		setConfig(e, e.topologies, obj.Name, orNil(obj, exists), func(t *kueue.Topology) any { return t.Spec })
+	case *placement.Node:
+		e.setNode(obj.Name, orNil(obj, exists))
+	case *placement.Pod:
+		e.setPod(types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}, orNil(obj, exists))
 	case *corev1.Namespace:
 		e.setNamespace(obj, exists)
 	case *corev1.LimitRange:
@@ -131,6 +132,8 @@ func (e *Engine) setLimitRange(obj *corev1.LimitRange, exists bool) {
 	if delete(e.limitRanges, obj.Namespace); len(ranges) > 0 {
 		e.limitRanges[obj.Namespace] = ranges
 	}
+	// Defaults change what placed pods take of their nodes.
+	e.stale = e.stale || e.ground.inUse()
 	e.invalidateNamespace(obj.Namespace)
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -22,6 +24,9 @@ type plan struct {
 	// full and least are the pod counts of the pod sets. They differ in at most one, at index partial.
 	full, least []int32
 	partial     int
+	// nodes is nil unless an option places pods.
+	nodes  *placement.Cluster
+	detail nodeDetail
 	// last is the latest admission, which the next is mostly equal to.
 	last struct {
 		assignment
@@ -53,6 +58,10 @@ type option struct {
 	accounts charges
 	// ineligible says why the pods cannot use the flavor.
 	ineligible string
+	// requests go with the ask's pod sets, if the flavor has a Topology. If delayed, they are placed after the
+	// admission checks have passed, or by another cluster.
+	requests []placement.Request
+	delayed  bool
 }
 
 func (e *Engine) planFor(l *line) *plan {
@@ -174,6 +183,9 @@ func (a assignment) whyNot(pick int) string {
 			if clash := labelClash(o.flavor, other.options[earlier].flavor); clash != "" {
 				return clash
 			}
+			if chosen := &other.options[earlier]; o.requests != nil && chosen.requests != nil {
+				return fmt.Sprintf("has a topologyName like flavor %q, which the pods also need", chosen.flavor.Name)
+			}
 		}
 	}
 	return ""
@@ -192,6 +204,9 @@ func (a assignment) admission() *kueue.Admission {
 	}
 	for n, ask := range a.plan.asks {
 		for _, i := range ask.podSets {
+			if ask.options[a.picks[n]].delayed && a.counts[i] > 0 {
+				admission.PodSetAssignments[i].DelayedTopologyRequest = kueue.DelayedTopologyPending
+			}
 			for _, name := range ask.resources {
 				if perPod, named := l.request(i, name); named {
 					admission.PodSetAssignments[i].Flavors[name] = a.flavor(n)

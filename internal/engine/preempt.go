@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -22,8 +23,10 @@ type hunt struct {
 	preemptor *entry
 	queue     *clusterQueue
 	need      charges
-	// contested is the part of need that does not fit.
+	gang      *gang
+	// contested is the part of need that does not fit, or all of it if the nodes are crowded.
 	contested charges
+	crowded   bool
 	// caps bound the queue's usage where the preemptor may only take the place of its own queue's Workloads.
 	caps  charges
 	taken []victim
@@ -31,11 +34,11 @@ type hunt struct {
 	planned bool
 }
 
-// victimsFor returns a minimal set whose eviction makes need fit. It may be found and empty, if enough
+// victimsFor returns a minimal set whose eviction makes need fit, and gives g room. It may be found and empty, if enough
 // is being evicted already. Victims that were planned earlier are preferred.
-func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges, planned []victim) (victims []victim, found bool) {
-	h := hunt{engine: e, preemptor: w, queue: q, need: need, contested: need.short(quota.Later)}
-	if len(h.contested) == 0 && len(planned) == 0 {
+func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, planned []victim) (victims []victim, found bool) {
+	h := hunt{engine: e, preemptor: w, queue: q, need: need, gang: g, contested: need.short(quota.Later), crowded: !g.hasRoom(placement.Later)}
+	if len(h.contested) == 0 && !h.crowded && len(planned) == 0 {
 		return nil, h.mayAwait()
 	}
 	for _, c := range h.contested {
@@ -47,10 +50,13 @@ func (e *Engine) victimsFor(w *entry, q *clusterQueue, need charges, planned []v
 			h.caps = append(h.caps, c)
 		}
 	}
-	if !h.retake(planned) && !h.search() {
+	if h.crowded {
+		h.contested = slices.DeleteFunc(slices.Clone(need), func(c charge) bool { return c.amount == 0 })
+	}
+	if h.crowded && !g.hasRoom(placement.Bare) || !h.retake(planned) && !h.search() {
 		return nil, false
 	}
-	restore(h.taken)
+	h.putBackAll()
 	return h.taken, true
 }
 
@@ -72,7 +78,7 @@ func (h *hunt) retake(planned []victim) bool {
 			h.take(v)
 		}
 	}
-	if len(h.taken) == 0 || !h.need.fit(quota.Later) {
+	if len(h.taken) == 0 || !h.need.fit(quota.Later) || !h.gang.hasRoom(placement.Later) {
 		return h.giveUp()
 	}
 	// The plan met the caps that applied then. Those holds may have made more resources contested since.
@@ -93,13 +99,21 @@ func (e *Engine) mayBorrowByPreempting(q *clusterQueue, c charge) bool {
 // right it gets no hold, or a stuck victim would block others through it.
 func (h *hunt) mayAwait() bool {
 	missing := h.need.short(quota.Reserved)
+	if h.crowded = !h.gang.hasRoom(placement.AtOnce); h.crowded {
+		missing = h.need
+	}
 	reclaims := h.need.level() < h.queue.node.tree.root.height
 	for v := range h.queue.node.tree.leaving {
-		if v.charges.overlaps(missing) && (v.queue == h.queue || reclaims) && h.outranks(v) {
+		if (v.charges.overlaps(missing) || h.sharesNodes(v)) && (v.queue == h.queue || reclaims) && h.outranks(v) {
 			return true
 		}
 	}
 	return false
+}
+
+// sharesNodes reports whether v, of the preemptor's queue, may be in the way although it has another flavor.
+func (h *hunt) sharesNodes(v *entry) bool {
+	return h.crowded && v.queue == h.queue && h.engine.ground.sited[v] != nil
 }
 
 // outranks applies the preemptor's policy to v.
@@ -113,7 +127,8 @@ func (h *hunt) outranks(v *entry) bool {
 }
 
 func (h *hunt) fits(mayBorrow bool) bool {
-	return h.need.fit(quota.Later) && (mayBorrow || h.need.level() == 0) && !slices.ContainsFunc(h.caps, h.exceeds)
+	return h.need.fit(quota.Later) && (mayBorrow || h.need.level() == 0) && !slices.ContainsFunc(h.caps, h.exceeds) &&
+		h.gang.hasRoom(placement.Later)
 }
 
 func (h *hunt) exceeds(limit charge) bool {
@@ -121,17 +136,35 @@ func (h *hunt) exceeds(limit charge) bool {
 }
 
 func (h *hunt) take(v victim) {
-	v.charges.refund(quota.Later)
+	h.takeOff(v.entry)
 	h.taken = append(h.taken, v)
+}
+
+func (h *hunt) takeOff(v *entry) {
+	if v.charges.refund(quota.Later); h.gang != nil {
+		h.engine.ground.count(v, false)
+	}
+}
+
+func (h *hunt) putBack(v *entry) {
+	if v.charges.charge(quota.Later); h.gang != nil {
+		h.engine.ground.count(v, true)
+	}
+}
+
+func (h *hunt) putBackAll() {
+	for _, v := range h.taken {
+		h.putBack(v.entry)
+	}
 }
 
 // spareNeedless gives back, from the last taken to the first, each victim without which there is still room.
 func (h *hunt) spareNeedless(mayBorrow bool) {
 	for i, v := range slices.Backward(h.taken) {
-		if v.charges.charge(quota.Later); h.fits(mayBorrow) && !h.othersNeed(v.entry) {
+		if h.putBack(v.entry); h.fits(mayBorrow) && !h.othersNeed(v.entry) {
 			h.taken[i].entry = nil
 		} else {
-			v.charges.refund(quota.Later)
+			h.takeOff(v.entry)
 		}
 	}
 	h.taken = slices.DeleteFunc(h.taken, func(v victim) bool { return v.entry == nil })
@@ -167,7 +200,7 @@ func (h *hunt) took(w *entry) bool {
 }
 
 func (h *hunt) giveUp() bool {
-	restore(h.taken)
+	h.putBackAll()
 	h.taken = nil
 	return false
 }

@@ -42,6 +42,7 @@ func (e *Engine) setTime(now time.Time) {
 		if due <= e.now {
 			delete(e.alarms, t)
 			e.wake(t, true)
+			e.ground.moved = true
 		}
 	}
 }

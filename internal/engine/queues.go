@@ -27,6 +27,7 @@ type clusterQueue struct {
 	node     *node
 	policy   policy
 	rules    rules
+	topology queueTopology
 	inactive Activity // zero while the queue admits
 	locals   sets.Set[*localQueue]
 	// lines are those whose Workloads may be admitted here, and lanes index them.

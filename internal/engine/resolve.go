@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ func (e *Engine) resolve(l *line) {
 	if l.barred == (Cause{}) {
 		l.queue = l.local.queue
 		l.plan = e.planFor(l)
-		if l.barred = l.queue.ruleBar(l); l.barred != (Cause{}) {
+		if l.barred = cmp.Or(e.planTopology(l.plan), l.queue.ruleBar(l)); l.barred != (Cause{}) {
 			l.queue, l.plan = nil, nil
 			return
 		}
@@ -48,10 +49,7 @@ func (e *Engine) price(l *line) Cause {
 	var bar Cause
 	for _, podSet := range l.shape.PodSets {
 		spec := podSet.pod.spec
-		perPod, err := e.config.Cost.PerPod(spec, cost.Surroundings{
-			LimitRanges: e.limitRanges[l.local.name.Namespace],
-			Overhead:    e.overheads[ptr.Deref(spec.RuntimeClassName, "")],
-		})
+		perPod, err := e.config.Cost.PerPod(spec, e.surroundings(l.local.name.Namespace, spec))
 		l.perPod = append(l.perPod, perPod)
 		switch {
 		case bar != Cause{}:
@@ -59,11 +57,13 @@ func (e *Engine) price(l *line) Cause {
 			bar = warning(workload.ReasonPending, "The pods of pod set %q could not be created: %v", podSet.Name, err)
 		case len(spec.ResourceClaims) > 0:
 			bar = warning(workload.ReasonInadmissible, "Pod set %q has resourceClaims, and quota for devices is not supported", podSet.Name)
-		case podSet.WantsTopology:
-			bar = warning(workload.ReasonInadmissible, "Pod set %q has a topologyRequest, and placement by topology is not supported", podSet.Name)
 		}
 	}
 	return bar
+}
+
+func (e *Engine) surroundings(namespace string, spec *corev1.PodSpec) cost.Surroundings {
+	return cost.Surroundings{LimitRanges: e.limitRanges[namespace], Overhead: e.overheads[ptr.Deref(spec.RuntimeClassName, "")]}
 }
 
 // queueBar returns what keeps every Workload of lq from being admitted.

@@ -162,7 +162,7 @@ func (e *Engine) reconfirm(q *clusterQueue) bool {
 // that still fits as it did.
 func (o *offer) stillBest() bool {
 	q := o.plan.queue
-	return o.effort == fits && len(q.node.tree.planners) == 0 && (o.level == 0 || q.policy.stopAtBorrow) &&
+	return o.effort == fits && o.plan.nodes == nil && len(q.node.tree.planners) == 0 && (o.level == 0 || q.policy.stopAtBorrow) &&
 		slices.Equal(o.counts, o.plan.full) && !slices.ContainsFunc(o.picks, func(pick int) bool { return pick > 0 }) &&
 		o.charges.fitAtOnce() && o.charges.level() == o.level
 }

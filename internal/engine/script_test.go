@@ -94,19 +94,20 @@ func (s *script) commands() map[string]func() {
 		"check":     func() { s.put(decodeInto(s, &kueue.AdmissionCheck{ObjectMeta: named(s.words[0])})) },
 		"limits":    func() { s.put(decodeInto(s, &corev1.LimitRange{ObjectMeta: inNamespace(s.words[0])})) },
 		"namespace": func() { s.put(decodeInto(s, &corev1.Namespace{ObjectMeta: named(testNamespace)})) },
-		"edit":      func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },
-		"mark":      func() { s.edit(s.words[0], s.mark) },
-		"finish":    each(s.finish),
-		"release":   each(s.release),
-		"pause":     func() { s.paused = true },
-		"go":        func() { s.paused = false },
-		"decide":    func() { s.decide() },
-		"land":      each(func(name string) { s.land(s.flightOf(name)) }),
-		"refuse":    each(func(name string) { s.refuse(s.flightOf(name)) }),
-		"resume":    s.resume,
-		"restart":   func() { s.storeUsage(); s.restart(s.keys()) },
-		"wait":      func() { s.now = s.now.Add(must(time.ParseDuration(s.words[0]))) },
-		"want":      s.want,
+		"topology":  s.putTopology, "nodes": s.putNodes, "pod": s.putPod, "fail": s.failNode,
+		"edit":    func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },
+		"mark":    func() { s.edit(s.words[0], s.mark) },
+		"finish":  each(s.finish),
+		"release": each(s.release),
+		"pause":   func() { s.paused = true },
+		"go":      func() { s.paused = false },
+		"decide":  func() { s.decide() },
+		"land":    each(func(name string) { s.land(s.flightOf(name)) }),
+		"refuse":  each(func(name string) { s.refuse(s.flightOf(name)) }),
+		"resume":  s.resume,
+		"restart": func() { s.storeUsage(); s.restart(s.keys()) },
+		"wait":    func() { s.now = s.now.Add(must(time.ParseDuration(s.words[0]))) },
+		"want":    s.want,
 	}
 	for _, wanted := range []string{"running", "leaving", "held"} {
 		commands[wanted] = func() {
@@ -194,6 +195,7 @@ func (s *script) putPolicy() {
 func (s *script) submit() {
 	limit := int32(must(time.ParseDuration(s.option("limit", "0s"))).Seconds())
 	priority, least, group := s.number("priority", 0), s.number("min", 0), s.option("group", "")
+	request := s.topologyRequest(group)
 	extra := *decodeInto(s, &map[string]any{})
 	var podSets []kueue.PodSet
 	for i, text := range s.words[2:] {
@@ -202,7 +204,7 @@ func (s *script) submit() {
 			count, requests = "1", text
 		}
 		podSet := newPodSet(fmt.Sprint("set", i), int32(must(strconv.Atoi(count))), requests, extra)
-		podSet.TopologyRequest = orNil(&kueue.PodSetTopologyRequest{PodSetGroupName: group}, group != "")
+		podSet.TopologyRequest = request
 		podSets = append(podSets, podSet)
 	}
 	podSets[0].MinCount = orNil(&least, least > 0)
@@ -218,7 +220,7 @@ func (s *script) submit() {
 
 func (s *script) delete() {
 	name := s.words[0] + "/" + s.words[1]
-	obj := cmp.Or(s.objects["*v1beta2."+name], s.objects["*v1alpha1."+name])
+	obj := cmp.Or(s.objects["*v1beta2."+name], s.objects["*v1alpha1."+name], s.objects["*placement."+name])
 	if obj == nil {
 		s.Fatalf("no such object")
 	}
@@ -254,7 +256,7 @@ func (s *script) want() {
 	fact, subject := s.words[0], s.words[1]
 	wanted := strings.TrimSpace(strings.SplitN(s.line, " ", 4)[3])
 	got := s.fact(fact, subject)
-	if got != wanted && (fact != "cause" && fact != "active" || !strings.Contains(got, wanted)) {
+	if got != wanted && (!slices.Contains([]string{"cause", "active", "why", "admitted", "evicted"}, fact) || !strings.Contains(got, wanted)) {
 		s.fail("%s of %s is %q", fact, subject, got)
 	}
 }
@@ -272,6 +274,17 @@ func (s *script) fact(fact, subject string) string {
 		return compact(s.workload(subject).Status.SchedulingStats)
 	case "admission":
 		return describeAdmission(s.workload(subject))
+	case "hosts":
+		return describeSites(s.workload(subject))
+	case "why":
+		cause, _ := view.Why(s.workload(subject).UID)
+		return cause.Message
+	case "admitted", "evicted":
+		condition := workload.Condition(s.workload(subject), strings.ToUpper(fact[:1])+fact[1:])
+		if condition == nil {
+			return "unset"
+		}
+		return condition.Reason + ": " + condition.Message
 	case "active":
 		return queue.Reason + ": " + queue.Message
 	case "counts":

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -30,9 +31,10 @@ type podSetShape struct {
 	// Count leaves out reclaimable pods. MinCount equals it without partial admission.
 	Count, MinCount int32
 	// Group joins the pod sets that must get the same flavors.
-	Group         string
-	WantsTopology bool
-	pod           *pod
+	Group string
+	// Topology is nil if the pods ask for no placement.
+	Topology *placement.Rule
+	pod      *pod
 }
 
 // pod is what admission reads of a template.
@@ -87,12 +89,9 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 			return shape{Problem: fmt.Sprintf("spec.podSets[%d].template: %v", i, pod.err)}
 		}
 		count := max(podSet.Count-workload.Reclaimable(wl, podSet.Name), 0)
-		topology := ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{})
 		s.PodSets = append(s.PodSets, podSetShape{
 			Name: podSet.Name, Count: count, MinCount: min(ptr.Deref(podSet.MinCount, count), count), pod: pod,
-			Group: topology.PodSetGroupName,
-			WantsTopology: topology.Required != "" || topology.Preferred != "" || ptr.Deref(topology.Unconstrained, false) ||
-				topology.PodSetSliceRequiredTopology != "" || len(topology.PodsetSliceRequiredTopologyConstraints) > 0,
+			Group: ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{}).PodSetGroupName, Topology: placement.RuleOf(podSet.TopologyRequest),
 		})
 	}
 	r.podSets = s.PodSets
@@ -106,7 +105,9 @@ func (s *shape) appendKey(key []byte) []byte {
 	for _, podSet := range s.PodSets {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(podSet.Count)), int64(podSet.MinCount))
-		key = appendFlag(key, podSet.WantsTopology)
+		if key = appendFlag(key, podSet.Topology != nil); podSet.Topology != nil {
+			key = appendText(key, fmt.Sprintf("%#v", *podSet.Topology))
+		}
 	}
 	return key
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -34,7 +35,7 @@ func stillTrue(earlier, current string) bool {
 
 // passing reports whether a cause is one of those that turn into each other as jobs in q start and end.
 func passing(q *clusterQueue, reason, message string) bool {
-	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn) ||
+	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn) || strings.HasPrefix(message, waitingForNodes) ||
 		q.policy.strict && q.rules.capped() && strings.HasPrefix(message, waitingItsTurn))
 }
 
@@ -43,10 +44,14 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (cause Cause, steady 
 	if never, found := p.never(); found {
 		return never, true
 	}
+	if never, found := p.nodeCause(charge.possible, placement.Bare); found {
+		return never, false
+	}
 	if sofar, short := p.greedy(p.least, free); short {
-		return pending("%s%s", p.queue.waitingIn, sofar.describeLack(free, func(c charge) string {
-			return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
-		})), true
+		return pending("%s%s", p.queue.waitingIn, sofar.describeLack(free, tooLittleFree)), true
+	}
+	if cause, found := p.nodeCause(free, placement.AtOnce); found {
+		return cause, false
 	}
 	if e.blocked() {
 		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}, false
@@ -64,9 +69,15 @@ func (p *plan) never() (Cause, bool) {
 		return Cause{}, false
 	}
 	sofar, _ := p.greedy(p.least, charge.possible)
-	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(charge.possible, func(c charge) string {
-		return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
-	})), true
+	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(charge.possible, tooLittleEver)), true
+}
+
+func tooLittleFree(c charge) string {
+	return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
+}
+
+func tooLittleEver(c charge) string {
+	return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
 }
 
 // possible reports whether a plan would fit if nothing else ran.
@@ -94,15 +105,23 @@ func (p *plan) exists(sofar assignment, pass func(charge) bool, retreats *int) b
 
 // describeLack says, for each flavor, why the next ask cannot have it.
 func (a assignment) describeLack(pass func(charge) bool, lack func(charge) string) string {
+	return a.describeLacks(pass, lack, nil)
+}
+
+// describeLacks has crowded, if set, speak of the flavors whose charges pass.
+func (a assignment) describeLacks(pass func(charge) bool, lack func(charge) string, crowded func(assignment) string) string {
 	ask := &a.plan.asks[len(a.picks)]
 	var clauses []string
 	for pick, o := range ask.options {
 		reasons := []string{a.whyNot(pick)}
 		if reasons[0] == "" {
 			reasons = nil
-			_, drawn := a.choose(pick)
+			next, drawn := a.choose(pick)
 			for _, c := range slices.DeleteFunc(drawn, pass) {
 				reasons = append(reasons, lack(c))
+			}
+			if reasons == nil && crowded != nil {
+				reasons = []string{crowded(next)}
 			}
 		}
 		clauses = append(clauses, fmt.Sprintf("flavor %q %s", o.flavor.Name, listed(reasons, betweenLacks)))

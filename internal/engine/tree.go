@@ -35,8 +35,8 @@ type tree struct {
 	// planners are the queues with backfill, and deferred says whose place a line was last refused for.
 	planners []*clusterQueue
 	deferred map[*line]*clusterQueue
-	// protects means that a queue has a minRunTime.
-	protects bool
+	// protects means that a queue has a minRunTime, and places that one has a flavor with a Topology.
+	protects, places bool
 
 	// What has happened since the last round: anything, usage changed, room was made.
 	dirty, moved, freed bool
@@ -101,6 +101,7 @@ func (e *Engine) rebuild() {
 		}
 	}
 	e.stale = false
+	e.resiteAll()
 	for _, q := range e.queues {
 		for _, w := range slices.Concat(q.holders.UnsortedList(), q.claimants) {
 			e.book(w)
@@ -145,13 +146,14 @@ func (e *Engine) cohortNode(name string, roots *[]*node) *node {
 
 func (e *Engine) plant(q *clusterQueue, roots *[]*node) {
 	q.node = &node{name: q.name, queue: q}
-	q.rules, q.holdings, q.foremost = rules{}, map[*localQueue]holding{}, nil
+	q.rules, q.holdings, q.foremost, q.topology = rules{}, map[*localQueue]holding{}, nil, queueTopology{}
 	parent := ""
 	if q.obj != nil {
 		spec := &q.obj.Spec
 		cycle := e.cycleAbove(spec.CohortName)
 		q.policy, q.inactive = e.policyOf(spec), e.whyInactive(q.obj, cycle)
 		q.rules = rulesOf(e.policies[q.name], spec.ResourceGroups)
+		q.topology = e.topologyOf(q.obj)
 		q.policy.strict = q.policy.strict && !q.rules.backfill
 		q.node.groups, q.node.weight = spec.ResourceGroups, weightOf(spec.FairSharing)
 		if cycle == nil {
@@ -182,6 +184,7 @@ func (n *node) measure(t *tree) {
 	if q := n.queue; q != nil {
 		t.queues = append(t.queues, q)
 		t.protects = t.protects || q.rules.minRun > 0 || q.rules.minRunIfReclaimed > 0
+		t.places = t.places || q.topology.some
 		if q.rules.backfill {
 			t.planners = append(t.planners, q)
 		}

@@ -9,6 +9,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -23,6 +24,10 @@ type play struct {
 	clusterQueues map[string]*kueue.ClusterQueue
 	jobs          map[types.UID]*job
 	order         []*job
+
+	// pods are those on nodes that were started under a Workload, by its name. placing means that there is a Topology.
+	pods    map[types.NamespacedName][]*placement.Pod
+	placing bool
 
 	// leaving have been told to stop, and do once the engine has nothing more to decide.
 	leaving []*job
@@ -61,7 +66,7 @@ func newPlay(ctx context.Context, in Input) *play {
 	p := &play{
 		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
-		jobs: make(map[types.UID]*job, len(in.Objects)),
+		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*placement.Pod{},
 	}
 	var workloads []*kueue.Workload
 	for _, obj := range in.Objects {
@@ -69,6 +74,12 @@ func newPlay(ctx context.Context, in Input) *play {
 		case *kueue.Workload:
 			workloads = append(workloads, obj)
 			continue
+		case *kueue.Topology:
+			p.placing = true
+		case *placement.Pod:
+			if name := (types.NamespacedName{Namespace: obj.Namespace, Name: obj.Workload}); obj.Workload != "" {
+				p.pods[name] = append(p.pods[name], obj)
+			}
 		case *kueue.LocalQueue:
 			p.localQueues[types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}] = obj
 		case *kueue.ClusterQueue:

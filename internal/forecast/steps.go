@@ -36,6 +36,9 @@ func (p *play) show(j *job, wl *kueue.Workload) {
 func (p *play) hold(j *job, wl *kueue.Workload) {
 	p.evictIfDue(wl)
 	if !workload.Leaving(wl) {
+		if workload.AwaitsTopology(wl) && (!workload.ChecksReady(wl) || workload.Worker(wl) != "") {
+			provide(wl)
+		}
 		for i := range wl.Status.AdmissionChecks {
 			check := &wl.Status.AdmissionChecks[i]
 			j.checked, check.State = j.checked || check.State != kueue.CheckReady, kueue.CheckReady
@@ -52,6 +55,25 @@ func (p *play) hold(j *job, wl *kueue.Workload) {
 		j.turn++
 		p.leaving = append(p.leaving, j)
 	}
+}
+
+// provide stands in for the autoscaler or the worker cluster, whose nodes are not known.
+func provide(wl *kueue.Workload) {
+	wl.Status.Admission = wl.Status.Admission.DeepCopy()
+	for i := range wl.Status.Admission.PodSetAssignments {
+		if a := &wl.Status.Admission.PodSetAssignments[i]; a.DelayedTopologyRequest != "" {
+			a.DelayedTopologyRequest = kueue.DelayedTopologyReady
+		}
+	}
+}
+
+// removePods takes the pods that a job had at the start off their nodes.
+func (p *play) removePods(j *job) {
+	name := types.NamespacedName{Namespace: j.wl.Namespace, Name: j.wl.Name}
+	for _, pod := range p.pods[name] {
+		p.engine.Forget(pod)
+	}
+	delete(p.pods, name)
 }
 
 func (p *play) evictIfDue(wl *kueue.Workload) {
@@ -108,12 +130,14 @@ func (p *play) release(j *job) {
 		run.End, run.Eviction = p.now, &Eviction{Reason: evicted.Reason, Preemptor: j.preemptor}
 	}
 	j.running, j.carried, j.preemptor = false, false, nil
+	p.removePods(j)
 	workload.Undispatch(wl)
 	workload.Release(wl, workload.ReasonPending, evicted.Message, p.now)
 	p.store(j, wl)
 }
 
 func (p *play) finish(j *job) {
+	p.removePods(j)
 	p.engine.Forget(j.wl)
 	j.wl, j.running = nil, false
 	j.turn++

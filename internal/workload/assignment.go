@@ -12,6 +12,9 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
+// ReasonAwaitsNodes is that of Admitted=False while the checks have passed and the pods cannot be placed.
+const ReasonAwaitsNodes = "PendingDelayedTopologyRequests"
+
 // The limits of the schema.
 const (
 	mostBatches  = 1000

@@ -88,6 +88,7 @@ func CheckIn(wl *kueue.Workload, state kueue.CheckState) *kueue.AdmissionCheckSt
 	return nil
 }
 
-func checksReady(wl *kueue.Workload) bool {
+// ChecksReady reports whether every admission check of wl has passed.
+func ChecksReady(wl *kueue.Workload) bool {
 	return !slices.ContainsFunc(wl.Status.AdmissionChecks, func(c kueue.AdmissionCheckState) bool { return c.State != kueue.CheckReady })
 }

@@ -61,9 +61,9 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	AdmitIfReady(wl, now)
 }
 
-// AdmitIfReady admits a Workload that holds quota and whose checks are all Ready.
+// AdmitIfReady admits a Workload that holds quota and whose checks are all Ready, once its pods are placed.
 func AdmitIfReady(wl *kueue.Workload, now time.Time) {
-	if HoldsQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && checksReady(wl) {
+	if HoldsQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && ChecksReady(wl) && !AwaitsTopology(wl) {
 		SetCondition(wl, Admitted, true, Admitted, "The Workload may run", now)
 	}
 }
@@ -117,10 +117,12 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 			wl.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(ExecutionTime(wl, now)/time.Second, math.MaxInt32)))
 		}
 		why := "NoReservation"
-		if !checksReady(wl) {
+		if !ChecksReady(wl) {
 			why = "NoReservationUnsatisfiedChecks"
 		}
 		SetCondition(wl, Admitted, false, why, "The Workload has no quota", now)
+	} else if admitted := Condition(wl, Admitted); admitted != nil && admitted.Reason == ReasonAwaitsNodes {
+		SetCondition(wl, Admitted, false, "NoReservation", "The Workload has no quota", now)
 	}
 	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
 	SetCondition(wl, QuotaReserved, false, reason, message, now)

@@ -19,8 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-const podSetLabel = "kueue.x-k8s.io/podset"
-
 // A pod that was started with a topology assignment has one of these annotations.
 var topologyAnnotations = []string{
 	"kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology", "kueue.x-k8s.io/podset-unconstrained-topology",
@@ -111,7 +109,7 @@ type Pod struct {
 // NewPod trims a pod.
 func NewPod(pod *corev1.Pod) *Pod {
 	p := &Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
-	name, podSet := pod.Annotations[workload.NameAnnotation], pod.Labels[podSetLabel]
+	name, podSet := pod.Annotations[workload.NameAnnotation], pod.Labels[workload.PodSetLabel]
 	// An annotation alone would hide a pod that no queue has seen.
 	assigned := name != "" && podSet != "" && slices.ContainsFunc(topologyAnnotations, func(key string) bool { return metav1.HasAnnotation(pod.ObjectMeta, key) })
 	switch {

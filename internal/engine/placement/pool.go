@@ -1,0 +1,204 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// pooling puts the pods of bookings that name no nodes on nodes all the same, since only a node has room for a
+// pod. Those that are bound count where they are. The rest are packed, the largest first.
+type pooling struct {
+	pools     map[string]*pool
+	unsettled sets.Set[*pool]
+	// bound counts the pods of a pod set by node, and owned has the pools in which it is booked.
+	bound map[Owner]map[string]int32
+	owned map[Owner]sets.Set[*pool]
+	// unlinked means that nodes have come, gone or been relabelled. byLabel has them in the order of their names.
+	unlinked bool
+	byLabel  map[string]map[string][]*host
+}
+
+// pool is the nodes of one flavor in a domain that has bookings.
+type pool struct {
+	key    string
+	labels map[string]string
+	// level is the narrowest of the labels.
+	level  string
+	hosts  []*host
+	shares []share
+}
+
+// share is a booking's part of a pool.
+type share struct {
+	*Booking
+	ledger Ledger
+	count  int32
+	pool   *pool
+}
+
+func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, enters bool) {
+	labels := map[string]string{}
+	maps.Copy(labels, b.Labels)
+	for i, level := range b.Levels {
+		labels[level] = d.Values[i]
+	}
+	key := fmt.Sprintf("%q", labels)
+	p := c.pools[key]
+	if p == nil {
+		p = &pool{key: key, labels: labels, level: b.Levels[len(b.Levels)-1]}
+		if c.pools[key] = p; !c.unlinked {
+			c.link(p)
+		}
+	}
+	c.unsettled.Insert(p)
+	s := share{b, ledger, d.Count, p}
+	if enters {
+		if p.shares = append(p.shares, s); c.owned[b.Owner] == nil {
+			c.owned[b.Owner] = sets.New[*pool]()
+		}
+		c.owned[b.Owner].Insert(p)
+		return
+	}
+	i := slices.Index(p.shares, s)
+	p.shares = slices.Delete(p.shares, i, i+1)
+	if !slices.ContainsFunc(p.shares, func(s share) bool { return s.Owner == b.Owner }) && c.owned[b.Owner].Delete(p).Len() == 0 {
+		delete(c.owned, b.Owner)
+	}
+}
+
+func (c *Cluster) countBound(pod *Pod, enters bool) {
+	owner := Owner{pod.Namespace, pod.Workload, pod.podSet}
+	byNode := c.bound[owner]
+	if byNode == nil {
+		byNode = map[string]int32{}
+		c.bound[owner] = byNode
+	}
+	if enters {
+		byNode[pod.NodeName]++
+	} else if byNode[pod.NodeName]--; byNode[pod.NodeName] == 0 {
+		if delete(byNode, pod.NodeName); len(byNode) == 0 {
+			delete(c.bound, owner)
+		}
+	}
+	maps.Copy(c.unsettled, c.owned[owner])
+}
+
+func (c *Cluster) link(p *pool) {
+	if c.byLabel == nil {
+		c.byLabel = map[string]map[string][]*host{}
+	}
+	if c.byLabel[p.level] == nil {
+		byValue := map[string][]*host{}
+		for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
+			if h := c.hosts[name]; h.node != nil {
+				value := h.node.Labels[p.level]
+				byValue[value] = append(byValue[value], h)
+			}
+		}
+		c.byLabel[p.level] = byValue
+	}
+	for _, h := range c.byLabel[p.level][p.labels[p.level]] {
+		if hasAll(h.node.Labels, p.labels) {
+			p.hosts, h.pools = append(p.hosts, h), append(h.pools, p)
+		}
+	}
+}
+
+func (c *Cluster) relink() {
+	c.unlinked, c.byLabel = false, nil
+	for _, p := range c.pools {
+		for _, h := range p.hosts {
+			h.pools, h.pooled = nil, [booked]usage{}
+			c.record(h)
+		}
+		p.hosts = nil
+	}
+	for _, p := range c.pools {
+		c.link(p)
+		c.unsettled.Insert(p)
+	}
+}
+
+// settle packs again the pools that have changed, together with those that share nodes with them.
+func (c *Cluster) settle() {
+	if c.unlinked {
+		c.relink()
+	}
+	if len(c.unsettled) == 0 {
+		return
+	}
+	var shares []share
+	hosts := sets.New[*host]()
+	for rest := c.unsettled.UnsortedList(); len(rest) > 0; rest = rest[1:] {
+		shares = append(shares, rest[0].shares...)
+		for _, h := range rest[0].hosts {
+			hosts.Insert(h)
+			h.pooled = [booked]usage{}
+			for _, p := range h.pools {
+				if !c.unsettled.Has(p) {
+					c.unsettled.Insert(p)
+					rest = append(rest, p)
+				}
+			}
+		}
+	}
+	slices.SortFunc(shares, shareOrder)
+	for i := range shares {
+		shares[i].takeBound(c.bound[shares[i].Owner])
+	}
+	for _, s := range shares {
+		s.pack()
+	}
+	for h := range hosts {
+		h.pools = slices.DeleteFunc(h.pools, func(p *pool) bool { return len(p.shares) == 0 })
+		c.record(h)
+	}
+	for p := range c.unsettled {
+		if len(p.shares) == 0 {
+			delete(c.pools, p.key)
+		}
+	}
+	c.unsettled = sets.New[*pool]()
+}
+
+func shareOrder(a, b share) int {
+	bySize := slices.CompareFunc(b.Pods.need, a.Pods.need, func(x, y amount) int { return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.value, y.value)) })
+	return cmp.Or(cmp.Compare(len(a.pool.hosts), len(b.pool.hosts)), bySize, cmp.Compare(a.Pods.filter, b.Pods.filter), cmp.Compare(a.pool.key, b.pool.key), a.Owner.compare(b.Owner))
+}
+
+func (s *share) put(h *host, pods int32) {
+	h.pooled[s.ledger].add(s.Pods.need, pods, true)
+	s.count -= pods
+}
+
+func (s *share) takeBound(byNode map[string]int32) {
+	for _, h := range s.pool.hosts {
+		if pods := min(byNode[h.node.Name], s.count); pods > 0 {
+			s.put(h, pods)
+		}
+	}
+}
+
+func (s *share) pack() {
+	for _, h := range s.pool.hosts {
+		if pods := min(int32(h.slots(s.Pods.need, s.ledger)), s.count); pods > 0 && s.Pods.exclusion(h.node) == "" {
+			s.put(h, pods)
+		}
+	}
+	// A cleverer packing might hold the rest, so their resources are taken wherever there are any.
+	for _, a := range s.Pods.need {
+		rest := a.value.Times(s.count)
+		for i := 0; rest > 0 && i < len(s.pool.hosts); i++ {
+			h := s.pool.hosts[i]
+			taken := min(rest, h.free(a.name, s.ledger))
+			h.pooled[s.ledger].add(amounts{{a.name, taken}}, 1, true)
+			rest -= taken
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Replace finds other nodes for the pods that are booked on the failed hostnames, and moves no other pod. The
+// bookings go with the requests, and name hosts. It returns new ones for the pod sets that lost pods.
+func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []string) ([]*Booking, error) {
+	kept, lost := make([][]workload.Domain, len(requests)), make([]int32, len(requests))
+	problems := make([]error, len(requests))
+	for i, b := range bookings {
+		for _, d := range b.Domains {
+			hostname := d.Values[len(d.Values)-1]
+			if slices.Contains(failed, hostname) {
+				lost[i] += d.Count
+			} else if path := c.pathOf(hostname, requests[i].Scope); path != nil {
+				kept[i] = append(kept[i], workload.Domain{Values: path, Count: d.Count})
+			} else {
+				problems[i] = fmt.Errorf("node %s cannot be used either", hostname)
+			}
+		}
+	}
+	trial := trial{cluster: c, ledger: AtOnce}
+	defer trial.undo()
+	var replaced []*Booking
+	for i, r := range requests {
+		if lost[i] == 0 {
+			continue
+		}
+		if problems[i] != nil {
+			return nil, problems[i]
+		}
+		for j, other := range requests {
+			if r.Required && len(kept[j]) > 0 && (j == i || r.Group != "" && other.Group == r.Group) {
+				r.within = kept[j][0].Values[:r.Scope.depthOf(r.Level)]
+			}
+		}
+		r.mendSlice(kept[i], lost[i])
+		r.Count = lost[i]
+		found := c.Place([]Request{r}, AtOnce)
+		if found == nil {
+			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, r.whereabouts())
+		}
+		trial.book(found)
+		kept[i] = merged(slices.Concat(kept[i], found[0].Domains))
+		whole := r.booking()
+		whole.Domains, replaced = kept[i], append(replaced, whole)
+	}
+	return replaced, nil
+}
+
+func (r *Request) whereabouts() string {
+	if len(r.within) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in %s %s", r.Scope.Levels[len(r.within)-1], r.within[len(r.within)-1])
+}
+
+// pathOf returns nil unless the hostname is that of a usable node in scope.
+func (c *Cluster) pathOf(hostname string, s *Scope) []string {
+	if t := c.tenancies[hostname]; t != nil {
+		for _, h := range t.hosts {
+			if path := s.pathOf(h.node); path != nil && h.node.unusable() == "" {
+				return path
+			}
+		}
+	}
+	return nil
+}
+
+// mendSlice sends lost pods that are no whole slices to the rest of the narrowest slice that they were part of.
+func (r *Request) mendSlice(kept []workload.Domain, lost int32) {
+	for i, layer := range slices.Backward(r.Slices) {
+		if lost%layer.Size == 0 {
+			continue
+		}
+		depth := r.Scope.depthOf(layer.Topology)
+		var domains []workload.Domain
+		for _, d := range kept {
+			domains = append(domains, workload.Domain{Values: d.Values[:depth], Count: d.Count})
+		}
+		for _, d := range merged(domains) {
+			if d.Count%layer.Size != 0 {
+				r.within, r.Slices = d.Values, r.Slices[i+1:]
+				return
+			}
+		}
+	}
+}
+
+// merged sorts domains in place, and adds up those with the same path.
+func merged(domains []workload.Domain) (unique []workload.Domain) {
+	slices.SortFunc(domains, func(a, b workload.Domain) int { return slices.Compare(a.Values, b.Values) })
+	for _, d := range domains {
+		if last := len(unique) - 1; last >= 0 && slices.Equal(unique[last].Values, d.Values) {
+			unique[last].Count += d.Count
+		} else {
+			unique = append(unique, d)
+		}
+	}
+	return unique
+}

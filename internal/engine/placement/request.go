@@ -1,0 +1,220 @@
+package placement
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// Scope is the nodes of a flavor, as a Topology groups them.
+type Scope struct {
+	Levels []string
+	Labels map[string]string
+	key    string
+}
+
+// NewScope returns the scope of the nodes that have all these labels, and a label for each level.
+func NewScope(topology *kueue.Topology, labels map[string]string) *Scope {
+	s := &Scope{Labels: labels}
+	for _, level := range topology.Spec.Levels {
+		s.Levels = append(s.Levels, level.NodeLabel)
+	}
+	s.key = fmt.Sprintf("%q%q", s.Levels, labels)
+	return s
+}
+
+// pathOf returns a node's value at each level. It is nil if the node, which may be nil, is out of scope.
+func (s *Scope) pathOf(node *Node) []string {
+	if node == nil || !hasAll(node.Labels, s.Labels) {
+		return nil
+	}
+	path := make([]string, len(s.Levels))
+	for i, level := range s.Levels {
+		var found bool
+		if path[i], found = node.Labels[level]; !found {
+			return nil
+		}
+	}
+	return path
+}
+
+// depthOf counts from the whole scope, at 0, which is also the depth of a level that it does not have.
+func (s *Scope) depthOf(level string) int { return slices.Index(s.Levels, level) + 1 }
+
+func hasAll(labels, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if got, found := labels[key]; !found || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// Pods says what each of some like pods needs of its node.
+type Pods struct {
+	need        amounts
+	selector    map[string]string
+	affinity    *nodeaffinity.LazyErrorNodeSelector
+	tolerations []corev1.Toleration
+	avoid       []string
+	// filter is the same for pods that the same nodes accept.
+	filter string
+}
+
+// NewPods reads the selector, required node affinity and tolerations of spec. The pods keep off the hostnames in avoid.
+func NewPods(requests map[corev1.ResourceName]quota.Amount, spec *corev1.PodSpec, avoid []string) *Pods {
+	p := &Pods{need: amounts{{corev1.ResourcePods, 1}}, selector: spec.NodeSelector, tolerations: spec.Tolerations, avoid: avoid}
+	for name, value := range requests {
+		if name != corev1.ResourcePods {
+			p.need = append(p.need, amount{name, value})
+		}
+	}
+	p.need = p.need.tidy()
+	var required *corev1.NodeSelector
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+		required = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if required != nil {
+		p.affinity = nodeaffinity.NewLazyErrorNodeSelector(required)
+	}
+	filter, _ := json.Marshal([]any{p.selector, required, p.tolerations, avoid}) // They were decoded from JSON.
+	p.filter = string(filter)
+	return p
+}
+
+// unusable says why no pod can go to n, in words that follow a number of nodes.
+func (n *Node) unusable() string {
+	switch {
+	case n.Ready != corev1.ConditionTrue:
+		return "not ready"
+	case n.Unschedulable:
+		return "cordoned"
+	}
+	return ""
+}
+
+// exclusion says why the pods cannot go to n however empty it is, in words that follow a number of nodes.
+func (p *Pods) exclusion(n *Node) string {
+	if why := n.unusable(); why != "" {
+		return why
+	}
+	for i := range n.Taints {
+		if !p.tolerates(&n.Taints[i]) {
+			return "with the taint " + n.Taints[i].ToString()
+		}
+	}
+	if len(p.avoid) > 0 && slices.Contains(p.avoid, n.Hostname()) {
+		return "failed"
+	}
+	if len(p.selector) > 0 && !hasAll(n.Labels, p.selector) {
+		return "outside the nodeSelector"
+	}
+	if p.affinity != nil {
+		// A term that does not parse matches no node in the scheduler either.
+		if matches, _ := p.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}}); !matches {
+			return "outside the node affinity"
+		}
+	}
+	return ""
+}
+
+// tolerates leaves out tolerations that run out, since the pods would be thrown off the node.
+func (p *Pods) tolerates(taint *corev1.Taint) bool {
+	return slices.ContainsFunc(p.tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(logr.Discard(), taint, true) && (t.TolerationSeconds == nil || taint.Effect != corev1.TaintEffectNoExecute)
+	})
+}
+
+// Rule says how close together the pods of a pod set must be. The zero value lets them go anywhere.
+type Rule struct {
+	// Level is that of a required or preferred domain.
+	Level    string
+	Required bool
+	// Slices go from the widest level to the narrowest.
+	Slices []kueue.SliceConstraint
+}
+
+// RuleOf returns nil if the request, which may be nil, asks for no placement.
+func RuleOf(request *kueue.PodSetTopologyRequest) *Rule {
+	if request == nil {
+		return nil
+	}
+	rule := Rule{Level: request.Preferred, Slices: request.PodsetSliceRequiredTopologyConstraints}
+	if request.Required != "" {
+		rule.Level, rule.Required = request.Required, true
+	}
+	if len(rule.Slices) == 0 && request.PodSetSliceRequiredTopology != "" {
+		rule.Slices = []kueue.SliceConstraint{{Topology: request.PodSetSliceRequiredTopology}}
+		if request.PodSetSliceSize != nil {
+			rule.Slices[0].Size = *request.PodSetSliceSize
+		}
+	}
+	if rule.Level == "" && len(rule.Slices) == 0 && (request.Unconstrained == nil || !*request.Unconstrained) {
+		return nil
+	}
+	return new(rule)
+}
+
+// Check says why r cannot be followed in s, in words that follow the name of the Topology.
+func (r *Rule) Check(s *Scope) error {
+	if r.Level != "" && s.depthOf(r.Level) == 0 {
+		return fmt.Errorf("has no level %s", r.Level)
+	}
+	for i, layer := range r.Slices {
+		switch depth := s.depthOf(layer.Topology); {
+		case depth == 0:
+			return fmt.Errorf("has no level %s", layer.Topology)
+		case layer.Size < 1:
+			return fmt.Errorf("cannot hold slices of %d pods", layer.Size)
+		case depth < s.depthOf(r.Level):
+			return fmt.Errorf("has the slices' level %s above the pod set's level %s", layer.Topology, r.Level)
+		case i > 0 && depth <= s.depthOf(r.Slices[i-1].Topology):
+			return fmt.Errorf("does not have the slice level %s below %s", layer.Topology, r.Slices[i-1].Topology)
+		case i > 0 && r.Slices[i-1].Size%layer.Size != 0:
+			return fmt.Errorf("cannot hold slices of %d pods as whole slices of %d", r.Slices[i-1].Size, layer.Size)
+		}
+	}
+	return nil
+}
+
+// Request is a pod set that is to be placed. Its Rule must have passed Check.
+type Request struct {
+	Owner Owner
+	Scope *Scope
+	Pods  *Pods
+	Count int32
+	Rule
+	// Group joins a leader with its workers. The leader is the smaller, or the second, and goes to one node.
+	Group string
+	// within is the path of the domain that replacements must go to.
+	within []string
+}
+
+func (r *Request) booking() *Booking {
+	return &Booking{Owner: r.Owner, Pods: r.Pods, Labels: r.Scope.Labels, Levels: r.Scope.Levels}
+}
+
+// unit is the size of the outermost slices.
+func (r *Request) unit() int {
+	if len(r.Slices) == 0 {
+		return 1
+	}
+	return int(r.Slices[0].Size)
+}
+
+// picky reports whether the pods may be kept off nodes that are in good order.
+func (p *Pods) picky(s *Scope) bool {
+	return p.affinity != nil || len(p.avoid) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(p.selector)), func(key string) bool {
+		value, fixed := s.Labels[key]
+		return !fixed || value != p.selector[key]
+	})
+}
