@@ -104,6 +104,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 
 	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Surveyed()); err == nil {
 		o.synced.Store(true)
+		watching.Go(func() { controllers.admission.CatchUp(); controllers.reviewer.Run(watching.ctx) })
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers, manager) })
 	}
 	// The first cause stands, and the replica is not ready from here on.

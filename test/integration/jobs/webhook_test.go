@@ -215,8 +215,8 @@ func TestASecondApplyKeepsTheAddedEntries(t *testing.T) {
 	}
 	e.Settle()
 	before, hooks := state()
-	e.Must(differ(len(hooks), 2))
-	e.Must(differ(hooks[1].ClientConfig, hooks[0].ClientConfig))
+	e.Must(differ(len(hooks), 3))
+	e.Must(differ(hooks[2].ClientConfig, hooks[0].ClientConfig))
 	_, err := e.Cluster.Kubectl(e.Ctx, "apply", "-k", "manifests")
 	e.Must(err)
 	after, _ := state()
