@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps half a core busy.
 PACKAGES_AT_ONCE ?= 3
 
-.PHONY: help demo demo-multicluster up build test bench soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build dist push test test-packages bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,6 +20,23 @@ up: bin/demo ## Keep a local control plane running, with Sluice on it
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
 
+IMAGE = sluice
+VERSION = $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-g$$(git describe --always --dirty --exclude '*' 2>/dev/null || echo none))
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+URL =
+DIST = dist
+# Asked once, since the checkout may change during a build.
+VERSION := $(VERSION)
+
+dist: ## Build the archives, image, manifests and chart into dist/
+	go run ./hack/packaging dist -image='$(IMAGE)' -version='$(VERSION)' -url='$(URL)' -out='$(DIST)' $(PLATFORMS)
+
+push: ## Run make dist, and push the image; set IMAGE=REGISTRY/sluice
+	$(if $(findstring /,$(IMAGE)),,$(error Name your registry: make push IMAGE=registry.example.com/sluice))
+	@$(MAKE) --no-print-directory dist VERSION='$(VERSION)'
+	@layout=$$(mktemp -d) && trap 'rm -r "$$layout"' EXIT && tar -xf '$(DIST)/image.tar' -C "$$layout" && \
+	  go -C hack/tools/image tool crane push "$$layout" '$(IMAGE):$(VERSION)'
+
 # The programs come first: go test would hide what the script says, and time out on a long build.
 test: ## Run the unit, property and integration tests
 	@hack/tool.sh etcd >/dev/null
@@ -27,7 +44,11 @@ test: ## Run the unit, property and integration tests
 	@hack/tool.sh jobset >/dev/null
 	@hack/tool.sh lws >/dev/null
 	go build ./...
-	go test -p $(PACKAGES_AT_ONCE) -timeout 20m ./...
+	go test -p $(PACKAGES_AT_ONCE) -timeout 20m $$(go list ./... | grep -v /test/packages)
+
+test-packages: ## Install from the image, the chart and a clone, and try the monitoring
+	@for tool in etcd kubectl helm prometheus; do hack/tool.sh $$tool >/dev/null || exit; done
+	go test -count=1 -timeout 30m ./test/packages
 
 SEED ?= $(shell date +%s)
 JOBS ?= 10000
@@ -47,11 +68,13 @@ lint: ## Run go vet and golangci-lint
 	go vet ./...
 	linter=$$(hack/tool.sh golangci-lint) && "$$linter" run --allow-serial-runners ./...
 
-generate: ## Write the clients and CRDs again after a change to apis/
+generate: ## Write the clients, CRDs and chart again after a change to apis/ or manifests/
 	hack/update-codegen.sh
+	go run ./hack/packaging chart
 
 verify: ## Check that generated files and go.mod are current
 	hack/verify-codegen.sh
+	go run ./hack/packaging verify-chart
 	go mod tidy -diff
 
 bin/demo:

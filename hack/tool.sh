@@ -3,6 +3,7 @@
 # it in a per-user cache if this version is not there yet.
 #
 #   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|jobset|lws|golangci-lint
+#   hack/tool.sh helm|prometheus|promtool
 #
 # SLUICE_KUBERNETES  conda: the oldest supported Kubernetes, from conda-forge.
 #                    source: the newest, built from hack/tools/kubernetes.
@@ -32,6 +33,22 @@ from_conda() {
   ln -s env/bin "$work/bin"
 }
 
+# conda-forge has no promtool. The packages are only unpacked, with lists of their own, so this needs no root.
+from_debian() {
+  say "Unpacking the system's Prometheus package into the cache. This happens once."
+  local apt=(-qq -o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt" -o "APT::Sandbox::User=$(id -un)") packages=(prometheus) package
+  mkdir -p "$work/apt/lists/partial"
+  apt-get "${apt[@]}" update
+  # Newer releases have split it.
+  [[ -z $(apt-cache "${apt[@]}" search --names-only '^promtool$') ]] || packages+=(promtool)
+  (cd "$work/apt" && apt-get "${apt[@]}" download "${packages[@]}")
+  for package in "$work"/apt/*.deb; do
+    dpkg-deb --extract "$package" "$work"
+  done
+  rm -r "$work/apt"
+  ln -s usr/bin "$work/bin"
+}
+
 build_etcd() {
   say "Building etcd $version. This happens once and takes about two minutes."
   go build -C "$tools/etcd" -o "$work/bin/etcd" go.etcd.io/etcd/server/v3
@@ -54,9 +71,9 @@ build_controller() {
   go build -C "$tools/$program" -o "$work/bin/$program" tool
 }
 
-build_linter() {
-  say "Building golangci-lint $version. This happens once and takes about five minutes on two cores."
-  go build -C "$tools/golangci-lint" -o "$work/bin/" tool
+build_module() {
+  say "Building $1 $version. This happens once and takes five minutes or more on two cores."
+  go build -C "$tools/$1" -o "$work/bin/" tool
 }
 
 # provide ENTRY INSTALLER... runs the installer unless the cache has ENTRY, and
@@ -117,8 +134,24 @@ case $program in
     if [[ -n $conda ]]; then
       provide "golangci-lint-$version" from_conda "golangci-lint=$version"
     else
-      provide "golangci-lint-$version" build_linter
+      provide "golangci-lint-$version" build_module golangci-lint
     fi
     ;;
-  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws and golangci-lint" ;;
+  helm)
+    version=$(pinned helm helm.sh/helm/v4)
+    if [[ -n $conda ]]; then
+      provide "helm-$version" from_conda "kubernetes-helm=$version"
+    else
+      provide "helm-$version" build_module helm
+    fi
+    ;;
+  prometheus | promtool)
+    if [[ -f /etc/debian_version ]]; then
+      provide prometheus-debian from_debian
+    else
+      version=$(pinned prometheus github.com/prometheus/prometheus)
+      provide "prometheus-$version" build_module prometheus
+    fi
+    ;;
+  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws, golangci-lint, helm, prometheus and promtool" ;;
 esac

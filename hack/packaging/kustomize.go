@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/yaml"
+)
+
+// kustomize returns what kubectl apply -k would install, if k were in manifests/.
+func kustomize(k types.Kustomization) (resmap.ResMap, error) {
+	manifests, readErr := readFiles("manifests")
+	top, err := yaml.Marshal(k)
+	if err := errors.Join(readErr, err); err != nil {
+		return nil, err
+	}
+	manifests["kustomization.yaml"] = top
+	memory := filesys.MakeFsInMemory()
+	for name, content := range manifests {
+		if err := memory.WriteFile("/manifests/"+name, content); err != nil {
+			return nil, err
+		}
+	}
+	opts := krusty.MakeDefaultOptions()
+	opts.Reorder = krusty.ReorderOptionLegacy // The Namespace and the CRDs come first, the webhooks last.
+	return krusty.MakeKustomizer(opts).Run(memory, "/manifests")
+}
+
+// objectsOf returns the objects of k by a name that suits a file, such as deployment/sluice.
+func objectsOf(k types.Kustomization) (object, error) {
+	resources, err := kustomize(k)
+	if err != nil {
+		return nil, err
+	}
+	objects := object{}
+	for _, resource := range resources.Resources() {
+		name := strings.ToLower(resource.GetKind()) + "/" + strings.ReplaceAll(resource.GetName(), ":", "-")
+		if objects[name] != nil {
+			return nil, fmt.Errorf("two objects are named %s", name)
+		}
+		if objects[name], err = resource.Map(); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

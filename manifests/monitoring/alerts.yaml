@@ -1,0 +1,51 @@
+# Every replica shows the gauges of the queues, so "max by" makes one alert of them that outlasts a failover.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: sluice
+  namespace: sluice-system
+spec:
+  groups:
+  - name: sluice
+    rules:
+    - alert: SluiceNoLeader
+      expr: absent(sluice_leader == 1)
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: No replica of Sluice leads, so no queued job starts or stops.
+        description: The operator is down, cannot be scraped, or stands aside for Kueue. Its log says which.
+    - alert: SluiceJobWaitingTooLong
+      expr: max by (cluster_queue) (sluice_oldest_waiting_workload_seconds) > 24 * 3600
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: A job has waited {{ $value | humanizeDuration }} in ClusterQueue {{ $labels.cluster_queue }}.
+        description: The QuotaReserved condition of its Workload says why, and whether it can ever fit.
+    - alert: SluiceEvictionStuck
+      expr: max by (cluster_queue) (sluice_oldest_eviction_seconds) > 15 * 60
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: A job in ClusterQueue {{ $labels.cluster_queue }} was told to stop {{ $value | humanizeDuration }} ago and still holds quota.
+        description: Look for pods that hang in termination, or a job whose own controller is down.
+    - alert: SluiceQuotaHeldWithoutPods
+      # It fires before waitForPodsReady.timeout, by default 30m, evicts the job and starts the count again.
+      expr: max by (cluster_queue) (sluice_oldest_unready_workload_seconds) > 15 * 60
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: A job in ClusterQueue {{ $labels.cluster_queue }} has held quota for {{ $value | humanizeDuration }} without ready pods.
+        description: An admission check is pending, or its pods cannot be created, scheduled or started.
+    - alert: SluiceWorkerLost
+      expr: max by (cluster) (sluice_worker_cluster_connected) == 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Worker cluster {{ $labels.cluster }} cannot be reached.
+        description: The Active condition of its MultiKueueCluster says why. Its jobs are queued again after multiKueue.workerLostTimeout.

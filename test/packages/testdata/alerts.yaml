@@ -1,0 +1,98 @@
+# For promtool test rules. A series has one value a minute.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+- name: a failover is no alert, standbys alone are, and so is silence
+  interval: 1m
+  input_series:
+  - {series: 'sluice_leader{instance="a"}', values: 1x9 0x30 stale}
+  - {series: 'sluice_leader{instance="b"}', values: 0x11 1x7 0x9 1x10 stale}
+  alert_rule_test:
+  - eval_time: 16m
+    alertname: SluiceNoLeader
+  - eval_time: 26m
+    alertname: SluiceNoLeader
+    exp_alerts: &no-leader
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of Sluice leads, so no queued job starts or stops.
+        description: The operator is down, cannot be scraped, or stands aside for Kueue. Its log says which.
+  - eval_time: 35m
+    alertname: SluiceNoLeader
+  - eval_time: 50m
+    alertname: SluiceNoLeader
+    exp_alerts: *no-leader
+
+- name: a wait of more than a day is one alert, for its queue alone
+  interval: 1m
+  input_series:
+  - {series: 'sluice_oldest_waiting_workload_seconds{cluster_queue="gpu", replica_role="leader"}', values: 86100+60x19 0x9}
+  - {series: 'sluice_oldest_waiting_workload_seconds{cluster_queue="gpu", replica_role="follower"}', values: 86100+60x19 0x9}
+  - {series: 'sluice_oldest_waiting_workload_seconds{cluster_queue="cpu", replica_role="leader"}', values: 3600+60x29}
+  alert_rule_test:
+  - eval_time: 10m
+    alertname: SluiceJobWaitingTooLong
+  - eval_time: 15m
+    alertname: SluiceJobWaitingTooLong
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster_queue: gpu}
+      exp_annotations:
+        summary: A job has waited 1d 0h 10m 0s in ClusterQueue gpu.
+        description: The QuotaReserved condition of its Workload says why, and whether it can ever fit.
+  - eval_time: 20m
+    alertname: SluiceJobWaitingTooLong
+
+- name: one slow eviction is an alert, and a stream of quick ones is not
+  interval: 1m
+  input_series:
+  - {series: 'sluice_oldest_eviction_seconds{cluster_queue="gpu"}', values: 0+60x29 0x9}
+  - {series: 'sluice_oldest_eviction_seconds{cluster_queue="busy"}', values: 30x39}
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SluiceEvictionStuck
+  - eval_time: 21m
+    alertname: SluiceEvictionStuck
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster_queue: gpu}
+      exp_annotations:
+        summary: A job in ClusterQueue gpu was told to stop 21m 0s ago and still holds quota.
+        description: Look for pods that hang in termination, or a job whose own controller is down.
+  - eval_time: 30m
+    alertname: SluiceEvictionStuck
+
+- name: quota without pods is an alert before the readiness timeout, and across a failover
+  interval: 1m
+  input_series:
+  - {series: 'sluice_oldest_unready_workload_seconds{cluster_queue="gpu", replica_role="follower"}', values: 0+60x18 stale}
+  - {series: 'sluice_oldest_unready_workload_seconds{cluster_queue="gpu", replica_role="leader"}', values: _x19 1140+60x10 0x9}
+  - {series: 'sluice_oldest_unready_workload_seconds{cluster_queue="busy", replica_role="leader"}', values: 120x39}
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SluiceQuotaHeldWithoutPods
+  - eval_time: 21m
+    alertname: SluiceQuotaHeldWithoutPods
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster_queue: gpu}
+      exp_annotations:
+        summary: A job in ClusterQueue gpu has held quota for 21m 0s without ready pods.
+        description: An admission check is pending, or its pods cannot be created, scheduled or started.
+  - eval_time: 30m
+    alertname: SluiceQuotaHeldWithoutPods
+
+- name: a worker that stays away is an alert, and one that reconnects is not
+  interval: 1m
+  input_series:
+  - {series: 'sluice_worker_cluster_connected{cluster="west"}', values: 1x4 0x9 1x9}
+  - {series: 'sluice_worker_cluster_connected{cluster="east"}', values: 1x7 0x3 1x12}
+  alert_rule_test:
+  - eval_time: 9m
+    alertname: SluiceWorkerLost
+  - eval_time: 11m
+    alertname: SluiceWorkerLost
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster: west}
+      exp_annotations:
+        summary: Worker cluster west cannot be reached.
+        description: The Active condition of its MultiKueueCluster says why. Its jobs are queued again after multiKueue.workerLostTimeout.
+  - eval_time: 15m
+    alertname: SluiceWorkerLost
