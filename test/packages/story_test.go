@@ -1,7 +1,9 @@
 package packages
 
 import (
+	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -79,6 +81,11 @@ func (s *shell) wantNoChange(get string, again ...string) {
 		return list.Items
 	}
 	before := installed()
+	for _, text := range []string{"caBundle", ".added.sluice.dev"} {
+		if !strings.Contains(fmt.Sprint(before), text) {
+			s.Fatalf("the operator has not written %s, so nothing could be lost", text)
+		}
+	}
 	for _, script := range again {
 		s.run(script)
 		if diff := cmp.Diff(before, installed()); diff != "" {
