@@ -31,6 +31,10 @@ var options = []struct {
 	value, help string
 	add         func(*types.Kustomization)
 }{
+	{"enableV1beta1Workloads", "Serve Workloads as v1beta1 too, which makes each write of one dearer.",
+		func(k *types.Kustomization) { k.Resources[0] = "v1beta1-workloads" }}, // It includes the base.
+	{"enableVisibility", "Serve the pending-workloads API. While no operator is ready, no namespace can then finish being deleted.",
+		func(k *types.Kustomization) { k.Resources = append(k.Resources, "visibility/api") }},
 	{"enablePrometheus", "Add a ServiceMonitor, alerts and a Grafana dashboard. Needs the Prometheus Operator.",
 		func(k *types.Kustomization) { k.Resources = append(k.Resources, "monitoring") }},
 	{"enableCertManager", "Take the certificate from cert-manager. Otherwise the operator makes its own.",

@@ -15,7 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-const template = `helm template any "$ROOT/manifests/chart" `
+const (
+	template    = `helm template any "$ROOT/manifests/chart" `
+	everyOption = "enableV1beta1Workloads=true,enableVisibility=true,enablePrometheus=true,enableCertManager=true"
+)
 
 // objects returns what a script prints, by kind and name.
 func (s *shell) objects(script string) map[string]map[string]any {
@@ -47,10 +50,12 @@ func takeAnnotation(object map[string]any, key string, metadata ...string) any {
 
 func TestTheChartRendersWhatKustomizeDoes(t *testing.T) {
 	for values, kustomization := range map[string]string{
-		"crds.enabled=true":                            "resources: [base]",
-		"enablePrometheus=true":                        "resources: [base, monitoring]",
-		"enableCertManager=true":                       "{resources: [base], components: [cert-manager]}",
-		"enablePrometheus=true,enableCertManager=true": "{resources: [base, monitoring], components: [cert-manager]}",
+		"crds.enabled=true":           "resources: [base]",
+		"enablePrometheus=true":       "resources: [base, monitoring]",
+		"enableCertManager=true":      "{resources: [base], components: [cert-manager]}",
+		"enableVisibility=true":       "resources: [visibility]",
+		"enableV1beta1Workloads=true": "resources: [v1beta1-workloads]",
+		everyOption:                   "{resources: [v1beta1-workloads, visibility/api, monitoring], components: [cert-manager]}",
 	} {
 		t.Run(values, func(t *testing.T) {
 			s := newShell(t, "helm", "kubectl")
@@ -124,12 +129,19 @@ func TestEveryValueReachesItsObject(t *testing.T) {
 	s.wantRefusal(template+`--set image.name=mine`, "name")
 }
 
+// wantCalledBack checks that the API server reaches the operator to convert a kind, and for the pending workloads.
+func (s *shell) wantCalledBack(kind string) {
+	s.Helper()
+	s.await(`kubectl get -n team `+kind+`.v1beta1.kueue.x-k8s.io -o jsonpath={.items[0].apiVersion}`, "v1beta1")
+	s.await(`kubectl get --raw /apis/visibility.kueue.x-k8s.io/v1beta2/clusterqueues/main/pendingworkloads`, "third")
+}
+
 // The release goes through its whole life, since each step needs the one before. Its namespace looks like a number.
 func TestARelease(t *testing.T) {
 	const (
 		namespace = "007"
 		release   = ` odd.queue-9 --namespace 007 `
-		values    = ` --set enablePrometheus=true`
+		values    = ` --set enablePrometheus=true,enableVisibility=true`
 		upgrade   = `helm upgrade` + release + `"$CHART"` + values
 	)
 	s := newAdministrator(t, "helm", "prometheus")
@@ -141,6 +153,8 @@ func TestARelease(t *testing.T) {
 	operator := s.startOperator(namespace)
 	s.takeTurns()
 	s.queuePod()
+
+	s.wantCalledBack("clusterqueues")
 
 	const shortNames = `kubectl get crd topologies.kueue.x-k8s.io -o jsonpath={.spec.names.shortNames[*]}`
 	s.want(shortNames, "older")
@@ -158,11 +172,12 @@ func TestARelease(t *testing.T) {
 	s.wantNoChange(`helm get manifest`+release+`| kubectl get -f -`, upgrade, upgrade+` --server-side=false`)
 	s.run(`helm uninstall` + release)
 
-	s.run(`helm install` + release + `"$CHART" --set enableCertManager=true`)
+	s.run(`helm install` + release + `"$CHART" --set ` + everyOption)
 	s.playCertManager(namespace)
 	operator = s.startOperator(namespace)
 	s.submit("fourth", "serve")
 	s.await(`kubectl -n team get workloads -o name`, "fourth")
+	s.wantCalledBack("workloads")
 	s.want(`kubectl -n 007 get secret sluice-webhook-cert -o jsonpath='{.data.tls\.crt}' | base64 -d | cmp - tls.crt`, "")
 	operator.Kill()
 

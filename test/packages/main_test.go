@@ -125,7 +125,11 @@ func (s *shell) try(script string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env, cmd.Stderr = s.dir, s.env, &stderr
+	start := time.Now()
 	out, err := cmd.Output()
+	if took := time.Since(start); took > 5*time.Second {
+		s.Logf("%.0f s for: %.200s", took.Seconds(), script)
+	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w\n%.2000s%s", script, err, out, &stderr)
 	}
