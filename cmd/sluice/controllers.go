@@ -12,11 +12,13 @@ import (
 	"github.com/sluice/sluice/controllers/pods"
 	"github.com/sluice/sluice/controllers/provisioning"
 	"github.com/sluice/sluice/controllers/queues"
+	"github.com/sluice/sluice/controllers/topology"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/review"
 	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/write"
@@ -36,8 +38,9 @@ func built() config.Built {
 
 // controllers are the parts that do the queueing.
 type controllers struct {
-	// registry and reviewer run on every replica.
+	// registry, nodes and reviewer run on every replica.
 	registry *jobkind.Registry
+	nodes    *nodes.Watch
 	reviewer *review.Reviewer
 	writes   write.Workloads
 
@@ -48,6 +51,7 @@ type controllers struct {
 	pods      *pods.Controller
 	workloads *workloads.Controller
 	queues    *queues.Controller
+	topology  *topology.Controller
 	webhooks  *webhook.Hooks
 
 	provisioning *provisioning.Controller
@@ -100,7 +104,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
 	})
 	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
-	return &c, errors.Join(errs[:]...)
+	return &c, errors.Join(errors.Join(errs[:]...), o.addTopology(&c, counts))
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
@@ -108,7 +112,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -92,6 +92,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	o.caches.start(watching.ctx)
 	watching.Go(func() { <-watching.ctx.Done(); o.caches.shutdown() })
 	watching.Go(func() { controllers.registry.Run(watching.ctx) })
+	watching.Go(func() { controllers.nodes.Run(watching.ctx, controllers.admission.FeedNodes) })
 
 	working, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -203,6 +204,9 @@ func (o *operator) ready(working context.Context) error {
 
 func (o *operator) lead(ctx context.Context, controllers *controllers, manager *manager) error {
 	if err := o.caches.catchUp(ctx, o.clients.metadata); err != nil {
+		return err
+	}
+	if err := controllers.nodes.CatchUp(ctx, o.clients.metadata, o.settings.Controller.CacheSyncTimeout.Duration); err != nil {
 		return err
 	}
 	o.leading.Store(true)
