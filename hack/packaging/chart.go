@@ -134,7 +134,7 @@ func bindValues(objects object, r release) []value {
 		}},
 		extra(container, "args", "extraArgs", "More flags for the operator."),
 		{"crds", "Whether the release installs and upgrades the CRDs. It never deletes them.", group{"enabled": true}},
-		{"replicas", "Every replica serves the webhooks, and one leads.", swap(deployment, "replicas", expression(".Values.replicas"), 1)},
+		{"replicas", "Every replica serves the webhooks, and one leads.", swap(deployment, "replicas", expression(".Values.replicas"), int64(1))},
 		field(container, "resources", object{}, "Memory grows with the number of jobs, so a limit can stop every queue."),
 		field(pod, "nodeSelector", object{}, "Where the pods may run."),
 		field(pod, "tolerations", []any{}, "As in a pod."),
@@ -181,7 +181,7 @@ func schemaOf(preset any) object {
 		return object{"type": "array"}
 	case bool:
 		return object{"type": "boolean"}
-	case int:
+	case int64:
 		return object{"type": "integer", "minimum": 0}
 	case string:
 		return object{"type": "string"}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
@@ -43,9 +44,13 @@ func objectsOf(k types.Kustomization) (object, error) {
 		if objects[name] != nil {
 			return nil, fmt.Errorf("two objects are named %s", name)
 		}
-		if objects[name], err = resource.Map(); err != nil {
+		// By way of JSON, a number has the same type whether or not a patch has rewritten its object.
+		var content object
+		text, err := resource.MarshalJSON()
+		if err := errors.Join(err, json.Unmarshal(text, &content)); err != nil {
 			return nil, err
 		}
+		objects[name] = content
 	}
 	return objects, nil
 }

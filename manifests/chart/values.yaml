@@ -93,6 +93,12 @@ extraVolumeMounts: []
 # Labels by which your Prometheus selects the ServiceMonitor and the alerts.
 prometheusLabels: {}
 
+# Serve Workloads as v1beta1 too, which makes each write of one dearer.
+enableV1beta1Workloads: false
+
+# Serve the pending-workloads API. While no operator is ready, no namespace can then finish being deleted.
+enableVisibility: false
+
 # Add a ServiceMonitor, alerts and a Grafana dashboard. Needs the Prometheus Operator.
 enablePrometheus: false
 

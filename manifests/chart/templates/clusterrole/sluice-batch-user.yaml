@@ -71,6 +71,19 @@ rules:
   - apiGroups:
       - sluice.dev
     resources:
+      - queuereviews
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
+      - pods
+    verbs:
+      - get
+      - list
+  - apiGroups:
+      - sluice.dev
+    resources:
       - usageledgers
     verbs:
       - get

@@ -15,6 +15,29 @@ rules:
       - list
       - watch
   - apiGroups:
+      - apiextensions.k8s.io
+    resourceNames:
+      - admissionchecks.kueue.x-k8s.io
+      - clusterqueues.kueue.x-k8s.io
+      - localqueues.kueue.x-k8s.io
+      - multikueueclusters.kueue.x-k8s.io
+      - workloads.kueue.x-k8s.io
+    resources:
+      - customresourcedefinitions
+    verbs:
+      - patch
+  - apiGroups:
+      - apiregistration.k8s.io
+    resourceNames:
+      - v1beta1.visibility.kueue.x-k8s.io
+      - v1beta2.visibility.kueue.x-k8s.io
+    resources:
+      - apiservices
+    verbs:
+      - list
+      - watch
+      - patch
+  - apiGroups:
       - sluice.dev
     resources:
       - jobkinds

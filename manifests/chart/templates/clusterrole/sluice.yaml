@@ -27,6 +27,7 @@ rules:
       - admissionchecks
       - clusterqueues
       - resourceflavors
+      - topologies
       - workloadpriorityclasses
     verbs:
       - patch
@@ -93,6 +94,13 @@ rules:
       - pods
     verbs:
       - list
+  - apiGroups:
+      - ""
+    resources:
+      - nodes
+    verbs:
+      - list
+      - watch
   - apiGroups:
       - ""
     resources:

@@ -14,6 +14,17 @@ metadata:
     sluice.dev/keep: "true"
   name: admissionchecks.kueue.x-k8s.io
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: sluice-webhook
+          namespace: {{ .Release.Namespace | quote }}
+          path: /convert
+          port: 9443
+      conversionReviewVersions:
+        - v1
   group: kueue.x-k8s.io
   names:
     kind: AdmissionCheck
@@ -84,6 +95,12 @@ spec:
                     - kind
                     - name
                   type: object
+                retryDelayMinutes:
+                  description: 'Refused: remove it.'
+                  type: integer
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: remove it'
+                      rule: "false"
               required:
                 - controllerName
               type: object
@@ -157,6 +174,107 @@ spec:
           type: object
       served: true
       storage: true
+      subresources:
+        status: {}
+    - deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 AdmissionCheck is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              properties:
+                controllerName:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                  x-kubernetes-validations:
+                    - message: is immutable
+                      rule: self == oldSelf
+                parameters:
+                  properties:
+                    apiGroup:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    kind:
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?$
+                      type: string
+                    name:
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                    - apiGroup
+                    - kind
+                    - name
+                  type: object
+                retryDelayMinutes:
+                  format: int64
+                  type: integer
+              required:
+                - controllerName
+              type: object
+            status:
+              properties:
+                conditions:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      observedGeneration:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      reason:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                        type: string
+                      status:
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        maxLength: 316
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+              type: object
+          required:
+            - spec
+          type: object
+      served: true
+      storage: false
       subresources:
         status: {}
 {{- end }}

@@ -14,6 +14,17 @@ metadata:
     sluice.dev/keep: "true"
   name: clusterqueues.kueue.x-k8s.io
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: sluice-webhook
+          namespace: {{ .Release.Namespace | quote }}
+          path: /convert
+          port: 9443
+      conversionReviewVersions:
+        - v1
   group: kueue.x-k8s.io
   names:
     kind: ClusterQueue
@@ -65,6 +76,15 @@ spec:
               default: {}
               description: ClusterQueueSpec is a ClusterQueue's quota and policies.
               properties:
+                admissionChecks:
+                  description: 'Refused: write spec.admissionChecksStrategy.admissionChecks, a list of {name: CHECK}.'
+                  items:
+                    type: string
+                  type: array
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.admissionChecksStrategy.admissionChecks, a list
+                        of {name: CHECK}'
+                      rule: "false"
                 admissionChecksStrategy:
                   description: The checks that a Workload must pass, after reserving quota, to be admitted.
                   properties:
@@ -114,6 +134,12 @@ spec:
                   required:
                     - admissionMode
                   type: object
+                cohort:
+                  description: 'Refused: write spec.cohortName.'
+                  type: string
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.cohortName'
+                      rule: "false"
                 cohortName:
                   description: The cohort in which this queue lends and borrows unused quota. No Cohort object needs
                     to exist.
@@ -678,6 +704,552 @@ spec:
           type: object
       served: true
       storage: true
+      subresources:
+        status: {}
+    - additionalPrinterColumns:
+        - jsonPath: .spec.cohort
+          name: Cohort
+          type: string
+        - jsonPath: .spec.queueingStrategy
+          name: Strategy
+          priority: 1
+          type: string
+        - jsonPath: .status.pendingWorkloads
+          name: Pending Workloads
+          type: integer
+        - jsonPath: .status.admittedWorkloads
+          name: Admitted Workloads
+          priority: 1
+          type: integer
+      deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 ClusterQueue is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              default: {}
+              properties:
+                admissionChecks:
+                  items:
+                    maxLength: 316
+                    minLength: 1
+                    type: string
+                  maxItems: 64
+                  type: array
+                  x-kubernetes-list-type: set
+                admissionChecksStrategy:
+                  properties:
+                    admissionChecks:
+                      items:
+                        properties:
+                          name:
+                            maxLength: 316
+                            minLength: 1
+                            type: string
+                          onFlavors:
+                            items:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: set
+                        required:
+                          - name
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                        - name
+                      x-kubernetes-list-type: map
+                  required:
+                    - admissionChecks
+                  type: object
+                admissionScope:
+                  properties:
+                    admissionMode:
+                      enum:
+                        - UsageBasedAdmissionFairSharing
+                        - NoAdmissionFairSharing
+                      type: string
+                  required:
+                    - admissionMode
+                  type: object
+                cohort:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                concurrentAdmissionPolicy:
+                  properties:
+                    migration:
+                      properties:
+                        constraints:
+                          properties:
+                            lastAcceptableFlavorName:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          type: object
+                        mode:
+                          enum:
+                            - TryPreferredFlavors
+                            - RetainFirstAdmission
+                          maxLength: 253
+                          type: string
+                      required:
+                        - mode
+                      type: object
+                  required:
+                    - migration
+                  type: object
+                fairSharing:
+                  properties:
+                    weight:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      default: 1
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                        - message: must be 0 or greater than 1e-9
+                          rule: type(self) == int || (type(self) == string && self.matches('[eE]....')) || !isQuantity(self)
+                            || sign(quantity(self)) <= 0 || quantity(self).isGreaterThan(quantity('1n'))
+                        - message: must not be negative
+                          rule: type(self) == int || !self.startsWith('-')
+                  type: object
+                flavorFungibility:
+                  default: {}
+                  properties:
+                    preference:
+                      enum:
+                        - BorrowingOverPreemption
+                        - PreemptionOverBorrowing
+                      type: string
+                    whenCanBorrow:
+                      default: MayStopSearch
+                      enum:
+                        - MayStopSearch
+                        - TryNextFlavor
+                        - Borrow
+                      type: string
+                    whenCanPreempt:
+                      default: TryNextFlavor
+                      enum:
+                        - MayStopSearch
+                        - TryNextFlavor
+                        - Preempt
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                    - fieldPath: .preference
+                      message: needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor
+                      rule: '!has(self.preference) || (self.whenCanBorrow == ''TryNextFlavor'' && self.whenCanPreempt
+                        == ''TryNextFlavor'')'
+                namespaceSelector:
+                  properties:
+                    matchExpressions:
+                      items:
+                        properties:
+                          key:
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                            type: string
+                          operator:
+                            enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                            type: string
+                          values:
+                            items:
+                              maxLength: 63
+                              pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                          - key
+                          - operator
+                        type: object
+                        x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: must be given for In and NotIn, and only for them
+                            rule: (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values)
+                              > 0)
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    matchLabels:
+                      additionalProperties:
+                        maxLength: 63
+                        pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                        type: string
+                      maxProperties: 1024
+                      type: object
+                      x-kubernetes-validations:
+                        - message: each key must be a label name, such as team or example.com/team
+                          rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                  type: object
+                  x-kubernetes-map-type: atomic
+                preemption:
+                  default: {}
+                  properties:
+                    borrowWithinCohort:
+                      default: {}
+                      properties:
+                        maxPriorityThreshold:
+                          format: int32
+                          maximum: 2147483647
+                          minimum: -2147483648
+                          type: integer
+                        policy:
+                          default: Never
+                          enum:
+                            - Never
+                            - LowerPriority
+                          type: string
+                      type: object
+                    reclaimWithinCohort:
+                      default: Never
+                      enum:
+                        - Never
+                        - LowerPriority
+                        - Any
+                      type: string
+                    withinClusterQueue:
+                      default: Never
+                      enum:
+                        - Never
+                        - LowerPriority
+                        - LowerOrNewerEqualPriority
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                    - fieldPath: .borrowWithinCohort
+                      message: needs a reclaimWithinCohort other than Never
+                      rule: '!has(self.borrowWithinCohort) || self.reclaimWithinCohort != ''Never'' || self.borrowWithinCohort.policy
+                        == ''Never'''
+                queueingStrategy:
+                  default: BestEffortFIFO
+                  enum:
+                    - StrictFIFO
+                    - BestEffortFIFO
+                  type: string
+                resourceGroups:
+                  items:
+                    properties:
+                      coveredResources:
+                        items:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      flavors:
+                        items:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            resources:
+                              items:
+                                properties:
+                                  borrowingLimit:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                  lendingLimit:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                  name:
+                                    maxLength: 317
+                                    type: string
+                                  nominalQuota:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                required:
+                                  - name
+                                  - nominalQuota
+                                type: object
+                                x-kubernetes-validations:
+                                  - fieldPath: .lendingLimit
+                                    message: must not exceed nominalQuota
+                                    rule: '!has(self.lendingLimit) || (type(self.lendingLimit) == string && self.lendingLimit.matches(''[eE]....''))
+                                      || (type(self.nominalQuota) == string && self.nominalQuota.matches(''[eE]....''))
+                                      || !(type(self.lendingLimit) == int ? quantity(''0'').add(self.lendingLimit) : quantity(self.lendingLimit)).isGreaterThan((type(self.nominalQuota)
+                                      == int ? quantity(''0'').add(self.nominalQuota) : quantity(self.nominalQuota)))'
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-map-keys:
+                                - name
+                              x-kubernetes-list-type: map
+                          required:
+                            - name
+                            - resources
+                          type: object
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - coveredResources
+                      - flavors
+                    type: object
+                    x-kubernetes-validations:
+                      - fieldPath: .flavors
+                        message: the resources of each flavor must be exactly coveredResources, in the same order
+                        rule: self.flavors.all(f, f.resources.map(r, r.name) == self.coveredResources)
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - message: a resource may be in the coveredResources of only one group
+                      rule: self.all(i, g, self.all(j, h, j <= i || !sets.intersects(g.coveredResources, h.coveredResources)))
+                    - message: a flavor may be in the flavors of only one group
+                      rule: self.all(i, g, self.all(j, h, j <= i || !sets.intersects(g.flavors.map(f, f.name),
+                        h.flavors.map(f, f.name))))
+                stopPolicy:
+                  default: None
+                  enum:
+                    - None
+                    - Hold
+                    - HoldAndDrain
+                  type: string
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .resourceGroups
+                  message: borrowingLimit and lendingLimit need a cohort
+                  rule: has(self.cohort) || !has(self.resourceGroups) || self.resourceGroups.all(g, g.flavors.all(f,
+                    f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))
+                - fieldPath: .resourceGroups
+                  message: at most 256 flavors in all groups together
+                  rule: '!has(self.resourceGroups) || self.resourceGroups.map(g, size(g.flavors)).sum() <=
+                    256'
+                - fieldPath: .resourceGroups
+                  message: at most 256 coveredResources in all groups together
+                  rule: '!has(self.resourceGroups) || self.resourceGroups.map(g, size(g.coveredResources)).sum()
+                    <= 256'
+                - fieldPath: .resourceGroups
+                  message: at most 512 pairs of flavor and resource in one group
+                  rule: '!has(self.resourceGroups) || self.resourceGroups.all(g, size(g.flavors) * size(g.coveredResources)
+                    <= 512)'
+                - fieldPath: .concurrentAdmissionPolicy
+                  message: is immutable
+                  rule: 'has(self.concurrentAdmissionPolicy) ? has(oldSelf.concurrentAdmissionPolicy) && self.concurrentAdmissionPolicy
+                    == oldSelf.concurrentAdmissionPolicy : !has(oldSelf.concurrentAdmissionPolicy)'
+                - fieldPath: .admissionChecksStrategy.admissionChecks
+                  message: onFlavors may name only flavors of resourceGroups
+                  rule: '!has(self.admissionChecksStrategy) || self.admissionChecksStrategy.admissionChecks.all(c,
+                    !has(c.onFlavors) || size(c.onFlavors) == 0 || (has(self.resourceGroups) && [c.onFlavors.transformMapEntry(i,
+                    name, {name: true})].all(named, size(c.onFlavors) == self.resourceGroups.map(g,
+                    g.flavors.filter(f, f.name in named).size()).sum())))'
+                - fieldPath: .admissionChecks
+                  message: cannot be set together with admissionChecksStrategy
+                  optionalOldSelf: true
+                  rule: '!has(self.admissionChecks) || size(self.admissionChecks) == 0 || !has(self.admissionChecksStrategy)
+                    || (oldSelf.hasValue() && has(oldSelf.value().admissionChecksStrategy) && oldSelf.value().admissionChecksStrategy
+                    == self.admissionChecksStrategy)'
+            status:
+              properties:
+                admittedWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                conditions:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      observedGeneration:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      reason:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                        type: string
+                      status:
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        maxLength: 316
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+                fairSharing:
+                  properties:
+                    weightedShare:
+                      format: int64
+                      type: integer
+                  required:
+                    - weightedShare
+                  type: object
+                flavorsReservation:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      resources:
+                        items:
+                          properties:
+                            borrowed:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                            name:
+                              type: string
+                            total:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                            - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - name
+                      - resources
+                    type: object
+                  maxItems: 256
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                flavorsUsage:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      resources:
+                        items:
+                          properties:
+                            borrowed:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                            name:
+                              type: string
+                            total:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                            - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - name
+                      - resources
+                    type: object
+                  maxItems: 256
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                pendingWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                reservingWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+              type: object
+          type: object
+      served: true
+      storage: false
       subresources:
         status: {}
 {{- end }}

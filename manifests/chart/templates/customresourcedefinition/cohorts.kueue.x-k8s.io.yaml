@@ -70,6 +70,12 @@ spec:
                         - message: must not be negative
                           rule: type(self) == int || !self.startsWith('-')
                   type: object
+                parent:
+                  description: 'Refused: write spec.parentName.'
+                  type: string
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.parentName'
+                      rule: "false"
                 parentName:
                   description: The cohort that this one belongs to. Unset makes it the root of a tree.
                   maxLength: 253
@@ -214,6 +220,161 @@ spec:
           type: object
       served: true
       storage: true
+      subresources:
+        status: {}
+    - deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 Cohort is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              default: {}
+              properties:
+                fairSharing:
+                  properties:
+                    weight:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      default: 1
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                        - message: must be 0 or greater than 1e-9
+                          rule: type(self) == int || (type(self) == string && self.matches('[eE]....')) || !isQuantity(self)
+                            || sign(quantity(self)) <= 0 || quantity(self).isGreaterThan(quantity('1n'))
+                        - message: must not be negative
+                          rule: type(self) == int || !self.startsWith('-')
+                  type: object
+                parentName:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                resourceGroups:
+                  items:
+                    properties:
+                      coveredResources:
+                        items:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      flavors:
+                        items:
+                          properties:
+                            name:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            resources:
+                              items:
+                                properties:
+                                  borrowingLimit:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                  lendingLimit:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                  name:
+                                    maxLength: 317
+                                    type: string
+                                  nominalQuota:
+                                    anyOf:
+                                      - type: integer
+                                      - type: string
+                                    maxLength: 32
+                                    minimum: 0
+                                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                      - message: must not be negative
+                                        rule: type(self) == int || !self.startsWith('-')
+                                required:
+                                  - name
+                                  - nominalQuota
+                                type: object
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-map-keys:
+                                - name
+                              x-kubernetes-list-type: map
+                          required:
+                            - name
+                            - resources
+                          type: object
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - coveredResources
+                      - flavors
+                    type: object
+                    x-kubernetes-validations:
+                      - fieldPath: .flavors
+                        message: the resources of each flavor must be exactly coveredResources, in the same order
+                        rule: self.flavors.all(f, f.resources.map(r, r.name) == self.coveredResources)
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - message: a resource may be in the coveredResources of only one group
+                      rule: self.all(i, g, self.all(j, h, j <= i || !sets.intersects(g.coveredResources, h.coveredResources)))
+                    - message: a flavor may be in the flavors of only one group
+                      rule: self.all(i, g, self.all(j, h, j <= i || !sets.intersects(g.flavors.map(f, f.name),
+                        h.flavors.map(f, f.name))))
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .resourceGroups
+                  message: borrowingLimit and lendingLimit need a parentName
+                  rule: has(self.parentName) || !has(self.resourceGroups) || self.resourceGroups.all(g, g.flavors.all(f,
+                    f.resources.all(r, !has(r.borrowingLimit) && !has(r.lendingLimit))))
+            status:
+              properties:
+                fairSharing:
+                  properties:
+                    weightedShare:
+                      format: int64
+                      type: integer
+                  required:
+                    - weightedShare
+                  type: object
+              type: object
+          type: object
+      served: true
+      storage: false
       subresources:
         status: {}
 {{- end }}

@@ -139,6 +139,11 @@ spec:
                         maxLength: 256
                         minLength: 2
                         type: string
+                      firstIndex:
+                        description: Reads the index of the first pod. Defaults to 0.
+                        maxLength: 4096
+                        minLength: 1
+                        type: string
                       indexLabel:
                         description: The pod label that holds each pod's index, for placement by topology.
                         maxLength: 317

@@ -14,6 +14,17 @@ metadata:
     sluice.dev/keep: "true"
   name: localqueues.kueue.x-k8s.io
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: sluice-webhook
+          namespace: {{ .Release.Namespace | quote }}
+          path: /convert
+          port: 9443
+      conversionReviewVersions:
+        - v1
   group: kueue.x-k8s.io
   names:
     kind: LocalQueue
@@ -308,6 +319,232 @@ spec:
           type: object
       served: true
       storage: true
+      subresources:
+        status: {}
+    - additionalPrinterColumns:
+        - jsonPath: .spec.clusterQueue
+          name: ClusterQueue
+          type: string
+        - jsonPath: .status.pendingWorkloads
+          name: Pending Workloads
+          type: integer
+        - jsonPath: .status.admittedWorkloads
+          name: Admitted Workloads
+          type: integer
+      deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 LocalQueue is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              default: {}
+              properties:
+                clusterQueue:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                fairSharing:
+                  properties:
+                    weight:
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      default: 1
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                        - message: must be 0 or greater than 1e-9
+                          rule: type(self) == int || (type(self) == string && self.matches('[eE]....')) || !isQuantity(self)
+                            || sign(quantity(self)) <= 0 || quantity(self).isGreaterThan(quantity('1n'))
+                        - message: must not be negative
+                          rule: type(self) == int || !self.startsWith('-')
+                  type: object
+                stopPolicy:
+                  default: None
+                  enum:
+                    - None
+                    - Hold
+                    - HoldAndDrain
+                  type: string
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .clusterQueue
+                  message: is immutable
+                  rule: '!has(oldSelf.clusterQueue) || (has(self.clusterQueue) && self.clusterQueue == oldSelf.clusterQueue)'
+            status:
+              properties:
+                admittedWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                conditions:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      observedGeneration:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      reason:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                        type: string
+                      status:
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        maxLength: 316
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+                fairSharing:
+                  properties:
+                    admissionFairSharingStatus:
+                      properties:
+                        consumedResources:
+                          additionalProperties:
+                            anyOf:
+                              - type: integer
+                              - type: string
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                            x-kubernetes-int-or-string: true
+                          type: object
+                        lastUpdate:
+                          format: date-time
+                          pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                          type: string
+                      required:
+                        - consumedResources
+                        - lastUpdate
+                      type: object
+                    weightedShare:
+                      format: int64
+                      type: integer
+                  required:
+                    - weightedShare
+                  type: object
+                flavorUsage:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      resources:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            total:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                            - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - name
+                      - resources
+                    type: object
+                  maxItems: 256
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                flavorsReservation:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      resources:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            total:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                          required:
+                            - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                          - name
+                        x-kubernetes-list-type: map
+                    required:
+                      - name
+                      - resources
+                    type: object
+                  maxItems: 256
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                pendingWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                reservingWorkloads:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+              type: object
+          type: object
+      served: true
+      storage: false
       subresources:
         status: {}
 {{- end }}

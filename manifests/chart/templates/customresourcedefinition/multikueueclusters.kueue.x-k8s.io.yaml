@@ -14,6 +14,17 @@ metadata:
     sluice.dev/keep: "true"
   name: multikueueclusters.kueue.x-k8s.io
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: sluice-webhook
+          namespace: {{ .Release.Namespace | quote }}
+          path: /convert
+          port: 9443
+      conversionReviewVersions:
+        - v1
   group: kueue.x-k8s.io
   names:
     kind: MultiKueueCluster
@@ -56,6 +67,13 @@ spec:
             spec:
               description: MultiKueueClusterSpec says how to reach a worker cluster.
               properties:
+                clusterProfileRef:
+                  description: 'Refused: write spec.clusterSource.clusterProfileRef.'
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.clusterSource.clusterProfileRef'
+                      rule: "false"
                 clusterSource:
                   description: Where the address and credentials come from.
                   properties:
@@ -92,9 +110,18 @@ spec:
                   x-kubernetes-validations:
                     - message: set exactly one of kubeConfig and clusterProfileRef
                       rule: has(self.kubeConfig) != has(self.clusterProfileRef)
-              required:
-                - clusterSource
+                kubeConfig:
+                  description: 'Refused: write spec.clusterSource.kubeConfig.'
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.clusterSource.kubeConfig'
+                      rule: "false"
               type: object
+              x-kubernetes-validations:
+                - fieldPath: .clusterSource
+                  message: must be set
+                  rule: has(self.clusterSource)
             status:
               description: MultiKueueClusterStatus is the state of the connection.
               properties:
@@ -165,6 +192,107 @@ spec:
           type: object
       served: true
       storage: true
+      subresources:
+        status: {}
+    - additionalPrinterColumns:
+        - jsonPath: .status.conditions[?(@.type=='Active')].status
+          name: Connected
+          type: string
+        - jsonPath: .metadata.creationTimestamp
+          name: Age
+          type: date
+      deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 MultiKueueCluster is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              properties:
+                clusterProfileRef:
+                  properties:
+                    name:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                  required:
+                    - name
+                  type: object
+                kubeConfig:
+                  properties:
+                    location:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    locationType:
+                      default: Secret
+                      enum:
+                        - Secret
+                        - Path
+                      type: string
+                  required:
+                    - location
+                  type: object
+              type: object
+              x-kubernetes-validations:
+                - message: set exactly one of kubeConfig and clusterProfileRef
+                  rule: has(self.kubeConfig) != has(self.clusterProfileRef)
+            status:
+              properties:
+                conditions:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      observedGeneration:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      reason:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                        type: string
+                      status:
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        maxLength: 316
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+              type: object
+          required:
+            - spec
+          type: object
+      served: true
+      storage: false
       subresources:
         status: {}
 {{- end }}

@@ -75,4 +75,43 @@ spec:
           type: object
       served: true
       storage: true
+    - deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 MultiKueueConfig is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              properties:
+                clusters:
+                  items:
+                    maxLength: 256
+                    type: string
+                  maxItems: 20
+                  minItems: 1
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - message: must not name a cluster twice
+                      rule: self.all(a, self.exists_one(b, a == b))
+                quotaManagement:
+                  enum:
+                    - Manual
+                    - Automated
+                  type: string
+              required:
+                - clusters
+              type: object
+          required:
+            - spec
+          type: object
+      served: true
+      storage: false
 {{- end }}

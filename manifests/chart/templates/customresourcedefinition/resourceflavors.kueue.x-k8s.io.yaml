@@ -213,4 +213,137 @@ spec:
           type: object
       served: true
       storage: true
+    - deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 ResourceFlavor is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              default: {}
+              properties:
+                nodeLabels:
+                  additionalProperties:
+                    maxLength: 63
+                    pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                    type: string
+                  maxProperties: 8
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-validations:
+                    - message: each key must be a label name, such as zone or example.com/zone
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                nodeTaints:
+                  items:
+                    properties:
+                      effect:
+                        enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                        type: string
+                      key:
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                        type: string
+                      timeAdded:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      value:
+                        maxLength: 63
+                        pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                        type: string
+                    required:
+                      - effect
+                      - key
+                    type: object
+                  maxItems: 8
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - message: must not repeat a key with the same effect
+                      rule: self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))
+                tolerations:
+                  items:
+                    properties:
+                      effect:
+                        enum:
+                          - ""
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                        type: string
+                      key:
+                        maxLength: 317
+                        pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])?$
+                        type: string
+                      operator:
+                        enum:
+                          - ""
+                          - Equal
+                          - Exists
+                        type: string
+                      tolerationSeconds:
+                        format: int64
+                        type: integer
+                      value:
+                        maxLength: 63
+                        pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                      - fieldPath: .operator
+                        message: must be Exists when there is no key
+                        rule: (has(self.key) && self.key != '') || (has(self.operator) && self.operator == 'Exists')
+                      - fieldPath: .value
+                        message: must be empty when operator is Exists
+                        rule: '!has(self.value) || self.value == '''' || !(has(self.operator) && self.operator ==
+                          ''Exists'')'
+                      - fieldPath: .effect
+                        message: must be NoExecute when tolerationSeconds is set
+                        rule: '!has(self.tolerationSeconds) || (has(self.effect) && self.effect == ''NoExecute'')'
+                  maxItems: 8
+                  type: array
+                  x-kubernetes-list-type: atomic
+                topologyName:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .nodeLabels
+                  message: needs at least one label when topologyName is set
+                  rule: '!has(self.topologyName) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)'
+                - fieldPath: .topologyName
+                  message: is immutable
+                  rule: '!has(oldSelf.topologyName) || (has(self.topologyName) && self.topologyName == oldSelf.topologyName)'
+                - fieldPath: .nodeLabels
+                  message: is immutable when topologyName is set
+                  rule: '!has(oldSelf.topologyName) || (has(self.nodeLabels) && self.nodeLabels == oldSelf.nodeLabels)'
+                - fieldPath: .tolerations
+                  message: is immutable when topologyName is set
+                  rule: '!has(oldSelf.topologyName) || (size((has(self.tolerations) ? self.tolerations : []))
+                    == size((has(oldSelf.tolerations) ? oldSelf.tolerations : [])) && (!has(self.tolerations)
+                    || self.tolerations.all(tolerationsIndex, tolerationsItem, (has(tolerationsItem.key)
+                    ? tolerationsItem.key : '''') == (has(oldSelf.tolerations[tolerationsIndex].key)
+                    ? oldSelf.tolerations[tolerationsIndex].key : '''') && (has(tolerationsItem.operator)
+                    ? tolerationsItem.operator : '''') == (has(oldSelf.tolerations[tolerationsIndex].operator)
+                    ? oldSelf.tolerations[tolerationsIndex].operator : '''') && (has(tolerationsItem.value)
+                    ? tolerationsItem.value : '''') == (has(oldSelf.tolerations[tolerationsIndex].value)
+                    ? oldSelf.tolerations[tolerationsIndex].value : '''') && (has(tolerationsItem.effect)
+                    ? tolerationsItem.effect : '''') == (has(oldSelf.tolerations[tolerationsIndex].effect)
+                    ? oldSelf.tolerations[tolerationsIndex].effect : '''') && (has(tolerationsItem.tolerationSeconds)
+                    ? tolerationsItem.tolerationSeconds : -1) == (has(oldSelf.tolerations[tolerationsIndex].tolerationSeconds)
+                    ? oldSelf.tolerations[tolerationsIndex].tolerationSeconds : -1))))'
+          type: object
+      served: true
+      storage: false
 {{- end }}

@@ -82,4 +82,49 @@ spec:
           type: object
       served: true
       storage: true
+    - deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 Topology is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              properties:
+                levels:
+                  items:
+                    properties:
+                      nodeLabel:
+                        maxLength: 316
+                        minLength: 1
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                        type: string
+                    required:
+                      - nodeLabel
+                    type: object
+                  maxItems: 16
+                  minItems: 1
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - message: is immutable
+                      rule: self == oldSelf
+                    - message: must not repeat a nodeLabel
+                      rule: self.all(a, self.exists_one(b, a.nodeLabel == b.nodeLabel))
+                    - message: kubernetes.io/hostname can only be the last level
+                      rule: self.all(i, l, l.nodeLabel != 'kubernetes.io/hostname' || i == size(self) - 1)
+              required:
+                - levels
+              type: object
+          required:
+            - spec
+          type: object
+      served: true
+      storage: false
 {{- end }}

@@ -67,4 +67,35 @@ spec:
       served: true
       storage: true
       subresources: {}
+    - additionalPrinterColumns:
+        - jsonPath: .value
+          name: Value
+          type: integer
+      deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 WorkloadPriorityClass is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            description:
+              maxLength: 2048
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            value:
+              format: int32
+              maximum: 2147483647
+              minimum: -2147483648
+              type: integer
+          required:
+            - value
+          type: object
+      served: true
+      storage: false
+      subresources: {}
 {{- end }}

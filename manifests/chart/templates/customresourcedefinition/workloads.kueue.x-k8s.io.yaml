@@ -14,6 +14,19 @@ metadata:
     sluice.dev/keep: "true"
   name: workloads.kueue.x-k8s.io
 spec:
+{{- if .Values.enableV1beta1Workloads }}
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: sluice-webhook
+          namespace: {{ .Release.Namespace | quote }}
+          path: /convert
+          port: 9443
+      conversionReviewVersions:
+        - v1
+{{- end }}
   group: kueue.x-k8s.io
   names:
     kind: Workload
@@ -222,6 +235,12 @@ spec:
                   maximum: 2147483647
                   minimum: -2147483648
                   type: integer
+                priorityClassName:
+                  description: 'Refused: write spec.priorityClassRef.'
+                  type: string
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.priorityClassRef'
+                      rule: "false"
                 priorityClassRef:
                   description: The class that priority was taken from.
                   properties:
@@ -252,6 +271,12 @@ spec:
                     - fieldPath: .kind
                       message: must be WorkloadPriorityClass in group kueue.x-k8s.io, and PriorityClass in scheduling.k8s.io
                       rule: (self.group == 'kueue.x-k8s.io') == (self.kind == 'WorkloadPriorityClass')
+                priorityClassSource:
+                  description: 'Refused: write spec.priorityClassRef.'
+                  type: string
+                  x-kubernetes-validations:
+                    - message: 'is from an older version: write spec.priorityClassRef'
+                      rule: "false"
                 queueName:
                   description: The LocalQueue to wait in. It cannot change while quota is reserved.
                   maxLength: 253
@@ -961,4 +986,784 @@ spec:
       storage: true
       subresources:
         status: {}
+{{- if .Values.enableV1beta1Workloads }}
+    - additionalPrinterColumns:
+        - jsonPath: .spec.queueName
+          name: Queue
+          type: string
+        - jsonPath: .status.admission.clusterQueue
+          name: Reserved in
+          type: string
+        - jsonPath: .status.conditions[?(@.type=='Admitted')].status
+          name: Admitted
+          type: string
+        - jsonPath: .status.conditions[?(@.type=='Finished')].status
+          name: Finished
+          type: string
+        - jsonPath: .metadata.creationTimestamp
+          name: Age
+          type: date
+      deprecated: true
+      deprecationWarning: 'kueue.x-k8s.io/v1beta1 Workload is deprecated: use kueue.x-k8s.io/v1beta2'
+      name: v1beta1
+      schema:
+        openAPIV3Schema:
+          description: Deprecated. The fields are explained in v1beta2.
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              default: {}
+              properties:
+                active:
+                  default: true
+                  type: boolean
+                maximumExecutionTimeSeconds:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: 1
+                  type: integer
+                podSets:
+                  items:
+                    properties:
+                      count:
+                        default: 1
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      minCount:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      name:
+                        default: main
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      template:
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                      topologyRequest:
+                        properties:
+                          podIndexLabel:
+                            maxLength: 317
+                            type: string
+                          podSetGroupName:
+                            maxLength: 256
+                            type: string
+                          podSetSliceRequiredTopology:
+                            maxLength: 63
+                            type: string
+                          podSetSliceSize:
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 1
+                            type: integer
+                          podsetSliceRequiredTopologyConstraints:
+                            items:
+                              properties:
+                                size:
+                                  format: int32
+                                  maximum: 2147483647
+                                  minimum: 1
+                                  type: integer
+                                topology:
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
+                              required:
+                                - size
+                                - topology
+                              type: object
+                            maxItems: 3
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          preferred:
+                            maxLength: 63
+                            type: string
+                          required:
+                            maxLength: 63
+                            type: string
+                          subGroupCount:
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                          subGroupIndexLabel:
+                            maxLength: 317
+                            type: string
+                          unconstrained:
+                            type: boolean
+                        type: object
+                        x-kubernetes-validations:
+                          - fieldPath: .podSetSliceSize
+                            message: must be set together with podSetSliceRequiredTopology
+                            rule: has(self.podSetSliceSize) == has(self.podSetSliceRequiredTopology)
+                    required:
+                      - template
+                    type: object
+                    x-kubernetes-validations:
+                      - fieldPath: .minCount
+                        message: must not exceed count
+                        rule: '!has(self.minCount) || self.minCount <= self.count'
+                  maxItems: 18
+                  minItems: 1
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                  x-kubernetes-validations:
+                    - message: at most one pod set may have a minCount
+                      rule: size(self) == 1 || self.filter(p, has(p.minCount)).size() <= 1
+                preemptionGates:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 8
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                priority:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                priorityClassName:
+                  maxLength: 253
+                  minLength: 1
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                priorityClassSource:
+                  enum:
+                    - ""
+                    - kueue.x-k8s.io/workloadpriorityclass
+                    - scheduling.k8s.io/priorityclass
+                  maxLength: 63
+                  type: string
+                queueName:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .priority
+                  message: must be set when priorityClassName is
+                  rule: '!has(self.priorityClassName) || has(self.priority)'
+            status:
+              properties:
+                accumulatedPastExexcutionTimeSeconds:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
+                  type: integer
+                admission:
+                  properties:
+                    clusterQueue:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    podSetAssignments:
+                      items:
+                        properties:
+                          count:
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                          delayedTopologyRequest:
+                            enum:
+                              - Pending
+                              - Ready
+                            maxLength: 7
+                            type: string
+                          flavors:
+                            additionalProperties:
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            type: object
+                          name:
+                            default: main
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          resourceUsage:
+                            additionalProperties:
+                              anyOf:
+                                - type: integer
+                                - type: string
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                              x-kubernetes-int-or-string: true
+                            maxProperties: 1024
+                            type: object
+                          topologyAssignment:
+                            properties:
+                              domains:
+                                items:
+                                  properties:
+                                    count:
+                                      format: int32
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                    values:
+                                      items:
+                                        maxLength: 63
+                                        type: string
+                                      maxItems: 16
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                    - count
+                                    - values
+                                  type: object
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              levels:
+                                items:
+                                  maxLength: 317
+                                  type: string
+                                maxItems: 16
+                                minItems: 1
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              slices:
+                                items:
+                                  properties:
+                                    domainCount:
+                                      format: int32
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                    podCounts:
+                                      properties:
+                                        individual:
+                                          items:
+                                            format: int32
+                                            maximum: 2147483647
+                                            minimum: 1
+                                            type: integer
+                                          maxItems: 100000
+                                          minItems: 1
+                                          type: array
+                                          x-kubernetes-list-type: atomic
+                                        universal:
+                                          format: int32
+                                          maximum: 2147483647
+                                          minimum: 1
+                                          type: integer
+                                      type: object
+                                      x-kubernetes-validations:
+                                        - message: set exactly one of universal and individual
+                                          rule: has(self.universal) != has(self.individual)
+                                    valuesPerLevel:
+                                      items:
+                                        properties:
+                                          individual:
+                                            properties:
+                                              prefix:
+                                                maxLength: 63
+                                                type: string
+                                              roots:
+                                                items:
+                                                  maxLength: 63
+                                                  type: string
+                                                maxItems: 100000
+                                                minItems: 1
+                                                type: array
+                                                x-kubernetes-list-type: atomic
+                                              suffix:
+                                                maxLength: 63
+                                                type: string
+                                            required:
+                                              - roots
+                                            type: object
+                                          universal:
+                                            maxLength: 63
+                                            type: string
+                                        type: object
+                                        x-kubernetes-validations:
+                                          - message: set exactly one of universal and individual
+                                            rule: has(self.universal) != has(self.individual)
+                                      maxItems: 16
+                                      minItems: 1
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  required:
+                                    - domainCount
+                                    - podCounts
+                                    - valuesPerLevel
+                                  type: object
+                                  x-kubernetes-validations:
+                                    - fieldPath: .podCounts.individual
+                                      message: must have domainCount entries
+                                      rule: '!has(self.podCounts.individual) || size(self.podCounts.individual) == self.domainCount'
+                                    - fieldPath: .valuesPerLevel
+                                      message: individual.roots must have domainCount entries
+                                      rule: self.valuesPerLevel.all(v, !has(v.individual) || size(v.individual.roots) == self.domainCount)
+                                maxItems: 1000
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                              - domains
+                              - levels
+                            type: object
+                            x-kubernetes-validations:
+                              - fieldPath: .slices
+                                message: valuesPerLevel must have one entry for each of levels
+                                rule: '!has(self.slices) || self.slices.all(s, size(s.valuesPerLevel) == size(self.levels))'
+                        type: object
+                        x-kubernetes-validations:
+                          - message: count and flavors cannot change; remove the admission first
+                            rule: '(has(self.count) ? has(oldSelf.count) && self.count == oldSelf.count : !has(oldSelf.count))
+                              && (has(self.flavors) ? self.flavors : {}) == (has(oldSelf.flavors) ? oldSelf.flavors
+                              : {})'
+                          - fieldPath: .resourceUsage
+                            message: cannot change; remove the admission first
+                            rule: 'has(self.resourceUsage) && has(oldSelf.resourceUsage) ? self.resourceUsage == oldSelf.resourceUsage
+                              || (size(self.resourceUsage) == size(oldSelf.resourceUsage) && self.resourceUsage.all(r,
+                              r in oldSelf.resourceUsage && !(type(self.resourceUsage[r]) == string && self.resourceUsage[r].matches(''[eE]....''))
+                              && (type(self.resourceUsage[r]) == int ? quantity(''0'').add(self.resourceUsage[r])
+                              : quantity(self.resourceUsage[r])) == (type(oldSelf.resourceUsage[r]) == int ? quantity(''0'').add(oldSelf.resourceUsage[r])
+                              : quantity(oldSelf.resourceUsage[r])))) : (!has(self.resourceUsage) || size(self.resourceUsage)
+                              == 0) && (!has(oldSelf.resourceUsage) || size(oldSelf.resourceUsage) == 0)'
+                          - fieldPath: .resourceUsage
+                            message: each amount must be divisible by count
+                            optionalOldSelf: true
+                            rule: 'oldSelf.hasValue() || !has(self.count) || self.count <= 1 || !has(self.resourceUsage)
+                              || self.resourceUsage.all(r, (type(self.resourceUsage[r]) == string && self.resourceUsage[r].matches(''[eE]....''))
+                              || [(type(self.resourceUsage[r]) == int ? quantity(''0'').add(self.resourceUsage[r])
+                              : quantity(self.resourceUsage[r])).asApproximateFloat()].all(n, n > 1e12 || int(n
+                              * 1000.0 + 0.5) % self.count == 0))'
+                      maxItems: 18
+                      type: array
+                      x-kubernetes-list-map-keys:
+                        - name
+                      x-kubernetes-list-type: map
+                  type: object
+                  x-kubernetes-validations:
+                    - fieldPath: .clusterQueue
+                      message: cannot change; remove the admission first
+                      rule: '(has(self.clusterQueue) ? has(oldSelf.clusterQueue) && self.clusterQueue == oldSelf.clusterQueue
+                        : !has(oldSelf.clusterQueue))'
+                    - fieldPath: .podSetAssignments
+                      message: cannot gain or lose entries; remove the admission first
+                      rule: 'has(self.podSetAssignments) && has(oldSelf.podSetAssignments) ? size(self.podSetAssignments)
+                        == size(oldSelf.podSetAssignments) && self.podSetAssignments.all(a, oldSelf.podSetAssignments.exists(b,
+                        a.name == b.name)) : (!has(self.podSetAssignments) || size(self.podSetAssignments)
+                        == 0) && (!has(oldSelf.podSetAssignments) || size(oldSelf.podSetAssignments) ==
+                        0)'
+                admissionChecks:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      name:
+                        maxLength: 316
+                        minLength: 1
+                        type: string
+                      podSetUpdates:
+                        items:
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              maxProperties: 100
+                              type: object
+                              x-kubernetes-validations:
+                                - message: each key must be a name such as zone or example.com/zone
+                                  rule: self.all(k, !format.qualifiedName().validate(k.lowerAscii()).hasValue())
+                            labels:
+                              additionalProperties:
+                                maxLength: 63
+                                pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                                type: string
+                              maxProperties: 100
+                              type: object
+                              x-kubernetes-validations:
+                                - message: each key must be a name such as zone or example.com/zone
+                                  rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                            name:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            nodeSelector:
+                              additionalProperties:
+                                maxLength: 63
+                                pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                                type: string
+                              maxProperties: 100
+                              type: object
+                              x-kubernetes-validations:
+                                - message: each key must be a name such as zone or example.com/zone
+                                  rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                            tolerations:
+                              items:
+                                properties:
+                                  effect:
+                                    enum:
+                                      - ""
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                    type: string
+                                  key:
+                                    maxLength: 317
+                                    pattern: ^(([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])?$
+                                    type: string
+                                  operator:
+                                    enum:
+                                      - ""
+                                      - Equal
+                                      - Exists
+                                    type: string
+                                  tolerationSeconds:
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    maxLength: 63
+                                    pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                  - fieldPath: .operator
+                                    message: must be Exists when there is no key
+                                    rule: (has(self.key) && self.key != '') || (has(self.operator) && self.operator == 'Exists')
+                                  - fieldPath: .value
+                                    message: must be empty when operator is Exists
+                                    rule: '!has(self.value) || self.value == '''' || !(has(self.operator) && self.operator ==
+                                      ''Exists'')'
+                                  - fieldPath: .effect
+                                    message: must be NoExecute when tolerationSeconds is set
+                                    rule: '!has(self.tolerationSeconds) || (has(self.effect) && self.effect == ''NoExecute'')'
+                              maxItems: 8
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                            - name
+                          type: object
+                        maxItems: 18
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      requeueAfterSeconds:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      retryCount:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      state:
+                        enum:
+                          - Pending
+                          - Ready
+                          - Retry
+                          - Rejected
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - name
+                      - state
+                    type: object
+                    x-kubernetes-validations:
+                      - fieldPath: .podSetUpdates
+                        message: cannot change while the check stays Ready
+                        rule: 'self.state != ''Ready'' || oldSelf.state != ''Ready'' || (size((has(self.podSetUpdates)
+                          ? self.podSetUpdates : [])) == size((has(oldSelf.podSetUpdates) ? oldSelf.podSetUpdates
+                          : [])) && (!has(self.podSetUpdates) || self.podSetUpdates.all(podSetUpdatesIndex,
+                          podSetUpdatesItem, podSetUpdatesItem.name == oldSelf.podSetUpdates[podSetUpdatesIndex].name
+                          && (has(podSetUpdatesItem.labels) ? podSetUpdatesItem.labels : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].labels)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].labels : {}) && (has(podSetUpdatesItem.annotations)
+                          ? podSetUpdatesItem.annotations : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].annotations)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].annotations : {}) && (has(podSetUpdatesItem.nodeSelector)
+                          ? podSetUpdatesItem.nodeSelector : {}) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].nodeSelector)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].nodeSelector : {}) && (size((has(podSetUpdatesItem.tolerations)
+                          ? podSetUpdatesItem.tolerations : [])) == size((has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations : [])) && (!has(podSetUpdatesItem.tolerations)
+                          || podSetUpdatesItem.tolerations.all(tolerationsIndex, tolerationsItem, (has(tolerationsItem.key)
+                          ? tolerationsItem.key : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].key)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].key :
+                          '''') && (has(tolerationsItem.operator) ? tolerationsItem.operator : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].operator)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].operator
+                          : '''') && (has(tolerationsItem.value) ? tolerationsItem.value : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].value)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].value
+                          : '''') && (has(tolerationsItem.effect) ? tolerationsItem.effect : '''') == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].effect)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].effect
+                          : '''') && (has(tolerationsItem.tolerationSeconds) ? tolerationsItem.tolerationSeconds
+                          : -1) == (has(oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].tolerationSeconds)
+                          ? oldSelf.podSetUpdates[podSetUpdatesIndex].tolerations[tolerationsIndex].tolerationSeconds
+                          : -1)))))))'
+                  maxItems: 64
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                clusterName:
+                  maxLength: 256
+                  type: string
+                conditions:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      message:
+                        maxLength: 32768
+                        type: string
+                      observedGeneration:
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      reason:
+                        maxLength: 1024
+                        minLength: 1
+                        pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                        type: string
+                      status:
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        type: string
+                      type:
+                        maxLength: 316
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                    type: object
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - type
+                  x-kubernetes-list-type: map
+                nominatedClusterNames:
+                  items:
+                    maxLength: 256
+                    type: string
+                  maxItems: 20
+                  type: array
+                  x-kubernetes-list-type: atomic
+                preemptionGates:
+                  items:
+                    properties:
+                      lastTransitionTime:
+                        format: date-time
+                        pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                        type: string
+                      name:
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      position:
+                        enum:
+                          - Closed
+                          - Open
+                        type: string
+                    required:
+                      - lastTransitionTime
+                      - name
+                      - position
+                    type: object
+                  maxItems: 8
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                reclaimablePods:
+                  items:
+                    properties:
+                      count:
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      name:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                      - count
+                      - name
+                    type: object
+                  maxItems: 18
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                requeueState:
+                  properties:
+                    count:
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    requeueAt:
+                      format: date-time
+                      pattern: ^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$
+                      type: string
+                  type: object
+                resourceRequests:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      resources:
+                        additionalProperties:
+                          anyOf:
+                            - type: integer
+                            - type: string
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    required:
+                      - name
+                    type: object
+                  maxItems: 18
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+                schedulingStats:
+                  properties:
+                    evictions:
+                      items:
+                        properties:
+                          count:
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0
+                            type: integer
+                          reason:
+                            maxLength: 316
+                            type: string
+                          underlyingCause:
+                            maxLength: 316
+                            type: string
+                        required:
+                          - count
+                          - reason
+                          - underlyingCause
+                        type: object
+                      maxItems: 256
+                      type: array
+                      x-kubernetes-list-map-keys:
+                        - reason
+                        - underlyingCause
+                      x-kubernetes-list-type: map
+                  type: object
+                unhealthyNodes:
+                  items:
+                    properties:
+                      name:
+                        maxLength: 63
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 8
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - name
+                  x-kubernetes-list-type: map
+              type: object
+              x-kubernetes-validations:
+                - fieldPath: .admission
+                  message: must be set while QuotaReserved is True
+                  reason: FieldValueRequired
+                  rule: has(self.admission) || !has(self.conditions) || !self.conditions.exists(c, c.type
+                    == 'QuotaReserved' && c.status == 'True')
+                - fieldPath: .nominatedClusterNames
+                  message: must be empty when clusterName is set
+                  rule: '!has(self.clusterName) || !has(self.nominatedClusterNames) || size(self.nominatedClusterNames)
+                    == 0'
+          type: object
+          x-kubernetes-validations:
+            - fieldPath: .spec.queueName
+              message: cannot change while quota is reserved
+              rule: '(has(self.spec.queueName) ? has(oldSelf.spec.queueName) && self.spec.queueName ==
+                oldSelf.spec.queueName : !has(oldSelf.spec.queueName)) || !(has(self.status) &&
+                has(self.status.conditions) && self.status.conditions.exists(c, c.type == ''QuotaReserved''
+                && c.status == ''True''))'
+            - fieldPath: .spec.maximumExecutionTimeSeconds
+              message: cannot change while the Workload is admitted
+              rule: '(has(self.spec.maximumExecutionTimeSeconds) ? has(oldSelf.spec.maximumExecutionTimeSeconds)
+                && self.spec.maximumExecutionTimeSeconds == oldSelf.spec.maximumExecutionTimeSeconds
+                : !has(oldSelf.spec.maximumExecutionTimeSeconds)) || !(has(self.status) && has(self.status.conditions)
+                && self.status.conditions.exists(c, c.type == ''Admitted'' && c.status == ''True''))'
+            - fieldPath: .status.admission.podSetAssignments
+              message: must have one entry for each of spec.podSets
+              rule: '!(has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
+                c.type == ''QuotaReserved'' && c.status == ''True'')) || (has(oldSelf.status) &&
+                has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type ==
+                ''QuotaReserved'' && c.status == ''True'')) || !has(self.status.admission) || (has(self.spec.podSets)
+                && has(self.status.admission.podSetAssignments) ? size(self.spec.podSets) == size(self.status.admission.podSetAssignments)
+                && self.spec.podSets.all(p, self.status.admission.podSetAssignments.exists(a, a.name
+                == p.name)) : has(self.spec.podSets) == has(self.status.admission.podSetAssignments))'
+            - fieldPath: .status.reclaimablePods
+              message: each entry must name one of spec.podSets and not exceed its count
+              rule: '!has(self.status) || !has(self.status.reclaimablePods) || self.status.reclaimablePods.all(r,
+                (has(oldSelf.status) && has(oldSelf.status.reclaimablePods) && r in oldSelf.status.reclaimablePods)
+                || (has(self.spec.podSets) && self.spec.podSets.exists(p, p.name == r.name && r.count
+                <= p.count)))'
+            - fieldPath: .status.admissionChecks
+              message: each of podSetUpdates must name one of spec.podSets
+              rule: '!has(self.status) || !has(self.status.admissionChecks) || self.status.admissionChecks.all(c,
+                !has(c.podSetUpdates) || (has(oldSelf.status) && has(oldSelf.status.admissionChecks)
+                && c in oldSelf.status.admissionChecks) || c.podSetUpdates.all(u, has(self.spec.podSets)
+                && self.spec.podSets.exists(p, p.name == u.name)))'
+            - fieldPath: .status.clusterName
+              message: must be taken from nominatedClusterNames, and cannot change while it is set
+              rule: '!has(self.status) || !has(self.status.clusterName) || (has(oldSelf.status) && (has(oldSelf.status.clusterName)
+                ? self.status.clusterName == oldSelf.status.clusterName : has(oldSelf.status.nominatedClusterNames)
+                && self.status.clusterName in oldSelf.status.nominatedClusterNames))'
+            - fieldPath: .spec.priorityClassName
+              message: while quota is reserved, can only change from one WorkloadPriorityClass to another
+              rule: '((has(self.spec.priorityClassSource) ? self.spec.priorityClassSource : '''') == (has(oldSelf.spec.priorityClassSource)
+                ? oldSelf.spec.priorityClassSource : '''') && ((has(self.spec.priorityClassName)
+                ? self.spec.priorityClassName : '''') == (has(oldSelf.spec.priorityClassName) ?
+                oldSelf.spec.priorityClassName : '''') || (has(self.spec.priorityClassName) && has(oldSelf.spec.priorityClassName)
+                && (has(self.spec.priorityClassSource) ? self.spec.priorityClassSource : '''') ==
+                ''kueue.x-k8s.io/workloadpriorityclass''))) || !(has(self.status) && has(self.status.conditions)
+                && self.status.conditions.exists(c, c.type == ''QuotaReserved'' && c.status == ''True''))'
+      selectableFields:
+        - jsonPath: .status.admission.clusterQueue
+      served: true
+      storage: false
+      subresources:
+        status: {}
+{{- end }}
 {{- end }}

@@ -49,3 +49,31 @@ webhooks:
           - jobs
         scope: Namespaced
     sideEffects: None
+  - admissionReviewVersions:
+      - v1
+    clientConfig:
+      service:
+        name: sluice-webhook
+        namespace: {{ .Release.Namespace | quote }}
+        path: /mutate
+        port: 9443
+    failurePolicy: Fail
+    name: queuereviews.sluice.dev
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            - kube-system
+            - {{ .Release.Namespace | quote }}
+    rules:
+      - apiGroups:
+          - sluice.dev
+        apiVersions:
+          - v1alpha1
+        operations:
+          - CREATE
+        resources:
+          - queuereviews
+        scope: Namespaced
+    sideEffects: None
