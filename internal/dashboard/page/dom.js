@@ -45,7 +45,7 @@ export function update(parent, ...children) {
 }
 
 function copy(old, want) {
-  if (old.isEqualNode(want)) return old;
+  if (old === want || old.isEqualNode(want)) return old;
   if (old instanceof Text) {
     old.data = want.data;
     return old;

@@ -4,6 +4,7 @@ import { h, update } from './dom.js';
 
 const rowHeight = 48;
 const spare = 6;
+const indexOf = (row) => Number(row.ariaRowIndex) - 2; // It counts from 1, and the titles are a row.
 
 export class WindowedList {
   #rows = [];
@@ -22,7 +23,7 @@ export class WindowedList {
     this.element.addEventListener('keydown', (event) => this.#move(event));
     this.element.addEventListener('focusin', (event) => {
       const row = event.target.closest('.list-row');
-      if (row) this.#current = Number(row.ariaRowIndex) - 2;
+      if (row) this.#current = indexOf(row);
     });
     new ResizeObserver(() => this.#draw()).observe(this.element);
   }
@@ -47,15 +48,19 @@ export class WindowedList {
     this.#body.style.height = `${rows.length * rowHeight}px`;
     if (startOver) this.element.scrollTop = 0;
     else if (shift) this.element.scrollTop = scrolled + shift * rowHeight;
-    this.#draw();
+    this.#draw(true);
   }
 
-  #draw() {
+  // Rows that are drawn already are made again only if they are outdated.
+  #draw(outdated) {
     const { scrollTop, clientHeight } = this.element;
     const hadFocus = this.#body.contains(document.activeElement);
     const indexes = new Set([this.#current]);
     for (let i = Math.floor(scrollTop / rowHeight) - spare; i < (scrollTop + clientHeight) / rowHeight + spare; i++) indexes.add(i);
-    update(this.#body, [...indexes].filter((i) => this.#rows[i]).sort((a, b) => a - b).map((i) => this.#row(i)));
+    const drawn = new Map(outdated ? [] : [...this.#body.children].map((row) => [indexOf(row), row]));
+    const rows = [...indexes].filter((i) => this.#rows[i]).sort((a, b) => a - b).map((i) => drawn.get(i) ?? this.#row(i));
+    for (const row of rows) row.querySelector('a').tabIndex = indexOf(row) === this.#current ? 0 : -1;
+    update(this.#body, rows);
     if (hadFocus && !this.#body.contains(document.activeElement)) this.#focus();
   }
 
@@ -64,9 +69,7 @@ export class WindowedList {
     const cells = this.#cells(row);
     for (const cell of cells) cell.role = 'gridcell';
     const style = { top: `${index * rowHeight}px`, height: `${rowHeight}px` };
-    const element = h('div', { role: 'row', class: 'list-row', 'data-key': this.#key(row), 'aria-rowindex': index + 2, style }, cells);
-    element.querySelector('a').tabIndex = index === this.#current ? 0 : -1;
-    return element;
+    return h('div', { role: 'row', class: 'list-row', 'data-key': this.#key(row), 'aria-rowindex': index + 2, style }, cells);
   }
 
   #focus() {
