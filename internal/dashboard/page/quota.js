@@ -17,7 +17,7 @@ function bar(quota, firstOfFlavor) {
   const unused = Math.max(0, nominal - used);
   const known = quota.free !== undefined;
   const own = Math.min(free, unused);
-  const parts = { used: used - borrowed, borrowed, free: known ? own : unused, lent: known ? unused - own : 0 };
+  const parts = { used: used - borrowed, borrowed, free: own, lent: known ? unused - own : 0 };
   const say = (value) => amount(quota.resource, value);
   const label = `${quota.resource} of ${quota.flavor}: ${say(used)} used, ${say(borrowed)} borrowed${known ? `, ${say(free)} free` : ''}`;
 
