@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps half a core busy.
 PACKAGES_AT_ONCE ?= 3
 
-.PHONY: help demo demo-multicluster up build dist push test test-packages bench soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build dist push test test-packages test-browser bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,6 +50,11 @@ test-packages: ## Install from the image, the chart and a clone, and try the mon
 	@for tool in etcd kubectl helm prometheus; do hack/tool.sh $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 30m ./test/packages
 
+test-browser: ## Test the dashboard in Chromium, and save pictures of it in bin/screenshots
+	@hack/tool.sh etcd >/dev/null
+	@hack/tool.sh kube-apiserver >/dev/null
+	go test -v -tags browser ./internal/dashboard ./test/browser -screenshots="$(CURDIR)/bin/screenshots"
+
 SEED ?= $(shell date +%s)
 JOBS ?= 10000
 FAULTS ?= 1000
@@ -65,7 +70,7 @@ mutants: ## Plant bugs in the operator, and see the fault runs catch each
 	hack/mutants.sh
 
 lint: ## Run go vet and golangci-lint
-	go vet ./...
+	go vet -tags browser ./...
 	linter=$$(hack/tool.sh golangci-lint) && "$$linter" run --allow-serial-runners ./...
 
 generate: ## Write the clients, CRDs and chart again after a change to apis/ or manifests/
