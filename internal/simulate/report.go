@@ -66,6 +66,14 @@ type PodSet struct {
 	Name    string                         `json:"name"`
 	Count   *int32                         `json:"count,omitempty"`
 	Flavors map[corev1.ResourceName]string `json:"flavors,omitempty"`
+	// Domains are absent unless the pods are placed by topology.
+	Domains []Domain `json:"domains,omitempty"`
+}
+
+// Domain is a node, or a value for each level of a Topology that does not end with the hostname.
+type Domain struct {
+	Values []string `json:"values"`
+	Count  int32    `json:"count"`
 }
 
 // Eviction says why a run ends early. The reason is that of a Workload's Evicted condition.
@@ -171,7 +179,11 @@ func (n names) describe(e forecast.Estimate) Job {
 	for _, run := range e.Runs {
 		span := Span{Start: metav1.NewTime(run.Start), End: insight.Known(run.End)}
 		for _, given := range run.Admission.PodSetAssignments {
-			span.PodSets = append(span.PodSets, PodSet{Name: given.Name, Count: given.Count, Flavors: given.Flavors})
+			podSet := PodSet{Name: given.Name, Count: given.Count, Flavors: given.Flavors}
+			for _, domain := range workload.DecodeTopology(given.TopologyAssignment) {
+				podSet.Domains = append(podSet.Domains, Domain(domain))
+			}
+			span.PodSets = append(span.PodSets, podSet)
 		}
 		if run.Eviction != nil {
 			span.Eviction = &Eviction{Reason: run.Eviction.Reason, Preemptor: n.of(run.Eviction.Preemptor)}

@@ -66,7 +66,12 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	ground, err := w.ground(ctx)
+	if err != nil {
+		return nil, err
+	}
 	input, uids := w.input(submissions)
+	input.Objects = append(input.Objects, ground...)
 	played, err := forecast.Play(ctx, input)
 	if err != nil {
 		return nil, err

@@ -164,9 +164,7 @@ func (c *Cluster) SetNode(name string, node *Node) bool {
 		h.tenancy.hosts = append(h.tenancy.hosts, h)
 	}
 	for _, v := range c.views {
-		if v.masks, v.tallies = nil, nil; moved {
-			v.move(h, old, node)
-		}
+		v.move(h, old, node)
 	}
 	c.unlinked = c.unlinked || moved
 	c.change(h)

@@ -2,9 +2,12 @@ package placement
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -212,6 +215,21 @@ func TestNodesThatTakeNoPod(t *testing.T) {
 	}
 }
 
+func TestSelectorsFollowTheLabelsOfEachNode(t *testing.T) {
+	c, r := clusterOf(sixNodes), request(5, 1, Rule{})
+	r.Pods = podsOf(1, corev1.PodSpec{NodeSelector: map[string]string{"disk": "ssd"}})
+	label := func(path string, cores int, disk string) {
+		node := nodeAt(path, cores)
+		node.Labels["disk"] = disk
+		c.add(node)
+	}
+	label("b1/r1/n2", 2, "ssd")
+	label("b1/r2/n3", 3, "hdd")
+	wantPlaced(t, c, "", r)
+	label("b1/r2/n3", 3, "ssd")
+	wantPlaced(t, c, "n2=2 n3=3", r)
+}
+
 func TestBoundPodsCountOnTheirNodesWhereOnlyRacksAreAssigned(t *testing.T) {
 	c := clusterOf("b/r/n1=8 b/r/n2=8")
 	small, big := request(2, 2, Rule{}), request(1, 8, Rule{})
@@ -289,7 +307,8 @@ func TestAHeartbeatIsNoChange(t *testing.T) {
 }
 
 // BenchmarkPlace puts 1,000 pods on 50,000 nodes, a third of which are partly taken. Nothing is known of the
-// pods' size beforehand, so each run counts the room on every node. With "selector" it also reads their labels.
+// pods' size beforehand, so each run counts the room on every node. With "selector" the filter is new too, and with
+// "arrival" a node has just joined.
 func BenchmarkPlace(b *testing.B) {
 	c := NewCluster()
 	for n := range 50_000 {
@@ -304,6 +323,7 @@ func BenchmarkPlace(b *testing.B) {
 		rule     Rule
 		leader   bool
 		selector bool
+		arrival  bool
 	}{
 		{name: "required", rule: required("block")},
 		{name: "preferred", rule: preferred("rack")},
@@ -311,12 +331,16 @@ func BenchmarkPlace(b *testing.B) {
 		{name: "slices", rule: preferred("block", per(20, "rack"), per(2, hostLevel))},
 		{name: "leader", rule: required("block"), leader: true},
 		{name: "selector", rule: required("block"), selector: true},
+		{name: "arrival", rule: required("block"), arrival: true},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			place := func(n int) {
 				var spec corev1.PodSpec
 				if tc.selector {
 					spec = corev1.PodSpec{NodeSelector: map[string]string{"disk": "ssd"}, Tolerations: []corev1.Toleration{{Key: strconv.Itoa(n)}}}
+				}
+				if tc.arrival {
+					c.add(nodeAt(fmt.Sprint("b0/r0/new-", n), 96))
 				}
 				pods := NewPods(map[corev1.ResourceName]quota.Amount{corev1.ResourceCPU: 48_000, corev1.ResourceMemory: quota.Amount(1<<30 + n)}, &spec, nil)
 				requests := []Request{{Scope: byHost, Pods: pods, Count: 1000, Rule: tc.rule}}
@@ -331,9 +355,20 @@ func BenchmarkPlace(b *testing.B) {
 			}
 			c.DropIndexes()
 			place(0)
+			runtime.GC()
+			start := cpuTime(b)
 			for n := 1; b.Loop(); n++ {
 				place(n)
 			}
+			b.ReportMetric((cpuTime(b)-start).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

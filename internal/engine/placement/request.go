@@ -66,6 +66,9 @@ type Pods struct {
 	affinity    *nodeaffinity.LazyErrorNodeSelector
 	tolerations []corev1.Toleration
 	avoid       []string
+	// keys are the node labels that they look at, and byName means that they also tell nodes apart otherwise.
+	keys   []string
+	byName bool
 	// filter is the same for pods that the same nodes accept.
 	filter string
 }
@@ -83,8 +86,14 @@ func NewPods(requests map[corev1.ResourceName]quota.Amount, spec *corev1.PodSpec
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		required = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	if required != nil {
+	if p.keys, p.byName = slices.Collect(maps.Keys(p.selector)), len(avoid) > 0; required != nil {
 		p.affinity = nodeaffinity.NewLazyErrorNodeSelector(required)
+		for _, term := range required.NodeSelectorTerms {
+			p.byName = p.byName || len(term.MatchFields) > 0
+			for _, expression := range term.MatchExpressions {
+				p.keys = append(p.keys, expression.Key)
+			}
+		}
 	}
 	filter, _ := json.Marshal([]any{p.selector, required, p.tolerations, avoid}) // They were decoded from JSON.
 	p.filter = string(filter)
@@ -209,12 +218,4 @@ func (r *Request) unit() int {
 		return 1
 	}
 	return int(r.Slices[0].Size)
-}
-
-// picky reports whether the pods may be kept off nodes that are in good order.
-func (p *Pods) picky(s *Scope) bool {
-	return p.affinity != nil || len(p.avoid) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(p.selector)), func(key string) bool {
-		value, fixed := s.Labels[key]
-		return !fixed || value != p.selector[key]
-	})
 }

@@ -24,15 +24,25 @@ type view struct {
 	// seats has the place among the members for each host ID, plus one.
 	seats []int32
 	// masks say which members the pods of a filter cannot go to.
-	masks map[string][]bool
+	masks  map[string][]bool
+	labels map[string][]int32
 	// tallies has the last used first.
 	tallies []*tally
 }
 
+// member has all that a pass over the nodes needs, since a look at each node would take much longer.
 type member struct {
-	id   int32
+	id int32
+	// shared is how many levels of its path are those of the member before.
+	shared uint8
+	// odd means that it is tainted or unusable.
+	odd  bool
 	name string
 	path []string
+}
+
+func newMember(h *host, node *Node, path []string) member {
+	return member{id: h.id, odd: len(node.Taints) > 0 || node.unusable() != "", name: node.Name, path: path}
 }
 
 func memberOrder(a, b member) int {
@@ -56,10 +66,13 @@ func (c *Cluster) view(s *Scope) *view {
 		v = &view{scope: s}
 		for _, h := range c.byID {
 			if path := s.pathOf(h.node); path != nil {
-				v.members = append(v.members, member{h.id, h.node.Name, path})
+				v.members = append(v.members, newMember(h, h.node, path))
 			}
 		}
 		slices.SortFunc(v.members, memberOrder)
+		for i := range v.members {
+			v.compare(i)
+		}
 		c.views[s.key] = v
 	}
 	if v.tiers == nil {
@@ -70,27 +83,44 @@ func (c *Cluster) view(s *Scope) *view {
 
 // move follows a host from one version of its node to the next. Either may be nil.
 func (v *view) move(h *host, old, cur *Node) {
-	if path := v.scope.pathOf(old); path != nil {
-		i, _ := slices.BinarySearchFunc(v.members, member{h.id, old.Name, path}, memberOrder)
-		v.members, v.tiers = slices.Delete(v.members, i, i+1), nil
+	from, to := v.scope.pathOf(old), v.scope.pathOf(cur)
+	if from == nil && to == nil {
+		return
 	}
-	if path := v.scope.pathOf(cur); path != nil {
-		m := member{h.id, cur.Name, path}
+	if v.masks, v.tallies, v.labels = nil, nil, nil; !slices.Equal(from, to) {
+		v.tiers = nil
+	}
+	if from != nil {
+		i, _ := slices.BinarySearchFunc(v.members, newMember(h, old, from), memberOrder)
+		v.members = slices.Delete(v.members, i, i+1)
+		v.compare(i)
+	}
+	if to != nil {
+		m := newMember(h, cur, to)
 		i, _ := slices.BinarySearchFunc(v.members, m, memberOrder)
-		v.members, v.tiers = slices.Insert(v.members, i, m), nil
+		v.members = slices.Insert(v.members, i, m)
+		v.compare(i)
+		v.compare(i + 1)
+	}
+}
+
+// compare sets what the i-th member, if there is one, shares with the one before.
+func (v *view) compare(i int) {
+	if i < len(v.members) {
+		m := &v.members[i]
+		for m.shared = 0; i > 0 && int(m.shared) < len(m.path) && m.path[m.shared] == v.members[i-1].path[m.shared]; {
+			m.shared++
+		}
 	}
 }
 
 func (v *view) index(hosts int) {
 	v.tiers, v.seats = make([]tier, v.nodes()+1), make([]int32, hosts)
 	v.tiers[0] = tier{parent: []int32{0}, first: []int32{0}}
+	v.tiers[v.nodes()].parent = make([]int32, 0, len(v.members))
 	for i, m := range v.members {
 		v.seats[m.id] = int32(i + 1)
-		shared := 0
-		for i > 0 && shared < len(m.path) && m.path[shared] == v.members[i-1].path[shared] {
-			shared++
-		}
-		for depth := shared + 1; depth <= v.nodes(); depth++ {
+		for depth := int(m.shared) + 1; depth <= v.nodes(); depth++ {
 			t := &v.tiers[depth]
 			if t.parent = append(t.parent, int32(len(v.tiers[depth-1].parent)-1)); depth < v.nodes() {
 				t.first = append(t.first, int32(len(v.tiers[depth+1].parent)))
@@ -128,29 +158,49 @@ func (v *view) find(path []string) (d int32, found bool) {
 	return d, found
 }
 
-// suspects is the key of the mask of nodes that are tainted or unusable. No filter is empty.
-const suspects = ""
-
 func (c *Cluster) mask(v *view, p *Pods) []bool {
 	if mask, found := v.masks[p.filter]; found {
 		return mask
 	}
 	if v.masks == nil || len(v.masks) > v.mostKept() {
-		odd := make([]bool, len(v.members))
-		for i, m := range v.members {
-			node := c.byID[m.id].node
-			odd[i] = len(node.Taints) > 0 || node.unusable() != ""
-		}
-		v.masks = map[string][]bool{suspects: odd}
+		v.masks = map[string][]bool{}
 	}
-	mask, picky := slices.Clone(v.masks[suspects]), p.picky(v.scope)
-	for i, odd := range mask {
-		if odd || picky {
-			mask[i] = p.exclusion(c.byID[v.members[i].id].node) != ""
+	var labels [][]int32
+	for _, key := range p.keys {
+		labels = append(labels, c.labelColumn(v, key))
+	}
+	// Neighbours are mostly alike, and a look at a node is what takes the time.
+	mask, judged := make([]bool, len(v.members)), -1
+	for i := range mask {
+		if odd := v.members[i].odd; !odd && !p.byName && judged >= 0 && !slices.ContainsFunc(labels, func(values []int32) bool { return values[i] != values[judged] }) {
+			mask[i] = mask[judged]
+		} else if mask[i] = p.exclusion(c.byID[v.members[i].id].node) != ""; !odd {
+			judged = i
 		}
 	}
 	v.masks[p.filter] = mask
 	return mask
+}
+
+// labelColumn numbers the members' values of a label, with 0 for none.
+func (c *Cluster) labelColumn(v *view, key string) []int32 {
+	if values, found := v.labels[key]; found {
+		return values
+	}
+	if v.labels == nil || len(v.labels) > v.mostKept() {
+		v.labels = map[string][]int32{}
+	}
+	values, numbers := make([]int32, len(v.members)), map[string]int32{}
+	for i, m := range v.members {
+		if value, found := c.byID[m.id].node.Labels[key]; found {
+			if numbers[value] == 0 {
+				numbers[value] = int32(len(numbers) + 1)
+			}
+			values[i] = numbers[value]
+		}
+	}
+	v.labels[key] = values
+	return values
 }
 
 // tally is how many pods of one kind each domain has room for. It follows the journal, so that asking again,
