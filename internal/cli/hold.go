@@ -185,6 +185,15 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		return false, err
 	}
 	annotated := job.GetAnnotations()[jobkind.HoldAnnotation] == "true"
+	if len(workloads) == 0 && h.hold {
+		// Some controllers copy the queue label to the jobs that they make.
+		covering, err := h.finder.CoveringWorkloads(ctx, job)
+		if err != nil {
+			return false, err
+		} else if len(covering) > 0 {
+			return false, fmt.Errorf("it is queued as a part of %s: hold that", insight.ObjectOf(covering[0]).Address())
+		}
+	}
 	if err := h.check(job, workloads); err != nil && !annotated {
 		return false, err
 	}

@@ -86,7 +86,7 @@ func (s *session) jobsCommand() *cobra.Command {
 }
 
 func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {
-	l.warnIfUnanswered(jobs.Basis)
+	l.warnIfPartial(jobs.Basis)
 	type job = insight.Job
 	wide := l.output == formatWide
 	if len(jobs.Items) == 0 {
@@ -119,7 +119,7 @@ func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {
 		fmt.Fprintf(l.ErrOut, "%d more are not listed.\n", jobs.Omitted)
 	}
 	if jobs.Hidden > 0 {
-		fmt.Fprintf(l.ErrOut, "%d more in these queues are of other namespaces, and listing those takes the role sluice-batch-admin.\n", jobs.Hidden)
+		fmt.Fprintf(l.ErrOut, "%d more in these queues are of other namespaces.\n", jobs.Hidden)
 	}
 	fmt.Fprint(l.ErrOut, age(jobs.Basis, now))
 	return err
@@ -157,7 +157,7 @@ FREE is what a queue could take now, borrowing included.`,
 				*insight.Queues
 			}{typed("QueueList"), queues})
 		}
-		if l.warnIfUnanswered(queues.Basis); len(queues.Items) == 0 {
+		if l.warnIfPartial(queues.Basis); len(queues.Items) == 0 {
 			l.none("queues")
 			return nil
 		}

@@ -48,7 +48,7 @@ It takes rights in the job's namespace only. Jobs of other namespaces are named 
 					*insight.Why
 				}{typed("Why"), why})
 			}
-			s.warnIfUnanswered(why.Basis)
+			s.warnIfPartial(why.Basis)
 			return printWhy(s.Out, why, output == formatWide, time.Now())
 		},
 	}
@@ -83,9 +83,12 @@ func (s *session) why(ctx context.Context, args []string) (*insight.Why, error) 
 	return client.Why(ctx, job)
 }
 
-func (s *session) warnIfUnanswered(basis insight.Basis) {
+func (s *session) warnIfPartial(basis insight.Basis) {
 	if basis.Unanswered != "" {
 		fmt.Fprintln(s.ErrOut, "Warning: This is only what is stored, and may be out of date.", printers.EscapeTerminal(basis.Unanswered))
+	}
+	if basis.OnlyNamespace != "" {
+		fmt.Fprintf(s.ErrOut, "Warning: Only namespace %s is shown, since listing all takes the role sluice-batch-admin.\n", basis.OnlyNamespace)
 	}
 }
 

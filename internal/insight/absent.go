@@ -25,8 +25,8 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// coveringWorkloads returns those of a Deployment's pods, or of the nearest owner that has any.
-func (c *Client) coveringWorkloads(ctx context.Context, job *unstructured.Unstructured) ([]*kueue.Workload, error) {
+// CoveringWorkloads is for a job that has none of its own. It returns those of a Deployment's pods, or of the nearest owner that has any.
+func (c *Client) CoveringWorkloads(ctx context.Context, job *unstructured.Unstructured) ([]*kueue.Workload, error) {
 	if job.GroupVersionKind().GroupKind() == jobkind.DeploymentKind {
 		return c.replicasOf(ctx, job)
 	}

@@ -69,7 +69,7 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 	if len(why.Pods) > 0 {
 		slices.SortStableFunc(why.Pods, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
 		why.Pods = why.Pods[:min(len(why.Pods), mostTroubles)]
-		why.State, why.UnknownStart, why.NextStep = PodsPending, "Its pods are no longer up to the queue", podStep(why.Pods)
+		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.Pods)
 	}
 }
 

@@ -29,6 +29,8 @@ type Basis struct {
 	// Unanswered says why the operator gave no answer. All else is then what is stored, with no position,
 	// estimate or free quota.
 	Unanswered string `json:"unanswered,omitempty"`
+	// OnlyNamespace is set if all namespaces were asked for, and the one who asks may see only this one.
+	OnlyNamespace string `json:"onlyNamespace,omitempty"`
 	// Assumptions are what the estimates rest on.
 	Assumptions []string `json:"assumptions,omitempty"`
 }

@@ -31,7 +31,7 @@ func (c *Client) WhyWorkload(ctx context.Context, namespace, name string) (*Why,
 func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why, error) {
 	workloads, err := c.WorkloadsOf(ctx, job)
 	if err == nil && len(workloads) == 0 {
-		workloads, err = c.coveringWorkloads(ctx, job)
+		workloads, err = c.CoveringWorkloads(ctx, job)
 	}
 	switch {
 	case err != nil:
@@ -94,7 +94,7 @@ func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.Li
 	return workloads, nil
 }
 
-// explain needs the operator only for a Workload that has no quota, or is about to lose it.
+// explain needs the operator only for a Workload that has yet to start.
 func (c *Client) explain(ctx context.Context, wl *kueue.Workload) *Why {
 	why := &Why{Basis: Basis{Time: metav1.NewTime(time.Now())}, Job: Stored(wl)}
 	switch why.State {
@@ -102,9 +102,6 @@ func (c *Client) explain(ctx context.Context, wl *kueue.Workload) *Why {
 		return why
 	case Running:
 		c.explainPods(ctx, why, wl)
-		return why
-	case Starting:
-		why.UnknownStart, why.NextStep = "Only the controllers of its admission checks know when those pass", "Wait, or ask whoever runs those controllers"
 		return why
 	}
 	answer := new(Why)

@@ -58,6 +58,9 @@ func (r *Reviewer) jobs(ctx context.Context, who asker, question sluice.QueueRev
 
 func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *insight.Jobs {
 	jobs := &insight.Jobs{Basis: r.basis, Items: []insight.Job{}}
+	if question.AllNamespaces {
+		jobs.OnlyNamespace = namespace
+	}
 	filter := insight.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
 	limit := min(cmp.Or(int(question.Limit), mostJobs), mostJobs)
 	for i := range r.rows {
@@ -88,7 +91,13 @@ func (r *Reviewer) queues(ctx context.Context, who asker, question sluice.QueueR
 	if err := cmp.Or(localErr, clusterErr); err != nil {
 		return nil, err
 	}
-	return r.list(ctx, func(latest *report) ([]byte, error) { return insight.Pack(latest.forest(namespace, everyQueue)) })
+	return r.list(ctx, func(latest *report) ([]byte, error) {
+		queues := latest.forest(namespace, everyQueue)
+		if question.AllNamespaces {
+			queues.OnlyNamespace = namespace
+		}
+		return insight.Pack(queues)
+	})
 }
 
 // forest has the LocalQueues of a namespace and all that is above them, or with everyQueue all that is above any.

@@ -148,7 +148,11 @@ func (r *row) job() insight.Job {
 		job.State, job.Cause = r.waitingState(job.State, job.Cause)
 	}
 	// How long admission checks take is anybody's guess, and the forecast's is no time at all.
-	if job.State == insight.Waiting || job.State == insight.Stopping || job.State == insight.Starting && !workload.HoldsQuota(r.Workload) {
+	checking := job.State == insight.Starting && workload.HoldsQuota(r.Workload)
+	if checking && r.Cause.Message != "" {
+		job.Cause, checking = r.Cause.Message, false
+	}
+	if job.State == insight.Waiting || job.State == insight.Stopping || job.State == insight.Starting && !checking {
 		job.EstimatedStart, job.EstimatedEnd = insight.Known(r.start), insight.Known(r.end)
 	}
 	return job

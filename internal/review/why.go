@@ -24,7 +24,7 @@ const mostNamed = 5
 func (r *report) why(at int, readable func(namespace string) bool) *insight.Why {
 	row := &r.rows[at]
 	why := &insight.Why{Basis: r.basis, Job: row.job()}
-	if why.EstimatedStart == nil && row.blocker == nil {
+	if why.EstimatedStart == nil {
 		why.Assumptions = nil
 	}
 	other := func(at int) insight.Job {
@@ -199,7 +199,7 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 	case row.outcome == "" && row.Workload.DeletionTimestamp == nil:
 		return fmt.Sprintf("The forecast stops after %s of computing, and had not got this far", longestForecast), "Wait, and ask again when it is nearer the front"
 	case why.State == insight.Starting:
-		return "It waits for its admission checks", "Wait"
+		return "Only the controllers of its admission checks know when those pass", "Wait, or ask whoever runs those controllers"
 	}
 	return "It is kept out of the queue", "Change what the cause names, or ask an administrator to"
 }

@@ -1,0 +1,149 @@
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+// await repeats a command until its output has all the texts, and returns its standard output. Runs of spaces count as one.
+func (p person) await(command string, texts ...string) (stdout string) {
+	p.T.Helper()
+	args := slices.Insert(strings.Fields(command), 1, "--kubeconfig="+filepath.Join(p.folder, "kubeconfig"), "--cache-dir="+p.folder)
+	p.Eventually(command, func() error {
+		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+		code := cli.Run(p.Ctx, args, streams)
+		stdout = out.String()
+		for _, text := range texts {
+			if code != 0 || !strings.Contains(strings.Join(strings.Fields(stdout+errOut.String()), " "), text) {
+				return fmt.Errorf("it exits with %d, want 0 and %q in:\n%s%s", code, text, out, errOut)
+			}
+		}
+		p.T.Logf("%s\n%s%s", command, out, errOut)
+		return nil
+	})
+	return stdout
+}
+
+func limit(seconds string) harness.JobOption {
+	return harness.Label("kueue.x-k8s.io/max-exec-time-seconds", seconds)
+}
+
+func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
+	e := suite.Parallel(t)
+	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=2", e.InCohort("all"))
+	other := *e
+	other.Namespace = e.Name("other")
+	other.Jobs, other.Workloads = e.Kube.BatchV1().Jobs(other.Namespace), e.Kueue.Workloads(other.Namespace)
+	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
+	e.ClusterQueue("theirs", e.Quota("default", "cpu=1"), e.InCohort("all"))
+	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "theirs"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("theirs")}})
+	other.Run("secret", "theirs", harness.Requests("cpu=2"), limit("3600"))
+	e.Job("mine", "main", harness.Requests("cpu=2"))
+	e.Job("large", "main", harness.Requests("cpu=4"))
+
+	text := user.await("why job/mine", "job/mine is waiting", "too little cpu", "Assumes: No other job arrives", "cpu 2 1 3", "(in another namespace)")
+	encoded := user.await("why mine -o json", `"estimatedStart"`, `"kind": "Why"`)
+	var why insight.Why
+	e.Must(json.Unmarshal([]byte(encoded), &why))
+	admitted := meta.FindStatusCondition(other.WorkloadOf("secret").Status.Conditions, "Admitted").LastTransitionTime
+	e.Must(harness.Differ(why.EstimatedStart.Sub(admitted.Time), time.Hour))
+	user.await("why job large", "can never start", "Start: never", "cpu 4 1 3")
+	text += user.await("jobs -A -o wide", "job/mine", "job/large", "Only namespace "+e.Namespace)
+	user.await("jobs -q main --limit 1", "JOB QUEUE REQUESTS STATE POSITION WAIT START CAUSE", "1 more are not listed")
+	text += user.await("queues -A", "cohort/"+e.Name("all")+" 1 2", "└─ clusterqueue/"+e.Name("main")+" 0 2 "+e.Name("default")+" cpu 2 0 0 1", "└─ localqueue/main in "+e.Namespace+" 0 2")
+	if text += encoded; strings.Contains(text, "secret") || strings.Contains(text, other.Namespace) {
+		t.Errorf("the user is told of another namespace:\n%s", text)
+	}
+	user.want(1, "forbidden", "jobs -n "+other.Namespace)
+
+	admin.await("why job/mine", "job/secret in namespace "+other.Namespace)
+	admin.await("jobs -A -n kube-system -c "+e.Name("theirs"), other.Namespace+" job/secret theirs cpu=2 Running")
+	admin.await("queues -A", "└─ clusterqueue/"+e.Name("theirs")+" 1 0 "+e.Name("default")+" cpu 1 2 1 1", "localqueue/theirs in "+other.Namespace)
+
+	other.Finish("secret")
+	user.await("why job/mine", "job/mine is running", "1 of 1 pods run")
+	e.Job("next", "main", harness.Requests("cpu=2"))
+	user.await("why job/next", "unknown. It starts after job/mine, which has no time limit")
+	user.want(0, "held", "hold job/next")
+	user.await("why job/next", "is blocked", "kubectl sluice release job/next")
+}
+
+func TestAQuestionIsNeverStored(t *testing.T) {
+	e := suite.Parallel(t)
+	reviews := e.Objects("queuereviews.v1alpha1.sluice.dev")
+	_, err := reviews.TryCreate("{apiVersion: sluice.dev/v1alpha1, kind: QueueReview, metadata: {name: q}, spec: {question: Jobs}}")
+	tenant{Env: e}.refused(err, "never stored")
+}
+
+func TestWhyWithoutAWorkload(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	e.Queue("main", "cpu=1")
+	e.Job("classless", "main", harness.Label(harness.PriorityLabel, "missing"))
+	e.Job("annotated", "", harness.Annotation(harness.QueueLabel, "main"), func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
+	e.Job("misspelt", "mian")
+	user.await("why job/classless", "is blocked", `"missing"`)
+	user.await("why job/annotated", "is not queued", "is an annotation")
+	user.await("why job/misspelt", "can never start", `LocalQueue "mian" does not exist`, `"main"`)
+	user.want(1, "not found", "why job/absent")
+	user.want(1, "is no job", "why localqueue/main")
+	user.want(1, "name one job", "why job/a job/b")
+}
+
+func TestWhyGoesOnPastAdmission(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	e.Queue("main", "cpu=2")
+	e.Job("picky", "main", func(job *batchv1.Job) {
+		job.Spec.Template.Spec.NodeSelector = map[string]string{"example.com/nowhere": "true"}
+	})
+	e.Job("refused", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.RuntimeClassName = new("absent") })
+	user.await("why job/picky", "not all its pods run", "0 of 1 pods run", "Unschedulable", "nodes are available")
+	user.await("why job/refused", "not all its pods run", "FailedCreate")
+	user.await("why pod/"+e.PodsOf("picky")[0].Name, "job/picky is admitted")
+	user.want(1, "a part of job/picky", "hold pod/"+e.PodsOf("picky")[0].Name)
+}
+
+func TestAJobWithAPrebuiltWorkloadIsExplainedAndHeld(t *testing.T) {
+	e := suite.Parallel(t)
+	admin := newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=1")
+	e.BareWorkload("built", "main", 0)
+	e.Run("job", "main", harness.Label("kueue.x-k8s.io/prebuilt-workload-name", "built"))
+	admin.await("why job/job -o wide", "job/job is running", "workload/built")
+	admin.want(0, "job/job held", "hold job/job")
+	e.Must(harness.Differ(harness.Get(e, e.Workloads, "built").Spec.Active, new(false)))
+}
+
+func TestWithNoOperatorWhatIsStoredIsShown(t *testing.T) {
+	e := suite.Serial(t)
+	user, admin := newPerson(e.Env, "sluice-batch-user", false), newPerson(e.Env, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=1")
+	e.Run("first", "main", limit("3600"))
+	e.Job("second", "main")
+	e.WantWaiting("second", "cpu")
+	e.Settle()
+	e.Kill()
+	const warning = "only what is stored"
+	user.await("why job/second", "is waiting", "too little cpu", "Start: unknown", warning)
+	user.await("jobs", "job/first main cpu=1 Running", "job/second main cpu=1 Waiting", warning)
+	user.await("queues", "localqueue/main", warning)
+	admin.await("queues", "clusterqueue/"+e.Name("main"), "└─ localqueue/main", warning)
+}
