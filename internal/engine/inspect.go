@@ -19,7 +19,8 @@ type Standing struct {
 	ClusterQueue string
 	// Admission is nil unless it has quota.
 	Admission *kueue.Admission
-	// Position is its place in the order of its ClusterQueue, from 1. It is 0 if it is not in that order.
+	// Position is its place in the order of its ClusterQueue, from 1. It is 0 if it is not in that order, or can
+	// never start and holds up nobody.
 	Position int
 	// Cause and Requests are what Why returns.
 	Cause    Cause
@@ -60,7 +61,7 @@ func (w *entry) part() int {
 	switch {
 	case w.role == running || w.role == leaving:
 		return partHolding
-	case w.role != aside && w.line.queue != nil:
+	case w.role != aside && w.line.queue != nil && (w.line.queue.policy.strict || !w.line.cause.Warning):
 		return partInOrder
 	}
 	return partOutside
@@ -104,11 +105,14 @@ func (v View) Standings() []Standing {
 				s.Cause, s.Requests = w.why()
 			}
 			if g.part == partInOrder {
+				s.Position = i + 1
+			}
+			if s.Admission == nil && w.line.plan != nil {
 				p := w.line.plan
 				if _, known := unusable[p]; !known {
 					unusable[p] = p.unusable()
 				}
-				s.Position, s.Unusable = i+1, unusable[p]
+				s.Unusable = unusable[p]
 			}
 			standings = append(standings, s)
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,14 +22,15 @@ type sighting struct {
 	obj    *kueue.Workload
 	flight *Decision
 	// shape is that of its line, or nil.
-	shape *shape
+	shape    *shape
+	queuedAt int64
 }
 
-// Snapshot costs three pointers for each Workload.
+// Snapshot costs four words for each Workload.
 func (e *Engine) Snapshot() Snapshot {
 	s := Snapshot{Memory: e.Memory(), seen: make([]sighting, 0, len(e.entries))}
 	for _, w := range e.entries {
-		seen := sighting{obj: w.obj, flight: w.flight}
+		seen := sighting{obj: w.obj, flight: w.flight, queuedAt: w.queuedAt}
 		if w.line != nil {
 			seen.shape = &w.line.shape
 		}
@@ -43,6 +45,8 @@ func (e *Engine) Snapshot() Snapshot {
 // ones whose pod templates are the same to admission all get one of them, since decoding each would take
 // longer than a whole forecast.
 func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {
+	// An engine is faster if what it takes in turn lies side by side.
+	slices.SortFunc(s.seen, func(a, b sighting) int { return cmp.Compare(a.queuedAt, b.queuedAt) })
 	workloads := make([]*kueue.Workload, len(s.seen))
 	templates, podSets := map[string]runtime.RawExtension{}, map[*shape][]kueue.PodSet{}
 	for i, seen := range s.seen {

@@ -90,6 +90,7 @@ func newPlay(ctx context.Context, in Input) *play {
 		}
 		p.engine.Observe(obj)
 	}
+	p.engine.View() // With the trees built, no Workload has to change lines for its time limit.
 	if in.Look != nil {
 		p.look(workloads, in)
 	}

@@ -144,6 +144,7 @@ func TestWhy(t *testing.T) {
 			w.queue("a", 3)
 			w.run("a", "long", 1, 600)
 			w.run("a", "short", 1, 60)
+			w.run("a", "holds-up-nobody", 4, 30)
 			w.run("a", "first", 2, 30)
 			w.run("a", "it", 2, 30)
 		}, []string{"Waiting #2 in 1m30s, cpu 2/1/3, 1 ahead: first(Waiting), 2 hold: short(Running) long(Running) |  | Wait"}},
@@ -159,7 +160,7 @@ func TestWhy(t *testing.T) {
 			w.queue("a", 2)
 			w.run("a", "other", 1, 0)
 			w.run("a", "it", 3, 0)
-		}, []string{"Never #1, cpu 3/1/2 | It would not start", "no more than is allowed"}},
+		}, []string{"Never #0, cpu 3/1/2 | It would not start", "no more than is allowed"}},
 		"behind one that never starts": {func(w *world) {
 			w.queue("a", 2, strict)
 			w.run("a", "huge", 3, 0)
