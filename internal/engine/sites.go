@@ -96,7 +96,9 @@ func (w *entry) admission() *kueue.Admission {
 	return w.obj.Status.Admission
 }
 
-func assigned(a kueue.PodSetAssignment) bool { return a.TopologyAssignment != nil }
+func assigned(a kueue.PodSetAssignment) bool {
+	return a.TopologyAssignment != nil && len(a.TopologyAssignment.Levels) > 0
+}
 
 // resite derives the sites of w, after put.
 func (e *Engine) resite(w *entry) {
@@ -168,8 +170,10 @@ func (g *ground) footprintOf(w *entry) footprint {
 }
 
 func (g *ground) noteChange(w *entry, was footprint) {
-	if was.sited != nil || was.held != nil {
-		g.moved, g.freed = true, g.freed || g.footprintOf(w) != was
+	if now := g.footprintOf(w); was.sited != nil || was.held != nil {
+		g.moved, g.freed = true, g.freed || now != was
+	} else if now.sited != nil {
+		g.moved = true
 	}
 }
 
@@ -180,9 +184,9 @@ func (e *Engine) stir() {
 		return
 	}
 	for _, t := range g.trees {
-		if g.freed {
+		if t.suspect = true; g.freed {
 			e.wake(t, true)
-		} else if len(g.held) > 0 {
+		} else if len(g.held)+len(t.deferred) > 0 {
 			e.visit(t)
 		}
 		// A line that lacks quota may have come to be too large for the nodes.
@@ -250,8 +254,13 @@ func (e *Engine) holdNodes(w *entry, g *gang, claim assignment) {
 		ground.held[w] = &site{bookings: found, claim: claim}
 		ground.count(w, true)
 	}
-	if old == nil || !slices.Equal(old.bookings, found) {
-		e.commits++
+	if old == nil && found == nil || old != nil && slices.Equal(old.bookings, found) {
+		return
+	}
+	// It wakes nobody, or two holds could move each other for ever.
+	e.commits++
+	for _, t := range ground.trees {
+		t.suspect = true
 	}
 }
 

@@ -11,10 +11,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -146,9 +148,13 @@ func (w *world) judgeSites(m *model, d *Decision, want *kueue.Workload) {
 // rackHolds reports whether a rack has room for a Workload's only pod set, or the nodes have if it needs no rack.
 func (w *world) rackHolds(wl *kueue.Workload, free map[string]int) bool {
 	podSet, slots := wl.Spec.PodSets[0], map[string]int{}
+	count := ptr.Deref(podSet.MinCount, podSet.Count)
+	if workload.HoldsQuota(wl) {
+		count = *wl.Status.Admission.PodSetAssignments[0].Count
+	}
 	for _, node := range all[*placement.Node](w) {
 		rack := node.Labels[ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{}).Required]
-		if slots[rack] += max(free[node.Name], 0) / cpusOf(podSet); slots[rack] >= int(ptr.Deref(podSet.MinCount, podSet.Count)) {
+		if slots[rack] += max(free[node.Name], 0) / cpusOf(podSet); slots[rack] >= int(count) {
 			return true
 		}
 	}
@@ -167,7 +173,8 @@ func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 			w.fail("%s may not preempt %s", preemptor.Name, d.Workload.Name)
 		}
 	}
-	if !w.rackHolds(preemptor, w.freeCPUs(m, func(wl *kueue.Workload) bool { return state(wl) == "running" && !w.doomed(wl) })) {
+	// A preemptor whose placement is put off preempts for quota alone.
+	if (workload.HoldsQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, func(wl *kueue.Workload) bool { return state(wl) == "running" && !w.doomed(wl) })) {
 		w.fail("%s preempts in vain", preemptor.Name)
 	}
 }
@@ -175,18 +182,29 @@ func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 func (w *world) doomed(wl *kueue.Workload) bool { return w.engine.entries[wl.UID].doomed }
 
 // checkNodesAtRest holds once nobody is stopping: a Workload waits only for quota or for nodes.
-func (w *world) checkNodesAtRest() {
+func (w *world) checkNodesAtRest(exact bool) {
 	w.t.Helper()
 	m := w.model()
 	now, _ := m.usage()
 	if held := w.namesIn("held"); len(held) > 0 {
 		w.fail("%v wait for victims, and there are none", held)
 	}
-	for _, name := range w.namesIn("waiting") {
-		wl := m.workloads[name]
+	for name, wl := range m.workloads {
+		if state(wl) == "running" && len(wl.Status.UnhealthyNodes) > 0 && workload.Is(wl, workload.Admitted) {
+			w.fail("%s is neither repaired nor evicted", name)
+		}
+		if !exact || len(wl.Spec.PodSets) > 1 {
+			continue
+		}
+		if state(wl) == "running" && workload.AwaitsTopology(wl) && workload.ChecksReady(wl) && w.rackHolds(wl, w.freeCPUs(m, anybody)) {
+			w.fail("%s is not placed although its checks have passed and there are nodes", name)
+		}
+		if state(wl) != "waiting" {
+			continue
+		}
 		cq := m.queueOf(wl)
 		for _, c := range m.choices(wl, cq, leastCounts(wl)) {
-			if len(wl.Spec.PodSets) == 1 && m.fits(cq.Name, c.need, now) && w.rackHolds(wl, w.freeCPUs(m, anybody)) {
+			if m.fits(cq.Name, c.need, now) && w.rackHolds(wl, w.freeCPUs(m, anybody)) {
 				w.fail("%s waits although it has quota and nodes", name)
 			}
 		}
@@ -207,7 +225,17 @@ func TestModelOnNodes(t *testing.T) {
 			w.put(placement.NewNode(newNode(fmt.Sprint("r", n%2), fmt.Sprint("n", n), strconv.Itoa(number("cpus", 2, 6)))))
 		}
 		w.addTopology("f", "rack", "host")
-		w.addTopology("g", "rack", "host")
+		// With these a Workload may rightly wait although the model finds room for it.
+		twist := rapid.SampledFrom([]string{"", "", "", "racks only", "strict", "backfill"}).Draw(t, "twist")
+		if twist == "racks only" {
+			w.addTopology("g", "rack")
+		} else {
+			w.addTopology("g", "rack", "host")
+		}
+		w.put(&kueue.AdmissionCheck{
+			ObjectMeta: named("grow"), Spec: kueue.AdmissionCheckSpec{ControllerName: provisioningController},
+			Status: kueue.AdmissionCheckStatus{Conditions: []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue}}},
+		})
 		for n := range 4 {
 			putNode(n)
 		}
@@ -217,10 +245,19 @@ func TestModelOnNodes(t *testing.T) {
 				WithinClusterQueue:  rapid.SampledFrom([]kueue.PreemptionPolicy{kueue.PreemptLowerPriority, kueue.PreemptNever}).Draw(t, "own"),
 				ReclaimWithinCohort: rapid.SampledFrom([]kueue.PreemptionPolicy{kueue.PreemptAny, kueue.PreemptLowerPriority, kueue.PreemptNever}).Draw(t, "reclaim"),
 			}
+			if number("provisions", 0, 3) == 3 {
+				cq.Spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: "grow"}}}
+			}
+			if twist == "strict" {
+				cq.Spec.QueueingStrategy = kueue.StrictFIFO
+			} else if twist == "backfill" {
+				w.put(&sluice.QueuePolicy{ObjectMeta: named(cq.Name), Spec: sluice.QueuePolicySpec{Backfill: true}})
+			}
 			w.put(cq)
 			w.put(newLocalQueue(cq.Name, cq.Name))
 		}
 		rest := func() {
+			w.resume()
 			w.settle()
 			for rounds := 0; len(w.namesIn("leaving")) > 0; rounds++ {
 				if rounds > 50 {
@@ -229,11 +266,11 @@ func TestModelOnNodes(t *testing.T) {
 				w.release(w.namesIn("leaving")[0])
 				w.settle()
 			}
-			w.checkNodesAtRest()
+			w.checkNodesAtRest(twist == "")
 		}
 		for step := range number("steps", 10, 60) {
 			w.now = w.now.Add(time.Second)
-			switch action := number("action", 0, 17); action {
+			switch action := number("action", 0, 20); action {
 			case 0, 1, 2, 3, 4, 5:
 				var podSets []kueue.PodSet
 				for i := range 1 + action/5 {
@@ -270,6 +307,18 @@ func TestModelOnNodes(t *testing.T) {
 				}
 			case 15, 16:
 				w.settle()
+			case 17, 18:
+				pick(w.namesIn("running"), func(name string) {
+					w.edit(name, func(wl *kueue.Workload) {
+						for i := range wl.Status.AdmissionChecks {
+							wl.Status.AdmissionChecks[i].State = kueue.CheckReady
+						}
+					})
+				})
+			case 19:
+				if len(w.flights) > 0 {
+					w.refuse(number("flight", 0, len(w.flights)-1))
+				}
 			default:
 				rest()
 			}
