@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/internal/engine"
 )
 
 const (
@@ -60,11 +62,15 @@ func TestACachedPodTakesUnderTwoKibibytes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// Admission keeps the version that the engine was shown under a key of its own.
-		fed, before := map[string]any{}, heap()
+		// The first decoding builds tables that are no pod's.
+		cached(t, cache.NewStore(cache.MetaNamespaceKeyFunc), pods[0])
+		// The engine's share counts, and that of admission, which keeps what it was shown under a key of its own.
+		owner, fed := engine.New(engine.Config{}), map[string]any{}
+		before := heap()
 		for _, encoded := range pods {
 			first := cached(t, c.Pods.GetStore(), encoded)
 			fed[cache.MetaObjectToName(first).String()] = first.Usage
+			owner.Observe(first.Usage)
 			if again := cached(t, c.Pods.GetStore(), encoded); again.Usage == nil || again.Usage != first.Usage {
 				t.Fatal("an update that changes nothing would be shown to the engine")
 			}
@@ -73,7 +79,7 @@ func TestACachedPodTakesUnderTwoKibibytes(t *testing.T) {
 		if t.Logf("a %s pod takes %d bytes", name, each); each >= 2048 {
 			t.Fail()
 		}
-		runtime.KeepAlive([]any{c, fed, pods})
+		runtime.KeepAlive([]any{c, owner, fed, pods})
 	}
 }
 

@@ -146,6 +146,9 @@ func (w *Watch) runCaches(ctx context.Context, feed func(*Caches) error) error {
 		w.publish(c)
 		<-ctx.Done()
 		w.publish(nil)
+	} else if ctx.Err() != nil {
+		// Informers that have just stopped take no handlers.
+		err = nil
 	}
 	return errors.Join(err, feed(nil))
 }

@@ -1,0 +1,211 @@
+package topology_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+// group makes a pod group that requires a rack. Unlike a Job, it gets a pod again without a backoff.
+func group(e *harness.Env, name string, size int, edits ...func(*corev1.Pod)) {
+	e.T.Helper()
+	for index := range size {
+		member(e, name, size, index, edits...)
+	}
+}
+
+func member(e *harness.Env, group string, size, index int, edits ...func(*corev1.Pod)) {
+	e.T.Helper()
+	pod := &corev1.Pod{Spec: harness.NewJob("", "").Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{
+		GenerateName: group + "-",
+		Labels:       map[string]string{harness.QueueLabel: "main", prefix + "pod-group-name": group, "index": fmt.Sprint(index)},
+		Annotations: map[string]string{
+			prefix + "pod-group-total-count": fmt.Sprint(size), prefix + "pod-group-pod-index-label": "index", prefix + "podset-required-topology": harness.Rack,
+		},
+	}}
+	for _, edit := range edits {
+		edit(pod)
+	}
+	awaitPodWebhook(e)
+	harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), pod)
+}
+
+func awaitPodWebhook(e *harness.Env) {
+	e.T.Helper()
+	e.Eventually("pods to be gated", func() error {
+		probe := &corev1.Pod{Spec: harness.NewJob("", "").Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{harness.QueueLabel: "main"}}}
+		stored, err := e.Kube.CoreV1().Pods(e.Namespace).Create(e.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err != nil {
+			return err
+		}
+		return harness.Differ(harness.Gated(stored), true)
+	})
+}
+
+func wantGroup(e *harness.Env, name, hosts string) {
+	e.T.Helper()
+	e.WantHosts(prefix+"pod-group-name="+name, "index", inOrder(0, hosts))
+}
+
+func podsOn(e *harness.Env, host string) (pods []corev1.Pod) {
+	e.T.Helper()
+	list, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.Ctx, metav1.ListOptions{FieldSelector: "status.phase=Running,spec.nodeName=" + e.Name(host)})
+	e.Must(err)
+	return list.Items
+}
+
+func uidsOn(e *harness.Env, host string) (uids []types.UID) {
+	e.T.Helper()
+	for _, pod := range podsOn(e, host) {
+		uids = append(uids, pod.UID)
+	}
+	return uids
+}
+
+// failPods does what Kubernetes does some time after a node is lost.
+func failPods(e *harness.Env, host string) {
+	e.T.Helper()
+	for _, pod := range podsOn(e, host) {
+		e.Must(e.Cluster.EndPod(e.Ctx, pod.Namespace, pod.Name, 137))
+	}
+}
+
+func wantAssigned(e *harness.Env, workload, host string) {
+	e.T.Helper()
+	e.Eventually(workload+" to be assigned "+host, func() error { return harness.Differ(assigned(e, workload, host), true) })
+}
+
+// assigned relies on hosts that differ only in their last character.
+func assigned(e *harness.Env, workload, host string) bool {
+	e.T.Helper()
+	admission := e.WorkloadOf(workload).Status.Admission
+	if admission == nil {
+		return false
+	}
+	for _, batch := range admission.PodSetAssignments[0].TopologyAssignment.Slices {
+		if values := batch.ValuesPerLevel[0]; values.Universal != nil && *values.Universal == e.Name(host) ||
+			values.Individual != nil && strings.Contains(strings.Join(values.Individual.Roots, " "), host[len(host)-1:]) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestOnlyThePodsOfALostNodeMove(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=2 r1/n2=1 r2/n3=1")
+	e.Job("job", "main", gang(3), harness.Required(harness.Rack))
+	wantGang(e, "job", "n1 n1 n2")
+	survivors := uidsOn(e, "n1")
+	e.Node("racks", "r1/n4", "cpu=1")
+
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
+	failPods(e, "n2")
+	wantGang(e, "job", "n1 n1 n4")
+	e.Must(harness.Differ(uidsOn(e, "n1"), survivors))
+	e.Must(harness.Differ(fmt.Sprint(evictions(e, "job"), e.WorkloadOf("job").Status.UnhealthyNodes), "[]"))
+}
+
+func TestAGangThatCannotBeMendedInItsRackIsEvicted(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=2 r1/n2=1 r2/n3=4")
+	e.Job("job", "main", gang(3), harness.Required(harness.Rack))
+	wantGang(e, "job", "n1 n1 n2")
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
+	wantGang(e, "job", "n3 n3 n3")
+	e.Must(harness.Differ(evictions(e, "job"), "NodeFailures=1"))
+}
+
+func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
+	group(e, "g", 3)
+	wantGroup(e, "g", "n1 n2 n2")
+	e.Node("racks", "r1/n3", "cpu=1")
+	setReady(e, "n1", corev1.ConditionUnknown)
+	awaitNodes(e)
+	e.Settle()
+	e.Must(harness.Differ(assigned(e, "g", "n1"), true))
+
+	// The ranks shift, so the new pod goes where there is room.
+	failPods(e, "n1")
+	member(e, "g", 3, 0)
+	wantGroup(e, "g", "n3 n2 n2")
+	e.Must(harness.Differ(evictions(e, "g"), ""))
+}
+
+func TestAPodThatCannotBeBoundOnItsNodeIsFailed(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1")
+	// Nobody binds this pod.
+	group(e, "g", 1, func(pod *corev1.Pod) { pod.Name, pod.Spec.SchedulerName = "stuck", "absent" })
+	pods := e.Kube.CoreV1().Pods(e.Namespace)
+	e.Eventually("the pod to have a node", func() error {
+		return harness.Differ(harness.Get(e, pods, "stuck").Spec.NodeSelector[harness.Host], e.Name("n1"))
+	})
+	e.Node("racks", "r1/n2", "cpu=1")
+	harness.Update(e, e.Kube.CoreV1().Nodes(), e.Name("n1"), func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "example.com/broken", Effect: corev1.TaintEffectNoSchedule})
+	})
+	e.WantEvent("stuck", "PodTerminatedByKueue", "cannot be scheduled")
+	status := harness.Get(e, pods, "stuck").Status
+	last := status.Conditions[len(status.Conditions)-1]
+	e.Must(harness.Differ(fmt.Sprint(status.Phase, " ", last.Type, " ", last.Reason), "Failed TerminatedByKueue UnschedulableOnAssignedNode"))
+	wantAssigned(e, "g", "n2")
+}
+
+func TestOfTwoGangsThatLoseANodeOneGetsTheSpare(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=1")
+	e.Job("a", "main", gang(2), harness.Required(harness.Rack))
+	wantGang(e, "a", "n1 n2")
+	e.Job("b", "main", gang(2), harness.Required(harness.Rack))
+	e.Node("racks", "r1/n3", "cpu=1")
+	e.Node("racks", "r1/n4", "cpu=1")
+	wantGang(e, "b", "n3 n4")
+	survivors := map[string][]types.UID{"n1": uidsOn(e, "n1"), "n3": uidsOn(e, "n3")}
+	e.Node("racks", "r1/n5", "cpu=1")
+
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n4"))
+	e.Eventually("one eviction", func() error { return harness.Differ(evictions(e, "a")+evictions(e, "b"), "NodeFailures=1") })
+	winner, host, loser := "a", "n1", "b"
+	if evictions(e, "a") != "" {
+		winner, host, loser = "b", "n3", "a"
+	}
+	wantAssigned(e, winner, "n5")
+	e.WantWaiting(loser, "")
+	e.Must(harness.Differ(uidsOn(e, host), survivors[host]))
+}
+
+func TestTwoFailedNodesAtOnceEvict(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=1")
+	e.Job("job", "main", gang(2), harness.Required(harness.Rack))
+	wantGang(e, "job", "n1 n2")
+	e.Node("racks", "r1/n3", "cpu=2")
+	// The first node stays listed for as long as its replacement cannot be stored.
+	lift := e.Refuse("workloads/status", "has(oldObject.status.unhealthyNodes) && !object.status.conditions.exists(c, c.type == 'Evicted')")
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n1"))
+	e.Eventually("the node to be listed", func() error {
+		return harness.Differ(fmt.Sprint(e.WorkloadOf("job").Status.UnhealthyNodes), "[{"+e.Name("n1")+"}]")
+	})
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
+	e.Eventually("an eviction", func() error { return harness.Differ(evictions(e, "job"), "NodeFailures=1") })
+	lift()
+	wantGang(e, "job", "n3 n3")
+}
+
+func TestANodeWhosePodsAreDoneMayGo(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=1")
+	e.Job("job", "main", gang(2))
+	wantGang(e, "job", "n1 n2")
+	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, podsOn(e, "n1")[0].Name, 0))
+	e.Eventually("the pod to be reclaimable", func() error { return harness.Differ(len(e.WorkloadOf("job").Status.ReclaimablePods), 1) })
+	// A Workload that the operator admits shows that it has heard of this one's change too.
+	awaitNodes(e)
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n1"))
+	awaitNodes(e)
+	e.Settle()
+	e.Must(harness.Differ(evictions(e, "job"), ""))
+}
