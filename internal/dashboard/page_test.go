@@ -70,6 +70,12 @@ func TestEachStateLooksDifferent(t *testing.T) {
 	tab.Want("[data-state=failed] #state", "could not be read", "Internal Server Error")
 	cluster.fail(0)
 	tab.WantOnly(".node h2", "gpu")
+	fractions := oneQueue("gpu")
+	fractions.Items[0].Quotas = []insight.Quota{{
+		Flavor: "spot", Resource: "cpu", Used: resource.MustParse("100m"), Nominal: new(resource.MustParse("300m")), Free: new(resource.MustParse("200m")),
+	}}
+	cluster.set("Queues", fractions)
+	tab.WantOnly(".quotas", "spot cpu 0.1 of 0.3 – 0.2")
 	tab.Visit("/queues/gone")
 	tab.Want("[data-state=missing] #state", `"gone" not found`)
 

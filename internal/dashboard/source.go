@@ -78,10 +78,11 @@ func (s *source) queues(ctx context.Context, _ *http.Request) (*insight.Queues, 
 	return s.insight.Queues(ctx, s.scope)
 }
 
-// listing is the jobs of one ClusterQueue, or of all.
+// listing is the jobs of one ClusterQueue. With a Namespace it has only that one's, so positions may have gaps.
 type listing struct {
 	*insight.Jobs
-	Queue *insight.Queue `json:"queue,omitempty"`
+	Queue     *insight.Queue `json:"queue,omitempty"`
+	Namespace string         `json:"namespace,omitempty"`
 }
 
 func (s *source) allJobs(ctx context.Context, _ *http.Request) (*insight.Jobs, error) {
@@ -101,6 +102,7 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result listing, er
 	} else if !slices.ContainsFunc(queues.Items, leadsThere) {
 		return result, apierrors.NewNotFound(schema.GroupResource{Resource: insight.ClusterQueue}, name)
 	}
+	result.Namespace = s.namespace()
 	result.Jobs, err = s.insight.Jobs(ctx, s.scope, insight.Filter{ClusterQueue: name, Limit: mostJobs})
 	return result, err
 }

@@ -13,12 +13,13 @@ export const quotaTitles = () => h('div', { class: 'quota titles', 'aria-hidden'
 export const quotaBars = (quotas = []) => quotas.map((quota, i) => bar(quota, quota.flavor !== quotas[i - 1]?.flavor));
 
 function bar(quota, firstOfFlavor) {
-  const [used, nominal, borrowed, free] = [quota.used, quota.nominal, quota.borrowed, quota.free].map((quantity) => parse(quantity));
+  // In thousandths, so that differences are exact.
+  const [used, nominal, borrowed, free] = [quota.used, quota.nominal, quota.borrowed, quota.free].map((quantity) => Math.round(1000 * parse(quantity)));
   const unused = Math.max(0, nominal - used);
   const known = quota.free !== undefined;
   const own = Math.min(free, unused);
   const parts = { used: used - borrowed, borrowed, free: own, lent: known ? unused - own : 0 };
-  const say = (value) => amount(quota.resource, value);
+  const say = (value) => amount(quota.resource, value / 1000);
   const label = `${quota.resource} of ${quota.flavor}: ${say(used)} used, ${say(borrowed)} borrowed${known ? `, ${say(free)} free` : ''}`;
 
   return h('div', { class: 'quota', 'data-key': `${quota.flavor} ${quota.resource}` },

@@ -36,7 +36,7 @@ function summary(why) {
     why.unknownStart && line('No start time:', why.unknownStart, why.blocker && [' (', jobLink(why.blocker), ')']),
     why.nextStep && line('Next step:', why.nextStep),
     why.notes?.map((note) => line('Note:', note)),
-    why.estimatedStart && why.assumptions && h('p', { class: 'footnote' }, why.assumptions.join(' ')));
+    why.estimatedStart && why.assumptions && h('p', { class: 'footnote' }, `The start time assumes: ${why.assumptions.join('. ')}.`));
 }
 
 function facts(why) {

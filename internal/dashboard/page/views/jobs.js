@@ -1,7 +1,7 @@
 // The jobs of one ClusterQueue, or of all. The filters live in the address.
 
 import { h, update } from '../dom.js';
-import { clock, count, number, requests, since, until } from '../format.js';
+import { clock, number, requests, since, until } from '../format.js';
 import { WindowedList } from '../list.js';
 import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, unanswered } from '../parts.js';
 import { quotaBars, quotaTitles } from '../quota.js';
@@ -66,7 +66,7 @@ export function jobs(queue) {
     update(top,
       heading(queue ?? 'Jobs', [
         queue ? `ClusterQueue${parent ? ` in cohort ${parent}` : ''}` : 'All that run or wait',
-        answer.hidden && `${count(answer.hidden, 'job')} of other namespaces not shown`,
+        answer.namespace && `only the jobs of namespace ${answer.namespace} are shown`,
       ].filter(Boolean).join(' · ')),
       unanswered(answer),
       inactive && notice(h('strong', {}, 'This queue admits nothing. '), inactive),
