@@ -37,6 +37,14 @@ const (
 	restart
 	burstRate
 	burstLostEvents
+	whyFirst
+	whyAgain
+	whyWorst
+	whyList
+	whyCPU
+	whyHandOverAlone
+	whyHandOver
+	whyMemory
 )
 
 var about = map[figure]struct {
@@ -58,6 +66,15 @@ var about = map[figure]struct {
 	restart:         {name: "Backlog: restart to first admission, s"},
 	burstRate:       {"Backlog: starts a second when quota arrives", true},
 	burstLostEvents: {name: "Backlog: Started events dropped"},
+
+	whyFirst:         {name: "Why: answer after a rest, ms"},
+	whyAgain:         {name: "Why: answer in a loop, ms"},
+	whyWorst:         {name: "Why: 99th percentile of that, ms"},
+	whyList:          {name: "Why: list of all jobs after a rest, ms"},
+	whyCPU:           {name: "Why: operator CPU in the loop, % of a core"},
+	whyHandOverAlone: {name: "Why: hand-over with nobody asking, ms"},
+	whyHandOver:      {name: "Why: hand-over during the loop, ms"},
+	whyMemory:        {name: "Why: rise in peak memory, MiB"},
 }
 
 // figures are what one run measured.

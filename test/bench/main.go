@@ -31,9 +31,9 @@ type plan struct {
 func main() {
 	var p plan
 	flag.IntVar(&p.runs, "runs", 3, "Runs of each scenario")
-	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run")
+	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run, of these and why")
 	flag.IntVar(&p.churn, "churn", 2000, "Jobs in the churn scenario. The limit is measured with half as many")
-	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog scenario")
+	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog and why scenarios")
 	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario")
 	flag.IntVar(&p.burst, "burst", 1000, "Jobs for which quota arrives at once in the backlog scenario")
 	flag.StringVar(&p.peer.Binary, "peer-binary", "", "Another operator to measure")
@@ -60,7 +60,7 @@ func main() {
 func (p plan) check() error {
 	for name := range strings.SplitSeq(p.scenarios, ",") {
 		if scenarios[name] == nil {
-			return fmt.Errorf("there is no scenario %q: choose from limit, churn and backlog", name)
+			return fmt.Errorf("there is no scenario %q: choose from limit, churn, backlog and why", name)
 		}
 	}
 	switch {
@@ -76,7 +76,7 @@ func (p plan) check() error {
 	return nil
 }
 
-var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog}
+var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog, "why": why}
 
 // turn is one scenario for one subject.
 type turn struct {
@@ -94,7 +94,7 @@ func (p plan) turns() (turns []turn) {
 		if !p.peerOnly {
 			turns = append(turns, turn{name, sluice})
 		}
-		if p.peer.Binary != "" {
+		if p.peer.Binary != "" && name != "why" {
 			turns = append(turns, turn{name, peer})
 		}
 	}

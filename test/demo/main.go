@@ -50,7 +50,7 @@ func run(ctx context.Context, up bool) (err error) {
 	if up {
 		return stayUp(ctx, c, operator)
 	}
-	for _, s := range []scene{queueing(), sharing()} {
+	for _, s := range []scene{queueing(), asking(), sharing()} {
 		if err := s.perform(ctx, c); err != nil {
 			return fmt.Errorf("%s: %w", s.title, err)
 		}
