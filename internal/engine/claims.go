@@ -87,6 +87,10 @@ func (e *Engine) review(w *entry) {
 	if w.role == claiming && instead == nil {
 		e.holdNodes(w, g, *w.claim)
 	}
+	// Holds in other trees may have counted on the nodes of a victim that is now spared.
+	if len(e.ground.held) > 0 && slices.ContainsFunc(planned, func(v victim) bool { return v.role == running || v.role == claiming }) {
+		e.ground.moved = true
+	}
 }
 
 // avoidRefused looks for a way round the victims whose eviction the API server has refused: other victims, or

@@ -257,8 +257,9 @@ func (e *Engine) holdNodes(w *entry, g *gang, claim assignment) {
 	if old == nil && found == nil || old != nil && slices.Equal(old.bookings, found) {
 		return
 	}
-	// It wakes nobody, or two holds could move each other for ever.
+	// A hold that only moves wakes nobody, or two could move each other for ever.
 	e.commits++
+	ground.freed = ground.freed || found == nil
 	for _, t := range ground.trees {
 		t.suspect = true
 	}

@@ -174,12 +174,15 @@ func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 		}
 	}
 	// A preemptor whose placement is put off preempts for quota alone.
-	if (workload.HoldsQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, func(wl *kueue.Workload) bool { return state(wl) == "running" && !w.doomed(wl) })) {
+	if (workload.HoldsQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, w.outlastsPass)) {
 		w.fail("%s preempts in vain", preemptor.Name)
 	}
 }
 
-func (w *world) doomed(wl *kueue.Workload) bool { return w.engine.entries[wl.UID].doomed }
+// outlastsPass is false for the victims of other preemptors too, on whose room this one may count.
+func (w *world) outlastsPass(wl *kueue.Workload) bool {
+	return w.engine.entries[wl.UID].role == running
+}
 
 // checkNodesAtRest holds once nobody is stopping: a Workload waits only for quota or for nodes.
 func (w *world) checkNodesAtRest(exact bool) {
@@ -188,6 +191,9 @@ func (w *world) checkNodesAtRest(exact bool) {
 	now, _ := m.usage()
 	if held := w.namesIn("held"); len(held) > 0 {
 		w.fail("%v wait for victims, and there are none", held)
+	}
+	for held := range w.engine.ground.held {
+		w.fail("%s keeps nodes, and waits for no victim", held.obj.Name)
 	}
 	for name, wl := range m.workloads {
 		if state(wl) == "running" && len(wl.Status.UnhealthyNodes) > 0 && workload.Is(wl, workload.Admitted) {

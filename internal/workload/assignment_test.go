@@ -39,9 +39,9 @@ func TestEachLargeNodePoolGetsABatch(t *testing.T) {
 func TestAssignmentsSurviveEncoding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		levels := rapid.SampledFrom([][]string{{corev1.LabelHostname}, {"block", "rack"}}).Draw(t, "levels")
-		domains := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Domain {
+		domains := rapid.SliceOfNDistinct(rapid.Custom(func(t *rapid.T) Domain {
 			return Domain{rapid.SliceOfN(rapid.StringMatching(`[ab-]{0,4}`), len(levels), len(levels)).Draw(t, "values"), rapid.Int32Range(1, 2).Draw(t, "count")}
-		}), 1, 6).Filter(func(ds []Domain) bool { return len(ds) == 1 || !cmp.Equal(ds[0].Values, ds[1].Values) }).Draw(t, "domains")
+		}), 1, 6, func(d Domain) string { return fmt.Sprintf("%q", d.Values) }).Draw(t, "domains")
 		if diff := cmp.Diff(domains, DecodeTopology(EncodeTopology(levels, domains))); diff != "" {
 			t.Fatal(diff)
 		}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 )
+
+// The defaults make a quick run that repeats. For a long one: -rapid.checks=20000 -rapid.seed=0.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "200", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
 
 // model is a small cluster that shares no arithmetic with the real one.
 type model struct {
