@@ -808,8 +808,6 @@
             : '''') == ''kueue.x-k8s.io/workloadpriorityclass''))) || !(has(self.status)
             && has(self.status.conditions) && self.status.conditions.exists(c, c.type
             == ''QuotaReserved'' && c.status == ''True''))'
-    selectableFields:
-    - jsonPath: .status.admission.clusterQueue
     served: true
     storage: false
     subresources:

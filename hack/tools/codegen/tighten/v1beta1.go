@@ -113,6 +113,7 @@ func olderWorkload(v *version) {
 	forget := func(s *schema, field string) {
 		s.XValidations = slices.DeleteFunc(s.XValidations, func(r apiextensionsv1.ValidationRule) bool { return strings.Contains(r.Rule, field) })
 	}
+	v.SelectableFields = nil // The API server refuses versions that differ in their schema and agree in these.
 	forget(at(v), "priorityClassRef")
 	rule(at(v), ".spec.priorityClassName", "while quota is reserved, can only change from one WorkloadPriorityClass to another",
 		"("+sameFields("self.spec", "oldSelf.spec", "''", "priorityClassSource")+" && ("+sameFields("self.spec", "oldSelf.spec", "''", "priorityClassName")+

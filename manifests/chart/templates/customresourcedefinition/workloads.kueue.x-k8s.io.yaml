@@ -1759,8 +1759,6 @@ spec:
                 && (has(self.spec.priorityClassSource) ? self.spec.priorityClassSource : '''') ==
                 ''kueue.x-k8s.io/workloadpriorityclass''))) || !(has(self.status) && has(self.status.conditions)
                 && self.status.conditions.exists(c, c.type == ''QuotaReserved'' && c.status == ''True''))'
-      selectableFields:
-        - jsonPath: .status.admission.clusterQueue
       served: true
       storage: false
       subresources:
