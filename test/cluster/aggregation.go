@@ -36,9 +36,9 @@ func (c *Cluster) aggregatorFlags() ([]string, error) {
 
 // AddEndpoint gives the operator's webhook Service the ready endpoint without which the API server takes an
 // APIService to be down. The address is never dialled: the Service leads to the replicas (network.go).
-func (c *Cluster) AddEndpoint(ctx context.Context) error {
+func (c *Cluster) AddEndpoint(ctx context.Context, namespace string) error {
 	const service = "sluice-webhook"
-	_, err := c.Client.DiscoveryV1().EndpointSlices(Namespace).Create(ctx, &discoveryv1.EndpointSlice{
+	_, err := c.Client.DiscoveryV1().EndpointSlices(namespace).Create(ctx, &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{GenerateName: service + "-", Labels: map[string]string{discoveryv1.LabelServiceName: service}},
 		AddressType: discoveryv1.AddressTypeFQDN,
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{"sluice.localhost"}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},

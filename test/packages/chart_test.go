@@ -149,6 +149,7 @@ func TestARelease(t *testing.T) {
 		tar -xzf "$CHART"
 		sed -i.bak 's/- topo$/- older/' sluice/templates/customresourcedefinition/topologies.*.yaml; rm sluice/templates/*/*.bak
 		helm install` + release + `./sluice --create-namespace --wait` + values)
+	s.must(controlPlane.AddEndpoint(t.Context(), namespace))
 	s.unpack(namespace)
 	operator := s.startOperator(namespace)
 	s.takeTurns()

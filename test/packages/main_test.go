@@ -33,6 +33,8 @@ var (
 	building     sync.Once
 	// built has the variables that name the packages, once they exist.
 	built []string
+	// failed names a test that may have left things in the cluster.
+	failed string
 )
 
 func TestMain(m *testing.M) {
@@ -79,6 +81,14 @@ func newAdministrator(t *testing.T, tools ...string) *shell {
 	if built == nil {
 		t.Fatal("the packages could not be built")
 	}
+	if failed != "" {
+		t.Fatalf("the cluster is as %s left it", failed)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			failed = t.Name()
+		}
+	})
 	s.env = append(s.env, built...)
 	return s
 }

@@ -120,5 +120,5 @@ func (s *shell) wantUninstalled() {
 	s.want(finalizers, "")
 	s.run(s.documented("Delete the queues too"))
 	s.want(`kubectl get crds -l app.kubernetes.io/name=sluice -o name`, "")
-	s.run(`kubectl -n team delete jobs,pods --all`)
+	s.run(`kubectl -n team delete jobs --all; kubectl -n team delete pods --all`)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -21,7 +22,7 @@ const visibility = "/apis/visibility.kueue.x-k8s.io/v1beta2"
 // addVisibility applies the overlay until the test ends.
 func addVisibility(e *harness.Env) {
 	e.T.Helper()
-	e.Must(e.Cluster.AddEndpoint(e.Ctx))
+	e.Must(e.Cluster.AddEndpoint(e.Ctx, cluster.Namespace))
 	_, err := e.Cluster.Kubectl(e.Ctx, "apply", "-k", "manifests/visibility")
 	e.Must(err)
 	e.T.Cleanup(func() {
