@@ -145,8 +145,9 @@ func TestARelease(t *testing.T) {
 		upgrade   = `helm upgrade` + release + `"$CHART"` + values
 	)
 	s := newAdministrator(t, "helm", "prometheus")
-	s.run(`kubectl apply -f "$TESTDATA/neighbours.yaml"; kubectl wait --for=condition=Established --timeout=2m -f "$TESTDATA/neighbours.yaml"
-		tar -xzf "$CHART"
+	s.run(`kubectl apply -f "$TESTDATA/neighbours.yaml"`)
+	s.awaitKinds("servicemonitors,prometheusrules,issuers,certificates")
+	s.run(`tar -xzf "$CHART"
 		sed -i.bak 's/- topo$/- older/' sluice/templates/customresourcedefinition/topologies.*.yaml; rm sluice/templates/*/*.bak
 		helm install` + release + `./sluice --create-namespace --wait` + values)
 	s.must(controlPlane.AddEndpoint(t.Context(), namespace))

@@ -25,10 +25,16 @@ func (s *shell) unpack(namespace string) {
 	}
 }
 
+// awaitKinds waits until the CRDs that were just applied are served.
+func (s *shell) awaitKinds(resources string) {
+	s.Helper()
+	s.await(`kubectl wait --for=condition=Established crd --all --timeout=0; kubectl get `+resources, "")
+}
+
 // startOperator runs ./bin/sluice as the installed Deployment describes.
 func (s *shell) startOperator(namespace string) *cluster.Operator {
 	s.Helper()
-	s.run(`kubectl wait --for=condition=Established crd --all --timeout=2m`)
+	s.awaitKinds("clusterqueues,localqueues,resourceflavors,multikueueclusters,workloads")
 	operator, err := controlPlane.StartOperator(s.Context(), cluster.OperatorOptions{Program: s.path("bin/sluice"), Namespace: namespace})
 	s.must(err)
 	s.Cleanup(operator.Kill)
