@@ -92,7 +92,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.queues, errs[3] = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
 	c.reviewer = o.newReviewer(c.admission, registry)
 	c.webhooks, errs[4] = webhook.New(ctx, registry, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer,
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, Cluster: o.listers(),
 	})
 	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
 	c.pods, errs[6] = pods.New(registry, kueue, kube, writes, pods.Options{

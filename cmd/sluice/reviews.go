@@ -5,15 +5,17 @@ import (
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/review"
+	"github.com/sluice/sluice/internal/steward"
 )
 
-// listers are what objects are judged against. Admission has asked for all of their informers.
+// listers are what objects are judged against. The controllers have asked for all of their informers.
 func (o *operator) listers() mistakes.Cluster {
 	kube, ours := o.caches.kube, o.caches.kueue.Kueue().V1beta2()
 	return mistakes.Cluster{
 		Config: o.settings.Engine(), ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
 		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
 		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
+		Classes: steward.Classes{Workload: ours.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
 	}
 }
 

@@ -73,7 +73,10 @@ func (c *Controller) hooked(ctx context.Context, resource schema.GroupResource) 
 		return slices.Contains(rule.APIGroups, resource.Group) && slices.Contains(rule.Resources, resource.Resource)
 	}
 	return slices.ContainsFunc(mutating.Webhooks, func(w registrationv1.MutatingWebhook) bool { return slices.ContainsFunc(w.Rules, covers) }) &&
-		slices.ContainsFunc(validating.Webhooks, func(w registrationv1.ValidatingWebhook) bool { return slices.ContainsFunc(w.Rules, covers) }), nil
+		slices.ContainsFunc(validating.Webhooks, func(w registrationv1.ValidatingWebhook) bool {
+			// An entry that fails open only warns.
+			return *w.FailurePolicy == registrationv1.Fail && slices.ContainsFunc(w.Rules, covers)
+		}), nil
 }
 
 func (c *Controller) report(ctx context.Context, kind *sluice.JobKind, active metav1.Condition) error {

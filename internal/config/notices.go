@@ -34,7 +34,7 @@ func (s *Settings) settleUnbuilt() {
 		}
 	}
 	unbuilt(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
-	unbuilt(s.VisibilityServer != nil, "visibilityServer", "the pending workloads API is not served")
+	unbuilt(s.VisibilityServer != nil, "visibilityServer", "with manifests/visibility, the pending-workloads API shares the webhooks' listener, "+s.Webhook.Address())
 	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
 	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings",
 		"a job with resource claims is never admitted, and an extended resource that a DeviceClass backs is charged under its own name")

@@ -6,24 +6,31 @@ import (
 	"slices"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InLabels judges where an object of any kind has Sluice's labels. With podsQueued, the integration for
-// plain pods is on.
-func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued bool) []Mistake {
+// InAnnotations finds what should be a label. A default queue may have added that with another value.
+func InAnnotations(obj metav1.Object) []Mistake {
 	var found findings
-	labels, annotations := doc.GetLabels(), doc.GetAnnotations()
+	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
 	for _, key := range []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel} {
-		if annotations[key] != "" && labels[key] == "" {
+		if annotations[key] != "" && annotations[key] != labels[key] {
 			found.add(AnnotationForLabel, "%s is an annotation, where it has no effect: move it to metadata.labels", key)
 		}
 	}
+	return found
+}
+
+// InLabels judges where an object of any kind has Sluice's labels. With podsQueued, the integration for
+// plain pods is on.
+func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued bool) []Mistake {
+	found := findings(InAnnotations(doc))
 	switch {
-	case labels[workload.QueueLabel] == "":
+	case doc.GetLabels()[workload.QueueLabel] == "":
 		found.inTemplates(doc, kind, podsQueued)
 	case kind.Queued || kind.External:
 	case kind.Framework != "":

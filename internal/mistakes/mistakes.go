@@ -6,6 +6,7 @@ package mistakes
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -14,6 +15,7 @@ import (
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/spelling"
+	"github.com/sluice/sluice/internal/steward"
 )
 
 // Code names a kind of mistake. Scripts read it, so it never changes.
@@ -57,8 +59,14 @@ type Cluster struct {
 	Checks         kueuelisters.AdmissionCheckLister
 	LimitRanges    corelisters.LimitRangeLister
 	RuntimeClasses nodelisters.RuntimeClassLister
+	// Classes are needed only by InPriority.
+	Classes steward.Classes
 	// Nodes may be nil.
-	Nodes corelisters.NodeLister
+	Nodes interface {
+		List(labels.Selector) ([]*corev1.Node, error)
+	}
+	// Stored, unless it is nil, is asked about what the listers lack. It may have come just ahead, in the same file.
+	Stored func(kind, name string) bool
 }
 
 type lister[T any] interface {
@@ -71,10 +79,13 @@ func all[T any](objects lister[T]) []*T {
 	return listed
 }
 
-// need returns the object of that name. If there is none it says so, with a near match, and returns nil.
-func need[T any](found *findings, objects lister[T], kind, name string) *T {
+// need returns the object of that name. If the lister has none it returns nil, and says so with a near match.
+func need[T any](c Cluster, found *findings, objects lister[T], kind, name string) *T {
 	if obj, err := objects.Get(name); err == nil {
 		return obj
+	}
+	if c.Stored != nil && c.Stored(kind, name) {
+		return nil
 	}
 	var known []string
 	for _, obj := range all(objects) {

@@ -25,7 +25,7 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 		}
 		if strategy := obj.Spec.AdmissionChecksStrategy; strategy != nil {
 			for _, rule := range strategy.AdmissionChecks {
-				need(&found, c.Checks, "AdmissionCheck", rule.Name)
+				need(c, &found, c.Checks, "AdmissionCheck", rule.Name)
 			}
 		}
 		c.inQuotas(&found, obj.Spec.ResourceGroups)
@@ -33,12 +33,12 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 	case *kueue.Cohort:
 		c.inQuotas(&found, obj.Spec.ResourceGroups)
 	case *kueue.LocalQueue:
-		need(&found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
+		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
 		if obj.Name == "default" {
 			found.add(DefaultQueue, "a LocalQueue named default takes every new job in this namespace that has no label %s", workload.QueueLabel)
 		}
 	case *sluice.QueuePolicy:
-		need(&found, c.ClusterQueues, "ClusterQueue", obj.Name)
+		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Name)
 	}
 	return found
 }
@@ -70,7 +70,7 @@ func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups) {
 	for _, group := range groups {
 		for _, listed := range group.Flavors {
 			var nodes []*corev1.Node
-			if flavor := need(found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
+			if flavor := need(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
 				nodes, _ = c.Nodes.List(labels.SelectorFromSet(flavor.Spec.NodeLabels)) // A lister never fails to list.
 			}
 			for _, quota := range listed.Resources {
@@ -92,7 +92,7 @@ func (f *findings) besideNodes(flavor string, quota kueue.ResourceQuota, nodes [
 			count, ofOne = count+1, ofOne || has.Cmp(nominal) == 0
 		}
 	}
-	if count == 0 || nominal.Cmp(total) >= 0 || !ofOne && nominal.CmpInt64(count) != 0 {
+	if count < 2 || nominal.Cmp(total) >= 0 || !ofOne && nominal.CmpInt64(count) != 0 {
 		return
 	}
 	quotaText, totalText := nominal.String(), total.String()

@@ -23,7 +23,7 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 		found.add(NoQueueNamed, "it waits without a queue: set the label %s, or have a LocalQueue named default created in namespace %s", workload.QueueLabel, wl.Namespace)
 		return found
 	}
-	local := need(&found, c.LocalQueues.LocalQueues(wl.Namespace), "LocalQueue", wl.Spec.QueueName)
+	local := need(c, &found, c.LocalQueues.LocalQueues(wl.Namespace), "LocalQueue", wl.Spec.QueueName)
 	if local == nil {
 		return found
 	}
@@ -52,7 +52,7 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 		found.add(UncoveredResources, "ClusterQueue %q has no quota for %s: add them to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
 			cq.Name, strings.Join(uncovered, ", "))
 	}
-	if len(origins) == 0 && groupOf(cq, corev1.ResourcePods) == nil {
+	if len(origins) == 0 && len(wl.Spec.PodSets) > 0 && groupOf(cq, corev1.ResourcePods) == nil {
 		found.add(NoRequests, "its pods request nothing, so they use no quota, get no flavor and may land on any node: set resources.requests")
 	}
 	return slices.Compact(found)

@@ -190,6 +190,9 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		w.kinds, w.parented = append(w.kinds, podSubject(standsAlone())), true
 	}
 	want := w.entries(shipped, name == mutatingName)
+	if name == validatingName {
+		want = append(want, adviceEntries(shipped[0], e.kinds)...)
+	}
 	if equality.Semantic.DeepEqual(added, want) {
 		return nil
 	}

@@ -25,6 +25,8 @@ import (
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -61,7 +63,12 @@ func newHooks(tb testing.TB) *Hooks {
 		tb.Fatal(err)
 	}
 	kinds := must(jobkind.NewRegistry(clients, kube, ours, jobkind.Options{Namespace: "operator", Frameworks: []string{"batch/job", "pod", "statefulset"}}))
-	return must(New(tb.Context(), kinds, ours, Options{Kube: clients.Kube, Kueue: clients.Ours, Dynamic: clients.Dynamic}))
+	api := ours.Kueue().V1beta2()
+	cluster := mistakes.Cluster{
+		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),
+		Classes: steward.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
+	}
+	return must(New(tb.Context(), kinds, ours, Options{Cluster: cluster, Kube: clients.Kube, Kueue: clients.Ours, Dynamic: clients.Dynamic}))
 }
 
 // post returns the answer to a body, or nil if that is turned down as no review.
@@ -151,7 +158,7 @@ func FuzzReviews(f *testing.F) {
 	f.Add(uint8(0), reviewOf(0, []byte("{}"), nil), []byte(nil))
 	f.Fuzz(func(t *testing.T, choice uint8, object, old []byte) {
 		kind := int(choice) % len(fuzzedKinds)
-		for _, path := range []string{mutatePath, validatePath} {
+		for _, path := range []string{mutatePath, validatePath, advisePath} {
 			post(t, h, path, object)
 			post(t, h, path, reviewOf(kind, object, old))
 		}

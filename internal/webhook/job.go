@@ -63,17 +63,22 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 		return verdict{}, err
 	case old.Job == nil && mutating:
 		return h.hold(ctx, job)
+	case old.Job == nil && job.Managed:
+		return h.receive(ctx, request, checkNew(job), job.arrival()), nil
 	case old.Job == nil:
-		return checkNew(job), nil
+		return warnIfUnselected(job, job.Claim), nil
 	case old.Outcome != "" && job.Outcome != "":
 		return verdict{}, nil
 	case mutating:
 		return keepSwitch(old, job), nil
 	case job.Ancestor != nil && !old.Managed:
 		return h.checkGrowth(ctx, request, old.Job, job.Job)
-	default:
-		return h.checkEdit(ctx, old, job)
 	}
+	v, err := h.checkEdit(ctx, old, job)
+	if err == nil && job.joins(old) {
+		v = h.receive(ctx, request, v, job.arrival())
+	}
+	return v, err
 }
 
 // hold gives a new job the default queue, if it is due one, and suspends it if it is ours. If its queue leads to
@@ -139,8 +144,6 @@ func warnIfUnselected(obj metav1.Object, claim jobkind.Claim) verdict {
 
 func checkNew(job claimed) verdict {
 	switch {
-	case !job.Managed:
-		return warnIfUnselected(job, job.Claim)
 	case !job.Suspended:
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
 			mutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}

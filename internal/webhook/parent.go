@@ -49,7 +49,11 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gated.ParentKind, reques
 			return verdict{}, err
 		}
 	}
-	return checkParent(old, parent, onWorker), nil
+	v := checkParent(old, parent, onWorker)
+	if parent.Managed && (!old.Managed || old.Labels[workload.QueueLabel] != parent.Labels[workload.QueueLabel]) {
+		v = h.receive(ctx, request, v, parent.arrival())
+	}
+	return v, nil
 }
 
 // mark gives a new parent the default queue, if it is due one, and has its pods gated if it is ours.

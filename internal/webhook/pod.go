@@ -56,7 +56,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 			return v, err
 		}
 	}
-	return verdict{refusal: pod.Check()}, nil
+	return h.receive(ctx, request, verdict{refusal: pod.Check()}, podArrival(pod)), nil
 }
 
 // claimPod decides whether a new pod is to be gated. For one of a queued parent, that was decided there.

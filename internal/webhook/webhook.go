@@ -1,6 +1,6 @@
 // Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
 // patch operations on what is ours: the suspend switch or the scheduling gate, and a few labels and
-// annotations. It also keeps the webhook configurations matching exactly what is ours, since whatever
+// annotations. It warns of likely mistakes. It also keeps the webhook configurations matching exactly what is ours, since whatever
 // they match cannot be written while the operator is down.
 package webhook
 
@@ -38,6 +38,7 @@ import (
 const (
 	mutatePath   = "/mutate"
 	validatePath = "/validate"
+	advisePath   = "/advise"
 	// A review holds two versions of an object, and the API server accepts none above 3 MiB.
 	largestReview = 7 << 20
 )
@@ -49,16 +50,20 @@ type Options struct {
 	Dynamic dynamic.Interface
 	Loop    loop.Options
 	Answer  Answerer
+	// Cluster is what warnings judge an object against.
+	Cluster mistakes.Cluster
 }
 
 // Hooks answers admission reviews on every replica.
 type Hooks struct {
-	kinds   *jobkind.Registry
-	client  versioned.Interface
-	queues  kueuelisters.LocalQueueLister
-	entries *entries
-	answer  Answerer
-	reviews authorizationclient.SubjectAccessReviewInterface
+	kinds    *jobkind.Registry
+	client   versioned.Interface
+	queues   kueuelisters.LocalQueueLister
+	entries  *entries
+	answer   Answerer
+	adviser  adviser
+	backlogs *backlogs
+	reviews  authorizationclient.SubjectAccessReviewInterface
 	// controllers has the recent questions that needController had answered with yes.
 	controllers *cache.LRUExpireCache
 	// These tell which queues lead to worker clusters.
@@ -80,6 +85,10 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
 	}
 	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
+	h.adviser = adviser{cached: opts.Cluster, kube: opts.Kube, ours: opts.Kueue, nodes: cache.NewLRUExpireCache(flavorsKept)}
+	if h.backlogs, err = newBacklogs(factory); err != nil {
+		return nil, err
+	}
 	h.entries, err = newEntries(kinds, queues.Informer(), h.queues, opts)
 	return h, err
 }
@@ -103,7 +112,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		convert.Serve(w, r)
 		return
 	}
-	if r.URL.Path != mutatePath && r.URL.Path != validatePath {
+	if r.URL.Path != mutatePath && r.URL.Path != validatePath && r.URL.Path != advisePath {
 		http.NotFound(w, r)
 		return
 	}
@@ -117,7 +126,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
 		return
 	}
-	response := respond(h.review(r.Context(), review.Request, r.URL.Path == mutatePath))
+	response := respond(h.review(r.Context(), review.Request, r.URL.Path))
 	response.UID = review.Request.UID
 	if r.URL.Path == validatePath && review.Request.Operation == admissionv1.Create {
 		response.Warnings = append(response.Warnings, mistakes.UnbuiltKeys(review.Request.Object.Raw)...)
@@ -148,13 +157,15 @@ func respond(v verdict, err error) *admissionv1.AdmissionResponse {
 	return response
 }
 
-func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
-	kind := schema.GroupVersionKind(request.Kind)
+func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionRequest, path string) (verdict, error) {
+	kind, mutating := schema.GroupVersionKind(request.Kind), path == mutatePath
 	switch {
 	case h.isOwn(request):
 		return verdict{}, nil
+	case path == advisePath:
+		return h.advise(ctx, request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("Workload"):
-		return verdict{refusal: checkWorkload(request)}, nil
+		return h.reviewWorkload(request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
 	case kind == sluice.SchemeGroupVersion.WithKind("QueueReview"):

@@ -115,6 +115,7 @@ func (c *Cluster) writeAPIServerFiles(address string) error {
 		TLSClientConfig: rest.TLSClientConfig{CAData: serverCert},
 		UserAgent:       UserAgent,
 		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{}, // A result still has them.
 	}
 	var err error
 	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {

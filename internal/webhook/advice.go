@@ -1,0 +1,133 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/kubernetes"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/steward"
+)
+
+const (
+	// A flavor's nodes are read for a warning only if there are no more than this, and kept for a file's other queues.
+	mostNodes   = 200
+	nodesMaxAge = 5 * time.Second
+	flavorsKept = 64
+)
+
+// adviser finds the mistakes that kubectl prints as warnings.
+type adviser struct {
+	cached mistakes.Cluster
+	kube   kubernetes.Interface
+	ours   versioned.Interface
+	nodes  *cache.LRUExpireCache
+}
+
+// cluster is what the objects of one review are judged against.
+func (a *adviser) cluster(ctx context.Context, namespace string) mistakes.Cluster {
+	c := a.cached
+	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node { return a.listNodes(ctx, selector) })
+	c.Stored = func(kind, name string) bool {
+		var err error
+		api, get := a.ours.KueueV1beta2(), metav1.GetOptions{}
+		switch kind {
+		case "LocalQueue":
+			_, err = api.LocalQueues(namespace).Get(ctx, name, get)
+		case "ClusterQueue":
+			_, err = api.ClusterQueues().Get(ctx, name, get)
+		case "ResourceFlavor":
+			_, err = api.ResourceFlavors().Get(ctx, name, get)
+		case "AdmissionCheck":
+			_, err = api.AdmissionChecks().Get(ctx, name, get)
+		case "WorkloadPriorityClass":
+			_, err = api.WorkloadPriorityClasses().Get(ctx, name, get)
+		case "PriorityClass":
+			_, err = a.kube.SchedulingV1().PriorityClasses().Get(ctx, name, get)
+		default:
+			return false
+		}
+		return err == nil
+	}
+	return c
+}
+
+type liveNodes func(labels.Selector) []*corev1.Node
+
+func (list liveNodes) List(selector labels.Selector) ([]*corev1.Node, error) {
+	return list(selector), nil
+}
+
+// listNodes returns what the nodes can allocate, or nothing if they cannot all be read.
+func (a *adviser) listNodes(ctx context.Context, selector labels.Selector) (nodes []*corev1.Node) {
+	if kept, found := a.nodes.Get(selector.String()); found {
+		return kept.([]*corev1.Node)
+	}
+	list, err := a.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String(), Limit: mostNodes})
+	if err == nil && list.Continue == "" {
+		for i := range list.Items {
+			nodes = append(nodes, &corev1.Node{Status: corev1.NodeStatus{Allocatable: list.Items[i].Status.Allocatable}})
+		}
+	}
+	a.nodes.Add(selector.String(), nodes, nodesMaxAge)
+	return nodes
+}
+
+// advise answers the entries that fail open. It never refuses, so what it cannot read gets no warning.
+func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionRequest) verdict {
+	var queue metav1.Object
+	kind := schema.GroupVersionKind(request.Kind)
+	switch kind {
+	case kueue.SchemeGroupVersion.WithKind("ClusterQueue"):
+		queue = new(kueue.ClusterQueue)
+	case kueue.SchemeGroupVersion.WithKind("Cohort"):
+		queue = new(kueue.Cohort)
+	case kueue.SchemeGroupVersion.WithKind("LocalQueue"):
+		queue = new(kueue.LocalQueue)
+	case sluice.SchemeGroupVersion.WithKind("QueuePolicy"):
+		queue = new(sluice.QueuePolicy)
+	default:
+		doc, err := decode(request, request.Object.Raw)
+		if err != nil {
+			return verdict{}
+		}
+		return verdict{warnings: messages(mistakes.InLabels(doc, h.kinds.Listing(kind.GroupKind()), h.kinds.Queues(jobkind.PodKind)))}
+	}
+	if json.Unmarshal(request.Object.Raw, queue) != nil {
+		return verdict{}
+	}
+	// reviewQueue knows whether a default queue takes anything.
+	found := slices.DeleteFunc(h.adviser.cluster(ctx, request.Namespace).InQueue(queue), func(m mistakes.Mistake) bool { return m.Code == mistakes.DefaultQueue })
+	return verdict{warnings: messages(found)}
+}
+
+// inJob judges a new job that is ours.
+func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask steward.Ask) []string {
+	c := a.cluster(ctx, job.GetNamespace())
+	found := mistakes.InAnnotations(job)
+	if !ask.Prebuilt {
+		wl := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: job.GetNamespace()}, Spec: ask.Spec}
+		found = slices.Concat(found, c.InPriority(ask), c.InWorkload(wl))
+	}
+	return messages(found)
+}
+
+func messages(found []mistakes.Mistake) (texts []string) {
+	for _, mistake := range found {
+		texts = append(texts, mistake.Message)
+	}
+	return texts
+}
