@@ -145,7 +145,13 @@ func (e *Engine) bookingsOf(wl *kueue.Workload, admission *kueue.Admission) (boo
 // resiteAll is for a rebuild, since flavors and defaults may have changed.
 func (e *Engine) resiteAll() {
 	g := &e.ground
-	g.nodes.DropIndexes()
+	var scopes []*placement.Scope
+	for _, flavor := range e.flavors {
+		if topology := e.topologies[flavor.Spec.TopologyName]; topology != nil {
+			scopes = append(scopes, placement.NewScope(topology, flavor.Spec.NodeLabels))
+		}
+	}
+	g.nodes.DropIndexes(scopes...)
 	g.trees, g.moved = slices.DeleteFunc(slices.Clone(e.trees), func(t *tree) bool { return !t.places }), true
 	for w := range g.held {
 		g.drop(g.held, w)

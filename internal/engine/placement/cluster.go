@@ -137,10 +137,14 @@ func NewCluster() *Cluster {
 	}
 }
 
-// DropIndexes frees what is kept to answer faster, for scopes that may no longer be in use.
-func (c *Cluster) DropIndexes() {
-	clear(c.views)
-	clear(c.columns)
+// DropIndexes frees what is kept to answer faster, except for the scopes that are still in use.
+func (c *Cluster) DropIndexes(except ...*Scope) {
+	maps.DeleteFunc(c.views, func(key string, _ *view) bool {
+		return !slices.ContainsFunc(except, func(s *Scope) bool { return s.key == key })
+	})
+	if len(c.views) == 0 {
+		clear(c.columns)
+	}
 }
 
 // SetNode stores the node of that name, or forgets it if it is nil. It reports whether that changed anything.

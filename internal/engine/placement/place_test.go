@@ -308,7 +308,7 @@ func TestAHeartbeatIsNoChange(t *testing.T) {
 
 // BenchmarkPlace puts 1,000 pods on 50,000 nodes, a third of which are partly taken. Nothing is known of the
 // pods' size beforehand, so each run counts the room on every node. With "selector" the filter is new too, and with
-// "arrival" a node has just joined.
+// "arrival" a node has just joined. "first" has no index at all.
 func BenchmarkPlace(b *testing.B) {
 	c := NewCluster()
 	for n := range 50_000 {
@@ -324,6 +324,7 @@ func BenchmarkPlace(b *testing.B) {
 		leader   bool
 		selector bool
 		arrival  bool
+		first    bool
 	}{
 		{name: "required", rule: required("block")},
 		{name: "preferred", rule: preferred("rack")},
@@ -332,12 +333,16 @@ func BenchmarkPlace(b *testing.B) {
 		{name: "leader", rule: required("block"), leader: true},
 		{name: "selector", rule: required("block"), selector: true},
 		{name: "arrival", rule: required("block"), arrival: true},
+		{name: "first", rule: required("block"), first: true},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			place := func(n int) {
 				var spec corev1.PodSpec
 				if tc.selector {
 					spec = corev1.PodSpec{NodeSelector: map[string]string{"disk": "ssd"}, Tolerations: []corev1.Toleration{{Key: strconv.Itoa(n)}}}
+				}
+				if tc.first {
+					c.DropIndexes()
 				}
 				if tc.arrival {
 					c.add(nodeAt(fmt.Sprint("b0/r0/new-", n), 96))
