@@ -188,7 +188,7 @@ func TestMistakes(t *testing.T) {
 		}
 		return fmt.Sprintf("{coveredResources: [%s], flavors: [%s]}", resource, strings.Join(flavors, ", "))
 	}
-	onlyTemplate := strings.Replace(job("a", "", "cpu: 1"), "{template: {", "{template: {metadata: {labels: {"+inMain+"}}, ", 1)
+	onlyTemplate := strings.Replace(job("a", "team: a", "cpu: 1"), "{template: {", "{template: {metadata: {labels: {"+inMain+"}}, ", 1)
 	for _, test := range []struct {
 		code, text string
 		documents  []string
@@ -196,6 +196,7 @@ func TestMistakes(t *testing.T) {
 		{"", "", queues(job("a", inMain, "cpu: 1, memory: 0.1Gi"))},
 		{"AnnotationForLabel", "move it to metadata.labels", queues(strings.Replace(job("a", inMain, "cpu: 1"), "labels:", "annotations:", 1))},
 		{"LabelOnTemplate", "will not start together", queues(onlyTemplate)},
+		{"MissingObject", `LocalQueue "mian"`, queues(strings.NewReplacer("team: a", "", "queue-name: main", "queue-name: mian").Replace(onlyTemplate))},
 		{"LabelOnTemplate", "has no effect in spec.template", queues(configuration(""), onlyTemplate)},
 		{"KindNotQueued", "integrations.frameworks in the operator's configuration lists pod", queues(configuration(""), object("v1", "Pod", "a", inMain, podSpec("cpu: 1")))},
 		{"KindNotQueued", "until a JobKind", queues(object("example.com/v1", "Widget", "a", inMain, "{}"))},

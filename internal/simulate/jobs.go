@@ -69,6 +69,11 @@ func (in *intake) take(ctx context.Context, doc *document) error {
 	if doc.saved && in.covered(doc) {
 		return nil
 	}
+	if kind == (schema.GroupKind{Group: "batch", Kind: "Job"}) && len(doc.GetLabels()) == 0 {
+		// The API server gives such a Job the labels of its template.
+		inherited, _, _ := unstructured.NestedStringMap(doc.Object, "spec", "template", "metadata", "labels")
+		doc.SetLabels(inherited)
+	}
 	in.warnAll(doc, mistakes.InLabels(doc.Unstructured, listing, in.catalog.Lookup(jobkind.PodKind).Queued))
 	if listing.Kind == nil && doc.GetLabels()[workload.QueueLabel] == "" {
 		return nil
