@@ -192,10 +192,13 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	for _, set := range sets {
 		set.examine(caches.Named, sync.OnceValue(func() tolerations { return c.tolerationsOf(wl, set) }))
 	}
-	if err := c.reportFailures(ctx, wl, sets); err != nil || c.writes.Writer.Outdated(wl) {
+	earlier, _ := c.promised.Load(key)
+	promised := stillOpen(earlier, sets)
+	c.promised.Store(key, promised)
+	if err := c.reportFailures(ctx, wl, sets, promised); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
-	return errors.Join(c.failStranded(ctx, wl, sets), c.ungate(ctx, wl, sets))
+	return errors.Join(c.failStranded(ctx, wl, sets), c.ungate(ctx, wl, sets, promised))
 }
 
 // stillHere leaves out the deleted pods that never had a domain, and those that count as stopped although their

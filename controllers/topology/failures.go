@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,11 +27,16 @@ type health int
 
 const (
 	sound health = iota
-	// unfit takes no new pods, although those that it has may run on.
-	unfit
+	// closed is ready, but cordoned or tainted.
+	closed
+	// unready has a Ready condition that is not True.
+	unready
 	// gone is deleted, or has no Ready condition.
 	gone
 )
+
+// unfit reports whether a node takes no new pods, although those that it has may run on.
+func (h health) unfit() bool { return h == closed || h == unready }
 
 type tolerations []corev1.Toleration
 
@@ -69,10 +75,12 @@ func healthOf(node *placement.Node, tolerated func() tolerations) health {
 	switch {
 	case node.Ready == "":
 		return gone
-	case node.Ready != corev1.ConditionTrue || slices.ContainsFunc(node.Taints, keepsOff),
+	case node.Ready != corev1.ConditionTrue:
+		return unready
+	case slices.ContainsFunc(node.Taints, keepsOff),
 		// kube-scheduler does not wait for the taint of a cordon.
 		node.Unschedulable && keepsOff(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
-		return unfit
+		return closed
 	}
 	return sound
 }
@@ -91,7 +99,11 @@ func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerate
 }
 
 // failedHosts returns, in order, the hosts without which wl cannot go on.
-func failedHosts(wl *kueue.Workload, podSets []*podSet) []string {
+//
+// A pod that has succeeded leaves the cache well before its job says so, and the absence of a pod proves nothing.
+// So a host whose pods may be done, because it is only closed or the pod set has begun to finish, fails only once
+// a pod misses it. It then stays failed until it is replaced or recovers.
+func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []string {
 	inUse, failed := sets.New[string](), sets.New[string]()
 	for _, s := range podSets {
 		for _, pod := range s.pods {
@@ -101,8 +113,14 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet) []string {
 		}
 	}
 	for _, s := range podSets {
+		missed := sync.OnceValue(func() sets.Set[int] { return s.missed(wl, promised) })
+		finishing := workload.Reclaimable(wl, s.Name) > 0
 		for i, h := range s.health {
-			if (h == gone || h == unfit && !inUse.Has(s.host(i))) && !s.doneWith(i, workload.Reclaimable(wl, s.Name)) {
+			if h == sound || h.unfit() && inUse.Has(s.host(i)) {
+				continue
+			}
+			listed := slices.Contains(wl.Status.UnhealthyNodes, kueue.UnhealthyNode{Name: s.host(i)})
+			if h != closed && !finishing || listed || missed().Has(i) {
 				failed.Insert(s.host(i))
 			}
 		}
@@ -110,19 +128,23 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet) []string {
 	return sets.List(failed)
 }
 
-// doneWith reports whether all the pods that are not done have other domains. An autoscaler soon removes a
-// node whose pods have succeeded, and that is no failure.
-func (s *podSet) doneWith(domain int, done int32) bool {
-	if done == 0 {
-		return false
-	}
-	left, name := s.Count-done, nameOf(s.domains[domain].Values)
+// missed returns the domains that pods were sent to, and those for lack of which pods stay gated.
+func (s *podSet) missed(wl *kueue.Workload, promised promises) sets.Set[int] {
+	missed := sets.New[int]()
 	for _, pod := range s.pods {
-		if !pod.Gated() && pod.DeletionTimestamp == nil && s.selected(pod) != name {
-			left--
+		if at, assigned := s.places[s.selected(pod)]; assigned && !pod.Gated() {
+			missed.Insert(at)
 		}
 	}
-	return left <= 0
+	offset, _ := offsetOf(wl, s) // Ungating reports a malformed one.
+	mended := *s
+	mended.health = make([]health, len(s.health))
+	if moves := mended.plan(offset, promised); len(moves) > len(s.plan(offset, promised)) {
+		for _, m := range moves {
+			missed.Insert(m.domain)
+		}
+	}
+	return missed
 }
 
 // ofOnePod reports whether wl is for a pod that is in no group. Nothing would make that again on another node.
@@ -132,10 +154,10 @@ func ofOnePod(wl *kueue.Workload) bool {
 }
 
 // reportFailures lists one failed node for admission to replace, and evicts a Workload that has more.
-func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, podSets []*podSet) error {
+func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, podSets []*podSet, promised promises) error {
 	var failed []string
 	if !ofOnePod(wl) {
-		failed = failedHosts(wl, podSets)
+		failed = failedHosts(wl, podSets, promised)
 	}
 	if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
 		return nil
@@ -166,7 +188,7 @@ func (s *podSet) stranded(alone bool) []*nodes.Pod {
 			return true
 		default:
 			// A node that is gone may yet come back before it is replaced.
-			return assigned && s.health[at] != unfit
+			return assigned && !s.health[at].unfit()
 		}
 	})
 }

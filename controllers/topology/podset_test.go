@@ -107,7 +107,7 @@ func TestWherePodsAreSent(t *testing.T) {
 		}
 		s := podSetsOf(wl, podsOf(c.pods))[0]
 		if c.unfit {
-			s.health[0] = unfit
+			s.health[0] = closed
 		}
 		var got []string
 		if offset, err := offsetOf(wl, s); err != nil {
@@ -208,6 +208,7 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		name, pods       string
 		n2               *placement.Node
 		done             int32
+		listed           bool
 		failed, stranded string
 	}{
 		{name: "sound", n2: ready(evicts("always")), pods: "2>n2"},
@@ -216,15 +217,27 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		{name: "not ready, with a live pod", n2: &placement.Node{Ready: "Unknown"}, pods: "2@n2 3>n2", stranded: "3"},
 		{name: "not ready, without", n2: &placement.Node{Ready: "False"}, pods: "0@n1 -2@n2 3", failed: "n2"},
 		{name: "tainted", n2: ready(evicts("other")), pods: "2>n2", failed: "n2", stranded: "2"},
-		{name: "tolerated for a while", n2: ready(evicts("briefly")), failed: "n2"},
+		{name: "tolerated for a while", n2: ready(evicts("briefly")), pods: "-2@n2", failed: "n2"},
 		{name: "cordoned", n2: &placement.Node{Ready: "True", Unschedulable: true}, pods: "2@n2"},
 		{name: "drained", n2: &placement.Node{Ready: "True", Unschedulable: true}, pods: "2", failed: "n2"},
 		{name: "replaced", n2: ready(), pods: "2>n9 3@n9", stranded: "2"},
 		{name: "its pods are done", pods: "0@n1 1@n1", done: 2},
-		{name: "only one of them is", pods: "0@n1 1@n1", done: 1, failed: "n2"},
+		{name: "and another, which its job has yet to report", pods: "0@n1", done: 2},
+		{name: "and one of another node is made again", pods: "0@n1 1", done: 2},
+		{name: "and its successor waits for it", pods: "0@n1 -1@n1 1", done: 2},
+		{name: "and one without a rank has room elsewhere", pods: "a@n1 b", done: 2},
+		{name: "only one of them is", pods: "0@n1 1@n1 3@n2", done: 1, failed: "n2"},
+		{name: "and the other is made again", pods: "0@n1 3", done: 1, failed: "n2"},
+		{name: "without a rank", pods: "a@n1 b@n1 c", done: 1, failed: "n2"},
+		{name: "cordoned, and its pods may have succeeded", n2: &placement.Node{Ready: "True", Unschedulable: true}, pods: "0@n1"},
+		{name: "listed, and the pod that missed it has been ended", n2: ready(evicts("other")), listed: true, failed: "n2"},
+		{name: "listed, and recovered", n2: ready(), listed: true},
 	} {
 		wl := assigned(2, 2)
 		wl.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: "main", Count: c.done}}
+		if c.listed {
+			wl.Status.UnhealthyNodes = []kueue.UnhealthyNode{{Name: "n2"}}
+		}
 		cluster := map[string][]*placement.Node{"n1": {ready()}, "n2": {c.n2}}
 		maps.DeleteFunc(cluster, func(_ string, named []*placement.Node) bool { return named[0] == nil })
 		sets := podSetsOf(wl, podsOf(c.pods))
@@ -233,7 +246,7 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		for _, pod := range sets[0].stranded(false) {
 			stranded += pod.Name
 		}
-		if failed := strings.Join(failedHosts(wl, sets), " "); failed != c.failed || stranded != c.stranded {
+		if failed := strings.Join(failedHosts(wl, sets, nil), " "); failed != c.failed || stranded != c.stranded {
 			t.Errorf("%s: got the failed nodes %q and the stranded pods %q", c.name, failed, stranded)
 		}
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/client-go/tools/cache"
-
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/nodes"
@@ -14,12 +12,7 @@ import (
 )
 
 // ungate gives a domain to each gated pod for which one has room.
-func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*podSet) error {
-	key := cache.MetaObjectToName(wl)
-	earlier, _ := c.promised.Load(key)
-	promised := stillOpen(earlier, sets)
-	c.promised.Store(key, promised)
-
+func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*podSet, promised promises) error {
 	var patches []patch
 	for _, set := range sets {
 		gated := len(slices.DeleteFunc(slices.Clone(set.pods), func(pod *nodes.Pod) bool { return !pod.Gated() }))
@@ -32,7 +25,7 @@ func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*pod
 			return nil
 		}
 		moves := set.plan(offset, promised)
-		if i := slices.Index(set.health, unfit); i >= 0 && len(moves) < gated && len(wl.Status.UnhealthyNodes) == 0 {
+		if i := slices.IndexFunc(set.health, health.unfit); i >= 0 && len(moves) < gated && len(wl.Status.UnhealthyNodes) == 0 {
 			c.writes.Writer.Warn(write.JobRef(wl), "FailedPlacement", "Pods stay gated, because node "+set.host(i)+
 				" is not ready, cordoned or tainted. It is replaced once none of the job's pods runs there")
 		}

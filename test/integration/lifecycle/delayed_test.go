@@ -36,6 +36,7 @@ func TestAGangIsPlacedOnTheNodesThatWereProvisioned(t *testing.T) {
 	}
 	e.WantHosts("batch.kubernetes.io/job-name=gang", "", map[string]string{"first": "1", "second": "1"})
 	e.Must(differ(e.WantCondition("gang", is("Admitted", "")).Status.Admission.PodSetAssignments[0].DelayedTopologyRequest, kueue.DelayedTopologyReady))
+	newPrometheus(e).want("2", "kueue_pod_scheduling_gate_removal_seconds_count{", `name="kueue.x-k8s.io/topology"`)
 }
 
 func TestABookingThatExpiresBeforeThePlacementIsRetried(t *testing.T) {

@@ -2,13 +2,14 @@ package topology_test
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -76,25 +77,30 @@ func failPods(e *harness.Env, host string) {
 	}
 }
 
-func wantAssigned(e *harness.Env, workload, host string) {
+func wantAssigned(e *harness.Env, name, host string) {
 	e.T.Helper()
-	e.Eventually(workload+" to be assigned "+host, func() error { return harness.Differ(assigned(e, workload, host), true) })
+	e.Eventually(name+" to be assigned "+host, func() error { return harness.Differ(assigned(e, name, host), true) })
 }
 
-// assigned relies on hosts that differ only in their last character.
-func assigned(e *harness.Env, workload, host string) bool {
+func assigned(e *harness.Env, name, host string) bool {
 	e.T.Helper()
-	admission := e.WorkloadOf(workload).Status.Admission
-	if admission == nil {
-		return false
-	}
-	for _, batch := range admission.PodSetAssignments[0].TopologyAssignment.Slices {
-		if values := batch.ValuesPerLevel[0]; values.Universal != nil && *values.Universal == e.Name(host) ||
-			values.Individual != nil && strings.Contains(strings.Join(values.Individual.Roots, " "), host[len(host)-1:]) {
-			return true
-		}
-	}
-	return false
+	admission := e.WorkloadOf(name).Status.Admission
+	return admission != nil && slices.ContainsFunc(workload.DecodeTopology(admission.PodSetAssignments[0].TopologyAssignment), func(d workload.Domain) bool {
+		return d.Values[0] == e.Name(host)
+	})
+}
+
+// spare adds a node of one CPU, and returns once admission could choose it.
+func spare(e *harness.Env, path string) {
+	e.T.Helper()
+	e.Node("racks", path, "cpu=1")
+	awaitNodes(e)
+}
+
+func cordon(e *harness.Env, host string) {
+	e.T.Helper()
+	harness.Update(e, e.Kube.CoreV1().Nodes(), e.Name(host), func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	awaitNodes(e)
 }
 
 func TestOnlyThePodsOfALostNodeMove(t *testing.T) {
@@ -102,7 +108,7 @@ func TestOnlyThePodsOfALostNodeMove(t *testing.T) {
 	e.Job("job", "main", gang(3), harness.Required(harness.Rack))
 	wantGang(e, "job", "n1 n1 n2")
 	survivors := uidsOn(e, "n1")
-	e.Node("racks", "r1/n4", "cpu=1")
+	spare(e, "r1/n4")
 
 	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
 	failPods(e, "n2")
@@ -145,7 +151,7 @@ func TestAPodThatCannotBeBoundOnItsNodeIsFailed(t *testing.T) {
 	e.Eventually("the pod to have a node", func() error {
 		return harness.Differ(harness.Get(e, pods, "stuck").Spec.NodeSelector[harness.Host], e.Name("n1"))
 	})
-	e.Node("racks", "r1/n2", "cpu=1")
+	spare(e, "r1/n2")
 	harness.Update(e, e.Kube.CoreV1().Nodes(), e.Name("n1"), func(node *corev1.Node) {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "example.com/broken", Effect: corev1.TaintEffectNoSchedule})
 	})
@@ -165,7 +171,7 @@ func TestOfTwoGangsThatLoseANodeOneGetsTheSpare(t *testing.T) {
 	e.Node("racks", "r1/n4", "cpu=1")
 	wantGang(e, "b", "n3 n4")
 	survivors := map[string][]types.UID{"n1": uidsOn(e, "n1"), "n3": uidsOn(e, "n3")}
-	e.Node("racks", "r1/n5", "cpu=1")
+	spare(e, "r1/n5")
 
 	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
 	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n4"))
@@ -196,6 +202,39 @@ func TestTwoFailedNodesAtOnceEvict(t *testing.T) {
 	wantGang(e, "job", "n3 n3")
 }
 
+func TestAGangMayFinishOnCordonedNodes(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=1")
+	e.Job("job", "main", gang(2))
+	wantGang(e, "job", "n1 n2")
+	cordon(e, "n1")
+	cordon(e, "n2")
+	wantFinish(e, "job")
+}
+
+func TestADrainedNodeIsReplaced(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
+	group(e, "g", 3)
+	wantGroup(e, "g", "n1 n2 n2")
+	spare(e, "r1/n3")
+	cordon(e, "n1")
+	failPods(e, "n1")
+	member(e, "g", 3, 0)
+	wantGroup(e, "g", "n3 n2 n2")
+	e.Must(harness.Differ(evictions(e, "g"), ""))
+}
+
+// wantFinish lets the pods of a Job succeed, which must not cost it an eviction.
+func wantFinish(e *harness.Env, job string) {
+	e.T.Helper()
+	for _, pod := range e.PodsOf(job) {
+		if pod.Status.Phase == corev1.PodRunning {
+			e.Must(e.Cluster.EndPod(e.Ctx, pod.Namespace, pod.Name, 0))
+		}
+	}
+	e.WantCondition(job, harness.Condition{Type: "Finished", Status: metav1.ConditionTrue})
+	e.Must(harness.Differ(evictions(e, job), ""))
+}
+
 func TestANodeWhosePodsAreDoneMayGo(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=1")
 	e.Job("job", "main", gang(2))
@@ -206,6 +245,5 @@ func TestANodeWhosePodsAreDoneMayGo(t *testing.T) {
 	awaitNodes(e)
 	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n1"))
 	awaitNodes(e)
-	e.Settle()
-	e.Must(harness.Differ(evictions(e, "job"), ""))
+	wantFinish(e, "job")
 }

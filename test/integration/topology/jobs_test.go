@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func TestAGangIsBoundInOneRackInRankOrder(t *testing.T) {
 
 	harness.Update(e, e.Workloads, e.WorkloadOf("first").Name, func(wl *kueue.Workload) { wl.Spec.Active = new(false) })
 	wantGang(e, "third", "n1 n1 n1 n1 n2")
-	e.Must(harness.Differ(harness.Get(e, e.Jobs, "first").Spec.Template, made.Spec.Template))
+	e.Eventually("the template to be restored", func() error { return harness.Differ(harness.Get(e, e.Jobs, "first").Spec.Template, made.Spec.Template) })
 }
 
 func TestSlicesOfRanksShareAHost(t *testing.T) {
@@ -174,4 +175,28 @@ func TestARestartLosesAndRepeatsNothing(t *testing.T) {
 	e.WantWaiting("waiting", harness.Rack)
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, "foreign", 0))
 	wantGang(e, "waiting", "n3 n3 n4")
+}
+
+func TestAStandbyGoesOnWithTheNodesThatItHasWatched(t *testing.T) {
+	e := racks(suite.Serial(t).Env, "r1/n1=1 r1/n2=1")
+	leader := e.Cluster.Operators()[0]
+	standby, err := e.Cluster.StartOperator(e.Ctx, suite.Operator)
+	e.Must(err)
+	e.Eventually("the standby to have read the nodes", func() error {
+		log, err := os.ReadFile(standby.LogPath())
+		e.Must(err)
+		return harness.Differ(strings.Contains(string(log), "Watching nodes and pods"), true)
+	})
+	e.Job("running", "main", gang(2), harness.Required(harness.Rack))
+	wantGang(e, "running", "n1 n2")
+	e.Job("waiting", "main", gang(2), harness.Required(harness.Rack))
+	e.WantWaiting("waiting", harness.Rack)
+	spare(e, "r1/n3")
+
+	e.Must(leader.Stop())
+	harness.Delete(e, e.Kube.CoreV1().Nodes(), e.Name("n2"))
+	wantAssigned(e, "running", "n3")
+	e.Node("racks", "r2/n4", "cpu=2")
+	wantGang(e, "waiting", "n4 n4")
+	e.Must(harness.Differ(evictions(e, "running"), ""))
 }
