@@ -1,9 +1,9 @@
-// Package manifests gives programs the parts of the installation by which files are judged without a cluster.
+// Package manifests gives programs the base installation, to judge files by and to install.
 package manifests
 
 import "embed"
 
-// Files has the CRDs and the operator's ConfigMap.
+// Files has the folder base.
 //
-//go:embed base/crds/*_*.yaml base/config.yaml
+//go:embed base
 var Files embed.FS

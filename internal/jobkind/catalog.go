@@ -3,6 +3,7 @@ package jobkind
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -63,6 +64,21 @@ func (c *Catalog) Add(custom *sluice.JobKind, crd *unstructured.Unstructured) er
 	}
 	return err
 }
+
+// Described returns the enabled built-in kinds that have a suspend switch, by name.
+func (c *Catalog) Described() []*Kind {
+	var kinds []*Kind
+	for _, kind := range c.builtin {
+		if kind.described && kind.enabled {
+			kinds = append(kinds, kind.Kind)
+		}
+	}
+	slices.SortFunc(kinds, func(a, b *Kind) int { return strings.Compare(a.name(), b.name()) })
+	return kinds
+}
+
+// Selector matches the namespaces whose jobs are queued.
+func (o Options) Selector() *metav1.LabelSelector { return namespaceSelector(o) }
 
 // Lookup returns what is known of a kind.
 func (c *Catalog) Lookup(kind schema.GroupKind) Listing {

@@ -2,9 +2,12 @@ package jobkind
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -25,26 +28,100 @@ func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
 		// It is between the two writes of a start.
 		return nil
 	}
-	body, records := j.decode(), map[string]injected{}
-	for i, podSet := range j.PodSets {
-		var original object
-		asked := wl.Spec.PodSets[i]
-		if kjson.Unmarshal(asked.Template.Raw, &original) != nil {
-			return nil
-		}
-		record := addedSince(j.Kind.hook.started(body, podSet), original, j.Kind.ownLabels)
+	records := j.recordsSince(wl, wl.Spec.PodSets)
+	for _, record := range records {
 		if !slices.Contains(record.Annotations, workload.NameAnnotation) {
 			return nil
 		}
-		if asked.MinCount != nil && podSet.Count < asked.Count {
-			record.Count, record.Sizes = asked.Count, map[string]int64{}
+	}
+	if records == nil {
+		return nil
+	}
+	return []write.Op{j.setRecords(records)}
+}
+
+// Adopt is Inherit for a takeover, which knows that Kueue started every job that runs. It also records that
+// wl pays for the job as it is now, however differently Kueue has described its pods. It returns nil if the job
+// does not run, or has more pods than wl.
+func (j *Job) Adopt(wl *kueue.Workload) []write.Op {
+	if j.Started() || j.Suspended || j.Unreadable != nil || len(j.PodSets) == 0 {
+		return nil
+	}
+	theirs := make([]kueue.PodSet, len(j.PodSets))
+	for i, podSet := range j.PodSets {
+		same := slices.IndexFunc(wl.Spec.PodSets, func(p kueue.PodSet) bool { return p.Name == podSet.Name })
+		if same < 0 || podSet.Count > wl.Spec.PodSets[same].Count {
+			return nil
+		}
+		theirs[i] = wl.Spec.PodSets[same]
+	}
+	adopted := *j
+	if adopted.injected = j.recordsSince(wl, theirs); adopted.injected == nil {
+		return nil
+	}
+	first := adopted.injected[j.PodSets[0].Name]
+	first.Paid = digest(adopted.Request(), wl)
+	adopted.injected[j.PodSets[0].Name] = first
+	return []write.Op{j.setRecords(adopted.injected)}
+}
+
+// PaidBy reports whether a takeover found the job running under wl, and neither has changed since.
+func (j *Job) PaidBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
+	if j.Suspended || len(j.PodSets) == 0 {
+		return false
+	}
+	paid := j.injected[j.PodSets[0].Name].Paid
+	return paid != "" && paid == digest(request, wl)
+}
+
+// digest covers all that admission reads of a request, and what can change in a Workload that holds quota.
+func digest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
+	parts := []any{wl.UID, request.MaximumExecutionTimeSeconds}
+	for _, podSet := range request.PodSets {
+		spec, _ := PodSpec(podSet.Template.Raw) // Check reports it.
+		parts = append(parts, podSet.Count, podSet.MinCount, asked(podSet), spec)
+	}
+	for _, podSet := range wl.Spec.PodSets {
+		parts = append(parts, podSet.Count)
+	}
+	encoded, _ := json.Marshal(parts) // These types always encode.
+	return fmt.Sprintf("%.12x", sha256.Sum256(encoded))
+}
+
+// recordsSince returns what each pod set has gained over the one at its place in asked, or nil if those cannot be read.
+func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]injected {
+	body, records := j.decode(), map[string]injected{}
+	for i, podSet := range j.PodSets {
+		var original object
+		if kjson.Unmarshal(asked[i].Template.Raw, &original) != nil {
+			return nil
+		}
+		record := addedSince(j.Kind.hook.started(body, podSet), original, j.Kind.ownLabels)
+		// A prebuilt Workload need not have the job's own labels, which the job may not even lose.
+		foreign := func(key string) bool { return !mayAdd(wl, key) }
+		record.Labels, record.Annotations = slices.DeleteFunc(record.Labels, foreign), slices.DeleteFunc(record.Annotations, foreign)
+		if asked[i].MinCount != nil && podSet.Count < asked[i].Count {
+			record.Count, record.Sizes = asked[i].Count, map[string]int64{}
 			for _, path := range j.shrinkPaths() {
-				record.Sizes[path] = int64(asked.Count)
+				record.Sizes[path] = int64(asked[i].Count)
 			}
 		}
 		records[podSet.Name] = record
 	}
-	return []write.Op{j.setRecords(records)}
+	return records
+}
+
+// mayAdd reports whether a start under wl can have added that label or annotation.
+func mayAdd(wl *kueue.Workload, key string) bool {
+	for _, check := range wl.Status.AdmissionChecks {
+		for _, update := range check.PodSetUpdates {
+			_, label := update.Labels[key]
+			if _, annotation := update.Annotations[key]; label || annotation {
+				return true
+			}
+		}
+	}
+	return strings.HasPrefix(key, kueue.GroupName+"/")
 }
 
 // addedSince returns what template has, in the places that a start writes, and original has not.

@@ -39,6 +39,8 @@ type injected struct {
 	Sizes map[string]int64 `json:"sizes,omitempty"`
 	// Moved is the job's own node selector, for a kind that cannot have it beside those of its pod sets.
 	Moved object `json:"moved,omitzero"`
+	// Paid, on the first pod set, is the digest of a request that Kueue admitted.
+	Paid string `json:"paid,omitempty"`
 }
 
 func decode(encoded []byte) object {

@@ -1,5 +1,5 @@
 # Also serves Workloads as v1beta1, for controllers that were built on it. Every write of a Workload then
-# costs a call of the conversion webhook; docs/migrating.md has the figures.
+# costs a call of the conversion webhook; docs/v1beta1.md has the figures.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

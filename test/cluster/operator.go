@@ -126,8 +126,12 @@ func (c *Cluster) callWebhooks(ctx context.Context) error {
 
 // vacateLease spares a restart the wait for a dead leader's lease to run out.
 func (c *Cluster) vacateLease(ctx context.Context, r *replica) error {
-	_, err := c.Client.CoordinationV1().Leases(r.pod.Namespace).Patch(ctx, r.lease,
-		types.MergePatchType, []byte(`{"spec":{"holderIdentity":""}}`), metav1.PatchOptions{})
+	leases := c.Client.CoordinationV1().Leases(r.pod.Namespace)
+	lease, err := leases.Get(ctx, r.lease, metav1.GetOptions{})
+	// One that was never renewed is no dead leader's: a migration holds it.
+	if err == nil && lease.Spec.RenewTime != nil {
+		_, err = leases.Patch(ctx, r.lease, types.MergePatchType, []byte(`{"spec":{"holderIdentity":""}}`), metav1.PatchOptions{})
+	}
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -1,0 +1,166 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/webhook"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	exemptionName = "not-the-handover"
+	// API servers learn of a webhook through a watch, and do not say when they have.
+	takesEffect = 2 * time.Second
+)
+
+// entry is a webhook of either configuration: a validating one has the same fields, but for one that is optional.
+type entry = registrationv1.MutatingWebhook
+
+// exempt makes a webhook of Sluice pass over the writes of Kueue, which it would take for a user's, and over our
+// own. Those count only from someone who could as well turn the webhook off.
+func (m *Migration) exempt(e *entry) {
+	unexempt(e)
+	e.MatchConditions = append(e.MatchConditions, registrationv1.MatchCondition{Name: exemptionName, Expression: fmt.Sprintf(
+		`request.userInfo.username != %q && !(request.operation == "UPDATE" && request.?options.?fieldManager.orValue("") == %q && `+
+			`authorizer.group("admissionregistration.k8s.io").resource("validatingwebhookconfigurations").check("update").allowed())`, m.kueue.user(), fieldManager)})
+}
+
+func unexempt(e *entry) {
+	e.MatchConditions = slices.DeleteFunc(e.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == exemptionName })
+}
+
+func (m *Migration) editEntries(ctx context.Context, callers []*document, change func(*entry)) error {
+	for _, doc := range ofKind(callers, mutatingKind, validatingKind) {
+		err := m.edit(ctx, doc, func(doc *document) ([]write.Op, error) {
+			stored, err := decode[registrationv1.MutatingWebhookConfiguration](doc)
+			if err != nil {
+				return nil, err
+			}
+			for i := range stored.Webhooks {
+				change(&stored.Webhooks[i])
+			}
+			return []write.Op{{Op: "replace", Path: "/webhooks", Value: stored.Webhooks}}, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Migration) callersOfSluice(ctx context.Context) ([]*document, error) {
+	deployment, err := m.kube.AppsV1().Deployments(m.record.Sluice.Namespace).Get(ctx, m.record.Sluice.Deployment, metav1.GetOptions{})
+	if err != nil {
+		return nil, ignoreAbsent(err)
+	}
+	return m.callersOf(ctx, deployment)
+}
+
+func (m *Migration) editSluicesEntries(change func(*entry)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		callers, err := m.callersOfSluice(ctx)
+		if err != nil {
+			return err
+		}
+		return m.editEntries(ctx, callers, change)
+	}
+}
+
+// spareSluice keeps a Kueue that queues everything from gating Sluice's own pods.
+func (m *Migration) spareSluice(ctx context.Context) error {
+	spared := outside(m.sluice.Namespace)
+	return m.editEntries(ctx, m.kueue.callers, func(e *entry) {
+		// The API server has given it a selector.
+		if listed := &e.NamespaceSelector.MatchExpressions; !slices.ContainsFunc(*listed, func(r metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(r, spared) }) {
+			*listed = append(*listed, spared)
+		}
+	})
+}
+
+// addWebhooks includes the entries that the operator adds only once it leads.
+func (m *Migration) addWebhooks(ctx context.Context) error {
+	var withDefault []string
+	err := m.each(ctx, kueue.SchemeGroupVersion.WithKind("LocalQueue"), "", func(queue *document) error {
+		if queue.GetName() == "default" {
+			withDefault = append(withDefault, queue.GetNamespace())
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, doc := range ofKind(m.sluice.webhooks, mutatingKind, validatingKind) {
+		shipped, err := decode[registrationv1.MutatingWebhookConfiguration](doc)
+		if err != nil {
+			return err
+		}
+		for i := range shipped.Webhooks {
+			m.exempt(&shipped.Webhooks[i])
+		}
+		added, err := webhook.Added(shipped.Webhooks, doc.GroupVersionKind() == mutatingKind, m.sluice.settings.Kinds(), withDefault)
+		if err != nil {
+			return err
+		}
+		shipped.Webhooks = append(shipped.Webhooks, added...)
+		whole, err := runtime.DefaultUnstructuredConverter.ToUnstructured(shipped)
+		if err == nil {
+			err = m.apply(ctx, &document{Object: whole})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.awaitWebhooks(ctx, m.sluice.webhooks)
+}
+
+// awaitWebhooks returns once the API server calls them, and they answer.
+func (m *Migration) awaitWebhooks(ctx context.Context, configurations []*document) error {
+	if err := errors.Join(m.awaitCAs(ctx, configurations), pause(ctx, takesEffect)); err != nil {
+		return err
+	}
+	probe := &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-", Labels: map[string]string{workload.QueueLabel: "probe"}},
+		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "probe"}},
+		}}},
+	}
+	return m.await(ctx, "the webhooks to answer", func() error {
+		_, err := m.kube.BatchV1().Jobs(metav1.NamespaceDefault).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		// A policy of the cluster may well refuse this Job.
+		if err != nil && strings.Contains(err.Error(), "failed calling webhook") {
+			return err
+		}
+		return nil
+	})
+}
+
+// awaitCAs is for webhook configurations and CRDs.
+func (m *Migration) awaitCAs(ctx context.Context, docs []*document) error {
+	untrusting := func(hook any) bool { return hook != nil && at[string](hook, "clientConfig", "caBundle") == "" }
+	return m.await(ctx, "the operator's CA", func() error {
+		for _, doc := range docs {
+			live, err := m.clientOf(doc).Get(ctx, doc.GetName(), metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			if slices.ContainsFunc(entriesOf(live), untrusting) || untrusting(at[any](live.Object, "spec", "conversion", "webhook")) {
+				return fmt.Errorf("%s has no caBundle", nameOf(doc))
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,222 @@
+package migrate
+
+import (
+	"errors"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/migrate"
+	"github.com/sluice/sluice/test/cluster"
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+const inKueue = "--kueue-namespace=" + kueueNamespace
+
+var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+
+func TestTakeoverAndTheWayBack(t *testing.T) {
+	s := newStage(t, cluster.Options{Bare: true})
+	s.migrate("", 1, "--kueue-namespace")
+	s.installKueue()
+	s.storeJob("plain", "1", started("plain"))
+	s.storeJob("odd", "900m", started(""))
+	s.storeGroup("group")
+	// The names sort the other way round.
+	earlier := s.storeJob("waits-long", "1", nil)
+	time.Sleep(time.Until(earlier.CreationTimestamp.Add(time.Second)))
+	s.storeJob("waits-briefly", "1", nil)
+	before := s.running(4)
+
+	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
+		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
+	s.migrate(inKueue+" -o json", 0, `"kind": "Migration"`, `"blocks": true`, "LessThanInitialShare", "DisableWaitForPodsReady: true")
+	s.migrate(inKueue+" --apply --image=sluice:test", 1, "--force")
+	s.migrate(inKueue+" --apply --force", 1, "--image")
+	s.migrate(inKueue+" --back", 1, "no takeover to undo")
+	s.Must(harness.Differ(s.kubectl("get", "namespace", cluster.Namespace, "--ignore-not-found"), ""))
+
+	s.interrupted(migrate.Options{Manifests: s.manifests, Image: "sluice:test"})
+	s.migrate(inKueue+" --apply", 0, "Sluice has taken over")
+	s.Eventually("Sluice to count the jobs", func() error {
+		status := harness.Get(s.Env, s.Kueue.ClusterQueues(), "main").Status
+		return harness.Differ([]int32{status.AdmittedWorkloads, status.PendingWorkloads}, []int32{3, 2})
+	})
+	s.Must(harness.Differ(string(harness.Get(s.Env, s.Kube.CoreV1().Secrets(cluster.Namespace), "worker").Data["kubeconfig"]), "none"))
+	if hooks := s.kubectl("get", "mutatingwebhookconfigurations,validatingwebhookconfigurations", "--output=json"); strings.Contains(hooks, `"expression": "request.userInfo.username != \"system:serviceaccount:`+kueueNamespace) {
+		t.Errorf("Kueue is still exempt:\n%s", hooks)
+	}
+	s.Eventually("the CRDs to be guarded", func() error {
+		_, err := s.Cluster.Kubectl(s.Ctx, "delete", "crd", "workloads."+kueue.GroupName, "--dry-run=server")
+		return harness.Differ(err != nil && strings.Contains(err.Error(), "holds the queues"), true)
+	})
+
+	// Sluice has looked at all that runs by the time it has started the job that waited longest.
+	s.evict("plain")
+	s.WantRunning("waits-long")
+	s.WantSuspended("waits-briefly")
+	kept := slices.DeleteFunc(s.running(4), func(uid types.UID) bool { return !slices.Contains(before, uid) })
+	s.Must(harness.Differ(len(kept), 3))
+	s.evict("odd")
+	s.WantRunning("waits-briefly")
+	s.setActive("group", false)
+	for _, name := range []string{"group-0", "group-1"} {
+		harness.WantGone(s.Env, s.Kube.CoreV1().Pods(s.Namespace), name)
+	}
+	_, err := s.Kube.CoreV1().Pods(s.Namespace).Create(s.Ctx, newPod("single"), metav1.CreateOptions{})
+	s.Must(err)
+	s.servesOldWorkloads()
+	s.kubectl("delete", "workload", "old")
+	s.kubectl("create", "--filename", testdata+"statefulset.yaml")
+	before = s.running(4)
+
+	s.startOperator() // The leader exits when it loses its Lease.
+	s.migrate(inKueue+" --back", 0, "own configuration", "Let Kueue lead")
+	s.interrupted(migrate.Options{Back: true})
+	s.Must(harness.Differ(s.running(4), before))
+	member := harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "set-0")
+	s.Must(harness.Differ(harness.Get(s.Env, s.Workloads, member.Annotations[prefix+"pod-group-name"]).Spec.QueueName, member.Labels[prefix+"queue-name"]))
+	s.Must(harness.Differ(harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "single").Finalizers, []string{prefix + "managed"}))
+	s.Must(harness.Differ(harness.Get(s.Env, s.Jobs, "waits-long").Annotations["sluice.dev/injected"], ""))
+	s.Must(harness.Differ(s.applyStatus("waits-long", conditions("False")).Status.Admission, nil))
+	s.Must(harness.Differ(s.replicas(kueueNamespace, "old"), 2))
+	s.Must(harness.Differ(s.holder(kueueNamespace, "old-leader"), ""))
+	s.Must(harness.Differ(len(strings.Fields(s.kubectl("get", "crd", "--selector=app.kubernetes.io/name=kueue", "--output=name"))), 11))
+	s.Must(harness.Differ(s.kubectl("get", "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies", "--output=jsonpath={..metadata.name}"), "old"))
+	s.migrate(inKueue+" --back", 1, "no takeover to undo")
+}
+
+func (s stage) setActive(workload string, active bool) {
+	harness.Update(s.Env, s.Workloads, workload, func(wl *kueue.Workload) { wl.Spec.Active = &active })
+}
+
+// evict waits for a Job to be as it was before Kueue started it.
+func (s stage) evict(name string) {
+	s.T.Helper()
+	s.Must(harness.Differ(*harness.Get(s.Env, s.Jobs, name).Spec.Suspend, false))
+	s.Must(harness.Differ(harness.Get(s.Env, s.Workloads, name).Status.Admission != nil, true))
+	s.setActive(name, false)
+	s.Eventually("Job "+name+" to be restored", func() error {
+		template := harness.Get(s.Env, s.Jobs, name).Spec.Template
+		return harness.Differ([]any{len(template.Spec.NodeSelector), len(template.Annotations), template.Labels[prefix+"podset"]}, []any{0, 0, ""})
+	})
+}
+
+func (s stage) replicas(namespace, name string) int32 {
+	return *harness.Get(s.Env, s.Kube.AppsV1().Deployments(namespace), name).Spec.Replicas
+}
+
+func (s stage) holder(namespace, name string) string {
+	lease, _ := s.Kube.CoordinationV1().Leases(namespace).Get(s.Ctx, name, metav1.GetOptions{}) // One that is absent has none.
+	return ptr.Deref(lease.Spec.HolderIdentity, "")
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// saboteur lets the first write of each sort in each step through, but loses the answer and all that follows.
+type saboteur struct {
+	http.RoundTripper
+	step string
+	seen map[string]bool
+	dead bool
+}
+
+func (s *saboteur) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") {
+		return s.RoundTripper.RoundTrip(r)
+	}
+	if s.dead {
+		return nil, errInterrupted
+	}
+	response, err := s.RoundTripper.RoundTrip(r)
+	if sort := s.step + r.Method + path.Dir(r.URL.Path); err == nil && !s.seen[sort] {
+		s.seen[sort], s.dead = true, true
+		return nil, errors.Join(errInterrupted, response.Body.Close())
+	}
+	return response, err
+}
+
+// interrupted runs a migration again and again until it ends, and checks what must hold in between.
+func (s stage) interrupted(opts migrate.Options) {
+	s.T.Helper()
+	transport, err := rest.TransportFor(s.Cluster.Config)
+	s.Must(err)
+	link := &saboteur{RoundTripper: transport, seen: map[string]bool{}}
+	opts.Cluster, opts.KueueNamespace, opts.Patience = &rest.Config{Host: s.Cluster.Config.Host, Transport: link, QPS: -1}, kueueNamespace, 90*time.Second
+	for {
+		link.dead = false
+		migration, err := migrate.Plan(s.Ctx, opts)
+		if err != nil && link.step == "start-admitting" && strings.Contains(err.Error(), "no takeover to undo") {
+			break // The answer to the very last write was lost.
+		}
+		s.Must(err)
+		err = migration.Apply(s.Ctx, func(step migrate.Step) {
+			if link.step = step.Name; step.Name == "add-webhooks" && len(s.Cluster.Operators()) == 0 {
+				s.startOperator()
+			}
+		})
+		if !errors.Is(err, errInterrupted) {
+			s.Must(err)
+			break
+		}
+		s.wantOneInCharge(link.step)
+	}
+	if len(link.seen) < 2*7 {
+		s.T.Errorf("only these writes were interrupted: %v", link.seen)
+	}
+}
+
+func (s stage) wantOneInCharge(step string) {
+	s.T.Helper()
+	sluice, old := s.holder(cluster.Namespace, "sluice"), s.holder(kueueNamespace, "old-leader")
+	const fence = "kubectl-sluice-migrate"
+	if _, err := s.Kube.AppsV1().Deployments(cluster.Namespace).Get(s.Ctx, "sluice", metav1.GetOptions{}); err == nil &&
+		s.replicas(cluster.Namespace, "sluice") > 0 && sluice != fence && old != fence {
+		s.T.Fatalf("in %s both could lead: the Leases are held by %q and %q", step, sluice, old)
+	}
+	if _, err := s.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(s.Ctx, "old", metav1.GetOptions{}); err == nil {
+		return
+	}
+	job, jobErr := s.Jobs.Create(s.Ctx, harness.NewJob("probe", "main"), dryRun)
+	pod, podErr := s.Kube.CoreV1().Pods(s.Namespace).Create(s.Ctx, newPod("probe"), dryRun)
+	// A leader that exits refuses a request or two, which lets nothing slip.
+	if jobErr == nil && !*job.Spec.Suspend || podErr == nil && !harness.Gated(pod) {
+		s.T.Fatalf("in %s a new Job or pod is not held", step)
+	}
+}
+
+const oldWorkload = `
+apiVersion: kueue.x-k8s.io/v1beta1
+kind: Workload
+metadata: {name: old, namespace: default}
+spec:
+  queueName: main
+  priority: 7
+  priorityClassName: high
+  priorityClassSource: scheduling.k8s.io/priorityclass
+  podSets: [{name: main, count: 1, template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1}}}]}}}]
+`
+
+// servesOldWorkloads installs that component, and has one admitted.
+func (s stage) servesOldWorkloads() {
+	s.T.Helper()
+	s.kubectl("patch", "crd", "workloads."+kueue.GroupName, "--type=json", "--patch-file=manifests/v1beta1-workloads/crd.yaml")
+	file := s.file([]byte(oldWorkload))
+	s.Eventually("a Workload of v1beta1 to be admitted", func() error {
+		_, applyErr := s.Cluster.Kubectl(s.Ctx, "apply", "--validate=false", "--filename", file)
+		got, err := s.Cluster.Kubectl(s.Ctx, "get", "--filename", file, "--output=jsonpath={.spec.priorityClassName} {.status.admission.clusterQueue}")
+		return errors.Join(applyErr, err, harness.Differ(got, "high main"))
+	})
+	s.Must(harness.Differ(harness.Get(s.Env, s.Workloads, "old").Spec.PriorityClassRef.Kind, "PriorityClass"))
+	_, err := s.Cluster.Kubectl(s.Ctx, "patch", "--filename", file, "--type=merge", `--patch={"spec": {"priorityClassName": "low"}}`)
+	s.Must(harness.Differ(err != nil && strings.Contains(err.Error(), "while quota is reserved"), true))
+}
