@@ -23,7 +23,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
@@ -181,14 +180,7 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 	for _, store := range e.kinds.Stores() {
 		w.kinds = append(w.kinds, jobSubject(store.Kind))
 	}
-	for _, kind := range gated.ParentKinds {
-		if e.kinds.Queues(kind.GVK.GroupKind()) {
-			w.kinds, w.parented = append(w.kinds, parentSubject(kind)), true
-		}
-	}
-	if e.kinds.Queues(jobkind.PodKind) {
-		w.kinds, w.parented = append(w.kinds, podSubject(standsAlone())), true
-	}
+	w.addGated(e.kinds.Queues)
 	want := w.entries(shipped, name == mutatingName)
 	if name == validatingName {
 		want = append(want, adviceEntries(shipped[0], e.kinds)...)
