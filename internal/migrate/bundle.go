@@ -43,6 +43,12 @@ type bundle struct {
 	kueueLease    types.NamespacedName
 }
 
+func (b *bundle) servesOldWorkloads() bool {
+	return slices.ContainsFunc(b.crds, func(crd *document) bool {
+		return kindOf(crd) == workloadKind && len(at[[]any](crd.Object, "spec", "versions")) > 1
+	})
+}
+
 // Shipped returns the base installation.
 func Shipped() ([]*document, error) {
 	files := filesys.MakeFsInMemory()

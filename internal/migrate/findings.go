@@ -124,9 +124,7 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 }
 
 func (m *Migration) inspectJobs(ctx context.Context) error {
-	servesOld := slices.ContainsFunc(m.sluice.crds, func(crd *document) bool {
-		return kindOf(crd) == workloadKind && len(at[[]any](crd.Object, "spec", "versions")) > 1
-	})
+	servesOld := m.sluice.servesOldWorkloads()
 	workloads, err := m.readWorkloads(ctx, func(doc *document, wl *kueue.Workload) error {
 		for _, entry := range doc.GetManagedFields() {
 			// Kueue's own entries are of that version if it ran before v0.15.

@@ -28,7 +28,7 @@ var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")
 // byOwner has the unfinished Workloads by the UID of their controller.
 type byOwner map[types.UID]*kueue.Workload
 
-// readWorkloads also shows each unfinished one to visit, unless that is nil.
+// readWorkloads also shows each unfinished one to visit.
 func (m *Migration) readWorkloads(ctx context.Context, visit func(*document, *kueue.Workload) error) (byOwner, error) {
 	all := byOwner{}
 	return all, m.each(ctx, workloadKind, "", func(doc *document) error {
@@ -39,9 +39,6 @@ func (m *Migration) readWorkloads(ctx context.Context, visit func(*document, *ku
 		wl.ManagedFields = nil
 		if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && (all[owner.UID] == nil || workload.HoldsQuota(wl)) {
 			all[owner.UID] = wl
-		}
-		if visit == nil {
-			return nil
 		}
 		return visit(doc, wl)
 	})
@@ -67,7 +64,12 @@ func (m *Migration) eachPod(ctx context.Context, visit func(*document) error) er
 
 // adopt runs while neither operator does.
 func (m *Migration) adopt(ctx context.Context) error {
-	workloads, err := m.readWorkloads(ctx, nil)
+	workloads, err := m.readWorkloads(ctx, func(doc *document, _ *kueue.Workload) error {
+		if m.sluice.servesOldWorkloads() {
+			return nil
+		}
+		return m.edit(ctx, doc, updateManagers)
+	})
 	if err != nil {
 		return err
 	}
@@ -101,6 +103,17 @@ func (m *Migration) adopt(ctx context.Context) error {
 			return []write.Op{{Op: "add", Path: "/metadata/annotations", Value: annotations}}, nil
 		})
 	})
+}
+
+// updateManagers moves a Workload's field managers to v1beta2. With one of a version that is not served, the API
+// server refuses every apply and stops recording who writes what.
+func updateManagers(wl *document) (ops []write.Op, _ error) {
+	for i, entry := range wl.GetManagedFields() {
+		if entry.APIVersion != wl.GetAPIVersion() {
+			ops = append(ops, write.Op{Op: "replace", Path: fmt.Sprintf("/metadata/managedFields/%d/apiVersion", i), Value: wl.GetAPIVersion()})
+		}
+	}
+	return ops, nil
 }
 
 // returnWorkloads is what lets Kueue evict. It clears a field by leaving it out of an apply, which works only

@@ -35,6 +35,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	earlier := s.storeJob("waits-long", "1", nil)
 	time.Sleep(time.Until(earlier.CreationTimestamp.Add(time.Second)))
 	s.storeJob("waits-briefly", "1", nil)
+	s.kubectl("label", "workloads.v1beta1."+kueue.GroupName, "waits-long", "written=long-ago", "--field-manager=kueue")
 	before := s.running(4)
 
 	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
@@ -59,6 +60,10 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 		_, err := s.Cluster.Kubectl(s.Ctx, "delete", "crd", "workloads."+kueue.GroupName, "--dry-run=server")
 		return harness.Differ(err != nil && strings.Contains(err.Error(), "holds the queues"), true)
 	})
+
+	for _, entry := range harness.Get(s.Env, s.Workloads, "waits-long").ManagedFields {
+		s.Must(harness.Differ(entry.APIVersion, kueue.SchemeGroupVersion.String()))
+	}
 
 	// Sluice has looked at all that runs by the time it has started the job that waited longest.
 	s.evict("plain")

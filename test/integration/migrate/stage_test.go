@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,6 +95,11 @@ func (s stage) installKueue() {
 			crd := doc.DeepCopy()
 			crd.SetLabels(map[string]string{"app.kubernetes.io/name": "kueue"})
 			unstructured.RemoveNestedField(crd.Object, "spec", "conversion")
+			if versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions"); len(versions) == 1 {
+				old := maps.Clone(versions[0].(map[string]any))
+				old["name"], old["storage"], old["selectableFields"] = "v1beta1", false, nil
+				s.Must(unstructured.SetNestedSlice(crd.Object, append(versions, old), "spec", "versions"))
+			}
 			text, err := crd.MarshalJSON()
 			s.Must(err)
 			crds = append(crds, text...)
