@@ -28,8 +28,26 @@ func (m *Migration) readLease(ctx context.Context, name types.NamespacedName) (l
 // hold takes a Lease for good, and returns once whoever had it has stopped writing. A candidate waits for as long
 // as a Lease says, so it needs no renewal. Without a time of renewal, Sluice does not take it for a running Kueue.
 func (m *Migration) hold(ctx context.Context, name types.NamespacedName) error {
+	for {
+		if err := m.take(ctx, name); apierrors.IsNotFound(err) {
+			return nil // Without the namespace there is no operator.
+		} else if err != nil {
+			return failed("taking Lease", name.String(), err)
+		}
+		if err := pause(ctx, m.record.Drain); err != nil {
+			return err
+		}
+		m.record.Drain = 0
+		// A leader that shuts down may clear the Lease, whoever has it by then.
+		if _, holder, err := m.readLease(ctx, name); err != nil || holder == fieldManager {
+			return err
+		}
+	}
+}
+
+func (m *Migration) take(ctx context.Context, name types.NamespacedName) error {
 	leases := m.kube.CoordinationV1().Leases(name.Namespace)
-	err := retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }, func() error {
+	return retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }, func() error {
 		lease, holder, err := m.readLease(ctx, name)
 		if err != nil || holder == fieldManager {
 			return err
@@ -46,12 +64,8 @@ func (m *Migration) hold(ctx context.Context, name types.NamespacedName) error {
 		} else {
 			_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 		}
-		return ignoreAbsent(err) // Without the namespace there is no operator.
+		return err
 	})
-	if err == nil {
-		err, m.record.Drain = pause(ctx, m.record.Drain), 0
-	}
-	return failed("taking Lease", name.String(), err)
 }
 
 func (m *Migration) letGo(ctx context.Context, name types.NamespacedName) error {

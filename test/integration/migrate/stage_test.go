@@ -96,8 +96,10 @@ func (s stage) installKueue() {
 			crd.SetLabels(map[string]string{"app.kubernetes.io/name": "kueue"})
 			unstructured.RemoveNestedField(crd.Object, "spec", "conversion")
 			if versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions"); len(versions) == 1 {
-				old := maps.Clone(versions[0].(map[string]any))
-				old["name"], old["storage"], old["selectableFields"] = "v1beta1", false, nil
+				current := versions[0].(map[string]any)
+				delete(current, "selectableFields") // They are refused where all versions have one schema.
+				old := maps.Clone(current)
+				old["name"], old["storage"] = "v1beta1", false
 				s.Must(unstructured.SetNestedSlice(crd.Object, append(versions, old), "spec", "versions"))
 			}
 			text, err := crd.MarshalJSON()
