@@ -66,6 +66,9 @@ type Migration struct {
 
 // Plan reads the installations, and changes nothing.
 func Plan(ctx context.Context, opts Options) (*Migration, error) {
+	opts.Cluster = rest.CopyConfig(opts.Cluster)
+	// They would be about our probe, or about objects that we only pass through.
+	opts.Cluster.WarningHandler, opts.Cluster.WarningHandlerWithContext = nil, rest.NoWarnings{}
 	kube, kubeErr := kubernetes.NewForConfig(opts.Cluster)
 	client, err := dynamic.NewForConfig(opts.Cluster)
 	if err := cmp.Or(kubeErr, err); err != nil {
