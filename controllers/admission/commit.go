@@ -48,10 +48,8 @@ func (c *Controller) store(ctx context.Context, d *commit) error {
 func (c *Controller) settle(d *engine.Decision, stored *kueue.Workload) {
 	key := cache.MetaObjectToName(stored).String()
 	c.change(func() {
-		for _, s := range c.sources {
-			if fed, ok := s.fed[key].(*kueue.Workload); ok && fed.ResourceVersion == stored.ResourceVersion {
-				stored = fed
-			}
+		if fed, ok := c.workloads.fed[key].(*kueue.Workload); ok && fed.ResourceVersion == stored.ResourceVersion {
+			stored = fed
 		}
 		c.engine.Settle(d, stored)
 	})

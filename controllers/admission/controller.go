@@ -37,7 +37,9 @@ type Controller struct {
 	mu      sync.Mutex
 	engine  *engine.Engine
 	sources []*source
-	ground  ground
+	// These are among the sources.
+	workloads *source
+	ground    ground
 	// changed tells the deciding goroutine that the engine has news.
 	changed chan struct{}
 

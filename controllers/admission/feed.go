@@ -31,7 +31,7 @@ func (c *Controller) newSource(store keyed) *source {
 
 func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) error {
 	ours := kueue.Kueue().V1beta2()
-	topologies := ours.Topologies().Informer()
+	topologies, workloads := ours.Topologies().Informer(), ours.Workloads().Informer()
 	c.ground = ground{nodes: c.newSource(nothing{}), pods: c.newSource(nothing{}), topologyStore: topologies.GetStore()}
 	for _, informer := range []cache.SharedIndexInformer{
 		kube.Core().V1().Namespaces().Informer(),
@@ -44,11 +44,14 @@ func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube in
 		kueue.Sluice().V1alpha1().QueuePolicies().Informer(),
 		ours.ClusterQueues().Informer(),
 		ours.LocalQueues().Informer(),
-		ours.Workloads().Informer(),
+		workloads,
 	} {
 		s := c.newSource(informer.GetStore())
-		if informer == topologies {
+		switch informer {
+		case topologies:
 			c.ground.topologies, s.store = s, nothing{}
+		case workloads:
+			c.workloads = s
 		}
 		touched := func(obj any) {
 			if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(obj); err == nil {

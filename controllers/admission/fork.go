@@ -1,9 +1,11 @@
 package admission
 
 import (
+	"maps"
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
 )
 
@@ -14,11 +16,8 @@ func (c *Controller) Fork() (engine.Snapshot, []metav1.Object) {
 	defer c.mu.Unlock()
 	var objects []metav1.Object
 	for _, s := range c.sources {
-		for _, obj := range s.fed {
-			if _, isWorkload := obj.(*kueue.Workload); isWorkload {
-				break
-			}
-			objects = append(objects, obj)
+		if s != c.workloads {
+			objects = slices.AppendSeq(objects, maps.Values(s.fed))
 		}
 	}
 	return c.engine.Snapshot(), objects
