@@ -192,7 +192,7 @@ func (e *Engine) stir() {
 	for _, t := range g.trees {
 		if t.suspect = true; g.freed {
 			e.wake(t, true)
-		} else if len(g.held)+len(t.deferred) > 0 {
+		} else if len(g.held)+len(t.deferred)+len(t.blocks) > 0 {
 			e.visit(t)
 		}
 		// A line that lacks quota may have come to be too large for the nodes.

@@ -170,9 +170,10 @@ func (p *plan) crowded(pass func(charge) bool, ledger placement.Ledger) (sofar a
 	return sofar, len(sofar.picks) < len(p.asks)
 }
 
-// outgrowsNodes reports whether a plan would not fit even if the nodes were empty.
+// outgrowsNodes reports whether a plan would not fit even if all placed Workloads ended. No quota is kept for
+// such a plan, since the foreign pods in its way may be a DaemonSet's, which never end.
 func (p *plan) outgrowsNodes() bool {
-	_, found := p.crowded(charge.possible, placement.Bare)
+	_, found := p.crowded(charge.possible, placement.Vacant)
 	return found
 }
 

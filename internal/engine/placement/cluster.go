@@ -21,13 +21,14 @@ const (
 	Now Ledger = iota
 	// Later lacks those that are stopping, and has their preemptors.
 	Later
-	// AtOnce is whichever of the two leaves a node less room.
+	// Vacant has the foreign pods, and no Workload but the one that is being tried.
+	Vacant
+	// AtOnce is whichever of Now and Later leaves a node less room.
 	AtOnce
 	// Bare has no pods at all, not even foreign ones.
 	Bare
-	ledgers
 
-	booked = Later + 1
+	booked = Vacant + 1
 )
 
 // usage is an exact sum of requests.
@@ -252,7 +253,7 @@ func (c *Cluster) tenancy(hostname string) *tenancy {
 }
 
 func (c *Cluster) dropTenancy(hostname string) {
-	if t := c.tenancies[hostname]; len(t.hosts)+len(t.used[Now])+len(t.used[Later]) == 0 {
+	if t := c.tenancies[hostname]; len(t.hosts)+len(t.used[Now])+len(t.used[Later])+len(t.used[Vacant]) == 0 {
 		delete(c.tenancies, hostname)
 	}
 }

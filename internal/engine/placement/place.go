@@ -95,7 +95,7 @@ func (t *trial) undo() {
 
 func (t *trial) count(b *Booking, enters bool) {
 	for ledger := range booked {
-		if t.ledger == ledger || t.ledger == AtOnce {
+		if t.ledger == ledger || t.ledger == AtOnce && ledger != Vacant {
 			t.cluster.count(b, ledger, enters)
 		}
 	}
@@ -148,6 +148,9 @@ func (r *Request) lack(leader *Request) string {
 	pods := counted(int(r.Count), "pod")
 	for _, layer := range r.Slices {
 		pods += fmt.Sprintf(", in slices of %d to a %s", layer.Size, layer.Topology)
+	}
+	if int(r.Count)%r.unit() != 0 {
+		pods += ", where the shorter last slice needs the room of a whole one"
 	}
 	if leader != nil {
 		pods += ", and their leader"
