@@ -40,7 +40,8 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 
 	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
 		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
-	s.migrate(inKueue+" -o json", 0, `"kind": "Migration"`, `"blocks": true`, "LessThanInitialShare", "DisableWaitForPodsReady: true")
+	s.migrate(inKueue+" -f testdata/queues.yaml", 1, "one whole installation of Sluice")
+	s.migrate(inKueue+" -k ../../../manifests/v1beta1-workloads -o json", 0, `"kind": "Migration"`, `"blocks": true`, "LessThanInitialShare", "DisableWaitForPodsReady: true")
 	s.migrate(inKueue+" --apply --image=sluice:test", 1, "--force")
 	s.migrate(inKueue+" --apply --force", 1, "--image")
 	s.migrate(inKueue+" --back", 1, "no takeover to undo")
