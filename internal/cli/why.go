@@ -93,7 +93,7 @@ func (s *session) warnIfPartial(basis insight.Basis) {
 }
 
 var verdicts = map[insight.State]string{
-	insight.Waiting: "is waiting", insight.Blocked: "is blocked", insight.Never: "can never start as it is", insight.Starting: "is about to start",
+	insight.Waiting: "is waiting", insight.Blocked: "is blocked", insight.Never: "can never start as it is", insight.Starting: "has quota, but is not admitted yet",
 	insight.Running: "is running", insight.Stopping: "is being stopped", insight.PodsPending: "is admitted, but not all its pods run",
 	insight.Finished: "has finished", insight.NotQueued: "is not queued",
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -49,6 +50,9 @@ func (w *entry) why() (Cause, []kueue.PodSetRequest) {
 	}
 	return w.line.plan.detailed(cause), w.line.totals()
 }
+
+// LacksNodes reports whether there is quota, and there would be room if the nodes were emptier.
+func (c Cause) LacksNodes() bool { return strings.HasPrefix(c.Message, waitingForNodes) }
 
 // The parts of a queue's standings, in their order.
 const (

@@ -38,7 +38,7 @@ const (
 	// Running was admitted before, and Starts is admitted at once.
 	Running Outcome = "Running"
 	Starts  Outcome = "Starts"
-	// Waits starts at a known time, and Unknown after a job that has no limit.
+	// Waits starts at a known time, and Unknown after a job that has no limit or a pod that has no Workload.
 	Waits   Outcome = "Waits"
 	Unknown Outcome = "Unknown"
 	// Blocked is on hold, or behind one that never starts. Never does not fit its queue as that is set up.
@@ -58,7 +58,8 @@ type Estimate struct {
 	// Cause says why it does not run at once, and Requests what it would be charged.
 	Cause    string
 	Requests []kueue.PodSetRequest
-	// Blocker is for Unknown: the Workload without a limit whose end lets it start.
+	// Blocker is for Unknown: the Workload without a limit whose end lets it start. It is nil if pods without a
+	// Workload take the nodes.
 	Blocker *kueue.Workload
 	// Runs are those whose start is known.
 	Runs []Run

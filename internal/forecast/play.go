@@ -230,6 +230,8 @@ func (p *play) judgeRest() {
 		j.Outcome, j.Cause = Blocked, cause.Message
 		if local, cluster := p.stopPolicies(j.wl); cause.Warning && !workload.Stopped(local) && !workload.Stopped(cluster) {
 			j.Outcome = Never
+		} else if cause.LacksNodes() {
+			j.Outcome = Unknown
 		}
 	}
 }

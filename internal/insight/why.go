@@ -27,7 +27,7 @@ func (c *Client) WhyWorkload(ctx context.Context, namespace, name string) (*Why,
 	return c.explain(ctx, wl), nil
 }
 
-// Why explains a job of any kind, a pod or a Workload. Of a job with several Workloads it explains one that waits.
+// Why explains a job of any kind, a pod or a Workload. Of a job with several Workloads it explains the one that is worst off.
 func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why, error) {
 	workloads, err := c.WorkloadsOf(ctx, job)
 	if err == nil && len(workloads) == 0 {
@@ -39,19 +39,26 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 	case len(workloads) == 0:
 		return c.explainAbsence(ctx, job), nil
 	}
-	urgency := func(wl *kueue.Workload) int {
-		state, _ := StateOf(wl)
-		return slices.Index([]State{Never, Blocked, Waiting, Stopping, Starting, Running, Finished}, state)
-	}
-	why := c.explain(ctx, slices.MinFunc(workloads, func(a, b *kueue.Workload) int {
-		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	}))
+	why := c.explain(ctx, worstOff(workloads))
 	if len(workloads) > 1 {
 		running := slices.DeleteFunc(slices.Clone(workloads), func(wl *kueue.Workload) bool { return !workload.MayRun(wl) })
 		why.Notes = append(why.Notes, fmt.Sprintf("%s is queued as %d Workloads, of which %d are admitted, and this is about one of them",
 			objectOf(job).Address(), len(workloads), len(running)))
 	}
 	return why, nil
+}
+
+func worstOff(workloads []*kueue.Workload) *kueue.Workload {
+	urgency := func(wl *kueue.Workload) int {
+		state, _ := StateOf(wl)
+		if state == Running && !workload.Is(wl, workload.PodsReady) {
+			state = PodsPending
+		}
+		return slices.Index([]State{Never, Blocked, Waiting, Stopping, Starting, PodsPending, Running, Finished}, state)
+	}
+	return slices.MinFunc(workloads, func(a, b *kueue.Workload) int {
+		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
 }
 
 func objectOf(job *unstructured.Unstructured) Object {

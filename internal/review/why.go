@@ -186,6 +186,10 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		}
 		return "It starts after " + name + ", which has no time limit",
 			"Wait: it starts by itself. There is an estimate once the jobs before it have " + setLimits + ", or the queue a defaultRunTime"
+	case row.outcome == forecast.Unknown:
+		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
+	case row.Admission != nil && row.Cause.Reason == workload.ReasonAwaitsNodes:
+		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
 	case row.outcome == forecast.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
 	case why.State == insight.Never || row.outcome == forecast.Never:

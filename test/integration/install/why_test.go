@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -119,6 +121,57 @@ func TestWhyGoesOnPastAdmission(t *testing.T) {
 	user.await("why job/refused", "not all its pods run", "FailedCreate")
 	user.await("why pod/"+e.PodsOf("picky")[0].Name, "job/picky is admitted")
 	user.want(1, "a part of job/picky", "hold pod/"+e.PodsOf("picky")[0].Name)
+}
+
+func TestWhyOfADeployment(t *testing.T) {
+	e := suite.Parallel(t)
+	user, rights := newPerson(e, "sluice-batch-user", false), metav1.ObjectMeta{Name: "deployments"}
+	harness.Create(e, e.Kube.RbacV1().Roles(e.Namespace), &rbacv1.Role{ObjectMeta: rights, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get"}},
+	}})
+	harness.Create(e, e.Kube.RbacV1().RoleBindings(e.Namespace), &rbacv1.RoleBinding{
+		ObjectMeta: rights, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: rights.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: e.Name("sluice-batch-user")}},
+	})
+	e.Queue("main", "cpu=2")
+	deploy := func(name string, replicas int32, labels map[string]string) {
+		job := harness.NewJob(name, "main")
+		template := job.Spec.Template
+		template.Labels, template.Spec.RestartPolicy = labels, corev1.RestartPolicyAlways
+		harness.Create(e, e.Kube.AppsV1().Deployments(e.Namespace), &appsv1.Deployment{
+			ObjectMeta: job.ObjectMeta, Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template},
+		})
+	}
+	deploy("idle", 0, map[string]string{"app": "idle"})
+	deploy("web", 1, map[string]string{"app": "web"})
+	user.await("why deployment/idle", "is not queued", "It has no replicas")
+	user.await("why deployment/web", "is running", "1 of 1 pods run")
+
+	// The selector of web matches these pods too.
+	deploy("web-canary", 2, map[string]string{"app": "web", "track": "canary"})
+	user.await("why deployment/web-canary", "pod/web-canary-", "is waiting", "too little cpu", "queued as 2 Workloads, of which 1 are admitted")
+	if text := user.await("why deployment/web", "is running"); strings.Contains(text, "canary") || strings.Contains(text, "Workloads") {
+		t.Errorf("another Deployment's pods are counted:\n%s", text)
+	}
+}
+
+func TestWhyNamesTheAdmissionCheck(t *testing.T) {
+	e := suite.Parallel(t)
+	user, checks := newPerson(e, "sluice-batch-user", false), e.Kueue.AdmissionChecks()
+	harness.Create(e, checks, &kueue.AdmissionCheck{ObjectMeta: metav1.ObjectMeta{Name: e.Name("budget")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/budget"}})
+	e.Eventually("the check to be made active", func() error {
+		check := harness.Get(e, checks, e.Name("budget"))
+		meta.SetStatusCondition(&check.Status.Conditions, metav1.Condition{Type: "Active", Status: metav1.ConditionTrue, Reason: "Running"})
+		_, err := checks.UpdateStatus(e.Ctx, check, metav1.UpdateOptions{})
+		return err
+	})
+	e.Queue("main", "cpu=1", func(spec *kueue.ClusterQueueSpec) {
+		spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: e.Name("budget")}}}
+	})
+	e.Job("first", "main", limit("3600"))
+	user.await("why job/first", "has quota, but is not admitted yet", e.Name("budget")+`" is Pending`, "Start: unknown. Only the controllers of its admission checks")
+	e.Job("second", "main")
+	user.await("why job/second", "is waiting", "Admission checks pass at once", "job/first cpu=1 Starting")
 }
 
 func TestAJobWithAPrebuiltWorkloadIsExplainedAndHeld(t *testing.T) {
