@@ -44,16 +44,20 @@ func (r *Reviewer) jobs(ctx context.Context, who asker, question sluice.QueueRev
 		return nil, err
 	}
 	return r.list(ctx, func(latest *report) ([]byte, error) {
-		jobs := latest.jobs(namespace, question)
-		for {
-			packed, err := insight.Pack(jobs)
-			if err != nil || len(packed) <= largestAnswer {
-				return packed, err
-			}
-			kept := len(jobs.Items) * 9 / 10 * largestAnswer / len(packed)
-			jobs.Items, jobs.Omitted = jobs.Items[:kept], jobs.Omitted+len(jobs.Items)-kept
-		}
+		return packFirst(latest.jobs(namespace, question))
 	})
+}
+
+// packFirst drops jobs from the end until the answer is small enough.
+func packFirst(jobs *insight.Jobs) ([]byte, error) {
+	for {
+		packed, err := insight.Pack(jobs)
+		if err != nil || len(packed) <= largestAnswer {
+			return packed, err
+		}
+		kept := len(jobs.Items) * 9 / 10 * largestAnswer / len(packed)
+		jobs.Items, jobs.Omitted = jobs.Items[:kept], jobs.Omitted+len(jobs.Items)-kept
+	}
 }
 
 func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *insight.Jobs {

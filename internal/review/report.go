@@ -65,8 +65,6 @@ type localQueue struct {
 }
 
 func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
-	ctx, cancel := context.WithTimeout(ctx, longestForecast)
-	defer cancel()
 	for _, wl := range snapshot.Workloads(now) {
 		objects = append(objects, wl)
 	}

@@ -56,6 +56,8 @@ type Reviewer struct {
 func New(opts Options) *Reviewer {
 	return &Reviewer{opts: opts, rights: newRights(opts.Access), lists: newBudget(), reports: newReports(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
+		ctx, cancel := context.WithTimeout(ctx, longestForecast)
+		defer cancel()
 		return newReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
 	})}
 }

@@ -1,9 +1,13 @@
 package review
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -263,6 +267,30 @@ func TestListsShowOnlyWhatIsInScope(t *testing.T) {
 	}
 }
 
+func TestALongListIsCutAndTheRestCounted(t *testing.T) {
+	const listed, beyondLimit = 1000, 7
+	jobs, noise, random := insight.Jobs{Omitted: beyondLimit}, make([]byte, 2*largestAnswer/listed), rand.NewChaCha8([32]byte{})
+	for i := range listed {
+		_, _ = random.Read(noise) // It never fails.
+		jobs.Items = append(jobs.Items, insight.Job{Position: i + 1, Cause: hex.EncodeToString(noise)})
+	}
+	packed, err := packFirst(&jobs)
+	if err != nil || len(packed) > largestAnswer || len(packed) < largestAnswer/2 {
+		t.Fatalf("got %d bytes and %v, want nearly %d", len(packed), err, largestAnswer)
+	}
+	text, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got insight.Jobs
+	if err := json.NewDecoder(text).Decode(&got); err != nil {
+		t.Fatal(err)
+	}
+	if kept := len(got.Items); got.Items[kept-1].Position != kept || kept+got.Omitted != listed+beyondLimit {
+		t.Errorf("got %d jobs up to position %d, and %d omitted", kept, got.Items[kept-1].Position, got.Omitted)
+	}
+}
+
 func TestAskingInALoopTakesASmallShareAndLeavesNothing(t *testing.T) {
 	const takes, lasts = 200 * time.Millisecond, 10 * time.Minute
 	for name, suits := range map[string]bool{"content with any report": true, "never content": false} {
@@ -332,9 +360,6 @@ func BenchmarkBehind10000(b *testing.B) {
 					part()
 				}
 			})
-		}
-		if r.rows[len(r.rows)-1].outcome == "" {
-			b.Error("the forecast was cut short")
 		}
 	}
 }
