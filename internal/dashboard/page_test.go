@@ -79,14 +79,11 @@ func TestEachStateLooksDifferent(t *testing.T) {
 	tab.Visit("/queues/gone")
 	tab.Want("[data-state=missing] #state", `"gone" not found`)
 
-	var backgrounds []string
-	for _, scheme := range []string{"light", "dark"} {
-		tab.Prefer(scheme)
-		backgrounds = append(backgrounds, browser.Eval[string](tab, "getComputedStyle(document.documentElement).backgroundColor"))
-	}
-	if backgrounds[0] == backgrounds[1] {
-		t.Errorf("the page is %s in light and in dark", backgrounds[0])
-	}
+	const red = `getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)[0]`
+	tab.Prefer("dark")
+	tab.Until(red + " < 64")
+	tab.Prefer("light")
+	tab.Until(red + " > 192")
 }
 
 func TestNamesAndMessagesAreText(t *testing.T) {
@@ -173,6 +170,13 @@ func TestTenThousandWaitingJobs(t *testing.T) {
 	}
 	tab.WantOnly(":focus", "sweep-9999")
 	tab.Photograph("backlog")
+
+	// A job that is being stopped has no end in the answer, although it may have a limit.
+	stopping := backlog(101, 10100)
+	stopping.Items[4899].State = insight.Stopping
+	cluster.set("Jobs", stopping)
+	tab.Want(".list-row", "sweep-5000 ", "Stopping", "unknown")
+	tab.Want(".lane", "sweep-5000", "stopping")
 
 	tab.Press("/eep-777 gpu")
 	tab.Want(".segments", "All11")

@@ -55,7 +55,7 @@ export function timeline(jobs) {
   return [
     h('div', { class: 'timeline' },
       h('div', { class: 'axis', 'aria-hidden': true }, tick(now, 'now', 'now'), ticks.map((time) => tick(time, clock(time)))),
-      ending.map((job) => lane(job, 'runs', job.start ? moment(job.start) : now, job.end, job.end ? `ends ${until(job.end)}` : 'no time limit')),
+      ending.map((job) => lane(job, 'runs', job.start ? moment(job.start) : now, job.end, job.end ? `ends ${until(job.end)}` : job.state === 'Running' ? 'no time limit' : job.state.toLowerCase())),
       next.map((job) => lane(job, 'planned', moment(job.estimatedStart), job.estimatedEnd, `starts ${until(job.estimatedStart)}`))),
     rest.length > 0 && h('p', { class: 'footnote' }, `Not drawn: ${rest.join(', and ')}.`),
   ];

@@ -91,6 +91,6 @@ function cells(job, queue) {
     two(requests(job.requests), [job.flavors?.join(', '), job.worker && `on ${job.worker}`, job.priority && `priority ${job.priority}`].filter(Boolean).join(' · ')),
     h('div', { class: 'cause', title: job.cause }, job.cause),
     two(began && since(began), began && (running ? 'running' : 'waiting')),
-    time ? two(`${verb} ${until(time)}`, clock(time)) : h('div', { class: 'muted' }, running ? 'no time limit' : job.state === 'Never' ? 'never' : 'unknown'),
+    time ? two(`${verb} ${until(time)}`, clock(time)) : h('div', { class: 'muted' }, { Running: 'no time limit', Never: 'never' }[job.state] ?? 'unknown'),
   ];
 }
