@@ -134,6 +134,7 @@ func TestWhyOfADeployment(t *testing.T) {
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: e.Name("sluice-batch-user")}},
 	})
 	e.Queue("main", "cpu=2")
+	e.WatchPods()
 	deploy := func(name string, replicas int32, labels map[string]string) {
 		job := harness.NewJob(name, "main")
 		template := job.Spec.Template
