@@ -15,6 +15,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/workload"
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 var (

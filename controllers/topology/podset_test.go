@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/workload"
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 // assigned returns a Workload with so many pods on the hosts n1, n2 and so on.

@@ -16,6 +16,8 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
+
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 func parse[T any](t testing.TB, text string) (value T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/write"
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 func apply(t rapid.TB, doc *unstructured.Unstructured, ops ...write.Op) *unstructured.Unstructured {

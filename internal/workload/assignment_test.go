@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 func TestHostsAreStoredWithoutWhatTheyShare(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
+
+	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
 func TestAmountOf(t *testing.T) {
