@@ -97,7 +97,7 @@ func (c *Cluster) startController(ctx context.Context, k Controller) error {
 	}
 	account, accountErr := c.ConfigFor(ctx, k.namespace(), string(k)+"-controller-manager")
 	service, serviceErr := c.Client.CoreV1().Services(k.namespace()).Get(ctx, k.service(), metav1.GetOptions{})
-	address, addressErr := c.freeAddress()
+	address, addressErr := c.FreeAddress()
 	if err := errors.Join(accountErr, serviceErr, addressErr); err != nil {
 		return err
 	}

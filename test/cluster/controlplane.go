@@ -28,8 +28,8 @@ func (c *Cluster) runTool(ctx context.Context, name string, args ...string) (*pr
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) (url string, etcd *process, err error) {
-	client, clientErr := c.freeAddress()
-	peer, peerErr := c.freeAddress()
+	client, clientErr := c.FreeAddress()
+	peer, peerErr := c.FreeAddress()
 	if err := errors.Join(clientErr, peerErr); err != nil {
 		return "", nil, err
 	}
@@ -45,7 +45,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	address, err := c.freeAddress()
+	address, err := c.FreeAddress()
 	if err != nil {
 		return err
 	}

@@ -142,7 +142,7 @@ func (c *Cluster) configurePeer(ctx context.Context, r *replica, opts OperatorOp
 		failures = append(failures, unstructured.SetNestedField(config, value, path...))
 	}
 	listen := func(port string) string {
-		address, err := c.freeAddress()
+		address, err := c.FreeAddress()
 		failures, r.addresses[port] = append(failures, err), address
 		return address
 	}

@@ -87,10 +87,10 @@ func (p *process) lastWords() string {
 	return p.log + " ends:\n" + strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
-// freeAddress reserves a loopback port until the cluster stops. It lies below
+// FreeAddress reserves a loopback port until the cluster stops. It lies below
 // the range that outgoing connections use, and holding its UDP twin keeps other
 // clusters from choosing it before our process listens.
-func (c *Cluster) freeAddress() (string, error) {
+func (c *Cluster) FreeAddress() (string, error) {
 	var err error
 	for range 100 {
 		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(20000+rand.IntN(12000)))

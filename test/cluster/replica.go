@@ -146,7 +146,7 @@ func (c *Cluster) bindToLoopback(r *replica) error {
 		if !everyInterface || r.addresses[port] != "" {
 			return fmt.Errorf("%s must have the form :PORT, with a port of its own", arg)
 		}
-		address, err := c.freeAddress()
+		address, err := c.FreeAddress()
 		if err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 // Serve runs a further server on a free loopback address, which it passes to args, and waits until it listens.
 // It ends with stop or with the cluster.
 func (c *Cluster) Serve(ctx context.Context, name, program string, args func(address string) []string) (address string, stop func(), err error) {
-	if address, err = c.freeAddress(); err != nil {
+	if address, err = c.FreeAddress(); err != nil {
 		return "", nil, err
 	}
 	p, err := c.run(name, program, args(address), nil)

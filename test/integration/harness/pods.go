@@ -20,10 +20,29 @@ const (
 	workloadAnnotation = "kueue.x-k8s.io/workload"
 )
 
-// WatchPods returns the client for the test's pods, and adds to the closing checks that
-// each queued pod ran only while an admission had room for it.
+// AwaitPodWebhooks waits for the entries that the operator adds once it leads, which is after it is ready.
+func (e *Env) AwaitPodWebhooks() {
+	e.T.Helper()
+	try := func(queue string) (*corev1.Pod, error) {
+		job := NewJob("probe", queue)
+		pod := &corev1.Pod{ObjectMeta: job.ObjectMeta, Spec: job.Spec.Template.Spec}
+		return e.Kube.CoreV1().Pods(e.Namespace).Create(e.Ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	e.Eventually("the webhooks for pods", func() error {
+		pod, err := try("probe")
+		if err != nil {
+			return err
+		}
+		_, refusal := try("Not_A_Name")
+		return Differ([]bool{Gated(pod), refusal != nil}, []bool{true, true})
+	})
+}
+
+// WatchPods returns the client for the test's pods once those are queued, and adds to the closing
+// checks that each queued pod ran only while an admission had room for it.
 func (e *Env) WatchPods() coreclient.PodInterface {
 	e.T.Helper()
+	e.AwaitPodWebhooks()
 	ctx, cancel := context.WithCancel(e.Ctx)
 	seen := &history{}
 	e.Must(seen.follow(ctx, coreinformers.NewPodInformer(e.Kube, e.Namespace, 0, nil)))

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -106,6 +107,27 @@ func (e *Env) WantCondition(name string, want Condition) (workload *kueue.Worklo
 	})
 	e.order.saw(workload)
 	return workload
+}
+
+// WantEver is WantCondition for a state that passes by itself, and so could fall between two looks.
+// It returns the first stored version of a Job's Workload that had the condition.
+func (e *Env) WantEver(job string, want Condition) (workload *kueue.Workload) {
+	e.T.Helper()
+	e.Eventually(fmt.Sprintf("the Workload of %s to have had %+v", job, want), func() error {
+		problem := errors.New("there has been none")
+		for _, c := range e.history.changes() {
+			if workload, _ = c.object.(*kueue.Workload); workload == nil || workload.Namespace != e.Namespace {
+				continue
+			}
+			if owner := metav1.GetControllerOfNoCopy(workload); owner != nil && owner.Name == job {
+				if problem = want.In(workload.Status.Conditions); problem == nil {
+					break
+				}
+			}
+		}
+		return problem
+	})
+	return workload.DeepCopy()
 }
 
 // WorkloadOf waits for the one Workload of the named Job or, if there is no such

@@ -23,12 +23,11 @@ func TestSecondApplyChangesNothing(t *testing.T) {
 	e := suite.Serial(t)
 	admission := e.Kube.AdmissionregistrationV1()
 	// A default queue makes the operator add webhooks of its own beside the shipped ones.
-	shipped := len(harness.Get(e.Env, admission.MutatingWebhookConfigurations(), "zz-sluice").Webhooks)
 	e.Queue("default", "cpu=1")
 	e.Eventually("an added webhook and the Deployment's pods", func() error {
 		hooks := harness.Get(e.Env, admission.MutatingWebhookConfigurations(), "zz-sluice").Webhooks
 		ready := harness.Get(e.Env, e.Kube.AppsV1().Deployments(cluster.Namespace), "sluice").Status.AvailableReplicas
-		if len(hooks) == shipped || ready != 2 {
+		if !strings.Contains(fmt.Sprint(hooks), e.Namespace) || ready != 2 {
 			return fmt.Errorf("there are %d webhooks and %d pods", len(hooks), ready)
 		}
 		return nil

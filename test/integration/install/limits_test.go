@@ -82,7 +82,7 @@ func sidecars(count, resourcesEach int) harness.JobOption {
 func TestInputBeyondALimitIsNamedAndCostsLittleMemory(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
 	u.Queue("main", "cpu=3")
-	awaitPodWebhooks(u.Env)
+	u.AwaitPodWebhooks()
 
 	// The connection may be closed before the answer is read.
 	u.Eventually("an endless review to be cut off", func() error {

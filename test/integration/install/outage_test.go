@@ -22,7 +22,7 @@ func TestWithNoOperatorAnUnrelatedNamespaceLivesAndGoes(t *testing.T) {
 	e := suite.Serial(t)
 	// This gives the webhooks every entry that the shipped settings can have.
 	e.Queue("default", "cpu=1")
-	awaitPodWebhooks(e.Env)
+	e.AwaitPodWebhooks()
 	e.Kill()
 
 	other := *e.Env
@@ -49,7 +49,6 @@ func TestWithNoOperatorAnUnrelatedNamespaceLivesAndGoes(t *testing.T) {
 	other.WantPods(0, 0)
 	harness.Delete(e.Env, namespaces, other.Namespace)
 	harness.WantGone(e.Env, namespaces, other.Namespace)
-	harness.Delete(e.Env, e.Kueue.LocalQueues(e.Namespace), "default")
 }
 
 // labelLast installs a webhook that runs after Sluice's, and gives a queue to what has the label "late".
@@ -90,7 +89,7 @@ func labelLast(e *harness.Env) {
 func TestALabelFromALaterWebhookNeverYieldsARunningJob(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
 	u.Queue("main", "cpu=0")
-	awaitPodWebhooks(u.Env)
+	u.AwaitPodWebhooks()
 	labelLast(u.Env)
 	late := harness.Label("late", u.Namespace)
 	u.Eventually("a new pod to be refused", func() error {

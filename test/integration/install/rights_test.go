@@ -1,7 +1,6 @@
 package install
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -74,17 +73,6 @@ func (u tenant) refused(err error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) {
 		u.T.Errorf("got %.500v, want a refusal that says %q", err, text)
 	}
-}
-
-// awaitPodWebhooks waits for the entries that the operator adds once it leads.
-func awaitPodWebhooks(e *harness.Env) {
-	e.T.Helper()
-	e.Eventually("the webhooks for pods", func() error {
-		pods := e.Kube.CoreV1().Pods(e.Namespace)
-		pod, err := pods.Create(e.Ctx, podLike("probe", "main"), dryRun)
-		_, refusal := pods.Create(e.Ctx, podLike("probe", "Not_A_Name"), dryRun)
-		return errors.Join(err, harness.Differ(err == nil && harness.Gated(pod) && refusal != nil, true))
-	})
 }
 
 func controlledBy(owner *batchv1.Job) harness.JobOption {
@@ -176,7 +164,6 @@ func TestAnEditorGainsNoQuotaThroughAQueuedPod(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
 	u.Queue("main", "cpu=2")
 	u.WatchPods()
-	awaitPodWebhooks(u.Env)
 	harness.Create(u.Env, u.kube.AppsV1().StatefulSets(u.Namespace), statefulSetLike("set", 1))
 	u.Must(u.tryPod("running", "main"))
 	u.WantPods(2, 0)
@@ -207,7 +194,7 @@ func TestAnEditorGainsNoQuotaThroughAQueuedPod(t *testing.T) {
 func TestAWorkloadThatPaysForPodsIsNotAdopted(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
 	u.Queue("main", "cpu=2")
-	awaitPodWebhooks(u.Env)
+	u.AwaitPodWebhooks()
 	u.Must(u.tryPod("member", "main", harness.Label(keyPrefix+"pod-group-name", "group"), harness.Annotation(keyPrefix+"pod-group-total-count", "1")))
 	u.submit("orphaning", "main")
 	u.WantPods(2, 0)
@@ -274,7 +261,7 @@ func TestWhoeverWritesWorkloadsFreesNoQuotaUnderRunningPods(t *testing.T) {
 	workloads := versioned.NewForConfigOrDie(u.config).KueueV1beta2().Workloads(u.Namespace)
 	pods := u.Kube.CoreV1().Pods(u.Namespace)
 	u.Queue("main", "cpu=3")
-	awaitPodWebhooks(u.Env)
+	u.AwaitPodWebhooks()
 	harness.Create(u.Env, pods, podLike("single", "main"))
 	for _, name := range []string{"first", "second"} {
 		harness.Create(u.Env, pods, podLike(name, "main", harness.Label(keyPrefix+"pod-group-name", "group"), harness.Annotation(keyPrefix+"pod-group-total-count", "2")))

@@ -142,7 +142,7 @@ func TestMistakesAreStoredWithoutTheOperator(t *testing.T) {
 
 func TestJobsBeyondMaxWaitingAreRefused(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
-	awaitPodWebhooks(u.Env)
+	u.AwaitPodWebhooks()
 	u.Queue("main", "cpu=1")
 	u.LocalQueue("other", "main")
 	u.Run("running", "main")

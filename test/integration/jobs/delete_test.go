@@ -48,9 +48,9 @@ func TestADeletedWorkloadStaysChargedUntilItsJobHasStopped(t *testing.T) {
 	lift := e.Refuse("jobs", `object.metadata.name == "first"`)
 	harness.Delete(e, e.Workloads, old.Name)
 	e.Eventually("a refused stop", func() error {
-		return differ(slices.ContainsFunc(e.Writes().Like(cluster.Write{Resource: "jobs"}), refused), true)
+		return harness.Differ(slices.ContainsFunc(e.Writes().Like(cluster.Write{Resource: "jobs"}), refused), true)
 	})
-	e.Must(differ(e.WorkloadOf("first").UID, old.UID))
+	e.Must(harness.Differ(e.WorkloadOf("first").UID, old.UID))
 	e.WantWaiting("second", "cpu")
 
 	lift()

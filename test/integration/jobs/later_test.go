@@ -61,7 +61,7 @@ func TestAJobThatAnEarlierWebhookLabelsIsHeld(t *testing.T) {
 	e.Eventually("the Job to be held", func() error {
 		suspended, err := dryRun(e)
 		e.Must(err)
-		return differ(suspended, true)
+		return harness.Differ(suspended, true)
 	})
 }
 
@@ -71,7 +71,7 @@ func TestAJobThatALaterWebhookLabelsIsRefused(t *testing.T) {
 	var err error
 	e.Eventually("the Job to be refused", func() error {
 		_, err = dryRun(e)
-		return differ(err != nil, true)
+		return harness.Differ(err != nil, true)
 	})
 	wantRefusal(e, err, "would run without being queued")
 }

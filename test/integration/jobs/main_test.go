@@ -2,13 +2,11 @@
 package jobs
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,13 +44,6 @@ func is(conditionType, reason string) harness.Condition {
 
 func isNot(conditionType, reason string) harness.Condition {
 	return harness.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason}
-}
-
-func differ[T any](got, want T) error {
-	if diff := cmp.Diff(want, got); diff != "" {
-		return fmt.Errorf("(-want +got):\n%s", diff)
-	}
-	return nil
 }
 
 func wantRefusal(e *harness.Env, err error, text string) {
@@ -96,7 +87,7 @@ func wantNoWorkloads(e *harness.Env) {
 	e.Settle()
 	list, err := e.Workloads.List(e.Ctx, metav1.ListOptions{})
 	e.Must(err)
-	e.Must(differ(len(list.Items), 0))
+	e.Must(harness.Differ(len(list.Items), 0))
 }
 
 // runningPods waits until a Job has so many running pods that are not being deleted.
@@ -109,7 +100,7 @@ func runningPods(e *harness.Env, job string, count int) (running []corev1.Pod) {
 				running = append(running, pod)
 			}
 		}
-		return differ(len(running), count)
+		return harness.Differ(len(running), count)
 	})
 	return running
 }

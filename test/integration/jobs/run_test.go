@@ -35,10 +35,10 @@ func TestAJobThatDoesNotWaitCostsFiveWritesAndOneEvent(t *testing.T) {
 			stored = append(stored, write.Verb+" "+write.Resource)
 		}
 	}
-	e.Must(differ(stored, []string{"create workloads", "patch workloads/status", "patch jobs", "patch workloads/status", "patch workloads"}))
-	e.Must(differ(len(e.Writes().Like(cluster.Write{Resource: "events"})), 1))
+	e.Must(harness.Differ(stored, []string{"create workloads", "patch workloads/status", "patch jobs", "patch workloads/status", "patch workloads"}))
+	e.Must(harness.Differ(len(e.Writes().Like(cluster.Write{Resource: "events"})), 1))
 	e.WantEvent("job", "Started", e.Name("main"))
-	e.Must(differ(e.WorkloadOf("job").Finalizers, nil))
+	e.Must(harness.Differ(e.WorkloadOf("job").Finalizers, nil))
 
 	harness.Delete(e, e.Workloads, e.WorkloadOf("job").Name)
 	wantNoWorkloads(e)
@@ -73,13 +73,13 @@ func TestAJobThatKueueStartedKeepsRunningAndIsRestored(t *testing.T) {
 	e.Must(err)
 	running := harness.Get(e.Env, e.Jobs, "job")
 	e.Restart(suite.Operator)
-	e.Eventually("the start to be recorded", func() error { return differ(len(harness.Get(e.Env, e.Jobs, "job").Annotations), 2) })
+	e.Eventually("the start to be recorded", func() error { return harness.Differ(len(harness.Get(e.Env, e.Jobs, "job").Annotations), 2) })
 	e.Settle()
-	e.Must(differ(harness.Get(e.Env, e.Jobs, "job").Spec, running.Spec))
+	e.Must(harness.Differ(harness.Get(e.Env, e.Jobs, "job").Spec, running.Spec))
 
 	setActive(e.Env, "job", false)
 	e.WantCondition("job", isNot("QuotaReserved", ""))
-	e.Must(differ(harness.Get(e.Env, e.Jobs, "job").Spec, created.Spec))
+	e.Must(harness.Differ(harness.Get(e.Env, e.Jobs, "job").Spec, created.Spec))
 }
 
 func TestAFailedJobGivesItsQuotaBack(t *testing.T) {
@@ -106,19 +106,19 @@ func TestStartInjectsAndStopRestores(t *testing.T) {
 	})
 	for range 2 {
 		pod := runningPods(e, name, 1)[0]
-		e.Must(differ(pod.Spec.NodeSelector, map[string]string{"pool": e.Name("pool")}))
-		e.Must(differ(pod.Annotations["kueue.x-k8s.io/workload"], e.WorkloadOf(name).Name))
+		e.Must(harness.Differ(pod.Spec.NodeSelector, map[string]string{"pool": e.Name("pool")}))
+		e.Must(harness.Differ(pod.Annotations["kueue.x-k8s.io/workload"], e.WorkloadOf(name).Name))
 		for key, want := range map[string]string{"podset": "main", "local-queue-name": "main", "cluster-queue-name": e.Name("main")} {
-			e.Must(differ(pod.Labels["kueue.x-k8s.io/"+key], want))
+			e.Must(harness.Differ(pod.Labels["kueue.x-k8s.io/"+key], want))
 		}
-		e.Must(differ(harness.Get(e, e.Jobs, name).Spec.Template.Spec.Tolerations, []corev1.Toleration{own, {Key: "gpu", Operator: corev1.TolerationOpExists}}))
+		e.Must(harness.Differ(harness.Get(e, e.Jobs, name).Spec.Template.Spec.Tolerations, []corev1.Toleration{own, {Key: "gpu", Operator: corev1.TolerationOpExists}}))
 
 		setActive(e, name, false)
 		e.WantCondition(name, isNot("QuotaReserved", ""))
 		stopped := harness.Get(e, e.Jobs, name)
-		e.Must(differ(stopped.Spec, created.Spec))
-		e.Must(differ(stopped.Annotations, created.Annotations))
-		e.Must(differ(stopped.Finalizers, created.Finalizers))
+		e.Must(harness.Differ(stopped.Spec, created.Spec))
+		e.Must(harness.Differ(stopped.Annotations, created.Annotations))
+		e.Must(harness.Differ(stopped.Finalizers, created.Finalizers))
 		setActive(e, name, true)
 	}
 	e.WantEvent(name, "Stopped", "")
@@ -134,7 +134,7 @@ func TestQuotaStaysReservedUntilTheJobIsRestored(t *testing.T) {
 	lift := e.Refuse("jobs", `object.metadata.name == "first" && oldObject.spec.suspend`)
 	setActive(e, "first", false)
 	e.Eventually("a refused restore", func() error {
-		return differ(slices.ContainsFunc(e.Writes().Like(cluster.Write{Resource: "jobs", Name: "first"}), refused), true)
+		return harness.Differ(slices.ContainsFunc(e.Writes().Like(cluster.Write{Resource: "jobs", Name: "first"}), refused), true)
 	})
 	e.WantCondition("first", is("QuotaReserved", ""))
 	e.WantWaiting("second", "cpu")
@@ -152,10 +152,10 @@ func TestEditsWhileWaitingAreChargedAndKept(t *testing.T) {
 	edit(e, "job", harness.PodAnnotation("note", "added"), func(job *batchv1.Job) {
 		job.Spec.Parallelism, job.Spec.Template.Spec.NodeSelector = new(int32(2)), nil
 	})
-	e.Must(differ(runningPods(e, "job", 2)[0].Annotations["note"], "added"))
+	e.Must(harness.Differ(runningPods(e, "job", 2)[0].Annotations["note"], "added"))
 	after := e.WorkloadOf("job")
-	e.Must(differ(after.UID, before.UID))
-	e.Must(differ(after.Spec.PodSets[0].Count, 2))
+	e.Must(harness.Differ(after.UID, before.UID))
+	e.Must(harness.Differ(after.Spec.PodSets[0].Count, 2))
 	e.WantEvent("job", "UpdatedWorkload", "")
 }
 
@@ -170,7 +170,7 @@ func TestGrowingARunningJobQueuesItAfresh(t *testing.T) {
 	if after.UID == before.UID || after.Name != before.Name || after.Spec.PodSets[0].Count != 3 {
 		t.Errorf("got Workload %s (%s) for %d pods, want a new one of the same name for 3", after.Name, after.UID, after.Spec.PodSets[0].Count)
 	}
-	e.Must(differ(harness.Get(e, e.Jobs, "job").Spec.Template, created.Spec.Template))
+	e.Must(harness.Differ(harness.Get(e, e.Jobs, "job").Spec.Template, created.Spec.Template))
 }
 
 func TestAClashWithAnAdmissionCheckFailsTheStart(t *testing.T) {

@@ -24,15 +24,15 @@ func TestPartialAdmission(t *testing.T) {
 			e.Queue("main", "cpu=3")
 			created := e.Job("job", "main", append(c.opts, harness.Pods(5), harness.Annotation(minPods, "2"))...)
 			runningPods(e, "job", 3)
-			e.Must(differ(*harness.Get(e, e.Jobs, "job").Spec.Completions, c.completions))
+			e.Must(harness.Differ(*harness.Get(e, e.Jobs, "job").Spec.Completions, c.completions))
 			wl := e.WantCondition("job", is("PodsReady", "Started"))
-			e.Must(differ(wl.Spec.PodSets[0].Count, 5))
-			e.Must(differ(wl.Status.ReclaimablePods, nil))
+			e.Must(harness.Differ(wl.Spec.PodSets[0].Count, 5))
+			e.Must(harness.Differ(wl.Status.ReclaimablePods, nil))
 			wantRefusal(e, tryEdit(e, "job", harness.Pods(5)), "cannot change while it is running")
 
 			setActive(e, "job", false)
-			e.Must(differ(e.WantCondition("job", isNot("QuotaReserved", "")).UID, wl.UID))
-			e.Must(differ(harness.Get(e, e.Jobs, "job").Spec, created.Spec))
+			e.Must(harness.Differ(e.WantCondition("job", isNot("QuotaReserved", "")).UID, wl.UID))
+			e.Must(harness.Differ(harness.Get(e, e.Jobs, "job").Spec, created.Spec))
 		})
 	}
 }
@@ -48,7 +48,7 @@ func TestIndexesThatFailForGoodGiveTheirQuotaBack(t *testing.T) {
 		e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, pod.Name, 1))
 	}
 	e.WantRunning("second")
-	e.Must(differ(e.WorkloadOf("first").Status.ReclaimablePods, []kueue.ReclaimablePod{{Name: "main", Count: 2}}))
+	e.Must(harness.Differ(e.WorkloadOf("first").Status.ReclaimablePods, []kueue.ReclaimablePod{{Name: "main", Count: 2}}))
 }
 
 // Its parallelism is above its completions, which must not count as pods that are done.
@@ -58,7 +58,7 @@ func TestOnlyPodsThatAreDoneAreReclaimed(t *testing.T) {
 	e.Job("job", "main", harness.Pods(3), func(job *batchv1.Job) { job.Spec.Parallelism = new(int32(10)) })
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, runningPods(e, "job", 3)[0].Name, 0))
 	e.Eventually("one reclaimable pod", func() error {
-		return differ(e.WorkloadOf("job").Status.ReclaimablePods, []kueue.ReclaimablePod{{Name: "main", Count: 1}})
+		return harness.Differ(e.WorkloadOf("job").Status.ReclaimablePods, []kueue.ReclaimablePod{{Name: "main", Count: 1}})
 	})
 
 	setActive(e, "job", false)

@@ -46,8 +46,8 @@ func TestApplyingAFileAgainNeitherStopsNorStartsAJob(t *testing.T) {
 	before := generations()
 	kubectlApply(e, running+"---"+waiting)
 	e.Settle()
-	e.Must(differ(generations(), before))
-	e.Must(differ(runningPods(e, "running", 1)[0].UID, pod.UID))
+	e.Must(harness.Differ(generations(), before))
+	e.Must(harness.Differ(runningPods(e, "running", 1)[0].UID, pod.UID))
 }
 
 func TestAJobCannotBeEditedPastItsQueue(t *testing.T) {
@@ -70,7 +70,7 @@ func TestAJobCannotBeEditedPastItsQueue(t *testing.T) {
 	left := e.Kube.BatchV1().RESTClient().Patch(types.MergePatchType).Namespace(e.Namespace).Resource("jobs").Name("waiting").
 		Body([]byte(`{"metadata": {"labels": {"` + harness.QueueLabel + `": null}}}`)).Do(e.Ctx)
 	e.Must(left.Error())
-	e.Must(differ(strings.Contains(fmt.Sprint(left.Warnings()), "has left the queue main, and stays suspended"), true))
+	e.Must(harness.Differ(strings.Contains(fmt.Sprint(left.Warnings()), "has left the queue main, and stays suspended"), true))
 }
 
 func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
@@ -115,7 +115,7 @@ func TestWorkloadsAreValidated(t *testing.T) {
 	respell := func(from, to string) func(*kueue.Workload) {
 		return func(wl *kueue.Workload) {
 			template := &wl.Spec.PodSets[0].Template
-			e.Must(differ(strings.Contains(string(template.Raw), from), true))
+			e.Must(harness.Differ(strings.Contains(string(template.Raw), from), true))
 			template.Raw = []byte(strings.Replace(string(template.Raw), from, to, 1))
 		}
 	}
@@ -136,7 +136,7 @@ kind: LocalQueue
 metadata: {name: default}
 spec: {clusterQueue: %s}
 ---`, e.Name("main"))+jobFile("first", "", false))
-	e.Must(differ(harness.Get(e, e.Jobs, "first").Labels[harness.QueueLabel], "default"))
+	e.Must(harness.Differ(harness.Get(e, e.Jobs, "first").Labels[harness.QueueLabel], "default"))
 	e.WantRunning("first")
 	e.Job("second", "", harness.Label("team", "a"))
 	e.WantWaiting("second", "cpu")
@@ -145,7 +145,7 @@ spec: {clusterQueue: %s}
 	harness.Delete(e, e.Kueue.LocalQueues(e.Namespace), "default")
 	e.Eventually("the namespace to leave the webhooks", func() error {
 		config := harness.Get(e, e.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations(), "zz-sluice")
-		return differ(strings.Contains(fmt.Sprint(config.Webhooks), e.Namespace), false)
+		return harness.Differ(strings.Contains(fmt.Sprint(config.Webhooks), e.Namespace), false)
 	})
 }
 
@@ -160,13 +160,13 @@ func TestAnExcludedNamespaceIsLeftAlone(t *testing.T) {
 	e.Job("earlier", "default")
 	e.WantRunning("earlier")
 	deselect(e)
-	e.Must(differ(e.Job("plain", "").Labels[harness.QueueLabel], ""))
-	e.Must(differ(*e.Job("labelled", "default").Spec.Suspend, false))
+	e.Must(harness.Differ(e.Job("plain", "").Labels[harness.QueueLabel], ""))
+	e.Must(harness.Differ(*e.Job("labelled", "default").Spec.Suspend, false))
 	e.Finish("earlier")
 	e.WantCondition("earlier", is("Finished", "Succeeded"))
 	e.Settle()
-	e.Must(differ(len(e.Writes().Like(cluster.Write{Verb: "create", Resource: "workloads"})), 1))
-	e.Must(differ(len(e.Writes().Like(cluster.Write{Resource: "jobs", Name: "labelled"})), 0))
+	e.Must(harness.Differ(len(e.Writes().Like(cluster.Write{Verb: "create", Resource: "workloads"})), 1))
+	e.Must(harness.Differ(len(e.Writes().Like(cluster.Write{Resource: "jobs", Name: "labelled"})), 0))
 }
 
 func TestManageJobsWithoutQueueName(t *testing.T) {
@@ -177,12 +177,12 @@ func TestManageJobsWithoutQueueName(t *testing.T) {
 	e.Eventually("unlabelled Jobs to be held", func() error {
 		job, err := e.Jobs.Create(e.Ctx, harness.NewJob("probe", ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		e.Must(err)
-		return differ(*job.Spec.Suspend, true)
+		return harness.Differ(*job.Spec.Suspend, true)
 	})
 	e.Job("job", "")
-	e.Must(differ(e.WantWaiting("job", "").Spec.QueueName, ""))
+	e.Must(harness.Differ(e.WantWaiting("job", "").Spec.QueueName, ""))
 	edit(e.Env, "job", suspend(false))
-	e.Must(differ(*harness.Get(e.Env, e.Jobs, "job").Spec.Suspend, true))
+	e.Must(harness.Differ(*harness.Get(e.Env, e.Jobs, "job").Spec.Suspend, true))
 	edit(e.Env, "job", harness.Label(harness.QueueLabel, "main"))
 	e.WantRunning("job")
 }
@@ -215,11 +215,11 @@ func TestASecondApplyKeepsTheAddedEntries(t *testing.T) {
 	}
 	e.Settle()
 	before, hooks := state()
-	e.Must(differ(len(hooks), 3))
-	e.Must(differ(hooks[2].ClientConfig, hooks[0].ClientConfig))
+	e.Must(harness.Differ(len(hooks), 3))
+	e.Must(harness.Differ(hooks[2].ClientConfig, hooks[0].ClientConfig))
 	_, err := e.Cluster.Kubectl(e.Ctx, "apply", "-k", "manifests")
 	e.Must(err)
 	after, _ := state()
-	e.Must(differ(after, before))
+	e.Must(harness.Differ(after, before))
 	harness.Delete(e.Env, e.Kueue.LocalQueues(e.Namespace), "default")
 }

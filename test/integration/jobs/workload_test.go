@@ -21,8 +21,8 @@ func TestListedLabelsAreCopiedAtCreationOnly(t *testing.T) {
 	e.WorkloadOf("job")
 	edit(e, "job", harness.Label("team", "b"), harness.Label("absent", "now"), harness.Label(harness.QueueLabel, "elsewhere"))
 	wl := e.WantWaiting("job", "elsewhere")
-	e.Must(differ(wl.Labels, map[string]string{"team": "a", "empty": "", "kueue.x-k8s.io/job-uid": string(job.UID)}))
-	e.Must(differ(wl.Annotations, map[string]string{"provreq.kueue.x-k8s.io/zone": "z"}))
+	e.Must(harness.Differ(wl.Labels, map[string]string{"team": "a", "empty": "", "kueue.x-k8s.io/job-uid": string(job.UID)}))
+	e.Must(harness.Differ(wl.Annotations, map[string]string{"provreq.kueue.x-k8s.io/zone": "z"}))
 }
 
 func TestAGatedJobWaitsAndBlocksNobody(t *testing.T) {
@@ -37,10 +37,10 @@ func TestAGatedJobWaitsAndBlocksNobody(t *testing.T) {
 	// A gate that is lifted on the Workload alone does not come back.
 	harness.Update(e, e.Workloads, e.WorkloadOf("gated").Name, func(wl *kueue.Workload) { wl.Annotations[gates] = "example.com/b" })
 	e.Settle()
-	e.Must(differ(e.WantWaiting("gated", "example.com/b").Annotations[gates], "example.com/b"))
+	e.Must(harness.Differ(e.WantWaiting("gated", "example.com/b").Annotations[gates], "example.com/b"))
 	edit(e, "gated", harness.Annotation(gates, ""))
 	e.WantRunning("gated")
-	e.Must(differ(len(e.WorkloadOf("gated").Annotations), 0))
+	e.Must(harness.Differ(len(e.WorkloadOf("gated").Annotations), 0))
 }
 
 func TestQueueGateAndPriorityArriveInOneWrite(t *testing.T) {
@@ -57,18 +57,18 @@ func TestQueueGateAndPriorityArriveInOneWrite(t *testing.T) {
 	updates := cluster.Write{Verb: "patch", Resource: "workloads", At: time.Now()}
 	edit(e, "job", harness.Label(harness.QueueLabel, "new"), e.Priority("high"), harness.Annotation(gates, "example.com/b"))
 	e.Eventually("the refused write to be retried", func() error {
-		return differ(len(slices.DeleteFunc(e.Writes().Like(updates), func(w cluster.Write) bool { return !refused(w) })) > 2, true)
+		return harness.Differ(len(slices.DeleteFunc(e.Writes().Like(updates), func(w cluster.Write) bool { return !refused(w) })) > 2, true)
 	})
-	e.Must(differ(state(), []any{"old", "example.com/a,example.com/b", int32(1)}))
-	e.Must(differ(len(e.Events("job", "UpdatedWorkload")), 0))
+	e.Must(harness.Differ(state(), []any{"old", "example.com/a,example.com/b", int32(1)}))
+	e.Must(harness.Differ(len(e.Events("job", "UpdatedWorkload")), 0))
 
 	lift()
 	event := e.WantEvent("job", "UpdatedWorkload", "")
 	e.Settle()
-	e.Must(differ(state(), []any{"new", "example.com/b", int32(9)}))
+	e.Must(harness.Differ(state(), []any{"new", "example.com/b", int32(9)}))
 	updates.Code = 200
-	e.Must(differ(len(e.Writes().Like(updates)), 1))
-	e.Must(differ(event.Count, 1))
+	e.Must(harness.Differ(len(e.Writes().Like(updates)), 1))
+	e.Must(harness.Differ(event.Count, 1))
 }
 
 func TestAReservationIsReleasedBeforeTheQueueChanges(t *testing.T) {
@@ -83,9 +83,9 @@ func TestAReservationIsReleasedBeforeTheQueueChanges(t *testing.T) {
 
 	edit(e, "job", harness.Label(harness.QueueLabel, "last"), suspend(true))
 	e.WantEvent("job", "Started", e.Name("last"))
-	e.Must(differ(e.WorkloadOf("job").UID, uid))
-	e.Must(differ(harness.Get(e, e.Jobs, "job").Spec.Template.Labels["kueue.x-k8s.io/local-queue-name"], "last"))
-	e.Must(differ(slices.ContainsFunc(e.Writes(), refused), false))
+	e.Must(harness.Differ(e.WorkloadOf("job").UID, uid))
+	e.Must(harness.Differ(harness.Get(e, e.Jobs, "job").Spec.Template.Labels["kueue.x-k8s.io/local-queue-name"], "last"))
+	e.Must(harness.Differ(slices.ContainsFunc(e.Writes(), refused), false))
 }
 
 func TestAJobWaitsForItsPriorityClass(t *testing.T) {
@@ -94,7 +94,7 @@ func TestAJobWaitsForItsPriorityClass(t *testing.T) {
 	e.PriorityClass("urgent", 9)
 	e.Job("labelled", "main", e.Priority("urgnt"))
 	e.Job("templated", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.PriorityClassName = e.Name("pods") })
-	e.Must(differ(e.WantEvent("labelled", "PriorityClassNotFound", `did you mean "`+e.Name("urgent")).Type, "Warning"))
+	e.Must(harness.Differ(e.WantEvent("labelled", "PriorityClassNotFound", `did you mean "`+e.Name("urgent")).Type, "Warning"))
 	e.WantEvent("templated", "PriorityClassNotFound", `PriorityClass "`+e.Name("pods"))
 	wantNoWorkloads(e)
 
@@ -102,11 +102,11 @@ func TestAJobWaitsForItsPriorityClass(t *testing.T) {
 	harness.Create(e, e.Kube.SchedulingV1().PriorityClasses(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: e.Name("pods")}, Value: 7})
 	e.WantRunning("labelled")
 	e.WantRunning("templated")
-	e.Must(differ(*e.WorkloadOf("templated").Spec.Priority, 7))
+	e.Must(harness.Differ(*e.WorkloadOf("templated").Spec.Priority, 7))
 
 	edit(e, "labelled", e.Priority("urgent"))
-	e.Eventually("the new priority", func() error { return differ(*e.WorkloadOf("labelled").Spec.Priority, 9) })
-	e.Must(differ(len(e.Events("labelled", "Stopped")), 0))
+	e.Eventually("the new priority", func() error { return harness.Differ(*e.WorkloadOf("labelled").Spec.Priority, 9) })
+	e.Must(harness.Differ(len(e.Events("labelled", "Stopped")), 0))
 }
 
 func TestAJobEditedToAMissingClassCompetesNowhere(t *testing.T) {
@@ -124,14 +124,14 @@ func TestAJobEditedToAMissingClassCompetesNowhere(t *testing.T) {
 
 	e.PriorityClass("late", 3)
 	e.WantRunning("job")
-	e.Must(differ(e.WorkloadOf("job").Status.Admission.ClusterQueue, e.Name("new")))
+	e.Must(harness.Differ(e.WorkloadOf("job").Status.Admission.ClusterQueue, e.Name("new")))
 }
 
 func TestAJobWaitsForItsQueue(t *testing.T) {
 	e := suite.Parallel(t)
 	e.Job("job", "main")
 	e.Job("huge", "main", harness.Pods(100_000), harness.Requests("cpu=5P"))
-	e.Must(differ(e.WantEvent("job", "", "LocalQueue").Type, "Warning"))
+	e.Must(harness.Differ(e.WantEvent("job", "", "LocalQueue").Type, "Warning"))
 	e.Queue("main", "cpu=1")
 	e.WantRunning("job")
 	e.WantWaiting("huge", "cpu")
@@ -154,7 +154,7 @@ func TestPrebuiltWorkloads(t *testing.T) {
 	e.WantEvent("job", "WorkloadNotFound", `"mine"`)
 	e.BareWorkload("mine", "main", 3, harness.Requests("cpu=1000m"))
 	e.WantRunning("job")
-	e.Must(differ(e.WorkloadOf("job").Name, "mine"))
+	e.Must(harness.Differ(e.WorkloadOf("job").Name, "mine"))
 
 	e.Job("rival", "main", harness.Annotation(prebuilt, "mine"))
 	e.WantEvent("rival", "WorkloadNameConflict", "Job job")
@@ -165,7 +165,7 @@ func TestPrebuiltWorkloads(t *testing.T) {
 
 	setActive(e, "job", false)
 	e.WantCondition("job", isNot("QuotaReserved", ""))
-	e.Must(differ(harness.Get(e, e.Jobs, "job").Spec, created.Spec))
+	e.Must(harness.Differ(harness.Get(e, e.Jobs, "job").Spec, created.Spec))
 }
 
 func TestAChildJobRunsOnItsAncestorsWorkload(t *testing.T) {
@@ -175,7 +175,7 @@ func TestAChildJobRunsOnItsAncestorsWorkload(t *testing.T) {
 		job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(parent, batchv1.SchemeGroupVersion.WithKind("Job"))}
 	}
 	child := e.Job("child", "main", owned)
-	e.Must(differ(*child.Spec.Suspend, false))
+	e.Must(harness.Differ(*child.Spec.Suspend, false))
 	e.WantSuspended("child")
 
 	e.Queue("main", "cpu=1")
@@ -183,14 +183,14 @@ func TestAChildJobRunsOnItsAncestorsWorkload(t *testing.T) {
 	edit(e, "child", suspend(false))
 	e.Settle()
 	e.WantRunning("child")
-	e.Must(differ(len(e.Writes().Like(cluster.Write{Verb: "create", Resource: "workloads"})), 1))
+	e.Must(harness.Differ(len(e.Writes().Like(cluster.Write{Verb: "create", Resource: "workloads"})), 1))
 	setActive(e, "parent", false)
 	e.WantSuspended("child")
 
 	e.Must(e.Jobs.Delete(e.Ctx, "parent", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 	e.Job("cleanup", "main", owned)
 	e.Settle()
-	e.Must(differ(*harness.Get(e, e.Jobs, "cleanup").Spec.Suspend, false))
+	e.Must(harness.Differ(*harness.Get(e, e.Jobs, "cleanup").Spec.Suspend, false))
 	edit(e, "parent", func(job *batchv1.Job) { job.Finalizers = nil })
 	harness.WantGone(e, e.Jobs, "cleanup")
 }

@@ -68,7 +68,7 @@ func (e env) wantStarted(sent *unstructured.Unstructured) {
 		for _, key := range strings.Split(podSet.At+"/nodeSelector", "/")[1:] {
 			value, _ = child(value, key)
 		}
-		e.Must(differ(flavor, value))
+		e.Must(harness.Differ(value, any(flavor)))
 		flavor = map[string]any{"pool": "slow", "disk": "hdd"}
 	}
 }
@@ -84,9 +84,9 @@ func TestAJobLosesNothingFromTheWebhookToItsSecondStart(t *testing.T) {
 		}
 
 		created := e.create(sent)
-		e.Must(differ(content(waiting), content(created)))
+		e.Must(harness.Differ(content(created), content(waiting)))
 		wl := e.workload()
-		e.Must(differ(map[string]string{"team": "vision", "kueue.x-k8s.io/job-uid": string(created.GetUID())}, wl.Labels))
+		e.Must(harness.Differ(wl.Labels, map[string]string{"team": "vision", "kueue.x-k8s.io/job-uid": string(created.GetUID())}))
 		e.wantStarted(sent)
 		e.report(e.Status["ready"])
 		e.wantCondition("PodsReady", metav1.ConditionTrue, "")
@@ -97,11 +97,11 @@ func TestAJobLosesNothingFromTheWebhookToItsSecondStart(t *testing.T) {
 		e.wantCondition("QuotaReserved", metav1.ConditionTrue, "")
 		e.report(e.Status["stopped"])
 		e.wantCondition("QuotaReserved", metav1.ConditionFalse, "")
-		e.Must(differ(content(waiting), content(e.get())))
+		e.Must(harness.Differ(content(e.get()), content(waiting)))
 
 		e.setActive(true)
 		e.wantStarted(sent)
-		e.Must(differ(wl.UID, e.workload().UID))
+		e.Must(harness.Differ(e.workload().UID, wl.UID))
 		if status, ends := e.Status["failed"]; ends {
 			e.report(status)
 			e.wantCondition("Finished", metav1.ConditionTrue, "Failed")

@@ -47,10 +47,10 @@ func TestARayJobOnAnExistingClusterIsLeftAlone(t *testing.T) {
 	unlabelled := job.DeepCopy()
 	unlabelled.SetName("unlabelled")
 	unlabelled.SetLabels(nil)
-	e.Must(differ(content(unlabelled), content(e.create(unlabelled))))
+	e.Must(harness.Differ(content(e.create(unlabelled)), content(unlabelled)))
 	e.Settle()
-	e.Must(differ(content(job), content(e.get())))
-	e.Must(differ(0, len(e.workloads())))
+	e.Must(harness.Differ(content(e.get()), content(job)))
+	e.Must(harness.Differ(len(e.workloads()), 0))
 }
 
 func TestARayServiceIsStoppedByBothSwitchesWhenItMoves(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAJobThatIsRestartedIsQueuedAgain(t *testing.T) {
 	e.report(e.Status["stopped"])
 	e.wantStarted(e.New())
 	second := e.workload()
-	e.Must(differ(false, second.UID == first.UID))
+	e.Must(harness.Differ(second.UID == first.UID, false))
 
 	// A Workload that somebody else finishes says nothing about its job.
 	e.EditStatus(second.Name, func(status *kueue.WorkloadStatus) {
@@ -84,7 +84,7 @@ func TestAJobThatIsRestartedIsQueuedAgain(t *testing.T) {
 	})
 	e.Settle()
 	e.Must(switchesAre(false, e.get()))
-	e.Must(differ(second.UID, e.workload().UID))
+	e.Must(harness.Differ(e.workload().UID, second.UID))
 }
 
 func TestAJobWhosePodsCannotBeCountedIsKeptOutOfItsQueue(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAJobWhosePodsCannotBeCountedIsKeptOutOfItsQueue(t *testing.T) {
 	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
 	e.report(e.Status["stopped"])
 	e.wantSuspended(false)
-	e.Must(differ(waiting.UID, e.workload().UID))
+	e.Must(harness.Differ(e.workload().UID, waiting.UID))
 }
 
 func TestAJobSetGivesBackTheQuotaOfJobsThatHaveSucceeded(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAnAppWrapperWaitsUntilItsControllerHasFoundItsPods(t *testing.T) {
 	}
 	e.create(job)
 	e.WantEvent("job", "OnHold", "its status")
-	e.Must(differ(0, len(e.workloads())))
+	e.Must(harness.Differ(len(e.workloads()), 0))
 	e.report(map[string]any{"phase": "Suspended", "componentStatus": found})
 	e.wantStarted(job)
 }
@@ -174,7 +174,7 @@ func TestAJobThatCannotBeReadSaysWhereAndStopsNothingElse(t *testing.T) {
 			}
 			e.Must(switchesAre(true, e.get()))
 			e.WantEvent("job", "InvalidJob", test.want)
-			e.Must(differ(0, len(e.workloads())))
+			e.Must(harness.Differ(len(e.workloads()), 0))
 
 			e.Must(e.tryPatch("replace", "/spec/replicatedJobs", good))
 			e.wantSuspended(false)

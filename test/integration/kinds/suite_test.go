@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,7 +134,7 @@ func switchesOf(job *unstructured.Unstructured) [][]string {
 func switchesAre(want bool, job *unstructured.Unstructured) (err error) {
 	for _, path := range switchesOf(job) {
 		value, _, _ := unstructured.NestedBool(job.Object, path...)
-		err = errors.Join(err, differ(want, value))
+		err = errors.Join(err, harness.Differ(value, want))
 	}
 	return err
 }
@@ -190,7 +189,7 @@ func (e env) workload() (wl kueue.Workload) {
 		if len(all) == 1 {
 			wl = all[0]
 		}
-		return differ(1, len(all))
+		return harness.Differ(len(all), 1)
 	})
 	return wl
 }
@@ -202,13 +201,6 @@ func (e env) wantCondition(conditionType string, status metav1.ConditionStatus, 
 
 func (e env) setActive(active bool) {
 	harness.Update(e.Env, e.Workloads, e.workload().Name, func(wl *kueue.Workload) { wl.Spec.Active = &active })
-}
-
-func differ(want, got any) error {
-	if diff := cmp.Diff(want, got); diff != "" {
-		return fmt.Errorf("(-want +got):\n%s", diff)
-	}
-	return nil
 }
 
 func refusedFor(err error, cause string) error {

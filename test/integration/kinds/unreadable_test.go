@@ -33,5 +33,5 @@ func TestAStartedJobWhoseStatusCannotBeReadIsChargedUntilItsPodsEnd(t *testing.T
 	e.wantCondition("QuotaReserved", metav1.ConditionFalse, "OnHold")
 	e.report(e.Status["stopped"])
 	e.wantStarted(e.New())
-	e.Must(differ(wl.UID, e.workload().UID))
+	e.Must(harness.Differ(e.workload().UID, wl.UID))
 }

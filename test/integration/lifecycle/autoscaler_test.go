@@ -53,7 +53,7 @@ func (a autoscaler) install() {
 func (a autoscaler) uninstall() {
 	a.T.Helper()
 	a.Eventually("the CRD to be gone", func() error {
-		return differ(apierrors.IsNotFound(a.crds().Delete(a.Ctx, requestsCRD, metav1.DeleteOptions{})), true)
+		return harness.Differ(apierrors.IsNotFound(a.crds().Delete(a.Ctx, requestsCRD, metav1.DeleteOptions{})), true)
 	})
 }
 
@@ -106,7 +106,7 @@ func (a autoscaler) wantRequests(names ...string) {
 		for _, request := range list.Items {
 			got = append(got, request.GetName())
 		}
-		return differ(got, names)
+		return harness.Differ(got, names)
 	})
 }
 
@@ -146,6 +146,6 @@ func (a autoscaler) wantTemplateOwner(request string) {
 		if err != nil {
 			return err
 		}
-		return differ[any](string(metav1.GetControllerOf(template).UID), a.requests.Field(request, "metadata", "uid"))
+		return harness.Differ[any](string(metav1.GetControllerOf(template).UID), a.requests.Field(request, "metadata", "uid"))
 	})
 }

@@ -24,19 +24,19 @@ func TestRetryOnARunningJob(t *testing.T) {
 	account := func() string { return harness.Get(e, e.Jobs, "costly").Spec.Template.Labels["account"] }
 	answer(e, "costly", paidBy("first"))
 	e.WantRunning("costly")
-	e.Must(differ(account(), "first"))
+	e.Must(harness.Differ(account(), "first"))
 
 	answer(e, "costly", kueue.AdmissionCheckState{Name: "budget", State: kueue.CheckRetry})
 	e.WantCondition("costly", is("Requeued", "BackoffFinished"))
 	e.WantSuspended("costly")
-	e.Must(differ(account(), ""))
+	e.Must(harness.Differ(account(), ""))
 	check := e.WantCondition("costly", is("QuotaReserved", "")).Status.AdmissionChecks[0]
-	e.Must(differ(check.State, kueue.CheckPending))
-	e.Must(differ(check.RetryCount, new(int32(1))))
+	e.Must(harness.Differ(check.State, kueue.CheckPending))
+	e.Must(harness.Differ(check.RetryCount, new(int32(1))))
 
 	answer(e, "costly", paidBy("second"))
 	e.WantRunning("costly")
-	e.Must(differ(account(), "second"))
+	e.Must(harness.Differ(account(), "second"))
 }
 
 func TestRetryWithADelayFreesTheQuotaAtOnce(t *testing.T) {
@@ -66,7 +66,7 @@ func TestRejectionDeactivatesUntilSomebodyReactivates(t *testing.T) {
 	answer(e, "job", kueue.AdmissionCheckState{Name: check, State: kueue.CheckRejected, Message: "over budget"})
 	e.WantEvent("job", "AdmissionCheckRejected", "over budget")
 	wl := e.WantCondition("job", isNot("Requeued", "DeactivatedDueToAdmissionCheck"))
-	e.Must(differ(wl.Spec.Active, new(false)))
+	e.Must(harness.Differ(wl.Spec.Active, new(false)))
 
 	setActive(e, "job", true)
 	e.WantCondition("job", is("Requeued", "Reactivated"))

@@ -28,17 +28,18 @@ func setReadyAfter(e *harness.Env, job, after string) {
 func TestMaximumExecutionTime(t *testing.T) {
 	e := suite.Parallel(t)
 	e.Apply(examples + "time-limit.yaml")
-	for range 2 {
+	for round := range 2 {
+		if round > 0 {
+			setActive(e, "overlong", true)
+		}
 		start := transition(e.WantCondition("overlong", is("Admitted", "")), "Admitted")
 		wl := e.WantCondition("overlong", isNot("Requeued", "DeactivatedDueToMaximumExecutionTimeExceeded"))
 		if ran := transition(wl, "Evicted").Sub(start.Time); ran < 5*time.Second {
 			t.Errorf("the Job was stopped after %s, want 5s", ran)
 		}
 		e.WantSuspended("overlong")
-		setActive(e, "overlong", true)
 	}
 	e.WantEvent("overlong", "MaximumExecutionTimeExceeded", "5s")
-	e.Finish("overlong")
 }
 
 func TestPodsThatAreNotReadyAndRetention(t *testing.T) {
@@ -56,9 +57,9 @@ objectRetentionPolicies:
 		e.Job(job, "main")
 	}
 
-	e.WantCondition("stuck", is("Requeued", "BackoffFinished"))
-	stuck := e.WantCondition("stuck", is("Evicted", "DeactivatedDueToRequeuingLimitExceeded"))
-	e.Must(differ(stuck.Status.SchedulingStats.Evictions, []kueue.EvictionCount{
+	e.WantEver("stuck", is("Requeued", "BackoffFinished"))
+	stuck := e.WantEver("stuck", is("Evicted", "DeactivatedDueToRequeuingLimitExceeded"))
+	e.Must(harness.Differ(stuck.Status.SchedulingStats.Evictions, []kueue.EvictionCount{
 		{Reason: "PodsReadyTimeout", UnderlyingCause: "WaitForStart", Count: 1},
 		{Reason: "Deactivated", UnderlyingCause: "RequeuingLimitExceeded", Count: 1},
 	}))
@@ -68,14 +69,14 @@ objectRetentionPolicies:
 	e.WantCondition("failing", is("PodsReady", ""))
 	setReadyAfter(e.Env, "failing", cluster.Never)
 	failing := e.WantCondition("failing", is("Requeued", "BackoffFinished"))
-	e.Must(differ(failing.Status.SchedulingStats.Evictions[0].UnderlyingCause, "WaitForRecovery"))
+	e.Must(harness.Differ(failing.Status.SchedulingStats.Evictions[0].UnderlyingCause, "WaitForRecovery"))
 
 	done := e.WorkloadOf("done").Name
 	e.Finish("done")
 	harness.WantGone(e.Env, e.Workloads, done)
 	harness.WantGone(e.Env, e.Jobs, "stuck")
 	e.Settle()
-	e.Must(differ(harness.Get(e.Env, e.Jobs, "done").Status.Succeeded, 1))
+	e.Must(harness.Differ(harness.Get(e.Env, e.Jobs, "done").Status.Succeeded, 1))
 	e.WantSuspended("paused")
 }
 

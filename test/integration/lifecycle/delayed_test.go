@@ -20,7 +20,7 @@ func TestAGangIsPlacedOnTheNodesThatWereProvisioned(t *testing.T) {
 		e.Settle()
 		e.WantSuspended("gang")
 		given := e.WantCondition("gang", is("QuotaReserved", "")).Status.Admission.PodSetAssignments[0]
-		e.Must(differ([]any{given.DelayedTopologyRequest, given.TopologyAssignment == nil}, []any{kueue.DelayedTopologyPending, true}))
+		e.Must(harness.Differ([]any{given.DelayedTopologyRequest, given.TopologyAssignment == nil}, []any{kueue.DelayedTopologyPending, true}))
 	}
 	// The flavor has no node yet.
 	request := a.wantRequest("gang", 1)
@@ -35,7 +35,7 @@ func TestAGangIsPlacedOnTheNodesThatWereProvisioned(t *testing.T) {
 		e.Node("racks", path, "cpu=1", func(node *corev1.Node) { node.Labels["pool"] = "new" })
 	}
 	e.WantHosts("batch.kubernetes.io/job-name=gang", "", map[string]string{"first": "1", "second": "1"})
-	e.Must(differ(e.WantCondition("gang", is("Admitted", "")).Status.Admission.PodSetAssignments[0].DelayedTopologyRequest, kueue.DelayedTopologyReady))
+	e.Must(harness.Differ(e.WantCondition("gang", is("Admitted", "")).Status.Admission.PodSetAssignments[0].DelayedTopologyRequest, kueue.DelayedTopologyReady))
 	newPrometheus(e).want("2", "kueue_pod_scheduling_gate_removal_seconds_count{", `name="kueue.x-k8s.io/topology"`)
 }
 
@@ -56,5 +56,5 @@ func TestABookingThatExpiresBeforeThePlacementIsRetried(t *testing.T) {
 	e.WantSuspended("job")
 	a.report(second, "", "Provisioned")
 	e.WantHosts("batch.kubernetes.io/job-name=job", "", map[string]string{"late": "1"})
-	e.Must(differ(e.PodsOf("job")[0].Annotations[consumes], second))
+	e.Must(harness.Differ(e.PodsOf("job")[0].Annotations[consumes], second))
 }

@@ -2,11 +2,9 @@
 package lifecycle
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
@@ -36,13 +34,6 @@ func isNot(conditionType, reason string) harness.Condition {
 
 func transition(wl *kueue.Workload, conditionType string) metav1.Time {
 	return meta.FindStatusCondition(wl.Status.Conditions, conditionType).LastTransitionTime
-}
-
-func differ[T any](got, want T) error {
-	if diff := cmp.Diff(want, got); diff != "" {
-		return fmt.Errorf("(-want +got):\n%s", diff)
-	}
-	return nil
 }
 
 func setActive(e *harness.Env, job string, active bool) {

@@ -70,7 +70,7 @@ func (p prometheus) want(values string, parts ...string) {
 				got = append(got, line[strings.LastIndex(line, " ")+1:])
 			}
 		}
-		return differ(strings.Join(got, " "), values)
+		return harness.Differ(strings.Join(got, " "), values)
 	})
 }
 
@@ -119,14 +119,14 @@ func TestCountersAreExactWhenWritesAreRefused(t *testing.T) {
 		e.WantRunning("job")
 		before := refusals()
 		set(false, "no")
-		e.Eventually("the eviction to be refused", func() error { return differ(refusals() > before, true) })
+		e.Eventually("the eviction to be refused", func() error { return harness.Differ(refusals() > before, true) })
 		set(false, "yes")
 		e.WantCondition("job", isNot("QuotaReserved", ""))
 		set(true, "yes")
 		wl := e.WantCondition("job", is("Admitted", ""))
 		messages = append(messages, meta.FindStatusCondition(wl.Status.Conditions, "Evicted").Message)
 	}
-	e.Must(differ(messages[rounds-1], messages[0]))
+	e.Must(harness.Differ(messages[rounds-1], messages[0]))
 	p.want("20", "kueue_evicted_workloads_total{")
 	p.want("20", "kueue_local_queue_evicted_workloads_total{")
 	p.want("1", "kueue_evicted_workloads_once_total{")

@@ -11,7 +11,7 @@ func TestPriorityFollowsItsClassButKeepsAnEdit(t *testing.T) {
 	e := suite.Serial(t)
 	wantPriority := func(job string, want int32) {
 		t.Helper()
-		e.Eventually("the priority of "+job, func() error { return differ(e.WorkloadOf(job).Spec.Priority, &want) })
+		e.Eventually("the priority of "+job, func() error { return harness.Differ(e.WorkloadOf(job).Spec.Priority, &want) })
 	}
 	setValue := func(class string, value int32) {
 		t.Helper()

@@ -35,7 +35,7 @@ func TestProvisioningFollowsItsCRDAndSurvivesARestart(t *testing.T) {
 	a.report(request, "", "Provisioned")
 	e.Restart(suite.Operator)
 	e.WantRunning("gang")
-	e.Must(differ(a.requests.Field(request, "metadata", "uid"), uid))
+	e.Must(harness.Differ(a.requests.Field(request, "metadata", "uid"), uid))
 }
 
 func TestAJobWaitsForItsNodes(t *testing.T) {
@@ -46,12 +46,12 @@ podSetUpdates: {nodeSelector: [{key: pool, valueFromProvisioningClassDetail: poo
 	e.Queue("main", "cpu=2", checked)
 	e.Job("job", "main", harness.Pods(2), harness.Annotation(parameter+"replaced", "c"))
 	request, wl := a.wantRequest("job", 1), e.WorkloadOf("job")
-	e.Must(differ[any](a.requests.Field(request, "spec"), map[string]any{
+	e.Must(harness.Differ[any](a.requests.Field(request, "spec"), map[string]any{
 		"provisioningClassName": "first.example.com", "parameters": map[string]any{"kept": "a", "replaced": "c"},
 		"podSets": []any{map[string]any{"count": int64(2), "podTemplateRef": map[string]any{"name": "ppt-" + request + "-main"}}},
 	}))
 	a.wantTemplateOwner(request)
-	e.Must(differ(harness.Get(e, e.Kube.CoreV1().PodTemplates(e.Namespace), "ppt-"+request+"-main").Template.Spec.NodeSelector, map[string]string{"of": e.Namespace}))
+	e.Must(harness.Differ(harness.Get(e, e.Kube.CoreV1().PodTemplates(e.Namespace), "ppt-"+request+"-main").Template.Spec.NodeSelector, map[string]string{"of": e.Namespace}))
 	e.WantEvent(wl.Name, "ProvisioningRequestCreated", request)
 
 	a.report(request, "in five minutes", "Accepted", "!Provisioned")
@@ -63,8 +63,8 @@ podSetUpdates: {nodeSelector: [{key: pool, valueFromProvisioningClassDetail: poo
 	e.WantRunning("job")
 	e.WantEvent(wl.Name, "AdmissionCheckUpdated", "no selector zone")
 	template := harness.Get(e, e.Jobs, "job").Spec.Template
-	e.Must(differ(template.Spec.NodeSelector, map[string]string{"of": e.Namespace, "pool": "new"}))
-	e.Must(differ([]string{template.Annotations[consumes], template.Annotations["autoscaling.x-k8s.io/provisioning-class-name"]}, []string{request, "first.example.com"}))
+	e.Must(harness.Differ(template.Spec.NodeSelector, map[string]string{"of": e.Namespace, "pool": "new"}))
+	e.Must(harness.Differ([]string{template.Annotations[consumes], template.Annotations["autoscaling.x-k8s.io/provisioning-class-name"]}, []string{request, "first.example.com"}))
 
 	// Neither the end of the booking nor new settings concern a job that runs.
 	a.report(request, "", "Provisioned", "BookingExpired")
@@ -118,7 +118,7 @@ func TestAPreemptedJobAsksForNodesAgain(t *testing.T) {
 	e.Finish("high")
 	a.wantTemplateOwner(a.wantRequest("low", 1))
 	a.wantCheck("low", kueue.CheckPending, "to accept")
-	e.Must(differ(harness.Get(e, e.Jobs, "low").Spec.Template.Annotations[consumes], ""))
+	e.Must(harness.Differ(harness.Get(e, e.Jobs, "low").Spec.Template.Annotations[consumes], ""))
 }
 
 func TestAWaitingRequestFollowsItsConfig(t *testing.T) {
@@ -153,11 +153,11 @@ func TestARefusedRequestIsReportedAndLeavesNothing(t *testing.T) {
 	lift := e.Refuse("provisioningrequests", "")
 	e.BareWorkload("bare", "main", 0)
 	e.WantEvent("bare", "FailedCreate", "the name is taken")
-	e.Must(differ(harness.Get(e, templates, name).ResourceVersion, foreign.ResourceVersion))
+	e.Must(harness.Differ(harness.Get(e, templates, name).ResourceVersion, foreign.ResourceVersion))
 
 	harness.Delete(e, templates, name)
 	a.wantCheck("bare", kueue.CheckPending, "the test refuses this write")
-	e.Must(differ(metav1.GetControllerOf(harness.Get(e, templates, name)).Kind, "Workload"))
+	e.Must(harness.Differ(metav1.GetControllerOf(harness.Get(e, templates, name)).Kind, "Workload"))
 	setActive(e, "bare", false)
 	harness.WantGone(e, templates, name)
 

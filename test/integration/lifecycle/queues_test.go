@@ -33,8 +33,8 @@ func wantCounts(e *harness.Env, pending, reserving, admitted int32) {
 	e.Eventually("the counts", func() error {
 		cq, lq := clusterQueue(e).Status, localQueue(e).Status
 		return errors.Join(
-			differ([3]int32{cq.PendingWorkloads, cq.ReservingWorkloads, cq.AdmittedWorkloads}, want),
-			differ([3]int32{lq.PendingWorkloads, lq.ReservingWorkloads, lq.AdmittedWorkloads}, want))
+			harness.Differ([3]int32{cq.PendingWorkloads, cq.ReservingWorkloads, cq.AdmittedWorkloads}, want),
+			harness.Differ([3]int32{lq.PendingWorkloads, lq.ReservingWorkloads, lq.AdmittedWorkloads}, want))
 	})
 }
 
@@ -59,7 +59,7 @@ func TestActiveConditions(t *testing.T) {
 	stopClusterQueue(e, kueue.Hold)
 	want(isNot("Active", "Stopped"), isNot("Active", "Stopped"))
 	cq := clusterQueue(e)
-	e.Must(differ(cq.Status.Conditions[0].ObservedGeneration, cq.Generation))
+	e.Must(harness.Differ(cq.Status.Conditions[0].ObservedGeneration, cq.Generation))
 }
 
 func TestCountsTellReservedFromAdmitted(t *testing.T) {
@@ -68,7 +68,7 @@ func TestCountsTellReservedFromAdmitted(t *testing.T) {
 	e.Eventually("kubectl to show idle queues as 0, not as blank", func() error {
 		shown, err := e.Cluster.Kubectl(e.Ctx, "get", "--namespace", e.Namespace, "localqueue/main", "clusterqueue/"+e.Name("main"),
 			"--output=jsonpath={.items[*].status.pendingWorkloads}")
-		return errors.Join(err, differ(shown, "0 0"))
+		return errors.Join(err, harness.Differ(shown, "0 0"))
 	})
 	e.Job("first", "main")
 	wantCounts(e, 0, 1, 0)
@@ -110,20 +110,27 @@ admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1h}`)
 	})
 	e.Job("job", "main", harness.Requests("cpu=3"))
 	e.WantCondition("job", is("PodsReady", ""))
-	e.Settle()
-	status, share := clusterQueue(e.Env).Status, &kueue.FairSharingStatus{WeightedShare: 250}
-	e.Must(differ(status.FlavorsUsage[0].Resources[0].Borrowed.String(), "2"))
-	e.Must(differ(status.FairSharing, share))
-	e.Must(differ(harness.Get(e.Env, e.Kueue.Cohorts(), e.Name("team")).Status.FairSharing, share))
-	consumed := localQueue(e.Env).Status.FairSharing.AdmissionFairSharingStatus.ConsumedResources
-	e.Must(differ(consumed.Cpu().String(), "1500m"))
+	e.Eventually("the shares and the usage", func() error {
+		status, share := clusterQueue(e.Env).Status, &kueue.FairSharingStatus{WeightedShare: 250}
+		past := localQueue(e.Env).Status.FairSharing
+		if past == nil {
+			return errors.New("the LocalQueue shows no past usage")
+		}
+		return errors.Join(
+			harness.Differ(status.FlavorsUsage[0].Resources[0].Borrowed.String(), "2"),
+			harness.Differ(status.FairSharing, share),
+			harness.Differ(harness.Get(e.Env, e.Kueue.Cohorts(), e.Name("team")).Status.FairSharing, share),
+			harness.Differ(past.AdmissionFairSharingStatus.ConsumedResources.Cpu().String(), "1500m"))
+	})
 
 	harness.Update(e.Env, e.Kueue.ClusterQueues(), e.Name("main"), func(cq *kueue.ClusterQueue) {
 		cq.Spec.FairSharing = &kueue.FairSharing{Weight: new(resource.MustParse("0"))}
 	})
-	e.Settle()
-	e.Must(differ(clusterQueue(e.Env).Status.FairSharing.WeightedShare, math.MaxInt64))
+	e.Eventually("the share of weight zero", func() error {
+		return harness.Differ(clusterQueue(e.Env).Status.FairSharing.WeightedShare, math.MaxInt64)
+	})
 
+	e.Settle()
 	before := e.Writes()
 	e.Restart(options)
 	// The answer to this Job shows that the new operator is at work.
@@ -198,9 +205,9 @@ func TestSixtyFourFlavors(t *testing.T) {
 	wantCounts(e, 0, 19, 19)
 
 	cq, lq := clusterQueue(e).Status, localQueue(e).Status
-	e.Must(differ([]int{len(cq.FlavorsUsage), len(lq.FlavorsUsage)}, []int{64, 64}))
+	e.Must(harness.Differ([]int{len(cq.FlavorsUsage), len(lq.FlavorsUsage)}, []int{64, 64}))
 	for i := range 64 {
-		e.Must(differ([]string{cq.FlavorsUsage[i].Name, lq.FlavorsUsage[i].Name}, []string{e.Name(fmt.Sprint(i)), e.Name(fmt.Sprint(i))}))
+		e.Must(harness.Differ([]string{cq.FlavorsUsage[i].Name, lq.FlavorsUsage[i].Name}, []string{e.Name(fmt.Sprint(i)), e.Name(fmt.Sprint(i))}))
 	}
 	e.Must(e.Jobs.DeleteCollection(e.Ctx, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}, metav1.ListOptions{}))
 	wantCounts(e, 0, 0, 0)

@@ -35,7 +35,7 @@ func TestStopPolicies(t *testing.T) {
 
 			stop(e, kueue.Hold)
 			wl := e.WantCondition("reserved", isNot("QuotaReserved", "Inadmissible"))
-			e.Must(differ(meta.FindStatusCondition(wl.Status.Conditions, "Evicted"), nil))
+			e.Must(harness.Differ(meta.FindStatusCondition(wl.Status.Conditions, "Evicted"), nil))
 			e.Settle()
 			e.WantRunning("running")
 
@@ -97,7 +97,7 @@ func TestWorkloadsWithoutAJob(t *testing.T) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse, Reason: "Pending"})
 	})
 	e.WantCondition("high", is("Admitted", ""))
-	e.Must(differ(e.WantCondition("low", isNot("Admitted", "")).Status.Admission, nil))
+	e.Must(harness.Differ(e.WantCondition("low", isNot("Admitted", "")).Status.Admission, nil))
 
 	setActive(e, "high", false)
 	e.WantCondition("high", isNot("QuotaReserved", ""))
@@ -120,5 +120,5 @@ func TestOrphanedPodsStayCharged(t *testing.T) {
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, e.PodsOf("first")[0].Name, 0))
 	e.WantRunning("second")
 	e.WantCondition(orphan, is("Finished", "OwnerNotFound"))
-	e.Eventually("the finalizer to go", func() error { return differ(len(e.WorkloadOf(orphan).Finalizers), 0) })
+	e.Eventually("the finalizer to go", func() error { return harness.Differ(len(e.WorkloadOf(orphan).Finalizers), 0) })
 }

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -52,10 +51,9 @@ func startUnready(e *harness.Env, opts cluster.OperatorOptions) {
 }
 
 func freeAddress(e *harness.Env) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := e.Cluster.FreeAddress()
 	e.Must(err)
-	e.Must(listener.Close())
-	return listener.Addr().String()
+	return address
 }
 
 func logOf(e *harness.Env, operator *cluster.Operator) string {

@@ -90,6 +90,13 @@ func TestAStatefulSetHasOneWorkloadThroughRolloutsAndEvictions(t *testing.T) {
 	sets.Merge("db", `{"spec": {"updateStrategy": {"rollingUpdate": {"partition": 2}}, "template": {"metadata": {"labels": {"new": "yes"}}}}}`)
 	e.setActive(wl.Name, false)
 	e.WantCondition(wl.Name, isNot("QuotaReserved", ""))
+	e.Eventually("db-0 to be created again", func() error {
+		pod, err := e.pods.Get(e.Ctx, "db-0", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return harness.Differ(pod.DeletionTimestamp == nil, true)
+	})
 	e.Settle()
 	e.Must(harness.Differ(harness.Gated(harness.Get(e.Env, e.pods, "db-0")), true))
 	e.setActive(wl.Name, true)
