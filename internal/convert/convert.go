@@ -14,6 +14,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 const (
@@ -97,7 +98,7 @@ func Down(obj *unstructured.Unstructured) error {
 }
 
 func (c change) apply(obj *unstructured.Unstructured, turn func(object) object) {
-	parent, fields := at[object](obj.Object, strings.Split(c.in, ".")...), object{}
+	parent, fields := rawjson.At[object](obj.Object, strings.Split(c.in, ".")...), object{}
 	if parent == nil {
 		return
 	}
@@ -111,7 +112,7 @@ func (c change) apply(obj *unstructured.Unstructured, turn func(object) object) 
 }
 
 func setSpellings(obj *unstructured.Unstructured, spellings map[string]object) {
-	annotations := at[object](obj.Object, "metadata", "annotations")
+	annotations := rawjson.At[object](obj.Object, "metadata", "annotations")
 	if len(spellings) > 0 {
 		encoded, _ := json.Marshal(spellings) // What was decoded from JSON encodes.
 		// That fails only for metadata which is no object, and which validation refuses.
@@ -121,16 +122,6 @@ func setSpellings(obj *unstructured.Unstructured, spellings map[string]object) {
 			obj.SetAnnotations(nil)
 		}
 	}
-}
-
-// at returns the value at a path in decoded JSON, or zero if there is none of that type.
-func at[T any](value any, path ...string) T {
-	for _, key := range path {
-		parent, _ := value.(object)
-		value = parent[key]
-	}
-	typed, _ := value.(T)
-	return typed
 }
 
 func same(fields object) object { return fields }
@@ -149,7 +140,7 @@ func renamed(in, old, cur string) change {
 
 func synonym(in, key, old, cur string) change {
 	return change{in, []string{key}, func(fields object) object {
-		if at[string](fields, key) == old {
+		if rawjson.At[string](fields, key) == old {
 			return object{key: cur}
 		}
 		return fields
@@ -158,7 +149,7 @@ func synonym(in, key, old, cur string) change {
 
 func checksUp(fields object) object {
 	var rules []any
-	for _, name := range at[[]any](fields, "admissionChecks") {
+	for _, name := range rawjson.At[[]any](fields, "admissionChecks") {
 		rules = append(rules, object{"name": name})
 	}
 	cur := maps.Clone(fields)
@@ -177,6 +168,6 @@ func sourceUp(fields object) object {
 
 func sourceDown(fields object) object {
 	old := object{}
-	maps.Copy(old, at[object](fields, "clusterSource"))
+	maps.Copy(old, rawjson.At[object](fields, "clusterSource"))
 	return old
 }

@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sluice/sluice/internal/rawjson"
 	_ "github.com/sluice/sluice/test/fixedseed"
 )
 
@@ -45,15 +46,15 @@ func schemas(t *testing.T) map[string]map[string]object {
 	files, _ := filepath.Glob("../../manifests/base/crds/kueue.*.yaml")
 	for _, file := range files {
 		crd := parse[object](t, read(file))
-		kind, versions := at[string](crd, "spec", "names", "kind"), at[[]any](crd, "spec", "versions")
+		kind, versions := rawjson.At[string](crd, "spec", "names", "kind"), rawjson.At[[]any](crd, "spec", "versions")
 		if kind == "Workload" {
 			versions = append(versions, parse[[]object](t, read("../../manifests/v1beta1-workloads/crd.yaml"))[0]["value"])
-		} else if hooked := at[object](crd, "spec", "conversion") != nil; hooked != slices.Contains(CRDs(), at[string](crd, "metadata", "name")) {
+		} else if hooked := rawjson.At[object](crd, "spec", "conversion") != nil; hooked != slices.Contains(CRDs(), rawjson.At[string](crd, "metadata", "name")) {
 			t.Errorf("%s has a webhook: %t, which its changes contradict", kind, hooked)
 		}
 		all[kind] = map[string]object{}
 		for _, version := range versions {
-			all[kind][at[string](version, "name")] = at[object](version, "schema", "openAPIV3Schema")
+			all[kind][rawjson.At[string](version, "name")] = rawjson.At[object](version, "schema", "openAPIV3Schema")
 		}
 	}
 	if len(all) != 11 {
@@ -63,26 +64,26 @@ func schemas(t *testing.T) map[string]map[string]object {
 }
 
 func refused(schema any) bool {
-	return slices.ContainsFunc(at[[]any](schema, "x-kubernetes-validations"), func(rule any) bool { return at[string](rule, "rule") == "false" })
+	return slices.ContainsFunc(rawjson.At[[]any](schema, "x-kubernetes-validations"), func(rule any) bool { return rawjson.At[string](rule, "rule") == "false" })
 }
 
 // draw makes a value of a schema's shape. It ignores most rules, so it makes more than a server would store.
 func draw(t *rapid.T, schema object) any {
-	if enum := at[[]any](schema, "enum"); enum != nil {
+	if enum := rawjson.At[[]any](schema, "enum"); enum != nil {
 		return rapid.SampledFrom(enum).Draw(t, "enum")
 	}
 	switch schema["type"] {
 	case "object":
-		value, fields := object{}, at[object](schema, "properties")
+		value, fields := object{}, rawjson.At[object](schema, "properties")
 		if fields["levels"] != nil && fields["slices"] != nil {
 			return drawPlacement(t, fields["domains"] != nil)
 		}
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			if !refused(fields[key]) && (slices.Contains(at[[]any](schema, "required"), any(key)) || rapid.IntRange(0, 3).Draw(t, key) > 0) {
-				value[key] = draw(t, at[object](fields, key))
+			if !refused(fields[key]) && (slices.Contains(rawjson.At[[]any](schema, "required"), any(key)) || rapid.IntRange(0, 3).Draw(t, key) > 0) {
+				value[key] = draw(t, rawjson.At[object](fields, key))
 			}
 		}
-		if ref := at[object](value, "priorityClassRef"); ref != nil {
+		if ref := rawjson.At[object](value, "priorityClassRef"); ref != nil {
 			ref["kind"] = map[any]string{"kueue.x-k8s.io": "WorkloadPriorityClass", "scheduling.k8s.io": "PriorityClass"}[ref["group"]]
 		}
 		if source, set := value["clusterSource"].(object); set && len(source) == 0 {
@@ -92,7 +93,7 @@ func draw(t *rapid.T, schema object) any {
 	case "array":
 		items := []any{}
 		for range rapid.IntRange(0, 2).Draw(t, "items") {
-			items = append(items, draw(t, at[object](schema, "items")))
+			items = append(items, draw(t, rawjson.At[object](schema, "items")))
 		}
 		return items
 	case "integer":
@@ -122,15 +123,15 @@ func drawPlacement(t *rapid.T, old bool) object {
 
 // strays returns the fields of value that a server would drop or refuse.
 func strays(path string, value any, schema object) (found []string) {
-	for _, item := range at[[]any](value) {
-		found = append(found, strays(path+"[]", item, at[object](schema, "items"))...)
+	for _, item := range rawjson.At[[]any](value) {
+		found = append(found, strays(path+"[]", item, rawjson.At[object](schema, "items"))...)
 	}
-	if fields := at[object](schema, "properties"); fields != nil {
-		for key, child := range at[object](value) {
-			found = append(found, strays(path+"."+key, child, at[object](fields, key))...)
+	if fields := rawjson.At[object](schema, "properties"); fields != nil {
+		for key, child := range rawjson.At[object](value) {
+			found = append(found, strays(path+"."+key, child, rawjson.At[object](fields, key))...)
 		}
 	}
-	if enum := at[[]any](schema, "enum"); schema == nil || refused(schema) || enum != nil && !slices.Contains(enum, value) {
+	if enum := rawjson.At[[]any](schema, "enum"); schema == nil || refused(schema) || enum != nil && !slices.Contains(enum, value) {
 		found = append(found, path)
 	}
 	return found

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -16,8 +17,8 @@ import (
 const largestSlice = 100000
 
 func priorityUp(fields object) object {
-	group, _, _ := strings.Cut(at[string](fields, "priorityClassSource"), "/")
-	name, kind := at[string](fields, "priorityClassName"), workload.PodPriorityClassKind
+	group, _, _ := strings.Cut(rawjson.At[string](fields, "priorityClassSource"), "/")
+	name, kind := rawjson.At[string](fields, "priorityClassName"), workload.PodPriorityClassKind
 	if name == "" || group == "" {
 		return object{}
 	}
@@ -28,16 +29,16 @@ func priorityUp(fields object) object {
 }
 
 func priorityDown(fields object) object {
-	ref := at[object](fields, "priorityClassRef")
+	ref := rawjson.At[object](fields, "priorityClassRef")
 	if ref == nil {
 		return object{}
 	}
-	return object{"priorityClassName": at[string](ref, "name"), "priorityClassSource": at[string](ref, "group") + "/" + strings.ToLower(at[string](ref, "kind"))}
+	return object{"priorityClassName": rawjson.At[string](ref, "name"), "priorityClassSource": rawjson.At[string](ref, "group") + "/" + strings.ToLower(rawjson.At[string](ref, "kind"))}
 }
 
 func eachPlacement(obj *unstructured.Unstructured, turn func(placement object) error) error {
-	for _, assignment := range at[[]any](obj.Object, "status", "admission", "podSetAssignments") {
-		if placement := at[object](assignment, "topologyAssignment"); placement != nil {
+	for _, assignment := range rawjson.At[[]any](obj.Object, "status", "admission", "podSetAssignments") {
+		if placement := rawjson.At[object](assignment, "topologyAssignment"); placement != nil {
 			if err := turn(placement); err != nil {
 				return err
 			}
@@ -50,7 +51,7 @@ func placementUp(placement object) (err error) {
 	domains, set := placement["domains"].([]any)
 	delete(placement, "domains")
 	if kept, has := placement["slices"].([]any); set && (!has || !reflect.DeepEqual(domainsOf(kept), domains)) {
-		placement["slices"], err = slicesOf(domains, len(at[[]any](placement, "levels")))
+		placement["slices"], err = slicesOf(domains, len(rawjson.At[[]any](placement, "levels")))
 	}
 	return err
 }
@@ -70,18 +71,18 @@ func placementDown(placement object) error {
 func domainsOf(stored []any) []any {
 	domains := []any{}
 	for _, slice := range stored {
-		for i := range int(min(at[int64](slice, "domainCount"), largestSlice)) {
+		for i := range int(min(rawjson.At[int64](slice, "domainCount"), largestSlice)) {
 			values := []any{}
-			for _, level := range at[[]any](slice, "valuesPerLevel") {
-				value := at[string](level, "universal")
-				if roots := at[[]any](level, "individual", "roots"); i < len(roots) {
-					value = at[string](level, "individual", "prefix") + at[string](roots[i]) + at[string](level, "individual", "suffix")
+			for _, level := range rawjson.At[[]any](slice, "valuesPerLevel") {
+				value := rawjson.At[string](level, "universal")
+				if roots := rawjson.At[[]any](level, "individual", "roots"); i < len(roots) {
+					value = rawjson.At[string](level, "individual", "prefix") + rawjson.At[string](roots[i]) + rawjson.At[string](level, "individual", "suffix")
 				}
 				values = append(values, value)
 			}
-			count := at[int64](slice, "podCounts", "universal")
-			if counts := at[[]any](slice, "podCounts", "individual"); i < len(counts) {
-				count = at[int64](counts[i])
+			count := rawjson.At[int64](slice, "podCounts", "universal")
+			if counts := rawjson.At[[]any](slice, "podCounts", "individual"); i < len(counts) {
+				count = rawjson.At[int64](counts[i])
 			}
 			domains = append(domains, object{"values": values, "count": count})
 		}
@@ -92,21 +93,21 @@ func domainsOf(stored []any) []any {
 // slicesOf spells out every value. Levels is 0 where it is not known: the API server converts parts of objects too.
 func slicesOf(domains []any, levels int) ([]any, error) {
 	if levels == 0 && len(domains) > 0 {
-		levels = len(at[[]any](domains[0], "values"))
+		levels = len(rawjson.At[[]any](domains[0], "values"))
 	}
 	all := []any{}
 	for chunk := range slices.Chunk(domains, largestSlice) {
 		var counts []any
 		roots := make([][]any, levels)
 		for _, domain := range chunk {
-			values := at[[]any](domain, "values")
+			values := rawjson.At[[]any](domain, "values")
 			if len(values) != levels {
 				return nil, errors.New("each of topologyAssignment.domains must have one value for each of levels")
 			}
 			for level, value := range values {
 				roots[level] = append(roots[level], value)
 			}
-			counts = append(counts, at[int64](domain, "count"))
+			counts = append(counts, rawjson.At[int64](domain, "count"))
 		}
 		perLevel := make([]any, levels)
 		for level := range perLevel {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // appWrapper follows the paths that an AppWrapper holds as data. Its components cannot be edited, so a
@@ -16,17 +18,17 @@ type appWrapper struct{}
 func (appWrapper) podSets(r *reader, _ *Kind, job object) (podSets []PodSet) {
 	const topology = "workload.codeflare.dev.appwrapper/tas-"
 	// Unlike the job's name, a pod set's has no dots and at most 63 characters.
-	name := strings.ReplaceAll(at[string](job, "metadata", "name"), ".", "-")
+	name := strings.ReplaceAll(rawjson.At[string](job, "metadata", "name"), ".", "-")
 	name = cmp.Or(name[:min(len(name), 60)], "pods")
 	components := Pointer{"spec", "components"}
 	for _, key := range r.keys(components, job) {
 		list := components.child(key, "podSets")
-		if len(at[[]any](job, list...)) == 0 {
+		if len(rawjson.At[[]any](job, list...)) == 0 {
 			list = Pointer{"status", "componentStatus", key, "podSets"}
 		}
 		for slot, index := range r.keys(list, job) {
-			declared := at[object](job, list.child(index)...)
-			steps := strings.FieldsFunc(at[string](declared, "path"), func(c rune) bool { return strings.ContainsRune(".[]", c) })
+			declared := rawjson.At[object](job, list.child(index)...)
+			steps := strings.FieldsFunc(rawjson.At[string](declared, "path"), func(c rune) bool { return strings.ContainsRune(".[]", c) })
 			count, counted := declared["replicas"].(int64)
 			if declared["replicas"] == nil {
 				count, counted = 1, true
@@ -35,10 +37,10 @@ func (appWrapper) podSets(r *reader, _ *Kind, job object) (podSets []PodSet) {
 				r.fail("%s must have a path that begins with template, and a whole number of replicas", list.child(index).Field())
 			}
 			p := r.newPodSet(name+"-"+strconv.Itoa(len(podSets)), components.child(key).child(steps...), count, math.MaxInt32)
-			annotation := func(key string) string { return at[string](declared, "annotations", topology+key) }
+			annotation := func(key string) string { return rawjson.At[string](declared, "annotations", topology+key) }
 			groups, _ := strconv.ParseInt(annotation("sub-group-count"), 10, 32) // Without a count there are none.
 			p.indexes = indexes(annotation("pod-index-label"), annotation("sub-group-index-label"), groups)
-			p.slot, p.priorityClass = slot, at[string](job, p.path.child("spec", "priorityClassName")...)
+			p.slot, p.priorityClass = slot, rawjson.At[string](job, p.path.child("spec", "priorityClassName")...)
 			if podSets = append(podSets, p); len(podSets) > maxPodSets {
 				return podSets
 			}
@@ -50,15 +52,15 @@ func (appWrapper) podSets(r *reader, _ *Kind, job object) (podSets []PodSet) {
 
 // template leaves out what a wrapped Pod has beyond a pod template.
 func (appWrapper) template(body object, p PodSet) (object, error) {
-	pod, metadata := at[object](body, p.path...), object{}
-	copyKeys(metadata, at[object](pod, "metadata"), "labels", "annotations")
+	pod, metadata := rawjson.At[object](body, p.path...), object{}
+	copyKeys(metadata, rawjson.At[object](pod, "metadata"), "labels", "annotations")
 	return object{"metadata": metadata, "spec": pod["spec"]}, nil
 }
 
-func componentOf(body object, p PodSet) object { return at[object](body, p.path[:3]...) }
+func componentOf(body object, p PodSet) object { return rawjson.At[object](body, p.path[:3]...) }
 
 func (appWrapper) inject(body object, p PodSet, add Injection) (injected, error) {
-	news, err := inject(runtime.DeepCopyJSON(at[object](body, p.path...)), add)
+	news, err := inject(runtime.DeepCopyJSON(rawjson.At[object](body, p.path...)), add)
 	if err != nil {
 		return news, err
 	}
@@ -79,5 +81,5 @@ func (appWrapper) undo(body object, p PodSet, record injected) {
 }
 
 func (appWrapper) started(body object, p PodSet) object {
-	return flat(at[object](componentOf(body, p), "podSetInfos", strconv.Itoa(p.slot)))
+	return flat(rawjson.At[object](componentOf(body, p), "podSetInfos", strconv.Itoa(p.slot)))
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 	"github.com/sluice/sluice/test/samples"
@@ -211,7 +212,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 			before := s.waiting(t)
 			for _, podSet := range s.PodSets {
 				for _, field := range []string{"nodeSelector", "tolerations"} {
-					place := at[object](before.Object, pointerTo(podSet.At)...)
+					place := rawjson.At[object](before.Object, pointerTo(podSet.At)...)
 					forms := []any{nil, someKeys(t, field)}
 					if field == "tolerations" {
 						forms[1] = append([]corev1.Toleration{}, someTolerations(t, field)...)
@@ -222,7 +223,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 				}
 			}
 			if s.Kind() == "SparkApplication" && rapid.Bool().Draw(t, "shared selector") {
-				at[object](before.Object, "spec")["nodeSelector"] = someKeys(t, "shared")
+				rawjson.At[object](before.Object, "spec")["nodeSelector"] = someKeys(t, "shared")
 			}
 			before = apply(t, before, s.kind.Glance(before).SetSuspended(true)...)
 			added := map[string]Injection{}
@@ -236,7 +237,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 			})
 			for _, podSet := range s.PodSets {
 				for key, value := range added[podSet.Name].NodeSelector {
-					if at[string](started.Object, pointerTo(podSet.At).child("nodeSelector", key)...) != value {
+					if rawjson.At[string](started.Object, pointerTo(podSet.At).child("nodeSelector", key)...) != value {
 						t.Fatalf("%s lacks the selector %s: %v", podSet.At, key, started)
 					}
 				}

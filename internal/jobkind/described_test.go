@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -71,7 +72,7 @@ func TestAKindWithNoPodTemplate(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 		want := fromYAML[object](t, "{nodeSelector: {pool: finally}, tolerations: [{key: pool}]}")
-		if diff := cmp.Diff(want, at[object](started.Object, "spec", "pods", "finally")); diff != "" {
+		if diff := cmp.Diff(want, rawjson.At[object](started.Object, "spec", "pods", "finally")); diff != "" {
 			t.Errorf("%s: %s", pods, diff)
 		}
 		if diff := cmp.Diff(before, s.stop(t, edited(t, started, "/spec/status: Pending"))); diff != "" {
@@ -93,7 +94,7 @@ func TestAKindThatCannotBeSuspendedAgainIsCancelled(t *testing.T) {
 	running := edited(t, s.start(t, waiting, inPool), "/status: {running: true}")
 	_, ops := s.read(running).NextStop()
 	ending := apply(t, running, ops...)
-	if _, more := s.read(ending).NextStop(); at[string](ending.Object, "spec", "status") != "Cancelled" || len(more) > 0 || s.read(ending).Outcome != "" {
+	if _, more := s.read(ending).NextStop(); rawjson.At[string](ending.Object, "spec", "status") != "Cancelled" || len(more) > 0 || s.read(ending).Outcome != "" {
 		t.Errorf("while its pods end, the job is %v and the next step %v", ending, more)
 	}
 	withdrawn := s.read(edited(t, waiting, "/spec/status: Cancelled"))

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // hook is how the pods of a kind follow from its jobs. Most embed described, and replace what differs.
@@ -43,7 +45,7 @@ func (r *reader) sourced(k *Kind, job object) (podSets []PodSet) {
 
 func (r *reader) needTemplates(job object, podSets []PodSet) {
 	for _, p := range podSets {
-		if p.made == nil && at[object](job, p.path...) == nil {
+		if p.made == nil && rawjson.At[object](job, p.path...) == nil {
 			r.fail("%s is not a pod template", p.path.Field())
 		}
 	}
@@ -51,10 +53,10 @@ func (r *reader) needTemplates(job object, podSets []PodSet) {
 
 func (described) template(body object, p PodSet) (object, error) {
 	if p.made == nil {
-		return at[object](body, p.path...), nil
+		return rawjson.At[object](body, p.path...), nil
 	}
 	template := decode(p.made)
-	copyKeys(at[object](template, "spec"), at[object](body, p.path...), "nodeSelector", "tolerations")
+	copyKeys(rawjson.At[object](template, "spec"), rawjson.At[object](body, p.path...), "nodeSelector", "tolerations")
 	return template, nil
 }
 
@@ -79,7 +81,7 @@ func (d described) inject(body object, p PodSet, add Injection) (injected, error
 	// The objects on the way to a placement may be missing. They are recorded by their whole path.
 	var made injected
 	for i, key := range p.path {
-		parent := at[object](body, p.path[:i]...)
+		parent := rawjson.At[object](body, p.path[:i]...)
 		if value, present := parent[key]; parent != nil && value == nil {
 			if parent[key] = (object{}); present {
 				made.Null = append(made.Null, p.path[:i+1].String())
@@ -88,7 +90,7 @@ func (d described) inject(body object, p PodSet, add Injection) (injected, error
 			}
 		}
 	}
-	if at[object](body, p.path...) == nil {
+	if rawjson.At[object](body, p.path...) == nil {
 		return made, errors.New("there is no object to put a node selector in")
 	}
 	record, err := inject(d.started(body, p), Injection{NodeSelector: add.NodeSelector, Tolerations: add.Tolerations})
@@ -99,8 +101,8 @@ func (d described) inject(body object, p PodSet, add Injection) (injected, error
 func (d described) undo(body object, p PodSet, record injected) {
 	record.undo(d.started(body, p))
 	for i, key := range slices.Backward(p.path) {
-		parent, path := at[object](body, p.path[:i]...), p.path[:i+1].String()
-		switch child := at[object](parent, key); {
+		parent, path := rawjson.At[object](body, p.path[:i]...), p.path[:i+1].String()
+		switch child := rawjson.At[object](parent, key); {
 		case child == nil || len(child) > 0:
 		case slices.Contains(record.Absent, path):
 			delete(parent, key)
@@ -112,9 +114,9 @@ func (d described) undo(body object, p PodSet, record injected) {
 
 func (described) started(body object, p PodSet) object {
 	if p.made != nil {
-		return object{"spec": at[object](body, p.path...)}
+		return object{"spec": rawjson.At[object](body, p.path...)}
 	}
-	return at[object](body, p.path...)
+	return rawjson.At[object](body, p.path...)
 }
 
 // undescribed is the hook of a kind whose JobKind is invalid, so that its jobs can only be held.
@@ -130,12 +132,12 @@ func flat(fields object) object { return object{"metadata": fields, "spec": fiel
 
 // named returns the index of the item of a list that has that value under key, or -1.
 func named(list []any, key, value string) int {
-	return slices.IndexFunc(list, func(item any) bool { return at[string](item, key) == value })
+	return slices.IndexFunc(list, func(item any) bool { return rawjson.At[string](item, key) == value })
 }
 
 // extend appends to a list in the spec of a pod template.
 func extend(template object, list string, items ...any) error {
-	spec := at[object](template, "spec")
+	spec := rawjson.At[object](template, "spec")
 	existing, isList := spec[list].([]any)
 	if spec == nil || !isList && spec[list] != nil {
 		return fmt.Errorf("spec.%s is not a list", list)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -201,7 +202,7 @@ func TestATrainJobKeepsTheTolerationsOfItsRuntime(t *testing.T) {
 func TestATrainJobIsResumedInAWriteOfItsOwn(t *testing.T) {
 	s := specimenOf(t, "TrainJob")
 	before := s.waiting(t)
-	delete(at[object](before.Object, "spec"), "runtimePatches")
+	delete(rawjson.At[object](before.Object, "spec"), "runtimePatches")
 	job := s.read(before)
 	injections := []Injection{inPool(job.PodSets[0]), inPool(job.PodSets[1])}
 	first, _, _ := job.Start(injections)
@@ -219,8 +220,8 @@ func TestATrainJobIsResumedInAWriteOfItsOwn(t *testing.T) {
 func TestSparkNeverHasNodeSelectorsAtBothLevels(t *testing.T) {
 	s := specimenOf(t, "SparkApplication")
 	before := edited(t, s.waiting(t), "/spec/driver: {}", "/spec/nodeSelector: {zone: z}")
-	spec := at[object](s.start(t, before, inPool).Object, "spec")
-	got := []any{spec["nodeSelector"], at[object](spec, "driver", "nodeSelector"), at[object](spec, "executor", "nodeSelector")}
+	spec := rawjson.At[object](s.start(t, before, inPool).Object, "spec")
+	got := []any{spec["nodeSelector"], rawjson.At[object](spec, "driver", "nodeSelector"), rawjson.At[object](spec, "executor", "nodeSelector")}
 	if diff := cmp.Diff(fromYAML[[]any](t, "[null, {zone: z, pool: driver}, {zone: z, pool: executor}]"), got); diff != "" {
 		t.Error(diff)
 	}
@@ -272,10 +273,10 @@ func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
 
 func pathsIn(path Pointer, value any) []Pointer {
 	paths := []Pointer{path}
-	for key, child := range at[object](value) {
+	for key, child := range rawjson.At[object](value) {
 		paths = append(paths, pathsIn(path.child(key), child)...)
 	}
-	for i, child := range at[[]any](value) {
+	for i, child := range rawjson.At[[]any](value) {
 		paths = append(paths, pathsIn(path.index(i), child)...)
 	}
 	return paths

@@ -13,6 +13,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -139,7 +140,7 @@ func addedSince(template, original object, ownLabels []string) injected {
 	record.Annotations = newKeys("metadata", "annotations", nil)
 	record.NodeSelector = newKeys("spec", "nodeSelector", nil)
 
-	if record.Gated = hasTopologyGate(template) && !hasTopologyGate(original); record.Gated && at[[]any](original, "spec", "schedulingGates") == nil {
+	if record.Gated = hasTopologyGate(template) && !hasTopologyGate(original); record.Gated && rawjson.At[[]any](original, "spec", "schedulingGates") == nil {
 		record.Absent = append(record.Absent, "schedulingGates")
 	}
 
@@ -148,8 +149,8 @@ func addedSince(template, original object, ownLabels []string) injected {
 		record.Absent = append(record.Absent, "tolerations")
 	}
 	var cur []corev1.Toleration
-	encoded, _ := json.Marshal(at[[]any](template, "spec", "tolerations")) // What was decoded from JSON encodes.
-	_ = json.Unmarshal(encoded, &cur)                                      // A toleration that cannot be read is none that a start added.
+	encoded, _ := json.Marshal(rawjson.At[[]any](template, "spec", "tolerations")) // What was decoded from JSON encodes.
+	_ = json.Unmarshal(encoded, &cur)                                              // A toleration that cannot be read is none that a start added.
 	had := toleratedIn(old)
 	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return had.Has(toleratedBy(t)) })
 	return record

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -116,7 +117,7 @@ func (j *Job) original() object {
 		record, started := j.injected[podSet.Name]
 		if !started && j.injected != nil {
 			// A pod set that was renamed or copied since the start has its old name in a label.
-			record, started = j.injected[at[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)]
+			record, started = j.injected[rawjson.At[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)]
 		}
 		if started {
 			j.Kind.hook.undo(body, podSet, record)

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/write"
 	_ "github.com/sluice/sluice/test/fixedseed"
 )
@@ -116,7 +117,7 @@ func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
 		if running.Suspended || add.Count > 0 && running.PodSets[0].Count != add.Count {
 			t.Fatalf("not running as admitted: %v", started)
 		}
-		again, err := inject(at[object](running.decode(), "spec", "template"), add)
+		again, err := inject(rawjson.At[object](running.decode(), "spec", "template"), add)
 		if diff := cmp.Diff(injected{}, again); diff != "" || err != nil {
 			t.Fatalf("the start left something out (%v): %s", err, diff)
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 const (
@@ -55,7 +56,7 @@ func (r *reader) podSetsOf(s source, job object) []PodSet {
 		}
 		name := key
 		if s.nameFrom != nil {
-			if name = at[string](r.variables["item"], s.nameFrom...); name == "" {
+			if name = rawjson.At[string](r.variables["item"], s.nameFrom...); name == "" {
 				r.fail("%s is not a name", r.item.child(s.nameFrom...).Field())
 			}
 		}
@@ -94,7 +95,7 @@ func (r *reader) podSet(s source, name string, path Pointer, job object) PodSet 
 	_, isObject := value.(object)
 	switch {
 	case s.requests.program == nil:
-		p.priorityClass = at[string](value, "spec", "priorityClassName")
+		p.priorityClass = rawjson.At[string](value, "spec", "priorityClassName")
 	case value != nil && !isObject:
 		r.fail("%s is not an object", path.Field())
 	default:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -52,29 +53,7 @@ func (p Pointer) child(keys ...string) Pointer { return append(slices.Clip(p), k
 func (p Pointer) index(i int) Pointer { return p.child(strconv.Itoa(i)) }
 
 // get returns the value at p, which is nil if there is none.
-func (p Pointer) get(value any) any {
-	for _, key := range p {
-		switch parent := value.(type) {
-		case object:
-			value = parent[key]
-		case []any:
-			i, err := strconv.Atoi(key)
-			if err != nil || i < 0 || i >= len(parent) {
-				return nil
-			}
-			value = parent[i]
-		default:
-			return nil
-		}
-	}
-	return value
-}
-
-// at returns the value under some keys, which is zero if there is none of that type.
-func at[T any](value any, keys ...string) T {
-	found, _ := Pointer(keys).get(value).(T)
-	return found
-}
+func (p Pointer) get(value any) any { return rawjson.At[any](value, p...) }
 
 // parents counts the leading keys of p that are objects in doc, not counting the last key.
 func (p Pointer) parents(doc object) int {

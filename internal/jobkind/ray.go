@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -24,7 +25,7 @@ func (ray) podSets(r *reader, k *Kind, job object) []PodSet {
 	r.needTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p PodSet) bool { return isSubmitter(p) && p.path.get(job) == nil }))
 	// Metadata is not kept in the body.
 	for i, p := range podSets {
-		podSets[i].cleansUp = p.Name == "head" && strings.EqualFold(at[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true")
+		podSets[i].cleansUp = p.Name == "head" && strings.EqualFold(rawjson.At[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true")
 	}
 	return podSets
 }
@@ -33,12 +34,12 @@ func amounts(cpu, memory string) object { return object{"cpu": cpu, "memory": me
 
 func defaultSubmitter(body object) object {
 	container := object{"name": "ray-job-submitter", "resources": object{"requests": amounts("500m", "200Mi"), "limits": amounts("1", "1Gi")}}
-	copyKeys(container, at[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
+	copyKeys(container, rawjson.At[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
 	return object{"spec": object{"restartPolicy": "Never", "containers": []any{container}}}
 }
 
 func (ray) template(body object, p PodSet) (object, error) {
-	template := at[object](body, p.path...)
+	template := rawjson.At[object](body, p.path...)
 	if isSubmitter(p) {
 		if template == nil {
 			template = defaultSubmitter(body)
@@ -46,19 +47,19 @@ func (ray) template(body object, p PodSet) (object, error) {
 		return template, nil
 	}
 	var sidecars []any
-	cluster := at[object](body, p.path[:slices.IndexFunc(p.path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
-	if options := at[object](cluster, "historyServerOptions", "collectorOptions"); options != nil {
+	cluster := rawjson.At[object](body, p.path[:slices.IndexFunc(p.path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
+	if options := rawjson.At[object](cluster, "historyServerOptions", "collectorOptions"); options != nil {
 		collector := object{"name": "collector", "resources": object{"requests": amounts("50m", "64Mi"), "limits": amounts("200m", "256Mi")}}
 		copyKeys(collector, options, "image", "resources")
 		sidecars = append(sidecars, collector)
 	}
 	if p.Name == "head" {
-		if at[string](body, "spec", "submissionMode") == "SidecarMode" {
-			sidecars = append(sidecars, at[object](defaultSubmitter(body), "spec", "containers", "0"))
+		if rawjson.At[string](body, "spec", "submissionMode") == "SidecarMode" {
+			sidecars = append(sidecars, rawjson.At[object](defaultSubmitter(body), "spec", "containers", "0"))
 		}
 		if p.cleansUp || cluster["gcsFaultToleranceOptions"] != nil {
 			// When the cluster goes, a pod of this size takes the head's place to clean up Redis.
-			raiseRequests(at[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
+			raiseRequests(rawjson.At[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
 		}
 	}
 	return template, extend(template, "containers", sidecars...)
@@ -83,7 +84,7 @@ func (y ray) inject(body object, p PodSet, add Injection) (injected, error) {
 		return y.described.inject(body, p, add)
 	}
 	var made injected
-	submitter, err := open(&made, at[object](body, "spec"), raySubmitter, defaultSubmitter(body))
+	submitter, err := open(&made, rawjson.At[object](body, "spec"), raySubmitter, defaultSubmitter(body))
 	if err != nil {
 		return made, err
 	}
@@ -95,6 +96,6 @@ func (y ray) inject(body object, p PodSet, add Injection) (injected, error) {
 func (y ray) undo(body object, p PodSet, record injected) {
 	y.described.undo(body, p, record)
 	if isSubmitter(p) && reflect.DeepEqual(p.path.get(body), defaultSubmitter(body)) {
-		record.closeEmpty(at[object](body, "spec"), raySubmitter, 0)
+		record.closeEmpty(rawjson.At[object](body, "spec"), raySubmitter, 0)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -100,7 +101,7 @@ func (r *Registry) External(gvk schema.GroupVersionKind) (*Kind, error) {
 func (k *Kind) ManagedByField() string { return k.managedBy.Field() }
 
 // ManagedBy returns the controller that a job names.
-func (k *Kind) ManagedBy(doc object) string { return at[string](doc, k.managedBy...) }
+func (k *Kind) ManagedBy(doc object) string { return rawjson.At[string](doc, k.managedBy...) }
 
 // Delegated reports whether the job is MultiKueue's to run, so that its own controller leaves it alone.
 func (j *Job) Delegated() bool {
@@ -153,7 +154,7 @@ func (k *Kind) Forward(job, copied *unstructured.Unstructured) []write.Op {
 func (k *Kind) Mirror(job, copied *unstructured.Unstructured) []write.Op {
 	var want object
 	if copied != nil {
-		want = maps.Clone(at[object](copied.Object, "status"))
+		want = maps.Clone(rawjson.At[object](copied.Object, "status"))
 	}
 	if k.Suspend == nil {
 		if copied != nil && want == nil {
@@ -167,7 +168,7 @@ func (k *Kind) Mirror(job, copied *unstructured.Unstructured) []write.Op {
 		return nil
 	case !here.Active && (copied == nil || here.Suspended):
 		// A job that showed pods now could never be started.
-		want = k.suspended(job, maps.Clone(at[object](job.Object, "status")))
+		want = k.suspended(job, maps.Clone(rawjson.At[object](job.Object, "status")))
 	case copied == nil:
 		want = k.suspended(job, nil)
 	}
@@ -179,9 +180,9 @@ func (k *Kind) suspended(job *unstructured.Unstructured, status object) object {
 	if !k.saysSuspended {
 		return status
 	}
-	conditions := slices.Clone(at[[]any](job.Object, "status", "conditions"))
-	if i := named(conditions, "type", "Suspended"); i < 0 || at[string](conditions[i], "status") != "True" {
-		conditions = append(slices.DeleteFunc(conditions, func(c any) bool { return at[string](c, "type") == "Suspended" }), object{
+	conditions := slices.Clone(rawjson.At[[]any](job.Object, "status", "conditions"))
+	if i := named(conditions, "type", "Suspended"); i < 0 || rawjson.At[string](conditions[i], "status") != "True" {
+		conditions = append(slices.DeleteFunc(conditions, func(c any) bool { return rawjson.At[string](c, "type") == "Suspended" }), object{
 			"type": "Suspended", "status": "True", "reason": "MultiKueueAdapter", "message": "The job waits for a worker cluster",
 			"lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
 		})
@@ -192,7 +193,7 @@ func (k *Kind) suspended(job *unstructured.Unstructured, status object) object {
 // keepHistory leaves in a status what the API server would not let a second run of the job take back.
 func (k *Kind) keepHistory(job *unstructured.Unstructured, status object) object {
 	for _, field := range k.growing {
-		if count := at[int64](job.Object, field...); count > at[int64](status, field[1]) {
+		if count := rawjson.At[int64](job.Object, field...); count > rawjson.At[int64](status, field[1]) {
 			status = with(status, field[1], count)
 		}
 	}
@@ -214,7 +215,7 @@ func with(status object, key string, value any) object {
 
 // SetStatus returns the operation that replaces the whole status of an object, if it differs.
 func SetStatus(doc *unstructured.Unstructured, status object) []write.Op {
-	switch have := at[object](doc.Object, "status"); {
+	switch have := rawjson.At[object](doc.Object, "status"); {
 	case len(have) == 0 && len(status) == 0, reflect.DeepEqual(have, status):
 		return nil
 	case status == nil:

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -87,7 +88,7 @@ func TestWhatIsLeftOutOfACopy(t *testing.T) {
 	train := specimenOf(t, "TrainJob")
 	doc = edited(t, train.New(), "/spec/runtimePatches: [{manager: a.io/b}, {manager: kueue.x-k8s.io/manager}]")
 	train.kind.Strip(doc.Object)
-	if diff := cmp.Diff(fromYAML[any](t, "[{manager: a.io/b}]"), at[any](doc.Object, "spec", "runtimePatches")); diff != "" {
+	if diff := cmp.Diff(fromYAML[any](t, "[{manager: a.io/b}]"), rawjson.At[any](doc.Object, "spec", "runtimePatches")); diff != "" {
 		t.Errorf("TrainJob (-want +got):\n%s", diff)
 	}
 }
@@ -100,7 +101,7 @@ func TestARayServicePassesOnOnlyItsServeConfig(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	unstructured.RemoveNestedField(job.Object, "spec", "serveConfigV2")
-	if got := apply(t, copied, s.kind.Forward(job, copied)...); at[any](got.Object, "spec", "serveConfigV2") != nil {
+	if got := apply(t, copied, s.kind.Forward(job, copied)...); rawjson.At[any](got.Object, "spec", "serveConfigV2") != nil {
 		t.Errorf("the copy keeps a field that was removed: %v", got)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -36,7 +37,7 @@ func (j *Job) Request() kueue.WorkloadSpec {
 func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, misshapen error) {
 	template, misshapen := j.Kind.hook.template(body, p)
 	for _, key := range j.Kind.ownLabels {
-		delete(at[object](template, "metadata", "labels"), key)
+		delete(rawjson.At[object](template, "metadata", "labels"), key)
 	}
 	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
 	request = kueue.PodSet{
@@ -46,7 +47,7 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 		MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
 		TopologyRequest: p.indexes.DeepCopy(),
 	}
-	if err := Arrange(&request, at[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
+	if err := Arrange(&request, rawjson.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
 		refusal = fmt.Errorf("in %s, %w", p.path.Field(), err)
 	}
 	if misshapen != nil {

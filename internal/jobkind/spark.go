@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // spark works out the pods that Spark makes of a role. The descriptor's path leads to the role.
@@ -27,7 +29,7 @@ func (s *sparkRole) setting(field, key string) string {
 	if value := s.role[field]; value != nil {
 		return fmt.Sprint(value)
 	}
-	return at[string](s.spec, "sparkConf", strings.Replace(key, "*", s.name, 1))
+	return rawjson.At[string](s.spec, "sparkConf", strings.Replace(key, "*", s.name, 1))
 }
 
 var javaSize = regexp.MustCompile(`^(\d{1,15})(b|[kmgtp]b?)?$`)
@@ -47,8 +49,8 @@ func (s *sparkRole) mebibytes(what, text, defaultUnit string) int64 {
 // memory returns the mebibytes that Spark asks of Kubernetes: the heap and all that it adds.
 func (s *sparkRole) memory() int64 {
 	heap := s.mebibytes("memory", cmp.Or(s.setting("memory", "spark.*.memory"), "1g"), "m")
-	language := at[string](s.spec, "type")
-	text := cmp.Or(s.setting("", "spark.*.memoryOverheadFactor"), at[string](s.spec, "memoryOverheadFactor"),
+	language := rawjson.At[string](s.spec, "type")
+	text := cmp.Or(s.setting("", "spark.*.memoryOverheadFactor"), rawjson.At[string](s.spec, "memoryOverheadFactor"),
 		s.setting("", "spark.kubernetes.memoryOverheadFactor"), map[string]string{"Python": "0.4", "R": "0.4"}[language], "0.1")
 	factor, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(factor >= 0 && factor <= 1000) {
@@ -78,19 +80,19 @@ func (s *sparkRole) resources() object {
 	if limit := s.setting("memoryLimit", ""); limit != "" {
 		limits["memory"] = fmt.Sprint(s.mebibytes("memoryLimit", strings.TrimSuffix(limit, "i"), "m"), "Mi")
 	}
-	if name, count := at[string](s.role, "gpu", "name"), at[int64](s.role, "gpu", "quantity"); name != "" && count > 0 {
+	if name, count := rawjson.At[string](s.role, "gpu", "name"), rawjson.At[int64](s.role, "gpu", "quantity"); name != "" && count > 0 {
 		requests[name], limits[name] = count, count
 	}
 	return object{"requests": requests, "limits": limits}
 }
 
 func (spark) template(body object, p PodSet) (object, error) {
-	s := sparkRole{name: p.Name, spec: at[object](body, "spec"), role: at[object](body, p.path...)}
+	s := sparkRole{name: p.Name, spec: rawjson.At[object](body, "spec"), role: rawjson.At[object](body, p.path...)}
 	metadata, spec := object{}, object{}
-	maps.Copy(metadata, at[object](s.role, "template", "metadata"))
-	maps.Copy(spec, at[object](s.role, "template", "spec"))
+	maps.Copy(metadata, rawjson.At[object](s.role, "template", "metadata"))
+	maps.Copy(spec, rawjson.At[object](s.role, "template", "spec"))
 	// Spark takes the template's container of this name, or else its first, for its own.
-	name, containers := "spark-kubernetes-"+p.Name, at[[]any](spec, "containers")
+	name, containers := "spark-kubernetes-"+p.Name, rawjson.At[[]any](spec, "containers")
 	if own := max(named(containers, "name", name), 0); len(containers) > 0 {
 		containers = slices.Delete(containers, own, own+1)
 	}
@@ -100,15 +102,15 @@ func (spark) template(body object, p PodSet) (object, error) {
 	overlay(metadata, "annotations", s.role)
 	overlay(spec, "nodeSelector", s.spec, s.role)
 	template := object{"metadata": metadata, "spec": spec}
-	return template, cmp.Or(s.err, extend(template, "containers", at[[]any](s.role, "sidecars")...),
-		extend(template, "initContainers", at[[]any](s.role, "initContainers")...), extend(template, "tolerations", at[[]any](s.role, "tolerations")...))
+	return template, cmp.Or(s.err, extend(template, "containers", rawjson.At[[]any](s.role, "sidecars")...),
+		extend(template, "initContainers", rawjson.At[[]any](s.role, "initContainers")...), extend(template, "tolerations", rawjson.At[[]any](s.role, "tolerations")...))
 }
 
 // overlay adds, to the map under key, the entries that others have under it.
 func overlay(parent object, key string, others ...object) {
 	merged := object{}
 	for _, from := range append([]object{parent}, others...) {
-		maps.Copy(merged, at[object](from, key))
+		maps.Copy(merged, rawjson.At[object](from, key))
 	}
 	if len(merged) > 0 {
 		parent[key] = merged
@@ -117,22 +119,22 @@ func overlay(parent object, key string, others ...object) {
 
 // inject moves the application's node selector into its roles, since the operator refuses to have both.
 func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
-	spec := at[object](body, "spec")
-	shared := at[object](spec, "nodeSelector")
+	spec := rawjson.At[object](body, "spec")
+	shared := rawjson.At[object](spec, "nodeSelector")
 	inherited := object{}
-	overlay(inherited, "nodeSelector", at[object](body, p.path.child("template", "spec")...), spec)
+	overlay(inherited, "nodeSelector", rawjson.At[object](body, p.path.child("template", "spec")...), spec)
 	if _, err := inject(flat(inherited), Injection{NodeSelector: add.NodeSelector}); err != nil {
 		return injected{}, err
 	}
 	selector := map[string]string{}
 	for key := range shared {
-		selector[key] = at[string](shared, key)
+		selector[key] = rawjson.At[string](shared, key)
 	}
 	maps.Copy(selector, add.NodeSelector)
 	add.NodeSelector = selector
 	placed := add.Placed
 	add.Placed = false
-	role := at[object](body, p.path...)
+	role := rawjson.At[object](body, p.path...)
 	record, err := inject(flat(role), add)
 	if err == nil && placed {
 		// A role has no field for gates, but the pod template in it has.
@@ -149,15 +151,15 @@ func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
 }
 
 func (spark) undo(body object, p PodSet, record injected) {
-	role := at[object](body, p.path...)
+	role := rawjson.At[object](body, p.path...)
 	record.undo(flat(role))
-	if template := at[object](role, "template"); record.Gated {
+	if template := rawjson.At[object](role, "template"); record.Gated {
 		injected{Gated: true, Absent: record.Absent, Null: record.Null}.undo(template)
 		if reflect.DeepEqual(template, bareSparkTemplate(p)) {
 			record.closeEmpty(role, "template", 0)
 		}
 	}
-	if spec := at[object](body, "spec"); record.Moved != nil && spec["nodeSelector"] == nil {
+	if spec := rawjson.At[object](body, "spec"); record.Moved != nil && spec["nodeSelector"] == nil {
 		spec["nodeSelector"] = maps.Clone(record.Moved)
 	}
 }
@@ -167,8 +169,8 @@ func bareSparkTemplate(p PodSet) object {
 }
 
 func (spark) started(body object, p PodSet) object {
-	role, view := at[object](body, p.path...), object{}
+	role, view := rawjson.At[object](body, p.path...), object{}
 	maps.Copy(view, role)
-	copyKeys(view, at[object](role, "template", "spec"), "schedulingGates")
+	copyKeys(view, rawjson.At[object](role, "template", "spec"), "schedulingGates")
 	return flat(view)
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // Injection is what a start adds to one pod set.
@@ -153,7 +155,7 @@ func toleratedBy(t corev1.Toleration) tolerated {
 }
 
 func toleratedByItem(item any) tolerated {
-	text := func(key string) string { return at[string](item, key) }
+	text := func(key string) string { return rawjson.At[string](item, key) }
 	return tolerated{text("key"), cmp.Or(text("operator"), string(corev1.TolerationOpEqual)), text("value"), text("effect")}
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
@@ -232,7 +233,7 @@ func SameTopology(a, b kueue.PodSet) bool { return reflect.DeepEqual(asked(a), a
 // forPods returns the injection as it applies to pods like template. Placed pods all get a mode, by which
 // those who count the room on nodes know them.
 func (add Injection) forPods(template object) Injection {
-	if add.Placed && !hasTopologyMode(at[object](template, "metadata", "annotations")) {
+	if add.Placed && !hasTopologyMode(rawjson.At[object](template, "metadata", "annotations")) {
 		annotations := map[string]string{unconstrainedAnnotation: "true"}
 		maps.Copy(annotations, add.Annotations)
 		add.Annotations = annotations
@@ -241,7 +242,7 @@ func (add Injection) forPods(template object) Injection {
 }
 
 func hasTopologyGate(template object) bool {
-	return named(at[[]any](template, "spec", "schedulingGates"), "name", TopologyGate) >= 0
+	return named(rawjson.At[[]any](template, "spec", "schedulingGates"), "name", TopologyGate) >= 0
 }
 
 func (record *injected) addGate(template object) error {
@@ -261,7 +262,7 @@ func (record *injected) addGate(template object) error {
 
 func (record injected) removeGate(spec object) {
 	if gates, ok := spec["schedulingGates"].([]any); ok && record.Gated {
-		gates = slices.DeleteFunc(gates, func(gate any) bool { return at[string](gate, "name") == TopologyGate })
+		gates = slices.DeleteFunc(gates, func(gate any) bool { return rawjson.At[string](gate, "name") == TopologyGate })
 		spec["schedulingGates"] = gates
 		record.closeEmpty(spec, "schedulingGates", len(gates))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -97,7 +98,7 @@ func TestAPlacedStartGatesThePodsOfEveryKind(t *testing.T) {
 		running := s.start(t, before, placedInPool)
 		job := s.read(running)
 		for _, p := range job.PodSets {
-			if pods := job.Kind.hook.started(job.decode(), p); !hasTopologyGate(pods) || at[string](pods, "metadata", "annotations", unconstrainedAnnotation) != "true" {
+			if pods := job.Kind.hook.started(job.decode(), p); !hasTopologyGate(pods) || rawjson.At[string](pods, "metadata", "annotations", unconstrainedAnnotation) != "true" {
 				t.Errorf("the pods of %s get %v", p.Name, pods)
 			}
 		}

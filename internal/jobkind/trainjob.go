@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -52,8 +53,8 @@ func (r *Registry) Complete(ctx context.Context, job *Job, wl *kueue.Workload) (
 
 // Complete returns the job with the pod sets that follow from its runtime. get returns nil for one that does not exist.
 func (j *Job) Complete(get func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)) (*Job, error) {
-	ref := at[object](j.decode(), "spec", "runtimeRef")
-	kind, name, namespace := cmp.Or(at[string](ref, "kind"), "ClusterTrainingRuntime"), at[string](ref, "name"), ""
+	ref := rawjson.At[object](j.decode(), "spec", "runtimeRef")
+	kind, name, namespace := cmp.Or(rawjson.At[string](ref, "kind"), "ClusterTrainingRuntime"), rawjson.At[string](ref, "name"), ""
 	if kind == "TrainingRuntime" {
 		namespace = j.Namespace
 	}
@@ -84,10 +85,10 @@ func (j *Job) withRuntime(found object, what string) *Job {
 	if found == nil {
 		r.fail("it does not exist")
 	}
-	list, policy := Pointer{"spec", "template", "spec", "replicatedJobs"}, at[object](found, "spec", "mlPolicy")
+	list, policy := Pointer{"spec", "template", "spec", "replicatedJobs"}, rawjson.At[object](found, "spec", "mlPolicy")
 	for _, key := range r.keys(list, found) {
 		if r.err == nil && len(job.PodSets) <= maxPodSets {
-			job.PodSets = append(job.PodSets, r.render(body, policy, at[object](found, list.child(key)...)))
+			job.PodSets = append(job.PodSets, r.render(body, policy, rawjson.At[object](found, list.child(key)...)))
 		}
 	}
 	if job.PodSets = r.checked(job.PodSets); r.err != nil && job.Unreadable == nil {
@@ -98,16 +99,16 @@ func (j *Job) withRuntime(found object, what string) *Job {
 
 // render works out what the trainer's controller makes of one replicated job of a runtime.
 func (r *reader) render(body, policy, replicated object) PodSet {
-	name, replicas := at[string](replicated, "name"), cmp.Or(at[int64](replicated, "replicas"), 1)
-	count := replicas * cmp.Or(at[int64](replicated, "template", "spec", "parallelism"), 1)
-	trains := at[string](replicated, "template", "metadata", "labels", "trainer.kubeflow.org/trainjob-ancestor-step") == "trainer"
+	name, replicas := rawjson.At[string](replicated, "name"), cmp.Or(rawjson.At[int64](replicated, "replicas"), 1)
+	count := replicas * cmp.Or(rawjson.At[int64](replicated, "template", "spec", "parallelism"), 1)
+	trains := rawjson.At[string](replicated, "template", "metadata", "labels", "trainer.kubeflow.org/trainjob-ancestor-step") == "trainer"
 	if trains && policy != nil {
-		count = cmp.Or(at[int64](policy, "numNodes"), 1)
+		count = cmp.Or(rawjson.At[int64](policy, "numNodes"), 1)
 	}
 	isNode, sized := trains, trains && policy != nil
 	nodes, hasNodes := Pointer{"spec", "trainer", "numNodes"}.get(body).(int64)
-	if mpi := at[object](policy, "mpi"); mpi != nil {
-		launcherIsNode := at[bool](mpi, "runLauncherAsNode")
+	if mpi := rawjson.At[object](policy, "mpi"); mpi != nil {
+		launcherIsNode := rawjson.At[bool](mpi, "runLauncherAsNode")
 		if isNode, sized = name == "node", name == "node" || trains && launcherIsNode; launcherIsNode {
 			nodes = max(nodes-1, 1)
 		}
@@ -116,10 +117,10 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 		count = nodes
 	}
 
-	template := at[object](replicated, "template", "spec", "template")
+	template := rawjson.At[object](replicated, "template", "spec", "template")
 	var patches []object
-	for _, entry := range at[[]any](body, "spec", "runtimePatches") {
-		if patch := patchFor(entry, name); patch != nil && at[string](entry, "manager") != patchManager {
+	for _, entry := range rawjson.At[[]any](body, "spec", "runtimePatches") {
+		if patch := patchFor(entry, name); patch != nil && rawjson.At[string](entry, "manager") != patchManager {
 			patches = append(patches, patch)
 		}
 	}
@@ -127,8 +128,8 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 		r.fail("spec.runtimePatches has %d bytes for its replicated job %q, but may have at most %d", len(encoded), name, largestPatches)
 		return PodSet{}
 	}
-	if resources := at[object](body, "spec", "trainer", "resourcesPerNode"); sized && resources != nil &&
-		named(at[[]any](template, "spec", "containers"), "name", "node") >= 0 {
+	if resources := rawjson.At[object](body, "spec", "trainer", "resourcesPerNode"); sized && resources != nil &&
+		named(rawjson.At[[]any](template, "spec", "containers"), "name", "node") >= 0 {
 		patches = append(patches, podOf("node", resources))
 	}
 	for _, patch := range patches {
@@ -142,7 +143,7 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 	}
 	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
 	p := r.replicatedJob(body, name, count, replicas, encoded)
-	p.priorityClass = at[string](template, "spec", "priorityClassName")
+	p.priorityClass = rawjson.At[string](template, "spec", "priorityClassName")
 	return p
 }
 
@@ -157,9 +158,9 @@ func mergeTemplate(template, patch object) (merged object, err error) {
 }
 
 func (r *reader) replicatedJob(body object, name string, count, replicas int64, template []byte) PodSet {
-	remaining, statuses := count, at[[]any](body, "status", "jobsStatus")
+	remaining, statuses := count, rawjson.At[[]any](body, "status", "jobsStatus")
 	if i := named(statuses, "name", name); i >= 0 && replicas > 0 {
-		remaining -= min(at[int64](statuses[i], "succeeded"), replicas) * (count / replicas)
+		remaining -= min(rawjson.At[int64](statuses[i], "succeeded"), replicas) * (count / replicas)
 	}
 	p := r.newPodSet(name, Pointer{"replicatedJobs", name}, count, remaining)
 	p.made, p.indexes = template, indexes("batch.kubernetes.io/job-completion-index", "jobset.sigs.k8s.io/job-index", replicas)
@@ -168,9 +169,9 @@ func (r *reader) replicatedJob(body object, name string, count, replicas int64, 
 
 // patchFor returns the pod template that an entry of runtimePatches has for a replicated job, or nil.
 func patchFor(entry any, name string) object {
-	jobs := at[[]any](entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+	jobs := rawjson.At[[]any](entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
 	if i := named(jobs, "name", name); i >= 0 {
-		return at[object](jobs[i], "template", "spec", "template")
+		return rawjson.At[object](jobs[i], "template", "spec", "template")
 	}
 	return nil
 }
@@ -185,20 +186,20 @@ func (t trainJob) inject(body object, p PodSet, add Injection) (injected, error)
 	_, _ = inject(patch, add) // Nothing conflicts with an empty object.
 	if len(add.Tolerations) > 0 {
 		// A patch replaces the whole list.
-		copyKeys(at[object](patch, "spec"), at[object](whole, "spec"), "tolerations")
+		copyKeys(rawjson.At[object](patch, "spec"), rawjson.At[object](whole, "spec"), "tolerations")
 	}
 	if samePatch(patch, t.started(body, p)) {
 		return injected{}, nil
 	}
-	spec := at[object](body, "spec")
+	spec := rawjson.At[object](body, "spec")
 	entries, err := open(new(injected), spec, "runtimePatches", []any{})
 	if err != nil {
 		return injected{}, err
 	}
 	var jobs []any
 	if i := named(entries, "manager", patchManager); i >= 0 {
-		jobs = at[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
-		jobs = slices.DeleteFunc(jobs, func(job any) bool { return at[string](job, "name") == p.Name })
+		jobs = rawjson.At[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+		jobs = slices.DeleteFunc(jobs, func(job any) bool { return rawjson.At[string](job, "name") == p.Name })
 		entries = slices.Delete(entries, i, i+1)
 	}
 	jobs = append(jobs, object{"name": p.Name, "template": object{"spec": object{"template": patch}}})
@@ -223,8 +224,8 @@ func samePatch(a, b object) bool {
 }
 
 func (trainJob) undo(body object, _ PodSet, _ injected) {
-	spec := at[object](body, "spec")
-	entries := at[[]any](spec, "runtimePatches")
+	spec := rawjson.At[object](body, "spec")
+	entries := rawjson.At[[]any](spec, "runtimePatches")
 	if i := named(entries, "manager", patchManager); i >= 0 && len(entries) == 1 {
 		delete(spec, "runtimePatches")
 	} else if i >= 0 {
@@ -233,7 +234,7 @@ func (trainJob) undo(body object, _ PodSet, _ injected) {
 }
 
 func (trainJob) started(body object, p PodSet) object {
-	entries := at[[]any](body, "spec", "runtimePatches")
+	entries := rawjson.At[[]any](body, "spec", "runtimePatches")
 	if i := named(entries, "manager", patchManager); i >= 0 {
 		return patchFor(entries[i], p.Name)
 	}
