@@ -187,7 +187,7 @@ func (w *worker) remove(ctx context.Context, copies map[string]object, copied *k
 }
 
 func (w *worker) deleteJobs(ctx context.Context, copies map[string]object, policy metav1.DeletionPropagation) error {
-	return each(ctx, slices.Collect(maps.Values(copies)), func(copied object) error {
+	return write.Each(ctx, slices.Collect(maps.Values(copies)), func(copied object) error {
 		jobs, err := w.Jobs(copied.GroupVersionKind())
 		if err == nil && copied.GetDeletionTimestamp() == nil {
 			err = write.Delete(ctx, w.Writer, copied, func(ctx context.Context, opts metav1.DeleteOptions) error {

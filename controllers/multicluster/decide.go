@@ -235,7 +235,7 @@ func (c *Controller) vacate(ctx context.Context, wl, want *kueue.Workload, effec
 		originals, err = c.originals(ctx, wl, j)
 	}
 	if err == nil {
-		err = each(ctx, originals, func(original object) error { return c.mirror(ctx, wl, j, original, nil) })
+		err = write.Each(ctx, originals, func(original object) error { return c.mirror(ctx, wl, j, original, nil) })
 	}
 	if err != nil {
 		return err

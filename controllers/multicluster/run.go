@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -215,16 +216,16 @@ func (a *assignment) send(ctx context.Context, copies map[string]object) error {
 			missing = append(missing, original)
 		}
 	}
-	created := make([]object, len(missing))
-	err := each(ctx, missing, func(original object) (err error) {
-		created[slices.Index(missing, original)], err = a.create(ctx, original)
-		return err
-	})
-	for _, copied := range created {
+	var adding sync.Mutex
+	err := write.Each(ctx, missing, func(original object) error {
+		copied, err := a.create(ctx, original)
 		if copied != nil {
+			adding.Lock()
+			defer adding.Unlock()
 			copies[copied.GetName()] = copied
 		}
-	}
+		return err
+	})
 	if !a.job.group {
 		return err
 	}

@@ -2,28 +2,16 @@ package multicluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
-
-// podWriters is how many pods of one group are written at once.
-const podWriters = 8
-
-// each makes one write for each object.
-func each(ctx context.Context, objects []object, do func(object) error) error {
-	failures := make([]error, len(objects))
-	workqueue.ParallelizeUntil(ctx, podWriters, len(objects), func(i int) { failures[i] = do(objects[i]) })
-	return errors.Join(append(failures, ctx.Err())...)
-}
 
 // refused reports whether a server has turned down a write that trying again will not get through by itself.
 func refused(err error) bool {
@@ -59,7 +47,7 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 
 // mirrorAll is mirror for each original that has a copy. What becomes of one that is being deleted is not the job's doing.
 func (c *Controller) mirrorAll(ctx context.Context, wl *kueue.Workload, j job, originals []object, copies map[string]object) error {
-	return each(ctx, originals, func(original object) error {
+	return write.Each(ctx, originals, func(original object) error {
 		if copied := copies[original.GetName()]; copied != nil && copied.GetDeletionTimestamp() == nil && isCopyOf(copied, original, j) {
 			return c.mirror(ctx, wl, j, original, copied)
 		}

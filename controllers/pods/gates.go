@@ -17,7 +17,7 @@ const gatedAnnotation = "sluice.dev/gated-pods"
 // noteGated records on a new Workload whose gates it has. Any other group knows by its size that it lacks a pod.
 func (s *set) noteGated(wl *kueue.Workload) {
 	var names []string
-	for _, pod := range filter(s.pods, (*gated.Pod).Present) {
+	for _, pod := range gated.Filter(s.pods, (*gated.Pod).Present) {
 		if len(workload.Gates(pod.Annotations)) > 0 {
 			names = append(names, digest(pod.Name))
 		}
@@ -34,7 +34,7 @@ func (r *roster) lacksGated() bool {
 		return false
 	}
 	present := map[string]bool{}
-	for _, pod := range filter(r.pods, (*gated.Pod).Present) {
+	for _, pod := range gated.Filter(r.pods, (*gated.Pod).Present) {
 		present[digest(pod.Name)] = true
 	}
 	for name := range strings.SplitSeq(noted, ",") {

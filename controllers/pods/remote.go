@@ -17,6 +17,6 @@ func (s *set) isOffered(wl *kueue.Workload) bool {
 // readyOnWorker is ready for pods that only show the status of their copies. A parent's pods show none, so there
 // the worker alone keeps time.
 func (r *roster) readyOnWorker() bool {
-	up := filter(r.pods, func(pod *gated.Pod) bool { return pod.Ready && pod.Present() })
+	up := gated.Filter(r.pods, func(pod *gated.Pod) bool { return pod.Ready && pod.Present() })
 	return r.parent != nil || len(up)+r.sum(func(role role) int { return role.succeeded }) >= r.size()
 }

@@ -72,7 +72,7 @@ func (r *roster) placeWaiting() {
 	// What Kubernetes and webhooks add to a parent's pods is in no template, so the templates are compared.
 	alike := r.parent == nil || slices.EqualFunc(r.ask.Spec.PodSets, r.wl.Spec.PodSets, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
 	size, done := r.size(), r.succeeded.names()
-	for _, pod := range filter(r.pods, (*gated.Pod).Waiting) {
+	for _, pod := range gated.Filter(r.pods, (*gated.Pod).Waiting) {
 		// A pod that is older than its parent was made from the template of another.
 		fromTemplate := r.parent != nil && !pod.CreationTimestamp.Before(&r.parentCreated)
 		switch role := r.roleOf(pod); {
@@ -90,7 +90,7 @@ func (r *roster) placeWaiting() {
 }
 
 func activeUnder(pods []*gated.Pod, wl *kueue.Workload) []*gated.Pod {
-	return filter(pods, func(pod *gated.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
+	return gated.Filter(pods, func(pod *gated.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
 }
 
 func (r *roster) roleOf(pod *gated.Pod) *role {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
@@ -17,21 +16,16 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-const (
-	// podWriters is how many pods of one set are written at once.
-	podWriters = 8
-	noPlace    = "NoMatchingWorkload"
-)
+const noPlace = "NoMatchingWorkload"
 
-// each makes one write for each pod.
+// each makes one write for each pod, and names those that fail.
 func each(ctx context.Context, pods []*gated.Pod, do func(*gated.Pod) error) error {
-	failures := make([]error, len(pods))
-	workqueue.ParallelizeUntil(ctx, podWriters, len(pods), func(i int) {
-		if err := do(pods[i]); err != nil {
-			failures[i] = fmt.Errorf("writing pod %s/%s: %w", pods[i].Namespace, pods[i].Name, err)
+	return write.Each(ctx, pods, func(pod *gated.Pod) error {
+		if err := do(pod); err != nil {
+			return fmt.Errorf("writing pod %s/%s: %w", pod.Namespace, pod.Name, err)
 		}
+		return nil
 	})
-	return errors.Join(failures...)
 }
 
 func (c *Controller) patch(ctx context.Context, pod *gated.Pod, part write.Part, ops []write.Op, effects ...write.Effect) error {
@@ -91,7 +85,7 @@ func (c *Controller) approved(r *roster, waiting []*gated.Pod) []*gated.Pod {
 	}
 	open := func(pod *gated.Pod) bool { return len(workload.Gates(pod.Annotations)) == 0 }
 	c.warnWaiting(slices.DeleteFunc(slices.Clone(waiting), open), workload.ReasonAdmissionGated, "The pod stays gated until its annotation "+workload.GatesAnnotation+" is empty")
-	return filter(waiting, open)
+	return gated.Filter(waiting, open)
 }
 
 // turnAway deals with the waiting pods for which the Workload has no place.
@@ -110,7 +104,7 @@ func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 
 // stop makes the next write towards the end of each pod: say why in its status, then delete it.
 func (c *Controller) stop(ctx context.Context, pods []*gated.Pod, reason, message string) error {
-	return each(ctx, filter(pods, (*gated.Pod).Present), func(pod *gated.Pod) error {
+	return each(ctx, gated.Filter(pods, (*gated.Pod).Present), func(pod *gated.Pod) error {
 		if !pod.Targeted {
 			return c.patch(ctx, pod, write.Status, []write.Op{pod.Target(reason, message)})
 		}

@@ -24,10 +24,6 @@ type set struct {
 	parentCreated metav1.Time
 }
 
-func filter(pods []*gated.Pod, keep func(*gated.Pod) bool) []*gated.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *gated.Pod) bool { return !keep(pod) })
-}
-
 // setOf returns the set that k names, or nil if nothing wants a Workload under that key.
 func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, workloads []*kueue.Workload) (*set, error) {
 	switch {

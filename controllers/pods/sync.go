@@ -166,7 +166,7 @@ func (c *Controller) align(ctx context.Context, r *roster) (upToDate bool, err e
 }
 
 func (c *Controller) warnWaiting(pods []*gated.Pod, reason, message string) {
-	for _, pod := range filter(pods, (*gated.Pod).Waiting) {
+	for _, pod := range gated.Filter(pods, (*gated.Pod).Waiting) {
 		c.writes.Writer.Warn(pod.Ref(), reason, message)
 	}
 }

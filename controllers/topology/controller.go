@@ -16,7 +16,6 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
@@ -35,8 +34,6 @@ const (
 	byHost = "topology/host"
 	// A sync reads all pods of a Workload, so their events are gathered for this long.
 	gather = 20 * time.Millisecond
-	// podWriters is how many pods of one Workload are written at once.
-	podWriters = 8
 )
 
 // Options configure a Controller.
@@ -225,21 +222,19 @@ type patch struct {
 }
 
 func (c *Controller) send(ctx context.Context, part write.Part, patches []patch) error {
-	failures := make([]error, len(patches))
-	workqueue.ParallelizeUntil(ctx, podWriters, len(patches), func(i int) {
-		p := patches[i]
+	return write.Each(ctx, patches, func(p patch) error {
 		if c.writes.Writer.Outdated(p.pod) {
-			return
+			return nil
 		}
 		err := write.Patch(ctx, c.writes.Writer, c.opts.Pods.Pods(p.pod.Namespace), p.pod, part, p.ops, p.effect)
 		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			c.writes.Writer.Warn(refOf(p.pod), "FailedPlacement", "The API server refused a write, which is being tried again: "+err.Error())
 		}
 		if err != nil {
-			failures[i] = fmt.Errorf("writing pod %s: %w", klog.KObj(p.pod), err)
+			return fmt.Errorf("writing pod %s: %w", klog.KObj(p.pod), err)
 		}
+		return nil
 	})
-	return errors.Join(failures...)
 }
 
 func refOf(pod *nodes.Pod) *corev1.ObjectReference {

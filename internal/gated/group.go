@@ -23,14 +23,15 @@ const (
 	arrivalTime = 2 * time.Second
 )
 
-func filter(pods []*Pod, keep func(*Pod) bool) []*Pod {
+// Filter returns the pods to keep, in a new slice.
+func Filter(pods []*Pod, keep func(*Pod) bool) []*Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !keep(pod) })
 }
 
 // GroupWant returns what a pod group wants, which speaks through its oldest member. It may have none.
 func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	w := &Want{Workload: name, annotations: map[string]string{workload.GroupAnnotation: "true"}}
-	members := filter(pods, (*Pod).Present)
+	members := Filter(pods, (*Pod).Present)
 	if len(members) == 0 {
 		return w
 	}
@@ -52,7 +53,7 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	)
 	if w.Obstacle != nil {
 		w.Ask.Spec.QueueName = ""
-	} else if waiting := filter(members, (*Pod).Waiting); len(waiting) > 0 {
+	} else if waiting := Filter(members, (*Pod).Waiting); len(waiting) > 0 {
 		w.Obstacle = w.compose(pods, waiting, labelKeys)
 	}
 	return w
@@ -118,7 +119,7 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 		return blocked
 	}
 	w.Ask.Spec.PodSets = roles
-	return w.uniteLabels(append(waiting, filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
+	return w.uniteLabels(append(waiting, Filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
 }
 
 func rolesOf(pods []*Pod) []kueue.PodSet {

@@ -47,7 +47,7 @@ func (p *Pod) checkTopology() error {
 func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 	for i := range podSets {
 		podSet := &podSets[i]
-		members := filter(pods, func(pod *Pod) bool { return pod.Role() == podSet.Name })
+		members := Filter(pods, func(pod *Pod) bool { return pod.Role() == podSet.Name })
 		for _, key := range jobkind.TopologyAnnotations() {
 			if blocked := disagreement(members, "annotation", key, func(pod *Pod) (string, bool) { return pod.Annotations[key], true }); blocked != nil {
 				blocked.Message += ". Pods that are placed apart need different values of the annotation " + RoleAnnotation
