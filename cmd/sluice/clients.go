@@ -28,6 +28,8 @@ type clients struct {
 	metadata metadata.Interface
 	// Each of these has its own, so that it neither starves the controllers nor is starved by them.
 	leases, events, reviews kubernetes.Interface
+	// tokens is for callers who are not known yet, so anybody who reaches a port can use up its limit.
+	tokens kubernetes.Interface
 }
 
 func newClients(s *config.Settings) (*clients, error) {
@@ -49,7 +51,7 @@ func newClients(s *config.Settings) (*clients, error) {
 	}
 	var (
 		c      clients
-		errs   [7]error
+		errs   [8]error
 		limit  = s.ClientConnection
 		shared = limited(limit.QPS, limit.Burst)
 	)
@@ -60,6 +62,7 @@ func newClients(s *config.Settings) (*clients, error) {
 	c.leases, errs[4] = kubernetes.NewForConfig(limited(-1, 0))
 	c.events, errs[5] = kubernetes.NewForConfig(limited(limit.QPS, limit.Burst))
 	c.reviews, errs[6] = kubernetes.NewForConfig(limited(reviewQPS, reviewBurst))
+	c.tokens, errs[7] = kubernetes.NewForConfig(limited(reviewQPS, reviewBurst))
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}

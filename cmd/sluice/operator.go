@@ -98,7 +98,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	defer abort(nil)
 	listening := newStage(ctx)
 	defer listening.stop()
-	served := visibility.Handler(o.clients.reviews, controllers.admission.View, controllers.webhooks)
+	served := visibility.Handler(o.clients.reviews, o.clients.tokens, controllers.admission.View, controllers.webhooks)
 	if err := o.listen(listening, served, func() error { return o.ready(working) }, abort); err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() 
 		handler       http.Handler
 	}{
 		{"webhooks", s.Webhook.Address(), mutual, webhooks},
-		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.reviews, o.registry)},
+		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.tokens, o.registry)},
 		{"pprof", s.PprofBindAddress, nil, serve.Profiles()},
 		{"probes", s.Health.HealthProbeBindAddress, nil, serve.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
 	} {

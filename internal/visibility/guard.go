@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -29,27 +30,35 @@ const (
 	// The API server publishes here how to recognise its aggregator and its users' certificates.
 	trustConfigMap = "extension-apiserver-authentication"
 	// What was read there, and each permission that was given, is kept for this long.
-	maxAge        = 10 * time.Second
+	maxAge = 10 * time.Second
+	// After a read that failed, the next comes no sooner than this.
+	retryAfter    = time.Second
 	answersKept   = 1024
 	reviewTimeout = 10 * time.Second
 )
 
 // guard leaves to the API server who a caller is, and what it may read.
 type guard struct {
-	client kubernetes.Interface
-	// known has the authenticator under trustConfigMap, and the questions that were answered with yes.
-	known *cache.LRUExpireCache
+	client, tokens kubernetes.Interface
+	// allowed has the questions that were answered with yes.
+	allowed *cache.LRUExpireCache
+
+	mu sync.Mutex // guards the last read of trustConfigMap
+	// trusted outlasts a failure, since an API that seems to be down holds up the deletion of namespaces.
+	trusted  authenticator.Request
+	failure  error
+	nextRead time.Time
 }
 
-func newGuard(client kubernetes.Interface) *guard {
-	return &guard{client: client, known: cache.NewLRUExpireCache(answersKept)}
+func newGuard(client, tokens kubernetes.Interface) *guard {
+	return &guard{client: client, tokens: tokens, allowed: cache.NewLRUExpireCache(answersKept)}
 }
 
 func (g *guard) authenticate(r *http.Request) (user.Info, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
 	defer cancel()
 	trusted, err := g.authenticator(ctx)
-	if err != nil {
+	if trusted == nil {
 		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("Sluice cannot tell who asks; is manifests/visibility applied? %v", err))
 	}
 	caller, ok, err := trusted.AuthenticateRequest(r.WithContext(ctx))
@@ -60,10 +69,23 @@ func (g *guard) authenticate(r *http.Request) (user.Info, error) {
 	return caller.User, nil
 }
 
+// authenticator returns the last one that could be read, or else why there is none.
 func (g *guard) authenticator(ctx context.Context) (authenticator.Request, error) {
-	if kept, found := g.known.Get(trustConfigMap); found {
-		return kept.(authenticator.Request), nil
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Now().After(g.nextRead) {
+		// Other callers get the same result, so this one's leaving must not spoil it.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
+		defer cancel()
+		trusted, err := g.readTrust(ctx)
+		if g.failure, g.nextRead = err, time.Now().Add(retryAfter); err == nil {
+			g.trusted, g.nextRead = trusted, time.Now().Add(maxAge)
+		}
 	}
+	return g.trusted, g.failure
+}
+
+func (g *guard) readTrust(ctx context.Context) (authenticator.Request, error) {
 	published, err := g.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, trustConfigMap, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
@@ -78,14 +100,12 @@ func (g *guard) authenticator(ctx context.Context) (authenticator.Request, error
 		}
 		lists[key] = list
 	}
-	trusted := authenticated.NewAuthenticatedGroupAdder(union.New(
+	return authenticated.NewAuthenticatedGroupAdder(union.New(
 		headerrequest.NewDynamicVerifyOptionsSecure(signedBy(published.Data["requestheader-client-ca-file"]),
 			lists["allowed-names"], lists["username-headers"], lists["uid-headers"], lists["group-headers"], lists["extra-headers-prefix"]),
 		x509request.NewDynamic(signedBy(published.Data["client-ca-file"]), x509request.CommonNameUserConversion),
 		bearertoken.New(authenticator.TokenFunc(g.reviewToken)),
-	))
-	g.known.Add(trustConfigMap, trusted, maxAge)
-	return trusted, nil
+	)), nil
 }
 
 // signedBy accepts no certificate if the bundle has none.
@@ -97,7 +117,7 @@ func signedBy(bundle string) x509request.VerifyOptionFunc {
 }
 
 func (g *guard) reviewToken(ctx context.Context, token string) (*authenticator.Response, bool, error) {
-	review, err := g.client.AuthenticationV1().TokenReviews().Create(ctx,
+	review, err := g.tokens.AuthenticationV1().TokenReviews().Create(ctx,
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 	if err != nil || !review.Status.Authenticated {
 		return nil, false, err
@@ -123,7 +143,7 @@ func (g *guard) admit(r *http.Request, asked authorizationv1.ResourceAttributes)
 		spec.Extra[key] = values
 	}
 	question, _ := json.Marshal(spec) // Strings always encode.
-	if _, found := g.known.Get(string(question)); found {
+	if _, found := g.allowed.Get(string(question)); found {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
@@ -136,6 +156,6 @@ func (g *guard) admit(r *http.Request, asked authorizationv1.ResourceAttributes)
 		return apierrors.NewForbidden(schema.GroupResource{Group: group, Resource: asked.Resource}, asked.Name,
 			fmt.Errorf("user %q cannot get %s/%s", spec.User, asked.Resource, subresource))
 	}
-	g.known.Add(string(question), nil, maxAge)
+	g.allowed.Add(string(question), nil, maxAge)
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,10 +40,14 @@ type itemMetadata struct {
 	OwnerReferences   []metav1.OwnerReference `json:"ownerReferences,omitempty"`
 }
 
-type lists struct{ view func(func(engine.View)) }
+type lists struct {
+	view func(func(engine.View))
+	// One list is made at a time. Sorting takes far longer than copying, so callers cannot keep the engine busy.
+	turn sync.Mutex
+}
 
 // pending returns a page of a LocalQueue or, without a namespace, of a ClusterQueue.
-func (l lists) pending(namespace, name string, query url.Values) ([]item, error) {
+func (l *lists) pending(namespace, name string, query url.Values) ([]item, error) {
 	offset, offsetErr := number(query, "offset")
 	limit, limitErr := number(query, "limit")
 	if err := cmp.Or(offsetErr, limitErr); err != nil {
@@ -54,6 +59,8 @@ func (l lists) pending(namespace, name string, query url.Values) ([]item, error)
 		only     types.NamespacedName
 		resource = "clusterqueue"
 	)
+	l.turn.Lock()
+	defer l.turn.Unlock()
 	l.view(func(v engine.View) {
 		if namespace == "" {
 			_, found = v.ClusterQueue(name)

@@ -38,9 +38,9 @@ func APIServices() (names []string) {
 }
 
 // Handler serves the API, and passes requests for other paths on to rest. The listener must ask for client
-// certificates. Anyone who reaches it can make client send requests, so that should have a rate limit of its own.
-func Handler(client kubernetes.Interface, view func(func(engine.View)), rest http.Handler) http.Handler {
-	guard, lists := newGuard(client), lists{view}
+// certificates. Anyone who reaches it can make tokens send requests, so that should not share client's rate limit.
+func Handler(client, tokens kubernetes.Interface, view func(func(engine.View)), rest http.Handler) http.Handler {
+	guard, lists := newGuard(client, tokens), &lists{view: view}
 	mux := http.NewServeMux()
 	mux.Handle("/", rest)
 	mux.Handle("/apis/", answer(func(*http.Request) (any, error) {
