@@ -151,18 +151,38 @@ func decimal(size resource.Quantity) bool {
 	return size.Format == resource.DecimalSI && size.Value()%1e6 == 0
 }
 
-// inSelector finds a key of the node selector that tells some flavors apart and is missing from others.
+// selectorKeys says, of each node label that a pod depends on, which of its fields names it.
+func selectorKeys(pod *corev1.PodSpec) map[string]string {
+	keys := map[string]string{}
+	if a := pod.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			for _, requirement := range term.MatchExpressions {
+				keys[requirement.Key] = "node affinity"
+			}
+		}
+	}
+	for key := range pod.NodeSelector {
+		keys[key] = "nodeSelector"
+	}
+	return keys
+}
+
+// inSelector finds a key of the node selector or affinity that tells some flavors apart and is missing from others.
 // Those may be chosen, although their nodes may not match.
 func (c Cluster) inSelector(found *findings, pod *corev1.PodSpec, asked map[corev1.ResourceName]string, cq *kueue.ClusterQueue) {
+	keys := selectorKeys(pod)
 	for _, group := range cq.Spec.ResourceGroups {
-		if !slices.ContainsFunc(group.CoveredResources, func(name corev1.ResourceName) bool { return asked[name] != "" }) {
+		if len(keys) == 0 || !slices.ContainsFunc(group.CoveredResources, func(name corev1.ResourceName) bool { return asked[name] != "" }) {
 			continue
 		}
 		flavors := c.flavorsOf(group)
-		for _, key := range slices.Sorted(maps.Keys(pod.NodeSelector)) {
-			lacks := func(flavor *kueue.ResourceFlavor) bool { return flavor.Spec.NodeLabels[key] == "" }
+		for _, key := range slices.Sorted(maps.Keys(keys)) {
+			lacks := func(flavor *kueue.ResourceFlavor) bool {
+				_, set := flavor.Spec.NodeLabels[key]
+				return !set
+			}
 			if i := slices.IndexFunc(flavors, lacks); i >= 0 && len(slices.DeleteFunc(slices.Clone(flavors), lacks)) > 0 {
-				found.add(IgnoredSelectorKey, "flavor %q has no nodeLabels entry for %s, so it can be chosen whatever the nodeSelector says: give it that key", flavors[i].Name, key)
+				found.add(IgnoredSelectorKey, "flavor %q has no nodeLabels entry for %s, so it can be chosen whatever the %s says: give it that key", flavors[i].Name, key, keys[key])
 			}
 		}
 	}

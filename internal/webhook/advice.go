@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -23,10 +24,13 @@ import (
 )
 
 const (
-	// A flavor's nodes are read for a warning only if there are no more than this, and kept for a file's other queues.
-	mostNodes   = 200
-	nodesMaxAge = 5 * time.Second
-	flavorsKept = 64
+	// A flavor's nodes are read for a warning only if there are no more than this.
+	mostNodes = 200
+	// The live reads of one review end after this long. A warning must not make the call time out.
+	readPatience = time.Second
+	// What was found for one object is kept for the others of its file or sweep.
+	adviceMaxAge = 5 * time.Second
+	adviceKept   = 256
 )
 
 // adviser finds the mistakes that kubectl prints as warnings.
@@ -34,14 +38,29 @@ type adviser struct {
 	cached mistakes.Cluster
 	kube   kubernetes.Interface
 	ours   versioned.Interface
-	nodes  *cache.LRUExpireCache
+	// nodes has those of some flavors, and sound the digests of requests in which there was no mistake.
+	nodes, sound *cache.LRUExpireCache
+	seed         maphash.Seed
+}
+
+func newAdviser(opts Options) adviser {
+	return adviser{
+		cached: opts.Cluster, kube: opts.Kube, ours: opts.Kueue,
+		nodes: cache.NewLRUExpireCache(adviceKept), sound: cache.NewLRUExpireCache(adviceKept), seed: maphash.MakeSeed(),
+	}
 }
 
 // cluster is what the objects of one review are judged against.
 func (a *adviser) cluster(ctx context.Context, namespace string) mistakes.Cluster {
-	c := a.cached
-	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node { return a.listNodes(ctx, selector) })
+	c, deadline := a.cached, time.Now().Add(readPatience)
+	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		return a.listNodes(ctx, selector)
+	})
 	c.Stored = func(kind, name string) bool {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
 		var err error
 		api, get := a.ours.KueueV1beta2(), metav1.GetOptions{}
 		switch kind {
@@ -82,7 +101,7 @@ func (a *adviser) listNodes(ctx context.Context, selector labels.Selector) (node
 			nodes = append(nodes, &corev1.Node{Status: corev1.NodeStatus{Allocatable: list.Items[i].Status.Allocatable}})
 		}
 	}
-	a.nodes.Add(selector.String(), nodes, nodesMaxAge)
+	a.nodes.Add(selector.String(), nodes, adviceMaxAge)
 	return nodes
 }
 
@@ -119,10 +138,27 @@ func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask steward.Ask)
 	c := a.cluster(ctx, job.GetNamespace())
 	found := mistakes.InAnnotations(job)
 	if !ask.Prebuilt {
-		wl := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: job.GetNamespace()}, Spec: ask.Spec}
-		found = slices.Concat(found, c.InPriority(ask), c.InWorkload(wl))
+		found = slices.Concat(found, c.InPriority(ask), a.inRequest(c, job.GetNamespace(), ask.Spec))
 	}
 	return messages(found)
+}
+
+// inRequest spares the like of a job that was sound the decoding of its pods, which is most of the cost.
+func (a *adviser) inRequest(c mistakes.Cluster, namespace string, spec kueue.WorkloadSpec) []mistakes.Mistake {
+	var digest maphash.Hash
+	digest.SetSeed(a.seed)
+	maphash.WriteComparable(&digest, [2]string{namespace, spec.QueueName})
+	for _, podSet := range spec.PodSets {
+		_, _ = digest.Write(podSet.Template.Raw) // It never fails.
+	}
+	if _, sound := a.sound.Get(digest.Sum64()); sound {
+		return nil
+	}
+	found := c.InWorkload(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec})
+	if len(found) == 0 {
+		a.sound.Add(digest.Sum64(), nil, adviceMaxAge)
+	}
+	return found
 }
 
 func messages(found []mistakes.Mistake) (texts []string) {

@@ -3,21 +3,28 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/cel-go/cel"
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
@@ -81,7 +88,28 @@ func TestAKindThatIsNotEnabledNamesTheSetting(t *testing.T) {
 	}
 }
 
-// This is what the warnings add to each Job that a person creates.
+// silent is an API server that never answers.
+type silent struct{}
+
+func (silent) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestASlowReadCannotOutlastTheCall(t *testing.T) {
+	a := newHooks(t).adviser
+	synctest.Test(t, func(t *testing.T) {
+		config := &rest.Config{Transport: silent{}, QPS: -1}
+		a.kube, a.ours = kubernetes.NewForConfigOrDie(config), versioned.NewForConfigOrDie(config)
+		c, start := a.cluster(t.Context(), "team"), time.Now()
+		nodes, _ := c.Nodes.List(labels.Everything())
+		if c.Stored("LocalQueue", "main") || len(nodes) > 0 || time.Since(start) >= adviceTimeout*time.Second {
+			t.Errorf("the reads found something, or took %s", time.Since(start))
+		}
+	})
+}
+
+// This is what the warnings add to each Job of a sweep.
 func BenchmarkWarningsOfAPlainJob(b *testing.B) {
 	h, factory := newHooks(b), kueueinformers.NewSharedInformerFactory(nil, 0).Kueue().V1beta2()
 	var cq kueue.ClusterQueue

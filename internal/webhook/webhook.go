@@ -1,7 +1,7 @@
 // Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
 // patch operations on what is ours: the suspend switch or the scheduling gate, and a few labels and
-// annotations. It warns of likely mistakes. It also keeps the webhook configurations matching exactly what is ours, since whatever
-// they match cannot be written while the operator is down.
+// annotations. It warns of likely mistakes. It also keeps the webhook configurations matching exactly what is
+// ours, since whatever they match cannot be written while the operator is down.
 package webhook
 
 import (
@@ -85,7 +85,7 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
 	}
 	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
-	h.adviser = adviser{cached: opts.Cluster, kube: opts.Kube, ours: opts.Kueue, nodes: cache.NewLRUExpireCache(flavorsKept)}
+	h.adviser = newAdviser(opts)
 	if h.backlogs, err = newBacklogs(factory); err != nil {
 		return nil, err
 	}
