@@ -95,6 +95,7 @@ const (
 	duplicateObject mistakes.Code = "DuplicateObject"
 	configuration   mistakes.Code = "Configuration"
 	noEffect        mistakes.Code = "NoEffect"
+	tooManyWaiting  mistakes.Code = "TooManyWaiting"
 )
 
 func (d *document) object(part string) Object {

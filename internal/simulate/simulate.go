@@ -77,6 +77,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		return nil, err
 	}
 	w.tell(played, submissions, uids)
+	w.warnOfBacklogs(played, submissions, uids)
 	return &w.report, nil
 }
 

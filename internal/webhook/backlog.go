@@ -46,21 +46,13 @@ func queueOf(wl *kueue.Workload) types.NamespacedName {
 	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}
 }
 
-func waits(wl *kueue.Workload) bool {
-	if wl == nil || wl.DeletionTimestamp != nil || !workload.Active(wl) || workload.Is(wl, workload.Finished) {
-		return false
-	}
-	reserved := workload.Condition(wl, workload.QuotaReserved)
-	return reserved == nil || !workload.HoldsQuota(wl) && reserved.Reason != workload.ReasonOnHold
-}
-
 func (b *backlogs) observe(old, cur *kueue.Workload) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if waits(cur) {
+	if workload.Waits(cur) {
 		b.waiting[queueOf(cur)]++
 	}
-	if waits(old) {
+	if workload.Waits(old) {
 		if b.waiting[queueOf(old)]--; b.waiting[queueOf(old)] == 0 {
 			delete(b.waiting, queueOf(old))
 		}
@@ -88,7 +80,7 @@ func (b *backlogs) join(queue types.NamespacedName, name string, dryRun bool) er
 	maps.DeleteFunc(expected, func(_ string, since time.Time) bool { return time.Since(since) > expectedFor })
 	// The later pods of a group, and the job of a prebuilt Workload, add nothing.
 	wl, _ := b.workloads.Workloads(queue.Namespace).Get(name)
-	if _, isExpected := expected[name]; isExpected || wl != nil && queueOf(wl) == queue && (waits(wl) || workload.HoldsQuota(wl)) {
+	if _, isExpected := expected[name]; isExpected || wl != nil && queueOf(wl) == queue && (workload.Waits(wl) || workload.HoldsQuota(wl)) {
 		return nil
 	}
 	if count, most := b.waiting[queue]+len(expected), int(*policy.Spec.PerLocalQueue.MaxWaiting); count >= most {

@@ -23,7 +23,12 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		if doc, err = decode(request, request.OldObject.Raw); err != nil {
 			return verdict{}, err
 		}
-		return h.checkPodEdit(ctx, gated.ReadPod(doc), pod)
+		old := gated.ReadPod(doc)
+		v, err := h.checkPodEdit(ctx, old, pod)
+		if err == nil && !mutating && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
+			v = h.receive(ctx, request, v, podArrival(pod))
+		}
+		return v, err
 	}
 	claim, err := h.claimPod(ctx, pod)
 	switch {
