@@ -104,15 +104,19 @@ func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.Li
 // explain needs the operator only for a Workload that has yet to start.
 func (c *Client) explain(ctx context.Context, wl *kueue.Workload) *Why {
 	why := &Why{Basis: Basis{Time: metav1.NewTime(time.Now())}, Job: Stored(wl)}
+	answer := new(Why)
+	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	switch why.State {
 	case Finished:
 		return why
 	case Running:
 		c.explainPods(ctx, why, wl)
+		// Its notes tell of a flavor that was chosen in spite of the pods' selector.
+		if why.State == PodsPending && c.ask(ctx, wl.Namespace, question, answer) == nil {
+			why.Notes = append(why.Notes, answer.Notes...)
+		}
 		return why
 	}
-	answer := new(Why)
-	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	if err := c.ask(ctx, wl.Namespace, question, answer); err != nil {
 		why.Basis, why.UnknownStart = unanswered(err), "Only the operator can tell"
 		why.NextStep = "Ask again, and tell an administrator if the operator still does not answer"
