@@ -11,6 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -81,21 +82,21 @@ type Parent struct {
 // Read returns the view of an object of this kind.
 func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	count := func(path ...string) int32 {
-		if number, set := at[any](doc.Object, path...).(int64); set {
+		if number, set := rawjson.At[any](doc.Object, path...).(int64); set {
 			return int32(number)
 		}
 		return 1
 	}
 	p := &Parent{
 		ObjectMeta: readMetadata(doc), Kind: k, Marked: true, Replicas: int(count("spec", "replicas")),
-		present: at[int64](doc.Object, "status", "replicas"), ready: at[int64](doc.Object, "status", "readyReplicas"),
+		present: rawjson.At[int64](doc.Object, "status", "replicas"), ready: rawjson.At[int64](doc.Object, "status", "readyReplicas"),
 	}
-	p.RollingOut = slices.ContainsFunc(at[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
-		return at[string](condition, "type") == "UpdateInProgress" && at[string](condition, "status") == string(metav1.ConditionTrue)
+	p.RollingOut = slices.ContainsFunc(rawjson.At[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
+		return rawjson.At[string](condition, "type") == "UpdateInProgress" && rawjson.At[string](condition, "status") == string(metav1.ConditionTrue)
 	})
 	var found []jobkind.Pointer
 	for _, path := range k.Templates {
-		if template := at[object](doc.Object, path...); template != nil {
+		if template := rawjson.At[object](doc.Object, path...); template != nil {
 			p.addTemplate(path, template)
 			found = append(found, path)
 		}
@@ -115,18 +116,18 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 }
 
 func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
-	mark := at[string](template, "metadata", "annotations", ParentAnnotation)
+	mark := rawjson.At[string](template, "metadata", "annotations", ParentAnnotation)
 	p.Marked = p.Marked && mark == p.Kind.framework
 	p.Foreign = p.Foreign || p.Kind == StatefulSet && mark == LeaderWorkerSet.framework
 	p.PodSets = append(p.PodSets, kueue.PodSet{Name: MainRole, Count: 1, Template: runtime.RawExtension{Raw: templateOf(template)}})
 	if p.PriorityClassName == "" {
-		p.PriorityClassName = at[string](template, "spec", "priorityClassName")
+		p.PriorityClassName = rawjson.At[string](template, "spec", "priorityClassName")
 	}
-	if p.Kind != Deployment && at[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
+	if p.Kind != Deployment && rawjson.At[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
 		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
 	}
 	problems := refusals{p.problem, jobkind.CheckTemplate(path.Field(), encode(template))}
-	problems.add(at[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
+	problems.add(rawjson.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
 	p.problem = errors.Join(problems...)
 }
 
@@ -159,8 +160,8 @@ func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
 			put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
 		for _, path := range k.Templates {
-			if template := at[object](doc, path...); template != nil {
-				k.markTemplate(template, at[object](doc, "metadata", "labels"))
+			if template := rawjson.At[object](doc, path...); template != nil {
+				k.markTemplate(template, rawjson.At[object](doc, "metadata", "labels"))
 			}
 		}
 		return nil

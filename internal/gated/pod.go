@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -43,34 +44,24 @@ type Pod struct {
 func ReadPod(doc *unstructured.Unstructured) *Pod {
 	pod := &Pod{
 		ObjectMeta: readMetadata(doc), Template: templateOf(doc.Object),
-		Phase:    corev1.PodPhase(at[string](doc.Object, "status", "phase")),
-		Gated:    slices.ContainsFunc(at[[]any](doc.Object, "spec", "schedulingGates"), func(gate any) bool { return at[string](gate, "name") == Gate }),
-		NodeName: at[string](doc.Object, "spec", "nodeName"), PriorityClassName: at[string](doc.Object, "spec", "priorityClassName"),
+		Phase:    corev1.PodPhase(rawjson.At[string](doc.Object, "status", "phase")),
+		Gated:    slices.ContainsFunc(rawjson.At[[]any](doc.Object, "spec", "schedulingGates"), func(gate any) bool { return rawjson.At[string](gate, "name") == Gate }),
+		NodeName: rawjson.At[string](doc.Object, "spec", "nodeName"), PriorityClassName: rawjson.At[string](doc.Object, "spec", "priorityClassName"),
 	}
-	for _, condition := range at[[]any](doc.Object, "status", "conditions") {
+	for _, condition := range rawjson.At[[]any](doc.Object, "status", "conditions") {
 		pod.conditions++
-		if at[string](condition, "status") == string(corev1.ConditionTrue) {
-			pod.Ready = pod.Ready || at[string](condition, "type") == string(corev1.PodReady)
-			pod.Targeted = pod.Targeted || at[string](condition, "type") == TerminationTarget
+		if rawjson.At[string](condition, "status") == string(corev1.ConditionTrue) {
+			pod.Ready = pod.Ready || rawjson.At[string](condition, "type") == string(corev1.PodReady)
+			pod.Targeted = pod.Targeted || rawjson.At[string](condition, "type") == TerminationTarget
 		}
 	}
 	return pod
 }
 
-// at returns the value at a path in decoded JSON, or zero if there is none of that type.
-func at[T any](value any, path ...string) T {
-	for _, key := range path {
-		parent, _ := value.(object)
-		value = parent[key]
-	}
-	typed, _ := value.(T)
-	return typed
-}
-
 // put stores a value at a path, and makes the objects on the way.
 func put(doc object, value any, path ...string) {
 	for _, key := range path[:len(path)-1] {
-		if at[object](doc, key) == nil {
+		if rawjson.At[object](doc, key) == nil {
 			doc[key] = object{}
 		}
 		doc = doc[key].(object)
@@ -88,7 +79,7 @@ func templateOf(doc object) []byte { return encode(object{"spec": doc["spec"]}) 
 func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
 	var meta metav1.ObjectMeta
 	doc.SetManagedFields(nil)
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(at[object](doc.Object, "metadata"), &meta) // The API server has decoded it.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(rawjson.At[object](doc.Object, "metadata"), &meta) // The API server has decoded it.
 	if _, applied := meta.Annotations[corev1.LastAppliedConfigAnnotation]; applied {
 		meta.Annotations[corev1.LastAppliedConfigAnnotation] = "" // It is a copy of the whole object.
 	}
@@ -213,7 +204,7 @@ func (p *Pod) Hold(queue string) ([]write.Op, error) {
 		}
 		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
 		for _, name := range []string{Gate, jobkind.TopologyGate} {
-			if gates := at[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return at[string](gate, "name") == name }) {
+			if gates := rawjson.At[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return rawjson.At[string](gate, "name") == name }) {
 				put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
 			}
 		}
@@ -234,12 +225,12 @@ func (p *Pod) Hold(queue string) ([]write.Op, error) {
 func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 	return jobkind.Edit(p.document(), func(doc object) error {
 		// The pod may be a copy of one that was started before.
-		delete(at[object](doc, "metadata", "annotations"), workload.NameAnnotation)
+		delete(rawjson.At[object](doc, "metadata", "annotations"), workload.NameAnnotation)
 		for _, key := range []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel} {
-			delete(at[object](doc, "metadata", "labels"), key)
+			delete(rawjson.At[object](doc, "metadata", "labels"), key)
 		}
-		put(doc, slices.DeleteFunc(at[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
-			return at[string](gate, "name") == Gate || at[string](gate, "name") == jobkind.TopologyGate && !add.Placed
+		put(doc, slices.DeleteFunc(rawjson.At[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
+			return rawjson.At[string](gate, "name") == Gate || rawjson.At[string](gate, "name") == jobkind.TopologyGate && !add.Placed
 		}), "spec", "schedulingGates")
 		return add.Into(doc)
 	})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -41,7 +42,7 @@ func Mirror(pod, copied *unstructured.Unstructured, over bool) []write.Op {
 		// The worker is stopping it, and it will run again.
 		return nil
 	case copied != nil:
-		status = maps.Clone(at[object](copied.Object, "status"))
+		status = maps.Clone(rawjson.At[object](copied.Object, "status"))
 	case over:
 		status = object{"phase": string(corev1.PodFailed), "reason": "WorkloadFinished", "message": "The pod no longer exists on its worker cluster"}
 	default:
@@ -50,20 +51,20 @@ func Mirror(pod, copied *unstructured.Unstructured, over bool) []write.Op {
 	if status == nil {
 		return nil
 	}
-	isScheduled := func(condition any) bool { return at[string](condition, "type") == string(corev1.PodScheduled) }
-	conditions := slices.Clone(at[[]any](status, "conditions"))
+	isScheduled := func(condition any) bool { return rawjson.At[string](condition, "type") == string(corev1.PodScheduled) }
+	conditions := slices.Clone(rawjson.At[[]any](status, "conditions"))
 	// An autoscaler here would add nodes for a pod that says it is unschedulable.
-	if i := slices.IndexFunc(conditions, isScheduled); i < 0 || at[string](conditions[i], "status") != string(corev1.ConditionTrue) {
+	if i := slices.IndexFunc(conditions, isScheduled); i < 0 || rawjson.At[string](conditions[i], "status") != string(corev1.ConditionTrue) {
 		var gated any = object{"type": string(corev1.PodScheduled), "status": string(corev1.ConditionFalse), "reason": corev1.PodReasonSchedulingGated}
-		for _, own := range at[[]any](pod.Object, "status", "conditions") {
-			if at[string](own, "reason") == corev1.PodReasonSchedulingGated {
+		for _, own := range rawjson.At[[]any](pod.Object, "status", "conditions") {
+			if rawjson.At[string](own, "reason") == corev1.PodReasonSchedulingGated {
 				gated = own
 			}
 		}
 		status["conditions"] = append(slices.DeleteFunc(conditions, isScheduled), gated)
 	}
 	// It cannot change, and a LimitRange on the worker may have made it another.
-	status["qosClass"] = at[string](pod.Object, "status", "qosClass")
+	status["qosClass"] = rawjson.At[string](pod.Object, "status", "qosClass")
 	delete(status, "nominatedNodeName")
 	return jobkind.SetStatus(pod, status)
 }

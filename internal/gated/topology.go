@@ -9,6 +9,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // rank returns the pod's index in its group, which is 0 if it has none that is valid.
@@ -75,9 +76,9 @@ func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 func (p *Parent) arrange(doc object, paths []jobkind.Pointer) error {
 	var problems refusals
 	for i, path := range paths {
-		annotations := at[object](at[object](doc, path...), "metadata", "annotations")
+		annotations := rawjson.At[object](rawjson.At[object](doc, path...), "metadata", "annotations")
 		if p.Kind.rankLabel != "" {
-			p.PodSets[i].TopologyRequest = &kueue.PodSetTopologyRequest{PodIndexLabel: cmp.Or(at[string](annotations, rankAnnotation), p.Kind.rankLabel)}
+			p.PodSets[i].TopologyRequest = &kueue.PodSetTopologyRequest{PodIndexLabel: cmp.Or(rawjson.At[string](annotations, rankAnnotation), p.Kind.rankLabel)}
 		}
 		// A leader has the index 0, and its workers begin at 1.
 		err := jobkind.Arrange(&p.PodSets[i], annotations, int64(i))
