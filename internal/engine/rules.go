@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -139,9 +141,19 @@ func (e *Engine) ruleCause(l *line) (Cause, bool) {
 		cause, found = l.placeCause()
 	}
 	if !found && e.awaitsMinRunTime(l) {
-		cause, found = pending("%sthe Workloads that could be preempted to make room have not run for their minRunTime yet", l.queue.waitingIn), true
+		cause, found = pending("%sthe Workloads that could be preempted to make room have not run for their minRunTime yet", l.plan.waitingFor()), true
 	}
 	return cause, found
+}
+
+// waitingFor starts a cause with what p lacks: nodes if it has the quota, and else quota.
+func (p *plan) waitingFor() string {
+	if _, crowded := p.crowded(charge.fitsUnblocked, placement.AtOnce); crowded {
+		if _, short := p.greedy(p.least, charge.fitsUnblocked); !short {
+			return fmt.Sprintf(waitingForNodes+"%q: ", p.queue.name)
+		}
+	}
+	return p.queue.waitingIn
 }
 
 // restive reports whether a policy can change a cause in q while the free quota stays the same.
