@@ -6,19 +6,22 @@ import (
 	"math"
 	"slices"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// packer places one pod set, with its leader if it has one.
+// packer places one pod set, with its leader if it has one. A short last slice is packed as a leader would be: it
+// goes down one path of the tree, and the domains on that path have another room than the rest.
 type packer struct {
 	*tally
 	view    *view
 	request *Request
-	// count is rounded up to whole slices.
+	// count is rounded up to whole slices if there is a leader.
 	count int
 	// beside is the room that each domain has left with the leader where it displaces the fewest, or noLeader.
-	// It is nil if there is no leader, or no room even without it.
+	// With a short slice it is the room with that slice, whose pods it includes. It is nil if there is
+	// neither, or no room even without them.
 	beside [][]int
 }
 
@@ -35,15 +38,26 @@ type lot struct {
 type span struct{ from, to int32 }
 
 func (c *Cluster) packer(workers, leader *Request, ledger Ledger) *packer {
-	v, unit := c.view(workers.Scope), workers.unit()
-	p := &packer{tally: c.tally(v, workers, ledger), view: v, request: workers, count: (int(workers.Count) + unit - 1) / unit * unit}
-	if leader == nil {
-		return p
-	}
-	if _, found := p.start(); found {
-		p.seatLeader(c.gauge(v, workers.Pods, ledger), c.gauge(v, leader.Pods, ledger), leader.Count)
+	v, count, unit := c.view(workers.Scope), int(workers.Count), workers.unit()
+	p := &packer{tally: c.tally(v, workers, ledger), view: v, request: workers, count: count}
+	if leader != nil {
+		if p.count = (count + unit - 1) / unit * unit; p.holds(p.count) {
+			p.seatLeader(c.gauge(v, workers.Pods, ledger), c.gauge(v, leader.Pods, ledger), leader.Count)
+		}
+	} else if short := count % unit; short > 0 && p.holds(count-short) {
+		p.sumBeside(p.sums[v.nodes()])
 	}
 	return p
+}
+
+// holds reports whether so many pods fit the scope, or one domain if that is required.
+func (p *packer) holds(pods int) bool {
+	if !p.request.Required {
+		return p.roomFor(0, 0, p.beside != nil) >= pods
+	}
+	depth := p.view.scope.depthOf(p.request.Level)
+	_, found := p.tightest(depth, []span{{0, int32(len(p.sums[depth]))}}, pods, p.beside != nil)
+	return found
 }
 
 func (p *packer) seatLeader(workers, leader gauge, count int32) {
@@ -52,19 +66,30 @@ func (p *packer) seatLeader(workers, leader gauge, count int32) {
 	for i, a := range workers.need {
 		taken[i] = leader.need.of(a.name).Times(count)
 	}
-	for _, tier := range v.tiers {
-		p.beside = append(p.beside, slices.Repeat([]int{noLeader}, len(tier.parent)))
-	}
+	onNodes := slices.Repeat([]int{noLeader}, len(v.members))
 	for seat := range int32(len(v.members)) {
 		if id := v.members[seat].id; leader.slots(seat, id, nil) >= int(count) {
-			p.beside[v.nodes()][seat] = workers.slots(seat, id, taken)
+			onNodes[seat] = workers.slots(seat, id, taken)
 		}
 	}
+	p.sumBeside(onNodes)
+}
+
+// sumBeside works beside out from the nodes up. At the level of a layer it rounds down to whole slices and
+// the pods that the count leaves over.
+func (p *packer) sumBeside(onNodes []int) {
+	v := p.view
+	for _, tier := range v.tiers[:v.nodes()] {
+		p.beside = append(p.beside, slices.Repeat([]int{noLeader}, len(tier.parent)))
+	}
+	p.beside = append(p.beside, onNodes)
 	for depth := v.nodes(); depth > 0; depth-- {
-		above := p.beside[depth-1]
+		above, short := p.beside[depth-1], p.count%p.units[depth-1]
 		for d, parent := range v.tiers[depth].parent {
 			if beside := p.beside[depth][d]; beside != noLeader {
-				above[parent] = max(above[parent], p.whole(depth-1, p.sums[depth-1][parent]-p.room(depth, int32(d))+beside))
+				if room := p.sums[depth-1][parent] - p.room(depth, int32(d)) + beside; room >= short {
+					above[parent] = max(above[parent], p.whole(depth-1, room-short)+short)
+				}
 			}
 		}
 	}
@@ -88,7 +113,7 @@ func (p *packer) start() (opening, bool) {
 	r, leads := p.request, p.beside != nil
 	if len(r.within) > 0 {
 		d, found := p.view.find(r.within)
-		return opening{len(r.within), span{d, d + 1}}, found && p.room(len(r.within), d) >= p.count
+		return opening{len(r.within), span{d, d + 1}}, found && p.roomFor(len(r.within), d, leads) >= p.count
 	}
 	if p.roomFor(0, 0, leads) < p.count {
 		return opening{}, false
@@ -243,8 +268,7 @@ func (r *ranking) Pop() any {
 	return nil
 }
 
-// domainsOf turns lots into the domains of the workers, and the path of the leader's. A last slice that is not
-// whole comes last, so that ranks fill the others.
+// domainsOf turns lots into the domains of the workers, and the path of the leader's.
 func (p *packer) domainsOf(lots []lot) (workers []workload.Domain, leader []string) {
 	rest := int(p.request.Count)
 	for _, l := range lots {
@@ -256,5 +280,36 @@ func (p *packer) domainsOf(lots []lot) (workers []workload.Domain, leader []stri
 			workers, rest = append(workers, workload.Domain{Values: path, Count: int32(pods)}), rest-pods
 		}
 	}
-	return workers, leader
+	return p.request.inRankOrder(workers), leader
+}
+
+// inRankOrder moves the domains around a short slice to the end of sorted ones, so that ranks fill the whole slices first.
+func (r *Request) inRankOrder(domains []workload.Domain) []workload.Domain {
+	for _, layer := range slices.Backward(r.Slices) {
+		if short := r.uneven(domains, layer); len(short) > 0 {
+			shared := func(d workload.Domain) (levels int) {
+				for levels < len(short[0]) && d.Values[levels] == short[0][levels] {
+					levels++
+				}
+				return levels
+			}
+			slices.SortStableFunc(domains, func(a, b workload.Domain) int { return shared(a) - shared(b) })
+			break
+		}
+	}
+	return domains
+}
+
+// uneven returns the paths, down to the level of a layer, under which the pods are not whole slices.
+func (r *Request) uneven(domains []workload.Domain, layer kueue.SliceConstraint) (paths [][]string) {
+	depth, wider := r.Scope.depthOf(layer.Topology), slices.Clone(domains)
+	for i := range wider {
+		wider[i].Values = wider[i].Values[:depth]
+	}
+	for _, d := range merged(wider) {
+		if d.Count%layer.Size != 0 {
+			paths = append(paths, d.Values)
+		}
+	}
+	return paths
 }

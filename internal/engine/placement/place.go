@@ -16,17 +16,14 @@ func (c *Cluster) Place(requests []Request, ledger Ledger) []*Booking {
 	return c.place(requests, ledger, func(_, _ *Request) {})
 }
 
-// HasRoom reports whether Place would succeed. For a single pod set it costs little more than the changes since the last call.
+// HasRoom reports whether Place would succeed. For a single pod set it costs little more than the changes since the last call,
+// unless it has a short slice and the whole ones fit.
 func (c *Cluster) HasRoom(requests []Request, ledger Ledger) bool {
 	if len(requests) != 1 {
 		return c.Place(requests, ledger) != nil
 	}
 	p := c.packer(&requests[0], nil, ledger)
-	if !p.request.Required {
-		return p.room(0, 0) >= p.count
-	}
-	_, found := p.start()
-	return found
+	return p.holds(p.count)
 }
 
 func (c *Cluster) place(requests []Request, ledger Ledger, failed func(workers, leader *Request)) []*Booking {
@@ -149,7 +146,7 @@ func (r *Request) lack(leader *Request) string {
 	for _, layer := range r.Slices {
 		pods += fmt.Sprintf(", in slices of %d to a %s", layer.Size, layer.Topology)
 	}
-	if int(r.Count)%r.unit() != 0 {
+	if leader != nil && int(r.Count)%r.unit() != 0 {
 		pods += ", where the shorter last slice needs the room of a whole one"
 	}
 	if leader != nil {
@@ -187,7 +184,10 @@ func (c *Cluster) detail(r, leader *Request, ledger Ledger) string {
 	if nodes == 0 {
 		return text + ". No node has the flavor's nodeLabels"
 	}
-	parts := []string{fmt.Sprintf("%d with room for %s in all", causes[""], counted(sum(p.sums[v.nodes()]), "pod"))}
+	var parts []string
+	if causes[""] > 0 {
+		parts = append(parts, fmt.Sprintf("%d with room for %s in all", causes[""], counted(sum(p.sums[v.nodes()]), "pod")))
+	}
 	delete(causes, "")
 	const mostCauses = 8
 	order := slices.SortedFunc(maps.Keys(causes), func(a, b string) int { return cmp.Or(causes[b]-causes[a], cmp.Compare(a, b)) })

@@ -132,7 +132,8 @@ func TestPacking(t *testing.T) {
 		{"slices alone", preferred("", per(4, "rack")), 4, "n5=1 n6=3"},
 		{"slices in slices", preferred("block", per(4, "rack"), per(2, hostLevel)), 8, "n1=2 n2=2 n5=2 n6=2"},
 		{"three layers", preferred("", per(6, "block"), per(2, "rack"), per(2, hostLevel)), 12, "n1=2 n2=2 n3=2 n5=4 n6=2"},
-		{"a last slice that is not whole", required("block", per(2, hostLevel)), 7, "n1=4 n2=2 n3=1"},
+		{"a last slice that is not whole", required("block", per(2, hostLevel)), 7, "n6=2 n5=5"},
+		{"a short slice in a short slice", preferred("", per(4, "rack"), per(2, hostLevel)), 11, "n5=2 n6=2 n1=2 n2=2 n3=2 n4=1"},
 	} {
 		t.Run(tc.name, func(t *testing.T) { wantPlaced(t, clusterOf(sixNodes), tc.want, request(tc.count, 1, tc.rule)) })
 	}
@@ -296,6 +297,37 @@ func TestReplacement(t *testing.T) {
 	}
 }
 
+func TestRepairsTellAShortSliceFromABrokenOne(t *testing.T) {
+	repair := func(c *Cluster, r Request, bookings []*Booking, failed, want string) []*Booking {
+		t.Helper()
+		c.start(bookings...)
+		c.SetNode("node-"+failed, nil)
+		replaced, err := c.Replace([]Request{r}, bookings, []string{failed})
+		if describe(replaced) != want {
+			t.Fatalf("without %s got %q, %v; want %q", failed, describe(replaced), err, want)
+		}
+		c.Unbook(bookings[0], Now)
+		c.Unbook(bookings[0], Later)
+		return replaced
+	}
+	c, r := clusterOf("b/r1/n1=2 b/r2/n2=2 b/r2/n3=2"), request(6, 1, preferred("", per(4, "rack")))
+	bookings := wantPlaced(t, c, "n2=2 n3=2 n1=2", r)
+	c.add(nodeAt("b/r1/n4", 2))
+	c.add(nodeAt("b/r2/n5", 2))
+	bookings = repair(c, r, bookings, "n2", "n3=2 n5=2 n1=2")
+	c.add(nodeAt("b/r2/n6", 2))
+	bookings = repair(c, r, bookings, "n3", "n5=2 n6=2 n1=2")
+	c.add(nodeAt("b/r0/n7", 2))
+	repair(c, r, bookings, "n1", "n5=2 n6=2 n7=2")
+
+	// The four pods that are left look like a whole slice, but the first two ranks were lost.
+	c = clusterOf("b/r1/n1=2 b/r1/n2=4")
+	bookings = wantPlaced(t, c, "n1=2 n2=4", r)
+	c.add(nodeAt("b/r0/n3", 2))
+	c.add(nodeAt("b/r1/n4", 3))
+	repair(c, r, bookings, "n1", "n2=4 n4=2")
+}
+
 func TestAHeartbeatIsNoChange(t *testing.T) {
 	node := nodeAt("b/r/n", 4)
 	node.Spec.Taints = []corev1.Taint{{Key: "k", Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.Now())}}
@@ -330,6 +362,7 @@ func BenchmarkPlace(b *testing.B) {
 		{name: "preferred", rule: preferred("rack")},
 		{name: "unconstrained"},
 		{name: "slices", rule: preferred("block", per(20, "rack"), per(2, hostLevel))},
+		{name: "short", rule: preferred("block", per(48, "rack"), per(2, hostLevel))},
 		{name: "leader", rule: required("block"), leader: true},
 		{name: "selector", rule: required("block"), selector: true},
 		{name: "arrival", rule: required("block"), arrival: true},

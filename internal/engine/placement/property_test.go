@@ -84,15 +84,19 @@ func valid(spots []spot, requests []Request, counts []int, leader int) bool {
 			domains[s.domain(r.Level)] = true
 		}
 	}
+	// Only the last slice of a layer may be short, and it lies in the last of the layer before.
+	short := ""
 	for _, layer := range r.Slices {
 		inDomain := map[string]int{}
 		for i, s := range spots {
 			inDomain[s.domain(layer.Topology)] += counts[i]
 		}
-		for _, count := range inDomain {
-			if count%int(layer.Size) != 0 {
+		maps.DeleteFunc(inDomain, func(_ string, count int) bool { return count%int(layer.Size) == 0 })
+		for domain := range inDomain {
+			if len(inDomain) > 1 || !strings.HasPrefix(domain, short) {
 				return false
 			}
+			short = domain
 		}
 	}
 	return total == int(r.Count) && (!r.Required || len(domains) == 1)
@@ -135,6 +139,38 @@ func agrees(spots []spot, bookings []*Booking, counts []int, leader int) bool {
 	return len(rest) == 0 && (leader < 0 || spots[leader].domain(level) == strings.Join(bookings[1].Domains[0].Values, "/")+"/")
 }
 
+// checkRanks fills the domains in their order, and wants each run of ranks in one domain of its layer.
+func checkRanks(t *rapid.T, r Request, bookings []*Booking) {
+	var paths [][]string
+	for _, d := range bookings[0].Domains {
+		paths = append(paths, slices.Repeat([][]string{d.Values}, int(d.Count))...)
+	}
+	if len(paths) != int(r.Count) {
+		t.Fatalf("%+v is placed as %q", r, describe(bookings))
+	}
+	for _, layer := range r.Slices {
+		depth := slices.Index(r.Scope.Levels, layer.Topology) + 1
+		for rank, path := range paths {
+			if !slices.Equal(path[:depth], paths[rank-rank%int(layer.Size)][:depth]) {
+				t.Fatalf("%+v is placed as %q, which parts rank %d from its slice", r, describe(bookings), rank)
+			}
+		}
+	}
+}
+
+// checkRepairs fails one node of a pod set after another, in a cluster of its own.
+func (m *model) checkRepairs(t *rapid.T, requests []Request, bookings []*Booking) {
+	for c := m.rebuilt(t); bookings != nil; {
+		checkRanks(t, requests[0], bookings)
+		failed, old := rapid.SampledFrom(bookings[0].Domains).Draw(t, "failed").Values[2], bookings[0]
+		c.start(old)
+		c.SetNode("node-"+failed, nil)
+		bookings, _ = c.Replace(requests, bookings, []string{failed})
+		c.Unbook(old, Now)
+		c.Unbook(old, Later)
+	}
+}
+
 func drawRequests(t *rapid.T, scope *Scope) []Request {
 	var rule Rule
 	depth := rapid.IntRange(0, len(scope.Levels)).Draw(t, "level")
@@ -143,13 +179,13 @@ func drawRequests(t *rapid.T, scope *Scope) []Request {
 	}
 	size := int32(1)
 	for _, level := range slices.Backward(scope.Levels[max(depth-1, 0):]) {
-		if rapid.IntRange(0, 3).Draw(t, "sliced") == 3 {
-			size *= rapid.Int32Range(1, 2).Draw(t, "factor")
+		if rapid.Bool().Draw(t, "sliced") {
+			size *= rapid.Int32Range(1, 3).Draw(t, "factor")
 			rule.Slices = slices.Insert(rule.Slices, 0, per(size, level))
 		}
 	}
-	requests := []Request{request(size*rapid.Int32Range(1, max(6/size, 1)).Draw(t, "slices"), rapid.IntRange(1, 3).Draw(t, "cores"), rule)}
-	if rapid.IntRange(0, 2).Draw(t, "leader") == 2 {
+	requests := []Request{request(rapid.Int32Range(1, 7).Draw(t, "count"), rapid.IntRange(1, 3).Draw(t, "cores"), rule)}
+	if requests[0].Count%size == 0 && rapid.IntRange(0, 2).Draw(t, "leader") == 2 {
 		requests = grouped(requests[0], request(1, rapid.IntRange(1, 4).Draw(t, "leader's cores"), rule))
 	}
 	for i := range requests {
@@ -233,6 +269,9 @@ func (m *model) placeAndJudge(t *rapid.T, c *Cluster) {
 	}
 	if !exists(spots, requests, func(counts []int, leader int) bool { return agrees(spots, bookings, counts, leader) }) {
 		t.Fatalf("%+v is placed as %q, which does not fit %v", requests, describe(bookings), spots)
+	}
+	if checkRanks(t, requests[0], bookings); len(requests) == 1 && requests[0].Scope == byHost {
+		m.checkRepairs(t, requests, bookings)
 	}
 	if strict := slices.Clone(requests); exact && strict[0].Level != "" && !strict[0].Required {
 		strict[0].Required = true

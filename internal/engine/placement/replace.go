@@ -11,14 +11,14 @@ import (
 // bookings go with the requests, and name hosts. It returns new ones for the pod sets that lost pods.
 func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []string) ([]*Booking, error) {
 	kept, lost := make([][]workload.Domain, len(requests)), make([]int32, len(requests))
-	problems := make([]error, len(requests))
+	last, problems := make([][]string, len(requests)), make([]error, len(requests))
 	for i, b := range bookings {
 		for _, d := range b.Domains {
 			hostname := d.Values[len(d.Values)-1]
 			if slices.Contains(failed, hostname) {
-				lost[i] += d.Count
+				lost[i], last[i] = lost[i]+d.Count, nil
 			} else if path := c.pathOf(hostname, requests[i].Scope); path != nil {
-				kept[i] = append(kept[i], workload.Domain{Values: path, Count: d.Count})
+				kept[i], last[i] = append(kept[i], workload.Domain{Values: path, Count: d.Count}), path
 			} else {
 				problems[i] = fmt.Errorf("node %s cannot be used either", hostname)
 			}
@@ -39,14 +39,14 @@ func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []stri
 				r.within = kept[j][0].Values[:r.Scope.depthOf(r.Level)]
 			}
 		}
-		r.mendSlice(kept[i], lost[i])
+		r.mendSlice(kept[i], lost[i], last[i])
 		r.Count = lost[i]
 		found := c.Place([]Request{r}, AtOnce)
 		if found == nil {
 			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, r.whereabouts())
 		}
 		trial.book(found)
-		kept[i] = merged(slices.Concat(kept[i], found[0].Domains))
+		kept[i] = requests[i].inRankOrder(merged(slices.Concat(kept[i], found[0].Domains)))
 		whole := r.booking()
 		whole.Domains, replaced = kept[i], append(replaced, whole)
 	}
@@ -73,21 +73,21 @@ func (c *Cluster) pathOf(hostname string, s *Scope) []string {
 }
 
 // mendSlice sends lost pods that are no whole slices to the rest of the narrowest slice that they were part of.
-func (r *Request) mendSlice(kept []workload.Domain, lost int32) {
+// last is the path of the node with the last rank, or nil if that has failed. A short slice makes its domain
+// uneven without a loss, so that one is mended only if no other is broken.
+func (r *Request) mendSlice(kept []workload.Domain, lost int32, last []string) {
 	for i, layer := range slices.Backward(r.Slices) {
 		if lost%layer.Size == 0 {
 			continue
 		}
-		depth := r.Scope.depthOf(layer.Topology)
-		var domains []workload.Domain
-		for _, d := range kept {
-			domains = append(domains, workload.Domain{Values: d.Values[:depth], Count: d.Count})
+		broken := r.uneven(kept, layer)
+		if last != nil {
+			end := last[:r.Scope.depthOf(layer.Topology)]
+			broken = append(slices.DeleteFunc(broken, func(path []string) bool { return slices.Equal(path, end) }), end)
 		}
-		for _, d := range merged(domains) {
-			if d.Count%layer.Size != 0 {
-				r.within, r.Slices = d.Values, r.Slices[i+1:]
-				return
-			}
+		if len(broken) > 0 {
+			r.within, r.Slices = broken[0], r.Slices[i+1:]
+			return
 		}
 	}
 }
