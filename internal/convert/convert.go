@@ -85,8 +85,11 @@ func Down(obj *unstructured.Unstructured) error {
 	_ = kjson.Unmarshal([]byte(obj.GetAnnotations()[spellingAnnotation]), &spellings) // Without them the meaning is the same.
 	for _, c := range changes[obj.GetKind()] {
 		c.apply(obj, func(cur object) object {
+			old := spellings[c.keys[0]]
+			// Whoever may annotate the object could otherwise set any field beside these, in its status too.
+			maps.DeleteFunc(old, func(key string, _ any) bool { return !slices.Contains(c.keys, key) })
 			// A write through v1beta2 may have changed the fields since.
-			if old := spellings[c.keys[0]]; old != nil && reflect.DeepEqual(c.up(old), cur) {
+			if old != nil && reflect.DeepEqual(c.up(old), cur) {
 				return old
 			}
 			return c.down(cur)

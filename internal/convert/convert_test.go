@@ -209,19 +209,37 @@ func TestAnEditOfTheNewVersionWinsOverTheOldSpelling(t *testing.T) {
 	}
 }
 
+func TestTheAnnotationSetsNoOtherField(t *testing.T) {
+	const stored = "{kind: Workload, spec: {queueName: a}, status: {}}"
+	obj := &unstructured.Unstructured{Object: parse[object](t, stored)}
+	obj.SetAnnotations(map[string]string{
+		spellingAnnotation: `{"priorityClassName": {"queueName": "b"}, "accumulatedPastExexcutionTimeSeconds": {"admission": {"clusterQueue": "b"}}}`,
+	})
+	if err := Down(obj); err != nil {
+		t.Fatal(err)
+	}
+	maps.DeleteFunc(obj.Object, func(key string, _ any) bool { return key == "apiVersion" || key == "metadata" })
+	if diff := cmp.Diff(parse[object](t, stored), obj.Object); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestBadReviews(t *testing.T) {
+	huge := strings.Repeat("{domainCount: 100000, valuesPerLevel: [{universal: a}]}, ", 4)
 	for request, want := range map[string]string{
 		"null": "not a ConversionReview",
 		"{desiredAPIVersion: kueue.x-k8s.io/v1, objects: [null]}":                                               "cannot convert null",
 		"{desiredAPIVersion: kueue.x-k8s.io/v1, objects: [{apiVersion: kueue.x-k8s.io/v1beta1, kind: Cohort}]}": "cannot convert kueue.x-k8s.io/v1beta1 to kueue.x-k8s.io/v1",
 		`{desiredAPIVersion: kueue.x-k8s.io/v1beta2, objects: [{apiVersion: kueue.x-k8s.io/v1beta1, kind: Workload,
 		status: {admission: {podSetAssignments: [{topologyAssignment: {levels: [a], domains: [{values: []}]}}]}}}]}`: "one value for each of levels",
+		`{desiredAPIVersion: kueue.x-k8s.io/v1beta1, objects: [{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload,
+		status: {admission: {podSetAssignments: [{topologyAssignment: {slices: [` + huge + `{domainCount: -1000000}]}}]}}}]}`: "more than 8 MiB",
 	} {
 		body, _ := json.Marshal(object{"request": parse[any](t, request)})
 		answer := httptest.NewRecorder()
 		Serve(answer, httptest.NewRequest(http.MethodPost, Path, strings.NewReader(string(body))))
 		if got := answer.Body.String(); !strings.Contains(got, want) || strings.Contains(got, "Success") {
-			t.Errorf("got %s, want %q", got, want)
+			t.Errorf("got %.500s, want %q", got, want)
 		}
 	}
 }

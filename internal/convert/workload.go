@@ -2,6 +2,7 @@ package convert
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,8 +14,13 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// largestSlice is how many domains the schema lets one slice have.
-const largestSlice = 100000
+const (
+	// largestSlice is how many domains the schema lets one slice have.
+	largestSlice = 100000
+	// largestDomains bounds the bytes that a Workload's slices may spell out to. A few bytes of them can stand for
+	// gigabytes, and the API server converts an object before it validates it.
+	largestDomains = 8 << 20
+)
 
 func priorityUp(fields object) object {
 	group, _, _ := strings.Cut(rawjson.At[string](fields, "priorityClassSource"), "/")
@@ -37,8 +43,12 @@ func priorityDown(fields object) object {
 }
 
 func eachPlacement(obj *unstructured.Unstructured, turn func(placement object) error) error {
+	var size int64
 	for _, assignment := range rawjson.At[[]any](obj.Object, "status", "admission", "podSetAssignments") {
 		if placement := rawjson.At[object](assignment, "topologyAssignment"); placement != nil {
+			if size += spelledOut(rawjson.At[[]any](placement, "slices")); size > largestDomains {
+				return fmt.Errorf("the topologyAssignments would take more than %d MiB as domains of v1beta1", largestDomains>>20)
+			}
 			if err := turn(placement); err != nil {
 				return err
 			}
@@ -66,6 +76,19 @@ func placementDown(placement object) error {
 		}
 	}
 	return nil
+}
+
+// spelledOut returns how many bytes of JSON domainsOf would make of what slices state only once.
+func spelledOut(stored []any) (size int64) {
+	for _, slice := range stored {
+		each := len(`{"values":[],"count":1},`)
+		for _, level := range rawjson.At[[]any](slice, "valuesPerLevel") {
+			each += len(`"",`) + len(rawjson.At[string](level, "universal")) +
+				len(rawjson.At[string](level, "individual", "prefix")) + len(rawjson.At[string](level, "individual", "suffix"))
+		}
+		size += int64(each) * min(max(rawjson.At[int64](slice, "domainCount"), 0), largestSlice)
+	}
+	return size
 }
 
 func domainsOf(stored []any) []any {
