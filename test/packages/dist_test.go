@@ -71,11 +71,13 @@ func TestTheImageRunsWithThePackagedManifests(t *testing.T) {
 func TestACloneInstallsAndRuns(t *testing.T) {
 	s := newAdministrator(t)
 	// The origin has what the working tree would commit. The build flags are those of make dist, to share its cache.
-	s.run(`git init --quiet origin
+	// Git's settings and a hook's variables stay out of it, and nothing repacks the origin while it is cloned.
+	s.run(`unset $(git rev-parse --local-env-vars); export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+		git init --quiet origin
 		git -C "$ROOT" --git-dir="$PWD/origin/.git" --work-tree=. add --all
-		git -C origin -c user.name=test -c user.email=test@example.com commit --quiet --message=test
+		git -C origin -c user.name=test -c user.email=test@example.com -c maintenance.auto=false -c gc.auto=0 commit --quiet --message=test
 		git clone --quiet "file://$PWD/origin" clone
-		export GOBIN=$PWD/bin GOFLAGS="${GOFLAGS:-} -trimpath" CGO_ENABLED=0
+		export GOBIN=$PWD/bin GOFLAGS="$(go env GOFLAGS) -trimpath" CGO_ENABLED=0
 		cd clone
 		go install ./cmd/...
 		kubectl apply -k manifests`)

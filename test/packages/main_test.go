@@ -61,7 +61,7 @@ func newShell(t *testing.T, tools ...string) *shell {
 	s := &shell{T: t, root: root, dir: t.TempDir()}
 	s.must(err)
 	s.env = append(os.Environ(), "ROOT="+root, "TESTDATA="+root+"/test/packages/testdata", "VERSION="+version,
-		"PATH="+s.path("bin")+":"+os.Getenv("PATH"), "KUBERC=off", "GIT_CONFIG_GLOBAL="+os.DevNull)
+		"PATH="+s.path("bin")+":"+os.Getenv("PATH"), "KUBERC=off")
 	// The user's own clusters, logins and caches stay out of it.
 	for _, name := range []string{"KUBECONFIG", "KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "DOCKER_CONFIG"} {
 		s.env = append(s.env, name+"="+s.path("."+name))
