@@ -116,9 +116,24 @@ func (m *Migration) prepare() (*bundle, error) {
 	if err := m.carryConfiguration(b, at[string](files, configurationKey)); err != nil {
 		return nil, fmt.Errorf("carrying the configuration over: %w\n  Give a corrected copy of Kueue's file with --config", err)
 	}
+	if !elects(container, b.settings) {
+		return nil, errors.New("the manifests turn leader election off, so Sluice would admit while Kueue still does: turn it on for the takeover")
+	}
 	files[configurationKey] = string(b.configuration)
 	b.Lease = types.NamespacedName{Namespace: b.settings.LeaderElection.ResourceNamespace, Name: b.settings.LeaderElection.ResourceName}
 	return b, nil
+}
+
+// elects reports whether the operator waits for its Lease. The last flag wins over the others and the file.
+func elects(container object, settings *config.Settings) bool {
+	on := settings.LeaderElection.LeaderElect
+	args, _ := container["args"].([]any)
+	for _, arg := range args {
+		if name, value, _ := strings.Cut(fmt.Sprint(arg), "="); name == "--leader-elect" {
+			on, _ = strconv.ParseBool(cmp.Or(value, "true")) // With anything else it does not start.
+		}
+	}
+	return on
 }
 
 // carryConfiguration takes how jobs are queued from Kueue's file, and how the process runs from that of the manifests.

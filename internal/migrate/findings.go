@@ -103,6 +103,8 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 				m.note("It stays, but Sluice would refuse it as a new object: "+oneLine(err), name)
 			}
 			switch {
+			case doc.GetNamespace() == m.sluice.Namespace:
+				m.block("Jobs in Sluice's own namespace are never queued, so this queue's would all start: install Sluice in another", name)
 			case at[any](spec, "concurrentAdmissionPolicy") != nil:
 				m.block("Concurrent admission is not supported, and the Workloads that Kueue made for it would each be charged", name)
 			case at[string](spec, "quotaManagement") == "Automated":
@@ -126,6 +128,12 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 func (m *Migration) inspectJobs(ctx context.Context) error {
 	servesOld := m.sluice.servesOldWorkloads()
 	workloads, err := m.readWorkloads(ctx, func(doc *document, wl *kueue.Workload) error {
+		// One may outlive the ClusterQueue that it was made for.
+		if slices.ContainsFunc(wl.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return owner.Kind == workloadKind.Kind && strings.HasPrefix(owner.APIVersion, kueue.GroupName+"/")
+		}) {
+			m.block("It is a variant for concurrent admission, which Sluice would charge beside its parent: let the job end, or delete the variant after the takeover", nameOf(doc))
+		}
 		for _, entry := range doc.GetManagedFields() {
 			// Kueue's own entries are of that version if it ran before v0.15.
 			if entry.APIVersion == convert.Old && !servesOld && !strings.HasPrefix(entry.Manager, "kueue") {

@@ -95,6 +95,10 @@ func Plan(ctx context.Context, opts Options) (*Migration, error) {
 	}
 	if m.Finished() && (*m.kueue.deployment.Spec.Replicas > 0 || len(m.kueue.callers) > 0) {
 		m.record.Done = nil // Something has brought Kueue back.
+		if opts.Configuration == nil {
+			m.block("Kueue is back, and a second takeover would replace Sluice's configuration with Kueue's: give the one that Sluice has now with --config",
+				"Deployment "+m.sluice.Namespace+"/"+m.sluice.Deployment)
+		}
 	}
 	if m.Begun() && !m.Finished() && m.record.Sluice != m.sluice.place {
 		return nil, fmt.Errorf("the takeover began with Sluice in namespace %s: give the same manifests again, or undo it with --back", m.record.Sluice.Namespace)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"path"
@@ -20,7 +21,10 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-const inKueue = "--kueue-namespace=" + kueueNamespace
+const (
+	inKueue  = "--kueue-namespace=" + kueueNamespace
+	patience = 90 * time.Second
+)
 
 var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 
@@ -40,6 +44,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 
 	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
 		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
+	s.reportsWhatWouldSlip(earlier)
 	s.migrate(inKueue+" -f testdata/queues.yaml", 1, "one whole installation of Sluice")
 	s.migrate(inKueue+" -k ../../../manifests/v1beta1-workloads -o json", 0, `"kind": "Migration"`, `"blocks": true`, "LessThanInitialShare", "DisableWaitForPodsReady: true")
 	s.migrate(inKueue+" --apply --image=sluice:test", 1, "--force")
@@ -47,8 +52,12 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.migrate(inKueue+" --back", 1, "no takeover to undo")
 	s.Must(harness.Differ(s.kubectl("get", "namespace", cluster.Namespace, "--ignore-not-found"), ""))
 
+	s.abandonsATakeover()
 	s.interrupted(migrate.Options{Manifests: s.manifests, Image: "sluice:test"})
 	s.migrate(inKueue+" --apply", 0, "Sluice has taken over")
+	s.kubectl("scale", "--namespace", kueueNamespace, "deployment/old", "--replicas=1")
+	s.migrate(inKueue+" --apply --image=sluice:test", 1, "Kueue is back", "nothing was changed")
+	s.kubectl("scale", "--namespace", kueueNamespace, "deployment/old", "--replicas=0")
 	s.Eventually("Sluice to count the jobs", func() error {
 		status := harness.Get(s.Env, s.Kueue.ClusterQueues(), "main").Status
 		return harness.Differ([]int32{status.AdmittedWorkloads, status.PendingWorkloads}, []int32{3, 2})
@@ -99,6 +108,47 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.Must(harness.Differ(len(strings.Fields(s.kubectl("get", "crd", "--selector=app.kubernetes.io/name=kueue", "--output=name"))), 11))
 	s.Must(harness.Differ(s.kubectl("get", "mutatingwebhookconfigurations,validatingwebhookconfigurations,validatingadmissionpolicies", "--output=jsonpath={..metadata.name}"), "old"))
 	s.migrate(inKueue+" --back", 1, "no takeover to undo")
+}
+
+// reportsWhatWouldSlip tries a variant of a Workload, and manifests that would let jobs past their queue.
+func (s stage) reportsWhatWouldSlip(parent *kueue.Workload) {
+	s.T.Helper()
+	_, err := s.Workloads.Create(s.Ctx, &kueue.Workload{Spec: parent.Spec, ObjectMeta: metav1.ObjectMeta{
+		Name: "variant", OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(parent, kueue.SchemeGroupVersion.WithKind("Workload"))},
+	}}, metav1.CreateOptions{})
+	s.Must(err)
+	edited := func(from, to string) string {
+		var all []byte
+		for _, doc := range s.manifests {
+			text, err := doc.MarshalJSON()
+			s.Must(err)
+			all = append(all, text...)
+		}
+		return " -f " + s.file([]byte(strings.ReplaceAll(string(all), from, to)))
+	}
+	s.migrate(inKueue+edited(cluster.Namespace, s.Namespace), 0, "LocalQueue default/main\n    Jobs in Sluice's own namespace", "Workload default/variant\n    It is a variant")
+	s.migrate(inKueue+edited(`"--leader-elect"`, `"--leader-elect", "--leader-elect=false"`), 1, "turn leader election off")
+	s.Must(s.Workloads.Delete(s.Ctx, "variant", metav1.DeleteOptions{}))
+}
+
+// abandonsATakeover goes back when Sluice is installed and Kueue is still in charge.
+func (s stage) abandonsATakeover() {
+	s.T.Helper()
+	ctx, interrupt := context.WithCancel(s.Ctx)
+	defer interrupt()
+	migration, err := migrate.Plan(ctx, migrate.Options{Cluster: s.Cluster.Config, KueueNamespace: kueueNamespace, Manifests: s.manifests, Image: "sluice:test", Patience: patience})
+	s.Must(err)
+	err = migration.Apply(ctx, func(step migrate.Step) {
+		if step.Name == "add-webhooks" {
+			interrupt()
+		}
+	})
+	if !errors.Is(err, context.Canceled) {
+		s.T.Fatalf("the takeover ended with %v", err)
+	}
+	s.migrate(inKueue+" --back --apply", 0, "Kueue has the cluster again")
+	s.Must(harness.Differ([]any{s.replicas(cluster.Namespace, "sluice"), s.holder(cluster.Namespace, "sluice"), s.replicas(kueueNamespace, "old"), s.holder(kueueNamespace, "old-leader")},
+		[]any{int32(0), "", int32(2), "old"}))
 }
 
 func (s stage) setActive(workload string, active bool) {
@@ -157,7 +207,7 @@ func (s stage) interrupted(opts migrate.Options) {
 	transport, err := rest.TransportFor(s.Cluster.Config)
 	s.Must(err)
 	link := &saboteur{RoundTripper: transport, seen: map[string]bool{}}
-	opts.Cluster, opts.KueueNamespace, opts.Patience = &rest.Config{Host: s.Cluster.Config.Host, Transport: link, QPS: -1}, kueueNamespace, 90*time.Second
+	opts.Cluster, opts.KueueNamespace, opts.Patience = &rest.Config{Host: s.Cluster.Config.Host, Transport: link, QPS: -1}, kueueNamespace, patience
 	for {
 		link.dead = false
 		migration, err := migrate.Plan(s.Ctx, opts)
