@@ -22,6 +22,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/manifests"
 )
 
@@ -45,7 +46,7 @@ type bundle struct {
 
 func (b *bundle) servesOldWorkloads() bool {
 	return slices.ContainsFunc(b.crds, func(crd *document) bool {
-		return kindOf(crd) == workloadKind && len(at[[]any](crd.Object, "spec", "versions")) > 1
+		return kindOf(crd) == workloadKind && len(rawjson.At[[]any](crd.Object, "spec", "versions")) > 1
 	})
 }
 
@@ -87,11 +88,11 @@ func (m *Migration) prepare() (*bundle, error) {
 			b.webhooks = append(b.webhooks, doc)
 		case kind == apiServiceKind:
 			b.apiServices = append(b.apiServices, doc)
-		case kind == crdKind && at[string](doc.Object, "spec", "group") == kueue.GroupName:
+		case kind == crdKind && rawjson.At[string](doc.Object, "spec", "group") == kueue.GroupName:
 			b.crds = append(b.crds, doc)
 		case kind.Kind == "Deployment":
 			deployments = append(deployments, doc)
-		case kind.Kind == "ConfigMap" && at[string](doc.Object, "data", configurationKey) != "":
+		case kind.Kind == "ConfigMap" && rawjson.At[string](doc.Object, "data", configurationKey) != "":
 			configMaps = append(configMaps, doc)
 		case kind.Kind != "Namespace":
 			b.operator = append(b.operator, doc)
@@ -102,18 +103,18 @@ func (m *Migration) prepare() (*bundle, error) {
 	if len(deployments) != 1 || len(configMaps) != 1 || len(b.webhooks) != 2 || len(b.crds) == 0 || !isSluices(b.crds[0]) {
 		return nil, errors.New("the manifests must be one whole installation of Sluice, with its CRDs, Deployment, ConfigMap and both webhook configurations")
 	}
-	deployment, files := deployments[0], at[object](configMaps[0].Object, "data")
+	deployment, files := deployments[0], rawjson.At[object](configMaps[0].Object, "data")
 	b.operator = append(b.operator, configMaps[0], deployment)
 	b.Namespace, b.Deployment = deployment.GetNamespace(), deployment.GetName()
-	containers := at[[]any](deployment.Object, "spec", "template", "spec", "containers")
-	if b.Namespace == "" || len(containers) == 0 || at[string](containers[0], "image") == "" {
+	containers := rawjson.At[[]any](deployment.Object, "spec", "template", "spec", "containers")
+	if b.Namespace == "" || len(containers) == 0 || rawjson.At[string](containers[0], "image") == "" {
 		return nil, errors.New("the Deployment in the manifests needs a namespace and an image")
 	}
-	container := at[object](containers[0])
+	container := rawjson.At[object](containers[0])
 	b.placeholder = m.opts.Image == "" && container["image"] == placeholderImage
-	container["image"] = cmp.Or(m.opts.Image, at[string](container, "image"))
+	container["image"] = cmp.Or(m.opts.Image, rawjson.At[string](container, "image"))
 
-	if err := m.carryConfiguration(b, at[string](files, configurationKey)); err != nil {
+	if err := m.carryConfiguration(b, rawjson.At[string](files, configurationKey)); err != nil {
 		return nil, fmt.Errorf("carrying the configuration over: %w\n  Give a corrected copy of Kueue's file with --config", err)
 	}
 	if !elects(container, b.settings) {
@@ -140,8 +141,8 @@ func elects(container object, settings *config.Settings) bool {
 func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 	own, _, ownErr := config.Upgrade([]byte(shipped))
 	file, notices, err := config.Upgrade(m.kueue.configuration)
-	b.kueueLease.Namespace = cmp.Or(at[string](file, "leaderElection", "resourceNamespace"), m.opts.KueueNamespace)
-	b.kueueLease.Name = cmp.Or(at[string](file, "leaderElection", "resourceName"), config.KueueLease)
+	b.kueueLease.Namespace = cmp.Or(rawjson.At[string](file, "leaderElection", "resourceNamespace"), m.opts.KueueNamespace)
+	b.kueueLease.Name = cmp.Or(rawjson.At[string](file, "leaderElection", "resourceName"), config.KueueLease)
 	if m.opts.Configuration != nil {
 		file, notices, err = config.Upgrade(m.opts.Configuration)
 	}
@@ -193,7 +194,7 @@ var (
 // carryFromContainer adds to a file what Kueue's flags and version imply.
 func (m *Migration) carryFromContainer(file object) {
 	container, gates := m.kueue.deployment.Spec.Template.Spec.Containers[0], object{}
-	maps.Copy(gates, at[object](file, "featureGates"))
+	maps.Copy(gates, rawjson.At[object](file, "featureGates"))
 	for _, flag := range gateFlag.FindAllStringSubmatch(strings.Join(container.Args, " "), -1) {
 		for setting := range strings.SplitSeq(flag[1], ",") {
 			if name, value, ok := strings.Cut(setting, "="); ok {

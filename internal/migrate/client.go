@@ -37,16 +37,6 @@ var (
 	podKind        = schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
 )
 
-// at returns the value at a path in decoded JSON, or zero if there is none of that type.
-func at[T any](value any, path ...string) T {
-	for _, key := range path {
-		parent, _ := value.(object)
-		value = parent[key]
-	}
-	typed, _ := value.(T)
-	return typed
-}
-
 func decode[T any](doc *document) (*T, error) {
 	typed := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, typed); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/simulate"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -83,7 +84,7 @@ func (m *Migration) inspectBindings(ctx context.Context) error {
 			return err
 		}
 		err = m.each(ctx, rbacv1.SchemeGroupVersion.WithKind(kind), nameLabel+"!=kueue", func(binding *document) error {
-			if at[string](binding.Object, "roleRef", "kind") == "ClusterRole" && theirs[at[string](binding.Object, "roleRef", "name")] {
+			if rawjson.At[string](binding.Object, "roleRef", "kind") == "ClusterRole" && theirs[rawjson.At[string](binding.Object, "roleRef", "name")] {
 				m.note("It grants a role of Kueue's, which works until Kueue is uninstalled: grant sluice-batch-user, sluice-batch-admin or sluice-metrics-reader", nameOf(binding))
 			}
 			return nil
@@ -105,15 +106,15 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 			switch {
 			case doc.GetNamespace() == m.sluice.Namespace:
 				m.block("Jobs in Sluice's own namespace are never queued, so this queue's would all start: install Sluice in another", name)
-			case at[any](spec, "concurrentAdmissionPolicy") != nil:
+			case rawjson.At[any](spec, "concurrentAdmissionPolicy") != nil:
 				m.block("Concurrent admission is not supported, and the Workloads that Kueue made for it would each be charged", name)
-			case at[string](spec, "quotaManagement") == "Automated":
+			case rawjson.At[string](spec, "quotaManagement") == "Automated":
 				m.note("Automated quota is not supported, so the manager's quotas stay as they are now", name)
-			case at[any](spec, "clusterSource", "clusterProfileRef") != nil:
+			case rawjson.At[any](spec, "clusterSource", "clusterProfileRef") != nil:
 				m.block("ClusterProfiles are not supported, so this worker would be lost: give it a kubeConfig", name)
-			case at[string](spec, "clusterSource", "kubeConfig", "locationType") == string(kueue.LocationPath):
+			case rawjson.At[string](spec, "clusterSource", "kubeConfig", "locationType") == string(kueue.LocationPath):
 				m.block("This worker would be lost unless Sluice's Deployment mounts that file below /etc/multikueue/kubeconfigs", name)
-			case at[any](spec, "clusterSource") != nil:
+			case rawjson.At[any](spec, "clusterSource") != nil:
 				m.note("Its Secret is copied to namespace "+m.sluice.Namespace+". Sluice refuses a kubeconfig that names files, a proxy or a command", name)
 			}
 			return nil

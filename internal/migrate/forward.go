@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 const installStep = "install-sluice"
@@ -54,7 +55,7 @@ func (m *Migration) checkVersion(context.Context) error {
 func (m *Migration) rewriteStored(ctx context.Context) error {
 	current := kueue.SchemeGroupVersion.Version
 	for _, crd := range m.kueue.crds {
-		if slices.Equal(at[[]any](crd.Object, "status", "storedVersions"), []any{current}) {
+		if slices.Equal(rawjson.At[[]any](crd.Object, "status", "storedVersions"), []any{current}) {
 			continue
 		}
 		err := m.each(ctx, kindOf(crd), "", func(doc *document) error {
@@ -90,11 +91,11 @@ func (m *Migration) install(ctx context.Context) error {
 // copyKubeconfigs gives an operator the Secrets of the worker clusters, which each reads in its own namespace.
 func (m *Migration) copyKubeconfigs(ctx context.Context, from, to place) error {
 	return m.each(ctx, kueue.SchemeGroupVersion.WithKind("MultiKueueCluster"), "", func(cluster *document) error {
-		source := at[object](cluster.Object, "spec", "clusterSource", "kubeConfig")
+		source := rawjson.At[object](cluster.Object, "spec", "clusterSource", "kubeConfig")
 		if source["locationType"] != string(kueue.LocationSecret) {
 			return nil
 		}
-		secret, err := m.kube.CoreV1().Secrets(from.Namespace).Get(ctx, at[string](source, "location"), metav1.GetOptions{})
+		secret, err := m.kube.CoreV1().Secrets(from.Namespace).Get(ctx, rawjson.At[string](source, "location"), metav1.GetOptions{})
 		if err == nil {
 			copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secret.Name}, Type: secret.Type, Data: secret.Data}
 			if _, err = m.kube.CoreV1().Secrets(to.Namespace).Create(ctx, copied, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {

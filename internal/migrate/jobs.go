@@ -16,6 +16,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -143,11 +144,11 @@ func (m *Migration) returnWorkloads(ctx context.Context) error {
 // admissionPart leaves out what Kueue writes under other managers, and would lose with its next apply. It has
 // Sluice's own conditions, which are to be lost in that way.
 func admissionPart(wl *document) *document {
-	status := maps.Clone(at[object](wl.Object, "status"))
+	status := maps.Clone(rawjson.At[object](wl.Object, "status"))
 	delete(status, "reclaimablePods")
-	if conditions := at[[]any](status, "conditions"); conditions != nil {
+	if conditions := rawjson.At[[]any](status, "conditions"); conditions != nil {
 		status["conditions"] = slices.DeleteFunc(conditions, func(condition any) bool {
-			kind := at[string](condition, "type")
+			kind := rawjson.At[string](condition, "type")
 			return !strings.HasPrefix(kind, "sluice.dev/") && !slices.Contains([]string{
 				workload.QuotaReserved, workload.Admitted, workload.Evicted, workload.Preempted, workload.Requeued, workload.DeactivationTarget, workload.PodsReady,
 			}, kind)

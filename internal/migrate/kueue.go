@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 const nameLabel = "app.kubernetes.io/name"
@@ -64,7 +65,7 @@ func (m *Migration) findKueue(ctx context.Context) (*installation, error) {
 		return nil, err
 	}
 	return k, m.each(ctx, crdKind, nameLabel+"!=sluice", func(crd *document) error {
-		if at[string](crd.Object, "spec", "group") == kueue.GroupName {
+		if rawjson.At[string](crd.Object, "spec", "group") == kueue.GroupName {
 			k.crds = append(k.crds, crd)
 		}
 		return nil
@@ -83,12 +84,12 @@ func (m *Migration) callersOf(ctx context.Context, deployment *appsv1.Deployment
 		}
 	}
 	leadsThere := func(service object) bool {
-		return service["namespace"] == deployment.Namespace && slices.Contains(names, at[string](service, "name"))
+		return service["namespace"] == deployment.Namespace && slices.Contains(names, rawjson.At[string](service, "name"))
 	}
 	for _, kind := range []schema.GroupVersionKind{validatingKind, mutatingKind, apiServiceKind} {
 		err := m.each(ctx, kind, "", func(doc *document) error {
-			if leadsThere(at[object](doc.Object, "spec", "service")) ||
-				slices.ContainsFunc(entriesOf(doc), func(entry any) bool { return leadsThere(at[object](entry, "clientConfig", "service")) }) {
+			if leadsThere(rawjson.At[object](doc.Object, "spec", "service")) ||
+				slices.ContainsFunc(entriesOf(doc), func(entry any) bool { return leadsThere(rawjson.At[object](entry, "clientConfig", "service")) }) {
 				callers = append(callers, doc)
 			}
 			return nil
@@ -100,17 +101,19 @@ func (m *Migration) callersOf(ctx context.Context, deployment *appsv1.Deployment
 	return callers, nil
 }
 
-func entriesOf(configuration *document) []any { return at[[]any](configuration.Object, "webhooks") }
+func entriesOf(configuration *document) []any {
+	return rawjson.At[[]any](configuration.Object, "webhooks")
+}
 
 func storageVersion(crd *document) string {
-	for _, version := range at[[]any](crd.Object, "spec", "versions") {
-		if at[bool](version, "storage") {
-			return at[string](version, "name")
+	for _, version := range rawjson.At[[]any](crd.Object, "spec", "versions") {
+		if rawjson.At[bool](version, "storage") {
+			return rawjson.At[string](version, "name")
 		}
 	}
 	return ""
 }
 
 func kindOf(crd *document) schema.GroupVersionKind {
-	return kueue.SchemeGroupVersion.WithKind(at[string](crd.Object, "spec", "names", "kind"))
+	return kueue.SchemeGroupVersion.WithKind(rawjson.At[string](crd.Object, "spec", "names", "kind"))
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
@@ -150,14 +151,14 @@ func (m *Migration) awaitWebhooks(ctx context.Context, configurations []*documen
 
 // awaitCAs is for webhook configurations and CRDs.
 func (m *Migration) awaitCAs(ctx context.Context, docs []*document) error {
-	untrusting := func(hook any) bool { return hook != nil && at[string](hook, "clientConfig", "caBundle") == "" }
+	untrusting := func(hook any) bool { return hook != nil && rawjson.At[string](hook, "clientConfig", "caBundle") == "" }
 	return m.await(ctx, "the operator's CA", func() error {
 		for _, doc := range docs {
 			live, err := m.clientOf(doc).Get(ctx, doc.GetName(), metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(entriesOf(live), untrusting) || untrusting(at[any](live.Object, "spec", "conversion", "webhook")) {
+			if slices.ContainsFunc(entriesOf(live), untrusting) || untrusting(rawjson.At[any](live.Object, "spec", "conversion", "webhook")) {
 				return fmt.Errorf("%s has no caBundle", nameOf(doc))
 			}
 		}
