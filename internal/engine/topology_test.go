@@ -254,9 +254,10 @@ func TestModelOnNodes(t *testing.T) {
 			if number("provisions", 0, 3) == 3 {
 				cq.Spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: "grow"}}}
 			}
-			if twist == "strict" {
+			switch twist {
+			case "strict":
 				cq.Spec.QueueingStrategy = kueue.StrictFIFO
-			} else if twist == "backfill" {
+			case "backfill":
 				w.put(&sluice.QueuePolicy{ObjectMeta: named(cq.Name), Spec: sluice.QueuePolicySpec{Backfill: true}})
 			}
 			w.put(cq)

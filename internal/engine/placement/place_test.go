@@ -69,8 +69,8 @@ func podOn(name, node string, cores int) *corev1.Pod {
 	}}
 }
 
-func podsOf(cores int, spec corev1.PodSpec, avoid ...string) *Pods {
-	return NewPods(map[corev1.ResourceName]quota.Amount{corev1.ResourceCPU: quota.Amount(cores * 1000)}, &spec, avoid)
+func podsOf(cores int, spec corev1.PodSpec) *Pods {
+	return NewPods(map[corev1.ResourceName]quota.Amount{corev1.ResourceCPU: quota.Amount(cores * 1000)}, &spec, nil)
 }
 
 func request(count int32, cores int, rule Rule) Request {

@@ -35,7 +35,7 @@ func TestWithNoOperatorAnUnrelatedNamespaceLivesAndGoes(t *testing.T) {
 		_, err := pods.Create(e.Ctx, podLike("pod", ""), metav1.CreateOptions{})
 		return err
 	})
-	set := statefulSetLike("set", 1)
+	set := statefulSetOfOne()
 	set.Labels = nil
 	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(other.Namespace), set)
 	other.WantPods(3, 0)
@@ -99,7 +99,7 @@ func TestALabelFromALaterWebhookNeverYieldsARunningJob(t *testing.T) {
 		}
 		return nil
 	})
-	set := statefulSetLike("set", 1)
+	set := statefulSetOfOne()
 	set.Labels = map[string]string{"late": u.Namespace}
 	_, err := u.kube.AppsV1().StatefulSets(u.Namespace).Create(u.Ctx, set, metav1.CreateOptions{})
 	u.refused(err, "would run without being queued")

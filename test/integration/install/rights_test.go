@@ -151,11 +151,11 @@ func TestAControllerWithTheUsualRightsMakesChildren(t *testing.T) {
 	}
 }
 
-func statefulSetLike(name string, replicas int32) *appsv1.StatefulSet {
-	pod, labels := podLike(name, "main"), map[string]string{"app": name}
+func statefulSetOfOne() *appsv1.StatefulSet {
+	pod, labels := podLike("set", "main"), map[string]string{"app": "set"}
 	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	return &appsv1.StatefulSet{ObjectMeta: pod.ObjectMeta, Spec: appsv1.StatefulSetSpec{
-		Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Replicas: new(int32(1)), Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec},
 	}}
 }
@@ -164,7 +164,7 @@ func TestAnEditorGainsNoQuotaThroughAQueuedPod(t *testing.T) {
 	u := tenantWith(suite.Parallel(t), "edit")
 	u.Queue("main", "cpu=2")
 	u.WatchPods()
-	harness.Create(u.Env, u.kube.AppsV1().StatefulSets(u.Namespace), statefulSetLike("set", 1))
+	harness.Create(u.Env, u.kube.AppsV1().StatefulSets(u.Namespace), statefulSetOfOne())
 	u.Must(u.tryPod("running", "main"))
 	u.WantPods(2, 0)
 	u.Must(u.tryPod("waiting", "main"))

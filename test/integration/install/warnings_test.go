@@ -73,7 +73,7 @@ func TestWarningsAboutJobs(t *testing.T) {
 		wantWarning(e, jobs, c.job, c.want)
 	}
 	wantWarning(e, "/api/v1/namespaces/"+e.Namespace+"/pods", podLike("pod", "mian"), `did you mean "main"`)
-	set := statefulSetLike("set", 1)
+	set := statefulSetOfOne()
 	set.Labels[harness.QueueLabel] = "mian"
 	wantWarning(e, "/apis/apps/v1/namespaces/"+e.Namespace+"/statefulsets", set, `did you mean "main"`)
 	wantWarning(e, "/apis/batch/v1/namespaces/"+e.Namespace+"/cronjobs", &batchv1.CronJob{

@@ -40,7 +40,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	time.Sleep(time.Until(earlier.CreationTimestamp.Add(time.Second)))
 	s.storeJob("waits-briefly", "1", nil)
 	s.kubectl("label", "workloads.v1beta1."+kueue.GroupName, "waits-long", "written=long-ago", "--field-manager=kueue")
-	before := s.running(4)
+	before := s.running()
 
 	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
 		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
@@ -79,7 +79,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.evict("plain")
 	s.WantRunning("waits-long")
 	s.WantSuspended("waits-briefly")
-	kept := slices.DeleteFunc(s.running(4), func(uid types.UID) bool { return !slices.Contains(before, uid) })
+	kept := slices.DeleteFunc(s.running(), func(uid types.UID) bool { return !slices.Contains(before, uid) })
 	s.Must(harness.Differ(len(kept), 3))
 	s.evict("odd")
 	s.WantRunning("waits-briefly")
@@ -92,12 +92,12 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.servesOldWorkloads()
 	s.kubectl("delete", "workload", "old")
 	s.kubectl("create", "--filename", testdata+"statefulset.yaml")
-	before = s.running(4)
+	before = s.running()
 
 	s.startOperator() // The leader exits when it loses its Lease.
 	s.migrate(inKueue+" --back", 0, "own configuration", "Let Kueue lead")
 	s.interrupted(migrate.Options{Back: true})
-	s.Must(harness.Differ(s.running(4), before))
+	s.Must(harness.Differ(s.running(), before))
 	member := harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "set-0")
 	s.Must(harness.Differ(harness.Get(s.Env, s.Workloads, member.Annotations[prefix+"pod-group-name"]).Spec.QueueName, member.Labels[prefix+"queue-name"]))
 	s.Must(harness.Differ(harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "single").Finalizers, []string{prefix + "managed"}))

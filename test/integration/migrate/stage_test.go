@@ -200,9 +200,10 @@ func (s stage) storeGroup(name string) {
 	s.storeWorkload(meta, "main", corev1.PodTemplateSpec{Spec: newPod(name).Spec}, 2, "2")
 }
 
-// running waits for that many pods to run, and returns them.
-func (s stage) running(count int) (uids []types.UID) {
+// running waits for as many pods as fill the quota, and returns them.
+func (s stage) running() (uids []types.UID) {
 	s.T.Helper()
+	const count = 4
 	s.Eventually(fmt.Sprint(count, " pods to run"), func() error {
 		pods, err := s.Kube.CoreV1().Pods(s.Namespace).List(s.Ctx, metav1.ListOptions{FieldSelector: "status.phase=Running"})
 		s.Must(err)

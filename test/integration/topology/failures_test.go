@@ -49,9 +49,9 @@ func awaitPodWebhook(e *harness.Env) {
 	})
 }
 
-func wantGroup(e *harness.Env, name, hosts string) {
+func wantGroup(e *harness.Env, hosts string) {
 	e.T.Helper()
-	e.WantHosts(prefix+"pod-group-name="+name, "index", inOrder(0, hosts))
+	e.WantHosts(prefix+"pod-group-name=g", "index", inOrder(hosts))
 }
 
 func podsOn(e *harness.Env, host string) (pods []corev1.Pod) {
@@ -129,7 +129,7 @@ func TestAGangThatCannotBeMendedInItsRackIsEvicted(t *testing.T) {
 func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
 	group(e, "g", 3)
-	wantGroup(e, "g", "n1 n2 n2")
+	wantGroup(e, "n1 n2 n2")
 	e.Node("racks", "r1/n3", "cpu=1")
 	setReady(e, "n1", corev1.ConditionUnknown)
 	awaitNodes(e)
@@ -139,7 +139,7 @@ func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
 	// The ranks shift, so the new pod goes where there is room.
 	failPods(e, "n1")
 	member(e, "g", 3, 0)
-	wantGroup(e, "g", "n3 n2 n2")
+	wantGroup(e, "n3 n2 n2")
 	e.Must(harness.Differ(evictions(e, "g"), ""))
 }
 
@@ -214,12 +214,12 @@ func TestAGangMayFinishOnCordonedNodes(t *testing.T) {
 func TestADrainedNodeIsReplaced(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
 	group(e, "g", 3)
-	wantGroup(e, "g", "n1 n2 n2")
+	wantGroup(e, "n1 n2 n2")
 	spare(e, "r1/n3")
 	cordon(e, "n1")
 	failPods(e, "n1")
 	member(e, "g", 3, 0)
-	wantGroup(e, "g", "n3 n2 n2")
+	wantGroup(e, "n3 n2 n2")
 	e.Must(harness.Differ(evictions(e, "g"), ""))
 }
 

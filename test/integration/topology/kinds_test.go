@@ -98,7 +98,7 @@ spec:
 		pod.Name, pod.Labels[index] = fmt.Sprint("mpi-", i), fmt.Sprint(i)
 		harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), pod)
 	}
-	e.WantHosts("", index, inOrder(0, "n2 n1 n2 n3 n3"))
+	e.WantHosts("", index, inOrder("n2 n1 n2 n3 n3"))
 }
 
 func TestAPodGroupIsRankedByItsIndexLabel(t *testing.T) {
@@ -107,7 +107,7 @@ func TestAPodGroupIsRankedByItsIndexLabel(t *testing.T) {
 	for _, index := range []int{3, 0, 2, 1} {
 		member(e, "g", 4, index)
 	}
-	wantGroup(e, "g", "n1 n1 n2 n2")
+	wantGroup(e, "n1 n1 n2 n2")
 }
 
 func TestASinglePodIsPlacedAndNeverMoved(t *testing.T) {
@@ -138,7 +138,7 @@ spec:
   podManagementPolicy: Parallel
   selector: {matchLabels: {app: db}}
   template: {metadata: {labels: {app: db}, annotations: {`+inOneRack+`}}, spec: {`+oneCPU+`}}`)
-	e.WantHosts("", "apps.kubernetes.io/pod-index", inOrder(0, "n1 n1 n2 n2"))
+	e.WantHosts("", "apps.kubernetes.io/pod-index", inOrder("n1 n1 n2 n2"))
 }
 
 func TestALeaderWorkerSetIsRankedAfterItsLeader(t *testing.T) {
@@ -150,5 +150,5 @@ apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata: {name: model, `+queued+`}
 spec: {replicas: 1, leaderWorkerTemplate: {size: 4, leaderTemplate: `+template+`, workerTemplate: `+template+`}}`)
-	e.WantHosts("", "leaderworkerset.sigs.k8s.io/worker-index", inOrder(0, "n1 n1 n2 n2"))
+	e.WantHosts("", "leaderworkerset.sigs.k8s.io/worker-index", inOrder("n1 n1 n2 n2"))
 }

@@ -67,18 +67,18 @@ func gang(pods int32) harness.JobOption {
 	}
 }
 
-// inOrder returns the hosts of pods whose indexes count up from first.
-func inOrder(first int, hosts string) map[string]string {
+// inOrder returns the hosts of pods whose indexes count up from 0.
+func inOrder(hosts string) map[string]string {
 	want := map[string]string{}
 	for i, host := range strings.Fields(hosts) {
-		want[strconv.Itoa(first+i)] = host
+		want[strconv.Itoa(i)] = host
 	}
 	return want
 }
 
 func wantGang(e *harness.Env, job, hosts string) {
 	e.T.Helper()
-	e.WantHosts(batchv1.JobNameLabel+"="+job, indexLabel, inOrder(0, hosts))
+	e.WantHosts(batchv1.JobNameLabel+"="+job, indexLabel, inOrder(hosts))
 }
 
 func evictions(e *harness.Env, job string) (text string) {
