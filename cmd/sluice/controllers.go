@@ -76,7 +76,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	var (
 		c    = controllers{registry: registry, writes: writes}
-		errs [9]error
+		errs [11]error
 	)
 	// Storing a decision is one request and no work, so admission gets more workers.
 	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
@@ -104,7 +104,11 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
 	})
 	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
-	return &c, errors.Join(errors.Join(errs[:]...), o.addTopology(&c, counts))
+	c.nodes, errs[9] = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer())
+	c.topology, errs[10] = topology.New(c.nodes, kueue, kube, writes, topology.Options{
+		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Ungated: counts.Ungated,
+	})
+	return &c, errors.Join(errs[:]...)
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.

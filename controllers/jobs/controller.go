@@ -228,10 +228,5 @@ func pendingChecks(wl *kueue.Workload) string {
 
 // workloadsOf returns the cached Workloads whose controller has the name of k.
 func (c *Controller) workloadsOf(k key) []*kueue.Workload {
-	objects, _ := c.workloads.ByIndex(byJob, k.String()) // The index exists.
-	workloads := make([]*kueue.Workload, len(objects))
-	for i, obj := range objects {
-		workloads[i] = obj.(*kueue.Workload)
-	}
-	return workloads
+	return loop.Indexed[*kueue.Workload](c.workloads, byJob, k.String())
 }

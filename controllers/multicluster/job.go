@@ -18,6 +18,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -133,11 +134,7 @@ func (c *Controller) siblings(k key) []*kueue.Workload {
 	if !k.set {
 		return nil
 	}
-	objects, _ := c.workloads.ByIndex(bySet, k.String()) // The index exists.
-	workloads := make([]*kueue.Workload, len(objects))
-	for i, obj := range objects {
-		workloads[i] = obj.(*kueue.Workload)
-	}
+	workloads := loop.Indexed[*kueue.Workload](c.workloads, bySet, k.String())
 	index := func(wl *kueue.Workload) int {
 		number, _ := strconv.Atoi(wl.Annotations[gated.IndexAnnotation])
 		return number

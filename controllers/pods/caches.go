@@ -83,11 +83,7 @@ func indexBy[T any](keyOf func(*T) (key, bool)) cache.Indexers {
 
 // indexed returns the cached objects of a set, oldest first.
 func indexed[T metav1.Object](indexer cache.Indexer, k key) []T {
-	objects, _ := indexer.ByIndex(bySet, k.String()) // The index exists.
-	typed := make([]T, len(objects))
-	for i, obj := range objects {
-		typed[i] = obj.(T)
-	}
+	typed := loop.Indexed[T](indexer, bySet, k.String())
 	slices.SortFunc(typed, func(a, b T) int {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 	})

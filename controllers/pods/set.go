@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
@@ -38,7 +37,7 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, worklo
 		if k.parent == gated.LeaderWorkerSet && k.index >= parent.Replicas && !slices.ContainsFunc(pods, (*gated.Pod).Present) {
 			// The pods of an evicted surge come back, and must find its deactivation or backoff.
 			if !parent.RollingOut || !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool {
-				return ownedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HoldsQuota(wl))
+				return workload.OwnedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HoldsQuota(wl))
 			}) {
 				return nil, nil
 			}
@@ -54,17 +53,13 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, worklo
 
 // has reports whether wl, which has the key of the set, is its own and not that of a namesake.
 func (s *set) has(wl *kueue.Workload) bool {
-	return s.group || ownedBy(wl, s.UID) && (s.parent != nil || wl.Name == s.Workload)
+	return s.group || workload.OwnedBy(wl, s.UID) && (s.parent != nil || wl.Name == s.Workload)
 }
 
 // inherits reports whether wl was left behind by an earlier parent of the same name, and asks for what this one does.
 func (s *set) inherits(wl *kueue.Workload) bool {
 	return s.parent != nil && len(wl.OwnerReferences) == 0 && wl.Labels[workload.JobUIDLabel] != string(s.UID) && !workload.Is(wl, workload.Finished) &&
 		wl.Spec.QueueName == s.Ask.Spec.QueueName && steward.Fits(s.Ask.Spec, wl, gated.Alike)
-}
-
-func ownedBy(wl *kueue.Workload, uid types.UID) bool {
-	return slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
 }
 
 // askOf returns what the set wants of wl. What its pods do not tell stays as it is.

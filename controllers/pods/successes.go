@@ -12,6 +12,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // succeededAnnotation, on a group's Workload, holds a tally as JSON. With it no finalizer has to keep a member
@@ -41,7 +42,7 @@ func (t tally) names() map[string]bool {
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
 func (t tally) add(wl *kueue.Workload, pod *gated.Pod) {
-	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && (ownedBy(wl, pod.UID) || disowned(wl, pod)) {
+	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod)) {
 		t[digest(pod.Name)+"/"+lastDigits(pod.UID)] = pod.Role()
 	}
 }

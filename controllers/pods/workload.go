@@ -147,7 +147,7 @@ func finishedEvent(wl *kueue.Workload) write.Effect {
 // discard deletes the pods of a Workload that is being deleted, and lets it go once they have stopped. The
 // waiting pods of a parent are spared: it asks for a new Workload.
 func (c *Controller) discard(ctx context.Context, k key, pods []*gated.Pod, wl *kueue.Workload) error {
-	doomed := append(activeUnder(pods, wl), gated.Filter(pods, func(pod *gated.Pod) bool { return k.parent == nil && pod.Waiting() && ownedBy(wl, pod.UID) })...)
+	doomed := append(activeUnder(pods, wl), gated.Filter(pods, func(pod *gated.Pod) bool { return k.parent == nil && pod.Waiting() && workload.OwnedBy(wl, pod.UID) })...)
 	if len(doomed) > 0 {
 		return c.stop(ctx, doomed, "WorkloadDeleted", "Its Workload was deleted")
 	}

@@ -86,15 +86,11 @@ func workloadOf(obj metav1.Object) (name cache.ObjectName, found bool) {
 }
 
 // controlledBy returns the cached objects that a Workload of that name controls.
-func controlledBy[T any](store cache.Indexer, name cache.ObjectName) (found []*T) {
+func controlledBy[T any](store cache.Indexer, name cache.ObjectName) []*T {
 	if store == nil {
 		return nil
 	}
-	objects, _ := store.ByIndex(byWorkload, name.String()) // The index exists.
-	for _, obj := range objects {
-		found = append(found, obj.(*T))
-	}
-	return found
+	return loop.Indexed[*T](store, byWorkload, name.String())
 }
 
 // follow keeps c.api true as the CRD and our rights come and go. A cluster without a provisioning check pays for

@@ -3,7 +3,6 @@ package provisioning
 import (
 	"crypto/sha1"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -13,12 +12,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/steward"
 )
 
@@ -28,8 +27,6 @@ const (
 	// The autoscaler's CRD allows no more.
 	mostParameters, longestParameter = 100, 255
 )
-
-type object = map[string]any
 
 // order is the request that one check wants for a Workload's present reservation.
 type order struct {
@@ -85,7 +82,7 @@ func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueu
 	var err error
 	o.spec.Parameters, err = parametersOf(wl, config)
 	// With the evictions in it, a request that outlived one is not taken for that of the next reservation.
-	o.digest = fmt.Sprintf("%.8x", sha256.Sum256(encode([]any{wl.UID, wl.Status.SchedulingStats, o.spec, o.templates})))
+	o.digest = fmt.Sprintf("%.8x", sha256.Sum256(rawjson.Encode([]any{wl.UID, wl.Status.SchedulingStats, o.spec, o.templates})))
 	return o, err
 }
 
@@ -135,85 +132,5 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 			return false
 		}
 	}
-	return gated.Alike(encode(a), encode(b))
-}
-
-// templateFor returns the pod that the autoscaler is to find room for. Fields that we do not know stay as they are.
-func templateFor(raw []byte, flavors []*kueue.ResourceFlavor) object {
-	template := object{}
-	_ = kjson.Unmarshal(raw, &template) // It has been read before.
-	spec := open(template, "spec")
-	// The pods will have lost them by the time they need the nodes.
-	delete(spec, "schedulingGates")
-	for _, flavor := range flavors {
-		for key, value := range flavor.Spec.NodeLabels {
-			open(spec, "nodeSelector")[key] = value
-		}
-		for _, toleration := range flavor.Spec.Tolerations {
-			list, _ := spec["tolerations"].([]any)
-			var item any
-			_ = kjson.Unmarshal(encode(toleration), &item) // We encoded it.
-			if !slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) }) {
-				spec["tolerations"] = append(list, item)
-			}
-		}
-	}
-	fillRequests(spec)
-	for _, container := range append(items(spec, "initContainers"), items(spec, "containers")...) {
-		fillRequests(container)
-		makeStorable(container, items(spec, "volumes"))
-	}
-	return template
-}
-
-// fillRequests does what the API server does for a pod, but not for a template.
-func fillRequests(parent object) {
-	resources, _ := parent["resources"].(object)
-	limits, _ := resources["limits"].(object)
-	for name, limit := range limits {
-		if requests := open(resources, "requests"); requests[name] == nil {
-			requests[name] = limit
-		}
-	}
-}
-
-// makeStorable mends what a job's controller would complete, and without which no PodTemplate is valid: some
-// kinds name the image elsewhere, and a StatefulSet mounts volumes that its template lacks.
-func makeStorable(container object, volumes []object) {
-	if image, _ := container["image"].(string); image == "" {
-		container["image"] = "unspecified"
-	}
-	for _, field := range []string{"volumeMounts", "volumeDevices"} {
-		if uses, ok := container[field].([]any); ok {
-			container[field] = slices.DeleteFunc(uses, func(item any) bool {
-				use, _ := item.(object)
-				return !slices.ContainsFunc(volumes, func(volume object) bool { return reflect.DeepEqual(volume["name"], use["name"]) })
-			})
-		}
-	}
-}
-
-// open returns the object under key, and makes it if there is none.
-func open(parent object, key string) object {
-	child, ok := parent[key].(object)
-	if !ok {
-		child = object{}
-		parent[key] = child
-	}
-	return child
-}
-
-func items(parent object, key string) (objects []object) {
-	list, _ := parent[key].([]any)
-	for _, item := range list {
-		if found, ok := item.(object); ok {
-			objects = append(objects, found)
-		}
-	}
-	return objects
-}
-
-func encode(value any) []byte {
-	encoded, _ := json.Marshal(value) // It was decoded from JSON.
-	return encoded
+	return gated.Alike(rawjson.Encode(a), rawjson.Encode(b))
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 func toJSON(t *testing.T, text string) []byte {
@@ -86,7 +87,7 @@ func TestTemplateKeepsWhatItDoesNotKnow(t *testing.T) {
   containers: [{future: 1, volumeMounts: [{name: claimed}, {name: here}], resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}}]}`), []*kueue.ResourceFlavor{flavor})
 	want := toJSON(t, `spec: {future: 9007199254740993, tolerations: [{key: own}, {key: gpu}], nodeSelector: {pool: gpu}, volumes: [{name: here}],
   containers: [{future: 1, image: unspecified, volumeMounts: [{name: here}], resources: {requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 2, memory: 1Gi}}}]}`)
-	if diff := cmp.Diff(string(want), string(encode(got))); diff != "" {
+	if diff := cmp.Diff(string(want), string(rawjson.Encode(got))); diff != "" {
 		t.Error(diff)
 	}
 }

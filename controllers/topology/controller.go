@@ -156,9 +156,8 @@ func (c *Controller) nodeChanged(old, cur *placement.Node) {
 		if node == nil {
 			continue
 		}
-		users, _ := c.workloads.GetIndexer().ByIndex(byHost, node.Hostname()) // The index exists.
-		for _, wl := range users {
-			c.loop.AddAfter(cache.MetaObjectToName(wl.(*kueue.Workload)), gather)
+		for _, wl := range loop.Indexed[*kueue.Workload](c.workloads.GetIndexer(), byHost, node.Hostname()) {
+			c.loop.AddAfter(cache.MetaObjectToName(wl), gather)
 		}
 	}
 }

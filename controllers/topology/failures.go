@@ -147,16 +147,10 @@ func (s *podSet) missed(wl *kueue.Workload, promised promises) sets.Set[int] {
 	return missed
 }
 
-// ofOnePod reports whether wl is for a pod that is in no group. Nothing would make that again on another node.
-func ofOnePod(wl *kueue.Workload) bool {
-	owner := metav1.GetControllerOfNoCopy(wl)
-	return owner != nil && owner.APIVersion == "v1" && owner.Kind == jobkind.PodKind.Kind
-}
-
 // reportFailures lists one failed node for admission to replace, and evicts a Workload that has more.
 func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, podSets []*podSet, promised promises) error {
 	var failed []string
-	if !ofOnePod(wl) {
+	if !workload.OfOnePod(wl) {
 		failed = failedHosts(wl, podSets, promised)
 	}
 	if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
@@ -198,7 +192,7 @@ func (c *Controller) failStranded(ctx context.Context, wl *kueue.Workload, podSe
 	const message = "The pod cannot be scheduled on the node that it was assigned to"
 	var patches []patch
 	for _, s := range podSets {
-		for _, pod := range s.stranded(ofOnePod(wl)) {
+		for _, pod := range s.stranded(workload.OfOnePod(wl)) {
 			condition := corev1.PodCondition{
 				Type: "TerminatedByKueue", Status: corev1.ConditionTrue, Reason: "UnschedulableOnAssignedNode", Message: message, LastTransitionTime: metav1.Now(),
 			}

@@ -63,7 +63,7 @@ func (p *Pod) CheckEdit(old *Pod) error {
 		}
 		problems.add(p.Annotations[leaderAnnotation] != old.Annotations[leaderAnnotation], "the annotation %s cannot change", leaderAnnotation)
 	}
-	problems.add(old.Unretriable() && !p.Unretriable(), "the annotation %s cannot change once it is false", RetriableAnnotation)
+	problems.add(old.unretriable() && !p.unretriable(), "the annotation %s cannot change once it is false", RetriableAnnotation)
 	if !old.Gated {
 		problems.add(p.Labels[workload.MaxExecTimeLabel] != old.Labels[workload.MaxExecTimeLabel], "the label %s cannot change %s", workload.MaxExecTimeLabel, busy)
 		problems.add(p.Prebuilt() != old.Prebuilt(), "%s cannot change %s", jobkind.PrebuiltKey, busy)
@@ -73,8 +73,8 @@ func (p *Pod) CheckEdit(old *Pod) error {
 	return errors.Join(problems...)
 }
 
-// Unretriable reports whether the pod says that its group's members are not replaced.
-func (p *Pod) Unretriable() bool { return p.Annotations[RetriableAnnotation] == "false" }
+// unretriable reports whether the pod says that its group's members are not replaced.
+func (p *Pod) unretriable() bool { return p.Annotations[RetriableAnnotation] == "false" }
 
 // CheckEdit says why the object may not replace old, or returns nil. With onWorker it runs on a worker cluster,
 // and so shows no ready replicas here.

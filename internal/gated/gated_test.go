@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -58,7 +59,7 @@ func apply(t *testing.T, doc []byte, change func(*unstructured.Unstructured) ([]
 	must(json.Unmarshal(doc, decoded))
 	ops, err := change(decoded)
 	must(err)
-	patch, err := jsonpatch.DecodePatch(encode(ops))
+	patch, err := jsonpatch.DecodePatch(rawjson.Encode(ops))
 	must(err)
 	patched, err := patch.Apply(doc)
 	must(err)

@@ -41,7 +41,7 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 		w.owners = append(w.owners, ownerRef(pod.Ref()))
 	}
 	// These two hold for the group after the pods that say so are gone.
-	if slices.ContainsFunc(members, (*Pod).Unretriable) {
+	if slices.ContainsFunc(members, (*Pod).unretriable) {
 		w.annotations[RetriableAnnotation] = "false"
 	}
 	if w.Ask.Prebuilt {

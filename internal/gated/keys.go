@@ -49,8 +49,8 @@ const (
 )
 
 const (
-	// LargestGroup keeps a Workload, which names every member as an owner, within what etcd stores.
-	LargestGroup = 2000
+	// largestGroup keeps a Workload, which names every member as an owner, within what etcd stores.
+	largestGroup = 2000
 	// MostGroups is how many replicas a LeaderWorkerSet may have. Each is a Workload.
 	MostGroups = 10000
 )

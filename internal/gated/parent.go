@@ -126,7 +126,7 @@ func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
 	if p.Kind != Deployment && rawjson.At[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
 		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
 	}
-	problems := refusals{p.problem, jobkind.CheckTemplate(path.Field(), encode(template))}
+	problems := refusals{p.problem, jobkind.CheckTemplate(path.Field(), rawjson.Encode(template))}
 	problems.add(rawjson.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
 	p.problem = errors.Join(problems...)
 }

@@ -2,7 +2,6 @@ package gated
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,12 +68,7 @@ func put(doc object, value any, path ...string) {
 	doc[path[len(path)-1]] = value
 }
 
-func encode(value any) []byte {
-	encoded, _ := json.Marshal(value) // What was decoded from JSON encodes.
-	return encoded
-}
-
-func templateOf(doc object) []byte { return encode(object{"spec": doc["spec"]}) }
+func templateOf(doc object) []byte { return rawjson.Encode(object{"spec": doc["spec"]}) }
 
 func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
 	var meta metav1.ObjectMeta
@@ -135,7 +129,7 @@ func (p *Pod) Prebuilt() string { return p.either(jobkind.PrebuiltKey) }
 // Total returns the size of the pod's group, or 0 if it names none that is valid.
 func (p *Pod) Total() int {
 	total, err := strconv.Atoi(p.Annotations[TotalAnnotation])
-	if err != nil || total < 1 || total > LargestGroup {
+	if err != nil || total < 1 || total > largestGroup {
 		return 0
 	}
 	return total
@@ -179,7 +173,7 @@ func (p *Pod) Check() error {
 	group, role := p.Group(), p.Annotations[RoleAnnotation]
 	problems.add((group != "") != sized, "%s and the annotation %s must be set together", GroupKey, TotalAnnotation)
 	problems.add(group != "" && len(validation.IsDNS1123Subdomain(group)) > 0, "%s is %q, but must be lower-case letters, digits, '-' and '.'", GroupKey, group)
-	problems.add(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, LargestGroup)
+	problems.add(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, largestGroup)
 	problems.add(group != "" && p.Prebuilt() != "" && p.Prebuilt() != group, "%s must be the same as %s", jobkind.PrebuiltKey, GroupKey)
 	problems.add(group != "" && len(validation.IsDNS1123Label(role)) > 0, "the annotation %s is %q, but must be at most 63 lower-case letters, digits and '-'", RoleAnnotation, role)
 	for _, key := range []string{FastAnnotation, ServingAnnotation, RetriableAnnotation} {
@@ -191,7 +185,7 @@ func (p *Pod) Check() error {
 
 // document returns the parts of the pod that we change, as they are stored.
 func (p *Pod) document() []byte {
-	metadata := encode(metav1.ObjectMeta{Labels: p.Labels, Annotations: p.Annotations})
+	metadata := rawjson.Encode(metav1.ObjectMeta{Labels: p.Labels, Annotations: p.Annotations})
 	return fmt.Appendf(nil, `{"metadata":%s,%s`, metadata, p.Template[1:])
 }
 

@@ -11,6 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // roleHash returns the name that Kueue gives the pod set of such pods, so that either can admit the
@@ -35,7 +36,7 @@ func roleHash(template []byte) (string, error) {
 	if spec.Resources != nil {
 		shape["resources"] = spec.Resources.Requests
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(encode(object{"spec": shape})))[:8], nil
+	return fmt.Sprintf("%x", sha256.Sum256(rawjson.Encode(object{"spec": shape})))[:8], nil
 }
 
 // shapeOf splits what admission reads of a template into what a pod requests, and where it may run.

@@ -76,7 +76,7 @@ func Stored(wl *kueue.Workload) Job {
 		Object: ObjectOf(wl), Workload: wl.Name, UID: wl.UID, LocalQueue: wl.Spec.QueueName, Priority: new(workload.Priority(wl)),
 		Worker: workload.Worker(wl), QueuedAt: Known(wl.CreationTimestamp.Time),
 	}
-	job.State, job.Cause = StateOf(wl)
+	job.State, job.Cause = stateOf(wl)
 	if requeued := workload.Condition(wl, workload.Requeued); requeued != nil {
 		job.QueuedAt = Known(requeued.LastTransitionTime.Time)
 	}
@@ -100,8 +100,8 @@ func Stored(wl *kueue.Workload) Job {
 	return job
 }
 
-// StateOf returns the stored state of a Workload, and its cause.
-func StateOf(wl *kueue.Workload) (State, string) {
+// stateOf returns the stored state of a Workload, and its cause.
+func stateOf(wl *kueue.Workload) (State, string) {
 	reserved := workload.Condition(wl, workload.QuotaReserved)
 	switch {
 	case workload.Is(wl, workload.Finished):

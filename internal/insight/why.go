@@ -50,7 +50,7 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 
 func worstOff(workloads []*kueue.Workload) *kueue.Workload {
 	urgency := func(wl *kueue.Workload) int {
-		state, _ := StateOf(wl)
+		state, _ := stateOf(wl)
 		if state == Running && !workload.Is(wl, workload.PodsReady) {
 			state = PodsPending
 		}
@@ -75,9 +75,7 @@ func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured
 	case prebuilt != "":
 		// Until the job has adopted it, it may be another's.
 		workloads, err := c.workloads(ctx, job.GetNamespace(), named(prebuilt))
-		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool {
-			return !slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == job.GetUID() })
-		}), err
+		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool { return !workload.OwnedBy(wl, job.GetUID()) }), err
 	case kind == jobkind.PodKind:
 		if group := gated.ReadPod(job).Group(); group != "" {
 			opts = named(group)

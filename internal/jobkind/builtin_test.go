@@ -116,7 +116,7 @@ func (s specimen) stop(t rapid.TB, doc *unstructured.Unstructured) *unstructured
 
 func (s specimen) waiting(t rapid.TB) *unstructured.Unstructured {
 	doc := s.FromTheFuture()
-	return apply(t, doc, s.kind.Glance(doc).SetSuspended(true)...)
+	return apply(t, doc, s.kind.glance(doc).SetSuspended(true)...)
 }
 
 // summary describes a request, such as "head 1*[cpu=1 | cpu=500m]; workers 2*[cpu=2]".
@@ -195,7 +195,7 @@ func TestStatesOfEveryKind(t *testing.T) {
 		for name, status := range s.Status {
 			doc := s.New()
 			doc.Object["status"] = status
-			job := s.read(apply(t, doc, s.kind.Glance(doc).SetSuspended(false)...))
+			job := s.read(apply(t, doc, s.kind.glance(doc).SetSuspended(false)...))
 			if got := (state{job.Outcome, job.Active, job.PodsReady}); got != wants[name] || job.Unreadable != nil {
 				t.Errorf("%s: got %+v (%v), want %+v", name, got, job.Unreadable, wants[name])
 			}
@@ -225,7 +225,7 @@ func TestStartThenStopGivesBackTheSameJSONForEveryKind(t *testing.T) {
 			if s.Kind() == "SparkApplication" && rapid.Bool().Draw(t, "shared selector") {
 				rawjson.At[object](before.Object, "spec")["nodeSelector"] = someKeys(t, "shared")
 			}
-			before = apply(t, before, s.kind.Glance(before).SetSuspended(true)...)
+			before = apply(t, before, s.kind.glance(before).SetSuspended(true)...)
 			added := map[string]Injection{}
 			started := s.start(t, before, func(p PodSet) Injection {
 				added[p.Name] = Injection{

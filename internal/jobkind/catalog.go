@@ -36,7 +36,7 @@ type Listing struct {
 
 // NewCatalog returns a Catalog of the built-in kinds.
 func NewCatalog(opts Options) (*Catalog, error) {
-	selector, err := metav1.LabelSelectorAsSelector(namespaceSelector(opts))
+	selector, err := metav1.LabelSelectorAsSelector(opts.Selector())
 	if err != nil {
 		return nil, fmt.Errorf("managedJobsNamespaceSelector: %w", err)
 	}
@@ -77,17 +77,11 @@ func (c *Catalog) Described() []*Kind {
 	return kinds
 }
 
-// Selector matches the namespaces whose jobs are queued.
-func (o Options) Selector() *metav1.LabelSelector { return namespaceSelector(o) }
-
 // Lookup returns what is known of a kind.
 func (c *Catalog) Lookup(kind schema.GroupKind) Listing {
 	builtin, external := c.builtin[kind], slices.Contains(c.external, kind)
 	if custom := c.custom[kind]; custom != nil && !builtin.enabled && !external {
 		return Listing{Kind: custom, Queued: true, Custom: true}
 	}
-	if builtin.framework == "" {
-		return Listing{External: external}
-	}
-	return Listing{Kind: builtin.Kind, Framework: builtin.framework, Queued: builtin.enabled, External: external}
+	return builtin.listing(external)
 }

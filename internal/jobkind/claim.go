@@ -53,7 +53,8 @@ func (r *Registry) wantsQueue(obj metav1.Object) bool {
 	return r.ManageUnlabelled || obj.GetLabels()[workload.QueueLabel] != ""
 }
 
-func namespaceSelector(opts Options) *metav1.LabelSelector {
+// Selector matches the namespaces whose jobs are queued, which are never kube-system or our own.
+func (opts Options) Selector() *metav1.LabelSelector {
 	selector := new(metav1.LabelSelector)
 	if opts.NamespaceSelector != nil {
 		selector = opts.NamespaceSelector.DeepCopy()

@@ -251,7 +251,7 @@ func TestAStartIsUndoneInAPodSetThatWasRenamed(t *testing.T) {
 // The API server checks nothing inside these tests' kinds, and some real CRDs check as little.
 func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
 	forEveryKind(t, func(t *testing.T, s specimen) {
-		waiting := apply(t, s.New(), s.kind.Glance(s.New()).SetSuspended(true)...)
+		waiting := apply(t, s.New(), s.kind.glance(s.New()).SetSuspended(true)...)
 		for _, doc := range []*unstructured.Unstructured{waiting, s.start(t, waiting, inPool)} {
 			for _, path := range pathsIn(Pointer{"spec"}, doc.Object["spec"]) {
 				for _, value := range []any{nil, "text", []any{}, []any{int64(-1)}, object{}} {
@@ -288,7 +288,7 @@ func TestBothSwitchesOfARayServiceMoveTogether(t *testing.T) {
 		return [2]any{Pointer{"spec", "rayClusterConfig", "suspend"}.get(doc.Object), Pointer{"spec", "suspend"}.get(doc.Object)}
 	}
 	doc := apply(t, s.New(), write.Op{Op: "add", Path: "/spec/rayClusterConfig/suspend", Value: true})
-	doc = apply(t, doc, s.kind.Glance(doc).Hold()...)
+	doc = apply(t, doc, s.kind.glance(doc).Hold()...)
 	if got := switches(doc); got != [2]any{true, true} {
 		t.Errorf("held, the switches are %v", got)
 	}

@@ -53,8 +53,8 @@ type Job struct {
 	checked *checked
 }
 
-// Glance returns the little that we keep of a job that is not queued.
-func (k *Kind) Glance(doc *unstructured.Unstructured) *Job {
+// glance returns the little that we keep of a job that is not queued.
+func (k *Kind) glance(doc *unstructured.Unstructured) *Job {
 	position := k.Suspend.get(doc.Object)
 	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.parents(doc.Object)}
 	// A waiting job that its author cancels has not been let run.
@@ -69,7 +69,7 @@ func (k *Kind) Glance(doc *unstructured.Unstructured) *Job {
 
 // Read returns the whole view of a job. What cannot be read is reported in the view.
 func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
-	job := k.Glance(doc)
+	job := k.glance(doc)
 	job.Whole, job.Labels, job.Annotations = true, doc.GetLabels(), doc.GetAnnotations()
 	job.CreationTimestamp, job.Generation = doc.GetCreationTimestamp(), doc.GetGeneration()
 	job.annotationCount = len(job.Annotations)

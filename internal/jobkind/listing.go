@@ -13,10 +13,14 @@ func (r *Registry) Listing(kind schema.GroupKind) Listing {
 	if store := r.Store(kind); store != nil && !builtin.enabled {
 		return Listing{Kind: store.Kind, Queued: true, Custom: true}
 	}
-	if builtin.framework == "" {
+	return builtin.listing(external)
+}
+
+func (k builtinKind) listing(external bool) Listing {
+	if k.framework == "" {
 		return Listing{External: external}
 	}
-	return Listing{Kind: builtin.Kind, Framework: builtin.framework, Queued: builtin.enabled, External: external}
+	return Listing{Kind: k.Kind, Framework: k.framework, Queued: k.enabled, External: external}
 }
 
 // Known returns the built-in kinds, enabled or not, and those that a JobKind describes, by name.

@@ -156,7 +156,7 @@ func TestSuspendingMakesMissingParents(t *testing.T) {
 	for _, policy := range []string{"{}", "spec: {runPolicy: {other: 1}}"} {
 		doc := jobWith(t, policy)
 		want := jobWith(t, policy, "spec: {runPolicy: {suspend: true}}")
-		if diff := cmp.Diff(want, apply(t, doc, kind.Glance(doc).SetSuspended(true)...)); diff != "" {
+		if diff := cmp.Diff(want, apply(t, doc, kind.glance(doc).SetSuspended(true)...)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", policy, diff)
 		}
 	}

@@ -73,7 +73,7 @@ type Registry struct {
 // NewRegistry returns a Registry that works once it runs. It must be called before the factories start.
 func NewRegistry(clients Clients, kube informers.SharedInformerFactory, ours ourinformers.SharedInformerFactory, opts Options) (*Registry, error) {
 	r := &Registry{
-		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: namespaceSelector(opts),
+		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: opts.Selector(),
 		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
 		standings: map[string]*standing{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}

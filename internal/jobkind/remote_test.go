@@ -42,7 +42,7 @@ func TestEveryKindButSparkIsHandedToMultiKueueAndBack(t *testing.T) {
 func TestEveryKindShowsNoPodsOnceItsCopyIsGone(t *testing.T) {
 	forEveryKind(t, func(t *testing.T, s specimen) {
 		job := s.waiting(t)
-		job = apply(t, job, s.kind.Glance(job).SetSuspended(false)...)
+		job = apply(t, job, s.kind.glance(job).SetSuspended(false)...)
 		copied := job.DeepCopy()
 		copied.Object["status"] = s.Status["ready"]
 		if job = apply(t, job, s.kind.Mirror(job, copied)...); !s.kind.Read(job).Active || s.kind.Mirror(job, copied) != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// MostGates is how many admission gates a job may have.
-const MostGates = 64
+// mostGates is how many admission gates a job may have.
+const mostGates = 64
 
 // Request returns what the job asks of a queue, as it would without what a start added: a Workload's
 // spec, but for the priority. The job must be readable.
@@ -177,8 +177,8 @@ func CheckAnnotations(annotations map[string]string) error {
 	}
 	const longestGate = 63
 	gates, seen := workload.Gates(annotations), map[string]bool{}
-	if len(gates) > MostGates {
-		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), MostGates)
+	if len(gates) > mostGates {
+		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), mostGates)
 	}
 	for _, gate := range gates {
 		switch {

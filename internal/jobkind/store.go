@@ -78,7 +78,7 @@ func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error
 		case readAll || queueLabel.get(doc.Object) != nil || record.get(doc.Object) != nil:
 			return kind.Read(doc), nil
 		default:
-			return kind.Glance(doc), nil
+			return kind.glance(doc), nil
 		}
 	})
 	return &Store{Kind: kind, Client: client.Resource(kind.GVR), informer: informer}, err

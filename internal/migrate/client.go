@@ -187,12 +187,3 @@ func inOrder(parts ...func(context.Context) error) func(context.Context) error {
 		return nil
 	}
 }
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

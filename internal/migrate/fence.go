@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
+
+	"github.com/sluice/sluice/internal/loop"
 )
 
 // readLease returns an empty Lease if there is none.
@@ -34,7 +36,7 @@ func (m *Migration) hold(ctx context.Context, name types.NamespacedName) error {
 		} else if err != nil {
 			return failed("taking Lease", name.String(), err)
 		}
-		if err := pause(ctx, m.record.Drain); err != nil {
+		if err := loop.Sleep(ctx, m.record.Drain); err != nil {
 			return err
 		}
 		m.record.Drain = 0

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/workload"
@@ -130,7 +131,7 @@ func (m *Migration) addWebhooks(ctx context.Context) error {
 
 // awaitWebhooks returns once the API server calls them, and they answer.
 func (m *Migration) awaitWebhooks(ctx context.Context, configurations []*document) error {
-	if err := errors.Join(m.awaitCAs(ctx, configurations), pause(ctx, takesEffect)); err != nil {
+	if err := errors.Join(m.awaitCAs(ctx, configurations), loop.Sleep(ctx, takesEffect)); err != nil {
 		return err
 	}
 	probe := &batchv1.Job{

@@ -60,21 +60,12 @@ func newCaches(client kubernetes.Interface) (*Caches, error) {
 
 // Named returns the nodes that have a hostname label, which are seldom more than one.
 func (c *Caches) Named(hostname string) []*placement.Node {
-	return indexed[*placement.Node](c.Nodes, byHostname, hostname)
+	return loop.Indexed[*placement.Node](c.Nodes.GetIndexer(), byHostname, hostname)
 }
 
 // Members returns the pods that were started under a Workload.
 func (c *Caches) Members(workload cache.ObjectName) []*Pod {
-	return indexed[*Pod](c.Pods, byWorkload, workload.String())
-}
-
-func indexed[T any](informer cache.SharedIndexInformer, index, value string) []T {
-	objects, _ := informer.GetIndexer().ByIndex(index, value) // The index exists.
-	typed := make([]T, len(objects))
-	for i, obj := range objects {
-		typed[i] = obj.(T)
-	}
-	return typed
+	return loop.Indexed[*Pod](c.Pods.GetIndexer(), byWorkload, workload.String())
 }
 
 // Watch runs Caches for as long as a Topology exists.

@@ -1,7 +1,10 @@
-// Package rawjson reads decoded JSON for which there is no Go type.
+// Package rawjson reads and encodes decoded JSON for which there is no Go type.
 package rawjson
 
-import "strconv"
+import (
+	"encoding/json"
+	"strconv"
+)
 
 // At returns the value under some keys or indexes, which is zero if there is none of that type.
 func At[T any](value any, keys ...string) (found T) {
@@ -21,4 +24,10 @@ func At[T any](value any, keys ...string) (found T) {
 	}
 	found, _ = value.(T)
 	return found
+}
+
+// Encode returns the JSON of a value that was decoded from JSON, and so cannot fail to encode.
+func Encode(value any) []byte {
+	encoded, _ := json.Marshal(value)
+	return encoded
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/dynamic/dynamiclister"
 	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/loop"
 )
 
 const kindRetry = 3 * time.Second
@@ -107,7 +109,7 @@ func (l *Link) followKind(ctx context.Context, kind schema.GroupVersionKind, sta
 		l.owner.announce(l.Name)
 	}
 	name, said := kind.Kind+" of "+kind.GroupVersion().String(), ""
-	for more := true; more; more = sleep(ctx, kindRetry) {
+	for more := true; more; more = loop.Sleep(ctx, kindRetry) == nil {
 		err := l.cacheKind(ctx, kind, func(jobs *Jobs) { said = ""; set(jobs, nil) })
 		if said == "" {
 			set(nil, ErrPending)

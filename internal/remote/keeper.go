@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/loop"
 )
 
 const firstRetry, slowestRetry = 250 * time.Millisecond, 4 * time.Second
@@ -71,7 +72,7 @@ func (k *keeper) stayConnected(ctx context.Context, config *rest.Config) {
 		if time.Since(began) > slowestRetry {
 			pause = firstRetry
 		}
-		sleep(ctx, pause)
+		_ = loop.Sleep(ctx, pause) // The loop looks at ctx.
 	}
 }
 
@@ -100,15 +101,5 @@ func (k *keeper) connect(parent context.Context, config *rest.Config) {
 	} else if message != k.Get(k.cluster.Name).Message {
 		klog.FromContext(ctx).Error(cause, "A worker is disconnected")
 		k.report(reasonConnectionFailed, message)
-	}
-}
-
-// sleep reports whether ctx has lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -19,6 +19,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/loop"
 )
 
 const (
@@ -40,7 +41,7 @@ func (ws *Workers) follow(ctx context.Context, source kueue.KubeConfig, found fu
 		ws.followSecret(ctx, source.Location, found)
 		return
 	}
-	for more := true; more; more = sleep(ctx, fileInterval) {
+	for more := true; more; more = loop.Sleep(ctx, fileInterval) == nil {
 		found(readFile(ws.opts.KubeconfigDir, source.Location))
 	}
 }
@@ -71,7 +72,7 @@ func (ws *Workers) followSecret(ctx context.Context, name string, found func(rea
 		if err := mirror(ctx, informer, func(*corev1.Secret) { read() }, read); apierrors.IsForbidden(err) {
 			found(unreadable("The operator may not list and watch %s", described))
 		}
-		if !sleep(ctx, slowestRetry) {
+		if loop.Sleep(ctx, slowestRetry) != nil {
 			return
 		}
 	}

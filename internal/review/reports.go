@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/loop"
 )
 
 const (
@@ -39,7 +41,7 @@ func (b *budget) spend(ctx context.Context, work func()) (time.Duration, error) 
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	if err := sleep(ctx, time.Until(paid.Add(-mostSaved))); err != nil {
+	if err := loop.Sleep(ctx, time.Until(paid.Add(-mostSaved))); err != nil {
 		return 0, err
 	}
 	began := time.Now()
@@ -50,16 +52,6 @@ func (b *budget) spend(ctx context.Context, work func()) (time.Duration, error) 
 	}
 	paid = paid.Add(restPerWork * took)
 	return took, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }
 
 // reports makes a report when one is wanted, and shares it.
@@ -128,7 +120,7 @@ func (r *reports) get(ctx context.Context, suits func(*report) bool) (latest *re
 		return e.report, nil
 	}
 	for _, pause := range []time.Duration{0, 0, 100 * time.Millisecond, time.Second} {
-		if err := sleep(ctx, pause); err != nil {
+		if err := loop.Sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 		e := r.want()

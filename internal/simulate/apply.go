@@ -25,6 +25,7 @@ import (
 	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
@@ -131,7 +132,7 @@ func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err er
 		resource, _ := meta.UnsafeGuessKindToResource(gvk)
 		d, err = shippedDefinition(gvk, resource.Resource)
 	} else if crd := w.crdOf(w.catalog.Lookup(gvk.GroupKind()).Kind); crd != nil {
-		d, err = define(encode(crd.Object), gvk.Version)
+		d, err = define(rawjson.Encode(crd.Object), gvk.Version)
 	}
 	w.definitions[gvk] = d
 	return d, err
@@ -151,7 +152,7 @@ func (w *world) name(doc *document, clusterWide bool) error {
 		}
 	}
 	var metadata metav1.ObjectMeta
-	if err := unmarshal(encode(doc.Object["metadata"]), &metadata, true); err != nil {
+	if err := unmarshal(rawjson.Encode(doc.Object["metadata"]), &metadata, true); err != nil {
 		return fmt.Errorf("in metadata: %w", err)
 	}
 	if metadata.Namespace = cmp.Or(metadata.Namespace, w.opts.Namespace); clusterWide {
@@ -169,7 +170,7 @@ func (w *world) name(doc *document, clusterWide bool) error {
 // checkTemplates names the field of a bad quantity, which decoding does not.
 func checkTemplates(doc *document) error {
 	for path, template := range mistakes.Templates(doc.Unstructured) {
-		if _, err := jobkind.PodSpec(encode(template)); err != nil {
+		if _, err := jobkind.PodSpec(rawjson.Encode(template)); err != nil {
 			return fmt.Errorf("in %s: %w", cmp.Or(path.Field(), "the pod"), err)
 		}
 	}
@@ -220,7 +221,7 @@ func (w *world) decode(doc *document, strict bool) error {
 	if err != nil {
 		return nil //nolint:nilerr // Other people's kinds have no Go type.
 	}
-	if err := unmarshal(encode(doc.Object), obj, strict); err != nil {
+	if err := unmarshal(rawjson.Encode(doc.Object), obj, strict); err != nil {
 		return err
 	}
 	if _, isState := stateKinds[doc.GroupVersionKind()]; isState {
@@ -249,11 +250,6 @@ func orElse(amounts, defaults corev1.ResourceList) corev1.ResourceList {
 	maps.Copy(both, defaults)
 	maps.Copy(both, amounts)
 	return both
-}
-
-func encode(value any) []byte {
-	encoded, _ := json.Marshal(value) // What was decoded from JSON encodes.
-	return encoded
 }
 
 func unmarshal(text []byte, into any, strict bool) error {

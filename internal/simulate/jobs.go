@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -47,7 +48,7 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 		if doc.source == nil {
 			continue
 		}
-		for _, warning := range mistakes.UnbuiltKeys(encode(doc.Object)) {
+		for _, warning := range mistakes.UnbuiltKeys(rawjson.Encode(doc.Object)) {
 			w.warn(doc, noEffect, warning)
 		}
 		switch obj := doc.typed.(type) {

@@ -17,6 +17,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // ground returns the nodes and the pods on them, which matter only if there is a Topology.
@@ -75,6 +76,6 @@ func registered(node *corev1.Node, saved bool) *corev1.Node {
 func boundPod(obj *unstructured.Unstructured) (*placement.Pod, error) {
 	requestLimits(obj)
 	pod := new(corev1.Pod)
-	err := unmarshal(encode(obj.Object), pod, false)
+	err := unmarshal(rawjson.Encode(obj.Object), pod, false)
 	return placement.NewPod(pod), err
 }

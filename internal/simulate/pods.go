@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -40,11 +41,11 @@ func patched(obj *unstructured.Unstructured, ops []write.Op) (*unstructured.Unst
 	if len(ops) == 0 {
 		return obj, nil
 	}
-	patch, err := jsonpatch.DecodePatch(encode(ops))
+	patch, err := jsonpatch.DecodePatch(rawjson.Encode(ops))
 	if err != nil {
 		return nil, err
 	}
-	text, err := patch.Apply(encode(obj.Object))
+	text, err := patch.Apply(rawjson.Encode(obj.Object))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +121,7 @@ func (in *intake) want(doc *document, part string, want *gated.Want) {
 }
 
 func (in *intake) takeParent(doc *document, kind *gated.ParentKind) error {
-	ops, err := kind.Mark(encode(doc.Object), "")
+	ops, err := kind.Mark(rawjson.Encode(doc.Object), "")
 	if err != nil {
 		return err
 	}

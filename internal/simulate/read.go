@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/sluice/sluice/internal/rawjson"
 )
 
 // Source is where in the files an object was written.
@@ -138,7 +140,7 @@ func (r *reader) add(obj *unstructured.Unstructured, at Source) {
 	}
 	// On its way to a cluster it would be encoded, which makes a whole number of 2.0.
 	sent := new(unstructured.Unstructured)
-	r.problems = append(r.problems, kjson.Unmarshal(encode(obj.Object), &sent.Object))
+	r.problems = append(r.problems, kjson.Unmarshal(rawjson.Encode(obj.Object), &sent.Object))
 	r.documents = append(r.documents, &document{Unstructured: sent, source: &at, saved: obj.GetUID() != ""})
 }
 

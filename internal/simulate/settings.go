@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/manifests"
 )
 
@@ -59,7 +60,7 @@ func (w *world) findConfiguration(ctx context.Context, files []*document) (text 
 	}
 	for _, doc := range slices.Backward(files) {
 		if isConfiguration(doc) {
-			return encode(doc.Object), doc.source.String(), nil
+			return rawjson.Encode(doc.Object), doc.source.String(), nil
 		}
 	}
 	if w.opts.Cluster == nil {
@@ -74,5 +75,5 @@ func (w *world) findConfiguration(ctx context.Context, files []*document) (text 
 	case live == nil:
 		return nil, "", fmt.Errorf("the cluster has no %s: give the operator's configuration with --config", origin)
 	}
-	return encode(live.Object), origin, nil
+	return rawjson.Encode(live.Object), origin, nil
 }

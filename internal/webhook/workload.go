@@ -9,7 +9,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -41,7 +40,7 @@ func checkWorkload(request *admissionv1.AdmissionRequest) error {
 	}
 	if workload.Is(&old, workload.QuotaReserved) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameOrSmaller) {
 		problems = append(problems, errors.New("spec.podSets cannot change while quota is reserved, except that a count may go down"))
-	} else if workload.HoldsQuota(&old) && ofPods(&old) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameCount) {
+	} else if workload.HoldsQuota(&old) && (workload.OfGroup(&old) || workload.OfOnePod(&old)) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameCount) {
 		problems = append(problems, errors.New("spec.podSets cannot change while quota is reserved for gated pods, since all of them would run on"))
 	}
 	return errors.Join(problems...)
@@ -65,11 +64,6 @@ func checkTemplate(path *field.Path, template []byte) error {
 		metavalidation.ValidateLabels(head.Metadata.Labels, path.Child("metadata", "labels")),
 		apivalidation.ValidateAnnotations(head.Metadata.Annotations, path.Child("metadata", "annotations"))...,
 	).ToAggregate()
-}
-
-func ofPods(wl *kueue.Workload) bool {
-	owner := metav1.GetControllerOfNoCopy(wl)
-	return workload.OfGroup(wl) || owner != nil && owner.APIVersion == "v1" && owner.Kind == jobkind.PodKind.Kind
 }
 
 func sameCount(old, cur kueue.PodSet) bool { return old.Count == cur.Count }

@@ -1,10 +1,12 @@
 package workload
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -44,6 +46,17 @@ func MayRun(wl *kueue.Workload) bool {
 // OfGroup reports whether wl stands for a set of pods, which it does with or without owners.
 func OfGroup(wl *kueue.Workload) bool {
 	return wl.Annotations[GroupAnnotation] == "true"
+}
+
+// OfOnePod reports whether wl is for a pod that is in no group. Nothing would make that again once it is deleted.
+func OfOnePod(wl *kueue.Workload) bool {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	return owner != nil && owner.APIVersion == "v1" && owner.Kind == "Pod"
+}
+
+// OwnedBy reports whether an object is among the owners of wl, as its controller or not.
+func OwnedBy(wl *kueue.Workload, uid types.UID) bool {
+	return slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
 }
 
 // Ownerless reports whether no job's controller looks after wl. A pod group's may outlive its pods.

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// A Writer is busy once it has sent BusyWrites that queue, start or end jobs within BusyWindow, until it pauses.
+// A Writer is busy once it has sent busyWrites that queue, start or end jobs within busyWindow, until it pauses.
 const (
-	BusyWrites = 240
-	BusyWindow = 3 * time.Second
+	busyWrites = 240
+	busyWindow = 3 * time.Second
 	pause      = 500 * time.Millisecond
 )
 
@@ -19,7 +19,7 @@ const longestYield = 200 * time.Millisecond
 type load struct {
 	mu sync.Mutex
 	// sent has the times of the latest.
-	sent   [BusyWrites]time.Time
+	sent   [busyWrites]time.Time
 	oldest int
 	// done is closed when none is in flight any more.
 	inFlight int
@@ -29,7 +29,7 @@ type load struct {
 func (l *load) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sent[l.oldest], l.oldest = time.Now(), (l.oldest+1)%BusyWrites
+	l.sent[l.oldest], l.oldest = time.Now(), (l.oldest+1)%busyWrites
 	if l.inFlight++; l.inFlight == 1 {
 		l.done = make(chan struct{})
 	}
@@ -61,6 +61,6 @@ func (l *load) yield() {
 func (w *Writer) Busy() bool {
 	w.load.mu.Lock()
 	defer w.load.mu.Unlock()
-	oldest, newest := w.load.sent[w.load.oldest], w.load.sent[(w.load.oldest+BusyWrites-1)%BusyWrites]
-	return time.Since(oldest) < BusyWindow && time.Since(newest) < pause
+	oldest, newest := w.load.sent[w.load.oldest], w.load.sent[(w.load.oldest+busyWrites-1)%busyWrites]
+	return time.Since(oldest) < busyWindow && time.Since(newest) < pause
 }

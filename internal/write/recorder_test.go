@@ -102,16 +102,16 @@ func TestChatterNeitherMergesCausesNorHidesARareEvent(t *testing.T) {
 
 func TestEventsGiveWayToABusyWriterButNotForEver(t *testing.T) {
 	recording(t, func(t *testing.T, w *Writer, s *sink, stop func()) {
-		urgentWrites(t.Context(), w, BusyWrites-1)
-		urgentWrites(Informing(t.Context()), w, BusyWrites)
+		urgentWrites(t.Context(), w, busyWrites-1)
+		urgentWrites(Informing(t.Context()), w, busyWrites)
 		if Normal(job(0), "Started", "idle")(w); len(s.after(time.Second/10)) != 1 {
 			t.Error("an event waited for a Writer that was not busy")
 		}
-		urgentWrites(t.Context(), w, BusyWrites)
+		urgentWrites(t.Context(), w, busyWrites)
 		Normal(job(1), "Started", "busy")(w)
 		began := time.Now()
 		for len(s.after(pause/2)) == 1 && time.Since(began) < time.Minute {
-			urgentWrites(t.Context(), w, BusyWrites)
+			urgentWrites(t.Context(), w, busyWrites)
 		}
 		if waited := time.Since(began); waited < longestEventYield || waited > longestEventYield+time.Second {
 			t.Errorf("under constant load an event waited %s, want %s", waited, longestEventYield)
@@ -119,7 +119,7 @@ func TestEventsGiveWayToABusyWriterButNotForEver(t *testing.T) {
 		if Normal(job(2), "Started", "pausing")(w); len(s.after(2*pause)) != 3 {
 			t.Error("an event waited for a Writer that had paused")
 		}
-		urgentWrites(t.Context(), w, BusyWrites)
+		urgentWrites(t.Context(), w, busyWrites)
 		Normal(job(3), "Started", "stopping")(w)
 		if stop(); len(s.after(0)) != 4 {
 			t.Error("an event that was giving way was lost at the stop")

@@ -33,20 +33,8 @@ func member(e *harness.Env, group string, size, index int, edits ...func(*corev1
 	for _, edit := range edits {
 		edit(pod)
 	}
-	awaitPodWebhook(e)
+	e.AwaitPodWebhooks()
 	harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), pod)
-}
-
-func awaitPodWebhook(e *harness.Env) {
-	e.T.Helper()
-	e.Eventually("pods to be gated", func() error {
-		probe := &corev1.Pod{Spec: harness.NewJob("", "").Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{harness.QueueLabel: "main"}}}
-		stored, err := e.Kube.CoreV1().Pods(e.Namespace).Create(e.Ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err != nil {
-			return err
-		}
-		return harness.Differ(harness.Gated(stored), true)
-	})
 }
 
 func wantGroup(e *harness.Env, hosts string) {

@@ -112,7 +112,7 @@ func TestAPodGroupIsRankedByItsIndexLabel(t *testing.T) {
 
 func TestASinglePodIsPlacedAndNeverMoved(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
-	awaitPodWebhook(e)
+	e.AwaitPodWebhooks()
 	pods := e.Objects("pods.v1.")
 	pods.Create("{apiVersion: v1, kind: Pod, metadata: {name: alone, " + queued + "}, spec: {" + oneCPU + "}}")
 	e.WantHosts("", "", map[string]string{"n1": "1"})
@@ -128,7 +128,6 @@ func TestASinglePodIsPlacedAndNeverMoved(t *testing.T) {
 func TestAStatefulSetIsRankedByItsOrdinals(t *testing.T) {
 	e := racks(suite.Parallel(t), forFour)
 	e.WatchPods()
-	awaitPodWebhook(e)
 	create(e, e.Objects("statefulsets.v1.apps"), `
 apiVersion: apps/v1
 kind: StatefulSet

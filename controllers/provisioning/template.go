@@ -1,0 +1,88 @@
+package provisioning
+
+import (
+	"reflect"
+	"slices"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/rawjson"
+)
+
+type object = map[string]any
+
+// templateFor returns the pod that the autoscaler is to find room for. Fields that we do not know stay as they are.
+func templateFor(raw []byte, flavors []*kueue.ResourceFlavor) object {
+	template := object{}
+	_ = kjson.Unmarshal(raw, &template) // It has been read before.
+	spec := open(template, "spec")
+	// The pods will have lost them by the time they need the nodes.
+	delete(spec, "schedulingGates")
+	for _, flavor := range flavors {
+		for key, value := range flavor.Spec.NodeLabels {
+			open(spec, "nodeSelector")[key] = value
+		}
+		for _, toleration := range flavor.Spec.Tolerations {
+			list, _ := spec["tolerations"].([]any)
+			var item any
+			_ = kjson.Unmarshal(rawjson.Encode(toleration), &item) // We encoded it.
+			if !slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) }) {
+				spec["tolerations"] = append(list, item)
+			}
+		}
+	}
+	fillRequests(spec)
+	for _, container := range append(items(spec, "initContainers"), items(spec, "containers")...) {
+		fillRequests(container)
+		makeStorable(container, items(spec, "volumes"))
+	}
+	return template
+}
+
+// fillRequests does what the API server does for a pod, but not for a template.
+func fillRequests(parent object) {
+	resources, _ := parent["resources"].(object)
+	limits, _ := resources["limits"].(object)
+	for name, limit := range limits {
+		if requests := open(resources, "requests"); requests[name] == nil {
+			requests[name] = limit
+		}
+	}
+}
+
+// makeStorable mends what a job's controller would complete, and without which no PodTemplate is valid: some
+// kinds name the image elsewhere, and a StatefulSet mounts volumes that its template lacks.
+func makeStorable(container object, volumes []object) {
+	if image, _ := container["image"].(string); image == "" {
+		container["image"] = "unspecified"
+	}
+	for _, field := range []string{"volumeMounts", "volumeDevices"} {
+		if uses, ok := container[field].([]any); ok {
+			container[field] = slices.DeleteFunc(uses, func(item any) bool {
+				use, _ := item.(object)
+				return !slices.ContainsFunc(volumes, func(volume object) bool { return reflect.DeepEqual(volume["name"], use["name"]) })
+			})
+		}
+	}
+}
+
+// open returns the object under key, and makes it if there is none.
+func open(parent object, key string) object {
+	child, ok := parent[key].(object)
+	if !ok {
+		child = object{}
+		parent[key] = child
+	}
+	return child
+}
+
+func items(parent object, key string) (objects []object) {
+	list, _ := parent[key].([]any)
+	for _, item := range list {
+		if found, ok := item.(object); ok {
+			objects = append(objects, found)
+		}
+	}
+	return objects
+}

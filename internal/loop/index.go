@@ -1,0 +1,13 @@
+package loop
+
+import "k8s.io/client-go/tools/cache"
+
+// Indexed returns the cached objects that have a value in an index, which must exist.
+func Indexed[T any](indexer cache.Indexer, index, value string) []T {
+	objects, _ := indexer.ByIndex(index, value) // It fails only for an index that was never added.
+	typed := make([]T, len(objects))
+	for i, obj := range objects {
+		typed[i] = obj.(T)
+	}
+	return typed
+}
