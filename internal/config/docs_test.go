@@ -3,6 +3,7 @@ package config
 import (
 	"flag"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +41,11 @@ func TestTheReferenceListsEveryFlagKeyAndGate(t *testing.T) {
 	for _, name := range names {
 		if !strings.Contains(reference, "`"+name+"`") {
 			t.Errorf("docs/configuration.md does not list %s", name)
+		}
+	}
+	for _, match := range regexp.MustCompile("`(--[\\w-]+)`").FindAllStringSubmatch(reference, -1) {
+		if !slices.Contains(names, match[1]) {
+			t.Errorf("docs/configuration.md lists %s, which is no flag", match[1])
 		}
 	}
 }
