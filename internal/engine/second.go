@@ -185,7 +185,7 @@ func (e *Engine) replaceNodes(w *entry) {
 		failed = append(failed, node.Name)
 	}
 	// A single pod is not created again, so it has no use for another node.
-	single := len(wl.OwnerReferences) == 1 && wl.OwnerReferences[0].Kind == "Pod" && !workload.OfGroup(wl)
+	single := workload.OfOnePod(wl)
 	var requests []placement.Request
 	var bookings []*placement.Booking
 	for _, p := range e.partsOf(wl, admission, func(a kueue.PodSetAssignment) bool {

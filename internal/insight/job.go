@@ -120,7 +120,7 @@ func stateOf(wl *kueue.Workload) (State, string) {
 	case reserved == nil:
 		return Blocked, "The Workload is deactivated"
 	// A stored condition has no field that says whether waiting helps.
-	case slices.ContainsFunc([]string{"Can never fit", "has no quota for", "does not accept namespace", "could not be created", "does not exist"},
+	case slices.ContainsFunc([]string{"Can never fit", "has no quota for", "requests nothing that", "does not accept namespace", "could not be created", "does not exist"},
 		func(words string) bool { return strings.Contains(reserved.Message, words) }):
 		return Never, reserved.Message
 	case !workload.Active(wl) || reserved.Reason != workload.ReasonPending && reserved.Reason != workload.ReasonWaiting:

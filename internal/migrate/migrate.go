@@ -1,8 +1,8 @@
 // Package migrate hands a cluster from a running Kueue to Sluice, and back.
 //
 // Two things keep that safe at every point where it may be interrupted. The webhooks of the one that comes are
-// in force before those of the other go, so no job slips past. And the one that comes cannot lead, because we hold
-// its Lease, until the other has stopped. Each step can be repeated, and a ConfigMap records those that are done.
+// stored, and given time to take effect, before those of the other go. And the one that comes cannot lead, because we
+// hold its Lease, until the other has stopped. Each step can be repeated, and a ConfigMap records those that are done.
 package migrate
 
 import (
