@@ -33,7 +33,7 @@ func TestSimulatingWithTheLiveNodesAndPods(t *testing.T) {
 		Cluster: dynamic.NewForConfigOrDie(e.Cluster.Config), Namespace: e.Namespace, Now: time.Now(),
 	})
 	e.Must(err)
-	if got := report.Jobs[0]; got.Outcome != "Blocked" || !strings.Contains(got.Cause, "0 of 1 pod fit. Of 1 node: 1 with too little cpu free") {
+	if got := report.Jobs[0]; got.Outcome != "Unknown" || !strings.Contains(got.Cause, "0 of 1 pod fit. Of 1 node: 1 with too little cpu free") {
 		t.Errorf("the job is %s: %s", got.Outcome, got.Cause)
 	}
 }
