@@ -69,9 +69,10 @@ soak: ## Run 10,000 jobs through at least 1,000 random faults
 mutants: ## Plant bugs in the operator, and see the fault runs catch each
 	hack/mutants.sh
 
+# The linter's cache names files by their full path, so checkouts that share one get each other's findings.
 lint: ## Run go vet and golangci-lint
 	go vet -tags browser ./...
-	linter=$$(hack/tool.sh golangci-lint) && "$$linter" run --allow-serial-runners ./...
+	linter=$$(hack/tool.sh golangci-lint) && GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache" "$$linter" run --allow-serial-runners ./...
 
 generate: ## Write the clients, CRDs and chart again after a change to apis/ or manifests/
 	hack/update-codegen.sh
