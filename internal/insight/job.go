@@ -100,7 +100,7 @@ func Stored(wl *kueue.Workload) Job {
 	return job
 }
 
-// stateOf returns the stored state of a Workload, and its cause.
+// stateOf returns the stored state of a Workload, and its cause. It is not Never, which only the engine can tell.
 func stateOf(wl *kueue.Workload) (State, string) {
 	reserved := workload.Condition(wl, workload.QuotaReserved)
 	switch {
@@ -119,10 +119,6 @@ func stateOf(wl *kueue.Workload) (State, string) {
 		return Waiting, "The operator has given no cause yet"
 	case reserved == nil:
 		return Blocked, "The Workload is deactivated"
-	// A stored condition has no field that says whether waiting helps.
-	case slices.ContainsFunc([]string{"Can never fit", "has no quota for", "requests nothing that", "does not accept namespace", "could not be created", "does not exist"},
-		func(words string) bool { return strings.Contains(reserved.Message, words) }):
-		return Never, reserved.Message
 	case !workload.Active(wl) || reserved.Reason != workload.ReasonPending && reserved.Reason != workload.ReasonWaiting:
 		return Blocked, reserved.Message
 	}

@@ -27,7 +27,7 @@ type Basis struct {
 	// Time is when the queues were looked at.
 	Time metav1.Time `json:"time"`
 	// Unanswered says why the operator gave no answer. All else is then what is stored, with no position,
-	// estimate or free quota.
+	// estimate or free quota, and no job is Never.
 	Unanswered string `json:"unanswered,omitempty"`
 	// OnlyNamespace is set if all namespaces were asked for, and the one who asks may see only this one.
 	OnlyNamespace string `json:"onlyNamespace,omitempty"`

@@ -54,7 +54,7 @@ func worstOff(workloads []*kueue.Workload) *kueue.Workload {
 		if state == Running && !workload.Is(wl, workload.PodsReady) {
 			state = PodsPending
 		}
-		return slices.Index([]State{Never, Blocked, Waiting, Stopping, Starting, PodsPending, Running, Finished}, state)
+		return slices.Index([]State{Blocked, Waiting, Stopping, Starting, PodsPending, Running, Finished}, state)
 	}
 	return slices.MinFunc(workloads, func(a, b *kueue.Workload) int {
 		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))

@@ -25,6 +25,20 @@ func TestOfAdmittedWorkloadsTheOneWithoutItsPodsIsExplained(t *testing.T) {
 	}
 }
 
+func TestTheStoredStateGoesByTheReasonAlone(t *testing.T) {
+	for reason, want := range map[string]State{
+		workload.ReasonPending: Waiting, workload.ReasonWaiting: Waiting,
+		workload.ReasonInadmissible: Blocked, workload.ReasonOnHold: Blocked, workload.ReasonAdmissionGated: Blocked,
+	} {
+		const cause = "something does not exist"
+		wl := new(kueue.Workload)
+		workload.SetCondition(wl, workload.QuotaReserved, false, reason, cause, time.Now())
+		if job := Stored(wl); job.State != want || job.Cause != cause {
+			t.Errorf("%s gives %s with %q, want %s", reason, job.State, job.Cause, want)
+		}
+	}
+}
+
 // The client has no connection, so this also shows that the manager's pods are not looked at.
 func TestAJobOnAWorkerIsFollowedThere(t *testing.T) {
 	wl := admitted("train")
