@@ -41,10 +41,7 @@ func (s *source) job(ctx context.Context, r *http.Request) (*story, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &story{Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
-	if result.Why, err = s.insight.WhyWorkload(ctx, wl.Namespace, wl.Name); err != nil {
-		return nil, err
-	}
+	result := &story{Why: s.insight.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
 	subjects := []types.UID{wl.UID}
 	for _, owner := range wl.OwnerReferences {
 		if owner.Kind == result.Kind && owner.Name == result.Name {

@@ -18,15 +18,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// WhyWorkload explains the job of a Workload.
-func (c *Client) WhyWorkload(ctx context.Context, namespace, name string) (*Why, error) {
-	wl, err := c.ours.KueueV1beta2().Workloads(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("reading the Workload: %w", err)
-	}
-	return c.explain(ctx, wl), nil
-}
-
 // Why explains a job of any kind, a pod or a Workload. Of a job with several Workloads it explains the one that is worst off.
 func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why, error) {
 	workloads, err := c.WorkloadsOf(ctx, job)
@@ -39,7 +30,7 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 	case len(workloads) == 0:
 		return c.explainAbsence(ctx, job), nil
 	}
-	why := c.explain(ctx, worstOff(workloads))
+	why := c.WhyWorkload(ctx, worstOff(workloads))
 	if len(workloads) > 1 {
 		running := slices.DeleteFunc(slices.Clone(workloads), func(wl *kueue.Workload) bool { return !workload.MayRun(wl) })
 		why.Notes = append(why.Notes, fmt.Sprintf("%s is queued as %d Workloads, of which %d are admitted, and this is about one of them",
@@ -99,8 +90,8 @@ func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.Li
 	return workloads, nil
 }
 
-// explain needs the operator only for a Workload that has yet to start.
-func (c *Client) explain(ctx context.Context, wl *kueue.Workload) *Why {
+// WhyWorkload explains the job of a Workload. It needs the operator only for one that has yet to start.
+func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *Why {
 	why := &Why{Basis: Basis{Time: metav1.NewTime(time.Now())}, Job: Stored(wl)}
 	answer := new(Why)
 	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}

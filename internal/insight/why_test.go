@@ -44,7 +44,7 @@ func TestAJobOnAWorkerIsFollowedThere(t *testing.T) {
 	wl := admitted("train")
 	wl.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "train"}}
 	workload.Dispatch(wl, "east", time.Now())
-	why := new(Client).explain(t.Context(), wl)
+	why := new(Client).WhyWorkload(t.Context(), wl)
 	if why.State != Running || !strings.Contains(why.Cause, `worker cluster "east"`) || !strings.Contains(why.NextStep, "in that cluster") {
 		t.Errorf("got %+v", why)
 	}
