@@ -172,7 +172,7 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 		return ""
 	}})
 	type trouble = insight.PodTrouble
-	section(s, "Pods that do not run:", why.Pods, []column[trouble]{
+	section(s, "Pods that do not run:", why.PodTroubles, []column[trouble]{
 		{"COUNT", true, func(t trouble) string { return fmt.Sprint(t.Count) }},
 		{"POD", true, func(t trouble) string { return t.Pod }},
 		{"REASON", true, func(t trouble) string { return t.Reason }},

@@ -62,22 +62,22 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 		// Some kinds make their pods in stages, so a missing pod alone is no trouble once another is there.
 		if trouble := c.refusedCreation(ctx, why, wl); trouble.Reason != "" || present == 0 && !succeeded {
 			trouble.Reason, trouble.Count = cmp.Or(trouble.Reason, "NotCreated"), wanted-present
-			why.Pods = append(why.Pods, trouble)
+			why.PodTroubles = append(why.PodTroubles, trouble)
 		}
 	}
 	why.Cause = fmt.Sprintf("%s, and %d of %d pods run", why.Cause, running, max(wanted, present))
-	if len(why.Pods) > 0 {
-		slices.SortStableFunc(why.Pods, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
-		why.Pods = why.Pods[:min(len(why.Pods), mostTroubles)]
-		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.Pods)
+	if len(why.PodTroubles) > 0 {
+		slices.SortStableFunc(why.PodTroubles, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
+		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), mostTroubles)]
+		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.PodTroubles)
 	}
 }
 
 func (w *Why) addTrouble(trouble PodTrouble) {
-	if i := slices.IndexFunc(w.Pods, func(t PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
-		w.Pods[i].Count++
+	if i := slices.IndexFunc(w.PodTroubles, func(t PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
+		w.PodTroubles[i].Count++
 	} else {
-		w.Pods = append(w.Pods, trouble)
+		w.PodTroubles = append(w.PodTroubles, trouble)
 	}
 }
 

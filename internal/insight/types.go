@@ -103,8 +103,8 @@ type Why struct {
 	Ahead   Sample `json:"ahead,omitzero"`
 	Holders Sample `json:"holders,omitzero"`
 
-	// Pods are the troubles of an admitted job's pods.
-	Pods []PodTrouble `json:"pods,omitempty"`
+	// PodTroubles say why pods of an admitted job do not run.
+	PodTroubles []PodTrouble `json:"podTroubles,omitempty"`
 	// Notes are likely mistakes, and whatever else is worth knowing.
 	Notes []string `json:"notes,omitempty"`
 }
