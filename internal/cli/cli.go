@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/version"
 )
 
@@ -92,4 +93,12 @@ func (s *session) dynamic() (dynamic.Interface, error) {
 		return nil, err
 	}
 	return dynamic.NewForConfig(config)
+}
+
+func (s *session) insight() (*insight.Client, error) {
+	config, err := s.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return insight.NewClient(config)
 }

@@ -10,11 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/insight"
 )
 
@@ -109,21 +107,4 @@ func printQueues(out io.Writer, queues []insight.Queue, allNamespaces, wide bool
 		{"ALLOWED", wide, amount(func(r row) *resource.Quantity { return r.Allowed })},
 		{"INACTIVE", slices.ContainsFunc(queues, func(q insight.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
 	})
-}
-
-// inUnitOf writes an amount so that it can be compared with another: as a decimal, and bytes in that one's binary unit.
-func inUnitOf(name corev1.ResourceName, amount, like resource.Quantity) string {
-	value, unit, suffix := amount.AsApproximateFloat64(), 1.0, ""
-	if quota.Amount(0).Quantity(name).Format == resource.BinarySI {
-		for _, larger := range []string{"Ki", "Mi", "Gi"} {
-			if cmp.Or(like.AsApproximateFloat64(), value) >= 1024*unit {
-				unit, suffix = 1024*unit, larger
-			}
-		}
-	}
-	text := strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(value/unit, 'f', 3, 64), "0"), ".")
-	if text == "0" {
-		return amount.String()
-	}
-	return text + suffix
 }

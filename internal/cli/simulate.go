@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 
@@ -159,28 +157,6 @@ func (s *simulation) printReport(report *simulate.Report) error {
 	return err
 }
 
-func number(n *int32) string {
-	if n == nil {
-		return ""
-	}
-	return fmt.Sprint(*n)
-}
-
-func amounts(list corev1.ResourceList) string {
-	const mebibyte = 1 << 20
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(list)) {
-		amount := list[name]
-		text := amount.String()
-		// Bytes that are no multiple of a binary unit would be printed as ten digits.
-		if bytes := amount.Value(); amount.Format == resource.BinarySI && bytes > mebibyte && bytes%mebibyte != 0 {
-			text = fmt.Sprintf("%.1fMi", float64(bytes)/mebibyte)
-		}
-		pairs = append(pairs, string(name)+"="+text)
-	}
-	return strings.Join(pairs, ",")
-}
-
 // lastRun is zero if the job is not known to run again after it.
 func lastRun(job simulate.Job) simulate.Span {
 	if n := len(job.Runs); n > 0 && job.Runs[n-1].Eviction == nil {
@@ -196,22 +172,6 @@ func flavorsOf(job simulate.Job) string {
 	}
 	slices.Sort(flavors)
 	return strings.Join(slices.Compact(flavors), ",")
-}
-
-// relative is exact, since a rounded time would not add up with the others.
-func relative(moment *metav1.Time, now time.Time) string {
-	if moment == nil {
-		return ""
-	}
-	ahead := moment.Sub(now)
-	length := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(ahead.Abs().String())
-	switch {
-	case ahead > 0:
-		return "in " + length
-	case ahead < 0:
-		return length + " ago"
-	}
-	return "now"
 }
 
 func detail(job simulate.Job, now time.Time) string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,14 +19,6 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/insight"
 )
-
-func (s *session) insight() (*insight.Client, error) {
-	config, err := s.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	return insight.NewClient(config)
-}
 
 func (s *session) whyCommand() *cobra.Command {
 	var output format
@@ -152,10 +145,7 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 	}
 
 	type need = insight.Need
-	unusable := false
-	for _, n := range why.Needs {
-		unusable = unusable || n.Unusable != ""
-	}
+	unusable := slices.ContainsFunc(why.Needs, func(n need) bool { return n.Unusable != "" })
 	section(s, "Quota:", why.Needs, []column[need]{
 		{"FLAVOR", true, func(n need) string { return n.Flavor }},
 		{"RESOURCE", true, func(n need) string { return string(n.Resource) }},
@@ -188,10 +178,7 @@ func printOthers(s *sheet, title string, others insight.Sample, why *insight.Why
 		title += fmt.Sprintf(" (the first %d of %d)", len(others.Items), others.Count)
 	}
 	type job = insight.Job
-	elsewhere := wide
-	for _, j := range others.Items {
-		elsewhere = elsewhere || j.ClusterQueue != why.ClusterQueue
-	}
+	elsewhere := wide || slices.ContainsFunc(others.Items, func(j job) bool { return j.ClusterQueue != why.ClusterQueue })
 	section(s, title+":", others.Items, []column[job]{
 		{"JOB", true, func(j job) string {
 			if j.Hidden {
@@ -205,26 +192,6 @@ func printOthers(s *sheet, title string, others insight.Sample, why *insight.Why
 		{"STATE", true, func(j job) string { return string(j.State) }},
 		when,
 	})
-}
-
-// due is for a moment that is still to come, although the clock may say otherwise.
-func due(moment *metav1.Time, now time.Time) string {
-	if now = now.Truncate(time.Second); moment != nil && moment.Time.Before(now) {
-		return "now"
-	}
-	return relative(moment, now)
-}
-
-func estimate(job insight.Job, now time.Time) string {
-	switch {
-	case job.EstimatedStart != nil:
-		return due(job.EstimatedStart, now)
-	case job.Start != nil:
-		return relative(job.Start, now.Truncate(time.Second))
-	case job.State == insight.Never:
-		return "never"
-	}
-	return "unknown"
 }
 
 // age is empty for an answer that is fresh. Its time is in whole seconds.
