@@ -245,11 +245,10 @@ func (h *holder) check(job *unstructured.Unstructured, workloads []*kueue.Worklo
 		return fmt.Errorf("it has no Workload, and belongs to %s/%s", strings.ToLower(owner.Kind), owner.Name)
 	case job.GetLabels()[workload.QueueLabel] == "":
 		return fmt.Errorf("it is not queued: it has no Workload, and no label %s", workload.QueueLabel)
+	case insight.HasEnded(job):
+		return errors.New("it has finished")
 	case !hasSwitch(job):
 		return errors.New("it has no Workload yet; its events say why")
-	}
-	if ended, _, _ := unstructured.NestedString(job.Object, "status", "completionTime"); ended != "" {
-		return errors.New("it has finished")
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		Basis: Basis{Time: metav1.NewTime(time.Now())},
 		Job:   Job{Object: objectOf(job), LocalQueue: job.GetLabels()[workload.QueueLabel], QueuedAt: Known(job.GetCreationTimestamp().Time)},
 	}
-	if hasEnded(job) {
+	if HasEnded(job) {
 		why.State, why.Cause = Finished, "It has ended, and has no Workload"
 		return why
 	}
@@ -93,8 +93,8 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	return why
 }
 
-// hasEnded goes by the fields that most kinds have.
-func hasEnded(job *unstructured.Unstructured) bool {
+// HasEnded is for a job without a Workload, and goes by the fields that most kinds have.
+func HasEnded(job *unstructured.Unstructured) bool {
 	completed, _, _ := unstructured.NestedString(job.Object, "status", "completionTime")
 	phase, _, _ := unstructured.NestedString(job.Object, "status", "phase")
 	conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
