@@ -151,6 +151,7 @@ func (l lab) administratorSeesAll() {
 	l.Want(".list-row", "segment-roads", "Running", "8 gpu · 24 cpu", "h100", "ends in ")
 	l.Want(".list-row", "1 finetune-depth", "Waiting", "too little nvidia.com/gpu", "starts in ")
 	l.Want(".list-row", "pretrain-huge", "Never fits")
+	l.WantOnly(".legend span", "Used", "Borrowed", "Free", "Lent or held", "Holds quota", "Estimated run")
 	l.Photograph("queue")
 	l.Resize(420, 900)
 	l.Until("document.documentElement.scrollWidth <= innerWidth")

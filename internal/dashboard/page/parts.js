@@ -12,6 +12,7 @@ export const empty = (title, hint) => h('div', { class: 'blank empty' }, h('h2',
 export const notice = (...content) => h('p', { class: 'notice' }, content);
 export const badge = (text, tone) => h('span', { class: `badge ${tone ?? ''}` }, text);
 export const muted = (...content) => h('span', { class: 'muted' }, content);
+export const legend = (names) => h('div', { class: 'legend' }, Object.entries(names).map(([kind, name]) => h('span', {}, h('i', { class: kind }), name)));
 export const ago = (time) => h('time', { datetime: time, title: clock(time) }, `${since(time)} ago`);
 
 export const unanswered = (answer) => answer.unanswered &&

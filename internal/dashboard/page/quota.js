@@ -2,10 +2,9 @@
 
 import { h, percent } from './dom.js';
 import { amount, parse } from './format.js';
-import { muted } from './parts.js';
+import { legend, muted } from './parts.js';
 
-export const legend = () => h('div', { class: 'legend' },
-  Object.entries({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or held' }).map(([kind, text]) => h('span', {}, h('i', { class: kind }), text)));
+export const quotaLegend = () => legend({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or held' });
 
 export const quotaTitles = () => h('div', { class: 'quota titles', 'aria-hidden': true },
   ['Flavor', 'Resource', '', 'Used', 'Borrowed', 'Free'].map((title) => h('span', {}, title)));

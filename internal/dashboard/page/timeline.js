@@ -2,7 +2,7 @@
 
 import { h, percent } from './dom.js';
 import { clock, number, until } from './format.js';
-import { holdsQuota, jobLink, muted } from './parts.js';
+import { holdsQuota, jobLink, legend, muted } from './parts.js';
 
 const most = 5;
 const minute = 60e3;
@@ -53,6 +53,7 @@ export function timeline(jobs) {
     waiting.length > next.length && `${number(waiting.length - next.length)} ${next.length ? 'more waiting' : 'waiting, with no known start'}`,
   ].filter(Boolean);
   return [
+    legend({ runs: 'Holds quota', planned: 'Estimated run' }),
     h('div', { class: 'timeline' },
       h('div', { class: 'axis', 'aria-hidden': true }, tick(now, 'now', 'now'), ticks.map((time) => tick(time, clock(time)))),
       ending.map((job) => lane(job, 'runs', job.start ? moment(job.start) : now, job.end, job.end ? `ends ${until(job.end)}` : job.state === 'Running' ? 'no time limit' : job.state.toLowerCase())),

@@ -4,7 +4,7 @@ import { h, update } from '../dom.js';
 import { clock, number, requests, since, until } from '../format.js';
 import { WindowedList } from '../list.js';
 import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, unanswered } from '../parts.js';
-import { quotaBars, quotaTitles } from '../quota.js';
+import { quotaBars, quotaLegend, quotaTitles } from '../quota.js';
 import { timeline } from '../timeline.js';
 
 const groups = {
@@ -71,7 +71,7 @@ export function jobs(queue) {
       unanswered(answer),
       inactive && notice(h('strong', {}, 'This queue admits nothing. '), inactive),
       answer.omitted > 0 && notice(`Only the first ${number(all.length)} jobs are listed and filtered, and ${number(answer.omitted)} are left out.`),
-      quotas && card('Quota', quotaTitles(), quotaBars(quotas)),
+      quotas && card('Quota', quotaLegend(), quotaTitles(), quotaBars(quotas)),
       queue && all.length > 0 && card('Timeline', timeline(all)));
     filter(false);
   }

@@ -3,7 +3,7 @@
 import { h, update } from '../dom.js';
 import { count, number } from '../format.js';
 import { address, badge, empty, heading, muted, queueLink, unanswered, withQuery } from '../parts.js';
-import { legend, quotaBars, quotaTitles } from '../quota.js';
+import { quotaBars, quotaLegend, quotaTitles } from '../quota.js';
 
 const mostChips = 4;
 const fullName = (queue) => (queue.namespace ? `${queue.namespace}/${queue.name}` : queue.name);
@@ -22,7 +22,7 @@ export function queues() {
       unanswered(answer),
       items.length === 0 ? empty('No queues yet', 'Jobs join a LocalQueue in their namespace, which leads to a ClusterQueue with quota.')
         : h('section', { class: 'card tree', 'data-key': 'tree' },
-          h('div', { class: 'node titles' }, legend(), quotaTitles()),
+          h('div', { class: 'node titles' }, quotaLegend(), quotaTitles()),
           h('div', { role: 'list' }, nodes.map((queue) => node(queue, queue.kind === 'ClusterQueue' ? locals.get(queue.name) : [])))));
   };
   return { title: 'Queues', source: 'queues', element, show };
