@@ -76,6 +76,16 @@ func TestEachStateLooksDifferent(t *testing.T) {
 	}}
 	cluster.set("Queues", fractions)
 	tab.WantOnly(".quotas", "spot cpu 0.1 of 0.3 – 0.2")
+	// A tunnel that has stalled gives no answer and no error.
+	browser.Eval[bool](tab, `(() => {
+		const timeout = AbortSignal.timeout;
+		AbortSignal.timeout = () => timeout.call(AbortSignal, 1);
+		window.fetch = (_, { signal }) => new Promise((_, reject) => signal.addEventListener('abort', reject));
+		return true;
+	})()`)
+	tab.Want("[data-state=stale] #state", "does not answer")
+	tab.Visit("/usage?from=May")
+	tab.Want("[data-state=invalid] #state", "not valid", "May")
 	tab.Visit("/queues/gone")
 	tab.Want("[data-state=missing] #state", `"gone" not found`)
 

@@ -25,6 +25,7 @@ const headlines = {
   locked: 'This page needs its key',
   forbidden: 'You may not see this',
   missing: 'Not found',
+  invalid: 'This address is not valid',
   failed: 'This could not be read',
 };
 const pulses = { loading: 'Loading', ready: 'Live', stale: 'Out of date', failed: 'Retrying' };

@@ -1,6 +1,7 @@
 // Asking the dashboard's server, again and again.
 
 const interval = 2000;
+const patience = 35000; // The server gives up on the cluster before this.
 
 // The key comes in the fragment, which a browser sends to nobody. Storage is separate for each port.
 export function takeKey() {
@@ -10,11 +11,12 @@ export function takeKey() {
   history.replaceState(null, '', location.pathname + location.search);
 }
 
-const states = { 401: 'locked', 403: 'forbidden', 404: 'missing' };
+const states = { 400: 'invalid', 401: 'locked', 403: 'forbidden', 404: 'missing' };
 
 // ask returns {state: 'ready', data}, or another state with a message.
-export async function ask(path, signal) {
+export async function ask(path, ...signals) {
   try {
+    const signal = AbortSignal.any([...signals, AbortSignal.timeout(patience)]);
     const response = await fetch(`/api/${path}`, { signal, headers: { Authorization: `Bearer ${localStorage.getItem('key')}` } });
     const body = await response.json();
     return response.ok ? { state: 'ready', data: body } : { state: states[response.status] ?? 'failed', message: body.message };
