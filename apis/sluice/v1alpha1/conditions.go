@@ -3,7 +3,7 @@ package v1alpha1
 // JobKindActive is the condition that says whether jobs of a kind are being queued.
 const JobKindActive = "Active"
 
-// The reasons of JobKindActive. Its message names what to mend.
+// The reasons of JobKindActive, whose message names what to mend. QueuePolicyActive has ReasonReady too.
 const (
 	ReasonReady           = "Ready"
 	ReasonInvalid         = "Invalid"

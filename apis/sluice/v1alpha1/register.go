@@ -17,7 +17,7 @@ func Resource(resource string) schema.GroupResource {
 	return SchemeGroupVersion.WithResource(resource).GroupResource()
 }
 
-// AddToScheme registers every kind of this package.
+// AddToScheme registers the kinds that are stored, which leaves out QueueReview.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{}, &UsageLedger{}, &UsageLedgerList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
