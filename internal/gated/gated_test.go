@@ -44,6 +44,24 @@ func TestTemplatesAreComparedByRequestsAndPlacement(t *testing.T) {
 	}
 }
 
+// The copy is a cache's, and a write to its maps while another goroutine reads them would end the process.
+func TestMirrorOnlyReadsThePods(t *testing.T) {
+	pod := &unstructured.Unstructured{Object: object{
+		"metadata": object{"labels": object{ManagedLabel: "true"}, "managedFields": []any{object{"manager": "a"}}},
+		"spec":     object{"schedulingGates": []any{object{"name": Gate}}},
+		"status":   object{"phase": "Pending"},
+	}}
+	copied, before := pod.DeepCopy(), string(rawjson.Encode(pod.Object))
+	if len(Mirror(pod, copied, false)) == 0 {
+		t.Error("the status was not mirrored")
+	}
+	for _, doc := range []*unstructured.Unstructured{pod, copied} {
+		if after := string(rawjson.Encode(doc.Object)); after != before {
+			t.Errorf("%s became %s", before, after)
+		}
+	}
+}
+
 const invented = `"invented":{"large":9007199254740993,"nothing":null}`
 
 // apply fails the test if the operations lose an invented field.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,8 +73,9 @@ func templateOf(doc object) []byte { return rawjson.Encode(object{"spec": doc["s
 
 func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
 	var meta metav1.ObjectMeta
-	doc.SetManagedFields(nil)
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(rawjson.At[object](doc.Object, "metadata"), &meta) // The API server has decoded it.
+	fields := maps.Clone(rawjson.At[object](doc.Object, "metadata")) // A cache may share doc with other goroutines.
+	delete(fields, "managedFields")
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &meta) // The API server has decoded it.
 	if _, applied := meta.Annotations[corev1.LastAppliedConfigAnnotation]; applied {
 		meta.Annotations[corev1.LastAppliedConfigAnnotation] = "" // It is a copy of the whole object.
 	}
