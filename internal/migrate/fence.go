@@ -1,10 +1,12 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -90,15 +92,18 @@ func (m *Migration) stop(ctx context.Context, p place) error {
 	if err != nil {
 		return ignoreAbsent(err)
 	}
-	running := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector), FieldSelector: "status.phase!=Failed,status.phase!=Succeeded"}
+	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
 	return m.await(ctx, "the pods of Deployment "+p.Deployment+" to end", func() error {
-		pods, err := m.kube.CoreV1().Pods(p.Namespace).List(ctx, running)
-		if err != nil {
+		pods, podsErr := m.kube.CoreV1().Pods(p.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase!=Failed,status.phase!=Succeeded"})
+		sets, err := m.kube.AppsV1().ReplicaSets(p.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err := cmp.Or(podsErr, err); err != nil {
 			return err
 		}
-		// The selector alone may match the pods of another Deployment too.
+		// The selector may match the pods of another Deployment too. A ReplicaSet that is gone may have been this one's.
+		others := slices.DeleteFunc(sets.Items, func(set appsv1.ReplicaSet) bool { return metav1.IsControlledBy(&set, deployment) })
 		for _, pod := range pods.Items {
-			if owner := metav1.GetControllerOfNoCopy(&pod); owner != nil && owner.Name == p.Deployment+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] {
+			owner := metav1.GetControllerOfNoCopy(&pod)
+			if owner != nil && owner.Kind == "ReplicaSet" && !slices.ContainsFunc(others, func(set appsv1.ReplicaSet) bool { return set.UID == owner.UID }) {
 				return fmt.Errorf("pod %s is still there", pod.Name)
 			}
 		}
