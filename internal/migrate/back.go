@@ -18,10 +18,11 @@ func (m *Migration) stepsBack() []Step {
 			Description: "Start Deployment " + r.Kueue.Namespace + "/" + r.Kueue.Deployment + ", which cannot lead yet"},
 		{Name: "return-jobs", take: inOrder(m.returnWorkloads, m.returnJobs, m.returnPods),
 			Description: "Give Kueue's field manager the status of each Workload, and pods what Kueue puts on them"},
-		{Name: "restore-webhooks", take: m.restoreWebhooks,
+		{Name: "restore-webhooks", take: inOrder(m.restoreWebhooks, m.awaitWebhooks),
 			Description: "Put Kueue's webhooks back"},
-		// Until then Sluice gates new pods in its own way.
-		{Name: "stop-sluice", take: inOrder(m.stopSluice, m.returnPods),
+		// Sluice gates new pods in its own way until it has stopped. From then on an API server that has not learnt of
+		// Kueue's webhooks still calls Sluice's, in vain, so an answer is Kueue's.
+		{Name: "stop-sluice", take: inOrder(m.stopSluice, m.awaitWebhooks, m.returnPods),
 			Description: "Remove Sluice's webhooks, scale its Deployment to 0, and put Kueue's APIServices back"},
 		{Name: "start-admitting", take: inOrder(m.promoteKueue, m.deleteRecord),
 			Description: "Let Kueue lead"},
@@ -49,7 +50,7 @@ func (m *Migration) restoreWebhooks(ctx context.Context) error {
 	if err := m.replace(ctx, saved...); err != nil {
 		return err
 	}
-	return m.awaitWebhooks(ctx, saved)
+	return m.awaitCAs(ctx, saved)
 }
 
 func (m *Migration) stopSluice(ctx context.Context) error {

@@ -1,10 +1,9 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/pager"
@@ -93,10 +91,8 @@ func (m *Migration) edit(ctx context.Context, doc *document, change func(*docume
 	name, client := nameOf(doc), m.clientOf(doc)
 	err := retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Jitter: 5}, func() error {
 		ops, err := change(doc.DeepCopy())
-		if err == nil && len(ops) > 0 {
-			version := write.Op{Op: "replace", Path: "/metadata/resourceVersion", Value: doc.GetResourceVersion()}
-			body, _ := json.Marshal(slices.Insert(ops, 0, version)) // It is all JSON.
-			_, err = client.Patch(ctx, doc.GetName(), types.JSONPatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+		if err == nil {
+			err = write.Patch(ctx, m.writer, client, doc, write.Spec, ops)
 		}
 		if apierrors.IsConflict(err) {
 			newer, readErr := client.Get(ctx, doc.GetName(), metav1.GetOptions{})
@@ -107,7 +103,7 @@ func (m *Migration) edit(ctx context.Context, doc *document, change func(*docume
 		}
 		return err
 	})
-	return failed("changing", name, ignoreAbsent(err))
+	return failed("changing", name, cmp.Or(ctx.Err(), ignoreAbsent(err)))
 }
 
 func (m *Migration) apply(ctx context.Context, docs ...*document) error {
@@ -171,7 +167,7 @@ func (m *Migration) await(ctx context.Context, what string, check func() error) 
 		return last == nil, nil
 	})
 	if err != nil {
-		return fmt.Errorf("waiting %s for %s: %w", m.opts.Patience, what, last)
+		return cmp.Or(ctx.Err(), fmt.Errorf("waiting %s for %s: %w", m.opts.Patience, what, last))
 	}
 	return nil
 }

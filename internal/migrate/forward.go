@@ -27,7 +27,7 @@ func (m *Migration) stepsForward() []Step {
 			Description: "Rewrite the objects that may still be stored as v1beta1, while Kueue can convert them"},
 		{Name: installStep, take: inOrder(m.spareSluice, m.install),
 			Description: "Start Sluice in namespace " + m.sluice.Namespace + " with Kueue's configuration, and hold its Lease so that it admits nothing"},
-		{Name: "add-webhooks", take: m.addWebhooks,
+		{Name: "add-webhooks", take: inOrder(m.addWebhooks, m.awaitSluice, m.awaitWebhooks),
 			Description: "Add Sluice's webhooks, which hold new jobs from here on"},
 		{Name: "remove-webhooks", take: func(ctx context.Context) error { return m.delete(ctx, m.kueue.callers...) },
 			Description: "Remove Kueue's webhooks and APIServices"},

@@ -87,7 +87,7 @@ func (m *Migration) adopt(ctx context.Context) error {
 	// Kueue names the Workload on a pod only if its placement by topology is on. Sluice knows its pods by that.
 	return m.eachPod(ctx, func(doc *document) error {
 		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) {
-			pod := gated.ReadPod(doc.DeepCopy())
+			pod := gated.ReadPod(doc)
 			if pod.Managed() || pod.Ended() && !slices.Contains(pod.Finalizers, gated.KueueFinalizer) {
 				return nil, nil
 			}
@@ -187,7 +187,7 @@ func (m *Migration) returnPods(ctx context.Context) error {
 	}
 	return m.eachPod(ctx, func(doc *document) error {
 		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) {
-			pod := gated.ReadPod(doc.DeepCopy())
+			pod := gated.ReadPod(doc)
 			switch kind, name, index := pod.Parent(); {
 			case !pod.Present():
 			case kind != nil:

@@ -1,8 +1,9 @@
 // Package migrate hands a cluster from a running Kueue to Sluice, and back.
 //
 // Two things keep that safe at every point where it may be interrupted. The webhooks of the one that comes are
-// stored, and given time to take effect, before those of the other go. And the one that comes cannot lead, because we
-// hold its Lease, until the other has stopped. Each step can be repeated, and a ConfigMap records those that are done.
+// stored before those of the other go, and every API server learns of both in that order, through one watch. And the
+// one that comes cannot lead, because we hold its Lease, until the other has stopped. Each step can be repeated, and a
+// ConfigMap records those that are done.
 package migrate
 
 import (
@@ -17,6 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/sluice/sluice/internal/write"
 )
 
 // Options say what is handed over.
@@ -56,6 +59,7 @@ type Migration struct {
 	opts    Options
 	kube    kubernetes.Interface
 	dynamic dynamic.Interface
+	writer  *write.Writer
 
 	kueue  *installation
 	sluice *bundle // nil on the way back
@@ -74,7 +78,7 @@ func Plan(ctx context.Context, opts Options) (*Migration, error) {
 	if err := cmp.Or(kubeErr, err); err != nil {
 		return nil, err
 	}
-	m := &Migration{opts: opts, kube: kube, dynamic: client, findings: []Finding{}}
+	m := &Migration{opts: opts, kube: kube, dynamic: client, writer: write.New(write.Options{FieldManager: fieldManager}), findings: []Finding{}}
 	if m.kueue, err = m.findKueue(ctx); err != nil {
 		return nil, err
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
-	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,18 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/loop"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
 
-const (
-	exemptionName = "not-the-handover"
-	// API servers learn of a webhook through a watch, and do not say when they have.
-	takesEffect = 2 * time.Second
-)
+const exemptionName = "not-the-handover"
 
 // entry is a webhook of either configuration: a validating one has the same fields, but for one that is optional.
 type entry = registrationv1.MutatingWebhook
@@ -126,14 +120,29 @@ func (m *Migration) addWebhooks(ctx context.Context) error {
 			return err
 		}
 	}
-	return m.awaitWebhooks(ctx, m.sluice.webhooks)
+	return m.awaitCAs(ctx, m.sluice.webhooks)
 }
 
-// awaitWebhooks returns once the API server calls them, and they answer.
-func (m *Migration) awaitWebhooks(ctx context.Context, configurations []*document) error {
-	if err := errors.Join(m.awaitCAs(ctx, configurations), loop.Sleep(ctx, takesEffect)); err != nil {
-		return err
+// awaitSluice returns once the API server has called a webhook of Sluice, and had an answer. A job that comes back
+// held would not show that, since Kueue holds it too.
+func (m *Migration) awaitSluice(ctx context.Context) error {
+	namespace := metav1.NamespaceDefault
+	if namespace == m.sluice.Namespace {
+		namespace = metav1.NamespacePublic // The webhooks leave out their own.
 	}
+	question := &document{Object: object{"metadata": object{"name": "probe", "namespace": namespace}, "spec": object{"question": string(sluice.QuestionKind)}}}
+	question.SetGroupVersionKind(sluice.SchemeGroupVersion.WithKind("QueueReview"))
+	return m.await(ctx, "Sluice's webhooks to answer", func() error {
+		review, err := m.clientOf(question).Create(ctx, question, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && review.Object["answer"] == nil {
+			err = errors.New("the API server does not call them for a QueueReview in namespace " + namespace)
+		}
+		return err
+	})
+}
+
+// awaitWebhooks returns once all of those answer that the API server calls for a queued Job.
+func (m *Migration) awaitWebhooks(ctx context.Context) error {
 	probe := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-", Labels: map[string]string{workload.QueueLabel: "probe"}},
 		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
@@ -142,11 +151,10 @@ func (m *Migration) awaitWebhooks(ctx context.Context, configurations []*documen
 	}
 	return m.await(ctx, "the webhooks to answer", func() error {
 		_, err := m.kube.BatchV1().Jobs(metav1.NamespaceDefault).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		// A policy of the cluster may well refuse this Job.
-		if err != nil && strings.Contains(err.Error(), "failed calling webhook") {
-			return err
+		if write.Refused(err) {
+			return nil // A policy of the cluster may well refuse this Job. A webhook that cannot be called gives a 500.
 		}
-		return nil
+		return err
 	})
 }
 

@@ -4,6 +4,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -36,6 +37,8 @@ type Options struct {
 	AllEvents bool
 	// Until returns the moment at which the right to write ends. If nil, it never does.
 	Until func() time.Time
+	// FieldManager, unless it is empty, replaces the operator's.
+	FieldManager string
 }
 
 // Writer holds what all writes share. It is safe for concurrent use.
@@ -50,6 +53,7 @@ type Writer struct {
 
 // New returns a Writer.
 func New(opts Options) *Writer {
+	opts.FieldManager = cmp.Or(opts.FieldManager, FieldManager)
 	return &Writer{opts: opts, replaced: lru.New(remembered), warned: lru.New(remembered)}
 }
 
@@ -128,7 +132,7 @@ func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc
 func Create[T any](ctx context.Context, w *Writer, create func(context.Context, metav1.CreateOptions) (T, error), effects ...Effect) (T, error) {
 	var stored T
 	err := w.send(ctx, nil, func(ctx context.Context) (_ bool, err error) {
-		stored, err = create(ctx, metav1.CreateOptions{FieldManager: FieldManager})
+		stored, err = create(ctx, metav1.CreateOptions{FieldManager: w.opts.FieldManager})
 		return true, err
 	}, effects)
 	return stored, err
@@ -158,7 +162,7 @@ type Patcher[T metav1.Object] interface {
 func sendPatch[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T], read metav1.Object, part Part, pt types.PatchType, body []byte, effects []Effect) (T, error) {
 	var stored T
 	err := w.send(ctx, read, func(ctx context.Context) (_ bool, err error) {
-		stored, err = client.Patch(ctx, read.GetName(), pt, body, metav1.PatchOptions{FieldManager: FieldManager}, part.subresources()...)
+		stored, err = client.Patch(ctx, read.GetName(), pt, body, metav1.PatchOptions{FieldManager: w.opts.FieldManager}, part.subresources()...)
 		if err != nil {
 			return false, err
 		}
