@@ -110,10 +110,7 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Go(func() { c.loop.Run(ctx) })
 	for ctx.Err() == nil {
 		caches, changed := c.watch.Current()
-		stop, err := c.listen(caches)
-		if err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot follow the pods and nodes of placed Workloads")
-		}
+		stop := c.listen(caches)
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -123,10 +120,11 @@ func (c *Controller) Run(ctx context.Context) {
 }
 
 // listen adds handlers, each of which begins with all that is cached. Without caches there are none, so a
-// cluster that has no Topology pays nothing.
-func (c *Controller) listen(caches *nodes.Caches) (stop func(), err error) {
+// cluster that has no Topology pays nothing. Only an informer that has stopped refuses a handler, and then
+// the caches are about to change or the operator to end, so there is nothing to try again.
+func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 	if caches == nil {
-		return func() {}, nil
+		return func() {}
 	}
 	onWorkloads, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) {
 		if placed(cur) {
@@ -136,10 +134,11 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func(), err error) {
 		}
 	})
 	if err != nil {
-		return func() {}, err
+		return func() {}
 	}
-	_, err = loop.Watch(caches.Nodes, c.nodeChanged)
-	return func() { _ = c.workloads.RemoveEventHandler(onWorkloads) }, errors.Join(err, loop.WatchEach(caches.Pods, c.podTouched))
+	_, _ = loop.Watch(caches.Nodes, c.nodeChanged)
+	_ = loop.WatchEach(caches.Pods, c.podTouched)
+	return func() { _ = c.workloads.RemoveEventHandler(onWorkloads) }
 }
 
 func (c *Controller) podTouched(pod *nodes.Pod) {
@@ -186,7 +185,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 	sets := podSetsOf(wl, c.stillHere(key, pods))
 	for _, set := range sets {
-		set.examine(caches.Named, sync.OnceValue(func() tolerations { return c.tolerationsOf(wl, set) }))
+		set.examine(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
 	}
 	earlier, _ := c.promised.Load(key)
 	promised := stillOpen(earlier, sets)

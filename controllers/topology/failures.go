@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -38,40 +37,25 @@ const (
 // unfit reports whether a node takes no new pods, although those that it has may run on.
 func (h health) unfit() bool { return h == closed || h == unready }
 
-type tolerations []corev1.Toleration
-
-// forGood reports whether a pod may come to a node with that taint, and stay.
-func (all tolerations) forGood(taint corev1.Taint) bool {
-	return slices.ContainsFunc(all, func(t corev1.Toleration) bool {
-		return t.ToleratesTaint(klog.Background(), &taint, true) && (t.TolerationSeconds == nil || taint.Effect != corev1.TaintEffectNoExecute)
-	})
-}
-
 // tolerationsOf returns all that the pods of a pod set get, from wherever.
-func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) (all tolerations) {
-	if spec, err := jobkind.PodSpec(s.Template.Raw); err == nil {
-		all = spec.Tolerations
-		if class, _ := c.runtimeClasses.Get(ptr.Deref(spec.RuntimeClassName, "")); class != nil && class.Scheduling != nil {
-			all = append(all, class.Scheduling.Tolerations...)
-		}
+func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) []corev1.Toleration {
+	spec, err := jobkind.PodSpec(s.Template.Raw)
+	if err != nil {
+		spec = &corev1.PodSpec{}
 	}
+	// A lister fails only for what is not there.
+	class, _ := c.runtimeClasses.Get(ptr.Deref(spec.RuntimeClassName, ""))
+	var flavors []*kueue.ResourceFlavor
 	for _, name := range s.assignment.Flavors {
 		if flavor, _ := c.flavors.Get(name); flavor != nil {
-			all = append(all, flavor.Spec.Tolerations...)
+			flavors = append(flavors, flavor)
 		}
 	}
-	for _, check := range wl.Status.AdmissionChecks {
-		for _, update := range check.PodSetUpdates {
-			if update.Name == s.Name {
-				all = append(all, update.Tolerations...)
-			}
-		}
-	}
-	return all
+	return placement.Started(*spec, class, placement.UpdatesFor(wl, s.Name), flavors...).Tolerations
 }
 
-func healthOf(node *placement.Node, tolerated func() tolerations) health {
-	keepsOff := func(taint corev1.Taint) bool { return !tolerated().forGood(taint) }
+func healthOf(node *placement.Node, tolerated func() []corev1.Toleration) health {
+	keepsOff := func(taint corev1.Taint) bool { return !placement.Tolerates(tolerated(), &taint) }
 	switch {
 	case node.Ready == "":
 		return gone
@@ -86,7 +70,7 @@ func healthOf(node *placement.Node, tolerated func() tolerations) health {
 }
 
 // examine finds the health of each domain.
-func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerated func() tolerations) {
+func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerated func() []corev1.Toleration) {
 	if !workload.ByHost(s.levels) {
 		return
 	}

@@ -204,7 +204,7 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		return &placement.Node{Ready: corev1.ConditionTrue, Taints: taints}
 	}
 	evicts := func(key string) corev1.Taint { return corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute} }
-	tolerated := tolerations{{Key: "always", Operator: "Exists"}, {Key: "briefly", Operator: "Exists", TolerationSeconds: new(int64(60))}}
+	tolerated := []corev1.Toleration{{Key: "always", Operator: "Exists"}, {Key: "briefly", Operator: "Exists", TolerationSeconds: new(int64(60))}}
 	for _, c := range []struct {
 		name, pods       string
 		n2               *placement.Node
@@ -242,7 +242,7 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		cluster := map[string][]*placement.Node{"n1": {ready()}, "n2": {c.n2}}
 		maps.DeleteFunc(cluster, func(_ string, named []*placement.Node) bool { return named[0] == nil })
 		sets := podSetsOf(wl, podsOf(c.pods))
-		sets[0].examine(func(host string) []*placement.Node { return cluster[host] }, func() tolerations { return tolerated })
+		sets[0].examine(func(host string) []*placement.Node { return cluster[host] }, func() []corev1.Toleration { return tolerated })
 		var stranded string
 		for _, pod := range sets[0].stranded(false) {
 			stranded += pod.Name

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -49,7 +50,7 @@ type Engine struct {
 	topologies  map[string]*kueue.Topology
 	namespaces  map[string]map[string]string // labels
 	limitRanges map[string][]*corev1.LimitRange
-	overheads   map[string]corev1.ResourceList // by RuntimeClass
+	runtimes    map[string]*nodev1.RuntimeClass
 	entries     map[types.UID]*entry
 	shapes      shapeReader
 	linesMade   uint64
@@ -110,7 +111,7 @@ func New(config Config) *Engine {
 		ground:       newGround(),
 		namespaces:   map[string]map[string]string{},
 		limitRanges:  map[string][]*corev1.LimitRange{},
-		overheads:    map[string]corev1.ResourceList{},
+		runtimes:     map[string]*nodev1.RuntimeClass{},
 		entries:      map[types.UID]*entry{},
 		unresolved:   sets.New[*line](),
 		preemptors:   sets.New[*entry](),

@@ -57,10 +57,7 @@ func (e *Engine) set(obj metav1.Object, exists bool) {
 	case *corev1.LimitRange:
 		e.setLimitRange(obj, exists)
 	case *nodev1.RuntimeClass:
-		if delete(e.overheads, obj.Name); exists && obj.Overhead != nil {
-			e.overheads[obj.Name] = obj.Overhead.PodFixed
-		}
-		e.stale = true
+		setConfig(e, e.runtimes, obj.Name, orNil(obj, exists), func(c *nodev1.RuntimeClass) any { return [2]any{c.Overhead, c.Scheduling} })
 	default:
 		panic(fmt.Sprintf("the engine does not read %T", obj))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -63,7 +64,15 @@ func (e *Engine) price(l *line) Cause {
 }
 
 func (e *Engine) surroundings(namespace string, spec *corev1.PodSpec) cost.Surroundings {
-	return cost.Surroundings{LimitRanges: e.limitRanges[namespace], Overhead: e.overheads[ptr.Deref(spec.RuntimeClassName, "")]}
+	around := cost.Surroundings{LimitRanges: e.limitRanges[namespace]}
+	if class := e.runtimeClassOf(spec); class != nil && class.Overhead != nil {
+		around.Overhead = class.Overhead.PodFixed
+	}
+	return around
+}
+
+func (e *Engine) runtimeClassOf(spec *corev1.PodSpec) *nodev1.RuntimeClass {
+	return e.runtimes[ptr.Deref(spec.RuntimeClassName, "")]
 }
 
 // queueBar returns what keeps every Workload of lq from being admitted.

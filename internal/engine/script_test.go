@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -93,6 +94,7 @@ func (s *script) commands() map[string]func() {
 		"flavor":    func() { s.put(decodeInto(s, &kueue.ResourceFlavor{ObjectMeta: named(s.words[0])})) },
 		"check":     func() { s.put(decodeInto(s, &kueue.AdmissionCheck{ObjectMeta: named(s.words[0])})) },
 		"limits":    func() { s.put(decodeInto(s, &corev1.LimitRange{ObjectMeta: inNamespace(s.words[0])})) },
+		"runtime":   func() { s.put(decodeInto(s, &nodev1.RuntimeClass{ObjectMeta: named(s.words[0])})) },
 		"namespace": func() { s.put(decodeInto(s, &corev1.Namespace{ObjectMeta: named(testNamespace)})) },
 		"topology":  s.putTopology, "nodes": s.putNodes, "pod": s.putPod, "fail": s.failNode,
 		"edit":    func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },

@@ -54,7 +54,7 @@ func (e *Engine) partsOf(wl *kueue.Workload, admission *kueue.Admission, passes 
 		p := part{index: index, flavor: e.topologyFlavor(&s, i, admission)}
 		p.Request = placement.Request{
 			Owner: placement.Owner{Namespace: wl.Namespace, Workload: wl.Name, PodSet: podSet.Name},
-			Pods:  e.podsFor(wl.Namespace, *podSet.pod.spec, p.flavor, updatesFor(wl, podSet.Name), avoid),
+			Pods:  e.podsFor(wl.Namespace, podSet.pod.spec, p.flavor, placement.UpdatesFor(wl, podSet.Name), avoid),
 			Count: ptr.Deref(admission.PodSetAssignments[index].Count, podSet.Count),
 			Rule:  ptr.Deref(podSet.Topology, placement.Rule{}), Group: podSet.Group,
 		}
@@ -79,17 +79,6 @@ func (e *Engine) topologyFlavor(s *shape, podSet int, admission *kueue.Admission
 		}
 	}
 	return &kueue.ResourceFlavor{}
-}
-
-func updatesFor(wl *kueue.Workload, podSet string) (updates []kueue.PodSetUpdate) {
-	for _, check := range wl.Status.AdmissionChecks {
-		for _, update := range check.PodSetUpdates {
-			if check.State == kueue.CheckReady && update.Name == podSet {
-				updates = append(updates, update)
-			}
-		}
-	}
-	return updates
 }
 
 func (p part) booking(admission *kueue.Admission) *placement.Booking {

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -213,76 +212,6 @@ func (e *Engine) stir() {
 	g.moved, g.freed, g.reshaped = false, false, false
 }
 
-// gang is the pod sets of a Workload that need nodes. A nil one always has room.
-type gang struct {
-	nodes    *placement.Cluster
-	requests []placement.Request
-	// kept is what is held for it. Pod sets are placed one by one, so a new search might not find that again.
-	kept []*placement.Booking
-}
-
-func (e *Engine) gangOf(w *entry, a assignment) *gang {
-	g := a.gang()
-	if g != nil {
-		if held := e.ground.held[w]; held != nil && held.claim.equals(a) {
-			g.kept = held.bookings
-		}
-	}
-	return g
-}
-
-func (g *gang) keeps(ledger placement.Ledger) bool {
-	return g.kept != nil && ledger != placement.Bare && g.nodes.Fits(g.requests, g.kept, ledger)
-}
-
-func (g *gang) hasRoom(ledger placement.Ledger) bool {
-	return g == nil || g.keeps(ledger) || g.nodes.HasRoom(g.requests, ledger)
-}
-
-func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
-	if g.keeps(ledger) {
-		return g.kept
-	}
-	return g.nodes.Place(g.requests, ledger)
-}
-
-// holdNodes keeps room for w, if there will be any once those who are stopping have gone. Its claim is zero
-// if it has quota already.
-func (e *Engine) holdNodes(w *entry, g *gang, claim assignment) {
-	if g == nil {
-		return
-	}
-	ground := &e.ground
-	old := ground.held[w]
-	ground.drop(ground.held, w)
-	found := g.place(placement.Later)
-	if found != nil {
-		ground.held[w] = &site{bookings: found, claim: claim}
-		ground.count(w, true)
-	}
-	if old == nil && found == nil || old != nil && slices.Equal(old.bookings, found) {
-		return
-	}
-	// A hold that only moves wakes nobody, or two could move each other for ever.
-	e.commits++
-	ground.freed = ground.freed || found == nil
-	for _, t := range ground.trees {
-		t.suspect = true
-	}
-}
-
-// recallNodes finds the room of the claimants that have none, as after a restart.
-func (e *Engine) recallNodes() {
-	if len(e.ground.trees) == 0 {
-		return
-	}
-	for _, w := range slices.SortedFunc(maps.Keys(e.preemptors), queueOrder) {
-		if w.role == claiming && e.ground.held[w] == nil {
-			e.holdNodes(w, w.claim.gang(), *w.claim)
-		}
-	}
-}
-
 // withSites returns a copy of an admission, which may be shared, in which these pods have their domains.
 func withSites(admission *kueue.Admission, bookings []*placement.Booking) *kueue.Admission {
 	sited := *admission
@@ -295,17 +224,4 @@ func withSites(admission *kueue.Admission, bookings []*placement.Booking) *kueue
 		}
 	}
 	return &sited
-}
-
-// podsFor returns what a pod asks of a node of a flavor. Unlike quota, that knows no exclusions or transformations.
-func (e *Engine) podsFor(namespace string, spec corev1.PodSpec, flavor *kueue.ResourceFlavor, updates []kueue.PodSetUpdate, avoid []string) *placement.Pods {
-	requests, _ := noRules.PerPod(&spec, e.surroundings(namespace, &spec)) // The error is price's to report.
-	spec.Tolerations = slices.Concat(spec.Tolerations, flavor.Spec.Tolerations)
-	for _, update := range updates {
-		selector := map[string]string{}
-		maps.Copy(selector, spec.NodeSelector)
-		maps.Copy(selector, update.NodeSelector)
-		spec.NodeSelector, spec.Tolerations = selector, append(spec.Tolerations, update.Tolerations...)
-	}
-	return placement.NewPods(requests, &spec, avoid)
 }

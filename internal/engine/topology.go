@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,8 +18,6 @@ const (
 	waitingForNodes = "Waiting for nodes in ClusterQueue "
 	neverOnNodes    = "Can never fit the nodes of ClusterQueue "
 )
-
-var noRules cost.Rules
 
 // queueTopology says how a ClusterQueue places pods.
 type queueTopology struct {
@@ -109,7 +106,7 @@ func (e *Engine) planOption(p *plan, a *ask, o *option) {
 		podSet := p.line.shape.PodSets[i]
 		r := placement.Request{
 			Owner: placement.Owner{PodSet: podSet.Name}, Scope: scope, Group: podSet.Group, Rule: ptr.Deref(podSet.Topology, placement.Rule{}),
-			Pods: e.podsFor(p.line.local.name.Namespace, *podSet.pod.spec, o.flavor, nil, nil),
+			Pods: e.podsFor(p.line.local.name.Namespace, podSet.pod.spec, o.flavor, nil, nil),
 		}
 		if err := r.Check(scope); err != nil {
 			o.ineligible = fmt.Sprintf("is in Topology %q, which %v", topology.Name, err)
@@ -121,28 +118,10 @@ func (e *Engine) planOption(p *plan, a *ask, o *option) {
 	}
 }
 
-// gang returns nil unless one of the flavors chosen so far places pods now.
-func (a assignment) gang() *gang {
-	if a.plan.nodes == nil {
-		return nil
-	}
-	var asks []int
-	for n, pick := range a.picks {
-		if o := &a.plan.asks[n].options[pick]; o.requests != nil && !o.delayed {
-			asks = append(asks, n)
-		}
-	}
-	slices.SortStableFunc(asks, func(m, n int) int { return cmp.Compare(a.flavor(m), a.flavor(n)) })
-	g := &gang{nodes: a.plan.nodes}
-	for _, n := range asks {
-		ask := &a.plan.asks[n]
-		for k, r := range ask.options[a.picks[n]].requests {
-			if r.Count = a.counts[ask.podSets[k]]; r.Count > 0 {
-				g.requests = append(g.requests, r)
-			}
-		}
-	}
-	return orNil(g, len(g.requests) > 0)
+// podsFor returns what a pod asks of a node of a flavor.
+func (e *Engine) podsFor(namespace string, spec *corev1.PodSpec, flavor *kueue.ResourceFlavor, updates []kueue.PodSetUpdate, avoid []string) *placement.Pods {
+	around := e.surroundings(namespace, spec)
+	return placement.NewPods(cost.OnNode(spec, around), placement.Started(*spec, e.runtimeClassOf(spec), updates, flavor), avoid)
 }
 
 // furthest extends an assignment for as long as there are flavors whose charges pass and whose nodes have room.

@@ -40,10 +40,7 @@ type Surroundings struct {
 
 // PerPod returns what one pod is charged. The error says why the cluster would refuse to create it.
 func (r Rules) PerPod(spec *corev1.PodSpec, around Surroundings) (map[corev1.ResourceName]quota.Amount, error) {
-	pod := &corev1.Pod{Spec: *spec.DeepCopy()}
-	if len(pod.Spec.Overhead) == 0 {
-		pod.Spec.Overhead = around.Overhead
-	}
+	pod := around.podOf(spec)
 	applyDefaults(&pod.Spec, around.LimitRanges)
 	requests := podresources.PodRequests(pod, podresources.PodResourcesOptions{})
 	problem := checkLimits(&pod.Spec, requests, around.LimitRanges)
@@ -52,11 +49,34 @@ func (r Rules) PerPod(spec *corev1.PodSpec, around Surroundings) (map[corev1.Res
 			delete(requests, name)
 		}
 	}
-	charged := make(map[corev1.ResourceName]quota.Amount, len(requests))
-	for name, quantity := range r.transform(requests) {
-		charged[name] = quota.AmountOf(name, quantity)
+	return amountsOf(r.transform(requests)), problem
+}
+
+// OnNode returns what one pod takes of its node. No rule applies to that, and a container requests its own limit
+// rather than a LimitRange's default, as Kubernetes has it. Quota takes the default, as in Kueue.
+func OnNode(spec *corev1.PodSpec, around Surroundings) map[corev1.ResourceName]quota.Amount {
+	pod := around.podOf(spec)
+	for _, resources := range containers(&pod.Spec) {
+		fill(&resources.Requests, resources.Limits)
 	}
-	return charged, problem
+	applyDefaults(&pod.Spec, around.LimitRanges)
+	return amountsOf(podresources.PodRequests(pod, podresources.PodResourcesOptions{}))
+}
+
+func (s Surroundings) podOf(spec *corev1.PodSpec) *corev1.Pod {
+	pod := &corev1.Pod{Spec: *spec.DeepCopy()}
+	if len(pod.Spec.Overhead) == 0 {
+		pod.Spec.Overhead = s.Overhead
+	}
+	return pod
+}
+
+func amountsOf(list corev1.ResourceList) map[corev1.ResourceName]quota.Amount {
+	amounts := make(map[corev1.ResourceName]quota.Amount, len(list))
+	for name, quantity := range list {
+		amounts[name] = quota.AmountOf(name, quantity)
+	}
+	return amounts
 }
 
 // transform makes one pass, so an output is never the input of another transformation.

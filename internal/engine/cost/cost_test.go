@@ -95,6 +95,14 @@ func TestPerPod(t *testing.T) {
 	}
 }
 
+func TestOnItsNodeAPodRequestsItsLimitBeforeADefault(t *testing.T) {
+	spec := decode[corev1.PodSpec](t, `{containers: [{resources: {limits: {cpu: 4}}}]}`)
+	around := decode[Surroundings](t, `{Overhead: {cpu: 250m}, LimitRanges: [{spec: {limits: [{type: Container, defaultRequest: {cpu: 1, memory: 9}}]}}]}`)
+	if got := OnNode(&spec, around); got["cpu"] != 4250 || got["memory"] != 9 {
+		t.Errorf("got %v, want 4250 millicores and 9 bytes", got)
+	}
+}
+
 func decode[T any](t *testing.T, text string) (value T) {
 	t.Helper()
 	if err := yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "\t", " ")), &value); err != nil {

@@ -39,18 +39,16 @@ func limitsOf(ranges []*corev1.LimitRange, limitType corev1.LimitType) iter.Seq2
 }
 
 func applyDefaults(spec *corev1.PodSpec, ranges []*corev1.LimitRange) {
-	apply := func(resources *corev1.ResourceRequirements, limitType corev1.LimitType) {
-		for _, item := range limitsOf(ranges, limitType) {
+	for _, resources := range containers(spec) {
+		for _, item := range limitsOf(ranges, corev1.LimitTypeContainer) {
 			fill(&resources.Limits, item.Default)
 			fill(&resources.Requests, item.DefaultRequest)
 		}
 		fill(&resources.Requests, resources.Limits)
 	}
-	for _, resources := range containers(spec) {
-		apply(resources, corev1.LimitTypeContainer)
-	}
+	// The API server lets no LimitRange have defaults for a whole pod.
 	if spec.Resources != nil {
-		apply(spec.Resources, corev1.LimitTypePod)
+		fill(&spec.Resources.Requests, spec.Resources.Limits)
 	}
 }
 

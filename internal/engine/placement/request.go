@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -117,7 +116,7 @@ func (p *Pods) exclusion(n *Node) string {
 		return why
 	}
 	for i := range n.Taints {
-		if !p.tolerates(&n.Taints[i]) {
+		if !Tolerates(p.tolerations, &n.Taints[i]) {
 			return "with the taint " + n.Taints[i].ToString()
 		}
 	}
@@ -134,13 +133,6 @@ func (p *Pods) exclusion(n *Node) string {
 		}
 	}
 	return ""
-}
-
-// tolerates leaves out tolerations that run out, since the pods would be thrown off the node.
-func (p *Pods) tolerates(taint *corev1.Taint) bool {
-	return slices.ContainsFunc(p.tolerations, func(t corev1.Toleration) bool {
-		return t.ToleratesTaint(logr.Discard(), taint, true) && (t.TolerationSeconds == nil || taint.Effect != corev1.TaintEffectNoExecute)
-	})
 }
 
 // Rule says how close together the pods of a pod set must be. The zero value lets them go anywhere.
