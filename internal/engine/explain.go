@@ -17,9 +17,12 @@ import (
 type Cause struct {
 	// Reason is that of QuotaReserved=False.
 	Reason, Message string
-	// Warning means that waiting alone will not help.
-	Warning bool
+	// Warning means that waiting alone will not help, and stopped that this is only for a queue's stopPolicy.
+	Warning, stopped bool
 }
+
+// Never reports whether the Workload does not fit its queue as that is set up.
+func (c Cause) Never() bool { return c.Warning && !c.stopped }
 
 func pending(format string, args ...any) Cause {
 	return Cause{Reason: workload.ReasonPending, Message: fmt.Sprintf(format, args...)}
@@ -205,7 +208,7 @@ func (w *entry) cause() Cause {
 	case isOut && (!out.queued || l.barred.Reason != workload.ReasonInadmissible):
 		return out.Cause
 	case w.refusal != "":
-		return warning(workload.ReasonPending, "The API server refused a decision about this Workload, which is tried again: %s", w.refusal)
+		return warning(workload.ReasonRefused, "The API server refused a decision about this Workload, which is tried again: %s", w.refusal)
 	case w.claim != nil:
 		return awaitingVictims(w.claim.plan.queue)
 	case l.queue != nil && l.queue.head == w.obj.UID:

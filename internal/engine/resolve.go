@@ -89,7 +89,8 @@ func (e *Engine) queueBar(lq *localQueue) Cause {
 		if state.Reason != ReasonStopped && lq.queue != nil && lq.queue.inactive.Reason == reasonCohortCycle {
 			return warning(workload.ReasonPending, "%s", state.Message)
 		}
-		return warning(workload.ReasonInadmissible, "%s", state.Message)
+		stopped := state.Reason == ReasonStopped || lq.queue != nil && lq.queue.inactive.Reason == ReasonStopped
+		return Cause{Reason: workload.ReasonInadmissible, Message: state.Message, Warning: true, stopped: stopped}
 	}
 	if problem := e.namespaceProblem(lq.queue.obj.Spec.NamespaceSelector, lq.name.Namespace); problem != "" {
 		return warning(workload.ReasonPending, "ClusterQueue %q does not accept namespace %q: %s", lq.queue.name, lq.name.Namespace, problem)

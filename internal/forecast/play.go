@@ -228,7 +228,7 @@ func (p *play) judgeRest() {
 		}
 		cause, _ := view.Why(j.wl.UID)
 		j.Outcome, j.Cause = Blocked, cause.Message
-		if local, cluster := p.stopPolicies(j.wl); cause.Warning && !workload.Stopped(local) && !workload.Stopped(cluster) {
+		if cause.Never() {
 			j.Outcome = Never
 		} else if cause.LacksNodes() {
 			j.Outcome = Unknown

@@ -3,8 +3,6 @@ package review
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -157,17 +155,19 @@ func (r *row) job() insight.Job {
 }
 
 func (r *row) waitingState(stored insight.State, storedCause string) (insight.State, string) {
-	cause := cmp.Or(r.Cause.Message, storedCause)
+	cause, reserved := cmp.Or(r.Cause.Message, storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
 	// Only the engine that made a write knows that it was refused.
-	case r.outcome == forecast.Starts && strings.HasPrefix(storedCause, "The API server refused"):
+	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
 		return insight.Blocked, storedCause
 	case r.Admission != nil:
 		return insight.Starting, "There is quota, and it is being admitted"
+	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
+		return insight.Never, cause
+	case r.outcome == forecast.Blocked:
+		return insight.Blocked, cause
 	case r.outcome == "":
 		return stored, cause
-	case slices.Contains([]forecast.Outcome{forecast.Blocked, forecast.Never}, r.outcome):
-		return insight.State(r.outcome), cause
 	}
 	return insight.Waiting, cause
 }

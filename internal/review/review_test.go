@@ -27,6 +27,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -196,6 +197,12 @@ func TestWhy(t *testing.T) {
 			w.engine.Decide(epoch)
 			w.submit("a", "it", 1, 0, func(wl *kueue.Workload) { wl.Spec.Priority = new(int32(1)) })
 		}, []string{"Waiting #1 in 1m0s, cpu 1/0/1, 1 hold: lucky(Running)"}},
+		"a refused admission": {func(w *world) {
+			w.queue("a", 1)
+			w.submit("a", "it", 1, 60, func(wl *kueue.Workload) {
+				workload.SetCondition(wl, workload.QuotaReserved, false, workload.ReasonRefused, "No", epoch)
+			})
+		}, []string{"Blocked #0 | There is quota, but its admission cannot be stored"}},
 		"on a follower that is ahead of the leader": {func(w *world) {
 			w.queue("a", 1)
 			w.submit("a", "it", 1, 60)
@@ -219,10 +226,16 @@ func TestAForecastThatIsCutShortInventsNothing(t *testing.T) {
 	w.queue("a", 1)
 	w.run("a", "other", 1, 60)
 	w.run("a", "it", 1, 60)
+	w.run("a", "huge", 2, 60)
 	ended, end := context.WithCancel(t.Context())
 	end()
-	if got, want := w.report(ended).brief("it"), "Waiting #1, cpu 1/0/1, 1 hold: other(Running) | The forecast stops"; !strings.HasPrefix(got, want) {
-		t.Errorf("got  %s\nwant %s", got, want)
+	for name, want := range map[string]string{
+		"it":   "Waiting #1, cpu 1/0/1, 1 hold: other(Running) | The forecast stops",
+		"huge": "Never #0, cpu 2/0/1 | It would not start even if nothing else ran | Ask for no more",
+	} {
+		if got := w.report(ended).brief(name); !strings.HasPrefix(got, want) {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
 	}
 }
 

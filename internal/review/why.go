@@ -175,6 +175,8 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 	switch {
 	case why.State == insight.Running:
 		return "", "Nothing: it has just been admitted"
+	case why.State == insight.Blocked && row.outcome == forecast.Starts:
+		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
 	case why.EstimatedStart != nil && why.State == insight.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
 		return "", "Wait: it starts by itself. With a shorter time limit (" + setLimits + ") it may fit a gap sooner"
 	case why.EstimatedStart != nil:
@@ -190,7 +192,7 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
 	case row.Admission != nil && row.Cause.Reason == workload.ReasonAwaitsNodes:
 		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
-	case row.outcome == forecast.Never && tooLarge(why.Needs):
+	case why.State == insight.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
 	case why.State == insight.Never || row.outcome == forecast.Never:
 		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to"

@@ -60,6 +60,7 @@ const (
 	ReasonWaiting        = "Waiting"
 	ReasonAdmissionGated = "AdmissionGated"
 	ReasonOnHold         = "OnHold"
+	ReasonRefused        = "DecisionRefused"
 )
 
 // Reasons of Evicted=True, which Requeued repeats when the quota is released.
