@@ -50,6 +50,10 @@ func TestEstimatesCountNodes(t *testing.T) {
 			append(onOneNode(), admitted(0, 60), podOf("a"), newWorkload("b", "q", 2, 60), newWorkload("c", "q", 2, 60), newWorkload("d", "q", 3, 60)),
 			[]string{"a Running at 0", "b Waits at 60", "c Waits at 120", "d Never"},
 		},
+		"so do those of one that is being deleted": {
+			append(onOneNode(), with(admitted(0, 60), func(wl *kueue.Workload) { wl.DeletionTimestamp = new(metav1.NewTime(epoch)) }), podOf("a"), newWorkload("b", "q", 2, 60)),
+			[]string{"b Starts at 0"},
+		},
 		"other pods stay":             {append(onOneNode(), podOf(""), newWorkload("b", "q", 2, 60)), []string{"b Unknown"}},
 		"the autoscaler brings nodes": {append(provisioned, newWorkload("b", "q", 8, 60)), []string{"b Starts at 0"}},
 	} {

@@ -124,6 +124,7 @@ func (p *play) look(workloads []*kueue.Workload, in Input) {
 
 func (p *play) enter(wl *kueue.Workload) {
 	if workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil {
+		p.removePods(wl)
 		return
 	}
 	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted)}

@@ -67,9 +67,9 @@ func provide(wl *kueue.Workload) {
 	}
 }
 
-// removePods takes the pods that a job had at the start off their nodes.
-func (p *play) removePods(j *job) {
-	name := types.NamespacedName{Namespace: j.wl.Namespace, Name: j.wl.Name}
+// removePods takes the pods that a Workload had at the start off their nodes.
+func (p *play) removePods(wl *kueue.Workload) {
+	name := types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}
 	for _, pod := range p.pods[name] {
 		p.engine.Forget(pod)
 	}
@@ -130,14 +130,14 @@ func (p *play) release(j *job) {
 		run.End, run.Eviction = p.now, &Eviction{Reason: evicted.Reason, Preemptor: j.preemptor}
 	}
 	j.running, j.carried, j.preemptor = false, false, nil
-	p.removePods(j)
+	p.removePods(j.wl)
 	workload.Undispatch(wl)
 	workload.Release(wl, workload.ReasonPending, evicted.Message, p.now)
 	p.store(j, wl)
 }
 
 func (p *play) finish(j *job) {
-	p.removePods(j)
+	p.removePods(j.wl)
 	p.engine.Forget(j.wl)
 	j.wl, j.running = nil, false
 	j.turn++
