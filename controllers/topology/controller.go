@@ -162,9 +162,7 @@ func (c *Controller) nodeChanged(old, cur *placement.Node) {
 }
 
 func (c *Controller) workload(key cache.ObjectName) *kueue.Workload {
-	obj, _, _ := c.workloads.GetStore().GetByKey(key.String()) // An informer's store never fails.
-	wl, _ := obj.(*kueue.Workload)
-	return wl
+	return loop.Cached[kueue.Workload](c.workloads.GetStore(), key)
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {

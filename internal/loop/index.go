@@ -11,3 +11,10 @@ func Indexed[T any](indexer cache.Indexer, index, value string) []T {
 	}
 	return typed
 }
+
+// Cached returns the object of that name in an informer's store, or nil.
+func Cached[T any](store cache.Store, name cache.ObjectName) *T {
+	obj, _, _ := store.GetByKey(name.String()) // An informer's store never fails.
+	typed, _ := obj.(*T)
+	return typed
+}
