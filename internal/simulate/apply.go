@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -87,13 +86,7 @@ func (w *world) upgrade(ctx context.Context, doc *document) error {
 	if doc.GetKind() == "Workload" {
 		warning += ", in which alone the base installation serves Workloads"
 	} else if w.scheme.Recognizes(kueue.SchemeGroupVersion.WithKind(doc.GetKind())) {
-		definition, err := w.definitionOf(doc.GroupVersionKind())
-		if err != nil {
-			return err
-		}
-		written := doc.DeepCopy()
-		delete(written.Object, "status")
-		if err := definition.admit(ctx, written, false); err != nil {
+		if err := CheckStored(ctx, doc.Unstructured); err != nil {
 			return err
 		}
 	}
@@ -129,8 +122,7 @@ func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err er
 		return d, nil
 	}
 	if ours(gvk) {
-		resource, _ := meta.UnsafeGuessKindToResource(gvk)
-		d, err = shippedDefinition(gvk, resource.Resource)
+		d, err = shippedDefinition(gvk)
 	} else if crd := w.crdOf(w.catalog.Lookup(gvk.GroupKind()).Kind); crd != nil {
 		d, err = define(rawjson.Encode(crd.Object), gvk.Version)
 	}
@@ -196,15 +188,8 @@ func (w *world) inherit(doc *document) {
 		doc.Object["status"] = status
 	}
 	if doc.GetKind() == "Namespace" {
-		doc.SetLabels(merged(old.GetLabels(), doc.GetLabels()))
+		doc.SetLabels(orElse(doc.GetLabels(), old.GetLabels()))
 	}
-}
-
-func merged(older, newer map[string]string) map[string]string {
-	both := map[string]string{}
-	maps.Copy(both, older)
-	maps.Copy(both, newer)
-	return both
 }
 
 // madeUp begins the UIDs of new objects, which thus sort after the real ones and in the order of the files.
@@ -245,10 +230,11 @@ func (w *world) decode(doc *document, strict bool) error {
 	return nil
 }
 
-func orElse(amounts, defaults corev1.ResourceList) corev1.ResourceList {
-	both := corev1.ResourceList{}
+// orElse returns a new map with all of values, and the defaults for other keys.
+func orElse[M ~map[K]V, K comparable, V any](values, defaults M) M {
+	both := M{}
 	maps.Copy(both, defaults)
-	maps.Copy(both, amounts)
+	maps.Copy(both, values)
 	return both
 }
 

@@ -116,7 +116,7 @@ func (in *intake) claim(obj *unstructured.Unstructured, listing jobkind.Listing)
 		return ""
 	}
 	if _, err := in.cluster.LocalQueues.LocalQueues(obj.GetNamespace()).Get("default"); err == nil {
-		obj.SetLabels(merged(obj.GetLabels(), map[string]string{workload.QueueLabel: "default"}))
+		obj.SetLabels(orElse(map[string]string{workload.QueueLabel: "default"}, obj.GetLabels()))
 	} else if !in.settings.ManageJobsWithoutQueueName {
 		return "It has no label " + workload.QueueLabel
 	}

@@ -19,12 +19,9 @@ import (
 // readCluster adds the live objects. A part of them would give wrong times, so it needs them all.
 func (w *world) readCluster(ctx context.Context) error {
 	for _, kind := range slices.SortedFunc(maps.Keys(stateKinds), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.Kind, b.Kind) }) {
-		resource, _ := meta.UnsafeGuessKindToResource(kind)
-		pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			return w.opts.Cluster.Resource(resource).List(ctx, opts)
-		})
-		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-			doc := &document{Unstructured: obj.(*unstructured.Unstructured), saved: true}
+		resource := resourceOf(kind)
+		err := w.list(ctx, resource, "", func(obj *unstructured.Unstructured) error {
+			doc := &document{Unstructured: obj, saved: true}
 			doc.SetManagedFields(nil)
 			w.put(doc)
 			return doc.fail(w.decode(doc, false))
@@ -42,6 +39,20 @@ func (w *world) readCluster(ctx context.Context) error {
 	return nil
 }
 
+// resourceOf is right for the few kinds that are read, and needs no discovery.
+func resourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	return resource
+}
+
+// list visits the cluster's objects that have those fields, page by page.
+func (w *world) list(ctx context.Context, resource schema.GroupVersionResource, fields string, visit func(*unstructured.Unstructured) error) error {
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		return w.opts.Cluster.Resource(resource).List(ctx, opts)
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fields}, func(obj runtime.Object) error { return visit(obj.(*unstructured.Unstructured)) })
+}
+
 // get returns an object from the files or else the cluster, or nil.
 func (w *world) get(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 	if doc := w.byKey[key{kind.GroupKind(), namespace, name}]; doc != nil {
@@ -50,8 +61,7 @@ func (w *world) get(ctx context.Context, kind schema.GroupVersionKind, namespace
 	if w.opts.Cluster == nil {
 		return nil, nil
 	}
-	resource, _ := meta.UnsafeGuessKindToResource(kind)
-	obj, err := w.opts.Cluster.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	obj, err := w.opts.Cluster.Resource(resourceOf(kind)).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -11,8 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/placement"
@@ -42,11 +40,9 @@ func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
 		return objects, err
 	}
 	// The cluster's pods come last and so win, since applying a file does not move a pod.
-	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		return w.opts.Cluster.Resource(corev1.SchemeGroupVersion.WithResource("pods")).List(ctx, opts)
-	})
-	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"}, func(obj runtime.Object) error {
-		pod, err := boundPod(obj.(*unstructured.Unstructured))
+	const bound = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+	err := w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), bound, func(obj *unstructured.Unstructured) error {
+		pod, err := boundPod(obj)
 		objects = append(objects, pod)
 		return err
 	})
@@ -64,7 +60,7 @@ func registered(node *corev1.Node, saved bool) *corev1.Node {
 		return node
 	}
 	node = node.DeepCopy()
-	node.Labels = merged(map[string]string{corev1.LabelHostname: node.Name}, node.Labels)
+	node.Labels = orElse(node.Labels, map[string]string{corev1.LabelHostname: node.Name})
 	node.Status.Allocatable = orElse(orElse(node.Status.Allocatable, node.Status.Capacity), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")})
 	if len(node.Status.Conditions) == 0 {
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}

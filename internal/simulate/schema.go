@@ -39,11 +39,11 @@ type definition struct {
 var shipped sync.Map
 
 // shippedDefinition returns that of one of Sluice's own kinds.
-func shippedDefinition(gvk schema.GroupVersionKind, resource string) (*definition, error) {
+func shippedDefinition(gvk schema.GroupVersionKind) (*definition, error) {
 	if known, ok := shipped.Load(gvk); ok {
 		return known.(*definition), nil
 	}
-	text, err := manifests.Files.ReadFile("base/crds/" + gvk.Group + "_" + resource + ".yaml")
+	text, err := manifests.Files.ReadFile("base/crds/" + gvk.Group + "_" + resourceOf(gvk).Resource + ".yaml")
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +52,17 @@ func shippedDefinition(gvk schema.GroupVersionKind, resource string) (*definitio
 		shipped.Store(gvk, d)
 	}
 	return d, err
+}
+
+// CheckStored says why the shipped CRDs would refuse, as a new object, one of our kinds that others have let in.
+func CheckStored(ctx context.Context, stored *unstructured.Unstructured) error {
+	definition, err := shippedDefinition(stored.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	obj := stored.DeepCopy()
+	delete(obj.Object, "status")
+	return definition.admit(ctx, obj, false)
 }
 
 // define compiles one version of a CRD.
