@@ -20,7 +20,9 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.sampleUsage(now)
 	e.recallNodes()
 	for e.stir(); len(e.dirty) > 0 || len(e.unanswered) > 0; e.stir() {
-		for _, w := range slices.SortedFunc(slices.Values(e.unanswered.UnsortedList()), queueOrder) {
+		unanswered := e.unanswered.UnsortedList()
+		slices.SortFunc(unanswered, queueOrder)
+		for _, w := range unanswered {
 			// An earlier one may have evicted it.
 			if e.unanswered.Has(w) {
 				e.answer(w)

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
@@ -38,6 +36,4 @@ func SetHold(wl *kueue.Workload, hold Hold, now time.Time) {
 }
 
 // ClearHold removes the hold of wl.
-func ClearHold(wl *kueue.Workload) {
-	meta.RemoveStatusCondition(&wl.Status.Conditions, QuotaHeld)
-}
+func ClearHold(wl *kueue.Workload) { removeCondition(wl, QuotaHeld) }

@@ -3,7 +3,6 @@ package workload
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -21,7 +20,7 @@ func SetDefaultRunTime(wl *kueue.Workload, limit time.Duration, now time.Time) {
 	if limit > 0 {
 		SetCondition(wl, RunTimeLimited, true, "QueuePolicy", limit.String(), now)
 	} else {
-		meta.RemoveStatusCondition(&wl.Status.Conditions, RunTimeLimited)
+		removeCondition(wl, RunTimeLimited)
 	}
 }
 

@@ -41,6 +41,11 @@ func SetCondition(wl *kueue.Workload, conditionType string, isTrue bool, reason,
 	})
 }
 
+// removeCondition looks first, since the library copies all conditions even if it finds none to remove.
+func removeCondition(wl *kueue.Workload, conditionType string) (removed bool) {
+	return Condition(wl, conditionType) != nil && meta.RemoveStatusCondition(&wl.Status.Conditions, conditionType)
+}
+
 // stamp returns now as it will be stored.
 func stamp(now time.Time) metav1.Time {
 	return metav1.NewTime(now.Truncate(time.Second))
@@ -132,7 +137,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
 	}
-	if meta.RemoveStatusCondition(&wl.Status.Conditions, PodsWanted) {
+	if removeCondition(wl, PodsWanted) {
 		wl.Status.ReclaimablePods = nil
 	}
 	if Is(wl, Evicted) {
