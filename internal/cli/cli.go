@@ -59,11 +59,14 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		fmt.Fprintln(s.ErrOut, err)
 		return exitNeverFits
 	default:
-		// Joined errors have a line each, and the lines of one error are indented.
+		// Joined errors have a line each. The other lines of one error are indented, or follow a blank one.
+		goesOn := false
 		for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
-			if strings.TrimSpace(line) != "" && strings.TrimLeft(line, " \t") == line {
+			blank := strings.TrimSpace(line) == ""
+			if !blank && !goesOn && strings.TrimLeft(line, " \t") == line {
 				line = "error: " + line
 			}
+			goesOn = blank
 			fmt.Fprint(s.ErrOut, printers.EscapeTerminal(line))
 		}
 		return exitFailure

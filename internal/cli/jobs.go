@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/spelling"
 )
 
 func (s *session) jobsCommand() *cobra.Command {
@@ -27,6 +28,13 @@ func (s *session) jobsCommand() *cobra.Command {
 			return errors.New("--limit must not be negative")
 		}
 		jobs, err := client.Jobs(cmd.Context(), l.scope, filter)
+		if err == nil && len(jobs.Items) == 0 && filter.LocalQueue+filter.ClusterQueue != "" {
+			// What is only stored may lack the ClusterQueues.
+			if queues, err := client.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
+				l.warnIfAbsent(insight.LocalQueue, filter.LocalQueue, queues.Items)
+				l.warnIfAbsent(insight.ClusterQueue, filter.ClusterQueue, queues.Items)
+			}
+		}
 		switch {
 		case err != nil:
 			return err
@@ -47,6 +55,19 @@ func (s *session) jobsCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// warnIfAbsent keeps a misspelt queue from passing for an empty one.
+func (l *lister) warnIfAbsent(kind, name string, queues []insight.Queue) {
+	var known []string
+	for _, queue := range queues {
+		if queue.Kind == kind {
+			known = append(known, queue.Name)
+		}
+	}
+	if name != "" && !slices.Contains(known, name) {
+		fmt.Fprintf(l.ErrOut, "Warning: kubectl sluice queues shows no %s %q%s\n", kind, name, spelling.Hint(name, known))
+	}
 }
 
 func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {

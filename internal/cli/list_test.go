@@ -7,8 +7,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/usage"
 )
 
 func TestQueuesAreDrawnAsATree(t *testing.T) {
@@ -39,6 +41,29 @@ func TestQueuesAreDrawnAsATree(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(err, diff)
+	}
+}
+
+func TestAnEmptyResultSaysWhatWasAskedFor(t *testing.T) {
+	streams, _, _, errOut := genericiooptions.NewTestIOStreams()
+	l := &lister{session: &session{IOStreams: streams}}
+	queues := []insight.Queue{{Kind: insight.LocalQueue, Name: "main"}, {Kind: insight.ClusterQueue, Name: "gpu"}}
+	for _, name := range []string{"", "main", "mian", "gpu"} {
+		l.warnIfAbsent(insight.LocalQueue, name, queues)
+	}
+	err := l.printUsage(&usage.Report{}, usage.Query{Namespace: "team", Queue: "mian", To: "2026-03"}, "")
+	want := `Warning: kubectl sluice queues shows no LocalQueue "mian" (did you mean "main"?)
+Warning: kubectl sluice queues shows no LocalQueue "gpu"
+No usage is recorded for LocalQueue mian in namespace team up to 2026-03. A job shows about a minute after it is admitted.
+`
+	if diff := cmp.Diff(want, errOut.String()); diff != "" || err != nil {
+		t.Error(err, diff)
+	}
+}
+
+func TestAMisspeltCommandIsOneError(t *testing.T) {
+	if got := run(t, "", "wyh").errOut; strings.Count(got, "error: ") != 1 || !strings.Contains(got, "\twhy\n") {
+		t.Errorf("printed %q, want one error that suggests why", got)
 	}
 }
 

@@ -84,7 +84,13 @@ func (s *session) printUsage(report *usage.Report, query usage.Query, output for
 		}
 	}
 	if len(rows) == 0 {
-		fmt.Fprintln(s.ErrOut, "No usage is recorded. A job shows about a minute after it is admitted.")
+		var where string
+		for _, part := range [][2]string{{"for LocalQueue", query.Queue}, {"in namespace", query.Namespace}, {"from", query.From}, {"up to", query.To}} {
+			if part[1] != "" {
+				where += " " + part[0] + " " + part[1]
+			}
+		}
+		fmt.Fprintf(s.ErrOut, "No usage is recorded%s. A job shows about a minute after it is admitted.\n", where)
 		return nil
 	}
 	return printTable(s.Out, rows, []column[row]{
