@@ -36,13 +36,13 @@ spec:
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue
 metadata:
-  name: research
+  name: team-a
 spec:
   clusterQueue: planned
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue
 metadata:
-  name: training
+  name: team-b
 spec:
   clusterQueue: planned

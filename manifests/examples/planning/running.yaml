@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: pretrain
   labels:
-    kueue.x-k8s.io/queue-name: research
+    kueue.x-k8s.io/queue-name: team-a
     kueue.x-k8s.io/max-exec-time-seconds: "7200"
 spec:
   parallelism: 3

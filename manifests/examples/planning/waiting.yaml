@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: finetune
   labels:
-    kueue.x-k8s.io/queue-name: research
+    kueue.x-k8s.io/queue-name: team-a
     kueue.x-k8s.io/max-exec-time-seconds: "1800"
 spec:
   parallelism: 2
@@ -24,7 +24,7 @@ kind: Job
 metadata:
   name: huge
   labels:
-    kueue.x-k8s.io/queue-name: research
+    kueue.x-k8s.io/queue-name: team-a
     kueue.x-k8s.io/max-exec-time-seconds: "1800"
 spec:
   parallelism: 6

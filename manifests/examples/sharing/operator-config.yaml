@@ -1,4 +1,4 @@
-# This is a file for the operator's --config, not for kubectl. The two sections are independent.
+# Not for kubectl apply: add either section to the operator's configuration (docs/configuration.md).
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 fairSharing:
