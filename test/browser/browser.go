@@ -54,10 +54,8 @@ func Open(t *testing.T) *Tab {
 	tab := &Tab{t: t}
 	path, err := findChromium()
 	tab.must(err)
-	// Chromium's sandbox refuses root, and needs user namespaces, which containers and Ubuntu deny to others.
-	// The browser opens only our own page.
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.StartTimeout(patience), chromedp.DisableGPU, chromedp.NoSandbox,
+		chromedp.ExecPath(path), chromedp.StartTimeout(patience), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(stop)
