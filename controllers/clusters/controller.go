@@ -126,7 +126,7 @@ func (c *Controller) syncCheck(ctx context.Context, name string) error {
 
 // judge goes by the stored conditions of the clusters, which outlast a restart.
 func (c *Controller) judge(check *kueue.AdmissionCheck) metav1.Condition {
-	config, err := remote.ConfigOf(check, c.configs)
+	config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get)
 	if err != nil {
 		return condition(check, false, "BadConfig", err.Error())
 	}

@@ -141,7 +141,8 @@ func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformer
 		}
 	})
 	_, err := loop.Watch(workloads, c.workloadChanged)
-	return c, errors.Join(err,
+	_, checksErr := loop.Watch(api.AdmissionChecks().Informer(), c.checkChanged)
+	return c, errors.Join(err, checksErr,
 		workloads.AddIndexers(cache.Indexers{bySet: func(obj any) ([]string, error) {
 			if k := keyOf(obj.(*kueue.Workload)); k.set {
 				return []string{k.String()}, nil
@@ -149,12 +150,6 @@ func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformer
 			return nil, nil
 		}}),
 		loop.WatchEach(api.MultiKueueConfigs().Informer(), func(*kueue.MultiKueueConfig) { c.addAll() }),
-		loop.WatchEach(api.AdmissionChecks().Informer(), func(check *kueue.AdmissionCheck) {
-			if check.Spec.ControllerName == workload.MultiKueue {
-				c.inUse.Store(true)
-				c.addAll()
-			}
-		}),
 	)
 }
 
@@ -192,6 +187,20 @@ func (c *Controller) addAll() {
 	if c.leading.Load() {
 		for _, obj := range c.workloads.List() {
 			c.add(obj.(*kueue.Workload))
+		}
+	}
+}
+
+// checkChanged passes over a new status, which comes whenever any worker is lost or back.
+func (c *Controller) checkChanged(old, cur *kueue.AdmissionCheck) {
+	if old != nil && cur != nil && old.UID == cur.UID && old.Generation == cur.Generation {
+		return
+	}
+	for _, check := range []*kueue.AdmissionCheck{old, cur} {
+		if check != nil && check.Spec.ControllerName == workload.MultiKueue {
+			c.inUse.Store(true)
+			c.addAll()
+			return
 		}
 	}
 }
@@ -280,7 +289,7 @@ func (c *Controller) stateOf(wl *kueue.Workload) kueue.CheckState {
 func (c *Controller) clustersOf(wl *kueue.Workload) []string {
 	if state := c.checkOf(wl); state != nil {
 		if check, err := c.checks.Get(state.Name); err == nil {
-			if config, err := remote.ConfigOf(check, c.configs); err == nil {
+			if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {
 				return config.Spec.Clusters
 			}
 		}
@@ -302,6 +311,12 @@ func (c *Controller) seeks(wl *kueue.Workload) bool {
 func (c *Controller) assigned(wl *kueue.Workload) bool {
 	state := c.stateOf(wl)
 	return wl.Status.ClusterName != "" && workload.HoldsQuota(wl) && !workload.Leaving(wl) && (state == kueue.CheckPending || state == kueue.CheckReady)
+}
+
+// unsent reports whether the worker of wl, which is assigned, has yet to get the job. A check is also Pending when
+// its queue has gained it since.
+func (c *Controller) unsent(wl *kueue.Workload) bool {
+	return c.stateOf(wl) == kueue.CheckPending && !workload.Is(wl, workload.Admitted)
 }
 
 // answer sets the check of want, a copy of a Workload. With no check to ask for a retry, it evicts instead.

@@ -184,7 +184,7 @@ func (c *Controller) nominateInRounds(wl *kueue.Workload, clusters []string) (no
 }
 
 // oversee does for a dispatched Workload what the loop of its worker cannot: it takes the job away from one that is
-// no longer listed, and stops waiting for one that is lost or does not give the job back.
+// no longer listed, and stops waiting for one that is lost, or does not take the job or give it back.
 func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 	name, clusters, patience := workload.Worker(wl), c.clustersOf(wl), c.opts.LostTimeout
 	if clusters != nil && !slices.Contains(clusters, name) {
@@ -194,8 +194,15 @@ func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 		patience = min(patience, dismissedTimeout)
 	}
 	state := c.remotes.Get(name)
-	if state.Link != nil {
-		return c.limitRecall(ctx, wl)
+	switch w := c.worker(name); {
+	case state.Link == nil:
+	case w == nil:
+		// It is about to be served, or to be announced as lost.
+		return nil
+	case c.assigned(wl) && c.unsent(wl):
+		return c.limitSending(ctx, wl, w)
+	default:
+		return c.limitRecall(ctx, wl, w)
 	}
 	if left := patience - time.Since(state.DisconnectedSince); left > 0 {
 		c.loop.AddAfter(keyOf(wl), left)
@@ -209,13 +216,24 @@ func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
 	return c.vacate(ctx, wl, want, write.Warning(write.WorkloadRef(wl), eventReason, message))
 }
 
+// limitSending frees the quota of a job that a connected worker neither takes nor refuses, as when a webhook is down there.
+func (c *Controller) limitSending(ctx context.Context, wl *kueue.Workload, w *worker) error {
+	if left := w.timeLeft(workload.Condition(wl, workload.Dispatched).LastTransitionTime, c.opts.LostTimeout); left > 0 {
+		c.loop.AddAfter(keyOf(wl), left)
+		return nil
+	}
+	cause := fmt.Sprintf("has not taken the job within %s", c.opts.LostTimeout)
+	w.shun(wl, shunTime, "it "+cause)
+	return c.tell(ctx, wl, kueue.CheckRetry, write.Warning, "Worker "+w.Name+" "+cause)
+}
+
 // limitRecall stops waiting for a connected worker once both waits of withdraw should have been over.
-func (c *Controller) limitRecall(ctx context.Context, wl *kueue.Workload) error {
-	w, began, patience := c.worker(workload.Worker(wl)), wl.DeletionTimestamp, 2*c.opts.LostTimeout
+func (c *Controller) limitRecall(ctx context.Context, wl *kueue.Workload, w *worker) error {
+	began, patience := wl.DeletionTimestamp, 2*c.opts.LostTimeout
 	if workload.Is(wl, workload.Evicted) {
 		began = &workload.Condition(wl, workload.Evicted).LastTransitionTime
 	}
-	if w == nil || began == nil {
+	if began == nil {
 		return nil
 	}
 	if left := w.timeLeft(*began, patience); left > 0 {

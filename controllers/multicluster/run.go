@@ -133,7 +133,7 @@ func (a *assignment) follow(ctx context.Context) error {
 		// The job's controller will end the Workload.
 		return nil
 	}
-	pending, copies := a.c.stateOf(a.wl) == kueue.CheckPending, a.cachedJobs(cache.MetaObjectToName(a.wl))
+	unsent, copies := a.c.unsent(a.wl), a.cachedJobs(cache.MetaObjectToName(a.wl))
 	if field := a.job.kind.ManagedByField(); field != "" && a.job.kind.ManagedBy(a.originals[0].Object) != workload.MultiKueue {
 		return a.retry(ctx, write.Warning, "has to give up the job, whose "+field+" has changed")
 	}
@@ -141,18 +141,18 @@ func (a *assignment) follow(ctx context.Context) error {
 		switch here := a.job.kind.Read(a.originals[0]); {
 		case here.Outcome != "":
 			return nil
-		case pending && (!here.Suspended || here.Started()):
+		case unsent && (!here.Suspended || here.Started()):
 			// It must arrive without what a start here adds.
 			return nil
-		case !pending && here.Suspended && here.Active:
+		case !unsent && here.Suspended && here.Active:
 			return a.retry(ctx, write.Normal, "has to give up the job, which was stopped on the manager")
 		}
 	}
-	if pending || a.job.group {
+	if unsent || a.job.group {
 		err := a.send(ctx, copies)
 		if cause, ok := errors.AsType[refusal](err); ok {
 			a.shun(a.wl, shunTime, string(cause))
-			if pending {
+			if unsent {
 				return a.retry(ctx, write.Warning, "does not take the job: "+string(cause))
 			}
 		} else if err != nil {
@@ -166,12 +166,13 @@ func (a *assignment) follow(ctx context.Context) error {
 	if err := errors.Join(a.forward(ctx, copies), a.c.mirrorAll(ctx, a.wl, a.job, a.originals, copies)); err != nil {
 		return err
 	}
-	return a.confirm(ctx, pending)
+	return a.confirm(ctx)
 }
 
 // confirm lets the Workload be admitted here. The worker has admitted its copy, so it has placed the pods, or does not
 // place by topology at all. Its assignment names nodes that mean nothing here, and is not copied.
-func (a *assignment) confirm(ctx context.Context, pending bool) error {
+func (a *assignment) confirm(ctx context.Context) error {
+	pending := a.c.stateOf(a.wl) == kueue.CheckPending
 	if !pending && workload.Is(a.wl, workload.Admitted) {
 		return nil
 	}
@@ -242,6 +243,9 @@ func (a *assignment) create(ctx context.Context, original object) (object, error
 		return copied, nil
 	case refused(err):
 		return nil, refusal(err.Error())
+	case apierrors.IsInternalError(err):
+		a.c.writes.Writer.Warn(write.JobRef(a.wl), eventReason, "Worker "+a.Name+" fails to store the job, and is tried again: "+err.Error())
+		fallthrough
 	case !apierrors.IsAlreadyExists(err):
 		return nil, fmt.Errorf("creating %s %s/%s: %w", a.job.gvk.Kind, a.job.Namespace, name, err)
 	}

@@ -126,13 +126,9 @@ func (c *Controller) ourCheck(name string) *kueue.AdmissionCheck {
 
 // configOf returns the settings of a check. The error says what to mend.
 func (c *Controller) configOf(check *kueue.AdmissionCheck) (*kueue.ProvisioningRequestConfigSpec, error) {
-	ref := check.Spec.Parameters
-	if ref == nil || ref.APIGroup != kueue.SchemeGroupVersion.Group || ref.Kind != "ProvisioningRequestConfig" {
-		return nil, errors.New("spec.parameters must refer to a ProvisioningRequestConfig of the API group " + kueue.SchemeGroupVersion.Group)
-	}
-	config, err := c.configs.Get(ref.Name)
+	config, err := workload.ParametersOf(check, "ProvisioningRequestConfig", c.configs.Get)
 	if err != nil {
-		return nil, fmt.Errorf("ProvisioningRequestConfig %q does not exist", ref.Name)
+		return nil, err
 	}
 	return &config.Spec, nil
 }

@@ -1,10 +1,12 @@
 package multicluster
 
 import (
+	"fmt"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -87,6 +89,23 @@ func TestAWorkerThatLeavesTheConfigIsCleaned(t *testing.T) {
 	p.wantClean(0)
 }
 
+func TestAJobRunsOnWhenItsQueueGetsAnotherCheck(t *testing.T) {
+	p := connect(fleet.Parallel(t), 2, 0)
+	p.Job("job", "main", harness.Pods(2))
+	p.wantRunningOn("job", 0)
+	p.DispatchCheck("next", p.Workers[0].ClusterName)
+	harness.Update(p.Env, p.Kueue.ClusterQueues(), p.Name("main"), func(queue *kueue.ClusterQueue) {
+		queue.Spec.AdmissionChecksStrategy.AdmissionChecks[0].Name = p.Name("next")
+	})
+	p.Eventually("the new check to be answered", func() error {
+		state := p.WorkloadOf("job").Status.AdmissionChecks[0]
+		return harness.Differ([]any{state.Name, state.State}, []any{p.Name("next"), kueue.CheckReady})
+	})
+	p.endPods(0, 0, 1)
+	p.Eventually("one success", func() error { return harness.Differ(harness.Get(p.Env, p.Jobs, "job").Status.Succeeded, 1) })
+	p.Must(harness.Differ(p.WorkloadOf("job").Status.SchedulingStats, nil))
+}
+
 func TestAShortCutEvictsNothingAndHoldsAnEvictedJobBack(t *testing.T) {
 	p := connect(fleet.Parallel(t), 2, 0).inOnePlace()
 	w := p.Workers[0]
@@ -163,7 +182,11 @@ func TestALostWorkersJobsMoveAndAreRemovedWhenItReturns(t *testing.T) {
 	p.wantRunningOn("moves", 0)
 	p.Workers[1].WantRunning("moves")
 
-	// One that is connected, but does not let go of a job, is given up too.
+	// One that is connected, but does not take a job or let go of one, is given up too.
+	p.setCPUs(0, 3)
+	breakWebhook(first.Env, "unsent")
+	p.Job("unsent", "main")
+	p.WantEvent("unsent", "MultiKueue", "fails to store the job")
 	lift := refuse(first.Env, admissionv1.Delete, "jobs", "true")
 	setActive(p.Env, "returns", false)
 	p.WantEvent("returns", "MultiKueue", "not today")
@@ -171,4 +194,29 @@ func TestALostWorkersJobsMoveAndAreRemovedWhenItReturns(t *testing.T) {
 	p.WantEvent(stuck.Name, "MultiKueue", "has not given the job back within 6s")
 	lift()
 	harness.WantGone(first.Env, first.Jobs, "returns")
+	p.wantEvicted("unsent", "has not taken the job within 3s")
+	harness.Delete(p.Env, p.Jobs, "unsent")
+}
+
+// breakWebhook makes a cluster answer the creation of one Job with a server error, for want of a webhook's Service.
+func breakWebhook(e *harness.Env, job string) {
+	e.T.Helper()
+	hooks := e.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	broken := harness.Create(e, hooks, &admissionv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: e.Name("broken")},
+		Webhooks: []admissionv1.ValidatingWebhook{{
+			Name: "broken.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
+			ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: e.Namespace, Name: "absent"}},
+			Rules: []admissionv1.RuleWithOperations{{
+				Operations: []admissionv1.OperationType{admissionv1.Create},
+				Rule:       admissionv1.Rule{APIGroups: []string{"batch"}, APIVersions: []string{"v1"}, Resources: []string{"jobs"}},
+			}},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "job", Expression: fmt.Sprintf("request.namespace == %q && object.metadata.name == %q", e.Namespace, job)}},
+		}},
+	})
+	e.T.Cleanup(func() { harness.Delete(e, hooks, broken.Name) })
+	e.Eventually("the webhook to be in force", func() error {
+		_, err := e.Jobs.Create(e.Ctx, harness.NewJob(job, ""), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return harness.Differ(apierrors.IsInternalError(err), true)
+	})
 }
