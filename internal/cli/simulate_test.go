@@ -237,6 +237,9 @@ func TestMistakes(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	exported := func(name string) string {
+		return fmt.Sprintf("{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, metadata: {name: %s, uid: u}, spec: {podSets: [{template: {spec: %s}}]}}", name, podSpec("cpu: 1"))
+	}
 	for _, test := range []struct{ document, want string }{
 		{"kind: [", ": yaml: line 1"},
 		{"just words", ": it is no Kubernetes object"},
@@ -257,6 +260,7 @@ func TestRefusals(t *testing.T) {
 		{strings.Replace(job("a", inMain, "cpu: 1"), "batch/v1", "v1", 1), "apiVersion v1 has no kind Job"},
 		{object("apps/v1", "Deployment", "a", inMain, "{replicas: 999999, template: {spec: "+podSpec("cpu: 1")+"}}"), "more than 50000 pods"},
 		{"apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}, {apiVersion: v1, kind: Namespace}]", ", item 2"},
+		{"apiVersion: v1\nkind: List\nitems: [" + exported("a") + ", " + exported("copy") + "]", "item 2 (Workload copy): it has the UID of"},
 		{configuration("waitForPodsReady: {enable: true}"), "it is from config.kueue.x-k8s.io/v1beta1"},
 	} {
 		t.Run("", func(t *testing.T) {

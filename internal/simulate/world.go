@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	nodelisters "k8s.io/client-go/listers/node/v1"
@@ -123,7 +124,21 @@ func (w *world) load(ctx context.Context, files []*document) error {
 	w.documents = slices.DeleteFunc(w.documents, func(doc *document) bool { return w.byKey[keyOf(doc)] != doc })
 	w.addNamespaces()
 	w.index()
-	return errors.Join(problems...)
+	return errors.Join(append(problems, w.checkUIDs())...)
+}
+
+// checkUIDs refuses a renamed copy of an exported Workload, which the engine would take for the original.
+func (w *world) checkUIDs() error {
+	first := map[types.UID]*document{}
+	for _, doc := range w.documents {
+		if wl, ok := doc.typed.(*kueue.Workload); ok {
+			if other := first[wl.UID]; other != nil {
+				return doc.fail(fmt.Errorf("it has the UID of %s: remove metadata.uid to make it a new Workload", other))
+			}
+			first[wl.UID] = doc
+		}
+	}
+	return nil
 }
 
 func (w *world) crdOf(kind *jobkind.Kind) *unstructured.Unstructured {
