@@ -58,14 +58,14 @@ func TestWebhooksAnswerThroughoutARollingRestart(t *testing.T) {
 
 func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	e := suite.Serial(t)
-	opts := flags("--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=1s")
-	frozen := e.Restart(opts)
 	e.Queue("main", "cpu=0")
 	e.BareWorkload("small", "main", 0)
 	e.BareWorkload("urgent", "main", 10, harness.Pods(2))
 	for _, name := range []string{"small", "urgent"} {
 		e.WantCondition(name, harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse})
 	}
+	frozen := e.Restart(flags("--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=1s"))
+	wantLog(e.Env, frozen, leading)
 	e.Settle()
 
 	// When it wakes, the first thing that the old leader hears is that there is room for small.
@@ -75,7 +75,7 @@ func TestALeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 			spec.ResourceGroups[0].Flavors[0].Resources[0].NominalQuota = harness.Resources(quota)["cpu"]
 		})
 	}
-	startUnready(e.Env, opts)
+	startUnready(e.Env, longLease)
 	e.WantCondition("urgent", admitted)
 	e.Settle()
 

@@ -1,16 +1,13 @@
 package operator_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
 	"github.com/sluice/sluice/test/cluster"
@@ -24,6 +21,9 @@ const (
 )
 
 func flags(flags ...string) cluster.OperatorOptions { return cluster.OperatorOptions{Flags: flags} }
+
+// No stall of the machine costs a leader this Lease.
+var longLease = flags("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=1m")
 
 func holder(e *harness.Env) string {
 	e.T.Helper()
@@ -72,7 +72,7 @@ func wantHandOver(e *harness.Env, successor *cluster.Operator) {
 func TestACleanStopHandsOverWithoutWaitingForTheLease(t *testing.T) {
 	e := suite.Serial(t)
 	// Waiting for this Lease, or even for one retry period, would outlast the test's patience.
-	leader, standby := pair(e, flags("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=1m"))
+	leader, standby := pair(e, longLease)
 	queueTwo(e.Env)
 	e.Must(leader.Stop())
 	e.Must(contains(logOf(e.Env, leader), `"Stopped"`))
@@ -101,9 +101,13 @@ func TestAStandbyKnowsItsRoleAndLeavesTheLeaseAlone(t *testing.T) {
 
 func TestAStandbyTakesOverFromAKilledLeader(t *testing.T) {
 	e := suite.Serial(t)
-	leader, standby := pair(e, flags("--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=1s"))
+	leader, standby := pair(e, longLease)
 	queueTwo(e.Env)
 	leader.Kill()
+	// A standby waits for as long as the Lease says.
+	harness.Update(e.Env, e.Kube.CoordinationV1().Leases(cluster.Namespace), "sluice", func(lease *coordinationv1.Lease) {
+		lease.Spec.LeaseDurationSeconds = new(int32(1))
+	})
 	wantHandOver(e.Env, standby)
 }
 
@@ -130,29 +134,17 @@ func TestALeaderExitsWhenItCannotRenew(t *testing.T) {
 	wantExit(e.Env, leader, "lost the Lease")
 }
 
-// runKueue renews Kueue's Lease in the test's namespace until stop is called, and then lets it expire.
+// runKueue holds Kueue's Lease in the test's namespace until stop is called, and then lets it expire.
 func runKueue(e *harness.Env) (stop func()) {
 	leases := e.Kube.CoordinationV1().Leases(e.Namespace)
-	lease := harness.Create(e, leases, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: kueueLease},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("kueue"), LeaseDurationSeconds: new(int32(4)), RenewTime: new(metav1.NowMicro())},
-	})
-	ctx, cancel := context.WithCancel(e.Ctx)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		wait.UntilWithContext(ctx, func(context.Context) {
-			lease.Spec.RenewTime = new(metav1.NowMicro())
-			renewed, err := leases.Update(e.Ctx, lease, metav1.UpdateOptions{})
-			if err != nil {
-				e.T.Errorf("renewing Kueue's Lease: %v", err)
-				return
-			}
-			lease = renewed
-		}, 500*time.Millisecond)
-	})
-	stop = func() { cancel(); renewing.Wait() }
-	e.T.Cleanup(func() { stop(); harness.Delete(e, leases, kueueLease) })
-	return stop
+	heldFor := func(seconds int32) coordinationv1.LeaseSpec {
+		return coordinationv1.LeaseSpec{HolderIdentity: new("kueue"), LeaseDurationSeconds: &seconds, RenewTime: new(metav1.NowMicro())}
+	}
+	harness.Create(e, leases, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: kueueLease}, Spec: heldFor(600)})
+	e.T.Cleanup(func() { harness.Delete(e, leases, kueueLease) })
+	return func() {
+		harness.Update(e, leases, kueueLease, func(lease *coordinationv1.Lease) { lease.Spec = heldFor(1) })
+	}
 }
 
 func TestSluiceStandsAsideWhileKueueRuns(t *testing.T) {
