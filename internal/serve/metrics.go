@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/access"
 )
 
 const (
@@ -29,9 +29,9 @@ func Metrics(client kubernetes.Interface, gatherer prometheus.Gatherer) http.Han
 		ErrorLog:      klog.NewStandardLogger("ERROR"),
 		ErrorHandling: promhttp.ContinueOnError,
 	})
-	mux := http.NewServeMux()
+	rights, mux := access.New(client, access.Keep{}), http.NewServeMux()
 	mux.HandleFunc("GET "+metricsPath, func(w http.ResponseWriter, r *http.Request) {
-		if admit(w, r, client) {
+		if admit(w, r, client, rights) {
 			series.ServeHTTP(w, r)
 		}
 	})
@@ -39,13 +39,13 @@ func Metrics(client kubernetes.Interface, gatherer prometheus.Gatherer) http.Han
 }
 
 // admit reports whether the caller may read the metrics, and otherwise tells it why not.
-func admit(w http.ResponseWriter, r *http.Request, client kubernetes.Interface) bool {
+func admit(w http.ResponseWriter, r *http.Request, client kubernetes.Interface, rights *access.Rights) bool {
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
 	defer cancel()
 	user, err := authenticate(ctx, client, r.Header.Get("Authorization"))
 	var allowed bool
 	if user != nil {
-		allowed, err = authorize(ctx, client, user)
+		allowed, err = rights.AllowPath(ctx, *user, metricsPath)
 	}
 	switch {
 	case err != nil:
@@ -66,22 +66,5 @@ func authenticate(ctx context.Context, client kubernetes.Interface, header strin
 	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {
 		return nil, nil
 	}
-	review, err := client.AuthenticationV1().TokenReviews().Create(ctx,
-		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: words[1]}}, metav1.CreateOptions{})
-	if err != nil || !review.Status.Authenticated {
-		return nil, err
-	}
-	return &review.Status.User, nil
-}
-
-func authorize(ctx context.Context, client kubernetes.Interface, user *authenticationv1.UserInfo) (bool, error) {
-	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-		NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: metricsPath},
-	}
-	for key, values := range user.Extra {
-		spec.Extra[key] = authorizationv1.ExtraValue(values)
-	}
-	review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
-	return err == nil && review.Status.Allowed, err
+	return access.Bearer(ctx, client, words[1])
 }

@@ -6,15 +6,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	authenticated "k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
@@ -24,6 +24,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/access"
 )
 
 const (
@@ -32,36 +34,42 @@ const (
 	// What was read there, and each permission that was given, is kept for this long.
 	maxAge = 10 * time.Second
 	// After a read that failed, the next comes no sooner than this.
-	retryAfter    = time.Second
-	answersKept   = 1024
+	retryAfter = time.Second
+	// A caller waits this long for a read that would only renew what is trusted.
+	patience      = time.Second
 	reviewTimeout = 10 * time.Second
 )
 
 // guard leaves to the API server who a caller is, and what it may read.
 type guard struct {
 	client, tokens kubernetes.Interface
-	// allowed has the questions that were answered with yes.
-	allowed *cache.LRUExpireCache
+	rights         *access.Rights
+	reads          singleflight.Group
+	last           atomic.Pointer[trust]
+}
 
-	mu sync.Mutex // guards the last read of trustConfigMap
-	// trusted outlasts a failure, since an API that seems to be down holds up the deletion of namespaces.
-	trusted  authenticator.Request
+// trust is what is known after a read of trustConfigMap.
+type trust struct {
+	// callers outlasts a failure, since an API that seems to be down holds up the deletion of namespaces.
+	callers  authenticator.Request
 	failure  error
 	nextRead time.Time
 }
 
 func newGuard(client, tokens kubernetes.Interface) *guard {
-	return &guard{client: client, tokens: tokens, allowed: cache.NewLRUExpireCache(answersKept)}
+	g := &guard{client: client, tokens: tokens, rights: access.New(client, access.Keep{Yes: maxAge})}
+	g.last.Store(new(trust))
+	return g
 }
 
 func (g *guard) authenticate(r *http.Request) (user.Info, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
 	defer cancel()
-	trusted, err := g.authenticator(ctx)
-	if trusted == nil {
-		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("Sluice cannot tell who asks; is manifests/visibility applied? %v", err))
+	trusted := g.trust(ctx)
+	if trusted.callers == nil {
+		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("Sluice cannot tell who asks; is manifests/visibility applied? %v", trusted.failure))
 	}
-	caller, ok, err := trusted.AuthenticateRequest(r.WithContext(ctx))
+	caller, ok, err := trusted.callers.AuthenticateRequest(r.WithContext(ctx))
 	if !ok {
 		klog.FromContext(ctx).V(2).Info("Refusing an unknown caller", "err", err)
 		return nil, apierrors.NewUnauthorized("Unauthorized")
@@ -69,20 +77,31 @@ func (g *guard) authenticate(r *http.Request) (user.Info, error) {
 	return caller.User, nil
 }
 
-// authenticator returns the last one that could be read, or else why there is none.
-func (g *guard) authenticator(ctx context.Context) (authenticator.Request, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if time.Now().After(g.nextRead) {
-		// Other callers get the same result, so this one's leaving must not spoil it.
+// trust has the ConfigMap read again if that is due. All callers share one read, which outlasts their leaving.
+func (g *guard) trust(ctx context.Context) *trust {
+	last := g.last.Load()
+	if time.Now().Before(last.nextRead) {
+		return last
+	}
+	read := g.reads.DoChan("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
 		defer cancel()
-		trusted, err := g.readTrust(ctx)
-		if g.failure, g.nextRead = err, time.Now().Add(retryAfter); err == nil {
-			g.trusted, g.nextRead = trusted, time.Now().Add(maxAge)
+		if callers, err := g.readTrust(ctx); err != nil {
+			g.last.Store(&trust{g.last.Load().callers, err, time.Now().Add(retryAfter)})
+		} else {
+			g.last.Store(&trust{callers, nil, time.Now().Add(maxAge)})
 		}
+		return nil, nil
+	})
+	var tooSlow <-chan time.Time
+	if last.callers != nil {
+		tooSlow = time.After(patience)
 	}
-	return g.trusted, g.failure
+	select {
+	case <-read:
+	case <-tooSlow:
+	}
+	return g.last.Load()
 }
 
 func (g *guard) readTrust(ctx context.Context) (authenticator.Request, error) {
@@ -117,12 +136,10 @@ func signedBy(bundle string) x509request.VerifyOptionFunc {
 }
 
 func (g *guard) reviewToken(ctx context.Context, token string) (*authenticator.Response, bool, error) {
-	review, err := g.tokens.AuthenticationV1().TokenReviews().Create(ctx,
-		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
-	if err != nil || !review.Status.Authenticated {
+	found, err := access.Bearer(ctx, g.tokens, token)
+	if found == nil {
 		return nil, false, err
 	}
-	found := review.Status.User
 	caller := &user.DefaultInfo{Name: found.Username, UID: found.UID, Groups: found.Groups, Extra: map[string][]string{}}
 	for key, values := range found.Extra {
 		caller.Extra[key] = values
@@ -136,26 +153,18 @@ func (g *guard) admit(r *http.Request, asked authorizationv1.ResourceAttributes)
 	if err != nil {
 		return err
 	}
-	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: caller.GetName(), UID: caller.GetUID(), Groups: caller.GetGroups(), Extra: map[string]authorizationv1.ExtraValue{}, ResourceAttributes: &asked,
-	}
+	who := authenticationv1.UserInfo{Username: caller.GetName(), UID: caller.GetUID(), Groups: caller.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{}}
 	for key, values := range caller.GetExtra() {
-		spec.Extra[key] = values
-	}
-	question, _ := json.Marshal(spec) // Strings always encode.
-	if _, found := g.allowed.Get(string(question)); found {
-		return nil
+		who.Extra[key] = values
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
 	defer cancel()
-	review, err := g.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
-	switch {
+	switch allowed, err := g.rights.Allow(ctx, who, asked); {
 	case err != nil:
-		return apierrors.NewServiceUnavailable(fmt.Sprintf("asking for the rights of %s: %v", spec.User, err))
-	case !review.Status.Allowed:
+		return apierrors.NewServiceUnavailable(err.Error())
+	case !allowed:
 		return apierrors.NewForbidden(schema.GroupResource{Group: group, Resource: asked.Resource}, asked.Name,
-			fmt.Errorf("user %q cannot get %s/%s", spec.User, asked.Resource, subresource))
+			fmt.Errorf("user %q cannot get %s/%s", who.Username, asked.Resource, subresource))
 	}
-	g.allowed.Add(string(question), nil, maxAge)
 	return nil
 }

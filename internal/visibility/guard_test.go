@@ -88,6 +88,32 @@ func TestAFailedReadIsNotRepeatedAtOnceAndKeepsWhatWasTrusted(t *testing.T) {
 	})
 }
 
+// hanging is an API server that never answers.
+type hanging struct{}
+
+func (hanging) RoundTrip(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, r.Context().Err()
+}
+
+func TestAReadThatHangsHoldsUpNoKnownCaller(t *testing.T) {
+	person, personCA := certificate(t, "person")
+	synctest.Test(t, func(t *testing.T) {
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
+		request.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{person}}
+		time.Sleep(time.Until(person.NotBefore))
+		g := newGuard(nil, nil)
+		for _, server := range []http.RoundTripper{published{"client-ca-file": personCA}, hanging{}} {
+			g.client = clientOf(server)
+			began := time.Now()
+			if _, err := g.authenticate(request); err != nil || time.Since(began) > patience {
+				t.Errorf("got %v after %s", err, time.Since(began))
+			}
+			time.Sleep(2 * maxAge)
+		}
+	})
+}
+
 func TestHeadersCountOnlyWithTheAggregatorsCertificate(t *testing.T) {
 	aggregator, aggregatorCA := certificate(t, "aggregator")
 	sibling, siblingCA := certificate(t, "sibling")

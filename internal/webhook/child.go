@@ -22,11 +22,7 @@ func (h *Hooks) checkGrowth(ctx context.Context, request *admissionv1.AdmissionR
 		return verdict{}, nil
 	}
 	owner := metav1.GetControllerOfNoCopy(job)
-	resource, err := h.kinds.ResourceOf(owner)
-	if err != nil {
-		return verdict{}, fmt.Errorf("looking up the kind of the owner %s %s: %w", owner.Kind, owner.Name, err)
-	}
-	return h.needController(ctx, request, resource, fmt.Sprintf("the job runs on the quota of %s %s, and this edit lets it take more", owner.Kind, owner.Name))
+	return h.needControllerOf(ctx, request, owner, fmt.Sprintf("the job runs on the quota of %s %s, and this edit lets it take more", owner.Kind, owner.Name))
 }
 
 func grows(old, job *jobkind.Job) bool {

@@ -16,10 +16,7 @@ import (
 )
 
 // A controller makes many children, so the API server's yes is kept for a while.
-const (
-	controllersKept   = 1024
-	controllersMaxAge = time.Minute
-)
+const controllersMaxAge = time.Minute
 
 // gainsController is true for an edit that gives an object another controller. The garbage collector's edits
 // only remove references, or are to objects that are being deleted, so they never need the operator.
@@ -40,38 +37,26 @@ func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRe
 			return verdict{}, nil
 		}
 	}
+	return h.needControllerOf(ctx, request, owner, fmt.Sprintf("metadata.ownerReferences names %s %s as the controller, so this would not be queued by itself", owner.Kind, owner.Name))
+}
+
+func (h *Hooks) needControllerOf(ctx context.Context, request *admissionv1.AdmissionRequest, owner *metav1.OwnerReference, reason string) (verdict, error) {
 	resource, err := h.kinds.ResourceOf(owner)
 	if err != nil {
 		return verdict{}, fmt.Errorf("looking up the kind of the owner %s %s: %w", owner.Kind, owner.Name, err)
 	}
-	return h.needController(ctx, request, resource, fmt.Sprintf("metadata.ownerReferences names %s %s as the controller, so this would not be queued by itself", owner.Kind, owner.Name))
+	return h.needController(ctx, request, resource, reason)
 }
 
 // needController refuses, for a reason, unless the author of a request has a right that only the controller of
 // a resource has.
 func (h *Hooks) needController(ctx context.Context, request *admissionv1.AdmissionRequest, resource schema.GroupResource, reason string) (verdict, error) {
 	user := request.UserInfo
-	spec := authorizationv1.SubjectAccessReviewSpec{
-		User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: request.Namespace, Group: resource.Group, Resource: resource.Resource},
+	right := func(verb, subresource string) authorizationv1.ResourceAttributes {
+		return authorizationv1.ResourceAttributes{Verb: verb, Namespace: request.Namespace, Group: resource.Group, Resource: resource.Resource, Subresource: subresource}
 	}
-	for key, values := range user.Extra {
-		spec.Extra[key] = authorizationv1.ExtraValue(values)
-	}
-	question, _ := json.Marshal(spec) // Strings always encode.
-	if _, known := h.controllers.Get(string(question)); known {
-		return verdict{}, nil
-	}
-	for _, right := range [][2]string{{"update", "status"}, {"patch", "status"}, {"update", "finalizers"}} {
-		spec.ResourceAttributes.Verb, spec.ResourceAttributes.Subresource = right[0], right[1]
-		review, err := h.reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
-		if err != nil {
-			return verdict{}, fmt.Errorf("asking for the rights of %s: %w", user.Username, err)
-		}
-		if review.Status.Allowed {
-			h.controllers.Add(string(question), nil, controllersMaxAge)
-			return verdict{}, nil
-		}
+	if allowed, err := h.rights.Allow(ctx, user, right("update", "status"), right("patch", "status"), right("update", "finalizers")); allowed || err != nil {
+		return verdict{}, err
 	}
 	return verdict{refusal: fmt.Errorf("%s: only the controller of %s may say so, and %s may write neither their status nor their finalizers", reason, resource, user.Username)}, nil
 }

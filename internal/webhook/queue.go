@@ -2,10 +2,8 @@ package webhook
 
 import (
 	"context"
-	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -21,15 +19,8 @@ func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim j
 	if h.kinds.OwnerIsQueued(job) || !claim.Selected {
 		return false, nil
 	}
-	_, err := h.queues.LocalQueues(job.GetNamespace()).Get(defaultQueue)
-	if err != nil {
-		// The queue may have come just ahead of the job, in the same file.
-		_, err = h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get(ctx, defaultQueue, metav1.GetOptions{})
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("reading LocalQueue %s/%s: %w", job.GetNamespace(), defaultQueue, err)
-	}
-	return err == nil, nil
+	queue, err := lookUp(ctx, defaultQueue, h.queues.LocalQueues(job.GetNamespace()).Get, h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get)
+	return queue != nil, err
 }
 
 // reviewQueue lets a default queue be created only once the webhooks see its namespace's unlabelled jobs.

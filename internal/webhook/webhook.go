@@ -16,10 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -27,6 +25,7 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/access"
 	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
@@ -63,9 +62,7 @@ type Hooks struct {
 	answer   Answerer
 	adviser  adviser
 	backlogs *backlogs
-	reviews  authorizationclient.SubjectAccessReviewInterface
-	// controllers has the recent questions that needController had answered with yes.
-	controllers *cache.LRUExpireCache
+	rights   *access.Rights
 	// These tell which queues lead to worker clusters.
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
@@ -82,7 +79,7 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 	queues := factory.Kueue().V1beta2().LocalQueues()
 	h := &Hooks{
 		kinds: kinds, answer: opts.Answer, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
-		reviews: opts.Kube.AuthorizationV1().SubjectAccessReviews(), controllers: cache.NewLRUExpireCache(controllersKept),
+		rights: access.New(opts.Kube, access.Keep{Yes: controllersMaxAge}),
 	}
 	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
 	h.adviser = newAdviser(opts)
