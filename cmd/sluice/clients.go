@@ -28,8 +28,8 @@ type clients struct {
 	metadata metadata.Interface
 	// Each of these has its own, so that it neither starves the controllers nor is starved by them.
 	leases, events, reviews kubernetes.Interface
-	// tokens is for callers who are not known yet, so anybody who reaches a port can use up its limit.
-	tokens kubernetes.Interface
+	// These are for callers who are not known yet, so anybody who reaches a port can use up the limit of that port.
+	tokens, scrapes kubernetes.Interface
 }
 
 func newClients(s *config.Settings) (*clients, error) {
@@ -51,20 +51,20 @@ func newClients(s *config.Settings) (*clients, error) {
 	}
 	var (
 		c      clients
-		errs   [8]error
 		limit  = s.ClientConnection
 		shared = limited(limit.QPS, limit.Burst)
 	)
-	c.kube, errs[0] = kubernetes.NewForConfig(shared)
-	c.kueue, errs[1] = wire.Clientset(shared)
-	c.dynamic, errs[2] = wire.Dynamic(shared)
-	c.metadata, errs[3] = metadata.NewForConfig(shared)
-	c.leases, errs[4] = kubernetes.NewForConfig(limited(-1, 0))
-	c.events, errs[5] = kubernetes.NewForConfig(limited(limit.QPS, limit.Burst))
-	c.reviews, errs[6] = kubernetes.NewForConfig(limited(reviewQPS, reviewBurst))
-	c.tokens, errs[7] = kubernetes.NewForConfig(limited(reviewQPS, reviewBurst))
-	if err := cmp.Or(errs[:]...); err != nil {
-		return nil, fmt.Errorf("making a client: %w", err)
+	for client, config := range map[*kubernetes.Interface]*rest.Config{
+		&c.kube: shared, &c.leases: limited(-1, 0), &c.events: limited(limit.QPS, limit.Burst),
+		&c.reviews: limited(reviewQPS, reviewBurst), &c.tokens: limited(reviewQPS, reviewBurst), &c.scrapes: limited(reviewQPS, reviewBurst),
+	} {
+		if *client, err = kubernetes.NewForConfig(config); err != nil {
+			return nil, fmt.Errorf("making a client: %w", err)
+		}
 	}
-	return &c, nil
+	var kueueErr, dynamicErr error
+	c.kueue, kueueErr = wire.Clientset(shared)
+	c.dynamic, dynamicErr = wire.Dynamic(shared)
+	c.metadata, err = metadata.NewForConfig(shared)
+	return &c, cmp.Or(kueueErr, dynamicErr, err)
 }

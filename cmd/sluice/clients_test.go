@@ -34,6 +34,11 @@ func TestControllersShareALimitThatSparesEventsAndTheLease(t *testing.T) {
 	expect(t, c.leases.CoordinationV1().RESTClient().GetRateLimiter(), nil)
 }
 
+func TestCallersOfTheWebhookPortCannotDelayAScrape(t *testing.T) {
+	c := clientsFor(t, "clientConnection: {qps: 1}")
+	expect(t, c.tokens.AuthenticationV1().RESTClient().GetRateLimiter() == c.scrapes.AuthenticationV1().RESTClient().GetRateLimiter(), false)
+}
+
 func TestANegativeRateLiftsTheLimit(t *testing.T) {
 	c := clientsFor(t, "clientConnection: {qps: -1}")
 	expect(t, c.kueue.KueueV1beta2().RESTClient().GetRateLimiter(), nil)
