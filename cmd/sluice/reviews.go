@@ -22,6 +22,6 @@ func (o *operator) listers() mistakes.Cluster {
 func (o *operator) newReviewer(engine *admission.Controller, kinds *jobkind.Registry) *review.Reviewer {
 	return review.New(review.Options{
 		Fork: engine.Fork, Cluster: o.listers(), Workloads: o.caches.kueue.Kueue().V1beta2().Workloads().Lister(),
-		Kinds: kinds, Access: o.clients.reviews.AuthorizationV1().SubjectAccessReviews(),
+		Kinds: kinds, Access: o.clients.reviews,
 	})
 }

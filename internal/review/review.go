@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/kubernetes"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/access"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/jobkind"
@@ -40,21 +41,22 @@ type Options struct {
 	Cluster   mistakes.Cluster
 	Workloads kueuelisters.WorkloadLister
 	Kinds     *jobkind.Registry
-	Access    authorizationclient.SubjectAccessReviewInterface
+	Access    kubernetes.Interface
 }
 
 // Reviewer answers once it runs.
 type Reviewer struct {
 	opts    Options
 	reports *reports
-	rights  *rights
+	rights  *access.Rights
 	// lists pays for the answers whose cost grows with the cluster.
 	lists *budget
 }
 
 // New starts nothing.
 func New(opts Options) *Reviewer {
-	return &Reviewer{opts: opts, rights: newRights(opts.Access), lists: newBudget(), reports: newReports(func(ctx context.Context) *report {
+	rights := access.New(opts.Access, access.Keep{Yes: rightsMaxAge, No: rightsMaxAge})
+	return &Reviewer{opts: opts, rights: rights, lists: newBudget(), reports: newReports(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
 		ctx, cancel := context.WithTimeout(ctx, longestForecast)
 		defer cancel()
