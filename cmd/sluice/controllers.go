@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/sluice/sluice/controllers/admission"
@@ -74,41 +73,60 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
-	var (
-		c    = controllers{registry: registry, writes: writes}
-		errs [11]error
-	)
+	c := controllers{registry: registry, writes: writes}
 	// Storing a decision is one request and no work, so admission gets more workers.
-	c.admission, errs[0] = admission.New(kueue, kube, writes, admission.Options{
+	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: s.Engine(), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
-	})
-	c.jobs, errs[1] = jobs.New(registry, kueue, kube, writes, jobs.Options{
+	}); err != nil {
+		return nil, err
+	}
+	if c.jobs, err = jobs.New(registry, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
-	})
-	c.workloads, errs[2] = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{
+	}); err != nil {
+		return nil, err
+	}
+	if c.workloads, err = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{
 		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
-	})
-	c.queues, errs[3] = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
+	}); err != nil {
+		return nil, err
+	}
+	if c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])}); err != nil {
+		return nil, err
+	}
 	c.reviewer = o.newReviewer(c.admission, registry)
-	c.webhooks, errs[4] = webhook.New(ctx, registry, kueue, webhook.Options{
+	if c.webhooks, err = webhook.New(ctx, registry, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, Cluster: o.listers(),
-	})
-	c.kinds, errs[5] = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: mutatingWebhooks, Validating: validatingWebhooks})
-	c.pods, errs[6] = pods.New(registry, kueue, kube, writes, pods.Options{
+	}); err != nil {
+		return nil, err
+	}
+	if c.kinds, err = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
+		return nil, err
+	}
+	if c.pods, err = pods.New(registry, kueue, kube, writes, pods.Options{
 		Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
-	})
-	errs[7] = counts.Observe(c.admission.View)
-	c.provisioning, errs[8] = provisioning.New(kueue, writes, provisioning.Options{
+	}); err != nil {
+		return nil, err
+	}
+	if err = counts.Observe(c.admission.View); err != nil {
+		return nil, err
+	}
+	if c.provisioning, err = provisioning.New(kueue, writes, provisioning.Options{
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
-	})
+	}); err != nil {
+		return nil, err
+	}
 	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
-	c.nodes, errs[9] = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer())
-	c.topology, errs[10] = topology.New(c.nodes, kueue, kube, writes, topology.Options{
+	if c.nodes, err = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer()); err != nil {
+		return nil, err
+	}
+	if c.topology, err = topology.New(c.nodes, kueue, kube, writes, topology.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Ungated: counts.Ungated,
-	})
-	return &c, errors.Join(errs[:]...)
+	}); err != nil {
+		return nil, err
+	}
+	return &c, nil
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.

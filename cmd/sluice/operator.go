@@ -22,15 +22,12 @@ import (
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/serve"
 	"github.com/sluice/sluice/internal/visibility"
+	"github.com/sluice/sluice/internal/webhook"
 	"github.com/sluice/sluice/internal/write"
 )
 
-// The names in the manifests that no setting changes.
-const (
-	metricsService     = "sluice-metrics"
-	mutatingWebhooks   = "zz-sluice"
-	validatingWebhooks = "sluice"
-)
+// metricsService is a name in the manifests that no setting changes.
+const metricsService = "sluice-metrics"
 
 // operator holds what the parts of one replica share.
 type operator struct {
@@ -92,6 +89,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	o.caches.start(watching.ctx)
 	watching.Go(func() { <-watching.ctx.Done(); o.caches.shutdown() })
 	watching.Go(func() { controllers.registry.Run(watching.ctx) })
+	watching.Go(func() { controllers.webhooks.Watch(watching.ctx) })
 	watching.Go(func() { controllers.nodes.Run(watching.ctx, controllers.admission.FeedNodes) })
 
 	working, abort := context.WithCancelCause(ctx)
@@ -147,7 +145,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	}
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
-		Mutating: mutatingWebhooks, Validating: validatingWebhooks, CRDs: convert.CRDs(), APIServices: visibility.APIServices(),
+		Mutating: webhook.MutatingName, Validating: webhook.ValidatingName, CRDs: convert.CRDs(), APIServices: visibility.APIServices(),
 		Dynamic: o.clients.dynamic, Metrics: o.workqueues,
 	})
 	if err == nil {
@@ -170,7 +168,7 @@ func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() 
 		handler       http.Handler
 	}{
 		{"webhooks", s.Webhook.Address(), mutual, webhooks},
-		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.tokens, o.registry)},
+		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.scrapes, o.registry)},
 		{"pprof", s.PprofBindAddress, nil, serve.Profiles()},
 		{"probes", s.Health.HealthProbeBindAddress, nil, serve.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
 	} {

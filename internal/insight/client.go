@@ -95,6 +95,8 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 		return err
 	case len(review.Answer) > 0:
 		return unpack(review.Answer, answer)
+	case review.Annotations[ReceivedAnnotation] != "":
+		return errors.New("it is starting or stopping, or no replica has led since it was installed")
 	case question.AllNamespaces && namespace != metav1.NamespaceDefault:
 		// The webhooks leave out kube-system and the operator's namespace, where administrators often work.
 		return c.ask(ctx, metav1.NamespaceDefault, question, answer)

@@ -8,6 +8,9 @@ import (
 	"sync"
 )
 
+// ReceivedAnnotation is on a QueueReview that the operator has seen, whether or not it has answered.
+const ReceivedAnnotation = "sluice.dev/received"
+
 // A compressor takes a megabyte, which is too much to throw away after each short answer.
 var compressors = sync.Pool{New: func() any {
 	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.

@@ -81,14 +81,9 @@ func ruleFor(group, version string, resources []string, operations ...registrati
 }
 
 func adviceEntry(model entry, name string, rules []registrationv1.RuleWithOperations, hasLabel metav1.LabelSelectorOperator, condition string) entry {
-	e := *model.DeepCopy()
+	e := redirected(model, validatePath, advisePath)
 	e.Name, e.Rules, e.ObjectSelector = name+".advice"+addedSuffix, rules, new(metav1.LabelSelector)
 	e.FailurePolicy, e.TimeoutSeconds = new(registrationv1.Ignore), new(int32(adviceTimeout))
-	if service := e.ClientConfig.Service; service != nil {
-		service.Path = new(advisePath)
-	} else if url := e.ClientConfig.URL; url != nil {
-		*url = strings.TrimSuffix(*url, validatePath) + advisePath
-	}
 	if hasLabel != "" {
 		e.ObjectSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: workload.QueueLabel, Operator: hasLabel}}
 	}

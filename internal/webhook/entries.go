@@ -12,13 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
+	registrationinformers "k8s.io/client-go/informers/admissionregistration/v1"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -28,10 +27,13 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
+// The names of the webhook configurations in the manifests.
 const (
-	mutatingName   = "zz-sluice"
-	validatingName = "sluice"
+	MutatingName   = "zz-sluice"
+	ValidatingName = "sluice"
+)
 
+const (
 	// API servers learn of a new entry through a watch, and do not say when they have.
 	takesEffect = 500 * time.Millisecond
 	// A namespace stays covered this long without a default queue, which may be on its way into storage.
@@ -42,7 +44,7 @@ const (
 type configuration string
 
 func (c configuration) resource() schema.GroupVersionResource {
-	if c == mutatingName {
+	if c == MutatingName {
 		return registrationv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")
 	}
 	return registrationv1.SchemeGroupVersion.WithResource("validatingwebhookconfigurations")
@@ -54,9 +56,9 @@ type entries struct {
 	client dynamic.Interface
 	queues kueuelisters.LocalQueueLister
 	// writer is not tied to the lease, because cover runs on any replica. Every write is conditional.
-	writer    *write.Writer
-	loop      *loop.Loop[configuration]
-	informers []cache.SharedInformer
+	writer               *write.Writer
+	loop                 *loop.Loop[configuration]
+	mutating, validating cache.SharedInformer
 	// queueless has the covered namespaces that lack a default queue, and since when. Only sync uses it.
 	queueless map[string]time.Time
 }
@@ -64,34 +66,34 @@ type entries struct {
 func newEntries(kinds *jobkind.Registry, queueInformer cache.SharedInformer, queues kueuelisters.LocalQueueLister, opts Options) (*entries, error) {
 	e := &entries{kinds: kinds, client: opts.Dynamic, queues: queues, writer: write.New(write.Options{})}
 	e.loop = loop.New("webhooks", opts.Loop, e.sync)
+	named := func(name string) func(*metav1.ListOptions) {
+		return func(opts *metav1.ListOptions) {
+			opts.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+		}
+	}
+	e.mutating = registrationinformers.NewFilteredMutatingWebhookConfigurationInformer(opts.Kube, 0, nil, named(MutatingName))
+	e.validating = registrationinformers.NewFilteredValidatingWebhookConfigurationInformer(opts.Kube, 0, nil, named(ValidatingName))
+	kinds.WatchKinds(func() { e.loop.Add(MutatingName); e.loop.Add(ValidatingName) })
 	_, err := loop.Watch(queueInformer, func(old, cur *kueue.LocalQueue) {
 		if old == nil && cur.Name == defaultQueue || cur == nil && old.Name == defaultQueue {
-			e.loop.Add(mutatingName)
+			e.loop.Add(MutatingName)
 		}
 	})
-	failures := []error{err}
-	for _, name := range []configuration{mutatingName, validatingName} {
-		informer := dynamicinformer.NewFilteredDynamicInformer(e.client, name.resource(), metav1.NamespaceAll, 0, nil, func(opts *metav1.ListOptions) {
-			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", string(name)).String()
-		}).Informer()
-		e.informers = append(e.informers, informer)
-		failures = append(failures, loop.WatchEach(informer, func(*unstructured.Unstructured) { e.loop.Add(name) }))
-		kinds.WatchKinds(func() { e.loop.Add(name) })
-	}
-	return e, errors.Join(failures...)
+	return e, errors.Join(err,
+		loop.WatchEach(e.mutating, func(*registrationv1.MutatingWebhookConfiguration) { e.loop.Add(MutatingName) }),
+		loop.WatchEach(e.validating, func(*registrationv1.ValidatingWebhookConfiguration) { e.loop.Add(ValidatingName) }),
+	)
 }
 
 func (e *entries) run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, informer := range e.informers {
-		running.Go(func() { informer.RunWithContext(ctx) })
-	}
+	var watching sync.WaitGroup
+	watching.Go(func() { e.validating.RunWithContext(ctx) })
 	e.loop.Run(ctx)
-	running.Wait()
+	watching.Wait()
 }
 
 func (e *entries) sync(ctx context.Context, name configuration) error {
-	if name == validatingName {
+	if name == ValidatingName {
 		return e.store(ctx, name, func([]string) []string { return nil })
 	}
 	queues, err := e.queues.List(labels.Everything())
@@ -123,7 +125,7 @@ func (e *entries) lingering(covered, withDefault []string) []string {
 		queueless[namespace] = since
 		if left := linger - time.Since(since); left > 0 {
 			kept = append(kept, namespace)
-			e.loop.AddAfter(mutatingName, left)
+			e.loop.AddAfter(MutatingName, left)
 		}
 	}
 	e.queueless = queueless
@@ -133,7 +135,7 @@ func (e *entries) lingering(covered, withDefault []string) []string {
 // cover returns once the mutating webhook sees the unlabelled jobs of namespace.
 func (e *entries) cover(ctx context.Context, namespace string) error {
 	for {
-		err := e.store(ctx, mutatingName, func(covered []string) []string { return append(covered, namespace) })
+		err := e.store(ctx, MutatingName, func(covered []string) []string { return append(covered, namespace) })
 		// Each conflict is another writer's success, and the API server's timeout ends ctx.
 		if apierrors.IsConflict(err) {
 			continue
@@ -141,12 +143,7 @@ func (e *entries) cover(ctx context.Context, namespace string) error {
 		if err != nil {
 			return err
 		}
-		select {
-		case <-time.After(takesEffect):
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return loop.Sleep(ctx, takesEffect)
 	}
 }
 
@@ -181,9 +178,11 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		w.kinds = append(w.kinds, jobSubject(store.Kind))
 	}
 	w.addGated(e.kinds.Queues)
-	want := w.entries(shipped, name == mutatingName)
-	if name == validatingName {
+	want := w.entries(shipped, name == MutatingName)
+	if name == ValidatingName {
 		want = append(want, adviceEntries(shipped[0], e.kinds)...)
+	} else {
+		want = append(want, answerEntries(shipped, added)...)
 	}
 	if equality.Semantic.DeepEqual(added, want) {
 		return nil

@@ -146,7 +146,7 @@ func checkNew(job claimed) verdict {
 	switch {
 	case !job.Suspended:
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
-			mutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
+			MutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
 	default:
 		return warnUnlessRefused(job, job.Refusal())
 	}

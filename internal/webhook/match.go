@@ -7,6 +7,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -40,7 +41,7 @@ func (w wanted) entries(shipped []entry, mutating bool) []entry {
 	var added []entry
 	for _, kind := range w.kinds {
 		name := kind.resource.GroupResource().String() + addedSuffix
-		if !slices.ContainsFunc(shipped, func(e entry) bool { return serves(e, kind) }) {
+		if !slices.ContainsFunc(shipped, func(e entry) bool { return serves(e, kind.resource) }) {
 			added = append(added, jobEntry(shipped[0], name, kind, metav1.LabelSelectorOpExists, mutating))
 		}
 		unlabelled := jobEntry(shipped[0], "unlabelled."+name, kind, metav1.LabelSelectorOpDoesNotExist, mutating)
@@ -75,9 +76,26 @@ func coveredNamespaces(entries []entry) []string {
 	return nil
 }
 
-func serves(e entry, kind subject) bool {
+// address returns the field that ends in the path of a stored entry. It is nil for a Service without one.
+func address(e entry) *string {
+	if service := e.ClientConfig.Service; service != nil {
+		return service.Path
+	}
+	return e.ClientConfig.URL
+}
+
+// redirected returns a copy of model that calls another of the operator's paths.
+func redirected(model entry, from, to string) entry {
+	e := *model.DeepCopy()
+	if address := address(e); address != nil {
+		*address = strings.TrimSuffix(*address, from) + to
+	}
+	return e
+}
+
+func serves(e entry, resource schema.GroupVersionResource) bool {
 	return slices.ContainsFunc(e.Rules, func(rule registrationv1.RuleWithOperations) bool {
-		return slices.Contains(rule.APIGroups, kind.resource.Group) && slices.Contains(rule.Resources, kind.resource.Resource)
+		return slices.Contains(rule.APIGroups, resource.Group) && slices.Contains(rule.Resources, resource.Resource)
 	})
 }
 

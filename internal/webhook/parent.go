@@ -83,7 +83,7 @@ func checkParent(old, parent claimedParent, onWorker bool) verdict {
 	}
 	if parent.Managed && !parent.Marked && (!old.Managed || old.Marked) {
 		problems = append(problems, fmt.Errorf("the pods would run without being queued: a webhook that runs after %s added the label %s or removed the annotation %s",
-			mutatingName, workload.QueueLabel, gated.ParentAnnotation))
+			MutatingName, workload.QueueLabel, gated.ParentAnnotation))
 	}
 	return verdict{refusal: errors.Join(problems...), warnings: parent.Unheeded()}
 }

@@ -52,7 +52,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		return warnIfUnselected(pod, claim), nil
 	case !pod.Gated || !pod.Managed():
 		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
-			mutatingName, workload.QueueLabel, gated.Gate)}, nil
+			MutatingName, workload.QueueLabel, gated.Gate)}, nil
 	}
 	// Such a pod is charged by its parent's template, whatever it requests. StatefulSets make those of a LeaderWorkerSet too.
 	if kind, name, _ := pod.Parent(); kind != nil {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -90,6 +91,9 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 	return h, err
 }
 
+// Watch follows the key with which questions come, until ctx ends. Every replica calls it.
+func (h *Hooks) Watch(ctx context.Context) { h.entries.mutating.RunWithContext(ctx) }
+
 // Run keeps the added webhook entries current until ctx ends. Only the leader calls it.
 func (h *Hooks) Run(ctx context.Context) { h.entries.run(ctx) }
 
@@ -109,7 +113,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		convert.Serve(w, r)
 		return
 	}
-	if r.URL.Path != mutatePath && r.URL.Path != validatePath && r.URL.Path != advisePath {
+	if r.URL.Path != mutatePath && r.URL.Path != validatePath && r.URL.Path != advisePath && !h.entries.isAnswerPath(r.Context(), r.URL.Path) {
 		http.NotFound(w, r)
 		return
 	}
@@ -166,7 +170,7 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
 	case kind == sluice.SchemeGroupVersion.WithKind("QueueReview"):
-		return h.reviewQuestion(ctx, request)
+		return h.reviewQuestion(ctx, request, strings.HasPrefix(path, answerPath))
 	case kind.GroupKind() == jobkind.PodKind:
 		return h.reviewPod(ctx, request, mutating)
 	}

@@ -31,7 +31,7 @@ func TestTheShippedEntriesMatchWhatTheDescriptorChecks(t *testing.T) {
 			t.Fatal(err)
 		}
 		shipped := config.Webhooks[0]
-		want := jobEntry(shipped, shipped.Name, jobSubject(kind), metav1.LabelSelectorOpExists, config.Name == mutatingName)
+		want := jobEntry(shipped, shipped.Name, jobSubject(kind), metav1.LabelSelectorOpExists, config.Name == MutatingName)
 		if diff := cmp.Diff(want, shipped); diff != "" {
 			t.Errorf("%s (-want +shipped):\n%s", config.Name, diff)
 		}

@@ -27,7 +27,7 @@ webhooks:
     expression: >-
       request.operation == "CREATE" ||
       object.?spec.?suspend != oldObject.?spec.?suspend
-# This one answers kubectl sluice why, jobs and queues.
+# kubectl sluice asks with these. The operator adds a copy of this entry with a secret path, and answers only there.
 - name: queuereviews.sluice.dev
   admissionReviewVersions: [v1]
   clientConfig:

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -26,7 +27,11 @@ const memoryCap = 256 << 20
 
 // askOperator sends a request to a port of the operator, and returns the status and the text of the answer.
 func askOperator(e *harness.Env, method, port, path, token string, body io.Reader) (string, error) {
-	request, err := http.NewRequestWithContext(e.Ctx, method, "https://"+e.Cluster.Operators()[0].Address(port)+path, body)
+	return sendTo(e, e.Cluster.Operators()[0], method, port, path, token, body)
+}
+
+func sendTo(e *harness.Env, replica *cluster.Operator, method, port, path, token string, body io.Reader) (string, error) {
+	request, err := http.NewRequestWithContext(e.Ctx, method, "https://"+replica.Address(port)+path, body)
 	e.Must(err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
