@@ -13,11 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// refused reports whether a server has turned down a write that trying again will not get through by itself.
-func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) ||
-		apierrors.IsRequestEntityTooLargeError(err)
-}
+// refused also counts what is not found, as a worker may lack the namespace or the kind.
+func refused(err error) bool { return write.Denied(err) || apierrors.IsNotFound(err) }
 
 // mirror gives an object on the manager the status of its copy, which is nil once no worker is waited for.
 // A refusal is reported but is no error, as nothing may wait for a status that is perhaps never accepted.

@@ -22,7 +22,7 @@ var errNameTaken = errors.New("the name is taken by an object that is not this W
 // place creates the request of an order. A refusal goes into check, and is tried again.
 func (r *review) place(ctx context.Context, check *kueue.AdmissionCheckState, o *order) error {
 	err := r.createRequest(ctx, o)
-	if errors.Is(err, errNameTaken) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	if errors.Is(err, errNameTaken) || write.Denied(err) {
 		message := "No nodes can be asked for yet: " + err.Error()
 		answer(check, kueue.CheckPending, message)
 		for _, about := range []*corev1.ObjectReference{write.WorkloadRef(r.wl), write.JobRef(r.wl)} {

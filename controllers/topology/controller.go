@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -223,7 +222,7 @@ func (c *Controller) send(ctx context.Context, part write.Part, patches []patch)
 			return nil
 		}
 		err := write.Patch(ctx, c.writes.Writer, c.opts.Pods.Pods(p.pod.Namespace), p.pod, part, p.ops, p.effect)
-		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		if write.Denied(err) {
 			c.writes.Writer.Warn(refOf(p.pod), "FailedPlacement", "The API server refused a write, which is being tried again: "+err.Error())
 		}
 		if err != nil {

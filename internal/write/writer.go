@@ -74,6 +74,11 @@ func Refused(err error) bool {
 	return code >= 400 && code < 500 && code != http.StatusRequestTimeout
 }
 
+// Denied reports whether err is a refusal that trying again will not lift by itself, so that somebody should be told.
+func Denied(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
 type informingKey struct{}
 
 // Informing marks the writes made with the returned context as ones that only tell people something.
