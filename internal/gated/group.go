@@ -70,7 +70,9 @@ func withAllGates(members []*Pod) map[string]string {
 			}
 		}
 	}
-	annotations := maps.Clone(members[0].Annotations)
+	// A pod that no webhook has seen may have none.
+	annotations := map[string]string{}
+	maps.Copy(annotations, members[0].Annotations)
 	if len(gates) > len(workload.Gates(annotations)) {
 		annotations[workload.GatesAnnotation] = strings.Join(gates, ",")
 	}
