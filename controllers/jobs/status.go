@@ -21,6 +21,10 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 	if workload.Is(wl, workload.PodsWanted) || aboutToEnd(job) {
 		return
 	}
+	// Kueue may have given wl more pod sets, or another order. It then keeps its quota until the job stops.
+	if job.TakenOver() && !slices.EqualFunc(job.PodSets, wl.Spec.PodSets, func(a jobkind.PodSet, b kueue.PodSet) bool { return a.Name == b.Name }) {
+		return
+	}
 	var reclaimable []kueue.ReclaimablePod
 	for i, podSet := range wl.Spec.PodSets {
 		need := min(job.PodSets[i].Count, job.PodSets[i].Remaining)

@@ -66,13 +66,14 @@ func (j *Job) Adopt(wl *kueue.Workload) []write.Op {
 	return []write.Op{j.setRecords(adopted.injected)}
 }
 
+// TakenOver reports whether the job still runs as a takeover found it.
+func (j *Job) TakenOver() bool {
+	return !j.Suspended && len(j.PodSets) > 0 && j.injected[j.PodSets[0].Name].Paid != ""
+}
+
 // PaidBy reports whether a takeover found the job running under wl, and neither has changed since.
 func (j *Job) PaidBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
-	if j.Suspended || len(j.PodSets) == 0 {
-		return false
-	}
-	paid := j.injected[j.PodSets[0].Name].Paid
-	return paid != "" && paid == digest(request, wl)
+	return j.TakenOver() && j.injected[j.PodSets[0].Name].Paid == digest(request, wl)
 }
 
 // digest covers all that admission reads of a request, and what can change in a Workload that holds quota.
