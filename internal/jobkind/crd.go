@@ -72,8 +72,12 @@ func (crd *definition) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
 	var served []string
 	for _, version := range crd.Spec.Versions {
 		if version.Served && version.Name == gvk.Version {
-			version.Schema.OpenAPIV3Schema[embedded] = true
-			return version.Schema.OpenAPIV3Schema, nil
+			// A CRD from before apiextensions.k8s.io/v1 may have no schema.
+			root := version.Schema.OpenAPIV3Schema
+			if root != nil {
+				root[embedded] = true
+			}
+			return root, nil
 		} else if version.Served {
 			served = append(served, version.Name)
 		}

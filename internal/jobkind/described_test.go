@@ -55,6 +55,14 @@ active: job.?status.?running.orValue(0) > 0`))
 	}
 }
 
+func TestACRDWithoutASchemaFits(t *testing.T) {
+	crd := fromYAML[definition](t, "spec: {scope: Namespaced, names: {kind: Widget}, versions: [{name: v1, served: true}]}")
+	spec := fromYAML[v1alpha1.JobKindSpec](t, "{version: v1, kind: Widget, suspend: /spec/paused, podSets: [{name: main, template: /spec/pod}]}")
+	if _, notes, err := compileFor(&crd, &v1alpha1.JobKind{Spec: spec}); notes != nil || err != nil {
+		t.Errorf("error %v, notes %q", err, notes)
+	}
+}
+
 const pipeline = `
 suspend: /spec/status
 suspendValues: {suspended: Pending, cancelled: Cancelled}
