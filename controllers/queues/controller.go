@@ -15,6 +15,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
@@ -82,6 +83,9 @@ type Controller struct {
 	// Edits have a loop of their own, so that they do not wait behind the counts of every busy queue.
 	edits, counts *loop.Loop[key]
 	polled        time.Time
+	// rewritten has the keys whose status has changed since the last poll. A sync that saw an older copy may
+	// have found nothing to write, and the engine would not name the key again.
+	rewritten sync.Map
 	// running is false on a follower, whose loops would otherwise collect keys for ever.
 	running atomic.Bool
 }
@@ -117,9 +121,10 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client v
 		_, failure := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: func(obj any) { c.edited(keyOf(kind, obj)) },
 			UpdateFunc: func(old, cur any) {
-				// Nothing else would correct a status of a policy that was judged by an older copy.
-				if a, b := old.(metav1.Object), cur.(metav1.Object); kind == policy || !sameSpec(a, b) || !slices.Equal(a.GetFinalizers(), b.GetFinalizers()) {
+				if a, b := old.(metav1.Object), cur.(metav1.Object); !sameSpec(a, b) || !slices.Equal(a.GetFinalizers(), b.GetFinalizers()) {
 					c.edited(keyOf(kind, cur))
+				} else if c.running.Load() {
+					c.rewritten.Store(keyOf(kind, cur), nil)
 				}
 			},
 		})
@@ -177,15 +182,23 @@ func (c *Controller) poll(context.Context) {
 		return
 	}
 	c.polled = time.Now()
-	changed := c.engine.Changed()
+	// A key that was added twice could be written twice.
+	changed, due := c.engine.Changed(), sets.New[key]()
 	for _, name := range changed.ClusterQueues {
-		c.counts.Add(key{kind: clusterQueue, name: name})
+		due.Insert(key{kind: clusterQueue, name: name})
 	}
 	for _, name := range changed.LocalQueues {
-		c.counts.Add(key{kind: localQueue, namespace: name.Namespace, name: name.Name})
+		due.Insert(key{kind: localQueue, namespace: name.Namespace, name: name.Name})
 	}
 	for _, name := range changed.Cohorts {
-		c.counts.Add(key{kind: cohort, name: name})
+		due.Insert(key{kind: cohort, name: name})
+	}
+	for k := range c.rewritten.Range {
+		c.rewritten.Delete(k)
+		due.Insert(k.(key))
+	}
+	for k := range due {
+		c.counts.Add(k)
 	}
 }
 

@@ -79,6 +79,17 @@ func TestCountsTellReservedFromAdmitted(t *testing.T) {
 	wantCounts(e, 0, 1, 0)
 }
 
+// A write of the operator's own can arrive like this, after the counts have gone back to what its cache showed.
+func TestAWrongStatusIsPutRight(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=1")
+	e.Settle()
+	_, err := e.Cluster.Kubectl(e.Ctx, "patch", "--namespace", e.Namespace, "localqueue/main", "clusterqueue/"+e.Name("main"),
+		"--subresource=status", "--type=merge", `--patch={"status": {"pendingWorkloads": 7}}`)
+	e.Must(err)
+	wantCounts(e, 0, 0, 0)
+}
+
 func TestStatusWritesAreCoalesced(t *testing.T) {
 	e := suite.Parallel(t)
 	e.Queue("main", "cpu=0")
