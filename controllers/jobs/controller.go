@@ -78,8 +78,6 @@ type Controller struct {
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
-	// created has the keys for which we made a Workload that the cache has not shown yet.
-	created sync.Map
 	// idle maps the UID of a Workload to an idle.
 	idle sync.Map
 }

@@ -116,7 +116,7 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 			return err
 		}
 		if live != nil && metav1.IsControlledBy(wl, live) {
-			c.loop.AddAfter(k, recheck)
+			c.loop.AddAfter(k, steward.Recheck)
 			return nil
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
-
-// recheck is the wait for something of which no event may tell us.
-const recheck = 2 * time.Second
 
 // subject is the job that a sync is about.
 type subject struct {
@@ -35,7 +31,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	}
 	job, workloads := store.Cached(k.ObjectName), c.workloadsOf(k)
 	if job == nil && !store.Synced() {
-		c.backlog.AddAfter(k, recheck)
+		c.backlog.AddAfter(k, steward.Recheck)
 		return nil
 	}
 	// The newer version will bring its own event.
@@ -51,9 +47,6 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 		} else {
 			failures = append(failures, c.syncOwnerless(ctx, store, k, wl))
 		}
-	}
-	if job == nil || len(own) > 0 {
-		c.created.Delete(k)
 	}
 	if job != nil && !job.Whole && len(own) > 0 {
 		live, err := store.Live(ctx, k.ObjectName)
@@ -126,7 +119,7 @@ func (c *Controller) complete(ctx context.Context, job subject, wl *kueue.Worklo
 		c.warnInvalid(job, err)
 	} else if wl == nil {
 		// We watch neither the runtime nor the priority classes that it names.
-		c.loop.AddAfter(keyOf(job.Job), recheck)
+		c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
 	}
 	return whole, err
 }

@@ -23,7 +23,7 @@ func (c *Controller) holdWhenIdle(ctx context.Context, job subject, wl *kueue.Wo
 	k := keyOf(job.Job)
 	if busy, err := steward.PodsLeft(ctx, c.opts.Metadata, wl); busy || err != nil {
 		c.idle.Delete(wl.UID)
-		c.loop.AddAfter(k, recheck)
+		c.loop.AddAfter(k, steward.Recheck)
 		return err
 	}
 	seen, _ := c.idle.Load(wl.UID)

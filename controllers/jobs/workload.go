@@ -16,7 +16,7 @@ import (
 
 // provide gets a Workload for a job that has none in the cache.
 func (c *Controller) provide(ctx context.Context, job subject) error {
-	k, name := keyOf(job.Job), job.WorkloadName()
+	name := job.WorkloadName()
 	problem := job.Check()
 	if problem != nil {
 		c.warnInvalid(job, problem)
@@ -32,21 +32,16 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 	case job.Prebuilt() != "":
 		return c.adopt(ctx, job)
 	}
-	if _, created := c.created.Load(k); created {
-		live, err := c.writes.Live(ctx, job.Namespace, name)
-		if err != nil || live != nil {
-			c.loop.AddAfter(k, recheck)
-			return err
-		}
+	switch wl, err := c.writes.Named(ctx, job.Namespace, name); {
+	case err != nil:
+		return err
+	case wl == nil:
+		return c.create(ctx, job)
+	case !metav1.IsControlledBy(wl, job):
+		c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")
 	}
-	if wl := c.writes.Cached(job.Namespace, name); wl != nil {
-		if !metav1.IsControlledBy(wl, job) {
-			c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")
-		}
-		c.loop.AddAfter(k, recheck)
-		return nil
-	}
-	return c.create(ctx, job)
+	c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+	return nil
 }
 
 func (c *Controller) create(ctx context.Context, job subject) error {
@@ -55,15 +50,11 @@ func (c *Controller) create(ctx context.Context, job subject) error {
 		return nil
 	}
 	steward.Attach(wl, job.Job, job.store.Custom)
-	sent, err := c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
+	return c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && job.Generation == 1 {
 			c.opts.WorkloadCreated(job.Kind.GVK.Kind, time.Since(job.CreationTimestamp.Time))
 		}
 	}))
-	if sent {
-		c.created.Store(keyOf(job.Job), struct{}{})
-	}
-	return err
 }
 
 // adopt makes the prebuilt Workload that a job names its own.

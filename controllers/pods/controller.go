@@ -26,9 +26,6 @@ import (
 	"github.com/sluice/sluice/internal/write"
 )
 
-// recheck is the wait for something of which no event tells us.
-const recheck = 2 * time.Second
-
 // Options configure a Controller.
 type Options struct {
 	Loop    loop.Options
@@ -61,8 +58,6 @@ type Controller struct {
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
-	// created has the keys for which we made a Workload that the cache has not shown yet.
-	created sync.Map
 }
 
 // New returns a Controller. It must be called before the factories start.

@@ -41,7 +41,7 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, worklo
 			}) {
 				return nil, nil
 			}
-			c.loop.AddAfter(k, recheck)
+			c.loop.AddAfter(k, steward.Recheck)
 		}
 		return &set{key: k, Want: parent.Want(k.index), pods: pods, parentCreated: parent.CreationTimestamp}, nil
 	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active():

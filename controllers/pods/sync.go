@@ -42,9 +42,6 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 			failures = append(failures, c.drain(ctx, k, pods, wl))
 		}
 	}
-	if s == nil || own != nil {
-		c.created.Delete(k)
-	}
 	switch {
 	case s == nil && k.parent != nil:
 		c.warnWaiting(pods, "ParentNotFound", fmt.Sprintf("The pod stays gated, because there is no queued %s named %s", k.parent.GVK.Kind, k.Name))
@@ -88,7 +85,7 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	case len(r.active) > 0 && !workload.MayRun(wl):
 		return c.stopUnadmitted(ctx, r.active, wl)
 	case len(r.active) > 0 && moved:
-		return c.stop(ctx, r.active, "NoMatchingWorkload", "The job moves to another queue")
+		return c.stop(ctx, r.active, noPlace, "The job moves to another queue")
 	case !workload.HoldsQuota(wl):
 		return c.followWaiting(ctx, r)
 	case workload.Is(wl, workload.Evicted):
@@ -160,7 +157,7 @@ func (c *Controller) align(ctx context.Context, r *roster) (upToDate bool, err e
 	upToDate, err = c.writes.Align(ctx, r.ask, r.wl)
 	if !upToDate && err == nil && !c.writes.Writer.Outdated(r.wl) {
 		// It waits for a priority class.
-		c.loop.AddAfter(r.key, recheck)
+		c.loop.AddAfter(r.key, steward.Recheck)
 	}
 	return upToDate, err
 }

@@ -19,52 +19,48 @@ import (
 
 // provide gets a Workload for a set that has none in the cache.
 func (c *Controller) provide(ctx context.Context, s *set) error {
-	taken := c.writes.Cached(s.Namespace, s.Workload)
 	switch {
 	case s.Ask.Prebuilt && slices.ContainsFunc(s.pods, (*gated.Pod).Waiting):
-		return c.adopt(ctx, s, taken)
+		return c.adopt(ctx, s)
 	case s.Obstacle != nil:
 		c.report(s)
 		return nil
 	case s.Ask.Spec.PodSets == nil || s.Paused:
 		return nil
-	case taken != nil:
-		if k, _ := keyOfWorkload(taken); k != s.key {
-			c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", "The pods wait for Workload "+s.Workload+" to be deleted, which has the name of their own but is not")
-		}
-		c.loop.AddAfter(s.key, recheck)
-		return nil
 	}
-	if _, created := c.created.Load(s.key); created {
-		if err := c.writes.Confirm(ctx, s.Namespace, s.Workload, nil); err != nil || c.writes.Cached(s.Namespace, s.Workload) != nil {
-			return err
-		}
+	taken, err := c.writes.Named(ctx, s.Namespace, s.Workload)
+	if err != nil {
+		return err
 	}
-	return c.create(ctx, s)
+	if taken == nil {
+		return c.create(ctx, s)
+	}
+	if k, _ := keyOfWorkload(taken); k != s.key {
+		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", "The pods wait for Workload "+s.Workload+" to be deleted, which has the name of their own but is not")
+	}
+	c.loop.AddAfter(s.key, steward.Recheck)
+	return nil
 }
 
 func (c *Controller) create(ctx context.Context, s *set) error {
 	wl := c.writes.Draft(s.Ask, s.Workload, c.opts.LabelKeysToCopy)
 	if wl == nil {
-		c.loop.AddAfter(s.key, recheck)
+		c.loop.AddAfter(s.key, steward.Recheck)
 		return nil
 	}
 	s.Attach(wl)
 	s.noteGated(wl)
-	sent, err := c.writes.Submit(ctx, s.Ask.Ref, wl, write.Then(func() {
+	return c.writes.Submit(ctx, s.Ask.Ref, wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && !s.Since.IsZero() {
 			c.opts.WorkloadCreated(s.Ask.Ref.Kind, time.Since(s.Since))
 		}
 	}))
-	if sent {
-		c.created.Store(s.key, struct{}{})
-	}
-	return err
 }
 
-// adopt makes the prebuilt Workload that a set names its own. It is nil if it is not in the cache.
-func (c *Controller) adopt(ctx context.Context, s *set, wl *kueue.Workload) error {
-	c.loop.AddAfter(s.key, recheck)
+// adopt makes the prebuilt Workload that a set names its own.
+func (c *Controller) adopt(ctx context.Context, s *set) error {
+	wl := c.writes.Cached(s.Namespace, s.Workload)
+	c.loop.AddAfter(s.key, steward.Recheck)
 	switch {
 	case wl == nil || wl.DeletionTimestamp != nil:
 		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.Workload))

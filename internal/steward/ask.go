@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -88,15 +89,18 @@ func (c Classes) Draft(job Ask, name string, labelKeys []string) (*kueue.Workloa
 	return wl, nil
 }
 
-// Submit stores a draft. It reports whether the Workload may now exist, as it can after some errors too.
-func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *kueue.Workload, effects ...write.Effect) (sent bool, err error) {
-	_, err = s.Create(ctx, wl, append(effects, write.Detail(write.Normal(job, "CreatedWorkload", "Created Workload "+wl.Name)))...)
+// Submit stores a draft.
+func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *kueue.Workload, effects ...write.Effect) error {
+	_, err := s.Create(ctx, wl, append(effects, write.Detail(write.Normal(job, "CreatedWorkload", "Created Workload "+wl.Name)))...)
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		// The job is about to go too.
-		return false, nil
+		return nil
+	}
+	if !write.Refused(err) {
+		s.submitted.Add(cache.MetaObjectToName(wl), nil)
 	}
 	s.WarnIfRefused(job, "FailedCreate", err)
-	return !write.Refused(err), err
+	return err
 }
 
 // WarnIfRefused tells the job's author of a refusal that trying again will not lift by itself.

@@ -7,17 +7,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/write"
+)
+
+const (
+	// Recheck is the wait for something of which no event may tell us.
+	Recheck = 2 * time.Second
+	// Forgetting a Workload that the cache has yet to show costs one refused create.
+	submissionsKept = 512
 )
 
 // Steward reads and writes Workloads for a controller of jobs.
@@ -27,6 +36,8 @@ type Steward struct {
 	workloads cache.Store
 	flavors   kueuelisters.ResourceFlavorLister
 	classes   Classes
+	// submitted has the names of the latest Workloads that we may have made.
+	submitted *lru.Cache
 }
 
 // New returns a Steward. It must be called before the factories start.
@@ -34,6 +45,7 @@ func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.Sha
 	ours := factory.Kueue().V1beta2()
 	return &Steward{
 		Workloads: writes,
+		submitted: lru.New(submissionsKept),
 		workloads: ours.Workloads().Informer().GetStore(),
 		flavors:   ours.ResourceFlavors().Lister(),
 		classes:   Classes{Workload: ours.WorkloadPriorityClasses().Lister(), Pod: kubeFactory.Scheduling().V1().PriorityClasses().Lister()},
@@ -45,7 +57,7 @@ func Behind(name string) error {
 	return apierrors.NewConflict(schema.GroupResource{}, name, errors.New("the cache is behind"))
 }
 
-// Confirm fails unless cached, which may be nil, is what is stored under that name.
+// Confirm fails if another version than cached, which may be nil, is stored under that name.
 func (s *Steward) Confirm(ctx context.Context, namespace, name string, cached *kueue.Workload) error {
 	if cached == nil {
 		cached = s.Cached(namespace, name)
@@ -62,6 +74,15 @@ func (s *Steward) Cached(namespace, name string) *kueue.Workload {
 	obj, _, _ := s.workloads.GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
 	wl, _ := obj.(*kueue.Workload)
 	return wl
+}
+
+// Named is Cached, except that it also finds a Workload that we have only just made.
+func (s *Steward) Named(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
+	wl := s.Cached(namespace, name)
+	if _, submitted := s.submitted.Get(cache.NewObjectName(namespace, name)); wl == nil && submitted {
+		return s.Live(ctx, namespace, name)
+	}
+	return wl, nil
 }
 
 // Live returns a Workload as it is stored now, or nil.
