@@ -51,13 +51,11 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 // setAside takes one step with a Workload that has no pods.
 func (c *Controller) setAside(ctx context.Context, wl *kueue.Workload, fate jobkind.Fate) (err error) {
 	over := workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil
-	reserved := workload.Condition(wl, workload.QuotaReserved)
-	onHold := reserved != nil && reserved.Reason == workload.ReasonOnHold
 	switch {
 	case fate == jobkind.Uninstalled && wl.DeletionTimestamp == nil:
 		// The garbage collector gives up on an owner whose kind it cannot find.
 		err = c.writes.Delete(ctx, wl)
-	case !over && onHold:
+	case !over && workload.OnHold(wl):
 	case !over || workload.HoldsQuota(wl):
 		want := workload.EditStatus(wl)
 		workload.Release(want, workload.ReasonOnHold, "The kind "+metav1.GetControllerOfNoCopy(wl).Kind+

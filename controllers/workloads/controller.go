@@ -85,7 +85,8 @@ func New(factory informers.SharedInformerFactory, writes write.Workloads, classe
 // Run works until ctx ends. The informers must have synced.
 func (c *Controller) Run(ctx context.Context) {
 	c.running.Store(true)
-	c.add(c.workloadIndex.List()...)
+	all, _ := c.workloads.List(labels.Everything()) // A lister never fails to list.
+	c.add(all...)
 	classes, _ := c.classes.List(labels.Everything())
 	for _, class := range classes {
 		c.classLoop.Add(class.Name)

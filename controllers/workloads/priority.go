@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -48,13 +49,13 @@ func (c *Controller) syncClass(ctx context.Context, name string) error {
 		return nil
 	}
 	want, value := class.DeepCopy(), strconv.Itoa(int(class.Value))
-	behind := func(obj any) bool { return takesClassValue(obj.(*kueue.Workload), class) }
+	behind := func(wl *kueue.Workload) bool { return takesClassValue(wl, class) }
 	switch applied, ok := class.Annotations[appliedAnnotation]; {
 	case applied == value:
 		return nil
 	case ok:
 		delete(want.Annotations, appliedAnnotation)
-	case slices.ContainsFunc(indexed(c.workloadIndex, byClass, name), behind):
+	case slices.ContainsFunc(loop.Indexed[*kueue.Workload](c.workloadIndex, byClass, name), behind):
 		c.classLoop.AddAfter(name, classPoll)
 		return nil
 	default:

@@ -45,7 +45,7 @@ func (c *Controller) watch(api kueueinformers.Interface) error {
 	_, clusterQueues := loop.Watch(api.ClusterQueues().Informer(), c.clusterQueueChanged)
 	_, classes := loop.Watch(api.WorkloadPriorityClasses().Informer(), func(_, cur *kueue.WorkloadPriorityClass) {
 		if cur != nil && c.running.Load() {
-			c.add(indexed(c.workloadIndex, byClass, cur.Name)...)
+			c.add(loop.Indexed[*kueue.Workload](c.workloadIndex, byClass, cur.Name)...)
 			c.classLoop.Add(cur.Name)
 		}
 	})
@@ -67,9 +67,9 @@ func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
 		}
 	}
 	name := cmp.Or(cur, old).Name
-	c.add(indexed(c.workloadIndex, byClusterQueue, name)...)
-	for _, lq := range indexed(c.localQueueIndex, byClusterQueue, name) {
-		c.addWorkloadsOf(lq.(*kueue.LocalQueue))
+	c.add(loop.Indexed[*kueue.Workload](c.workloadIndex, byClusterQueue, name)...)
+	for _, lq := range loop.Indexed[*kueue.LocalQueue](c.localQueueIndex, byClusterQueue, name) {
+		c.addWorkloadsOf(lq)
 	}
 }
 
@@ -79,15 +79,15 @@ func sameLife(old, cur metav1.Object) bool {
 }
 
 func (c *Controller) addWorkloadsOf(lq *kueue.LocalQueue) {
-	c.add(indexed(c.workloadIndex, byLocalQueue, cache.MetaObjectToName(lq).String())...)
+	c.add(loop.Indexed[*kueue.Workload](c.workloadIndex, byLocalQueue, cache.MetaObjectToName(lq).String())...)
 }
 
-func (c *Controller) add(workloads ...any) {
+func (c *Controller) add(workloads ...*kueue.Workload) {
 	if !c.running.Load() {
 		return
 	}
 	for _, wl := range workloads {
-		c.loop.Add(cache.MetaObjectToName(wl.(*kueue.Workload)))
+		c.loop.Add(cache.MetaObjectToName(wl))
 	}
 }
 
@@ -100,9 +100,4 @@ func unfinishedBy(key func(*kueue.Workload) string) cache.IndexFunc {
 		}
 		return nil, nil
 	}
-}
-
-func indexed(indexer cache.Indexer, index, key string) []any {
-	objects, _ := indexer.ByIndex(index, key) // It fails only for an index that was never added.
-	return objects
 }

@@ -17,9 +17,7 @@ import (
 const costLimit = 100_000
 
 // environment is shared, because each has its own copy of every function.
-var environment = sync.OnceValues(newEnvironment)
-
-func newEnvironment() (*cel.Env, error) {
+var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("job", cel.DynType),
 		cel.OptionalTypes(),
@@ -28,7 +26,7 @@ func newEnvironment() (*cel.Env, error) {
 		cel.Function("countIndexes", cel.Overload("countIndexes_string_int",
 			[]*cel.Type{cel.StringType, cel.IntType}, cel.IntType, cel.BinaryBinding(countIndexes))),
 	)
-}
+})
 
 // countIndexes counts the numbers below a limit in a list of ranges such as "1,3-5".
 func countIndexes(ranges, limit ref.Val) ref.Val {

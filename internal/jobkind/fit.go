@@ -26,7 +26,7 @@ type fitting struct {
 // checkAgainst returns an error that names every path and expression of spec that root rules out. The
 // notes name the optional fields that root lacks, without which a read still works.
 func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err error) {
-	env, err := newEnvironment()
+	env, err := environment()
 	if err != nil {
 		return nil, err
 	}

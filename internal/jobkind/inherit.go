@@ -150,8 +150,7 @@ func addedSince(template, original object, ownLabels []string) injected {
 		record.Absent = append(record.Absent, "tolerations")
 	}
 	var cur []corev1.Toleration
-	encoded, _ := json.Marshal(rawjson.At[[]any](template, "spec", "tolerations")) // What was decoded from JSON encodes.
-	_ = json.Unmarshal(encoded, &cur)                                              // A toleration that cannot be read is none that a start added.
+	_ = json.Unmarshal(rawjson.Encode(rawjson.At[[]any](template, "spec", "tolerations")), &cur) // A toleration that cannot be read is none that a start added.
 	had := toleratedIn(old)
 	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return had.Has(toleratedBy(t)) })
 	return record

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -135,7 +136,7 @@ func (j *Job) readPods(state *reader, doc object) {
 	if delete(body, "metadata"); !j.NeedsRuntime() {
 		delete(body, "status")
 	}
-	j.body, _ = json.Marshal(body) // What was decoded from JSON encodes.
+	j.body = rawjson.Encode(body)
 	// A job that waits for nothing is read only to undo its start.
 	if j.NeedsRuntime() || (j.Skipped || j.Held) && !j.Started() {
 		return

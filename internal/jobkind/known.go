@@ -58,12 +58,12 @@ func PodFrameworks() []string {
 func builtinKinds(enabled []string) (map[schema.GroupKind]builtinKind, error) {
 	// A ReplicaSet is never queued, but stands between a Deployment and its pods.
 	all := append(podKinds(), builtinKind{Kind: namesOnly(schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "ReplicaSet"}, "replicasets")})
-	for _, framework := range Frameworks() {
-		kind, err := Builtin(framework)
+	for _, d := range builtin() {
+		kind, err := d.compile()
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, builtinKind{Kind: kind, framework: framework, described: true})
+		all = append(all, builtinKind{Kind: kind, framework: d.Builtin.Framework, described: true})
 	}
 	kinds := map[schema.GroupKind]builtinKind{}
 	for _, kind := range all {

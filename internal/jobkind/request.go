@@ -2,7 +2,6 @@ package jobkind
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,10 +38,9 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 	for _, key := range j.Kind.ownLabels {
 		delete(rawjson.At[object](template, "metadata", "labels"), key)
 	}
-	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
 	request = kueue.PodSet{
 		Name:            p.Name,
-		Template:        runtime.RawExtension{Raw: encoded},
+		Template:        runtime.RawExtension{Raw: rawjson.Encode(template)},
 		Count:           j.fullCount(p),
 		MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
 		TopologyRequest: p.indexes.DeepCopy(),

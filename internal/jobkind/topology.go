@@ -80,7 +80,7 @@ func Arrange[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex i
 	// Unless they say otherwise, the workers of a group are taken to be numbered after their leader.
 	if template := decode(podSet.Template.Raw); template != nil && (offset != "0" || request.PodSetGroupName != "") {
 		_ = unstructured.SetNestedField(template, offset, "metadata", "annotations", OffsetAnnotation) // The Workload's webhook names malformed metadata.
-		podSet.Template.Raw, _ = json.Marshal(template)                                                // What was decoded from JSON encodes.
+		podSet.Template.Raw = rawjson.Encode(template)
 	}
 	return nil
 }

@@ -124,7 +124,7 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 			patches = append(patches, patch)
 		}
 	}
-	if encoded, _ := json.Marshal(patches); len(encoded) > largestPatches { // What was decoded from JSON encodes.
+	if encoded := rawjson.Encode(patches); len(encoded) > largestPatches {
 		r.fail("spec.runtimePatches has %d bytes for its replicated job %q, but may have at most %d", len(encoded), name, largestPatches)
 		return PodSet{}
 	}
@@ -141,8 +141,7 @@ func (r *reader) render(body, policy, replicated object) PodSet {
 	if template == nil {
 		r.fail("its replicated job %q has no pod template", name)
 	}
-	encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
-	p := r.replicatedJob(body, name, count, replicas, encoded)
+	p := r.replicatedJob(body, name, count, replicas, rawjson.Encode(template))
 	p.priorityClass = rawjson.At[string](template, "spec", "priorityClassName")
 	return p
 }
@@ -215,8 +214,7 @@ func (t trainJob) inject(body object, p PodSet, add Injection) (injected, error)
 func samePatch(a, b object) bool {
 	var typed [2]corev1.PodTemplateSpec
 	for i, template := range []object{a, b} {
-		encoded, _ := json.Marshal(template) // What was decoded from JSON encodes.
-		if json.Unmarshal(encoded, &typed[i]) != nil {
+		if json.Unmarshal(rawjson.Encode(template), &typed[i]) != nil {
 			return false
 		}
 	}

@@ -39,7 +39,7 @@ func ReportReadiness(wl *kueue.Workload, ready bool) {
 
 // LiftHold queues wl again if it was released with the reason OnHold.
 func LiftHold(wl *kueue.Workload) {
-	if reserved := workload.Condition(wl, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonOnHold {
+	if workload.OnHold(wl) {
 		workload.SetCondition(wl, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", time.Now())
 	}
 }

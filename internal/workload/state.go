@@ -43,6 +43,17 @@ func MayRun(wl *kueue.Workload) bool {
 	return HoldsQuota(wl) && Is(wl, Admitted) && !Leaving(wl)
 }
 
+// OnHold reports whether wl is kept out of its queue until the controller of its job lets it back.
+func OnHold(wl *kueue.Workload) bool {
+	reserved := Condition(wl, QuotaReserved)
+	return reserved != nil && reserved.Reason == ReasonOnHold
+}
+
+// Waits reports whether wl, which may be nil, counts towards its LocalQueue's maxWaiting.
+func Waits(wl *kueue.Workload) bool {
+	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HoldsQuota(wl) && !OnHold(wl)
+}
+
 // OfGroup reports whether wl stands for a set of pods, which it does with or without owners.
 func OfGroup(wl *kueue.Workload) bool {
 	return wl.Annotations[GroupAnnotation] == "true"
