@@ -60,7 +60,9 @@ func (c *Client) Jobs(ctx context.Context, scope Scope, filter Filter) (*Jobs, e
 		Question: sluice.QuestionJobs, AllNamespaces: scope.AllNamespaces,
 		ClusterQueue: filter.ClusterQueue, LocalQueue: filter.LocalQueue, Limit: int32(min(filter.Limit, 1<<30)),
 	}, jobs)
-	if err != nil {
+	if noSuchNamespace(err) {
+		return nil, err
+	} else if err != nil {
 		return c.storedJobs(ctx, scope, filter, unanswered(err))
 	}
 	return jobs, nil
@@ -70,7 +72,10 @@ func (c *Client) Jobs(ctx context.Context, scope Scope, filter Filter) (*Jobs, e
 // if the user may list those.
 func (c *Client) Queues(ctx context.Context, scope Scope) (*Queues, error) {
 	queues := new(Queues)
-	if err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{Question: sluice.QuestionQueues, AllNamespaces: scope.AllNamespaces}, queues); err != nil {
+	err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{Question: sluice.QuestionQueues, AllNamespaces: scope.AllNamespaces}, queues)
+	if noSuchNamespace(err) {
+		return nil, err
+	} else if err != nil {
 		return c.storedQueues(ctx, scope, unanswered(err))
 	}
 	return queues, nil
@@ -86,7 +91,9 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 	body, _ := json.Marshal(review) // Strings and numbers always encode.
 	result := c.ours.SluiceV1alpha1().RESTClient().Post().Namespace(namespace).Resource("queuereviews").Param("dryRun", metav1.DryRunAll).
 		SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
+	if err := result.Error(); noSuchNamespace(err) && question.AllNamespaces && namespace != metav1.NamespaceDefault {
+		return c.ask(ctx, metav1.NamespaceDefault, question, answer)
+	} else if err != nil {
 		return err
 	}
 	body, _ = result.Raw()
@@ -102,6 +109,11 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 		return c.ask(ctx, metav1.NamespaceDefault, question, answer)
 	}
 	return errSilent
+}
+
+func noSuchNamespace(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
 func unanswered(err error) Basis {
