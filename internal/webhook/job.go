@@ -124,7 +124,7 @@ func keepSwitch(old, job claimed) verdict {
 	case old.Suspended && !job.Suspended:
 		v = warn("%s stays true: the job starts when its queue admits it", field)
 	case !old.Suspended && job.Suspended && old.Started() && old.Outcome == "" && old.Queue() == job.Queue():
-		v = warn("%s stays false: to stop an admitted job, set spec.active to false on its Workload", field)
+		v = warn("%s stays false: to stop an admitted job, use kubectl sluice hold", field)
 	case !old.Suspended && job.Suspended:
 		return verdict{ops: job.Hold()}
 	default:
