@@ -57,8 +57,10 @@ func (m *Migration) findKueue(ctx context.Context) (*installation, error) {
 			}
 		}
 	}
-	if len(found) != 1 {
-		return nil, fmt.Errorf("namespace %s has %d Deployments that mount a configuration of Kueue, not 1: say where it is with --kueue-namespace", namespace, len(found))
+	if len(found) == 0 {
+		return nil, fmt.Errorf("there is no Kueue in namespace %s: say where it is with --kueue-namespace", namespace)
+	} else if len(found) > 1 {
+		return nil, fmt.Errorf("the Deployments in namespace %s mount %d configurations of Kueue, but only one can be taken over", namespace, len(found))
 	}
 	k := found[0]
 	if k.callers, err = m.callersOf(ctx, k.deployment); err != nil {
