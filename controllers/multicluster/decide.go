@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -81,7 +82,6 @@ func (c *Controller) place(ctx context.Context, wl *kueue.Workload, pinned strin
 		c.answer(want, kueue.CheckPending, "Worker "+winner+" has admitted the Workload, and is being sent the job")
 		return c.writes.WriteStatus(ctx, wl, want)
 	}
-	message := "Waiting for a nominated worker to admit the Workload"
 	switch {
 	case c.opts.Dispatcher == External && pinned == "":
 		// A write now would only get in the way of the other controller's.
@@ -91,11 +91,41 @@ func (c *Controller) place(ctx context.Context, wl *kueue.Workload, pinned strin
 	default:
 		want.Status.NominatedClusterNames = c.nominateAll(wl, j, clusters)
 	}
-	if len(want.Status.NominatedClusterNames) == 0 {
-		message = "Waiting for a worker: none in the MultiKueueConfig is connected and serves " + j.gvk.Kind
+	nominees := want.Status.NominatedClusterNames
+	switch causes, heard := c.hindrances(wl, nominees); {
+	case len(nominees) == 0:
+		c.answer(want, kueue.CheckPending, "Waiting for a worker: none in the MultiKueueConfig is connected and serves "+j.gvk.Kind)
+	case heard || !slices.Equal(nominees, wl.Status.NominatedClusterNames):
+		// While a nominee has not been heard, as after a restart, what was said of it stands.
+		c.answer(want, kueue.CheckPending, "Waiting for a nominated worker to admit the Workload: "+strings.Join(causes, "; "))
 	}
-	c.answer(want, kueue.CheckPending, message)
 	return c.writes.WriteStatus(ctx, wl, want)
+}
+
+// hindrances names each nominee, with what somebody must mend before it can admit wl. A wait for quota there is left
+// out, as it would cost a write here for each worker.
+func (c *Controller) hindrances(wl *kueue.Workload, nominees []string) (causes []string, heard bool) {
+	heard = true
+	for _, name := range nominees {
+		cause := ""
+		if w := c.worker(name); w == nil {
+			state := c.remotes.Get(name)
+			cause, heard = "not connected", heard && state.Link == nil && state.Reason != ""
+		} else if copied := w.cachedCopy(wl.Namespace, wl.Name); isCurrent(copied, wl, name) {
+			if reserved := workload.Condition(copied, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonInadmissible {
+				cause = reserved.Message
+			}
+		} else if last, known := w.obstacles.Get(wl.UID); known {
+			cause = last.(obstacle).cause
+		} else {
+			heard = false
+		}
+		if cause != "" {
+			name += " (" + cause + ")"
+		}
+		causes = append(causes, name)
+	}
+	return causes, heard
 }
 
 // whyUnsendable says what keeps the job of wl from being dispatched, for good. While that is not known, an event is to come.

@@ -32,10 +32,12 @@ type obstacle struct {
 
 // shun keeps wl from this worker for a while, and tells the job's author once for each cause.
 func (w *worker) shun(wl *kueue.Workload, pause time.Duration, cause string) {
-	if last, known := w.obstacles.Get(wl.UID); !known || last.(obstacle).cause != cause {
-		w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "Worker "+w.Name+" cannot take the job for now: "+cause)
-	}
+	last, known := w.obstacles.Get(wl.UID)
 	w.obstacles.Add(wl.UID, obstacle{cause, time.Now().Add(pause)})
+	if !known || last.(obstacle).cause != cause {
+		w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "Worker "+w.Name+" cannot take the job for now: "+cause)
+		w.c.loop.Add(keyOf(wl))
+	}
 	w.loop.AddAfter(cache.MetaObjectToName(wl), pause)
 }
 

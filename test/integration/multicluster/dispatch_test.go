@@ -203,6 +203,7 @@ func TestObjectsOfTheSameNameThatAreNotOursAreNeverTouched(t *testing.T) {
 	harness.Update(p.Env, p.Jobs, "job", harness.Annotation(gate, ""))
 	p.WantEvent("job", "MultiKueue", "has a Job named job that this manager did not make")
 	p.WantEvent("job", "MultiKueue", "has a Workload named "+name+" that this manager did not make")
+	p.wantCheck("job", kueue.CheckPending, first.ClusterName+" (it has a Job named job")
 	harness.Delete(p.Env, p.Jobs, "job")
 	harness.WantGone(p.Env, p.Workloads, name)
 
@@ -216,6 +217,16 @@ func TestObjectsOfTheSameNameThatAreNotOursAreNeverTouched(t *testing.T) {
 	p.wantRunningOn("late", 1)
 	p.Settle()
 	p.Must(harness.Differ(append(versions(), harness.Get(first.Env, first.Jobs, "late").ResourceVersion), append(before, late.ResourceVersion)))
+}
+
+func TestTheCheckSaysWhatAWorkerLacks(t *testing.T) {
+	p := connect(fleet.Parallel(t), 0, 1)
+	p.LocalQueue("other", "main")
+	p.Workers[0].LocalQueue("other", "main")
+	p.Job("job", "other")
+	p.wantCheck("job", kueue.CheckPending, p.Workers[1].ClusterName+` (LocalQueue "other" does not exist`)
+	p.Workers[1].LocalQueue("other", "main")
+	p.wantRunningOn("job", 1)
 }
 
 func TestWhatAWorkerHasForNoWorkloadIsCollected(t *testing.T) {
