@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/insight"
 	"github.com/sluice/sluice/internal/version"
 )
@@ -59,6 +62,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		fmt.Fprintln(s.ErrOut, err)
 		return exitNeverFits
 	default:
+		if lacksOurAPI(err) {
+			err = fmt.Errorf("%w: is Sluice installed in this cluster?", err)
+		}
 		// Joined errors have a line each. The other lines of one error are indented, or follow a blank one.
 		goesOn := false
 		for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
@@ -71,6 +77,16 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		}
 		return exitFailure
 	}
+}
+
+// lacksOurAPI reports whether the server knows nothing of one of our kinds, as opposed to one object of it.
+func lacksOurAPI(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || status.ErrStatus.Details == nil {
+		return false
+	}
+	missing := status.ErrStatus.Details
+	return missing.Name == "" && (missing.Group == kueue.SchemeGroupVersion.Group || missing.Group == sluice.SchemeGroupVersion.Group)
 }
 
 // namespace needs no cluster, and no kubeconfig either.

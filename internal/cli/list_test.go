@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -64,6 +66,16 @@ No usage is recorded for LocalQueue mian in namespace team up to 2026-03. A job 
 func TestAMisspeltCommandIsOneError(t *testing.T) {
 	if got := run(t, "", "wyh").errOut; strings.Count(got, "error: ") != 1 || !strings.Contains(got, "\twhy\n") {
 		t.Errorf("printed %q, want one error that suggests why", got)
+	}
+}
+
+func TestAClusterWithoutSluiceIsCalledThat(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	for _, command := range []string{"jobs", "queues", "usage"} {
+		if got := run(t, "", command, "--server", server.URL); got.code != exitFailure || !strings.Contains(got.errOut, "is Sluice installed") {
+			t.Errorf("%s: exit code %d, %s", command, got.code, got.errOut)
+		}
 	}
 }
 
