@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/sluice/sluice/test/cluster"
 )
@@ -42,13 +40,13 @@ func run(ctx context.Context, up bool) (err error) {
 	}
 	defer func() { err = shutDown(ctx, c, err) }()
 
+	if up {
+		return stayUp(ctx, c, os.Stdout)
+	}
 	fmt.Println("Building the operator (a few minutes the first time) and running it under its own service account.")
 	operator, err := c.StartOperator(ctx, cluster.OperatorOptions{})
 	if err != nil {
 		return err
-	}
-	if up {
-		return stayUp(ctx, c, operator)
 	}
 	for _, s := range []scene{queueing(), asking(), sharing()} {
 		if err := s.perform(ctx, c); err != nil {
@@ -67,27 +65,4 @@ func shutDown(ctx context.Context, c *cluster.Cluster, err error) error {
 	}
 	c.StopKeepingLogs()
 	return fmt.Errorf("%w\nThe logs are in %s", err, c.Dir)
-}
-
-func stayUp(ctx context.Context, c *cluster.Cluster, operator *cluster.Operator) error {
-	fmt.Printf(`
-Sluice is running. In another terminal:
-
-  export KUBECONFIG=%q
-  export PATH=%q:"$PATH"
-  kubectl apply -f manifests/examples
-  kubectl get jobs,workloads
-
-A pod whose command is "sleep N" succeeds after N seconds; others run until deleted.
-The operator's log is %s
-Press Ctrl-C to stop and remove the cluster.
-`, c.Kubeconfig, filepath.Dir(c.KubectlPath), operator.LogPath())
-	for operator.Alive() == nil {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
-		}
-	}
-	return fmt.Errorf("the operator %w", operator.Alive())
 }
