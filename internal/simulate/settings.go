@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/internal/config"
@@ -70,8 +71,10 @@ func (w *world) findConfiguration(ctx context.Context, files []*document) (text 
 	origin = "ConfigMap " + operatorNamespace + "/" + configMapName
 	live, err := w.get(ctx, corev1.SchemeGroupVersion.WithKind("ConfigMap"), operatorNamespace, configMapName)
 	switch {
-	case err != nil:
+	case apierrors.IsForbidden(err):
 		return nil, "", fmt.Errorf("reading the operator's configuration, which the role sluice-batch-admin may: %w", err)
+	case err != nil:
+		return nil, "", fmt.Errorf("reading the operator's configuration: %w", err)
 	case live == nil:
 		return nil, "", fmt.Errorf("the cluster has no %s: give the operator's configuration with --config", origin)
 	}
