@@ -15,7 +15,7 @@ func (o *operator) listers() mistakes.Cluster {
 		Config: o.settings.Engine(), ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
 		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
 		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
-		Classes: steward.Classes{Workload: ours.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
+		Classes: steward.NewClasses(o.caches.kueue, kube),
 	}
 }
 

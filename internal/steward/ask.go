@@ -105,7 +105,7 @@ func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *k
 
 // WarnIfRefused tells the job's author of a refusal that trying again will not lift by itself.
 func (s *Steward) WarnIfRefused(job *corev1.ObjectReference, reason string, err error) {
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	if write.Denied(err) {
 		s.Writer.Warn(job, reason, "The API server refused a write, which is being tried again: "+err.Error())
 	} else if err == nil {
 		s.Writer.Mended(job.UID)

@@ -48,8 +48,13 @@ func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.Sha
 		submitted: lru.New(submissionsKept),
 		workloads: ours.Workloads().Informer().GetStore(),
 		flavors:   ours.ResourceFlavors().Lister(),
-		classes:   Classes{Workload: ours.WorkloadPriorityClasses().Lister(), Pod: kubeFactory.Scheduling().V1().PriorityClasses().Lister()},
+		classes:   NewClasses(factory, kubeFactory),
 	}
+}
+
+// NewClasses must be called before the factories start.
+func NewClasses(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory) Classes {
+	return Classes{Workload: factory.Kueue().V1beta2().WorkloadPriorityClasses().Lister(), Pod: kubeFactory.Scheduling().V1().PriorityClasses().Lister()}
 }
 
 // Behind is the error of a decision that a live read has shown to rest on an old copy of an object.
