@@ -254,6 +254,8 @@ func TestRefusals(t *testing.T) {
 		{job("a", inMain+", kueue.x-k8s.io/max-exec-time-seconds: 60", "cpu: 1"), "put it in quotes"},
 		{job("a", limited(0), "cpu: 1"), "a whole number of seconds"},
 		{job("a", inMain, "memory: 4GB"), `in spec.template: spec.containers[0].resources.requests[memory]: "4GB" is not a quantity`},
+		{"{apiVersion: v1, kind: Node, metadata: {name: a}, status: {allocatable: {cpu: '1e999999999'}}}", "status.allocatable[cpu]: must have at most"},
+		{object("v1", "LimitRange", "a", "", "{limits: [{type: Container, max: {memory: 4GB}}]}"), `spec.limits[0].max[memory]: "4GB" is not a quantity`},
 		{job("A", inMain, "cpu: 1"), "metadata.name"},
 		{strings.Replace(job("a", inMain, "cpu: 1"), "requests", "request", 1), `unknown field "spec.template.spec.containers[0].resources.request"`},
 		{strings.Replace(job("a", inMain, "cpu: 1"), "{template", `{parallelism: "2", template`, 1), "parallelism is a string"},

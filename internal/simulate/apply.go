@@ -22,7 +22,6 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/convert"
-	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/spelling"
@@ -54,7 +53,7 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 	if err := w.name(doc, definition != nil && !definition.namespaced || stateKinds[gvk].clusterWide); err != nil {
 		return err
 	}
-	if err := checkTemplates(doc); err != nil {
+	if err := checkAmounts(doc); err != nil {
 		return err
 	}
 	w.inherit(doc)
@@ -157,16 +156,6 @@ func (w *world) name(doc *document, clusterWide bool) error {
 	doc.SetNamespace(metadata.Namespace)
 	doc.SetName(metadata.Name)
 	return validation.ValidateObjectMeta(&metadata, !clusterWide, validation.NameIsDNSSubdomain, field.NewPath("metadata")).ToAggregate()
-}
-
-// checkTemplates names the field of a bad quantity, which decoding does not.
-func checkTemplates(doc *document) error {
-	for path, template := range mistakes.Templates(doc.Unstructured) {
-		if _, err := jobkind.PodSpec(rawjson.Encode(template)); err != nil {
-			return fmt.Errorf("in %s: %w", cmp.Or(path.Field(), "the pod"), err)
-		}
-	}
-	return nil
 }
 
 // inherit keeps what applying a file does not change of an object that exists.
