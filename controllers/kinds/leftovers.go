@@ -28,7 +28,8 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 		return nil
 	}
 	fate := c.kinds.FateOf(wl)
-	if fate == jobkind.Tended {
+	// The pods of a job on a worker cluster do not show here. The multicluster controller sees it to its end.
+	if fate == jobkind.Tended || fate == jobkind.Dropped && workload.HoldsQuota(wl) && workload.Worker(wl) != "" {
 		return nil
 	}
 	if workload.HoldsQuota(wl) && workload.Active(wl) {

@@ -150,6 +150,24 @@ func TestDescribedAndExternalKindsGoOnlyWhereTheyAreServed(t *testing.T) {
 	p.Job("plain", "main")
 	p.wantRunningOn("plain", 0)
 	wantCollected(w, owner)
+
+	// A broken JobKind stops no job, though the manager sees no pods. The wait outlasts the charge of one that has none.
+	describeFailure := func(expression, reason string) {
+		for _, args := range [][]string{
+			{"patch", "--type=merge", `--patch={"spec": {"failed": "` + expression + `"}}`},
+			{"wait", "--for=jsonpath={.status.conditions[0].reason}=" + reason},
+		} {
+			_, err := p.Cluster.Kubectl(p.Ctx, append(args, "jobkind/gadgets.example.com")...)
+			p.Must(err)
+		}
+	}
+	describeFailure("job.", "Invalid")
+	for range 4 {
+		p.Env.Settle()
+	}
+	p.Must(harness.Differ(p.WorkloadOf(name).Status.SchedulingStats, nil))
+	describeFailure("false", "Ready")
+
 	setPhase(w.Env, remoteGadgets, "Running")
 	setPhase(w.Env, remoteGizmos, "Running")
 	gadgets.WantField("job", []any{int64(1)}, "status", "later")
