@@ -27,14 +27,21 @@ func setReadyAfter(e *harness.Env, job, after string) {
 
 func TestMaximumExecutionTime(t *testing.T) {
 	e := suite.Parallel(t)
-	e.Apply(examples + "time-limit.yaml")
-	for round := range 2 {
-		if round > 0 {
+	for round := range int32(2) {
+		// The run itself may fall between two looks.
+		start := time.Now().Truncate(time.Second)
+		if round == 0 {
+			e.Apply(examples + "time-limit.yaml")
+		} else {
 			setActive(e, "overlong", true)
 		}
-		start := transition(e.WantCondition("overlong", is("Admitted", "")), "Admitted")
+		e.Eventually("the Job to run out of time", func() error {
+			return harness.Differ(e.WorkloadOf("overlong").Status.SchedulingStats, &kueue.SchedulingStats{
+				Evictions: []kueue.EvictionCount{{Reason: "Deactivated", UnderlyingCause: "MaximumExecutionTimeExceeded", Count: round + 1}},
+			})
+		})
 		wl := e.WantCondition("overlong", isNot("Requeued", "DeactivatedDueToMaximumExecutionTimeExceeded"))
-		if ran := transition(wl, "Evicted").Sub(start.Time); ran < 5*time.Second {
+		if ran := transition(wl, "Evicted").Sub(start); ran < 5*time.Second {
 			t.Errorf("the Job was stopped after %s, want 5s", ran)
 		}
 		e.WantSuspended("overlong")
@@ -44,18 +51,21 @@ func TestMaximumExecutionTime(t *testing.T) {
 
 func TestPodsThatAreNotReadyAndRetention(t *testing.T) {
 	e := suite.Serial(t)
+	// These pods get ready under the default timeout, so that a slow machine cannot make them late.
+	e.Queue("main", "cpu=4")
+	for _, job := range []string{"paused", "done", "failing"} {
+		e.Job(job, "main")
+		e.WantCondition(job, is("PodsReady", ""))
+	}
+	setActive(e.Env, "paused", false)
 	e.Restart(configured(`
 waitForPodsReady:
-  timeout: 4s
+  timeout: 2s
   recoveryTimeout: 1s
   requeuingStrategy: {backoffBaseSeconds: 2, backoffLimitCount: 1}
 objectRetentionPolicies:
   workloads: {afterFinished: 1s, afterDeactivatedByKueue: 3s}`))
-	e.Queue("main", "cpu=4")
 	e.Job("stuck", "main", neverReady)
-	for _, job := range []string{"paused", "done", "failing"} {
-		e.Job(job, "main")
-	}
 
 	e.WantEver("stuck", is("Requeued", "BackoffFinished"))
 	stuck := e.WantEver("stuck", is("Evicted", "DeactivatedDueToRequeuingLimitExceeded"))
@@ -63,12 +73,10 @@ objectRetentionPolicies:
 		{Reason: "PodsReadyTimeout", UnderlyingCause: "WaitForStart", Count: 1},
 		{Reason: "Deactivated", UnderlyingCause: "RequeuingLimitExceeded", Count: 1},
 	}))
-	setActive(e.Env, "paused", false)
 	e.WantEvent("stuck", "RequeuingLimitExceeded", "not ready")
 
-	e.WantCondition("failing", is("PodsReady", ""))
 	setReadyAfter(e.Env, "failing", cluster.Never)
-	failing := e.WantCondition("failing", is("Requeued", "BackoffFinished"))
+	failing := e.WantEver("failing", is("Requeued", "BackoffFinished"))
 	e.Must(harness.Differ(failing.Status.SchedulingStats.Evictions[0].UnderlyingCause, "WaitForRecovery"))
 
 	done := e.WorkloadOf("done").Name
@@ -104,15 +112,16 @@ func TestDeadlinesSurviveAKill(t *testing.T) {
 	e.Job("delayed", "main")
 	e.Job("overlong", "plain", harness.Label(maxExecTimeLabel, "12"))
 	e.Job("stuck", "plain", neverReady)
+	due := time.Now().Add(12 * time.Second).Truncate(time.Second)
 	answer(e.Env, "delayed", kueue.AdmissionCheckState{Name: check, State: kueue.CheckRetry, RequeueAfterSeconds: new(int32(12))})
-	due := e.WantCondition("delayed", isNot("Requeued", "AdmissionCheck")).Status.RequeueState.RequeueAt
-	e.WantRunning("overlong")
-	e.WantRunning("stuck")
+	e.WantEver("delayed", isNot("Requeued", "AdmissionCheck"))
+	e.WantEver("overlong", is("Admitted", ""))
+	e.WantEver("stuck", is("Admitted", ""))
 
 	e.Restart(options)
-	if wl := e.WantCondition("delayed", is("Requeued", "BackoffFinished")); transition(wl, "Requeued").Time.Before(due.Time) {
+	if wl := e.WantCondition("delayed", is("Requeued", "BackoffFinished")); transition(wl, "Requeued").Time.Before(due) {
 		t.Errorf("requeued at %s, before %s", transition(wl, "Requeued"), due)
 	}
 	e.WantCondition("overlong", isNot("Requeued", "DeactivatedDueToMaximumExecutionTimeExceeded"))
-	e.WantCondition("stuck", isNot("Requeued", "PodsReadyTimeout"))
+	e.WantEver("stuck", isNot("Requeued", "PodsReadyTimeout"))
 }

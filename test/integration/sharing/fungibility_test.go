@@ -48,7 +48,11 @@ func TestFlavorFungibility(t *testing.T) {
 			for flavor := range rooms {
 				e.Flavor(flavor, kueue.ResourceFlavorSpec{NodeLabels: map[string]string{"pool": flavor}})
 			}
-			e.Cohort("all", e.Quota("first", c.first.lent), e.Quota("second", c.second.lent))
+			e.Cohort("all", e.Quota("first", c.first.lent), e.Quota("second", c.second.lent), e.Quota("default", "cpu=1"))
+			// A Cohort's status does not say when the engine has seen it, but a Workload that borrows from it does.
+			e.Queue("probe", "cpu=0", e.InCohort("all"))
+			e.BareWorkload("probe", "probe", 0)
+			e.WantCharged("probe", "default", "cpu=1")
 			e.ClusterQueue("main", e.Quota("first", c.first.own), e.Quota("second", c.second.own), e.InCohort("all"), preemptsLower,
 				func(spec *kueue.ClusterQueueSpec) { spec.FlavorFungibility = &c.fungibility })
 			e.LocalQueue("main", "main")
