@@ -43,7 +43,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: gang
+  name: one-rack
   labels:
     kueue.x-k8s.io/queue-name: racks
 spec:

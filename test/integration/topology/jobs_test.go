@@ -133,7 +133,7 @@ func TestTheExamplesRun(t *testing.T) {
 			node.Spec.Taints = nil
 		})
 	}
-	wantGang(e, "gang", "n2 n2 n3 n3")
+	wantGang(e, "one-rack", "n2 n2 n3 n3")
 }
 
 func TestARestartLosesAndRepeatsNothing(t *testing.T) {
