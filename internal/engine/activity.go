@@ -117,7 +117,7 @@ func (e *Engine) checkProblems(cq *kueue.ClusterQueue, found *problems) (dispatc
 		}
 	}
 	found.addNamed(missing, "AdmissionCheckNotFound", "AdmissionCheck %s does not exist")
-	found.addNamed(inactive, "AdmissionCheckInactive", "AdmissionCheck %s has not been marked Active by its controller")
+	found.addNamed(inactive, "AdmissionCheckInactive", "AdmissionCheck %s is not Active, and kubectl get admissionchecks says why")
 	found.add(len(dispatching) > 1, "MultipleMultiKueueAdmissionChecks", "it has more than one MultiKueue check: "+quoted(dispatching))
 	found.addNamed(perFlavor, "MultiKueueAdmissionCheckAppliedPerFlavor", "MultiKueue check %s must apply to every flavor")
 	found.add(len(dispatching) > 0 && provisions, "MultiKueueWithProvisioningRequest", "it has both a MultiKueue and a provisioning check")

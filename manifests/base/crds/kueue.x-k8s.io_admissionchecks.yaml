@@ -27,7 +27,17 @@ spec:
     singular: admissioncheck
   scope: Cluster
   versions:
-  - name: v1beta2
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Active
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Active')].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta2
     schema:
       openAPIV3Schema:
         description: AdmissionCheck is a test, run by some controller, that a Workload
@@ -170,7 +180,17 @@ spec:
     storage: true
     subresources:
       status: {}
-  - deprecated: true
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Active
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Active')].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    deprecated: true
     deprecationWarning: 'kueue.x-k8s.io/v1beta1 AdmissionCheck is deprecated: use
       kueue.x-k8s.io/v1beta2'
     name: v1beta1

@@ -34,6 +34,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=='Active')].message
+      name: Message
+      type: string
     name: v1beta2
     schema:
       openAPIV3Schema:
@@ -195,6 +198,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=='Active')].message
+      name: Message
+      type: string
     deprecated: true
     deprecationWarning: 'kueue.x-k8s.io/v1beta1 MultiKueueCluster is deprecated: use
       kueue.x-k8s.io/v1beta2'

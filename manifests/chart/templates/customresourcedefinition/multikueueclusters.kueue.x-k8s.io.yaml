@@ -42,6 +42,9 @@ spec:
         - jsonPath: .metadata.creationTimestamp
           name: Age
           type: date
+        - jsonPath: .status.conditions[?(@.type=='Active')].message
+          name: Message
+          type: string
       name: v1beta2
       schema:
         openAPIV3Schema:
@@ -201,6 +204,9 @@ spec:
         - jsonPath: .metadata.creationTimestamp
           name: Age
           type: date
+        - jsonPath: .status.conditions[?(@.type=='Active')].message
+          name: Message
+          type: string
       deprecated: true
       deprecationWarning: 'kueue.x-k8s.io/v1beta1 MultiKueueCluster is deprecated: use kueue.x-k8s.io/v1beta2'
       name: v1beta1
