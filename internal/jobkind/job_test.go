@@ -191,7 +191,8 @@ func TestCompileNamesEveryFault(t *testing.T) {
 	_, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "spec.paused", Active: "1 + 1", PodSets: []v1alpha1.PodSetSource{
 		{Template: "/t", Count: "job."}, {Template: "/status/t", Count: "item.size"},
 	}}})
-	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count", "spec.podSets[1].template", "spec.podSets[1].count"} {
+	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count", "spec.podSets[1].template",
+		"spec.podSets[1].count: undeclared reference to 'item', at column 1 of item.size"} {
 		wantError(t, "Compile", err, want)
 	}
 	_, err = Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/roles/0/paused"}})

@@ -65,6 +65,8 @@ type source struct {
 	when, requests, count, remaining, subCount expression
 	firstIndex                                 expression
 	indexLabel, subIndexLabel                  string
+	// unchecked is a user's path to a template. If it ended a level too high or too low, the pods would cost nothing.
+	unchecked bool
 }
 
 type shrinkField struct {
@@ -192,7 +194,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 	if podSet.Requests != "" {
 		s.path = c.pointer(prefix+"placement", podSet.Placement, outside...)
 	} else {
-		s.path = c.pointer(prefix+"template", podSet.Template, outside...)
+		s.path, s.unchecked = c.pointer(prefix+"template", podSet.Template, outside...), !c.builtin
 	}
 	if groups := podSet.SubGroups; groups != nil {
 		s.subIndexLabel, s.subCount = groups.IndexLabel, c.expression(prefix+"subGroups.count", groups.Count, cel.IntType)
@@ -222,7 +224,11 @@ func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.
 		return e
 	}
 	ast, issues := c.env.Compile(string(text))
-	err := issues.Err()
+	var err error
+	if found := issues.Errors(); len(found) > 0 {
+		// CEL's own text draws a caret under the place, which takes three lines.
+		err = fmt.Errorf("%s, at column %d of %.200s", strings.TrimSuffix(found[0].Message, " (in container '')"), found[0].Location.Column()+1, e.text)
+	}
 	if err == nil && want != nil && !ast.OutputType().IsAssignableType(want) {
 		err = fmt.Errorf("has type %s, want %s", ast.OutputType(), want)
 	}

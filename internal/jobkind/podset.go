@@ -94,6 +94,8 @@ func (r *reader) podSet(s source, name string, path Pointer, job object) PodSet 
 	value := path.get(job)
 	_, isObject := value.(object)
 	switch {
+	case s.unchecked && isObject && len(rawjson.At[[]any](value, "spec", "containers")) == 0:
+		r.fail("%s is not a pod template: it has no spec.containers", path.Field())
 	case s.requests.program == nil:
 		p.priorityClass = rawjson.At[string](value, "spec", "priorityClassName")
 	case value != nil && !isObject:

@@ -47,7 +47,7 @@ func TestTheStatusNamesWhatIsWrongInADescription(t *testing.T) {
 		{"nameFrom: /name", "nameFrom: /size", "spec.podSets[1].nameFrom: /size has type integer"},
 		{"item.size", "item.replicas", `spec.podSets[1].count: item.replicas: the CRD's schema has no field "replicas"`},
 		{"?status.?running.orValue(0)", "status.runnings", `spec.active: job.status.runnings: the CRD's schema has no field "runnings" there (did you mean "running"?)`},
-		{`== "Done"`, "==", "spec.succeeded: ERROR"},
+		{`== "Done"`, "==", "spec.succeeded: Syntax error"},
 		{"orValue(0) > 0", "hasValue() ? 1 :0", "spec.active: has type int, want bool"},
 		{"version: v1\n", "version: v2\n", "spec.version: the CRD serves [v1], not v2"},
 	} {

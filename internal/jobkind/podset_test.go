@@ -1,0 +1,16 @@
+package jobkind
+
+import "testing"
+
+func TestAPathBesideThePodTemplateChargesNoJobForNothing(t *testing.T) {
+	doc := docOf(t, "{job: {spec: {template: {spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}}}}}")
+	for path, want := range map[string]string{
+		"/spec/job":                    "spec.job is not a pod template: it has no spec.containers",
+		"/spec/job/spec":               "spec.job.spec is not a pod template",
+		"/spec/job/spec/template":      "",
+		"/spec/job/spec/template/spec": "spec.job.spec.template.spec is not a pod template",
+	} {
+		s := describedBy(t, "{suspend: /spec/paused, active: 'false', podSets: [{name: main, template: "+path+"}]}")
+		wantError(t, path, s.read(doc).Check(), want)
+	}
+}
