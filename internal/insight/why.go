@@ -31,6 +31,9 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 		return c.explainAbsence(ctx, job), nil
 	}
 	why := c.WhyWorkload(ctx, worstOff(workloads))
+	if why.State == Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gated.ReadPod(job).Waiting() {
+		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
+	}
 	if len(workloads) > 1 {
 		running := slices.DeleteFunc(slices.Clone(workloads), func(wl *kueue.Workload) bool { return !workload.MayRun(wl) })
 		why.Notes = append(why.Notes, fmt.Sprintf("%s is queued as %d Workloads, of which %d are admitted, and this is about one of them",

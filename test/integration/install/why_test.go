@@ -154,6 +154,18 @@ func TestWhyOfADeployment(t *testing.T) {
 	if text := user.await("why deployment/web", "is running"); strings.Contains(text, "canary") || strings.Contains(text, "Workloads") {
 		t.Errorf("another Deployment's pods are counted:\n%s", text)
 	}
+
+	e.Queue("other", "cpu=2")
+	job := harness.NewJob("db", "other")
+	template := job.Spec.Template
+	template.Labels, template.Spec.RestartPolicy = map[string]string{"app": "db"}, corev1.RestartPolicyAlways
+	harness.Create(e, e.Kube.AppsV1().StatefulSets(e.Namespace), &appsv1.StatefulSet{
+		ObjectMeta: job.ObjectMeta, Spec: appsv1.StatefulSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+	})
+	user.await("why pod/db-0", "statefulset/db is running")
+	_, err := e.Cluster.Kubectl(e.Ctx, "--namespace", e.Namespace, "scale", "statefulset/db", "--replicas=2")
+	e.Must(err)
+	user.await("why pod/db-1", "statefulset/db is running", "pod/db-1 itself is still gated")
 }
 
 func TestWhyNamesTheAdmissionCheck(t *testing.T) {
