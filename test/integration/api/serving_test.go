@@ -63,13 +63,14 @@ func TestColumns(t *testing.T) {
 	t.Parallel()
 	const counts = ", status: {pendingWorkloads: 3, admittedWorkloads: 0}"
 	done := "status: {" + admission + ", conditions: [" + condition("Admitted", "True") + "," + condition("Finished", "False") + "]}"
+	const active = ", status: {conditions: [{type: Active, status: 'True', reason: Test, message: fine, " + since + "}]}"
 	for _, c := range []struct{ kind, object, want string }{
 		{"ClusterQueue", "spec: {cohortName: all}" + counts, `NAME COHORT STRATEGY PENDING WORKLOADS ADMITTED WORKLOADS \S+ all BestEffortFIFO 3 0`},
 		{"LocalQueue", "spec: {clusterQueue: a}" + counts, `NAME CLUSTERQUEUE PENDING WORKLOADS ADMITTED WORKLOADS \S+ a 3 0`},
 		{"Workload", "spec: {queueName: q, " + podSets + "}, " + done, `NAME QUEUE RESERVED IN ADMITTED FINISHED AGE \S+ q a True False \w+`},
 		{"WorkloadPriorityClass", "value: 7", `NAME VALUE \S+ 7`},
-		{"MultiKueueCluster", "spec: {clusterSource: {kubeConfig: {location: a}}}, status: {conditions: [" + condition("Active", "True") + "]}",
-			`NAME CONNECTED AGE \S+ True \w+`},
+		{"MultiKueueCluster", "spec: {clusterSource: {kubeConfig: {location: a}}}" + active, `NAME CONNECTED AGE MESSAGE \S+ True \w+ fine`},
+		{"AdmissionCheck", "spec: {controllerName: a}" + active, `NAME ACTIVE MESSAGE AGE \S+ True fine \w+`},
 	} {
 		t.Run(c.kind, func(t *testing.T) {
 			t.Parallel()
