@@ -15,14 +15,24 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// patience covers the operator's longest backoff several times over.
-const patience = 45 * time.Second
+const (
+	// patience covers the operator's longest backoff several times over.
+	patience = 45 * time.Second
+	// Kubernetes empties a namespace in slow rounds: the first after 5 s, and the next 16 s after one that met
+	// pods and 8 s after one that met finalizers.
+	namespacePatience = 3 * time.Minute
+)
 
 // Eventually calls check until it returns nil. If that takes too long, the test
 // fails with "waited for" what, and the last error.
 func (e *Env) Eventually(what string, check func() error) {
 	e.T.Helper()
-	deadline := time.Now().Add(patience)
+	e.within(patience, what, check)
+}
+
+func (e *Env) within(limit time.Duration, what string, check func() error) {
+	e.T.Helper()
+	deadline := time.Now().Add(limit)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err := check()
 		if err == nil {
@@ -32,7 +42,7 @@ func (e *Env) Eventually(what string, check func() error) {
 			e.T.Fatalf("the operator %v", e.operator.Alive())
 		}
 		if time.Now().After(deadline) {
-			e.T.Fatalf("waited %s for %s: %v", patience, what, err)
+			e.T.Fatalf("waited %s for %s: %v", limit, what, err)
 		}
 		time.Sleep(pause)
 	}
@@ -167,7 +177,11 @@ func ownedBy(object, owner metav1.Object) bool {
 // WantGone waits until the object of that stored name no longer exists.
 func WantGone[T any](e *Env, client Client[T], name string) {
 	e.T.Helper()
-	e.Eventually(name+" to be gone", func() error {
+	limit := patience
+	if _, isNamespace := any(client).(Client[*corev1.Namespace]); isNamespace {
+		limit = namespacePatience
+	}
+	e.within(limit, name+" to be gone", func() error {
 		object, err := client.Get(e.Ctx, name, metav1.GetOptions{})
 		if err == nil {
 			return fmt.Errorf("it exists, with finalizers %q", any(object).(metav1.Object).GetFinalizers())
