@@ -111,7 +111,7 @@ func (c *Controller) hindrances(wl *kueue.Workload, nominees []string) (causes [
 		if w := c.worker(name); w == nil {
 			state := c.remotes.Get(name)
 			cause, heard = "not connected", heard && state.Link == nil && state.Reason != ""
-		} else if copied := w.cachedCopy(wl.Namespace, wl.Name); isCurrent(copied, wl, name) {
+		} else if copied := w.cachedCopy(wl.Namespace, wl.Name); isCurrent(copied, wl, name) && !drifted(copied, wl) {
 			if reserved := workload.Condition(copied, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonInadmissible {
 				cause = reserved.Message
 			}

@@ -88,7 +88,7 @@ func (m *Migration) spareSluice(ctx context.Context) error {
 	})
 }
 
-// addWebhooks includes the entries that the operator adds only once it leads.
+// addWebhooks includes the entries for queued kinds, which the operator adds only once it leads.
 func (m *Migration) addWebhooks(ctx context.Context) error {
 	var withDefault []string
 	err := m.each(ctx, kueue.SchemeGroupVersion.WithKind("LocalQueue"), "", func(queue *document) error {

@@ -57,14 +57,18 @@ func (e *Env) Job(name, queue string, opts ...JobOption) *batchv1.Job {
 // BareWorkload creates a Workload that has no job, shaped like NewJob(name, "", opts...).
 func (e *Env) BareWorkload(name, queue string, priority int32, opts ...JobOption) *kueue.Workload {
 	e.T.Helper()
+	return Create(e, e.Workloads, NewWorkload(name, queue, priority, opts...))
+}
+
+// NewWorkload returns what BareWorkload stores.
+func NewWorkload(name, queue string, priority int32, opts ...JobOption) *kueue.Workload {
 	job := NewJob(name, "", opts...)
-	template, err := json.Marshal(job.Spec.Template)
-	e.Must(err)
-	return Create(e, e.Workloads, &kueue.Workload{ObjectMeta: job.ObjectMeta, Spec: kueue.WorkloadSpec{
+	template, _ := json.Marshal(job.Spec.Template) // A typed template always encodes.
+	return &kueue.Workload{ObjectMeta: job.ObjectMeta, Spec: kueue.WorkloadSpec{
 		QueueName: queue,
 		Priority:  &priority,
 		PodSets:   []kueue.PodSet{{Name: "main", Count: *job.Spec.Parallelism, Template: runtime.RawExtension{Raw: template}}},
-	}})
+	}}
 }
 
 // Pods sets a Job's parallelism and completions.

@@ -1,15 +1,10 @@
 package install
 
 import (
-	"encoding/json"
-	"encoding/pem"
 	"errors"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -53,37 +48,11 @@ func TestWithNoOperatorAnUnrelatedNamespaceLivesAndGoes(t *testing.T) {
 
 // labelLast installs a webhook that runs after Sluice's, and gives a queue to what has the label "late".
 func labelLast(e *harness.Env) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		err := json.NewDecoder(r.Body).Decode(&review)
-		if err == nil {
-			review.Response = &admissionv1.AdmissionResponse{
-				UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
-				Patch: []byte(`[{"op": "add", "path": "/metadata/labels/kueue.x-k8s.io~1queue-name", "value": "main"}]`),
-			}
-			err = json.NewEncoder(w).Encode(review)
-		}
-		if err != nil {
-			e.T.Error(err)
-		}
-	}))
-	e.T.Cleanup(server.Close)
-	configs, name := e.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations(), "zzz-"+e.Namespace
-	harness.Create(e, configs, &registrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Webhooks: []registrationv1.MutatingWebhook{{
-			Name: "labeller.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-			ClientConfig: registrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-			},
-			ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"late": e.Namespace}},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-				Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"v1"}, Resources: []string{"jobs", "pods", "statefulsets"}},
-			}},
-		}},
+	e.Impose(harness.Policy{
+		Name: "zzz", Resources: []string{"jobs", "pods", "statefulsets"}, Labels: map[string]string{"late": e.Namespace},
+		Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+		Patch:      `[{"op": "add", "path": "/metadata/labels/kueue.x-k8s.io~1queue-name", "value": "main"}]`,
 	})
-	e.T.Cleanup(func() { harness.Delete(e, configs, name) })
 }
 
 func TestALabelFromALaterWebhookNeverYieldsARunningJob(t *testing.T) {

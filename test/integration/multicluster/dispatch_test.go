@@ -3,6 +3,7 @@ package multicluster
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -227,6 +229,44 @@ func TestTheCheckSaysWhatAWorkerLacks(t *testing.T) {
 	p.wantCheck("job", kueue.CheckPending, p.Workers[1].ClusterName+` (LocalQueue "other" does not exist`)
 	p.Workers[1].LocalQueue("other", "main")
 	p.wantRunningOn("job", 1)
+}
+
+func TestTheCheckStaysAsItIsWhileWorkersAlterEachCopy(t *testing.T) {
+	p := connect(fleet.Parallel(t), 0, 0)
+	for _, w := range p.Workers {
+		w.Impose(harness.Policy{
+			Name: "policy", Resources: []string{"workloads"}, Operations: []admissionv1.OperationType{admissionv1.Create},
+			Patch: `[{"op": "add", "path": "/spec/queueName", "value": "elsewhere"}]`,
+		})
+		w.Eventually("the policy to be in force", func() error {
+			probe, err := w.Workloads.Create(w.Ctx, harness.NewWorkload("probe", "main", 0), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			w.Must(err)
+			return harness.Differ(probe.Spec.QueueName, "elsewhere")
+		})
+	}
+	p.Job("job", "main")
+	var wl *kueue.Workload
+	for _, w := range p.Workers {
+		wl = p.wantCheck("job", kueue.CheckPending, w.ClusterName+" (its copy of the Workload was changed)")
+	}
+	var copies, otherMessages atomic.Int32
+	record(p.Env, p.Workloads.Watch, func(event watch.Event) {
+		cur, ok := event.Object.(*kueue.Workload)
+		if ok && !slices.ContainsFunc(cur.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool {
+			return check.Message == wl.Status.AdmissionChecks[0].Message
+		}) {
+			otherMessages.Add(1)
+		}
+	})
+	record(p.Workers[0].Env, p.Workers[0].Workloads.Watch, func(event watch.Event) {
+		if event.Type == watch.Added {
+			copies.Add(1)
+		}
+	})
+	p.Eventually("three more copies", func() error { return harness.Differ(copies.Load() >= 3, true) })
+	p.Must(harness.Differ(otherMessages.Load(), 0))
+	harness.Delete(p.Env, p.Jobs, "job")
+	harness.WantGone(p.Env, p.Workloads, wl.Name)
 }
 
 func TestWhatAWorkerHasForNoWorkloadIsCollected(t *testing.T) {
