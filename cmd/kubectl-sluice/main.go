@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // As kubectl has.
 
@@ -15,6 +16,8 @@ import (
 )
 
 func main() {
+	// Discovery would log each failed attempt, ahead of the error that the command prints.
+	utilruntime.ErrorHandlers = nil
 	args := os.Args[1:]
 	// kubectl completes a plugin's arguments by running a program of this name, which may be a link to us.
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
