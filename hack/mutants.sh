@@ -20,8 +20,8 @@ mutant() {
   printf '%s\n' "${source%%"$old"*}$new${source#*"$old"}" >"$work/$name.go"
   printf '{"Replace": {"%s": "%s"}}' "$PWD/$file" "$work/$name.go" >"$work/$name.json"
   go build -overlay="$work/$name.json" "./${file%/*}"
-  if ! GOFLAGS="${GOFLAGS:-} -overlay=$work/$name.json" go test ./test/faults -count=1 -run="$test" \
-    -seed=1 -jobs=60 -faults=90 >"$log" 2>&1 && grep -q "$finding" "$log"; then
+  if ! GOFLAGS="${GOFLAGS:-} -overlay=$work/$name.json" go test ./test/faults -count=1 -run="$test" >"$log" 2>&1 &&
+    grep -q "$finding" "$log"; then
     echo "$name: caught: $(grep -m 1 -o "\(over quota: \)\?at version .*" "$log")"
   else
     echo "$name: NOT CAUGHT, see $log"
@@ -39,7 +39,7 @@ mutant boast internal/write/writer.go \
 
 # A write to a Workload is not conditional on the version that was read.
 mutant blind internal/write/patch.go \
-  '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' TestRandomLoad 'lost the foreign'
+  '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' TestWritesThatAreOvertaken 'lost the foreign'
 
 # An evicted Job's quota is released before the Job has stopped.
 mutant hasty controllers/jobs/sync.go \

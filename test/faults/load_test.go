@@ -185,7 +185,7 @@ func (l *load) scribble(job *batchv1.Job, pause func()) {
 		if wl == nil {
 			return stateOf(wl)
 		}
-		wl.Status.Conditions = append(wl.Status.Conditions, metav1.Condition{Type: "example.com/Seen", Status: metav1.ConditionTrue, Reason: "Seen", LastTransitionTime: metav1.Now()})
+		addCondition(wl, "example.com/Seen")
 		_, err := l.Workloads.UpdateStatus(l.Ctx, wl, metav1.UpdateOptions{})
 		return err
 	})

@@ -102,6 +102,10 @@ func is(condition string) func(*kueue.Workload) bool {
 	return func(wl *kueue.Workload) bool { return meta.IsStatusConditionTrue(wl.Status.Conditions, condition) }
 }
 
+func addCondition(wl *kueue.Workload, condition string) {
+	meta.SetStatusCondition(&wl.Status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue, Reason: "Seen"})
+}
+
 func exists(*kueue.Workload) bool { return true }
 
 func released(wl *kueue.Workload) bool { return !is("QuotaReserved")(wl) || is("Finished")(wl) }
