@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps half a core busy.
 PACKAGES_AT_ONCE ?= 3
 
-.PHONY: help demo demo-multicluster up build dist push test test-packages test-browser bench soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build dist push test test-packages test-upgrade test-browser bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,11 +44,15 @@ test: ## Run the unit, property and integration tests
 	@hack/tool.sh jobset >/dev/null
 	@hack/tool.sh lws >/dev/null
 	go build ./...
-	go test -p $(PACKAGES_AT_ONCE) -timeout 20m $$(go list ./... | grep -v /test/packages)
+	go test -p $(PACKAGES_AT_ONCE) -timeout 20m $$(go list ./... | grep -v -e /test/packages -e /test/upgrade)
 
 test-packages: ## Install from the image, the chart and a clone, and try the monitoring
 	@for tool in etcd kubectl helm prometheus; do hack/tool.sh $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 30m ./test/packages
+
+test-upgrade: ## Let today's build take over from the last release while jobs run
+	@for tool in etcd kubectl jobset; do hack/tool.sh $$tool >/dev/null || exit; done
+	go test -count=1 -timeout 30m ./test/upgrade
 
 test-browser: ## Test the dashboard in Chromium, and save pictures of it in bin/screenshots
 	@hack/tool.sh etcd >/dev/null
