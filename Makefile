@@ -51,7 +51,7 @@ test-packages: ## Install from the image, the chart and a clone, and try the mon
 	go test -count=1 -timeout 30m ./test/packages
 
 test-upgrade: ## Let today's build take over from the last release while jobs run
-	@for tool in etcd kubectl jobset; do hack/tool.sh $$tool >/dev/null || exit; done
+	@for tool in release etcd kubectl jobset; do hack/tool.sh $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 30m ./test/upgrade
 
 test-browser: ## Test the dashboard in Chromium, and save pictures of it in bin/screenshots

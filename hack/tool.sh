@@ -4,6 +4,7 @@
 #
 #   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|jobset|lws|golangci-lint
 #   hack/tool.sh helm|prometheus|promtool
+#   hack/tool.sh release    A folder with the last release's programs and manifests.
 #
 # SLUICE_KUBERNETES  conda: the oldest supported Kubernetes, from conda-forge.
 #                    source: the newest, built from hack/tools/kubernetes.
@@ -12,6 +13,7 @@
 set -euo pipefail
 
 oldest_kubernetes=1.34.3
+last_release=8a24f610936ea8d0e585584b57bd32a6e83e5927
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/tools" && pwd)
 cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sluice}
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
@@ -74,6 +76,18 @@ build_controller() {
 build_module() {
   say "Building $1 $version. This happens once and takes five minutes or more on two cores."
   go build -C "$tools/$1" -o "$work/bin/" tool
+}
+
+# The flags are those with which the tests build today's operator, so both share the compiled dependencies.
+build_release() {
+  git -C "$tools" cat-file -e "$last_release^{commit}" 2>/dev/null ||
+    die "this checkout's history lacks the released commit ${last_release:0:7}; in a shallow clone, run: git fetch --unshallow"
+  say "Building the release ${last_release:0:7}. This happens once and takes about a minute."
+  mkdir -p "$work/source" "$work/bin/release"
+  git -C "$tools/../.." archive "$last_release" | tar -x -C "$work/source"
+  go build -C "$work/source" -buildvcs=false -o "$work/bin/release/" ./cmd/...
+  mv "$work/source/manifests" "$work/bin/release/"
+  rm -r "$work/source"
 }
 
 # provide ENTRY INSTALLER... runs the installer unless the cache has ENTRY, and
@@ -153,5 +167,6 @@ case $program in
       provide "prometheus-$version" build_module prometheus
     fi
     ;;
-  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws, golangci-lint, helm, prometheus and promtool" ;;
+  release) provide "sluice-${last_release:0:7}" build_release ;;
+  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws, golangci-lint, helm, prometheus, promtool and release" ;;
 esac

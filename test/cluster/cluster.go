@@ -9,6 +9,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ type Options struct {
 	APIOnly bool
 	// Bare installs nothing, for tests of the ways to install.
 	Bare bool
+	// Manifests is a kustomization to install in place of the repository's.
+	Manifests string
 	// NoPods leaves out the controller manager, the scheduler and the nodes, so nothing acts on a Job.
 	NoPods bool
 	// Peer is installed in place of Sluice, for StartPeer. Its writes are audited too.
@@ -119,7 +122,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	if c.peer != nil {
 		err = c.installPeer(ctx)
 	} else if !opts.Bare {
-		err = c.install(ctx, "manifests")
+		err = c.install(ctx, cmp.Or(opts.Manifests, "manifests"))
 	}
 	if err != nil || opts.NoPods {
 		return err

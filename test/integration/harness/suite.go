@@ -42,6 +42,8 @@ type Suite struct {
 	Operator cluster.OperatorOptions
 	// Controllers are the other projects' controllers that the cluster runs.
 	Controllers []cluster.Controller
+	// Manifests is a kustomization to install in place of the repository's.
+	Manifests string
 
 	cluster     *cluster.Cluster
 	kueue       versioned.Interface
@@ -61,7 +63,7 @@ func (s *Suite) Main(m *testing.M) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
-	if s.cluster, err = cluster.Start(ctx, cluster.Options{Controllers: s.Controllers}); err != nil {
+	if s.cluster, err = cluster.Start(ctx, cluster.Options{Controllers: s.Controllers, Manifests: s.Manifests}); err != nil {
 		log.Fatal(err)
 	}
 	if err := s.start(ctx); err != nil {
