@@ -137,9 +137,13 @@ type tree struct {
 	world   *world
 	of      flavorResource
 	parents map[node]node
+	// used returns what a ClusterQueue uses of it.
+	used func(queue string) float64
 }
 
-func (w *world) tree(of flavorResource) tree { return tree{w, of, w.parents()} }
+func (w *world) tree(of flavorResource) tree {
+	return tree{w, of, w.parents(), func(queue string) float64 { return w.usage(queue, func(*kueue.Workload) bool { return true })[of] }}
+}
 
 func (t tree) limits(n node) (l limits, listed bool) {
 	var groups kueue.ResourceGroups
@@ -160,7 +164,7 @@ func (t tree) totals(n node) (quota, kept, used float64) {
 	own, _ := t.limits(n)
 	quota = own.nominal
 	if !n.cohort {
-		used = t.world.usage(n.name, func(*kueue.Workload) bool { return true })[t.of]
+		used = t.used(n.name)
 	}
 	for child, parent := range t.parents {
 		if parent == n {
