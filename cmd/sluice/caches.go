@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -28,11 +30,14 @@ import (
 type caches struct {
 	kube  kubeinformers.SharedInformerFactory
 	kueue kueueinformers.SharedInformerFactory
+	pods  *livepods.Cache
+	// running has the goroutine of pods.
+	running sync.WaitGroup
 	// stores has those of every informer that was asked for, once they have synced.
 	stores map[schema.GroupVersionResource]cache.Store
 }
 
-func newCaches(c *clients) *caches {
+func newCaches(c *clients) (*caches, error) {
 	var pool workload.Pool
 	compact := func(obj any) (any, error) {
 		if wl, ok := obj.(*kueue.Workload); ok {
@@ -40,11 +45,13 @@ func newCaches(c *clients) *caches {
 		}
 		return stripManagedFields(obj)
 	}
+	pods, err := livepods.New(c.kube)
 	return &caches{
+		pods:   pods,
 		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),
 		kueue:  kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(compact)),
 		stores: map[schema.GroupVersionResource]cache.Store{},
-	}
+	}, err
 }
 
 // stripManagedFields drops what is often half of an object, and which nothing here reads.
@@ -58,11 +65,13 @@ func stripManagedFields(obj any) (any, error) {
 func (c *caches) start(ctx context.Context) {
 	c.kube.StartWithContext(ctx)
 	c.kueue.StartWithContext(ctx)
+	c.running.Go(func() { c.pods.Run(ctx) })
 }
 
 func (c *caches) shutdown() {
 	c.kube.Shutdown()
 	c.kueue.Shutdown()
+	c.running.Wait()
 }
 
 // awaitSync waits for the first read of every resource and job kind. The error names those that were not read in time.
@@ -90,6 +99,9 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurv
 		note(c.kube.WaitForCacheSyncWithContext(ctx), kubescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kube.InformerFor(o, nil) }),
 		note(c.kueue.WaitForCacheSyncWithContext(ctx), kueuescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kueue.InformerFor(o, nil) }),
 	)
+	if !c.pods.AwaitSync(ctx) {
+		unread = append(unread, "pods")
+	}
 	select {
 	case <-kindsSurveyed:
 	case <-ctx.Done():
@@ -115,7 +127,8 @@ func (c *caches) catchUp(ctx context.Context, client metadata.Interface) error {
 			}
 		})
 	}
+	podsErr := c.pods.CatchUp(ctx, client)
 	waiting.Wait()
 	close(failures)
-	return <-failures
+	return cmp.Or(<-failures, podsErr)
 }

@@ -128,10 +128,14 @@ func newOperator(settings *config.Settings, build metrics.Build) (*operator, err
 	if err != nil {
 		return nil, err
 	}
+	caches, err := newCaches(clients)
+	if err != nil {
+		return nil, err
+	}
 	recorder := write.NewRecorder(&coreclient.EventSinkImpl{Interface: clients.events.CoreV1().Events("")})
 	writing := write.Options{Recorder: recorder, AllEvents: settings.AllEvents, Until: election.Until}
 	return &operator{
-		settings: settings, clients: clients, caches: newCaches(clients), election: election,
+		settings: settings, clients: clients, caches: caches, election: election,
 		registry: registry, workqueues: metrics.RegisterWorkqueues(registry),
 		writing: writing, writer: write.New(writing),
 	}, nil

@@ -23,7 +23,9 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
@@ -35,6 +37,7 @@ const byJob = "job"
 // Options configure a Controller.
 type Options struct {
 	Loop     loop.Options
+	Pods     *livepods.Cache
 	Metadata metadata.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its job.
 	LabelKeysToCopy []string
@@ -95,6 +98,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	// An edit, such as a hold, must not wait behind the backlog.
 	kinds.WatchJobs(func(job *jobkind.Job) { c.route(keyOf(job), c.loop.Add) })
 	kinds.WatchKinds(c.addAll)
+	opts.Pods.Watch(c.podTouched)
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
 	_, namespaceErr := loop.Watch(kubeFactory.Core().V1().Namespaces().Informer(), func(old, cur *corev1.Namespace) {
 		if old != nil && cur != nil && !labels.Equals(old.Labels, cur.Labels) {
@@ -211,6 +215,15 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	// This event follows a stored write too, though the write is the check's own.
 	if news := pendingChecks(cur); news != "" && news != pendingChecks(old) {
 		write.Detail(write.Normal(write.JobRef(cur), "UpdatedAdmissionCheck", news))(c.writes.Writer)
+	}
+}
+
+// podTouched looks again at the job under whose Workload a pod was started.
+func (c *Controller) podTouched(pod *live.Pod) {
+	if wl := c.writes.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
+		if owner, ok := ownerKey(wl); ok {
+			c.loop.Add(owner)
+		}
 	}
 }
 

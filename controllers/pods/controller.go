@@ -20,6 +20,7 @@ import (
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
@@ -29,6 +30,7 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Loop    loop.Options
+	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its pods or their parent.
 	LabelKeysToCopy []string

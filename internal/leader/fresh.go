@@ -28,18 +28,18 @@ const (
 // and delete that was stored before the call. A new leader needs this, since its predecessor's last
 // admissions may still be on their way.
 func CatchUp(ctx context.Context, client metadata.Interface, resource schema.GroupVersionResource, store cache.Store) error {
-	return CatchUpSelected(ctx, client, resource, "", store)
+	return CatchUpSelected(ctx, client, resource, metav1.ListOptions{}, store)
 }
 
-// CatchUpSelected is CatchUp for an informer that has a field selector.
-func CatchUpSelected(ctx context.Context, client metadata.Interface, resource schema.GroupVersionResource, fields string, store cache.Store) error {
+// CatchUpSelected is CatchUp for an informer that has a label or field selector.
+func CatchUpSelected(ctx context.Context, client metadata.Interface, resource schema.GroupVersionResource, selection metav1.ListOptions, store cache.Store) error {
 	if store.LastStoreSyncResourceVersion() == "" {
 		return errors.New("the caches do not tell their versions: client-go's feature AtomicFIFO must be on")
 	}
 	var live *listing
 	err := wait.PollUntilContextCancel(ctx, relistPeriod, true, func(ctx context.Context) (bool, error) {
 		var err error
-		if live, err = list(ctx, client.Resource(resource), fields); err != nil && ctx.Err() == nil {
+		if live, err = list(ctx, client.Resource(resource), selection); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot list, and will try again", "resource", resource.Resource)
 		}
 		return err == nil, nil
@@ -61,9 +61,9 @@ type listing struct {
 	uids   sets.Set[types.UID]
 }
 
-func list(ctx context.Context, client metadata.ResourceInterface, fields string) (*listing, error) {
+func list(ctx context.Context, client metadata.ResourceInterface, opts metav1.ListOptions) (*listing, error) {
 	live := &listing{uids: sets.New[types.UID]()}
-	for opts := (metav1.ListOptions{Limit: pageSize, FieldSelector: fields}); ; {
+	for opts.Limit = pageSize; ; {
 		page, err := client.List(ctx, opts)
 		if err != nil {
 			return nil, err

@@ -190,6 +190,6 @@ func (c *Caches) catchUp(ctx context.Context, client metadata.Interface) error {
 	core := corev1.SchemeGroupVersion
 	return errors.Join(
 		leader.CatchUp(ctx, client, core.WithResource("nodes"), c.Nodes.GetStore()),
-		leader.CatchUpSelected(ctx, client, core.WithResource("pods"), notEnded, c.Pods.GetStore()),
+		leader.CatchUpSelected(ctx, client, core.WithResource("pods"), metav1.ListOptions{FieldSelector: notEnded}, c.Pods.GetStore()),
 	)
 }

@@ -19,6 +19,14 @@ const (
 	NameAnnotation = "kueue.x-k8s.io/workload"
 )
 
+// The scheduling gates that Sluice puts on pods.
+const (
+	// AdmissionGate holds a pod until its Workload is admitted.
+	AdmissionGate = "kueue.x-k8s.io/admission"
+	// TopologyGate holds a pod until it has been given a domain of its Workload's topology assignment.
+	TopologyGate = "kueue.x-k8s.io/topology"
+)
+
 const (
 	// JobUIDLabel on a Workload is the UID of the job that it was made for.
 	JobUIDLabel = "kueue.x-k8s.io/job-uid"

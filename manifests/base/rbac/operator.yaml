@@ -47,8 +47,8 @@ rules:
   resources: [jobs/status]
   verbs: [patch]
 - apiGroups: [""]
-  resources: [pods] # to see when a deleted Job's pods have ended
-  verbs: [list]
+  resources: [pods] # to charge what really runs, and to stop the pods that no job will
+  verbs: [list, watch, delete]
 # Placing pods, while a Topology exists.
 - apiGroups: [""]
   resources: [nodes]

@@ -94,6 +94,8 @@ rules:
       - pods
     verbs:
       - list
+      - watch
+      - delete
   - apiGroups:
       - ""
     resources:

@@ -1,0 +1,137 @@
+// Package live says what Sluice keeps of a pod that was started under a Workload, and for how long such a pod counts.
+// A template says what a job may take, and its live pods say what it has taken. Like the engine, which is shown these
+// pods, the package has no client, lock or clock.
+package live
+
+import (
+	"slices"
+	"strconv"
+	"time"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Pod is one version of a pod that has the pod set label and has not ended. It is never changed.
+type Pod struct {
+	// ObjectMeta has only the pod's identity, version, creation and deletion.
+	metav1.ObjectMeta
+	// PodSet and LocalQueue are the labels that the start gave the pod.
+	PodSet, LocalQueue string
+	// NodeName is empty until the pod is bound.
+	NodeName string
+	Requests Requests
+	// TopologyGate is the index of that gate among the pod's scheduling gates, or -1.
+	TopologyGate int
+	// Schedulable means that the pod has no scheduling gate of anybody's.
+	Schedulable   bool
+	HasConditions bool
+
+	workload string
+	selector []entry[unique.Handle[string]]
+	// indexes are the labels whose values are numbers, since only the Workload says which of them rank its pods.
+	indexes []entry[int32]
+}
+
+// entry stands in for that of a map, which would cost several times the memory.
+type entry[V any] struct {
+	key   unique.Handle[string]
+	value V
+}
+
+func lookUp[V any](entries []entry[V], key string) (value V, found bool) {
+	for _, e := range entries {
+		if e.key.Value() == key {
+			return e.value, true
+		}
+	}
+	return value, false
+}
+
+// Labelled reports whether a pod is one that NewPod describes. Any other is a pod that no queue has started.
+func Labelled(pod metav1.Object) bool {
+	_, labelled := pod.GetLabels()[workload.PodSetLabel]
+	return labelled
+}
+
+// NewPod trims a pod.
+func NewPod(whole *corev1.Pod) *Pod {
+	gate := func(name string) int {
+		return slices.Index(whole.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: name})
+	}
+	pod := &Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID, ResourceVersion: whole.ResourceVersion, CreationTimestamp: whole.CreationTimestamp,
+			DeletionTimestamp: whole.DeletionTimestamp, DeletionGracePeriodSeconds: whole.DeletionGracePeriodSeconds,
+		},
+		PodSet: whole.Labels[workload.PodSetLabel], LocalQueue: whole.Labels[workload.LocalQueueLabel],
+		NodeName: whole.Spec.NodeName, Requests: requestsOf(whole), TopologyGate: gate(workload.TopologyGate),
+		Schedulable: len(whole.Spec.SchedulingGates) == 0, HasConditions: len(whole.Status.Conditions) > 0,
+	}
+	// A copy of a started pod names a Workload too, while it waits for its own.
+	if gate(workload.AdmissionGate) < 0 {
+		pod.workload = whole.Annotations[workload.NameAnnotation]
+	}
+	for key, value := range whole.Spec.NodeSelector {
+		pod.selector = append(pod.selector, entry[unique.Handle[string]]{unique.Make(key), unique.Make(value)})
+	}
+	for key, value := range whole.Labels {
+		if index, err := strconv.ParseUint(value, 10, 31); err == nil {
+			pod.indexes = append(pod.indexes, entry[int32]{unique.Make(key), int32(index)})
+		}
+	}
+	return pod
+}
+
+// Workload names the Workload under which the pod was started. The name is empty if there is none. The namespace is
+// always the pod's own, so whatever a user writes on a pod cannot charge another namespace's Workload.
+func (p *Pod) Workload() types.NamespacedName {
+	return types.NamespacedName{Namespace: p.Namespace, Name: p.workload}
+}
+
+// Live reports whether the pod counts at that time: it has been ungated, and has not been written off.
+func (p *Pod) Live(now time.Time) bool {
+	return p.Schedulable && (!p.Terminating() || now.Before(WrittenOff(&p.ObjectMeta)))
+}
+
+// Terminating reports whether the pod has been deleted, and is using its grace period.
+func (p *Pod) Terminating() bool { return p.DeletionTimestamp != nil }
+
+// leastPatience is how long a healthy kubelet may take to report a pod that it had to kill.
+const leastPatience = 10 * time.Second
+
+// WrittenOff returns when a deleted pod counts as stopped although its node has not said so: one more grace period
+// after it had to be killed, and at least leastPatience. A grace period of 0 means that the pod never had a node, that
+// its kubelet has confirmed the stop, or that somebody has forced the deletion.
+func WrittenOff(pod *metav1.ObjectMeta) time.Time {
+	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
+	if grace == 0 {
+		return pod.DeletionTimestamp.Time
+	}
+	return pod.DeletionTimestamp.Add(max(grace, leastPatience))
+}
+
+// AwaitsDomain reports whether the pod waits to be given its place in a topology.
+func (p *Pod) AwaitsDomain() bool { return p.TopologyGate >= 0 }
+
+// HasSelector reports whether the pod has any node selector.
+func (p *Pod) HasSelector() bool { return len(p.selector) > 0 }
+
+// Selects returns the value that the pod's node selector has for a label.
+func (p *Pod) Selects(label string) (value string, set bool) {
+	if handle, found := lookUp(p.selector, label); found {
+		return handle.Value(), true
+	}
+	return "", false
+}
+
+// Index returns the value of one of the pod's labels, if that is a whole number.
+func (p *Pod) Index(label string) (index int, valid bool) {
+	number, valid := lookUp(p.indexes, label)
+	return int(number), valid
+}
