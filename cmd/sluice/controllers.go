@@ -73,10 +73,11 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
+	o.engineConfig = o.readEngineConfig(ctx)
 	c := controllers{registry: registry, writes: writes}
 	// Storing a decision is one request and no work, so admission gets more workers.
 	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
-		Engine: s.Engine(), Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
+		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
 	}); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/certs"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/convert"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/leader"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/serve"
@@ -40,6 +41,8 @@ type operator struct {
 	writing    write.Options
 	writer     *write.Writer
 	serving    certs.Serving
+
+	engineConfig engine.Config
 
 	synced, leading atomic.Bool
 }

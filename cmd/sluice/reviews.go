@@ -12,7 +12,7 @@ import (
 func (o *operator) listers() mistakes.Cluster {
 	kube, ours := o.caches.kube, o.caches.kueue.Kueue().V1beta2()
 	return mistakes.Cluster{
-		Config: o.settings.Engine(), ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
+		Config: o.engineConfig, ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
 		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
 		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
 		Classes: steward.NewClasses(o.caches.kueue, kube),

@@ -12,9 +12,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	podresources "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/rawjson"
@@ -63,11 +65,12 @@ func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueu
 		if err != nil {
 			return nil, fmt.Errorf("pod set %s cannot be read: %w", podSet.Name, err)
 		}
+		stored, _ := cost.StoredPod(spec, cost.Surroundings{Lenient: true}) // Pods that would be refused get no quota.
 		count := int64(steward.AdmittedCount(wl, podSet))
-		if count == 0 || len(config.ManagedResources) > 0 && !usesAny(spec, config.ManagedResources) {
+		if count == 0 || len(config.ManagedResources) > 0 && !usesAny(stored, config.ManagedResources) {
 			continue
 		}
-		template := templateFor(podSet.Template.Raw, flavors[podSet.Name])
+		template := templateFor(podSet.Template.Raw, stored, flavors[podSet.Name])
 		i := slices.IndexFunc(o.templates, func(other object) bool { return mergeable(config.PodSetMergePolicy, other, template) })
 		if i < 0 {
 			i, o.templates = len(o.templates), append(o.templates, template)
@@ -108,17 +111,12 @@ func parametersOf(wl *kueue.Workload, config *kueue.ProvisioningRequestConfigSpe
 	return parameters, nil
 }
 
-func usesAny(spec *corev1.PodSpec, resources []corev1.ResourceName) bool {
-	containers := slices.Concat(spec.Containers, spec.InitContainers, []corev1.Container{{Resources: ptr.Deref(spec.Resources, corev1.ResourceRequirements{})}})
-	for _, container := range containers {
-		for _, name := range resources {
-			_, requested := container.Resources.Requests[name]
-			if _, limited := container.Resources.Limits[name]; requested || limited {
-				return true
-			}
-		}
-	}
-	return false
+func usesAny(pod *corev1.Pod, resources []corev1.ResourceName) bool {
+	requests := podresources.PodRequests(pod, podresources.PodResourcesOptions{ExcludeOverhead: true})
+	return slices.ContainsFunc(resources, func(name corev1.ResourceName) bool {
+		_, requested := requests[name]
+		return requested
+	})
 }
 
 func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {

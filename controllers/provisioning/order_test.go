@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cost"
+	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/rawjson"
 )
 
@@ -83,10 +85,20 @@ func TestTemplateKeepsWhatItDoesNotKnow(t *testing.T) {
 	flavor := &kueue.ResourceFlavor{Spec: kueue.ResourceFlavorSpec{
 		NodeLabels: map[string]string{"pool": "gpu"}, Tolerations: []corev1.Toleration{{Key: "own"}, {Key: "gpu"}},
 	}}
-	got := templateFor(toJSON(t, `spec: {future: 9007199254740993, tolerations: [{key: own}], schedulingGates: [{name: a}], volumes: [{name: here}],
-  containers: [{future: 1, volumeMounts: [{name: claimed}, {name: here}], resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}}]}`), []*kueue.ResourceFlavor{flavor})
+	raw := toJSON(t, `spec: {future: 9007199254740993, tolerations: [{key: own}], schedulingGates: [{name: a}], volumes: [{name: here}],
+  containers: [{future: 1, volumeMounts: [{name: claimed}, {name: here}], resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi, example.com/gpu: 1}}}], resources: {limits: {cpu: 4}}}`)
+	spec, err := jobkind.PodSpec(raw)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored, err := cost.StoredPod(spec, cost.Surroundings{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := templateFor(raw, stored, []*kueue.ResourceFlavor{flavor})
 	want := toJSON(t, `spec: {future: 9007199254740993, tolerations: [{key: own}, {key: gpu}], nodeSelector: {pool: gpu}, volumes: [{name: here}],
-  containers: [{future: 1, image: unspecified, volumeMounts: [{name: here}], resources: {requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 2, memory: 1Gi}}}]}`)
+  containers: [{future: 1, image: unspecified, volumeMounts: [{name: here}], resources: {requests: {cpu: 1, memory: 1Gi, example.com/gpu: 1}, limits: {cpu: 2, memory: 1Gi, example.com/gpu: 1}}}],
+  resources: {requests: {cpu: "1", memory: 1Gi}, limits: {cpu: 4}}}`)
 	if diff := cmp.Diff(string(want), string(rawjson.Encode(got))); diff != "" {
 		t.Error(diff)
 	}

@@ -4,16 +4,18 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/rawjson"
 )
 
 type object = map[string]any
 
 // templateFor returns the pod that the autoscaler is to find room for. Fields that we do not know stay as they are.
-func templateFor(raw []byte, flavors []*kueue.ResourceFlavor) object {
+func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor) object {
 	template := object{}
 	_ = kjson.Unmarshal(raw, &template) // It has been read before.
 	spec := open(template, "spec")
@@ -32,23 +34,12 @@ func templateFor(raw []byte, flavors []*kueue.ResourceFlavor) object {
 			}
 		}
 	}
-	fillRequests(spec)
+	// The API server defaults the requests of a pod, but not those of a template.
+	cost.CopyDefaults(spec, stored)
 	for _, container := range append(items(spec, "initContainers"), items(spec, "containers")...) {
-		fillRequests(container)
 		makeStorable(container, items(spec, "volumes"))
 	}
 	return template
-}
-
-// fillRequests does what the API server does for a pod, but not for a template.
-func fillRequests(parent object) {
-	resources, _ := parent["resources"].(object)
-	limits, _ := resources["limits"].(object)
-	for name, limit := range limits {
-		if requests := open(resources, "requests"); requests[name] == nil {
-			requests[name] = limit
-		}
-	}
 }
 
 // makeStorable mends what a job's controller would complete, and without which no PodTemplate is valid: some

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/client-go/discovery"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/forecast"
@@ -65,6 +66,23 @@ Files alone need no cluster. The exit code is 3 if a job that is listed can neve
 	return cmd
 }
 
+// connect points the simulation at the cluster.
+func (s *simulation) connect(ctx context.Context) error {
+	config, err := s.restConfig()
+	if err != nil {
+		return err
+	}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	if s.opts.Server, err = server.ServerVersionWithContext(ctx); err != nil {
+		return fmt.Errorf("reading the version of Kubernetes: %w", err)
+	}
+	s.opts.Cluster, err = s.dynamic()
+	return err
+}
+
 func (s *simulation) run(ctx context.Context) (err error) {
 	if len(s.opts.Files.Filenames) == 0 && s.opts.Files.Kustomize == "" && !s.live {
 		return errors.New("give files with -f or -k, the cluster's state with --live, or both")
@@ -76,7 +94,7 @@ func (s *simulation) run(ctx context.Context) (err error) {
 		}
 	}
 	if s.opts.Namespace, err = s.namespace(); err == nil && s.live {
-		s.opts.Cluster, err = s.dynamic()
+		err = s.connect(ctx)
 	}
 	if err != nil {
 		return err

@@ -51,6 +51,7 @@ func resourceGroups(quotas ...string) kueue.ResourceGroups {
 }
 
 // newPodSet reads requests such as "cpu=1,memory=1Gi". The extra JSON fields go into the pod's spec.
+// The container has no image, so it may request names that no pod could, such as "gpu".
 func newPodSet(name string, count int32, requests string, extra map[string]any) kueue.PodSet {
 	amounts := map[string]string{}
 	for item := range strings.SplitSeq(requests, ",") {
@@ -58,7 +59,7 @@ func newPodSet(name string, count int32, requests string, extra map[string]any) 
 			amounts[key] = value
 		}
 	}
-	spec := map[string]any{"containers": []any{map[string]any{"name": "main", "image": "busybox", "resources": map[string]any{"requests": amounts}}}}
+	spec := map[string]any{"containers": []any{map[string]any{"name": "main", "resources": map[string]any{"requests": amounts}}}}
 	for key, value := range extra {
 		spec[key] = value
 	}

@@ -25,6 +25,8 @@ import (
 // Config is the policy that does not come from objects. The zero value is classic preemption and no limits.
 type Config struct {
 	Cost cost.Rules
+	// LatePodLevelDefaults is the result of cost.DefaultsPodLevelLate for the API server.
+	LatePodLevelDefaults bool
 	// IgnoreUndeclared skips the resources that a queue has no quota for, instead of never fitting them.
 	IgnoreUndeclared bool
 	// FairSharing turns fair sharing on, with these preemption strategies in order.

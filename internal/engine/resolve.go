@@ -50,7 +50,9 @@ func (e *Engine) price(l *line) Cause {
 	var bar Cause
 	for _, podSet := range l.shape.PodSets {
 		spec := podSet.pod.spec
-		perPod, err := e.config.Cost.PerPod(spec, e.surroundings(l.local.name.Namespace, spec))
+		around := e.surroundings(l.local.name.Namespace, podSet)
+		around.Lenient = around.Lenient || e.dispatches(l.local.queue)
+		perPod, err := e.config.Cost.PerPod(spec, around)
 		l.perPod = append(l.perPod, perPod)
 		switch {
 		case bar != Cause{}:
@@ -63,12 +65,21 @@ func (e *Engine) price(l *line) Cause {
 	return bar
 }
 
-func (e *Engine) surroundings(namespace string, spec *corev1.PodSpec) cost.Surroundings {
-	around := cost.Surroundings{LimitRanges: e.limitRanges[namespace]}
-	if class := e.runtimeClassOf(spec); class != nil && class.Overhead != nil {
-		around.Overhead = class.Overhead.PodFixed
+func (e *Engine) surroundings(namespace string, podSet podSetShape) cost.Surroundings {
+	around := cost.Surroundings{
+		RuntimeClass: e.runtimeClassOf(podSet.pod.spec), LatePodLevelDefaults: e.config.LatePodLevelDefaults,
+		Lenient: podSet.source != workload.Template || !podSet.pod.namesImage,
+	}
+	// A LimitRange does nothing to a pod that exists.
+	if podSet.source != workload.ExistingPod {
+		around.LimitRanges = e.limitRanges[namespace]
 	}
 	return around
+}
+
+// dispatches reports whether q, which may be nil, has its pods created by other clusters, which have their own RuntimeClasses.
+func (e *Engine) dispatches(q *clusterQueue) bool {
+	return q != nil && q.obj != nil && e.hasCheck(q.obj, multiClusterController, "")
 }
 
 func (e *Engine) runtimeClassOf(spec *corev1.PodSpec) *nodev1.RuntimeClass {

@@ -54,7 +54,7 @@ func (e *Engine) partsOf(wl *kueue.Workload, admission *kueue.Admission, passes 
 		p := part{index: index, flavor: e.topologyFlavor(&s, i, admission)}
 		p.Request = placement.Request{
 			Owner: placement.Owner{Namespace: wl.Namespace, Workload: wl.Name, PodSet: podSet.Name},
-			Pods:  e.podsFor(wl.Namespace, podSet.pod.spec, p.flavor, placement.UpdatesFor(wl, podSet.Name), avoid),
+			Pods:  e.podsFor(wl.Namespace, podSet, p.flavor, placement.UpdatesFor(wl, podSet.Name), avoid),
 			Count: ptr.Deref(admission.PodSetAssignments[index].Count, podSet.Count),
 			Rule:  ptr.Deref(podSet.Topology, placement.Rule{}), Group: podSet.Group,
 		}

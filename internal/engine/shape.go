@@ -35,6 +35,7 @@ type podSetShape struct {
 	// Topology is nil if the pods ask for no placement.
 	Topology *placement.Rule
 	pod      *pod
+	source   workload.Source
 }
 
 // pod is what admission reads of a template.
@@ -43,6 +44,8 @@ type pod struct {
 	key  string
 	spec *corev1.PodSpec
 	err  error
+	// namesImage is false for a template that only states amounts.
+	namesImage bool
 }
 
 // templateBudget bounds the bytes of the templates that a shapeReader remembers.
@@ -67,9 +70,11 @@ func (r *shapeReader) podOf(template []byte) *pod {
 		*r = shapeReader{byTemplate: map[string]*pod{}, byKey: map[string]*pod{}, bytes: len(template)}
 	}
 	key, _ := json.Marshal(picked) // All its raw parts were decoded from JSON.
+	namesImage := workload.NamesImage(template)
+	key = appendFlag(key, namesImage)
 	p := r.byKey[string(key)]
 	if p == nil {
-		p = &pod{key: string(key)}
+		p = &pod{key: string(key), namesImage: namesImage}
 		p.spec, p.err = picked.Spec()
 		r.byKey[p.key] = p
 	}
@@ -90,7 +95,7 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 		}
 		count := max(podSet.Count-workload.Reclaimable(wl, podSet.Name), 0)
 		s.PodSets = append(s.PodSets, podSetShape{
-			Name: podSet.Name, Count: count, MinCount: min(ptr.Deref(podSet.MinCount, count), count), pod: pod,
+			Name: podSet.Name, Count: count, MinCount: min(ptr.Deref(podSet.MinCount, count), count), pod: pod, source: workload.SourceOf(wl),
 			Group: ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{}).PodSetGroupName, Topology: placement.RuleOf(podSet.TopologyRequest),
 		})
 	}
@@ -104,6 +109,7 @@ func (s *shape) appendKey(key []byte) []byte {
 	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	for _, podSet := range s.PodSets {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
+		key = append(key, byte(podSet.source))
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(podSet.Count)), int64(podSet.MinCount))
 		if key = appendFlag(key, podSet.Topology != nil); podSet.Topology != nil {
 			key = appendText(key, fmt.Sprintf("%#v", *podSet.Topology))
@@ -134,5 +140,6 @@ func preemptionGated(wl *kueue.Workload) bool {
 // sameShape saves reading the templates again at every status change.
 func sameShape(a, b *kueue.Workload) bool {
 	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) && runLimitOf(a) == runLimitOf(b) &&
+		workload.SourceOf(a) == workload.SourceOf(b) &&
 		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && workload.SamePodSets(a.Spec.PodSets, b.Spec.PodSets)
 }

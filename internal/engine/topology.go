@@ -106,7 +106,7 @@ func (e *Engine) planOption(p *plan, a *ask, o *option) {
 		podSet := p.line.shape.PodSets[i]
 		r := placement.Request{
 			Owner: placement.Owner{PodSet: podSet.Name}, Scope: scope, Group: podSet.Group, Rule: ptr.Deref(podSet.Topology, placement.Rule{}),
-			Pods: e.podsFor(p.line.local.name.Namespace, podSet.pod.spec, o.flavor, nil, nil),
+			Pods: e.podsFor(p.line.local.name.Namespace, podSet, o.flavor, nil, nil),
 		}
 		if err := r.Check(scope); err != nil {
 			o.ineligible = fmt.Sprintf("is in Topology %q, which %v", topology.Name, err)
@@ -119,8 +119,8 @@ func (e *Engine) planOption(p *plan, a *ask, o *option) {
 }
 
 // podsFor returns what a pod asks of a node of a flavor.
-func (e *Engine) podsFor(namespace string, spec *corev1.PodSpec, flavor *kueue.ResourceFlavor, updates []kueue.PodSetUpdate, avoid []string) *placement.Pods {
-	around := e.surroundings(namespace, spec)
+func (e *Engine) podsFor(namespace string, podSet podSetShape, flavor *kueue.ResourceFlavor, updates []kueue.PodSetUpdate, avoid []string) *placement.Pods {
+	spec, around := podSet.pod.spec, e.surroundings(namespace, podSet)
 	return placement.NewPods(cost.OnNode(spec, around), placement.Started(*spec, e.runtimeClassOf(spec), updates, flavor), avoid)
 }
 

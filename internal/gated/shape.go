@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/rawjson"
 )
@@ -39,34 +41,17 @@ func roleHash(template []byte) (string, error) {
 	return fmt.Sprintf("%x", sha256.Sum256(rawjson.Encode(object{"spec": shape})))[:8], nil
 }
 
-// shapeOf splits what admission reads of a template into what a pod requests, and where it may run.
-func shapeOf(template []byte) (requests corev1.ResourceList, placement *corev1.PodSpec, err error) {
+// shapeOf splits what admission reads of a template into what a pod requests without its overhead, and all else.
+// The defaults of LimitRanges are not known here.
+func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpec, err error) {
 	spec, err := jobkind.PodSpec(template)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
-		for i := range containers {
-			defaultRequests(&containers[i].Resources)
-		}
-	}
-	if spec.Resources != nil {
-		defaultRequests(spec.Resources)
-	}
-	requests = resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})
+	pod, _ := cost.StoredPod(spec, cost.Surroundings{Lenient: true}) // Admission reports a pod that would be refused.
+	requests = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})
 	spec.Containers, spec.InitContainers, spec.Resources = nil, nil, nil
 	return requests, spec, nil
-}
-
-func defaultRequests(resources *corev1.ResourceRequirements) {
-	for name, limit := range resources.Limits {
-		if resources.Requests == nil {
-			resources.Requests = corev1.ResourceList{}
-		}
-		if _, set := resources.Requests[name]; !set {
-			resources.Requests[name] = limit
-		}
-	}
 }
 
 // Alike reports whether pods of two templates request the same and may run in the same places.
@@ -78,14 +63,29 @@ func Alike(a, b []byte) bool {
 
 // Covers reports whether quota for a pod of one template is enough for a pod of another.
 func Covers(reserved, other []byte) bool {
-	has, _, errReserved := shapeOf(reserved)
-	needs, _, errOther := shapeOf(other)
+	has, paid, errReserved := shapeOf(reserved)
+	needs, wanted, errOther := shapeOf(other)
+	if errReserved != nil || errOther != nil || ClaimsMore(reserved, other) {
+		return false
+	}
+	// A template that names a RuntimeClass is charged its overhead, although only a pod spells that out.
+	if len(paid.Overhead) > 0 || !ptr.Equal(paid.RuntimeClassName, wanted.RuntimeClassName) {
+		addTo(has, paid.Overhead)
+		addTo(needs, wanted.Overhead)
+	}
 	for name, amount := range needs {
 		if amount.Cmp(has[name]) > 0 {
 			return false
 		}
 	}
-	return errReserved == nil && errOther == nil && !ClaimsMore(reserved, other)
+	return true
+}
+
+func addTo(sum, more corev1.ResourceList) {
+	for name, amount := range more {
+		amount.Add(sum[name])
+		sum[name] = amount
+	}
 }
 
 // ClaimsMore reports whether a pod of the other template claims devices that the reserved one does not.

@@ -6,11 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-)
 
-// KindAnnotation, on a Workload whose job a JobKind describes, names that JobKind. It tells such a
-// Workload from another controller's after the JobKind has gone.
-const KindAnnotation = "sluice.dev/job-kind"
+	"github.com/sluice/sluice/internal/workload"
+)
 
 // The kinds that are queued through their pods.
 var (
@@ -99,7 +97,7 @@ func (r *Registry) FateOf(wl metav1.Object) Fate {
 	if store := r.Store(kind); store != nil && store.permitted || slices.Contains(r.external, kind) {
 		return Tended
 	}
-	name, b := wl.GetAnnotations()[KindAnnotation], r.builtin[kind]
+	name, b := wl.GetAnnotations()[workload.KindAnnotation], r.builtin[kind]
 	if b.described {
 		name = b.name()
 	}

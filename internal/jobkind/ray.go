@@ -1,16 +1,16 @@
 package jobkind
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/rawjson"
-	"github.com/sluice/sluice/internal/workload"
 )
 
 const raySubmitter = "submitterPodTemplate"
@@ -67,15 +67,15 @@ func (ray) template(body object, p PodSet) (object, error) {
 
 // raiseRequests makes a container ask for at least some amounts. What cannot be read is left for Check to name.
 func raiseRequests(container, least object) {
+	spec, err := PodSpec(rawjson.Encode(object{"spec": object{"containers": []any{container}}}))
+	if container == nil || err != nil {
+		return
+	}
+	asked, _ := cost.Requests(spec, cost.Surroundings{Lenient: true}) // Admission reports a pod that would be refused.
 	for name, floor := range least {
-		asked := Pointer{"resources", "requests", name}.get(container)
-		if asked == nil {
-			asked = Pointer{"resources", "limits", name}.get(container)
+		if amount := asked[corev1.ResourceName(name)]; amount.Cmp(resource.MustParse(floor.(string))) < 0 {
+			_ = unstructured.SetNestedField(container, floor, "resources", "requests", name)
 		}
-		if amount, err := workload.ParseAmount(fmt.Append(nil, asked)); container == nil || asked != nil && (err != nil || amount.Cmp(resource.MustParse(floor.(string))) >= 0) {
-			continue
-		}
-		_ = unstructured.SetNestedField(container, floor, "resources", "requests", name)
 	}
 }
 

@@ -202,7 +202,7 @@ func (m *Migration) inspectForBack(ctx context.Context) error {
 		return err
 	}
 	workloads, err := m.readWorkloads(ctx, func(doc *document, wl *kueue.Workload) error {
-		if wl.Annotations[jobkind.KindAnnotation] != "" {
+		if wl.Annotations[workload.KindAnnotation] != "" {
 			m.block("Kueue cannot start or stop the job of a JobKind", nameOf(doc))
 		}
 		return nil

@@ -58,10 +58,19 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 	return slices.Compact(found)
 }
 
+// Surroundings returns what the cluster has that changes a new pod.
+func (c Cluster) Surroundings(namespace string, pod *corev1.PodSpec) cost.Surroundings {
+	around := cost.Surroundings{LimitRanges: all(c.LimitRanges.LimitRanges(namespace)), LatePodLevelDefaults: c.Config.LatePodLevelDefaults}
+	slices.SortFunc(around.LimitRanges, func(a, b *corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
+	around.RuntimeClass, _ = c.RuntimeClasses.Get(ptr.Deref(pod.RuntimeClassName, "")) // It is nil if there is none.
+	return around
+}
+
 // origins says where each resource that a pod is charged for comes from.
 func (c Cluster) origins(pod *corev1.PodSpec, namespace string) map[corev1.ResourceName]string {
 	origins := map[corev1.ResourceName]string{}
-	var around cost.Surroundings
+	whole := c.Surroundings(namespace, pod)
+	around := cost.Surroundings{LatePodLevelDefaults: whole.LatePodLevelDefaults, Lenient: true}
 	charged := func(rules cost.Rules) []corev1.ResourceName {
 		amounts, _ := rules.PerPod(pod, around) // The engine reports pods that could not be created.
 		return slices.DeleteFunc(slices.Collect(maps.Keys(amounts)), func(name corev1.ResourceName) bool { return amounts[name] == 0 })
@@ -74,12 +83,12 @@ func (c Cluster) origins(pod *corev1.PodSpec, namespace string) map[corev1.Resou
 		}
 	}
 	credit(cost.Rules{}, "requested by the pods")
-	for _, limits := range slices.SortedFunc(slices.Values(all(c.LimitRanges.LimitRanges(namespace))), func(a, b *corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, limits := range whole.LimitRanges {
 		around.LimitRanges = append(around.LimitRanges, limits)
 		credit(cost.Rules{}, fmt.Sprintf("added by LimitRange %q", limits.Name))
 	}
-	if class, err := c.RuntimeClasses.Get(ptr.Deref(pod.RuntimeClassName, "")); err == nil && class.Overhead != nil {
-		around.Overhead = class.Overhead.PodFixed
+	if class := whole.RuntimeClass; class != nil {
+		around.RuntimeClass = class
 		credit(cost.Rules{}, fmt.Sprintf("the overhead of RuntimeClass %q", class.Name))
 	}
 	credit(c.Config.Cost, "added by resources.transformations")
@@ -126,10 +135,9 @@ func (f *findings) inMillibytes(what string, name corev1.ResourceName, size reso
 
 // inUnits finds a request in powers of 1000 against a quota in powers of 1024, and the reverse.
 func (f *findings) inUnits(pod *corev1.PodSpec, cq *kueue.ClusterQueue) {
-	for _, container := range pod.Containers {
-		requests := corev1.ResourceList{}
-		maps.Copy(requests, container.Resources.Limits)
-		maps.Copy(requests, container.Resources.Requests)
+	stored, _ := cost.StoredPod(pod, cost.Surroundings{Lenient: true}) // The engine reports pods that could not be created.
+	for _, container := range stored.Spec.Containers {
+		requests := container.Resources.Requests
 		for _, name := range slices.Sorted(maps.Keys(requests)) {
 			request, group := requests[name], groupOf(cq, name)
 			if !countsBytes(name) || request.IsZero() || f.inMillibytes("the request", name, request) || group == nil {

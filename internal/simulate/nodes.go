@@ -29,7 +29,11 @@ func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
 		if node, ok := doc.typed.(*corev1.Node); ok {
 			objects, nodes = append(objects, placement.NewNode(registered(node, doc.saved))), nodes+1
 		} else if doc.GroupVersionKind().GroupKind() == jobkind.PodKind {
-			pod, err := boundPod(doc.DeepCopy())
+			obj := doc.DeepCopy()
+			if !doc.saved {
+				_ = w.create(obj) // The file says that the pod is on its node, so it takes its room in any case.
+			}
+			pod, err := boundPod(obj)
 			objects, problems = append(objects, pod), append(problems, doc.fail(err))
 		}
 	}
@@ -68,9 +72,7 @@ func registered(node *corev1.Node, saved bool) *corev1.Node {
 	return node
 }
 
-// boundPod may change obj.
 func boundPod(obj *unstructured.Unstructured) (*placement.Pod, error) {
-	requestLimits(obj)
 	pod := new(corev1.Pod)
 	err := unmarshal(rawjson.Encode(obj.Object), pod, false)
 	return placement.NewPod(pod), err

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/forecast"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
@@ -54,7 +55,12 @@ func patched(obj *unstructured.Unstructured, ops []write.Op) (*unstructured.Unst
 }
 
 func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstructured) error {
-	requestLimits(obj)
+	if !doc.saved {
+		if err := in.create(obj); err != nil {
+			in.without(doc, part, forecast.Never, "The pod could not be created: "+err.Error())
+			return nil
+		}
+	}
 	ops, err := gated.ReadPod(obj).Hold("")
 	if err == nil {
 		obj, err = patched(obj, ops)
@@ -81,21 +87,16 @@ func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstruct
 	return nil
 }
 
-// requestLimits makes a pod request what it has only a limit for, as the API server does before any LimitRange applies.
-func requestLimits(pod *unstructured.Unstructured) {
-	for _, list := range []string{"containers", "initContainers"} {
-		found, _, _ := unstructured.NestedFieldNoCopy(pod.Object, "spec", list)
-		containers, _ := found.([]any)
-		for _, item := range containers {
-			container, _ := item.(map[string]any)
-			limits, _, _ := unstructured.NestedMap(container, "resources", "limits")
-			for name, limit := range limits {
-				if _, set, _ := unstructured.NestedFieldNoCopy(container, "resources", "requests", name); !set {
-					_ = unstructured.SetNestedField(container, limit, "resources", "requests", name) // It fails for requests: null, and the engine then takes the limit.
-				}
-			}
-		}
+// create gives a pod that is not stored yet the resources that the API server would. The error says why it would
+// refuse the pod.
+func (w *world) create(pod *unstructured.Unstructured) error {
+	spec, err := jobkind.PodSpec(rawjson.Encode(pod.Object))
+	if err != nil {
+		return err
 	}
+	stored, refusal := cost.StoredPod(spec, w.cluster.Surroundings(pod.GetNamespace(), spec))
+	cost.CopyDefaults(rawjson.At[map[string]any](pod.Object, "spec"), stored)
+	return refusal
 }
 
 // closeGroups puts the Workload of each pod group where its first member was.

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
 
@@ -30,6 +31,8 @@ type Options struct {
 	ConfigFile string
 	// Cluster is nil for files alone.
 	Cluster dynamic.Interface
+	// Server is the release of the cluster. If it is nil, pods are defaulted as by the oldest supported Kubernetes.
+	Server *version.Info
 	// Namespace is for the objects that name none. Of the cluster's jobs, only its own are reported unless AllNamespaces is set.
 	Namespace     string
 	AllNamespaces bool

@@ -24,6 +24,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/steward"
@@ -204,4 +205,5 @@ func (w *world) index() {
 		RuntimeClasses: nodelisters.NewRuntimeClassLister(stores["RuntimeClass"]),
 		Nodes:          corelisters.NewNodeLister(stores["Node"]),
 	}
+	w.cluster.Config.LatePodLevelDefaults = w.opts.Server != nil && cost.DefaultsPodLevelLate(w.opts.Server)
 }

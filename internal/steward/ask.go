@@ -50,7 +50,7 @@ func Attach(wl *kueue.Workload, job *jobkind.Job, custom bool) {
 		metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: job.Name, UID: job.UID, Controller: new(true)})
 	metav1.SetMetaDataLabel(&wl.ObjectMeta, workload.JobUIDLabel, string(job.UID))
 	if custom {
-		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, jobkind.KindAnnotation, job.Kind.GVR.GroupResource().String())
+		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, workload.KindAnnotation, job.Kind.GVR.GroupResource().String())
 	}
 	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
 		wl.Finalizers = append(wl.Finalizers, workload.Finalizer)

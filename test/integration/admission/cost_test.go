@@ -28,6 +28,71 @@ func onlyLimits(amounts string) harness.JobOption {
 	}
 }
 
+func podLevelLimits(amounts string) harness.JobOption {
+	return func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Resources = &corev1.ResourceRequirements{Limits: harness.Resources(amounts)}
+	}
+}
+
+// limitContainers creates a LimitRange for containers, and waits until the operator applies it in the queue "main".
+func limitContainers(e *harness.Env, item corev1.LimitRangeItem) {
+	e.T.Helper()
+	item.Type, item.Max = corev1.LimitTypeContainer, harness.Resources("ephemeral-storage=1Gi")
+	harness.Create(e, e.Kube.CoreV1().LimitRanges(e.Namespace), &corev1.LimitRange{
+		ObjectMeta: metav1.ObjectMeta{Name: "defaults"}, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{item}},
+	})
+	e.BareWorkload("probe", "main", 0, harness.Requests("cpu=1k ephemeral-storage=2Gi"))
+	e.WantCondition("probe", harness.Condition{Type: "QuotaReserved", Text: `LimitRange "defaults"`})
+}
+
+func TestALimitComesBeforeADefaultRequest(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=2")
+	limitContainers(e, corev1.LimitRangeItem{DefaultRequest: harness.Resources("cpu=100m")})
+	e.Job("large", "main", onlyLimits("cpu=8"), harness.Pods(10))
+	asked := e.WantWaiting("large", "never fit").Status.ResourceRequests[0].Resources
+	e.Must(harness.Differ(asked.Cpu().String(), "80"))
+}
+
+func TestALimitBelowTheDefaultIsTheRequest(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=2")
+	limitContainers(e, corev1.LimitRangeItem{Default: harness.Resources("cpu=1")})
+	e.Run("small", "main", onlyLimits("cpu=500m"))
+	e.WantCharged("small", "default", "cpu=500m")
+}
+
+func TestAJobWaitsForItsRuntimeClass(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=2")
+	e.Job("early", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.RuntimeClassName = new(e.Name("sandbox")) })
+	e.WantWaiting("early", `RuntimeClass "`+e.Name("sandbox")+`" does not exist`)
+	harness.Create(e, e.Kube.NodeV1().RuntimeClasses(), &nodev1.RuntimeClass{
+		ObjectMeta: metav1.ObjectMeta{Name: e.Name("sandbox")}, Handler: "sandbox", Overhead: &nodev1.Overhead{PodFixed: harness.Resources("cpu=250m")},
+	})
+	e.WantRunning("early")
+	e.WantCharged("early", "default", "cpu=1250m")
+}
+
+func TestAWorkloadMayOnlyStateAmounts(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "example.com/runs=2")
+	noLimit := func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: harness.Resources("example.com/runs=1")}
+	}
+	e.BareWorkload("pod", "main", 0, noLimit)
+	e.WantCondition("pod", harness.Condition{Type: "QuotaReserved", Text: "must have the same amount as its limit"})
+
+	e.BareWorkload("no-image", "main", 0, noLimit, func(job *batchv1.Job) { job.Spec.Template.Spec.Containers[0].Image = "" })
+	e.WantCharged("no-image", "default", "example.com/runs=1")
+
+	owner := harness.Create(e, e.Kube.CoreV1().ConfigMaps(e.Namespace), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "pipeline"}})
+	foreign := harness.NewWorkload("foreign", "main", 0, noLimit)
+	foreign.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+	harness.Create(e, e.Workloads, foreign)
+	e.WantCharged("foreign", "default", "example.com/runs=1")
+}
+
 func TestWhatAPodCosts(t *testing.T) {
 	e := suite.Parallel(t)
 	harness.Create(e, e.Kube.NodeV1().RuntimeClasses(), &nodev1.RuntimeClass{
@@ -49,6 +114,9 @@ func TestWhatAPodCosts(t *testing.T) {
 		{"limit-only", "cpu=4", []harness.JobOption{onlyLimits("cpu=2"), harness.Pods(2)}},
 		{"excluded", "cpu=1", []harness.JobOption{harness.Requests("cpu=1 ephemeral-storage=1Gi")}},
 		{"transformed", "cpu=1 example.com/credits=20", []harness.JobOption{harness.Requests("cpu=1 nvidia.com/gpu=2")}},
+		{"multiplied-by-excluded", "cpu=1 example.com/credits=40", []harness.JobOption{harness.Requests("cpu=1 example.com/shares=20 free.example.com/cards=2")}},
+		{"pod-level-limit", "cpu=1", []harness.JobOption{podLevelLimits("cpu=4")}},
+		{"pod-level-limit-only", "cpu=4", []harness.JobOption{podLevelLimits("cpu=4"), harness.Requests("")}},
 	} {
 		e.Job(c.job, "main", c.opts...)
 		e.WantCharged(c.job, "default", c.charged)

@@ -16,9 +16,10 @@ var suite = harness.Suite{Operator: cluster.OperatorOptions{Config: `
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 resources:
-  excludeResourcePrefixes: [ephemeral-]
+  excludeResourcePrefixes: [ephemeral-, free.example.com/]
   transformations:
   - {input: nvidia.com/gpu, strategy: Replace, outputs: {example.com/credits: 10}}
+  - {input: example.com/shares, strategy: Replace, multiplyBy: free.example.com/cards, outputs: {example.com/credits: 1}}
 `}}
 
 func TestMain(m *testing.M) { suite.Main(m) }

@@ -116,7 +116,7 @@ func TestWhyGoesOnPastAdmission(t *testing.T) {
 	e.Job("picky", "main", func(job *batchv1.Job) {
 		job.Spec.Template.Spec.NodeSelector = map[string]string{"example.com/nowhere": "true"}
 	})
-	e.Job("refused", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.RuntimeClassName = new("absent") })
+	e.Job("refused", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.ServiceAccountName = "absent" })
 	user.await("why job/picky", "not all its pods run", "0 of 1 pods run", "Unschedulable", "nodes are available")
 	user.await("why job/refused", "not all its pods run", "FailedCreate")
 	user.await("why pod/"+e.PodsOf("picky")[0].Name, "job/picky is admitted")

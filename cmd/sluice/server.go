@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cost"
+)
+
+// The probes are not served until the API server's release is known, so the wait for it is short.
+const versionRetry, versionPatience = 200 * time.Millisecond, 3 * time.Second
+
+// readEngineConfig completes the engine's settings with what depends on the API server's release. If that does not
+// answer it assumes the oldest, on which no pod requests less than on a newer one.
+func (o *operator) readEngineConfig(ctx context.Context) engine.Config {
+	config, server := o.settings.Engine(), o.clients.kube.Discovery()
+	var failure error
+	err := wait.PollUntilContextTimeout(ctx, versionRetry, versionPatience, true, func(ctx context.Context) (bool, error) {
+		info, err := server.ServerVersionWithContext(ctx)
+		failure = err
+		if err == nil {
+			config.LatePodLevelDefaults = cost.DefaultsPodLevelLate(info)
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		klog.FromContext(ctx).Error(failure, "Could not read the version of Kubernetes, so pod-level resources are defaulted as before 1.37")
+	}
+	return config
+}
