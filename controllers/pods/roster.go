@@ -132,6 +132,18 @@ func (r *roster) short() bool {
 	return r.composed() && slices.ContainsFunc(r.roles, func(role role) bool { return role.vacant() > 0 && (!fast || role.vacant() == int(role.Count)) })
 }
 
+// keptOut says why the Workload must not be in its queue, or returns "".
+func (r *roster) keptOut() string {
+	switch {
+	case r.Paused:
+		return noReplicas
+	case r.Obstacle != nil && r.Obstacle.Unequal && len(r.strangers) > 0:
+		// Only a part of the group would start.
+		return r.Obstacle.Message
+	}
+	return ""
+}
+
 func (r *roster) unretriable() bool {
 	return r.wl.Annotations[gated.RetriableAnnotation] == "false" || r.any(gated.RetriableAnnotation, "false")
 }

@@ -89,12 +89,12 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	case !workload.HoldsQuota(wl):
 		return c.followWaiting(ctx, r)
 	case workload.Is(wl, workload.Evicted):
-		return c.release(ctx, r, moved || s.Paused || !r.fits(), steward.WhyLeaving(wl))
+		return c.release(ctx, r, moved || r.keptOut() != "" || !r.fits(), steward.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
-	case len(r.active) == 0 && s.Paused:
-		return c.release(ctx, r, true, noReplicas)
+	case len(r.active) == 0 && r.keptOut() != "":
+		return c.release(ctx, r, true, r.keptOut())
 	case len(r.active) == 0 && (moved || !r.fits()):
 		return c.release(ctx, r, true, "The job was edited")
 	default:
@@ -119,8 +119,8 @@ func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
 		return err
 	}
 	want := workload.EditStatus(r.wl)
-	if r.Paused {
-		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, noReplicas, time.Now())
+	if why := r.keptOut(); why != "" {
+		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, why, time.Now())
 	} else {
 		steward.LiftHold(want)
 	}

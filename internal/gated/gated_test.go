@@ -36,6 +36,8 @@ func TestTemplatesAreComparedByRequestsAndPlacement(t *testing.T) {
 		{template(`"resources": {"requests": {"cpu": 1, "memory": 1}}`, ""), false, false},
 		{template(oneCPU, `, "nodeSelector": {"a": "b"}`), false, true},
 		{template(oneCPU, `, "initContainers": [{"restartPolicy": "Always", `+oneCPU+`}]`), false, false},
+		{template(oneCPU, `, "resources": {"limits": {"cpu": 4}}`), true, true},
+		{template(oneCPU, `, "runtimeClassName": "boxed", "overhead": {"cpu": 1}`), false, false},
 		{template(`"resources": {"requests": {"cpu": "some"}}`, ""), false, false},
 	} {
 		if alike, covers := Alike(template(oneCPU, ""), c.other), Covers(template(oneCPU, ""), c.other); alike != c.alike || covers != c.covers {

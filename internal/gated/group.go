@@ -107,14 +107,20 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	var roles []kueue.PodSet
 	switch {
 	case first.Annotations[FastAnnotation] == "true":
-		roles = rolesOf(waiting[:1])
+		roles, _ = rolesOf(waiting[:1]) // One pod is its own largest.
 		roles[0].Count = int32(total)
 	case len(waiting) < total:
 		return &Obstacle{Reason: cannotCompose, NewOnly: true, QuietUntil: w.Since.Add(arrivalTime),
 			Message: fmt.Sprintf("Group %s has %d of its %d pods, and is queued when it has all", w.Workload, len(waiting), total)}
 	default:
-		if roles = rolesOf(waiting); len(roles) > mostRoles {
+		var unequal *Obstacle
+		roles, unequal = rolesOf(waiting)
+		if len(roles) > mostRoles {
 			return &Obstacle{Reason: cannotCompose, Message: fmt.Sprintf("Group %s has %d kinds of pod, but at most %d can be queued together", w.Workload, len(roles), mostRoles)}
+		}
+		// A prebuilt Workload has pod sets of its own, which may cover both.
+		if unequal != nil && !w.Ask.Prebuilt {
+			return unequal
 		}
 	}
 	if blocked := arrange(roles, waiting); blocked != nil {
@@ -124,18 +130,30 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	return w.uniteLabels(append(waiting, Filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
 }
 
-func rolesOf(pods []*Pod) []kueue.PodSet {
-	roles := map[string]kueue.PodSet{}
+// rolesOf returns a pod set for each role. Under a name that a user chose, pods may differ, and the largest is charged
+// for all. If a role has no largest pod, the obstacle says so.
+func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
+	byRole := map[string][]*Pod{}
 	for _, pod := range pods {
-		role, known := roles[pod.Role()]
-		// Under a name that a user chose, pods may differ. The largest is charged for all.
-		if !known || !Covers(role.Template.Raw, pod.Template) {
-			role.Name, role.Template = pod.Role(), runtime.RawExtension{Raw: pod.Template}
-		}
-		role.Count++
-		roles[role.Name] = role
+		byRole[pod.Role()] = append(byRole[pod.Role()], pod)
 	}
-	return slices.SortedFunc(maps.Values(roles), func(a, b kueue.PodSet) int { return cmp.Compare(a.Name, b.Name) })
+	for _, name := range slices.Sorted(maps.Keys(byRole)) {
+		members, largest := byRole[name], 0
+		exceeds := func(pod *Pod) bool { return !Covers(members[largest].Template, pod.Template) }
+		for i := 1; i < len(members); i++ {
+			if exceeds(members[i]) {
+				largest = i
+			}
+		}
+		// The later pods have been compared with it already.
+		if i := slices.IndexFunc(members[:largest], exceeds); i >= 0 && unequal == nil {
+			unequal = &Obstacle{Reason: cannotCompose, Culprit: members[largest], NewOnly: true, Unequal: true, Message: fmt.Sprintf(
+				"Pods %s and %s of group %s have the role %q, but each asks for more of something than the other: create the group again with different values for the annotation %s",
+				members[i].Name, members[largest].Name, members[i].Group(), name, RoleAnnotation)}
+		}
+		roles = append(roles, kueue.PodSet{Name: name, Count: int32(len(members)), Template: runtime.RawExtension{Raw: members[largest].Template}})
+	}
+	return roles, unequal
 }
 
 func (w *Want) uniteLabels(pods []*Pod, keys []string) *Obstacle {

@@ -51,6 +51,8 @@ type Obstacle struct {
 	QuietUntil time.Time
 	// NewOnly means that a Workload which exists is not affected.
 	NewOnly bool
+	// Unequal means that no pod set can be made which covers all pods of a role.
+	Unequal bool
 }
 
 func invalid(err error) *Obstacle {

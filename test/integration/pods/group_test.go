@@ -191,6 +191,57 @@ func TestAPrebuiltGroupNeverWaitsForMissingPods(t *testing.T) {
 	e.WantEvent("b", "WorkloadNameConflict", "another job")
 }
 
+func TestUnequalPodsOfOneRoleStartTogetherOrNotAtAll(t *testing.T) {
+	e := begin(t, "cpu=12 example.com/gpu=6")
+	member := func(name, group string, total int, amounts string) {
+		e.pod(name, inGroup(group, total), annotation(prefix+"role-hash", "worker"), func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].Resources = corev1.ResourceRequirements{Limits: harness.Resources(amounts)}
+		})
+	}
+	const moreCPU, moreDevices, why = "cpu=4 example.com/gpu=1", "cpu=1 example.com/gpu=2", "each asks for more of something than the other"
+	member("split-0", "split", 2, moreCPU)
+	member("split-1", "split", 2, moreDevices)
+	e.WantEvent("split-0", "ErrWorkloadCompose", why)
+	e.WantWorkloads(0)
+
+	// A third pod that asks for as much as both is charged for all, and fills the queue.
+	member("whole-0", "whole", 3, moreCPU)
+	member("whole-1", "whole", 3, moreDevices)
+	member("whole-2", "whole", 3, "cpu=4 example.com/gpu=2")
+	e.WantPods(3, 2)
+	e.WantCharged("whole", "default", "cpu=12 example.com/gpu=6")
+
+	// This group has its Workload before its pods come to differ.
+	member("late-0", "late", 2, moreCPU)
+	member("late-1", "late", 2, moreCPU)
+	e.WantCondition("late", waitsFor("too little"))
+	harness.Delete(e.Env, e.pods, "late-1")
+	member("late-2", "late", 2, moreDevices)
+	e.WantCondition("late", waitsFor(why))
+	for _, name := range []string{"whole-0", "whole-1", "whole-2"} {
+		e.end(name, 0)
+	}
+	e.WantCondition("whole", is("Finished", "Succeeded"))
+	e.Settle()
+	e.WantPods(0, 4)
+}
+
+func TestAPodThatExistsIsNotHeldToANewLimitRange(t *testing.T) {
+	e := begin(t, "cpu=2")
+	e.pod("first", requests("cpu=2"))
+	e.WantPods(1, 0)
+	e.pod("second", requests("cpu=2"))
+	e.WantCondition(e.workloadOf("second"), waitsFor("too little"))
+	harness.Create(e.Env, e.Kube.CoreV1().LimitRanges(e.Namespace), &corev1.LimitRange{
+		ObjectMeta: metav1.ObjectMeta{Name: "new"},
+		Spec:       corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Max: harness.Resources("cpu=1 memory=1Gi")}}},
+	})
+	e.Job("job", "main", harness.Requests("cpu=2"))
+	e.WantWaiting("job", `LimitRange "new"`)
+	e.end("first", 0)
+	e.WantCharged(e.workloadOf("second"), "default", "cpu=2")
+}
+
 func TestTheLongestNamesWork(t *testing.T) {
 	e := begin(t, "cpu=3")
 	single, member, group := strings.Repeat("s", 253), strings.Repeat("m", 253), strings.Repeat("g", 253)
