@@ -80,6 +80,8 @@ func queues(more ...string) []string {
 	}, more...)
 }
 
+var defaultRequest = object("v1", "LimitRange", "l", "", "{limits: [{type: Container, defaultRequest: {cpu: 2}}]}")
+
 const inMain = "kueue.x-k8s.io/queue-name: main"
 
 func podSpec(requests string) string {
@@ -93,6 +95,8 @@ func object(apiVersion, kind, name, labels, spec string) string {
 func job(name, labels, requests string) string {
 	return object("batch/v1", "Job", name, labels, "{template: {spec: "+podSpec(requests)+"}}")
 }
+
+func onlyLimits(document string) string { return strings.Replace(document, "requests:", "limits:", 1) }
 
 func limited(seconds int) string {
 	return fmt.Sprintf(`%s, kueue.x-k8s.io/max-exec-time-seconds: "%d"`, inMain, seconds)
@@ -158,7 +162,13 @@ status:
 			[]string{"job/a Blocked"}},
 		"a LimitRange's maximum is its default": {queues(object("v1", "LimitRange", "l", "", "{limits: [{type: Container, max: {cpu: 3}}]}"), job("a", inMain, "")),
 			[]string{"job/a Never"}},
-		"excluded resources": {queues(configuration("resources: {excludeResourcePrefixes: [example.com]}"), job("a", inMain, "cpu: 1, example.com/nic: 1")),
+		"a limit comes before a default request": {queues(defaultRequest, onlyLimits(job("a", inMain, "cpu: 3")), onlyLimits(object("v1", "Pod", "b", inMain, podSpec("cpu: 3")))),
+			[]string{"job/a Never", "pod/b Never"}},
+		"a pod gets the default request": {queues(defaultRequest, object("v1", "Pod", "a", inMain, podSpec("")), object("v1", "Pod", "b", inMain, podSpec(""))),
+			[]string{"pod/a Starts", "pod/b Unknown"}},
+		"a pod that would be refused": {queues(object("v1", "Pod", "a", inMain, "{runtimeClassName: absent, containers: [{name: main, image: busybox}]}")),
+			[]string{"pod/a Never"}},
+		"excluded resources": {queues(configuration("resources: {excludeResourcePrefixes: [example.com]}"), onlyLimits(job("a", inMain, "cpu: 1, example.com/nic: 1"))),
 			[]string{"job/a Starts"}},
 		"a bare Workload has the schema's defaults": {queues(ours("Workload", "w", "spec: {queueName: main, podSets: [{template: {spec: "+podSpec("cpu: 3")+"}}]}")),
 			[]string{"workload/w Never"}},
@@ -195,6 +205,11 @@ func TestMistakes(t *testing.T) {
 	}{
 		{"", "", queues(job("a", inMain, "cpu: 1, memory: 0.1Gi"))},
 		{"AnnotationForLabel", "move it to metadata.labels", queues(strings.Replace(job("a", inMain, "cpu: 1"), "labels:", "annotations:", 1))},
+		{"MisspeltKey", "kueue.x-k8s.io/queue_name has no effect in metadata.labels: write kueue.x-k8s.io/queue-name in metadata.labels",
+			queues(job("a", "kueue.x-k8s.io/queue_name: main", "cpu: 1"))},
+		{"MisspeltKey", "kueue.k8s.io/queue-name has no effect", queues(object("v1", "Pod", "a", "kueue.k8s.io/queue-name: main", podSpec("cpu: 1")))},
+		{"MisspeltKey", "has no effect in spec.template.metadata.labels", queues(strings.Replace(onlyTemplate, "queue-name", "queuename", 1))},
+		{"MisspeltKey", "has no effect in metadata.labels", queues(strings.NewReplacer("team: a", "", "queue-name", "queuename").Replace(onlyTemplate))},
 		{"LabelOnTemplate", "will not start together", queues(onlyTemplate)},
 		{"MissingObject", `LocalQueue "mian"`, queues(strings.NewReplacer("team: a", "", "queue-name: main", "queue-name: mian").Replace(onlyTemplate))},
 		{"LabelOnTemplate", "has no effect in spec.template", queues(configuration(""), onlyTemplate)},

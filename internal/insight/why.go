@@ -15,6 +15,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -33,6 +34,9 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 	why := c.WhyWorkload(ctx, worstOff(workloads))
 	if why.State == Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gated.ReadPod(job).Waiting() {
 		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
+	}
+	for _, mistake := range mistakes.InKeys(job) {
+		why.Notes = append(why.Notes, mistake.Message)
 	}
 	if len(workloads) > 1 {
 		running := slices.DeleteFunc(slices.Clone(workloads), func(wl *kueue.Workload) bool { return !workload.MayRun(wl) })
@@ -133,6 +137,8 @@ func releaseStep(wl *kueue.Workload) string {
 		return "Ask an administrator to run: kubectl sluice release " + job.Address()
 	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.StatefulSetKind.Kind:
 		return "Scale it up"
+	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.PodKind.Kind:
+		return "Mend that, and it is queued by itself"
 	case reserved != nil && reserved.Reason == workload.ReasonOnHold:
 		return "If it was held by hand, run: kubectl sluice release " + job.Address()
 	case len(workload.Gates(wl.Annotations)) > 0:

@@ -6,32 +6,20 @@ import (
 	"slices"
 	"strconv"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InAnnotations finds what should be a label. A default queue may have added that with another value.
-func InAnnotations(obj metav1.Object) []Mistake {
-	var found findings
-	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
-	for _, key := range []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel} {
-		if annotations[key] != "" && annotations[key] != labels[key] {
-			found.add(AnnotationForLabel, "%s is an annotation, where it has no effect: move it to metadata.labels", key)
-		}
-	}
-	return found
-}
-
 // InLabels judges where an object of any kind has Sluice's labels. With podsQueued, the integration for
 // plain pods is on.
 func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued bool) []Mistake {
-	found := findings(InAnnotations(doc))
+	found := findings(InKeys(doc))
 	switch {
 	case doc.GetLabels()[workload.QueueLabel] == "":
 		found.inTemplates(doc, kind, podsQueued)
+		found.inTemplateKeys(doc)
 	case kind.Queued || kind.External:
 	case kind.Framework != "":
 		found.add(KindNotQueued, "the label %s has no effect on a %s until integrations.frameworks in the operator's configuration lists %s",
@@ -57,6 +45,23 @@ func (f *findings) inTemplates(doc *unstructured.Unstructured, kind jobkind.List
 				workload.QueueLabel, path.Field())
 		}
 		return
+	}
+}
+
+// inTemplateKeys finds misspelt labels in the templates of an object that names no queue.
+func (f *findings) inTemplateKeys(doc *unstructured.Unstructured) {
+	place, labels := "metadata.labels", doc.GetLabels()
+	if doc.GetKind() == "CronJob" {
+		place = "spec.jobTemplate.metadata.labels"
+		labels, _, _ = unstructured.NestedStringMap(doc.Object, "spec", "jobTemplate", "metadata", "labels")
+		f.inSpelling(place, labels, place, labels)
+	}
+	for path, template := range Templates(doc) {
+		written, _, _ := unstructured.NestedStringMap(template, "metadata", "labels")
+		// A Job without labels is given those of its template, which then need no second warning.
+		if len(path) > 0 && !maps.Equal(written, labels) {
+			f.inSpelling(path.Field()+".metadata.labels", written, place, labels)
+		}
 	}
 }
 

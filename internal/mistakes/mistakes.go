@@ -23,6 +23,7 @@ type Code string
 
 const (
 	AnnotationForLabel  Code = "AnnotationForLabel"
+	MisspeltKey         Code = "MisspeltKey"
 	LabelOnTemplate     Code = "LabelOnTemplate"
 	KindNotQueued       Code = "KindNotQueued"
 	NoQueueNamed        Code = "NoQueueNamed"

@@ -8,13 +8,20 @@ import (
 
 // Hint returns ` (did you mean "x"?)` for the known name that is closest to name, or nothing if none is close.
 func Hint(name string, known []string) string {
-	hint, least := "", min(len(name)/3+1, 3)+1
+	if closest := Closest(name, known, min(len(name)/3+1, 3)); closest != "" {
+		return fmt.Sprintf(" (did you mean %q?)", closest)
+	}
+	return ""
+}
+
+// Closest returns the known name that the fewest edits turn name into, or "" if each takes more than mostEdits.
+func Closest(name string, known []string, mostEdits int) (closest string) {
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
-		if edits := distance(name, candidate); edits < least {
-			hint, least = fmt.Sprintf(" (did you mean %q?)", candidate), edits
+		if edits := distance(name, candidate); edits <= mostEdits {
+			closest, mostEdits = candidate, edits-1
 		}
 	}
-	return hint
+	return closest
 }
 
 // distance counts the insertions, deletions and substitutions that turn a into b.

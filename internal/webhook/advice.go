@@ -136,7 +136,7 @@ func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionReques
 // inJob judges a new job that is ours.
 func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask steward.Ask) []string {
 	c := a.cluster(ctx, job.GetNamespace())
-	found := mistakes.InAnnotations(job)
+	found := mistakes.InKeys(job)
 	if !ask.Prebuilt {
 		found = slices.Concat(found, c.InPriority(ask), a.inRequest(c, job.GetNamespace(), ask.Spec))
 	}

@@ -12,6 +12,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/mistakes"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -56,12 +57,18 @@ func adviceEntries(model entry, kinds *jobkind.Registry) []entry {
 	}
 }
 
-// namesQueueElsewhere looks in the annotations, and where the common kinds have their pod templates.
+// namesQueueElsewhere looks for a key that was meant for us in the labels and annotations, and where the common kinds
+// have their pod templates.
 func namesQueueElsewhere() string {
-	labelled := func(template string) string {
-		return fmt.Sprintf("%s.?metadata.?labels[?%q].hasValue()", template, workload.QueueLabel)
+	hasKey := func(field string) string {
+		return fmt.Sprintf("%s.orValue({}).exists(name, name.matches(%q))", field, mistakes.AimedAtUs)
 	}
-	terms := []string{fmt.Sprintf("object.metadata.?annotations[?%q].hasValue()", workload.QueueLabel)}
+	labelled := func(template string) string { return hasKey(template + ".?metadata.?labels") }
+	terms := []string{
+		labelled("object"), hasKey("object.metadata.?annotations"),
+		// The template of its Jobs is the right place for the label of a CronJob.
+		fmt.Sprintf("%s && !object.?spec.?jobTemplate.?metadata.?labels[?%q].hasValue()", labelled("object.?spec.?jobTemplate"), workload.QueueLabel),
+	}
 	for _, path := range []string{"template", "headGroupSpec.?template", "rayClusterSpec.?headGroupSpec.?template", "leaderWorkerTemplate.?workerTemplate"} {
 		terms = append(terms, labelled("object.?spec.?"+path))
 	}

@@ -39,6 +39,7 @@ func TestOnlyAMisplacedLabelCallsTheOperator(t *testing.T) {
 	program := must(env.Program(checked))
 	for _, shape := range []string{
 		"metadata: {annotations: {$: main}}",
+		"metadata: {labels: {$: main}}",
 		"spec: {template: T}",
 		"spec: {replicatedJobs: [{}, {template: {spec: {template: T}}}]}",
 		"spec: {runPolicy: {}, pytorchReplicaSpecs: {Master: {}, Worker: {template: T}}}",
@@ -46,7 +47,10 @@ func TestOnlyAMisplacedLabelCallsTheOperator(t *testing.T) {
 		"spec: {rayClusterSpec: {workerGroupSpecs: [{template: T}]}}",
 		"spec: {leaderWorkerTemplate: {workerTemplate: T}}",
 	} {
-		for key, want := range map[string]bool{workload.QueueLabel: true, "team": false} {
+		for key, want := range map[string]bool{
+			workload.QueueLabel: true, "kueue.k8s.io/queue_name": true, "Keue.x-k8s.io/queueName": true,
+			"team": false, "queue-name": false, "scheduling.volcano.sh/queue-name": false, "jobset.x-k8s.io/name": false,
+		} {
 			object := map[string]any{"metadata": map[string]any{}}
 			text := strings.ReplaceAll(strings.ReplaceAll(shape, ": T", ": {metadata: {labels: {$: main}}}"), "$", key)
 			if err := yaml.Unmarshal([]byte(text), &object); err != nil {

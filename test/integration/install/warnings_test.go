@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,6 +87,36 @@ func TestWarningsAboutJobs(t *testing.T) {
 	})
 	wantWarning(e, jobs, job("main", harness.Requests("example.com/gpu=1")),
 		`ephemeral-storage (added by LimitRange "disk"), example.com/gpu (requested by the pods): add them to its coveredResources, or to`)
+}
+
+func TestWarningsAboutMisspeltKeys(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=4")
+	path := func(api, resource string) string { return api + "/namespaces/" + e.Namespace + "/" + resource }
+	jobs := path("/apis/batch/v1", "jobs")
+	for _, key := range []string{keyPrefix + "queue_name", keyPrefix + "queuename", keyPrefix + "QueueName", keyPrefix + "queue", "kueue.k8s.io/queue-name"} {
+		labels, want := map[string]string{key: "main"}, key+" has no effect in metadata.labels: write "+harness.QueueLabel
+		job, pod, set := harness.NewJob("job", ""), podLike("pod", ""), statefulSetOfOne()
+		job.Labels, pod.Labels, set.Labels = labels, labels, labels
+		wantWarning(e, jobs, job, want)
+		wantWarning(e, path("/api/v1", "pods"), pod, want)
+		wantWarning(e, path("/apis/apps/v1", "statefulsets"), set, want)
+		wantWarning(e, jobs, harness.NewJob("job", "", harness.Annotation(key, "main")), key+" has no effect in metadata.annotations")
+
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Selector: set.Spec.Selector, Template: set.Spec.Template}}
+		deployment.Spec.Template.Labels[key] = "main"
+		wantWarning(e, path("/apis/apps/v1", "deployments"), deployment, key+" has no effect in spec.template.metadata.labels")
+		wantWarning(e, path("/apis/batch/v1", "cronjobs"), &batchv1.CronJob{
+			ObjectMeta: metav1.ObjectMeta{Name: "daily"},
+			Spec:       batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: job.Spec}},
+		}, key+" has no effect in spec.jobTemplate.metadata.labels")
+	}
+	wantWarning(e, jobs, harness.NewJob("job", "main", harness.Label(keyPrefix+"priority_class", "urgent")), "write "+harness.PriorityLabel)
+	wantWarning(e, jobs, harness.NewJob("job", "", harness.Label("scheduling.volcano.sh/queue-name", "main")), "")
+
+	// A default queue takes the job, which was meant for another.
+	e.LocalQueue("default", "main")
+	wantWarning(e, jobs, harness.NewJob("job", "", harness.Label(keyPrefix+"queue_name", "main")), "write "+harness.QueueLabel)
 }
 
 func TestWarningsAboutQueues(t *testing.T) {

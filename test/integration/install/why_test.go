@@ -103,6 +103,14 @@ func TestWhyWithoutAWorkload(t *testing.T) {
 	e.Job("misspelt", "mian")
 	user.await("why job/classless", "is blocked", `"missing"`)
 	user.await("why job/annotated", "is not queued", "is an annotation")
+	e.Job("wrong-key", "", harness.Label("kueue.x-k8s.io/queue_name", "main"), func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
+	user.await("why job/wrong-key", "is not queued", "kueue.x-k8s.io/queue_name has no effect in metadata.labels: write kueue.x-k8s.io/queue-name")
+	pod := podLike("wrong-key", "")
+	pod.Labels = map[string]string{"kueue.k8s.io/queue-name": "main"}
+	harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), pod)
+	user.await("why pod/wrong-key", "is not queued", "kueue.k8s.io/queue-name has no effect")
+	e.Job("wrong-class", "main", harness.Label("kueue.x-k8s.io/priorityClass", "urgent"))
+	user.await("why job/wrong-class", "is running", "write kueue.x-k8s.io/priority-class")
 	user.await("why job/misspelt", "can never start", `LocalQueue "mian" does not exist`, `"main"`)
 	user.want(1, "not found", "why job/absent")
 	user.want(1, "is no job", "why localqueue/main")
@@ -116,7 +124,8 @@ func TestWhyGoesOnPastAdmission(t *testing.T) {
 	e.Job("picky", "main", func(job *batchv1.Job) {
 		job.Spec.Template.Spec.NodeSelector = map[string]string{"example.com/nowhere": "true"}
 	})
-	e.Job("refused", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.ServiceAccountName = "absent" })
+	// Kubernetes refuses a pod whose priority is not that of its class.
+	e.Job("refused", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.Priority = new(int32(7)) })
 	user.await("why job/picky", "not all its pods run", "0 of 1 pods run", "Unschedulable", "nodes are available")
 	user.await("why job/refused", "not all its pods run", "FailedCreate")
 	user.await("why pod/"+e.PodsOf("picky")[0].Name, "job/picky is admitted")
