@@ -6,6 +6,9 @@ metadata:
   namespace: sluice-system
 spec:
   replicas: 2
+  # The Service leads to a pod only some time after the pod is ready, and until then the webhooks refuse every
+  # queued job. With this, a rollout waits for that before it removes an old pod or says that it is done.
+  minReadySeconds: 5
   selector:
     matchLabels:
       app.kubernetes.io/name: sluice

@@ -7,6 +7,7 @@ metadata:
   name: sluice
   namespace: {{ .Release.Namespace | quote }}
 spec:
+  minReadySeconds: 5
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
