@@ -4,6 +4,9 @@
 #
 #   hack/tool.sh etcd|kube-apiserver|kube-controller-manager|kube-scheduler|kubectl|jobset|lws|golangci-lint
 #   hack/tool.sh helm|prometheus|promtool
+#   hack/tool.sh kubelet|kube-proxy|containerd|ctr|runc|cni|busybox|ip|iptables
+#
+# The last line is for a real node, on Debian and its kin; cni is a folder of plugins.
 #   hack/tool.sh release    A folder with the last release's programs and manifests.
 #
 # SLUICE_KUBERNETES  conda: the oldest supported Kubernetes, from conda-forge.
@@ -35,20 +38,72 @@ from_conda() {
   ln -s env/bin "$work/bin"
 }
 
-# conda-forge has no promtool. The packages are only unpacked, with lists of their own, so this needs no root.
-from_debian() {
-  say "Unpacking the system's Prometheus package into the cache. This happens once."
-  local apt=(-qq -o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt" -o "APT::Sandbox::User=$(id -un)") packages=(prometheus) package
-  mkdir -p "$work/apt/lists/partial"
-  apt-get "${apt[@]}" update
-  # Newer releases have split it.
-  [[ -z $(apt-cache "${apt[@]}" search --names-only '^promtool$') ]] || packages+=(promtool)
-  (cd "$work/apt" && apt-get "${apt[@]}" download "${packages[@]}")
-  for package in "$work"/apt/*.deb; do
+# Debian's packages are only unpacked, with lists of their own, so this needs no root and installs nothing.
+# private_apt PROGRAM ARGUMENT... runs apt-get or apt-cache with those lists.
+private_apt() {
+  mkdir -p "$work/apt/lists/partial" "$work/apt/archives/partial"
+  "$1" -qq -o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt" -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true "${@:2}"
+}
+
+unpack_downloads() {
+  local package
+  for package in "$work"/apt/archives/*.deb; do
     dpkg-deb --extract "$package" "$work"
   done
   rm -r "$work/apt"
+}
+
+# conda-forge has no promtool.
+unpack_prometheus() {
+  say "Unpacking the system's Prometheus package into the cache. This happens once."
+  local packages=(prometheus)
+  private_apt apt-get update
+  # Newer releases have split it.
+  [[ -z $(private_apt apt-cache search --names-only '^promtool$') ]] || packages+=(promtool)
+  (cd "$work/apt/archives" && private_apt apt-get download "${packages[@]}")
+  unpack_downloads
   ln -s usr/bin "$work/bin"
+}
+
+unpack_runtime() {
+  say "Unpacking the system's containerd, runc, CNI plugins, busybox, iproute2 and iptables into the cache. This happens once."
+  local packages=(containerd runc containernetworking-plugins busybox-static) linked=(iproute2 iptables) name xtables
+  private_apt apt-get update
+  # These two come with the libraries that the machine lacks. The others need none but those of apt itself.
+  private_apt apt-get install --yes --download-only --reinstall --no-install-recommends "${linked[@]}" >/dev/null
+  (cd "$work/apt/archives" && private_apt apt-get download "${packages[@]}")
+  unpack_downloads
+  # The packages have a bin of their own, or not, depending on the release.
+  mkdir "$work/files"
+  find "$work" -mindepth 1 -maxdepth 1 ! -name files -exec mv {} "$work/files" \;
+  mkdir "$work/bin"
+  for name in containerd containerd-shim-runc-v2 ctr runc busybox; do
+    ln -sr "$(unpacked -type f -path "*bin/$name")" "$work/bin/$name"
+  done
+  ln -sr "$(unpacked -type d -path '*/lib/cni')" "$work/bin/cni"
+  wrap ip "$(unpacked -type f -path '*bin/ip')"
+  xtables=$(unpacked -type f -name xtables-nft-multi)
+  for name in {iptables,ip6tables}{,-save,-restore}; do
+    wrap "$name" "$xtables" "$name"
+  done
+}
+
+# unpacked TEST... prints the first of the unpacked files that passes find's tests.
+unpacked() {
+  find "$work/files" "$@" -print -quit | grep . || die "the system's packages have no file with $*"
+}
+
+# wrap NAME PROGRAM [ARGUMENT] writes a script that runs an unpacked program with the unpacked libraries.
+wrap() {
+  local extensions libraries
+  extensions=$(unpacked -type d -path '*/lib/*/xtables')
+  libraries=$(find "$work/files" -name 'lib*.so.*' -printf '$files/%P\n' | sed 's|/[^/]*$||' | sort -u | paste -sd:)
+  cat >"$work/bin/$1" <<END
+#!/bin/sh
+files=\${0%/*}/../files
+LD_LIBRARY_PATH=$libraries XTABLES_LIBDIR=\$files${extensions#"$work/files"} exec "\$files${2#"$work/files"}" ${3:-} "\$@"
+END
+  chmod +x "$work/bin/$1"
 }
 
 build_etcd() {
@@ -56,16 +111,18 @@ build_etcd() {
   go build -C "$tools/etcd" -o "$work/bin/etcd" go.etcd.io/etcd/server/v3
 }
 
+# build_kubernetes PROGRAM...
 build_kubernetes() {
-  say "Building Kubernetes $version. This happens once, takes about ten minutes on two cores"
-  say "and fills 4 GB of Go's build cache. With micromamba on the PATH it is a short download."
+  say "Building $* of Kubernetes $version."
+  say "This happens once, takes up to ten minutes on two cores and fills 4 GB of Go's build cache."
+  say "With micromamba on the PATH it is a short download."
   local major minor package flags=
   IFS=. read -r major minor _ <<<"$version"
   # Unstamped programs call themselves v0.0.0.
   for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
     flags+=" -X $package.gitVersion=v$version -X $package.gitMajor=$major -X $package.gitMinor=$minor"
   done
-  go build -C "$tools/kubernetes" -ldflags "$flags" -o "$work/bin/" tool
+  go build -C "$tools/kubernetes" -ldflags "$flags" -o "$work/bin/" "${@/#/k8s.io/kubernetes/cmd/}"
 }
 
 build_controller() {
@@ -120,6 +177,23 @@ provide() {
   echo "$entry/$program"
 }
 
+# provide_kubernetes ENTRY CONDA_PACKAGES PROGRAM... gets some of Kubernetes' programs in the way that SLUICE_KUBERNETES says.
+provide_kubernetes() {
+  local packages
+  read -ra packages <<<"$2"
+  case ${SLUICE_KUBERNETES:-${conda:+conda}} in
+    conda)
+      version=$oldest_kubernetes
+      provide "$1-$version" from_conda "${packages[@]/%/=$version}"
+      ;;
+    source | "")
+      version=$(pinned kubernetes k8s.io/kubernetes)
+      provide "$1-$version" build_kubernetes "${@:3}"
+      ;;
+    *) die "SLUICE_KUBERNETES is \"$SLUICE_KUBERNETES\"; it must be conda or source" ;;
+  esac
+}
+
 program=${1:-}
 case $program in
   etcd)
@@ -127,17 +201,14 @@ case $program in
     provide "etcd-$version" build_etcd
     ;;
   kube-apiserver | kube-controller-manager | kube-scheduler | kubectl)
-    case ${SLUICE_KUBERNETES:-${conda:+conda}} in
-      conda)
-        version=$oldest_kubernetes
-        provide "kubernetes-$version" from_conda "kubernetes-server=$version" "kubernetes-client=$version"
-        ;;
-      source | "")
-        version=$(pinned kubernetes k8s.io/kubernetes)
-        provide "kubernetes-$version" build_kubernetes
-        ;;
-      *) die "SLUICE_KUBERNETES is \"$SLUICE_KUBERNETES\"; it must be conda or source" ;;
-    esac
+    provide_kubernetes kubernetes "kubernetes-server kubernetes-client" kube-apiserver kube-controller-manager kube-scheduler kubectl
+    ;;
+  kubelet | kube-proxy)
+    provide_kubernetes kubernetes-node kubernetes-node kubelet kube-proxy
+    ;;
+  containerd | ctr | runc | cni | busybox | ip | iptables)
+    [[ -f /etc/debian_version ]] || die "$program is unpacked from the system's packages, which takes Debian or one of its kin"
+    provide runtime-debian unpack_runtime
     ;;
   jobset | lws)
     version=$(pinned "$program" "sigs.k8s.io/$program")
@@ -161,12 +232,12 @@ case $program in
     ;;
   prometheus | promtool)
     if [[ -f /etc/debian_version ]]; then
-      provide prometheus-debian from_debian
+      provide prometheus-debian unpack_prometheus
     else
       version=$(pinned prometheus github.com/prometheus/prometheus)
       provide "prometheus-$version" build_module prometheus
     fi
     ;;
   release) provide "sluice-${last_release:0:7}" build_release ;;
-  *) die "name one of etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl, jobset, lws, golangci-lint, helm, prometheus, promtool and release" ;;
+  *) die "name one of the programs that are listed at the top of this script" ;;
 esac
