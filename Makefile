@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps half a core busy.
 PACKAGES_AT_ONCE ?= 3
 
-.PHONY: help demo demo-multicluster up build dist push test test-packages test-upgrade test-browser bench soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build dist push test test-packages test-upgrade test-node test-browser bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,6 +54,9 @@ test-upgrade: ## Let today's build take over from the last release while jobs ru
 	@for tool in release etcd kubectl jobset; do hack/tool.sh $$tool >/dev/null || exit; done
 	go test -count=1 -timeout 30m ./test/upgrade
 
+test-node: ## Run the image and real containers on a real kubelet; needs Linux and root
+	go test -v -count=1 -timeout 45m -tags node ./test/node
+
 test-browser: ## Test the dashboard in Chromium, and save pictures of it in bin/screenshots
 	@hack/tool.sh etcd >/dev/null
 	@hack/tool.sh kube-apiserver >/dev/null
@@ -75,7 +78,7 @@ mutants: ## Plant bugs in the operator, and see the fault runs catch each
 
 # The linter's cache names files by their full path, so checkouts that share one get each other's findings.
 lint: ## Run go vet and golangci-lint
-	go vet -tags browser ./...
+	go vet -tags browser,node ./...
 	linter=$$(hack/tool.sh golangci-lint) && GOLANGCI_LINT_CACHE="$(CURDIR)/bin/.lint-cache" "$$linter" run --allow-serial-runners ./...
 
 generate: ## Write the clients, CRDs and chart again after a change to apis/ or manifests/

@@ -54,6 +54,8 @@ type Options struct {
 	Peer *Peer
 	// Controllers run beside Kubernetes' own.
 	Controllers []Controller
+	// RealNodes makes a control plane for real kubelets, which the caller starts. Nothing is simulated.
+	RealNodes *RealNodes
 }
 
 // Cluster is a running control plane.
@@ -66,6 +68,7 @@ type Cluster struct {
 	Client      kubernetes.Interface
 	ServerPIDs  []int // of the API server and etcd
 
+	realNodes     *RealNodes
 	peer          *peerInstall
 	audit         auditLog
 	buildOperator func() (string, error)
@@ -87,7 +90,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Root: filepath.Dir(module), Dir: dir}
+	c := &Cluster{Root: filepath.Dir(module), Dir: dir, realNodes: opts.RealNodes}
 	c.audit.path = c.path("audit.log")
 	c.buildOperator = sync.OnceValues(func() (string, error) {
 		_, err := output(exec.Command("go", "build", "-C", c.Root, "-buildvcs=false", "-o", c.path("sluice"), "./cmd/sluice"))
@@ -132,7 +135,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 			return err
 		}
 	}
-	if err := c.startControllers(ctx); err != nil {
+	if err := c.startControllers(ctx); err != nil || c.realNodes != nil {
 		return err
 	}
 	return c.startKubelet(ctx)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -49,23 +50,22 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.writeAPIServerFiles(address); err != nil {
+	_, port, _ := net.SplitHostPort(address)
+	nodes := c.nodeSettings()
+	address = net.JoinHostPort(nodes.host, port)
+	if err := c.writeAPIServerFiles(address, nodes); err != nil {
 		return err
 	}
-	host, port, _ := net.SplitHostPort(address)
 	flags, err := c.aggregatorFlags()
 	if err != nil {
 		return err
 	}
-	server, err := c.runTool(ctx, "kube-apiserver", append(flags, "--etcd-servers="+etcdURL,
-		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port,
+	server, err := c.runTool(ctx, "kube-apiserver", append(slices.Concat(flags, nodes.serverFlags), "--etcd-servers="+etcdURL,
+		"--bind-address="+nodes.host, "--advertise-address="+nodes.host, "--secure-port="+port,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.96.0.0/16",
-		"--egress-selector-config-file=egress.yaml",
 		"--authorization-mode=RBAC", "--token-auth-file=tokens.csv",
 		"--service-account-issuer=https://"+address,
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		// Strict clusters turn this on, and the operator's rights must suffice there.
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--audit-policy-file=audit.yaml", "--audit-log-path="+c.audit.path, "--audit-log-maxsize=100000")...)
@@ -87,8 +87,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 
 // writeAPIServerFiles makes the server's keys and settings, and the
 // administrator's credentials and client.
-func (c *Cluster) writeAPIServerFiles(address string) error {
-	serverCert, serverKey, certErr := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+func (c *Cluster) writeAPIServerFiles(address string, nodes nodeSettings) error {
+	serverCert, serverKey, certErr := cert.GenerateSelfSignedCertKey(nodes.host, nodes.serviceIPs, nil)
 	accountsKey, keyErr := keyutil.MakeEllipticPrivateKeyPEM()
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return err
@@ -155,9 +155,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Node lifecycle is left out: nothing renews the simulated nodes' leases.
-	manager, err := c.runTool(ctx, "kube-controller-manager", append(common,
-		"--controllers=job,cronjob,ttl-after-finished,garbagecollector,namespace,deployment,replicaset,statefulset,clusterrole-aggregation")...)
+	manager, err := c.runTool(ctx, "kube-controller-manager", append(common, c.nodeSettings().managerFlags...)...)
 	if err != nil {
 		return err
 	}
