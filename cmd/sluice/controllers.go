@@ -82,7 +82,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.jobs, err = jobs.New(registry, kueue, kube, writes, jobs.Options{
-		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
+		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
 	}); err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.pods, err = pods.New(registry, kueue, kube, writes, pods.Options{
-		Loop: pool(workers[podWorkers]), Pods: o.caches.pods, Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: s.WaitForPodsReady != nil,
+		Loop: pool(workers[podWorkers]), Pods: o.caches.pods, Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
 	}); err != nil {
 		return nil, err

@@ -6,7 +6,15 @@ import (
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/steward"
 )
+
+func readinessTimeouts(s *config.Settings) *steward.ReadinessTimeouts {
+	if wait := s.WaitForPodsReady; wait != nil {
+		return &steward.ReadinessTimeouts{Start: wait.Timeout.Duration, Recovery: wait.RecoveryTimeout.Duration}
+	}
+	return nil
+}
 
 func podsReady(s *config.Settings) *workloads.PodsReady {
 	wait := s.WaitForPodsReady

@@ -41,8 +41,8 @@ type Options struct {
 	Metadata metadata.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its job.
 	LabelKeysToCopy []string
-	// PodsReady turns on the Workload condition of that name.
-	PodsReady bool
+	// PodsReady, unless nil, turns on the Workload condition of that name.
+	PodsReady *steward.ReadinessTimeouts
 	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
 	AfterDeactivated *time.Duration
 	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
@@ -83,6 +83,9 @@ type Controller struct {
 	leading atomic.Bool
 	// idle maps the UID of a Workload to an idle.
 	idle sync.Map
+	// succeeded maps the UID of a Workload to its succeededPods, while pods are missing from it.
+	succeeded sync.Map
+	readiness *steward.ReadinessReporter
 }
 
 // New returns a Controller. It must be called before the factories start.
@@ -93,6 +96,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 		opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, writes),
 		workloads: workloads.GetIndexer(),
 	}
+	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
 	c.arrivals, c.backlog = loop.NewIdle(c.loop), loop.NewIdle(c.loop)
 	// An edit, such as a hold, must not wait behind the backlog.
@@ -139,11 +143,7 @@ func (c *Controller) route(k key, ifResting func(key)) {
 	if !c.leading.Load() {
 		return
 	}
-	var job *jobkind.Job
-	if store := c.kinds.Store(k.Kind); store != nil {
-		job = store.Cached(k.ObjectName)
-	}
-	switch workloads := c.workloadsOf(k); {
+	switch job, workloads := c.cachedJob(k), c.workloadsOf(k); {
 	case job != nil && len(workloads) == 0 && job.Stopped():
 		c.arrivals.Add(k)
 	case job != nil && len(workloads) == 1 && resting(job, workloads[0]):
@@ -151,6 +151,14 @@ func (c *Controller) route(k key, ifResting func(key)) {
 	default:
 		c.loop.Add(k)
 	}
+}
+
+// cachedJob returns nil if the job is not cached, or its kind is not queued.
+func (c *Controller) cachedJob(k key) *jobkind.Job {
+	if store := c.kinds.Store(k.Kind); store != nil {
+		return store.Cached(k.ObjectName)
+	}
+	return nil
 }
 
 // resting reports whether a job only waits for quota, or has ended and been dealt with.
@@ -208,7 +216,9 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	}
 	if old != nil && (cur == nil || !workload.HoldsQuota(cur)) {
 		c.idle.Delete(old.UID)
+		c.succeeded.Delete(old.UID)
 	}
+	c.readiness.WorkloadChanged(old, cur)
 	if old == nil || cur == nil {
 		return
 	}
@@ -222,7 +232,7 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 func (c *Controller) podTouched(pod *live.Pod) {
 	if wl := c.writes.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
 		if owner, ok := ownerKey(wl); ok {
-			c.loop.Add(owner)
+			c.loop.AddAfter(owner, gatherTime(c.cachedJob(owner), wl))
 		}
 	}
 }

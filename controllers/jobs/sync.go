@@ -232,10 +232,11 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	if job.Suspended && workload.MayRun(want) && !workload.Is(want, workload.PodsWanted) {
 		return c.start(ctx, job, wl)
 	}
-	if c.opts.PodsReady && !job.Suspended && !aboutToEnd(job.Job) {
-		steward.ReportReadiness(want, job.PodsReady)
+	var err error
+	if c.readiness != nil && !job.Suspended {
+		err = c.reportReadiness(ctx, job, want)
 	}
-	return c.writes.WriteStatus(ctx, wl, want)
+	return errors.Join(err, c.writes.WriteStatus(ctx, wl, want))
 }
 
 // syncUnmanaged takes back the Workloads of a job that no longer needs any, and holds a child job

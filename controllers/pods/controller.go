@@ -34,8 +34,8 @@ type Options struct {
 	Dynamic dynamic.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its pods or their parent.
 	LabelKeysToCopy []string
-	// PodsReady turns on the Workload condition of that name.
-	PodsReady bool
+	// PodsReady, unless nil, turns on the Workload condition of that name.
+	PodsReady *steward.ReadinessTimeouts
 	// AfterDeactivated is how long a Pod or a group is kept once the operator has deactivated its Workload. Nil is for ever.
 	AfterDeactivated *time.Duration
 	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
@@ -57,6 +57,7 @@ type Controller struct {
 	// parents maps a *gated.ParentKind to its informer, for as long as the kind is queued.
 	parents   sync.Map
 	successes successes
+	readiness *steward.ReadinessReporter
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
@@ -67,6 +68,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	workloads := factory.Kueue().V1beta2().Workloads().Informer()
 	c := &Controller{opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, writes), workloads: workloads.GetIndexer()}
 	c.successes.byWorkload = map[types.UID]tally{}
+	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("pods", opts.Loop, c.sync)
 	var err error
 	if c.pods, err = newInformer(opts.Dynamic, podResource(), gated.ManagedLabel+"=true", gated.ReadPod, c.podTouched); err != nil {
@@ -147,6 +149,7 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	if !c.leading.Load() {
 		return
 	}
+	c.readiness.WorkloadChanged(old, cur)
 	if old != nil && (cur == nil || cur.UID != old.UID) {
 		c.successes.forget(old)
 	}

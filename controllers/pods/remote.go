@@ -2,7 +2,6 @@ package pods
 
 import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -12,11 +11,4 @@ func (s *set) fromManager() bool { return s != nil && s.Ask.Labels[workload.Orig
 // isOffered reports whether wl was sent ahead of the set, and waits to be adopted by it.
 func (s *set) isOffered(wl *kueue.Workload) bool {
 	return s.fromManager() && workload.Unclaimed(wl) && wl.Name == s.Workload && wl.DeletionTimestamp == nil
-}
-
-// readyOnWorker is ready for pods that only show the status of their copies. A parent's pods show none, so there
-// the worker alone keeps time.
-func (r *roster) readyOnWorker() bool {
-	up := gated.Filter(r.pods, func(pod *gated.Pod) bool { return pod.Ready && pod.Present() })
-	return r.parent != nil || len(up)+r.sum(func(role role) int { return role.succeeded }) >= r.size()
 }

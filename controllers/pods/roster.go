@@ -29,7 +29,7 @@ type role struct {
 	kueue.PodSet
 	waiting []*gated.Pod
 	// active counts the pods that take up quota, and staying those of them that are not being deleted.
-	active, staying, ready, succeeded int
+	active, staying, succeeded int
 }
 
 // vacant returns how many pods the role lacks, and is negative if it has too many.
@@ -45,9 +45,6 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 			role.active++
 			if pod.DeletionTimestamp == nil {
 				role.staying++
-			}
-			if pod.Ready && pod.DeletionTimestamp == nil {
-				role.ready++
 			}
 		}
 	}
@@ -216,9 +213,4 @@ func (r *roster) reportMembers(want *kueue.Workload) {
 	case workload.Is(want, workload.WaitingForReplacementPods):
 		workload.SetCondition(want, workload.WaitingForReplacementPods, false, workload.PodsReady, "No pod is missing", time.Now())
 	}
-}
-
-// ready reports whether every pod that is wanted and admitted is up or done.
-func (r *roster) ready() bool {
-	return r.sum(func(role role) int { return role.ready + role.succeeded }) >= min(podsIn(r.ask.Spec.PodSets), r.size())
 }

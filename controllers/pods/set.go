@@ -21,6 +21,7 @@ type set struct {
 	pods []*gated.Pod
 	// parentCreated is zero unless the set is a parent's.
 	parentCreated metav1.Time
+	inOrder       bool
 }
 
 // setOf returns the set that k names, or nil if nothing wants a Workload under that key.
@@ -43,7 +44,7 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gated.Pod, worklo
 			}
 			c.loop.AddAfter(k, steward.Recheck)
 		}
-		return &set{key: k, Want: parent.Want(k.index), pods: pods, parentCreated: parent.CreationTimestamp}, nil
+		return &set{key: k, Want: parent.Want(k.index), pods: pods, parentCreated: parent.CreationTimestamp, inOrder: parent.InOrder}, nil
 	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active():
 		return nil, nil
 	default:

@@ -147,8 +147,8 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 	}
 	want := workload.EditStatus(r.wl)
 	r.reportMembers(want)
-	if c.opts.PodsReady && workload.MayRun(r.wl) {
-		steward.ReportReadiness(want, r.ready() || away && r.readyOnWorker())
+	if c.readiness != nil && workload.MayRun(r.wl) {
+		c.reportReadiness(r, want, away)
 	}
 	return errors.Join(err, c.writes.WriteStatus(ctx, r.wl, want))
 }

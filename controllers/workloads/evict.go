@@ -81,11 +81,11 @@ func (p *plan) limitTime() {
 	if !runs || policy == nil || workload.Is(p.want, workload.PodsReady) {
 		return
 	}
-	if !says(p.want, workload.PodsReady, workload.ReasonWaitForRecovery) {
-		if p.reached(since(p.want, workload.Admitted).Add(policy.Timeout)) {
+	if !workload.AwaitsRecovery(p.want) {
+		if p.reached(workload.UnreadySince(p.want).Add(policy.Timeout)) {
 			p.backOff(workload.ReasonWaitForStart, "The pods were not ready within "+policy.Timeout.String())
 		}
-	} else if policy.RecoveryTimeout > 0 && p.reached(since(p.want, workload.PodsReady).Add(policy.RecoveryTimeout)) {
+	} else if policy.RecoveryTimeout > 0 && p.reached(workload.UnreadySince(p.want).Add(policy.RecoveryTimeout)) {
 		p.backOff(workload.ReasonWaitForRecovery, "The pods were not ready again within "+policy.RecoveryTimeout.String())
 	}
 }
@@ -152,9 +152,4 @@ func keptOutBy(wl *kueue.Workload) string {
 		return requeued.Reason
 	}
 	return ""
-}
-
-func says(wl *kueue.Workload, conditionType, reason string) bool {
-	condition := workload.Condition(wl, conditionType)
-	return condition != nil && condition.Reason == reason
 }

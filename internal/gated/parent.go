@@ -68,6 +68,8 @@ type Parent struct {
 	Replicas        int
 	// RollingOut is whether a LeaderWorkerSet is replacing its groups, and so may have more than Replicas.
 	RollingOut bool
+	// InOrder is whether some of its pods are created only once others are ready.
+	InOrder bool
 	// PodSets is what one Workload holds: all of a StatefulSet, or one group of a LeaderWorkerSet.
 	PodSets           []kueue.PodSet
 	PriorityClassName string
@@ -94,6 +96,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	p.RollingOut = slices.ContainsFunc(rawjson.At[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
 		return rawjson.At[string](condition, "type") == "UpdateInProgress" && rawjson.At[string](condition, "status") == string(metav1.ConditionTrue)
 	})
+	p.InOrder = rawjson.At[string](doc.Object, "spec", "podManagementPolicy") == "OrderedReady" || rawjson.At[string](doc.Object, "spec", "startupPolicy") == "LeaderReady"
 	var found []jobkind.Pointer
 	for _, path := range k.Templates {
 		if template := rawjson.At[object](doc.Object, path...); template != nil {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/workload"
@@ -34,7 +35,8 @@ type Pod struct {
 	Template []byte
 	Phase    corev1.PodPhase
 	// Gated is whether the pod has our gate, and Targeted whether it has the condition TerminationTarget.
-	Gated, Ready, Targeted      bool
+	Gated, Targeted             bool
+	Health                      live.Health
 	NodeName, PriorityClassName string
 
 	conditions int
@@ -48,13 +50,15 @@ func ReadPod(doc *unstructured.Unstructured) *Pod {
 		Gated:    slices.ContainsFunc(rawjson.At[[]any](doc.Object, "spec", "schedulingGates"), func(gate any) bool { return rawjson.At[string](gate, "name") == Gate }),
 		NodeName: rawjson.At[string](doc.Object, "spec", "nodeName"), PriorityClassName: rawjson.At[string](doc.Object, "spec", "priorityClassName"),
 	}
+	ready := false
 	for _, condition := range rawjson.At[[]any](doc.Object, "status", "conditions") {
 		pod.conditions++
 		if rawjson.At[string](condition, "status") == string(corev1.ConditionTrue) {
-			pod.Ready = pod.Ready || rawjson.At[string](condition, "type") == string(corev1.PodReady)
+			ready = ready || rawjson.At[string](condition, "type") == string(corev1.PodReady)
 			pod.Targeted = pod.Targeted || rawjson.At[string](condition, "type") == TerminationTarget
 		}
 	}
+	pod.Health = healthOf(pod, doc.Object, ready)
 	return pod
 }
 

@@ -36,6 +36,8 @@ type extras struct {
 	Growing []v1alpha1.Path `json:"growing"`
 	// SaysSuspended is whether a job needs the condition Suspended before its template can be changed.
 	SaysSuspended bool `json:"saysSuspended"`
+	// CountsSucceededPods is whether remaining goes down with each single pod that succeeds.
+	CountsSucceededPods bool `json:"countsSucceededPods"`
 	// MinCountAnnotation is the annotation with which a job of one pod set names the fewest pods that it
 	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`

@@ -67,6 +67,7 @@ func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource
 	}
 	reads := map[string]sluice.Expression{
 		"when": podSet.When, "requests": podSet.Requests, "count": podSet.Count, "remaining": podSet.Remaining, "firstIndex": podSet.FirstIndex,
+		"due": podSet.Due,
 	}
 	if podSet.SubGroups != nil {
 		reads["subGroups.count"] = podSet.SubGroups.Count

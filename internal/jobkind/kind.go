@@ -55,6 +55,8 @@ type Kind struct {
 	minCountAnnotation string
 	shrinkFields       []shrinkField
 
+	countsSucceededPods bool
+
 	remote
 }
 
@@ -63,7 +65,7 @@ type source struct {
 	name                                       string
 	each, nameFrom, path                       Pointer
 	when, requests, count, remaining, subCount expression
-	firstIndex                                 expression
+	firstIndex, due                            expression
 	indexLabel, subIndexLabel                  string
 	// unchecked is a user's path to a template. If it ended a level too high or too low, the pods would cost nothing.
 	unchecked bool
@@ -140,8 +142,9 @@ func (d descriptor) compile() (*Kind, error) {
 }
 
 func (k *Kind) addExtras(c *compiler, more extras) {
-	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}}[more.Hook]
+	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}, "jobset": jobSet{}}[more.Hook]
 	k.ownLabels = more.OwnLabels
+	k.countsSucceededPods = more.CountsSucceededPods
 	if more.SecondSwitch != "" {
 		k.secondSwitch = c.pointer("secondSwitch", more.SecondSwitch)
 	}
@@ -182,6 +185,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 		count:      c.expression(prefix+"count", podSet.Count, cel.IntType),
 		remaining:  c.expression(prefix+"remaining", podSet.Remaining, cel.IntType),
 		firstIndex: c.expression(prefix+"firstIndex", podSet.FirstIndex, cel.IntType),
+		due:        c.expression(prefix+"due", podSet.Due, cel.BoolType),
 		indexLabel: podSet.IndexLabel,
 	}
 	outside := []string{"metadata", "status"}

@@ -26,6 +26,7 @@ type PodSet struct {
 	Name string
 	// Count pods run at once, and Remaining are still to end.
 	Count, Remaining int32
+	Progress
 
 	// path is where the job describes the pods.
 	path Pointer
@@ -91,6 +92,7 @@ func (r *reader) podSet(s source, name string, path Pointer, job object) PodSet 
 	p := r.newPodSet(name, path, evaluate(r, s.count, int64(1)), evaluate(r, s.remaining, int64(math.MaxInt32)))
 	p.indexes = indexes(s.indexLabel, s.subIndexLabel, evaluate(r, s.subCount, int64(0)))
 	p.firstIndex = int64(toCount(evaluate(r, s.firstIndex, int64(0))))
+	p.Staged, p.NotDue = s.due.program != nil, !evaluate(r, s.due, true)
 	value := path.get(job)
 	_, isObject := value.(object)
 	switch {

@@ -38,37 +38,59 @@ func (j *Job) NeedsRuntime() bool { return j.Kind.hook == trainJob{} }
 // Complete returns job with the pod sets that follow from its runtime, which is read live. A running job
 // does not follow edits of its runtime, so it keeps those of wl, its Workload, which may be nil.
 func (r *Registry) Complete(ctx context.Context, job *Job, wl *kueue.Workload) (*Job, error) {
-	if wl != nil && workload.HoldsQuota(wl) && (job.Started() || !job.Suspended) {
-		return job.withPodSetsOf(wl), nil
-	}
-	return job.Complete(func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	get := func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 		resource := kind.GroupVersion().WithResource(strings.ToLower(kind.Kind) + "s")
 		doc, err := r.clients.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		}
 		return doc, err
-	})
+	}
+	if wl != nil && workload.HoldsQuota(wl) && (job.Started() || !job.Suspended) {
+		return job.running(wl, get), nil
+	}
+	return job.Complete(get)
+}
+
+// runtimeGetter returns nil for a runtime that does not exist.
+type runtimeGetter = func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
+
+// running returns the job with the pod sets of wl. Only the order of their start is taken from the runtime.
+func (j *Job) running(wl *kueue.Workload, get runtimeGetter) *Job {
+	job := j.withPodSetsOf(wl)
+	if len(job.PodSets) > 1 && !job.PodsReady && !job.Suspended && workload.MayRun(wl) {
+		found, _, _ := j.runtime(get) // A job must go on, and be stoppable, whatever has become of its runtime.
+		job.setTrainingProgress(found)
+	}
+	return job
 }
 
 // Complete returns the job with the pod sets that follow from its runtime. get returns nil for one that does not exist.
-func (j *Job) Complete(get func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)) (*Job, error) {
+func (j *Job) Complete(get runtimeGetter) (*Job, error) {
+	found, what, err := j.runtime(get)
+	if err != nil {
+		return nil, err
+	}
+	return j.withRuntime(found, what), nil
+}
+
+// runtime returns the runtime that the job names, or nil, and what to call it.
+func (j *Job) runtime(get runtimeGetter) (found object, what string, err error) {
 	ref := rawjson.At[object](j.decode(), "spec", "runtimeRef")
 	kind, name, namespace := cmp.Or(rawjson.At[string](ref, "kind"), "ClusterTrainingRuntime"), rawjson.At[string](ref, "name"), ""
 	if kind == "TrainingRuntime" {
 		namespace = j.Namespace
 	}
-	var found object
 	if checkName("", name) == nil && name != "" && (namespace != "" || kind == "ClusterTrainingRuntime") {
 		doc, err := get(j.Kind.GVK.GroupVersion().WithKind(kind), namespace, name)
 		if err != nil {
-			return nil, fmt.Errorf("reading %s %s: %w", kind, name, err)
+			return nil, "", fmt.Errorf("reading %s %s: %w", kind, name, err)
 		}
 		if doc != nil {
 			found = withoutNulls(doc.Object)
 		}
 	}
-	return j.withRuntime(found, fmt.Sprintf("%s %q", kind, name)), nil
+	return found, fmt.Sprintf("%s %q", kind, name), nil
 }
 
 func (j *Job) withPodSetsOf(wl *kueue.Workload) *Job {

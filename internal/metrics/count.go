@@ -95,7 +95,8 @@ func (q *queueCounters) count(c change, queue ...string) {
 			q.checking.WithLabelValues(labels...).Observe(c.since(workload.QuotaReserved))
 		}
 	}
-	if c.became(workload.PodsReady) && workload.Condition(c.after, workload.PodsReady).Reason != workload.ReasonRecovered {
+	// A job is counted when all its pods are first up, not for each of its stages.
+	if fullyStarted(c.after) && !fullyStarted(c.before) {
 		q.untilReady.WithLabelValues(labels...).Observe(c.waited())
 		q.starting.WithLabelValues(labels...).Observe(c.since(workload.Admitted))
 	}
@@ -172,4 +173,12 @@ func (c change) since(conditionType string) float64 {
 // age is never negative, although the API server's clock may be ahead of ours.
 func (c change) age(moment time.Time) float64 {
 	return max(c.now.Sub(moment), 0).Seconds()
+}
+
+func fullyStarted(wl *kueue.Workload) bool {
+	if !workload.Is(wl, workload.PodsReady) {
+		return false
+	}
+	reason := workload.Condition(wl, workload.PodsReady).Reason
+	return reason != workload.ReasonRecovered && reason != workload.ReasonProgressing
 }

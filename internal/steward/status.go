@@ -23,20 +23,6 @@ func (s *Steward) WriteStatus(ctx context.Context, read, want *kueue.Workload, e
 	return err
 }
 
-// ReportReadiness records in wl whether the pods of its running job are ready.
-func ReportReadiness(wl *kueue.Workload, ready bool) {
-	old := workload.Condition(wl, workload.PodsReady)
-	switch {
-	case ready == workload.Is(wl, workload.PodsReady):
-	case !ready:
-		workload.SetCondition(wl, workload.PodsReady, false, workload.ReasonWaitForRecovery, "Not all pods are ready any more", time.Now())
-	case old != nil && old.Reason == workload.ReasonWaitForRecovery:
-		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonRecovered, "All pods are ready again", time.Now())
-	default:
-		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "All pods are ready", time.Now())
-	}
-}
-
 // LiftHold queues wl again if it was released with the reason OnHold.
 func LiftHold(wl *kueue.Workload) {
 	if workload.OnHold(wl) {

@@ -99,6 +99,8 @@ const (
 	ReasonStarted         = "Started"
 	ReasonWaitForRecovery = "WaitForRecovery"
 	ReasonRecovered       = "Recovered"
+	// ReasonProgressing means that nothing is late, though not all pods are up: the job is in an early stage, or is ending.
+	ReasonProgressing = "Progressing"
 )
 
 // Reasons of Finished=True.

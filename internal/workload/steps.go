@@ -53,6 +53,8 @@ func stamp(now time.Time) metav1.Time {
 
 // Reserve gives wl its quota and the admission checks that go with it, and admits it if those allow.
 func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, now time.Time) {
+	// Another controller may have cleared the last admission, and left what was said of that run.
+	endRun(wl, now)
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
 	ClearHold(wl)
@@ -116,6 +118,24 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 		Evict(wl, ReasonAdmissionCheck, "", message, now)
 		return
 	}
+	endRun(wl, now)
+	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
+	SetCondition(wl, QuotaReserved, false, reason, message, now)
+	SetDefaultRunTime(wl, 0, now)
+	// What the checks approved was this reservation.
+	ResetChecks(wl, now)
+	if removeCondition(wl, PodsWanted) {
+		wl.Status.ReclaimablePods = nil
+	}
+	if Is(wl, Evicted) {
+		evicted := Condition(wl, Evicted)
+		atOnce := evicted.Reason == ReasonPreempted || evicted.Reason == ReasonNodeFailures || evicted.Reason == ReasonPodsWanted
+		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
+	}
+}
+
+// endRun takes back the conditions that speak of a run, and adds up its time.
+func endRun(wl *kueue.Workload, now time.Time) {
 	if Is(wl, Admitted) {
 		// A run that was ended for its length must not count against a reactivated Workload.
 		if _, limited := RunTime(wl); !limited || !ranOutOfTime(wl) {
@@ -129,21 +149,8 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	} else if admitted := Condition(wl, Admitted); admitted != nil && admitted.Reason == ReasonAwaitsNodes {
 		SetCondition(wl, Admitted, false, "NoReservation", "The Workload has no quota", now)
 	}
-	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
-	SetCondition(wl, QuotaReserved, false, reason, message, now)
-	SetDefaultRunTime(wl, 0, now)
-	// What the checks approved was this reservation.
-	ResetChecks(wl, now)
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
-	}
-	if removeCondition(wl, PodsWanted) {
-		wl.Status.ReclaimablePods = nil
-	}
-	if Is(wl, Evicted) {
-		evicted := Condition(wl, Evicted)
-		atOnce := evicted.Reason == ReasonPreempted || evicted.Reason == ReasonNodeFailures || evicted.Reason == ReasonPodsWanted
-		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
 	}
 }
 

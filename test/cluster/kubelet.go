@@ -24,7 +24,8 @@ import (
 )
 
 // A bound pod runs and is ready at once, until it is deleted or given to EndPod.
-// One whose command is "sleep N" succeeds after N seconds. These pod annotations,
+// A container or init container whose command is "sleep N" succeeds after N seconds,
+// and the pod does once all its containers have. These pod annotations,
 // which may change while it runs, hold a duration such as "2s", or Never.
 const (
 	// ReadyAfter is how long after its start a pod becomes ready.
@@ -170,18 +171,57 @@ func (k *kubelet) advance(pod *corev1.Pod) error {
 		pod.Status.StartTime = new(metav1.Now())
 	}
 	const terminated = 128 + 15
-	runFor, sleeps := sleepTime(pod.Spec.Containers[0])
-	switch {
 	// The deletion timestamp is the end of the grace period, not its start.
-	case pod.DeletionTimestamp != nil && passed(pod.DeletionTimestamp, stopAfter-time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second):
+	if pod.DeletionTimestamp != nil && passed(pod.DeletionTimestamp, stopAfter-time.Duration(*pod.DeletionGracePeriodSeconds)*time.Second) {
 		setEnded(pod, terminated)
-	case sleeps && passed(pod.Status.StartTime, runFor):
-		setEnded(pod, 0)
-	default:
-		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}}
-		setStatus(pod, corev1.PodRunning, running, passed(pod.Status.StartTime, readyAfter))
+	} else {
+		runContainers(pod, readyAfter, func(d time.Duration) bool { return passed(pod.Status.StartTime, d) })
 	}
 	return nil
+}
+
+// runContainers sets the status of a pod that has not been stopped. As on a real node, a pod with a completed container
+// is Running and not Ready. passed says whether so much time has gone by since the pod's start.
+func runContainers(pod *corev1.Pod, readyAfter time.Duration, passed func(time.Duration) bool) {
+	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}}
+	completed := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}}
+	waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "PodInitializing"}}
+	var initTime time.Duration
+	pod.Status.InitContainerStatuses = nil
+	for _, container := range pod.Spec.InitContainers {
+		runFor, sleeps := sleepTime(container)
+		if !sleeps || container.RestartPolicy != nil {
+			continue
+		}
+		initTime += runFor
+		status := corev1.ContainerStatus{Name: container.Name, Image: container.Image, State: completed, Ready: passed(initTime)}
+		if !status.Ready {
+			status.State = running
+		}
+		pod.Status.InitContainerStatuses = append(pod.Status.InitContainerStatuses, status)
+		if !status.Ready {
+			setStatus(pod, corev1.PodPending, waiting, false)
+			return
+		}
+	}
+	var done []int
+	for i, container := range pod.Spec.Containers {
+		if runFor, sleeps := sleepTime(container); sleeps && passed(initTime+runFor) {
+			done = append(done, i)
+		}
+	}
+	if len(done) == len(pod.Spec.Containers) {
+		setEnded(pod, 0)
+		return
+	}
+	ready := passed(readyAfter)
+	setStatus(pod, corev1.PodRunning, running, ready && len(done) == 0)
+	for i := range pod.Status.ContainerStatuses {
+		status := &pod.Status.ContainerStatuses[i]
+		if status.Ready = ready; slices.Contains(done, i) {
+			status.State, status.Ready = completed, false
+		}
+	}
 }
 
 func annotatedDuration(pod *corev1.Pod, key string) (time.Duration, error) {

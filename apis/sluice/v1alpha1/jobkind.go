@@ -175,6 +175,9 @@ type PodSetSource struct {
 	// Reads how many pods are still to end. Once that is below count, the quota of the rest is given back.
 	Remaining Expression `json:"remaining,omitempty"`
 
+	// Reads whether the pods should exist now. Defaults to true.
+	Due Expression `json:"due,omitempty"`
+
 	// The pod label that holds each pod's index, for placement by topology.
 	// +kubebuilder:validation:MaxLength=317
 	IndexLabel string `json:"indexLabel,omitempty"`

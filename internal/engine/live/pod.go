@@ -31,6 +31,7 @@ type Pod struct {
 	// Schedulable means that the pod has no scheduling gate of anybody's.
 	Schedulable   bool
 	HasConditions bool
+	Health        Health
 
 	workload string
 	selector []entry[unique.Handle[string]]
@@ -71,7 +72,7 @@ func NewPod(whole *corev1.Pod) *Pod {
 		},
 		PodSet: whole.Labels[workload.PodSetLabel], LocalQueue: whole.Labels[workload.LocalQueueLabel],
 		NodeName: whole.Spec.NodeName, Requests: requestsOf(whole), TopologyGate: gate(workload.TopologyGate),
-		Schedulable: len(whole.Spec.SchedulingGates) == 0, HasConditions: len(whole.Status.Conditions) > 0,
+		Schedulable: len(whole.Spec.SchedulingGates) == 0, HasConditions: len(whole.Status.Conditions) > 0, Health: HealthOf(whole),
 	}
 	// A copy of a started pod names a Workload too, while it waits for its own.
 	if gate(workload.AdmissionGate) < 0 {

@@ -6,6 +6,7 @@
     ownLabels: [job-name, controller-uid, batch.kubernetes.io/controller-uid]
     growing: [/status/succeeded, /status/failed]
     saysSuspended: true
+    countsSucceededPods: true
     minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
     shrinkFields:
     - {path: /spec/parallelism}
@@ -31,6 +32,8 @@
       template: /spec/template
       indexLabel: batch.kubernetes.io/job-completion-index
       count: math.least(job.spec.parallelism, job.spec.?completions.orValue(job.spec.parallelism))
+      # Once its outcome is decided, a Job only waits for its last pods to go.
+      due: '!job.?status.?conditions.orValue([]).exists(c, c.type in ["SuccessCriteriaMet", "FailureTarget"] && c.status == "True")'
       remaining: >-
         cel.bind(total, job.spec.?completions.orValue(job.spec.parallelism),
           total - (job.spec.?completionMode.orValue("") == "Indexed"

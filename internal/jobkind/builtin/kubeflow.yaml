@@ -13,6 +13,9 @@
       when: job.spec.?mpiReplicaSpecs.?Launcher.hasValue()
       template: /spec/mpiReplicaSpecs/Launcher/template
       count: job.spec.mpiReplicaSpecs.Launcher.?replicas.orValue(1)
+      due: >-
+        job.spec.?launcherCreationPolicy.orValue("") != "WaitForWorkersReady"
+          || job.?status.?replicaStatuses.?Worker.?active.orValue(0) >= job.spec.mpiReplicaSpecs.?Worker.?replicas.orValue(0)
       indexLabel: &index training.kubeflow.org/replica-index
     - name: worker
       when: job.spec.?mpiReplicaSpecs.?Worker.hasValue()

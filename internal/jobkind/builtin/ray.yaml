@@ -40,6 +40,7 @@
     - name: submitter
       when: job.spec.?submissionMode.orValue("") in ["", "K8sJobMode"]
       template: /spec/submitterPodTemplate
+      due: '!(job.?status.?jobDeploymentStatus.orValue("") in ["", "Suspended", "Initializing", "Retrying"])'
     succeeded: job.?status.?jobDeploymentStatus.orValue("") == "Complete"
     failed: >-
       cel.bind(phase, job.?status.?jobDeploymentStatus.orValue(""),

@@ -10,12 +10,16 @@
     - name: executor
       template: /spec/executor
       count: job.spec.?executor.?instances.orValue(int(job.spec.?sparkConf[?"spark.executor.instances"].orValue("1")))
+      # The driver asks for executors when it likes, and may go on after it has let them go.
+      due: >-
+        cel.bind(pods, job.?status.?executorState.orValue({}), size(pods) > 2000 || pods.exists(p, pods[p] in ["PENDING", "RUNNING"]))
     succeeded: job.?status.?applicationState.?state.orValue("") == "COMPLETED"
     # SUBMISSION_FAILED is not the end: the operator either tries again or goes on to FAILED.
     failed: job.?status.?applicationState.?state.orValue("") == "FAILED"
     message: job.status.applicationState.?errorMessage.orValue("")
     active: '!(job.?status.?applicationState.?state.orValue("") in ["", "SUSPENDED"])'
-    # Looking at each of many thousand executors would pass the cost limit.
+    # Looking at each of many thousand executors would pass the cost limit. By default the operator lists only the
+    # first 1,000, so a larger job is found ready by its pods.
     podsReady: >-
       job.?status.?applicationState.?state.orValue("") == "RUNNING"
         && cel.bind(pods, job.status.?executorState.orValue({}), size(pods) > 2000 ? size(pods) : size(pods.filter(p, pods[p] in ["RUNNING", "COMPLETED"])))

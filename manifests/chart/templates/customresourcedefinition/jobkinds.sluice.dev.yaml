@@ -134,6 +134,11 @@ spec:
                         maxLength: 4096
                         minLength: 1
                         type: string
+                      due:
+                        description: Reads whether the pods should exist now. Defaults to true.
+                        maxLength: 4096
+                        minLength: 1
+                        type: string
                       each:
                         description: The path of a list or map. If a job has nothing there, it has none of these pod sets.
                         maxLength: 256
