@@ -4,10 +4,12 @@ import (
 	"context"
 	"sync"
 
+	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
 	"github.com/sluice/sluice/controllers/ledger"
+	"github.com/sluice/sluice/controllers/multicluster"
 	"github.com/sluice/sluice/controllers/pods"
 	"github.com/sluice/sluice/controllers/provisioning"
 	"github.com/sluice/sluice/controllers/queues"
@@ -54,6 +56,8 @@ type controllers struct {
 	webhooks  *webhook.Hooks
 
 	provisioning *provisioning.Controller
+	// dispatch is set by newManager, before any of these runs.
+	dispatch *multicluster.Controller
 }
 
 // newControllers registers every handler, so it comes before the informers start.
@@ -84,6 +88,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if c.jobs, err = jobs.New(registry, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
+		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.dispatch.HealthyOnWorker(wl) },
 	}); err != nil {
 		return nil, err
 	}

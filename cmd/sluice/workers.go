@@ -42,6 +42,7 @@ func (o *operator) newManager(c *controllers) (*manager, error) {
 		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
 		StepSize:   int(ptr.Deref(s.MultiKueue.IncrementalDispatcherConfig.StepSize, 0)), ExternalKinds: s.MultiKueue.ExternalKinds(),
 	})
+	c.dispatch = m.dispatch
 	return m, errors.Join(err, dispatchErr)
 }
 

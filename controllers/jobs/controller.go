@@ -43,6 +43,8 @@ type Options struct {
 	LabelKeysToCopy []string
 	// PodsReady, unless nil, turns on the Workload condition of that name.
 	PodsReady *steward.ReadinessTimeouts
+	// HealthyOnWorker reports whether the worker cluster that runs a Workload finds nothing wrong with its pods.
+	HealthyOnWorker func(*kueue.Workload) bool
 	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
 	AfterDeactivated *time.Duration
 	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.

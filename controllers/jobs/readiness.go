@@ -23,6 +23,14 @@ func (c *Controller) reportReadiness(ctx context.Context, job subject, wl *kueue
 	if err != nil {
 		return err
 	}
+	if found.State == steward.Late && workload.Worker(wl) != "" {
+		if c.opts.HealthyOnWorker(wl) {
+			found = steward.Readiness{State: steward.Excused}
+		} else {
+			// The worker may change its mind with no change to the job.
+			c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+		}
+	}
 	if again := c.readiness.Report(wl, found, time.Now()); again > 0 {
 		c.loop.AddAfter(keyOf(job.Job), again)
 	}

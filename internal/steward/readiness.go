@@ -16,7 +16,7 @@ type PodsState int
 const (
 	// Late means that a pod which should run now is missing or unhealthy.
 	Late PodsState = iota
-	// Excused means that no pod is late, but some run init containers or the job is ending.
+	// Excused means that no pod is late, but some run init containers, or the job is ending, or only its worker cluster can tell.
 	Excused
 	// StageReady means that all pods which should exist now are healthy, and others come later.
 	StageReady
