@@ -40,6 +40,9 @@ func SourceOf(wl *kueue.Workload) Source {
 	switch {
 	case OfOnePod(wl) || OfGroup(wl) && len(wl.OwnerReferences) > 0 && !slices.ContainsFunc(wl.OwnerReferences, noPod):
 		return ExistingPod
+	case owner == nil && FromManager(wl):
+		// It is a worker's copy, whose job comes only once it has quota and may be of any kind.
+		return Placeholder
 	case owner == nil || wl.Annotations[KindAnnotation] != "":
 		return Template
 	}

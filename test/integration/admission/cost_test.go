@@ -76,7 +76,7 @@ func TestAJobWaitsForItsRuntimeClass(t *testing.T) {
 
 func TestAWorkloadMayOnlyStateAmounts(t *testing.T) {
 	e := suite.Parallel(t)
-	e.Queue("main", "example.com/runs=2")
+	e.Queue("main", "example.com/runs=3")
 	noLimit := func(job *batchv1.Job) {
 		job.Spec.Template.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: harness.Resources("example.com/runs=1")}
 	}
@@ -91,6 +91,11 @@ func TestAWorkloadMayOnlyStateAmounts(t *testing.T) {
 	foreign.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
 	harness.Create(e, e.Workloads, foreign)
 	e.WantCharged("foreign", "default", "example.com/runs=1")
+
+	copied := harness.NewWorkload("copied", "main", 0, noLimit)
+	copied.Labels = map[string]string{"kueue.x-k8s.io/multikueue-origin": "manager"}
+	harness.Create(e, e.Workloads, copied)
+	e.WantCharged("copied", "default", "example.com/runs=1")
 }
 
 func TestWhatAPodCosts(t *testing.T) {
