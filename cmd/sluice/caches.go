@@ -45,7 +45,7 @@ func newCaches(c *clients) (*caches, error) {
 		}
 		return stripManagedFields(obj)
 	}
-	pods, err := livepods.New(c.kube)
+	pods, err := livepods.New(c.kube, c.metadata)
 	return &caches{
 		pods:   pods,
 		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),
@@ -127,7 +127,7 @@ func (c *caches) catchUp(ctx context.Context, client metadata.Interface) error {
 			}
 		})
 	}
-	podsErr := c.pods.CatchUp(ctx, client)
+	podsErr := c.pods.CatchUp(ctx)
 	waiting.Wait()
 	close(failures)
 	return cmp.Or(<-failures, podsErr)

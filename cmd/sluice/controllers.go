@@ -79,12 +79,14 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	o.engineConfig = o.readEngineConfig(ctx)
 	c := controllers{registry: registry, writes: writes}
+	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
 	// Storing a decision is one request and no work, so admission gets more workers.
 	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
-		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted,
+		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: c.ledger.Extras,
 	}); err != nil {
 		return nil, err
 	}
+	c.admission.FeedPods(o.caches.pods)
 	if c.jobs, err = jobs.New(registry, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
@@ -92,8 +94,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if c.workloads, err = workloads.New(kueue, writes, api, o.clients.metadata, workloads.Options{
-		Loop: pool(workers[workloadWorkers]), PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
+	if c.workloads, err = workloads.New(kueue, writes, api, workloads.Options{
+		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods, PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
 	}); err != nil {
 		return nil, err
 	}
@@ -106,7 +108,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if c.kinds, err = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
+	if c.kinds, err = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
 		return nil, err
 	}
 	if c.pods, err = pods.New(registry, kueue, kube, writes, pods.Options{
@@ -123,12 +125,11 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}); err != nil {
 		return nil, err
 	}
-	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
 	if c.nodes, err = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer()); err != nil {
 		return nil, err
 	}
 	if c.topology, err = topology.New(c.nodes, kueue, kube, writes, topology.Options{
-		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Ungated: counts.Ungated,
+		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
 	}); err != nil {
 		return nil, err
 	}

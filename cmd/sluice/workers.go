@@ -37,7 +37,7 @@ func (o *operator) newManager(c *controllers) (*manager, error) {
 	m.clusters, err = clusters.New(workers, o.caches.kueue, o.writer, o.clients.kueue.KueueV1beta2(), loop.Options{Workers: 2, Metrics: o.workqueues})
 	var dispatchErr error
 	m.dispatch, dispatchErr = multicluster.New(c.registry, workers, o.caches.kueue, o.caches.kube, c.writes, multicluster.Options{
-		Loop: loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues}, Dynamic: o.clients.dynamic,
+		Loop: loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues}, Dynamic: o.clients.dynamic, Pods: o.caches.pods,
 		Origin: s.MultiKueue.Origin, GCInterval: s.MultiKueue.GCInterval.Duration, LostTimeout: s.MultiKueue.WorkerLostTimeout.Duration,
 		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
 		StepSize:   int(ptr.Deref(s.MultiKueue.IncrementalDispatcherConfig.StepSize, 0)), ExternalKinds: s.MultiKueue.ExternalKinds(),

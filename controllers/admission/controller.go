@@ -26,6 +26,8 @@ type Options struct {
 	// Attempt is told of each pass that looked for quota, and Preempted of each stored preemption.
 	Attempt   func(took time.Duration, admitted bool)
 	Preempted func(preemptingQueue, reason string)
+	// Extras is told what live pods are charged beyond the stored admissions, whenever that changes.
+	Extras func([]engine.Extra)
 }
 
 // Controller is the engine's one owner.
@@ -91,6 +93,7 @@ func (c *Controller) pass(explain bool) {
 	start, evaluations := time.Now(), c.engine.Evaluations()
 	decisions := c.engine.Decide(start)
 	took, evaluated := time.Since(start), c.engine.Evaluations() > evaluations
+	extras := c.engine.TakeExtras()
 	var unexplained []types.UID
 	if explain {
 		unexplained = c.engine.Unexplained()
@@ -99,6 +102,9 @@ func (c *Controller) pass(explain bool) {
 
 	for _, d := range decisions {
 		c.commits.Add(&commit{Decision: d})
+	}
+	if len(extras) > 0 {
+		c.opts.Extras(extras)
 	}
 	for _, uid := range unexplained {
 		c.explains.AddAfter(uid, explainAfter)

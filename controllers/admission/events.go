@@ -35,6 +35,9 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 		if evicted.Reason == workload.ReasonNodeFailures {
 			effects = append(effects, write.Warning(self, secondPassFailed, evicted.Message))
 		}
+		if evicted.Reason == workload.ReasonPodsExceedAdmission {
+			effects = append(effects, write.Warning(write.JobRef(want), evicted.Reason, evicted.Message))
+		}
 		if p := d.Preemption; p != nil {
 			effects = append(effects,
 				write.Normal(self, workload.Preempted, evicted.Message),

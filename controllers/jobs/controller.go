@@ -95,7 +95,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
 	workloads := ours.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, writes),
+		opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, opts.Pods, writes),
 		workloads: workloads.GetIndexer(),
 	}
 	c.readiness = steward.NewReadinessReporter(opts.PodsReady)

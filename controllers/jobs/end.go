@@ -23,7 +23,7 @@ func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workloa
 	if workload.Recalled(wl) {
 		return nil
 	}
-	if _, err := c.confirmJob(ctx, job); err != nil {
+	if gone, err := c.confirmStopped(ctx, job, wl, message); !gone {
 		return err
 	}
 	want := workload.EditStatus(wl)
@@ -34,6 +34,11 @@ func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workloa
 		reportNeed(job.Job, want)
 	}
 	return c.writes.WriteStatus(ctx, wl, want)
+}
+
+// stopPods reports whether wl, whose job has stopped, has no live pods left. It deletes those that nobody else does.
+func (c *Controller) stopPods(ctx context.Context, job subject, wl *kueue.Workload, why string) (gone bool, _ error) {
+	return c.opts.Pods.StopIfAbandoned(ctx, c.writes.Writer, wl, why, c.confirmBoth(ctx, job, wl))
 }
 
 // hold keeps wl, which covers no pods, out of its queue.
@@ -84,7 +89,7 @@ func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workloa
 		if steward.OthersKeep(wl) {
 			return c.release(ctx, job, wl, true, "The Workload is being deleted")
 		}
-		if _, err := c.confirmJob(ctx, job); err != nil {
+		if gone, err := c.confirmStopped(ctx, job, wl, "Its Workload was deleted"); !gone {
 			return err
 		}
 	}
@@ -103,9 +108,16 @@ func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Work
 	draining := slices.Contains(job.Finalizers, metav1.FinalizerDeleteDependents) &&
 		!ptr.Deref(metav1.GetControllerOfNoCopy(wl).BlockOwnerDeletion, false)
 	if workload.HoldsQuota(wl) && (orphaning || draining || job.Active) {
-		return nil
+		if !workload.Is(wl, workload.Evicted) {
+			return nil
+		}
+		// A job that is being deleted ignores a suspension, and makes no new pods.
+		gone, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, steward.WhyLeaving(wl), c.confirmBoth(ctx, job, wl))
+		if !gone {
+			return err
+		}
 	}
-	return c.writes.Conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
+	return c.concludeDeleted(ctx, wl)
 }
 
 // syncOwnerless handles a Workload whose job is not in the cache.
@@ -119,6 +131,14 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 			c.loop.AddAfter(k, steward.Recheck)
 			return nil
 		}
+	}
+	return c.concludeDeleted(ctx, wl)
+}
+
+// concludeDeleted ends the Workload of a job that was deleted. Its pods are charged until they have gone.
+func (c *Controller) concludeDeleted(ctx context.Context, wl *kueue.Workload) error {
+	if err := c.opts.Pods.Confirm(ctx, wl); err != nil {
+		return err
 	}
 	return c.writes.Conclude(ctx, wl, workload.ReasonOwnerNotFound, "The job was deleted")
 }

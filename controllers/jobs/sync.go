@@ -176,6 +176,10 @@ func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload
 
 // followWaiting keeps a Workload without quota like its job, which is stopped.
 func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.Workload) error {
+	// They are there if another controller took the admission away, or if the job made them a moment too late.
+	if _, err := c.stopPods(ctx, job, wl, "Its Workload is not admitted"); err != nil {
+		return err
+	}
 	if expired, err := c.retire(ctx, job, wl); expired {
 		return err
 	}
@@ -203,6 +207,9 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	switch {
 	case workload.Leaving(wl) && !job.Stopped():
 		return c.stop(ctx, job, steward.WhyLeaving(wl))
+	case misfit && workload.Is(wl, workload.Evicted) && workload.Condition(wl, workload.Evicted).Reason == workload.ReasonPodsExceedAdmission:
+		// The pods of a job that was made larger may be seen before the edit, which must end in the same way.
+		return c.replace(ctx, job, wl)
 	case workload.Is(wl, workload.Evicted):
 		return c.release(ctx, job, wl, misfit || moved, steward.WhyLeaving(wl))
 	case workload.Leaving(wl):

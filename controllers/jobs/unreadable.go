@@ -5,7 +5,6 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/steward"
 )
 
 // idleEnough lies between two looks at the pods of a job. Its controller may not have seen the stop at the first.
@@ -17,14 +16,13 @@ type idle struct {
 	since      time.Time
 }
 
-// holdWhenIdle gives back the quota of a suspended job whose status does not say whether it has pods. It asks
-// for those pods instead.
+// holdWhenIdle gives back the quota of a suspended job whose status does not say whether it has pods. It goes
+// by those pods instead.
 func (c *Controller) holdWhenIdle(ctx context.Context, job subject, wl *kueue.Workload) error {
 	k := keyOf(job.Job)
-	if busy, err := steward.PodsLeft(ctx, c.opts.Metadata, wl); busy || err != nil {
+	if c.opts.Pods.AnyLive(wl) {
 		c.idle.Delete(wl.UID)
-		c.loop.AddAfter(k, steward.Recheck)
-		return err
+		return nil
 	}
 	seen, _ := c.idle.Load(wl.UID)
 	state, known := seen.(idle)

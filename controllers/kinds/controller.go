@@ -19,6 +19,7 @@ import (
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -27,6 +28,7 @@ import (
 type Options struct {
 	// Loop gives the metrics. Each loop has one worker.
 	Loop loop.Options
+	Pods *livepods.Cache
 	// Mutating and Validating name the operator's webhook configurations.
 	Mutating, Validating string
 }

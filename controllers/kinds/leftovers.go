@@ -10,7 +10,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -33,9 +32,9 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 		return nil
 	}
 	if workload.HoldsQuota(wl) && workload.Active(wl) {
-		if busy, err := steward.PodsLeft(ctx, c.clients.Metadata, wl); busy || err != nil {
+		if c.opts.Pods.AnyLive(wl) {
 			c.leftoverLoop.AddAfter(key, podsInterval)
-			return err
+			return nil
 		}
 		if idleSince.IsZero() {
 			idleSince = time.Now()

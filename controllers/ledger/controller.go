@@ -1,4 +1,5 @@
-// Package ledger adds up what the Workloads of each LocalQueue hold while they are admitted.
+// Package ledger adds up what the Workloads of each LocalQueue hold while they are admitted, and what their
+// live pods take beyond that.
 //
 // The leader remembers the runs that it sees. A checkpoint adds their parts after a ledger's countedUntil and
 // moves that time on, in one conditional write. So nothing is counted twice, whoever repeats it and whatever
@@ -23,6 +24,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	sluiceclient "github.com/sluice/sluice/generated/clientset/versioned/typed/sluice/v1alpha1"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -83,6 +85,13 @@ func (c *Controller) Run(ctx context.Context) {
 				c.loop.Add(queue)
 			}
 		}
+	}
+}
+
+// Extras counts what live pods are charged beyond the stored admissions.
+func (c *Controller) Extras(changed []engine.Extra) {
+	if c.opts.Interval != 0 {
+		c.meter.observeExtras(changed, time.Now().Unix())
 	}
 }
 

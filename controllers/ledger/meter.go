@@ -104,8 +104,32 @@ func (m *meter) observe(old, cur *kueue.Workload, now int64) {
 	}
 }
 
+// observeExtras keeps each Workload's extra charge as a run of its own, beside that of its admission.
+func (m *meter) observeExtras(changed []engine.Extra, now int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, extra := range changed {
+		if extra.LocalQueue.Name == "" {
+			continue
+		}
+		a, key := m.accountFor(extra.LocalQueue), extra.UID+"/pods"
+		a.ended.add(a.running[key], now)
+		delete(a.running, key)
+		switch {
+		case len(extra.Holdings) == 0:
+		case extra.Since.IsZero():
+			a.running[key] = run{now, extra.Holdings}
+		default:
+			a.running[key] = run{min(extra.Since.Unix(), now), extra.Holdings}
+		}
+	}
+}
+
 func (m *meter) accountOf(wl *kueue.Workload) *account {
-	queue := types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}
+	return m.accountFor(types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName})
+}
+
+func (m *meter) accountFor(queue types.NamespacedName) *account {
 	if m.accounts == nil {
 		m.accounts = map[types.NamespacedName]*account{}
 	}

@@ -30,6 +30,7 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/remote"
 	"github.com/sluice/sluice/internal/steward"
@@ -60,6 +61,7 @@ const (
 type Options struct {
 	// Loop is for the deciding loop, and for that of each worker.
 	Loop    loop.Options
+	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
 	// Origin is this manager's value of the origin label.
 	Origin string
@@ -122,7 +124,7 @@ func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformer
 	api := factory.Kueue().V1beta2()
 	workloads := api.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, remotes: remotes, writes: steward.New(factory, kubeFactory, writes), workloads: workloads.GetIndexer(),
+		opts: opts, kinds: kinds, remotes: remotes, writes: steward.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
 		checks: api.AdmissionChecks().Lister(), configs: api.MultiKueueConfigs().Lister(), clusters: api.MultiKueueClusters().Lister(),
 	}
 	c.loop = loop.New("dispatch", opts.Loop, c.sync)

@@ -18,6 +18,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/livepods"
@@ -26,6 +27,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
+
+const gather = 20 * time.Millisecond
 
 // Options configure a Controller.
 type Options struct {
@@ -66,7 +69,7 @@ type Controller struct {
 // New returns a Controller. It must be called before the factories start.
 func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	workloads := factory.Kueue().V1beta2().Workloads().Informer()
-	c := &Controller{opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, writes), workloads: workloads.GetIndexer()}
+	c := &Controller{opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
 	c.successes.byWorkload = map[types.UID]tally{}
 	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("pods", opts.Loop, c.sync)
@@ -80,6 +83,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	if err := workloads.AddIndexers(indexBy(keyOfWorkload)); err != nil {
 		return nil, fmt.Errorf("indexing Workloads: %w", err)
 	}
+	opts.Pods.Watch(c.livePodTouched)
 	_, err = loop.Watch(workloads, c.workloadChanged)
 	return c, err
 }
@@ -130,6 +134,16 @@ func (c *Controller) podTouched(pod *gated.Pod) {
 		}
 	}
 	c.loop.Add(k)
+}
+
+// livePodTouched looks again at a Workload that may be waiting for its live pods to go. Those need not be members of its set.
+func (c *Controller) livePodTouched(pod *live.Pod) {
+	if wl := c.writes.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
+		// A sync reads the whole set, so events are gathered for a moment.
+		if k, ours := keyOfWorkload(wl); ours {
+			c.loop.AddAfter(k, gather)
+		}
+	}
 }
 
 func (c *Controller) parentTouched(parent *gated.Parent) {

@@ -116,6 +116,11 @@ func (c *Controller) recordMembers(ctx context.Context, r *roster) error {
 // release gives back the quota of a set whose pods have stopped. With onHold the Workload is not queued
 // again until it has been brought up to date.
 func (c *Controller) release(ctx context.Context, r *roster, onHold bool, message string) error {
+	// Other pods than the set's own may be charged to its Workload.
+	gone, err := c.opts.Pods.Stop(ctx, c.writes.Writer, r.wl, message, func() error { return c.writes.Confirm(ctx, r.wl.Namespace, r.wl.Name, r.wl) })
+	if !gone {
+		return err
+	}
 	if err := c.confirmStopped(ctx, r.key, r.wl); err != nil {
 		return err
 	}

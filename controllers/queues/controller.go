@@ -14,6 +14,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -186,6 +187,14 @@ func (c *Controller) poll(context.Context) {
 	changed, due := c.engine.Changed(), sets.New[key]()
 	for _, name := range changed.ClusterQueues {
 		due.Insert(key{kind: clusterQueue, name: name})
+	}
+	if len(changed.ClusterQueues) > 0 {
+		flavors, _ := c.flavors.List(labels.Everything()) // A lister never fails to list.
+		for _, obj := range flavors {
+			if obj.DeletionTimestamp != nil {
+				due.Insert(key{kind: flavor, name: obj.Name})
+			}
+		}
 	}
 	for _, name := range changed.LocalQueues {
 		due.Insert(key{kind: localQueue, namespace: name.Namespace, name: name.Name})

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -40,7 +41,12 @@ func (c *Controller) syncFlavor(ctx context.Context, name string) error {
 	if obj == nil {
 		return nil
 	}
-	_, err := protect(ctx, c.writer, c.client.ResourceFlavors(), obj, c.holdsUp(obj, flavorsOf))
+	inUse := c.holdsUp(obj, flavorsOf)
+	if obj.DeletionTimestamp != nil && !inUse {
+		// Jobs that run on a flavor need it for their next pods, even if their queue has dropped it.
+		c.engine.View(func(v engine.View) { inUse = v.FlavorInUse(name) })
+	}
+	_, err := protect(ctx, c.writer, c.client.ResourceFlavors(), obj, inUse)
 	return err
 }
 

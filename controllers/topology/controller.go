@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,12 +18,14 @@ import (
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/workload"
@@ -37,8 +41,11 @@ const (
 
 // Options configure a Controller.
 type Options struct {
-	Loop loop.Options
-	Pods coreclient.PodsGetter
+	Loop    loop.Options
+	Pods    coreclient.PodsGetter
+	Started *livepods.Cache
+	// View calls read while the engine stands still.
+	View func(read func(engine.View))
 	// Ungated is told of each pod that is given a domain.
 	Ungated func(gate string, wl *kueue.Workload)
 }
@@ -55,6 +62,8 @@ type Controller struct {
 	runtimeClasses nodelisters.RuntimeClassLister
 	// promised maps the key of a Workload to its promises, of which a sync is the only user.
 	promised sync.Map
+	// listening is false on a follower and without a Topology, where the loop would only collect keys.
+	listening atomic.Bool
 }
 
 // promises are the domains that pods were sent to by writes that the cache does not show yet.
@@ -72,6 +81,7 @@ func New(watch *nodes.Watch, factory kueueinformers.SharedInformerFactory, kube 
 		workloads: ours.Workloads().Informer(), flavors: ours.ResourceFlavors().Lister(), runtimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
 	}
 	c.loop = loop.New("topology", opts.Loop, c.sync)
+	opts.Started.Watch(c.podTouched)
 	return c, c.workloads.AddIndexers(cache.Indexers{byHost: func(obj any) ([]string, error) { return hostsOf(obj.(*kueue.Workload)), nil }})
 }
 
@@ -125,6 +135,7 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 	if caches == nil {
 		return func() {}
 	}
+	c.listening.Store(true)
 	onWorkloads, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) {
 		if placed(cur) {
 			c.loop.Add(cache.MetaObjectToName(cur))
@@ -136,13 +147,15 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 		return func() {}
 	}
 	_, _ = loop.Watch(caches.Nodes, c.nodeChanged)
-	_ = loop.WatchEach(caches.Pods, c.podTouched)
-	return func() { _ = c.workloads.RemoveEventHandler(onWorkloads) }
+	return func() {
+		c.listening.Store(false)
+		_ = c.workloads.RemoveEventHandler(onWorkloads)
+	}
 }
 
-func (c *Controller) podTouched(pod *nodes.Pod) {
-	if pod.Member != nil && placed(c.workload(pod.Workload())) {
-		c.loop.AddAfter(pod.Workload(), gather)
+func (c *Controller) podTouched(pod *live.Pod) {
+	if key := cache.NamespacedNameAsObjectName(pod.Workload()); c.listening.Load() && placed(c.workload(key)) {
+		c.loop.AddAfter(key, gather)
 	}
 }
 
@@ -170,7 +183,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	// The Workload is read last, so that it is no older than the admission under which the pods were made.
-	pods := caches.Members(key)
+	pods := c.opts.Started.Started(key.AsNamespacedName())
 	wl := c.workload(key)
 	if !placed(wl) {
 		c.promised.Delete(key)
@@ -180,8 +193,11 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	if c.writes.Writer.Outdated(wl) {
 		return nil
 	}
-	sets := podSetsOf(wl, c.stillHere(key, pods))
+	sets := podSetsOf(wl, stillHere(pods, time.Now()))
 	for _, set := range sets {
+		if workload.Reclaimable(wl, set.Name) > 0 {
+			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
+		}
 		set.examine(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
 	}
 	earlier, _ := c.promised.Load(key)
@@ -193,25 +209,14 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	return errors.Join(c.failStranded(ctx, wl, sets), c.ungate(ctx, wl, sets, promised))
 }
 
-// stillHere leaves out the deleted pods that never had a domain, and those that count as stopped although their
-// node has not said so: one more grace period after they had to be killed.
-func (c *Controller) stillHere(key cache.ObjectName, pods []*nodes.Pod) (here []*nodes.Pod) {
-	for _, pod := range pods {
-		if pod.DeletionTimestamp != nil {
-			left := time.Until(pod.DeletionTimestamp.Add(time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second))
-			if pod.Gated() || left <= 0 {
-				continue
-			}
-			c.loop.AddAfter(key, left)
-		}
-		here = append(here, pod)
-	}
-	return here
+// stillHere leaves out the deleted pods that never had a domain, and those that have been written off.
+func stillHere(pods []*live.Pod, now time.Time) []*live.Pod {
+	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() && !pod.Live(now) })
 }
 
 // patch is one write to a pod.
 type patch struct {
-	pod    *nodes.Pod
+	pod    *live.Pod
 	ops    []write.Op
 	effect write.Effect
 }
@@ -232,6 +237,6 @@ func (c *Controller) send(ctx context.Context, part write.Part, patches []patch)
 	})
 }
 
-func refOf(pod *nodes.Pod) *corev1.ObjectReference {
+func refOf(pod *live.Pod) *corev1.ObjectReference {
 	return write.Ref(corev1.SchemeGroupVersion.WithKind("Pod"), pod)
 }

@@ -14,9 +14,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -91,7 +91,7 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []str
 	inUse, failed := sets.New[string](), sets.New[string]()
 	for _, s := range podSets {
 		for _, pod := range s.pods {
-			if host, _ := pod.Selects(corev1.LabelHostname); pod.Bound && pod.DeletionTimestamp == nil {
+			if host, _ := pod.Selects(corev1.LabelHostname); pod.NodeName != "" && pod.DeletionTimestamp == nil {
 				inUse.Insert(host)
 			}
 		}
@@ -116,7 +116,7 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []str
 func (s *podSet) missed(wl *kueue.Workload, promised promises) sets.Set[int] {
 	missed := sets.New[int]()
 	for _, pod := range s.pods {
-		if at, assigned := s.places[s.selected(pod)]; assigned && !pod.Gated() {
+		if at, assigned := s.places[s.selected(pod)]; assigned && !pod.AwaitsDomain() {
 			missed.Insert(at)
 		}
 	}
@@ -155,14 +155,14 @@ func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, pod
 }
 
 // stranded returns the pods that are confined to a host on which they will never be bound.
-func (s *podSet) stranded(alone bool) []*nodes.Pod {
-	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *nodes.Pod) bool {
+func (s *podSet) stranded(alone bool) []*live.Pod {
+	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *live.Pod) bool {
 		switch at, assigned := s.places[s.selected(pod)]; {
-		case pod.Bound || pod.DeletionTimestamp != nil || !workload.ByHost(s.levels):
+		case pod.NodeName != "" || pod.DeletionTimestamp != nil || !workload.ByHost(s.levels):
 			return true
 		case alone:
 			return slices.Contains(s.health, sound)
-		case pod.Gated() || s.selected(pod) == "":
+		case pod.AwaitsDomain() || s.selected(pod) == "":
 			return true
 		default:
 			// A node that is gone may yet come back before it is replaced.

@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -22,16 +22,19 @@ type podSet struct {
 	assignment *kueue.PodSetAssignment
 	levels     []string
 	domains    []workload.Domain
-	pods       []*nodes.Pod
+	pods       []*live.Pod
 	// health has an item for each domain.
 	health []health
+	// gaveUpRoom means that the room of pods that are done may be another job's by now. Only kept is left then.
+	gaveUpRoom bool
+	kept       []workload.Domain
 
 	// places finds a domain by its name, and ends has, for each, the first rank that is beyond it.
 	places map[string]int
 	ends   []int
 }
 
-func podSetsOf(wl *kueue.Workload, pods []*nodes.Pod) (sets []*podSet) {
+func podSetsOf(wl *kueue.Workload, pods []*live.Pod) (sets []*podSet) {
 	for i := range wl.Status.Admission.PodSetAssignments {
 		assignment := &wl.Status.Admission.PodSetAssignments[i]
 		asked := slices.IndexFunc(wl.Spec.PodSets, func(p kueue.PodSet) bool { return p.Name == assignment.Name })
@@ -41,7 +44,7 @@ func podSetsOf(wl *kueue.Workload, pods []*nodes.Pod) (sets []*podSet) {
 		s := &podSet{
 			PodSet: wl.Spec.PodSets[asked], assignment: assignment, places: map[string]int{},
 			levels: assignment.TopologyAssignment.Levels, domains: workload.DecodeTopology(assignment.TopologyAssignment),
-			pods: slices.DeleteFunc(slices.Clone(pods), func(pod *nodes.Pod) bool { return pod.PodSet != assignment.Name }),
+			pods: slices.DeleteFunc(slices.Clone(pods), func(pod *live.Pod) bool { return pod.PodSet != assignment.Name }),
 		}
 		total := 0
 		for n, domain := range s.domains {
@@ -66,7 +69,7 @@ func (s *podSet) host(domain int) string {
 }
 
 // selected returns the name of the domain that a pod's node selector names.
-func (s *podSet) selected(pod *nodes.Pod) string {
+func (s *podSet) selected(pod *live.Pod) string {
 	values := make([]string, len(s.levels))
 	for i, level := range s.levels {
 		values[i], _ = pod.Selects(level)
@@ -99,7 +102,7 @@ func offsetOf(wl *kueue.Workload, s *podSet) (int, error) {
 }
 
 // rank returns where a pod stands in the pod set. A rank that is not valid still orders the pods.
-func (s *podSet) rank(pod *nodes.Pod, offset int) (rank int, valid bool) {
+func (s *podSet) rank(pod *live.Pod, offset int) (rank int, valid bool) {
 	request := ptr.Deref(s.TopologyRequest, kueue.PodSetTopologyRequest{})
 	rank, valid = pod.Index(request.PodIndexLabel)
 	rank -= offset
@@ -111,31 +114,43 @@ func (s *podSet) rank(pod *nodes.Pod, offset int) (rank int, valid bool) {
 	return rank, valid && rank >= 0 && len(s.ends) > 0 && rank < s.ends[len(s.ends)-1]
 }
 
+// room returns how many pods each domain may have.
+func (s *podSet) room() []int32 {
+	room, open := make([]int32, len(s.domains)), s.domains
+	if s.gaveUpRoom {
+		open = s.kept
+	}
+	for _, domain := range open {
+		// The engine may know of another version of the assignment.
+		if at, assigned := s.places[nameOf(domain.Values)]; assigned {
+			room[at] += domain.Count
+		}
+	}
+	return room
+}
+
 // move sends a gated pod to a domain.
 type move struct {
-	pod    *nodes.Pod
+	pod    *live.Pod
 	domain int
 }
 
 // plan returns where gated pods go now. No domain gets more pods than its count, with those that are there
 // already, being deleted or promised to it. Promised pods are sent where they were before.
 func (s *podSet) plan(offset int, promised promises) (moves []move) {
-	room := make([]int32, len(s.domains))
-	for i, domain := range s.domains {
-		room[i] = domain.Count
-	}
+	room := s.room()
 	var waiting []move
-	ranks, byRank := map[*nodes.Pod]int{}, true
+	ranks, byRank := map[*live.Pod]int{}, !s.gaveUpRoom
 	taken := make(map[int]bool, len(s.pods))
 	for _, pod := range s.pods {
-		name, sent := s.selected(pod), !pod.Gated()
-		if p, found := promised[pod.UID]; found && pod.Gated() {
+		name, sent := s.selected(pod), !pod.AwaitsDomain()
+		if p, found := promised[pod.UID]; found && pod.AwaitsDomain() {
 			name = p.domain
 			_, sent = s.places[name]
 		}
 		at, assigned := s.places[name]
 		if sent && assigned {
-			if room[at]--; pod.Gated() && s.health[at] == sound {
+			if room[at]--; pod.AwaitsDomain() && s.health[at] == sound {
 				moves = append(moves, move{pod, at})
 			}
 		}

@@ -15,9 +15,9 @@ import (
 	"pgregory.net/rapid"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/workload"
 	_ "github.com/sluice/sluice/test/fixedseed"
 )
@@ -37,7 +37,7 @@ func assigned(counts ...int32) *kueue.Workload {
 
 // podsOf reads pods that are named by their index. "1.2" has index 2 in sub-group 1. "2>n1" has been sent to n1,
 // and "2@n1" is bound there. With a "-" in front a pod is being deleted.
-func podsOf(text string) (pods []*nodes.Pod) {
+func podsOf(text string) (pods []*live.Pod) {
 	for i, word := range strings.Fields(text) {
 		rest, deleted := strings.CutPrefix(word, "-")
 		name, host, sent := strings.Cut(strings.Replace(rest, "@", ">", 1), ">")
@@ -59,7 +59,7 @@ func podsOf(text string) (pods []*nodes.Pod) {
 		if deleted {
 			pod.DeletionTimestamp = &metav1.Time{Time: time.Now()}
 		}
-		pods = append(pods, nodes.NewPod(pod))
+		pods = append(pods, live.NewPod(pod))
 	}
 	return pods
 }
@@ -136,7 +136,7 @@ func TestAStaleCacheNeverOverfillsADomain(t *testing.T) {
 		var words, versions []string
 		var inFlight []write
 		var promised promises
-		history := [][]*nodes.Pod{nil}
+		history := [][]*live.Pod{nil}
 		changed := func(pod int) {
 			versions[pod] += "0"
 			pods := podsOf(strings.Join(words, " "))

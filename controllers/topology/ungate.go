@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/nodes"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -15,7 +15,7 @@ import (
 func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*podSet, promised promises) error {
 	var patches []patch
 	for _, set := range sets {
-		gated := len(slices.DeleteFunc(slices.Clone(set.pods), func(pod *nodes.Pod) bool { return !pod.Gated() }))
+		gated := len(slices.DeleteFunc(slices.Clone(set.pods), func(pod *live.Pod) bool { return !pod.AwaitsDomain() }))
 		if gated == 0 {
 			continue
 		}
@@ -58,7 +58,7 @@ func stillOpen(earlier any, sets []*podSet) promises {
 
 // opsFor returns the operations that confine a pod to a domain and lift its gate.
 func (s *podSet) opsFor(m move) ([]write.Op, error) {
-	ops := []write.Op{{Op: "remove", Path: fmt.Sprint("/spec/schedulingGates/", m.pod.Gate)}}
+	ops := []write.Op{{Op: "remove", Path: fmt.Sprint("/spec/schedulingGates/", m.pod.TopologyGate)}}
 	if !m.pod.HasSelector() {
 		ops = append(ops, write.Op{Op: "add", Path: "/spec/nodeSelector", Value: map[string]string{}})
 	}

@@ -5,19 +5,21 @@
 package workloads
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
@@ -27,6 +29,7 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Loop loop.Options
+	Pods *livepods.Cache
 	// PodsReady limits how long pods may be not ready. If nil, there is no limit.
 	PodsReady *PodsReady
 	// AfterFinished is how long a finished Workload is kept. If nil, it is never deleted.
@@ -50,7 +53,6 @@ type Controller struct {
 	opts        Options
 	writes      write.Workloads
 	classClient kueueclient.WorkloadPriorityClassesGetter
-	metadata    metadata.Interface
 
 	workloads       listers.WorkloadLister
 	localQueues     listers.LocalQueueLister
@@ -66,10 +68,10 @@ type Controller struct {
 }
 
 // New returns a Controller that watches the informers of factory, which must not have been started.
-func New(factory informers.SharedInformerFactory, writes write.Workloads, classes kueueclient.WorkloadPriorityClassesGetter, meta metadata.Interface, opts Options) (*Controller, error) {
+func New(factory informers.SharedInformerFactory, writes write.Workloads, classes kueueclient.WorkloadPriorityClassesGetter, opts Options) (*Controller, error) {
 	api := factory.Kueue().V1beta2()
 	c := &Controller{
-		opts: opts, writes: writes, classClient: classes, metadata: meta,
+		opts: opts, writes: writes, classClient: classes,
 		workloads:       api.Workloads().Lister(),
 		localQueues:     api.LocalQueues().Lister(),
 		clusterQueues:   api.ClusterQueues().Lister(),
@@ -103,11 +105,16 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	if wl == nil {
 		return nil
 	}
-	f, err := c.gather(ctx, wl)
-	if err != nil {
-		return err
+	if workload.Orphaned(wl) && !c.opts.Pods.AnyLive(wl) {
+		if err := c.opts.Pods.Confirm(ctx, wl); err != nil {
+			return err
+		}
 	}
-	s := next(wl, f, c.opts)
+	s := next(wl, c.gather(wl), c.opts)
+	var err, stopErr error
+	if s.stopPods != "" {
+		_, stopErr = c.opts.Pods.Stop(ctx, c.writes.Writer, wl, s.stopPods, func() error { return c.confirm(ctx, wl) })
+	}
 	switch s.action {
 	case writeStatus:
 		_, err = c.writes.Status(ctx, wl, s.want, effects(wl, s.events)...)
@@ -119,13 +126,27 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	if !s.deadline.IsZero() {
 		c.loop.AddAfter(key, time.Until(s.deadline))
 	}
+	return cmp.Or(err, stopErr)
+}
+
+// confirm fails unless wl is the stored version. A namesake may have replaced it, and started pods of its own.
+func (c *Controller) confirm(ctx context.Context, wl *kueue.Workload) error {
+	stored, err := c.writes.Client.Workloads(wl.Namespace).Get(ctx, wl.Name, metav1.GetOptions{})
+	if err == nil && stored.ResourceVersion != wl.ResourceVersion {
+		return steward.Behind(wl.Name)
+	}
 	return err
 }
 
-func (c *Controller) gather(ctx context.Context, wl *kueue.Workload) (f facts, err error) {
-	f.now = time.Now()
+// mindsPods reports whether the next step of wl depends on its live pods. Otherwise its job's controller sees to them.
+func mindsPods(wl *kueue.Workload) bool {
+	return wl.Status.Admission != nil && (workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil || workload.Ownerless(wl))
+}
+
+func (c *Controller) gather(wl *kueue.Workload) (f facts) {
+	f.now, f.podsLeft = time.Now(), mindsPods(wl) && c.opts.Pods.AnyLive(wl)
 	if workload.Is(wl, workload.Finished) {
-		return f, nil
+		return f
 	}
 	f.localQueue, _ = c.localQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
 	if workload.HoldsQuota(wl) {
@@ -136,10 +157,7 @@ func (c *Controller) gather(ctx context.Context, wl *kueue.Workload) (f facts, e
 	if name := className(wl); name != "" {
 		f.class, _ = c.classes.Get(name)
 	}
-	if workload.Orphaned(wl) && workload.HoldsQuota(wl) {
-		f.podsLeft, err = steward.PodsLeft(ctx, c.metadata, wl)
-	}
-	return f, err
+	return f
 }
 
 func effects(wl *kueue.Workload, events []event) []write.Effect {

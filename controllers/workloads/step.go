@@ -10,16 +10,13 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Nothing tells us when the pods of a deleted job end, because no pod is watched for so rare a case.
-const orphanPoll = 2 * time.Second
-
 // facts are all that a step reads besides the Workload. An object that does not exist is nil.
 type facts struct {
 	localQueue *kueue.LocalQueue
 	// clusterQueue is the one in which the Workload holds quota, or else the one behind its LocalQueue.
 	clusterQueue *kueue.ClusterQueue
 	class        *kueue.WorkloadPriorityClass
-	// podsLeft says that pods of an orphaned Workload have not ended.
+	// podsLeft says that a Workload which has an admission, and no job that runs, still has live pods.
 	podsLeft bool
 	now      time.Time
 }
@@ -44,6 +41,8 @@ type step struct {
 	action action
 	want   *kueue.Workload
 	events []event
+	// stopPods, if set, is why the live pods of the Workload are to be deleted.
+	stopPods string
 	// deadline is when a Workload at rest will need a write although nothing has changed. It may be zero.
 	deadline time.Time
 }
@@ -62,7 +61,7 @@ func next(wl *kueue.Workload, f facts, opts Options) step {
 	p := plan{step: step{want: wl}, facts: f, opts: opts, read: wl}
 	finished := workload.Is(wl, workload.Finished)
 	switch {
-	case workload.Ownerless(wl) && (finished || wl.DeletionTimestamp != nil) && slices.Contains(wl.Finalizers, workload.Finalizer):
+	case workload.Ownerless(wl) && !f.podsLeft && (finished || wl.DeletionTimestamp != nil) && slices.Contains(wl.Finalizers, workload.Finalizer):
 		p.editSpec().Finalizers = slices.DeleteFunc(slices.Clone(wl.Finalizers), func(name string) bool { return name == workload.Finalizer })
 	case finished:
 		p.retire()
@@ -77,6 +76,7 @@ func next(wl *kueue.Workload, f facts, opts Options) step {
 	default:
 		p.advance()
 	}
+	p.stopLeftovers()
 	if p.action == writeStatus && equality.Semantic.DeepEqual(wl.Status, p.want.Status) {
 		p.action, p.want = rest, wl
 	}
@@ -135,28 +135,18 @@ func (p *plan) warn(reason, message string) {
 	p.events = append(p.events, event{warning: true, reason: reason, message: message})
 }
 
-// retire deletes a finished Workload that has been kept for long enough.
+// retire deletes a finished Workload that has been kept for long enough, and is charged for no pod.
 func (p *plan) retire() {
 	keep := p.opts.AfterFinished
-	if keep != nil && p.read.DeletionTimestamp == nil && p.reached(since(p.read, workload.Finished).Add(*keep)) {
+	if keep != nil && !p.podsLeft && p.read.DeletionTimestamp == nil && p.reached(since(p.read, workload.Finished).Add(*keep)) {
 		p.action = remove
 		p.tell("Deleted", "Finished Workloads are kept for "+keep.String())
 	}
 }
 
-// finishOrphan ends a Workload whose job is gone. Nobody can stop the pods that such a job left behind,
-// so they stay charged until they end, unless somebody deactivates the Workload.
-func (p *plan) finishOrphan() {
-	if p.podsLeft && workload.Active(p.read) {
-		p.deadline = p.now.Add(orphanPoll)
-		return
-	}
-	workload.Finish(p.edit(), workload.ReasonOwnerNotFound, "The job of this Workload no longer exists", p.now)
-}
-
 // releaseOwnerless frees the quota of a Workload that has no job to stop first.
 func (p *plan) releaseOwnerless(message string) {
-	if workload.Ownerless(p.want) && workload.HoldsQuota(p.want) {
+	if workload.Ownerless(p.want) && workload.HoldsQuota(p.want) && !p.podsLeft {
 		workload.Release(p.edit(), workload.ReasonPending, message, p.now)
 	}
 }

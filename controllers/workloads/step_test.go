@@ -63,17 +63,31 @@ func TestWorkloadsWithoutOwners(t *testing.T) {
 			s.wl.OwnerReferences, s.podsLeft = nil, true
 			s.settle()
 			s.wrote()
-			s.wakesIn(2)
+			s.equal("why pods are stopped", s.stopPods, "")
 			s.podsLeft = false
 			s.settle()
 			s.shows("Finished=True/OwnerNotFound")
 			s.equal("finalizers", s.wl.Finalizers, []string{})
 		},
-		"deactivating an orphan frees its quota": func(s *story) {
+		"deactivating an orphan stops its pods, and frees its quota once they have gone": func(s *story) {
 			s.reserve()
 			s.wl.OwnerReferences, s.podsLeft = nil, true
 			s.setActive(false)
+			s.shows("Finished=", "QuotaReserved=True", "Evicted=True/Deactivated")
+			s.equal("why pods are stopped", s.stopPods, "The Workload is deactivated")
+			s.podsLeft = false
+			s.settle()
 			s.shows("Finished=True/OwnerNotFound")
+		},
+		"the pods of a deleted Workload are stopped if nobody else does that": func(s *story) {
+			s.madeByHand()
+			s.reserve()
+			s.wl.DeletionTimestamp, s.podsLeft = new(metav1.NewTime(s.now)), true
+			s.settle()
+			s.wrote()
+			s.equal("why pods are stopped", s.stopPods, "")
+			s.wait(30)
+			s.equal("why pods are stopped", s.stopPods, "Its Workload was deleted")
 		},
 		"deactivation evicts and releases in one write": func(s *story) {
 			s.madeByHand()

@@ -25,6 +25,7 @@ type story struct {
 	writes   []action
 	events   []string
 	deadline time.Time
+	stopPods string
 }
 
 func begin(t testing.TB) *story {
@@ -57,7 +58,7 @@ func (s *story) settle() {
 		if diff := cmp.Diff(read, s.wl); diff != "" {
 			s.Fatalf("the cached Workload was changed:\n%s", diff)
 		}
-		s.deadline = step.deadline
+		s.deadline, s.stopPods = step.deadline, step.stopPods
 		if step.action == rest {
 			return
 		}

@@ -9,6 +9,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -39,6 +40,12 @@ func (c *Controller) watch(api kueueinformers.Interface) error {
 	_, workloads := loop.Watch(api.Workloads().Informer(), func(_, cur *kueue.Workload) {
 		if cur != nil {
 			c.add(cur)
+		}
+	})
+	c.opts.Pods.Watch(func(pod *live.Pod) {
+		// A lister fails only for an object that does not exist, and then returns nil.
+		if wl, _ := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); wl != nil && mindsPods(wl) {
+			c.add(wl)
 		}
 	})
 	_, localQueues := loop.Watch(api.LocalQueues().Informer(), c.localQueueChanged)

@@ -38,7 +38,7 @@ func TestSimulatingPlacement(t *testing.T) {
 		jobs[job.Name] = job
 	}
 	expect(t, jobs["first"].Runs[0].PodSets[0].Domains, []simulate.Domain{{Values: []string{"n1"}, Count: 2}, {Values: []string{"n2"}, Count: 2}})
-	expect(t, jobs["second"].EstimatedStart.Sub(report.Time.Time), 10*time.Minute)
+	expect(t, jobs["second"].EstimatedStart.Sub(report.Time.Time), 10*time.Minute+30*time.Second)
 	expect(t, jobs["second"].Cause, `Waiting for nodes in ClusterQueue "main": flavor "spot" has no rack with room for 2 pods. In flavor "spot", `+
 		"1 of 2 pods fit in the roomiest rack (r2). Of 4 nodes: 1 with room for 1 pod in all, 2 with too little cpu free, 1 cordoned")
 	if huge := jobs["huge"]; huge.Outcome != "Never" || !strings.Contains(huge.Cause, "4 of 5 pods fit") {

@@ -88,7 +88,7 @@ func (s *session) warnIfPartial(basis insight.Basis) {
 var verdicts = map[insight.State]string{
 	insight.Waiting: "is waiting", insight.Blocked: "is blocked", insight.Never: "can never start as it is", insight.Starting: "has quota, but is not admitted yet",
 	insight.Running: "is running", insight.Stopping: "is being stopped", insight.PodsPending: "is admitted, but not all its pods run",
-	insight.Finished: "has finished", insight.NotQueued: "is not queued",
+	insight.Finished: "has finished", insight.Leftover: "has ended, but has left pods that still run", insight.NotQueued: "is not queued",
 }
 
 // sheet prints labelled paragraphs and tables.

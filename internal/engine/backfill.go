@@ -148,6 +148,9 @@ func (l *line) placeCause() (Cause, bool) {
 	length := fmt.Sprintf("has no run time limit (label %s)", workload.MaxExecTimeLabel)
 	if limit := cmp.Or(l.shape.Run.Left, q.rules.defaultRun); limit > 0 {
 		length = fmt.Sprint("may run for ", limit)
+		if grace := l.shape.Run.Grace; grace > 0 {
+			length += fmt.Sprintf(", and take %s to stop", grace)
+		}
 	}
 	return pending("%s%s (backfill), which this one could delay: it %s", q.waitingIn, kept, length), true
 }

@@ -102,6 +102,9 @@ func (q *clusterQueue) findPrey(w *entry) (int, bool) {
 }
 
 func (e *Engine) countHolder(w *entry, enters bool) {
+	if w.finished() {
+		return
+	}
 	if !workload.Is(w.obj, workload.PodsReady) {
 		if enters {
 			e.unready++

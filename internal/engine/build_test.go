@@ -59,7 +59,7 @@ func newPodSet(name string, count int32, requests string, extra map[string]any) 
 			amounts[key] = value
 		}
 	}
-	spec := map[string]any{"containers": []any{map[string]any{"name": "main", "resources": map[string]any{"requests": amounts}}}}
+	spec := map[string]any{"terminationGracePeriodSeconds": 0, "containers": []any{map[string]any{"name": "main", "resources": map[string]any{"requests": amounts}}}}
 	for key, value := range extra {
 		spec[key] = value
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/workload"
 )
 
 // candidates walks the Workloads of one queue that a hunt may take, in victim order.
@@ -52,8 +51,7 @@ func (c *candidates) seek() {
 		outranked := h.outranks(v)
 		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
 		undecided := v.role == claiming && (v.busy() || len(h.engine.planned[v]) > 0)
-		// Nobody can stop the pods that a deleted job left behind.
-		immune := workload.Orphaned(v.obj) || h.preemptor.choosy && v.refused()
+		immune := h.preemptor.choosy && v.refused()
 		if outranked && !undecided && !immune && (v.charges.overlaps(h.contested) || h.sharesNodes(v)) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) && !h.mustSpare(v) {
 			return
 		}

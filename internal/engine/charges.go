@@ -113,6 +113,11 @@ func chargesOf(wl *kueue.Workload, admission *kueue.Admission, lessReclaimable b
 			cs = cs.with(charge{key: keyOf(flavor, name), amount: amount})
 		}
 	}
+	return cs.sorted()
+}
+
+// sorted sorts in place.
+func (cs charges) sorted() charges {
 	slices.SortFunc(cs, func(a, b charge) int { return a.key.Value().compare(b.key.Value()) })
 	return cs
 }

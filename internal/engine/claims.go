@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/workload"
 )
 
 // hold records that w preempts. Its victims count as leaving from now on, so that others plan around
@@ -110,7 +109,7 @@ func (e *Engine) avoidRefused(w *entry, claim assignment, victims []victim) ([]v
 func (e *Engine) evict(w *entry, victims []victim) {
 	for _, v := range victims {
 		e.history.record(w.obj.UID, v.obj.UID)
-		if workload.HoldsQuota(v.obj) {
+		if v.obj.Status.Admission != nil {
 			e.issue(v.entry, Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason, Last: lastPreemption(v.entry)}})
 		} else {
 			e.issue(v.entry, Decision{Action: DropHold})

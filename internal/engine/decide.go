@@ -19,6 +19,7 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.setTime(now)
 	e.sampleUsage(now)
 	e.recallNodes()
+	e.judgeExcess()
 	for e.stir(); len(e.dirty) > 0 || len(e.unanswered) > 0; e.stir() {
 		unanswered := e.unanswered.UnsortedList()
 		slices.SortFunc(unanswered, queueOrder)
@@ -61,11 +62,18 @@ func (e *Engine) answer(w *entry) {
 		e.issue(w, Decision{Action: DropHold})
 	case !w.wantsPodsBack():
 		e.secondPass(w)
-	case !w.outgrown && w.admittedAll(false) && w.couldGrow(w.charges, chargesOf(w.obj, w.obj.Status.Admission, false)):
+	case !w.outgrown && w.admittedAll(false) && w.couldRegrow() && e.couldRetakeNodes(w):
 		e.issue(w, Decision{Action: Regrow})
 	default:
 		e.issue(w, Decision{Action: Evict})
 	}
+}
+
+// couldRegrow reports whether there is quota for the reclaimable pods of w. They may be running and charged already,
+// so its present charges do not tell by how much it grows.
+func (w *entry) couldRegrow() bool {
+	admission := w.obj.Status.Admission
+	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(w.obj, admission, false))
 }
 
 // tookBackPods reports whether fewer pods are reclaimable than before, other than by a Regrow.
@@ -77,6 +85,10 @@ func tookBackPods(old, cur *kueue.Workload) bool {
 
 // couldGrow reports whether there is room for a holder's charges to rise between two sizes.
 func (w *entry) couldGrow(from, to charges) bool {
+	return w.couldGrowIn(from, to, quota.Reserved, quota.Later)
+}
+
+func (w *entry) couldGrowIn(from, to charges, ledgers ...quota.Ledger) bool {
 	var grown charges
 	for _, c := range w.charges {
 		if c.amount = to.amountOf(c.key); c.amount > from.amountOf(c.key) {
@@ -84,7 +96,7 @@ func (w *entry) couldGrow(from, to charges) bool {
 		}
 	}
 	room := w.couldGrowWithinCaps(from, to)
-	for _, ledger := range []quota.Ledger{quota.Reserved, quota.Later} {
+	for _, ledger := range ledgers {
 		w.charges.refund(ledger)
 		room = room && grown.fit(ledger)
 		w.charges.charge(ledger)

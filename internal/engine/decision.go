@@ -31,6 +31,8 @@ const (
 	Place
 	// Postpone says why pods that were put off have no nodes yet.
 	Postpone
+	// AllowExcess records that there is quota for the pods that a Workload runs beyond its admission.
+	AllowExcess
 	// Explain says why a Workload waits. It changes nothing in the engine, and is never in flight.
 	Explain
 )
@@ -47,11 +49,13 @@ type Decision struct {
 	DefaultRunTime time.Duration
 	// Hold is for Hold.
 	Hold *workload.Hold
-	// Cause and Requests are for Hold and Explain, and the first for Postpone and an Evict for a failed node.
+	// Cause and Requests are for Hold and Explain, and the first for Postpone and an Evict for a failed node or for excess pods.
 	Cause    Cause
 	Requests []kueue.PodSetRequest
 	// Preemption is for Evict. Without it or a Cause, the Workload wants back pods for which there is no room.
 	Preemption *Preemption
+	// Amounts are those of workload.ExcessAllowed for AllowExcess. An Evict may have those of workload.LargerPods.
+	Amounts workload.Amounts
 }
 
 // Preemption says for whom a Workload is evicted.
@@ -88,6 +92,9 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 			}
 		} else if d.Cause != (Cause{}) {
 			workload.Evict(wl, d.Cause.Reason, "", d.Cause.Message, now)
+			if d.Amounts != nil {
+				workload.SetAmounts(wl, workload.LargerPods, d.Amounts, now)
+			}
 		} else {
 			workload.Evict(wl, workload.ReasonPodsWanted, "", "The job needs its finished pods back, and there is no quota for them", now)
 		}
@@ -96,6 +103,8 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		workload.AdmitIfReady(wl, now)
 	case Postpone:
 		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason, d.Cause.Message, now)
+	case AllowExcess:
+		workload.SetAmounts(wl, workload.ExcessAllowed, d.Amounts, now)
 	case Regrow:
 		wl.Status.ReclaimablePods = nil
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
@@ -151,15 +160,15 @@ func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
 // Refuse ends the flight of d, whose write was certainly not stored. Its Workload is passed over until Resume.
 func (e *Engine) Refuse(d *Decision, why error) {
 	if w := e.entries[d.Workload.UID]; w != nil && w.flight == d {
-		e.update(w, func() { w.flight, w.refusal = nil, why.Error() })
+		e.update(w, func() { w.flight, w.refusal = nil, new(why.Error()) })
 	}
 }
 
 // Resume lets the engine decide about a refused Workload again, and reports whether it still exists.
 func (e *Engine) Resume(uid types.UID) bool {
 	w := e.entries[uid]
-	if w != nil && w.refusal != "" {
-		e.update(w, func() { w.refusal = "" })
+	if w != nil && w.refused() {
+		e.update(w, func() { w.refusal = nil })
 	}
 	return w != nil
 }

@@ -3,7 +3,7 @@
 //
 // A decision is in flight from Decide until the engine sees a newer version of its Workload, or is told
 // that the write was refused. Quota is taken when a decision is made, and freed only when a release is
-// seen. All else follows from the objects, so a new engine that is shown the same ones has the same state.
+// seen and the Workload's pods have gone. All else follows from the objects, so a new engine that is shown the same ones has the same state.
 //
 // Waiting Workloads stand in lines, one for each LocalQueue and shape. Only the head of a line is ever
 // evaluated, only after a change that could help it, and only if the index of its lane says that it may fit.
@@ -57,6 +57,7 @@ type Engine struct {
 	shapes      shapeReader
 	linesMade   uint64
 	ground      ground
+	pods        livePods
 
 	// stale means that the trees and all that points into them must be built again.
 	stale       bool
@@ -111,6 +112,7 @@ func New(config Config) *Engine {
 		alarms:       map[*tree]instant{},
 		topologies:   map[string]*kueue.Topology{},
 		ground:       newGround(),
+		pods:         newLivePods(),
 		namespaces:   map[string]map[string]string{},
 		limitRanges:  map[string][]*corev1.LimitRange{},
 		runtimes:     map[string]*nodev1.RuntimeClass{},
@@ -128,11 +130,17 @@ func New(config Config) *Engine {
 // refresh brings what is derived from configuration up to date. Doing that only when it is needed
 // keeps a start with thousands of queues linear.
 func (e *Engine) refresh() {
-	if !e.stale && len(e.unresolved) == 0 {
-		return
+	rebuilt := false
+	// Pods may be charged for a resource that has no account yet, which takes another rebuild.
+	for e.stale || len(e.pods.changed) > 0 {
+		if e.stale {
+			e.rebuild()
+			rebuilt = true
+		}
+		e.chargePods()
 	}
-	if e.stale {
-		e.rebuild()
+	if !rebuilt && len(e.unresolved) == 0 {
+		return
 	}
 	for l := range e.unresolved {
 		e.resolve(l)

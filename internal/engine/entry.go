@@ -26,7 +26,9 @@ type entry struct {
 	// flight is the decision that is being stored.
 	flight *Decision
 	// refusal is why the last write failed. While it is set, the entry is left alone.
-	refusal string
+	refusal *string
+	// grace is its grace period in seconds, plus one. It is 0 until backfill has asked, since reading it scans the templates.
+	grace int32
 
 	// line is set while it has no stored reservation.
 	line *line
@@ -42,19 +44,21 @@ type entry struct {
 	choosy bool
 	// outgrown means that somebody took back reclaimable pods without asking, and there was no room.
 	outgrown bool
+	// podsGrew means that its pods have come to request more than it was charged, and that has not been judged yet.
+	podsGrew bool
 }
 
 type role uint8
 
 const (
-	// gone is finished, or not placed at the moment.
+	// gone is finished and has no live pods, or is not placed at the moment.
 	gone role = iota
 	// waiting stands in its line, and aside is kept out of it.
 	waiting
 	aside
 	// claiming is aside, with quota held for it until its victims have stopped.
 	claiming
-	// running and leaving hold quota.
+	// running and leaving hold quota, or have finished and are charged for their live pods.
 	running
 	leaving
 )
@@ -62,11 +66,11 @@ const (
 func (w *entry) doing(action Action) bool { return w.flight != nil && w.flight.Action == action }
 
 // busy means that no decision can be made about w just now.
-func (w *entry) busy() bool { return w.flight != nil || w.refusal != "" }
+func (w *entry) busy() bool { return w.flight != nil || w.refused() }
 
 func (w *entry) wantsPodsBack() bool { return w.outgrown || workload.Is(w.obj, workload.PodsWanted) }
 
-func (w *entry) refused() bool { return w.refusal != "" }
+func (w *entry) refused() bool { return w.refusal != nil }
 
 // queueOrder is negative if a is to be admitted before b.
 func queueOrder(a, b *entry) int {
@@ -128,7 +132,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		}
 		return
 	}
-	old, charged := w.obj, w.charges
+	old := w.obj
 	if old.Generation != wl.Generation || workload.Is(wl, workload.Finished) {
 		delete(e.history, wl.UID)
 	}
@@ -138,9 +142,9 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		}
 		e.setVersion(w, wl)
 	})
-	if workload.HoldsQuota(old) && w.role == running && tookBackPods(old, wl) {
+	if workload.HoldsQuota(old) && w.role == running && !w.finished() && tookBackPods(old, wl) {
 		e.refresh()
-		if !w.admittedAll(true) || !w.couldGrow(charged, w.charges) {
+		if !w.admittedAll(true) || !w.couldGrow(chargesOf(old, old.Status.Admission, true), chargesOf(wl, wl.Status.Admission, true)) {
 			e.update(w, func() { w.outgrown = true })
 		}
 	}
@@ -151,8 +155,12 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 
 func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
 	// A write that names an older version has either been applied or never will be.
-	w.obj, w.flight = wl, nil
+	e.noteAdmission(w, w.obj, wl)
+	w.obj, w.flight, w.grace = wl, nil, 0
 	w.priority, w.queuedAt = workload.Priority(wl), e.queuedAt(wl)
+	if w.finished() {
+		w.priority = leftoverPriority
+	}
 }
 
 func (e *Engine) forgetWorkload(uid types.UID) {
@@ -162,6 +170,7 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 	}
 	delete(e.entries, uid)
 	delete(e.history, uid)
+	e.noteAdmission(w, w.obj, nil)
 	e.update(w, func() { w.forgotten = true })
 }
 
@@ -228,6 +237,8 @@ func (e *Engine) lift(w *entry) {
 	if w.role != waiting {
 		e.preemptors.Delete(w)
 		e.unanswered.Delete(w)
+		e.pods.exceeding.Delete(w)
+		e.pods.extras.set(w, nil)
 	}
 	e.unexplained.remove(w)
 	w.role, w.claim = gone, nil
@@ -237,8 +248,11 @@ func (e *Engine) lift(w *entry) {
 func (e *Engine) put(w *entry) {
 	wl := w.obj
 	switch {
-	case w.forgotten || workload.Is(wl, workload.Finished):
+	case w.forgotten:
 		e.leaveLine(w)
+	case w.finished():
+		e.leaveLine(w)
+		e.putLeftovers(w)
 	case workload.HoldsQuota(wl):
 		e.leaveLine(w)
 		e.putHolder(w, wl.Status.Admission)
@@ -262,7 +276,23 @@ func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
 	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl)) {
 		e.unanswered.Insert(w)
 	}
-	e.occupy(w, e.clusterQueue(admission.ClusterQueue), w.chargesFor(admission))
+	q := e.clusterQueue(admission.ClusterQueue)
+	e.occupy(w, q, e.withPods(w, q, w.chargesFor(admission)))
+}
+
+// putLeftovers charges a finished Workload for the pods that its job has left, if any. Those that nobody has deleted
+// yet can be preempted.
+func (e *Engine) putLeftovers(w *entry) {
+	g := e.podsOf(w)
+	if g == nil {
+		return
+	}
+	w.role, w.reservedAt = running, workload.Condition(w.obj, workload.Finished).LastTransitionTime.Unix()
+	if g.allTerminating() || workload.Is(w.obj, workload.Evicted) || w.doing(Evict) || w.doomed {
+		w.role = leaving
+	}
+	q := e.clusterQueue(w.obj.Status.Admission.ClusterQueue)
+	e.occupy(w, q, e.withPods(w, q, nil))
 }
 
 func (w *entry) chargesFor(admission *kueue.Admission) charges {
@@ -286,7 +316,7 @@ func (e *Engine) putPending(w *entry) {
 	}
 	w.role = aside
 	switch {
-	case hold != nil && w.refusal == "":
+	case hold != nil && !w.refused():
 		e.preemptors.Insert(w)
 		if !keptOut && !e.stale && !e.unresolved.Has(w.line) {
 			w.claim = w.line.plan.recall(hold)

@@ -207,8 +207,8 @@ func (w *entry) cause() Cause {
 	// A stopped queue says more than the eviction that it led to.
 	case isOut && (!out.queued || l.barred.Reason != workload.ReasonInadmissible):
 		return out.Cause
-	case w.refusal != "":
-		return warning(workload.ReasonRefused, "The API server refused a decision about this Workload, which is tried again: %s", w.refusal)
+	case w.refused():
+		return warning(workload.ReasonRefused, "The API server refused a decision about this Workload, which is tried again: %s", *w.refusal)
 	case w.claim != nil:
 		return awaitingVictims(w.claim.plan.queue)
 	case l.queue != nil && l.queue.head == w.obj.UID:

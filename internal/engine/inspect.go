@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -28,6 +29,12 @@ type Standing struct {
 	Requests []kueue.PodSetRequest
 	// Unusable says, by flavor, why its pods cannot run there.
 	Unusable map[string]string
+	// Charged is what it holds of its queue, which is more than its admission if its pods are.
+	Charged []Holding
+	// Pods are its live pods, in no order, if it is stopping, has finished, or is charged more for them.
+	Pods []*live.Pod
+	// Stray means that Workload is not stored, and only stands for pods that have outlived their admission.
+	Stray bool
 }
 
 // Why returns the cause of a Workload that waits for quota or nodes, as of the last call to Unexplained, and what it
@@ -71,7 +78,7 @@ func (w *entry) part() int {
 	return partOutside
 }
 
-// Standings has every Workload that has not finished, by ClusterQueue: those with quota, those in its order, and
+// Standings has every Workload that has not finished or still has pods, by ClusterQueue: those with quota, those in its order, and
 // the others. It sorts them all, so it is not for the engine that decides.
 func (v View) Standings() []Standing {
 	type group struct {
@@ -79,8 +86,12 @@ func (v View) Standings() []Standing {
 		part  int
 	}
 	groups := map[group][]*entry{}
-	for _, w := range v.engine.entries {
-		if w.role == gone {
+	entries := slices.Collect(maps.Values(v.engine.entries))
+	for g := range v.engine.pods.strays {
+		entries = append(entries, g.stray)
+	}
+	for _, w := range entries {
+		if w == nil || w.role == gone {
 			continue
 		}
 		g := group{part: w.part()}
@@ -108,6 +119,9 @@ func (v View) Standings() []Standing {
 			default:
 				s.Cause, s.Requests = w.why()
 			}
+			if g.part == partHolding {
+				v.describeCharges(w, &s)
+			}
 			if g.part == partInOrder {
 				s.Position = i + 1
 			}
@@ -122,6 +136,13 @@ func (v View) Standings() []Standing {
 		}
 	}
 	return standings
+}
+
+func (v View) describeCharges(w *entry, s *Standing) {
+	s.Charged = w.charges.holdings()
+	if pods := v.engine.podsOf(w); pods != nil && (w.role == leaving || v.engine.pods.extras.current[w] != nil) {
+		s.Pods, s.Stray = pods.pods.UnsortedList(), pods.stray == w
+	}
 }
 
 // unusable returns the flavors that none of the pod sets can have.
@@ -159,11 +180,12 @@ func roomOf(key accountKey, a *quota.Account) Room {
 	}
 }
 
-// QueueRoom has the flavors of a ClusterQueue in the order of its spec.
+// QueueRoom has the flavors of a ClusterQueue in the order of its spec, and then those that it has dropped while
+// they are in use.
 func (v View) QueueRoom(name string) (rooms []Room) {
 	if q := v.engine.queues[name]; q != nil {
-		for _, g := range q.gauges {
-			rooms = append(rooms, roomOf(g.key, g.account))
+		for _, key := range q.reportedAccounts() {
+			rooms = append(rooms, roomOf(key, q.node.accounts[key]))
 		}
 	}
 	return rooms

@@ -14,12 +14,14 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
 )
 
 // Observe shows the engine the current version of an object, which it keeps and never changes. It reads
 // Workloads, ClusterQueues, LocalQueues, Cohorts, ResourceFlavors, AdmissionChecks, Topologies,
-// QueuePolicies, Namespaces, LimitRanges, RuntimeClasses, and the Nodes and Pods of package placement.
+// QueuePolicies, Namespaces, LimitRanges, RuntimeClasses, the Nodes and foreign Pods of package placement, and the
+// Pods of package live. Its owner shows it one of those only for as long as that is Live.
 func (e *Engine) Observe(obj metav1.Object) { e.set(obj, true) }
 
 // Forget tells the engine that an object is gone.
@@ -52,6 +54,8 @@ func (e *Engine) set(obj metav1.Object, exists bool) {
 		e.setNode(obj.Name, orNil(obj, exists))
 	case *placement.Pod:
 		e.setPod(types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}, orNil(obj, exists))
+	case *live.Pod:
+		e.setLivePod(types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}, orNil(obj, exists))
 	case *corev1.Namespace:
 		e.setNamespace(obj, exists)
 	case *corev1.LimitRange:
@@ -102,6 +106,7 @@ func (e *Engine) setLocalQueue(namespace, name string, obj *kueue.LocalQueue) {
 	}
 	if differs(old, obj, func(lq *kueue.LocalQueue) any { return [2]any{lq.Spec, lq.DeletionTimestamp != nil} }) {
 		e.attach(lq)
+		e.reviewStrays(namespace)
 	}
 	if obj == nil {
 		// Nobody takes the changes of a follower, which must not collect every name there ever was.
@@ -117,6 +122,7 @@ func (e *Engine) setNamespace(obj *corev1.Namespace, exists bool) {
 	}
 	if known != exists || !maps.Equal(old, obj.Labels) {
 		e.invalidateNamespace(obj.Name)
+		e.reviewStrays(obj.Name)
 	}
 }
 

@@ -34,7 +34,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 		return true
 	}
 	for w := range q.holders {
-		if !workload.HoldsQuota(w.obj) {
+		if !workload.HoldsQuota(w.obj) && !w.finished() {
 			add(w)
 		}
 	}
@@ -75,11 +75,14 @@ type Holding struct {
 	Amount quota.Amount
 }
 
-// Holdings returns, in a fixed order, what a Workload that has an admission is charged.
+// Holdings returns, in a fixed order, what a Workload is charged for its admission, which it must have.
 func Holdings(wl *kueue.Workload) []Holding {
-	charges := chargesOf(wl, wl.Status.Admission, true)
-	holdings := make([]Holding, 0, len(charges))
-	for _, c := range charges {
+	return chargesOf(wl, wl.Status.Admission, true).holdings()
+}
+
+func (cs charges) holdings() []Holding {
+	holdings := make([]Holding, 0, len(cs))
+	for _, c := range cs {
 		if c.amount > 0 {
 			holdings = append(holdings, Holding{c.key.Value(), c.amount})
 		}

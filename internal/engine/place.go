@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/workload"
 )
 
 // place is the first time at which a waiting Workload is sure to fit, and the usage at that time. It
@@ -140,7 +139,7 @@ func (e *Engine) exits(w *entry, reclaims bool) []exit {
 				continue
 			}
 			exits = append(exits, exit{entry: v, at: e.endIn(q, v)})
-			if mayPreempt && h.outranks(v) && !workload.Orphaned(v.obj) {
+			if mayPreempt && h.outranks(v) {
 				exits = append(exits, exit{entry: v, at: e.protectedUntil(v, own), preempted: true})
 			}
 		}

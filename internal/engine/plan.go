@@ -106,7 +106,8 @@ func (s *shape) together(i int) []int {
 // request returns what one pod of a pod set needs, and whether it names the resource at all.
 func (l *line) request(podSet int, name corev1.ResourceName) (quota.Amount, bool) {
 	if name == corev1.ResourcePods {
-		return 1, true
+		// It is more than one for a Workload that has had more pods than it asked for.
+		return max(l.perPod[podSet][name], 1), true
 	}
 	amount, named := l.perPod[podSet][name]
 	return amount, named

@@ -13,7 +13,7 @@ func (e *Engine) protectedUntil(v *entry, q *clusterQueue) instant {
 		least = v.queue.rules.minRun
 	}
 	switch {
-	case least == 0:
+	case least == 0 || v.finished():
 	case workload.Is(v.obj, workload.Admitted):
 		return instant(workload.Condition(v.obj, workload.Admitted).LastTransitionTime.Unix()).after(least)
 	case v.doing(Admit) && len(v.flight.Checks) == 0:
@@ -75,5 +75,5 @@ func (e *Engine) awaitsMinRunTime(l *line) bool {
 // that allows as many again.
 func lastPreemption(v *entry) bool {
 	most, lives := int64(v.queue.rules.maxPreemptions), int64(workload.Evictions(v.obj, workload.ReasonDeactivated, workload.CausePreemptionLimit))+1
-	return most > 0 && int64(workload.Evictions(v.obj, workload.ReasonPreempted, ""))+1 >= most*lives
+	return most > 0 && !v.finished() && int64(workload.Evictions(v.obj, workload.ReasonPreempted, ""))+1 >= most*lives
 }

@@ -32,6 +32,7 @@ type Tally struct {
 	// Requested is what the pending Workloads ask for.
 	Requested map[corev1.ResourceName]quota.Amount
 	// Usage has every resource that the ClusterQueue lists: flavors in the order of its spec, resources by name.
+	// One that it has dropped is there too, with a quota of 0, for as long as it is in use.
 	Usage []Usage
 }
 
@@ -173,9 +174,10 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 	t := Tally{Requested: requests{}}
 	index := map[accountKey]int{}
 	if q != nil {
-		for i, g := range q.gauges {
-			index[g.key] = i
-			t.Usage = append(t.Usage, Usage{FlavorResource: g.key.Value(), Nominal: g.account.Nominal, BorrowingLimit: g.account.BorrowingLimit, LendingLimit: g.account.LendingLimit})
+		for i, key := range q.reportedAccounts() {
+			account := q.node.accounts[key]
+			index[key] = i
+			t.Usage = append(t.Usage, Usage{FlavorResource: key.Value(), Nominal: account.Nominal, BorrowingLimit: account.BorrowingLimit, LendingLimit: account.LendingLimit})
 		}
 	}
 	for w := range holders {
@@ -189,14 +191,62 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 	return t
 }
 
+// reportedAccounts returns those that q lists, and those that it has dropped while they are in use. The accounts of
+// one flavor stand together.
+func (q *clusterQueue) reportedAccounts() []accountKey {
+	keys := make([]accountKey, len(q.gauges))
+	for i, g := range q.gauges {
+		keys[i] = g.key
+	}
+	if len(q.node.accounts) == len(keys) {
+		return keys
+	}
+	byName := func(a, b accountKey) int { return a.Value().compare(b.Value()) }
+	for _, key := range slices.SortedFunc(maps.Keys(q.node.accounts), byName) {
+		if q.node.accounts[key].Used(quota.Reserved) == 0 || slices.Contains(keys, key) {
+			continue
+		}
+		at := slices.IndexFunc(keys, func(other accountKey) bool { return other.Value().Flavor == key.Value().Flavor })
+		if at < 0 {
+			at = len(keys)
+		}
+		for at < len(keys) && keys[at].Value().Flavor == key.Value().Flavor && byName(keys[at], key) < 0 {
+			at++
+		}
+		keys = slices.Insert(keys, at, key)
+	}
+	return keys
+}
+
+// FlavorInUse reports whether a ClusterQueue lists a flavor, or a Workload or its pods are charged in it.
+func (v View) FlavorInUse(name string) bool {
+	for _, q := range v.engine.queues {
+		if slices.ContainsFunc(q.gauges, func(g gauge) bool { return g.key.Value().Flavor == name }) {
+			return true
+		}
+		for w := range q.holders {
+			if slices.ContainsFunc(w.charges, func(c charge) bool { return c.key.Value().Flavor == name }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
-	if !workload.HoldsQuota(w.obj) {
+	admitted := workload.Is(w.obj, workload.Admitted)
+	switch {
+	case w.finished():
+		// Its pods are usage, but it is not among the Workloads of the queue any more.
+		admitted = true
+	case !workload.HoldsQuota(w.obj):
 		t.Pending++
 		return
-	}
-	admitted := workload.Is(w.obj, workload.Admitted)
-	if t.Reserving++; admitted {
+	case admitted:
+		t.Reserving++
 		t.Admitted++
+	default:
+		t.Reserving++
 	}
 	for _, c := range w.charges {
 		if i, listed := index[c.key]; listed {

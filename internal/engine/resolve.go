@@ -62,6 +62,7 @@ func (e *Engine) price(l *line) Cause {
 			bar = warning(workload.ReasonInadmissible, "Pod set %q has resourceClaims, and quota for devices is not supported", podSet.Name)
 		}
 	}
+	l.raiseToLargerPods()
 	return bar
 }
 

@@ -58,8 +58,9 @@ func wholeSeconds(d *metav1.Duration) time.Duration {
 	return (ptr.Deref(d, metav1.Duration{}).Duration + time.Second - 1).Truncate(time.Second)
 }
 
-// runLimit is a Workload's own limit, and what its earlier runs have left of it.
-type runLimit struct{ Whole, Left time.Duration }
+// runLimit is a Workload's own limit, and what its earlier runs have left of it. Grace is how much longer its
+// pods may take to stop.
+type runLimit struct{ Whole, Left, Grace time.Duration }
 
 func runLimitOf(wl *kueue.Workload) runLimit {
 	whole := wl.Spec.MaximumExecutionTimeSeconds
@@ -67,7 +68,7 @@ func runLimitOf(wl *kueue.Workload) runLimit {
 		return runLimit{}
 	}
 	left, _ := workload.RunTime(wl)
-	return runLimit{time.Duration(*whole) * time.Second, left}
+	return runLimit{Whole: time.Duration(*whole) * time.Second, Left: left}
 }
 
 // runLimitIn is zero where run times do not matter to admission, since each one that differs makes a line.
@@ -75,7 +76,9 @@ func runLimitIn(lq *localQueue, wl *kueue.Workload) runLimit {
 	if !lq.timed {
 		return runLimit{}
 	}
-	return runLimitOf(wl)
+	limit := runLimitOf(wl)
+	limit.Grace = workload.Grace(wl)
+	return limit
 }
 
 // noteTimed is for a LocalQueue that has just been attached.
@@ -104,9 +107,25 @@ func (q *clusterQueue) defaultRunFor(wl *kueue.Workload) time.Duration {
 	return q.rules.defaultRun
 }
 
-// endIn returns when w, which has or wants quota in q, is stopped at the latest. If it has not been
-// admitted yet, it is taken to start now.
+// endIn returns when w, which has or wants quota in q, has given that back at the latest: a grace period after it
+// is stopped for its run time.
 func (e *Engine) endIn(q *clusterQueue, w *entry) instant {
+	stop := e.stopIn(q, w)
+	if stop == forever {
+		return forever
+	}
+	if w.grace == 0 {
+		w.grace = int32(workload.Grace(w.obj)/time.Second) + 1
+	}
+	return stop + instant(w.grace-1)
+}
+
+// stopIn returns when w reaches its run time limit. If it has not been admitted yet, it is taken to start now.
+func (e *Engine) stopIn(q *clusterQueue, w *entry) instant {
+	// Nothing stops the pods that a job has left.
+	if w.finished() {
+		return forever
+	}
 	if end, ends := workload.EndsAt(w.obj); ends {
 		return instant(end.Unix())
 	}

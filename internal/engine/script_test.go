@@ -97,6 +97,7 @@ func (s *script) commands() map[string]func() {
 		"runtime":   func() { s.put(decodeInto(s, &nodev1.RuntimeClass{ObjectMeta: named(s.words[0])})) },
 		"namespace": func() { s.put(decodeInto(s, &corev1.Namespace{ObjectMeta: named(testNamespace)})) },
 		"topology":  s.putTopology, "nodes": s.putNodes, "pod": s.putPod, "fail": s.failNode,
+		"start": s.startPods, "terminate": each(s.terminatePod), "end": each(s.endPod),
 		"edit":    func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },
 		"mark":    func() { s.edit(s.words[0], s.mark) },
 		"finish":  each(s.finish),
@@ -287,6 +288,17 @@ func (s *script) fact(fact, subject string) string {
 			return "unset"
 		}
 		return condition.Reason + ": " + condition.Message
+	case "condition":
+		conditionType := s.words[2]
+		if condition := workload.Condition(s.workload(subject), conditionType); condition != nil {
+			return conditionType + " " + condition.Message
+		}
+		return conditionType + " unset"
+	case "kept":
+		domains, _ := view.KeptDomains(s.workload(subject).UID, "set0")
+		return fmt.Sprint(slices.DeleteFunc(slices.Clone(domains), func(d workload.Domain) bool { return d.Count == 0 }))
+	case "usage":
+		return describeUsage(queue)
 	case "active":
 		return queue.Reason + ": " + queue.Message
 	case "counts":

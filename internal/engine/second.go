@@ -17,7 +17,7 @@ import (
 
 // needsSecondPass reports whether a Workload that holds quota has pods to be placed. It does not queue for that.
 func needsSecondPass(wl *kueue.Workload) bool {
-	return readyForNodes(wl) || len(wl.Status.UnhealthyNodes) > 0 && workload.Is(wl, workload.Admitted)
+	return !workload.Is(wl, workload.Finished) && (readyForNodes(wl) || len(wl.Status.UnhealthyNodes) > 0 && workload.Is(wl, workload.Admitted))
 }
 
 func readyForNodes(wl *kueue.Workload) bool {

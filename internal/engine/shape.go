@@ -22,6 +22,8 @@ type shape struct {
 	PreemptionGated bool
 	// Run is zero unless a QueuePolicy makes it matter.
 	Run runLimit
+	// LargerPods is the message of that condition, if it applies.
+	LargerPods string
 	// Problem says why the Workload cannot be read.
 	Problem string
 }
@@ -72,6 +74,8 @@ func (r *shapeReader) podOf(template []byte) *pod {
 	key, _ := json.Marshal(picked) // All its raw parts were decoded from JSON.
 	namesImage := workload.NamesImage(template)
 	key = appendFlag(key, namesImage)
+	// A forecast gives all Workloads of one key the same template, and needs each one's grace period.
+	key = binary.AppendVarint(key, int64(workload.GraceOf(template)))
 	p := r.byKey[string(key)]
 	if p == nil {
 		p = &pod{key: string(key), namesImage: namesImage}
@@ -84,7 +88,7 @@ func (r *shapeReader) podOf(template []byte) *pod {
 
 // shapeOf reuses the pod sets of the shape that it returned before.
 func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
-	s := shape{PodSets: r.podSets[:0], PreemptionGated: preemptionGated(wl)}
+	s := shape{PodSets: r.podSets[:0], PreemptionGated: preemptionGated(wl), LargerPods: workload.LargerPodsOf(wl)}
 	if len(wl.Spec.PodSets) == 0 {
 		s.Problem = "spec.podSets is empty"
 	}
@@ -107,6 +111,7 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
 	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
+	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
 	for _, podSet := range s.PodSets {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
 		key = append(key, byte(podSet.source))
@@ -140,6 +145,6 @@ func preemptionGated(wl *kueue.Workload) bool {
 // sameShape saves reading the templates again at every status change.
 func sameShape(a, b *kueue.Workload) bool {
 	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) && runLimitOf(a) == runLimitOf(b) &&
-		workload.SourceOf(a) == workload.SourceOf(b) &&
+		workload.SourceOf(a) == workload.SourceOf(b) && workload.LargerPodsOf(a) == workload.LargerPodsOf(b) &&
 		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && workload.SamePodSets(a.Spec.PodSets, b.Spec.PodSets)
 }

@@ -42,6 +42,8 @@ type site struct {
 	admission  *kueue.Admission
 	generation int64
 	claim      assignment
+	// trimmed means that it has less than the admission, because some pods are done.
+	trimmed bool
 }
 
 // book puts s, which may be nil, in just these ledgers.
@@ -107,11 +109,20 @@ func (e *Engine) resite(w *entry) {
 			return
 		}
 		g.drop(g.sited, w)
-	} else if old := g.sited[w]; old != nil && old.follows(admission, w.obj.Generation) {
+	} else if old := g.sited[w]; old != nil && old.follows(admission, w.obj.Generation) && !old.tooSmallFor(w) {
 		old.admission = admission
 	} else {
 		g.drop(g.sited, w)
 		g.sited[w] = &site{admission: admission, generation: w.obj.Generation, bookings: e.bookingsOf(w.obj, admission)}
+	}
+	if whole := g.sited[w]; whole != nil {
+		if trimmed := e.withoutDonePods(w, whole); trimmed != whole {
+			g.drop(g.sited, w)
+			g.sited[w] = trimmed
+		}
+	}
+	if pods := e.podsOf(w); pods != nil && pods.nodes.matched && pods.nodes.site != g.sited[w] {
+		e.settleOnNodes(pods, g.sited[w])
 	}
 	if held := g.held[w]; held != nil {
 		claims := w.claim != nil && held.claim.equals(*w.claim)

@@ -28,6 +28,7 @@ type sighting struct {
 
 // Snapshot costs four words for each Workload.
 func (e *Engine) Snapshot() Snapshot {
+	e.refresh()
 	s := Snapshot{Memory: e.Memory(), seen: make([]sighting, 0, len(e.entries))}
 	for _, w := range e.entries {
 		seen := sighting{obj: w.obj, flight: w.flight, queuedAt: w.queuedAt}
@@ -41,7 +42,7 @@ func (e *Engine) Snapshot() Snapshot {
 	return s
 }
 
-// Workloads returns those that have not finished, as they are once the decisions in flight are stored. Waiting
+// Workloads returns those that have not finished or still have pods, as they are once the decisions in flight are stored. Waiting
 // ones whose pod templates are the same to admission all get one of them, since decoding each would take
 // longer than a whole forecast.
 func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {

@@ -102,6 +102,7 @@ func (e *Engine) rebuild() {
 	}
 	e.stale = false
 	e.resiteAll()
+	e.rechargePods()
 	for _, q := range e.queues {
 		for _, w := range slices.Concat(q.holders.UnsortedList(), q.claimants) {
 			e.book(w)

@@ -36,7 +36,8 @@ type world struct {
 	flights []*Decision
 	refused []types.UID
 	// judged counts the evictions whose minimality the model has checked.
-	judged int
+	judged  int
+	hadPods bool
 }
 
 func newWorld(t failer, config Config) *world {
@@ -120,7 +121,8 @@ func (w *world) decide() bool {
 	w.t.Helper()
 	w.checkProspects()
 	decisions := w.engine.Decide(w.now)
-	if len(decisions) > 0 {
+	// The model knows only of admissions. TestChargesFollowLivePods has one for pods.
+	if len(decisions) > 0 && !w.hadPods {
 		w.judge(decisions)
 	}
 	w.flights = append(w.flights, decisions...)

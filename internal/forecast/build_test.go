@@ -42,7 +42,7 @@ func newWorkload(name, queue string, cpus, seconds int) *kueue.Workload {
 	wl := &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(epoch), ResourceVersion: "1"},
 		Spec: kueue.WorkloadSpec{QueueName: queue, PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: runtime.RawExtension{
-			Raw: fmt.Appendf(nil, `{"spec":{"containers":[{"resources":{"requests":{"cpu":%d}}}]}}`, cpus),
+			Raw: fmt.Appendf(nil, `{"spec":{"terminationGracePeriodSeconds":0,"containers":[{"resources":{"requests":{"cpu":%d}}}]}}`, cpus),
 		}}}},
 	}
 	if seconds > 0 {

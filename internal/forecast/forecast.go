@@ -1,5 +1,5 @@
 // Package forecast says when Workloads start, by playing the engine forward in time. Each job runs to its
-// time limit, and nothing new arrives.
+// time limit and then uses its grace period, and nothing new arrives.
 //
 // The play has two acts. The first goes from one known moment to the next, and gives times. In the second,
 // the jobs without a limit end one by one, the oldest first. It gives no times: it shows whose end each
@@ -120,7 +120,7 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 }
 
 func (p *play) assumptions() []string {
-	all := []string{"No other job arrives, no queue changes, and pods start and stop at once"}
+	all := []string{"No other job arrives, no queue changes, pods start at once, and a job that is stopped uses its whole grace period"}
 	note := func(applies bool, sentence string) {
 		if applies {
 			all = append(all, sentence)

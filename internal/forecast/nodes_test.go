@@ -1,6 +1,8 @@
 package forecast
 
 import (
+	"bytes"
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -9,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -26,13 +29,32 @@ func onOneNode(edits ...func(*kueue.ClusterQueueSpec)) []metav1.Object {
 }
 
 // podOf takes a CPU of that node.
-func podOf(name string) *placement.Pod {
-	return placement.NewPod(&corev1.Pod{
+func podOf(name string, edits ...func(*corev1.Pod)) *live.Pod {
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "pod", Annotations: map[string]string{workload.NameAnnotation: name}},
 		Spec: corev1.PodSpec{NodeName: "n", Containers: []corev1.Container{{
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}},
 		}}},
-	})
+	}
+	for _, edit := range edits {
+		edit(pod)
+	}
+	return live.NewPod(pod)
+}
+
+func terminatesAt(seconds int) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(at(seconds))), new(int64(60))
+	}
+}
+
+func finished(wl *kueue.Workload) { workload.Finish(wl, workload.ReasonSucceeded, "", epoch) }
+
+func graceOf(seconds int) func(*kueue.Workload) {
+	return func(wl *kueue.Workload) {
+		template := &wl.Spec.PodSets[0].Template
+		template.Raw = bytes.Replace(template.Raw, []byte(`Seconds":0`), fmt.Appendf(nil, `Seconds":%d`, seconds), 1)
+	}
 }
 
 func TestEstimatesCountNodes(t *testing.T) {
@@ -53,6 +75,18 @@ func TestEstimatesCountNodes(t *testing.T) {
 		"so do those of one that is being deleted": {
 			append(onOneNode(), with(admitted(0, 60), func(wl *kueue.Workload) { wl.DeletionTimestamp = new(metav1.NewTime(epoch)) }), podOf("a"), newWorkload("b", "q", 2, 60)),
 			[]string{"b Starts at 0"},
+		},
+		"a terminating pod has until the end of its grace period": {
+			append(onOneNode(), with(admitted(0, 60), finished), podOf("a", terminatesAt(45)), newWorkload("b", "q", 2, 60)),
+			[]string{"b Waits at 45"},
+		},
+		"one whose node is late has until it is written off": {
+			append(onOneNode(), with(admitted(0, 60), finished), podOf("a", terminatesAt(-5)), newWorkload("b", "q", 2, 60)),
+			[]string{"b Waits at 55"},
+		},
+		"a job keeps its room for its grace period": {
+			append(onOneNode(), with(admitted(0, 60), graceOf(600)), podOf("a"), newWorkload("b", "q", 2, 60)),
+			[]string{"a Running at 0", "b Waits at 660"},
 		},
 		"other pods stay":             {append(onOneNode(), podOf(""), newWorkload("b", "q", 2, 60)), []string{"b Unknown"}},
 		"the autoscaler brings nodes": {append(provisioned, newWorkload("b", "q", 8, 60)), []string{"b Starts at 0"}},

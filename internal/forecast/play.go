@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"container/heap"
 	"context"
 	"time"
 
@@ -9,7 +8,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -25,13 +24,11 @@ type play struct {
 	jobs          map[types.UID]*job
 	order         []*job
 
-	// pods are those on nodes that were started under a Workload, by its name. placing means that there is a Topology.
-	pods    map[types.NamespacedName][]*placement.Pod
+	// pods are those that were live at the start, by the name of their Workload. placing means that there is a Topology.
+	pods    map[types.NamespacedName][]*live.Pod
 	placing bool
 
-	// leaving have been told to stop, and do once the engine has nothing more to decide.
-	leaving []*job
-	alarms  alarms
+	alarms alarms
 	// endless are the runs without a limit, in the order in which the second act ends them.
 	endless []stint
 	// sampling is the interval of admission fair sharing, if a queue uses that.
@@ -52,6 +49,8 @@ type job struct {
 	preemptor *kueue.Workload
 	// carried means that its present run began before the play, and checked that it has met an admission check.
 	carried, checked bool
+	// ending means that it had finished or was being deleted before the play. It has no estimate.
+	ending bool
 }
 
 // stint is one run or one wait of a job.
@@ -66,7 +65,7 @@ func newPlay(ctx context.Context, in Input) *play {
 	p := &play{
 		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
-		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*placement.Pod{},
+		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*live.Pod{},
 	}
 	var workloads []*kueue.Workload
 	for _, obj := range in.Objects {
@@ -76,10 +75,8 @@ func newPlay(ctx context.Context, in Input) *play {
 			continue
 		case *kueue.Topology:
 			p.placing = true
-		case *placement.Pod:
-			if name := (types.NamespacedName{Namespace: obj.Namespace, Name: obj.Workload}); obj.Workload != "" {
-				p.pods[name] = append(p.pods[name], obj)
-			}
+		case *live.Pod:
+			p.addPod(obj)
 		case *kueue.LocalQueue:
 			p.localQueues[types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}] = obj
 		case *kueue.ClusterQueue:
@@ -99,7 +96,7 @@ func newPlay(ctx context.Context, in Input) *play {
 	}
 	p.engine.Recall(in.Memory)
 	p.sortEndless()
-	p.ring()
+	p.ringDue()
 	return p
 }
 
@@ -115,16 +112,11 @@ func (p *play) look(workloads []*kueue.Workload, in Input) {
 	for _, d := range decisions {
 		p.engine.Settle(d, d.Workload)
 	}
-	for _, wl := range workloads {
-		if wl.DeletionTimestamp != nil {
-			p.engine.Forget(wl)
-		}
-	}
 }
 
 func (p *play) enter(wl *kueue.Workload) {
 	if workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil {
-		p.removePods(wl)
+		p.enterEnding(wl)
 		return
 	}
 	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted)}
@@ -146,16 +138,9 @@ func (p *play) settle() {
 			}
 			p.store(j, d.Apply(p.now))
 		}
-		if len(decisions) > 0 {
-			continue
-		}
-		if len(p.leaving) == 0 {
+		// Jobs without a grace period stop now, once the engine has nothing more to decide.
+		if len(decisions) == 0 && !p.ringDue() {
 			return
-		}
-		leaving := p.leaving
-		p.leaving = nil
-		for _, j := range leaving {
-			p.release(j)
 		}
 	}
 }
@@ -178,19 +163,8 @@ func (p *play) passTime() {
 			}
 		}
 		p.now = next
-		p.ring()
+		p.ringDue()
 		p.settle()
-	}
-}
-
-// ring ends the runs and the backoffs that are over.
-func (p *play) ring() {
-	for at, due := p.alarms.next(); due && !at.After(p.now); at, due = p.alarms.next() {
-		if j := heap.Pop(&p.alarms).(alarm).job; j.running {
-			p.finish(j)
-		} else {
-			p.store(j, workload.EditStatus(j.wl))
-		}
 	}
 }
 
@@ -206,6 +180,9 @@ func (p *play) takeStock() {
 		if !j.running && j.wl != nil {
 			cause, requests := view.Why(j.wl.UID)
 			j.Cause, j.Requests = cause.Message, requests
+			if workload.HoldsQuota(j.wl) && workload.Leaving(j.wl) {
+				j.Cause, j.Requests = "It is queued again once it has stopped", requestsOf(j.wl.Status.Admission)
+			}
 			continue
 		}
 		run := j.Runs[len(j.Runs)-1]
@@ -213,10 +190,15 @@ func (p *play) takeStock() {
 		if j.carried {
 			j.Outcome = Running
 		}
-		for _, assigned := range run.Admission.PodSetAssignments {
-			j.Requests = append(j.Requests, kueue.PodSetRequest{Name: assigned.Name, Resources: assigned.ResourceUsage})
-		}
+		j.Requests = requestsOf(run.Admission)
 	}
+}
+
+func requestsOf(admission *kueue.Admission) (requests []kueue.PodSetRequest) {
+	for _, assigned := range admission.PodSetAssignments {
+		requests = append(requests, kueue.PodSetRequest{Name: assigned.Name, Resources: assigned.ResourceUsage})
+	}
+	return requests
 }
 
 // judgeRest says what keeps back the Workloads that have not started although nothing runs.
@@ -235,35 +217,4 @@ func (p *play) judgeRest() {
 			j.Outcome = Unknown
 		}
 	}
-}
-
-// alarm ends a stint.
-type alarm struct {
-	stint
-	at time.Time
-}
-
-// alarms is a heap, with the earliest first.
-type alarms []alarm
-
-func (a alarms) Len() int           { return len(a) }
-func (a alarms) Less(i, j int) bool { return a[i].at.Before(a[j].at) }
-func (a alarms) Swap(i, j int)      { a[i], a[j] = a[j], a[i] }
-func (a *alarms) Push(x any)        { *a = append(*a, x.(alarm)) }
-
-func (a *alarms) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
-}
-
-// next returns the time of the first alarm that is still wanted.
-func (a *alarms) next() (_ time.Time, due bool) {
-	for len(*a) > 0 {
-		if first := (*a)[0]; first.current() {
-			return first.at, true
-		}
-		heap.Pop(a)
-	}
-	return time.Time{}, false
 }

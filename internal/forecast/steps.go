@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 	"time"
 
@@ -16,6 +15,8 @@ import (
 // status of a Workload that holds quota or backs off.
 func (p *play) store(j *job, wl *kueue.Workload) {
 	switch {
+	case j.ending:
+		p.followEnding(j, wl)
 	case workload.HoldsQuota(wl):
 		p.hold(j, wl)
 	case backsOff(wl):
@@ -52,9 +53,32 @@ func (p *play) hold(j *job, wl *kueue.Workload) {
 		p.start(j, wl)
 	}
 	if workload.Leaving(wl) && (j.wl == nil || !workload.Leaving(j.wl)) {
-		j.turn++
-		p.leaving = append(p.leaving, j)
+		p.stop(j, wl)
 	}
+}
+
+// stop ends the run of an evicted Workload. Its quota comes back once its pods have used their grace period.
+func (p *play) stop(j *job, wl *kueue.Workload) {
+	if j.running && p.blocker == nil {
+		run := &j.Runs[len(j.Runs)-1]
+		run.End, run.Eviction = p.now, &Eviction{Reason: workload.Condition(wl, workload.Evicted).Reason, Preemptor: j.preemptor}
+	}
+	j.running, j.carried, j.preemptor = false, false, nil
+	j.turn++
+	p.setAlarm(j, p.stoppedBy(j, wl), func() { p.release(j) })
+}
+
+// runOut stops a job that has reached its time limit. It too keeps its quota for its grace period.
+func (p *play) runOut(j *job) {
+	at := p.stoppedBy(j, j.wl)
+	if !at.After(p.now) {
+		p.finish(j)
+		return
+	}
+	wl := workload.EditStatus(j.wl)
+	wl.Spec.Active = new(false)
+	p.show(j, wl)
+	p.setAlarm(j, at, func() { p.finish(j) })
 }
 
 // provide stands in for the autoscaler or the worker cluster, whose nodes are not known.
@@ -65,15 +89,6 @@ func provide(wl *kueue.Workload) {
 			a.DelayedTopologyRequest = kueue.DelayedTopologyReady
 		}
 	}
-}
-
-// removePods takes the pods that a Workload had at the start off their nodes.
-func (p *play) removePods(wl *kueue.Workload) {
-	name := types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}
-	for _, pod := range p.pods[name] {
-		p.engine.Forget(pod)
-	}
-	delete(p.pods, name)
 }
 
 func (p *play) evictIfDue(wl *kueue.Workload) {
@@ -98,7 +113,7 @@ func (p *play) start(j *job, wl *kueue.Workload) {
 	run := Run{Admission: wl.Status.Admission, Start: workload.Condition(wl, workload.Admitted).LastTransitionTime.Time}
 	if end, limited := workload.EndsAt(wl); limited {
 		run.End = slices.MaxFunc([]time.Time{end, p.now}, time.Time.Compare)
-		heap.Push(&p.alarms, alarm{stint{j, j.turn}, run.End})
+		p.setAlarm(j, run.End, func() { p.runOut(j) })
 	} else {
 		p.endless = append(p.endless, stint{j, j.turn})
 	}
@@ -114,10 +129,17 @@ func (p *play) start(j *job, wl *kueue.Workload) {
 	}
 }
 
-// sortEndless orders the runs that began before the play, whatever order they were given in.
+// sortEndless orders the runs that began before the play, whatever order they were given in. The pods that
+// finished jobs have left come first.
 func (p *play) sortEndless() {
+	began := func(s stint) time.Time {
+		if s.job.ending {
+			return time.Time{}
+		}
+		return s.job.Runs[0].Start
+	}
 	slices.SortFunc(p.endless, func(a, b stint) int {
-		return cmp.Or(a.job.Runs[0].Start.Compare(b.job.Runs[0].Start), cmp.Compare(a.job.wl.UID, b.job.wl.UID))
+		return cmp.Or(began(a).Compare(began(b)), cmp.Compare(a.job.wl.UID, b.job.wl.UID))
 	})
 }
 
@@ -125,11 +147,6 @@ func (p *play) sortEndless() {
 func (p *play) release(j *job) {
 	wl := workload.EditStatus(j.wl)
 	evicted := workload.Condition(wl, workload.Evicted)
-	if j.running && p.blocker == nil {
-		run := &j.Runs[len(j.Runs)-1]
-		run.End, run.Eviction = p.now, &Eviction{Reason: evicted.Reason, Preemptor: j.preemptor}
-	}
-	j.running, j.carried, j.preemptor = false, false, nil
 	p.removePods(j.wl)
 	workload.Undispatch(wl)
 	workload.Release(wl, workload.ReasonPending, evicted.Message, p.now)
@@ -155,7 +172,7 @@ func (p *play) requeue(j *job, wl *kueue.Workload) {
 	if state := wl.Status.RequeueState; state != nil && state.RequeueAt != nil {
 		if state.RequeueAt.After(p.now) {
 			j.turn++
-			heap.Push(&p.alarms, alarm{stint{j, j.turn}, state.RequeueAt.Time})
+			p.setAlarm(j, state.RequeueAt.Time, func() { p.store(j, workload.EditStatus(j.wl)) })
 			return
 		}
 		state.RequeueAt = nil

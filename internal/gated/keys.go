@@ -3,10 +3,12 @@
 // controller share it. Objects stay JSON, and a change to one is a list of patch operations.
 package gated
 
+import "github.com/sluice/sluice/internal/workload"
+
 // What Sluice puts on pods.
 const (
 	// Gate is the scheduling gate that holds a pod until it is admitted.
-	Gate = "kueue.x-k8s.io/admission"
+	Gate = workload.AdmissionGate
 	// ManagedLabel marks the pods that were given the gate. No others are cached.
 	ManagedLabel = "kueue.x-k8s.io/managed"
 	// ParentAnnotation names the framework of the queued object from whose template a pod was made.

@@ -118,11 +118,8 @@ func (p *Pod) Active() bool {
 	return !p.Gated && !p.Ended() && (p.DeletionTimestamp == nil || time.Now().Before(p.WrittenOff()))
 }
 
-// WrittenOff returns when a deleted pod counts as stopped although its node has not said so: one more grace
-// period after it had to be killed.
-func (p *Pod) WrittenOff() time.Time {
-	return p.DeletionTimestamp.Add(time.Duration(*cmp.Or(p.DeletionGracePeriodSeconds, new(int64))) * time.Second)
-}
+// WrittenOff returns when a deleted pod counts as stopped although its node has not said so.
+func (p *Pod) WrittenOff() time.Time { return live.WrittenOff(&p.ObjectMeta) }
 
 func (p *Pod) either(key string) string { return cmp.Or(p.Annotations[key], p.Labels[key]) }
 

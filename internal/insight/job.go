@@ -140,5 +140,5 @@ func awaitedChecks(wl *kueue.Workload) string {
 
 // HoldsQuota reports whether a job in that state counts against its queue.
 func (s State) HoldsQuota() bool {
-	return s == Starting || s == Running || s == PodsPending || s == Stopping
+	return s == Starting || s == Running || s == PodsPending || s == Stopping || s == Leftover
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -28,6 +30,9 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 	if why.Worker != "" {
 		why.Cause, why.NextStep = fmt.Sprintf("%s, and sent to worker cluster %q", why.Cause, why.Worker), "For its pods, ask in that cluster"
 		return
+	}
+	if workload.Is(wl, workload.ExcessAllowed) {
+		why.Notes = append(why.Notes, "Its pods have requested more than it was admitted with. There was quota for that, and it is charged what they request")
 	}
 	if len(wl.OwnerReferences) == 0 {
 		return
@@ -71,6 +76,50 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), mostTroubles)]
 		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.PodTroubles)
 	}
+}
+
+// explainLeftovers names the pods for which a finished Workload is still charged. It keeps its finalizer until they have gone.
+func (c *Client) explainLeftovers(ctx context.Context, why *Why, wl *kueue.Workload) {
+	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
+		return
+	}
+	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
+	if err != nil {
+		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
+		return
+	}
+	var names []string
+	for i := range list.Items {
+		if pod := live.NewPod(&list.Items[i]); pod.Workload().Name == wl.Name && pod.Live(why.Time.Time) {
+			names = append(names, pod.Name)
+		}
+	}
+	why.NamePods(names)
+	if why.PodCount > 0 {
+		why.Notes = append(why.Notes, "It is still charged for "+why.PodList())
+		why.NextStep = "Delete the job or those pods to free the quota, unless they are stopping already"
+	}
+}
+
+// mostPodsNamed is how many pods of one job an answer names.
+const mostPodsNamed = 3
+
+// NamePods sets Pods and PodCount. It sorts names in place.
+func (j *Job) NamePods(names []string) {
+	slices.Sort(names)
+	j.Pods, j.PodCount = names[:min(len(names), mostPodsNamed)], len(names)
+}
+
+// PodList names the job's Pods in a sentence.
+func (j *Job) PodList() string {
+	if j.PodCount == 1 {
+		return "pod " + j.Pods[0]
+	}
+	list := "pods " + strings.Join(j.Pods, ", ")
+	if more := j.PodCount - len(j.Pods); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
 }
 
 func (w *Why) addTrouble(trouble PodTrouble) {

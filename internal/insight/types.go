@@ -50,6 +50,8 @@ const (
 	// Running is admitted, and Stopping has been told to give its quota back.
 	Running  State = "Running"
 	Stopping State = "Stopping"
+	// Leftover has ended, and is charged for pods that it has left running.
+	Leftover State = "Leftover"
 
 	// The rest are given only by Why. PodsPending is admitted, but not all its pods run.
 	PodsPending State = "PodsPending"
@@ -72,6 +74,10 @@ type Job struct {
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	Flavors  []string            `json:"flavors,omitempty"`
 	Worker   string              `json:"worker,omitempty"`
+	// Pods are the first few of its PodCount live pods. They are given if it is stopping, has ended, or is charged for
+	// more than its admission.
+	Pods     []string `json:"pods,omitempty"`
+	PodCount int      `json:"podCount,omitempty"`
 
 	State State  `json:"state"`
 	Cause string `json:"cause,omitempty"`

@@ -104,6 +104,7 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *Why {
 	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	switch why.State {
 	case Finished:
+		c.explainLeftovers(ctx, why, wl)
 		return why
 	case Running:
 		c.explainPods(ctx, why, wl)

@@ -18,10 +18,11 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/rawjson"
 	"github.com/sluice/sluice/internal/spelling"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // TopologyGate holds a pod until it has been given a domain of its Workload's topology assignment.
-const TopologyGate = "kueue.x-k8s.io/topology"
+const TopologyGate = workload.TopologyGate
 
 // The annotations by which pods ask for a place in a topology.
 const (

@@ -3,6 +3,7 @@
 package livepods
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
 
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/leader"
@@ -26,30 +28,43 @@ import (
 // NotEnded is the field selector for the pods that have neither succeeded nor failed.
 const NotEnded = "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed)
 
-const byWorkload = "workload"
+const (
+	byWorkload          = "workload"
+	workloadsRemembered = 1 << 14
+)
 
-var selection = metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: NotEnded}
+var (
+	podResource = corev1.SchemeGroupVersion.WithResource("pods")
+	selection   = metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: NotEnded}
+)
 
 // Cache has objects of type *live.Pod.
 type Cache struct {
+	client   kubernetes.Interface
+	metadata metadata.Interface
 	informer cache.SharedIndexInformer
 	// watchers are told of each pod that changes or is written off.
 	watchers []func(*live.Pod)
-	// writeOffs has a timer for each terminating pod, since no event marks the moment at which it stops counting.
-	writeOffs *loop.Loop[cache.ObjectName]
+	// timers tell the watchers of a pod again, at a moment that no event marks.
+	timers *loop.Loop[cache.ObjectName]
+	// standstills maps the UID of a Workload to a standstill. Forgetting one only makes its wait begin again.
+	standstills *lru.Cache
+	// deletions maps the name of a Workload to when one of its pods was last deleted. Forgetting one costs a request.
+	deletions *lru.Cache
 }
 
 // New returns a Cache that has not been started.
-func New(client kubernetes.Interface) (*Cache, error) {
+func New(client kubernetes.Interface, meta metadata.Interface) (*Cache, error) {
 	indexers := cache.Indexers{byWorkload: func(obj any) ([]string, error) { return []string{obj.(*live.Pod).Workload().String()}, nil }}
-	c := &Cache{informer: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, indexers, func(opts *metav1.ListOptions) {
+	c := &Cache{client: client, metadata: meta, standstills: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
+	c.informer = coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, indexers, func(opts *metav1.ListOptions) {
 		opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
 		// Nothing may be charged or freed by what a lagging API server remembers.
 		if opts.ResourceVersion == "0" {
 			opts.ResourceVersion = ""
 		}
-	})}
-	c.writeOffs = loop.New("write-offs", loop.Options{}, c.writeOff)
+	})
+	c.timers = loop.New("pod-timers", loop.Options{}, c.remind)
 	_, err := loop.Watch(c.informer, c.changed)
 	return c, errors.Join(err, c.informer.SetTransform(trim))
 }
@@ -72,6 +87,7 @@ func (c *Cache) tell(pod *live.Pod) {
 }
 
 func (c *Cache) changed(old, cur *live.Pod) {
+	c.noteDeletion(cmp.Or(cur, old))
 	if old != nil && (cur == nil || cur.Workload() != old.Workload()) {
 		c.tell(old)
 	}
@@ -80,17 +96,18 @@ func (c *Cache) changed(old, cur *live.Pod) {
 	}
 	c.tell(cur)
 	if cur.Terminating() {
-		c.writeOffs.Add(cache.MetaObjectToName(cur))
+		c.timers.Add(cache.MetaObjectToName(cur))
 	}
 }
 
-func (c *Cache) writeOff(_ context.Context, name cache.ObjectName) error {
+// remind tells the watchers of a pod, unless that has yet to be written off.
+func (c *Cache) remind(_ context.Context, name cache.ObjectName) error {
 	pod := loop.Cached[live.Pod](c.informer.GetStore(), name)
-	if pod == nil || !pod.Terminating() {
+	if pod == nil {
 		return nil
 	}
-	if left := time.Until(live.WrittenOff(&pod.ObjectMeta)); left > 0 {
-		c.writeOffs.AddAfter(name, left)
+	if pod.Terminating() && pod.Live(time.Now()) {
+		c.timers.AddAfter(name, time.Until(live.WrittenOff(&pod.ObjectMeta)))
 	} else {
 		c.tell(pod)
 	}
@@ -101,7 +118,7 @@ func (c *Cache) writeOff(_ context.Context, name cache.ObjectName) error {
 func (c *Cache) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { c.informer.RunWithContext(ctx) })
-	c.writeOffs.Run(ctx)
+	c.timers.Run(ctx)
 	running.Wait()
 }
 
@@ -111,8 +128,8 @@ func (c *Cache) AwaitSync(ctx context.Context) bool {
 }
 
 // CatchUp returns once the cache, which must have synced, is as fresh as a live read made after the call.
-func (c *Cache) CatchUp(ctx context.Context, client metadata.Interface) error {
-	return leader.CatchUpSelected(ctx, client, corev1.SchemeGroupVersion.WithResource("pods"), selection, c.informer.GetStore())
+func (c *Cache) CatchUp(ctx context.Context) error {
+	return leader.CatchUpSelected(ctx, c.metadata, podResource, selection, c.informer.GetStore())
 }
 
 // Store has all cached pods, live or not.
@@ -126,6 +143,13 @@ func (c *Cache) Started(workload types.NamespacedName) []*live.Pod {
 // Live returns the pods that a Workload is charged for now, in no order.
 func (c *Cache) Live(wl metav1.Object) []*live.Pod {
 	now := time.Now()
-	pods := c.Started(types.NamespacedName{Namespace: wl.GetNamespace(), Name: wl.GetName()})
+	pods := c.Started(nameOf(wl))
 	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return !pod.Live(now) })
+}
+
+// AnyLive reports whether a Workload is charged for any pod now.
+func (c *Cache) AnyLive(wl metav1.Object) bool { return len(c.Live(wl)) > 0 }
+
+func nameOf(wl metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: wl.GetNamespace(), Name: wl.GetName()}
 }

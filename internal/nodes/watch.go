@@ -1,5 +1,5 @@
-// Package nodes caches what placement by topology needs of the cluster: every node, and every pod that has not
-// ended. It does so on every replica, only while a Topology exists, and keeps little of each object.
+// Package nodes caches what placement by topology needs of the cluster: every node, and every foreign pod that
+// has not ended. Package livepods has the others. It does so on every replica, only while a Topology exists, and keeps little of each object.
 package nodes
 
 import (
@@ -19,14 +19,14 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/workload"
 )
 
-const (
-	notEnded   = "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed)
-	byHostname = "hostname"
-	byWorkload = "workload"
-)
+const byHostname = "hostname"
+
+var foreignPods = metav1.ListOptions{LabelSelector: "!" + workload.PodSetLabel, FieldSelector: livepods.NotEnded}
 
 // Caches are those of one stretch of time in which a Topology exists.
 type Caches struct {
@@ -36,10 +36,11 @@ type Caches struct {
 }
 
 func newCaches(client kubernetes.Interface) (*Caches, error) {
-	fresh := func(fields string) func(*metav1.ListOptions) {
+	fresh := func(selection metav1.ListOptions) func(*metav1.ListOptions) {
 		return func(opts *metav1.ListOptions) {
+			opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
 			// Nothing may be placed by what a lagging API server remembers.
-			if opts.FieldSelector = fields; opts.ResourceVersion == "0" {
+			if opts.ResourceVersion == "0" {
 				opts.ResourceVersion = ""
 			}
 		}
@@ -47,13 +48,8 @@ func newCaches(client kubernetes.Interface) (*Caches, error) {
 	c := &Caches{
 		Nodes: coreinformers.NewFilteredNodeInformer(client, 0, cache.Indexers{byHostname: func(obj any) ([]string, error) {
 			return []string{obj.(*placement.Node).Hostname()}, nil
-		}}, fresh("")),
-		Pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, cache.Indexers{byWorkload: func(obj any) ([]string, error) {
-			if pod := obj.(*Pod); pod.Member != nil {
-				return []string{pod.Workload().String()}, nil
-			}
-			return nil, nil
-		}}, fresh(notEnded)),
+		}}, fresh(metav1.ListOptions{})),
+		Pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil, fresh(foreignPods)),
 	}
 	return c, errors.Join(c.Nodes.SetTransform(trimmer(c.Nodes.GetStore(), trimNode)), c.Pods.SetTransform(trimmer(c.Pods.GetStore(), trimPod)))
 }
@@ -61,11 +57,6 @@ func newCaches(client kubernetes.Interface) (*Caches, error) {
 // Named returns the nodes that have a hostname label, which are seldom more than one.
 func (c *Caches) Named(hostname string) []*placement.Node {
 	return loop.Indexed[*placement.Node](c.Nodes.GetIndexer(), byHostname, hostname)
-}
-
-// Members returns the pods that were started under a Workload.
-func (c *Caches) Members(workload cache.ObjectName) []*Pod {
-	return loop.Indexed[*Pod](c.Pods.GetIndexer(), byWorkload, workload.String())
 }
 
 // Watch runs Caches for as long as a Topology exists.
@@ -190,6 +181,6 @@ func (c *Caches) catchUp(ctx context.Context, client metadata.Interface) error {
 	core := corev1.SchemeGroupVersion
 	return errors.Join(
 		leader.CatchUp(ctx, client, core.WithResource("nodes"), c.Nodes.GetStore()),
-		leader.CatchUpSelected(ctx, client, core.WithResource("pods"), metav1.ListOptions{FieldSelector: notEnded}, c.Pods.GetStore()),
+		leader.CatchUpSelected(ctx, client, core.WithResource("pods"), foreignPods, c.Pods.GetStore()),
 	)
 }

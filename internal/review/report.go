@@ -139,7 +139,8 @@ func (r *report) find(uid types.UID) int {
 func (r *row) job() insight.Job {
 	job := insight.Stored(r.Workload)
 	job.ClusterQueue, job.Position = r.ClusterQueue, r.Position
-	if !workload.HoldsQuota(r.Workload) {
+	r.showPods(&job)
+	if !workload.HoldsQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
 		job.Requests = insight.Total(r.Requests)
 		job.State, job.Cause = r.waitingState(job.State, job.Cause)
 	}

@@ -79,7 +79,7 @@ func (w *world) submit(namespace, name string, cpus, seconds int, edits ...func(
 	wl := &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(epoch.Add(time.Duration(w.made-1e6) * time.Second))},
 		Spec: kueue.WorkloadSpec{QueueName: "main", PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: runtime.RawExtension{
-			Raw: fmt.Appendf(nil, `{"spec":{"containers":[{"args":[%q],"resources":{"requests":{"cpu":%d}}}]}}`, name, cpus),
+			Raw: fmt.Appendf(nil, `{"spec":{"terminationGracePeriodSeconds":0,"containers":[{"args":[%q],"resources":{"requests":{"cpu":%d}}}]}}`, name, cpus),
 		}}}},
 	}
 	if seconds > 0 {

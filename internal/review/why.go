@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/forecast"
@@ -51,9 +50,16 @@ func (r *report) why(at int, readable func(namespace string) bool) *insight.Why 
 			holders := r.holders(q, why.Needs)
 			why.Holders.Count = len(holders)
 			for _, holder := range holders[:min(len(holders), mostNamed)] {
-				why.Holders.Items = append(why.Holders.Items, other(holder))
+				job := other(holder)
+				why.Holders.Items = append(why.Holders.Items, job)
+				if note := r.rows[holder].podNote(job, why.Namespace, r.basis.Time.Time); note != "" {
+					why.Notes = append(why.Notes, note)
+				}
 			}
 		}
+	}
+	if note := row.largerPodsNote(); note != "" {
+		why.Notes = append(why.Notes, note)
 	}
 	why.UnknownStart, why.NextStep = r.outlook(row, why)
 	return why
@@ -140,7 +146,7 @@ func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
 			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
 		})
 		for at := q.first; at < q.first+q.running; at++ {
-			if holdsAny(r.rows[at].Admission, contested) {
+			if holdsAny(r.rows[at].Charged, contested) {
 				rows = append(rows, at)
 			}
 		}
@@ -151,16 +157,16 @@ func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
 	return rows
 }
 
-func holdsAny(admission *kueue.Admission, needs []insight.Need) bool {
-	return slices.ContainsFunc(admission.PodSetAssignments, func(assigned kueue.PodSetAssignment) bool {
-		return slices.ContainsFunc(needs, func(n insight.Need) bool { return n.Flavor != "" && assigned.Flavors[n.Resource] == n.Flavor })
+func holdsAny(charged []engine.Holding, needs []insight.Need) bool {
+	return slices.ContainsFunc(charged, func(held engine.Holding) bool {
+		return slices.ContainsFunc(needs, func(n insight.Need) bool { return n.Flavor == held.Flavor && n.Resource == held.Resource })
 	})
 }
 
 // leaves orders the holders.
 func (r *row) leaves() int64 {
 	switch {
-	case workload.Leaving(r.Workload):
+	case workload.Leaving(r.Workload) || r.onlyTerminating():
 		return 0
 	case r.end.IsZero():
 		return int64(quota.Unlimited)
@@ -185,6 +191,9 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		name := "a job in another namespace"
 		if !why.Blocker.Hidden {
 			name = why.Blocker.AddressFrom(why.Namespace)
+		}
+		if why.Blocker.State == insight.Leftover {
+			return "It starts after the pods that " + name + " has left running", "Have that job or its pods deleted. It then starts by itself"
 		}
 		return "It starts after " + name + ", which has no time limit",
 			"Wait: it starts by itself. There is an estimate once the jobs before it have " + setLimits + ", or the queue a defaultRunTime"

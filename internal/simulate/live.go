@@ -20,7 +20,7 @@ import (
 func (w *world) readCluster(ctx context.Context) error {
 	for _, kind := range slices.SortedFunc(maps.Keys(stateKinds), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.Kind, b.Kind) }) {
 		resource := resourceOf(kind)
-		err := w.list(ctx, resource, "", func(obj *unstructured.Unstructured) error {
+		err := w.list(ctx, resource, metav1.ListOptions{}, func(obj *unstructured.Unstructured) error {
 			doc := &document{Unstructured: obj, saved: true}
 			doc.SetManagedFields(nil)
 			w.put(doc)
@@ -45,12 +45,12 @@ func resourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {
 	return resource
 }
 
-// list visits the cluster's objects that have those fields, page by page.
-func (w *world) list(ctx context.Context, resource schema.GroupVersionResource, fields string, visit func(*unstructured.Unstructured) error) error {
+// list visits the cluster's objects that are selected, page by page.
+func (w *world) list(ctx context.Context, resource schema.GroupVersionResource, selection metav1.ListOptions, visit func(*unstructured.Unstructured) error) error {
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return w.opts.Cluster.Resource(resource).List(ctx, opts)
 	})
-	return pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fields}, func(obj runtime.Object) error { return visit(obj.(*unstructured.Unstructured)) })
+	return pages.EachListItem(ctx, selection, func(obj runtime.Object) error { return visit(obj.(*unstructured.Unstructured)) })
 }
 
 // get returns an object from the files or else the cluster, or nil.

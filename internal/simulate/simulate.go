@@ -93,7 +93,8 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.saved && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
 			w.revalue(wl)
 			byJob[jobKey(wl)], stored = len(stored), append(stored, wl)
-		} else if doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
+		} else if ok && doc.saved || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
+			// A Workload that has ended is among these, since it is charged for any pods that are left.
 			in.Objects = append(in.Objects, doc.typed)
 		}
 	}

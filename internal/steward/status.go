@@ -26,6 +26,7 @@ func (s *Steward) WriteStatus(ctx context.Context, read, want *kueue.Workload, e
 // LiftHold queues wl again if it was released with the reason OnHold.
 func LiftHold(wl *kueue.Workload) {
 	if workload.OnHold(wl) {
+		workload.ForgetLargerPods(wl)
 		workload.SetCondition(wl, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", time.Now())
 	}
 }
@@ -71,10 +72,11 @@ func (s *Steward) Finish(ctx context.Context, wl *kueue.Workload, reason, messag
 	return s.WriteStatus(ctx, wl, want, effects...)
 }
 
-// DropFinalizer removes our finalizer from wl, if it is there.
+// DropFinalizer removes our finalizer from wl, if it is there. It waits for the live pods of wl to go, since only its
+// admission says where they are charged.
 func (s *Steward) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
 	i := slices.Index(wl.Finalizers, workload.Finalizer)
-	if i < 0 {
+	if i < 0 || wl.Status.Admission != nil && s.pods.AnyLive(wl) {
 		return nil
 	}
 	// An operation spares us encoding the templates twice to find this difference.

@@ -19,6 +19,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/write"
 )
 
@@ -33,6 +34,7 @@ const (
 type Steward struct {
 	write.Workloads
 
+	pods      *livepods.Cache
 	workloads cache.Store
 	flavors   kueuelisters.ResourceFlavorLister
 	classes   Classes
@@ -41,10 +43,11 @@ type Steward struct {
 }
 
 // New returns a Steward. It must be called before the factories start.
-func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads) *Steward {
+func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, pods *livepods.Cache, writes write.Workloads) *Steward {
 	ours := factory.Kueue().V1beta2()
 	return &Steward{
 		Workloads: writes,
+		pods:      pods,
 		submitted: lru.New(submissionsKept),
 		workloads: ours.Workloads().Informer().GetStore(),
 		flavors:   ours.ResourceFlavors().Lister(),

@@ -58,6 +58,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
 	ClearHold(wl)
+	removeCondition(wl, ExcessAllowed)
 	SetCondition(wl, QuotaReserved, true, QuotaReserved, "Quota is reserved in ClusterQueue "+admission.ClusterQueue, now)
 	for _, past := range []string{Evicted, Preempted} {
 		if Is(wl, past) {
@@ -71,7 +72,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 // AdmitIfReady admits a Workload that holds quota and whose checks are all Ready, once its pods are placed.
 func AdmitIfReady(wl *kueue.Workload, now time.Time) {
 	if HoldsQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && ChecksReady(wl) && !AwaitsTopology(wl) {
-		SetCondition(wl, Admitted, true, Admitted, "The Workload may run", now)
+		SetCondition(wl, Admitted, true, Admitted, admittedMessage, now)
 	}
 }
 
@@ -152,6 +153,23 @@ func endRun(wl *kueue.Workload, now time.Time) {
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
 	}
+	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
+	SetCondition(wl, QuotaReserved, false, reason, message, now)
+	SetDefaultRunTime(wl, 0, now)
+	removeCondition(wl, ExcessAllowed)
+	// What the checks approved was this reservation.
+	ResetChecks(wl, now)
+	if Condition(wl, PodsReady) != nil {
+		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
+	}
+	if removeCondition(wl, PodsWanted) {
+		wl.Status.ReclaimablePods = nil
+	}
+	if Is(wl, Evicted) {
+		evicted := Condition(wl, Evicted)
+		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission}, evicted.Reason)
+		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
+	}
 }
 
 // CauseOutOfTime is the cause of a deactivation for exceeding a limit on run time.
@@ -171,7 +189,7 @@ func ExecutionTime(wl *kueue.Workload, now time.Time) time.Duration {
 	return total
 }
 
-// Finish ends wl for good, which frees its quota at once.
+// Finish ends wl for good, which frees all its quota but that of its live pods.
 func Finish(wl *kueue.Workload, reason, message string, now time.Time) {
 	ClearHold(wl)
 	SetCondition(wl, Finished, true, reason, message, now)

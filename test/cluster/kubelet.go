@@ -263,7 +263,7 @@ func setStatus(pod *corev1.Pod, phase corev1.PodPhase, state corev1.ContainerSta
 	status.Phase, status.ContainerStatuses = phase, nil
 	for _, container := range pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses,
-			corev1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: ready})
+			corev1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: ready, Resources: container.Resources.DeepCopy()})
 	}
 	condition := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
 	if ready {

@@ -26,11 +26,11 @@ export function table(titles, rows) {
     h('tbody', {}, rows.map(([key, ...cells]) => h('tr', { 'data-key': key }, cells.map((cell, i) => h('td', align(i), cell)))))));
 }
 
-const tones = { Running: 'good', Starting: 'info', Stopping: 'warn', PodsPending: 'warn', Blocked: 'warn', Never: 'bad' };
+const tones = { Running: 'good', Starting: 'info', Stopping: 'warn', Leftover: 'warn', PodsPending: 'warn', Blocked: 'warn', Never: 'bad' };
 const words = { Never: 'Never fits', PodsPending: 'Pods pending', NotQueued: 'Not queued' };
 
 export const stateBadge = (job) => badge(words[job.state] ?? job.state, tones[job.state]);
-export const holdsQuota = (job) => ['Starting', 'Running', 'Stopping', 'PodsPending'].includes(job.state);
+export const holdsQuota = (job) => ['Starting', 'Running', 'Stopping', 'Leftover', 'PodsPending'].includes(job.state);
 export const jobName = ({ job, workload }) => (job?.name ?? workload) + (job?.part ? ` (${job.part})` : '');
 export const queueLink = (name) => h('a', { href: address('queues', name) }, name);
 

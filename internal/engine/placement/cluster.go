@@ -208,8 +208,10 @@ func (c *Cluster) SetPod(name types.NamespacedName, pod *Pod) (changed, freed bo
 }
 
 func (c *Cluster) countPod(pod *Pod, enters bool) {
-	if pod.podSet != "" {
+	if pod.bookedBy != (Owner{}) {
 		c.countBound(pod, enters)
+	}
+	if len(pod.requests) == 0 {
 		return
 	}
 	h := c.host(pod.NodeName)

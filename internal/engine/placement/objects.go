@@ -19,12 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// A pod that was started with a topology assignment has one of these annotations.
-var topologyAnnotations = []string{
-	"kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology", "kueue.x-k8s.io/podset-unconstrained-topology",
-	"kueue.x-k8s.io/podset-slice-required-topology", "kueue.x-k8s.io/podset-slice-required-topology-constraints",
-}
-
 // amounts are sorted by name, and none is zero.
 type amounts []amount
 
@@ -94,37 +88,60 @@ func (n *Node) Equal(other *Node) bool {
 // Hostname returns the value by which topology assignments name the node. It need not be the node's name.
 func (n *Node) Hostname() string { return n.Labels[corev1.LabelHostname] }
 
-// Pod is what placement reads of a pod. Of the metadata it has the namespace, name, UID and version.
+// Size is what one pod takes of its node.
+type Size struct{ amounts }
+
+// SizeOf returns that of a pod with these requests.
+func SizeOf(requests corev1.ResourceList) Size {
+	others := slices.DeleteFunc(amountsOf(requests), func(a amount) bool { return a.name == corev1.ResourcePods })
+	return Size{append(others, amount{corev1.ResourcePods, 1}).tidy()}
+}
+
+// Pod is what placement reads of a pod. Of the metadata it has at most the namespace, name, UID and version.
 type Pod struct {
 	metav1.ObjectMeta
-	// NodeName is empty if the pod does not count: it is not bound, has ended, or has an assignment that names its node.
+	// NodeName is empty if the pod does not count, because it is not bound or has ended.
 	NodeName string
-	// Workload names the one under which the pod was started, if any.
-	Workload string
-	// podSet is set if an assignment pays for the pod without naming its node. Otherwise the pod is foreign, and has requests.
-	podSet   string
+	// bookedBy is set if a booking pays for the pod without naming its node.
+	bookedBy Owner
+	// requests are what the pod takes that no booking pays for.
 	requests amounts
 }
 
-// NewPod trims a pod.
+// NewPod trims a foreign pod: one that was started under no Workload.
 func NewPod(pod *corev1.Pod) *Pod {
 	p := &Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
-	name, podSet := pod.Annotations[workload.NameAnnotation], pod.Labels[workload.PodSetLabel]
-	// An annotation alone would hide a pod that no queue has seen.
-	assigned := name != "" && podSet != "" && slices.ContainsFunc(topologyAnnotations, func(key string) bool { return metav1.HasAnnotation(pod.ObjectMeta, key) })
-	switch {
-	case pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
-	case !assigned:
-		requests := podresources.PodRequests(pod, podresources.PodResourcesOptions{UseStatusResources: true})
-		delete(requests, corev1.ResourcePods)
-		p.NodeName, p.Workload, p.requests = pod.Spec.NodeName, name, append(amountsOf(requests), amount{corev1.ResourcePods, 1}).tidy()
-	case pod.Spec.NodeSelector[corev1.LabelHostname] == "":
-		p.NodeName, p.Workload, p.podSet = pod.Spec.NodeName, name, podSet
+	if pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		p.NodeName, p.requests = pod.Spec.NodeName, SizeOf(podresources.PodRequests(pod, podresources.PodResourcesOptions{UseStatusResources: true})).amounts
 	}
 	return p
 }
 
+// StartedPod describes a pod that was started under a Workload. The booking is the one that has room for it, or nil.
+// The result is nil if the pod adds nothing to what the booking says.
+func StartedPod(nodeName string, size Size, booking *Booking) *Pod {
+	if nodeName == "" {
+		return nil
+	}
+	if booking == nil {
+		return &Pod{NodeName: nodeName, requests: size.amounts}
+	}
+	var beyond amounts
+	for _, a := range size.amounts {
+		if more := a.value.Minus(booking.Pods.need.of(a.name)); more > 0 {
+			beyond = append(beyond, amount{a.name, more})
+		}
+	}
+	switch {
+	case !workload.ByHost(booking.Levels):
+		return &Pod{NodeName: nodeName, bookedBy: booking.Owner, requests: beyond}
+	case beyond != nil:
+		return &Pod{NodeName: nodeName, requests: beyond}
+	}
+	return nil
+}
+
 // Equal reports whether two versions of a pod are the same to placement.
 func (p *Pod) Equal(other *Pod) bool {
-	return p.UID == other.UID && p.NodeName == other.NodeName && p.Workload == other.Workload && p.podSet == other.podSet && slices.Equal(p.requests, other.requests)
+	return p.UID == other.UID && p.NodeName == other.NodeName && p.bookedBy == other.bookedBy && slices.Equal(p.requests, other.requests)
 }

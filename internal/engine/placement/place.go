@@ -115,6 +115,20 @@ func (c *Cluster) Fits(requests []Request, bookings []*Booking, ledger Ledger) b
 	return true
 }
 
+// StillFree returns the part of a booking in that scope, which is not booked, for which the nodes have room.
+func (c *Cluster) StillFree(scope *Scope, b *Booking, ledger Ledger) *Booking {
+	free, v := *b, c.view(scope)
+	free.Domains = nil
+	t := c.tally(v, &Request{Pods: b.Pods}, ledger)
+	for _, domain := range b.Domains {
+		if d, found := v.find(domain.Values); found {
+			domain.Count = int32(min(int(domain.Count), t.room(v.leaves(), d)))
+			free.Domains = append(free.Domains, domain)
+		}
+	}
+	return &free
+}
+
 // Misfit says which request Place fails on, and why.
 type Misfit struct {
 	Owner Owner

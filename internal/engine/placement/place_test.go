@@ -164,18 +164,23 @@ func TestRoomIsAllocatableLessForeignPodsAndAssignments(t *testing.T) {
 	ended := podOn("ended", "n", 9)
 	ended.Status.Phase = corev1.PodSucceeded
 	c.run(ended)
-	c.start(wantPlaced(t, c, "n=2", request(2, 4, Rule{}))...)
+	booked := wantPlaced(t, c, "n=2", request(2, 4, Rule{}))
+	c.start(booked...)
 	wantPlaced(t, c, "n=3", request(3, 2, Rule{}))
 	wantPlaced(t, c, "", request(4, 2, Rule{}))
 
-	ours := podOn("ours", "n", 4)
-	ours.Annotations = map[string]string{topologyAnnotations[0]: "rack"}
-	c.run(ours)
+	ours := types.NamespacedName{Name: "ours"}
+	c.SetPod(ours, StartedPod("node-n", sizeOf(4), nil))
 	wantPlaced(t, c, "", request(3, 2, Rule{}))
-	ours.Annotations[workload.NameAnnotation], ours.Labels = "w", map[string]string{workload.PodSetLabel: "main"}
-	c.run(ours)
+	c.SetPod(ours, StartedPod("node-n", sizeOf(4), booked[0]))
 	wantPlaced(t, c, "n=3", request(3, 2, Rule{}))
+	// A pod that has grown takes the difference too.
+	c.SetPod(ours, StartedPod("node-n", sizeOf(6), booked[0]))
+	wantPlaced(t, c, "", request(3, 2, Rule{}))
+	wantPlaced(t, c, "n=2", request(2, 2, Rule{}))
 }
+
+func sizeOf(cores int) Size { return SizeOf(cpus(cores)) }
 
 func TestNodesThatTakeNoPod(t *testing.T) {
 	taint := func(effect corev1.TaintEffect) func(*corev1.Node) {
@@ -239,10 +244,7 @@ func TestBoundPodsCountOnTheirNodesWhereOnlyRacksAreAssigned(t *testing.T) {
 	c.start(booked...)
 	wantPlaced(t, c, "r=1", big)
 	for _, node := range []string{"n1", "n2"} {
-		pod := podOn(node, node, 2)
-		pod.Annotations = map[string]string{topologyAnnotations[0]: "rack", workload.NameAnnotation: "w"}
-		pod.Labels = map[string]string{workload.PodSetLabel: "main"}
-		c.run(pod)
+		c.SetPod(types.NamespacedName{Name: node}, StartedPod("node-"+node, sizeOf(2), booked[0]))
 	}
 	wantPlaced(t, c, "", big)
 	wantPlaced(t, c, "n1=1 n2=1", request(2, 6, Rule{}))

@@ -73,7 +73,7 @@ func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, ente
 }
 
 func (c *Cluster) countBound(pod *Pod, enters bool) {
-	owner := Owner{pod.Namespace, pod.Workload, pod.podSet}
+	owner := pod.bookedBy
 	byNode := c.bound[owner]
 	if byNode == nil {
 		byNode = map[string]int32{}

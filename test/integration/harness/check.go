@@ -36,6 +36,8 @@ type world struct {
 	clusterQueues map[string]*kueue.ClusterQueue
 	cohorts       map[string]*kueue.Cohort
 	flavors       map[string]*kueue.ResourceFlavor
+	// livePods are by the namespace and name of their Workload. They are known only for the final world.
+	livePods map[string][]*corev1.Pod
 	// site is nil unless the nodes of a TopologyFlavor are being checked.
 	site *site
 }
@@ -73,6 +75,7 @@ func replay(changes []change, ours scope) (w *world, problem error) {
 		cohorts:       map[string]*kueue.Cohort{},
 		flavors:       map[string]*kueue.ResourceFlavor{},
 	}
+	pods := map[cache.ObjectName]*corev1.Pod{}
 	for _, c := range changes {
 		key := cache.MetaObjectToName(c.object)
 		checked := !c.deleted && ours(key.Namespace, key.Name)
@@ -87,6 +90,8 @@ func replay(changes []change, ours scope) (w *world, problem error) {
 				problem = errors.Join(problem, w.checkReservation(object))
 			}
 			store(w.workloads, key, object, c.deleted)
+		case *corev1.Pod:
+			store(pods, key, object, c.deleted || !stillCounts(object))
 		case *corev1.LimitRange:
 			store(w.limitRanges, key, object, c.deleted)
 		case *kueue.LocalQueue:
@@ -98,6 +103,11 @@ func replay(changes []change, ours scope) (w *world, problem error) {
 		case *kueue.ResourceFlavor:
 			store(w.flavors, key.Name, object, c.deleted)
 		}
+	}
+	w.livePods = map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		name := pod.Namespace + "/" + pod.Annotations[workloadAnnotation]
+		w.livePods[name] = append(w.livePods[name], pod)
 	}
 	return w, problem
 }
@@ -159,16 +169,7 @@ func unsuspendedByTest(job *batchv1.Job) bool {
 }
 
 func (w *world) checkClusterQueueStatus(queue *kueue.ClusterQueue) error {
-	totals := func(flavors []kueue.FlavorUsage) amounts {
-		sum := amounts{}
-		for _, flavor := range flavors {
-			for _, usage := range flavor.Resources {
-				sum[flavorResource{flavor.Name, usage.Name}] = number(usage.Name, usage.Total)
-			}
-		}
-		return sum
-	}
-	return w.checkStatus("ClusterQueue "+queue.Name, queue, totals(queue.Status.FlavorsReservation), totals(queue.Status.FlavorsUsage),
+	return w.checkStatus("ClusterQueue "+queue.Name, queue, totalsOf(queue.Status.FlavorsReservation), totalsOf(queue.Status.FlavorsUsage),
 		func(*kueue.Workload) bool { return true })
 }
 

@@ -59,7 +59,7 @@ func (e *Env) close() {
 	if e.T.Failed() {
 		return
 	}
-	e.settleAnd(func() error { return check(e.history.changes(), e.owns) })
+	e.settleAnd(func() error { return check(append(e.history.changes(), e.startedPods()...), e.owns) })
 	if e.operator != nil && e.operator.Alive() != nil {
 		e.T.Errorf("the operator %v", e.operator.Alive())
 	}

@@ -151,6 +151,10 @@ func (s *site) unbooked(domain labels.Set) map[corev1.ResourceName]float64 {
 	}
 	for _, workload := range s.workloads {
 		for _, b := range s.bookings(workload) {
+			// Once some pods are done, only the room of the others is sure to be kept.
+			if slices.ContainsFunc(workload.Status.ReclaimablePods, func(done kueue.ReclaimablePod) bool { return done.Name == b.podSet }) {
+				b.count = min(b.count, s.podsIn(workload, b))
+			}
 			for name, amount := range b.each {
 				if maps.Equal(b.domain, domain) {
 					left[name] -= float64(b.count) * amount
@@ -173,15 +177,25 @@ func (s *site) checkBooked(workload *kueue.Workload) error {
 	return nil
 }
 
+// has reports whether a pod was sent to the domain of b, which is a booking of that Workload.
+func (b booking) has(workload *kueue.Workload, pod *corev1.Pod) bool {
+	return !awaitsDomain(pod) && pod.Annotations[workloadAnnotation] == workload.Name && pod.Labels[podSetLabel] == b.podSet && within(b.domain, pod.Spec.NodeSelector)
+}
+
+func (s *site) podsIn(workload *kueue.Workload, b booking) (count int32) {
+	for _, pod := range s.pods {
+		if b.has(workload, pod) {
+			count++
+		}
+	}
+	return count
+}
+
 func (s *site) checkSent(pod *corev1.Pod) error {
 	for _, workload := range s.workloads {
 		for _, b := range s.bookings(workload) {
-			isThere := func(pod *corev1.Pod) bool {
-				return !awaitsDomain(pod) && pod.Annotations[workloadAnnotation] == workload.Name && pod.Labels[podSetLabel] == b.podSet && within(b.domain, pod.Spec.NodeSelector)
-			}
-			others := slices.DeleteFunc(slices.Collect(maps.Values(s.pods)), func(pod *corev1.Pod) bool { return !isThere(pod) })
-			if isThere(pod) && len(others) > int(b.count) {
-				return fmt.Errorf("overfilled: at version %s, pod %s made %d in %s, which was assigned %d", pod.ResourceVersion, pod.Name, len(others), b.domain, b.count)
+			if there := s.podsIn(workload, b); b.has(workload, pod) && there > b.count {
+				return fmt.Errorf("overfilled: at version %s, pod %s made %d in %s, which was assigned %d", pod.ResourceVersion, pod.Name, there, b.domain, b.count)
 			}
 		}
 	}

@@ -68,8 +68,8 @@ func charge(workload *kueue.Workload) amounts {
 func (w *world) usage(queue string, chosen func(*kueue.Workload) bool) amounts {
 	sum := amounts{}
 	for _, workload := range w.workloads {
-		if holdsQuota(workload) && workload.Status.Admission.ClusterQueue == queue && chosen(workload) {
-			for of, amount := range charge(workload) {
+		if admission := workload.Status.Admission; admission != nil && admission.ClusterQueue == queue && chosen(workload) {
+			for of, amount := range w.chargeWithPods(workload) {
 				sum[of] += amount
 			}
 		}

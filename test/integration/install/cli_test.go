@@ -132,6 +132,6 @@ func TestSimulatingTheLiveState(t *testing.T) {
 			got[job.Name] = fmt.Sprint(job.Outcome, " ", job.EstimatedStart.Sub(admitted.Time))
 		}
 	}
-	e.Must(harness.Differ(got, map[string]string{"first": "Running 0s", "large": fmt.Sprint("Waits ", time.Hour)}))
+	e.Must(harness.Differ(got, map[string]string{"first": "Running 0s", "large": fmt.Sprint("Waits ", time.Hour+30*time.Second)}))
 	e.Must(harness.Differ(harness.Get(e, e.Kueue.ClusterQueues(), queue.Name).Generation, queue.Generation))
 }

@@ -65,7 +65,7 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 	var why insight.Why
 	e.Must(json.Unmarshal([]byte(encoded), &why))
 	admitted := meta.FindStatusCondition(other.WorkloadOf("secret").Status.Conditions, "Admitted").LastTransitionTime
-	e.Must(harness.Differ(why.EstimatedStart.Sub(admitted.Time), time.Hour))
+	e.Must(harness.Differ(why.EstimatedStart.Sub(admitted.Time), time.Hour+30*time.Second))
 	user.await("why job large", "can never start", "Start: never", "cpu 4 1 3")
 	text += user.await("jobs -A -o wide", "job/mine", "job/large", "Only namespace "+e.Namespace)
 	user.await("jobs -q main --limit 1", "JOB QUEUE REQUESTS STATE POSITION WAIT START CAUSE", "1 more are not listed")

@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Pods beyond an admission are charged as soon as they are seen. This file decides whether they may go on: they may if
+// there is quota for them, and otherwise their Workload is evicted. Terminating pods are never held against a Workload,
+// since a job's controller rightly replaces a pod that is still using its grace period.
+
+// podsGrew is for w before it is charged for a change of its pods. An engine that does not lead yet may have been shown
+// only some of the pods that were there all along.
+func (e *Engine) podsGrew(w *entry) bool {
+	g := e.podsOf(w)
+	if g == nil || !e.leading {
+		return false
+	}
+	return w.podsGrew || !w.charges.covers(e.chargesOfPods(g, e.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj.Status.Admission, (*podClass).onlyStaying))
+}
+
+// exceeds reports whether the pods of w that are not terminating need a decision.
+func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup) bool {
+	if !workload.StoppedForExcess(w.obj) {
+		return false
+	}
+	staying := e.chargesOfPods(g, q, w.obj.Status.Admission, (*podClass).onlyStaying)
+	// This spares decoding the templates.
+	if !w.podsGrew && chargesOf(w.obj, w.obj.Status.Admission, false).covers(staying) {
+		return false
+	}
+	return !e.allowance(w, q, g, w.podsGrew).covers(staying)
+}
+
+// allowance returns what the pods of w may request without a decision: its whole admission, or an excess that it was
+// allowed. So may pods that are as their templates say, if those have come to cost more through no act of the job's, as
+// when an administrator changes a LimitRange or a transformation.
+//
+// Pods that have just grown have no right to an earlier excess, or to the admission of a job that has finished. That
+// quota was free while they were smaller, and may be another Workload's now.
+func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) charges {
+	wl, admission := w.obj, w.obj.Status.Admission
+	if grew && w.finished() {
+		return nil
+	}
+	var byTemplates, allowed charges
+	for _, podSet := range e.shapes.shapeOf(wl).PodSets {
+		assigned := assignmentFor(admission, podSet.Name)
+		count, _ := podsOf(wl, assigned, false)
+		perPod, _ := e.config.Cost.PerPod(podSet.pod.spec, e.surroundings(wl.Namespace, podSet))
+		perPod[corev1.ResourcePods] = 1
+		for name, amount := range perPod {
+			if flavor := e.flavorFor(q, assigned.Flavors, name, g.exampleOf(podSet.Name)); flavor != "" {
+				byTemplates = byTemplates.with(charge{key: keyOf(flavor, name), amount: amount.Times(count)})
+			}
+		}
+	}
+	for flavor, list := range workload.AmountsIn(wl, workload.ExcessAllowed) {
+		for name, quantity := range list {
+			if !grew {
+				allowed = append(allowed, charge{key: keyOf(flavor, name), amount: quota.AmountOf(name, quantity)})
+			}
+		}
+	}
+	return chargesOf(wl, admission, false).atLeast(byTemplates).atLeast(allowed)
+}
+
+// judgeExcess decides about each Workload that exceeds its admission. The first victim comes first, because each
+// eviction may leave room for the rest.
+func (e *Engine) judgeExcess() {
+	if len(e.pods.exceeding) == 0 {
+		return
+	}
+	for _, w := range slices.SortedFunc(maps.Keys(e.pods.exceeding), victimOrder) {
+		g := e.podsOf(w)
+		allowed, stored := e.allowance(w, w.queue, g, w.podsGrew), e.allowance(w, w.queue, g, false)
+		staying := e.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).onlyStaying)
+		// Room that Workloads are about to give back is as good as free, since a stop would take as long.
+		if w.couldGrowIn(allowed, staying, quota.Later) {
+			e.update(w, func() { w.podsGrew = false })
+			if !stored.covers(staying) {
+				e.issue(w, Decision{Action: AllowExcess, Amounts: amountsByFlavor(stored.atLeast(staying))})
+			}
+			continue
+		}
+		d := Decision{Action: Evict, Cause: excessCause(w.queue, allowed, staying)}
+		// A new run often starts as its templates say. If that has not helped, the Workload would be admitted and
+		// evicted for ever, and has to ask for what its pods really take.
+		if !w.finished() && workload.Evictions(w.obj, workload.ReasonPodsExceedAdmission, "") > 0 {
+			d.Amounts = g.perPodCosts(w)
+			d.Cause.Message += ". It has happened before, so the Workload now asks for what its pods request"
+		}
+		e.issue(w, d)
+	}
+}
+
+func excessCause(q *clusterQueue, allowed, staying charges) Cause {
+	var parts []string
+	for _, c := range staying.beyond(allowed) {
+		parts = append(parts, fmt.Sprintf("%s %s where %s was admitted", c.text(staying.amountOf(c.key)), c.key.Value().Resource, c.text(allowed.amountOf(c.key))))
+	}
+	return Cause{
+		Reason:  workload.ReasonPodsExceedAdmission,
+		Message: fmt.Sprintf("Its pods request %s, and ClusterQueue %q has no room for the difference", listed(parts, " and "), q.name),
+	}
+}
+
+func amountsByFlavor(cs charges) workload.Amounts {
+	amounts := workload.Amounts{}
+	for _, c := range cs {
+		of := c.key.Value()
+		if amounts[of.Flavor] == nil {
+			amounts[of.Flavor] = corev1.ResourceList{}
+		}
+		amounts[of.Flavor][of.Resource] = c.amount.Quantity(of.Resource)
+	}
+	return amounts
+}
+
+// perPodCosts spreads what the pods of each pod set request over the number that was admitted. If fewer exist, the
+// others are taken to be like them.
+func (g *podGroup) perPodCosts(w *entry) workload.Amounts {
+	admission := w.obj.Status.Admission
+	totals, present := map[string]requests{}, map[string]int32{}
+	for _, class := range g.classes {
+		podSet := assignmentFor(admission, class.podSet).Name
+		if totals[podSet] == nil {
+			totals[podSet] = requests{}
+		}
+		present[podSet] += class.staying
+		for name, amount := range class.perPod {
+			if slices.ContainsFunc(w.charges, func(c charge) bool { return c.key.Value().Resource == name }) {
+				totals[podSet][name] = totals[podSet][name].Plus(amount.Times(class.staying))
+			}
+		}
+	}
+	costs := workload.Amounts{}
+	for podSet, total := range totals {
+		admitted, _ := podsOf(w.obj, assignmentFor(admission, podSet), false)
+		count := quota.Amount(max(min(admitted, present[podSet]), 1))
+		costs[podSet] = corev1.ResourceList{}
+		for name, amount := range total {
+			costs[podSet][name] = (amount.Plus(count-1) / count).Quantity(name)
+		}
+	}
+	return costs
+}
+
+// raiseToLargerPods makes the pods of l cost at least what those of an earlier run did.
+func (l *line) raiseToLargerPods() {
+	if l.shape.LargerPods == "" {
+		return
+	}
+	larger := workload.ParseAmounts(l.shape.LargerPods)
+	for i, perPod := range l.perPod {
+		for name, quantity := range larger[l.shape.PodSets[i].Name] {
+			if name != corev1.ResourcePods || quantity.Value() > 1 {
+				perPod[name] = max(perPod[name], quota.AmountOf(name, quantity))
+			}
+		}
+	}
+}

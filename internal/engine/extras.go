@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Extra is what live pods are charged beyond what their stored Workload says, which is what Holdings returns.
+type Extra struct {
+	UID        types.UID
+	LocalQueue types.NamespacedName
+	// Holdings are empty once the extra charge has ended.
+	Holdings []Holding
+	// Since is how far back the stored objects show the charge. Only the first call of TakeExtras sets it: later ones
+	// tell of what has just changed.
+	Since time.Time
+}
+
+// extras has the part of each entry's charges that is due to its pods alone.
+type extras struct {
+	current map[*entry]charges
+	// changed is nil until somebody asks, as nobody does on a replica that does not lead.
+	changed sets.Set[*entry]
+}
+
+func (x *extras) set(w *entry, more charges) {
+	if more == nil && x.current[w] == nil {
+		return
+	}
+	if delete(x.current, w); more != nil {
+		x.current[w] = more
+	}
+	if x.changed != nil {
+		x.changed.Insert(w)
+	}
+}
+
+// TakeExtras returns the extra charges that may have changed since the last call, and all of them at the first.
+func (e *Engine) TakeExtras() (taken []Extra) {
+	e.refresh()
+	x := &e.pods.extras
+	first := x.changed == nil
+	if first {
+		x.changed = sets.KeySet(x.current)
+	}
+	for w := range x.changed {
+		extra := Extra{UID: w.obj.UID, LocalQueue: types.NamespacedName{Namespace: w.obj.Namespace, Name: w.obj.Spec.QueueName}, Holdings: x.current[w].holdings()}
+		if first {
+			extra.Since = e.extraSince(w)
+		}
+		taken = append(taken, extra)
+	}
+	clear(x.changed)
+	// A stray entry that replaces another has its UID, so the ends must come first.
+	slices.SortFunc(taken, func(a, b Extra) int { return len(a.Holdings) - len(b.Holdings) })
+	return taken
+}
+
+// extraSince returns when the last of the pods of w came, or when w finished if that was later.
+func (e *Engine) extraSince(w *entry) (since time.Time) {
+	if w.finished() {
+		since = workload.Condition(w.obj, workload.Finished).LastTransitionTime.Time
+	}
+	for pod := range e.podsOf(w).pods {
+		if pod.CreationTimestamp.After(since) {
+			since = pod.CreationTimestamp.Time
+		}
+	}
+	return since
+}

@@ -1,0 +1,128 @@
+package engine
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+)
+
+// These choose which pods of a class count.
+func (c *podClass) all() int32             { return c.staying + c.terminating }
+func (c *podClass) onlyStaying() int32     { return c.staying }
+func (c *podClass) onlyTerminating() int32 { return c.terminating }
+
+// chargesOfPods returns what some pods of a group cost under an admission. The accounts are left open.
+func (e *Engine) chargesOfPods(g *podGroup, q *clusterQueue, admission *kueue.Admission, counted func(*podClass) int32) (cs charges) {
+	for _, class := range g.classes {
+		count := counted(class)
+		if count == 0 {
+			continue
+		}
+		assigned := assignmentFor(admission, class.podSet)
+		for name, amount := range class.perPod {
+			if flavor := e.flavorFor(q, assigned.Flavors, name, class.example); flavor != "" && amount > 0 {
+				cs = cs.with(charge{key: keyOf(flavor, name), amount: amount.Times(count)})
+			}
+		}
+	}
+	return cs.sorted()
+}
+
+// assignmentFor returns that of a pod set. A pod with an unknown label must not run for free, and gets the first.
+func assignmentFor(admission *kueue.Admission, podSet string) kueue.PodSetAssignment {
+	if len(admission.PodSetAssignments) == 0 {
+		return kueue.PodSetAssignment{}
+	}
+	i := slices.IndexFunc(admission.PodSetAssignments, func(a kueue.PodSetAssignment) bool { return a.Name == podSet })
+	return admission.PodSetAssignments[max(i, 0)]
+}
+
+// flavorFor returns the flavor in which a pod is charged for a resource, or nothing if q has no quota for that.
+// The admission names none for a resource that only a webhook's container requests.
+func (e *Engine) flavorFor(q *clusterQueue, assigned map[corev1.ResourceName]string, name corev1.ResourceName, pod *live.Pod) string {
+	if flavor := assigned[name]; flavor != "" || q.obj == nil {
+		return flavor
+	}
+	for _, group := range q.obj.Spec.ResourceGroups {
+		if !slices.Contains(group.CoveredResources, name) {
+			continue
+		}
+		for _, sibling := range group.CoveredResources {
+			if flavor := assigned[sibling]; flavor != "" {
+				return flavor
+			}
+		}
+		return e.selectedFlavor(group, pod)
+	}
+	return ""
+}
+
+// selectedFlavor returns the flavor of a group of whose node labels a pod selects all, and the most. If there is
+// none it returns the first.
+func (e *Engine) selectedFlavor(group kueue.ResourceGroup, pod *live.Pod) (best string) {
+	most := -2
+	for _, quotas := range group.Flavors {
+		matched := -1
+		if flavor := e.flavors[quotas.Name]; flavor != nil && selectsAll(pod, flavor.Spec.NodeLabels) {
+			matched = len(flavor.Spec.NodeLabels)
+		}
+		if matched > most {
+			best, most = quotas.Name, matched
+		}
+	}
+	return best
+}
+
+func selectsAll(pod *live.Pod, labels map[string]string) bool {
+	for key, want := range labels {
+		if value, set := pod.Selects(key); !set || value != want {
+			return false
+		}
+	}
+	return true
+}
+
+// withPods returns what w is charged in q: for each resource the larger of what it has reserved and its live pods.
+func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
+	g := e.podsOf(w)
+	if g == nil {
+		w.podsGrew = false
+		return reserved
+	}
+	counted := (*podClass).all
+	if g.stray == w && !e.chargesStaying(g) {
+		counted = (*podClass).onlyTerminating
+	}
+	pods := e.chargesOfPods(g, q, w.obj.Status.Admission, counted)
+	if reserved.covers(pods) {
+		w.podsGrew = false
+		return reserved
+	}
+	e.pods.extras.set(w, pods.beyond(reserved))
+	if w.role == running && !w.busy() && e.exceeds(w, q, g) {
+		e.pods.exceeding.Insert(w)
+	}
+	return reserved.atLeast(pods)
+}
+
+// atLeast returns, for each resource, the larger of two charges.
+func (cs charges) atLeast(other charges) charges {
+	larger := slices.Clone(cs)
+	for _, c := range other.beyond(cs) {
+		larger = larger.with(c)
+	}
+	return larger.sorted()
+}
+
+// beyond returns by how much cs passes other, for each resource in which it does.
+func (cs charges) beyond(other charges) (more charges) {
+	for _, c := range cs {
+		if c.amount = c.amount.Minus(other.amountOf(c.key)); c.amount > 0 {
+			more = append(more, c)
+		}
+	}
+	return more
+}

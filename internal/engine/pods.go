@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// livePods is what really runs. A Workload is charged the larger of its admission and its live pods, so the engine
+// keeps the pods by the name of the Workload that they were started under, whether or not that exists.
+type livePods struct {
+	byName     map[types.NamespacedName]*live.Pod
+	byWorkload map[types.NamespacedName]*podGroup
+	// admitted are the Workloads that have a stored admission, finished ones too. Pods are charged to them.
+	admitted map[types.NamespacedName]*entry
+	// changed are the groups whose charges must be worked out again, which the next refresh does.
+	changed sets.Set[*podGroup]
+	// strays are the groups that were last found to have no admitted Workload.
+	strays sets.Set[*podGroup]
+	// exceeding run pods beyond their admission, and have yet to be allowed that or evicted.
+	exceeding sets.Set[*entry]
+	extras    extras
+}
+
+func newLivePods() livePods {
+	return livePods{
+		byName: map[types.NamespacedName]*live.Pod{}, byWorkload: map[types.NamespacedName]*podGroup{}, admitted: map[types.NamespacedName]*entry{},
+		changed: sets.New[*podGroup](), strays: sets.New[*podGroup](), exceeding: sets.New[*entry](), extras: extras{current: map[*entry]charges{}},
+	}
+}
+
+// podGroup is the live pods that name one Workload.
+type podGroup struct {
+	name types.NamespacedName
+	pods sets.Set[*live.Pod]
+	// classes count the pods, so that working out a charge costs the same for one pod as for thousands.
+	classes []*podClass
+	// released is the last version of the Workload that had an admission, if it lost that while these pods were live.
+	released *kueue.Workload
+	// stray is charged for the pods while no admitted Workload is. It may be nil.
+	stray *entry
+	nodes groupOnNodes
+}
+
+// podClass is the pods of a group that have one pod set and one size.
+type podClass struct {
+	podSet   string
+	requests live.Requests
+	// example is one of them, past or present. Its node selector tells their flavor where no admission does.
+	example *live.Pod
+	// perPod is what each is charged, and onNode what each takes of its node.
+	perPod requests
+	onNode placement.Size
+
+	staying, terminating int32
+}
+
+func nameOf(wl *kueue.Workload) types.NamespacedName {
+	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}
+}
+
+// setLivePod stores the pod of that name, or forgets it if it is nil.
+func (e *Engine) setLivePod(name types.NamespacedName, pod *live.Pod) {
+	old := e.pods.byName[name]
+	if pod != nil {
+		e.addLivePod(name, pod)
+	} else if old != nil {
+		delete(e.pods.byName, name)
+		e.setPod(name, nil)
+	}
+	if old == nil || old == pod {
+		return
+	}
+	g := e.pods.byWorkload[old.Workload()]
+	g.pods.Delete(old)
+	g.nodes.vacate(old)
+	e.countPod(g, old, -1)
+	// A replica that does not lead may never refresh, and must not collect groups for ever.
+	if len(g.pods) == 0 {
+		e.pods.changed.Delete(g)
+		e.chargeGroup(g)
+	}
+}
+
+func (e *Engine) addLivePod(name types.NamespacedName, pod *live.Pod) {
+	if e.pods.byName[name] == pod {
+		return
+	}
+	g := e.pods.byWorkload[pod.Workload()]
+	if g == nil {
+		g = &podGroup{name: pod.Workload(), pods: sets.New[*live.Pod]()}
+		e.pods.byWorkload[g.name] = g
+	}
+	e.pods.byName[name] = pod
+	g.pods.Insert(pod)
+	e.countPod(g, pod, 1)
+	g.nodes.unsettled = append(g.nodes.unsettled, name)
+	// Beyond this it is as quick to look at all pods, and the list stays bounded on a replica that never refreshes.
+	if len(g.nodes.unsettled) > 2*len(g.pods) {
+		g.nodes = groupOnNodes{}
+	}
+}
+
+func (e *Engine) countPod(g *podGroup, pod *live.Pod, delta int32) {
+	class := g.classOf(pod)
+	if class == nil {
+		list := pod.Requests.List()
+		class = &podClass{podSet: pod.PodSet, requests: pod.Requests, example: pod, perPod: e.config.Cost.Charge(list), onNode: placement.SizeOf(list)}
+		class.perPod[corev1.ResourcePods] = 1
+		g.classes = append(g.classes, class)
+	}
+	if pod.Terminating() {
+		class.terminating += delta
+	} else {
+		class.staying += delta
+	}
+	e.pods.changed.Insert(g)
+}
+
+func (g *podGroup) classOf(pod *live.Pod) *podClass {
+	for _, class := range g.classes {
+		if class.podSet == pod.PodSet && class.requests == pod.Requests {
+			return class
+		}
+	}
+	return nil
+}
+
+// count returns how many pods of a pod set are not terminating, and how many there are in all. The group may be nil.
+func (g *podGroup) count(podSet string) (staying, all int32) {
+	if g == nil {
+		return 0, 0
+	}
+	for _, class := range g.classes {
+		if class.podSet == podSet {
+			staying, all = staying+class.staying, all+class.staying+class.terminating
+		}
+	}
+	return staying, all
+}
+
+func (g *podGroup) allTerminating() bool {
+	for _, class := range g.classes {
+		if class.staying > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// podsOf returns the live pods that w is charged for, or nil if there are none.
+func (e *Engine) podsOf(w *entry) *podGroup {
+	if len(e.pods.byWorkload) == 0 || w.obj.Status.Admission == nil {
+		return nil
+	}
+	g := e.pods.byWorkload[nameOf(w.obj)]
+	if g == nil || len(g.pods) == 0 || g.stray != w && e.pods.admitted[g.name] != w {
+		return nil
+	}
+	return g
+}
+
+// noteAdmission keeps track of the Workloads that pods can be charged to. The new version is nil if w is forgotten.
+func (e *Engine) noteAdmission(w *entry, old, cur *kueue.Workload) {
+	had, has := old.Status.Admission != nil, cur != nil && cur.Status.Admission != nil
+	if !had && !has && cur != nil {
+		return
+	}
+	name := nameOf(old)
+	if has {
+		e.pods.admitted[name] = w
+	} else if e.pods.admitted[name] == w {
+		delete(e.pods.admitted, name)
+	}
+	if g := e.pods.byWorkload[name]; g != nil {
+		if had && !has {
+			g.released = old
+		}
+		e.pods.changed.Insert(g)
+	}
+}
+
+// chargePods brings the charges and the nodes up to date with the pods that have changed.
+func (e *Engine) chargePods() {
+	for g := range e.pods.changed {
+		e.chargeGroup(g)
+	}
+	e.pods.changed = sets.New[*podGroup]()
+}
+
+func (e *Engine) chargeGroup(g *podGroup) {
+	g.classes = slices.DeleteFunc(g.classes, func(class *podClass) bool { return class.all() == 0 })
+	w := e.pods.admitted[g.name]
+	if w != nil {
+		e.dropStray(g)
+		if !e.runsWithinAdmission(w) {
+			grew := e.podsGrew(w)
+			e.update(w, func() { w.podsGrew = grew })
+		}
+	} else {
+		w = e.chargeStray(g)
+	}
+	e.settleOnNodes(g, e.ground.sited[w])
+	if len(g.pods) == 0 {
+		delete(e.pods.byWorkload, g.name)
+	}
+}
+
+// runsWithinAdmission reports whether w is charged just its admission, and will be with the pods that it has now.
+// That is so for nearly every change of a pod, which then costs nothing more.
+func (e *Engine) runsWithinAdmission(w *entry) bool {
+	if !workload.HoldsQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil {
+		return false
+	}
+	g := e.podsOf(w)
+	return g == nil || w.charges.covers(e.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).all))
+}
+
+// rechargePods is for a rebuild, since the resources that a queue covers and the nodes that matter may have changed.
+func (e *Engine) rechargePods() {
+	for _, g := range e.pods.byWorkload {
+		g.nodes = groupOnNodes{}
+		e.pods.changed.Insert(g)
+	}
+}
+
+// finished reports whether w is charged only for the pods that its job has left.
+func (w *entry) finished() bool { return workload.Is(w.obj, workload.Finished) }
+
+// exampleOf returns a pod of a pod set, or any pod if that has none.
+func (g *podGroup) exampleOf(podSet string) *live.Pod {
+	i := slices.IndexFunc(g.classes, func(class *podClass) bool { return class.podSet == podSet })
+	return g.classes[max(i, 0)].example
+}

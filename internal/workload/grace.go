@@ -1,0 +1,30 @@
+package workload
+
+import (
+	"time"
+
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+)
+
+// longestGrace keeps sums of times from overflowing. Kubernetes itself sets no bound.
+const longestGrace = 10 * 365 * 24 * 60 * 60
+
+// GraceOf returns how long a pod of a template may take to stop once it is deleted.
+func GraceOf(template []byte) time.Duration {
+	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)
+	if set := gjson.GetBytes(template, "spec.terminationGracePeriodSeconds"); set.Type == gjson.Number {
+		seconds = min(max(set.Int(), 0), longestGrace)
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// Grace returns how long wl may keep its quota after its job was told to stop: the longest grace period of its pods.
+func Grace(wl *kueue.Workload) (longest time.Duration) {
+	for _, podSet := range wl.Spec.PodSets {
+		longest = max(longest, GraceOf(podSet.Template.Raw))
+	}
+	return longest
+}
