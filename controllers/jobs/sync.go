@@ -237,6 +237,10 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	want := workload.EditStatus(wl)
 	reportNeed(job.Job, want)
 	if job.Suspended && workload.MayRun(want) && !workload.Is(want, workload.PodsWanted) {
+		// The admission pays for the pods of one run, so those of an earlier one must go first.
+		if gone, err := c.stopPods(ctx, job, wl, "It belongs to an earlier run"); !gone {
+			return err
+		}
 		return c.start(ctx, job, wl)
 	}
 	var err error

@@ -58,7 +58,6 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
 	ClearHold(wl)
-	removeCondition(wl, ExcessAllowed)
 	SetCondition(wl, QuotaReserved, true, QuotaReserved, "Quota is reserved in ClusterQueue "+admission.ClusterQueue, now)
 	for _, past := range []string{Evicted, Preempted} {
 		if Is(wl, past) {
@@ -130,7 +129,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 	if Is(wl, Evicted) {
 		evicted := Condition(wl, Evicted)
-		atOnce := evicted.Reason == ReasonPreempted || evicted.Reason == ReasonNodeFailures || evicted.Reason == ReasonPodsWanted
+		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission}, evicted.Reason)
 		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
 	}
 }
@@ -153,23 +152,7 @@ func endRun(wl *kueue.Workload, now time.Time) {
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
 	}
-	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
-	SetCondition(wl, QuotaReserved, false, reason, message, now)
-	SetDefaultRunTime(wl, 0, now)
 	removeCondition(wl, ExcessAllowed)
-	// What the checks approved was this reservation.
-	ResetChecks(wl, now)
-	if Condition(wl, PodsReady) != nil {
-		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
-	}
-	if removeCondition(wl, PodsWanted) {
-		wl.Status.ReclaimablePods = nil
-	}
-	if Is(wl, Evicted) {
-		evicted := Condition(wl, Evicted)
-		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission}, evicted.Reason)
-		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
-	}
 }
 
 // CauseOutOfTime is the cause of a deactivation for exceeding a limit on run time.
