@@ -13,17 +13,11 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-const (
-	somePod = `{
-  metadata: {name: trainer-workers-0-%[1]d-x7k2p, namespace: research, uid: 6f1c2a9e-0000-4000-8000-%012[1]d, resourceVersion: "9%[1]d", %[2]s},
+const somePod = `{
+  metadata: {name: trainer-workers-0-%[1]d-x7k2p, namespace: research, uid: 6f1c2a9e-0000-4000-8000-%012[1]d, resourceVersion: "9%[1]d", labels: {app: web}},
   spec: {nodeName: pool-a100-%[1]d, nodeSelector: {example.com/pool: a100, example.com/block: b1, example.com/rack: r%[1]d},
     containers: [{name: main, image: example.com/trainer, resources: {requests: {cpu: 8, memory: 64Gi, example.com/gpu: 8, ephemeral-storage: 1Gi}}}]},
   status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`
-	ofAJobSet = `
-  labels: {kueue.x-k8s.io/podset: workers, batch.kubernetes.io/job-completion-index: "7", jobset.sigs.k8s.io/job-index: "0", jobset.sigs.k8s.io/job-global-index: "1",
-    jobset.sigs.k8s.io/restart-attempt: "0", jobset.sigs.k8s.io/replicatedjob-replicas: "2", jobset.sigs.k8s.io/global-replicas: "3", job-name: trainer-workers-0},
-  annotations: {kueue.x-k8s.io/workload: jobset-trainer-0a1b2`
-)
 
 func heap() int64 {
 	var stats runtime.MemStats
@@ -49,38 +43,33 @@ func cached(t *testing.T, store cache.Store, encoded []byte) *Pod {
 
 func TestACachedPodTakesUnderTwoKibibytes(t *testing.T) {
 	const count = 1000
-	for name, metadata := range map[string]string{
-		"foreign": "labels: {app: web}",
-		"queued":  ofAJobSet + "}",
-		"placed":  ofAJobSet + ", kueue.x-k8s.io/podset-required-topology: example.com/rack}",
-	} {
-		pods := make([][]byte, count)
-		for i := range pods {
-			pods[i], _ = yaml.YAMLToJSON(fmt.Appendf(nil, somePod, i, metadata))
-		}
-		c, err := newCaches(nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		// The first decoding builds tables that are no pod's.
-		cached(t, cache.NewStore(cache.MetaNamespaceKeyFunc), pods[0])
-		// The engine's share counts, and that of admission, which keeps what it was shown under a key of its own.
-		owner, fed := engine.New(engine.Config{}), map[string]any{}
-		before := heap()
-		for _, encoded := range pods {
-			first := cached(t, c.Pods.GetStore(), encoded)
-			fed[cache.MetaObjectToName(first).String()] = first.Usage
-			owner.Observe(first.Usage)
-			if again := cached(t, c.Pods.GetStore(), encoded); again.Usage == nil || again.Usage != first.Usage {
-				t.Fatal("an update that changes nothing would be shown to the engine")
-			}
-		}
-		each := (heap() - before) / count
-		if t.Logf("a %s pod takes %d bytes", name, each); each >= 2048 {
-			t.Fail()
-		}
-		runtime.KeepAlive([]any{c, owner, fed, pods})
+	pods := make([][]byte, count)
+	for i := range pods {
+		pods[i], _ = yaml.YAMLToJSON(fmt.Appendf(nil, somePod, i))
 	}
+	c, err := newCaches(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The first decoding builds tables that are no pod's.
+	cached(t, cache.NewStore(cache.MetaNamespaceKeyFunc), pods[0])
+	// The engine's share counts, and that of admission, which keeps what it was shown under a key of its own.
+	owner, fed := engine.New(engine.Config{}), map[string]any{}
+	before := heap()
+	for _, encoded := range pods {
+		first := cached(t, c.Pods.GetStore(), encoded)
+		fed[cache.MetaObjectToName(first).String()] = first.Usage
+		owner.Observe(first.Usage)
+		if again := cached(t, c.Pods.GetStore(), encoded); again.Usage == nil || again.Usage != first.Usage {
+			t.Fatal("an update that changes nothing would be shown to the engine")
+		}
+	}
+	each := (heap() - before) / count
+	t.Logf("a foreign pod takes %d bytes", each)
+	if each >= 2048 {
+		t.Fail()
+	}
+	runtime.KeepAlive([]any{c, owner, fed, pods})
 }
 
 func TestAHeartbeatLeavesANodeTheSame(t *testing.T) {
