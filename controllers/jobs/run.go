@@ -30,13 +30,22 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	if err != nil {
 		return err
 	}
-	ops, final, err := startOps(job.Job, wl, flavors)
+	var ops []write.Op
+	var final bool
+	injections, err := injectionsOf(wl, flavors)
+	if err == nil {
+		ops, final, err = job.Start(injections)
+	}
 	if err != nil {
 		message := "The job cannot start: " + err.Error()
 		return c.fail(ctx, job, wl, workload.ReasonFailedToStart, message)
 	}
 	var effects []write.Effect
 	if final {
+		if clean, err := c.stripChildren(ctx, job, wl, injections); !clean {
+			c.writes.WarnIfRefused(job.ref(), "FailedStart", err)
+			return err
+		}
 		effects = append(effects, c.mended(job), write.Normal(job.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue))
 	}
 	err = c.patch(ctx, job, write.Spec, ops, effects...)
@@ -44,14 +53,54 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 	return err
 }
 
-func startOps(job *jobkind.Job, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (ops []write.Op, final bool, err error) {
-	injections := make([]jobkind.Injection, len(wl.Spec.PodSets))
+func injectionsOf(wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (injections []jobkind.Injection, err error) {
+	injections = make([]jobkind.Injection, len(wl.Spec.PodSets))
 	for i, podSet := range wl.Spec.PodSets {
 		if injections[i], err = steward.InjectionFor(podSet, wl, flavors); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
-	return job.Start(injections)
+	return injections, nil
+}
+
+// stripChildren makes the next write to each child Job that has something of an earlier start which the coming one
+// would not add again. It reports whether there is no such child.
+func (c *Controller) stripChildren(ctx context.Context, job subject, wl *kueue.Workload, injections []jobkind.Injection) (clean bool, err error) {
+	children, err := c.kinds.KeptChildren(ctx, job.Job)
+	if err != nil || len(children) == 0 {
+		return err == nil, err
+	}
+	flavors, err := c.writes.FlavorInjections()
+	if err != nil {
+		return false, err
+	}
+	next := make(map[string]jobkind.Injection, len(injections))
+	for i, podSet := range wl.Spec.PodSets {
+		next[podSet.Name] = injections[i]
+	}
+	type step struct {
+		child *jobkind.Job
+		part  write.Part
+		ops   []write.Op
+	}
+	var steps []step
+	var running bool
+	for _, child := range children {
+		part, ops, stale := child.NextStrip(next, flavors)
+		if len(ops) > 0 {
+			steps = append(steps, step{child, part, ops})
+		} else if stale {
+			running = true
+		}
+	}
+	err = write.Each(ctx, steps, func(s step) error { return c.patch(ctx, subject{Job: s.child}, s.part, s.ops) })
+	// No event of a child asks for a sync of its parent.
+	if err == nil && len(steps) > 0 {
+		c.loop.Add(keyOf(job.Job))
+	} else if running {
+		c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+	}
+	return len(steps) == 0 && !running, err
 }
 
 // stop makes the next write towards a stopped job. The cause goes into the event of the first.

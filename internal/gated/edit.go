@@ -28,7 +28,7 @@ func CheckedKeys() (labels, annotations []string) {
 }
 
 func fixedAnnotations() []string {
-	return append(jobkind.TopologyAnnotations(), ParentAnnotation, RoleAnnotation, FastAnnotation, ServingAnnotation, workload.NameAnnotation)
+	return append(jobkind.TopologyAnnotations(), ParentAnnotation, RoleAnnotation, FastAnnotation, ServingAnnotation, workload.NameAnnotation, jobkind.AddedAnnotation)
 }
 
 // checkQueueEdit has the rules that pods and parents share. If the object is running, busy says how that shows.

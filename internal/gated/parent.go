@@ -164,6 +164,7 @@ func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
 		}
 		for _, path := range k.Templates {
 			if template := rawjson.At[object](doc, path...); template != nil {
+				jobkind.StripTemplate(template, rawjson.At[object](doc, "spec", "selector", "matchLabels"))
 				k.markTemplate(template, rawjson.At[object](doc, "metadata", "labels"))
 			}
 		}

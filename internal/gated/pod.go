@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice/sluice/internal/engine/live"
@@ -195,6 +196,8 @@ func (p *Pod) document() []byte {
 // Hold returns the operations that gate a new pod and, unless queue is empty, label it with that.
 func (p *Pod) Hold(queue string) ([]write.Op, error) {
 	return jobkind.Edit(p.document(), func(doc object) error {
+		jobkind.StripPod(doc)
+		template := templateOf(doc)
 		put(doc, "true", "metadata", "labels", ManagedLabel)
 		if queue != "" {
 			put(doc, queue, "metadata", "labels", workload.QueueLabel)
@@ -211,17 +214,26 @@ func (p *Pod) Hold(queue string) ([]write.Op, error) {
 		if p.Group() == "" || p.Annotations[RoleAnnotation] != "" {
 			return nil
 		}
-		hash, err := roleHash(p.Template)
+		hash, err := roleHash(template)
 		put(doc, hash, "metadata", "annotations", RoleAnnotation)
 		return err
 	})
+}
+
+// Reapply returns the operations that keep in the pod what its start added to old, its stored version.
+func (p *Pod) Reapply(old *Pod) ([]write.Op, error) {
+	var stored object
+	if err := kjson.Unmarshal(old.document(), &stored); err != nil {
+		return nil, err
+	}
+	return jobkind.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, stored) })
 }
 
 // Start returns the operations that let a gated pod run, or wait only for its place in a topology.
 // It fails if the pod has another value for a key.
 func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 	return jobkind.Edit(p.document(), func(doc object) error {
-		// The pod may be a copy of one that was started before.
+		// The pod may be a copy of one that was started before, and have been gated by Kueue.
 		delete(rawjson.At[object](doc, "metadata", "annotations"), workload.NameAnnotation)
 		for _, key := range []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel} {
 			delete(rawjson.At[object](doc, "metadata", "labels"), key)

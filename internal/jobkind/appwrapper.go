@@ -83,3 +83,7 @@ func (appWrapper) undo(body object, p PodSet, record injected) {
 func (appWrapper) started(body object, p PodSet) object {
 	return flat(rawjson.At[object](componentOf(body, p), "podSetInfos", strconv.Itoa(p.slot)))
 }
+
+func (a appWrapper) additions(body object, p PodSet, _ injected) Injection {
+	return allOf(a.started(body, p))
+}

@@ -84,7 +84,15 @@ func (r *Registry) Selects(ctx context.Context, name string) (bool, error) {
 // controller. Such an object gets no default queue.
 func (r *Registry) OwnerIsQueued(obj metav1.Object) bool {
 	owner := metav1.GetControllerOfNoCopy(obj)
-	return owner != nil && r.charges(kindOf(owner))
+	return owner != nil && r.charges(kindOf(owner)) && r.mayCover(owner, obj)
+}
+
+// mayCover reports whether the Workload of owner, or of an owner above it, can include the pods of obj. One that pays
+// for a pod does not pay for a job that the pod creates.
+func (r *Registry) mayCover(owner *metav1.OwnerReference, obj metav1.Object) bool {
+	job, isJob := obj.(*Job)
+	kind, isBuiltin := r.builtin[kindOf(owner)]
+	return !isJob || job.Kind.Suspend == nil || !isBuiltin || kind.described
 }
 
 // charges reports whether an object of that kind can have a Workload.
@@ -97,7 +105,7 @@ func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Claim, 
 	var claim Claim
 	for range DeepestNesting + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
-		if ref == nil {
+		if ref == nil || !r.mayCover(ref, obj) {
 			return claim, nil
 		}
 		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))

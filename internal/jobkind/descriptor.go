@@ -30,6 +30,8 @@ type extras struct {
 	ClearOnStop []v1alpha1.Path `json:"clearOnStop"`
 	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.
 	OwnLabels []string `json:"ownLabels"`
+	// KeptChildLabel has the job's name on the batch Jobs that its controller keeps through a stop.
+	KeptChildLabel string `json:"keptChildLabel"`
 	// Forwarded has the paths of fields whose edits reach a job that runs on a worker cluster.
 	Forwarded []v1alpha1.Path `json:"forwarded"`
 	// Growing has the paths of status counters that the API server does not let go down.

@@ -20,6 +20,8 @@ type hook interface {
 	undo(body object, p PodSet, record injected)
 	// started returns the part of body that inject changes, in the form of a pod template.
 	started(body object, p PodSet) object
+	// additions returns the injection that has left body as it is, with that record.
+	additions(body object, p PodSet, record injected) Injection
 }
 
 // described is the hook of a kind that its descriptor says all about.
@@ -117,6 +119,10 @@ func (described) started(body object, p PodSet) object {
 		return object{"spec": rawjson.At[object](body, p.path...)}
 	}
 	return rawjson.At[object](body, p.path...)
+}
+
+func (d described) additions(body object, p PodSet, record injected) Injection {
+	return record.additions(d.started(body, p))
 }
 
 // undescribed is the hook of a kind whose JobKind is invalid, so that its jobs can only be held.

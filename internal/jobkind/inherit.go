@@ -21,7 +21,7 @@ import (
 // Inherit returns the operations that record a start made by Kueue, which keeps the original templates in
 // wl instead. It returns nil for any other job.
 func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
-	if j.Started() || j.Unreadable != nil || !workload.HoldsQuota(wl) || len(j.PodSets) != len(wl.Spec.PodSets) ||
+	if j.Started() || j.Unreadable != nil || !workload.Is(wl, workload.QuotaReserved) || len(j.PodSets) != len(wl.Spec.PodSets) ||
 		!bytes.Contains(j.body, []byte(workload.NameAnnotation)) {
 		return nil
 	}
@@ -123,7 +123,7 @@ func mayAdd(wl *kueue.Workload, key string) bool {
 			}
 		}
 	}
-	return strings.HasPrefix(key, kueue.GroupName+"/")
+	return strings.HasPrefix(key, kueue.GroupName+"/") || key == AddedAnnotation
 }
 
 // addedSince returns what template has, in the places that a start writes, and original has not.

@@ -52,6 +52,7 @@ type Kind struct {
 	secondSwitch       Pointer
 	clearOnStop        []Pointer
 	ownLabels          []string
+	keptChildLabel     string
 	minCountAnnotation string
 	shrinkFields       []shrinkField
 
@@ -143,7 +144,7 @@ func (d descriptor) compile() (*Kind, error) {
 
 func (k *Kind) addExtras(c *compiler, more extras) {
 	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}, "jobset": jobSet{}}[more.Hook]
-	k.ownLabels = more.OwnLabels
+	k.ownLabels, k.keptChildLabel = more.OwnLabels, more.KeptChildLabel
 	k.countsSucceededPods = more.CountsSucceededPods
 	if more.SecondSwitch != "" {
 		k.secondSwitch = c.pointer("secondSwitch", more.SecondSwitch)

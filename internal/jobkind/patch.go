@@ -45,10 +45,14 @@ func setMetadata(field string, size int, key, value string) write.Op {
 // fails if the job already has another value for a key. Unless final, they only prepare the job.
 func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
 	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
+	// The start of a TrainJob replaces any other, and its first write must still be there for the second.
+	if !j.NeedsRuntime() {
+		j.undone(body)
+	}
 	for i, podSet := range j.PodSets {
 		add := injections[i]
-		if add.Placed {
-			template, _ := j.Kind.hook.template(withoutNulls(j.decode()), podSet) // Check reports it.
+		if !add.plain() {
+			template, _ := j.Kind.hook.template(withoutNulls(j.original()), podSet) // Check reports it.
 			add = add.forPods(template)
 		}
 		record, err := j.Kind.hook.inject(body, podSet, add)
@@ -100,30 +104,48 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 		ops = j.SetSuspended(true)
 	case j.Active:
 	case len(j.uncleared) > 0:
-		for _, path := range j.uncleared {
-			ops = append(ops, path.remove())
-		}
-		return write.Status, ops
+		return write.Status, j.clearStatus()
 	case j.restorable():
 		ops = j.restore()
 	}
 	return write.Spec, ops
 }
 
+func (j *Job) clearStatus() (ops []write.Op) {
+	for _, path := range j.uncleared {
+		ops = append(ops, path.remove())
+	}
+	return ops
+}
+
 // original returns the job's body without what a start added to it.
-func (j *Job) original() object {
-	body := j.decode()
+func (j *Job) original() object { return j.undone(j.decode()) }
+
+// undone takes the job's start out of body, which it returns. A job without a record loses what its templates
+// show of a start: they are copies that came in by an edit which needed no webhook.
+func (j *Job) undone(body object) object {
 	for _, podSet := range slices.Backward(j.PodSets) {
-		record, started := j.injected[podSet.Name]
-		if !started && j.injected != nil {
-			// A pod set that was renamed or copied since the start has its old name in a label.
-			record, started = j.injected[rawjson.At[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)]
+		record, started := j.recordOf(body, podSet)
+		if j.injected == nil {
+			record, started = leftovers(j.Kind.hook.started(body, podSet))
 		}
 		if started {
 			j.Kind.hook.undo(body, podSet, record)
 		}
 	}
 	return body
+}
+
+func (j *Job) recordOf(body object, podSet PodSet) (record injected, started bool) {
+	if record, started = j.injected[podSet.Name]; !started && j.injected != nil {
+		record, started = j.injected[j.startedAs(body, podSet)]
+	}
+	return record, started
+}
+
+// startedAs returns the name that a pod set had at the start, since when it may have been renamed or copied.
+func (j *Job) startedAs(body object, podSet PodSet) string {
+	return rawjson.At[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)
 }
 
 func (j *Job) restore() []write.Op {

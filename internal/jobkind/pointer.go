@@ -73,6 +73,17 @@ func (p Pointer) set(parents int, value any) write.Op {
 	return write.Op{Op: "add", Path: p[:parents+1].String(), Value: value}
 }
 
+// put stores value at p, which is outside any list, and makes the objects on the way.
+func (p Pointer) put(doc object, value any) {
+	for _, key := range p[:len(p)-1] {
+		if rawjson.At[object](doc, key) == nil {
+			doc[key] = object{}
+		}
+		doc = doc[key].(object)
+	}
+	doc[p[len(p)-1]] = value
+}
+
 func (p Pointer) remove() write.Op { return write.Op{Op: "remove", Path: p.String()} }
 
 // diff appends the operations that turn before, the object at p, into after. They name only what differs.

@@ -174,3 +174,7 @@ func (spark) started(body object, p PodSet) object {
 	copyKeys(view, rawjson.At[object](role, "template", "spec"), "schedulingGates")
 	return flat(view)
 }
+
+func (s spark) additions(body object, p PodSet, record injected) Injection {
+	return record.additions(s.started(body, p))
+}

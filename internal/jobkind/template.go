@@ -23,6 +23,8 @@ type Injection struct {
 	Count int32
 	// Placed means that the pod set has a topology assignment, so that its pods wait behind TopologyGate.
 	Placed bool
+	// Levels are those of that assignment.
+	Levels []string
 }
 
 // injected is the part of an Injection that was not there before. InjectedAnnotation holds one for each
@@ -167,6 +169,28 @@ func toleratedIn(list []any) sets.Set[tolerated] {
 	}
 	return all
 }
+
+// additions returns the injection of which this is the record, with the values that template has now.
+func (record injected) additions(template object) Injection {
+	values := func(section, field string, keys []string) map[string]string {
+		found := map[string]string{}
+		for _, key := range keys {
+			if value, set := rawjson.At[any](template, section, field, key).(string); set {
+				found[key] = value
+			}
+		}
+		return found
+	}
+	has := toleratedIn(rawjson.At[[]any](template, "spec", "tolerations"))
+	return Injection{
+		Labels: values("metadata", "labels", record.Labels), Annotations: values("metadata", "annotations", record.Annotations),
+		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && hasTopologyGate(template),
+		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(toleratedBy(t)) }),
+	}
+}
+
+// allOf returns the injection that makes template out of nothing.
+func allOf(template object) Injection { return addedSince(template, nil, nil).additions(template) }
 
 // undo takes out of template what inject added, and keeps whatever else has changed since.
 func (record injected) undo(template object) {

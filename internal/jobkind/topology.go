@@ -239,7 +239,7 @@ func (add Injection) forPods(template object) Injection {
 		maps.Copy(annotations, add.Annotations)
 		add.Annotations = annotations
 	}
-	return add
+	return add.noted(template)
 }
 
 func hasTopologyGate(template object) bool {

@@ -260,3 +260,18 @@ func (trainJob) started(body object, p PodSet) object {
 	}
 	return nil
 }
+
+func (t trainJob) additions(body object, p PodSet, _ injected) Injection {
+	return allOf(t.started(body, p))
+}
+
+// patchedPodSets returns the pod sets that the patch of a start names. Without the runtime their templates are empty.
+func (r *reader) patchedPodSets(body object) (podSets []PodSet) {
+	entries := rawjson.At[[]any](body, "spec", "runtimePatches")
+	if i := named(entries, "manager", patchManager); i >= 0 {
+		for _, job := range rawjson.At[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs") {
+			podSets = append(podSets, r.replicatedJob(body, rawjson.At[string](job, "name"), 1, 1, []byte("{}")))
+		}
+	}
+	return podSets
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -28,8 +29,18 @@ func (s *Steward) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[
 	return flavors, nil
 }
 
-// assignmentOf returns what a pod set of a Workload that holds quota was given, or nil.
-func assignmentOf(wl *kueue.Workload, podSet string) *kueue.PodSetAssignment {
+// FlavorInjections returns what each flavor that exists would add to pods.
+func (s *Steward) FlavorInjections() ([]jobkind.Injection, error) {
+	flavors, err := s.flavors.List(labels.Everything())
+	injections := make([]jobkind.Injection, len(flavors))
+	for i, flavor := range flavors {
+		injections[i] = jobkind.Injection{NodeSelector: flavor.Spec.NodeLabels, Tolerations: flavor.Spec.Tolerations}
+	}
+	return injections, err
+}
+
+// AssignmentOf returns what a pod set of a Workload that holds quota was given, or nil.
+func AssignmentOf(wl *kueue.Workload, podSet string) *kueue.PodSetAssignment {
 	for i, assignment := range wl.Status.Admission.PodSetAssignments {
 		if assignment.Name == podSet {
 			return &wl.Status.Admission.PodSetAssignments[i]
@@ -40,7 +51,7 @@ func assignmentOf(wl *kueue.Workload, podSet string) *kueue.PodSetAssignment {
 
 // AdmittedCount returns for how many pods of a pod set quota was reserved.
 func AdmittedCount(wl *kueue.Workload, podSet kueue.PodSet) int32 {
-	if assignment := assignmentOf(wl, podSet.Name); assignment != nil && assignment.Count != nil {
+	if assignment := AssignmentOf(wl, podSet.Name); assignment != nil && assignment.Count != nil {
 		return *assignment.Count
 	}
 	return podSet.Count
@@ -56,11 +67,13 @@ func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*k
 	if workload.FromManager(wl) {
 		add.Labels[workload.WorkerPodLabel] = "true"
 	}
-	assignment := assignmentOf(wl, podSet.Name)
+	assignment := AssignmentOf(wl, podSet.Name)
 	if assignment == nil {
 		return add, fmt.Errorf("the admission has nothing for pod set %s", podSet.Name)
 	}
-	add.Placed = assignment.TopologyAssignment != nil
+	if placed := assignment.TopologyAssignment; placed != nil {
+		add.Placed, add.Levels = true, placed.Levels
+	}
 	if queue := wl.Status.Admission.ClusterQueue; len(validation.IsDNS1123Label(queue)) == 0 {
 		add.Labels[workload.ClusterQueueLabel] = queue
 	}

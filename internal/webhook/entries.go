@@ -183,6 +183,7 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 		want = append(want, adviceEntries(shipped[0], e.kinds)...)
 	} else {
 		want = append(want, answerEntries(shipped, added)...)
+		want = append(want, copiesEntry(shipped[0], w.kinds), fieldOwnersEntry(shipped[0], w.kinds))
 	}
 	if equality.Semantic.DeepEqual(added, want) {
 		return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/wire"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
 )
 
 // claimed is one version of a job under review, and whether it is ours.
@@ -34,6 +35,14 @@ func decode(request *admissionv1.AdmissionRequest, raw []byte) (*unstructured.Un
 		delete(doc.Object, "status")
 	}
 	return doc, nil
+}
+
+// decodeBoth returns the object under review, and the stored one, which is nil for a creation.
+func decodeBoth(request *admissionv1.AdmissionRequest) (doc, stored *unstructured.Unstructured, err error) {
+	if doc, err = decode(request, request.Object.Raw); err == nil && request.Operation == admissionv1.Update {
+		stored, err = decode(request, request.OldObject.Raw)
+	}
+	return doc, stored, err
 }
 
 func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (claimed, error) {
@@ -61,16 +70,14 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	switch {
 	case err != nil:
 		return verdict{}, err
-	case old.Job == nil && mutating:
-		return h.hold(ctx, job)
+	case mutating:
+		return h.mutateJob(ctx, request, old, job)
 	case old.Job == nil && job.Managed:
 		return h.receive(ctx, request, checkNew(job), job.arrival()), nil
 	case old.Job == nil:
 		return warnIfUnselected(job, job.Claim), nil
 	case old.Outcome != "" && job.Outcome != "":
 		return verdict{}, nil
-	case mutating:
-		return keepSwitch(old, job), nil
 	case job.Ancestor != nil && !old.Managed:
 		return h.checkGrowth(ctx, request, old.Job, job.Job)
 	}
@@ -78,6 +85,33 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	if err == nil && job.joins(old) {
 		v = h.receive(ctx, request, v, job.arrival())
 	}
+	return v, err
+}
+
+// mutateJob leaves in a job no start but its own, and then holds it if it is new, or keeps its switch.
+func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionRequest, old, job claimed) (v verdict, err error) {
+	var ops []write.Op
+	// A child has its ancestor's start, and must keep it.
+	if job.Ancestor == nil && (job.Selected || metav1.GetControllerOfNoCopy(job) == nil) &&
+		(jobkind.MentionsStart(request.Object.Raw) || jobkind.MentionsStart(request.OldObject.Raw)) {
+		doc, stored, err := decodeBoth(request)
+		if err != nil {
+			return v, err
+		}
+		doc, ops, err = job.Kind.Reapply(doc, stored)
+		if err != nil && old.Outcome == "" {
+			return verdict{refusal: fmt.Errorf("%w: stop the job first, with kubectl sluice hold", err)}, nil
+		}
+		job.Job = job.Kind.Read(doc)
+		job.Managed = job.Managed || old.Managed && job.Queue() != "" && !job.Skipped
+	}
+	switch {
+	case old.Job == nil:
+		v, err = h.hold(ctx, job)
+	case old.Outcome == "" || job.Outcome == "":
+		v = keepSwitch(old, job)
+	}
+	v.ops = append(ops, v.ops...)
 	return v, err
 }
 

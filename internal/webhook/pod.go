@@ -24,8 +24,12 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 			return verdict{}, err
 		}
 		old := gated.ReadPod(doc)
+		if mutating {
+			ops, refusal := pod.Reapply(old)
+			return verdict{ops: ops, refusal: refusal}, nil
+		}
 		v, err := h.checkPodEdit(ctx, old, pod)
-		if err == nil && !mutating && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
+		if err == nil && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
 			v = h.receive(ctx, request, v, podArrival(pod))
 		}
 		return v, err

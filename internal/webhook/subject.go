@@ -32,7 +32,9 @@ func jobSubject(kind *jobkind.Kind) subject {
 	if kind.GVR.Group != "batch" {
 		checked = append(checked, childChanges)
 	}
-	return subject{resource: kind.GVR, mutated: []string{fieldChanges(kind.Suspend)}, checked: checked}
+	reapplied := fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (%s)", jobkind.InjectedAnnotation, strings.Join(anyChanges(kind.StartFields()), " || "))
+	mutated := []string{fieldChanges(kind.Suspend), keyChanges("annotations", []string{jobkind.InjectedAnnotation}), reapplied}
+	return subject{resource: kind.GVR, mutated: mutated, checked: checked}
 }
 
 func parentSubject(kind *gated.ParentKind) subject {
@@ -48,6 +50,9 @@ func podSubject(only string) subject {
 	}
 	return subject{
 		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
+		// Kubernetes refuses nearly all of these edits, so they cost nothing while the operator is down.
+		mutated: []string{fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector || "+
+			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation)},
 		checked: []string{
 			`request.?subResource.orValue("") == "resize"`, isGated("object") + " != " + isGated("oldObject"),
 			keyChanges("labels", labels), keyChanges("annotations", annotations),

@@ -1,5 +1,5 @@
 // Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
-// patch operations on what is ours: the suspend switch or the scheduling gate, and a few labels and
+// patch operations on what is ours: the suspend switch or the scheduling gate, what a start adds, and a few labels and
 // annotations. It warns of likely mistakes. It also keeps the webhook configurations matching exactly what is
 // ours, since whatever they match cannot be written while the operator is down.
 package webhook
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -39,6 +40,8 @@ const (
 	mutatePath   = "/mutate"
 	validatePath = "/validate"
 	advisePath   = "/advise"
+	stripPath    = "/strip"
+	disownPath   = "/disown"
 	// A review holds two versions of an object, and the API server accepts none above 3 MiB.
 	largestReview = 7 << 20
 )
@@ -113,7 +116,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		convert.Serve(w, r)
 		return
 	}
-	if r.URL.Path != mutatePath && r.URL.Path != validatePath && r.URL.Path != advisePath && !h.entries.isAnswerPath(r.Context(), r.URL.Path) {
+	if !slices.Contains([]string{mutatePath, validatePath, advisePath, stripPath, disownPath}, r.URL.Path) && !h.entries.isAnswerPath(r.Context(), r.URL.Path) {
 		http.NotFound(w, r)
 		return
 	}
@@ -161,8 +164,12 @@ func respond(v verdict, err error) *admissionv1.AdmissionResponse {
 func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionRequest, path string) (verdict, error) {
 	kind, mutating := schema.GroupVersionKind(request.Kind), path == mutatePath
 	switch {
-	case h.isOwn(request):
+	case h.isOwn(request) && path == disownPath:
+		return keepFieldOwners(request), nil
+	case h.isOwn(request) || path == disownPath:
 		return verdict{}, nil
+	case path == stripPath:
+		return h.stripCopy(ctx, request)
 	case path == advisePath:
 		return h.advise(ctx, request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("Workload"):

@@ -26,7 +26,13 @@ webhooks:
   - name: checked-field-changes
     expression: >-
       request.operation == "CREATE" ||
-      object.?spec.?suspend != oldObject.?spec.?suspend
+      object.?spec.?suspend != oldObject.?spec.?suspend ||
+      ["sluice.dev/injected"].exists(key,
+      object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+      oldObject.metadata.?annotations[?"sluice.dev/injected"].hasValue() &&
+      (object.?spec.?template != oldObject.?spec.?template ||
+      object.?spec.?parallelism != oldObject.?spec.?parallelism ||
+      object.?spec.?completions != oldObject.?spec.?completions)
 # kubectl sluice asks with these. The operator adds a copy of this entry with a secret path, and answers only there.
 - name: queuereviews.sluice.dev
   admissionReviewVersions: [v1]

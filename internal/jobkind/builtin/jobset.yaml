@@ -1,5 +1,5 @@
 - metadata: {name: jobsets.jobset.x-k8s.io}
-  builtin: {framework: jobset.x-k8s.io/jobset, hook: jobset}
+  builtin: {framework: jobset.x-k8s.io/jobset, hook: jobset, keptChildLabel: jobset.sigs.k8s.io/jobset-name}
   spec:
     group: jobset.x-k8s.io
     version: v1alpha2

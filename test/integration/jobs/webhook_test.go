@@ -60,7 +60,7 @@ func TestAJobCannotBeEditedPastItsQueue(t *testing.T) {
 	wantRefusal(e, tryEdit(e, "running", unlabel), "cannot be removed")
 	wantRefusal(e, tryEdit(e, "running", unlabel, suspend(true)), "cannot be removed")
 	wantRefusal(e, tryEdit(e, "running", harness.Label(harness.QueueLabel, "other")), "can change only if")
-	wantRefusal(e, tryEdit(e, "running", func(job *batchv1.Job) { job.Annotations = nil }), "sluice.dev/injected")
+	wantRefusal(e, tryEdit(e, "running", harness.Annotation("sluice.dev/injected", "{}")), "sluice.dev/injected")
 	wantRefusal(e, tryEdit(e, "waiting", unlabel, suspend(false)), "spec.suspend")
 	wantRefusal(e, tryEdit(e, "outside", harness.Label(harness.QueueLabel, "main")), "can change only if")
 
@@ -215,7 +215,7 @@ func TestASecondApplyKeepsTheAddedEntries(t *testing.T) {
 	}
 	e.Settle()
 	before, hooks := state()
-	e.Must(harness.Differ(len(hooks), 4))
+	e.Must(harness.Differ(len(hooks), 6))
 	e.Must(harness.Differ(hooks[2].ClientConfig, hooks[0].ClientConfig))
 	_, err := e.Cluster.Kubectl(e.Ctx, "apply", "-k", "manifests")
 	e.Must(err)

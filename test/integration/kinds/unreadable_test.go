@@ -11,12 +11,14 @@ import (
 
 func TestAStartedJobWhoseStatusCannotBeReadIsChargedUntilItsPodsEnd(t *testing.T) {
 	e := begin(t, "JobSet")
-	e.create(e.New())
+	job := e.create(e.New())
 	e.wantSuspended(false)
 	wl := e.workload()
 	harness.Create(e.Env, e.Kube.CoreV1().Pods(e.Namespace), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: "worker", Labels: map[string]string{"kueue.x-k8s.io/podset": "workers"}, Annotations: map[string]string{"kueue.x-k8s.io/workload": wl.Name},
+			// Without an owner it would be taken for a copy, and lose those keys.
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, job.GroupVersionKind())},
 		},
 		Spec: harness.NewJob("", "").Spec.Template.Spec,
 	})

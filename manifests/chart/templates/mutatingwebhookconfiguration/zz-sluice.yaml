@@ -23,6 +23,10 @@ webhooks:
       - expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:sluice"
         name: not-the-operator
       - expression: request.operation == "CREATE" || object.?spec.?suspend != oldObject.?spec.?suspend
+          || ["sluice.dev/injected"].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          || oldObject.metadata.?annotations[?"sluice.dev/injected"].hasValue() && (object.?spec.?template
+          != oldObject.?spec.?template || object.?spec.?parallelism != oldObject.?spec.?parallelism
+          || object.?spec.?completions != oldObject.?spec.?completions)
         name: checked-field-changes
     name: jobs.batch.sluice.dev
     namespaceSelector:
