@@ -99,6 +99,9 @@ func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workloa
 // syncEnding handles a Workload whose job has ended or is being deleted.
 func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Workload) error {
 	if job.Outcome != "" {
+		if workload.Is(wl, workload.Finished) && wl.Status.ClusterName != "" {
+			return c.noteEnd(ctx, wl)
+		}
 		message := cmp.Or(job.Message, "The job has ended")
 		return c.writes.Conclude(ctx, wl, job.Outcome, message, write.Detail(write.Normal(job.ref(), "FinishedWorkload", "Workload "+wl.Name+" is finished")))
 	}

@@ -187,4 +187,13 @@ func TestDescribedAndExternalKindsGoOnlyWhereTheyAreServed(t *testing.T) {
 	p.wantClean(1)
 	p.Settle()
 	p.Must(harness.Differ([]any{gadgets.Field("job", "status", "phase"), gizmos.Field("job", "status", "phase")}, []any{"Done", "Done"}))
+
+	// A retry takes the outcome away. The job is queued afresh, and runs on a worker again.
+	ended := p.WorkloadOf(name).UID
+	setPhase(p.Env, gadgets, "")
+	gadgetLives.want(w.Env, "job", 2, 1)
+	p.Must(harness.Differ(p.wantOn(name, 1).UID == ended, false))
+	setPhase(w.Env, remoteGadgets, "Done")
+	p.WantCondition(name, isTrue("Finished", "Succeeded"))
+	p.wantClean(1)
 }
