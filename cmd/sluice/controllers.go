@@ -114,6 +114,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if c.pods, err = pods.New(registry, kueue, kube, writes, pods.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.caches.pods, Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
+		Cost: o.engineConfig.Cost, IgnoreUndeclared: o.engineConfig.IgnoreUndeclared,
 	}); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
@@ -37,6 +39,9 @@ type Options struct {
 	Dynamic dynamic.Interface
 	// LabelKeysToCopy are the labels that a new Workload takes from its pods or their parent.
 	LabelKeysToCopy []string
+	// Cost and IgnoreUndeclared say what a pod is charged, as they do for admission.
+	Cost             cost.Rules
+	IgnoreUndeclared bool
 	// PodsReady, unless nil, turns on the Workload condition of that name.
 	PodsReady *steward.ReadinessTimeouts
 	// AfterDeactivated is how long a Pod or a group is kept once the operator has deactivated its Workload. Nil is for ever.
@@ -56,6 +61,7 @@ type Controller struct {
 	loop   *loop.Loop[key]
 
 	workloads cache.Indexer
+	queues    kueuelisters.ClusterQueueLister
 	pods      cache.SharedIndexInformer
 	// parents maps a *gated.ParentKind to its informer, for as long as the kind is queued.
 	parents   sync.Map
@@ -70,6 +76,7 @@ type Controller struct {
 func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	workloads := factory.Kueue().V1beta2().Workloads().Informer()
 	c := &Controller{opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
+	c.queues = factory.Kueue().V1beta2().ClusterQueues().Lister()
 	c.successes.byWorkload = map[types.UID]tally{}
 	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("pods", opts.Loop, c.sync)

@@ -37,6 +37,10 @@ func (r *roster) readiness(away bool) steward.Readiness {
 		}
 	}
 	wanted := min(podsIn(r.ask.Spec.PodSets), r.size()) - r.sum(func(role role) int { return role.succeeded })
+	if r.scalable() {
+		// Replicas that wait for quota are not late.
+		wanted = min(wanted, r.paidFor(r.roles[0]))
+	}
 	found := steward.Readiness{State: steward.Late, Stage: 1, Certain: true}
 	switch {
 	case healthy >= wanted || away && r.parent != nil:

@@ -20,6 +20,7 @@ type roster struct {
 	roles []role
 	// active pods were started under wl. The strangers are waiting pods that no pod set covers.
 	active, strangers []*gated.Pod
+	unpaid            []unpaidPod
 	// repeats are waiting pods with the name of a member that has succeeded.
 	repeats   []*gated.Pod
 	succeeded tally
@@ -57,7 +58,7 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 			}
 		}
 	}
-	r.placeWaiting()
+	c.placeWaiting(r)
 	if r.short() || r.lacksGated() {
 		// A missing member may be the one that has a gate, and lifting a gate cannot be undone.
 		r.ask.Annotations = wl.Annotations
@@ -65,20 +66,24 @@ func (c *Controller) rosterOf(s *set, wl *kueue.Workload) *roster {
 	return r
 }
 
-func (r *roster) placeWaiting() {
-	// What Kubernetes and webhooks add to a parent's pods is in no template, so the templates are compared.
-	alike := r.parent == nil || slices.EqualFunc(r.ask.Spec.PodSets, r.wl.Spec.PodSets, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
+func (c *Controller) placeWaiting(r *roster) {
+	// Where a parent's pods may run is judged by its templates, since Kubernetes and webhooks add to that in every pod.
+	same := r.parent == nil || alike(r.ask.Spec.PodSets, r.wl.Spec.PodSets)
 	size, done := r.size(), r.succeeded.names()
 	for _, pod := range gated.Filter(r.pods, (*gated.Pod).Waiting) {
-		// A pod that is older than its parent was made from the template of another.
-		fromTemplate := r.parent != nil && !pod.CreationTimestamp.Before(&r.parentCreated)
 		switch role := r.roleOf(pod); {
 		// A pod that names another size is the beginning of a new group under the old name.
 		case r.composed() && pod.Total() != size:
 			r.strangers = append(r.strangers, pod)
 		case r.composed() && done[digest(pod.Name)]:
 			r.repeats = append(r.repeats, pod)
-		case role != nil && alike && (fromTemplate && !gated.ClaimsMore(role.Template.Raw, pod.Template) || gated.Covers(role.Template.Raw, pod.Template)):
+		case role != nil && same && r.ownPod(pod) && workload.HoldsQuota(r.wl) && !r.away():
+			if excess := c.excessOf(pod, role.PodSet, r.wl); excess != "" {
+				r.unpaid = append(r.unpaid, unpaidPod{pod, excess})
+			} else {
+				role.waiting = append(role.waiting, pod)
+			}
+		case role != nil && same && (r.ownPod(pod) || gated.Covers(role.Template.Raw, pod.Template)):
 			role.waiting = append(role.waiting, pod)
 		default:
 			r.strangers = append(r.strangers, pod)
@@ -194,6 +199,9 @@ func (r *roster) excess() []*gated.Pod {
 
 // reportMembers records in want, a copy of a group's Workload, which members are done and whether any is missing.
 func (r *roster) reportMembers(want *kueue.Workload) {
+	if r.parent == gated.StatefulSet {
+		r.reportScale(want)
+	}
 	if !r.group {
 		return
 	}

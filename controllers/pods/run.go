@@ -52,7 +52,11 @@ func (c *Controller) start(ctx context.Context, r *roster) error {
 	ops := map[*gated.Pod][]write.Op{}
 	for _, role := range r.roles {
 		add, fault := steward.InjectionFor(role.PodSet, r.wl, flavors)
-		room := min(int(steward.AdmittedCount(r.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(r.wl, role.Name)))) - role.active
+		room := r.paidFor(role) - role.active
+		if r.scalable() {
+			// The quota beyond its replicas is about to be given back.
+			room = min(room, int(r.replicas())-role.active)
+		}
 		approved := c.approved(r, role.waiting)
 		for _, pod := range approved[:min(max(room, 0), len(approved))] {
 			err := fault
@@ -91,6 +95,7 @@ func (c *Controller) approved(r *roster, waiting []*gated.Pod) []*gated.Pod {
 // turnAway deals with the waiting pods for which the Workload has no place.
 func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 	c.warnWaiting(r.strangers, noPlace, "The pod stays gated, because Workload "+r.wl.Name+" has no pod set that covers it")
+	c.warnUnpaid(r)
 	if r.parent == gated.StatefulSet && int(r.ask.Spec.PodSets[0].Count) > r.size() && workload.HoldsQuota(r.wl) {
 		c.writes.Writer.Warn(r.ask.Ref, noPlace, fmt.Sprintf("Only the %d replicas that were admitted can run: for more, scale to 0 first", r.size()))
 	}

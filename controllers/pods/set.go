@@ -59,8 +59,9 @@ func (s *set) has(wl *kueue.Workload) bool {
 
 // inherits reports whether wl was left behind by an earlier parent of the same name, and asks for what this one does.
 func (s *set) inherits(wl *kueue.Workload) bool {
+	same := func(own, stored []byte) bool { return gated.Alike(own, stored) || gated.EnlargedFrom(stored, own) }
 	return s.parent != nil && len(wl.OwnerReferences) == 0 && wl.Labels[workload.JobUIDLabel] != string(s.UID) && !workload.Is(wl, workload.Finished) &&
-		wl.Spec.QueueName == s.Ask.Spec.QueueName && steward.Fits(s.Ask.Spec, wl, gated.Alike)
+		wl.Spec.QueueName == s.Ask.Spec.QueueName && steward.Fits(s.Ask.Spec, wl, same)
 }
 
 // askOf returns what the set wants of wl. What its pods do not tell stays as it is.
@@ -72,8 +73,14 @@ func (s *set) askOf(wl *kueue.Workload) steward.Ask {
 	if ask.Spec.QueueName == "" {
 		ask.Spec.QueueName = wl.Spec.QueueName
 	}
-	if ask.Spec.PodSets == nil || ask.Prebuilt || s.Paused || len(wl.Status.ReclaimablePods) > 0 {
+	switch {
+	case ask.Spec.PodSets == nil || ask.Prebuilt || s.Paused || s.parent == nil && len(wl.Status.ReclaimablePods) > 0:
 		ask.Spec.PodSets, ask.Spec.MaximumExecutionTimeSeconds = wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds
+	case s.parent == nil:
+	case workload.HoldsQuota(wl) || s.fromManager():
+		ask.Spec.PodSets = s.asEnlargedIn(wl)
+	default:
+		ask.Spec.PodSets = s.enlarged()
 	}
 	return ask
 }

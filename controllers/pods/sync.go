@@ -95,8 +95,10 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 		return nil
 	case len(r.active) == 0 && r.keptOut() != "":
 		return c.release(ctx, r, true, r.keptOut())
-	case len(r.active) == 0 && (moved || !r.fits()):
+	case len(r.active) == 0 && (moved || !r.fits() && !r.scaledDown()):
 		return c.release(ctx, r, true, "The job was edited")
+	case len(r.active) == 0 && r.undersized():
+		return c.release(ctx, r, true, "The pods request more than their template")
 	default:
 		return c.followReserved(ctx, r)
 	}
@@ -114,6 +116,12 @@ func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
 			return c.writes.Delete(ctx, r.wl)
 		}
 		c.loop.AddAfter(r.key, left)
+	}
+	// Whoever else released it has left these, which would be taken off the new size.
+	if r.parent != nil && len(r.wl.Status.ReclaimablePods) > 0 {
+		want := workload.EditStatus(r.wl)
+		r.reportScale(want)
+		return c.writes.WriteStatus(ctx, r.wl, want)
 	}
 	if upToDate, err := c.align(ctx, r); !upToDate {
 		return err
@@ -134,12 +142,14 @@ func (c *Controller) followReserved(ctx context.Context, r *roster) error {
 	if _, err := c.align(ctx, r); err != nil || c.writes.Writer.Outdated(r.wl) {
 		return err
 	}
+	if err := c.askForReplicas(ctx, r); err != nil || c.writes.Writer.Outdated(r.wl) {
+		return err
+	}
 	if r.ask.Prebuilt && len(r.strangers) > 0 && len(r.active) == 0 {
 		return c.fail(ctx, r, workload.ReasonOutOfSync, "The prebuilt Workload "+r.wl.Name+" has no pod set that covers pod "+r.strangers[0].Name)
 	}
 	err := c.turnAway(ctx, r)
-	// The pods of a job that runs on a worker cluster stay gated here.
-	away := r.wl.Status.ClusterName != "" || workload.Worker(r.wl) != ""
+	away := r.away()
 	if workload.MayRun(r.wl) && !r.Paused && !away {
 		if err = errors.Join(err, c.start(ctx, r)); c.writes.Writer.Outdated(r.wl) {
 			return err

@@ -20,6 +20,7 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.sampleUsage(now)
 	e.recallNodes()
 	e.judgeExcess()
+	e.retryScaleUps()
 	for e.stir(); len(e.dirty) > 0 || len(e.unanswered) > 0; e.stir() {
 		unanswered := e.unanswered.UnsortedList()
 		slices.SortFunc(unanswered, queueOrder)
@@ -62,8 +63,10 @@ func (e *Engine) answer(w *entry) {
 		e.issue(w, Decision{Action: DropHold})
 	case !w.wantsPodsBack():
 		e.secondPass(w)
-	case !w.outgrown && w.admittedAll(false) && w.couldRegrow() && e.couldRetakeNodes(w):
+	case e.mayRegrow(w):
 		e.issue(w, Decision{Action: Regrow})
+	case !w.outgrown && workload.ScalesUp(w.obj):
+		e.postponeScaleUp(w)
 	default:
 		e.issue(w, Decision{Action: Evict})
 	}
@@ -73,13 +76,14 @@ func (e *Engine) answer(w *entry) {
 // so its present charges do not tell by how much it grows.
 func (w *entry) couldRegrow() bool {
 	admission := w.obj.Status.Admission
-	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(w.obj, admission, false))
+	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(workload.Regrown(w.obj), admission, true))
 }
 
 // tookBackPods reports whether fewer pods are reclaimable than before, other than by a Regrow.
 func tookBackPods(old, cur *kueue.Workload) bool {
 	return !workload.Is(old, workload.PodsWanted) && slices.ContainsFunc(old.Status.ReclaimablePods, func(pods kueue.ReclaimablePod) bool {
-		return workload.Reclaimable(cur, pods.Name) < pods.Count
+		asked := workload.ScalesUp(old) && workload.Reclaimable(cur, pods.Name) >= workload.Reclaimable(workload.Regrown(old), pods.Name)
+		return workload.Reclaimable(cur, pods.Name) < pods.Count && !asked
 	})
 }
 

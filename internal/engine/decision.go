@@ -106,7 +106,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case AllowExcess:
 		workload.SetAmounts(wl, workload.ExcessAllowed, d.Amounts, now)
 	case Regrow:
-		wl.Status.ReclaimablePods = nil
+		wl.Status.ReclaimablePods = workload.Regrown(wl).Status.ReclaimablePods
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
 	}
 	return wl

@@ -74,6 +74,8 @@ type Engine struct {
 	planned map[*entry][]victim
 	// unanswered need a decision that does not depend on any order: a void hold, pods wanted back, or a second pass.
 	unanswered sets.Set[*entry]
+	// scalingUp run on while they wait for room to take reclaimable pods back.
+	scalingUp sets.Set[*entry]
 	// unready counts the Workloads that hold quota and whose pods are not ready.
 	unready int
 	history history
@@ -120,6 +122,7 @@ func New(config Config) *Engine {
 		unresolved:   sets.New[*line](),
 		preemptors:   sets.New[*entry](),
 		unanswered:   sets.New[*entry](),
+		scalingUp:    sets.New[*entry](),
 		planned:      map[*entry][]victim{},
 		history:      history{},
 		suspectLines: sets.New[*line](),

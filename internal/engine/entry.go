@@ -68,7 +68,9 @@ func (w *entry) doing(action Action) bool { return w.flight != nil && w.flight.A
 // busy means that no decision can be made about w just now.
 func (w *entry) busy() bool { return w.flight != nil || w.refused() }
 
-func (w *entry) wantsPodsBack() bool { return w.outgrown || workload.Is(w.obj, workload.PodsWanted) }
+func (w *entry) wantsPodsBack() bool {
+	return w.outgrown || workload.Is(w.obj, workload.PodsWanted) || workload.ScalesUp(w.obj)
+}
 
 func (w *entry) refused() bool { return w.refusal != nil }
 
@@ -299,7 +301,10 @@ func (w *entry) chargesFor(admission *kueue.Admission) charges {
 	if w.line != nil && w.line.plan != nil && w.line.plan.last.admission == admission {
 		return slices.Clone(w.line.plan.last.charges)
 	}
-	return chargesOf(w.obj, admission, !w.doing(Regrow))
+	if w.doing(Regrow) {
+		return chargesOf(workload.Regrown(w.obj), admission, true)
+	}
+	return chargesOf(w.obj, admission, true)
 }
 
 func (e *Engine) putPending(w *entry) {

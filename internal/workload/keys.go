@@ -32,6 +32,9 @@ const (
 	JobUIDLabel = "kueue.x-k8s.io/job-uid"
 	// GroupAnnotation marks the Workload of a pod group, a StatefulSet or a group of a LeaderWorkerSet.
 	GroupAnnotation = "kueue.x-k8s.io/is-group-workload"
+	// WantedAnnotation, on the Workload of a StatefulSet that has given quota back, is the number of pods that it needs
+	// now. Admission charges them again once there is room, and evicts nothing. It is a stored format.
+	WantedAnnotation = "sluice.dev/wanted-pods"
 	// Finalizer keeps a Workload, ClusterQueue, ResourceFlavor or AdmissionCheck while it is in use.
 	Finalizer = "kueue.x-k8s.io/resource-in-use"
 )

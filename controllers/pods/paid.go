@@ -1,0 +1,97 @@
+package pods
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/steward"
+)
+
+// unpaidPod is a waiting pod of a parent that requests more than its pod set was admitted with.
+type unpaidPod struct {
+	*gated.Pod
+	// excess names what it has too much of.
+	excess string
+}
+
+// excessOf returns what a pod requests beyond its share of the reservation of wl, or "". The reservation is compared,
+// not the template, which lacks what LimitRanges give and has what the configuration excludes.
+func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Workload) string {
+	assignment := steward.AssignmentOf(wl, podSet.Name)
+	spec, err := jobkind.PodSpec(pod.Template)
+	switch {
+	case err != nil:
+		return "other amounts (" + err.Error() + ")"
+	case gated.ClaimsMore(podSet.Template.Raw, pod.Template):
+		return "more resource claims"
+	case assignment == nil:
+		// The start fails, and says why.
+		return ""
+	}
+	charge := c.opts.Cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
+	for _, name := range slices.Sorted(maps.Keys(charge)) {
+		paid, reserved := assignment.ResourceUsage[name]
+		if charge[name].Times(steward.AdmittedCount(wl, podSet)) > quota.AmountOf(name, paid) && (reserved || !c.ignores(wl, name)) {
+			return "more " + string(name)
+		}
+	}
+	return ""
+}
+
+// ignores reports whether the queue that admitted wl charges nothing for a resource.
+func (c *Controller) ignores(wl *kueue.Workload, name corev1.ResourceName) bool {
+	queue, err := c.queues.Get(wl.Status.Admission.ClusterQueue)
+	return c.opts.IgnoreUndeclared && err == nil &&
+		!slices.ContainsFunc(queue.Spec.ResourceGroups, func(group kueue.ResourceGroup) bool { return slices.Contains(group.CoveredResources, name) })
+}
+
+func (c *Controller) warnUnpaid(r *roster) {
+	for _, pod := range r.unpaid {
+		c.writes.Writer.Warn(pod.Ref(), noPlace, fmt.Sprintf("The pod stays gated, because it requests %s than Workload %s has quota for. "+
+			"Delete the pod if its template has changed. Otherwise delete the Workload, which restarts its pods and asks for their real size", pod.excess, r.wl.Name))
+	}
+}
+
+// ownPod reports whether a pod was made for this parent. An older one was made from the template of another.
+func (s *set) ownPod(pod *gated.Pod) bool {
+	return s.parent != nil && !pod.CreationTimestamp.Before(&s.parentCreated)
+}
+
+// enlarged returns a parent's pod sets at the size of its waiting pods.
+func (s *set) enlarged() []kueue.PodSet {
+	podSets := s.Ask.Spec.PodSets
+	return gated.Enlarged(podSets, func(podSet string) []*gated.Pod {
+		return gated.Filter(s.pods, func(pod *gated.Pod) bool {
+			return pod.Waiting() && s.ownPod(pod) && (len(podSets) == 1 || pod.Role() == podSet)
+		})
+	})
+}
+
+// asEnlargedIn returns a parent's pod sets at the size that they were given in wl, whatever pods there are now.
+func (s *set) asEnlargedIn(wl *kueue.Workload) []kueue.PodSet {
+	podSets := slices.Clone(s.Ask.Spec.PodSets)
+	for i := range min(len(podSets), len(wl.Spec.PodSets)) {
+		if stored := wl.Spec.PodSets[i].Template; gated.EnlargedFrom(stored.Raw, podSets[i].Template.Raw) {
+			podSets[i].Template = stored
+		}
+	}
+	return podSets
+}
+
+// undersized reports whether pods stay gated that a Workload of their real size would pay for. Only a manager cluster
+// may change one that it has sent.
+func (r *roster) undersized() bool {
+	return len(r.unpaid) > 0 && !r.fromManager() && !alike(r.enlarged(), r.wl.Spec.PodSets)
+}
+
+func alike(a, b []kueue.PodSet) bool {
+	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
+}

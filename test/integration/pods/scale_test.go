@@ -1,0 +1,113 @@
+package pods
+
+import (
+	"fmt"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+func (e env) parallelSet(name string, replicas int32, opts ...option) string {
+	e.T.Helper()
+	meta, selector, template := parts(name, opts...)
+	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
+		Replicas: &replicas, Selector: selector, Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
+	}})
+	return e.Objects("statefulsets.v1.apps").Workload(name)
+}
+
+func (e env) scale(name string, replicas int) {
+	e.T.Helper()
+	e.kubectl("scale", "statefulset/"+name, fmt.Sprint("--replicas=", replicas))
+}
+
+func TestAStatefulSetsChargeFollowsItsScale(t *testing.T) {
+	e := begin(t, "cpu=10")
+	name := e.parallelSet("db", 10)
+	e.WantPods(10, 0)
+	first := harness.Get(e.Env, e.pods, "db-0").UID
+	e.scale("db", 1)
+	e.WantCharged(name, "default", "cpu=1")
+	e.pod("other", requests("cpu=7"))
+	e.WantPods(2, 0)
+
+	// It asks for its new size, not for the one that it once had.
+	e.scale("db", 3)
+	e.WantPods(4, 0)
+	e.WantCharged(name, "default", "cpu=3")
+
+	e.scale("db", 5)
+	e.WantEvent("db", "Pending", "Only 3 of the 5 replicas")
+	e.WantPods(4, 2)
+	e.WantCondition(name, is("PodsReady", ""))
+	e.end("other", 0)
+	e.WantPods(5, 0)
+	e.WantCharged(name, "default", "cpu=5")
+	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "db-0").UID, first))
+	e.WantEvictions()
+
+	// After an eviction it is queued at the size that it has.
+	e.setActive(name, false)
+	e.WantCondition(name, isNot("QuotaReserved", ""))
+	e.setActive(name, true)
+	e.WantPods(5, 0)
+	wl := e.WorkloadOf(name)
+	e.Must(harness.Differ([]int{int(wl.Spec.PodSets[0].Count), len(wl.Status.ReclaimablePods)}, []int{5, 0}))
+}
+
+func TestPodsOfAnOlderRevisionArePaidForAtTheirOwnSize(t *testing.T) {
+	e := begin(t, "cpu=8")
+	sets := e.Objects("statefulsets.v1.apps")
+	name := e.parallelSet("db", 2, requests("cpu=4"))
+	e.WantPods(2, 0)
+	e.scale("db", 0)
+	e.WantCondition(name, isNot("QuotaReserved", "OnHold"))
+	sets.WantField("db", int64(0), "status", "replicas")
+	harness.Update(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), "db", func(set *appsv1.StatefulSet) {
+		set.Spec.Template.Spec.Containers[0].Resources.Requests = harness.Resources("cpu=1")
+		set.Spec.Replicas, set.Spec.UpdateStrategy.RollingUpdate.Partition = new(int32(8)), new(int32(7))
+	})
+	e.WantPods(0, 8)
+	e.WantCondition(name, waitsFor("cpu"))
+	e.EditQueue("main", func(spec *kueue.ClusterQueueSpec) {
+		spec.ResourceGroups[0].Flavors[0].Resources[0].NominalQuota = resource.MustParse("32")
+	})
+	e.WantPods(8, 0)
+	e.WantCharged(name, "default", "cpu=32")
+}
+
+// A LimitRange's defaults are in the reservation and in the pod, but in no template.
+func TestAPodThatOutgrowsARunningStatefulSetSaysWhyItWaits(t *testing.T) {
+	e := begin(t, "cpu=9")
+	limits := e.Kube.CoreV1().LimitRanges(e.Namespace)
+	harness.Create(e.Env, limits, &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "defaults"}, Spec: corev1.LimitRangeSpec{
+		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: harness.Resources("cpu=1")}},
+	}})
+	wantDefault := func(cpu string) {
+		e.Eventually("the LimitRange to apply", func() error {
+			pod, err := e.pods.Create(e.Ctx, newPod("probe", "", requests("")), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			e.Must(err)
+			return harness.Differ(pod.Spec.Containers[0].Resources.Requests.Cpu().String(), cpu)
+		})
+	}
+	wantDefault("1")
+	name := e.parallelSet("db", 2, requests(""))
+	e.WantPods(2, 0)
+	e.WantCharged(name, "default", "cpu=2")
+
+	harness.Update(e.Env, limits, "defaults", func(r *corev1.LimitRange) { r.Spec.Limits[0].DefaultRequest = harness.Resources("cpu=3") })
+	wantDefault("3")
+	harness.Delete(e.Env, e.pods, "db-1")
+	e.WantEvent("db-1", "NoMatchingWorkload", "more cpu than Workload "+name)
+	e.WantPods(1, 1)
+
+	harness.Delete(e.Env, e.Workloads, name)
+	e.WantPods(2, 0)
+	e.WantCharged(name, "default", "cpu=6")
+}
