@@ -28,7 +28,7 @@ func TestPartialAdmission(t *testing.T) {
 			wl := e.WantCondition("job", is("PodsReady", "Started"))
 			e.Must(harness.Differ(wl.Spec.PodSets[0].Count, 5))
 			e.Must(harness.Differ(wl.Status.ReclaimablePods, nil))
-			wantRefusal(e, tryEdit(e, "job", harness.Pods(6)), "cannot change while it is running")
+			wantRefusal(e, tryEdit(e, "job", harness.Pods(5), func(job *batchv1.Job) { job.Spec.Parallelism = new(int32(4)) }), "cannot change while it is running")
 
 			setActive(e, "job", false)
 			e.Must(harness.Differ(e.WantCondition("job", isNot("QuotaReserved", "")).UID, wl.UID))

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
@@ -93,16 +92,20 @@ func TestJobSetsOwnWebhookAcceptsARunningJobSetsFile(t *testing.T) {
 	e.LocalQueue("main", "main")
 	path := filepath.Join(t.TempDir(), "set.yaml")
 	// JobSet defaults this only in a new object, so without it not even one that is not queued takes its file again.
-	file := strings.Replace(manifest(inMain, ""), "backoffLimit: 0", "backoffLimit: 0\n        completionMode: Indexed", 1)
+	file := strings.NewReplacer("backoffLimit: 0", "backoffLimit: 0\n        completionMode: Indexed", "cpu: 1", `cpu: "1"`).Replace(manifest(inMain, ""))
 	e.Must(os.WriteFile(path, []byte(file), 0o600))
-	generation := func(command ...string) int64 {
+	// JobSet's other defaults go with a replace, as they would without Sluice.
+	state := func(command ...string) []any {
 		_, err := e.Cluster.Kubectl(e.Ctx, append(command, "-n", e.Namespace, "-f", path)...)
 		e.Must(err)
-		wantPods(e, 3)
-		set, err := jobSets(e).Client.Get(e.Ctx, "set", metav1.GetOptions{})
-		e.Must(err)
-		return set.GetGeneration()
+		state := []any{}
+		for _, pod := range wantPods(e, 3) {
+			state = append(state, pod.UID)
+		}
+		return append(state, jobSets(e).Field("set", "spec", "replicatedJobs"), jobSets(e).Field("set", "spec", "suspend"))
 	}
-	started := generation("apply", "--server-side")
-	e.Must(harness.Differ([]int64{generation("apply", "--server-side"), generation("apply"), generation("replace")}, []int64{started, started, started}))
+	started := state("apply", "--server-side")
+	for _, command := range [][]string{{"apply", "--server-side"}, {"apply"}, {"replace"}} {
+		e.Must(harness.Differ(state(command...), started))
+	}
 }
