@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/test/integration/harness"
+	"github.com/sluice/sluice/test/samples"
 )
 
 func (e env) kubectlWith(job *unstructured.Unstructured, command string) {
@@ -115,4 +117,23 @@ func TestAJobThatIsRestartedAfterItEndedUnderKueueIsQueuedAgain(t *testing.T) {
 	e.report(e.Status["stopped"])
 	e.wantStarted(e.New())
 	e.Must(harness.Differ(e.workload().UID == first.UID, false))
+}
+
+// The test plays Trainer and JobSet, which have kept a Job with the start on another flavor in it.
+func TestATrainJobsKeptJobLosesTheLastStartBeforeTheNext(t *testing.T) {
+	e := begin(t, "TrainJob")
+	e.createRuntime(&unstructured.Unstructured{Object: e.Runtime}, e.Namespace)
+	set := samples.Of("JobSet").New()
+	set.SetLabels(nil)
+	set, err := e.client.Resource(resourceOf(set.GroupVersionKind())).Namespace(e.Namespace).Create(e.Ctx, set, metav1.CreateOptions{})
+	e.Must(err)
+	e.Job("job-node-0", "", harness.Label("jobset.sigs.k8s.io/jobset-name", "job"), harness.PodAnnotation("kueue.x-k8s.io/workload", "earlier"),
+		harness.PodAnnotation("sluice.dev/added", `{"nodeSelector": {"spot": "yes"}}`), func(job *batchv1.Job) {
+			job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())}
+			job.Spec.Suspend, job.Spec.Template.Spec.NodeSelector = new(true), map[string]string{"spot": "yes", "own": "kept"}
+		})
+	e.create(e.New())
+	e.wantSuspended(false)
+	template := harness.Get(e.Env, e.Jobs, "job-node-0").Spec.Template
+	e.Must(harness.Differ([]any{template.Spec.NodeSelector, len(template.Annotations)}, []any{map[string]string{"own": "kept"}, 0}))
 }
