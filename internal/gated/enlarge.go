@@ -107,6 +107,8 @@ func reduced(spec object, list string) (containers []any) {
 // without returns the containers that have no namesake among others.
 func without(containers, others []any) []any {
 	return slices.DeleteFunc(slices.Clone(containers), func(container any) bool {
-		return slices.ContainsFunc(others, func(other any) bool { return rawjson.At[string](other, "name") == rawjson.At[string](container, "name") })
+		return slices.ContainsFunc(others, func(other any) bool {
+			return rawjson.At[string](other, "name") == rawjson.At[string](container, "name")
+		})
 	})
 }

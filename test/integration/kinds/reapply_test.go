@@ -127,7 +127,7 @@ func TestATrainJobsKeptJobLosesTheLastStartBeforeTheNext(t *testing.T) {
 	set.SetLabels(nil)
 	set, err := e.client.Resource(resourceOf(set.GroupVersionKind())).Namespace(e.Namespace).Create(e.Ctx, set, metav1.CreateOptions{})
 	e.Must(err)
-	e.Job("job-node-0", "", harness.Label("jobset.sigs.k8s.io/jobset-name", "job"), harness.PodAnnotation("kueue.x-k8s.io/workload", "earlier"),
+	e.Env.Job("job-node-0", "", harness.Label("jobset.sigs.k8s.io/jobset-name", "job"), harness.PodAnnotation("kueue.x-k8s.io/workload", "earlier"),
 		harness.PodAnnotation("sluice.dev/added", `{"nodeSelector": {"spot": "yes"}}`), func(job *batchv1.Job) {
 			job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())}
 			job.Spec.Suspend, job.Spec.Template.Spec.NodeSelector = new(true), map[string]string{"spot": "yes", "own": "kept"}
