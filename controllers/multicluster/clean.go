@@ -180,7 +180,7 @@ func (w *worker) remove(ctx context.Context, copies map[string]object, copied *k
 	if stopping {
 		return nil
 	}
-	if err := w.copies.DropFinalizer(ctx, copied); !apierrors.IsNotFound(err) {
+	if err := w.copies.RemoveFinalizer(ctx, copied); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil

@@ -72,11 +72,18 @@ func (s *Steward) Finish(ctx context.Context, wl *kueue.Workload, reason, messag
 	return s.WriteStatus(ctx, wl, want, effects...)
 }
 
-// DropFinalizer removes our finalizer from wl, if it is there. It waits for the live pods of wl to go, since only its
-// admission says where they are charged.
+// DropFinalizer is RemoveFinalizer once the live pods of wl have gone, since only its admission says where they are charged.
 func (s *Steward) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
+	if wl.Status.Admission != nil && s.pods.AnyLive(wl) {
+		return nil
+	}
+	return s.RemoveFinalizer(ctx, wl)
+}
+
+// RemoveFinalizer removes our finalizer from wl, if it is there. It needs no cache, and so serves on worker clusters too.
+func (s *Steward) RemoveFinalizer(ctx context.Context, wl *kueue.Workload) error {
 	i := slices.Index(wl.Finalizers, workload.Finalizer)
-	if i < 0 || wl.Status.Admission != nil && s.pods.AnyLive(wl) {
+	if i < 0 {
 		return nil
 	}
 	// An operation spares us encoding the templates twice to find this difference.
