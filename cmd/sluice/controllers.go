@@ -104,7 +104,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}
 	c.reviewer = o.newReviewer(c.admission, registry)
 	if c.webhooks, err = webhook.New(ctx, registry, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, Cluster: o.listers(),
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, StartedPods: o.caches.pods.Store(),
+		Cluster: o.listers(),
 	}); err != nil {
 		return nil, err
 	}

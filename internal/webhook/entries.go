@@ -184,6 +184,9 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 	} else {
 		want = append(want, answerEntries(shipped, added)...)
 		want = append(want, copiesEntry(shipped[0], w.kinds), fieldOwnersEntry(shipped[0], w.kinds))
+		if e.kinds.Queues(jobkind.PodKind) {
+			want = append(want, podChildrenEntry(shipped[0]))
+		}
 	}
 	if equality.Semantic.DeepEqual(added, want) {
 		return nil

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
@@ -68,7 +69,7 @@ func newHooks(tb testing.TB) *Hooks {
 		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),
 		Classes: steward.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
 	}
-	return must(New(tb.Context(), kinds, ours, Options{Cluster: cluster, Kube: clients.Kube, Kueue: clients.Ours, Dynamic: clients.Dynamic}))
+	return must(New(tb.Context(), kinds, ours, Options{Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours, Dynamic: clients.Dynamic}))
 }
 
 // post returns the answer to a body, or nil if that is turned down as no review.

@@ -40,6 +40,9 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		return verdict{}, err
 	case mutating:
 		queue, err := h.queueToAdd(ctx, pod, claim)
+		if inherited := h.inheritedQueue(pod); inherited != "" && claim.Selected {
+			queue = inherited
+		}
 		if err != nil || !claim.Managed && queue == "" {
 			return verdict{}, err
 		}
@@ -49,9 +52,6 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		}
 		ops, err := pod.Hold(queue)
 		return verdict{ops: ops}, err
-	case !claim.Managed && claim.Ancestor != nil && claim.Ancestor.Kind.GVK.GroupKind() == jobkind.PodKind:
-		return warn("this pod is not charged, because the queued Pod %s owns it: to queue it, give it the label %s and the annotation %s",
-			claim.Ancestor.Name, workload.QueueLabel, gated.ParentAnnotation), nil
 	case !claim.Managed:
 		return warnIfUnselected(pod, claim), nil
 	case !pod.Gated || !pod.Managed():
@@ -78,8 +78,8 @@ func (h *Hooks) claimPod(ctx context.Context, pod *gated.Pod) (jobkind.Claim, er
 		return jobkind.Claim{}, nil
 	}
 	claim, err := h.kinds.Claim(ctx, pod)
-	// With any other parent in the annotation, a pod asks for itself whoever owns it, as a Spark driver's executors must.
-	if pod.Annotations[gated.ParentAnnotation] != "" && pod.Labels[workload.QueueLabel] != "" {
+	// With any other parent in the annotation, a pod asks for itself whoever owns it. So does the pod of a pod.
+	if (pod.Annotations[gated.ParentAnnotation] != "" || owningPod(pod) != nil) && pod.Labels[workload.QueueLabel] != "" {
 		claim.Managed = claim.Selected
 	}
 	return claim, err

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -53,6 +54,8 @@ type Options struct {
 	Dynamic dynamic.Interface
 	Loop    loop.Options
 	Answer  Answerer
+	// StartedPods has objects of type *live.Pod.
+	StartedPods cache.Store
 	// Cluster is what warnings judge an object against.
 	Cluster mistakes.Cluster
 }
@@ -70,6 +73,7 @@ type Hooks struct {
 	// These tell which queues lead to worker clusters.
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
+	startedPods   cache.Store
 	// self is the operator's user name.
 	self string
 }
@@ -83,7 +87,7 @@ func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.Sh
 	queues := factory.Kueue().V1beta2().LocalQueues()
 	h := &Hooks{
 		kinds: kinds, answer: opts.Answer, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
-		rights: access.New(opts.Kube, access.Keep{Yes: controllersMaxAge}),
+		startedPods: opts.StartedPods, rights: access.New(opts.Kube, access.Keep{Yes: controllersMaxAge}),
 	}
 	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
 	h.adviser = newAdviser(opts)

@@ -53,6 +53,33 @@ func TestAPodOfAQueuedPodCanAskForItself(t *testing.T) {
 	e.WantPods(2, 1)
 }
 
+func TestThePodsThatAStartedPodMakesAreQueuedInItsQueue(t *testing.T) {
+	e := begin(t, "cpu=3")
+	e.Job("driver", "main")
+	e.WantPods(1, 0)
+	driver := e.PodsOf("driver")[0]
+	ownedBy := func(owner *corev1.Pod) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
+		}
+	}
+	pods := e.Kube.CoreV1().Pods(e.Namespace)
+	e.Eventually("the operator to know the driver", func() error {
+		stored, err := pods.Create(e.Ctx, newPod("probe", "", ownedBy(&driver)), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		e.Must(err)
+		return harness.Differ(stored.Labels[harness.QueueLabel], "main")
+	})
+	harness.Create(e.Env, pods, newPod("labelled", "main", ownedBy(&driver)))
+	for _, name := range []string{"first", "second"} {
+		harness.Create(e.Env, pods, newPod(name, "", ownedBy(&driver)))
+	}
+	e.WantPods(3, 1)
+	e.WantUsage("main", "default", "cpu=3")
+
+	bystander := harness.Create(e.Env, pods, newPod("bystander", ""))
+	e.Must(harness.Differ(harness.Gated(harness.Create(e.Env, pods, newPod("its-own", "", ownedBy(bystander)))), false))
+}
+
 func TestAQueueWithConcurrentAdmissionChargesAsAnyOther(t *testing.T) {
 	e := begin(t, "cpu=1", func(spec *kueue.ClusterQueueSpec) {
 		spec.ConcurrentAdmissionPolicy = &kueue.ConcurrentAdmissionPolicy{}
