@@ -41,11 +41,14 @@ func (a *auditor) foreignToJob(job *batchv1.Job) *batchv1.JobSpec {
 	return spec
 }
 
-// foreignToPod returns a pod's spec without its node, Sluice's gate and what any flavor adds.
+// foreignToPod returns a pod's spec without its node, Sluice's gates, its domain and what any flavor adds.
 func (a *auditor) foreignToPod(stored corev1.PodSpec) *corev1.PodSpec {
 	spec := stored.DeepCopy()
 	spec.NodeName = ""
 	spec.SchedulingGates = slices.DeleteFunc(spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return !foreign(gate.Name) })
+	for _, level := range []string{Block, Rack, Host} {
+		delete(spec.NodeSelector, level)
+	}
 	for _, flavor := range a.flavors {
 		maps.DeleteFunc(spec.NodeSelector, func(key, value string) bool { return flavor.Spec.NodeLabels[key] == value })
 		spec.Tolerations = slices.DeleteFunc(spec.Tolerations, func(t corev1.Toleration) bool { return slices.Contains(flavor.Spec.Tolerations, t) })

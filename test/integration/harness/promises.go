@@ -37,13 +37,16 @@ func (e *Env) WatchPromises() {
 	e.T.Cleanup(func() {
 		defer cancel()
 		if !e.T.Failed() {
-			e.settleAnd(func() error { return checkPromises(seen.with(e.history), e.Namespace) })
+			e.settleAnd(func() error {
+				all := seen.with(e.history)
+				return errors.Join(checkPromises(all, e.Namespace), checkOverruns(all, e.owns))
+			})
 			return
 		}
 		// What went wrong on the way may be why the test got stuck.
 		all := seen.with(e.history)
 		_, problem := replay(all, e.owns)
-		if problem = errors.Join(append(audit(all, e.Namespace).problems, problem)...); problem != nil {
+		if problem = errors.Join(append(audit(all, e.Namespace).problems, problem, checkOverruns(all, e.owns))...); problem != nil {
 			e.T.Log(problem)
 		}
 	})
