@@ -61,7 +61,8 @@ func TestRandomLoad(t *testing.T) {
 	}
 }
 
-// load is three queues that borrow from and preempt each other, with about a third of the quota that their users want.
+// load is three queues that borrow from and preempt each other, with about a third of the quota that their users want,
+// and a fourth that stands alone.
 type load struct {
 	*run
 	queues     []string
@@ -78,15 +79,24 @@ func newLoad(r *run, users int) *load {
 	r.Flavor("plain", kueue.ResourceFlavorSpec{})
 	r.Flavor("spot", kueue.ResourceFlavorSpec{NodeLabels: spot, Tolerations: []corev1.Toleration{{Key: "example.com/spot", Operator: corev1.TolerationOpExists}}})
 	// Each flavor has room for the largest job.
-	quota := fmt.Sprint("cpu=", max(4, users/10))
+	cpus := max(4, users/10)
+	quota := fmt.Sprint("cpu=", cpus)
+	// The racks have room for two of the three quotas, so that a placed job waits now for quota and now for nodes.
+	r.TopologyFlavor("racks", harness.Rack, harness.Host)
+	for _, path := range []string{"r1/n1", "r1/n2", "r2/n3", "r2/n4"} {
+		r.Node("racks", path, fmt.Sprint("cpu=", cpus/2))
+	}
 	for name, opts := range map[string][]harness.QueueOption{
 		"a": {harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptAny)},
 		"b": {harness.Preemption(kueue.PreemptNever, kueue.PreemptLowerPriority), harness.BorrowingLimit("cpu=2")},
 		"c": {harness.LendingLimit("cpu=2"), harness.StrictFIFO},
 	} {
-		r.ClusterQueue(name, append([]harness.QueueOption{r.InCohort("all"), r.Quota("plain", quota), r.Quota("spot", quota)}, opts...)...)
+		r.ClusterQueue(name, append([]harness.QueueOption{r.InCohort("all"), r.Quota("plain", quota), r.Quota("spot", quota), r.Quota("racks", quota)}, opts...)...)
 		r.LocalQueue(name, name)
 	}
+	// In the cohort, a pod that stops slowly seldom has the last quota. Here it does.
+	r.ClusterQueue("alone", r.Quota("plain", quota), r.Quota("racks", quota), harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptNever))
+	r.LocalQueue("alone", "alone")
 	return l
 }
 
@@ -102,27 +112,49 @@ func (l *load) story(name string, dice *rand.Rand, kept bool) {
 		harness.Pods(pick[int32](dice, 1, 1, 2)), harness.Requests(pick(dice, "cpu=1", "cpu=1", "cpu=2")),
 		harness.Annotation("example.com/owner", name), harness.PodAnnotation("example.com/owner", name))
 	remove := func() { l.deleteJob(job) }
-	switch cheap, roll := dice.Float64() < *podless, dice.IntN(100); {
+	cheap, roll := dice.Float64() < *podless, dice.IntN(100)
+	if !cheap && dice.IntN(2) == 0 {
+		stopsSlowly(dice)(job)
+	}
+	placed := onPods(pick(dice, "kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology"), harness.Rack)
+	switch {
 	case cheap:
 		l.tell("Job without pods")
 		job.Spec.ManagedBy = new("example.com/test")
 		l.job(job, dice)
-	case roll < 45:
+	case roll < 25:
 		l.tell("Job")
 		sleeps(dice.IntN(3))(job)
 		l.job(job, dice)
-	case roll < 50:
+	case roll < 37:
+		l.tell("placed Job")
+		sleeps(dice.IntN(3))(job)
+		placed(job)
+		l.job(job, dice)
+	case roll < 53:
+		stopsSlowly(dice)(job)
+		if dice.IntN(3) == 0 {
+			placed(job)
+		}
+		l.cutShort(job, dice)
+		return
+	case roll < 57:
 		l.tell("Job that never fits")
 		job.Labels[harness.QueueLabel] = "a"
 		harness.Requests("cpu=1000")(job)
-		l.awaitWorkload(l.createJob(job), "explained", func(wl *kueue.Workload) bool { return len(wl.Status.Conditions) > 0 })
-	case roll < 70:
+		l.awaitWorkload(l.createJob(job), "explained", decided)
+	case roll < 71:
 		l.tell("pod")
 		sleeps(dice.IntN(3))(job)
 		l.pod(podLike(job))
 		remove = func() { l.deletePods(podLike(job)) }
-	case roll < 92:
-		l.tell("pod group")
+	case roll < 93:
+		if roll < 83 {
+			l.tell("pod group")
+		} else {
+			l.tell("placed pod group")
+			placed(job)
+		}
 		sleeps(dice.IntN(3))(job)
 		harness.Pods(2)(job)
 		l.group(job.Name, groupLike(job))
@@ -138,6 +170,31 @@ func (l *load) story(name string, dice *rand.Rand, kept bool) {
 	if !kept {
 		remove()
 	}
+}
+
+func stopsSlowly(dice *rand.Rand) harness.JobOption { return stopsAfter(pick(dice, "2s", "3s", "5s")) }
+
+// cutShort runs a Job that never ends by itself, and then a Job of the largest size that wants its quota. The first is
+// either deleted or left for the second to preempt.
+func (l *load) cutShort(spec *batchv1.Job, dice *rand.Rand) {
+	spec.Labels[harness.QueueLabel] = "alone"
+	l.priorities[0](spec)
+	next := spec.DeepCopy()
+	next.Name += "-next"
+	for _, edit := range []harness.JobOption{harness.Pods(2), harness.Requests("cpu=2"), sleeps(0)} {
+		edit(next)
+	}
+	l.awaitPod(l.createJob(spec), "run", runs)
+	if dice.IntN(2) == 0 {
+		l.tell("Job that is deleted while it runs")
+		l.deleteJob(spec)
+	} else {
+		l.tell("Job that an urgent one follows")
+		l.priorities[len(l.priorities)-1](next)
+		defer l.deleteJob(spec)
+	}
+	l.awaitWorkload(l.createJob(next), "finished", concluded)
+	l.deleteJob(next)
 }
 
 // job sees a Job through, and meddles with some on the way.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -108,6 +109,8 @@ func addCondition(wl *kueue.Workload, condition string) {
 
 func exists(*kueue.Workload) bool { return true }
 
+func decided(wl *kueue.Workload) bool { return len(wl.Status.Conditions) > 0 }
+
 func released(wl *kueue.Workload) bool { return !is("QuotaReserved")(wl) || is("Finished")(wl) }
 
 func concluded(wl *kueue.Workload) bool {
@@ -177,15 +180,7 @@ func (r *run) endPod(name string) {
 // finishJob lets the one pod of a running Job succeed.
 func (r *run) finishJob(job *batchv1.Job) {
 	r.awaitWorkload(job, "ready", is("PodsReady"))
-	r.until("the pod of "+job.Name+" to succeed", func() error {
-		pods, _ := r.pods.List(labels.SelectorFromSet(labels.Set{batchv1.JobNameLabel: job.Name})) // A lister's List never fails.
-		for _, pod := range pods {
-			if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
-				return r.Cluster.EndPod(r.Ctx, r.Namespace, pod.Name, 0)
-			}
-		}
-		return errors.New("none runs")
-	})
+	r.endPod(r.awaitPod(job, "run", runs).Name)
 	r.awaitWorkload(job, "finished", concluded)
 }
 
@@ -194,3 +189,40 @@ func sleeps(seconds int) harness.JobOption {
 		job.Spec.Template.Spec.Containers[0].Command = []string{"sleep", strconv.Itoa(seconds)}
 	}
 }
+
+// stopsAfter makes the simulated kubelet keep a deleted pod for that long. It suits podLike and groupLike too.
+func stopsAfter(duration string) harness.JobOption {
+	return func(job *batchv1.Job) {
+		onPods(cluster.StopAfter, duration)(job)
+		// No test lasts until such a pod is taken for one on a dead node.
+		job.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+	}
+}
+
+// onPods annotates a Job's pods, and those that podLike and groupLike make of it.
+func onPods(key, value string) harness.JobOption {
+	return func(job *batchv1.Job) {
+		harness.Annotation(key, value)(job)
+		harness.PodAnnotation(key, value)(job)
+	}
+}
+
+// awaitPod waits for a pod of a Job that is as wanted.
+func (r *run) awaitPod(job *batchv1.Job, what string, is func(*corev1.Pod) bool) (found *corev1.Pod) {
+	r.until("a pod of "+job.Name+" to "+what, func() error {
+		pods, _ := r.pods.List(labels.SelectorFromSet(labels.Set{batchv1.JobNameLabel: job.Name})) // A lister's List never fails.
+		for _, found = range pods {
+			if is(found) {
+				return nil
+			}
+		}
+		return errors.New("none does")
+	})
+	return found
+}
+
+func runs(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
+}
+
+func terminates(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }
