@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -88,32 +87,22 @@ func statefulSets(e *harness.Env) func() {
 
 var preemptsLower = harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptNever)
 
-func withLongGrace(job *batchv1.Job) {
-	job.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
-}
-
-// letStop ends the wait of a deleted pod that has the annotation cluster.StopAfter.
-func letStop(e *harness.Env, pod string) {
-	e.T.Helper()
-	harness.Update(e, e.Kube.CoreV1().Pods(e.Namespace), pod, func(pod *corev1.Pod) { pod.Annotations[cluster.StopAfter] = "0s" })
-}
-
 // preemptionUnderWay has a plain pod for its victim, since the release waits for that to stop, and not for a Job's pods.
 func preemptionUnderWay(e *harness.Env) func() {
 	e.Queue("main", "cpu=3", preemptsLower)
-	pods := e.WatchPods()
-	createPod(e, "victim", harness.Requests("cpu=2"), harness.Annotation(cluster.StopAfter, cluster.Never), withLongGrace)
+	e.WatchPods()
+	createPod(e, "victim", harness.Requests("cpu=2"), harness.Annotation(cluster.StopAfter, cluster.Never), harness.SlowToStop(3600))
 	e.WantPods(1, 0)
 	victim := e.Objects("pods.v1.").Workload("victim")
 	e.Job("preemptor", "main", harness.Requests("cpu=3"), e.PriorityOf(10))
 	e.WantCondition("preemptor", is(quotaHeld))
 	e.WantCondition(victim, is("Preempted"))
-	e.Eventually("the victim to be deleted", func() error { return harness.Differ(harness.Get(e, pods, "victim").DeletionTimestamp != nil, true) })
+	e.WantTerminating("victim")
 	// This one would fit the free CPU, if that were not the preemptor's.
 	e.Job("small", "main")
 	e.WantWaiting("small", "cpu")
 	return func() {
-		letStop(e, "victim")
+		e.LetStop("victim")
 		e.WantRunning("preemptor")
 		e.WantEvictions("victim")
 		e.WantWaiting("small", "cpu")

@@ -45,16 +45,18 @@ func TestMain(m *testing.M) {
 type story func(*harness.Env) (afterwards func())
 
 var stories = map[string]story{
-	"Jobs keep their order":                     jobsInOrder,
-	"a stopped Job gets its template back":      startedJob,
-	"pod groups":                                podGroups,
-	"StatefulSets":                              statefulSets,
-	"a JobSet":                                  jobSet,
-	"placed gangs":                              placedGangs,
-	"a preemption completes":                    preemptionUnderWay,
-	"usage is kept and grows":                   storedUsage,
-	"the released plugin gets the same answers": pluginAnswers,
-	"the released plugin holds and releases":    pluginHolds,
+	"Jobs keep their order":                              jobsInOrder,
+	"a stopped Job gets its template back":               startedJob,
+	"pod groups":                                         podGroups,
+	"StatefulSets":                                       statefulSets,
+	"a JobSet":                                           jobSet,
+	"placed gangs":                                       placedGangs,
+	"a preemption completes":                             preemptionUnderWay,
+	"usage is kept and grows":                            storedUsage,
+	"the released plugin gets the same answers":          pluginAnswers,
+	"the released plugin holds and releases":             pluginHolds,
+	"an undercharged Job runs on and is charged":         underchargedJob,
+	"a preemptor that the release started early runs on": earlyPreemptor,
 }
 
 func TestTodaysBuildTakesOverFromTheRelease(t *testing.T) {
