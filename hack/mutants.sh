@@ -45,5 +45,13 @@ mutant blind internal/write/patch.go \
 mutant hasty controllers/jobs/sync.go \
   'case workload.Leaving(wl) && !job.Stopped():' 'case workload.Leaving(wl) && !job.Suspended:' TestKillAtEveryWriteOfAPreemption 'gave up its quota'
 
+# The engine is shown no live pods, so quota is free as soon as no Workload has it.
+mutant early controllers/admission/pods.go \
+  'pod != nil && pod.Live(time.Now())' 'pod != nil && pod.Live(time.Now()) && false' TestKillAtEveryWriteWhileAPodOutlivesItsWorkload 'live pods overran'
+
+# A job is taken to have no pods because the cache shows none yet.
+mutant stale internal/livepods/confirm.go \
+  'if !workload.HoldsQuota(wl) ||' 'if true || !workload.HoldsQuota(wl) ||' TestAJobStopsSlowlyBehindAStalledWatchOfPods 'live pods overran'
+
 ((missed)) || rm -r "$work"
 exit "$missed"
