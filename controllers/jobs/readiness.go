@@ -159,9 +159,9 @@ func gatherTime(job *jobkind.Job, wl *kueue.Workload) time.Duration {
 		return 500 * time.Millisecond
 	}
 	// Quota may be waiting for the last pod to go. This is no time for a small job, and 100 ms for one of 10,000 pods.
-	var pods time.Duration
+	var wait time.Duration
 	for _, podSet := range wl.Spec.PodSets {
-		pods += time.Duration(podSet.Count)
+		wait += time.Duration(podSet.Count) * 10 * time.Microsecond
 	}
-	return min(pods*10*time.Microsecond, 100*time.Millisecond)
+	return min(wait, 100*time.Millisecond)
 }

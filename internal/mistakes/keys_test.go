@@ -11,7 +11,7 @@ import (
 
 func TestMeantLabel(t *testing.T) {
 	for want, keys := range map[string]string{
-		workload.QueueLabel: `K/queue_name K/queuename K/queue.name K/queueName K/Queue-Name K/QUEUE_NAME K/queue K/queue-nmae K/queu-name K/kueue-name
+		workload.QueueLabel: `K/queue_name K/queuename K/queue.name K/queueName K/Queue-Name K/QUEUE_NAME K/queue K/queue-naem K/queu-name K/kueue-name
 			K/local-queue K/queue-names kueue.k8s.io/queue-name kueue.sigs.k8s.io/queue-name kueue.io/queue-name kueue/queue-name Kueue.X-K8s.io/queue-name
 			queue.x-k8s.io/queue-name keue.x-k8s.io/queue_name x-k8s.io/queue-name kueue.x-k8s.io.queue-name kueue-queue-name sluice.dev/queue-name sluice.dev/queue`,
 		workload.PriorityClassLabel: "K/priority K/priority_class K/priority-class-name K/workload-priority-class kueue.k8s.io/priority-class",

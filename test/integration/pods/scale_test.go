@@ -22,9 +22,9 @@ func (e env) parallelSet(name string, replicas int32, opts ...option) string {
 	return e.Objects("statefulsets.v1.apps").Workload(name)
 }
 
-func (e env) scale(name string, replicas int) {
+func (e env) scaleDB(replicas int) {
 	e.T.Helper()
-	e.kubectl("scale", "statefulset/"+name, fmt.Sprint("--replicas=", replicas))
+	e.kubectl("scale", "statefulset/db", fmt.Sprint("--replicas=", replicas))
 }
 
 func TestAStatefulSetsChargeFollowsItsScale(t *testing.T) {
@@ -32,17 +32,17 @@ func TestAStatefulSetsChargeFollowsItsScale(t *testing.T) {
 	name := e.parallelSet("db", 10)
 	e.WantPods(10, 0)
 	first := harness.Get(e.Env, e.pods, "db-0").UID
-	e.scale("db", 1)
+	e.scaleDB(1)
 	e.WantCharged(name, "default", "cpu=1")
 	e.pod("other", requests("cpu=7"))
 	e.WantPods(2, 0)
 
 	// It asks for its new size, not for the one that it once had.
-	e.scale("db", 3)
+	e.scaleDB(3)
 	e.WantPods(4, 0)
 	e.WantCharged(name, "default", "cpu=3")
 
-	e.scale("db", 5)
+	e.scaleDB(5)
 	e.WantEvent("db", "Pending", "Only 3 of the 5 replicas")
 	e.WantPods(4, 2)
 	e.WantCondition(name, is("PodsReady", ""))
@@ -66,7 +66,7 @@ func TestPodsOfAnOlderRevisionArePaidForAtTheirOwnSize(t *testing.T) {
 	sets := e.Objects("statefulsets.v1.apps")
 	name := e.parallelSet("db", 2, requests("cpu=4"))
 	e.WantPods(2, 0)
-	e.scale("db", 0)
+	e.scaleDB(0)
 	e.WantCondition(name, isNot("QuotaReserved", "OnHold"))
 	sets.WantField("db", int64(0), "status", "replicas")
 	harness.Update(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), "db", func(set *appsv1.StatefulSet) {

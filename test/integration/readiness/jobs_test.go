@@ -115,7 +115,7 @@ func TestReadinessDoesNotOutliveAnAdmissionThatAnotherControllerClears(t *testin
 	wantRunningPods(e, "job", 0)
 	resumed := time.Now()
 	e.EditQueue("main", func(spec *kueue.ClusterQueueSpec) { spec.StopPolicy = "None" })
-	e.Must(isNot("PodsReady", "WaitForStart").In(e.WantCondition("job", is("Admitted", "")).Status.Conditions))
+	e.Must(unready("WaitForStart").In(e.WantCondition("job", is("Admitted", "")).Status.Conditions))
 	wantFullTimeout(e, "job", resumed)
 }
 
@@ -133,6 +133,6 @@ func TestEachPodOfAnOrderedStatefulSetGetsATimeout(t *testing.T) {
 	e.Settle()
 	firstReady := time.Now()
 	makeReady(e, "db-0")
-	e.WantCondition(workload, isNot("PodsReady", "WaitForStage2"))
+	e.WantCondition(workload, unready("WaitForStage2"))
 	wantFullTimeout(e, workload, firstReady)
 }

@@ -64,7 +64,7 @@ func TestAStageWhosePodsAreRefusedIsEvictedAfterAFullTimeout(t *testing.T) {
 	e.WantCondition(workload, is("PodsReady", "Progressing"))
 	prepared := time.Now()
 	e.Finish("set-prepare-0")
-	e.WantCondition(workload, isNot("PodsReady", "WaitForStage2"))
+	e.WantCondition(workload, unready("WaitForStage2"))
 	wantFullTimeout(e, workload, prepared)
 }
 
@@ -86,7 +86,7 @@ func TestAStageThatWaitsForReadinessGetsAFullTimeout(t *testing.T) {
 		}
 	}
 	for _, workload := range workloads {
-		e.WantCondition(workload, isNot("PodsReady", "WaitForStage2"))
+		e.WantCondition(workload, unready("WaitForStage2"))
 	}
 	for _, workload := range workloads {
 		wantFullTimeout(e, workload, prepared)

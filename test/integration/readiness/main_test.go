@@ -44,8 +44,8 @@ func is(conditionType, reason string) harness.Condition {
 	return harness.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason}
 }
 
-func isNot(conditionType, reason string) harness.Condition {
-	return harness.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason}
+func unready(reason string) harness.Condition {
+	return harness.Condition{Type: "PodsReady", Status: metav1.ConditionFalse, Reason: reason}
 }
 
 func transition(wl *kueue.Workload, conditionType string) time.Time {
