@@ -18,11 +18,11 @@ type booking struct {
 	charges charges
 }
 
-func (r role) ledgers() []quota.Ledger {
-	switch r {
-	case claiming:
+func (w *entry) ledgers() []quota.Ledger {
+	switch {
+	case w.role == claiming:
 		return []quota.Ledger{quota.Later}
-	case leaving:
+	case w.role == leaving && !w.stuck:
 		return []quota.Ledger{quota.Reserved, quota.Now}
 	}
 	return []quota.Ledger{quota.Reserved, quota.Now, quota.Later}
@@ -30,7 +30,7 @@ func (r role) ledgers() []quota.Ledger {
 
 // occupy enters w, whose role is set, in a queue's books.
 func (e *Engine) occupy(w *entry, q *clusterQueue, cs charges) {
-	w.booking = booking{queue: q, charges: cs}
+	w.booking, w.stuck = booking{queue: q, charges: cs}, e.keepsMakingPods(w)
 	if w.line != nil {
 		w.local = w.line.local
 	} else {
@@ -59,7 +59,7 @@ func (e *Engine) book(w *entry) {
 	for i, c := range w.charges {
 		w.charges[i].account = w.queue.node.accounts[c.key]
 	}
-	for _, ledger := range w.role.ledgers() {
+	for _, ledger := range w.ledgers() {
 		w.charges.charge(ledger)
 	}
 	w.countHolding(true)
@@ -76,7 +76,7 @@ func (e *Engine) vacate(w *entry) {
 	}
 	e.touch(w.local, q)
 	if !e.stale {
-		for _, ledger := range w.role.ledgers() {
+		for _, ledger := range w.ledgers() {
 			w.charges.refund(ledger)
 		}
 		w.countHolding(false)
@@ -94,7 +94,7 @@ func (e *Engine) vacate(w *entry) {
 		w.local.holders.Delete(w)
 		e.countHolder(w, false)
 	}
-	w.booking = booking{}
+	w.booking, w.stuck = booking{}, false
 }
 
 func (q *clusterQueue) findPrey(w *entry) (int, bool) {

@@ -16,6 +16,16 @@ type charge struct {
 	key     accountKey
 	account *quota.Account
 	amount  quota.Amount
+	// terminating is the part of amount that a running Workload gives back as soon as its deleted pods have gone.
+	terminating quota.Amount
+}
+
+// amountIn leaves terminating pods out of the ledger Later, so that nobody is evicted for quota that is about to be free.
+func (c charge) amountIn(ledger quota.Ledger) quota.Amount {
+	if ledger == quota.Later {
+		return c.amount - c.terminating
+	}
+	return c.amount
 }
 
 // charges have each key at most once.
@@ -46,6 +56,14 @@ func (cs charges) covers(other charges) bool {
 	return !slices.ContainsFunc(other, func(c charge) bool { return c.amount > cs.amountOf(c.key) })
 }
 
+func (cs charges) lessTerminating() charges {
+	less := slices.Clone(cs)
+	for i, c := range cs {
+		less[i].amount, less[i].terminating = c.amountIn(quota.Later), 0
+	}
+	return less
+}
+
 // overlaps reports whether both use some of the same resource.
 func (cs charges) overlaps(other charges) bool {
 	return slices.ContainsFunc(other, func(c charge) bool { return c.amount > 0 && cs.amountOf(c.key) > 0 })
@@ -53,13 +71,13 @@ func (cs charges) overlaps(other charges) bool {
 
 func (cs charges) charge(ledger quota.Ledger) {
 	for _, c := range cs {
-		c.account.Charge(ledger, c.amount)
+		c.account.Charge(ledger, c.amountIn(ledger))
 	}
 }
 
 func (cs charges) refund(ledger quota.Ledger) {
 	for _, c := range cs {
-		c.account.Refund(ledger, c.amount)
+		c.account.Refund(ledger, c.amountIn(ledger))
 	}
 }
 

@@ -46,6 +46,8 @@ type entry struct {
 	outgrown bool
 	// podsGrew means that its pods have come to request more than it was charged, and that has not been judged yet.
 	podsGrew bool
+	// stuck means that it is leaving, but is counted as if it stayed, because its pods keep coming back.
+	stuck bool
 }
 
 type role uint8
@@ -180,7 +182,7 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 func (e *Engine) update(w *entry, change func()) {
 	was, priority, queuedAt := w.booking, w.priority, w.queuedAt
 	role, wasBusy, wasBlocked, wasHead := w.role, w.busy(), e.blocked(), w.line != nil && w.line.head == w
-	line, reservedAt, footprint := w.line, w.reservedAt, e.ground.footprintOf(w)
+	line, reservedAt, footprint, stuck := w.line, w.reservedAt, e.ground.footprintOf(w), w.stuck
 	e.move(w, change)
 	e.ground.noteChange(w, footprint)
 	if w.role != claiming {
@@ -198,7 +200,8 @@ func (e *Engine) update(w *entry, change func()) {
 	if w.role == waiting && w.line.head == w {
 		e.wakeLine(w.line)
 	}
-	unchanged := role == w.role && was.queue == w.queue && was.charges.covers(w.charges)
+	unchanged := role == w.role && stuck == w.stuck && was.queue == w.queue && was.charges.covers(w.charges) &&
+		slices.EqualFunc(was.charges, w.charges, func(a, b charge) bool { return a.terminating == b.terminating })
 	switch {
 	case was.queue != nil && (!unchanged || !w.charges.covers(was.charges)):
 		e.wake(was.queue.node.tree, true)

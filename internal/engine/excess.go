@@ -22,15 +22,19 @@ func (e *Engine) podsGrew(w *entry) bool {
 	if g == nil || !e.leading {
 		return false
 	}
-	return w.podsGrew || !w.charges.covers(e.chargesOfPods(g, e.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj.Status.Admission, (*podClass).onlyStaying))
+	staying := e.chargesOfPods(g, e.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj.Status.Admission, (*podClass).onlyStaying)
+	// The quota of terminating pods may have been promised to others already.
+	if w.finished() && w.role == leaving {
+		return len(staying) > 0
+	}
+	return w.podsGrew || !w.charges.lessTerminating().covers(staying)
 }
 
 // exceeds reports whether the pods of w that are not terminating need a decision.
-func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup) bool {
+func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup, staying charges) bool {
 	if !workload.StoppedForExcess(w.obj) {
 		return false
 	}
-	staying := e.chargesOfPods(g, q, w.obj.Status.Admission, (*podClass).onlyStaying)
 	// This spares decoding the templates.
 	if !w.podsGrew && chargesOf(w.obj, w.obj.Status.Admission, false).covers(staying) {
 		return false
@@ -42,8 +46,8 @@ func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup) bool {
 // allowed. So may pods that are as their templates say, if those have come to cost more through no act of the job's, as
 // when an administrator changes a LimitRange or a transformation.
 //
-// Pods that have just grown have no right to an earlier excess, or to the admission of a job that has finished. That
-// quota was free while they were smaller, and may be another Workload's now.
+// Pods that have just grown have no right to an earlier excess, to the share of pods that were given back, or to the
+// admission of a job that has finished. That quota was free while they were smaller, and may be another Workload's now.
 func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) charges {
 	wl, admission := w.obj, w.obj.Status.Admission
 	if grew && w.finished() {
@@ -52,7 +56,7 @@ func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) ch
 	var byTemplates, allowed charges
 	for _, podSet := range e.shapes.shapeOf(wl).PodSets {
 		assigned := assignmentFor(admission, podSet.Name)
-		count, _ := podsOf(wl, assigned, false)
+		_, count := podsOf(wl, assigned, grew)
 		perPod, _ := e.config.Cost.PerPod(podSet.pod.spec, e.surroundings(wl.Namespace, podSet))
 		perPod[corev1.ResourcePods] = 1
 		for name, amount := range perPod {
@@ -68,7 +72,30 @@ func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) ch
 			}
 		}
 	}
-	return chargesOf(wl, admission, false).atLeast(byTemplates).atLeast(allowed)
+	return chargesOf(wl, admission, grew).atLeast(byTemplates).atLeast(allowed)
+}
+
+// rememberAllowed notes what the pods of w take, if they may go on doing so beyond its admission.
+func (e *Engine) rememberAllowed(w *entry, lasting charges) {
+	if !w.podsGrew && (workload.Is(w.obj, workload.ExcessAllowed) || !workload.StoppedForExcess(w.obj)) {
+		e.pods.allowed[w] = lasting
+	}
+}
+
+// keptForReplacements returns the excess that w keeps while one of its pods is missing. A waiting Workload could
+// otherwise take that quota between two pods, and w would be evicted for a replacement that is like the pod before it.
+func (e *Engine) keptForReplacements(w *entry, g *podGroup) charges {
+	allowed := e.pods.allowed[w]
+	if allowed == nil || w.role != running || !workload.HoldsQuota(w.obj) {
+		return nil
+	}
+	for _, assigned := range w.obj.Status.Admission.PodSetAssignments {
+		_, needed := podsOf(w.obj, assigned, true)
+		if staying, _ := g.count(assigned.Name); staying < needed {
+			return allowed
+		}
+	}
+	return nil
 }
 
 // judgeExcess decides about each Workload that exceeds its admission. The first victim comes first, because each

@@ -66,10 +66,8 @@ func (e *Engine) extraSince(w *entry) (since time.Time) {
 	if w.finished() {
 		since = workload.Condition(w.obj, workload.Finished).LastTransitionTime.Time
 	}
-	for pod := range e.podsOf(w).pods {
-		if pod.CreationTimestamp.After(since) {
-			since = pod.CreationTimestamp.Time
-		}
+	if g := e.podsOf(w); g != nil && g.newest.After(since) {
+		since = g.newest
 	}
 	return since
 }

@@ -38,13 +38,13 @@ func (f future) of(account *quota.Account) *quota.Account {
 
 func (f future) charge(cs charges) {
 	for _, c := range cs {
-		f.of(c.account).Charge(quota.Later, c.amount)
+		f.of(c.account).Charge(quota.Later, c.amountIn(quota.Later))
 	}
 }
 
 func (f future) refund(cs charges) {
 	for _, c := range cs {
-		f.of(c.account).Refund(quota.Later, c.amount)
+		f.of(c.account).Refund(quota.Later, c.amountIn(quota.Later))
 	}
 }
 

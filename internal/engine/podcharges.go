@@ -87,25 +87,38 @@ func selectsAll(pod *live.Pod, labels map[string]string) bool {
 
 // withPods returns what w is charged in q: for each resource the larger of what it has reserved and its live pods.
 func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
-	g := e.podsOf(w)
-	if g == nil {
+	g, admission := e.podsOf(w), w.obj.Status.Admission
+	var pods, staying charges
+	if g != nil {
+		counted := (*podClass).all
+		if g.stray == w && !e.chargesStaying(g) {
+			counted = (*podClass).onlyTerminating
+		}
+		pods = e.chargesOfPods(g, q, admission, counted)
+	}
+	kept := e.keptForReplacements(w, g)
+	if reserved.covers(pods) && reserved.covers(kept) {
 		w.podsGrew = false
+		delete(e.pods.allowed, w)
 		return reserved
 	}
-	counted := (*podClass).all
-	if g.stray == w && !e.chargesStaying(g) {
-		counted = (*podClass).onlyTerminating
+	whole := reserved.atLeast(pods).atLeast(kept)
+	e.pods.extras.set(w, whole.beyond(reserved))
+	if w.role != running {
+		return whole
 	}
-	pods := e.chargesOfPods(g, q, w.obj.Status.Admission, counted)
-	if reserved.covers(pods) {
-		w.podsGrew = false
-		return reserved
+	if g != nil {
+		staying = e.chargesOfPods(g, q, admission, (*podClass).onlyStaying)
+		if !w.busy() && e.exceeds(w, q, g, staying) {
+			e.pods.exceeding.Insert(w)
+		}
 	}
-	e.pods.extras.set(w, pods.beyond(reserved))
-	if w.role == running && !w.busy() && e.exceeds(w, q, g) {
-		e.pods.exceeding.Insert(w)
+	lasting := reserved.atLeast(staying).atLeast(kept)
+	e.rememberAllowed(w, lasting)
+	for i, c := range whole {
+		whole[i].terminating = c.amount.Minus(lasting.amountOf(c.key))
 	}
-	return reserved.atLeast(pods)
+	return whole
 }
 
 // atLeast returns, for each resource, the larger of two charges.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,13 +27,16 @@ type livePods struct {
 	strays sets.Set[*podGroup]
 	// exceeding run pods beyond their admission, and have yet to be allowed that or evicted.
 	exceeding sets.Set[*entry]
-	extras    extras
+	// allowed has what the pods of a Workload last took, if that was more than its admission and it was allowed that.
+	allowed map[*entry]charges
+	extras  extras
 }
 
 func newLivePods() livePods {
 	return livePods{
 		byName: map[types.NamespacedName]*live.Pod{}, byWorkload: map[types.NamespacedName]*podGroup{}, admitted: map[types.NamespacedName]*entry{},
-		changed: sets.New[*podGroup](), strays: sets.New[*podGroup](), exceeding: sets.New[*entry](), extras: extras{current: map[*entry]charges{}},
+		changed: sets.New[*podGroup](), strays: sets.New[*podGroup](), exceeding: sets.New[*entry](),
+		allowed: map[*entry]charges{}, extras: extras{current: map[*entry]charges{}},
 	}
 }
 
@@ -47,6 +51,8 @@ type podGroup struct {
 	// stray is charged for the pods while no admitted Workload is. It may be nil.
 	stray *entry
 	nodes groupOnNodes
+	// newest is when the last of the pods, past or present, was created.
+	newest time.Time
 }
 
 // podClass is the pods of a group that have one pod set and one size.
@@ -100,6 +106,9 @@ func (e *Engine) addLivePod(name types.NamespacedName, pod *live.Pod) {
 	}
 	e.pods.byName[name] = pod
 	g.pods.Insert(pod)
+	if pod.CreationTimestamp.After(g.newest) {
+		g.newest = pod.CreationTimestamp.Time
+	}
 	e.countPod(g, pod, 1)
 	g.nodes.unsettled = append(g.nodes.unsettled, name)
 	// Beyond this it is as quick to look at all pods, and the list stays bounded on a replica that never refreshes.
@@ -167,11 +176,19 @@ func (e *Engine) podsOf(w *entry) *podGroup {
 	return g
 }
 
+// paysForPods is false for an admission that is still stored after somebody has set QuotaReserved to False.
+func paysForPods(wl *kueue.Workload) bool {
+	return wl.Status.Admission != nil && (workload.HoldsQuota(wl) || workload.Is(wl, workload.Finished))
+}
+
 // noteAdmission keeps track of the Workloads that pods can be charged to. The new version is nil if w is forgotten.
 func (e *Engine) noteAdmission(w *entry, old, cur *kueue.Workload) {
-	had, has := old.Status.Admission != nil, cur != nil && cur.Status.Admission != nil
+	had, has := paysForPods(old), cur != nil && paysForPods(cur)
 	if !had && !has && cur != nil {
 		return
+	}
+	if !has {
+		delete(e.pods.allowed, w)
 	}
 	name := nameOf(old)
 	if has {
@@ -216,11 +233,24 @@ func (e *Engine) chargeGroup(g *podGroup) {
 // runsWithinAdmission reports whether w is charged just its admission, and will be with the pods that it has now.
 // That is so for nearly every change of a pod, which then costs nothing more.
 func (e *Engine) runsWithinAdmission(w *entry) bool {
-	if !workload.HoldsQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil {
+	if !workload.HoldsQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.keepsMakingPods(w) {
 		return false
 	}
 	g := e.podsOf(w)
 	return g == nil || w.charges.covers(e.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).all))
+}
+
+// stuckAfter is how long after an eviction a new pod shows that the job's controller has not been stopped.
+const stuckAfter = time.Minute
+
+// keepsMakingPods reports whether something replaces the pods of w although it was evicted, as a Deployment does that a
+// deleted job has left. Its quota will not come back, so preemptors must not wait for it.
+func (e *Engine) keepsMakingPods(w *entry) bool {
+	if w.role != leaving || !workload.Is(w.obj, workload.Evicted) {
+		return false
+	}
+	g := e.podsOf(w)
+	return g != nil && g.stray != w && g.newest.After(workload.Condition(w.obj, workload.Evicted).LastTransitionTime.Add(stuckAfter))
 }
 
 // rechargePods is for a rebuild, since the resources that a queue covers and the nodes that matter may have changed.

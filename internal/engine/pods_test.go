@@ -29,6 +29,7 @@ func (w *world) startPod(name, wl, queue, requests, node string) {
 		NodeName: node, NodeSelector: map[string]string{corev1.LabelHostname: node},
 		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: list}}},
 	}}
+	pod.CreationTimestamp = metav1.NewTime(w.now)
 	pod.Labels = map[string]string{workload.PodSetLabel: "set0", workload.LocalQueueLabel: queue}
 	pod.Annotations = map[string]string{workload.NameAnnotation: wl}
 	w.hadPods = true
@@ -100,6 +101,17 @@ func (p *podWorld) charged() (cpus float64) {
 	return cpus
 }
 
+// keptAtMost is the excess that running Workloads may keep for pods that are missing.
+func (p *podWorld) keptAtMost() (cpus float64) {
+	for _, wl := range all[*kueue.Workload](p.world) {
+		staying := slices.DeleteFunc(all[*live.Pod](p.world), func(pod *live.Pod) bool { return pod.Workload().Name != wl.Name || pod.Terminating() })
+		if allowed := workload.AmountsIn(wl, workload.ExcessAllowed)["f"]; state(wl) == "running" && len(staying) < int(wl.Spec.PodSets[0].Count) {
+			cpus += allowed.Cpu().AsApproximateFloat64()
+		}
+	}
+	return cpus
+}
+
 func (p *podWorld) onPod(act func(t *rapid.T, pod *live.Pod)) func(*rapid.T) {
 	return func(t *rapid.T) {
 		if pods := all[*live.Pod](p.world); len(pods) > 0 {
@@ -133,7 +145,7 @@ func (p *podWorld) check(*rapid.T) {
 		}
 	}
 	report, _ := p.engine.View().ClusterQueue("q")
-	if got := report.Usage[0].Reserved.Units(corev1.ResourceCPU); got != p.charged() {
+	if got := report.Usage[0].Reserved.Units(corev1.ResourceCPU); got < p.charged() || got > p.charged()+p.keptAtMost() {
 		p.fail("the queue reports %v CPUs, but admissions and pods make %v", got, p.charged())
 	}
 	// Pods that nobody has been told to stop are within the quota.
@@ -189,8 +201,11 @@ func TestChargesFollowLivePods(t *testing.T) {
 		for _, pod := range all[*live.Pod](p.world) {
 			p.endPod(pod.Name)
 		}
+		for _, wl := range all[*kueue.Workload](p.world) {
+			p.remove(wl)
+		}
 		p.check(t)
-		if pods := p.engine.pods; len(pods.byName)+len(pods.byWorkload)+len(pods.strays)+len(pods.exceeding)+len(pods.extras.current) > 0 {
+		if pods := p.engine.pods; len(pods.allowed)+len(pods.byName)+len(pods.byWorkload)+len(pods.strays)+len(pods.exceeding)+len(pods.extras.current) > 0 {
 			p.fail("something is remembered of pods that have gone: %+v", pods)
 		}
 	})

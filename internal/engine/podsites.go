@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -54,12 +55,15 @@ type groupOnNodes struct {
 	// free counts the pods for which each domain still has room, and covered has the pods that take the rest.
 	free    map[slot]int32
 	covered map[*live.Pod]slot
+	// crowded were sent to a domain that has no room booked for them.
+	crowded sets.Set[*live.Pod]
 	// unsettled have come or changed since.
 	unsettled []types.NamespacedName
 }
 
 // vacate is for a pod that has gone or changed.
 func (n *groupOnNodes) vacate(pod *live.Pod) {
+	n.crowded.Delete(pod)
 	if at, found := n.covered[pod]; found {
 		delete(n.covered, pod)
 		n.free[at]++
@@ -82,22 +86,27 @@ func (e *Engine) settleOnNodes(g *podGroup, s *site) {
 			}
 		}
 		// A pod without room may have got some from one that has gone.
-		if s == nil || len(n.covered) == len(g.pods) {
-			return
+		for _, pod := range inNameOrder(n.crowded) {
+			e.settlePod(g, pod)
 		}
+		return
 	}
 	*n = groupOnNodes{matched: true, site: s}
 	if s != nil {
-		n.free, n.covered = map[slot]int32{}, map[*live.Pod]slot{}
+		n.free, n.covered, n.crowded = map[slot]int32{}, map[*live.Pod]slot{}, sets.New[*live.Pod]()
 		for _, b := range s.bookings {
 			for _, d := range b.Domains {
 				n.free[slotOfDomain(b, d)] += d.Count
 			}
 		}
 	}
-	for _, pod := range slices.SortedFunc(maps.Keys(g.pods), func(a, b *live.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, pod := range inNameOrder(g.pods) {
 		e.settlePod(g, pod)
 	}
+}
+
+func inNameOrder(pods sets.Set[*live.Pod]) []*live.Pod {
+	return slices.SortedFunc(maps.Keys(pods), func(a, b *live.Pod) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func (e *Engine) settlePod(g *podGroup, pod *live.Pod) {
@@ -110,6 +119,7 @@ func (e *Engine) settlePod(g *podGroup, pod *live.Pod) {
 			n.covered[pod] = at
 		} else {
 			booking = nil
+			n.crowded.Insert(pod)
 		}
 	}
 	e.setPod(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, placement.StartedPod(pod.NodeName, g.classOf(pod).onNode, booking))

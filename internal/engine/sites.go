@@ -70,7 +70,7 @@ func (g *ground) drop(sites map[*entry]*site, w *entry) {
 
 // count books the sites of w as its role says, or as if it had been evicted.
 func (g *ground) count(w *entry, stays bool) {
-	g.book(g.sited[w], true, stays && w.role == running)
+	g.book(g.sited[w], true, stays && (w.role == running || w.stuck))
 	g.book(g.held[w], false, stays && w.role != aside)
 }
 
