@@ -140,6 +140,10 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 
 // concludeDeleted ends the Workload of a job that was deleted. Its pods are charged until they have gone.
 func (c *Controller) concludeDeleted(ctx context.Context, wl *kueue.Workload) error {
+	// Only the finalizer is left to remove, and that waits for the last pod. Confirming at each one before would be wasted.
+	if !steward.OthersKeep(wl) && !workload.FromManager(wl) && wl.Status.Admission != nil && c.opts.Pods.AnyLive(wl) {
+		return nil
+	}
 	if err := c.opts.Pods.Confirm(ctx, wl); err != nil {
 		return err
 	}

@@ -20,9 +20,9 @@ type idle struct {
 // by those pods instead.
 func (c *Controller) holdWhenIdle(ctx context.Context, job subject, wl *kueue.Workload) error {
 	k := keyOf(job.Job)
-	if c.opts.Pods.AnyLive(wl) {
+	if gone, err := c.stopPods(ctx, job, wl, whyInvalid(job.Unreadable)); !gone {
 		c.idle.Delete(wl.UID)
-		return nil
+		return err
 	}
 	seen, _ := c.idle.Load(wl.UID)
 	state, known := seen.(idle)

@@ -11,6 +11,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/steward"
 )
 
 // podsInterval lies between two looks at a Workload's pods. Quota is given back once two in a row find
@@ -31,10 +32,10 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 	if fate == jobkind.Tended || fate == jobkind.Dropped && workload.HoldsQuota(wl) && workload.Worker(wl) != "" {
 		return nil
 	}
-	if workload.HoldsQuota(wl) && workload.Active(wl) {
+	if workload.HoldsQuota(wl) {
 		if c.opts.Pods.AnyLive(wl) {
 			c.leftoverLoop.AddAfter(key, podsInterval)
-			return nil
+			return c.stopIfEvicted(ctx, wl)
 		}
 		if idleSince.IsZero() {
 			idleSince = time.Now()
@@ -46,6 +47,15 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 		}
 	}
 	return c.setAside(ctx, wl, fate)
+}
+
+// stopIfEvicted deletes the pods of an evicted Workload, since its job cannot be suspended and others may wait for its quota.
+func (c *Controller) stopIfEvicted(ctx context.Context, wl *kueue.Workload) error {
+	if !workload.Is(wl, workload.Evicted) {
+		return nil
+	}
+	_, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, steward.WhyLeaving(wl), func() error { return c.writes.ConfirmVersion(ctx, wl) })
+	return err
 }
 
 // setAside takes one step with a Workload that has no pods.

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
@@ -21,7 +20,6 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/livepods"
 	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/write"
 )
@@ -113,7 +111,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	s := next(wl, c.gather(wl), c.opts)
 	var err, stopErr error
 	if s.stopPods != "" {
-		_, stopErr = c.opts.Pods.Stop(ctx, c.writes.Writer, wl, s.stopPods, func() error { return c.confirm(ctx, wl) })
+		_, stopErr = c.opts.Pods.Stop(ctx, c.writes.Writer, wl, s.stopPods, func() error { return c.writes.ConfirmVersion(ctx, wl) })
 	}
 	switch s.action {
 	case writeStatus:
@@ -127,15 +125,6 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		c.loop.AddAfter(key, time.Until(s.deadline))
 	}
 	return cmp.Or(err, stopErr)
-}
-
-// confirm fails unless wl is the stored version. A namesake may have replaced it, and started pods of its own.
-func (c *Controller) confirm(ctx context.Context, wl *kueue.Workload) error {
-	stored, err := c.writes.Client.Workloads(wl.Namespace).Get(ctx, wl.Name, metav1.GetOptions{})
-	if err == nil && stored.ResourceVersion != wl.ResourceVersion {
-		return steward.Behind(wl.Name)
-	}
-	return err
 }
 
 // mindsPods reports whether the next step of wl depends on its live pods. Otherwise its job's controller sees to them.

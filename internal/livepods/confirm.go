@@ -40,6 +40,9 @@ func (c *Cache) Confirm(ctx context.Context, wl *kueue.Workload) error {
 	stopped := time.Now().Add(-justNow)
 	if workload.Is(wl, workload.Evicted) {
 		stopped = workload.Condition(wl, workload.Evicted).LastTransitionTime.Time
+	} else if wl.DeletionTimestamp != nil {
+		// The garbage collector deletes the pods and the Workload of a deleted job at about the same time.
+		stopped = wl.DeletionTimestamp.Add(-justNow)
 	}
 	if deleted, seen := c.deletions.Get(nameOf(wl)); seen && !deleted.(time.Time).Before(stopped) {
 		return nil

@@ -2,9 +2,11 @@ package write
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -56,6 +58,15 @@ func (w Workloads) Delete(ctx context.Context, read *kueue.Workload, effects ...
 	return describe(Delete(ctx, w.Writer, read, func(ctx context.Context, opts metav1.DeleteOptions) error {
 		return w.Client.Workloads(read.Namespace).Delete(ctx, read.Name, opts)
 	}, effects...), "deleting", read)
+}
+
+// ConfirmVersion fails with a conflict unless read is the stored version. A namesake may have replaced it, and started pods of its own.
+func (w Workloads) ConfirmVersion(ctx context.Context, read *kueue.Workload) error {
+	stored, err := w.Client.Workloads(read.Namespace).Get(ctx, read.Name, metav1.GetOptions{})
+	if err == nil && stored.ResourceVersion != read.ResourceVersion {
+		err = apierrors.NewConflict(kueue.Resource("workloads"), read.Name, errors.New("the cache is behind"))
+	}
+	return describe(err, "confirming", read)
 }
 
 func describe(err error, action string, wl *kueue.Workload) error {

@@ -111,6 +111,25 @@ func TestDeletingAJobKindStrandsNothing(t *testing.T) {
 	harness.WantGone(e, e.Workloads, running)
 }
 
+func TestADeactivatedWorkloadOfAKindThatIsNoLongerQueuedLosesItsPodsBeforeItsQuota(t *testing.T) {
+	e := suite.Parallel(t)
+	w := queuedWidgets(e)
+	running := w.submit("running")
+	w.runDriver("running")
+	e.Job("next", "user-queue")
+	harness.Delete(e, jobKinds(e), w.name)
+	wantHooked(e, w.name, false)
+
+	kubectl(e, "--namespace", e.Namespace, "patch", "workload", running, "--type=merge", "--patch", `{"spec": {"active": false}}`)
+	e.WantCondition(running, is("Evicted", "Deactivated"))
+	e.WantRunning("next")
+	if pod, err := e.Kube.CoreV1().Pods(e.Namespace).Get(e.Ctx, "running", metav1.GetOptions{}); err == nil && pod.DeletionTimestamp == nil {
+		t.Error("the next job runs beside the pod of the deactivated Workload")
+	}
+	e.WantEvent("running", "Stopped", "deactivated")
+	e.WantCondition(running, waits("OnHold", ""))
+}
+
 func TestDeletingTheCRDStrandsNothing(t *testing.T) {
 	e := suite.Parallel(t)
 	w := queuedWidgets(e)
