@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/gated"
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // unpaidPod is a waiting pod of a parent that requests more than its pod set was admitted with.
@@ -34,6 +35,9 @@ func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Wor
 		return "more resource claims"
 	case assignment == nil:
 		// The start fails, and says why.
+		return ""
+	case !workload.StoppedForExcess(wl):
+		// It was admitted by rules that may have charged the same pods less, and must still be able to replace them.
 		return ""
 	}
 	charge := c.opts.Cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))

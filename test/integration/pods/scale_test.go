@@ -6,6 +6,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,8 +17,8 @@ import (
 
 func (e env) parallelSet(name string, replicas int32, opts ...option) string {
 	e.T.Helper()
-	meta, selector, template := parts(name, opts...)
-	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
+	metadata, selector, template := parts(name, opts...)
+	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), &appsv1.StatefulSet{ObjectMeta: metadata, Spec: appsv1.StatefulSetSpec{
 		Replicas: &replicas, Selector: selector, Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
 	}})
 	return e.Objects("statefulsets.v1.apps").Workload(name)
@@ -82,27 +84,34 @@ func TestPodsOfAnOlderRevisionArePaidForAtTheirOwnSize(t *testing.T) {
 	e.WantCharged(name, "default", "cpu=32")
 }
 
+// defaultCPU makes a LimitRange give that much to the containers that request nothing.
+func (e env) defaultCPU(cpu string) {
+	e.T.Helper()
+	limits := e.Kube.CoreV1().LimitRanges(e.Namespace)
+	want := &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "defaults"}, Spec: corev1.LimitRangeSpec{
+		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: harness.Resources("cpu=" + cpu)}},
+	}}
+	_, err := limits.Create(e.Ctx, want, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		err = harness.TryUpdate(e.Env, limits, want.Name, func(r *corev1.LimitRange) { r.Spec = want.Spec })
+	}
+	e.Must(err)
+	e.Eventually("the LimitRange to apply", func() error {
+		pod, err := e.pods.Create(e.Ctx, newPod("probe", "", requests("")), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		e.Must(err)
+		return harness.Differ(pod.Spec.Containers[0].Resources.Requests.Cpu().String(), cpu)
+	})
+}
+
 // A LimitRange's defaults are in the reservation and in the pod, but in no template.
 func TestAPodThatOutgrowsARunningStatefulSetSaysWhyItWaits(t *testing.T) {
 	e := begin(t, "cpu=9")
-	limits := e.Kube.CoreV1().LimitRanges(e.Namespace)
-	harness.Create(e.Env, limits, &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "defaults"}, Spec: corev1.LimitRangeSpec{
-		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: harness.Resources("cpu=1")}},
-	}})
-	wantDefault := func(cpu string) {
-		e.Eventually("the LimitRange to apply", func() error {
-			pod, err := e.pods.Create(e.Ctx, newPod("probe", "", requests("")), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			e.Must(err)
-			return harness.Differ(pod.Spec.Containers[0].Resources.Requests.Cpu().String(), cpu)
-		})
-	}
-	wantDefault("1")
+	e.defaultCPU("1")
 	name := e.parallelSet("db", 2, requests(""))
 	e.WantPods(2, 0)
 	e.WantCharged(name, "default", "cpu=2")
 
-	harness.Update(e.Env, limits, "defaults", func(r *corev1.LimitRange) { r.Spec.Limits[0].DefaultRequest = harness.Resources("cpu=3") })
-	wantDefault("3")
+	e.defaultCPU("3")
 	harness.Delete(e.Env, e.pods, "db-1")
 	e.WantEvent("db-1", "NoMatchingWorkload", "more cpu than Workload "+name)
 	e.WantPods(1, 1)
@@ -110,4 +119,23 @@ func TestAPodThatOutgrowsARunningStatefulSetSaysWhyItWaits(t *testing.T) {
 	harness.Delete(e.Env, e.Workloads, name)
 	e.WantPods(2, 0)
 	e.WantCharged(name, "default", "cpu=6")
+}
+
+func TestAStatefulSetFromBeforeTheUpgradeReplacesPodsThatCostMore(t *testing.T) {
+	e := begin(t, "cpu=9")
+	e.defaultCPU("1")
+	name := e.parallelSet("db", 2, requests(""))
+	e.WantPods(2, 0)
+	first := harness.Get(e.Env, e.pods, "db-0").UID
+	// These are the words with which the first release admitted.
+	e.EditStatus(name, func(status *kueue.WorkloadStatus) {
+		meta.FindStatusCondition(status.Conditions, "Admitted").Message = "The Workload may run"
+	})
+
+	e.defaultCPU("3")
+	harness.Delete(e.Env, e.pods, "db-1")
+	e.WantUsage("main", "default", "cpu=4")
+	e.WantPods(2, 0)
+	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "db-0").UID, first))
+	e.WantEvictions()
 }
