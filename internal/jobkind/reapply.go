@@ -43,6 +43,12 @@ func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Un
 	if damaged || forged {
 		return doc, nil, nil
 	}
+	// Kueue and the first release left no record. Such a start is the job's own, and its template may be immutable.
+	if stored != nil && !sent.Started() && !old.Started() {
+		if name := StartedUnder(old.doc); name != "" && name == StartedUnder(doc.Object) {
+			return doc, nil, nil
+		}
+	}
 	starts := old.startsOf(sent)
 	sent.strip(result, old, starts)
 	if old.Started() {

@@ -61,6 +61,19 @@ func TestEveryKindKeepsItsOwnStartAndNoOther(t *testing.T) {
 	})
 }
 
+func TestAnUpdateKeepsAStartThatHasNoRecord(t *testing.T) {
+	forEveryKind(t, func(t *testing.T, s specimen) {
+		held := apply(t, s.New(), s.read(s.New()).Hold()...)
+		stored, other := s.start(t, held, placedUnder("own")), s.start(t, held, placedUnder("other"))
+		stored.SetAnnotations(nil)
+		other.SetAnnotations(nil)
+		update := stored.DeepCopy()
+		update.SetFinalizers([]string{"example.com/keep"})
+		wantSame(t, "an update", update, s.reapplied(t, update, stored))
+		wantSame(t, "the Workload that another job's start names", "", StartedUnder(s.reapplied(t, other, stored).Object))
+	})
+}
+
 func TestAnEditedFileIsStoredAsIfItHadBeenStarted(t *testing.T) {
 	const pod, larger = "{spec: {containers: [{name: c}]}}", "{spec: {tolerations: [{key: new}], containers: [{name: c}]}}"
 	roles := describedBy(t, `{suspend: /spec/paused, podSets: [{each: /spec/roles, nameFrom: /name, template: /pod}]}`)
