@@ -12,7 +12,7 @@ import (
 )
 
 // enlargedAnnotation, in a Workload's template, means that it has the containers of a pod which requested more than its
-// parent's template. The value is the role hash of the latter. It is a stored format.
+// parent's template. The value is the shapeDigest of the latter. It is a stored format.
 const enlargedAnnotation = "sluice.dev/enlarged-from"
 
 // Enlarged returns the pod sets of a parent, each as large as the largest of the pods that podsOf gives for it. A pod
@@ -52,7 +52,7 @@ func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue
 	return podSets
 }
 
-// EnlargedFrom reports whether Enlarged has made a Workload's template of a parent's.
+// EnlargedFrom reports whether Enlarged has made a Workload's template of a parent's, or of one that is Alike.
 func EnlargedFrom(enlarged, template []byte) bool {
 	var head struct {
 		Metadata struct{ Annotations map[string]string }
@@ -60,8 +60,8 @@ func EnlargedFrom(enlarged, template []byte) bool {
 	if json.Unmarshal(enlarged, &head) != nil || head.Metadata.Annotations[enlargedAnnotation] == "" {
 		return false
 	}
-	hash, err := roleHash(template)
-	return err == nil && hash == head.Metadata.Annotations[enlargedAnnotation]
+	digest, err := shapeDigest(template)
+	return err == nil && digest == head.Metadata.Annotations[enlargedAnnotation]
 }
 
 func containerLists() []string { return []string{"containers", "initContainers"} }
@@ -75,7 +75,7 @@ func specOf(template []byte) object {
 // enlarge returns a template with its spec changed.
 func enlarge(template []byte, change func(spec object)) []byte {
 	var doc object
-	hash, err := roleHash(template)
+	digest, err := shapeDigest(template)
 	if err != nil || kjson.Unmarshal(template, &doc) != nil || rawjson.At[object](doc, "spec") == nil {
 		return template // Check reports it.
 	}
@@ -86,7 +86,7 @@ func enlarge(template []byte, change func(spec object)) []byte {
 		list, isList := value.([]any)
 		return value == nil || isList && len(list) == 0
 	})
-	put(doc, hash, "metadata", "annotations", enlargedAnnotation)
+	put(doc, digest, "metadata", "annotations", enlargedAnnotation)
 	return rawjson.Encode(doc)
 }
 

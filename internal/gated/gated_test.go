@@ -46,6 +46,32 @@ func TestTemplatesAreComparedByRequestsAndPlacement(t *testing.T) {
 	}
 }
 
+func TestAnEnlargedTemplateMatchesExactlyThoseThatAreAlike(t *testing.T) {
+	const amounts = `"requests": {"cpu": 1, "memory": "1Ki"}`
+	template := func(resources, container, spec string) []byte {
+		return []byte(`{"spec": {"containers": [{"resources": {` + resources + `}` + container + `}], "overhead": {"memory": "1Ki"}` + spec + `}}`)
+	}
+	original := template(amounts, "", "")
+	enlarged := enlarge(original, func(object) {})
+	for _, c := range []struct {
+		other []byte
+		alike bool
+	}{
+		{original, true},
+		{template(amounts, `, "ports": [{"containerPort": 80}]`, ""), true},
+		{template(amounts, "", `, "initContainers": [{"name": "free"}], "tolerations": []`), true},
+		{template(`"limits": {"cpu": "1000m", "memory": 1024}`, "", ""), true},
+		{[]byte(strings.ReplaceAll(string(original), "1Ki", "1.024k")), true},
+		{template(`"requests": {"cpu": 2, "memory": "1Ki"}`, "", ""), false},
+		{template(amounts+`, "limits": {"example.com/gpu": 1}`, "", ""), false},
+		{template(amounts, "", `, "nodeSelector": {"a": "b"}`), false},
+	} {
+		if alike, matches := Alike(original, c.other), EnlargedFrom(enlarged, c.other); alike != c.alike || matches != c.alike {
+			t.Errorf("%s: got alike %t and matches %t", c.other, alike, matches)
+		}
+	}
+}
+
 // The copy is a cache's, and a write to its maps while another goroutine reads them would end the process.
 func TestMirrorOnlyReadsThePods(t *testing.T) {
 	pod := &unstructured.Unstructured{Object: object{

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
@@ -59,6 +60,22 @@ func Alike(a, b []byte) bool {
 	requestsA, placementA, errA := shapeOf(a)
 	requestsB, placementB, errB := shapeOf(b)
 	return errA == nil && errB == nil && equality.Semantic.DeepEqual(requestsA, requestsB) && equality.Semantic.DeepEqual(placementA, placementB)
+}
+
+// shapeDigest returns a digest of what Alike compares.
+func shapeDigest(template []byte) (string, error) {
+	requests, placement, err := shapeOf(template)
+	if err != nil {
+		return "", err
+	}
+	// A quantity keeps the notation that it was written in, so 1Ki and 1024 would encode differently.
+	for _, list := range []corev1.ResourceList{requests, placement.Overhead} {
+		for name, amount := range list {
+			list[name] = *resource.NewDecimalQuantity(*amount.AsDec(), resource.DecimalExponent)
+		}
+	}
+	sum := sha256.Sum256(rawjson.Encode(object{"requests": requests, "placement": placement}))
+	return fmt.Sprintf("%x", sum[:8]), nil
 }
 
 // Covers reports whether quota for a pod of one template is enough for a pod of another.
