@@ -1,9 +1,11 @@
 package pods
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -14,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/jobkind"
 	"github.com/sluice/sluice/internal/steward"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/write"
 )
 
 // unpaidPod is a waiting pod of a parent that requests more than its pod set was admitted with.
@@ -21,33 +24,35 @@ type unpaidPod struct {
 	*gated.Pod
 	// excess names what it has too much of.
 	excess string
+	// cost is what it would be charged. It is nil if no amount of quota would let the pod start.
+	cost map[corev1.ResourceName]quota.Amount
 }
 
-// excessOf returns what a pod requests beyond its share of the reservation of wl, or "". The reservation is compared,
-// not the template, which lacks what LimitRanges give and has what the configuration excludes.
-func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Workload) string {
+// excessOf returns what a pod requests beyond its share of the reservation of wl, or "", and what such a pod costs.
+// The reservation is compared, not the template, which lacks what LimitRanges give and has what the configuration excludes.
+func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
 	assignment := steward.AssignmentOf(wl, podSet.Name)
 	spec, err := jobkind.PodSpec(pod.Template)
 	switch {
 	case err != nil:
-		return "other amounts (" + err.Error() + ")"
+		return "other amounts (" + err.Error() + ")", nil
 	case gated.ClaimsMore(podSet.Template.Raw, pod.Template):
-		return "more resource claims"
+		return "more resource claims", nil
 	case assignment == nil:
 		// The start fails, and says why.
-		return ""
+		return "", nil
 	case !workload.StoppedForExcess(wl):
 		// It was admitted by rules that may have charged the same pods less, and must still be able to replace them.
-		return ""
+		return "", nil
 	}
 	charge := c.opts.Cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
 	for _, name := range slices.Sorted(maps.Keys(charge)) {
 		paid, reserved := assignment.ResourceUsage[name]
 		if charge[name].Times(steward.AdmittedCount(wl, podSet)) > quota.AmountOf(name, paid) && (reserved || !c.ignores(wl, name)) {
-			return "more " + string(name)
+			return "more " + string(name), charge
 		}
 	}
-	return ""
+	return "", nil
 }
 
 // ignores reports whether the queue that admitted wl charges nothing for a resource.
@@ -94,6 +99,36 @@ func (s *set) asEnlargedIn(wl *kueue.Workload) []kueue.PodSet {
 // may change one that it has sent.
 func (r *roster) undersized() bool {
 	return len(r.unpaid) > 0 && !r.fromManager() && !alike(r.enlarged(), r.wl.Spec.PodSets)
+}
+
+// stranded reports whether a pod lacks quota that a restart alone would not get for it. Workers that are created only
+// once their leader is ready do not exist when the Workload is sized, and go whenever the leader does.
+func (r *roster) stranded(pod unpaidPod) bool {
+	leaderAlone := r.parent == gated.LeaderWorkerSet && r.inOrder && len(r.active) == 1
+	return pod.cost != nil && !r.fromManager() && (r.roleOf(pod.Pod).active == 0 || leaderAlone)
+}
+
+// evictForUnpaid stops a set, and makes its next admission pay for the pods that could not start.
+func (c *Controller) evictForUnpaid(ctx context.Context, r *roster) error {
+	larger := workload.Amounts{}
+	maps.Copy(larger, workload.ParseAmounts(workload.LargerPodsOf(r.wl)))
+	for _, pod := range r.unpaid {
+		podSet := r.roleOf(pod.Pod).Name
+		if larger[podSet] == nil {
+			larger[podSet] = corev1.ResourceList{}
+		}
+		for name, amount := range pod.cost {
+			larger[podSet][name] = max(amount, quota.AmountOf(name, larger[podSet][name])).Quantity(name)
+		}
+	}
+	const reason = workload.ReasonPodsExceedAdmission
+	pod := r.unpaid[slices.IndexFunc(r.unpaid, r.stranded)]
+	message := fmt.Sprintf("Pod %s requests %s than was admitted, so the Workload now asks for what its pods request", pod.Name, pod.excess)
+	want, now := workload.EditStatus(r.wl), time.Now()
+	workload.Evict(want, reason, "", message, now)
+	workload.SetAmounts(want, workload.LargerPods, larger, now)
+	return c.writes.WriteStatus(ctx, r.wl, want,
+		write.Detail(write.Normal(write.WorkloadRef(r.wl), "EvictedDueTo"+reason, message)), write.Warning(r.ask.Ref, reason, message))
 }
 
 func alike(a, b []kueue.PodSet) bool {

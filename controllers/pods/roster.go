@@ -78,8 +78,8 @@ func (c *Controller) placeWaiting(r *roster) {
 		case r.composed() && done[digest(pod.Name)]:
 			r.repeats = append(r.repeats, pod)
 		case role != nil && same && r.ownPod(pod) && workload.HoldsQuota(r.wl) && !r.away():
-			if excess := c.excessOf(pod, role.PodSet, r.wl); excess != "" {
-				r.unpaid = append(r.unpaid, unpaidPod{pod, excess})
+			if excess, cost := c.excessOf(pod, role.PodSet, r.wl); excess != "" {
+				r.unpaid = append(r.unpaid, unpaidPod{pod, excess, cost})
 			} else {
 				role.waiting = append(role.waiting, pod)
 			}

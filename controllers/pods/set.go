@@ -79,6 +79,9 @@ func (s *set) askOf(wl *kueue.Workload) steward.Ask {
 	case s.parent == nil:
 	case workload.HoldsQuota(wl) || s.fromManager():
 		ask.Spec.PodSets = s.asEnlargedIn(wl)
+	case workload.LargerPodsOf(wl) != "" && !workload.OnHold(wl):
+		// Following the gated pods, which may be about to go, would edit the spec and so void that condition.
+		ask.Spec.PodSets = s.asEnlargedIn(wl)
 	default:
 		ask.Spec.PodSets = s.enlarged()
 	}

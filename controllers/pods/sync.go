@@ -99,6 +99,8 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 		return c.release(ctx, r, true, "The job was edited")
 	case len(r.active) == 0 && r.undersized():
 		return c.release(ctx, r, true, "The pods request more than their template")
+	case len(r.active) > 0 && slices.ContainsFunc(r.unpaid, r.stranded):
+		return c.evictForUnpaid(ctx, r)
 	default:
 		return c.followReserved(ctx, r)
 	}
