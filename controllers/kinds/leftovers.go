@@ -10,8 +10,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // podsInterval lies between two looks at a Workload's pods. Quota is given back once two in a row find

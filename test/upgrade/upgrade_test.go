@@ -158,13 +158,13 @@ func is(condition string) harness.Condition {
 var waits = harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse}
 
 // poolQueue creates the queue "main" on a flavor whose node label and toleration each start adds to the pods.
-func poolQueue(e *harness.Env, quota string, opts ...harness.QueueOption) {
+func poolQueue(e *harness.Env, quota string) {
 	e.T.Helper()
 	e.Flavor("default", kueue.ResourceFlavorSpec{
 		NodeLabels:  map[string]string{"example.com/team": e.Namespace},
 		Tolerations: []corev1.Toleration{{Key: "example.com/spot", Operator: corev1.TolerationOpExists}},
 	})
-	e.Queue("main", quota, opts...)
+	e.Queue("main", quota)
 }
 
 func TestAShallowCloneIsToldHowToGetTheRelease(t *testing.T) {

@@ -15,13 +15,13 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-func (e env) parallelSet(name string, replicas int32, opts ...option) string {
+func (e env) parallelDB(replicas int32, opts ...option) string {
 	e.T.Helper()
-	metadata, selector, template := parts(name, opts...)
+	metadata, selector, template := parts("db", opts...)
 	harness.Create(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), &appsv1.StatefulSet{ObjectMeta: metadata, Spec: appsv1.StatefulSetSpec{
 		Replicas: &replicas, Selector: selector, Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
 	}})
-	return e.Objects("statefulsets.v1.apps").Workload(name)
+	return e.Objects("statefulsets.v1.apps").Workload("db")
 }
 
 func (e env) scaleDB(replicas int) {
@@ -31,7 +31,7 @@ func (e env) scaleDB(replicas int) {
 
 func TestAStatefulSetsChargeFollowsItsScale(t *testing.T) {
 	e := begin(t, "cpu=10")
-	name := e.parallelSet("db", 10)
+	name := e.parallelDB(10)
 	e.WantPods(10, 0)
 	first := harness.Get(e.Env, e.pods, "db-0").UID
 	e.scaleDB(1)
@@ -66,7 +66,7 @@ func TestAStatefulSetsChargeFollowsItsScale(t *testing.T) {
 func TestPodsOfAnOlderRevisionArePaidForAtTheirOwnSize(t *testing.T) {
 	e := begin(t, "cpu=8")
 	sets := e.Objects("statefulsets.v1.apps")
-	name := e.parallelSet("db", 2, requests("cpu=4"))
+	name := e.parallelDB(2, requests("cpu=4"))
 	e.WantPods(2, 0)
 	e.scaleDB(0)
 	e.WantCondition(name, isNot("QuotaReserved", "OnHold"))
@@ -107,7 +107,7 @@ func (e env) defaultCPU(cpu string) {
 func TestAPodThatOutgrowsARunningStatefulSetSaysWhyItWaits(t *testing.T) {
 	e := begin(t, "cpu=9")
 	e.defaultCPU("1")
-	name := e.parallelSet("db", 2, requests(""))
+	name := e.parallelDB(2, requests(""))
 	e.WantPods(2, 0)
 	e.WantCharged(name, "default", "cpu=2")
 
@@ -124,7 +124,7 @@ func TestAPodThatOutgrowsARunningStatefulSetSaysWhyItWaits(t *testing.T) {
 func TestAStatefulSetFromBeforeTheUpgradeReplacesPodsThatCostMore(t *testing.T) {
 	e := begin(t, "cpu=9")
 	e.defaultCPU("1")
-	name := e.parallelSet("db", 2, requests(""))
+	name := e.parallelDB(2, requests(""))
 	e.WantPods(2, 0)
 	first := harness.Get(e.Env, e.pods, "db-0").UID
 	// These are the words with which the first release admitted.
