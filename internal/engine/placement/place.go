@@ -107,7 +107,7 @@ func (c *Cluster) Fits(requests []Request, bookings []*Booking, ledger Ledger) b
 		v := c.view(requests[i].Scope)
 		t := c.tally(v, &Request{Pods: b.Pods}, ledger)
 		for _, domain := range b.Domains {
-			if d, found := v.find(domain.Values); !found || t.room(v.leaves(), d) < int(domain.Count) {
+			if c.roomIn(v, t, b.Levels, domain.Values) < int(domain.Count) {
 				return false
 			}
 		}
@@ -121,12 +121,29 @@ func (c *Cluster) StillFree(scope *Scope, b *Booking, ledger Ledger) *Booking {
 	free.Domains = nil
 	t := c.tally(v, &Request{Pods: b.Pods}, ledger)
 	for _, domain := range b.Domains {
-		if d, found := v.find(domain.Values); found {
-			domain.Count = int32(min(int(domain.Count), t.room(v.leaves(), d)))
+		if domain.Count = int32(min(int(domain.Count), c.roomIn(v, t, b.Levels, domain.Values))); domain.Count > 0 {
 			free.Domains = append(free.Domains, domain)
 		}
 	}
 	return &free
+}
+
+// roomIn returns how many pods fit in a domain of a booking. A stored assignment names a host without the levels above it.
+func (c *Cluster) roomIn(v *view, t *tally, levels, values []string) (room int) {
+	if len(levels) > 1 || !workload.ByHost(levels) {
+		if d, found := v.find(values); found {
+			room = t.room(v.leaves(), d)
+		}
+		return room
+	}
+	if named := c.tenancies[values[0]]; named != nil {
+		for _, h := range named.hosts {
+			if int(h.id) < len(v.seats) && v.seats[h.id] > 0 {
+				room += t.sums[v.nodes()][v.seats[h.id]-1]
+			}
+		}
+	}
+	return room
 }
 
 // Misfit says which request Place fails on, and why.
