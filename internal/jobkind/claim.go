@@ -103,17 +103,22 @@ func (r *Registry) charges(kind schema.GroupKind) bool {
 // followOwners returns the part of a Claim that is about the owners of obj.
 func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Claim, error) {
 	var claim Claim
+	// job is the topmost object so far that can be suspended, or else the first.
+	job := obj
 	for range DeepestNesting + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
-		if ref == nil || !r.mayCover(ref, obj) {
+		if ref == nil || kindOf(ref) == PodKind && !r.mayCover(ref, job) {
 			return claim, nil
 		}
 		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))
 		if err != nil || owner == nil || owner.UID != ref.UID {
 			return claim, err
 		}
-		if r.charges(kindOf(ref)) && r.wantsQueue(owner) {
+		if r.charges(kindOf(ref)) && r.wantsQueue(owner) && r.mayCover(ref, job) {
 			claim.Ancestor = owner
+		}
+		if owner.Kind.Suspend != nil {
+			job = owner
 		}
 		obj, claim.OwnerDeleted = owner, claim.OwnerDeleted || owner.DeletionTimestamp != nil
 	}
