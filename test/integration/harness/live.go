@@ -22,6 +22,15 @@ func SlowToStop(graceSeconds int64) JobOption {
 	}
 }
 
+// CreateOwned stores a pod as a job's controller would, with an owner. Without one it would be taken for a user's copy
+// of a started pod, and lose what the start added.
+func (e *Env) CreateOwned(namespace string, pod *corev1.Pod) {
+	e.T.Helper()
+	owner := Create(e, e.Kube.CoreV1().ConfigMaps(namespace), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner-of-" + pod.Name}})
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
+	Create(e, e.Kube.CoreV1().Pods(namespace), pod)
+}
+
 // LetStop lets a pod that is slow to stop end as soon as it is deleted.
 func (e *Env) LetStop(pod string) {
 	e.T.Helper()

@@ -47,7 +47,7 @@ func TestLeftoverPodsAreShownAndCountedInTheLedger(t *testing.T) {
 	worker := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "worker", Annotations: like.Annotations}, Spec: like.Spec}
 	worker.Labels = map[string]string{"kueue.x-k8s.io/podset": "main"}
 	worker.Spec.Containers[0].Resources.Requests = harness.Resources("cpu=3")
-	harness.Create(e.Env, e.Kube.CoreV1().Pods(e.Namespace), worker)
+	e.CreateOwned(e.Namespace, worker)
 	e.Finish("job")
 	e.Job("next", "main", harness.Requests("cpu=2"))
 

@@ -157,7 +157,7 @@ func leavePod(e *harness.Env, namespace string, like corev1.Pod) {
 	for _, key := range []string{"podset", "local-queue-name", "cluster-queue-name"} {
 		pod.Labels["kueue.x-k8s.io/"+key] = like.Labels["kueue.x-k8s.io/"+key]
 	}
-	harness.Create(e, e.Kube.CoreV1().Pods(namespace), pod)
+	e.CreateOwned(namespace, pod)
 }
 
 func TestThePodsOfAFinishedJobAreChargedAndCanBePreempted(t *testing.T) {

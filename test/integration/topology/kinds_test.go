@@ -96,7 +96,7 @@ spec:
 		pod := new(corev1.Pod)
 		e.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(jobs.Field("mpi", "spec", "mpiReplicaSpecs", role, "template").(map[string]any), pod))
 		pod.Name, pod.Labels[index] = fmt.Sprint("mpi-", i), fmt.Sprint(i)
-		harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), pod)
+		e.CreateOwned(e.Namespace, pod)
 	}
 	e.WantHosts("", index, inOrder("n2 n1 n2 n3 n3"))
 }
