@@ -60,7 +60,7 @@ test-node: ## Run the image and real containers on a real kubelet; needs Linux a
 test-browser: ## Test the dashboard in Chromium, and save pictures of it in bin/screenshots
 	@hack/tool.sh etcd >/dev/null
 	@hack/tool.sh kube-apiserver >/dev/null
-	go test -v -tags browser ./internal/dashboard ./test/browser -screenshots="$(CURDIR)/bin/screenshots"
+	go test -v -tags browser ./internal/plugin/dashboard ./test/browser -screenshots="$(CURDIR)/bin/screenshots"
 
 SEED ?= $(shell date +%s)
 JOBS ?= 10000

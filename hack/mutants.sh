@@ -34,11 +34,11 @@ mutant doubt controllers/admission/commit.go \
   'case write.Refused(err) && !d.inDoubt:' 'case write.Refused(err) || !d.inDoubt:' TestWritesInDoubt 'over quota'
 
 # Events are emitted for a write that failed.
-mutant boast internal/write/writer.go \
+mutant boast internal/kube/write/writer.go \
   $'if changed {\n\t\tfor _, effect' $'if changed || err != nil {\n\t\tfor _, effect' TestWritesInDoubt 'without its write'
 
 # A write to a Workload is not conditional on the version that was read.
-mutant blind internal/write/patch.go \
+mutant blind internal/kube/write/patch.go \
   '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' TestWritesThatAreOvertaken 'lost the foreign'
 
 # An evicted Job's quota is released before the Job has stopped.
@@ -50,7 +50,7 @@ mutant early controllers/admission/pods.go \
   'pod != nil && pod.Live(time.Now())' 'pod != nil && pod.Live(time.Now()) && false' TestKillAtEveryWriteWhileAPodOutlivesItsWorkload 'live pods overran'
 
 # A job is taken to have no pods because the cache shows none yet.
-mutant stale internal/livepods/confirm.go \
+mutant stale internal/kube/livepods/confirm.go \
   'if !workload.HoldsQuota(wl) ||' 'if true || !workload.HoldsQuota(wl) ||' TestAJobStopsSlowlyBehindAStalledWatchOfPods 'live pods overran'
 
 ((missed)) || rm -r "$work"

@@ -12,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // As kubectl has.
 
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/plugin/cli"
 )
 
 func main() {

@@ -21,8 +21,8 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
-	"github.com/sluice/sluice/internal/leader"
-	"github.com/sluice/sluice/internal/livepods"
+	"github.com/sluice/sluice/internal/kube/leader"
+	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/workload"
 )
 

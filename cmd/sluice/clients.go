@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/wire"
+	"github.com/sluice/sluice/internal/kube/codec"
 )
 
 // A scrape costs two reviews.
@@ -63,8 +63,8 @@ func newClients(s *config.Settings) (*clients, error) {
 		}
 	}
 	var kueueErr, dynamicErr error
-	c.kueue, kueueErr = wire.Clientset(shared)
-	c.dynamic, dynamicErr = wire.Dynamic(shared)
+	c.kueue, kueueErr = codec.Clientset(shared)
+	c.dynamic, dynamicErr = codec.Dynamic(shared)
 	c.metadata, err = metadata.NewForConfig(shared)
 	return &c, cmp.Or(kueueErr, dynamicErr, err)
 }

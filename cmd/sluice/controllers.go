@@ -8,21 +8,21 @@ import (
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
-	"github.com/sluice/sluice/controllers/ledger"
 	"github.com/sluice/sluice/controllers/multicluster"
 	"github.com/sluice/sluice/controllers/pods"
 	"github.com/sluice/sluice/controllers/provisioning"
 	"github.com/sluice/sluice/controllers/queues"
 	"github.com/sluice/sluice/controllers/topology"
+	"github.com/sluice/sluice/controllers/usage"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/explain/responder"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/nodes"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/nodes"
-	"github.com/sluice/sluice/internal/review"
-	"github.com/sluice/sluice/internal/webhook"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/server/webhook"
 )
 
 // The keys of controller.groupKindConcurrency.
@@ -42,13 +42,13 @@ type controllers struct {
 	// registry, nodes and reviewer run on every replica.
 	registry *jobkind.Registry
 	nodes    *nodes.Watch
-	reviewer *review.Reviewer
+	reviewer *responder.Reviewer
 	writes   write.Workloads
 
 	admission *admission.Controller
 	jobs      *jobs.Controller
 	kinds     *kinds.Controller
-	ledger    *ledger.Controller
+	ledger    *usage.Controller
 	pods      *pods.Controller
 	workloads *workloads.Controller
 	queues    *queues.Controller
@@ -79,7 +79,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	o.engineConfig = o.readEngineConfig(ctx)
 	c := controllers{registry: registry, writes: writes}
-	c.ledger = ledger.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), ledger.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
+	c.ledger = usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
 	// Storing a decision is one request and no work, so admission gets more workers.
 	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: c.ledger.Extras,

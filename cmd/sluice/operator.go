@@ -15,16 +15,16 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"github.com/sluice/sluice/internal/certs"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/convert"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/kube/leader"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/serve"
-	"github.com/sluice/sluice/internal/visibility"
-	"github.com/sluice/sluice/internal/webhook"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/server/certs"
+	"github.com/sluice/sluice/internal/server/conversion"
+	"github.com/sluice/sluice/internal/server/visibility"
+	"github.com/sluice/sluice/internal/server/webhook"
 )
 
 // metricsService is a name in the manifests that no setting changes.
@@ -152,7 +152,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	}
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
-		Mutating: webhook.MutatingName, Validating: webhook.ValidatingName, CRDs: convert.CRDs(), APIServices: visibility.APIServices(),
+		Mutating: webhook.MutatingName, Validating: webhook.ValidatingName, CRDs: conversion.CRDs(), APIServices: visibility.APIServices(),
 		Dynamic: o.clients.dynamic, Metrics: o.workqueues,
 	})
 	if err == nil {
@@ -175,14 +175,14 @@ func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() 
 		handler       http.Handler
 	}{
 		{"webhooks", s.Webhook.Address(), mutual, webhooks},
-		{"metrics", s.Metrics.BindAddress, secure, serve.Metrics(o.clients.scrapes, o.registry)},
-		{"pprof", s.PprofBindAddress, nil, serve.Profiles()},
-		{"probes", s.Health.HealthProbeBindAddress, nil, serve.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
+		{"metrics", s.Metrics.BindAddress, secure, server.Metrics(o.clients.scrapes, o.registry)},
+		{"pprof", s.PprofBindAddress, nil, server.Profiles()},
+		{"probes", s.Health.HealthProbeBindAddress, nil, server.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
 	} {
 		if l.address == config.Off {
 			continue
 		}
-		listener, err := serve.Listen(l.name, l.address, l.tls)
+		listener, err := server.Listen(l.name, l.address, l.tls)
 		if err != nil {
 			return err
 		}

@@ -5,13 +5,13 @@ import (
 
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/steward"
 )
 
-func readinessTimeouts(s *config.Settings) *steward.ReadinessTimeouts {
+func readinessTimeouts(s *config.Settings) *workloadsync.ReadinessTimeouts {
 	if wait := s.WaitForPodsReady; wait != nil {
-		return &steward.ReadinessTimeouts{Start: wait.Timeout.Duration, Recovery: wait.RecoveryTimeout.Duration}
+		return &workloadsync.ReadinessTimeouts{Start: wait.Timeout.Duration, Recovery: wait.RecoveryTimeout.Duration}
 	}
 	return nil
 }

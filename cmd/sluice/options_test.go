@@ -21,7 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/metrics"
 )
 

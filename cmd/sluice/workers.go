@@ -10,9 +10,9 @@ import (
 	"github.com/sluice/sluice/controllers/clusters"
 	"github.com/sluice/sluice/controllers/multicluster"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/remote"
 )
 
 // manager has the parts that send jobs to other clusters.

@@ -14,7 +14,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // commit is a decision on its way to the API server.
@@ -28,13 +28,13 @@ type commit struct {
 // the decision then keeps its quota, and the same conditional write is tried again.
 func (c *Controller) store(ctx context.Context, d *commit) error {
 	want := d.Apply(time.Now())
-	stored, err := c.writes.Status(ctx, d.Workload, want, c.effects(d.Decision, want)...)
+	stored, err := c.writes.StoreStatus(ctx, d.Workload, want, c.effects(d.Decision, want)...)
 	switch {
 	case err == nil:
 		c.refusals.Forget(d.Workload.UID)
 		c.settle(d.Decision, stored)
 		return nil
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+	case write.Stale(err) || apierrors.IsNotFound(err):
 		return c.reread(ctx, d, err)
 	case write.Refused(err) && !d.inDoubt:
 		c.refuse(ctx, d, err)

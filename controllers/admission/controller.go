@@ -14,8 +14,8 @@ import (
 
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // Options configure a Controller.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 const (
@@ -36,7 +36,7 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 	if equality.Semantic.DeepEqual(d.Workload.Status, want.Status) {
 		return nil
 	}
-	stored, err := c.writes.Status(write.Informing(ctx), d.Workload, want, c.effects(d, want)...)
+	stored, err := c.writes.StoreStatus(write.Informing(ctx), d.Workload, want, c.effects(d, want)...)
 	if err == nil {
 		// Otherwise an admission decided before the watch catches up would conflict with this write.
 		c.settle(d, stored)

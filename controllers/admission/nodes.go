@@ -7,8 +7,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/nodes"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/nodes"
 )
 
 // ground is the sources that placement reads. They are empty unless nodes and pods have been read in full: to

@@ -17,8 +17,8 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/nodes"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/nodes"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 func must(t *testing.T, err error) {

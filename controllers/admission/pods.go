@@ -6,7 +6,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/livepods"
+	"github.com/sluice/sluice/internal/kube/livepods"
 )
 
 // FeedPods has the engine charge the live pods of a cache, which must not have been started.

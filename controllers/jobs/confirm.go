@@ -6,8 +6,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // A write is conditional only on the object that it changes. These reads check the other object, for the
@@ -17,7 +17,7 @@ import (
 func (c *Controller) confirmJob(ctx context.Context, job subject) (*jobkind.Job, error) {
 	live, err := job.store.Live(ctx, cache.MetaObjectToName(job))
 	if err == nil && (live == nil || live.ResourceVersion != job.ResourceVersion) {
-		err = steward.Behind(job.Name)
+		err = write.ErrStale
 	}
 	return live, err
 }

@@ -24,12 +24,12 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const byJob = "job"
@@ -42,7 +42,7 @@ type Options struct {
 	// LabelKeysToCopy are the labels that a new Workload takes from its job.
 	LabelKeysToCopy []string
 	// PodsReady, unless nil, turns on the Workload condition of that name.
-	PodsReady *steward.ReadinessTimeouts
+	PodsReady *workloadsync.ReadinessTimeouts
 	// HealthyOnWorker reports whether the worker cluster that runs a Workload finds nothing wrong with its pods.
 	HealthyOnWorker func(*kueue.Workload) bool
 	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
@@ -74,7 +74,7 @@ func ownerKey(wl *kueue.Workload) (key, bool) {
 type Controller struct {
 	opts   Options
 	kinds  *jobkind.Registry
-	writes *steward.Steward
+	writes *workloadsync.Steward
 	loop   *loop.Loop[key]
 	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
 	arrivals, backlog *loop.Idle[key]
@@ -87,7 +87,7 @@ type Controller struct {
 	idle sync.Map
 	// succeeded maps the UID of a Workload to its succeededPods, while pods are missing from it.
 	succeeded sync.Map
-	readiness *steward.ReadinessReporter
+	readiness *workloadsync.ReadinessReporter
 }
 
 // New returns a Controller. It must be called before the factories start.
@@ -95,10 +95,10 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
 	workloads := ours.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, opts.Pods, writes),
+		opts: opts, kinds: kinds, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes),
 		workloads: workloads.GetIndexer(),
 	}
-	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
+	c.readiness = workloadsync.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
 	c.arrivals, c.backlog = loop.NewIdle(c.loop), loop.NewIdle(c.loop)
 	// An edit, such as a hold, must not wait behind the backlog.

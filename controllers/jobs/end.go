@@ -11,10 +11,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // release gives back the quota of a stopped job. With onHold the Workload is not queued again until it has
@@ -86,7 +86,7 @@ func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workloa
 		if !unneeded {
 			return nil
 		}
-		if steward.OthersKeep(wl) {
+		if workloadsync.OthersKeep(wl) {
 			return c.release(ctx, job, wl, true, "The Workload is being deleted")
 		}
 		if gone, err := c.confirmStopped(ctx, job, wl, "Its Workload was deleted"); !gone {
@@ -115,7 +115,7 @@ func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Work
 			return nil
 		}
 		// A job that is being deleted ignores a suspension, and makes no new pods.
-		gone, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, steward.WhyLeaving(wl), c.confirmBoth(ctx, job, wl))
+		gone, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, workloadsync.WhyLeaving(wl), c.confirmBoth(ctx, job, wl))
 		if !gone {
 			return err
 		}
@@ -131,7 +131,7 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 			return err
 		}
 		if live != nil && metav1.IsControlledBy(wl, live) {
-			c.loop.AddAfter(k, steward.Recheck)
+			c.loop.AddAfter(k, workloadsync.Recheck)
 			return nil
 		}
 	}
@@ -141,7 +141,7 @@ func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k 
 // concludeDeleted ends the Workload of a job that was deleted. Its pods are charged until they have gone.
 func (c *Controller) concludeDeleted(ctx context.Context, wl *kueue.Workload) error {
 	// Only the finalizer is left to remove, and that waits for the last pod. Confirming at each one before would be wasted.
-	if !steward.OthersKeep(wl) && !workload.FromManager(wl) && wl.Status.Admission != nil && c.opts.Pods.AnyLive(wl) {
+	if !workloadsync.OthersKeep(wl) && !workload.FromManager(wl) && wl.Status.Admission != nil && c.opts.Pods.AnyLive(wl) {
 		return nil
 	}
 	if err := c.opts.Pods.Confirm(ctx, wl); err != nil {
@@ -152,7 +152,7 @@ func (c *Controller) concludeDeleted(ctx context.Context, wl *kueue.Workload) er
 
 // retire deletes a stopped job once the operator's deactivation of its Workload is old enough.
 func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload) (expired bool, err error) {
-	left, due := steward.RetiresIn(wl, c.opts.AfterDeactivated)
+	left, due := workloadsync.RetiresIn(wl, c.opts.AfterDeactivated)
 	if !due {
 		return false, nil
 	}
@@ -165,7 +165,7 @@ func (c *Controller) retire(ctx context.Context, job subject, wl *kueue.Workload
 	}
 	err = write.Delete(ctx, c.writes.Writer, job, func(ctx context.Context, opts metav1.DeleteOptions) error {
 		return job.store.Client.Namespace(job.Namespace).Delete(ctx, job.Name, opts)
-	}, write.Normal(job.ref(), "Deleted", fmt.Sprintf("Deleted %s after its Workload was deactivated: %s", c.opts.AfterDeactivated, steward.WhyLeaving(wl))))
+	}, write.Normal(job.ref(), "Deleted", fmt.Sprintf("Deleted %s after its Workload was deactivated: %s", c.opts.AfterDeactivated, workloadsync.WhyLeaving(wl))))
 	if err != nil {
 		err = fmt.Errorf("deleting %s %s/%s: %w", job.Kind.GVK.Kind, job.Namespace, job.Name, err)
 	}

@@ -12,8 +12,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -23,12 +23,12 @@ func (c *Controller) reportReadiness(ctx context.Context, job subject, wl *kueue
 	if err != nil {
 		return err
 	}
-	if found.State == steward.Late && workload.Worker(wl) != "" {
+	if found.State == workloadsync.Late && workload.Worker(wl) != "" {
 		if c.opts.HealthyOnWorker(wl) {
-			found = steward.Readiness{State: steward.Excused}
+			found = workloadsync.Readiness{State: workloadsync.Excused}
 		} else {
 			// The worker may change its mind with no change to the job.
-			c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+			c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
 		}
 	}
 	if again := c.readiness.Report(wl, found, time.Now()); again > 0 {
@@ -37,7 +37,7 @@ func (c *Controller) reportReadiness(ctx context.Context, job subject, wl *kueue
 	return nil
 }
 
-func (c *Controller) readinessOf(ctx context.Context, job subject, wl *kueue.Workload) (steward.Readiness, error) {
+func (c *Controller) readinessOf(ctx context.Context, job subject, wl *kueue.Workload) (workloadsync.Readiness, error) {
 	var pods []*live.Pod
 	if !job.PodsReady || slices.ContainsFunc(job.PodSets, func(p jobkind.PodSet) bool { return p.NotDue }) {
 		pods = c.opts.Pods.Started(types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name})
@@ -51,10 +51,10 @@ func (c *Controller) readinessOf(ctx context.Context, job subject, wl *kueue.Wor
 	// The missing pods may have succeeded, which neither the cache nor the status of such a job shows.
 	if stored, listed := c.succeeded.Load(wl.UID); listed {
 		last := stored.(succeededPods)
-		if found, _ = assess(job.Job, counts, last.counts); found.State != steward.Late {
+		if found, _ = assess(job.Job, counts, last.counts); found.State != workloadsync.Late {
 			return found, nil
 		}
-		if wait := time.Until(last.at.Add(steward.StatusLag)); wait > 0 {
+		if wait := time.Until(last.at.Add(workloadsync.StatusLag)); wait > 0 {
 			c.loop.AddAfter(keyOf(job.Job), wait)
 			return found, nil
 		}
@@ -115,7 +115,7 @@ func countPods(pods []*live.Pod) map[string]podCount {
 // assess judges a running job. A pod set is up if the job's status says so or its pods do: a status counts a pod with a
 // finished container as unready, and a job on a worker cluster has nothing else. The second result says that the job
 // is late only for pods that are not there.
-func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]int32) (found steward.Readiness, onlyMissing bool) {
+func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]int32) (found workloadsync.Readiness, onlyMissing bool) {
 	var due, up, waiting, initializing, late, lateFirst, unhealthy int
 	for _, podSet := range job.PodSets {
 		pods, wanted := counts[podSet.Name], min(podSet.Count, podSet.Remaining)
@@ -141,15 +141,15 @@ func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]i
 	}
 	switch {
 	case lateFirst > 0:
-		return steward.Readiness{State: steward.Late, Stage: 1}, unhealthy == 0
+		return workloadsync.Readiness{State: workloadsync.Late, Stage: 1}, unhealthy == 0
 	case late > 0:
-		return steward.Readiness{State: steward.Late, Stage: 1 + up}, unhealthy == 0
+		return workloadsync.Readiness{State: workloadsync.Late, Stage: 1 + up}, unhealthy == 0
 	case due == 0 || initializing > 0:
-		return steward.Readiness{State: steward.Excused}, false
+		return workloadsync.Readiness{State: workloadsync.Excused}, false
 	case waiting > 0:
-		return steward.Readiness{State: steward.StageReady}, false
+		return workloadsync.Readiness{State: workloadsync.StageReady}, false
 	}
-	return steward.Readiness{State: steward.Ready, Certain: job.PodsReady}, false
+	return workloadsync.Readiness{State: workloadsync.Ready, Certain: job.PodsReady}, false
 }
 
 // gatherTime returns for how long the events of a job's pods are gathered before one sync. Since a sync may look at

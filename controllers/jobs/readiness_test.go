@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/rawjson"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/test/samples"
 )
 
@@ -20,14 +20,16 @@ type pods = map[string]podCount
 
 func healthy(count int32) podCount { return podCount{all: count, healthy: count} }
 
-func lateAt(stage int) steward.Readiness { return steward.Readiness{State: steward.Late, Stage: stage} }
+func lateAt(stage int) workloadsync.Readiness {
+	return workloadsync.Readiness{State: workloadsync.Late, Stage: stage}
+}
 
 // readMerged reads a job after a merge patch in YAML.
 func readMerged(t *testing.T, kind *jobkind.Kind, job map[string]any, patch string) *jobkind.Job {
 	t.Helper()
 	text, err := yaml.YAMLToJSON([]byte(patch))
 	if err == nil {
-		text, err = jsonpatch.MergePatch(rawjson.Encode(job), text)
+		text, err = jsonpatch.MergePatch(jsondoc.Encode(job), text)
 	}
 	doc := new(unstructured.Unstructured)
 	if err == nil {
@@ -53,11 +55,11 @@ func TestReadinessOfKindsWithStages(t *testing.T) {
 		driverRuns      = "applicationState: {state: RUNNING}"
 	)
 	largeSpark := "spec: {executor: {instances: 1001}}, status: {" + driverRuns + ", executorState: {" + strings.Join(tracked, ", ") + "}}"
-	ready, stageReady, excused := steward.Readiness{State: steward.Ready}, steward.Readiness{State: steward.StageReady}, steward.Readiness{State: steward.Excused}
+	ready, stageReady, excused := workloadsync.Readiness{State: workloadsync.Ready}, workloadsync.Readiness{State: workloadsync.StageReady}, workloadsync.Readiness{State: workloadsync.Excused}
 	for name, test := range map[string]struct {
 		kind, patch string
 		pods        pods
-		want        steward.Readiness
+		want        workloadsync.Readiness
 	}{
 		"1,001 executors":        {"SparkApplication", largeSpark, pods{"driver": healthy(1), "executor": healthy(1001)}, ready},
 		"one of them is missing": {"SparkApplication", largeSpark, pods{"driver": healthy(1), "executor": healthy(1000)}, lateAt(2)},
@@ -76,7 +78,7 @@ func TestReadinessOfKindsWithStages(t *testing.T) {
 		"workers wait for a head that is missing": {"RayJob", "status: {jobDeploymentStatus: Initializing}", pods{"slices": {all: 4, initializing: 4}}, lateAt(1)},
 
 		"only the pods say so": {"RayCluster", "", pods{"head": healthy(1), "slices": healthy(4)}, ready},
-		"on a worker cluster":  {"RayCluster", "status: {state: ready}", nil, steward.Readiness{State: steward.Ready, Certain: true}},
+		"on a worker cluster":  {"RayCluster", "status: {state: ready}", nil, workloadsync.Readiness{State: workloadsync.Ready, Certain: true}},
 	} {
 		sample := samples.Of(test.kind)
 		kind, err := jobkind.Builtin(sample.Framework)
@@ -94,15 +96,15 @@ func TestReadinessOfACustomKind(t *testing.T) {
 		podsReady v1alpha1.Expression
 		phase     string
 		pods      pods
-		want      steward.PodsState
+		want      workloadsync.PodsState
 	}{
-		{"", "Train", nil, steward.Ready},
-		{"", "Fetch", nil, steward.StageReady},
-		{`job.status.phase == "Up"`, "Up", nil, steward.Ready},
-		{`job.status.phase == "Up"`, "Fetch", nil, steward.Late},
-		{`job.status.phase == "Up"`, "Fetch", pods{"fetch": healthy(1)}, steward.StageReady},
-		{"false", "Train", pods{"fetch": healthy(1)}, steward.Late},
-		{"false", "Train", pods{"fetch": healthy(1), "train": healthy(1)}, steward.Ready},
+		{"", "Train", nil, workloadsync.Ready},
+		{"", "Fetch", nil, workloadsync.StageReady},
+		{`job.status.phase == "Up"`, "Up", nil, workloadsync.Ready},
+		{`job.status.phase == "Up"`, "Fetch", nil, workloadsync.Late},
+		{`job.status.phase == "Up"`, "Fetch", pods{"fetch": healthy(1)}, workloadsync.StageReady},
+		{"false", "Train", pods{"fetch": healthy(1)}, workloadsync.Late},
+		{"false", "Train", pods{"fetch": healthy(1), "train": healthy(1)}, workloadsync.Ready},
 	} {
 		kind, err := jobkind.Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{
 			Suspend: "/spec/paused", Active: "true", PodsReady: test.podsReady,

@@ -5,16 +5,16 @@ import (
 	"fmt"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 func (c *Controller) patch(ctx context.Context, job subject, part write.Part, ops []write.Op, effects ...write.Effect) error {
 	// The reply is only read for its version.
 	client := c.opts.Metadata.Resource(job.Kind.GVR).Namespace(job.Namespace)
-	if err := write.Patch(ctx, c.writes.Writer, client, job, part, ops, effects...); err != nil {
+	if _, err := write.Patch(ctx, c.writes.Writer, client, job, part, ops, effects...); err != nil {
 		return fmt.Errorf("patching %s %s/%s: %w", job.Kind.GVK.Kind, job.Namespace, job.Name, err)
 	}
 	return nil
@@ -56,7 +56,7 @@ func (c *Controller) start(ctx context.Context, job subject, wl *kueue.Workload)
 func injectionsOf(wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (injections []jobkind.Injection, err error) {
 	injections = make([]jobkind.Injection, len(wl.Spec.PodSets))
 	for i, podSet := range wl.Spec.PodSets {
-		if injections[i], err = steward.InjectionFor(podSet, wl, flavors); err != nil {
+		if injections[i], err = workloadsync.InjectionFor(podSet, wl, flavors); err != nil {
 			return nil, err
 		}
 	}
@@ -98,7 +98,7 @@ func (c *Controller) stripChildren(ctx context.Context, job subject, wl *kueue.W
 	if err == nil && len(steps) > 0 {
 		c.loop.Add(keyOf(job.Job))
 	} else if running {
-		c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+		c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
 	}
 	return len(steps) == 0 && !running, err
 }

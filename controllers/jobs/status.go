@@ -5,8 +5,8 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -36,7 +36,7 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 				return
 			}
 			// Pods that were never admitted are not charged, so reporting them would change nothing.
-			if need >= steward.AdmittedCount(wl, podSet) {
+			if need >= workloadsync.AdmittedCount(wl, podSet) {
 				done = stored
 			}
 		}

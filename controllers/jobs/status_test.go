@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 )
 
 func TestATakenOverJobGivesQuotaBackOnlyIfItsPodSetsLineUp(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // subject is the job that a sync is about.
@@ -31,7 +31,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	}
 	job, workloads := store.Cached(k.ObjectName), c.workloadsOf(k)
 	if job == nil && !store.Synced() {
-		c.backlog.AddAfter(k, steward.Recheck)
+		c.backlog.AddAfter(k, workloadsync.Recheck)
 		return nil
 	}
 	// The newer version will bring its own event.
@@ -119,7 +119,7 @@ func (c *Controller) complete(ctx context.Context, job subject, wl *kueue.Worklo
 		c.warnInvalid(job, err)
 	} else if wl == nil {
 		// We watch neither the runtime nor the priority classes that it names.
-		c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+		c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
 	}
 	return whole, err
 }
@@ -190,11 +190,11 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
 		return c.replace(ctx, job, wl)
 	}
-	if upToDate, err := c.writes.Align(ctx, steward.AskOf(job.Job, request), wl); !upToDate {
+	if upToDate, err := c.writes.Align(ctx, workloadsync.AskOf(job.Job, request), wl); !upToDate {
 		return err
 	}
 	want := workload.EditStatus(wl)
-	steward.LiftHold(want)
+	workloadsync.LiftHold(want)
 	reportNeed(job.Job, want)
 	return c.writes.WriteStatus(ctx, wl, want, c.mended(job))
 }
@@ -206,12 +206,12 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 	moved := request.QueueName != wl.Spec.QueueName
 	switch {
 	case workload.Leaving(wl) && !job.Stopped():
-		return c.stop(ctx, job, steward.WhyLeaving(wl))
+		return c.stop(ctx, job, workloadsync.WhyLeaving(wl))
 	case misfit && workload.Is(wl, workload.Evicted) && workload.Condition(wl, workload.Evicted).Reason == workload.ReasonPodsExceedAdmission:
 		// The pods of a job that was made larger may be seen before the edit, which must end in the same way.
 		return c.replace(ctx, job, wl)
 	case workload.Is(wl, workload.Evicted):
-		return c.release(ctx, job, wl, misfit || moved, steward.WhyLeaving(wl))
+		return c.release(ctx, job, wl, misfit || moved, workloadsync.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
@@ -231,7 +231,7 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 		return c.stop(ctx, job, "")
 	}
 	// A priority class that is missing holds back the update, but takes nothing from the job.
-	if _, err := c.writes.Align(ctx, steward.AskOf(job.Job, request), wl); err != nil || c.writes.Writer.Outdated(wl) {
+	if _, err := c.writes.Align(ctx, workloadsync.AskOf(job.Job, request), wl); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
 	want := workload.EditStatus(wl)

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // provide gets a Workload for a job that has none in the cache.
@@ -40,16 +40,16 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 	case !metav1.IsControlledBy(wl, job):
 		c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")
 	}
-	c.loop.AddAfter(keyOf(job.Job), steward.Recheck)
+	c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
 	return nil
 }
 
 func (c *Controller) create(ctx context.Context, job subject) error {
-	wl := c.writes.Draft(steward.AskOf(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
+	wl := c.writes.Draft(workloadsync.AskOf(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
 	if wl == nil {
 		return nil
 	}
-	steward.Attach(wl, job.Job, job.store.Custom)
+	workloadsync.Attach(wl, job.Job, job.store.Custom)
 	return c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
 		if c.opts.WorkloadCreated != nil && job.Generation == 1 {
 			c.opts.WorkloadCreated(job.Kind.GVK.Kind, time.Since(job.CreationTimestamp.Time))
@@ -79,14 +79,14 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 		return nil
 	}
 	want := wl.DeepCopy()
-	steward.Attach(want, job.Job, job.store.Custom)
+	workloadsync.Attach(want, job.Job, job.store.Custom)
 	_, err := c.writes.Update(ctx, wl, want, c.mended(job))
 	return err
 }
 
 // fits reports whether admitting wl is the same as admitting job, which asks for request.
 func fits(job *jobkind.Job, request kueue.WorkloadSpec, wl *kueue.Workload) bool {
-	same := steward.Fits(request, wl, jobkind.SameToAdmission)
+	same := workloadsync.Fits(request, wl, jobkind.SameToAdmission)
 	if !same && job.PaidBy(wl, request) {
 		return true
 	}
@@ -95,7 +95,7 @@ func fits(job *jobkind.Job, request kueue.WorkloadSpec, wl *kueue.Workload) bool
 	}
 	// The request of a job that was started smaller is still its full size, whatever it has grown to since.
 	for i, podSet := range wl.Spec.PodSets {
-		if podSet.MinCount != nil && min(job.PodSets[i].Count, job.PodSets[i].Remaining) > steward.AdmittedCount(wl, podSet) {
+		if podSet.MinCount != nil && min(job.PodSets[i].Count, job.PodSets[i].Remaining) > workloadsync.AdmittedCount(wl, podSet) {
 			return false
 		}
 	}

@@ -18,10 +18,10 @@ import (
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // Options configure a Controller.

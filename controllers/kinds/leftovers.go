@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -54,7 +54,7 @@ func (c *Controller) stopIfEvicted(ctx context.Context, wl *kueue.Workload) erro
 	if !workload.Is(wl, workload.Evicted) {
 		return nil
 	}
-	_, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, steward.WhyLeaving(wl), func() error { return c.writes.ConfirmVersion(ctx, wl) })
+	_, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, workloadsync.WhyLeaving(wl), func() error { return c.writes.ConfirmVersion(ctx, wl) })
 	return err
 }
 

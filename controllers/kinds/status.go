@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 const (

@@ -14,10 +14,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // withdraw takes the job of wl off the worker that it was given to, and then says so on the manager. It reads the worker
@@ -155,7 +155,7 @@ func (w *worker) isTwins(copied *kueue.Workload) bool {
 
 // shared reports whether a remote object is a LeaderWorkerSet of which some group is still meant to run there.
 func (w *worker) shared(copied object) bool {
-	return copied.GroupVersionKind() == gated.LeaderWorkerSet.GVK &&
+	return copied.GroupVersionKind() == gatedpods.LeaderWorkerSet.GVK &&
 		slices.ContainsFunc(w.c.siblings(key{cache.MetaObjectToName(copied), true}), func(wl *kueue.Workload) bool {
 			return wl.Status.ClusterName == w.Name && workload.HoldsQuota(wl) && wl.DeletionTimestamp == nil &&
 				wl.Labels[workload.JobUIDLabel] == copied.GetAnnotations()[workload.OriginUIDAnnotation]

@@ -28,14 +28,14 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/remote"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const (
@@ -83,7 +83,7 @@ type key struct {
 }
 
 func keyOf(wl *kueue.Workload) key {
-	if _, ofParent := wl.Annotations[gated.OwnerKindAnnotation]; ofParent {
+	if _, ofParent := wl.Annotations[gatedpods.OwnerKindAnnotation]; ofParent {
 		if job := jobOf(wl); job.gvk.GroupKind() == jobkind.LeaderWorkerSetKind {
 			return key{job.ObjectName, true}
 		}
@@ -96,7 +96,7 @@ type Controller struct {
 	opts    Options
 	kinds   *jobkind.Registry
 	remotes *remote.Workers
-	writes  *steward.Steward
+	writes  *workloadsync.Steward
 	loop    *loop.Loop[key]
 
 	workloads cache.Indexer
@@ -124,7 +124,7 @@ func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformer
 	api := factory.Kueue().V1beta2()
 	workloads := api.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, remotes: remotes, writes: steward.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
+		opts: opts, kinds: kinds, remotes: remotes, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
 		checks: api.AdmissionChecks().Lister(), configs: api.MultiKueueConfigs().Lister(), clusters: api.MultiKueueClusters().Lister(),
 	}
 	c.loop = loop.New("dispatch", opts.Loop, c.sync)

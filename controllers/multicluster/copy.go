@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -106,5 +106,5 @@ func isCurrent(copied, wl *kueue.Workload, worker string) bool {
 
 // drifted reports whether admitting a copy is no longer the same as admitting wl.
 func drifted(copied, wl *kueue.Workload) bool {
-	return copied.Spec.QueueName != wl.Spec.QueueName || !steward.Fits(wl.Spec, copied, jobkind.SameToAdmission)
+	return copied.Spec.QueueName != wl.Spec.QueueName || !workloadsync.Fits(wl.Spec, copied, jobkind.SameToAdmission)
 }

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const (

@@ -16,11 +16,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // object is a job of any kind, as it is stored.
@@ -39,9 +39,9 @@ type job struct {
 
 // jobOf leaves the kind unresolved. For a Workload without a job, the result has no names.
 func jobOf(wl *kueue.Workload) job {
-	if groupVersion, kind, ok := strings.Cut(wl.Annotations[gated.OwnerKindAnnotation], ", Kind="); ok {
+	if groupVersion, kind, ok := strings.Cut(wl.Annotations[gatedpods.OwnerKindAnnotation], ", Kind="); ok {
 		gvk := schema.FromAPIVersionAndKind(groupVersion, kind)
-		return job{gvk: gvk, ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gated.OwnerNameAnnotation])}
+		return job{gvk: gvk, ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gatedpods.OwnerNameAnnotation])}
 	}
 	switch owner := write.JobRef(wl); {
 	case workload.OfGroup(wl):
@@ -76,11 +76,11 @@ func isParent(kind schema.GroupVersionKind) bool {
 func (c *Controller) originals(ctx context.Context, wl *kueue.Workload, j job) ([]object, error) {
 	client := c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace)
 	if j.group {
-		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: gated.ManagedLabel + "=true"})
+		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: gatedpods.ManagedLabel + "=true"})
 		if err != nil {
 			return nil, fmt.Errorf("listing the pods of group %s: %w", j.ObjectName, err)
 		}
-		return matching(list, func(pod object) bool { return either(pod, gated.GroupKey) == j.Name }), nil
+		return matching(list, func(pod object) bool { return either(pod, gatedpods.GroupKey) == j.Name }), nil
 	}
 	doc, err := client.Get(ctx, j.Name, metav1.GetOptions{})
 	switch {
@@ -113,13 +113,13 @@ func workloadsOf(copied object) []string {
 	switch {
 	case metav1.GetControllerOfNoCopy(copied) != nil:
 		return nil
-	case kind == gated.StatefulSet.GVK:
-		return []string{gated.StatefulSet.WorkloadName(copied, 0)}
-	case kind == gated.LeaderWorkerSet.GVK:
+	case kind == gatedpods.StatefulSet.GVK:
+		return []string{gatedpods.StatefulSet.WorkloadName(copied, 0)}
+	case kind == gatedpods.LeaderWorkerSet.GVK:
 		replicas, _, _ := unstructured.NestedInt64(copied.Object, "spec", "replicas")
-		names := make([]string, min(max(replicas, 1), gated.MostGroups))
+		names := make([]string, min(max(replicas, 1), gatedpods.MostGroups))
 		for i := range names {
-			names[i] = gated.LeaderWorkerSet.WorkloadName(copied, i)
+			names[i] = gatedpods.LeaderWorkerSet.WorkloadName(copied, i)
 		}
 		return names
 	case either(copied, jobkind.PrebuiltKey) != "":
@@ -136,7 +136,7 @@ func (c *Controller) siblings(k key) []*kueue.Workload {
 	}
 	workloads := loop.Indexed[*kueue.Workload](c.workloads, bySet, k.String())
 	index := func(wl *kueue.Workload) int {
-		number, _ := strconv.Atoi(wl.Annotations[gated.IndexAnnotation])
+		number, _ := strconv.Atoi(wl.Annotations[gatedpods.IndexAnnotation])
 		return number
 	}
 	slices.SortFunc(workloads, func(a, b *kueue.Workload) int {

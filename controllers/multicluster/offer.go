@@ -11,10 +11,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/remote"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const (
@@ -86,7 +85,7 @@ func (w *worker) offer(ctx context.Context, wl, copied *kueue.Workload) error {
 		return nil
 	case found != nil && !w.shared(found):
 		// It is about to be cleaned up, perhaps under another key.
-		return steward.Behind(found.GetName())
+		return write.ErrStale
 	}
 	return w.createCopy(ctx, wl)
 }

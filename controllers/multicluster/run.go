@@ -14,11 +14,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/remote"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // lastWords is how long the event that a copy has finished may lag behind the cache that shows it to be gone.
@@ -77,7 +77,7 @@ func (w *worker) run(ctx context.Context, wl, copied *kueue.Workload) error {
 		// If its job was deleted, it will be finished first.
 		return nil
 	case !workload.MayRun(copied):
-		return a.retry(ctx, write.Normal, "has evicted the Workload: "+steward.WhyLeaving(copied))
+		return a.retry(ctx, write.Normal, "has evicted the Workload: "+workloadsync.WhyLeaving(copied))
 	case drifted(copied, wl):
 		return a.retry(ctx, write.Normal, "has a copy of the Workload that differs from it")
 	}
@@ -121,7 +121,7 @@ func (a *assignment) conclude(ctx context.Context) error {
 		return a.retry(ctx, write.Warning, "finds that the job does not match its Workload: "+end.Message)
 	case end.Reason != workload.ReasonSucceeded && a.job.isPods() && workload.Is(a.copied, workload.Evicted):
 		// A worker evicts pods by deleting them.
-		return a.retry(ctx, write.Normal, "has evicted the Workload: "+steward.WhyLeaving(a.copied))
+		return a.retry(ctx, write.Normal, "has evicted the Workload: "+workloadsync.WhyLeaving(a.copied))
 	default:
 		return a.c.writes.Finish(ctx, a.wl, end.Reason, end.Message)
 	}
@@ -203,7 +203,7 @@ func (a *assignment) lost(ctx context.Context, copies map[string]object) (bool, 
 func (a *assignment) send(ctx context.Context, copies map[string]object) error {
 	var missing []object
 	surplus := maps.Clone(copies)
-	fast := a.job.group && slices.ContainsFunc(a.originals, func(pod object) bool { return pod.GetAnnotations()[gated.FastAnnotation] == "true" })
+	fast := a.job.group && slices.ContainsFunc(a.originals, func(pod object) bool { return pod.GetAnnotations()[gatedpods.FastAnnotation] == "true" })
 	for _, original := range a.originals {
 		switch copied := copies[original.GetName()]; {
 		case original.GetDeletionTimestamp() != nil:
@@ -213,7 +213,7 @@ func (a *assignment) send(ctx context.Context, copies map[string]object) error {
 			// Its copy would keep the admission gate for ever. No event tells us when that is lifted here.
 			a.c.writes.Writer.Warn(write.Ref(a.job.gvk, original), workload.ReasonAdmissionGated, "The pod stays gated until its annotation "+workload.GatesAnnotation+" is empty")
 			a.loop.AddAfter(cache.MetaObjectToName(a.wl), recheck)
-		case copied == nil && (!a.job.isPods() || gated.ReadPod(original).Waiting()):
+		case copied == nil && (!a.job.isPods() || gatedpods.ReadPod(original).Waiting()):
 			missing = append(missing, original)
 		}
 	}
@@ -259,7 +259,7 @@ func (a *assignment) create(ctx context.Context, original object) (object, error
 		// An earlier sync has made it, perhaps for another group of a LeaderWorkerSet that has grown since.
 		return found, nil
 	default:
-		return nil, steward.Behind(name)
+		return nil, write.ErrStale
 	}
 }
 
@@ -270,7 +270,7 @@ func (a *assignment) forward(ctx context.Context, copies map[string]object) erro
 	if copied == nil {
 		return nil
 	}
-	if err := write.Patch(ctx, a.Writer, a.jobs.Client.Namespace(a.job.Namespace), copied, write.Spec, a.job.kind.Forward(original, copied)); err != nil {
+	if _, err := write.Patch(ctx, a.Writer, a.jobs.Client.Namespace(a.job.Namespace), copied, write.Spec, a.job.kind.Forward(original, copied)); err != nil {
 		a.c.writes.WarnIfRefused(write.Ref(a.job.gvk, original), eventReason, err)
 		return fmt.Errorf("patching %s %s: %w", a.job.gvk.Kind, a.job.ObjectName, err)
 	}

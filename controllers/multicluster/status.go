@@ -8,9 +8,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // refused also counts what is not found, as a worker may lack the namespace or the kind.
@@ -23,12 +23,12 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 	switch {
 	case isParent(j.gvk):
 	case j.isPods():
-		ops = gated.Mirror(original, copied, workload.Is(wl, workload.Finished))
+		ops = gatedpods.Mirror(original, copied, workload.Is(wl, workload.Finished))
 	case copied != nil || j.kind.Suspend != nil || !workload.Is(wl, workload.Finished):
 		// Of an external kind only its Workload tells that the status is the last.
 		ops = j.kind.Mirror(original, copied)
 	}
-	err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
+	_, err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
 	if err == nil {
 		return nil
 	}

@@ -18,11 +18,11 @@ import (
 	"k8s.io/utils/lru"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/remote"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/remote"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const (
@@ -40,7 +40,7 @@ type worker struct {
 	c    *Controller
 	loop *loop.Loop[cache.ObjectName]
 	// copies writes the worker's Workloads.
-	copies *steward.Steward
+	copies *workloadsync.Steward
 	// obstacles maps the UID of a Workload to its obstacle.
 	obstacles *lru.Cache
 	// served is when the loop began.
@@ -66,7 +66,7 @@ type trace struct {
 func (c *Controller) serve(ctx context.Context, link *remote.Link) {
 	w := &worker{
 		Link: link, c: c, served: time.Now(), obstacles: lru.New(rememberedObstacles), traces: map[cache.ObjectName]*trace{},
-		copies: &steward.Steward{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
+		copies: &workloadsync.Steward{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
 	}
 	// Series named after workers would outlive them.
 	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers}, w.sync)
@@ -162,7 +162,7 @@ func (w *worker) sync(ctx context.Context, name cache.ObjectName) error {
 	case wl == nil:
 		return w.collect(ctx, name, copied)
 	case w.c.writes.Writer.Outdated(wl):
-		return steward.Behind(wl.Name)
+		return write.ErrStale
 	case workload.Worker(wl) == w.Name && w.c.assigned(wl):
 		return w.run(ctx, wl, copied)
 	case wl.Status.ClusterName == w.Name && workload.HoldsQuota(wl) && wl.DeletionTimestamp == nil:

@@ -19,10 +19,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -33,7 +33,7 @@ const bySet = "pods/set"
 type key struct {
 	cache.ObjectName
 	group  bool
-	parent *gated.ParentKind
+	parent *gatedpods.ParentKind
 	// index is that of a LeaderWorkerSet's group.
 	index int
 }
@@ -49,7 +49,7 @@ func (k key) String() string {
 	}
 }
 
-func keyOfPod(pod *gated.Pod) key {
+func keyOfPod(pod *gatedpods.Pod) key {
 	if kind, name, index := pod.Parent(); kind != nil {
 		return key{ObjectName: cache.NewObjectName(pod.Namespace, name), parent: kind, index: index}
 	}
@@ -63,10 +63,10 @@ func keyOfWorkload(wl *kueue.Workload) (key, bool) {
 	if !workload.OfGroup(wl) {
 		return key{}, false
 	}
-	for _, kind := range []*gated.ParentKind{gated.StatefulSet, gated.LeaderWorkerSet} {
-		if wl.Annotations[gated.OwnerKindAnnotation] == kind.GVK.String() {
-			index, _ := strconv.Atoi(wl.Annotations[gated.IndexAnnotation]) // A StatefulSet has none.
-			return key{ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gated.OwnerNameAnnotation]), parent: kind, index: index}, true
+	for _, kind := range []*gatedpods.ParentKind{gatedpods.StatefulSet, gatedpods.LeaderWorkerSet} {
+		if wl.Annotations[gatedpods.OwnerKindAnnotation] == kind.GVK.String() {
+			index, _ := strconv.Atoi(wl.Annotations[gatedpods.IndexAnnotation]) // A StatefulSet has none.
+			return key{ObjectName: cache.NewObjectName(wl.Namespace, wl.Annotations[gatedpods.OwnerNameAnnotation]), parent: kind, index: index}, true
 		}
 	}
 	return key{ObjectName: cache.MetaObjectToName(wl), group: true}, true
@@ -110,10 +110,10 @@ func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionRe
 }
 
 // parentOf returns the parent that k names, or nil if there is none. Only a live read proves that.
-func (c *Controller) parentOf(ctx context.Context, k key) (*gated.Parent, error) {
+func (c *Controller) parentOf(ctx context.Context, k key) (*gatedpods.Parent, error) {
 	if informer, watched := c.parents.Load(k.parent); watched {
 		if obj, cached, _ := informer.(cache.SharedIndexInformer).GetStore().GetByKey(k.ObjectName.String()); cached {
-			return obj.(*gated.Parent), nil
+			return obj.(*gatedpods.Parent), nil
 		}
 	}
 	doc, err := c.opts.Dynamic.Resource(k.parent.GVR).Namespace(k.Namespace).Get(ctx, k.Name, metav1.GetOptions{})
@@ -132,9 +132,9 @@ func (c *Controller) podClient(namespace string) dynamic.ResourceInterface {
 
 // notForUs reports whether the pod that controls wl exists and was not started under it. Such a pod is not
 // queued, or has yet to reach the cache.
-func (c *Controller) notForUs(ctx context.Context, pods []*gated.Pod, wl *kueue.Workload) (bool, error) {
+func (c *Controller) notForUs(ctx context.Context, pods []*gatedpods.Pod, wl *kueue.Workload) (bool, error) {
 	owner := metav1.GetControllerOfNoCopy(wl)
-	if owner == nil || slices.ContainsFunc(pods, func(pod *gated.Pod) bool { return pod.UID == owner.UID }) {
+	if owner == nil || slices.ContainsFunc(pods, func(pod *gatedpods.Pod) bool { return pod.UID == owner.UID }) {
 		return false, nil
 	}
 	doc, err := c.podClient(wl.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
@@ -144,7 +144,7 @@ func (c *Controller) notForUs(ctx context.Context, pods []*gated.Pod, wl *kueue.
 	if err != nil {
 		return false, fmt.Errorf("reading pod %s/%s: %w", wl.Namespace, owner.Name, err)
 	}
-	return doc.GetUID() == owner.UID && gated.ReadPod(doc).Workload() != wl.Name, nil
+	return doc.GetUID() == owner.UID && gatedpods.ReadPod(doc).Workload() != wl.Name, nil
 }
 
 // confirmStopped fails unless no pod that is stored now runs under wl. The cache could be behind a start, and
@@ -152,8 +152,8 @@ func (c *Controller) notForUs(ctx context.Context, pods []*gated.Pod, wl *kueue.
 func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Workload) error {
 	opts := metav1.ListOptions{LabelSelector: workload.PodSetLabel}
 	switch {
-	case k.parent == gated.LeaderWorkerSet:
-		opts.LabelSelector += "," + gated.SetLabel + "=" + k.Name
+	case k.parent == gatedpods.LeaderWorkerSet:
+		opts.LabelSelector += "," + gatedpods.SetLabel + "=" + k.Name
 	case k.parent == nil && !k.group:
 		opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", k.Name).String()
 	}
@@ -162,8 +162,8 @@ func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Worklo
 		return fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
 	for i := range list.Items {
-		if pod := gated.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active() {
-			return steward.Behind(pod.Name)
+		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active() {
+			return write.ErrStale
 		}
 	}
 	return nil

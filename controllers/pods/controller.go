@@ -21,13 +21,13 @@ import (
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const gather = 20 * time.Millisecond
@@ -43,7 +43,7 @@ type Options struct {
 	Cost             cost.Rules
 	IgnoreUndeclared bool
 	// PodsReady, unless nil, turns on the Workload condition of that name.
-	PodsReady *steward.ReadinessTimeouts
+	PodsReady *workloadsync.ReadinessTimeouts
 	// AfterDeactivated is how long a Pod or a group is kept once the operator has deactivated its Workload. Nil is for ever.
 	AfterDeactivated *time.Duration
 	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
@@ -57,7 +57,7 @@ type Options struct {
 type Controller struct {
 	opts   Options
 	kinds  *jobkind.Registry
-	writes *steward.Steward
+	writes *workloadsync.Steward
 	loop   *loop.Loop[key]
 
 	workloads cache.Indexer
@@ -66,7 +66,7 @@ type Controller struct {
 	// parents maps a *gated.ParentKind to its informer, for as long as the kind is queued.
 	parents   sync.Map
 	successes successes
-	readiness *steward.ReadinessReporter
+	readiness *workloadsync.ReadinessReporter
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
@@ -75,16 +75,16 @@ type Controller struct {
 // New returns a Controller. It must be called before the factories start.
 func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	workloads := factory.Kueue().V1beta2().Workloads().Informer()
-	c := &Controller{opts: opts, kinds: kinds, writes: steward.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
+	c := &Controller{opts: opts, kinds: kinds, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
 	c.queues = factory.Kueue().V1beta2().ClusterQueues().Lister()
 	c.successes.byWorkload = map[types.UID]tally{}
-	c.readiness = steward.NewReadinessReporter(opts.PodsReady)
+	c.readiness = workloadsync.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("pods", opts.Loop, c.sync)
 	var err error
-	if c.pods, err = newInformer(opts.Dynamic, podResource(), gated.ManagedLabel+"=true", gated.ReadPod, c.podTouched); err != nil {
+	if c.pods, err = newInformer(opts.Dynamic, podResource(), gatedpods.ManagedLabel+"=true", gatedpods.ReadPod, c.podTouched); err != nil {
 		return nil, err
 	}
-	if err := c.pods.AddIndexers(indexBy(func(pod *gated.Pod) (key, bool) { return keyOfPod(pod), pod.Managed() })); err != nil {
+	if err := c.pods.AddIndexers(indexBy(func(pod *gatedpods.Pod) (key, bool) { return keyOfPod(pod), pod.Managed() })); err != nil {
 		return nil, fmt.Errorf("indexing pods: %w", err)
 	}
 	if err := workloads.AddIndexers(indexBy(keyOfWorkload)); err != nil {
@@ -101,7 +101,7 @@ func (c *Controller) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { c.pods.RunWithContext(ctx) })
-	for _, kind := range []*gated.ParentKind{gated.StatefulSet, gated.LeaderWorkerSet} {
+	for _, kind := range []*gatedpods.ParentKind{gatedpods.StatefulSet, gatedpods.LeaderWorkerSet} {
 		running.Go(func() {
 			c.kinds.While(ctx, kind.GVK.GroupKind(), func(ctx context.Context) { c.watchParents(ctx, kind) })
 		})
@@ -114,7 +114,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-func (c *Controller) watchParents(ctx context.Context, kind *gated.ParentKind) {
+func (c *Controller) watchParents(ctx context.Context, kind *gatedpods.ParentKind) {
 	selector := workload.QueueLabel
 	if c.kinds.ManageUnlabelled {
 		selector = ""
@@ -129,7 +129,7 @@ func (c *Controller) watchParents(ctx context.Context, kind *gated.ParentKind) {
 	informer.RunWithContext(ctx)
 }
 
-func (c *Controller) podTouched(pod *gated.Pod) {
+func (c *Controller) podTouched(pod *gatedpods.Pod) {
 	if !pod.Managed() {
 		return
 	}
@@ -153,13 +153,13 @@ func (c *Controller) livePodTouched(pod *live.Pod) {
 	}
 }
 
-func (c *Controller) parentTouched(parent *gated.Parent) {
+func (c *Controller) parentTouched(parent *gatedpods.Parent) {
 	if !parent.Marked {
 		return
 	}
 	groups := 1
-	if parent.Kind == gated.LeaderWorkerSet {
-		groups = min(parent.Replicas, gated.MostGroups)
+	if parent.Kind == gatedpods.LeaderWorkerSet {
+		groups = min(parent.Replicas, gatedpods.MostGroups)
 	}
 	for index := range groups {
 		c.loop.Add(key{ObjectName: cache.MetaObjectToName(parent), parent: parent.Kind, index: index})

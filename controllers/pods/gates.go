@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -17,12 +17,12 @@ const gatedAnnotation = "sluice.dev/gated-pods"
 // noteGated records on a new Workload whose gates it has. Any other group knows by its size that it lacks a pod.
 func (s *set) noteGated(wl *kueue.Workload) {
 	var names []string
-	for _, pod := range gated.Filter(s.pods, (*gated.Pod).Present) {
+	for _, pod := range gatedpods.Filter(s.pods, (*gatedpods.Pod).Present) {
 		if len(workload.Gates(pod.Annotations)) > 0 {
 			names = append(names, digest(pod.Name))
 		}
 	}
-	if s.group && s.any(gated.FastAnnotation, "true") && len(names) > 0 {
+	if s.group && s.any(gatedpods.FastAnnotation, "true") && len(names) > 0 {
 		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, gatedAnnotation, strings.Join(names, ","))
 	}
 }
@@ -34,7 +34,7 @@ func (r *roster) lacksGated() bool {
 		return false
 	}
 	present := map[string]bool{}
-	for _, pod := range gated.Filter(r.pods, (*gated.Pod).Present) {
+	for _, pod := range gatedpods.Filter(r.pods, (*gatedpods.Pod).Present) {
 		present[digest(pod.Name)] = true
 	}
 	for name := range strings.SplitSeq(noted, ",") {

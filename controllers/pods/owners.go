@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
 )
 
 // disownedAnnotation, on a group's Workload, has the last digits of the UIDs of the members that were last taken
@@ -31,7 +31,7 @@ func disown(wl *kueue.Workload) {
 	}
 }
 
-func disowned(wl *kueue.Workload, pod *gated.Pod) bool {
+func disowned(wl *kueue.Workload, pod *gatedpods.Pod) bool {
 	return strings.Contains(wl.Annotations[disownedAnnotation], lastDigits(pod.UID))
 }
 

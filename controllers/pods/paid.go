@@ -12,16 +12,16 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // unpaidPod is a waiting pod of a parent that requests more than its pod set was admitted with.
 type unpaidPod struct {
-	*gated.Pod
+	*gatedpods.Pod
 	// excess names what it has too much of.
 	excess string
 	// cost is what it would be charged. It is nil if no amount of quota would let the pod start.
@@ -30,13 +30,13 @@ type unpaidPod struct {
 
 // excessOf returns what a pod requests beyond its share of the reservation of wl, or "", and what such a pod costs.
 // The reservation is compared, not the template, which lacks what LimitRanges give and has what the configuration excludes.
-func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
-	assignment := steward.AssignmentOf(wl, podSet.Name)
+func (c *Controller) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
+	assignment := workloadsync.AssignmentOf(wl, podSet.Name)
 	spec, err := jobkind.PodSpec(pod.Template)
 	switch {
 	case err != nil:
 		return "other amounts (" + err.Error() + ")", nil
-	case gated.ClaimsMore(podSet.Template.Raw, pod.Template):
+	case gatedpods.ClaimsMore(podSet.Template.Raw, pod.Template):
 		return "more resource claims", nil
 	case assignment == nil:
 		// The start fails, and says why.
@@ -48,7 +48,7 @@ func (c *Controller) excessOf(pod *gated.Pod, podSet kueue.PodSet, wl *kueue.Wor
 	charge := c.opts.Cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
 	for _, name := range slices.Sorted(maps.Keys(charge)) {
 		paid, reserved := assignment.ResourceUsage[name]
-		if charge[name].Times(steward.AdmittedCount(wl, podSet)) > quota.AmountOf(name, paid) && (reserved || !c.ignores(wl, name)) {
+		if charge[name].Times(workloadsync.AdmittedCount(wl, podSet)) > quota.AmountOf(name, paid) && (reserved || !c.ignores(wl, name)) {
 			return "more " + string(name), charge
 		}
 	}
@@ -70,15 +70,15 @@ func (c *Controller) warnUnpaid(r *roster) {
 }
 
 // ownPod reports whether a pod was made for this parent. An older one was made from the template of another.
-func (s *set) ownPod(pod *gated.Pod) bool {
+func (s *set) ownPod(pod *gatedpods.Pod) bool {
 	return s.parent != nil && !pod.CreationTimestamp.Before(&s.parentCreated)
 }
 
 // enlarged returns a parent's pod sets at the size of its waiting pods.
 func (s *set) enlarged() []kueue.PodSet {
 	podSets := s.Ask.Spec.PodSets
-	return gated.Enlarged(podSets, func(podSet string) []*gated.Pod {
-		return gated.Filter(s.pods, func(pod *gated.Pod) bool {
+	return gatedpods.Enlarged(podSets, func(podSet string) []*gatedpods.Pod {
+		return gatedpods.Filter(s.pods, func(pod *gatedpods.Pod) bool {
 			return pod.Waiting() && s.ownPod(pod) && (len(podSets) == 1 || pod.Role() == podSet)
 		})
 	})
@@ -88,7 +88,7 @@ func (s *set) enlarged() []kueue.PodSet {
 func (s *set) asEnlargedIn(wl *kueue.Workload) []kueue.PodSet {
 	podSets := slices.Clone(s.Ask.Spec.PodSets)
 	for i := range min(len(podSets), len(wl.Spec.PodSets)) {
-		if stored := wl.Spec.PodSets[i].Template; gated.EnlargedFrom(stored.Raw, podSets[i].Template.Raw) {
+		if stored := wl.Spec.PodSets[i].Template; gatedpods.EnlargedFrom(stored.Raw, podSets[i].Template.Raw) {
 			podSets[i].Template = stored
 		}
 	}
@@ -104,7 +104,7 @@ func (r *roster) undersized() bool {
 // stranded reports whether a pod lacks quota that a restart alone would not get for it. Workers that are created only
 // once their leader is ready do not exist when the Workload is sized, and go whenever the leader does.
 func (r *roster) stranded(pod unpaidPod) bool {
-	leaderAlone := r.parent == gated.LeaderWorkerSet && r.inOrder && len(r.active) == 1
+	leaderAlone := r.parent == gatedpods.LeaderWorkerSet && r.inOrder && len(r.active) == 1
 	return pod.cost != nil && !r.fromManager() && (r.roleOf(pod.Pod).active == 0 || leaderAlone)
 }
 
@@ -132,5 +132,5 @@ func (c *Controller) evictForUnpaid(ctx context.Context, r *roster) error {
 }
 
 func alike(a, b []kueue.PodSet) bool {
-	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gated.Alike(a.Template.Raw, b.Template.Raw) })
+	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gatedpods.Alike(a.Template.Raw, b.Template.Raw) })
 }

@@ -5,8 +5,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 )
 
 // reportReadiness records in want, a copy of the set's Workload, whether all that should run now does.
@@ -18,13 +18,13 @@ func (c *Controller) reportReadiness(r *roster, want *kueue.Workload, away bool)
 
 // readiness judges the pods that are wanted and admitted. Those of a set that is away on a worker cluster stay gated,
 // and show the status of their copies. A parent's pods show none, so there the worker alone keeps time.
-func (r *roster) readiness(away bool) steward.Readiness {
+func (r *roster) readiness(away bool) workloadsync.Readiness {
 	pods := r.active
 	if away {
 		pods = r.pods
 	}
 	var present, healthy, initializing int
-	for _, pod := range gated.Filter(pods, (*gated.Pod).Present) {
+	for _, pod := range gatedpods.Filter(pods, (*gatedpods.Pod).Present) {
 		if !away && r.roleOf(pod) == nil {
 			continue
 		}
@@ -41,12 +41,12 @@ func (r *roster) readiness(away bool) steward.Readiness {
 		// Replicas that wait for quota are not late.
 		wanted = min(wanted, r.paidFor(r.roles[0]))
 	}
-	found := steward.Readiness{State: steward.Late, Stage: 1, Certain: true}
+	found := workloadsync.Readiness{State: workloadsync.Late, Stage: 1, Certain: true}
 	switch {
 	case healthy >= wanted || away && r.parent != nil:
-		found.State = steward.Ready
+		found.State = workloadsync.Ready
 	case healthy+initializing >= wanted || r.inOrder && initializing > 0 && healthy+initializing == present:
-		found.State = steward.Excused
+		found.State = workloadsync.Excused
 	case r.inOrder:
 		found.Stage += healthy
 	}

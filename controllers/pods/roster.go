@@ -6,8 +6,8 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -16,19 +16,19 @@ type roster struct {
 	*set
 	wl *kueue.Workload
 	// ask is what the set wants of wl.
-	ask   steward.Ask
+	ask   workloadsync.Ask
 	roles []role
 	// active pods were started under wl. The strangers are waiting pods that no pod set covers.
-	active, strangers []*gated.Pod
+	active, strangers []*gatedpods.Pod
 	unpaid            []unpaidPod
 	// repeats are waiting pods with the name of a member that has succeeded.
-	repeats   []*gated.Pod
+	repeats   []*gatedpods.Pod
 	succeeded tally
 }
 
 type role struct {
 	kueue.PodSet
-	waiting []*gated.Pod
+	waiting []*gatedpods.Pod
 	// active counts the pods that take up quota, and staying those of them that are not being deleted.
 	active, staying, succeeded int
 }
@@ -70,7 +70,7 @@ func (c *Controller) placeWaiting(r *roster) {
 	// Where a parent's pods may run is judged by its templates, since Kubernetes and webhooks add to that in every pod.
 	same := r.parent == nil || alike(r.ask.Spec.PodSets, r.wl.Spec.PodSets)
 	size, done := r.size(), r.succeeded.names()
-	for _, pod := range gated.Filter(r.pods, (*gated.Pod).Waiting) {
+	for _, pod := range gatedpods.Filter(r.pods, (*gatedpods.Pod).Waiting) {
 		switch role := r.roleOf(pod); {
 		// A pod that names another size is the beginning of a new group under the old name.
 		case r.composed() && pod.Total() != size:
@@ -83,7 +83,7 @@ func (c *Controller) placeWaiting(r *roster) {
 			} else {
 				role.waiting = append(role.waiting, pod)
 			}
-		case role != nil && same && (r.ownPod(pod) || gated.Covers(role.Template.Raw, pod.Template)):
+		case role != nil && same && (r.ownPod(pod) || gatedpods.Covers(role.Template.Raw, pod.Template)):
 			role.waiting = append(role.waiting, pod)
 		default:
 			r.strangers = append(r.strangers, pod)
@@ -91,11 +91,11 @@ func (c *Controller) placeWaiting(r *roster) {
 	}
 }
 
-func activeUnder(pods []*gated.Pod, wl *kueue.Workload) []*gated.Pod {
-	return gated.Filter(pods, func(pod *gated.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
+func activeUnder(pods []*gatedpods.Pod, wl *kueue.Workload) []*gatedpods.Pod {
+	return gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
 }
 
-func (r *roster) roleOf(pod *gated.Pod) *role {
+func (r *roster) roleOf(pod *gatedpods.Pod) *role {
 	for i := range r.roles {
 		if r.roles[i].Name == pod.Role() || len(r.roles) == 1 && !r.group {
 			return &r.roles[i]
@@ -106,7 +106,7 @@ func (r *roster) roleOf(pod *gated.Pod) *role {
 
 // any reports whether a pod of the set has an annotation with that value.
 func (s *set) any(annotation, value string) bool {
-	return slices.ContainsFunc(s.pods, func(pod *gated.Pod) bool { return pod.Annotations[annotation] == value })
+	return slices.ContainsFunc(s.pods, func(pod *gatedpods.Pod) bool { return pod.Annotations[annotation] == value })
 }
 
 func (r *roster) sum(of func(role) int) (total int) {
@@ -130,7 +130,7 @@ func (r *roster) composed() bool { return r.group && !r.ask.Prebuilt }
 
 // short reports whether a group lacks pods without which it is not queued.
 func (r *roster) short() bool {
-	fast := r.any(gated.FastAnnotation, "true")
+	fast := r.any(gatedpods.FastAnnotation, "true")
 	return r.composed() && slices.ContainsFunc(r.roles, func(role role) bool { return role.vacant() > 0 && (!fast || role.vacant() == int(role.Count)) })
 }
 
@@ -147,7 +147,7 @@ func (r *roster) keptOut() string {
 }
 
 func (r *roster) unretriable() bool {
-	return r.wl.Annotations[gated.RetriableAnnotation] == "false" || r.any(gated.RetriableAnnotation, "false")
+	return r.wl.Annotations[gatedpods.RetriableAnnotation] == "false" || r.any(gatedpods.RetriableAnnotation, "false")
 }
 
 // superseded reports whether a whole new group of another size has the name of one that had successes. It
@@ -166,7 +166,7 @@ func (r *roster) outcome() (reason, message string) {
 		return workload.ReasonSucceeded, "The pod has succeeded"
 	case !r.group && r.pods[0].Ended():
 		return workload.ReasonFailed, "The pod has failed"
-	case !r.group || r.any(gated.ServingAnnotation, "true") || len(r.active) > 0:
+	case !r.group || r.any(gatedpods.ServingAnnotation, "true") || len(r.active) > 0:
 		return "", ""
 	}
 	succeeded := r.sum(func(role role) int { return role.succeeded })
@@ -174,7 +174,7 @@ func (r *roster) outcome() (reason, message string) {
 	switch {
 	case succeeded >= r.size():
 		return workload.ReasonSucceeded, message
-	case r.unretriable() && !slices.ContainsFunc(r.pods, (*gated.Pod).Present):
+	case r.unretriable() && !slices.ContainsFunc(r.pods, (*gatedpods.Pod).Present):
 		return workload.ReasonFailed, message
 	default:
 		return "", ""
@@ -183,12 +183,12 @@ func (r *roster) outcome() (reason, message string) {
 
 // fits reports whether the Workload asks for what the set does.
 func (r *roster) fits() bool {
-	return steward.Fits(r.ask.Spec, r.wl, gated.Alike) && !r.superseded()
+	return workloadsync.Fits(r.ask.Spec, r.wl, gatedpods.Alike) && !r.superseded()
 }
 
 // excess returns the newest waiting members of a group for which there is no place.
-func (r *roster) excess() []*gated.Pod {
-	var excess []*gated.Pod
+func (r *roster) excess() []*gatedpods.Pod {
+	var excess []*gatedpods.Pod
 	for _, role := range r.roles {
 		if over := min(-role.vacant(), len(role.waiting)); over > 0 && r.composed() {
 			excess = append(excess, role.waiting[len(role.waiting)-over:]...)
@@ -199,7 +199,7 @@ func (r *roster) excess() []*gated.Pod {
 
 // reportMembers records in want, a copy of a group's Workload, which members are done and whether any is missing.
 func (r *roster) reportMembers(want *kueue.Workload) {
-	if r.parent == gated.StatefulSet {
+	if r.parent == gatedpods.StatefulSet {
 		r.reportScale(want)
 	}
 	if !r.group {

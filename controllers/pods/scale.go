@@ -11,15 +11,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // scalable reports whether the set is a StatefulSet that runs here, whose charge therefore follows its replicas within
 // the size that was admitted. A copy on a worker cluster is not told of a new size.
 func (r *roster) scalable() bool {
-	return r.parent == gated.StatefulSet && !r.Paused && len(r.roles) == 1 && workload.MayRun(r.wl) && !r.away()
+	return r.parent == gatedpods.StatefulSet && !r.Paused && len(r.roles) == 1 && workload.MayRun(r.wl) && !r.away()
 }
 
 // away reports whether the job runs on a worker cluster. Its pods stay gated here.
@@ -29,18 +29,18 @@ func (r *roster) replicas() int32 { return r.ask.Spec.PodSets[0].Count }
 
 // paidFor returns for how many pods of a role there is quota.
 func (r *roster) paidFor(role role) int {
-	return min(int(steward.AdmittedCount(r.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(r.wl, role.Name))))
+	return min(int(workloadsync.AdmittedCount(r.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(r.wl, role.Name))))
 }
 
 // scaledDown reports whether a StatefulSet differs from its Workload only in having fewer replicas.
 func (r *roster) scaledDown() bool {
-	if !r.scalable() || r.replicas() > steward.AdmittedCount(r.wl, r.roles[0].PodSet) {
+	if !r.scalable() || r.replicas() > workloadsync.AdmittedCount(r.wl, r.roles[0].PodSet) {
 		return false
 	}
 	full := r.ask.Spec
 	full.PodSets = slices.Clone(full.PodSets)
 	full.PodSets[0].Count = r.roles[0].Count
-	return steward.Fits(full, r.wl, gated.Alike)
+	return workloadsync.Fits(full, r.wl, gatedpods.Alike)
 }
 
 // reportScale gives back, in want, the quota of a StatefulSet's pods that have been scaled away and have stopped.
@@ -62,7 +62,7 @@ func (c *Controller) askForReplicas(ctx context.Context, r *roster) error {
 	var wanted string
 	if r.scalable() {
 		paid := r.paidFor(r.roles[0])
-		if count := min(r.replicas(), steward.AdmittedCount(r.wl, r.roles[0].PodSet)); int(count) > paid {
+		if count := min(r.replicas(), workloadsync.AdmittedCount(r.wl, r.roles[0].PodSet)); int(count) > paid {
 			wanted = strconv.Itoa(int(count))
 			c.warnOfReplicas(r, fmt.Sprintf("Only %d of the %d replicas can run until ClusterQueue %s has quota for the others", paid, r.replicas(), r.wl.Status.Admission.ClusterQueue))
 		}
@@ -83,7 +83,7 @@ func (c *Controller) askForReplicas(ctx context.Context, r *roster) error {
 // warnOfReplicas warns once a pod has waited for longer than admission takes to answer.
 func (c *Controller) warnOfReplicas(r *roster, message string) {
 	if waiting := r.roles[0].waiting; len(waiting) > 0 {
-		if quiet := time.Until(waiting[0].CreationTimestamp.Add(steward.Recheck)); quiet > 0 {
+		if quiet := time.Until(waiting[0].CreationTimestamp.Add(workloadsync.Recheck)); quiet > 0 {
 			c.loop.AddAfter(r.key, quiet)
 		} else {
 			c.writes.Writer.Warn(r.ask.Ref, workload.ReasonPending, message)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
+	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -41,8 +41,8 @@ func (t tally) names() map[string]bool {
 }
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
-func (t tally) add(wl *kueue.Workload, pod *gated.Pod) {
-	if pod.Succeeded() && pod.Annotations[gated.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod)) {
+func (t tally) add(wl *kueue.Workload, pod *gatedpods.Pod) {
+	if pod.Succeeded() && pod.Annotations[gatedpods.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod)) {
 		t[digest(pod.Name)+"/"+lastDigits(pod.UID)] = pod.Role()
 	}
 }
@@ -53,7 +53,7 @@ type successes struct {
 	byWorkload map[types.UID]tally
 }
 
-func (s *successes) note(wl *kueue.Workload, pod *gated.Pod) {
+func (s *successes) note(wl *kueue.Workload, pod *gatedpods.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byWorkload[wl.UID] == nil {
@@ -63,7 +63,7 @@ func (s *successes) note(wl *kueue.Workload, pod *gated.Pod) {
 }
 
 // of returns all that is known of a group: what is stored, what was noted and what its pods show.
-func (s *successes) of(wl *kueue.Workload, pods []*gated.Pod) tally {
+func (s *successes) of(wl *kueue.Workload, pods []*gatedpods.Pod) tally {
 	var stored tally
 	_ = json.Unmarshal([]byte(wl.Annotations[succeededAnnotation]), &stored) // One that is damaged is written anew.
 	all := tally{}

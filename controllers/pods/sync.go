@@ -8,15 +8,15 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 func (c *Controller) sync(ctx context.Context, k key) error {
-	pods, workloads := indexed[*gated.Pod](c.pods.GetIndexer(), k), indexed[*kueue.Workload](c.workloads, k)
+	pods, workloads := indexed[*gatedpods.Pod](c.pods.GetIndexer(), k), indexed[*kueue.Workload](c.workloads, k)
 	// The newer version will bring its own event.
-	if slices.ContainsFunc(pods, func(pod *gated.Pod) bool { return c.writes.Writer.Outdated(pod) }) ||
+	if slices.ContainsFunc(pods, func(pod *gatedpods.Pod) bool { return c.writes.Writer.Outdated(pod) }) ||
 		slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }) {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	case !workload.HoldsQuota(wl):
 		return c.followWaiting(ctx, r)
 	case workload.Is(wl, workload.Evicted):
-		return c.release(ctx, r, moved || r.keptOut() != "" || !r.fits(), steward.WhyLeaving(wl))
+		return c.release(ctx, r, moved || r.keptOut() != "" || !r.fits(), workloadsync.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
@@ -113,7 +113,7 @@ func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
 	if r.superseded() {
 		return c.writes.Delete(ctx, r.wl)
 	}
-	if left, due := steward.RetiresIn(r.wl, c.opts.AfterDeactivated); due && r.parent == nil {
+	if left, due := workloadsync.RetiresIn(r.wl, c.opts.AfterDeactivated); due && r.parent == nil {
 		if left <= 0 {
 			return c.writes.Delete(ctx, r.wl)
 		}
@@ -132,7 +132,7 @@ func (c *Controller) followWaiting(ctx context.Context, r *roster) error {
 	if why := r.keptOut(); why != "" {
 		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, why, time.Now())
 	} else {
-		steward.LiftHold(want)
+		workloadsync.LiftHold(want)
 	}
 	r.reportMembers(want)
 	return errors.Join(c.turnAway(ctx, r), c.writes.WriteStatus(ctx, r.wl, want))
@@ -169,13 +169,13 @@ func (c *Controller) align(ctx context.Context, r *roster) (upToDate bool, err e
 	upToDate, err = c.writes.Align(ctx, r.ask, r.wl)
 	if !upToDate && err == nil && !c.writes.Writer.Outdated(r.wl) {
 		// It waits for a priority class.
-		c.loop.AddAfter(r.key, steward.Recheck)
+		c.loop.AddAfter(r.key, workloadsync.Recheck)
 	}
 	return upToDate, err
 }
 
-func (c *Controller) warnWaiting(pods []*gated.Pod, reason, message string) {
-	for _, pod := range gated.Filter(pods, (*gated.Pod).Waiting) {
+func (c *Controller) warnWaiting(pods []*gatedpods.Pod, reason, message string) {
+	for _, pod := range gatedpods.Filter(pods, (*gatedpods.Pod).Waiting) {
 		c.writes.Writer.Warn(pod.Ref(), reason, message)
 	}
 }

@@ -11,16 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // provide gets a Workload for a set that has none in the cache.
 func (c *Controller) provide(ctx context.Context, s *set) error {
 	switch {
-	case s.Ask.Prebuilt && slices.ContainsFunc(s.pods, (*gated.Pod).Waiting):
+	case s.Ask.Prebuilt && slices.ContainsFunc(s.pods, (*gatedpods.Pod).Waiting):
 		return c.adopt(ctx, s)
 	case s.Obstacle != nil:
 		c.report(s)
@@ -38,14 +38,14 @@ func (c *Controller) provide(ctx context.Context, s *set) error {
 	if k, _ := keyOfWorkload(taken); k != s.key {
 		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNameConflict", "The pods wait for Workload "+s.Workload+" to be deleted, which has the name of their own but is not")
 	}
-	c.loop.AddAfter(s.key, steward.Recheck)
+	c.loop.AddAfter(s.key, workloadsync.Recheck)
 	return nil
 }
 
 func (c *Controller) create(ctx context.Context, s *set) error {
 	wl := c.writes.Draft(s.Ask, s.Workload, c.opts.LabelKeysToCopy)
 	if wl == nil {
-		c.loop.AddAfter(s.key, steward.Recheck)
+		c.loop.AddAfter(s.key, workloadsync.Recheck)
 		return nil
 	}
 	s.Attach(wl)
@@ -60,7 +60,7 @@ func (c *Controller) create(ctx context.Context, s *set) error {
 // adopt makes the prebuilt Workload that a set names its own.
 func (c *Controller) adopt(ctx context.Context, s *set) error {
 	wl := c.writes.Cached(s.Namespace, s.Workload)
-	c.loop.AddAfter(s.key, steward.Recheck)
+	c.loop.AddAfter(s.key, workloadsync.Recheck)
 	switch {
 	case wl == nil || wl.DeletionTimestamp != nil:
 		c.writes.Writer.Warn(s.Ask.Ref, "WorkloadNotFound", fmt.Sprintf("The pod waits for its prebuilt Workload %q, which does not exist", s.Workload))
@@ -147,8 +147,10 @@ func finishedEvent(wl *kueue.Workload) write.Effect {
 
 // discard deletes the pods of a Workload that is being deleted, and lets it go once they have stopped. The
 // waiting pods of a parent are spared: it asks for a new Workload.
-func (c *Controller) discard(ctx context.Context, k key, pods []*gated.Pod, wl *kueue.Workload) error {
-	doomed := append(activeUnder(pods, wl), gated.Filter(pods, func(pod *gated.Pod) bool { return k.parent == nil && pod.Waiting() && workload.OwnedBy(wl, pod.UID) })...)
+func (c *Controller) discard(ctx context.Context, k key, pods []*gatedpods.Pod, wl *kueue.Workload) error {
+	doomed := append(activeUnder(pods, wl), gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool {
+		return k.parent == nil && pod.Waiting() && workload.OwnedBy(wl, pod.UID)
+	})...)
 	if len(doomed) > 0 {
 		return c.stop(ctx, doomed, "WorkloadDeleted", "Its Workload was deleted")
 	}
@@ -156,7 +158,7 @@ func (c *Controller) discard(ctx context.Context, k key, pods []*gated.Pod, wl *
 		if err := c.confirmStopped(ctx, k, wl); err != nil {
 			return err
 		}
-		if steward.OthersKeep(wl) {
+		if workloadsync.OthersKeep(wl) {
 			want := workload.EditStatus(wl)
 			workload.Release(want, workload.ReasonOnHold, "The Workload is being deleted", time.Now())
 			return c.writes.WriteStatus(ctx, wl, want)
@@ -167,7 +169,7 @@ func (c *Controller) discard(ctx context.Context, k key, pods []*gated.Pod, wl *
 
 // drain ends a Workload that nothing wants any more. Pods that were left behind run on and stay charged,
 // and can still be evicted.
-func (c *Controller) drain(ctx context.Context, k key, pods []*gated.Pod, wl *kueue.Workload) error {
+func (c *Controller) drain(ctx context.Context, k key, pods []*gatedpods.Pod, wl *kueue.Workload) error {
 	active := activeUnder(pods, wl)
 	switch {
 	case workload.Is(wl, workload.Finished):

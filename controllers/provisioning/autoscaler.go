@@ -18,7 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/loop"
 )
 
 const (

@@ -24,9 +24,9 @@ import (
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const controllerName = "kueue.x-k8s.io/provisioning-request"

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 var errNameTaken = errors.New("the name is taken by an object that is not this Workload's")
@@ -118,7 +118,7 @@ func (r *review) settleTemplate(ctx context.Context, template *metav1.PartialObj
 	for _, kept := range r.kept {
 		if slices.ContainsFunc(kept.Spec.PodSets, names) {
 			ops := []write.Op{{Op: "replace", Path: "/metadata/ownerReferences", Value: controller(requestResource().GroupVersion().WithKind(requestKind), kept)}}
-			if err := write.Patch(ctx, r.writes.Writer, r.opts.Metadata.Resource(templateResource()).Namespace(template.Namespace), template, write.Spec, ops); err != nil {
+			if _, err := write.Patch(ctx, r.writes.Writer, r.opts.Metadata.Resource(templateResource()).Namespace(template.Namespace), template, write.Spec, ops); err != nil {
 				return fmt.Errorf("passing on PodTemplate %s/%s: %w", template.Namespace, template.Name, err)
 			}
 			return nil

@@ -17,10 +17,10 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/gated"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/rawjson"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 const (
@@ -66,7 +66,7 @@ func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueu
 			return nil, fmt.Errorf("pod set %s cannot be read: %w", podSet.Name, err)
 		}
 		stored, _ := cost.StoredPod(spec, cost.Surroundings{Lenient: true}) // Pods that would be refused get no quota.
-		count := int64(steward.AdmittedCount(wl, podSet))
+		count := int64(workloadsync.AdmittedCount(wl, podSet))
 		if count == 0 || len(config.ManagedResources) > 0 && !usesAny(stored, config.ManagedResources) {
 			continue
 		}
@@ -85,7 +85,7 @@ func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueu
 	var err error
 	o.spec.Parameters, err = parametersOf(wl, config)
 	// With the evictions in it, a request that outlived one is not taken for that of the next reservation.
-	o.digest = fmt.Sprintf("%.8x", sha256.Sum256(rawjson.Encode([]any{wl.UID, wl.Status.SchedulingStats, o.spec, o.templates})))
+	o.digest = fmt.Sprintf("%.8x", sha256.Sum256(jsondoc.Encode([]any{wl.UID, wl.Status.SchedulingStats, o.spec, o.templates})))
 	return o, err
 }
 
@@ -130,5 +130,5 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 			return false
 		}
 	}
-	return gated.Alike(rawjson.Encode(a), rawjson.Encode(b))
+	return gatedpods.Alike(jsondoc.Encode(a), jsondoc.Encode(b))
 }

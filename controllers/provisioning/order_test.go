@@ -15,8 +15,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/rawjson"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 func toJSON(t *testing.T, text string) []byte {
@@ -99,7 +99,7 @@ func TestTemplateKeepsWhatItDoesNotKnow(t *testing.T) {
 	want := toJSON(t, `spec: {future: 9007199254740993, tolerations: [{key: own}, {key: gpu}], nodeSelector: {pool: gpu}, volumes: [{name: here}],
   containers: [{future: 1, image: unspecified, volumeMounts: [{name: here}], resources: {requests: {cpu: 1, memory: 1Gi, example.com/gpu: 1}, limits: {cpu: 2, memory: 1Gi, example.com/gpu: 1}}}],
   resources: {requests: {cpu: "1", memory: 1Gi}, limits: {cpu: 4}}}`)
-	if diff := cmp.Diff(string(want), string(rawjson.Encode(got))); diff != "" {
+	if diff := cmp.Diff(string(want), string(jsondoc.Encode(got))); diff != "" {
 		t.Error(diff)
 	}
 }

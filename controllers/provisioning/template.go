@@ -9,7 +9,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/rawjson"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 type object = map[string]any
@@ -28,7 +28,7 @@ func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor
 		for _, toleration := range flavor.Spec.Tolerations {
 			list, _ := spec["tolerations"].([]any)
 			var item any
-			_ = kjson.Unmarshal(rawjson.Encode(toleration), &item) // We encoded it.
+			_ = kjson.Unmarshal(jsondoc.Encode(toleration), &item) // We encoded it.
 			if !slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) }) {
 				spec["tolerations"] = append(list, item)
 			}

@@ -28,8 +28,8 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // Counts are written this often at most, and less often while the writer is busy.

@@ -12,7 +12,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 func (c *Controller) syncPolicy(ctx context.Context, name string) error {
@@ -29,7 +29,7 @@ func (c *Controller) syncPolicy(ctx context.Context, name string) error {
 		var report engine.ClusterQueueReport
 		c.engine.View(func(v engine.View) { report, _ = v.ClusterQueue(name) })
 		if report.Policy == nil || !sameSpec(report.Policy, read) {
-			return engineBehind(name)
+			return write.ErrStale
 		}
 		active.Status, active.Reason, active.Message = metav1.ConditionTrue, sluice.ReasonReady, describePolicy(&read.Spec, cq)
 	}

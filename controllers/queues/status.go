@@ -2,20 +2,17 @@ package queues
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // unwritten stands for the stored counts in a write. Only differences are sent, and a count that was never
@@ -35,7 +32,7 @@ func (c *Controller) syncClusterQueue(ctx context.Context, name string) error {
 		return err
 	}
 	if !seen {
-		return engineBehind(name)
+		return write.ErrStale
 	}
 	read, want := *cq, *cq
 	want.Status = clusterQueueStatus(cq, report)
@@ -55,7 +52,7 @@ func (c *Controller) syncLocalQueue(ctx context.Context, name types.NamespacedNa
 	var report engine.LocalQueueReport
 	c.engine.View(func(v engine.View) { report, _ = v.LocalQueue(name) })
 	if report.Object == nil || !sameSpec(report.Object, lq) {
-		return engineBehind(name.Name)
+		return write.ErrStale
 	}
 	read, want := *lq, *lq
 	want.Status = localQueueStatus(lq, report)
@@ -83,11 +80,6 @@ func (c *Controller) syncCohort(ctx context.Context, name string) error {
 	}
 	_, err := write.Update(write.Informing(ctx), c.writer, c.client.Cohorts(), write.Status, read, &want)
 	return err
-}
-
-// engineBehind is a conflict, which the loop tries again soon and without complaint.
-func engineBehind(name string) error {
-	return apierrors.NewConflict(schema.GroupResource{}, name, errors.New("the engine has seen another version"))
 }
 
 func clusterQueueStatus(cq *kueue.ClusterQueue, report engine.ClusterQueueReport) kueue.ClusterQueueStatus {

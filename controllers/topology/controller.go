@@ -25,11 +25,11 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/internal/nodes"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/nodes"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 const (
@@ -226,7 +226,7 @@ func (c *Controller) send(ctx context.Context, part write.Part, patches []patch)
 		if c.writes.Writer.Outdated(p.pod) {
 			return nil
 		}
-		err := write.Patch(ctx, c.writes.Writer, c.opts.Pods.Pods(p.pod.Namespace), p.pod, part, p.ops, p.effect)
+		_, err := write.Patch(ctx, c.writes.Writer, c.opts.Pods.Pods(p.pod.Namespace), p.pod, part, p.ops, p.effect)
 		if write.Denied(err) {
 			c.writes.Writer.Warn(refOf(p.pod), "FailedPlacement", "The API server refused a write, which is being tried again: "+err.Error())
 		}

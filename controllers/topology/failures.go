@@ -16,9 +16,9 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // health is what a domain is worth to a pod set, from best to worst. Only single nodes are ever not sound.

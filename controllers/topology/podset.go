@@ -12,7 +12,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 

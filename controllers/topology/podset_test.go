@@ -17,7 +17,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 	_ "github.com/sluice/sluice/test/fixedseed"
 )

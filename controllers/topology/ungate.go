@@ -7,8 +7,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/jobkind"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // ungate gives a domain to each gated pod for which one has room.

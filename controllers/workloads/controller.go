@@ -18,10 +18,10 @@ import (
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/write"
 )
 
 // Options configure a Controller.

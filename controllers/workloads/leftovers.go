@@ -1,8 +1,8 @@
 package workloads
 
 import (
-	"github.com/sluice/sluice/internal/livepods"
-	"github.com/sluice/sluice/internal/steward"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -12,7 +12,7 @@ func (p *plan) stopLeftovers() {
 	switch {
 	case !p.podsLeft:
 	case workload.Is(wl, workload.Evicted) && (workload.Is(wl, workload.Finished) || workload.Orphaned(wl)):
-		p.stopPods = steward.WhyLeaving(wl)
+		p.stopPods = workloadsync.WhyLeaving(wl)
 	case wl.DeletionTimestamp != nil && p.reached(wl.DeletionTimestamp.Add(livepods.Patience)):
 		p.stopPods = "Its Workload was deleted"
 	}

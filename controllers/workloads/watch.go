@@ -10,7 +10,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/workload"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/jobkind"
+	"github.com/sluice/sluice/internal/job/jobkind"
 )
 
 // Engine returns the settings that the engine follows.

@@ -15,7 +15,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/kube/loop"
 )
 
 // The values of the label replica_role.

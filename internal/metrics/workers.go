@@ -3,7 +3,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/kube/remote"
 )
 
 // RegisterWorkers adds the gauge of the worker clusters, which calls all at each scrape.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/explain/insight"
 )
 
 const (

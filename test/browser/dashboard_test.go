@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/browser"
 	"github.com/sluice/sluice/test/integration/harness"
 )

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/plugin/cli"
 )
 
 func asking() scene {

@@ -3,7 +3,7 @@ package cost
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/sluice/sluice/internal/rawjson"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 type object = map[string]any
@@ -12,7 +12,7 @@ type object = map[string]any
 // All else stays as it is written, so that a field from a newer release survives.
 func CopyDefaults(spec map[string]any, stored *corev1.Pod) {
 	for who, resources := range containers(stored) {
-		if list := rawjson.At[[]any](spec, who.list); who.index < len(list) {
+		if list := jsondoc.At[[]any](spec, who.list); who.index < len(list) {
 			container, _ := list[who.index].(object)
 			copyResources(container, resources)
 		}
@@ -33,7 +33,7 @@ func copyResources(parent object, stored *corev1.ResourceRequirements) {
 		var value any = request.String()
 		if has(stored.Limits, name) && request.Equal(stored.Limits[name]) {
 			// The limit's own spelling is kept, because digests of such templates are stored.
-			value = rawjson.At[object](parent, "resources", "limits")[string(name)]
+			value = jsondoc.At[object](parent, "resources", "limits")[string(name)]
 		}
 		setMissing(parent, value, "resources", "requests", string(name))
 	}
@@ -44,10 +44,10 @@ func setMissing(parent object, value any, path ...string) {
 	switch key := path[0]; {
 	case parent == nil:
 	case len(path) > 1:
-		if rawjson.At[object](parent, key) == nil {
+		if jsondoc.At[object](parent, key) == nil {
 			parent[key] = object{}
 		}
-		setMissing(rawjson.At[object](parent, key), value, path[1:]...)
+		setMissing(jsondoc.At[object](parent, key), value, path[1:]...)
 	case parent[key] == nil:
 		parent[key] = value
 	}

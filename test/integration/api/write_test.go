@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/write"
+	"github.com/sluice/sluice/internal/kube/write"
 )
 
 // Each way to change an object must be conditional on the version that was read, speak only after a real
@@ -28,7 +28,8 @@ func TestWritesAreConditionalAndSpeakAfterwards(t *testing.T) {
 		"spec":   edit(write.Spec, func(lq *kueue.LocalQueue) { lq.Spec.StopPolicy = kueue.Hold }),
 		"status": edit(write.Status, func(lq *kueue.LocalQueue) { lq.Status.PendingWorkloads = 1 }),
 		"operations": func(w *write.Writer, read *kueue.LocalQueue, effect write.Effect) error {
-			return write.Patch(t.Context(), w, client, read, write.Spec, []write.Op{{Op: "add", Path: "/spec/stopPolicy", Value: "Hold"}}, effect)
+			_, err := write.Patch(t.Context(), w, client, read, write.Spec, []write.Op{{Op: "add", Path: "/spec/stopPolicy", Value: "Hold"}}, effect)
+			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/migrate"
+	"github.com/sluice/sluice/internal/plugin/migrate"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )

@@ -23,8 +23,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
-	"github.com/sluice/sluice/internal/cli"
-	"github.com/sluice/sluice/internal/migrate"
+	"github.com/sluice/sluice/internal/plugin/cli"
+	"github.com/sluice/sluice/internal/plugin/migrate"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )

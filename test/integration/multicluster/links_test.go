@@ -29,7 +29,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/generated/informers/externalversions"
-	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"

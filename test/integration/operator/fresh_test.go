@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/sluice/sluice/internal/leader"
+	"github.com/sluice/sluice/internal/kube/leader"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/sluice/sluice/internal/simulate"
+	"github.com/sluice/sluice/internal/plugin/simulate"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 

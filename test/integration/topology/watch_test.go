@@ -19,7 +19,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/nodes"
+	"github.com/sluice/sluice/internal/kube/nodes"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 

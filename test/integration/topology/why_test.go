@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/sluice/sluice/internal/insight"
+	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 

@@ -10,7 +10,7 @@ import (
 
 type version = apiextensionsv1.CustomResourceDefinitionVersion
 
-// older turns the schema of a kind into that of v1beta1, as internal/convert does with its objects. The
+// older turns the schema of a kind into that of v1beta1, as internal/server/conversion does with its objects. The
 // other kinds are the same in both versions, and need no webhook.
 var older = map[string]func(*version){
 	"AdmissionCheck": func(v *version) {

@@ -1,0 +1,143 @@
+// Package usage adds up what the Workloads of each LocalQueue hold while they are admitted, and what their
+// live pods take beyond that.
+//
+// The leader remembers the runs that it sees. A checkpoint adds their parts after a ledger's countedUntil and
+// moves that time on, in one conditional write. So nothing is counted twice, whoever repeats it and whatever
+// became of an earlier write. A new leader starts from the Workloads that are stored.
+package usage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	sluiceclient "github.com/sluice/sluice/generated/clientset/versioned/typed/sluice/v1alpha1"
+	informers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
+)
+
+// A checkpoint stops this far short of the present, so that the starts and ends before it have been seen.
+const lag = 5 * time.Second
+
+// Options configure a Controller.
+type Options struct {
+	Loop loop.Options
+	// Interval is the time between checkpoints. With 0 there are none.
+	Interval time.Duration
+	// Counted is told of each sum that a stored checkpoint added.
+	Counted func(queue types.NamespacedName, flavor string, resource corev1.ResourceName, seconds float64)
+}
+
+// Controller writes the UsageLedgers. It reads each before it writes it, and so caches none.
+type Controller struct {
+	opts      Options
+	writer    *write.Writer
+	client    sluiceclient.UsageLedgersGetter
+	workloads cache.SharedInformer
+	loop      *loop.Loop[types.NamespacedName]
+	meter     meter
+	// until is the Unix time that the present round of checkpoints counts up to.
+	until atomic.Int64
+}
+
+// New returns a Controller. The informers of factory must not have been started.
+func New(factory informers.SharedInformerFactory, writer *write.Writer, client sluiceclient.UsageLedgersGetter, opts Options) *Controller {
+	c := &Controller{opts: opts, writer: writer, client: client, workloads: factory.Kueue().V1beta2().Workloads().Informer()}
+	c.loop = loop.New("usage", opts.Loop, c.checkpoint)
+	return c
+}
+
+// Run works until ctx ends. The informers must be fresh.
+func (c *Controller) Run(ctx context.Context) {
+	if c.opts.Interval == 0 {
+		return
+	}
+	// Watching only from here on spares a follower the memory.
+	watch, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) { c.meter.observe(old, cur, time.Now().Unix()) })
+	if err != nil {
+		return // The informer has stopped, as it does when the process ends.
+	}
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	writing.Go(func() { c.loop.Run(ctx) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(c.opts.Interval):
+		}
+		if watch.HasSynced() {
+			c.until.Store(time.Now().Add(-min(lag, c.opts.Interval)).Unix())
+			for _, queue := range c.meter.queues() {
+				c.loop.Add(queue)
+			}
+		}
+	}
+}
+
+// Extras counts what live pods are charged beyond the stored admissions.
+func (c *Controller) Extras(changed []engine.Extra) {
+	if c.opts.Interval != 0 {
+		c.meter.observeExtras(changed, time.Now().Unix())
+	}
+}
+
+func (c *Controller) checkpoint(ctx context.Context, queue types.NamespacedName) error {
+	until := c.until.Load()
+	err := c.store(write.Informing(ctx), queue, c.meter.spans(queue, until), until)
+	if err != nil && !namespaceGone(err) {
+		return fmt.Errorf("UsageLedger %s: %w", queue, err)
+	}
+	c.meter.forget(queue, until)
+	return nil
+}
+
+func (c *Controller) store(ctx context.Context, queue types.NamespacedName, used spans, until int64) error {
+	if len(used) == 0 {
+		return nil
+	}
+	client := c.client.UsageLedgers(queue.Namespace)
+	read, err := client.Get(ctx, queue.Name, metav1.GetOptions{})
+	isNew := apierrors.IsNotFound(err)
+	if isNew {
+		read = &sluice.UsageLedger{ObjectMeta: metav1.ObjectMeta{Name: queue.Name}}
+	} else if err != nil {
+		return err
+	}
+	want, added := post(read, used, until)
+	if len(added) == 0 {
+		return nil
+	}
+	counted := write.Then(func() {
+		for of, seconds := range added {
+			c.opts.Counted(queue, of.Flavor, of.Resource, seconds)
+		}
+	})
+	if isNew {
+		_, err = write.Create(ctx, c.writer, func(ctx context.Context, opts metav1.CreateOptions) (*sluice.UsageLedger, error) {
+			return client.Create(ctx, want, opts)
+		}, counted)
+	} else {
+		_, err = write.Update(ctx, c.writer, client, write.Spec, read, want, counted)
+	}
+	return err
+}
+
+func namespaceGone(err error) bool {
+	status, _ := errors.AsType[*apierrors.StatusError](err)
+	missing := status != nil && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+	return missing || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}

@@ -1,0 +1,182 @@
+package usage
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// span is a time, in Unix seconds, for which some of a resource was held.
+type span struct {
+	engine.FlavorResource
+	from, to int64
+}
+
+// spans has the amounts. Jobs that start and end in the same seconds share an entry.
+type spans map[span]quota.Amount
+
+func (s spans) add(r run, to int64) {
+	if to <= r.from {
+		return
+	}
+	for _, held := range r.holdings {
+		key := span{held.FlavorResource, r.from, to}
+		s[key] = s[key].Plus(held.Amount)
+	}
+}
+
+// run is an admitted Workload, since it last changed its size.
+type run struct {
+	from     int64
+	holdings []engine.Holding
+}
+
+type account struct {
+	running map[types.UID]run
+	ended   spans
+}
+
+// meter remembers the runs that no checkpoint has wholly counted. The zero value is ready.
+type meter struct {
+	mu       sync.Mutex
+	accounts map[types.NamespacedName]*account
+}
+
+func admitted(wl *kueue.Workload) bool {
+	return wl != nil && wl.Spec.QueueName != "" && wl.Status.Admission != nil && workload.Is(wl, workload.Admitted)
+}
+
+func running(wl *kueue.Workload) bool { return admitted(wl) && workload.HoldsQuota(wl) }
+
+// changedAt returns when a condition that wl has was last changed.
+func changedAt(wl *kueue.Workload, conditionType string) int64 {
+	return max(workload.Condition(wl, conditionType).LastTransitionTime.Unix(), wl.CreationTimestamp.Unix())
+}
+
+// endOf returns when the run of a Workload that was running ended. It is nil if it has been deleted.
+func endOf(wl *kueue.Workload, now int64) int64 {
+	switch {
+	case wl == nil:
+	case workload.Condition(wl, workload.Admitted) != nil && !workload.Is(wl, workload.Admitted):
+		return min(changedAt(wl, workload.Admitted), now)
+	case workload.Is(wl, workload.Finished):
+		return min(changedAt(wl, workload.Finished), now)
+	}
+	return now
+}
+
+// observe takes an informer's event.
+func (m *meter) observe(old, cur *kueue.Workload, now int64) {
+	if old != nil && cur != nil && old.UID != cur.UID {
+		m.observe(old, nil, now)
+		old = nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	sameRun := admitted(old) && admitted(cur) && changedAt(old, workload.Admitted) == changedAt(cur, workload.Admitted)
+	goesOn := sameRun && running(old) && running(cur)
+	if goesOn && old.Generation == cur.Generation && slices.Equal(old.Status.ReclaimablePods, cur.Status.ReclaimablePods) {
+		return
+	}
+	if running(old) {
+		end := endOf(cur, now)
+		if !sameRun && admitted(cur) {
+			end = min(end, changedAt(cur, workload.Admitted)) // The watch missed a release.
+		}
+		a := m.accountOf(old)
+		a.ended.add(a.running[old.UID], end)
+		delete(a.running, old.UID)
+	}
+	switch {
+	case goesOn:
+		m.accountOf(cur).running[cur.UID] = run{now, engine.Holdings(cur)}
+	case running(cur):
+		m.accountOf(cur).running[cur.UID] = run{changedAt(cur, workload.Admitted), engine.Holdings(cur)}
+	case admitted(cur) && !sameRun && workload.Is(cur, workload.Finished):
+		m.accountOf(cur).ended.add(run{changedAt(cur, workload.Admitted), engine.Holdings(cur)}, endOf(cur, now))
+	}
+}
+
+// observeExtras keeps each Workload's extra charge as a run of its own, beside that of its admission.
+func (m *meter) observeExtras(changed []engine.Extra, now int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, extra := range changed {
+		if extra.LocalQueue.Name == "" {
+			continue
+		}
+		a, key := m.accountFor(extra.LocalQueue), extra.UID+"/pods"
+		a.ended.add(a.running[key], now)
+		delete(a.running, key)
+		switch {
+		case len(extra.Holdings) == 0:
+		case extra.Since.IsZero():
+			a.running[key] = run{now, extra.Holdings}
+		default:
+			a.running[key] = run{min(extra.Since.Unix(), now), extra.Holdings}
+		}
+	}
+}
+
+func (m *meter) accountOf(wl *kueue.Workload) *account {
+	return m.accountFor(types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName})
+}
+
+func (m *meter) accountFor(queue types.NamespacedName) *account {
+	if m.accounts == nil {
+		m.accounts = map[types.NamespacedName]*account{}
+	}
+	if m.accounts[queue] == nil {
+		m.accounts[queue] = &account{running: map[types.UID]run{}, ended: spans{}}
+	}
+	return m.accounts[queue]
+}
+
+// queues returns those that may have something to count.
+func (m *meter) queues() []types.NamespacedName {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.accounts))
+}
+
+// spans returns what a queue has held. Runs that go on end at until.
+func (m *meter) spans(queue types.NamespacedName, until int64) spans {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a := m.accounts[queue]
+	if a == nil {
+		return nil
+	}
+	all := maps.Clone(a.ended)
+	for _, r := range a.running {
+		all.add(r, until)
+	}
+	return all
+}
+
+// forget drops the runs that ended by until.
+func (m *meter) forget(queue types.NamespacedName, until int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a := m.accounts[queue]
+	if a == nil {
+		return
+	}
+	// A map never shrinks, and the first one has every finished Workload that is stored.
+	left := spans{}
+	for s, amount := range a.ended {
+		if s.to > until {
+			left[s] = amount
+		}
+	}
+	if a.ended = left; len(left) == 0 && len(a.running) == 0 {
+		delete(m.accounts, queue)
+	}
+}

@@ -1,0 +1,105 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// warnings returns the Warning events that have those fields, the latest first.
+func (c *Client) warnings(ctx context.Context, why *Why, having fields.Set) []corev1.Event {
+	having["type"] = corev1.EventTypeWarning
+	list, err := c.kube.CoreV1().Events(why.Namespace).List(ctx, metav1.ListOptions{FieldSelector: having.String()})
+	if err != nil {
+		why.Notes = append(why.Notes, "Its events may say more, but could not be read: "+err.Error())
+		return nil
+	}
+	slices.SortFunc(list.Items, func(a, b corev1.Event) int { return lastSeen(b).Compare(lastSeen(a)) })
+	return list.Items
+}
+
+func lastSeen(event corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
+}
+
+// explainAbsence says why a job has no Workload.
+func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructured) *Why {
+	why := &Why{
+		Basis: Basis{Time: metav1.NewTime(time.Now())},
+		Job:   Job{Object: objectOf(job), LocalQueue: job.GetLabels()[workload.QueueLabel], QueuedAt: Known(job.GetCreationTimestamp().Time)},
+	}
+	if HasEnded(job) {
+		why.State, why.Cause = Finished, "It has ended, and has no Workload"
+		return why
+	}
+	kind := job.GroupVersionKind().GroupKind()
+	// Without an answer, the events and labels still tell the most.
+	queued := Queued{Kind: true, Namespace: true, Pods: true}
+	switch err := c.ask(ctx, job.GetNamespace(), sluice.QueueReviewSpec{Question: sluice.QuestionKind, Kind: kind.String()}, &queued); {
+	case errors.Is(err, errSilent):
+		queued.Namespace = false
+	case err != nil:
+		why.Basis = unanswered(err)
+	}
+	var listing jobkind.Listing
+	if builtin, err := jobkind.NewCatalog(jobkind.Options{}); err == nil {
+		listing = builtin.Lookup(kind)
+	}
+	listing.Queued = queued.Kind
+	for _, mistake := range lint.InLabels(job, listing, queued.Pods) {
+		why.Notes = append(why.Notes, mistake.Message)
+	}
+	warnings := c.warnings(ctx, why, fields.Set{"involvedObject.uid": string(job.GetUID()), "source": write.FieldManager})
+	replicas, scales, _ := unstructured.NestedInt64(job.Object, "spec", "replicas")
+
+	why.UnknownStart = "It is in no queue"
+	switch {
+	case !queued.Namespace:
+		why.State, why.Cause = NotQueued, fmt.Sprintf("Sluice queues no jobs in namespace %q", job.GetNamespace())
+		why.NextStep = "Use another namespace, or ask an administrator about managedJobsNamespaceSelector in the operator's configuration"
+	case !queued.Kind:
+		why.State, why.Cause = NotQueued, "Sluice does not queue the kind "+kind.String()
+		why.NextStep = "Ask an administrator to list it in integrations.frameworks, or to describe it in a JobKind"
+	case why.LocalQueue == "" && len(warnings) == 0:
+		why.State, why.Cause = NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither holds nor starts it"
+		why.NextStep = "To queue it, create it anew with that label in metadata.labels"
+	case scales && replicas == 0:
+		why.State, why.Cause, why.NextStep = NotQueued, "It has no replicas", "Scale it up"
+	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
+		why.State, why.Cause, why.NextStep = Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
+	case len(warnings) > 0:
+		why.State, why.Cause, why.NextStep = Blocked, warnings[0].Message, "Mend that, and it is queued by itself"
+	default:
+		why.State, why.Cause = Waiting, "It has no Workload yet, and no recent event says why"
+		why.NextStep = "Ask again in a moment. If this lasts, check that its priority class exists and that the operator runs"
+	}
+	return why
+}
+
+// HasEnded is for a job without a Workload, and goes by the fields that most kinds have.
+func HasEnded(job *unstructured.Unstructured) bool {
+	completed, _, _ := unstructured.NestedString(job.Object, "status", "completionTime")
+	phase, _, _ := unstructured.NestedString(job.Object, "status", "phase")
+	conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
+	return completed != "" || phase == "Succeeded" || phase == "Failed" || slices.ContainsFunc(conditions, func(item any) bool {
+		condition, _ := item.(map[string]any)
+		return condition["status"] == "True" && (condition["type"] == "Failed" || condition["type"] == "Completed" || condition["type"] == "Complete")
+	})
+}

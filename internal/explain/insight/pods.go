@@ -1,0 +1,179 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+const (
+	reasonFailedCreate = "FailedCreate"
+	reasonStarting     = "Starting"
+	mostTroubles       = 5
+)
+
+// explainPods goes on past admission.
+func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) {
+	why.Cause = fmt.Sprintf("Admitted by ClusterQueue %q", why.ClusterQueue)
+	if why.Worker != "" {
+		why.Cause, why.NextStep = fmt.Sprintf("%s, and sent to worker cluster %q", why.Cause, why.Worker), "For its pods, ask in that cluster"
+		return
+	}
+	if workload.Is(wl, workload.ExcessAllowed) {
+		why.Notes = append(why.Notes, "Its pods have requested more than it was admitted with. There was quota for that, and it is charged what they request")
+	}
+	if len(wl.OwnerReferences) == 0 {
+		return
+	}
+	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel})
+	if err != nil {
+		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
+		return
+	}
+	var wanted, present, running int
+	for _, assigned := range wl.Status.Admission.PodSetAssignments {
+		wanted += int(max(ptr.Deref(assigned.Count, 1)-workload.Reclaimable(wl, assigned.Name), 0))
+	}
+	succeeded := false
+	for i := range list.Items {
+		pod := &list.Items[i]
+		if pod.Annotations[workload.NameAnnotation] != wl.Name || pod.DeletionTimestamp != nil {
+			continue
+		}
+		switch pod.Status.Phase {
+		case corev1.PodFailed:
+		case corev1.PodSucceeded:
+			succeeded = true
+		case corev1.PodRunning:
+			present, running = present+1, running+1
+		default:
+			present++
+			why.addTrouble(troubleOf(pod))
+		}
+	}
+	if present < wanted {
+		// Some kinds make their pods in stages, so a missing pod alone is no trouble once another is there.
+		if trouble := c.refusedCreation(ctx, why, wl); trouble.Reason != "" || present == 0 && !succeeded {
+			trouble.Reason, trouble.Count = cmp.Or(trouble.Reason, "NotCreated"), wanted-present
+			why.PodTroubles = append(why.PodTroubles, trouble)
+		}
+	}
+	why.Cause = fmt.Sprintf("%s, and %d of %d pods run", why.Cause, running, max(wanted, present))
+	if len(why.PodTroubles) > 0 {
+		slices.SortStableFunc(why.PodTroubles, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
+		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), mostTroubles)]
+		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.PodTroubles)
+	}
+}
+
+// explainLeftovers names the pods for which a finished Workload is still charged. It keeps its finalizer until they have gone.
+func (c *Client) explainLeftovers(ctx context.Context, why *Why, wl *kueue.Workload) {
+	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
+		return
+	}
+	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
+	if err != nil {
+		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
+		return
+	}
+	var names []string
+	for i := range list.Items {
+		if pod := live.NewPod(&list.Items[i]); pod.Workload().Name == wl.Name && pod.Live(why.Time.Time) {
+			names = append(names, pod.Name)
+		}
+	}
+	why.NamePods(names)
+	if why.PodCount > 0 {
+		why.Notes = append(why.Notes, "It is still charged for "+why.PodList())
+		why.NextStep = "Delete the job or those pods to free the quota, unless they are stopping already"
+	}
+}
+
+// mostPodsNamed is how many pods of one job an answer names.
+const mostPodsNamed = 3
+
+// NamePods sets Pods and PodCount. It sorts names in place.
+func (j *Job) NamePods(names []string) {
+	slices.Sort(names)
+	j.Pods, j.PodCount = names[:min(len(names), mostPodsNamed)], len(names)
+}
+
+// PodList names the job's Pods in a sentence.
+func (j *Job) PodList() string {
+	if j.PodCount == 1 {
+		return "pod " + j.Pods[0]
+	}
+	list := "pods " + strings.Join(j.Pods, ", ")
+	if more := j.PodCount - len(j.Pods); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
+}
+
+func (w *Why) addTrouble(trouble PodTrouble) {
+	if i := slices.IndexFunc(w.PodTroubles, func(t PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
+		w.PodTroubles[i].Count++
+	} else {
+		w.PodTroubles = append(w.PodTroubles, trouble)
+	}
+}
+
+func troubleOf(pod *corev1.Pod) PodTrouble {
+	trouble := PodTrouble{Reason: reasonStarting, Count: 1, Pod: pod.Name}
+	for _, container := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
+			trouble.Reason, trouble.Message = waiting.Reason, waiting.Message
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			trouble.Reason, trouble.Message = condition.Reason, condition.Message
+		}
+	}
+	return trouble
+}
+
+// refusedCreation looks for an event of this run, on the job or on something that it has made.
+func (c *Client) refusedCreation(ctx context.Context, why *Why, wl *kueue.Workload) PodTrouble {
+	job := wl.OwnerReferences[0].UID
+	for _, event := range c.warnings(ctx, why, fields.Set{}) {
+		about := event.InvolvedObject
+		if lastSeen(event).Before(why.Start.Time) || event.Reason != reasonFailedCreate && event.Reason != "FailedStart" || !strings.HasPrefix(about.Name, why.Name) {
+			continue
+		}
+		if about.UID != job {
+			if child, err := c.read(ctx, about.APIVersion, about.Kind, wl.Namespace, about.Name); err != nil || !slices.Contains(c.ownersOf(ctx, child), job) {
+				continue
+			}
+		}
+		return PodTrouble{Reason: event.Reason, Message: event.Message}
+	}
+	return PodTrouble{}
+}
+
+func podStep(troubles []PodTrouble) string {
+	const holds = ". It holds its quota meanwhile"
+	for _, trouble := range troubles {
+		switch {
+		case trouble.Reason == corev1.PodReasonUnschedulable:
+			return "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes" + holds
+		case trouble.Pod == "" && trouble.Message != "":
+			return "Remove what the API server objects to, such as a ResourceQuota that is used up" + holds
+		case trouble.Message != "":
+			return "See: kubectl describe pod " + trouble.Pod + holds
+		}
+	}
+	return "Wait a moment for its pods"
+}

@@ -1,0 +1,151 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Why explains a job of any kind, a pod or a Workload. Of a job with several Workloads it explains the one that is worst off.
+func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why, error) {
+	workloads, err := c.WorkloadsOf(ctx, job)
+	if err == nil && len(workloads) == 0 {
+		workloads, err = c.CoveringWorkloads(ctx, job)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(workloads) == 0:
+		return c.explainAbsence(ctx, job), nil
+	}
+	why := c.WhyWorkload(ctx, worstOff(workloads))
+	if why.State == Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
+		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
+	}
+	for _, mistake := range lint.InKeys(job) {
+		why.Notes = append(why.Notes, mistake.Message)
+	}
+	if len(workloads) > 1 {
+		running := slices.DeleteFunc(slices.Clone(workloads), func(wl *kueue.Workload) bool { return !workload.MayRun(wl) })
+		why.Notes = append(why.Notes, fmt.Sprintf("%s is queued as %d Workloads, of which %d are admitted, and this is about one of them",
+			objectOf(job).Address(), len(workloads), len(running)))
+	}
+	return why, nil
+}
+
+func worstOff(workloads []*kueue.Workload) *kueue.Workload {
+	urgency := func(wl *kueue.Workload) int {
+		state, _ := stateOf(wl)
+		if state == Running && !workload.Is(wl, workload.PodsReady) {
+			state = PodsPending
+		}
+		return slices.Index([]State{Blocked, Waiting, Stopping, Starting, PodsPending, Running, Finished}, state)
+	}
+	return slices.MinFunc(workloads, func(a, b *kueue.Workload) int {
+		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+}
+
+func objectOf(job *unstructured.Unstructured) Object {
+	return Object{APIVersion: job.GetAPIVersion(), Kind: job.GetKind(), Namespace: job.GetNamespace(), Name: job.GetName()}
+}
+
+// WorkloadsOf returns the Workloads of a job, or the job itself if it is one.
+func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured) ([]*kueue.Workload, error) {
+	opts := metav1.ListOptions{LabelSelector: workload.JobUIDLabel + "=" + string(job.GetUID())}
+	prebuilt := cmp.Or(job.GetAnnotations()[jobkind.PrebuiltKey], job.GetLabels()[jobkind.PrebuiltKey])
+	switch kind := job.GroupVersionKind().GroupKind(); {
+	case kind.Group == kueue.GroupName:
+		opts = named(job.GetName())
+	case prebuilt != "":
+		// Until the job has adopted it, it may be another's.
+		workloads, err := c.workloads(ctx, job.GetNamespace(), named(prebuilt))
+		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool { return !workload.OwnedBy(wl, job.GetUID()) }), err
+	case kind == jobkind.PodKind:
+		if group := gatedpods.ReadPod(job).Group(); group != "" {
+			opts = named(group)
+		}
+	}
+	return c.workloads(ctx, job.GetNamespace(), opts)
+}
+
+func named(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
+}
+
+func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.ListOptions) (workloads []*kueue.Workload, err error) {
+	list, err := c.ours.KueueV1beta2().Workloads(namespace).List(ctx, opts)
+	if err != nil {
+		return nil, fmt.Errorf("looking for its Workload: %w", err)
+	}
+	for i := range list.Items {
+		workloads = append(workloads, &list.Items[i])
+	}
+	return workloads, nil
+}
+
+// WhyWorkload explains the job of a Workload. It needs the operator only for one that has yet to start.
+func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *Why {
+	why := &Why{Basis: Basis{Time: metav1.NewTime(time.Now())}, Job: Stored(wl)}
+	answer := new(Why)
+	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
+	switch why.State {
+	case Finished:
+		c.explainLeftovers(ctx, why, wl)
+		return why
+	case Running:
+		c.explainPods(ctx, why, wl)
+		// Its notes tell of a flavor that was chosen in spite of the pods' selector.
+		if why.State == PodsPending && c.ask(ctx, wl.Namespace, question, answer) == nil {
+			why.Notes = append(why.Notes, answer.Notes...)
+		}
+		return why
+	}
+	if err := c.ask(ctx, wl.Namespace, question, answer); err != nil {
+		why.Basis, why.UnknownStart = unanswered(err), "Only the operator can tell"
+		why.NextStep = "Ask again, and tell an administrator if the operator still does not answer"
+	} else {
+		why = answer
+	}
+	if evicted := workload.Condition(wl, workload.Evicted); evicted != nil && evicted.Status == metav1.ConditionTrue && evicted.Message != why.Cause {
+		why.Notes = append(why.Notes, fmt.Sprintf("It was evicted at %s: %s", evicted.LastTransitionTime.UTC().Format(time.RFC3339), evicted.Message))
+	}
+	why.NextStep = cmp.Or(releaseStep(wl), why.NextStep)
+	return why
+}
+
+// releaseStep says how to end what keeps a Workload out of its queue, if anything does.
+func releaseStep(wl *kueue.Workload) string {
+	job, reserved := ObjectOf(wl), workload.Condition(wl, workload.QuotaReserved)
+	job.Part = ""
+	switch {
+	case wl.DeletionTimestamp != nil:
+		return "Wait for its pods to end"
+	case !workload.Active(wl):
+		return "Ask an administrator to run: kubectl sluice release " + job.Address()
+	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.StatefulSetKind.Kind:
+		return "Scale it up"
+	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.PodKind.Kind:
+		return "Mend that, and it is queued by itself"
+	case reserved != nil && reserved.Reason == workload.ReasonOnHold:
+		return "If it was held by hand, run: kubectl sluice release " + job.Address()
+	case len(workload.Gates(wl.Annotations)) > 0:
+		return "Wait for whoever set the gates, or remove them from the job's annotation " + workload.GatesAnnotation
+	case workload.Is(wl, workload.WaitingForReplacementPods):
+		return "Create the missing pods of the group"
+	}
+	return ""
+}

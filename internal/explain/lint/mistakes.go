@@ -1,0 +1,97 @@
+// Package lint finds what is valid in an object, but is unlikely to be what its author meant. It reads
+// only listers, so a webhook and a check of files give the same warnings. Nothing here is a reason to
+// refuse an object: files arrive in any order.
+package lint
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	nodelisters "k8s.io/client-go/listers/node/v1"
+
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/spelling"
+)
+
+// Code names a kind of mistake. Scripts read it, so it never changes.
+type Code string
+
+const (
+	AnnotationForLabel  Code = "AnnotationForLabel"
+	MisspeltKey         Code = "MisspeltKey"
+	LabelOnTemplate     Code = "LabelOnTemplate"
+	KindNotQueued       Code = "KindNotQueued"
+	NoQueueNamed        Code = "NoQueueNamed"
+	MissingObject       Code = "MissingObject"
+	NoNamespaceSelector Code = "NoNamespaceSelector"
+	DefaultQueue        Code = "DefaultQueue"
+	UncoveredResources  Code = "UncoveredResources"
+	NoRequests          Code = "NoRequests"
+	MixedUnits          Code = "MixedUnits"
+	QuotaUnlikeNodes    Code = "QuotaUnlikeNodes"
+	IgnoredSelectorKey  Code = "IgnoredSelectorKey"
+	ClashingFlavors     Code = "ClashingFlavors"
+	OldVersion          Code = "OldVersion"
+)
+
+// Mistake is one finding. Its message is one line, and says what to change.
+type Mistake struct {
+	Code    Code
+	Message string
+}
+
+type findings []Mistake
+
+func (f *findings) add(code Code, format string, args ...any) {
+	*f = append(*f, Mistake{code, fmt.Sprintf(format, args...)})
+}
+
+// Cluster is what an object is judged against.
+type Cluster struct {
+	Config         engine.Config
+	ClusterQueues  kueuelisters.ClusterQueueLister
+	LocalQueues    kueuelisters.LocalQueueLister
+	Flavors        kueuelisters.ResourceFlavorLister
+	Checks         kueuelisters.AdmissionCheckLister
+	LimitRanges    corelisters.LimitRangeLister
+	RuntimeClasses nodelisters.RuntimeClassLister
+	// Classes are needed only by InPriority.
+	Classes workloadsync.Classes
+	// Nodes may be nil.
+	Nodes interface {
+		List(labels.Selector) ([]*corev1.Node, error)
+	}
+	// Stored, unless it is nil, is asked about what the listers lack. It may have come just ahead, in the same file.
+	Stored func(kind, name string) bool
+}
+
+type lister[T any] interface {
+	Get(name string) (*T, error)
+	List(labels.Selector) ([]*T, error)
+}
+
+func all[T any](objects lister[T]) []*T {
+	listed, _ := objects.List(labels.Everything()) // A lister never fails to list.
+	return listed
+}
+
+// need returns the object of that name. If the lister has none it returns nil, and says so with a near match.
+func need[T any](c Cluster, found *findings, objects lister[T], kind, name string) *T {
+	if obj, err := objects.Get(name); err == nil {
+		return obj
+	}
+	if c.Stored != nil && c.Stored(kind, name) {
+		return nil
+	}
+	var known []string
+	for _, obj := range all(objects) {
+		known = append(known, any(obj).(metav1.Object).GetName())
+	}
+	found.add(MissingObject, "%s %q does not exist%s", kind, name, spelling.Hint(name, known))
+	return nil
+}

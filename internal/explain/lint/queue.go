@@ -1,0 +1,129 @@
+package lint
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// InQueue judges a ClusterQueue, Cohort, LocalQueue or QueuePolicy, and finds nothing in other objects.
+func (c Cluster) InQueue(obj metav1.Object) []Mistake {
+	var found findings
+	switch obj := obj.(type) {
+	case *kueue.ClusterQueue:
+		if obj.Spec.NamespaceSelector == nil {
+			found.add(NoNamespaceSelector, "without spec.namespaceSelector it admits jobs from no namespace: write namespaceSelector: {} for all")
+		}
+		if strategy := obj.Spec.AdmissionChecksStrategy; strategy != nil {
+			for _, rule := range strategy.AdmissionChecks {
+				need(c, &found, c.Checks, "AdmissionCheck", rule.Name)
+			}
+		}
+		c.inQuotas(&found, obj.Spec.ResourceGroups)
+		c.inFlavorPairs(&found, obj.Spec.ResourceGroups)
+	case *kueue.Cohort:
+		c.inQuotas(&found, obj.Spec.ResourceGroups)
+	case *kueue.LocalQueue:
+		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
+		if obj.Name == "default" {
+			found.add(DefaultQueue, "a LocalQueue named default takes every new job in this namespace that has no label %s", workload.QueueLabel)
+		}
+	case *sluice.QueuePolicy:
+		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Name)
+	}
+	return found
+}
+
+// quotasOf yields each quota of a group with the name of its flavor.
+func quotasOf(group kueue.ResourceGroup) iter.Seq2[string, kueue.ResourceQuota] {
+	return func(yield func(string, kueue.ResourceQuota) bool) {
+		for _, flavor := range group.Flavors {
+			for _, quota := range flavor.Resources {
+				if !yield(flavor.Name, quota) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// flavorsOf returns those flavors of a group that exist.
+func (c Cluster) flavorsOf(group kueue.ResourceGroup) (flavors []*kueue.ResourceFlavor) {
+	for _, listed := range group.Flavors {
+		if flavor, err := c.Flavors.Get(listed.Name); err == nil {
+			flavors = append(flavors, flavor)
+		}
+	}
+	return flavors
+}
+
+func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups) {
+	for _, group := range groups {
+		for _, listed := range group.Flavors {
+			var nodes []*corev1.Node
+			if flavor := need(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
+				nodes, _ = c.Nodes.List(labels.SelectorFromSet(flavor.Spec.NodeLabels)) // A lister never fails to list.
+			}
+			for _, quota := range listed.Resources {
+				if !found.inMillibytes("the quota", quota.Name, quota.NominalQuota) {
+					found.besideNodes(listed.Name, quota, nodes)
+				}
+			}
+		}
+	}
+}
+
+// besideNodes finds a quota that looks like a number of nodes, or like what one node has.
+func (f *findings) besideNodes(flavor string, quota kueue.ResourceQuota, nodes []*corev1.Node) {
+	var total resource.Quantity
+	count, ofOne, nominal := int64(0), false, quota.NominalQuota
+	for _, node := range nodes {
+		if has := node.Status.Allocatable[quota.Name]; has.Sign() > 0 {
+			total.Add(has)
+			count, ofOne = count+1, ofOne || has.Cmp(nominal) == 0
+		}
+	}
+	if count < 2 || nominal.Cmp(total) >= 0 || !ofOne && nominal.CmpInt64(count) != 0 {
+		return
+	}
+	quotaText, totalText := nominal.String(), total.String()
+	if countsBytes(quota.Name) {
+		quotaText, totalText = inBytes(nominal, nominal), inBytes(total, nominal)
+	}
+	f.add(QuotaUnlikeNodes, "the quota of %s in flavor %q is %s, and its %d nodes have %s: a quota is a sum over all nodes, not a number of nodes or an amount for each",
+		quota.Name, flavor, quotaText, count, totalText)
+}
+
+// inFlavorPairs finds a flavor that shares no node with any flavor of another group.
+func (c Cluster) inFlavorPairs(found *findings, groups kueue.ResourceGroups) {
+	for i, group := range groups {
+		for j, other := range groups {
+			partners := c.flavorsOf(other)
+			for _, flavor := range c.flavorsOf(group) {
+				if i != j && len(partners) > 0 && !slices.ContainsFunc(partners, func(partner *kueue.ResourceFlavor) bool { return clash(flavor, partner) == "" }) {
+					found.add(ClashingFlavors, "flavor %q sets %s differently from flavor %q and suits no other for %s, so no pod gets both: list these resources in one group",
+						flavor.Name, clash(flavor, partners[0]), partners[0].Name, other.CoveredResources[0])
+				}
+			}
+		}
+	}
+}
+
+// clash returns the first node label to which two flavors give different values.
+func clash(a, b *kueue.ResourceFlavor) string {
+	for _, key := range slices.Sorted(maps.Keys(a.Spec.NodeLabels)) {
+		if value, set := b.Spec.NodeLabels[key]; set && value != a.Spec.NodeLabels[key] {
+			return key
+		}
+	}
+	return ""
+}

@@ -1,0 +1,37 @@
+package lint
+
+import (
+	"bytes"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/job/jobkind"
+)
+
+// unbuiltKeys are the labels and annotations of Kueue's features that Sluice lacks, and which do no harm when they are ignored.
+var unbuiltKeys = [...]struct{ key, lack string }{
+	{"kueue.x-k8s.io/safe-to-forcefully-delete", "delete pods by force"},
+	{"kueue.x-k8s.io/priority-boost", "boost priorities"},
+	{"kueue.x-k8s.io/concurrent-admission-parent", "support concurrent admission"},
+	{"kueue.x-k8s.io/workload-allowed-resource-flavors", "support concurrent admission"},
+}
+
+// UnbuiltKeys returns a warning for each such key anywhere in an object, which is compact JSON, and for each
+// topology annotation that is on a job instead of its pods.
+func UnbuiltKeys(object []byte) (warnings []string) {
+	for _, unbuilt := range unbuiltKeys {
+		if bytes.Contains(object, []byte(`"`+unbuilt.key+`":`)) {
+			warnings = append(warnings, unbuilt.key+" has no effect: Sluice does not "+unbuilt.lack)
+		}
+	}
+	if !bytes.Contains(object, []byte(`"kueue.x-k8s.io/podset-`)) || gjson.GetBytes(object, "kind").Str == jobkind.PodKind.Kind {
+		return warnings
+	}
+	own := gjson.GetBytes(object, "metadata.annotations").Map()
+	for _, key := range jobkind.TopologyAnnotations() {
+		if own[key].Exists() {
+			warnings = append(warnings, key+" has no effect in metadata.annotations: move it to the pod template")
+		}
+	}
+	return warnings
+}

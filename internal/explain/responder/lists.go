@@ -1,0 +1,156 @@
+package responder
+
+import (
+	"cmp"
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/explain/insight"
+)
+
+const (
+	mostJobs = 50_000
+	// In base64 this stays within the 3 MiB that the API server allows an object.
+	largestAnswer = 2 << 20
+)
+
+// list gives the work of an answer its turn.
+func (r *Reviewer) list(ctx context.Context, answer func(*report) ([]byte, error)) (packed []byte, err error) {
+	latest, err := r.reports.get(ctx, func(*report) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	_, late := r.lists.spend(ctx, func() { packed, err = answer(latest) })
+	return packed, cmp.Or(late, err)
+}
+
+// widest returns the namespace of which the asker is shown a resource, which is NamespaceAll for all.
+func (a asker) widest(ctx context.Context, resource string, question sluice.QueueReviewSpec) (string, error) {
+	if question.AllNamespaces {
+		if allowed, err := a.mayList(ctx, resource, metav1.NamespaceAll); allowed || err != nil {
+			return metav1.NamespaceAll, err
+		}
+	}
+	return a.namespace, nil
+}
+
+func (r *Reviewer) jobs(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+	namespace, err := who.widest(ctx, "workloads", question)
+	if err != nil {
+		return nil, err
+	}
+	return r.list(ctx, func(latest *report) ([]byte, error) {
+		return packFirst(latest.jobs(namespace, question))
+	})
+}
+
+// packFirst drops jobs from the end until the answer is small enough.
+func packFirst(jobs *insight.Jobs) ([]byte, error) {
+	for {
+		packed, err := insight.Pack(jobs)
+		if err != nil || len(packed) <= largestAnswer {
+			return packed, err
+		}
+		kept := len(jobs.Items) * 9 / 10 * largestAnswer / len(packed)
+		jobs.Items, jobs.Omitted = jobs.Items[:kept], jobs.Omitted+len(jobs.Items)-kept
+	}
+}
+
+func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *insight.Jobs {
+	jobs := &insight.Jobs{Basis: r.basis, Items: []insight.Job{}}
+	if question.AllNamespaces {
+		jobs.OnlyNamespace = namespace
+	}
+	filter := insight.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
+	limit := min(cmp.Or(int(question.Limit), mostJobs), mostJobs)
+	for i := range r.rows {
+		switch row := &r.rows[i]; {
+		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace:
+			// Only what shares a queue with this namespace is any of its business.
+			if question.AllNamespaces && r.leadsTo(namespace, row.ClusterQueue) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {
+				jobs.Hidden++
+			}
+		case !filter.Passes(row.ClusterQueue, row.Workload.Spec.QueueName):
+		case len(jobs.Items) >= limit:
+			jobs.Omitted++
+		default:
+			jobs.Items = append(jobs.Items, row.job())
+		}
+	}
+	return jobs
+}
+
+func (r *report) leadsTo(namespace, queue string) bool {
+	q := r.queues[queue]
+	return q != nil && q.namespaces.Has(namespace)
+}
+
+func (r *Reviewer) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+	namespace, localErr := who.widest(ctx, "localqueues", question)
+	everyQueue, clusterErr := who.mayList(ctx, "clusterqueues", metav1.NamespaceAll)
+	if err := cmp.Or(localErr, clusterErr); err != nil {
+		return nil, err
+	}
+	return r.list(ctx, func(latest *report) ([]byte, error) {
+		queues := latest.forest(namespace, everyQueue)
+		if question.AllNamespaces {
+			queues.OnlyNamespace = namespace
+		}
+		return insight.Pack(queues)
+	})
+}
+
+// forest has the LocalQueues of a namespace and all that is above them, or with everyQueue all that is above any.
+func (r *report) forest(namespace string, everyQueue bool) *insight.Queues {
+	var queues []insight.Queue
+	for name, local := range r.locals {
+		if namespace == metav1.NamespaceAll || name.Namespace == namespace {
+			q := newQueue(insight.LocalQueue, name.Name, []string{local.Object.Spec.ClusterQueue}, local.Activity, local.headcount, nil)
+			q.Namespace = name.Namespace
+			for _, used := range local.Usage {
+				if used.Reserved > 0 {
+					q.Quotas = append(q.Quotas, insight.Quota{Flavor: used.Flavor, Resource: used.Resource, Used: used.Reserved.Quantity(used.Resource)})
+				}
+			}
+			queues = append(queues, q)
+		}
+	}
+	shown, below := sets.New[string](), map[string]headcount{}
+	for name, q := range r.queues {
+		for _, cohort := range q.Cohorts {
+			below[cohort] = headcount{below[cohort].running + q.running, below[cohort].waiting + q.waiting}
+		}
+		if everyQueue || q.namespaces.Has(namespace) || namespace == metav1.NamespaceAll && len(q.namespaces) > 0 {
+			shown.Insert(q.Cohorts...)
+			queues = append(queues, newQueue(insight.ClusterQueue, name, q.Cohorts, q.Activity, q.headcount, q.rooms))
+		}
+	}
+	for _, c := range r.cohorts {
+		if everyQueue || shown.Has(c.name) {
+			queues = append(queues, newQueue(insight.Cohort, c.name, c.above, engine.Activity{Active: true}, below[c.name], c.rooms))
+		}
+	}
+	return &insight.Queues{Basis: insight.Basis{Time: r.basis.Time}, Items: insight.Forest(queues)}
+}
+
+func newQueue(kind, name string, above []string, activity engine.Activity, count headcount, rooms []engine.Room) insight.Queue {
+	q := insight.Queue{Kind: kind, Name: name, Running: count.running, Waiting: count.waiting}
+	if len(above) > 0 {
+		q.Parent = above[0]
+	}
+	if !activity.Active {
+		q.Inactive = activity.Message
+	}
+	for _, room := range rooms {
+		name := room.Resource
+		q.Quotas = append(q.Quotas, insight.Quota{
+			Flavor: room.Flavor, Resource: name, Nominal: new(room.Quota.Quantity(name)), Used: room.Used.Quantity(name),
+			Borrowed: new(room.Borrowed.Quantity(name)), Free: new(room.Free.Quantity(name)), Allowed: new(room.Ceiling.Quantity(name)),
+		})
+	}
+	return q
+}

@@ -1,0 +1,79 @@
+package responder
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// showPods corrects what the stored Workload says of a job that is charged for its pods.
+func (r *row) showPods(job *insight.Job) {
+	if len(r.Pods) == 0 {
+		return
+	}
+	job.Requests = corev1.ResourceList{}
+	for _, held := range r.Charged {
+		sum := job.Requests[held.Resource]
+		sum.Add(held.Amount.Quantity(held.Resource))
+		job.Requests[held.Resource] = sum
+		if !slices.Contains(job.Flavors, held.Flavor) {
+			job.Flavors = append(job.Flavors, held.Flavor)
+		}
+	}
+	names := make([]string, len(r.Pods))
+	for i, pod := range r.Pods {
+		names[i] = pod.Name
+	}
+	job.NamePods(names)
+	if job.State != insight.Finished {
+		return
+	}
+	job.State, job.Cause = insight.Leftover, "The job has ended, but has left pods that still run"
+	if r.onlyTerminating() {
+		job.State, job.Cause = insight.Stopping, "Its pods are using their grace period"
+	}
+	if r.Stray {
+		job.UID = ""
+	}
+}
+
+func (r *row) onlyTerminating() bool {
+	return len(r.Pods) > 0 && !slices.ContainsFunc(r.Pods, func(pod *live.Pod) bool { return !pod.Terminating() })
+}
+
+// podNote says which pods keep the quota of a holder that is not simply running, or nothing if it is.
+func (r *row) podNote(holder insight.Job, namespace string, now time.Time) string {
+	if len(r.Pods) == 0 {
+		return ""
+	}
+	who, pods := "A job in another namespace", fmt.Sprintf("%d of its pods", len(r.Pods))
+	if !holder.Hidden {
+		who, pods = holder.AddressFrom(namespace), holder.PodList()
+	}
+	switch {
+	case r.onlyTerminating():
+		last := slices.MaxFunc(r.Pods, func(a, b *live.Pod) int { return forecast.GoneBy(a, now).Compare(forecast.GoneBy(b, now)) })
+		return fmt.Sprintf("%s is charged for %s, which may take until %s to stop", who, pods, forecast.GoneBy(last, now).UTC().Format(time.RFC3339))
+	case holder.State == insight.Leftover:
+		return fmt.Sprintf("%s has ended, and is still charged for %s. Deleting the job or its pods frees the quota", who, pods)
+	case holder.State == insight.Running:
+		return who + " is charged for more than its admission, because its pods request more"
+	}
+	return fmt.Sprintf("%s is charged until it has stopped %s", who, pods)
+}
+
+// largerPodsNote explains why a waiting job asks for more than its templates say, if it does.
+func (r *row) largerPodsNote() string {
+	if r.Admission != nil || workload.LargerPodsOf(r.Workload) == "" {
+		return ""
+	}
+	return "It asks for more than its templates say, because its pods have twice requested more than was admitted. " +
+		"If that is mended, kubectl sluice hold and then release let it ask by its templates again"
+}

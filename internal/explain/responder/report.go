@@ -1,0 +1,174 @@
+package responder
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// longestForecast bounds the play. The jobs that it has not reached by then get no estimate.
+const longestForecast = 2 * time.Second
+
+// report is all queues and Workloads at one moment. It never changes.
+type report struct {
+	basis insight.Basis
+	// rows are in the order of insight.Jobs.
+	rows  []row
+	byUID map[types.UID]int
+
+	cohorts []cohort
+	queues  map[string]*clusterQueue
+	locals  map[types.NamespacedName]*localQueue
+}
+
+type row struct {
+	engine.Standing
+	// outcome is empty if the forecast has not reached it.
+	outcome    forecast.Outcome
+	start, end time.Time
+	blocker    *kueue.Workload
+}
+
+type headcount struct{ running, waiting int }
+
+type cohort struct {
+	name  string
+	above []string
+	rooms []engine.Room
+}
+
+type clusterQueue struct {
+	engine.ClusterQueueReport
+	headcount
+	rooms []engine.Room
+	// first is the index of its first row, which its running ones begin with.
+	first int
+	// namespaces are those with a LocalQueue that leads here.
+	namespaces sets.Set[string]
+}
+
+type localQueue struct {
+	engine.LocalQueueReport
+	headcount
+}
+
+func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
+	for _, wl := range snapshot.Workloads(now) {
+		objects = append(objects, wl)
+	}
+	r := &report{queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
+	// A forecast that is cut short still has the nearest starts.
+	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.look})
+	r.basis = insight.Basis{Time: metav1.NewTime(now), Assumptions: played.Assumptions}
+	for _, e := range played.Estimates {
+		if at := r.find(e.Workload.UID); at >= 0 {
+			row := &r.rows[at]
+			row.outcome, row.start, row.blocker = e.Outcome, e.Start, e.Blocker
+			for _, run := range e.Runs {
+				if run.Start.Equal(e.Start) {
+					row.end = run.End
+				}
+			}
+		}
+	}
+	return r
+}
+
+func (r *report) look(view engine.View) {
+	for _, name := range view.Cohorts() {
+		seen, _ := view.Cohort(name)
+		r.cohorts = append(r.cohorts, cohort{name: name, above: seen.Cohorts, rooms: view.CohortRoom(name)})
+	}
+	for _, name := range view.ClusterQueues() {
+		seen, _ := view.ClusterQueue(name)
+		r.queues[name] = &clusterQueue{ClusterQueueReport: seen, rooms: view.QueueRoom(name), namespaces: sets.New[string]()}
+	}
+	for _, name := range view.LocalQueues() {
+		seen, _ := view.LocalQueue(name)
+		r.locals[name] = &localQueue{LocalQueueReport: seen}
+		if q := r.queues[seen.Object.Spec.ClusterQueue]; q != nil {
+			q.namespaces.Insert(name.Namespace)
+		}
+	}
+	standings := view.Standings()
+	r.rows, r.byUID = make([]row, len(standings)), make(map[types.UID]int, len(standings))
+	for i, s := range standings {
+		r.rows[i].Standing, r.byUID[s.Workload.UID] = s, i
+		if q := r.queues[s.ClusterQueue]; q != nil {
+			if q.headcount == (headcount{}) {
+				q.first = i
+			}
+			q.count(s)
+		}
+		if local := r.localOf(s.Workload); local != nil {
+			local.count(s)
+		}
+	}
+}
+
+func (h *headcount) count(s engine.Standing) {
+	if s.Admission != nil {
+		h.running++
+	} else {
+		h.waiting++
+	}
+}
+
+func (r *report) localOf(wl *kueue.Workload) *localQueue {
+	return r.locals[types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}]
+}
+
+// find returns the index of a Workload's row, or -1.
+func (r *report) find(uid types.UID) int {
+	if at, found := r.byUID[uid]; found {
+		return at
+	}
+	return -1
+}
+
+func (r *row) job() insight.Job {
+	job := insight.Stored(r.Workload)
+	job.ClusterQueue, job.Position = r.ClusterQueue, r.Position
+	r.showPods(&job)
+	if !workload.HoldsQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
+		job.Requests = insight.Total(r.Requests)
+		job.State, job.Cause = r.waitingState(job.State, job.Cause)
+	}
+	// How long admission checks take is anybody's guess, and the forecast's is no time at all.
+	checking := job.State == insight.Starting && workload.HoldsQuota(r.Workload)
+	if checking && r.Cause.Message != "" {
+		job.Cause, checking = r.Cause.Message, false
+	}
+	if job.State == insight.Waiting || job.State == insight.Stopping || job.State == insight.Starting && !checking {
+		job.EstimatedStart, job.EstimatedEnd = insight.Known(r.start), insight.Known(r.end)
+	}
+	return job
+}
+
+func (r *row) waitingState(stored insight.State, storedCause string) (insight.State, string) {
+	cause, reserved := cmp.Or(r.Cause.Message, storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
+	switch {
+	// Only the engine that made a write knows that it was refused.
+	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
+		return insight.Blocked, storedCause
+	case r.Admission != nil:
+		return insight.Starting, "There is quota, and it is being admitted"
+	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
+		return insight.Never, cause
+	case r.outcome == forecast.Blocked:
+		return insight.Blocked, cause
+	case r.outcome == "":
+		return stored, cause
+	}
+	return insight.Waiting, cause
+}

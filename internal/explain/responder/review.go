@@ -1,0 +1,155 @@
+// Package responder answers QueueReviews, on every replica. All answers come from a report: a fork of the engine,
+// looked at and then played forward. Askers share one, a small share of a core goes to making them, and none
+// is kept once nobody asks.
+package responder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/server/auth"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+const (
+	// patience is within the webhook's timeout of ten seconds.
+	patience = 8 * time.Second
+	// A watch may lag behind what the asker has read.
+	watchLag = 2 * time.Second
+)
+
+// Options are what a Reviewer reads.
+type Options struct {
+	// Fork returns the engine's Workloads, and all else that it has observed.
+	Fork      func() (engine.Snapshot, []metav1.Object)
+	Cluster   lint.Cluster
+	Workloads kueuelisters.WorkloadLister
+	Kinds     *jobkind.Registry
+	Access    kubernetes.Interface
+}
+
+// Reviewer answers once it runs.
+type Reviewer struct {
+	opts    Options
+	reports *reports
+	rights  *auth.Rights
+	// lists pays for the answers whose cost grows with the cluster.
+	lists *budget
+}
+
+// New starts nothing.
+func New(opts Options) *Reviewer {
+	rights := auth.New(opts.Access, auth.Keep{Yes: rightsMaxAge, No: rightsMaxAge})
+	return &Reviewer{opts: opts, rights: rights, lists: newBudget(), reports: newReports(func(ctx context.Context) *report {
+		snapshot, objects := opts.Fork()
+		ctx, cancel := context.WithTimeout(ctx, longestForecast)
+		defer cancel()
+		return newReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
+	})}
+}
+
+// Run makes reports until ctx ends. The engine must have been shown all objects.
+func (r *Reviewer) Run(ctx context.Context) { r.reports.run(ctx) }
+
+// Answer returns the packed answer to a question that a user puts in a namespace.
+func (r *Reviewer) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	packed, err := r.answer(ctx, asker{r.rights, user, namespace}, question)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the operator is starting or busy, and found no answer within %s", patience)
+	}
+	return packed, err
+}
+
+func (r *Reviewer) answer(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+	switch question.Question {
+	case sluice.QuestionWhy:
+		return pack(r.why(ctx, who, question))
+	case sluice.QuestionKind:
+		selected, err := r.opts.Kinds.Selects(ctx, who.namespace)
+		return pack(insight.Queued{Namespace: selected, Kind: r.opts.Kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: r.opts.Kinds.Queues(jobkind.PodKind)}, err)
+	case sluice.QuestionJobs:
+		return r.jobs(ctx, who, question)
+	case sluice.QuestionQueues:
+		return r.queues(ctx, who, question)
+	}
+	return nil, fmt.Errorf("spec.question is %q, which this operator does not know", question.Question)
+}
+
+func pack(answer any, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	return insight.Pack(answer)
+}
+
+// atLeast takes a version that cannot be compared, or none, to ask for nothing.
+func atLeast(wl *kueue.Workload, version string) bool {
+	order, err := resourceversion.CompareResourceVersion(wl.ResourceVersion, version)
+	return err != nil || order >= 0
+}
+
+func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueReviewSpec) (*insight.Why, error) {
+	var wl *kueue.Workload
+	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, watchLag, true, func(context.Context) (bool, error) {
+		wl, _ = r.opts.Workloads.Workloads(who.namespace).Get(question.Workload) // It fails only for one that is not there.
+		return wl != nil && atLeast(wl, question.ResourceVersion), nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the operator has not seen that version of Workload %q", question.Workload)
+	}
+	at := -1
+	if !workload.Is(wl, workload.Finished) {
+		latest, err := r.reports.get(ctx, func(latest *report) bool {
+			at = latest.find(wl.UID)
+			return at >= 0 && atLeast(latest.rows[at].Workload, question.ResourceVersion)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if at >= 0 {
+			why := latest.why(at, func(namespace string) bool { return who.reads(ctx, namespace) })
+			why.Notes = append(why.Notes, r.mistakesOf(wl)...)
+			return why, nil
+		}
+	}
+	return &insight.Why{Basis: insight.Basis{Time: metav1.Now()}, Job: insight.Stored(wl)}, nil
+}
+
+// mistakesOf returns what is likely wrong with a Workload, and with the queues that it needs.
+func (r *Reviewer) mistakesOf(wl *kueue.Workload) (notes []string) {
+	cluster := r.opts.Cluster
+	found := cluster.InWorkload(wl)
+	if local, err := cluster.LocalQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName); err == nil {
+		ofQueues := cluster.InQueue(local)
+		if queue, err := cluster.ClusterQueues.Get(local.Spec.ClusterQueue); err == nil {
+			ofQueues = append(ofQueues, cluster.InQueue(queue)...)
+		}
+		for _, mistake := range ofQueues {
+			if mistake.Code == lint.MissingObject || mistake.Code == lint.ClashingFlavors {
+				found = append(found, mistake)
+			}
+		}
+	}
+	for _, mistake := range found {
+		notes = append(notes, mistake.Message)
+	}
+	return notes
+}

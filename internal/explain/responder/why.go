@@ -1,0 +1,227 @@
+package responder
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// mostNamed is how many of the jobs ahead, and of the holders, an answer has.
+const mostNamed = 5
+
+// why explains one row. It names other jobs only in the namespaces that are readable.
+func (r *report) why(at int, readable func(namespace string) bool) *insight.Why {
+	row := &r.rows[at]
+	why := &insight.Why{Basis: r.basis, Job: row.job()}
+	if why.EstimatedStart == nil {
+		why.Assumptions = nil
+	}
+	other := func(at int) insight.Job {
+		job := r.rows[at].job()
+		job.Cause = ""
+		if readable(job.Namespace) {
+			return job
+		}
+		return insight.Job{
+			Hidden: true, ClusterQueue: job.ClusterQueue, Requests: job.Requests, State: job.State, Position: job.Position,
+			End: job.End, EstimatedStart: job.EstimatedStart,
+		}
+	}
+	if row.blocker != nil {
+		why.Blocker = new(other(r.find(row.blocker.UID)))
+	}
+	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
+		why.Needs = r.needs(row, q)
+		if row.Position > 0 && why.State != insight.Never {
+			why.Ahead.Count = row.Position - 1
+			for i := range min(why.Ahead.Count, mostNamed) {
+				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
+			}
+			holders := r.holders(q, why.Needs)
+			why.Holders.Count = len(holders)
+			for _, holder := range holders[:min(len(holders), mostNamed)] {
+				job := other(holder)
+				why.Holders.Items = append(why.Holders.Items, job)
+				if note := r.rows[holder].podNote(job, why.Namespace, r.basis.Time.Time); note != "" {
+					why.Notes = append(why.Notes, note)
+				}
+			}
+		}
+	}
+	if note := row.largerPodsNote(); note != "" {
+		why.Notes = append(why.Notes, note)
+	}
+	why.UnknownStart, why.NextStep = r.outlook(row, why)
+	return why
+}
+
+// needs sets each requested resource beside the flavors that have it.
+func (r *report) needs(row *row, q *clusterQueue) (needs []insight.Need) {
+	asked := corev1.ResourceList{}
+	maps.Copy(asked, insight.Total(row.Requests))
+	var pods int64
+	for _, podSet := range row.Workload.Spec.PodSets {
+		pods += int64(podSet.Count - workload.Reclaimable(row.Workload, podSet.Name))
+	}
+	if slices.ContainsFunc(q.rooms, func(room engine.Room) bool { return room.Resource == corev1.ResourcePods }) {
+		asked[corev1.ResourcePods] = *resource.NewQuantity(pods, resource.DecimalSI)
+	}
+	maps.DeleteFunc(asked, func(_ corev1.ResourceName, amount resource.Quantity) bool { return amount.IsZero() })
+	uncovered := maps.Clone(asked)
+	for _, room := range q.rooms {
+		if amount, wanted := asked[room.Resource]; wanted {
+			delete(uncovered, room.Resource)
+			left, most := capOf(q, r.localOf(row.Workload), room.Resource)
+			needs = append(needs, insight.Need{
+				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: row.Unusable[room.Flavor],
+				Free: min(room.Free, left).Quantity(room.Resource), Allowed: min(room.Ceiling, most).Quantity(room.Resource),
+			})
+		}
+	}
+	// If it can start, the operator is set to ignore them.
+	if row.outcome == forecast.Never {
+		for _, name := range slices.Sorted(maps.Keys(uncovered)) {
+			needs = append(needs, insight.Need{Resource: name, Asked: uncovered[name]})
+		}
+	}
+	return needs
+}
+
+// capOf returns what a QueuePolicy leaves a LocalQueue of a resource, and what it allows in all.
+func capOf(q *clusterQueue, local *localQueue, name corev1.ResourceName) (left, most quota.Amount) {
+	if q.Policy == nil || q.Policy.Spec.PerLocalQueue == nil || local == nil {
+		return quota.Unlimited, quota.Unlimited
+	}
+	limit, capped := q.Policy.Spec.PerLocalQueue.MaxResources[name]
+	if !capped {
+		return quota.Unlimited, quota.Unlimited
+	}
+	most = quota.AmountOf(name, limit)
+	left = most
+	for _, used := range local.Usage {
+		if used.Resource == name {
+			left = left.Minus(used.Reserved)
+		}
+	}
+	return left, most
+}
+
+func root(q *clusterQueue) string {
+	if len(q.Cohorts) == 0 {
+		return ""
+	}
+	return q.Cohorts[len(q.Cohorts)-1]
+}
+
+// holders returns the rows that hold what is short, or else anything that is needed, the first to end first.
+// Another queue's count if that queue borrows, or if the job has to.
+func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool { return n.Unusable != "" })
+	if short := slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool { return n.Asked.Cmp(n.Free) <= 0 }); len(short) > 0 {
+		needs = short
+	}
+	roomFor := func(q *clusterQueue, n insight.Need) (found engine.Room) {
+		if i := slices.IndexFunc(q.rooms, func(room engine.Room) bool { return room.Flavor == n.Flavor && room.Resource == n.Resource }); i >= 0 {
+			found = q.rooms[i]
+		}
+		return found
+	}
+	for _, q := range r.queues {
+		if q != own && (root(q) == "" || root(q) != root(own)) {
+			continue
+		}
+		contested := slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool {
+			room := roomFor(own, n)
+			borrows := room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
+			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
+		})
+		for at := q.first; at < q.first+q.running; at++ {
+			if holdsAny(r.rows[at].Charged, contested) {
+				rows = append(rows, at)
+			}
+		}
+	}
+	slices.SortFunc(rows, func(a, b int) int {
+		return cmp.Or(cmp.Compare(r.rows[a].leaves(), r.rows[b].leaves()), cmp.Compare(a, b))
+	})
+	return rows
+}
+
+func holdsAny(charged []engine.Holding, needs []insight.Need) bool {
+	return slices.ContainsFunc(charged, func(held engine.Holding) bool {
+		return slices.ContainsFunc(needs, func(n insight.Need) bool { return n.Flavor == held.Flavor && n.Resource == held.Resource })
+	})
+}
+
+// leaves orders the holders.
+func (r *row) leaves() int64 {
+	switch {
+	case workload.Leaving(r.Workload) || r.onlyTerminating():
+		return 0
+	case r.end.IsZero():
+		return int64(quota.Unlimited)
+	}
+	return r.end.Unix()
+}
+
+// outlook says why there is no estimate, if there is none, and what to do.
+func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep string) {
+	const setLimits = "the label " + workload.MaxExecTimeLabel
+	q, local := r.queues[row.ClusterQueue], r.localOf(row.Workload)
+	switch {
+	case why.State == insight.Running:
+		return "", "Nothing: it has just been admitted"
+	case why.State == insight.Blocked && row.outcome == forecast.Starts:
+		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
+	case why.EstimatedStart != nil && why.State == insight.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
+		return "", "Wait: it starts by itself. With a shorter time limit (" + setLimits + ") it may fit a gap sooner"
+	case why.EstimatedStart != nil:
+		return "", "Wait: it starts by itself"
+	case why.Blocker != nil:
+		name := "a job in another namespace"
+		if !why.Blocker.Hidden {
+			name = why.Blocker.AddressFrom(why.Namespace)
+		}
+		if why.Blocker.State == insight.Leftover {
+			return "It starts after the pods that " + name + " has left running", "Have that job or its pods deleted. It then starts by itself"
+		}
+		return "It starts after " + name + ", which has no time limit",
+			"Wait: it starts by itself. There is an estimate once the jobs before it have " + setLimits + ", or the queue a defaultRunTime"
+	case row.outcome == forecast.Unknown:
+		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
+	case row.Admission != nil && row.Cause.Reason == workload.ReasonAwaitsNodes:
+		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
+	case why.State == insight.Never && tooLarge(why.Needs):
+		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
+	case why.State == insight.Never || row.outcome == forecast.Never:
+		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to"
+	case local != nil && workload.Stopped(local.Object.Spec.StopPolicy):
+		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release localqueue/" + local.Object.Name
+	case q != nil && workload.Stopped(q.Object.Spec.StopPolicy):
+		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release clusterqueue/" + q.Object.Name
+	case row.outcome == forecast.Blocked && row.Position > 1:
+		return "It stands behind a job that never starts", "Have that job mended, held or deleted, or use another queue"
+	case row.outcome == "" && row.Workload.DeletionTimestamp == nil:
+		return fmt.Sprintf("The forecast stops after %s of computing, and had not got this far", longestForecast), "Wait, and ask again when it is nearer the front"
+	case why.State == insight.Starting:
+		return "Only the controllers of its admission checks know when those pass", "Wait, or ask whoever runs those controllers"
+	}
+	return "It is kept out of the queue", "Change what the cause names, or ask an administrator to"
+}
+
+// tooLarge reports whether some resource is asked for beyond what every flavor that has it allows.
+func tooLarge(needs []insight.Need) bool {
+	return slices.ContainsFunc(needs, func(a insight.Need) bool {
+		return a.Flavor != "" && !slices.ContainsFunc(needs, func(b insight.Need) bool { return b.Resource == a.Resource && b.Asked.Cmp(b.Allowed) <= 0 })
+	})
+}

@@ -1,0 +1,174 @@
+package gatedpods
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+const (
+	cannotCompose = "ErrWorkloadCompose"
+	mostRoles     = 18
+	// arrivalTime is how long the members of a group may take to come before a warning is due.
+	arrivalTime = 2 * time.Second
+)
+
+// Filter returns the pods to keep, in a new slice.
+func Filter(pods []*Pod, keep func(*Pod) bool) []*Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !keep(pod) })
+}
+
+// GroupWant returns what a pod group wants, which speaks through its oldest member. It may have none.
+func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
+	w := &Want{Workload: name, annotations: map[string]string{workload.GroupAnnotation: "true"}}
+	members := Filter(pods, (*Pod).Present)
+	if len(members) == 0 {
+		return w
+	}
+	w.Ask = askOf(members[0])
+	w.Ask.Annotations = withAllGates(members)
+	for _, pod := range members {
+		w.owners = append(w.owners, ownerRef(pod.Ref()))
+	}
+	// These two hold for the group after the pods that say so are gone.
+	if slices.ContainsFunc(members, (*Pod).unretriable) {
+		w.annotations[RetriableAnnotation] = "false"
+	}
+	if w.Ask.Prebuilt {
+		w.annotations[jobkind.PrebuiltKey] = name
+	}
+	w.Obstacle = cmp.Or(
+		disagreement(members, "label", workload.QueueLabel, func(pod *Pod) (string, bool) { return pod.Labels[workload.QueueLabel], true }),
+		disagreement(members, "annotation", TotalAnnotation, func(pod *Pod) (string, bool) { return fmt.Sprint(pod.Total()), true }),
+	)
+	if w.Obstacle != nil {
+		w.Ask.Spec.QueueName = ""
+	} else if waiting := Filter(members, (*Pod).Waiting); len(waiting) > 0 {
+		w.Obstacle = w.compose(pods, waiting, labelKeys)
+	}
+	return w
+}
+
+// withAllGates returns the annotations of the first member, with every admission gate that any member has.
+func withAllGates(members []*Pod) map[string]string {
+	var gates []string
+	seen := map[string]bool{}
+	for _, pod := range members {
+		for _, gate := range workload.Gates(pod.Annotations) {
+			if !seen[gate] {
+				gates, seen[gate] = append(gates, gate), true
+			}
+		}
+	}
+	// A pod that no webhook has seen may have none.
+	annotations := map[string]string{}
+	maps.Copy(annotations, members[0].Annotations)
+	if len(gates) > len(workload.Gates(annotations)) {
+		annotations[workload.GatesAnnotation] = strings.Join(gates, ",")
+	}
+	return annotations
+}
+
+// disagreement names the first two pods that have different values.
+func disagreement(pods []*Pod, what, key string, valueOf func(*Pod) (value string, set bool)) *Obstacle {
+	var first *Pod
+	var agreed string
+	for _, pod := range pods {
+		switch value, set := valueOf(pod); {
+		case !set:
+		case first == nil:
+			first, agreed = pod, value
+		case value != agreed:
+			return &Obstacle{Reason: cannotCompose, Culprit: pod, Message: fmt.Sprintf(
+				"The pods of group %s disagree on the %s %s: it is %q on %s and %q on %s", pod.Group(), what, key, agreed, first.Name, value, pod.Name)}
+		}
+	}
+	return nil
+}
+
+// compose gives w its pod sets and the labels to copy, if the waiting pods make a whole group.
+func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
+	first, total := waiting[0], waiting[0].Total()
+	if blocked := invalid(cmp.Or(first.Check(), jobkind.CheckAnnotations(w.Ask.Annotations))); blocked != nil {
+		return blocked
+	}
+	waiting = waiting[:min(len(waiting), total)]
+	w.Since = waiting[len(waiting)-1].CreationTimestamp.Time
+	var roles []kueue.PodSet
+	switch {
+	case first.Annotations[FastAnnotation] == "true":
+		roles, _ = rolesOf(waiting[:1]) // One pod is its own largest.
+		roles[0].Count = int32(total)
+	case len(waiting) < total:
+		return &Obstacle{Reason: cannotCompose, NewOnly: true, QuietUntil: w.Since.Add(arrivalTime),
+			Message: fmt.Sprintf("Group %s has %d of its %d pods, and is queued when it has all", w.Workload, len(waiting), total)}
+	default:
+		var unequal *Obstacle
+		roles, unequal = rolesOf(waiting)
+		if len(roles) > mostRoles {
+			return &Obstacle{Reason: cannotCompose, Message: fmt.Sprintf("Group %s has %d kinds of pod, but at most %d can be queued together", w.Workload, len(roles), mostRoles)}
+		}
+		// A prebuilt Workload has pod sets of its own, which may cover both.
+		if unequal != nil && !w.Ask.Prebuilt {
+			return unequal
+		}
+	}
+	if blocked := arrange(roles, waiting); blocked != nil {
+		return blocked
+	}
+	w.Ask.Spec.PodSets = roles
+	return w.uniteLabels(append(waiting, Filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
+}
+
+// rolesOf returns a pod set for each role. Under a name that a user chose, pods may differ, and the largest is charged
+// for all. If a role has no largest pod, the obstacle says so.
+func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
+	byRole := map[string][]*Pod{}
+	for _, pod := range pods {
+		byRole[pod.Role()] = append(byRole[pod.Role()], pod)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byRole)) {
+		members, largest := byRole[name], 0
+		exceeds := func(pod *Pod) bool { return !Covers(members[largest].Template, pod.Template) }
+		for i := 1; i < len(members); i++ {
+			if exceeds(members[i]) {
+				largest = i
+			}
+		}
+		// The later pods have been compared with it already.
+		if i := slices.IndexFunc(members[:largest], exceeds); i >= 0 && unequal == nil {
+			unequal = &Obstacle{Reason: cannotCompose, Culprit: members[largest], NewOnly: true, Unequal: true, Message: fmt.Sprintf(
+				"Pods %s and %s of group %s have the role %q, but each asks for more of something than the other: create the group again with different values for the annotation %s",
+				members[i].Name, members[largest].Name, members[i].Group(), name, RoleAnnotation)}
+		}
+		roles = append(roles, kueue.PodSet{Name: name, Count: int32(len(members)), Template: runtime.RawExtension{Raw: members[largest].Template}})
+	}
+	return roles, unequal
+}
+
+func (w *Want) uniteLabels(pods []*Pod, keys []string) *Obstacle {
+	labels := maps.Clone(w.Ask.Labels)
+	for _, key := range keys {
+		if blocked := disagreement(pods, "label", key, func(pod *Pod) (value string, set bool) {
+			if value, set = pod.Labels[key]; set {
+				labels[key] = value
+			}
+			return value, set
+		}); blocked != nil {
+			blocked.NewOnly = true
+			return blocked
+		}
+	}
+	w.Ask.Labels = labels
+	return nil
+}

@@ -1,0 +1,255 @@
+package gatedpods
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+type object = map[string]any
+
+// ErrNodeName is why a pod that names its node cannot be queued: Kubernetes does not let it have a gate.
+var ErrNodeName = errors.New("spec.nodeName is set, but a queued pod must be placed by the scheduler: select the node by its label " + corev1.LabelHostname + " instead")
+
+// Pod is what we keep of one version of a pod. It is never changed.
+type Pod struct {
+	metav1.ObjectMeta
+	// Template is the pod's spec as a pod template.
+	Template []byte
+	Phase    corev1.PodPhase
+	// Gated is whether the pod has our gate, and Targeted whether it has the condition TerminationTarget.
+	Gated, Targeted             bool
+	Health                      live.Health
+	NodeName, PriorityClassName string
+
+	conditions int
+}
+
+// ReadPod returns the view of a pod.
+func ReadPod(doc *unstructured.Unstructured) *Pod {
+	pod := &Pod{
+		ObjectMeta: readMetadata(doc), Template: templateOf(doc.Object),
+		Phase:    corev1.PodPhase(jsondoc.At[string](doc.Object, "status", "phase")),
+		Gated:    slices.ContainsFunc(jsondoc.At[[]any](doc.Object, "spec", "schedulingGates"), func(gate any) bool { return jsondoc.At[string](gate, "name") == Gate }),
+		NodeName: jsondoc.At[string](doc.Object, "spec", "nodeName"), PriorityClassName: jsondoc.At[string](doc.Object, "spec", "priorityClassName"),
+	}
+	ready := false
+	for _, condition := range jsondoc.At[[]any](doc.Object, "status", "conditions") {
+		pod.conditions++
+		if jsondoc.At[string](condition, "status") == string(corev1.ConditionTrue) {
+			ready = ready || jsondoc.At[string](condition, "type") == string(corev1.PodReady)
+			pod.Targeted = pod.Targeted || jsondoc.At[string](condition, "type") == TerminationTarget
+		}
+	}
+	pod.Health = healthOf(pod, doc.Object, ready)
+	return pod
+}
+
+// put stores a value at a path, and makes the objects on the way.
+func put(doc object, value any, path ...string) {
+	for _, key := range path[:len(path)-1] {
+		if jsondoc.At[object](doc, key) == nil {
+			doc[key] = object{}
+		}
+		doc = doc[key].(object)
+	}
+	doc[path[len(path)-1]] = value
+}
+
+func templateOf(doc object) []byte { return jsondoc.Encode(object{"spec": doc["spec"]}) }
+
+func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
+	var meta metav1.ObjectMeta
+	fields := maps.Clone(jsondoc.At[object](doc.Object, "metadata")) // A cache may share doc with other goroutines.
+	delete(fields, "managedFields")
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &meta) // The API server has decoded it.
+	if _, applied := meta.Annotations[corev1.LastAppliedConfigAnnotation]; applied {
+		meta.Annotations[corev1.LastAppliedConfigAnnotation] = "" // It is a copy of the whole object.
+	}
+	return meta
+}
+
+// Ref names the pod for an event.
+func (p *Pod) Ref() *corev1.ObjectReference { return write.Ref(jobkind.PodKind.WithVersion("v1"), p) }
+
+// Managed reports whether the pod was given the gate when it was created.
+func (p *Pod) Managed() bool {
+	return p.Labels[ManagedLabel] == "true" && (p.Gated || p.Workload() != "")
+}
+
+// Workload returns the name of the Workload under which the pod was started, if it was.
+func (p *Pod) Workload() string {
+	if p.Gated {
+		return ""
+	}
+	return p.Annotations[workload.NameAnnotation]
+}
+
+// Waiting reports whether the pod could be started.
+func (p *Pod) Waiting() bool { return p.Gated && p.DeletionTimestamp == nil && !p.Ended() }
+
+// Ended reports whether the pod has succeeded or failed.
+func (p *Pod) Ended() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// Succeeded reports whether the pod did its work. Exiting cleanly when deleted does not count.
+func (p *Pod) Succeeded() bool {
+	return p.Phase == corev1.PodSucceeded && p.DeletionTimestamp == nil
+}
+
+// Active reports whether the pod may be using a node.
+func (p *Pod) Active() bool {
+	return !p.Gated && !p.Ended() && (p.DeletionTimestamp == nil || time.Now().Before(p.WrittenOff()))
+}
+
+// WrittenOff returns when a deleted pod counts as stopped although its node has not said so.
+func (p *Pod) WrittenOff() time.Time { return live.WrittenOff(&p.ObjectMeta) }
+
+func (p *Pod) either(key string) string { return cmp.Or(p.Annotations[key], p.Labels[key]) }
+
+// Group returns the name of the pod's group, if it is in one.
+func (p *Pod) Group() string { return p.either(GroupKey) }
+
+// Prebuilt returns the name of the Workload that the pod is to adopt, if any.
+func (p *Pod) Prebuilt() string { return p.either(jobkind.PrebuiltKey) }
+
+// Total returns the size of the pod's group, or 0 if it names none that is valid.
+func (p *Pod) Total() int {
+	total, err := strconv.Atoi(p.Annotations[TotalAnnotation])
+	if err != nil || total < 1 || total > largestGroup {
+		return 0
+	}
+	return total
+}
+
+// Parent returns the object that asks for the pod's quota and the index of the pod's group in it. The kind
+// is nil for a pod that asks by itself. Unlike an owner reference, this outlives the parent.
+func (p *Pod) Parent() (kind *ParentKind, name string, index int) {
+	switch p.Annotations[ParentAnnotation] {
+	case StatefulSet.framework:
+		return StatefulSet, p.Name[:max(strings.LastIndex(p.Name, "-"), 0)], 0
+	case LeaderWorkerSet.framework:
+		index, _ = strconv.Atoi(p.Labels[indexLabel]) // Check refuses a pod without one.
+		return LeaderWorkerSet, p.Labels[SetLabel], index
+	}
+	return nil, "", 0
+}
+
+// Role returns the name of the pod's pod set, for a Workload that can have several.
+func (p *Pod) Role() string {
+	switch kind, _, _ := p.Parent(); {
+	case kind != LeaderWorkerSet:
+		return p.Annotations[RoleAnnotation]
+	case p.Annotations[leaderAnnotation] == "":
+		return leaderRole
+	default:
+		return workerRole
+	}
+}
+
+// Check says why the pod cannot be queued as it is written, or returns nil.
+func (p *Pod) Check() error {
+	var problems refusals
+	if kind, _, _ := p.Parent(); kind != nil {
+		for _, key := range []string{SetLabel, indexLabel} {
+			problems.add(kind == LeaderWorkerSet && p.Labels[key] == "", "the label %s is missing, which LeaderWorkerSet sets on its pods", key)
+		}
+		return errors.Join(problems...)
+	}
+	total, sized := p.Annotations[TotalAnnotation]
+	group, role := p.Group(), p.Annotations[RoleAnnotation]
+	problems.add((group != "") != sized, "%s and the annotation %s must be set together", GroupKey, TotalAnnotation)
+	problems.add(group != "" && len(validation.IsDNS1123Subdomain(group)) > 0, "%s is %q, but must be lower-case letters, digits, '-' and '.'", GroupKey, group)
+	problems.add(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, largestGroup)
+	problems.add(group != "" && p.Prebuilt() != "" && p.Prebuilt() != group, "%s must be the same as %s", jobkind.PrebuiltKey, GroupKey)
+	problems.add(group != "" && len(validation.IsDNS1123Label(role)) > 0, "the annotation %s is %q, but must be at most 63 lower-case letters, digits and '-'", RoleAnnotation, role)
+	for _, key := range []string{FastAnnotation, ServingAnnotation, RetriableAnnotation} {
+		value, set := p.Annotations[key]
+		problems.add(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
+	}
+	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
+}
+
+// document returns the parts of the pod that we change, as they are stored.
+func (p *Pod) document() []byte {
+	metadata := jsondoc.Encode(metav1.ObjectMeta{Labels: p.Labels, Annotations: p.Annotations})
+	return fmt.Appendf(nil, `{"metadata":%s,%s`, metadata, p.Template[1:])
+}
+
+// Hold returns the operations that gate a new pod and, unless queue is empty, label it with that.
+func (p *Pod) Hold(queue string) ([]write.Op, error) {
+	return jobkind.Edit(p.document(), func(doc object) error {
+		jobkind.StripPod(doc)
+		template := templateOf(doc)
+		put(doc, "true", "metadata", "labels", ManagedLabel)
+		if queue != "" {
+			put(doc, queue, "metadata", "labels", workload.QueueLabel)
+		}
+		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
+		for _, name := range []string{Gate, jobkind.TopologyGate} {
+			if gates := jsondoc.At[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return jsondoc.At[string](gate, "name") == name }) {
+				put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
+			}
+		}
+		if index, set := p.Labels[p.Annotations[rankAnnotation]]; set {
+			put(doc, index, "metadata", "labels", rankLabel)
+		}
+		if p.Group() == "" || p.Annotations[RoleAnnotation] != "" {
+			return nil
+		}
+		hash, err := roleHash(template)
+		put(doc, hash, "metadata", "annotations", RoleAnnotation)
+		return err
+	})
+}
+
+// Reapply returns the operations that keep in the pod what its start added to old, its stored version.
+func (p *Pod) Reapply(old *Pod) ([]write.Op, error) {
+	var stored object
+	if err := kjson.Unmarshal(old.document(), &stored); err != nil {
+		return nil, err
+	}
+	return jobkind.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, stored) })
+}
+
+// Start returns the operations that let a gated pod run, or wait only for its place in a topology.
+// It fails if the pod has another value for a key.
+func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
+	return jobkind.Edit(p.document(), func(doc object) error {
+		// The pod may be a copy of one that was started before, and have been gated by Kueue.
+		delete(jsondoc.At[object](doc, "metadata", "annotations"), workload.NameAnnotation)
+		for _, key := range []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel} {
+			delete(jsondoc.At[object](doc, "metadata", "labels"), key)
+		}
+		put(doc, slices.DeleteFunc(jsondoc.At[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
+			return jsondoc.At[string](gate, "name") == Gate || jsondoc.At[string](gate, "name") == jobkind.TopologyGate && !add.Placed
+		}), "spec", "schedulingGates")
+		return add.Into(doc)
+	})
+}
+
+// Target returns the operation on the pod's status that says why it is about to be deleted.
+func (p *Pod) Target(reason, message string) write.Op {
+	condition := corev1.PodCondition{Type: TerminationTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	if p.conditions == 0 {
+		return write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
+	}
+	return write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
+}

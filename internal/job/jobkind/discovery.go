@@ -1,0 +1,235 @@
+package jobkind
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	rbacinformers "k8s.io/client-go/informers/rbac/v1"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	ourinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	listers "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/kube/loop"
+)
+
+const (
+	// aggregatedRole collects the rights to users' kinds.
+	aggregatedRole = "sluice-custom-kinds"
+	// A right can come from anywhere, so one that is missing is asked for again at this interval.
+	rightsInterval = 3 * time.Second
+)
+
+// task asks for a look at the kind whose CRD has that name.
+type task struct {
+	name string
+	// rightsOnly spares the reading of a large CRD unless the operator's rights to it have changed.
+	rightsOnly bool
+	// second tells a later look from the first, since the loop keeps only one deadline for a task.
+	second bool
+}
+
+// discovery keeps a Registry in step with CRDs, JobKinds and the operator's rights. It watches only the
+// names of CRDs, and reads one in full when it concerns us.
+type discovery struct {
+	*Registry
+	deletesJobs bool
+	enabled     map[string]builtinKind // by the name of the CRD
+
+	crds, role cache.SharedIndexInformer
+	jobKinds   listers.JobKindLister
+	synced     []cache.InformerSynced
+	loop       *loop.Loop[task]
+	surveyed   chan struct{}
+
+	// refreshing keeps an older look from overwriting a newer one.
+	refreshing sync.Mutex
+	// caching is the context of the stores, which a webhook's request can start.
+	caching     context.Context
+	stopCaching context.CancelFunc
+	running     sync.WaitGroup
+}
+
+func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJobs bool) (*discovery, error) {
+	jobKinds := ours.Sluice().V1alpha1().JobKinds()
+	d := &discovery{
+		Registry: r, deletesJobs: deletesJobs, enabled: map[string]builtinKind{}, jobKinds: jobKinds.Lister(), surveyed: make(chan struct{}),
+		crds: metadatainformer.NewFilteredMetadataInformer(r.clients.Metadata, crdResource(), metav1.NamespaceAll, 0, nil, nil).Informer(),
+		role: rbacinformers.NewFilteredClusterRoleInformer(r.clients.Kube, 0, nil, func(opts *metav1.ListOptions) {
+			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", aggregatedRole).String()
+		}),
+	}
+	d.caching, d.stopCaching = context.WithCancel(context.Background())
+	d.synced = []cache.InformerSynced{d.crds.HasSynced, jobKinds.Informer().HasSynced}
+	d.loop = loop.New("kinds", loop.Options{}, d.sync)
+	for _, kind := range r.builtin {
+		if kind.enabled && (kind.described || hasCRD(kind.GVR)) {
+			d.enabled[kind.name()] = kind
+		}
+	}
+	_, err := loop.Watch(d.crds, d.crdChanged)
+	return d, errors.Join(err,
+		d.crds.SetTransform(func(obj any) (any, error) {
+			crd := obj.(*metav1.PartialObjectMetadata)
+			// kubectl keeps a copy of the whole CRD in an annotation.
+			crd.Annotations, crd.ManagedFields = nil, nil
+			return crd, nil
+		}),
+		loop.WatchEach(jobKinds.Informer(), func(kind *sluice.JobKind) {
+			if verdict := d.Verdict(kind.Name); !verdict.IsAbout(kind) || !d.hasJobKind(kind.Name) {
+				d.loop.Add(task{name: kind.Name})
+			}
+		}),
+		loop.WatchEach(d.role, func(*rbacv1.ClusterRole) {
+			for _, store := range d.Stores() {
+				if store.Custom {
+					// The API server's authorizer may learn of the role after we have.
+					d.loop.AddAfter(task{name: store.name(), rightsOnly: true}, rightsInterval/10)
+					d.loop.AddAfter(task{name: store.name(), rightsOnly: true, second: true}, rightsInterval)
+				}
+			}
+		}),
+	)
+}
+
+func (d *discovery) hasJobKind(name string) bool {
+	_, err := d.jobKinds.Get(name)
+	return err == nil
+}
+
+func (d *discovery) sawCRD(name string) bool {
+	_, exists, _ := d.crds.GetStore().GetByKey(name) // An informer's store never fails.
+	return exists
+}
+
+func (d *discovery) crdChanged(old, cur *metav1.PartialObjectMetadata) {
+	if name := cmp.Or(cur, old).Name; d.enabled[name].enabled || d.hasJobKind(name) {
+		d.loop.Add(task{name: name})
+	}
+	if cur == nil {
+		d.announce() // It may have left Workloads behind, even if its JobKind went first.
+	}
+}
+
+func (d *discovery) run(ctx context.Context) {
+	var watching sync.WaitGroup
+	watching.Go(func() { d.crds.RunWithContext(ctx) })
+	watching.Go(func() { d.role.RunWithContext(ctx) })
+	if cache.WaitForCacheSync(ctx.Done(), d.synced...) && wait.PollUntilContextCancel(ctx, time.Second, true, d.survey) == nil {
+		close(d.surveyed)
+	}
+	d.loop.Run(ctx)
+	d.refreshing.Lock()
+	d.stopCaching()
+	d.refreshing.Unlock()
+	d.running.Wait()
+	watching.Wait()
+}
+
+func (d *discovery) survey(ctx context.Context) (done bool, _ error) {
+	var failures []error
+	for name, kind := range d.enabled {
+		if !hasCRD(kind.GVR) || d.sawCRD(name) {
+			failures = append(failures, d.refresh(ctx, name))
+		}
+	}
+	custom, _ := d.jobKinds.List(labels.Everything()) // A lister's List never fails.
+	for _, kind := range custom {
+		failures = append(failures, d.refresh(ctx, kind.Name))
+	}
+	err := errors.Join(failures...)
+	if err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Cannot look at the job kinds, and will try again")
+	}
+	return err == nil, nil
+}
+
+func (d *discovery) sync(ctx context.Context, t task) error {
+	if !t.rightsOnly {
+		return d.refresh(ctx, t.name)
+	}
+	old := d.standing(t.name)
+	if old == nil || old.store == nil {
+		return nil
+	}
+	missing, err := d.missingRights(ctx, old.store.Kind)
+	switch {
+	case err != nil:
+		return err
+	case missing != old.missingRights:
+		return d.refresh(ctx, t.name)
+	case missing != "":
+		d.loop.AddAfter(task{name: t.name, rightsOnly: true}, rightsInterval)
+	}
+	return nil
+}
+
+// refresh judges a kind from live reads, and starts or stops its store if anything has changed.
+func (d *discovery) refresh(ctx context.Context, name string) error {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	found, kind, err := d.judge(ctx, name)
+	if err != nil || d.caching.Err() != nil {
+		return errors.Join(err, d.caching.Err())
+	}
+	if found.missingRights != "" {
+		d.loop.AddAfter(task{name: name, rightsOnly: true}, rightsInterval)
+	}
+	var old finding
+	if s := d.standing(name); s != nil {
+		old = s.finding
+	}
+	if found == old {
+		return nil
+	}
+	next := &standing{finding: found}
+	if kind != nil {
+		if next.store, err = d.startStore(kind, found); err != nil {
+			return fmt.Errorf("caching %s: %w", name, err)
+		}
+	}
+	if found == (finding{}) {
+		next = nil
+	}
+	d.set(name, next)
+	klog.FromContext(ctx).Info("A job kind has changed", "kind", name, "queued", found.installed && found.missingRights == "", "message", found.Message)
+	return nil
+}
+
+// startStore makes a store. Without the rights or a valid description to fill it, it still serves the webhooks, which hold new jobs.
+func (d *discovery) startStore(kind *Kind, found finding) (*Store, error) {
+	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled)
+	if err != nil {
+		return nil, err
+	}
+	store.Custom, store.permitted = found.custom, found.installed && found.missingRights == ""
+	err = errors.Join(loop.WatchEach(store.informer, d.jobTouched),
+		store.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
+			if apierrors.IsForbidden(err) {
+				d.loop.Add(task{name: kind.name(), rightsOnly: true})
+			} else if !apierrors.IsNotFound(err) { // The CRD is coming or going, and its own event follows.
+				cache.DefaultWatchErrorHandler(ctx, reflector, err)
+			}
+		}))
+	if err != nil {
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, store.stop = context.WithCancel(d.caching)
+	if store.permitted {
+		d.running.Go(func() { store.informer.RunWithContext(ctx) })
+	}
+	return store, nil
+}

@@ -1,0 +1,170 @@
+package jobkind
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// AddedAnnotation, on a pod or a pod template, says what a start added beyond the keys that every start does.
+// Unlike InjectedAnnotation it goes wherever the template is copied to. It is a stored format.
+const AddedAnnotation = "sluice.dev/added"
+
+// added is the content of AddedAnnotation.
+type added struct {
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+	// NodeSelector has the values too, since the author of a copy may choose another one on purpose.
+	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+	// Levels are the keys by which each placed pod is later made to select its domain.
+	Levels []string `json:"levels,omitempty"`
+}
+
+func startLabels() []string {
+	return []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel, workload.WorkerPodLabel}
+}
+
+func annotationOf(template object, key string) string {
+	return jsondoc.At[string](template, "metadata", "annotations", key)
+}
+
+// addedTo returns the AddedAnnotation of a template, and whether it has one that can be read.
+func addedTo(template object) (note added, found bool) {
+	text := annotationOf(template, AddedAnnotation)
+	if text == "" || json.Unmarshal([]byte(text), &note) != nil {
+		return added{}, false
+	}
+	return note, true
+}
+
+// beyond returns what the injection would add to template, apart from the keys that every start adds.
+func (add Injection) beyond(template object) added {
+	missing := func(keys []string, usual []string, path ...string) []string {
+		present := jsondoc.At[object](template, path...)
+		return slices.DeleteFunc(keys, func(key string) bool { return present[key] != nil || slices.Contains(usual, key) })
+	}
+	note := added{
+		Labels:       missing(slices.Sorted(maps.Keys(add.Labels)), startLabels(), "metadata", "labels"),
+		Annotations:  missing(slices.Sorted(maps.Keys(add.Annotations)), []string{workload.NameAnnotation}, "metadata", "annotations"),
+		NodeSelector: map[string]string{},
+		Levels:       missing(slices.Clone(add.Levels), nil, "spec", "nodeSelector"),
+	}
+	for _, key := range missing(slices.Collect(maps.Keys(add.NodeSelector)), nil, "spec", "nodeSelector") {
+		note.NodeSelector[key] = add.NodeSelector[key]
+	}
+	has := toleratedIn(jsondoc.At[[]any](template, "spec", "tolerations"))
+	for _, toleration := range add.Tolerations {
+		if !has.Has(toleratedBy(toleration)) {
+			has.Insert(toleratedBy(toleration))
+			note.Tolerations = append(note.Tolerations, toleration)
+		}
+	}
+	return note
+}
+
+func (note added) empty() bool {
+	return len(note.Labels)+len(note.Annotations)+len(note.NodeSelector)+len(note.Tolerations)+len(note.Levels) == 0
+}
+
+// plain reports whether the injection has only the keys that every start adds.
+func (add Injection) plain() bool { return !add.Placed && add.beyond(nil).empty() }
+
+// noted returns the injection with the AddedAnnotation that pods like template need, if any.
+func (add Injection) noted(template object) Injection {
+	if note := add.beyond(template); !note.empty() && add.Annotations[workload.NameAnnotation] != "" {
+		add.Annotations = maps.Clone(add.Annotations)
+		add.Annotations[AddedAnnotation] = string(jsondoc.Encode(note))
+	}
+	return add
+}
+
+// showsStart reports whether a template has keys that only a start writes.
+func showsStart(template object) bool {
+	labels := jsondoc.At[object](template, "metadata", "labels")
+	return annotationOf(template, workload.NameAnnotation) != "" || annotationOf(template, AddedAnnotation) != "" ||
+		labels[workload.PodSetLabel] != nil && labels[workload.LocalQueueLabel] != nil
+}
+
+// leftovers returns what a template itself shows of a start, as a record that undoes it.
+func leftovers(template object) (record injected, found bool) {
+	if !showsStart(template) {
+		return injected{}, false
+	}
+	note, isNoted := addedTo(template)
+	record = injected{
+		Labels:       append(startLabels(), note.Labels...),
+		Annotations:  append(note.Annotations, workload.NameAnnotation, AddedAnnotation),
+		NodeSelector: slices.Collect(maps.Keys(note.NodeSelector)), Tolerations: note.Tolerations, Gated: true,
+		// Whatever a start may have had to make goes too, if nothing else is in it.
+		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", raySubmitter},
+	}
+	if !isNoted && hasTopologyGate(template) {
+		record.Annotations = append(record.Annotations, unconstrainedAnnotation)
+	}
+	return record.exceptEdited(template, note.NodeSelector), true
+}
+
+// exceptEdited leaves out the node selector keys to which template gives another value than the start did.
+func (record injected) exceptEdited(template object, started map[string]string) injected {
+	record.NodeSelector = slices.DeleteFunc(slices.Clone(record.NodeSelector), func(key string) bool {
+		value, known := started[key]
+		return known && jsondoc.At[string](template, "spec", "nodeSelector", key) != value
+	})
+	return record
+}
+
+// StripTemplate takes out of a decoded pod template what it shows of a start. Labels that a selector needs stay.
+func StripTemplate(template, selector map[string]any) {
+	if record, found := leftovers(template); found {
+		record.Labels = slices.DeleteFunc(record.Labels, func(key string) bool { return selector[key] != nil })
+		record.undo(template)
+	}
+}
+
+// StripPod is StripTemplate for a new pod, which may also select the domain that its model was placed in.
+func StripPod(pod map[string]any) {
+	note, _ := addedTo(pod)
+	if record, found := leftovers(pod); found {
+		record.NodeSelector = append(record.NodeSelector, note.Levels...)
+		record.undo(pod)
+	}
+}
+
+// RestorePod puts back into a decoded pod what the start of stored, its previous version, added to the two fields
+// that an apply replaces whole. Kubernetes would refuse the edit otherwise.
+func RestorePod(pod, stored map[string]any) error {
+	note, _ := addedTo(stored)
+	selector := map[string]string{}
+	for _, key := range slices.AppendSeq(note.Levels, maps.Keys(note.NodeSelector)) {
+		if value, set := jsondoc.At[any](stored, "spec", "nodeSelector", key).(string); set {
+			selector[key] = value
+		}
+	}
+	_, err := inject(pod, Injection{NodeSelector: selector, Tolerations: note.Tolerations})
+	return err
+}
+
+// StartedUnder returns the name of a Workload that a start has written anywhere in a decoded object, or "".
+func StartedUnder(value any) string {
+	children, _ := value.([]any)
+	if fields, isObject := value.(object); isObject {
+		if name := jsondoc.At[string](fields, "annotations", workload.NameAnnotation); name != "" {
+			return name
+		}
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			children = append(children, fields[key])
+		}
+	}
+	for _, child := range children {
+		if name := StartedUnder(child); name != "" {
+			return name
+		}
+	}
+	return ""
+}

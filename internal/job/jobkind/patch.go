@@ -1,0 +1,164 @@
+package jobkind
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// SetSuspended returns the operations that set the suspend switch.
+func (j *Job) SetSuspended(suspended bool) []write.Op {
+	position := j.Kind.on
+	if suspended {
+		position = j.Kind.off
+	}
+	ops := []write.Op{j.Kind.Suspend.set(j.suspendParents, position)}
+	if second := j.Kind.secondSwitch; second != nil {
+		ops = append(ops, write.Op{Op: "add", Path: second.String(), Value: position})
+	}
+	return ops
+}
+
+// Hold returns the operations that keep a new job from running.
+func (j *Job) Hold() []write.Op {
+	if j.Suspended && j.Kind.secondSwitch == nil {
+		return nil
+	}
+	return j.SetSuspended(true)
+}
+
+// SetQueue returns the operation that labels the job with a queue.
+func (j *Job) SetQueue(name string) write.Op {
+	return setMetadata("labels", len(j.Labels), workload.QueueLabel, name)
+}
+
+func setMetadata(field string, size int, key, value string) write.Op {
+	return Pointer{"metadata", field, key}.set(1+min(size, 1), value)
+}
+
+// Start returns the operations that let a stopped job run, given one injection for each pod set. It
+// fails if the job already has another value for a key. Unless final, they only prepare the job.
+func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
+	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
+	// The start of a TrainJob replaces any other, and its first write must still be there for the second.
+	if !j.NeedsRuntime() {
+		j.undone(body)
+	}
+	for i, podSet := range j.PodSets {
+		add := injections[i]
+		if !add.plain() {
+			template, _ := j.Kind.hook.template(withoutNulls(j.original()), podSet) // Check reports it.
+			add = add.forPods(template)
+		}
+		record, err := j.Kind.hook.inject(body, podSet, add)
+		if err != nil {
+			return nil, false, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
+		}
+		if count := add.Count; count > 0 {
+			record.Count, record.Sizes = podSet.Count, map[string]int64{}
+			for _, path := range j.shrinkPaths() {
+				record.Sizes[path] = j.sizes[path]
+				ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
+			}
+		}
+		records[podSet.Name] = record
+	}
+	// Trainer 2.2 refuses an edit of runtimePatches in the write that resumes the job.
+	if ops = (Pointer{}).diff(ops, j.decode(), body); len(ops) > 0 && j.NeedsRuntime() {
+		return ops, false, nil
+	}
+	return append(append(ops, j.setRecords(records)), j.SetSuspended(false)...), true, nil
+}
+
+// shrinkPaths returns the fields that follow the admitted count.
+func (j *Job) shrinkPaths() []string {
+	var paths []string
+	for _, field := range j.Kind.shrinkFields {
+		asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
+		if _, present := j.sizes[field.path.String()]; present && (asked || field.ifAnnotation == "") {
+			paths = append(paths, field.path.String())
+		}
+	}
+	return paths
+}
+
+func (j *Job) setRecords(records map[string]injected) write.Op {
+	encoded, _ := json.Marshal(records) // Strings and numbers always encode.
+	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded))
+}
+
+// NextStop returns the next write on the way to Stopped: suspend, clear the status, restore. There is
+// none while the job's pods are ending, and none once it is stopped.
+func (j *Job) NextStop() (write.Part, []write.Op) {
+	var ops []write.Op
+	switch {
+	case j.cancelled:
+	case !j.Suspended && j.Kind.cancel != nil:
+		ops = append(ops, j.Kind.Suspend.set(j.suspendParents, j.Kind.cancel))
+	case !j.Suspended:
+		ops = j.SetSuspended(true)
+	case j.Active:
+	case len(j.uncleared) > 0:
+		return write.Status, j.clearStatus()
+	case j.restorable():
+		ops = j.restore()
+	}
+	return write.Spec, ops
+}
+
+func (j *Job) clearStatus() (ops []write.Op) {
+	for _, path := range j.uncleared {
+		ops = append(ops, path.remove())
+	}
+	return ops
+}
+
+// original returns the job's body without what a start added to it.
+func (j *Job) original() object { return j.undone(j.decode()) }
+
+// undone takes the job's start out of body, which it returns. A job without a record loses what its templates
+// show of a start: they are copies that came in by an edit which needed no webhook.
+func (j *Job) undone(body object) object {
+	for _, podSet := range slices.Backward(j.PodSets) {
+		record, started := j.recordOf(body, podSet)
+		if j.injected == nil {
+			record, started = leftovers(j.Kind.hook.started(body, podSet))
+		}
+		if started {
+			j.Kind.hook.undo(body, podSet, record)
+		}
+	}
+	return body
+}
+
+func (j *Job) recordOf(body object, podSet PodSet) (record injected, started bool) {
+	if record, started = j.injected[podSet.Name]; !started && j.injected != nil {
+		record, started = j.injected[j.startedAs(body, podSet)]
+	}
+	return record, started
+}
+
+// startedAs returns the name that a pod set had at the start, since when it may have been renamed or copied.
+func (j *Job) startedAs(body object, podSet PodSet) string {
+	return jsondoc.At[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)
+}
+
+func (j *Job) restore() []write.Op {
+	ops := Pointer{}.diff(nil, j.decode(), j.original())
+	for _, podSet := range j.PodSets {
+		for _, field := range j.Kind.shrinkFields {
+			if size, lowered := j.injected[podSet.Name].Sizes[field.path.String()]; lowered {
+				ops = append(ops, write.Op{Op: "add", Path: field.path.String(), Value: size})
+			}
+		}
+	}
+	if j.annotationCount == 1 {
+		return append(ops, Pointer{"metadata", "annotations"}.remove())
+	}
+	return append(ops, Pointer{"metadata", "annotations", InjectedAnnotation}.remove())
+}

@@ -1,0 +1,101 @@
+package jobkind
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sluice/sluice/internal/engine/cost"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+)
+
+const raySubmitter = "submitterPodTemplate"
+
+// ray adds the pod and the containers that KubeRay makes up by itself.
+type ray struct{ described }
+
+func isSubmitter(p PodSet) bool { return p.path[len(p.path)-1] == raySubmitter }
+
+func (ray) podSets(r *reader, k *Kind, job object) []PodSet {
+	podSets := r.sourced(k, job)
+	r.needTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p PodSet) bool { return isSubmitter(p) && p.path.get(job) == nil }))
+	// Metadata is not kept in the body.
+	for i, p := range podSets {
+		podSets[i].cleansUp = p.Name == "head" && strings.EqualFold(jsondoc.At[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true")
+	}
+	return podSets
+}
+
+func amounts(cpu, memory string) object { return object{"cpu": cpu, "memory": memory} }
+
+func defaultSubmitter(body object) object {
+	container := object{"name": "ray-job-submitter", "resources": object{"requests": amounts("500m", "200Mi"), "limits": amounts("1", "1Gi")}}
+	copyKeys(container, jsondoc.At[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
+	return object{"spec": object{"restartPolicy": "Never", "containers": []any{container}}}
+}
+
+func (ray) template(body object, p PodSet) (object, error) {
+	template := jsondoc.At[object](body, p.path...)
+	if isSubmitter(p) {
+		if template == nil {
+			template = defaultSubmitter(body)
+		}
+		return template, nil
+	}
+	var sidecars []any
+	cluster := jsondoc.At[object](body, p.path[:slices.IndexFunc(p.path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
+	if options := jsondoc.At[object](cluster, "historyServerOptions", "collectorOptions"); options != nil {
+		collector := object{"name": "collector", "resources": object{"requests": amounts("50m", "64Mi"), "limits": amounts("200m", "256Mi")}}
+		copyKeys(collector, options, "image", "resources")
+		sidecars = append(sidecars, collector)
+	}
+	if p.Name == "head" {
+		if jsondoc.At[string](body, "spec", "submissionMode") == "SidecarMode" {
+			sidecars = append(sidecars, jsondoc.At[object](defaultSubmitter(body), "spec", "containers", "0"))
+		}
+		if p.cleansUp || cluster["gcsFaultToleranceOptions"] != nil {
+			// When the cluster goes, a pod of this size takes the head's place to clean up Redis.
+			raiseRequests(jsondoc.At[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
+		}
+	}
+	return template, extend(template, "containers", sidecars...)
+}
+
+// raiseRequests makes a container ask for at least some amounts. What cannot be read is left for Check to name.
+func raiseRequests(container, least object) {
+	spec, err := PodSpec(jsondoc.Encode(object{"spec": object{"containers": []any{container}}}))
+	if container == nil || err != nil {
+		return
+	}
+	asked, _ := cost.Requests(spec, cost.Surroundings{Lenient: true}) // Admission reports a pod that would be refused.
+	for name, floor := range least {
+		if amount := asked[corev1.ResourceName(name)]; amount.Cmp(resource.MustParse(floor.(string))) < 0 {
+			_ = unstructured.SetNestedField(container, floor, "resources", "requests", name)
+		}
+	}
+}
+
+func (y ray) inject(body object, p PodSet, add Injection) (injected, error) {
+	if !isSubmitter(p) || p.path.get(body) != nil {
+		return y.described.inject(body, p, add)
+	}
+	var made injected
+	submitter, err := open(&made, jsondoc.At[object](body, "spec"), raySubmitter, defaultSubmitter(body))
+	if err != nil {
+		return made, err
+	}
+	record, err := inject(submitter, add)
+	record.Absent, record.Null = append(record.Absent, made.Absent...), append(record.Null, made.Null...)
+	return record, err
+}
+
+func (y ray) undo(body object, p PodSet, record injected) {
+	y.described.undo(body, p, record)
+	if isSubmitter(p) && reflect.DeepEqual(p.path.get(body), defaultSubmitter(body)) {
+		record.closeEmpty(jsondoc.At[object](body, "spec"), raySubmitter, 0)
+	}
+}

@@ -1,0 +1,268 @@
+package jobkind
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// MentionsStart is false for an encoded object that has nothing of a start, which spares most the work of Reapply.
+func MentionsStart(encoded []byte) bool {
+	return slices.ContainsFunc([]string{workload.NameAnnotation, workload.PodSetLabel, AddedAnnotation, InjectedAnnotation}, func(key string) bool {
+		return bytes.Contains(encoded, []byte(`"`+key+`"`))
+	})
+}
+
+// Reapply returns the job that is to be stored when someone writes doc over stored, which is nil for a new job, and
+// the operations that lead there from doc. Every start that doc shows is taken out, and then that of stored, if it has
+// one, is made again. So a copy loses what its model was given, and a started job keeps it under any file.
+// It fails if doc cannot be combined with that start.
+func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Unstructured, []write.Op, error) {
+	result, old := runtime.DeepCopyJSON(doc.Object), new(version)
+	if stored != nil {
+		old = k.readVersion(stored.Object, stored.Object["status"])
+	}
+	sent := k.readVersion(doc.Object, old.doc["status"])
+	if sent.NeedsRuntime() && old.Started() {
+		sent.PodSets = old.PodSets
+	}
+	// The rules for edits refuse these, and must see them as they were sent.
+	damaged := sent.Started() && sent.injected == nil
+	forged := stored != nil && sent.Started() && sent.record() != old.record() && StartedUnder(doc.Object) == StartedUnder(old.doc)
+	if damaged || forged {
+		return doc, nil, nil
+	}
+	// Kueue and the first release left no record. Such a start is the job's own, and its template may be immutable.
+	if stored != nil && !sent.Started() && !old.Started() {
+		if name := StartedUnder(old.doc); name != "" && name == StartedUnder(doc.Object) {
+			return doc, nil, nil
+		}
+	}
+	starts := old.startsOf(sent)
+	sent.strip(result, old, starts)
+	if old.Started() {
+		if err := sent.restart(result, old, starts); err != nil {
+			return doc, nil, err
+		}
+	}
+	// A job cannot change its controller, and MultiKueue was made that when the job was created.
+	if k.managedBy != nil && k.ManagedBy(old.doc) == workload.MultiKueue && k.managedBy.get(result) == nil {
+		k.managedBy.put(result, workload.MultiKueue)
+	}
+	return &unstructured.Unstructured{Object: result}, Pointer{}.diff(nil, doc.Object, result), nil
+}
+
+// version is a job with its pod sets and its record whatever its state, since a file is also applied to one that has ended.
+type version struct {
+	Job
+	doc object
+}
+
+// readVersion reads doc as if it had that status, which a write of the whole job need not repeat.
+func (k *Kind) readVersion(doc object, status any) *version {
+	v := &version{Job: Job{Kind: k}, doc: doc}
+	v.Annotations = (&unstructured.Unstructured{Object: doc}).GetAnnotations()
+	if json.Unmarshal([]byte(v.record()), &v.injected) != nil {
+		v.injected = nil
+	}
+	whole := maps.Clone(doc)
+	whole["status"] = status
+	whole = withoutNulls(whole)
+	r := &reader{variables: object{"job": whole}}
+	if v.NeedsRuntime() {
+		v.PodSets = r.checked(r.patchedPodSets(whole))
+	} else {
+		v.PodSets = r.checked(k.hook.podSets(r, k, whole))
+	}
+	return v
+}
+
+func (v *version) record() string { return v.Annotations[InjectedAnnotation] }
+
+// podSetStart is what a stored job's start did to one pod set.
+type podSetStart struct {
+	record injected
+	add    Injection
+}
+
+// startsOf returns the start of each pod set of sent, the version that is to replace v. It is nil for a pod set that has none.
+func (v *version) startsOf(sent *version) []*podSetStart {
+	starts := make([]*podSetStart, len(sent.PodSets))
+	indexIn := func(podSets []PodSet, name string) int {
+		return slices.IndexFunc(podSets, func(p PodSet) bool { return p.Name == name })
+	}
+	for i, podSet := range sent.PodSets {
+		was := indexIn(v.PodSets, podSet.Name)
+		if was < 0 {
+			was = indexIn(v.PodSets, sent.startedAs(sent.doc, podSet))
+		}
+		// It has been renamed in a file that never had the label.
+		if was < 0 && i < len(v.PodSets) && indexIn(sent.PodSets, v.PodSets[i].Name) < 0 {
+			was = i
+		}
+		if was < 0 {
+			continue
+		}
+		if record, started := v.recordOf(v.doc, v.PodSets[was]); started {
+			starts[i] = &podSetStart{record, v.Kind.hook.additions(v.doc, v.PodSets[was], record)}
+		}
+	}
+	return starts
+}
+
+// strip takes every start out of result, a copy of v: that of old, and any that came from another job.
+func (v *version) strip(result object, old *version, starts []*podSetStart) {
+	hook, copied := v.Kind.hook, v.Started() && v.record() != old.record()
+	foreign := copied
+	for i, podSet := range slices.Backward(v.PodSets) {
+		template, own := hook.started(v.doc, podSet), starts[i]
+		if record, started := v.recordOf(v.doc, podSet); started && copied {
+			note, _ := addedTo(template)
+			hook.undo(result, podSet, record.exceptEdited(template, note.NodeSelector))
+			for _, field := range v.Kind.shrinkFields {
+				if size, lowered := record.Sizes[field.path.String()]; lowered {
+					field.path.put(result, size)
+				}
+			}
+		}
+		if own != nil {
+			record := own.record.exceptEdited(template, own.add.NodeSelector)
+			if !showsStart(template) {
+				// The file has replaced the job, so a selector that it lacks was not moved by us.
+				record.Moved = nil
+			}
+			hook.undo(result, podSet, record)
+		}
+		if record, found := leftovers(template); found && (own == nil || !own.add.wrote(template)) {
+			hook.undo(result, podSet, record)
+			foreign = true
+		}
+		// An AppWrapper's start is kept beside its templates, which may be copies too.
+		if podSet.made == nil && own == nil {
+			StripTemplate(jsondoc.At[object](result, podSet.path...), nil)
+		}
+	}
+	// As after a stop, the record stays for as long as the pod sets that it speaks of cannot be found.
+	if copied && (len(v.PodSets) > 0 || v.NeedsRuntime()) {
+		delete(jsondoc.At[object](result, "metadata", "annotations"), InjectedAnnotation)
+	}
+	if !foreign {
+		return
+	}
+	// Kubernetes gives a Job without labels those of its template.
+	for _, key := range startLabels() {
+		delete(jsondoc.At[object](result, "metadata", "labels"), key)
+	}
+	// The copy is handed to MultiKueue only if its own queue leads there.
+	if v.Kind.managedBy != nil && v.Kind.ManagedBy(result) == workload.MultiKueue {
+		unstructured.RemoveNestedField(result, v.Kind.managedBy...)
+	}
+}
+
+// wrote reports whether the start that template shows is the one that made this injection.
+func (add Injection) wrote(template object) bool {
+	return annotationOf(template, workload.NameAnnotation) == add.Annotations[workload.NameAnnotation] &&
+		annotationOf(template, AddedAnnotation) == add.Annotations[AddedAnnotation]
+}
+
+// restart repeats the start of old in result, which is v without any start.
+func (v *version) restart(result object, old *version, starts []*podSetStart) error {
+	hook, stripped := v.Kind.hook, runtime.DeepCopyJSON(result)
+	for i, podSet := range v.PodSets {
+		if starts[i] == nil {
+			continue
+		}
+		if _, err := hook.inject(result, podSet, starts[i].add); err != nil {
+			return fmt.Errorf("in %s, %w", podSet.path.Field(), err)
+		}
+		for _, field := range v.Kind.shrinkFields {
+			if size, lowered := starts[i].record.Sizes[field.path.String()]; lowered && field.path.get(result) == size {
+				field.path.put(result, field.path.get(old.doc))
+			}
+		}
+	}
+	keepUnedited(result, stripped, old.undone(runtime.DeepCopyJSON(old.doc)), old.doc)
+	old.restoreMetadata(result, !v.Started())
+	old.restoreSwitches(result)
+
+	// The record does not change, so it must still undo the start, or the job's queue would not see what was sent.
+	kept := Job{Kind: v.Kind, PodSets: v.PodSets, injected: old.injected}
+	undone, stripped := withoutNulls(kept.undone(runtime.DeepCopyJSON(result))), withoutNulls(stripped)
+	for i, podSet := range v.PodSets {
+		if starts[i] != nil && !maps.EqualFunc(v.selectorOf(undone, podSet), v.selectorOf(stripped, podSet), reflect.DeepEqual) {
+			return fmt.Errorf("the node selector of %s cannot change in this way while the job runs", podSet.path.Field())
+		}
+	}
+	return nil
+}
+
+func (v *version) selectorOf(body object, podSet PodSet) object {
+	template, _ := v.Kind.hook.template(body, podSet) // Check reports it.
+	return jsondoc.At[object](template, "spec", "nodeSelector")
+}
+
+// keepUnedited gives result the stored value of each field that is the same in sent and in original, the two versions
+// without a start. Others may have sorted or added to what the start wrote, and many fields must not change at all.
+func keepUnedited(result, sent, original, stored object) {
+	for key, value := range result {
+		if was, present := stored[key]; present && reflect.DeepEqual(sent[key], original[key]) {
+			result[key] = runtime.DeepCopyJSONValue(was)
+		} else if fields, isObject := value.(object); isObject {
+			keepUnedited(fields, jsondoc.At[object](sent, key), jsondoc.At[object](original, key), jsondoc.At[object](stored, key))
+		}
+	}
+}
+
+// restoreMetadata gives result the record of v. A write that has replaced all metadata also gets the queue back,
+// which need never have been in the file.
+func (v *version) restoreMetadata(result object, replaced bool) {
+	Pointer{"metadata", "annotations", InjectedAnnotation}.put(result, v.record())
+	if queue := (Pointer{"metadata", "labels", workload.QueueLabel}); replaced && queue.get(result) == nil && queue.get(v.doc) != nil {
+		queue.put(result, queue.get(v.doc))
+	}
+}
+
+// restoreSwitches puts back a switch that result lacks, and a second one that does not follow the first.
+func (v *version) restoreSwitches(result object) {
+	k := v.Kind
+	if k.Suspend.get(v.doc) != k.on {
+		return
+	}
+	k.Suspend.put(result, cmp.Or(k.Suspend.get(result), k.on))
+	if k.secondSwitch != nil && k.secondSwitch.get(v.doc) != nil && k.Suspend.get(result) == k.on {
+		k.secondSwitch.put(result, k.secondSwitch.get(v.doc))
+	}
+}
+
+// StartFields returns fields that hold all that a start writes, apart from the switch and the record.
+func (k *Kind) StartFields() []Pointer {
+	if k.hook != (described{}) {
+		return []Pointer{{"spec"}}
+	}
+	var fields []Pointer
+	for _, s := range k.sources {
+		path := s.path
+		if s.each != nil {
+			path = s.each
+		}
+		if i := slices.IndexFunc(path, isIndex); i > 0 {
+			path = path[:i]
+		}
+		fields = append(fields, path)
+	}
+	for _, field := range k.shrinkFields {
+		fields = append(fields, field.path)
+	}
+	return fields
+}

@@ -1,0 +1,180 @@
+package jobkind
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+)
+
+// spark works out the pods that Spark makes of a role. The descriptor's path leads to the role.
+type spark struct{ described }
+
+// sparkRole reads the settings of the driver or the executors, and keeps the first failure.
+type sparkRole struct {
+	name       string
+	spec, role object
+	err        error
+}
+
+// setting returns a field of the role or else, with the role's name put in for *, a key of sparkConf.
+func (s *sparkRole) setting(field, key string) string {
+	if value := s.role[field]; value != nil {
+		return fmt.Sprint(value)
+	}
+	return jsondoc.At[string](s.spec, "sparkConf", strings.Replace(key, "*", s.name, 1))
+}
+
+var javaSize = regexp.MustCompile(`^(\d{1,15})(b|[kmgtp]b?)?$`)
+
+// mebibytes reads a size as the JVM spells it.
+func (s *sparkRole) mebibytes(what, text, defaultUnit string) int64 {
+	match := javaSize.FindStringSubmatch(strings.ToLower(strings.TrimSpace(cmp.Or(text, "0"))))
+	if match == nil {
+		s.err = cmp.Or(s.err, fmt.Errorf("%s is %.40q, but must be a size such as 512m or 2g", what, text))
+		return 0
+	}
+	number, _ := strconv.ParseFloat(match[1], 64) // It is all digits.
+	const largest = 1 << 40
+	return int64(min(math.Ldexp(number, 10*(strings.Index("bkmgtp", cmp.Or(match[2], defaultUnit)[:1])-2)), largest))
+}
+
+// memory returns the mebibytes that Spark asks of Kubernetes: the heap and all that it adds.
+func (s *sparkRole) memory() int64 {
+	heap := s.mebibytes("memory", cmp.Or(s.setting("memory", "spark.*.memory"), "1g"), "m")
+	language := jsondoc.At[string](s.spec, "type")
+	text := cmp.Or(s.setting("", "spark.*.memoryOverheadFactor"), jsondoc.At[string](s.spec, "memoryOverheadFactor"),
+		s.setting("", "spark.kubernetes.memoryOverheadFactor"), map[string]string{"Python": "0.4", "R": "0.4"}[language], "0.1")
+	factor, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(factor >= 0 && factor <= 1000) {
+		s.err = cmp.Or(s.err, fmt.Errorf("memoryOverheadFactor is %.40q, but must be a number such as 0.1", text))
+	}
+	const leastOverhead = 384
+	total := heap + max(int64(factor*float64(heap)), leastOverhead)
+	if overhead := s.setting("memoryOverhead", "spark.*.memoryOverhead"); overhead != "" {
+		total = heap + s.mebibytes("memoryOverhead", overhead, "m")
+	}
+	if s.name == "executor" && language == "Python" {
+		total += s.mebibytes("spark.executor.pyspark.memory", s.setting("", "spark.executor.pyspark.memory"), "m")
+	}
+	if s.name == "executor" && strings.EqualFold(s.setting("", "spark.memory.offHeap.enabled"), "true") {
+		total += s.mebibytes("spark.memory.offHeap.size", s.setting("", "spark.memory.offHeap.size"), "b")
+	}
+	return total
+}
+
+func (s *sparkRole) resources() object {
+	memory := fmt.Sprint(s.memory(), "Mi")
+	requests := amounts(cmp.Or(s.setting("coreRequest", "spark.kubernetes.*.request.cores"), s.setting("cores", "spark.*.cores"), "1"), memory)
+	limits := object{"memory": memory}
+	if limit := s.setting("coreLimit", "spark.kubernetes.*.limit.cores"); limit != "" {
+		limits["cpu"] = limit
+	}
+	if limit := s.setting("memoryLimit", ""); limit != "" {
+		limits["memory"] = fmt.Sprint(s.mebibytes("memoryLimit", strings.TrimSuffix(limit, "i"), "m"), "Mi")
+	}
+	if name, count := jsondoc.At[string](s.role, "gpu", "name"), jsondoc.At[int64](s.role, "gpu", "quantity"); name != "" && count > 0 {
+		requests[name], limits[name] = count, count
+	}
+	return object{"requests": requests, "limits": limits}
+}
+
+func (spark) template(body object, p PodSet) (object, error) {
+	s := sparkRole{name: p.Name, spec: jsondoc.At[object](body, "spec"), role: jsondoc.At[object](body, p.path...)}
+	metadata, spec := object{}, object{}
+	maps.Copy(metadata, jsondoc.At[object](s.role, "template", "metadata"))
+	maps.Copy(spec, jsondoc.At[object](s.role, "template", "spec"))
+	// Spark takes the template's container of this name, or else its first, for its own.
+	name, containers := "spark-kubernetes-"+p.Name, jsondoc.At[[]any](spec, "containers")
+	if own := max(named(containers, "name", name), 0); len(containers) > 0 {
+		containers = slices.Delete(containers, own, own+1)
+	}
+	spec["containers"] = append([]any{object{"name": name, "resources": s.resources()}}, containers...)
+	copyKeys(spec, s.role, "affinity", "priorityClassName")
+	overlay(metadata, "labels", s.role)
+	overlay(metadata, "annotations", s.role)
+	overlay(spec, "nodeSelector", s.spec, s.role)
+	template := object{"metadata": metadata, "spec": spec}
+	return template, cmp.Or(s.err, extend(template, "containers", jsondoc.At[[]any](s.role, "sidecars")...),
+		extend(template, "initContainers", jsondoc.At[[]any](s.role, "initContainers")...), extend(template, "tolerations", jsondoc.At[[]any](s.role, "tolerations")...))
+}
+
+// overlay adds, to the map under key, the entries that others have under it.
+func overlay(parent object, key string, others ...object) {
+	merged := object{}
+	for _, from := range append([]object{parent}, others...) {
+		maps.Copy(merged, jsondoc.At[object](from, key))
+	}
+	if len(merged) > 0 {
+		parent[key] = merged
+	}
+}
+
+// inject moves the application's node selector into its roles, since the operator refuses to have both.
+func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
+	spec := jsondoc.At[object](body, "spec")
+	shared := jsondoc.At[object](spec, "nodeSelector")
+	inherited := object{}
+	overlay(inherited, "nodeSelector", jsondoc.At[object](body, p.path.child("template", "spec")...), spec)
+	if _, err := inject(flat(inherited), Injection{NodeSelector: add.NodeSelector}); err != nil {
+		return injected{}, err
+	}
+	selector := map[string]string{}
+	for key := range shared {
+		selector[key] = jsondoc.At[string](shared, key)
+	}
+	maps.Copy(selector, add.NodeSelector)
+	add.NodeSelector = selector
+	placed := add.Placed
+	add.Placed = false
+	role := jsondoc.At[object](body, p.path...)
+	record, err := inject(flat(role), add)
+	if err == nil && placed {
+		// A role has no field for gates, but the pod template in it has.
+		var template object
+		if template, err = open(&record, role, "template", bareSparkTemplate(p)); err == nil {
+			err = record.addGate(template)
+		}
+	}
+	if p.Name == "executor" && shared != nil {
+		record.Moved = shared
+		delete(spec, "nodeSelector")
+	}
+	return record, err
+}
+
+func (spark) undo(body object, p PodSet, record injected) {
+	role := jsondoc.At[object](body, p.path...)
+	record.undo(flat(role))
+	if template := jsondoc.At[object](role, "template"); record.Gated {
+		injected{Gated: true, Absent: record.Absent, Null: record.Null}.undo(template)
+		if reflect.DeepEqual(template, bareSparkTemplate(p)) {
+			record.closeEmpty(role, "template", 0)
+		}
+	}
+	if spec := jsondoc.At[object](body, "spec"); record.Moved != nil && spec["nodeSelector"] == nil {
+		spec["nodeSelector"] = maps.Clone(record.Moved)
+	}
+}
+
+func bareSparkTemplate(p PodSet) object {
+	return object{"spec": object{"containers": []any{object{"name": "spark-kubernetes-" + p.Name}}}}
+}
+
+func (spark) started(body object, p PodSet) object {
+	role, view := jsondoc.At[object](body, p.path...), object{}
+	maps.Copy(view, role)
+	copyKeys(view, jsondoc.At[object](role, "template", "spec"), "schedulingGates")
+	return flat(view)
+}
+
+func (s spark) additions(body object, p PodSet, record injected) Injection {
+	return record.additions(s.started(body, p))
+}

@@ -1,0 +1,267 @@
+package jobkind
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+)
+
+// Injection is what a start adds to one pod set.
+type Injection struct {
+	Labels, Annotations, NodeSelector map[string]string
+	Tolerations                       []corev1.Toleration
+	// Count, if above zero, is the smaller number of pods that the pod set was admitted with.
+	Count int32
+	// Placed means that the pod set has a topology assignment, so that its pods wait behind TopologyGate.
+	Placed bool
+	// Levels are those of that assignment.
+	Levels []string
+}
+
+// injected is the part of an Injection that was not there before. InjectedAnnotation holds one for each
+// pod set, by name. Being on the job, it is stored in the same write as the start and outlives the Workload.
+type injected struct {
+	Labels       []string            `json:"labels,omitempty"`
+	Annotations  []string            `json:"annotations,omitempty"`
+	NodeSelector []string            `json:"nodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+	Gated        bool                `json:"gated,omitempty"`
+	// Absent and Null name the maps and lists that had to be made, by what was in their place.
+	Absent []string `json:"absent,omitempty"`
+	Null   []string `json:"null,omitempty"`
+	// Count and Sizes are the count and the fields that were lowered, as they were.
+	Count int32            `json:"count,omitempty"`
+	Sizes map[string]int64 `json:"sizes,omitempty"`
+	// Moved is the job's own node selector, for a kind that cannot have it beside those of its pod sets.
+	Moved object `json:"moved,omitzero"`
+	// Paid, on the first pod set, is the digest of a request that Kueue admitted.
+	Paid string `json:"paid,omitempty"`
+}
+
+func decode(encoded []byte) object {
+	var template object
+	_ = kjson.Unmarshal(encoded, &template) // We encoded it.
+	return template
+}
+
+// open returns the map or list under key, and makes it if there is none.
+func open[T object | []any](record *injected, parent object, key string, empty T) (T, error) {
+	value, present := parent[key]
+	switch {
+	case parent == nil:
+		return empty, fmt.Errorf("there is no object to put %s in", key)
+	case !present:
+		record.Absent = append(record.Absent, key)
+	case value == nil:
+		record.Null = append(record.Null, key)
+	default:
+		existing, ok := value.(T)
+		if !ok {
+			return empty, fmt.Errorf("%s has the wrong type", key)
+		}
+		return existing, nil
+	}
+	parent[key] = empty
+	return empty, nil
+}
+
+// closeEmpty undoes open, unless someone else has put something there since.
+func (record injected) closeEmpty(parent object, key string, size int) {
+	switch {
+	case size > 0 || parent[key] == nil:
+	case slices.Contains(record.Absent, key):
+		delete(parent, key)
+	case slices.Contains(record.Null, key):
+		parent[key] = nil
+	}
+}
+
+func inject(template object, add Injection) (record injected, err error) {
+	if record.Labels, err = record.addKeys(template, "metadata", "labels", add.Labels); err != nil {
+		return record, err
+	}
+	if record.Annotations, err = record.addKeys(template, "metadata", "annotations", add.Annotations); err != nil {
+		return record, err
+	}
+	if record.NodeSelector, err = record.addKeys(template, "spec", "nodeSelector", add.NodeSelector); err != nil {
+		return record, err
+	}
+	if err = record.addTolerations(template, add.Tolerations); err == nil && add.Placed {
+		err = record.addGate(template)
+	}
+	return record, err
+}
+
+func (record *injected) addKeys(template object, section, field string, add map[string]string) (added []string, err error) {
+	if len(add) == 0 {
+		return nil, nil
+	}
+	parent, err := open(record, template, section, object{})
+	if err != nil {
+		return nil, err
+	}
+	existing, err := open(record, parent, field, object{})
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(add)) {
+		if value, taken := existing[key]; !taken {
+			existing[key], added = add[key], append(added, key)
+		} else if value != add[key] {
+			return nil, fmt.Errorf("%s.%s[%s] is %q, but the admission needs %q", section, field, key, value, add[key])
+		}
+	}
+	return added, nil
+}
+
+func (record *injected) addTolerations(template object, add []corev1.Toleration) error {
+	if len(add) == 0 {
+		return nil
+	}
+	spec, err := open(record, template, "spec", object{})
+	if err != nil {
+		return err
+	}
+	list, err := open(record, spec, "tolerations", []any{})
+	if err != nil {
+		return err
+	}
+	has := toleratedIn(list)
+	for _, toleration := range add {
+		if !has.Has(toleratedBy(toleration)) {
+			has.Insert(toleratedBy(toleration))
+			var item object
+			encoded, _ := json.Marshal(toleration) // Strings and a number always encode.
+			_ = kjson.Unmarshal(encoded, &item)
+			list, record.Tolerations = append(list, item), append(record.Tolerations, toleration)
+		}
+	}
+	spec["tolerations"] = list
+	return nil
+}
+
+// tolerated is the taints that a toleration is for, however its operator is spelt.
+type tolerated struct{ key, operator, value, effect string }
+
+func toleratedBy(t corev1.Toleration) tolerated {
+	return tolerated{t.Key, string(cmp.Or(t.Operator, corev1.TolerationOpEqual)), t.Value, string(t.Effect)}
+}
+
+func toleratedByItem(item any) tolerated {
+	text := func(key string) string { return jsondoc.At[string](item, key) }
+	return tolerated{text("key"), cmp.Or(text("operator"), string(corev1.TolerationOpEqual)), text("value"), text("effect")}
+}
+
+// toleratedIn indexes a list of tolerations, which its author can make very long.
+func toleratedIn(list []any) sets.Set[tolerated] {
+	all := sets.New[tolerated]()
+	for _, item := range list {
+		all.Insert(toleratedByItem(item))
+	}
+	return all
+}
+
+// additions returns the injection of which this is the record, with the values that template has now.
+func (record injected) additions(template object) Injection {
+	values := func(section, field string, keys []string) map[string]string {
+		found := map[string]string{}
+		for _, key := range keys {
+			if value, set := jsondoc.At[any](template, section, field, key).(string); set {
+				found[key] = value
+			}
+		}
+		return found
+	}
+	has := toleratedIn(jsondoc.At[[]any](template, "spec", "tolerations"))
+	return Injection{
+		Labels: values("metadata", "labels", record.Labels), Annotations: values("metadata", "annotations", record.Annotations),
+		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && hasTopologyGate(template),
+		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(toleratedBy(t)) }),
+	}
+}
+
+// allOf returns the injection that makes template out of nothing.
+func allOf(template object) Injection { return addedSince(template, nil, nil).additions(template) }
+
+// undo takes out of template what inject added, and keeps whatever else has changed since.
+func (record injected) undo(template object) {
+	metadata, _ := template["metadata"].(object)
+	spec, _ := template["spec"].(object)
+	record.removeKeys(metadata, "labels", record.Labels)
+	record.removeKeys(metadata, "annotations", record.Annotations)
+	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
+	record.removeGate(spec)
+	if list, ok := spec["tolerations"].([]any); ok {
+		added := map[tolerated]int{}
+		for _, toleration := range record.Tolerations {
+			added[toleratedBy(toleration)]++
+		}
+		list = slices.DeleteFunc(list, func(item any) bool {
+			key := toleratedByItem(item)
+			added[key]--
+			return added[key] >= 0
+		})
+		spec["tolerations"] = list
+		record.closeEmpty(spec, "tolerations", len(list))
+	}
+	record.closeEmpty(template, "metadata", len(metadata))
+	record.closeEmpty(template, "spec", len(spec))
+}
+
+func (record injected) removeKeys(parent object, field string, keys []string) {
+	existing, _ := parent[field].(object)
+	for _, key := range keys {
+		delete(existing, key)
+	}
+	record.closeEmpty(parent, field, len(existing))
+}
+
+// withoutNulls returns value without null fields, which mean the same as absent ones and which a merge
+// patch cannot store. The result may be value itself.
+func withoutNulls(value object) object {
+	if !hasNulls(value) {
+		return value
+	}
+	value = runtime.DeepCopyJSON(value)
+	dropNulls(value)
+	return value
+}
+
+func hasNulls(value any) bool {
+	switch value := value.(type) {
+	case object:
+		for _, child := range value {
+			if hasNulls(child) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, hasNulls)
+	}
+	return value == nil
+}
+
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case object:
+		for key, child := range value {
+			if child == nil {
+				delete(value, key)
+			}
+			dropNulls(child)
+		}
+	case []any:
+		for _, child := range value {
+			dropNulls(child)
+		}
+	}
+}

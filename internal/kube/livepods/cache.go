@@ -1,0 +1,155 @@
+// Package livepods is the one cache of the pods that were started under a Workload and have not ended. It runs on every
+// replica, keeps little of each pod, and serves charging, readiness and placement alike.
+package livepods
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/lru"
+
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/kube/leader"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// NotEnded is the field selector for the pods that have neither succeeded nor failed.
+const NotEnded = "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed)
+
+const (
+	byWorkload          = "workload"
+	workloadsRemembered = 1 << 14
+)
+
+var (
+	podResource = corev1.SchemeGroupVersion.WithResource("pods")
+	selection   = metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: NotEnded}
+)
+
+// Cache has objects of type *live.Pod.
+type Cache struct {
+	client   kubernetes.Interface
+	metadata metadata.Interface
+	informer cache.SharedIndexInformer
+	// watchers are told of each pod that changes or is written off.
+	watchers []func(*live.Pod)
+	// timers tell the watchers of a pod again, at a moment that no event marks.
+	timers *loop.Loop[cache.ObjectName]
+	// standstills maps the UID of a Workload to a standstill. Forgetting one only makes its wait begin again.
+	standstills *lru.Cache
+	// deletions maps the name of a Workload to when one of its pods was last deleted. Forgetting one costs a request.
+	deletions *lru.Cache
+}
+
+// New returns a Cache that has not been started.
+func New(client kubernetes.Interface, meta metadata.Interface) (*Cache, error) {
+	indexers := cache.Indexers{byWorkload: func(obj any) ([]string, error) { return []string{obj.(*live.Pod).Workload().String()}, nil }}
+	c := &Cache{client: client, metadata: meta, standstills: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
+	c.informer = coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, indexers, func(opts *metav1.ListOptions) {
+		opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
+		// Nothing may be charged or freed by what a lagging API server remembers.
+		if opts.ResourceVersion == "0" {
+			opts.ResourceVersion = ""
+		}
+	})
+	c.timers = loop.New("pod-timers", loop.Options{}, c.remind)
+	_, err := loop.Watch(c.informer, c.changed)
+	return c, errors.Join(err, c.informer.SetTransform(trim))
+}
+
+func trim(obj any) (any, error) {
+	if whole, isWhole := obj.(*corev1.Pod); isWhole {
+		return live.NewPod(whole), nil
+	}
+	return obj, nil
+}
+
+// Watch calls touched whenever a pod comes, changes, goes or is written off. The pod only says where to look, since
+// the cache may be ahead of it. Watch must be called before Run, and touched may be called on several goroutines.
+func (c *Cache) Watch(touched func(*live.Pod)) { c.watchers = append(c.watchers, touched) }
+
+func (c *Cache) tell(pod *live.Pod) {
+	for _, touched := range c.watchers {
+		touched(pod)
+	}
+}
+
+func (c *Cache) changed(old, cur *live.Pod) {
+	c.noteDeletion(cmp.Or(cur, old))
+	if old != nil && (cur == nil || cur.Workload() != old.Workload()) {
+		c.tell(old)
+	}
+	if cur == nil {
+		return
+	}
+	c.tell(cur)
+	if cur.Terminating() {
+		c.timers.Add(cache.MetaObjectToName(cur))
+	}
+}
+
+// remind tells the watchers of a pod, unless that has yet to be written off.
+func (c *Cache) remind(_ context.Context, name cache.ObjectName) error {
+	pod := loop.Cached[live.Pod](c.informer.GetStore(), name)
+	if pod == nil {
+		return nil
+	}
+	if pod.Terminating() && pod.Live(time.Now()) {
+		c.timers.AddAfter(name, time.Until(live.WrittenOff(&pod.ObjectMeta)))
+	} else {
+		c.tell(pod)
+	}
+	return nil
+}
+
+// Run fills the cache until ctx ends.
+func (c *Cache) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	running.Go(func() { c.informer.RunWithContext(ctx) })
+	c.timers.Run(ctx)
+	running.Wait()
+}
+
+// AwaitSync reports whether the pods were read in full before ctx ended.
+func (c *Cache) AwaitSync(ctx context.Context) bool {
+	return cache.IsDone(c.informer.HasSyncedChecker()) || cache.WaitFor(ctx, "", c.informer.HasSyncedChecker())
+}
+
+// CatchUp returns once the cache, which must have synced, is as fresh as a live read made after the call.
+func (c *Cache) CatchUp(ctx context.Context) error {
+	return leader.CatchUpSelected(ctx, c.metadata, podResource, selection, c.informer.GetStore())
+}
+
+// Store has all cached pods, live or not.
+func (c *Cache) Store() cache.Store { return c.informer.GetStore() }
+
+// Started returns the pods of a Workload that have not ended, in no order. They may be gated or written off.
+func (c *Cache) Started(workload types.NamespacedName) []*live.Pod {
+	return loop.Indexed[*live.Pod](c.informer.GetIndexer(), byWorkload, workload.String())
+}
+
+// Live returns the pods that a Workload is charged for now, in no order.
+func (c *Cache) Live(wl metav1.Object) []*live.Pod {
+	now := time.Now()
+	pods := c.Started(nameOf(wl))
+	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return !pod.Live(now) })
+}
+
+// AnyLive reports whether a Workload is charged for any pod now.
+func (c *Cache) AnyLive(wl metav1.Object) bool { return len(c.Live(wl)) > 0 }
+
+func nameOf(wl metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: wl.GetNamespace(), Name: wl.GetName()}
+}

@@ -1,0 +1,84 @@
+package livepods
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/kube/write"
+)
+
+// Patience is how long a job's controller and the garbage collector may make no progress in deleting a Workload's pods
+// before Sluice does it for them.
+const Patience = 30 * time.Second
+
+// standstill is since when a Workload that has to stop has had that many pods which nobody has deleted.
+type standstill struct {
+	since time.Time
+	count int
+	// first is one of the pods. It tells them from those of a later run.
+	first types.UID
+}
+
+// StopIfAbandoned is Stop for a job that has been suspended, and says that it has stopped. Its controller may still be
+// deleting the pods, and would count one that somebody else deletes as a failure of the job. So they are left alone for
+// as long as their number keeps falling. Watch tells when that wait is over.
+func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
+	pods := c.Live(wl)
+	staying := slices.DeleteFunc(slices.Clone(pods), (*live.Pod).Terminating)
+	if len(staying) == 0 {
+		c.standstills.Remove(wl.GetUID())
+		return len(pods) == 0, nil
+	}
+	first := slices.MinFunc(staying, func(a, b *live.Pod) int { return cmp.Compare(a.UID, b.UID) })
+	seen, _ := c.standstills.Get(wl.GetUID())
+	still, _ := seen.(standstill)
+	if len(staying) < still.count || !slices.ContainsFunc(staying, func(pod *live.Pod) bool { return pod.UID == still.first }) {
+		still = standstill{since: time.Now(), first: first.UID}
+	}
+	still.count = len(staying)
+	c.standstills.Add(wl.GetUID(), still)
+	if left := Patience - time.Since(still.since); left > 0 {
+		c.timers.AddAfter(cache.MetaObjectToName(first), left)
+		return false, nil
+	}
+	return c.Stop(ctx, writer, wl, why, confirm)
+}
+
+// Stop deletes the live pods of a Workload that no job's controller is going to, and reports whether it has none left.
+// Each pod gets its grace period, and its end is an event for Watch.
+//
+// The caches of pods, Workloads and jobs move independently, so these pods could belong to a later run than the caller
+// knows of. Before it deletes any, Stop therefore calls confirm, which must fail unless the caller's reason still holds.
+func (c *Cache) Stop(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
+	pods := c.Live(wl)
+	if len(pods) == 0 {
+		return true, nil
+	}
+	pods = slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() || writer.Outdated(pod) })
+	if len(pods) == 0 {
+		return false, nil
+	}
+	if err := confirm(); err != nil {
+		return false, err
+	}
+	return false, write.Each(ctx, pods, func(pod *live.Pod) error {
+		ref := write.Ref(corev1.SchemeGroupVersion.WithKind("Pod"), pod)
+		err := write.Delete(ctx, writer, pod, func(ctx context.Context, opts metav1.DeleteOptions) error {
+			return c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, opts)
+		}, write.Normal(ref, "Stopped", why))
+		if err != nil {
+			return fmt.Errorf("deleting pod %s: %w", klog.KObj(pod), err)
+		}
+		return nil
+	})
+}

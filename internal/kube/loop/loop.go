@@ -1,0 +1,109 @@
+// Package loop is the one worker loop that every controller runs: handlers add keys, workers sync
+// them, and a failed sync is tried again from a fresh read.
+package loop
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/kube/write"
+)
+
+const (
+	firstRetry = 5 * time.Millisecond
+	// A refusal is often lifted by something that we do not watch, such as a policy or a role.
+	slowestRetry = 10 * time.Second
+)
+
+// Options are what an operator tunes about a loop.
+type Options struct {
+	// Workers is how many keys are synced at once; at least one.
+	Workers int
+	// Metrics receives the workqueue series. It may be nil.
+	Metrics workqueue.MetricsProvider
+}
+
+// Loop calls a sync function for each added key, never for one key twice at once.
+type Loop[K comparable] struct {
+	name    string
+	workers int
+	queue   workqueue.TypedRateLimitingInterface[K]
+	sync    func(context.Context, K) error
+	// taken tells an Idle that the queue has become shorter.
+	taken chan struct{}
+}
+
+// New returns a loop that accepts keys at once and syncs them when it runs.
+func New[K comparable](name string, opts Options, sync func(context.Context, K) error) *Loop[K] {
+	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: &turns[K]{keys: map[string][]K{}}})
+	delayed := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: ready})
+	return &Loop[K]{
+		name:    name,
+		workers: max(opts.Workers, 1),
+		sync:    sync,
+		taken:   make(chan struct{}, 1),
+		queue:   workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delayed}),
+	}
+}
+
+// Backoff returns the delays between tries of one key.
+func Backoff[K comparable]() workqueue.TypedRateLimiter[K] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, slowestRetry)
+}
+
+// Add asks for a sync of key.
+func (l *Loop[K]) Add(key K) { l.queue.Add(key) }
+
+// AddAfter asks for a sync of key after delay. Only a key's earliest deadline is kept, so each sync
+// must ask again.
+func (l *Loop[K]) AddAfter(key K, delay time.Duration) { l.queue.AddAfter(key, delay) }
+
+// Run syncs keys until ctx ends, and returns once every worker has.
+func (l *Loop[K]) Run(ctx context.Context) {
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithName(l.name))
+	var workers sync.WaitGroup
+	for range l.workers {
+		workers.Go(func() {
+			for l.next(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	l.queue.ShutDown()
+	workers.Wait()
+}
+
+func (l *Loop[K]) next(ctx context.Context) bool {
+	key, closed := l.queue.Get()
+	if closed {
+		return false
+	}
+	defer l.queue.Done(key)
+	select {
+	case l.taken <- struct{}{}:
+	default:
+	}
+	// A queue that was shut down still hands out its backlog.
+	if ctx.Err() != nil {
+		return false
+	}
+	err := l.sync(ctx, key)
+	switch {
+	case err == nil:
+		l.queue.Forget(key)
+		return true
+	case ctx.Err() != nil:
+		return false
+	case write.Stale(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err):
+		klog.FromContext(ctx).V(4).Info("The cache was behind", "key", key, "err", err)
+	default:
+		klog.FromContext(ctx).Error(err, "Sync failed and will be retried", "key", key)
+	}
+	l.queue.AddRateLimited(key)
+	return true
+}

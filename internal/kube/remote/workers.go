@@ -1,0 +1,244 @@
+// Package remote keeps the connections to worker clusters, one for each MultiKueueCluster. Every worker has its
+// own goroutines, sockets, rate limit and deadlines, so nothing about one holds up another. Reading a state or a
+// cache never waits for the network. The package stores nothing, on either side.
+package remote
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	informers "github.com/sluice/sluice/generated/informers/externalversions"
+	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/write"
+)
+
+// The reasons of a MultiKueueCluster's Active condition.
+const (
+	reasonActive           = "Active"
+	reasonUnreadable       = "BadKubeConfig"
+	reasonRefused          = "InsecureKubeConfig"
+	reasonConnectionFailed = "ClientConnectionFailed"
+	reasonProfile          = "MultiKueueClusterProfileFeatureDisabled"
+	reasonMissing          = "NotFound"
+)
+
+// Options configure the connections.
+type Options struct {
+	// Namespace is the operator's, and the only one whose Secrets are read.
+	Namespace string
+	// KubeconfigDir is the only folder whose files are read.
+	KubeconfigDir string
+	// Origin is this manager's value of workload.OriginLabel.
+	Origin string
+	// QPS and Burst limit the requests to each worker.
+	QPS   float32
+	Burst int
+	// Write configures the Writer of each Link.
+	Write write.Options
+}
+
+// Worker is how things stand with one worker at one moment.
+type Worker struct {
+	Name string
+	// Link is nil while the worker is disconnected.
+	Link *Link
+	// DisconnectedSince is when the last Link ended, whatever the cause, or else when Run began. It is zero while there is a Link.
+	DisconnectedSince time.Time
+	// Reason and Message are those of the Active condition, and hold no credential. They are empty while the first
+	// try with a kubeconfig is under way.
+	Reason, Message string
+
+	cluster *kueue.MultiKueueCluster
+}
+
+// IsAbout reports whether w stems from the spec of cluster, and not from an older or newer one.
+func (w Worker) IsAbout(cluster *kueue.MultiKueueCluster) bool { return sameSpec(w.cluster, cluster) }
+
+func sameSpec(a, b *kueue.MultiKueueCluster) bool {
+	return a != nil && b != nil && a.UID == b.UID && a.Generation == b.Generation
+}
+
+// Workers holds the connections. Its Watch methods and Serve must be called before Run, and watchers must not block.
+type Workers struct {
+	opts     Options
+	kube     kubernetes.Interface
+	clusters listers.MultiKueueClusterLister
+	loop     *loop.Loop[string]
+
+	workerWatchers   []func(name string)
+	workloadWatchers []func(*Link, *kueue.Workload)
+	jobWatchers      []func(*Link, *unstructured.Unstructured)
+	servers          []func(context.Context, *Link)
+
+	// keepers belongs to the one worker of the loop.
+	keepers map[string]*keeper
+	running sync.WaitGroup
+
+	mu     sync.RWMutex // Guards the fields below.
+	began  time.Time
+	states map[string]Worker
+	// lost remembers when deleted workers were disconnected.
+	lost  map[string]time.Time
+	kinds []schema.GroupVersionKind
+	// kindsChanged is closed at the next change of kinds.
+	kindsChanged chan struct{}
+}
+
+// New returns Workers that connect once they run. It must be called before factory starts.
+func New(kube kubernetes.Interface, factory informers.SharedInformerFactory, opts Options) (*Workers, error) {
+	clusters := factory.Kueue().V1beta2().MultiKueueClusters()
+	ws := &Workers{
+		opts: opts, kube: kube, clusters: clusters.Lister(), keepers: map[string]*keeper{},
+		states: map[string]Worker{}, lost: map[string]time.Time{}, kindsChanged: make(chan struct{}),
+	}
+	ws.loop = loop.New("workers", loop.Options{}, ws.sync)
+	return ws, loop.WatchEach(clusters.Informer(), func(cluster *kueue.MultiKueueCluster) { ws.loop.Add(cluster.Name) })
+}
+
+// WatchWorkers calls changed after a worker has connected, disconnected or gone, or a kind has become usable or unusable on it.
+func (ws *Workers) WatchWorkers(changed func(name string)) {
+	ws.workerWatchers = append(ws.workerWatchers, changed)
+}
+
+// WatchWorkloads calls touched with each version of a remote Workload that an event carries. A new Link replays all of its own.
+func (ws *Workers) WatchWorkloads(touched func(*Link, *kueue.Workload)) {
+	ws.workloadWatchers = append(ws.workloadWatchers, touched)
+}
+
+// WatchJobs is WatchWorkloads for the objects of the kinds given to SetKinds.
+func (ws *Workers) WatchJobs(touched func(*Link, *unstructured.Unstructured)) {
+	ws.jobWatchers = append(ws.jobWatchers, touched)
+}
+
+// Serve calls run in a goroutine for each new Link, with a context that ends with it. That is the place for whatever
+// calls a worker. The worker's next Link waits for run to return. Events may come before run has begun.
+func (ws *Workers) Serve(run func(context.Context, *Link)) { ws.servers = append(ws.servers, run) }
+
+// SetKinds says which kinds of job to cache on every worker. It may be called at any time.
+func (ws *Workers) SetKinds(kinds []schema.GroupVersionKind) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.kinds = slices.Clone(kinds)
+	close(ws.kindsChanged)
+	ws.kindsChanged = make(chan struct{})
+}
+
+func (ws *Workers) wantedKinds() (kinds []schema.GroupVersionKind, changed <-chan struct{}) {
+	ws.mu.RLock()
+	defer ws.mu.RUnlock()
+	return ws.kinds, ws.kindsChanged
+}
+
+// Get returns the state of a worker. One with no MultiKueueCluster is disconnected like any other.
+func (ws *Workers) Get(name string) Worker {
+	ws.mu.RLock()
+	defer ws.mu.RUnlock()
+	if state, ok := ws.states[name]; ok {
+		return state
+	}
+	state := Worker{Name: name, DisconnectedSince: ws.lostSince(name)}
+	if _, err := ws.clusters.Get(name); err != nil {
+		state.Reason, state.Message = reasonMissing, "There is no MultiKueueCluster of this name"
+	}
+	return state
+}
+
+func (ws *Workers) lostSince(name string) time.Time {
+	if since, ok := ws.lost[name]; ok {
+		return since
+	}
+	if ws.began.IsZero() {
+		return time.Now()
+	}
+	return ws.began
+}
+
+// All returns the state of every MultiKueueCluster, by name. It is empty unless Run is running.
+func (ws *Workers) All() []Worker {
+	ws.mu.RLock()
+	defer ws.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(ws.states), func(a, b Worker) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Run keeps the workers connected until ctx ends, and returns once every Link has closed. Only the leader runs it.
+func (ws *Workers) Run(ctx context.Context) {
+	ws.mu.Lock()
+	ws.began = time.Now()
+	ws.mu.Unlock()
+	ws.loop.Run(ctx)
+	ws.running.Wait()
+}
+
+// sync gives a MultiKueueCluster a new keeper whenever its source has changed.
+func (ws *Workers) sync(ctx context.Context, name string) error {
+	cluster, _ := ws.clusters.Get(name) // A lister fails only for an object that does not exist.
+	if old := ws.keepers[name]; old != nil {
+		select {
+		case <-old.done:
+			delete(ws.keepers, name)
+		default:
+			if !sameSpec(cluster, old.cluster) {
+				old.stop() // It asks for another sync when it has stopped.
+			}
+			return nil
+		}
+	}
+	if cluster == nil {
+		return nil
+	}
+	next := &keeper{Workers: ws, cluster: cluster, done: make(chan struct{})}
+	ctx, next.stop = context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("worker", name)))
+	ws.keepers[name] = next
+	ws.running.Go(func() {
+		next.run(ctx)
+		ws.forget(name)
+		close(next.done)
+		ws.loop.Add(name)
+	})
+	return nil
+}
+
+// publish replaces the state of a worker.
+func (ws *Workers) publish(next Worker) {
+	ws.mu.Lock()
+	old, known := ws.states[next.Name]
+	switch {
+	case next.Link != nil:
+		delete(ws.lost, next.Name)
+	case old.Link != nil:
+		ws.lost[next.Name] = time.Now()
+		fallthrough
+	default:
+		next.DisconnectedSince = ws.lostSince(next.Name)
+	}
+	ws.states[next.Name] = next
+	ws.mu.Unlock()
+	if !known || next != old {
+		ws.announce(next.Name)
+	}
+}
+
+// forget drops the state of a worker that has no Link.
+func (ws *Workers) forget(name string) {
+	ws.mu.Lock()
+	delete(ws.states, name)
+	ws.mu.Unlock()
+	ws.announce(name)
+}
+
+func (ws *Workers) announce(name string) {
+	for _, changed := range ws.workerWatchers {
+		changed(name)
+	}
+}

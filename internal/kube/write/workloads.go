@@ -1,0 +1,98 @@
+package write
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+)
+
+// Workloads writes Workloads, which several controllers do, and counts each status change in one place.
+type Workloads struct {
+	Writer *Writer
+	Client kueueclient.WorkloadsGetter
+	// Count is told of every stored status change.
+	Count func(before, after *kueue.Workload)
+}
+
+// Create stores a new Workload.
+func (w Workloads) Create(ctx context.Context, wl *kueue.Workload, effects ...Effect) (*kueue.Workload, error) {
+	stored, err := Create(ctx, w.Writer, func(ctx context.Context, opts metav1.CreateOptions) (*kueue.Workload, error) {
+		return w.Client.Workloads(wl.Namespace).Create(ctx, wl, opts)
+	}, effects...)
+	return stored, describe(err, "creating", wl)
+}
+
+// Update stores the spec and metadata of want, a changed copy of read, and reports whether that changed the Workload.
+func (w Workloads) Update(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (wrote bool, err error) {
+	wrote, err = Update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Spec, read, want, effects...)
+	return wrote, describe(err, "updating", read)
+}
+
+// Status stores the status of want, a changed copy of read, and reports whether that changed the Workload.
+func (w Workloads) Status(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (wrote bool, err error) {
+	stored, err := w.StoreStatus(ctx, read, want, effects...)
+	return err == nil && stored != read, err
+}
+
+// StoreStatus is Status for a caller that needs the stored Workload, which is read itself if nothing changed.
+func (w Workloads) StoreStatus(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (*kueue.Workload, error) {
+	effects = append([]Effect{Then(func() { w.Count(read, want) })}, effects...)
+	stored, wrote, err := update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Status, statusOnly(read), statusOnly(want), effects)
+	if err == nil && !wrote {
+		return read, nil
+	}
+	return stored, describe(err, "writing the status of", read)
+}
+
+// statusOnly leaves out the pod templates, which would be most of the cost of finding the difference.
+func statusOnly(wl *kueue.Workload) *kueue.Workload {
+	return &kueue.Workload{
+		ObjectMeta: metav1.ObjectMeta{Name: wl.Name, UID: wl.UID, ResourceVersion: wl.ResourceVersion},
+		Status:     wl.Status,
+	}
+}
+
+// Delete deletes the version of a Workload that was read.
+func (w Workloads) Delete(ctx context.Context, read *kueue.Workload, effects ...Effect) error {
+	return describe(Delete(ctx, w.Writer, read, func(ctx context.Context, opts metav1.DeleteOptions) error {
+		return w.Client.Workloads(read.Namespace).Delete(ctx, read.Name, opts)
+	}, effects...), "deleting", read)
+}
+
+// ConfirmVersion fails with ErrStale unless read is the stored version. A namesake may have replaced it, and started pods of its own.
+func (w Workloads) ConfirmVersion(ctx context.Context, read *kueue.Workload) error {
+	stored, err := w.Client.Workloads(read.Namespace).Get(ctx, read.Name, metav1.GetOptions{})
+	if err == nil && stored.ResourceVersion != read.ResourceVersion {
+		err = ErrStale
+	}
+	return describe(err, "confirming", read)
+}
+
+func describe(err error, action string, wl *kueue.Workload) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s Workload %s/%s: %w", action, wl.Namespace, wl.Name, err)
+}
+
+// WorkloadRef names a Workload for an event.
+func WorkloadRef(wl *kueue.Workload) *corev1.ObjectReference {
+	return Ref(kueue.SchemeGroupVersion.WithKind("Workload"), wl)
+}
+
+// JobRef names what people look at for news of a Workload: its job, or itself if it has none.
+func JobRef(wl *kueue.Workload) *corev1.ObjectReference {
+	if len(wl.OwnerReferences) == 0 {
+		return WorkloadRef(wl)
+	}
+	owner := metav1.GetControllerOfNoCopy(wl)
+	if owner == nil {
+		owner = &wl.OwnerReferences[0]
+	}
+	return &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: wl.Namespace, Name: owner.Name, UID: owner.UID}
+}

@@ -1,0 +1,123 @@
+// Package cli is kubectl sluice: its commands, their flags and what they print.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/version"
+)
+
+// The exit codes. Go itself exits with 2 on a crash.
+const (
+	exitFailure   = 1
+	exitNeverFits = 3
+)
+
+var errNeverFits = errors.New("can never start")
+
+// session is what all commands share.
+type session struct {
+	genericiooptions.IOStreams
+	flags *genericclioptions.ConfigFlags
+}
+
+// Run runs one command line, and returns the exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	s := &session{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true).WithWarningPrinter(streams)}
+	root := &cobra.Command{
+		Use:           "kubectl-sluice",
+		Short:         "See, try out and control the jobs in Sluice's queues",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl sluice"},
+		Version:       version.String(),
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.AddCommand(s.whyCommand(), s.jobsCommand(), s.queuesCommand())
+	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.migrateCommand(), s.usageCommand(), s.dashboardCommand())
+	s.flags.AddFlags(root.PersistentFlags())
+	s.completeKubeFlags(root)
+	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read the process's own.
+	root.SetIn(s.In)
+	root.SetOut(s.Out)
+	root.SetErr(s.ErrOut)
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errNeverFits):
+		fmt.Fprintln(s.ErrOut, err)
+		return exitNeverFits
+	default:
+		if lacksOurAPI(err) {
+			err = fmt.Errorf("%w: is Sluice installed in this cluster?", err)
+		}
+		// Joined errors have a line each. The other lines of one error are indented, or follow a blank one.
+		goesOn := false
+		for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
+			blank := strings.TrimSpace(line) == ""
+			if !blank && !goesOn && strings.TrimLeft(line, " \t") == line {
+				line = "error: " + line
+			}
+			goesOn = blank
+			fmt.Fprint(s.ErrOut, printers.EscapeTerminal(line))
+		}
+		return exitFailure
+	}
+}
+
+// lacksOurAPI reports whether the server knows nothing of one of our kinds, as opposed to one object of it.
+func lacksOurAPI(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || status.ErrStatus.Details == nil {
+		return false
+	}
+	missing := status.ErrStatus.Details
+	return missing.Name == "" && (missing.Group == kueue.SchemeGroupVersion.Group || missing.Group == sluice.SchemeGroupVersion.Group)
+}
+
+// namespace needs no cluster, and no kubeconfig either.
+func (s *session) namespace() (string, error) {
+	namespace, _, err := s.flags.ToRawKubeConfigLoader().Namespace()
+	if clientcmd.IsEmptyConfig(err) {
+		return "default", nil
+	}
+	return namespace, err
+}
+
+func (s *session) restConfig() (*rest.Config, error) {
+	config, err := s.flags.ToRESTConfig()
+	if err == nil {
+		config.QPS = -1 // Requests go one at a time, and the default rate would slow a long list.
+	}
+	return config, err
+}
+
+func (s *session) dynamic() (dynamic.Interface, error) {
+	config, err := s.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return dynamic.NewForConfig(config)
+}
+
+func (s *session) insight() (*insight.Client, error) {
+	config, err := s.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return insight.NewClient(config)
+}

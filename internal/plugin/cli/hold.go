@@ -1,0 +1,254 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// holder holds or releases jobs and queues.
+type holder struct {
+	*session
+	hold, drain bool
+	output      format
+	client      kueueclient.KueueV1beta2Interface
+	finder      *insight.Client
+}
+
+// change is what was done to one object. Its JSON is a promise.
+type change struct {
+	insight.Object
+	Held bool `json:"held"`
+	// Changed is false if the object was like that already.
+	Changed bool `json:"changed"`
+}
+
+func (s *session) holdCommand() *cobra.Command {
+	h := &holder{session: s, hold: true}
+	cmd := h.command(&cobra.Command{
+		Use:   "hold TYPE/NAME...",
+		Short: "Keep jobs from running, or queues from admitting",
+		Long: `Keep jobs from running, or queues from admitting, until they are released.
+
+A job that runs is stopped. The jobs that run in a queue go on, unless --drain is given.`,
+		Example: "  kubectl sluice hold job/train\n  kubectl sluice hold clusterqueue/gpu --drain",
+	})
+	cmd.Flags().BoolVar(&h.drain, "drain", false, "Evict the jobs that run in a queue. Also needed for plain pods that run, which are deleted")
+	return cmd
+}
+
+func (s *session) releaseCommand() *cobra.Command {
+	return (&holder{session: s}).command(&cobra.Command{
+		Use:     "release TYPE/NAME...",
+		Short:   "Queue held or deactivated jobs again, or let queues admit",
+		Example: "  kubectl sluice release job/train\n  kubectl sluice release clusterqueue/gpu",
+	})
+}
+
+func (h *holder) command(cmd *cobra.Command) *cobra.Command {
+	cmd.ValidArgsFunction = h.completeTarget
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || len(args) == 1 && !strings.Contains(args[0], "/") {
+			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME or clusterqueue/NAME", cmd.Name())
+		}
+		return h.run(cmd.Context(), args)
+	}
+	h.output.addFlag(cmd)
+	return cmd
+}
+
+// run goes on after a failure, as kubectl does.
+func (h *holder) run(ctx context.Context, args []string) error {
+	namespace, err := h.namespace()
+	if err != nil {
+		return err
+	}
+	config, err := h.restConfig()
+	if err != nil {
+		return err
+	}
+	if h.client, err = kueueclient.NewForConfig(config); err != nil {
+		return err
+	}
+	if h.finder, err = insight.NewClient(config); err != nil {
+		return err
+	}
+	infos, err := resource.NewBuilder(h.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
+		ResourceTypeOrNameArgs(false, args...).ContinueOnError().Flatten().Do().Infos()
+	problems, changes := []error{err}, []change{}
+	for _, info := range infos {
+		obj := info.Object.(*unstructured.Unstructured)
+		c := change{Object: insight.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
+		if c.Changed, err = h.set(ctx, info, obj); err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", c.Address(), err))
+			continue
+		}
+		if changes = append(changes, c); !h.output.structured() {
+			fmt.Fprintln(h.Out, c.Address(), c.verb())
+		}
+	}
+	if h.output.structured() {
+		problems = append(problems, h.output.encode(h.Out, struct {
+			metav1.TypeMeta
+			Items []change `json:"items"`
+		}{typed("HoldList"), changes}))
+	}
+	return errors.Join(problems...)
+}
+
+func (c change) verb() string {
+	switch {
+	case c.Held && c.Changed:
+		return "held"
+	case c.Held:
+		return "was already held"
+	case c.Changed:
+		return "released"
+	}
+	return "was not held"
+}
+
+type fields = map[string]any
+
+// mergePatch also names the UID, so that a namesake that has come meanwhile is left alone.
+func mergePatch(obj metav1.Object, annotations, spec fields) []byte {
+	metadata := fields{"uid": obj.GetUID()}
+	patch := fields{"metadata": metadata}
+	if annotations != nil {
+		metadata["annotations"] = annotations
+	}
+	if spec != nil {
+		patch["spec"] = spec
+	}
+	encoded, _ := json.Marshal(patch) // Strings and booleans always encode.
+	return encoded
+}
+
+func patch(info *resource.Info, annotations, spec fields) error {
+	_, err := resource.NewHelper(info.Client, info.Mapping).Patch(info.Namespace, info.Name, types.MergePatchType, mergePatch(info.Object.(metav1.Object), annotations, spec), nil)
+	return err
+}
+
+func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured.Unstructured) (changed bool, err error) {
+	switch kind := obj.GroupVersionKind().GroupKind(); {
+	case kind == jobkind.DeploymentKind:
+		return false, errors.New("its pods are queued one by one and would be replaced: scale it to 0, or hold its queue")
+	case kind.Group != kueue.GroupName || kind.Kind == "Workload":
+		return h.setJob(ctx, info, obj)
+	case kind.Kind != "ClusterQueue" && kind.Kind != "LocalQueue":
+		return false, errors.New("it is neither a job nor a queue")
+	}
+	has, _, _ := unstructured.NestedString(obj.Object, "spec", "stopPolicy")
+	want := kueue.StopPolicyNone
+	switch {
+	case h.drain, h.hold && kueue.StopPolicy(has) == kueue.HoldAndDrain:
+		want = kueue.HoldAndDrain
+	case h.hold:
+		want = kueue.Hold
+	}
+	if cmp.Or(kueue.StopPolicy(has), kueue.StopPolicyNone) == want {
+		return false, nil
+	}
+	return true, needsAdmin(patch(info, nil, fields{"stopPolicy": want}), "changing a queue")
+}
+
+func needsAdmin(err error, what string) error {
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("%s takes the role sluice-batch-admin: %w", what, err)
+	}
+	return err
+}
+
+// setJob deactivates or activates the Workloads of a job. Who may not do that holds the job by its
+// annotation, and so cannot undo what an administrator or the operator has done.
+func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructured.Unstructured) (changed bool, err error) {
+	workloads, err := h.finder.WorkloadsOf(ctx, job)
+	if err != nil {
+		return false, err
+	}
+	annotated := job.GetAnnotations()[jobkind.HoldAnnotation] == "true"
+	if len(workloads) == 0 && h.hold {
+		// Some controllers copy the queue label to the jobs that they make.
+		covering, err := h.finder.CoveringWorkloads(ctx, job)
+		if err != nil {
+			return false, err
+		} else if len(covering) > 0 {
+			return false, fmt.Errorf("it is queued as a part of %s: hold that", insight.ObjectOf(covering[0]).Address())
+		}
+	}
+	if err := h.check(job, workloads); err != nil && !annotated {
+		return false, err
+	}
+	if annotated && !h.hold {
+		if changed, err = true, patch(info, fields{jobkind.HoldAnnotation: nil}, nil); err != nil {
+			return false, err
+		}
+	}
+	for _, wl := range workloads {
+		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil {
+			_, err = h.client.Workloads(wl.Namespace).Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, nil, fields{"active": !h.hold}), metav1.PatchOptions{})
+			changed = true
+		}
+	}
+	switch {
+	case !h.hold:
+		return changed, needsAdmin(err, "an administrator or Sluice has deactivated it, and undoing that")
+	case !hasSwitch(job) || len(workloads) > 0 && !apierrors.IsForbidden(err):
+		return changed, needsAdmin(err, "holding a "+job.GetKind())
+	case annotated:
+		return false, nil
+	}
+	return true, patch(info, fields{jobkind.HoldAnnotation: "true"}, nil)
+}
+
+// hasSwitch reports whether a job is of a kind that the annotation holds.
+func hasSwitch(job *unstructured.Unstructured) bool {
+	kind := job.GroupVersionKind().GroupKind()
+	return kind.Group != kueue.GroupName && kind != jobkind.PodKind && kind != jobkind.StatefulSetKind && kind != jobkind.LeaderWorkerSetKind
+}
+
+// check says why a job is not to be touched.
+func (h *holder) check(job *unstructured.Unstructured, workloads []*kueue.Workload) error {
+	owner := metav1.GetControllerOf(job)
+	losesPods := func(wl *kueue.Workload) bool {
+		return workload.MayRun(wl) && wl.Annotations[gatedpods.OwnerKindAnnotation] == "" &&
+			slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool {
+				return ref.APIVersion == "v1" && ref.Kind == jobkind.PodKind.Kind
+			})
+	}
+	switch {
+	case len(workloads) > 0 && !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return !workload.Is(wl, workload.Finished) }):
+		return errors.New("it has finished")
+	case h.hold && !h.drain && slices.ContainsFunc(workloads, losesPods):
+		return errors.New("a plain pod that runs cannot be paused: with --drain it is deleted")
+	case len(workloads) > 0:
+		return nil
+	case owner != nil && (!hasSwitch(job) || job.GetLabels()[workload.QueueLabel] == ""):
+		return fmt.Errorf("it has no Workload, and belongs to %s/%s", strings.ToLower(owner.Kind), owner.Name)
+	case job.GetLabels()[workload.QueueLabel] == "":
+		return fmt.Errorf("it is not queued: it has no Workload, and no label %s", workload.QueueLabel)
+	case insight.HasEnded(job):
+		return errors.New("it has finished")
+	case !hasSwitch(job):
+		return errors.New("it has no Workload yet; its events say why")
+	}
+	return nil
+}

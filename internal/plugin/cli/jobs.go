@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/spelling"
+)
+
+func (s *session) jobsCommand() *cobra.Command {
+	l, filter := &lister{session: s}, insight.Filter{}
+	cmd := l.command(&cobra.Command{
+		Use:     "jobs",
+		Short:   "List the jobs that run or wait, with position, cause and estimated start",
+		Example: "  kubectl sluice jobs\n  kubectl sluice jobs -A --clusterqueue gpu --limit 20 -o wide",
+	}, func(cmd *cobra.Command, client *insight.Client) error {
+		if filter.Limit < 0 {
+			return errors.New("--limit must not be negative")
+		}
+		jobs, err := client.Jobs(cmd.Context(), l.scope, filter)
+		if err == nil && len(jobs.Items) == 0 && filter.LocalQueue+filter.ClusterQueue != "" {
+			// What is only stored may lack the ClusterQueues.
+			if queues, err := client.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
+				l.warnIfAbsent(insight.LocalQueue, filter.LocalQueue, queues.Items)
+				l.warnIfAbsent(insight.ClusterQueue, filter.ClusterQueue, queues.Items)
+			}
+		}
+		switch {
+		case err != nil:
+			return err
+		case l.output.structured():
+			return l.output.encode(l.Out, struct {
+				metav1.TypeMeta
+				*insight.Jobs
+			}{typed("JobList"), jobs})
+		}
+		return l.printJobs(jobs, time.Now())
+	})
+	cmd.Flags().StringVarP(&filter.LocalQueue, "localqueue", "q", "", "List only the jobs of this LocalQueue")
+	cmd.Flags().StringVarP(&filter.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue")
+	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "List only this many")
+	for _, flag := range []string{"localqueue", "clusterqueue"} {
+		complete(cmd, flag, func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
+			return beginning(s.names(flag, ""), begun), cobra.ShellCompDirectiveNoFileComp
+		})
+	}
+	return cmd
+}
+
+// warnIfAbsent keeps a misspelt queue from passing for an empty one.
+func (l *lister) warnIfAbsent(kind, name string, queues []insight.Queue) {
+	var known []string
+	for _, queue := range queues {
+		if queue.Kind == kind {
+			known = append(known, queue.Name)
+		}
+	}
+	if name != "" && !slices.Contains(known, name) {
+		fmt.Fprintf(l.ErrOut, "Warning: kubectl sluice queues shows no %s %q%s\n", kind, name, spelling.Hint(name, known))
+	}
+}
+
+func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {
+	l.warnIfPartial(jobs.Basis)
+	type job = insight.Job
+	wide := l.output == formatWide
+	if len(jobs.Items) == 0 {
+		l.none("queued jobs")
+	} else {
+		err = printTable(l.Out, jobs.Items, []column[job]{
+			{"NAMESPACE", l.scope.AllNamespaces, func(j job) string { return j.Namespace }},
+			{"JOB", true, func(j job) string { return j.Address() }},
+			{"WORKLOAD", wide, func(j job) string { return j.Workload }},
+			{"QUEUE", true, func(j job) string { return j.LocalQueue }},
+			{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
+			{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
+			{"REQUESTS", true, func(j job) string { return amounts(j.Requests) }},
+			{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
+			{"WORKER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Worker != "" }), func(j job) string { return j.Worker }},
+			{"STATE", true, func(j job) string { return string(j.State) }},
+			{"POSITION", true, func(j job) string { return strings.TrimPrefix(strconv.Itoa(j.Position), "0") }},
+			{"WAIT", true, func(j job) string { return waited(j, now) }},
+			{"START", true, func(j job) string { return estimate(j, now) }},
+			{"END", wide, func(j job) string { return due(cmp.Or(j.End, j.EstimatedEnd), now) }},
+			{"CAUSE", true, func(j job) string {
+				if wide {
+					return j.Cause
+				}
+				return strings.TrimPrefix(j.Cause, fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", j.ClusterQueue))
+			}},
+		})
+	}
+	if jobs.Omitted > 0 {
+		fmt.Fprintf(l.ErrOut, "%d more are not listed.\n", jobs.Omitted)
+	}
+	if jobs.Hidden > 0 {
+		fmt.Fprintf(l.ErrOut, "%d more in these queues are of other namespaces.\n", jobs.Hidden)
+	}
+	fmt.Fprint(l.ErrOut, age(jobs.Basis, now))
+	return err
+}
+
+// waited is how long a job has waited, or did before it started.
+func waited(job insight.Job, now time.Time) string {
+	if job.QueuedAt == nil {
+		return ""
+	}
+	if job.Start != nil {
+		now = job.Start.Time
+	}
+	return duration.HumanDuration(max(now.Sub(job.QueuedAt.Time), 0))
+}

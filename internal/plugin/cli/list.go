@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/explain/insight"
+)
+
+// lister is what queues and jobs share.
+type lister struct {
+	*session
+	scope  insight.Scope
+	output format
+}
+
+func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *insight.Client) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if l.scope.Namespace, err = l.namespace(); err != nil {
+			return err
+		}
+		client, err := l.insight()
+		if err != nil {
+			return err
+		}
+		return run(cmd, client)
+	}
+	cmd.Flags().BoolVarP(&l.scope.AllNamespaces, "all-namespaces", "A", false, "Cover every namespace, if you may list them all")
+	l.output.addFlag(cmd)
+	return cmd
+}
+
+func (l *lister) none(what string) {
+	if l.scope.AllNamespaces {
+		fmt.Fprintf(l.ErrOut, "No %s found.\n", what)
+	} else {
+		fmt.Fprintf(l.ErrOut, "No %s found in namespace %s.\n", what, l.scope.Namespace)
+	}
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice/sluice/internal/explain/insight"
+)
+
+func (s *session) queuesCommand() *cobra.Command {
+	l := &lister{session: s}
+	return l.command(&cobra.Command{
+		Use:   "queues",
+		Short: "Show cohorts and queues as a tree, with what is used, borrowed and free",
+		Long: `Show cohorts and queues as a tree, with what is used, borrowed and free of each flavor.
+
+It shows this namespace's LocalQueues and all that is above them, and the other ClusterQueues if you may list them.
+FREE is what a queue could take now, borrowing included.`,
+		Example: "  kubectl sluice queues\n  kubectl sluice queues -A -o wide",
+	}, func(cmd *cobra.Command, client *insight.Client) error {
+		queues, err := client.Queues(cmd.Context(), l.scope)
+		switch {
+		case err != nil:
+			return err
+		case l.output.structured():
+			return l.output.encode(l.Out, struct {
+				metav1.TypeMeta
+				*insight.Queues
+			}{typed("QueueList"), queues})
+		}
+		if l.warnIfPartial(queues.Basis); len(queues.Items) == 0 {
+			l.none("queues")
+			return nil
+		}
+		defer fmt.Fprint(l.ErrOut, age(queues.Basis, time.Now()))
+		return printQueues(l.Out, queues.Items, l.scope.AllNamespaces, l.output == formatWide)
+	})
+}
+
+// branches returns what to draw before the name of each queue, and before its further rows.
+func branches(queues []insight.Queue) (first, further []string) {
+	first, further = make([]string, len(queues)), make([]string, len(queues))
+	// From the end, open says for each depth whether a sibling is still to come.
+	var open []bool
+	for i, q := range slices.Backward(queues) {
+		open = append(open, make([]bool, max(q.Depth+2-len(open), 0))...)
+		var stem string
+		for depth := 1; depth <= q.Depth; depth++ {
+			first[i] = stem + map[bool]string{true: "├─ ", false: "└─ "}[open[depth]]
+			stem += map[bool]string{true: "│  ", false: "   "}[open[depth]]
+		}
+		if further[i] = stem; open[q.Depth+1] {
+			further[i] += "│"
+		}
+		open = append(open[:q.Depth], true)
+	}
+	return first, further
+}
+
+func printQueues(out io.Writer, queues []insight.Queue, allNamespaces, wide bool) error {
+	// A queue has a row for each of its quotas, and says the rest in the first.
+	type row struct {
+		name, running, waiting, inactive string
+		insight.Quota
+	}
+	var rows []row
+	first, further := branches(queues)
+	for i, q := range queues {
+		r := row{name: first[i] + strings.ToLower(q.Kind) + "/" + q.Name, running: strconv.Itoa(q.Running), waiting: strconv.Itoa(q.Waiting), inactive: q.Inactive}
+		if allNamespaces && q.Namespace != "" {
+			r.name += " in " + q.Namespace
+		}
+		if len(q.Quotas) == 0 {
+			rows = append(rows, r)
+		}
+		for _, r.Quota = range q.Quotas {
+			rows, r = append(rows, r), row{name: further[i] + " ", running: " ", waiting: " ", inactive: " "}
+		}
+	}
+	amount := func(pick func(row) *resource.Quantity) func(row) string {
+		return func(r row) string {
+			if pick(r) == nil || r.Flavor == "" {
+				return ""
+			}
+			return inUnitOf(r.Resource, *pick(r), *cmp.Or(r.Allowed, r.Nominal, &r.Used))
+		}
+	}
+	return printTable(out, rows, []column[row]{
+		{"QUEUE", true, func(r row) string { return r.name }},
+		{"RUNNING", true, func(r row) string { return r.running }},
+		{"WAITING", true, func(r row) string { return r.waiting }},
+		{"FLAVOR", true, func(r row) string { return r.Flavor }},
+		{"RESOURCE", true, func(r row) string { return string(r.Resource) }},
+		{"QUOTA", true, amount(func(r row) *resource.Quantity { return r.Nominal })},
+		{"USED", true, amount(func(r row) *resource.Quantity { return &r.Used })},
+		{"BORROWED", true, amount(func(r row) *resource.Quantity { return r.Borrowed })},
+		{"FREE", true, amount(func(r row) *resource.Quantity { return r.Free })},
+		{"ALLOWED", wide, amount(func(r row) *resource.Quantity { return r.Allowed })},
+		{"INACTIVE", slices.ContainsFunc(queues, func(q insight.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
+	})
+}

@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/insight"
+)
+
+func (s *session) whyCommand() *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:   "why TYPE/NAME",
+		Short: "Say why a job waits, until when, and what to do",
+		Long: `Say why a job waits, until when, and what to do. A NAME alone is a Job's.
+
+It takes rights in the job's namespace only. Jobs of other namespaces are named only if you may list them.`,
+		Example:           "  kubectl sluice why job/train\n  kubectl sluice why rayjob/tune -o json",
+		ValidArgsFunction: s.completeTarget,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			why, err := s.why(cmd.Context(), args)
+			switch {
+			case err != nil:
+				return err
+			case output.structured():
+				return output.encode(s.Out, struct {
+					metav1.TypeMeta
+					*insight.Why
+				}{typed("Why"), why})
+			}
+			s.warnIfPartial(why.Basis)
+			return printWhy(s.Out, why, output == formatWide, time.Now())
+		},
+	}
+	output.addFlag(cmd)
+	return cmd
+}
+
+func (s *session) why(ctx context.Context, args []string) (*insight.Why, error) {
+	if len(args) == 1 && !strings.Contains(args[0], "/") {
+		args = []string{"jobs.batch/" + args[0]}
+	}
+	if len(args) != 1 && (len(args) != 2 || strings.Contains(args[0], "/")) {
+		return nil, errors.New("name one job, as job/NAME")
+	}
+	namespace, err := s.namespace()
+	if err != nil {
+		return nil, err
+	}
+	found, err := resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().SingleResourceType().
+		ResourceTypeOrNameArgs(false, args...).Do().Object()
+	if err != nil {
+		return nil, err
+	}
+	job, single := found.(*unstructured.Unstructured)
+	if !single || job.GetNamespace() == "" || job.GroupVersionKind().Group == kueue.GroupName && job.GetKind() != "Workload" {
+		return nil, fmt.Errorf("%s is no job: for queues, see kubectl sluice queues", strings.Join(args, "/"))
+	}
+	client, err := s.insight()
+	if err != nil {
+		return nil, err
+	}
+	return client.Why(ctx, job)
+}
+
+func (s *session) warnIfPartial(basis insight.Basis) {
+	if basis.Unanswered != "" {
+		fmt.Fprintln(s.ErrOut, "Warning: This is only what is stored, and may be out of date.", printers.EscapeTerminal(basis.Unanswered))
+	}
+	if basis.OnlyNamespace != "" {
+		fmt.Fprintf(s.ErrOut, "Warning: Only namespace %s is shown, since listing all takes the role sluice-batch-admin.\n", basis.OnlyNamespace)
+	}
+}
+
+var verdicts = map[insight.State]string{
+	insight.Waiting: "is waiting", insight.Blocked: "is blocked", insight.Never: "can never start as it is", insight.Starting: "has quota, but is not admitted yet",
+	insight.Running: "is running", insight.Stopping: "is being stopped", insight.PodsPending: "is admitted, but not all its pods run",
+	insight.Finished: "has finished", insight.Leftover: "has ended, but has left pods that still run", insight.NotQueued: "is not queued",
+}
+
+// sheet prints labelled paragraphs and tables.
+type sheet struct{ strings.Builder }
+
+func (s *sheet) line(label, text string) {
+	if text != "" {
+		fmt.Fprintf(s, "%-9s%s\n", label, printers.EscapeTerminal(strings.Join(strings.Fields(text), " ")))
+	}
+}
+
+func section[T any](s *sheet, title string, rows []T, columns []column[T]) {
+	if len(rows) == 0 {
+		return
+	}
+	var table strings.Builder
+	_ = printTable(&table, rows, columns) // A Builder never fails.
+	fmt.Fprintf(s, "\n%s\n", title)
+	for line := range strings.Lines(table.String()) {
+		s.WriteString("  " + line)
+	}
+}
+
+func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
+	s := new(sheet)
+	headline := why.Address() + " " + cmp.Or(verdicts[why.State], "is "+string(why.State))
+	if why.Position > 0 && why.State != insight.Never {
+		headline += fmt.Sprintf(", at position %d in ClusterQueue %q", why.Position, why.ClusterQueue)
+	}
+	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
+	s.line("Cause:", why.Cause)
+	switch {
+	case why.EstimatedStart != nil:
+		s.line("Start:", fmt.Sprintf("%s, at %s", due(why.EstimatedStart, now), why.EstimatedStart.Local().Format(time.RFC3339)))
+	case why.State == insight.Never:
+		s.line("Start:", "never. "+why.UnknownStart)
+	case why.UnknownStart != "" && why.State != insight.NotQueued:
+		s.line("Start:", "unknown. "+why.UnknownStart)
+	case why.Start != nil:
+		s.line("Start:", relative(why.Start, now.Truncate(time.Second)))
+	}
+	if why.EstimatedStart != nil {
+		s.line("Assumes:", strings.Join(why.Assumptions, ". "))
+	}
+	if why.End != nil {
+		s.line("End:", due(why.End, now)+" at the latest, by its time limit")
+	}
+	s.line("Next:", why.NextStep)
+	for _, note := range why.Notes {
+		s.line("Note:", note)
+	}
+	if wide && why.Workload != "" {
+		s.line("Name:", "workload/"+why.Workload)
+	}
+
+	type need = insight.Need
+	unusable := slices.ContainsFunc(why.Needs, func(n need) bool { return n.Unusable != "" })
+	section(s, "Quota:", why.Needs, []column[need]{
+		{"FLAVOR", true, func(n need) string { return n.Flavor }},
+		{"RESOURCE", true, func(n need) string { return string(n.Resource) }},
+		{"ASKED", true, func(n need) string { return inUnitOf(n.Resource, n.Asked, n.Allowed) }},
+		{"FREE", true, func(n need) string { return inUnitOf(n.Resource, n.Free, n.Allowed) }},
+		{"ALLOWED", true, func(n need) string { return inUnitOf(n.Resource, n.Allowed, n.Allowed) }},
+		{"UNUSABLE", unusable, func(n need) string { return n.Unusable }},
+	})
+	printOthers(s, "Ahead", why.Ahead, why, wide, column[insight.Job]{"START", true, func(j insight.Job) string { return estimate(j, now) }})
+	printOthers(s, "Holding the quota", why.Holders, why, wide, column[insight.Job]{"END", true, func(j insight.Job) string {
+		if j.State == insight.Running {
+			return cmp.Or(due(j.End, now), "no limit")
+		}
+		return ""
+	}})
+	type trouble = insight.PodTrouble
+	section(s, "Pods that do not run:", why.PodTroubles, []column[trouble]{
+		{"COUNT", true, func(t trouble) string { return fmt.Sprint(t.Count) }},
+		{"POD", true, func(t trouble) string { return t.Pod }},
+		{"REASON", true, func(t trouble) string { return t.Reason }},
+		{"MESSAGE", true, func(t trouble) string { return t.Message }},
+	})
+	s.WriteString(age(why.Basis, now))
+	_, err := io.WriteString(out, s.String())
+	return err
+}
+
+func printOthers(s *sheet, title string, others insight.Sample, why *insight.Why, wide bool, when column[insight.Job]) {
+	if others.Count > len(others.Items) {
+		title += fmt.Sprintf(" (the first %d of %d)", len(others.Items), others.Count)
+	}
+	type job = insight.Job
+	elsewhere := wide || slices.ContainsFunc(others.Items, func(j job) bool { return j.ClusterQueue != why.ClusterQueue })
+	section(s, title+":", others.Items, []column[job]{
+		{"JOB", true, func(j job) string {
+			if j.Hidden {
+				return "(in another namespace)"
+			}
+			return j.AddressFrom(why.Namespace)
+		}},
+		{"CLUSTERQUEUE", elsewhere, func(j job) string { return j.ClusterQueue }},
+		{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
+		{"REQUESTS", true, func(j job) string { return amounts(j.Requests) }},
+		{"STATE", true, func(j job) string { return string(j.State) }},
+		when,
+	})
+}
+
+// age is empty for an answer that is fresh. Its time is in whole seconds.
+func age(basis insight.Basis, now time.Time) string {
+	if now.Sub(basis.Time.Time) < 2*time.Second {
+		return ""
+	}
+	return fmt.Sprintf("\nAs of %s.\n", relative(&basis.Time, now.Truncate(time.Second)))
+}

@@ -1,0 +1,143 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/plugin/usage"
+)
+
+// mostJobs bounds one list. The page says how many are left out.
+const mostJobs = 20000
+
+// source reads what each view shows.
+type source struct {
+	context string
+	scope   insight.Scope
+	insight *insight.Client
+	kube    kubernetes.Interface
+	sluice  versioned.Interface
+}
+
+func newSource(ctx context.Context, config *rest.Config, opts Options) (s *source, err error) {
+	s = &source{context: opts.Context, scope: insight.Scope{Namespace: opts.Namespace}}
+	if s.insight, err = insight.NewClient(config); err != nil {
+		return nil, err
+	}
+	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if s.sluice, err = versioned.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	review, err := s.kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: kueue.GroupName, Resource: "workloads"},
+		},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("asking the cluster what you may read: %w", err)
+	}
+	s.scope.AllNamespaces = opts.Widen && review.Status.Allowed
+	return s, nil
+}
+
+// namespace is empty for all.
+func (s *source) namespace() string {
+	if s.scope.AllNamespaces {
+		return metav1.NamespaceAll
+	}
+	return s.scope.Namespace
+}
+
+type session struct {
+	Context   string `json:"context"`
+	Namespace string `json:"namespace,omitempty"`
+}
+
+func (s *source) session(context.Context, *http.Request) (session, error) {
+	return session{s.context, s.namespace()}, nil
+}
+
+func (s *source) queues(ctx context.Context, _ *http.Request) (*insight.Queues, error) {
+	return s.insight.Queues(ctx, s.scope)
+}
+
+// listing is the jobs of one ClusterQueue. With a Namespace it has only that one's, so positions may have gaps.
+type listing struct {
+	*insight.Jobs
+	Queue     *insight.Queue `json:"queue,omitempty"`
+	Namespace string         `json:"namespace,omitempty"`
+}
+
+func (s *source) allJobs(ctx context.Context, _ *http.Request) (*insight.Jobs, error) {
+	return s.insight.Jobs(ctx, s.scope, insight.Filter{Limit: mostJobs})
+}
+
+func (s *source) queue(ctx context.Context, r *http.Request) (result listing, err error) {
+	name := r.PathValue("queue")
+	queues, err := s.queues(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	// Without the operator, a user of one namespace knows a ClusterQueue only from its LocalQueues.
+	leadsThere := func(q insight.Queue) bool { return q.Kind == insight.LocalQueue && q.Parent == name }
+	if i := slices.IndexFunc(queues.Items, func(q insight.Queue) bool { return q.Kind == insight.ClusterQueue && q.Name == name }); i >= 0 {
+		result.Queue = &queues.Items[i]
+	} else if !slices.ContainsFunc(queues.Items, leadsThere) {
+		return result, apierrors.NewNotFound(schema.GroupResource{Resource: insight.ClusterQueue}, name)
+	}
+	result.Namespace = s.namespace()
+	result.Jobs, err = s.insight.Jobs(ctx, s.scope, insight.Filter{ClusterQueue: name, Limit: mostJobs})
+	return result, err
+}
+
+// worker is a MultiKueueCluster, and the number of jobs in scope that it has.
+type worker struct {
+	Name   string            `json:"name"`
+	Active *metav1.Condition `json:"active,omitempty"`
+	Jobs   int               `json:"jobs"`
+}
+
+func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error) {
+	workers := []worker{}
+	list, err := s.sluice.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
+	if err != nil || len(list.Items) == 0 {
+		return workers, err
+	}
+	jobs, err := s.allJobs(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	counts := map[string]int{}
+	for _, job := range jobs.Items {
+		counts[job.Worker]++
+	}
+	for _, cluster := range list.Items {
+		workers = append(workers, worker{cluster.Name, meta.FindStatusCondition(cluster.Status.Conditions, "Active"), counts[cluster.Name]})
+	}
+	return workers, nil
+}
+
+func (s *source) usage(ctx context.Context, r *http.Request) (*usage.Report, error) {
+	query := usage.Query{Namespace: s.namespace(), From: r.FormValue("from"), To: r.FormValue("to")}
+	if err := query.Check(); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return usage.Read(ctx, s.sluice, query)
+}

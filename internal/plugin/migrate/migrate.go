@@ -1,0 +1,165 @@
+// Package migrate hands a cluster from a running Kueue to Sluice, and back.
+//
+// Two things keep that safe at every point where it may be interrupted. The webhooks of the one that comes are
+// stored before those of the other go, and every API server learns of both in that order, through one watch. And the
+// one that comes cannot lead, because we hold its Lease, until the other has stopped. Each step can be repeated, and a
+// ConfigMap records those that are done.
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/sluice/sluice/internal/kube/write"
+)
+
+// Options say what is handed over.
+type Options struct {
+	Cluster        *rest.Config
+	KueueNamespace string
+	// Back hands the cluster to Kueue again.
+	Back bool
+	// Manifests install Sluice. Image, unless it is empty, replaces theirs.
+	Manifests []*unstructured.Unstructured
+	Image     string
+	// Configuration, unless it is nil, is carried over in place of Kueue's file.
+	Configuration []byte
+	// Patience is how long each wait may take.
+	Patience time.Duration
+}
+
+// Report is what a migration would change. Its JSON is a promise.
+type Report struct {
+	Findings []Finding `json:"findings"`
+	Steps    []Step    `json:"steps"`
+	// Configuration is the file that Sluice gets.
+	Configuration string `json:"configuration,omitempty"`
+}
+
+// Step is one part of a migration.
+type Step struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Done        bool   `json:"done"`
+
+	take func(context.Context) error
+}
+
+// Migration is one direction of the handover, from wherever an earlier run has left it.
+type Migration struct {
+	opts    Options
+	kube    kubernetes.Interface
+	dynamic dynamic.Interface
+	writer  *write.Writer
+
+	kueue  *installation
+	sluice *bundle // nil on the way back
+	record *record
+
+	findings []Finding
+}
+
+// Plan reads the installations, and changes nothing.
+func Plan(ctx context.Context, opts Options) (*Migration, error) {
+	opts.Cluster = rest.CopyConfig(opts.Cluster)
+	// They would be about our probe, or about objects that we only pass through.
+	opts.Cluster.WarningHandler, opts.Cluster.WarningHandlerWithContext = nil, rest.NoWarnings{}
+	kube, kubeErr := kubernetes.NewForConfig(opts.Cluster)
+	client, err := dynamic.NewForConfig(opts.Cluster)
+	if err := cmp.Or(kubeErr, err); err != nil {
+		return nil, err
+	}
+	m := &Migration{opts: opts, kube: kube, dynamic: client, writer: write.New(write.Options{FieldManager: fieldManager}), findings: []Finding{}}
+	if m.kueue, err = m.findKueue(ctx); err != nil {
+		return nil, err
+	}
+	if m.record, err = m.readRecord(ctx); err != nil {
+		return nil, err
+	}
+	if m.record.Back != opts.Back {
+		m.record.Back, m.record.Done = opts.Back, nil
+	}
+	if opts.Back {
+		if m.record.version == "" {
+			return nil, fmt.Errorf("there is no takeover to undo: namespace %s has no ConfigMap %s", opts.KueueNamespace, recordName)
+		}
+		return m, nil
+	}
+	if m.sluice, err = m.prepare(); err != nil {
+		return nil, err
+	}
+	if m.Finished() && (*m.kueue.deployment.Spec.Replicas > 0 || len(m.kueue.callers) > 0) {
+		m.record.Done = nil // Something has brought Kueue back.
+		if opts.Configuration == nil {
+			m.block("Kueue is back, and a second takeover would replace Sluice's configuration with Kueue's: give the one that Sluice has now with --config",
+				"Deployment "+m.sluice.Namespace+"/"+m.sluice.Deployment)
+		}
+	}
+	if m.Begun() && !m.Finished() && m.record.Sluice != m.sluice.place {
+		return nil, fmt.Errorf("the takeover began with Sluice in namespace %s: give the same manifests again, or undo it with --back", m.record.Sluice.Namespace)
+	}
+	return m, nil
+}
+
+// Begun reports whether an earlier run has taken steps in this direction.
+func (m *Migration) Begun() bool { return len(m.record.Done) > 0 }
+
+// Finished reports whether there is nothing left to do.
+func (m *Migration) Finished() bool {
+	return !slices.ContainsFunc(m.Steps(), func(s Step) bool { return !s.Done })
+}
+
+// Steps returns all of them, in order.
+func (m *Migration) Steps() []Step {
+	steps := m.stepsBack()
+	if !m.opts.Back {
+		steps = m.stepsForward()
+	}
+	for i := range steps {
+		steps[i].Done = slices.Contains(m.record.Done, steps[i].Name)
+	}
+	return steps
+}
+
+// Report reads every queue and job.
+func (m *Migration) Report(ctx context.Context) (*Report, error) {
+	inspect, report := m.inspectForBack, &Report{Steps: m.Steps()}
+	if !m.opts.Back {
+		inspect, report.Configuration = m.inspect, string(m.sluice.configuration)
+	}
+	err := inspect(ctx)
+	report.Findings = m.findings
+	return report, err
+}
+
+// Apply takes the steps that are left, and calls begin before each.
+func (m *Migration) Apply(ctx context.Context, begin func(Step)) error {
+	steps := m.Steps()
+	if !m.opts.Back && m.sluice.placeholder && !slices.Contains(m.record.Done, installStep) {
+		return errors.New("no image of Sluice is published: push one to your registry, and name it with --image")
+	}
+	for i, step := range steps {
+		if step.Done {
+			continue
+		}
+		begin(step)
+		err := step.take(ctx)
+		// The way back ends by deleting the record.
+		if m.record.Done = append(m.record.Done, step.Name); err == nil && (!m.opts.Back || i < len(steps)-1) {
+			err = m.writeRecord(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("step %s: %w\n  Run the same command again to go on", step.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,239 @@
+package simulate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	kjson "sigs.k8s.io/json"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/server/conversion"
+	"github.com/sluice/sluice/internal/spelling"
+)
+
+// apply does to an object from a file what kubectl apply and the API server would. It passes over the
+// kinds that have nothing to do with queueing.
+func (w *world) apply(ctx context.Context, doc *document) error {
+	if err := w.upgrade(ctx, doc); err != nil {
+		return err
+	}
+	gvk := doc.GroupVersionKind()
+	if err := w.checkKind(doc); err != nil {
+		return err
+	}
+	_, isState := stateKinds[gvk]
+	if !isState && !ours(gvk) && w.catalog.Lookup(gvk.GroupKind()).Kind == nil {
+		doc.SetNamespace(cmp.Or(doc.GetNamespace(), w.opts.Namespace))
+		if gvk.GroupKind() == crdKind || gvk.Kind == "ClusterTrainingRuntime" {
+			doc.SetNamespace("")
+		}
+		w.put(doc)
+		return nil
+	}
+	definition, err := w.definitionOf(gvk)
+	if err != nil {
+		return err
+	}
+	if err := w.name(doc, definition != nil && !definition.namespaced || stateKinds[gvk].clusterWide); err != nil {
+		return err
+	}
+	if err := checkAmounts(doc); err != nil {
+		return err
+	}
+	w.inherit(doc)
+	if definition != nil {
+		if err := definition.admit(ctx, doc.Unstructured, doc.GetUID() != ""); err != nil {
+			return err
+		}
+	}
+	if doc.GetUID() == "" {
+		doc.SetUID(w.newUID())
+		doc.SetCreationTimestamp(metav1.NewTime(w.opts.Now))
+	}
+	if pods, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "parallelism"); gvk.Group == "batch" && pods == nil {
+		_ = unstructured.SetNestedField(doc.Object, int64(1), "spec", "parallelism") // Decoding reports a spec that is no mapping.
+	}
+	if err := w.decode(doc, !doc.saved); err != nil {
+		return err
+	}
+	w.put(doc)
+	return nil
+}
+
+// upgrade converts an object of v1beta1, after the checks of that version.
+func (w *world) upgrade(ctx context.Context, doc *document) error {
+	if doc.GetAPIVersion() != conversion.Old {
+		return nil
+	}
+	warning := conversion.Old + " is deprecated: use " + kueue.SchemeGroupVersion.String()
+	if doc.GetKind() == "Workload" {
+		warning += ", in which alone the base installation serves Workloads"
+	} else if w.scheme.Recognizes(kueue.SchemeGroupVersion.WithKind(doc.GetKind())) {
+		if err := CheckStored(ctx, doc.Unstructured); err != nil {
+			return err
+		}
+	}
+	w.warn(doc, lint.OldVersion, warning)
+	return conversion.Up(doc.Unstructured)
+}
+
+func ours(gvk schema.GroupVersionKind) bool {
+	return gvk.Group == kueue.GroupName || gvk.Group == sluice.GroupName
+}
+
+// checkKind refuses a kind that should be one of Kubernetes' oldest or of ours, and is not.
+func (w *world) checkKind(doc *document) error {
+	gvk := doc.GroupVersionKind()
+	job := w.catalog.Lookup(gvk.GroupKind()).Kind
+	switch {
+	case gvk.Kind == "" || gvk.Version == "":
+		return errors.New("it needs both an apiVersion and a kind")
+	case job != nil && job.GVK != gvk:
+		return fmt.Errorf("a %s is read only as apiVersion %s", gvk.Kind, job.GVK.GroupVersion())
+	case w.scheme.Recognizes(gvk) || !ours(gvk) && strings.Contains(gvk.Group, "."):
+		return nil
+	case gvk.Group == kueue.GroupName && w.scheme.Recognizes(kueue.SchemeGroupVersion.WithKind(gvk.Kind)):
+		return fmt.Errorf("apiVersion %s is not read: write %s", doc.GetAPIVersion(), kueue.SchemeGroupVersion)
+	}
+	return fmt.Errorf("apiVersion %s has no kind %s%s", doc.GetAPIVersion(), gvk.Kind,
+		spelling.Hint(gvk.Kind, slices.Collect(maps.Keys(w.scheme.KnownTypes(gvk.GroupVersion())))))
+}
+
+// definitionOf returns nil for a kind that is not ours and whose CRD is not in the files.
+func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err error) {
+	if d = w.definitions[gvk]; d != nil {
+		return d, nil
+	}
+	if ours(gvk) {
+		d, err = shippedDefinition(gvk)
+	} else if crd := w.crdOf(w.catalog.Lookup(gvk.GroupKind()).Kind); crd != nil {
+		d, err = define(jsondoc.Encode(crd.Object), gvk.Version)
+	}
+	w.definitions[gvk] = d
+	return d, err
+}
+
+// name gives an object its namespace and name, and checks its metadata.
+func (w *world) name(doc *document, clusterWide bool) error {
+	for _, section := range []string{"labels", "annotations"} {
+		values, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "metadata", section)
+		byKey, _ := values.(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(byKey)) {
+			if _, isText := byKey[key].(string); byKey[key] == nil {
+				byKey[key] = ""
+			} else if !isText {
+				return fmt.Errorf("metadata.%s[%s] is %v, but must be text: put it in quotes", section, key, byKey[key])
+			}
+		}
+	}
+	var metadata metav1.ObjectMeta
+	if err := unmarshal(jsondoc.Encode(doc.Object["metadata"]), &metadata, true); err != nil {
+		return fmt.Errorf("in metadata: %w", err)
+	}
+	if metadata.Namespace = cmp.Or(metadata.Namespace, w.opts.Namespace); clusterWide {
+		metadata.Namespace = ""
+	}
+	if metadata.Name == "" && metadata.GenerateName != "" {
+		metadata.Name = fmt.Sprintf("%s%05d", metadata.GenerateName, len(w.documents))
+	}
+	metadata.ManagedFields = nil
+	doc.SetNamespace(metadata.Namespace)
+	doc.SetName(metadata.Name)
+	return validation.ValidateObjectMeta(&metadata, !clusterWide, validation.NameIsDNSSubdomain, field.NewPath("metadata")).ToAggregate()
+}
+
+// inherit keeps what applying a file does not change of an object that exists.
+func (w *world) inherit(doc *document) {
+	if doc.saved {
+		return
+	}
+	if doc.GetKind() != "Node" {
+		delete(doc.Object, "status")
+	}
+	old := w.byKey[keyOf(doc)]
+	if old == nil || !old.saved {
+		return
+	}
+	doc.saved = true
+	doc.SetUID(old.GetUID())
+	doc.SetCreationTimestamp(old.GetCreationTimestamp())
+	if status := old.Object["status"]; status != nil {
+		doc.Object["status"] = status
+	}
+	if doc.GetKind() == "Namespace" {
+		doc.SetLabels(orElse(doc.GetLabels(), old.GetLabels()))
+	}
+}
+
+// madeUp begins the UIDs of new objects, which thus sort after the real ones and in the order of the files.
+const madeUp = "ffffffff-ffff-ffff-ffff-"
+
+func (w *world) newUID() types.UID {
+	w.uids++
+	return types.UID(fmt.Sprintf("%s%012d", madeUp, w.uids))
+}
+
+// decode checks an object against its Go type, if it has one, and keeps that for the kinds that admission reads.
+func (w *world) decode(doc *document, strict bool) error {
+	obj, err := w.scheme.New(doc.GroupVersionKind())
+	if err != nil {
+		return nil //nolint:nilerr // Other people's kinds have no Go type.
+	}
+	if err := unmarshal(jsondoc.Encode(doc.Object), obj, strict); err != nil {
+		return err
+	}
+	if _, isState := stateKinds[doc.GroupVersionKind()]; isState {
+		doc.typed = obj.(metav1.Object)
+	}
+	switch obj := obj.(type) {
+	case *corev1.Namespace:
+		metav1.SetMetaDataLabel(&obj.ObjectMeta, corev1.LabelMetadataName, obj.Name)
+	case *corev1.LimitRange:
+		for i := range obj.Spec.Limits {
+			if limits := &obj.Spec.Limits[i]; limits.Type == corev1.LimitTypeContainer {
+				limits.Default = orElse(limits.Default, limits.Max)
+				limits.DefaultRequest = orElse(orElse(limits.DefaultRequest, limits.Default), limits.Min)
+			}
+		}
+	case *kueue.AdmissionCheck:
+		if !doc.saved {
+			obj.Status.Conditions = []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue}}
+		}
+	}
+	return nil
+}
+
+// orElse returns a new map with all of values, and the defaults for other keys.
+func orElse[M ~map[K]V, K comparable, V any](values, defaults M) M {
+	both := M{}
+	maps.Copy(both, defaults)
+	maps.Copy(both, values)
+	return both
+}
+
+func unmarshal(text []byte, into any, strict bool) error {
+	unknown, err := kjson.UnmarshalStrict(text, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return fmt.Errorf("%s is a %s, but must be of type %s", wrong.Field, wrong.Value, wrong.Type)
+	}
+	if err != nil || !strict {
+		return err
+	}
+	return errors.Join(unknown...)
+}

@@ -1,0 +1,46 @@
+package simulate
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// warnOfBacklogs names the new jobs that find their LocalQueue at its maxWaiting. Whether the cluster refuses
+// one depends on how fast those before it start, so they stay in the forecast.
+func (w *world) warnOfBacklogs(played *forecast.Forecast, submissions []submission, uids []types.UID) {
+	waiting, arrivals := map[types.NamespacedName]int32{}, map[types.UID]forecast.Estimate{}
+	queueOf := func(e forecast.Estimate) types.NamespacedName {
+		return types.NamespacedName{Namespace: e.Workload.Namespace, Name: e.Workload.Spec.QueueName}
+	}
+	count := func(e forecast.Estimate) {
+		if e.Outcome != forecast.Starts && workload.Waits(e.Workload) {
+			waiting[queueOf(e)]++
+		}
+	}
+	for _, e := range played.Estimates {
+		if strings.HasPrefix(string(e.Workload.UID), madeUp) {
+			arrivals[e.Workload.UID] = e
+		} else {
+			count(e)
+		}
+	}
+	for i, s := range submissions {
+		e, isNew := arrivals[uids[i]]
+		doc := w.byKey[key{kind: sluice.SchemeGroupVersion.WithKind("QueuePolicy").GroupKind(), name: e.ClusterQueue}]
+		if !isNew || doc == nil || !workload.Waits(e.Workload) {
+			continue
+		}
+		if caps := doc.typed.(*sluice.QueuePolicy).Spec.PerLocalQueue; caps != nil && caps.MaxWaiting != nil && waiting[queueOf(e)] >= *caps.MaxWaiting {
+			w.warn(s.doc, tooManyWaiting, fmt.Sprintf("it would be refused: LocalQueue %q has %d waiting jobs before it, and QueuePolicy %q allows %d (perLocalQueue.maxWaiting)",
+				e.Workload.Spec.QueueName, waiting[queueOf(e)], e.ClusterQueue, *caps.MaxWaiting))
+		} else {
+			count(e)
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// submission is a Workload that a document leads to or, without one, the reason why there is none.
+type submission struct {
+	doc *document
+	// part tells apart the Workloads of one document.
+	part string
+	wl   *kueue.Workload
+
+	outcome forecast.Outcome
+	cause   string
+}
+
+// intake does with the jobs of the files what the webhooks and the controllers of jobs and pods would.
+type intake struct {
+	*world
+	submissions []submission
+	groups      map[key]*group
+	pods        int
+}
+
+func (w *world) submit(ctx context.Context) ([]submission, error) {
+	in := &intake{world: w, groups: map[key]*group{}}
+	var problems []error
+	for _, doc := range w.documents {
+		if doc.source == nil {
+			continue
+		}
+		for _, warning := range lint.UnbuiltKeys(jsondoc.Encode(doc.Object)) {
+			w.warn(doc, noEffect, warning)
+		}
+		switch obj := doc.typed.(type) {
+		case nil:
+			problems = append(problems, doc.fail(in.take(ctx, doc)))
+		case *kueue.Workload:
+			in.submissions = append(in.submissions, submission{doc: doc, wl: obj})
+		default:
+			w.warnAll(doc, w.cluster.InQueue(obj))
+		}
+	}
+	in.closeGroups()
+	return in.submissions, errors.Join(problems...)
+}
+
+func (in *intake) take(ctx context.Context, doc *document) error {
+	kind := doc.GroupVersionKind().GroupKind()
+	listing := in.catalog.Lookup(kind)
+	if doc.saved && in.covered(doc) {
+		return nil
+	}
+	if kind == (schema.GroupKind{Group: "batch", Kind: "Job"}) && len(doc.GetLabels()) == 0 {
+		// The API server gives such a Job the labels of its template.
+		inherited, _, _ := unstructured.NestedStringMap(doc.Object, "spec", "template", "metadata", "labels")
+		doc.SetLabels(inherited)
+	}
+	in.warnAll(doc, lint.InLabels(doc.Unstructured, listing, in.catalog.Lookup(jobkind.PodKind).Queued))
+	if listing.Kind == nil && doc.GetLabels()[workload.QueueLabel] == "" {
+		return nil
+	}
+	if why := in.claim(doc.Unstructured, listing); why != "" {
+		return in.takeUnqueued(doc, listing, why)
+	}
+	if kind == jobkind.PodKind {
+		return in.takePod(doc, "", doc.Unstructured)
+	}
+	if parent := parentKindOf(kind); parent != nil {
+		return in.takeParent(doc, parent)
+	}
+	return in.takeJob(ctx, doc, listing)
+}
+
+// covered reports whether an exported object runs under the Workload of another, or is a pod that has its own.
+func (in *intake) covered(doc *document) bool {
+	if owner := metav1.GetControllerOf(doc); owner != nil && in.catalog.Lookup(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()).Kind != nil {
+		return true
+	}
+	if doc.GroupVersionKind().GroupKind() != jobkind.PodKind {
+		return false
+	}
+	pod := gatedpods.ReadPod(doc.DeepCopy())
+	return !pod.Present() || pod.Workload() != ""
+}
+
+// claim gives an object the default queue if it is due one. It returns why the object is not queued, or "".
+func (in *intake) claim(obj *unstructured.Unstructured, listing jobkind.Listing) string {
+	switch {
+	case listing.External:
+		return "Another controller makes its Workload"
+	case !listing.Queued:
+		return "Its kind is not queued"
+	case !in.selects(obj.GetNamespace()):
+		return "The operator's managedJobsNamespaceSelector leaves out its namespace"
+	case obj.GetLabels()[workload.QueueLabel] != "":
+		return ""
+	}
+	if _, err := in.cluster.LocalQueues.LocalQueues(obj.GetNamespace()).Get("default"); err == nil {
+		obj.SetLabels(orElse(map[string]string{workload.QueueLabel: "default"}, obj.GetLabels()))
+	} else if !in.settings.ManageJobsWithoutQueueName {
+		return "It has no label " + workload.QueueLabel
+	}
+	return ""
+}
+
+func (in *intake) selects(namespace string) bool {
+	return in.catalog.Namespaces.Matches(labels.Set(in.byKey[namespaceKey(namespace)].typed.GetLabels()))
+}
+
+func (in *intake) takeJob(ctx context.Context, doc *document, listing jobkind.Listing) (err error) {
+	job := listing.Kind.Read(doc.Unstructured)
+	if job.NeedsRuntime() && job.Outcome == "" {
+		job, err = job.Complete(func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+			return in.get(ctx, kind, namespace, name)
+		})
+	}
+	switch {
+	case err != nil || job.Outcome != "":
+		return err
+	case job.Skipped:
+		in.without(doc, "", NotQueued, "It needs no quota")
+	case job.Refusal() != nil:
+		return job.Refusal()
+	case job.Check() != nil:
+		in.without(doc, "", forecast.Never, "The job cannot be queued: "+job.Check().Error())
+	case job.Held:
+		in.without(doc, "", forecast.Blocked, job.WhyHeld())
+	default:
+		in.draft(doc, "", workloadsync.AskOf(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
+	}
+	return nil
+}
+
+func (in *intake) without(doc *document, part string, outcome forecast.Outcome, cause string) {
+	in.submissions = append(in.submissions, submission{doc: doc, part: part, outcome: outcome, cause: strings.Join(strings.Fields(cause), " ")})
+}
+
+func (in *intake) draft(doc *document, part string, ask workloadsync.Ask, name string, attach func(*kueue.Workload)) {
+	if ask.Prebuilt {
+		// A prebuilt Workload is simulated in its own right.
+		if in.byKey[key{workloadKind.GroupKind(), doc.GetNamespace(), name}] == nil {
+			in.without(doc, part, forecast.Never, fmt.Sprintf("Its prebuilt Workload %q does not exist", name))
+		}
+		return
+	}
+	wl, err := in.classes.Draft(ask, name, in.settings.Integrations.LabelKeysToCopy)
+	if err != nil {
+		in.warn(doc, lint.MissingObject, err.Error())
+		in.without(doc, part, forecast.Never, err.Error())
+		return
+	}
+	attach(wl)
+	wl.SetGroupVersionKind(workloadKind)
+	in.submissions = append(in.submissions, submission{doc: doc, part: part, wl: wl})
+}
+
+var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")
+
+// jobKey is the same for a stored Workload and for the one that its job would get anew.
+func jobKey(wl *kueue.Workload) key {
+	job := insight.ObjectOf(wl)
+	return key{schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind(), job.Namespace, job.Name + "/" + job.Part}
+}

@@ -1,0 +1,102 @@
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/livepods"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// ground returns the nodes and the pods on them. Without a Topology only the pods that Workloads have started matter.
+func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
+	if !slices.ContainsFunc(w.documents, func(doc *document) bool { _, is := doc.typed.(*kueue.Topology); return is }) {
+		return w.clusterPods(ctx, workload.PodSetLabel, "Each job is charged its admission")
+	}
+	var problems []error
+	nodes := 0
+	for _, doc := range w.documents {
+		if node, ok := doc.typed.(*corev1.Node); ok {
+			objects, nodes = append(objects, placement.NewNode(registered(node, doc.saved))), nodes+1
+		} else if doc.GroupVersionKind().GroupKind() == jobkind.PodKind {
+			obj := doc.DeepCopy()
+			if !doc.saved {
+				_ = w.create(obj) // The file says that the pod is on its node, so it takes its room in any case.
+			}
+			pod, err := w.readPod(obj)
+			objects, problems = append(objects, pod...), append(problems, doc.fail(err))
+		}
+	}
+	if nodes == 0 {
+		w.report.Assumptions = append(w.report.Assumptions, "No Node is in the files or can be listed, so no pod can be placed by topology")
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, err
+	}
+	// The cluster's pods come last and so win, since applying a file does not move a pod.
+	pods, err := w.clusterPods(ctx, "", "Each job is charged its admission, and pods that were not placed by topology take no room on the nodes")
+	return append(objects, pods...), err
+}
+
+// clusterPods returns those that have not ended and that a label selector matches. Without the right to list them it
+// notes what is assumed instead.
+func (w *world) clusterPods(ctx context.Context, labels, assumed string) (pods []metav1.Object, _ error) {
+	if w.opts.Cluster == nil {
+		return nil, nil
+	}
+	selection := metav1.ListOptions{LabelSelector: labels, FieldSelector: livepods.NotEnded}
+	err := w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), selection, func(obj *unstructured.Unstructured) error {
+		pod, err := w.readPod(obj)
+		pods = append(pods, pod...)
+		return err
+	})
+	if apierrors.IsForbidden(err) {
+		w.report.Assumptions = append(w.report.Assumptions, assumed+": counting pods takes the right to list them in all namespaces")
+	} else if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
+	}
+	return pods, nil
+}
+
+// registered gives a Node that is written by hand what its kubelet would.
+func registered(node *corev1.Node, saved bool) *corev1.Node {
+	if saved {
+		return node
+	}
+	node = node.DeepCopy()
+	node.Labels = orElse(node.Labels, map[string]string{corev1.LabelHostname: node.Name})
+	node.Status.Allocatable = orElse(orElse(node.Status.Allocatable, node.Status.Capacity), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")})
+	if len(node.Status.Conditions) == 0 {
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	return node
+}
+
+// readPod returns what the engine is shown of a pod, which is nothing if it does not count.
+func (w *world) readPod(obj *unstructured.Unstructured) ([]metav1.Object, error) {
+	whole := new(corev1.Pod)
+	if err := unmarshal(jsondoc.Encode(obj.Object), whole, false); err != nil {
+		return nil, err
+	}
+	if !live.Labelled(whole) {
+		return []metav1.Object{placement.NewPod(whole)}, nil
+	}
+	ended := whole.Status.Phase == corev1.PodSucceeded || whole.Status.Phase == corev1.PodFailed
+	if pod := live.NewPod(whole); !ended && pod.Live(w.opts.Now) {
+		return []metav1.Object{pod}, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,82 @@
+package simulate
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/manifests"
+)
+
+// Where the manifests keep the operator's configuration.
+const (
+	operatorNamespace = "sluice-system"
+	configMapName     = "sluice-config"
+	configMapKey      = "config.yaml"
+)
+
+func isConfiguration(doc *document) bool {
+	kind := doc.GroupVersionKind()
+	return kind.Group == "config.kueue.x-k8s.io" || kind.Kind == "ConfigMap" && doc.GetName() == configMapName
+}
+
+// configure loads the operator's configuration, and returns the files that are something else.
+func (w *world) configure(ctx context.Context, files []*document) ([]*document, error) {
+	text, origin, err := w.findConfiguration(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	var wrapper corev1.ConfigMap
+	if yaml.Unmarshal(text, &wrapper) == nil && wrapper.Kind == "ConfigMap" {
+		text = []byte(wrapper.Data[configMapKey])
+	}
+	if w.settings, err = config.Parse(text, config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...)}); err != nil {
+		return nil, fmt.Errorf("%s: %w", origin, err)
+	}
+	w.report.Assumptions = append(w.report.Assumptions, "The operator's configuration is that of "+origin)
+	for _, notice := range w.settings.Notices {
+		// Only the operator knows which kinds have workers.
+		if !strings.HasPrefix(notice, "controller.") {
+			w.report.Warnings = append(w.report.Warnings, Warning{Code: configuration, Message: origin + ": " + notice})
+		}
+	}
+	w.catalog, err = jobkind.NewCatalog(w.settings.Kinds())
+	return slices.DeleteFunc(files, isConfiguration), err
+}
+
+// findConfiguration takes the option, or else the last one in the files, the cluster's, or the shipped one.
+func (w *world) findConfiguration(ctx context.Context, files []*document) (text []byte, origin string, err error) {
+	if path := w.opts.ConfigFile; path != "" {
+		text, err = os.ReadFile(path)
+		return text, path, err
+	}
+	for _, doc := range slices.Backward(files) {
+		if isConfiguration(doc) {
+			return jsondoc.Encode(doc.Object), doc.source.String(), nil
+		}
+	}
+	if w.opts.Cluster == nil {
+		text, err = manifests.Files.ReadFile("base/config.yaml")
+		return text, "the shipped manifests", err
+	}
+	origin = "ConfigMap " + operatorNamespace + "/" + configMapName
+	live, err := w.get(ctx, corev1.SchemeGroupVersion.WithKind("ConfigMap"), operatorNamespace, configMapName)
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, "", fmt.Errorf("reading the operator's configuration, which the role sluice-batch-admin may: %w", err)
+	case err != nil:
+		return nil, "", fmt.Errorf("reading the operator's configuration: %w", err)
+	case live == nil:
+		return nil, "", fmt.Errorf("the cluster has no %s: give the operator's configuration with --config", origin)
+	}
+	return jsondoc.Encode(live.Object), origin, nil
+}

@@ -1,0 +1,148 @@
+// Package simulate says what would happen if some files were applied, to an empty cluster or to a live one.
+// It stands in for the API server and the webhooks, has the operator's own code make the Workloads, and
+// leaves the rest to a forecast. It writes nothing.
+package simulate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/dynamic"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/forecast"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Options say what is simulated.
+type Options struct {
+	Files resource.FilenameOptions
+	Stdin io.Reader
+	// ConfigFile is the operator's configuration. It may be empty.
+	ConfigFile string
+	// Cluster is nil for files alone.
+	Cluster dynamic.Interface
+	// Server is the release of the cluster. If it is nil, pods are defaulted as by the oldest supported Kubernetes.
+	Server *version.Info
+	// Namespace is for the objects that name none. Of the cluster's jobs, only its own are reported unless AllNamespaces is set.
+	Namespace     string
+	AllNamespaces bool
+	Now           time.Time
+}
+
+// Run simulates. It fails, with every such problem, if the cluster would refuse one of the files.
+func Run(ctx context.Context, opts Options) (*Report, error) {
+	opts.Now = opts.Now.Truncate(time.Second)
+	w, err := newWorld(opts)
+	if err != nil {
+		return nil, err
+	}
+	w.report = Report{Time: metav1.NewTime(opts.Now), Jobs: []Job{}, Warnings: []Warning{}}
+	files, err := read(opts.Files, opts.Stdin)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(files) == 0 && (opts.Cluster == nil || len(opts.Files.Filenames) > 0):
+		return nil, errors.New("there is no object in the files")
+	}
+	if files, err = w.configure(ctx, files); err != nil {
+		return nil, err
+	}
+	if opts.Cluster != nil {
+		if err := w.readCluster(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.load(ctx, files); err != nil {
+		return nil, err
+	}
+	submissions, err := w.submit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ground, err := w.ground(ctx)
+	if err != nil {
+		return nil, err
+	}
+	input, uids := w.input(submissions)
+	input.Objects = append(input.Objects, ground...)
+	played, err := forecast.Play(ctx, input)
+	if err != nil {
+		return nil, err
+	}
+	w.tell(played, submissions, uids)
+	w.warnOfBacklogs(played, submissions, uids)
+	return &w.report, nil
+}
+
+// input returns where the forecast begins, and the UID that each submission's Workload has in it.
+func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
+	in := forecast.Input{Config: w.cluster.Config, Now: w.opts.Now}
+	var stored []*kueue.Workload
+	byJob := map[key]int{}
+	for _, doc := range w.documents {
+		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.saved && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
+			w.revalue(wl)
+			byJob[jobKey(wl)], stored = len(stored), append(stored, wl)
+		} else if ok && doc.saved || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
+			// A Workload that has ended is among these, since it is charged for any pods that are left.
+			in.Objects = append(in.Objects, doc.typed)
+		}
+	}
+	uids := make([]types.UID, len(submissions))
+	for i, s := range submissions {
+		if s.wl == nil {
+			continue
+		}
+		if s.doc.typed != nil && s.doc.saved {
+			uids[i] = s.wl.UID
+			continue
+		}
+		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
+		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
+			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
+				uids[i] = stored[at].UID
+				continue
+			}
+		}
+		arrival := *s.wl
+		arrival.UID, arrival.CreationTimestamp = w.newUID(), metav1.NewTime(w.opts.Now)
+		uids[i], in.Arrivals = arrival.UID, append(in.Arrivals, &arrival)
+	}
+	for _, wl := range slices.DeleteFunc(stored, func(wl *kueue.Workload) bool { return wl == nil }) {
+		in.Objects = append(in.Objects, wl)
+	}
+	return in, uids
+}
+
+// revalue gives a stored Workload the value that its class has in the files.
+func (w *world) revalue(wl *kueue.Workload) {
+	if ref := wl.Spec.PriorityClassRef; ref != nil && ref.Kind == workload.WorkloadPriorityClassKind {
+		kind := kueue.SchemeGroupVersion.WithKind(ref.Kind).GroupKind()
+		if class := w.byKey[key{kind: kind, name: ref.Name}]; class != nil && class.source != nil {
+			wl.Spec.Priority = new(class.typed.(*kueue.WorkloadPriorityClass).Value)
+		}
+	}
+}
+
+// edited returns what becomes of a stored Workload when its job comes to want another. It is nil if the
+// job is stopped and queued anew.
+func edited(stored, wanted *kueue.Workload) *kueue.Workload {
+	wl := *stored
+	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef
+	if !workload.HoldsQuota(stored) {
+		wl.Spec.QueueName, wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds = wanted.Spec.QueueName, wanted.Spec.PodSets, wanted.Spec.MaximumExecutionTimeSeconds
+	} else if stored.Spec.QueueName != wanted.Spec.QueueName || !workloadsync.Fits(wanted.Spec, stored, gatedpods.Alike) {
+		return nil
+	}
+	return &wl
+}

@@ -1,0 +1,209 @@
+package simulate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	nodelisters "k8s.io/client-go/listers/node/v1"
+	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
+	"k8s.io/client-go/tools/cache"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine/cost"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+)
+
+type stateKind struct {
+	// clusterWide is only for Kubernetes' own kinds. The CRDs say it of ours.
+	clusterWide bool
+	// observed kinds are the engine's. An optional one only improves the warnings.
+	observed, optional bool
+}
+
+// stateKinds are the kinds, other than jobs, on which a simulation depends.
+var stateKinds = map[schema.GroupVersionKind]stateKind{
+	corev1.SchemeGroupVersion.WithKind("Namespace"):            {observed: true, clusterWide: true},
+	corev1.SchemeGroupVersion.WithKind("LimitRange"):           {observed: true},
+	corev1.SchemeGroupVersion.WithKind("Node"):                 {optional: true, clusterWide: true},
+	nodev1.SchemeGroupVersion.WithKind("RuntimeClass"):         {observed: true, clusterWide: true},
+	schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"):  {clusterWide: true},
+	kueue.SchemeGroupVersion.WithKind("ResourceFlavor"):        {observed: true},
+	kueue.SchemeGroupVersion.WithKind("Topology"):              {observed: true},
+	kueue.SchemeGroupVersion.WithKind("AdmissionCheck"):        {observed: true},
+	kueue.SchemeGroupVersion.WithKind("Cohort"):                {observed: true},
+	kueue.SchemeGroupVersion.WithKind("ClusterQueue"):          {observed: true},
+	kueue.SchemeGroupVersion.WithKind("LocalQueue"):            {observed: true},
+	kueue.SchemeGroupVersion.WithKind("Workload"):              {},
+	kueue.SchemeGroupVersion.WithKind("WorkloadPriorityClass"): {},
+	sluice.SchemeGroupVersion.WithKind("QueuePolicy"):          {observed: true},
+	jobKindKind: {},
+}
+
+var (
+	jobKindKind = sluice.SchemeGroupVersion.WithKind("JobKind")
+	crdKind     = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+)
+
+// world is the cluster as it would be once the files are applied.
+type world struct {
+	opts     Options
+	settings *config.Settings
+	catalog  *jobkind.Catalog
+	scheme   *runtime.Scheme
+
+	definitions map[schema.GroupVersionKind]*definition
+	// documents are in the order of their coming, and include those that a later one has replaced.
+	documents []*document
+	byKey     map[key]*document
+	uids      int
+
+	classes workloadsync.Classes
+	cluster lint.Cluster
+	report  Report
+}
+
+type key struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func keyOf(doc *document) key {
+	return key{doc.GroupVersionKind().GroupKind(), doc.GetNamespace(), doc.GetName()}
+}
+
+func newWorld(opts Options) (*world, error) {
+	w := &world{opts: opts, scheme: runtime.NewScheme(), definitions: map[schema.GroupVersionKind]*definition{}, byKey: map[key]*document{}}
+	return w, errors.Join(kubescheme.AddToScheme(w.scheme), kueue.AddToScheme(w.scheme), sluice.AddToScheme(w.scheme))
+}
+
+func (w *world) put(doc *document) {
+	if old := w.byKey[keyOf(doc)]; old != nil && old.source != nil && old.GetUID() != "" && doc.GetUID() != old.GetUID() {
+		w.warn(doc, duplicateObject, "it replaces the one in "+old.source.String())
+	}
+	w.documents, w.byKey[keyOf(doc)] = append(w.documents, doc), doc
+}
+
+// load applies the files. CRDs and JobKinds go first, since they say how to read the rest.
+func (w *world) load(ctx context.Context, files []*document) error {
+	var problems []error
+	var rest []*document
+	for _, doc := range files {
+		if kind := doc.GroupVersionKind(); kind == jobKindKind || kind.GroupKind() == crdKind {
+			problems = append(problems, doc.fail(w.apply(ctx, doc)))
+		} else {
+			rest = append(rest, doc)
+		}
+	}
+	for _, doc := range w.documents {
+		if custom, ok := doc.typed.(*sluice.JobKind); ok && w.byKey[keyOf(doc)] == doc {
+			// One that is broken in the cluster says so in its own status.
+			if err := w.catalog.Add(custom, w.crdNamed(custom.Name)); doc.source != nil {
+				problems = append(problems, doc.fail(err))
+			}
+		}
+	}
+	for _, doc := range rest {
+		problems = append(problems, doc.fail(w.apply(ctx, doc)))
+	}
+	w.documents = slices.DeleteFunc(w.documents, func(doc *document) bool { return w.byKey[keyOf(doc)] != doc })
+	w.addNamespaces()
+	w.index()
+	return errors.Join(append(problems, w.checkUIDs())...)
+}
+
+// checkUIDs refuses a renamed copy of an exported Workload, which the engine would take for the original.
+func (w *world) checkUIDs() error {
+	first := map[types.UID]*document{}
+	for _, doc := range w.documents {
+		if wl, ok := doc.typed.(*kueue.Workload); ok {
+			if other := first[wl.UID]; other != nil {
+				return doc.fail(fmt.Errorf("it has the UID of %s: remove metadata.uid to make it a new Workload", other))
+			}
+			first[wl.UID] = doc
+		}
+	}
+	return nil
+}
+
+func (w *world) crdOf(kind *jobkind.Kind) *unstructured.Unstructured {
+	if kind == nil {
+		return nil
+	}
+	return w.crdNamed(kind.GVR.GroupResource().String())
+}
+
+func (w *world) crdNamed(name string) *unstructured.Unstructured {
+	if crd := w.byKey[key{kind: crdKind, name: name}]; crd != nil {
+		return crd.Unstructured
+	}
+	return nil
+}
+
+func namespaceKey(name string) key { return key{kind: schema.GroupKind{Kind: "Namespace"}, name: name} }
+
+// addNamespaces makes up the namespaces that objects are in and that nothing describes.
+func (w *world) addNamespaces() {
+	const none = "<none>"
+	var missing []string
+	selective := metav1.FormatLabelSelector(&w.settings.ManagedJobsNamespaceSelector) != none
+	for _, doc := range w.documents {
+		if queue, ok := doc.typed.(*kueue.ClusterQueue); ok && metav1.FormatLabelSelector(queue.Spec.NamespaceSelector) != none {
+			selective = true
+		}
+		if name := doc.GetNamespace(); name != "" && w.byKey[namespaceKey(name)] == nil {
+			missing = append(missing, name)
+			obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+			w.put(&document{Unstructured: obj, typed: &corev1.Namespace{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}},
+			}})
+		}
+	}
+	if selective && len(missing) > 0 {
+		w.report.Assumptions = append(w.report.Assumptions, fmt.Sprintf("These namespaces are not described, and have no labels but their names: %s", listed(missing)))
+	}
+}
+
+// index gives the objects to the listers that the operator's code reads.
+func (w *world) index() {
+	stores := map[string]cache.Indexer{}
+	for kind := range stateKinds {
+		stores[kind.Kind] = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	}
+	for _, doc := range w.documents {
+		if doc.typed != nil {
+			_ = stores[doc.GetKind()].Add(doc.typed) // Only an object without metadata fails.
+		}
+	}
+	w.classes = workloadsync.Classes{
+		Workload: kueuelisters.NewWorkloadPriorityClassLister(stores["WorkloadPriorityClass"]),
+		Pod:      schedulinglisters.NewPriorityClassLister(stores["PriorityClass"]),
+	}
+	w.cluster = lint.Cluster{
+		Config:         w.settings.Engine(),
+		ClusterQueues:  kueuelisters.NewClusterQueueLister(stores["ClusterQueue"]),
+		LocalQueues:    kueuelisters.NewLocalQueueLister(stores["LocalQueue"]),
+		Flavors:        kueuelisters.NewResourceFlavorLister(stores["ResourceFlavor"]),
+		Checks:         kueuelisters.NewAdmissionCheckLister(stores["AdmissionCheck"]),
+		LimitRanges:    corelisters.NewLimitRangeLister(stores["LimitRange"]),
+		RuntimeClasses: nodelisters.NewRuntimeClassLister(stores["RuntimeClass"]),
+		Nodes:          corelisters.NewNodeLister(stores["Node"]),
+	}
+	w.cluster.Config.LatePodLevelDefaults = w.opts.Server != nil && cost.DefaultsPodLevelLate(w.opts.Server)
+}

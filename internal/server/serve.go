@@ -1,0 +1,86 @@
+// Package server runs the operator's listeners, and holds the handlers that are about the process itself:
+// probes, profiles and the guard of the metrics.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/klog/v2"
+)
+
+const (
+	// The API server waits 30 s at most for a webhook.
+	readTimeout = 30 * time.Second
+	// Longer than a Go client keeps an idle connection, so that it never reuses one that we are closing.
+	idleTimeout  = 2 * time.Minute
+	drainTimeout = 10 * time.Second
+	// A listener that is to stop closes once it has had no request for this long.
+	lull = 300 * time.Millisecond
+)
+
+// Listener is a bound address that answers once it is served.
+type Listener struct {
+	name     string
+	listener net.Listener
+}
+
+// Listen binds address at once, so that a port that is taken stops the start. With a nil config it speaks
+// plain HTTP.
+func Listen(name, address string, config *tls.Config) (*Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listening for %s: %w", name, err)
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
+	return &Listener{name: name, listener: listener}, nil
+}
+
+// Serve answers with handler until ctx ends, and returns once the requests in flight are answered.
+// The API server does not repeat a webhook call whose connection was closed under it, so busy
+// connections are first ended by agreement.
+func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
+	logger := klog.FromContext(ctx).WithName(l.name)
+	var lastRequest atomic.Int64
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			lastRequest.Store(time.Now().UnixNano())
+			if ctx.Err() != nil {
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
+		ReadTimeout: readTimeout,
+		IdleTimeout: idleTimeout,
+		ErrorLog:    klog.NewStandardLogger("INFO"),
+		BaseContext: func(net.Listener) context.Context { return klog.NewContext(context.WithoutCancel(ctx), logger) },
+	}
+	logger.Info("Listening", "address", l.listener.Addr().String())
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l.listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving %s: %w", l.name, err)
+	case <-ctx.Done():
+	}
+	for latest := time.Now().Add(drainTimeout / 2); time.Now().Before(latest) && time.Since(time.Unix(0, lastRequest.Load())) < lull; {
+		time.Sleep(lull / 10)
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	err := server.Shutdown(drain)
+	if errors.Is(err, context.DeadlineExceeded) {
+		logger.Info("Cutting off requests that did not finish")
+		err = server.Close()
+	}
+	<-failed
+	return err
+}

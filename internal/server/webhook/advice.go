@@ -1,0 +1,169 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/kubernetes"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+)
+
+const (
+	// A flavor's nodes are read for a warning only if there are no more than this.
+	mostNodes = 200
+	// The live reads of one review end after this long. A warning must not make the call time out.
+	readPatience = time.Second
+	// What was found for one object is kept for the others of its file or sweep.
+	adviceMaxAge = 5 * time.Second
+	adviceKept   = 256
+)
+
+// adviser finds the mistakes that kubectl prints as warnings.
+type adviser struct {
+	cached lint.Cluster
+	kube   kubernetes.Interface
+	ours   versioned.Interface
+	// nodes has those of some flavors, and sound the digests of requests in which there was no mistake.
+	nodes, sound *cache.LRUExpireCache
+	seed         maphash.Seed
+}
+
+func newAdviser(opts Options) adviser {
+	return adviser{
+		cached: opts.Cluster, kube: opts.Kube, ours: opts.Kueue,
+		nodes: cache.NewLRUExpireCache(adviceKept), sound: cache.NewLRUExpireCache(adviceKept), seed: maphash.MakeSeed(),
+	}
+}
+
+// cluster is what the objects of one review are judged against.
+func (a *adviser) cluster(ctx context.Context, namespace string) lint.Cluster {
+	c, deadline := a.cached, time.Now().Add(readPatience)
+	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		return a.listNodes(ctx, selector)
+	})
+	c.Stored = func(kind, name string) bool {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		var err error
+		api, get := a.ours.KueueV1beta2(), metav1.GetOptions{}
+		switch kind {
+		case "LocalQueue":
+			_, err = api.LocalQueues(namespace).Get(ctx, name, get)
+		case "ClusterQueue":
+			_, err = api.ClusterQueues().Get(ctx, name, get)
+		case "ResourceFlavor":
+			_, err = api.ResourceFlavors().Get(ctx, name, get)
+		case "AdmissionCheck":
+			_, err = api.AdmissionChecks().Get(ctx, name, get)
+		case "WorkloadPriorityClass":
+			_, err = api.WorkloadPriorityClasses().Get(ctx, name, get)
+		case "PriorityClass":
+			_, err = a.kube.SchedulingV1().PriorityClasses().Get(ctx, name, get)
+		default:
+			return false
+		}
+		return err == nil
+	}
+	return c
+}
+
+type liveNodes func(labels.Selector) []*corev1.Node
+
+func (list liveNodes) List(selector labels.Selector) ([]*corev1.Node, error) {
+	return list(selector), nil
+}
+
+// listNodes returns what the nodes can allocate, or nothing if they cannot all be read.
+func (a *adviser) listNodes(ctx context.Context, selector labels.Selector) (nodes []*corev1.Node) {
+	if kept, found := a.nodes.Get(selector.String()); found {
+		return kept.([]*corev1.Node)
+	}
+	list, err := a.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String(), Limit: mostNodes})
+	if err == nil && list.Continue == "" {
+		for i := range list.Items {
+			nodes = append(nodes, &corev1.Node{Status: corev1.NodeStatus{Allocatable: list.Items[i].Status.Allocatable}})
+		}
+	}
+	a.nodes.Add(selector.String(), nodes, adviceMaxAge)
+	return nodes
+}
+
+// advise answers the entries that fail open. It never refuses, so what it cannot read gets no warning.
+func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionRequest) verdict {
+	var queue metav1.Object
+	kind := schema.GroupVersionKind(request.Kind)
+	switch kind {
+	case kueue.SchemeGroupVersion.WithKind("ClusterQueue"):
+		queue = new(kueue.ClusterQueue)
+	case kueue.SchemeGroupVersion.WithKind("Cohort"):
+		queue = new(kueue.Cohort)
+	case kueue.SchemeGroupVersion.WithKind("LocalQueue"):
+		queue = new(kueue.LocalQueue)
+	case sluice.SchemeGroupVersion.WithKind("QueuePolicy"):
+		queue = new(sluice.QueuePolicy)
+	default:
+		doc, err := decode(request, request.Object.Raw)
+		if err != nil {
+			return verdict{}
+		}
+		return verdict{warnings: messages(lint.InLabels(doc, h.kinds.Listing(kind.GroupKind()), h.kinds.Queues(jobkind.PodKind)))}
+	}
+	if json.Unmarshal(request.Object.Raw, queue) != nil {
+		return verdict{}
+	}
+	// reviewQueue knows whether a default queue takes anything.
+	found := slices.DeleteFunc(h.adviser.cluster(ctx, request.Namespace).InQueue(queue), func(m lint.Mistake) bool { return m.Code == lint.DefaultQueue })
+	return verdict{warnings: messages(found)}
+}
+
+// inJob judges a new job that is ours.
+func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask workloadsync.Ask) []string {
+	c := a.cluster(ctx, job.GetNamespace())
+	found := lint.InKeys(job)
+	if !ask.Prebuilt {
+		found = slices.Concat(found, c.InPriority(ask), a.inRequest(c, job.GetNamespace(), ask.Spec))
+	}
+	return messages(found)
+}
+
+// inRequest spares the like of a job that was sound the decoding of its pods, which is most of the cost.
+func (a *adviser) inRequest(c lint.Cluster, namespace string, spec kueue.WorkloadSpec) []lint.Mistake {
+	var digest maphash.Hash
+	digest.SetSeed(a.seed)
+	maphash.WriteComparable(&digest, [2]string{namespace, spec.QueueName})
+	for _, podSet := range spec.PodSets {
+		_, _ = digest.Write(podSet.Template.Raw) // It never fails.
+	}
+	if _, sound := a.sound.Get(digest.Sum64()); sound {
+		return nil
+	}
+	found := c.InWorkload(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec})
+	if len(found) == 0 {
+		a.sound.Add(digest.Sum64(), nil, adviceMaxAge)
+	}
+	return found
+}
+
+func messages(found []lint.Mistake) (texts []string) {
+	for _, mistake := range found {
+		texts = append(texts, mistake.Message)
+	}
+	return texts
+}

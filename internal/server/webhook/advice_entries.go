@@ -1,0 +1,102 @@
+package webhook
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// adviceTimeout, in seconds, is all that a hanging operator can cost an object that only gets warnings.
+const adviceTimeout = 2
+
+// byPeople leaves out what controllers make, since nobody would read the warning.
+const byPeople = "!has(object.metadata.ownerReferences)"
+
+// lookalikes are not built in, but often get the queue label. A rule for all kinds would make the API server
+// test a condition for every queued Job.
+var lookalikes = []struct{ group, kind, resource string }{
+	{"apps", "DaemonSet", "daemonsets"}, {"argoproj.io", "Workflow", "workflows"}, {"batch", "CronJob", "cronjobs"}, {"tekton.dev", "PipelineRun", "pipelineruns"},
+}
+
+// adviceEntries returns the entries that only warn. They fail open, and none matches a job that is queued.
+func adviceEntries(model entry, kinds *jobkind.Registry) []entry {
+	var jobs, unqueued []registrationv1.RuleWithOperations
+	add := func(kind schema.GroupKind, resource string) {
+		rule := ruleFor(kind.Group, "*", []string{resource}, registrationv1.Create)
+		jobs = append(jobs, rule)
+		if listing := kinds.Listing(kind); !listing.Queued && !listing.External {
+			unqueued = append(unqueued, rule)
+		}
+	}
+	for _, kind := range kinds.Known() {
+		add(kind.GVK.GroupKind(), kind.GVR.Resource)
+	}
+	for _, other := range lookalikes {
+		if kind := (schema.GroupKind{Group: other.group, Kind: other.kind}); kinds.Listing(kind).Kind == nil {
+			add(kind, other.resource)
+		}
+	}
+	ours := func(api schema.GroupVersion, resources ...string) registrationv1.RuleWithOperations {
+		return ruleFor(api.Group, api.Version, resources, registrationv1.Create, registrationv1.Update)
+	}
+	queues := []registrationv1.RuleWithOperations{ours(kueue.SchemeGroupVersion, "clusterqueues", "cohorts", "localqueues"), ours(sluice.SchemeGroupVersion, "queuepolicies")}
+	return []entry{
+		adviceEntry(model, "queues", queues, "", `request.operation == "CREATE" || object.?spec != oldObject.?spec`),
+		adviceEntry(model, "misplaced-label", jobs, metav1.LabelSelectorOpDoesNotExist, fmt.Sprintf("%s && (%s)", byPeople, namesQueueElsewhere())),
+		adviceEntry(model, "unqueued-kind", unqueued, metav1.LabelSelectorOpExists, byPeople),
+	}
+}
+
+// namesQueueElsewhere looks for a key that was meant for us in the labels and annotations, and where the common kinds
+// have their pod templates.
+func namesQueueElsewhere() string {
+	hasKey := func(field string) string {
+		return fmt.Sprintf("%s.orValue({}).exists(name, name.matches(%q))", field, lint.AimedAtUs)
+	}
+	labelled := func(template string) string { return hasKey(template + ".?metadata.?labels") }
+	terms := []string{
+		labelled("object"), hasKey("object.metadata.?annotations"),
+		// The template of its Jobs is the right place for the label of a CronJob.
+		fmt.Sprintf("%s && !object.?spec.?jobTemplate.?metadata.?labels[?%q].hasValue()", labelled("object.?spec.?jobTemplate"), workload.QueueLabel),
+	}
+	for _, path := range []string{"template", "headGroupSpec.?template", "rayClusterSpec.?headGroupSpec.?template", "leaderWorkerTemplate.?workerTemplate"} {
+		terms = append(terms, labelled("object.?spec.?"+path))
+	}
+	for list, template := range map[string]string{"replicatedJobs": "template.?spec.?template", "workerGroupSpecs": "template", "rayClusterSpec.?workerGroupSpecs": "template"} {
+		terms = append(terms, fmt.Sprintf("object.?spec.?%s.orValue([]).exists(item, %s)", list, labelled("item.?"+template)))
+	}
+	terms = append(terms, fmt.Sprintf(`has(object.spec) && object.spec.exists(key, key.endsWith("ReplicaSpecs") && object.spec[key].exists(role, %s))`,
+		labelled("object.spec[key][role].?template")))
+	slices.Sort(terms)
+	return strings.Join(terms, " || ")
+}
+
+func ruleFor(group, version string, resources []string, operations ...registrationv1.OperationType) registrationv1.RuleWithOperations {
+	return registrationv1.RuleWithOperations{Operations: operations, Rule: registrationv1.Rule{
+		APIGroups: []string{group}, APIVersions: []string{version}, Resources: resources, Scope: new(registrationv1.AllScopes),
+	}}
+}
+
+func adviceEntry(model entry, name string, rules []registrationv1.RuleWithOperations, hasLabel metav1.LabelSelectorOperator, condition string) entry {
+	e := redirected(model, validatePath, advisePath)
+	e.Name, e.Rules, e.ObjectSelector = name+".advice"+addedSuffix, rules, new(metav1.LabelSelector)
+	e.FailurePolicy, e.TimeoutSeconds = new(registrationv1.Ignore), new(int32(adviceTimeout))
+	if hasLabel != "" {
+		e.ObjectSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: workload.QueueLabel, Operator: hasLabel}}
+	}
+	e.MatchConditions = append(
+		slices.DeleteFunc(e.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == changesCondition }),
+		registrationv1.MatchCondition{Name: "may-be-a-mistake", Expression: condition},
+	)
+	return e
+}

@@ -1,0 +1,102 @@
+package webhook
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// subject is a resource that the webhooks have a say in. Its conditions are CEL.
+type subject struct {
+	resource schema.GroupVersionResource
+	// subresources, such as pods/resize, are validated too.
+	subresources []string
+	// An update goes to the mutating webhook if one of mutated is true, and to the validating one if one of checked is.
+	mutated, checked []string
+	// only, unless it is empty, must be true as well.
+	only string
+}
+
+func jobSubject(kind *jobkind.Kind) subject {
+	checked := append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations), gainsController)
+	// All by which a running batch Job can grow is among its checked fields.
+	if kind.GVR.Group != "batch" {
+		checked = append(checked, childChanges)
+	}
+	reapplied := fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (%s)", jobkind.InjectedAnnotation, strings.Join(anyChanges(kind.StartFields()), " || "))
+	mutated := []string{fieldChanges(kind.Suspend), keyChanges("annotations", []string{jobkind.InjectedAnnotation}), reapplied}
+	return subject{resource: kind.GVR, mutated: mutated, checked: checked}
+}
+
+func parentSubject(kind *gatedpods.ParentKind) subject {
+	labels, annotations := gatedpods.CheckedKeys()
+	mutated := append(anyChanges(kind.Templates), keyChanges("labels", labels))
+	return subject{resource: kind.GVR, mutated: mutated, checked: slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations), gainsController})}
+}
+
+func podSubject(only string) subject {
+	labels, annotations := gatedpods.CheckedKeys()
+	isGated := func(version string) string {
+		return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", version, gatedpods.Gate)
+	}
+	return subject{
+		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
+		// Kubernetes refuses nearly all of these edits, so they cost nothing while the operator is down.
+		mutated: []string{fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector || "+
+			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation)},
+		checked: []string{
+			`request.?subResource.orValue("") == "resize"`, isGated("object") + " != " + isGated("oldObject"),
+			keyChanges("labels", labels), keyChanges("annotations", annotations),
+		},
+	}
+}
+
+// hasParent is true for the pods of queued parents.
+func hasParent() string {
+	return fmt.Sprintf("[object, oldObject].exists(pod, pod != null && pod.metadata.?annotations[?%q].hasValue())", gatedpods.ParentAnnotation)
+}
+
+// standsAlone leaves out those too that a started job makes, so that they never depend on the operator.
+func standsAlone() string {
+	return fmt.Sprintf("!%s && (!has(object.metadata.ownerReferences) || !object.metadata.?labels[?%q].hasValue() || "+
+		"[object, oldObject].exists(pod, pod != null && pod.metadata.?labels[?%q].hasValue()))", hasParent(), workload.PodSetLabel, gatedpods.ManagedLabel)
+}
+
+func anyChanges(paths []jobkind.Pointer) []string {
+	terms := make([]string, len(paths))
+	for i, path := range paths {
+		terms[i] = fieldChanges(path)
+	}
+	return terms
+}
+
+var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
+
+func fieldChanges(path jobkind.Pointer) string {
+	var selector strings.Builder
+	for _, key := range path {
+		if identifier.MatchString(key) {
+			selector.WriteString(".?" + key)
+		} else {
+			selector.WriteString("[?" + strconv.Quote(key) + "]")
+		}
+	}
+	return fmt.Sprintf("object%[1]s != oldObject%[1]s", selector.String())
+}
+
+func keyChanges(field string, keys []string) string {
+	quoted := make([]string, len(keys))
+	for i, key := range keys {
+		quoted[i] = strconv.Quote(key)
+	}
+	return fmt.Sprintf("[%s].exists(key, object.metadata.?%[2]s[?key] != oldObject.metadata.?%[2]s[?key])", strings.Join(quoted, ", "), field)
+}
