@@ -51,7 +51,7 @@ mutant early controllers/admission/pods.go \
 
 # A job is taken to have no pods because the cache shows none yet.
 mutant stale internal/kube/livepods/confirm.go \
-  'if !workload.HoldsQuota(wl) ||' 'if true || !workload.HoldsQuota(wl) ||' TestAJobStopsSlowlyBehindAStalledWatchOfPods 'live pods overran'
+  'if !workload.HasQuota(wl) ||' 'if true || !workload.HasQuota(wl) ||' TestAJobStopsSlowlyBehindAStalledWatchOfPods 'live pods overran'
 
 ((missed)) || rm -r "$work"
 exit "$missed"

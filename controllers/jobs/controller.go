@@ -171,7 +171,7 @@ func resting(job *jobkind.Job, wl *kueue.Workload) bool {
 	case job.Outcome != "":
 		return len(wl.Finalizers) == 0 && workload.Is(wl, workload.Finished)
 	default:
-		return job.Stopped() && !workload.HoldsQuota(wl)
+		return job.Stopped() && !workload.HasQuota(wl)
 	}
 }
 
@@ -216,7 +216,7 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 		}
 		c.addTopic(jobkind.Adopting(wl.Namespace, wl.Name))
 	}
-	if old != nil && (cur == nil || !workload.HoldsQuota(cur)) {
+	if old != nil && (cur == nil || !workload.HasQuota(cur)) {
 		c.idle.Delete(old.UID)
 		c.succeeded.Delete(old.UID)
 	}
@@ -242,7 +242,7 @@ func (c *Controller) podTouched(pod *live.Pod) {
 func pendingChecks(wl *kueue.Workload) string {
 	var messages []string
 	for _, check := range wl.Status.AdmissionChecks {
-		if check.State == kueue.CheckPending && check.Message != "" && workload.HoldsQuota(wl) && !workload.Leaving(wl) {
+		if check.State == kueue.CheckPending && check.Message != "" && workload.HasQuota(wl) && !workload.Leaving(wl) {
 			messages = append(messages, check.Name+": "+check.Message)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 // release gives back the quota of a stopped job. With onHold the Workload is not queued again until it has
 // been brought up to date, or it could win the same reservation back first, for ever.
 func (c *Controller) release(ctx context.Context, job subject, wl *kueue.Workload, onHold bool, message string) error {
-	if workload.Recalled(wl) {
+	if workload.LeavingWorker(wl) {
 		return nil
 	}
 	if gone, err := c.confirmStopped(ctx, job, wl, message); !gone {
@@ -46,7 +46,7 @@ func (c *Controller) hold(ctx context.Context, job subject, wl *kueue.Workload, 
 	switch {
 	case wl.DeletionTimestamp != nil:
 		return c.discard(ctx, job, wl, true)
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		return c.release(ctx, job, wl, true, message)
 	}
 	want := workload.EditStatus(wl)
@@ -79,10 +79,10 @@ func (c *Controller) discard(ctx context.Context, job subject, wl *kueue.Workloa
 	if wl.DeletionTimestamp == nil {
 		return c.writes.Delete(ctx, wl, write.Detail(write.Normal(job.ref(), "DeletedWorkload", "Deleted Workload "+wl.Name+", which did not match the job")))
 	}
-	if workload.Recalled(wl) {
+	if workload.LeavingWorker(wl) {
 		return nil
 	}
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		if !unneeded {
 			return nil
 		}
@@ -110,7 +110,7 @@ func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Work
 	// A job deleted in the foreground is there until its last pod is gone, unless it waits for wl too.
 	draining := slices.Contains(job.Finalizers, metav1.FinalizerDeleteDependents) &&
 		!ptr.Deref(metav1.GetControllerOfNoCopy(wl).BlockOwnerDeletion, false)
-	if workload.HoldsQuota(wl) && (orphaning || draining || job.Active) {
+	if workload.HasQuota(wl) && (orphaning || draining || job.Active) {
 		if !workload.Is(wl, workload.Evicted) {
 			return nil
 		}

@@ -29,7 +29,7 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 	for i, podSet := range wl.Spec.PodSets {
 		need := min(job.PodSets[i].Count, job.PodSets[i].Remaining)
 		done := podSet.Count - need
-		if workload.HoldsQuota(wl) {
+		if workload.HasQuota(wl) {
 			stored := workload.Reclaimable(wl, podSet.Name)
 			if done < stored {
 				workload.SetCondition(wl, workload.PodsWanted, true, "JobRestarted", "The job needs pods again whose quota it had given back", time.Now())

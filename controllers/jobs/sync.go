@@ -135,7 +135,7 @@ func each(workloads []*kueue.Workload, do func(*kueue.Workload) error) error {
 // choose returns the one Workload that a job keeps, or nil.
 func choose(job *jobkind.Job, own []*kueue.Workload) *kueue.Workload {
 	rank := func(wl *kueue.Workload) int {
-		return slices.Index([]bool{workload.MayRun(wl), workload.HoldsQuota(wl), wl.Name == job.WorkloadName(), true}, true)
+		return slices.Index([]bool{workload.MayRun(wl), workload.HasQuota(wl), wl.Name == job.WorkloadName(), true}, true)
 	}
 	var best *kueue.Workload
 	for _, wl := range own {
@@ -156,7 +156,7 @@ func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload
 		return c.patch(ctx, job, write.Spec, ops)
 	}
 	switch {
-	case job.Unreadable != nil && job.Suspended && job.Active && (!job.Started() || !workload.HoldsQuota(wl)):
+	case job.Unreadable != nil && job.Suspended && job.Active && (!job.Started() || !workload.HasQuota(wl)):
 		// It may never be seen to have stopped, and wl pays for none of its pods.
 		return c.hold(ctx, job, wl, whyInvalid(job.Unreadable))
 	case job.Suspended && job.ActiveUnknown:
@@ -165,7 +165,7 @@ func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload
 		return c.stop(ctx, job, "Its Workload was deleted")
 	case wl.DeletionTimestamp != nil:
 		return c.discard(ctx, job, wl, true)
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		return c.followReserved(ctx, job, wl)
 	case !job.Stopped():
 		return c.stopUnadmitted(ctx, job, wl.Name, wl)
@@ -267,7 +267,7 @@ func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueu
 	workloads := slices.DeleteFunc(c.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
 	wl, name := choose(ancestor, workloads), ancestor.WorkloadName()
 	if wl != nil {
-		if workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted) {
+		if workload.HasQuota(wl) && workload.Is(wl, workload.Admitted) {
 			return nil
 		}
 		name = wl.Name

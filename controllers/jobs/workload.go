@@ -90,7 +90,7 @@ func fits(job *jobkind.Job, request kueue.WorkloadSpec, wl *kueue.Workload) bool
 	if !same && job.PaidBy(wl, request) {
 		return true
 	}
-	if !same || job.Suspended || !workload.HoldsQuota(wl) {
+	if !same || job.Suspended || !workload.HasQuota(wl) {
 		return same
 	}
 	// The request of a job that was started smaller is still its full size, whatever it has grown to since.

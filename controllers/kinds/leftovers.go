@@ -29,10 +29,10 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 	}
 	fate := c.kinds.FateOf(wl)
 	// The pods of a job on a worker cluster do not show here. The multicluster controller sees it to its end.
-	if fate == jobkind.Tended || fate == jobkind.Dropped && workload.HoldsQuota(wl) && workload.Worker(wl) != "" {
+	if fate == jobkind.Tended || fate == jobkind.Dropped && workload.HasQuota(wl) && workload.Worker(wl) != "" {
 		return nil
 	}
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		if c.opts.Pods.AnyLive(wl) {
 			c.leftoverLoop.AddAfter(key, podsInterval)
 			return c.stopIfEvicted(ctx, wl)
@@ -66,7 +66,7 @@ func (c *Controller) setAside(ctx context.Context, wl *kueue.Workload, fate jobk
 		// The garbage collector gives up on an owner whose kind it cannot find.
 		err = c.writes.Delete(ctx, wl)
 	case !over && workload.OnHold(wl):
-	case !over || workload.HoldsQuota(wl):
+	case !over || workload.HasQuota(wl):
 		want := workload.EditStatus(wl)
 		workload.Release(want, workload.ReasonOnHold, "The kind "+metav1.GetControllerOfNoCopy(wl).Kind+
 			" is not queued now: see its JobKind, integrations.frameworks and the operator's rights", time.Now())

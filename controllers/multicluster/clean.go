@@ -42,7 +42,7 @@ func (w *worker) withdraw(ctx context.Context, wl *kueue.Workload) error {
 	if err != nil {
 		return err
 	}
-	if len(copies) > 0 && copied != nil && workload.HoldsQuota(copied) && workload.Is(wl, workload.Evicted) && workload.HoldsQuota(wl) &&
+	if len(copies) > 0 && copied != nil && workload.HasQuota(copied) && workload.Is(wl, workload.Evicted) && workload.HasQuota(wl) &&
 		w.waitsFrom(name, workload.Condition(wl, workload.Evicted).LastTransitionTime) {
 		return w.deactivate(ctx, copied)
 	}
@@ -157,7 +157,7 @@ func (w *worker) isTwins(copied *kueue.Workload) bool {
 func (w *worker) shared(copied object) bool {
 	return copied.GroupVersionKind() == gatedpods.LeaderWorkerSet.GVK &&
 		slices.ContainsFunc(w.c.siblings(key{cache.MetaObjectToName(copied), true}), func(wl *kueue.Workload) bool {
-			return wl.Status.ClusterName == w.Name && workload.HoldsQuota(wl) && wl.DeletionTimestamp == nil &&
+			return wl.Status.ClusterName == w.Name && workload.HasQuota(wl) && wl.DeletionTimestamp == nil &&
 				wl.Labels[workload.JobUIDLabel] == copied.GetAnnotations()[workload.OriginUIDAnnotation]
 		})
 }

@@ -237,7 +237,7 @@ func (c *Controller) add(wl *kueue.Workload) {
 }
 
 func (c *Controller) concerns(wl *kueue.Workload) bool {
-	return workload.Worker(wl) != "" || workload.HoldsQuota(wl) && (wl.Status.ClusterName != "" || c.checkOf(wl) != nil)
+	return workload.Worker(wl) != "" || workload.HasQuota(wl) && (wl.Status.ClusterName != "" || c.checkOf(wl) != nil)
 }
 
 func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
@@ -302,7 +302,7 @@ func (c *Controller) clustersOf(wl *kueue.Workload) []string {
 // seeks reports whether a worker is all that wl lacks. One that was admitted before its queue got the check runs here.
 func (c *Controller) seeks(wl *kueue.Workload) bool {
 	ours := c.checkOf(wl)
-	return ours != nil && ours.State == kueue.CheckPending && workload.HoldsQuota(wl) && !workload.Leaving(wl) && !workload.Is(wl, workload.Admitted) &&
+	return ours != nil && ours.State == kueue.CheckPending && workload.HasQuota(wl) && !workload.Leaving(wl) && !workload.Is(wl, workload.Admitted) &&
 		wl.Status.ClusterName == "" && workload.Worker(wl) == "" &&
 		!slices.ContainsFunc(wl.Status.AdmissionChecks, func(other kueue.AdmissionCheckState) bool {
 			return other.Name != ours.Name && other.State != kueue.CheckReady
@@ -312,7 +312,7 @@ func (c *Controller) seeks(wl *kueue.Workload) bool {
 // assigned reports whether wl has a worker, and nothing has begun to take it away from there.
 func (c *Controller) assigned(wl *kueue.Workload) bool {
 	state := c.stateOf(wl)
-	return wl.Status.ClusterName != "" && workload.HoldsQuota(wl) && !workload.Leaving(wl) && (state == kueue.CheckPending || state == kueue.CheckReady)
+	return wl.Status.ClusterName != "" && workload.HasQuota(wl) && !workload.Leaving(wl) && (state == kueue.CheckPending || state == kueue.CheckReady)
 }
 
 // unsent reports whether the worker of wl, which is assigned, has yet to get the job. A check is also Pending when
@@ -325,7 +325,7 @@ func (c *Controller) unsent(wl *kueue.Workload) bool {
 func (c *Controller) answer(want *kueue.Workload, state kueue.CheckState, message string) {
 	switch check := c.checkOf(want); {
 	case check != nil:
-		workload.Answer(check, state, message, time.Now())
+		workload.SetCheckState(check, state, message, time.Now())
 	case state == kueue.CheckRetry:
 		workload.Evict(want, workload.ReasonAdmissionCheck, "", message, time.Now())
 	}

@@ -165,7 +165,7 @@ func (w *worker) sync(ctx context.Context, name cache.ObjectName) error {
 		return write.ErrStale
 	case workload.Worker(wl) == w.Name && w.c.assigned(wl):
 		return w.run(ctx, wl, copied)
-	case wl.Status.ClusterName == w.Name && workload.HoldsQuota(wl) && wl.DeletionTimestamp == nil:
+	case wl.Status.ClusterName == w.Name && workload.HasQuota(wl) && wl.DeletionTimestamp == nil:
 		// It is about to be evicted, or to be taken over from Kueue.
 		return nil
 	case workload.Worker(wl) == w.Name:

@@ -41,7 +41,7 @@ func (c *Controller) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue
 	case assignment == nil:
 		// The start fails, and says why.
 		return "", nil
-	case !workload.StoppedForExcess(wl):
+	case !workload.EvictableForExcess(wl):
 		// It was admitted by rules that may have charged the same pods less, and must still be able to replace them.
 		return "", nil
 	}

@@ -10,5 +10,5 @@ func (s *set) fromManager() bool { return s != nil && s.Ask.Labels[workload.Orig
 
 // isOffered reports whether wl was sent ahead of the set, and waits to be adopted by it.
 func (s *set) isOffered(wl *kueue.Workload) bool {
-	return s.fromManager() && workload.Unclaimed(wl) && wl.Name == s.Workload && wl.DeletionTimestamp == nil
+	return s.fromManager() && workload.Unadopted(wl) && wl.Name == s.Workload && wl.DeletionTimestamp == nil
 }

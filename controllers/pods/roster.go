@@ -77,7 +77,7 @@ func (c *Controller) placeWaiting(r *roster) {
 			r.strangers = append(r.strangers, pod)
 		case r.composed() && done[digest(pod.Name)]:
 			r.repeats = append(r.repeats, pod)
-		case role != nil && same && r.ownPod(pod) && workload.HoldsQuota(r.wl) && !r.away():
+		case role != nil && same && r.ownPod(pod) && workload.HasQuota(r.wl) && !r.away():
 			if excess, cost := c.excessOf(pod, role.PodSet, r.wl); excess != "" {
 				r.unpaid = append(r.unpaid, unpaidPod{pod, excess, cost})
 			} else {

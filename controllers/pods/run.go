@@ -97,7 +97,7 @@ func (c *Controller) approved(r *roster, waiting []*gatedpods.Pod) []*gatedpods.
 func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 	c.warnWaiting(r.strangers, noPlace, "The pod stays gated, because Workload "+r.wl.Name+" has no pod set that covers it")
 	c.warnUnpaid(r)
-	if r.parent == gatedpods.StatefulSet && int(r.ask.Spec.PodSets[0].Count) > r.size() && workload.HoldsQuota(r.wl) {
+	if r.parent == gatedpods.StatefulSet && int(r.ask.Spec.PodSets[0].Count) > r.size() && workload.HasQuota(r.wl) {
 		c.writes.Writer.Warn(r.ask.Ref, noPlace, fmt.Sprintf("Only the %d replicas that were admitted can run: for more, scale to 0 first", r.size()))
 	}
 	remove := func(pods []*gatedpods.Pod, why string) error {
@@ -123,7 +123,7 @@ func (c *Controller) stopUnadmitted(ctx context.Context, pods []*gatedpods.Pod, 
 	switch {
 	case workload.Is(wl, workload.Evicted):
 		return c.stop(ctx, pods, "WorkloadEvictedDueTo"+workload.Condition(wl, workload.Evicted).Reason, workloadsync.WhyLeaving(wl))
-	case workload.Leaving(wl) && workload.HoldsQuota(wl):
+	case workload.Leaving(wl) && workload.HasQuota(wl):
 		// A deactivation is recorded as an eviction first, so that it is counted.
 		return nil
 	}

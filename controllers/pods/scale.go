@@ -47,7 +47,7 @@ func (r *roster) scaledDown() bool {
 // Only admission may charge them again. The next reservation is for the new size, and has nothing to give back.
 func (r *roster) reportScale(want *kueue.Workload) {
 	switch {
-	case !workload.HoldsQuota(want):
+	case !workload.HasQuota(want):
 		want.Status.ReclaimablePods = nil
 	case r.scalable():
 		role := r.roles[0]

@@ -38,7 +38,7 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gatedpods.Pod, wo
 		if k.parent == gatedpods.LeaderWorkerSet && k.index >= parent.Replicas && !slices.ContainsFunc(pods, (*gatedpods.Pod).Present) {
 			// The pods of an evicted surge come back, and must find its deactivation or backoff.
 			if !parent.RollingOut || !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool {
-				return workload.OwnedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HoldsQuota(wl))
+				return workload.OwnedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HasQuota(wl))
 			}) {
 				return nil, nil
 			}
@@ -79,7 +79,7 @@ func (s *set) askOf(wl *kueue.Workload) workloadsync.Ask {
 	case ask.Spec.PodSets == nil || ask.Prebuilt || s.Paused || s.parent == nil && len(wl.Status.ReclaimablePods) > 0:
 		ask.Spec.PodSets, ask.Spec.MaximumExecutionTimeSeconds = wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds
 	case s.parent == nil:
-	case workload.HoldsQuota(wl) || s.fromManager():
+	case workload.HasQuota(wl) || s.fromManager():
 		ask.Spec.PodSets = s.asEnlargedIn(wl)
 	case workload.LargerPodsOf(wl) != "" && !workload.OnHold(wl):
 		// Following the gated pods, which may be about to go, would edit the spec and so void that condition.

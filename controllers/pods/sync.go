@@ -27,7 +27,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	if i := slices.IndexFunc(workloads, s.isOffered); i >= 0 {
 		return c.take(ctx, s, workloads[i])
 	}
-	workloads = slices.DeleteFunc(workloads, workload.Unclaimed)
+	workloads = slices.DeleteFunc(workloads, workload.Unadopted)
 	if s != nil && !slices.ContainsFunc(workloads, s.has) {
 		if i := slices.IndexFunc(workloads, s.inherits); i >= 0 {
 			return c.take(ctx, s, workloads[i])
@@ -69,7 +69,7 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 		}
 		return c.writes.Conclude(ctx, wl, reason, message, finishedEvent(wl))
 	}
-	if wl.DeletionTimestamp != nil && !workload.Recalled(wl) {
+	if wl.DeletionTimestamp != nil && !workload.LeavingWorker(wl) {
 		return c.discard(ctx, s.key, s.pods, wl)
 	}
 	if err := c.recordMembers(ctx, r); err != nil || c.writes.Writer.Outdated(wl) {
@@ -80,13 +80,13 @@ func (c *Controller) follow(ctx context.Context, s *set, wl *kueue.Workload) err
 	}
 	moved := r.ask.Spec.QueueName != wl.Spec.QueueName
 	switch {
-	case workload.Recalled(wl):
+	case workload.LeavingWorker(wl):
 		return nil
 	case len(r.active) > 0 && !workload.MayRun(wl):
 		return c.stopUnadmitted(ctx, r.active, wl)
 	case len(r.active) > 0 && moved:
 		return c.stop(ctx, r.active, noPlace, "The job moves to another queue")
-	case !workload.HoldsQuota(wl):
+	case !workload.HasQuota(wl):
 		return c.followWaiting(ctx, r)
 	case workload.Is(wl, workload.Evicted):
 		return c.release(ctx, r, moved || r.keptOut() != "" || !r.fits(), workloadsync.WhyLeaving(wl))

@@ -154,7 +154,7 @@ func (c *Controller) discard(ctx context.Context, k key, pods []*gatedpods.Pod, 
 	if len(doomed) > 0 {
 		return c.stop(ctx, doomed, "WorkloadDeleted", "Its Workload was deleted")
 	}
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		if err := c.confirmStopped(ctx, k, wl); err != nil {
 			return err
 		}
@@ -186,7 +186,7 @@ func (c *Controller) drain(ctx context.Context, k key, pods []*gatedpods.Pod, wl
 	if leave, err := c.notForUs(ctx, pods, wl); leave || err != nil {
 		return err
 	}
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		if err := c.confirmStopped(ctx, k, wl); err != nil {
 			return err
 		}

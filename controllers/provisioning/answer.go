@@ -33,7 +33,7 @@ func (r *request) quote(did string, c *metav1.Condition) string {
 }
 
 func answer(check *kueue.AdmissionCheckState, state kueue.CheckState, message string) {
-	workload.Answer(check, state, message, time.Now())
+	workload.SetCheckState(check, state, message, time.Now())
 	if state == kueue.CheckPending {
 		check.PodSetUpdates = nil
 	}

@@ -93,7 +93,7 @@ func (c *Controller) Run(ctx context.Context) {
 }
 
 func (c *Controller) add(wl *kueue.Workload) {
-	if c.api.Load() != nil && len(wl.Status.AdmissionChecks) > 0 && workload.HoldsQuota(wl) {
+	if c.api.Load() != nil && len(wl.Status.AdmissionChecks) > 0 && workload.HasQuota(wl) {
 		c.loop.Add(cache.MetaObjectToName(wl))
 	}
 }

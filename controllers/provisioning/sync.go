@@ -35,7 +35,7 @@ func (c *Controller) sync(ctx context.Context, name cache.ObjectName) error {
 	api := c.api.Load()
 	r := &review{Controller: c, unavailable: api.problem, requests: controlledBy[request](api.requests, name), missing: map[*kueue.AdmissionCheckState]*order{}}
 	r.wl, _ = c.workloads.Workloads(name.Namespace).Get(name.Name) // A lister fails only for an object that does not exist.
-	if r.wl != nil && workload.HoldsQuota(r.wl) && !workload.Leaving(r.wl) {
+	if r.wl != nil && workload.HasQuota(r.wl) && !workload.Leaving(r.wl) {
 		if c.writes.Writer.Outdated(r.wl) {
 			// The newer version will bring its own event.
 			return nil

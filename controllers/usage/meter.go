@@ -53,7 +53,7 @@ func admitted(wl *kueue.Workload) bool {
 	return wl != nil && wl.Spec.QueueName != "" && wl.Status.Admission != nil && workload.Is(wl, workload.Admitted)
 }
 
-func running(wl *kueue.Workload) bool { return admitted(wl) && workload.HoldsQuota(wl) }
+func running(wl *kueue.Workload) bool { return admitted(wl) && workload.HasQuota(wl) }
 
 // changedAt returns when a condition that wl has was last changed.
 func changedAt(wl *kueue.Workload, conditionType string) int64 {

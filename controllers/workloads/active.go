@@ -30,16 +30,16 @@ func (p *plan) deactivate() {
 	// reason replaces an earlier eviction's, and does not outlast a reactivation.
 	evicted := workload.Condition(wl, workload.Evicted)
 	outlasted := evicted != nil && strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) &&
-		workload.Is(wl, workload.Requeued) && !workload.HoldsQuota(wl)
+		workload.Is(wl, workload.Requeued) && !workload.HasQuota(wl)
 	if cause != "" || outlasted {
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.Evicted)
 	}
 	p.evict(workload.ReasonDeactivated, cause, message)
 	meta.RemoveStatusCondition(&wl.Status.Conditions, workload.DeactivationTarget)
-	workload.ClearHold(wl)
+	workload.ClearEarmark(wl)
 	wl.Status.RequeueState = nil
 	p.releaseOwnerless(message)
-	if !workload.HoldsQuota(wl) && (cause != "" || !isDeactivation(keptOutBy(wl))) {
+	if !workload.HasQuota(wl) && (cause != "" || !isDeactivation(keptOutBy(wl))) {
 		reason := workload.ReasonDeactivated
 		if cause != "" {
 			reason = workload.DeactivatedDueTo + cause

@@ -36,7 +36,7 @@ func lists(cq *kueue.ClusterQueue, check string) bool {
 
 // rejected starts to deactivate a Workload that a check has rejected, and reports whether it did.
 func (p *plan) rejected() bool {
-	if workload.CheckIn(p.want, kueue.CheckRejected) == nil {
+	if workload.CheckInState(p.want, kueue.CheckRejected) == nil {
 		return false
 	}
 	p.target(workload.ReasonAdmissionCheck, "AdmissionCheckRejected", verdicts(p.want, kueue.CheckRejected, "rejected the Workload"))
@@ -46,7 +46,7 @@ func (p *plan) rejected() bool {
 // retry evicts at once for a check in Retry, and delays only the return to the queue. A Workload without
 // quota stays out of the queue until the delay is over or, if there is none, until the check relents.
 func (p *plan) retry() {
-	if workload.CheckIn(p.want, kueue.CheckRetry) == nil {
+	if workload.CheckInState(p.want, kueue.CheckRetry) == nil {
 		return
 	}
 	due := true
@@ -62,7 +62,7 @@ func (p *plan) retry() {
 		}
 	}
 	switch {
-	case workload.HoldsQuota(p.want):
+	case workload.HasQuota(p.want):
 		p.evict(workload.ReasonAdmissionCheck, "", verdicts(p.want, kueue.CheckRetry, "asked for a retry"))
 	case due:
 		workload.ResetChecks(p.edit(), p.now)
@@ -71,7 +71,7 @@ func (p *plan) retry() {
 
 // admit lets a Workload that holds quota run once its checks are Ready.
 func (p *plan) admit() {
-	if !workload.HoldsQuota(p.want) || workload.Is(p.want, workload.Admitted) {
+	if !workload.HasQuota(p.want) || workload.Is(p.want, workload.Admitted) {
 		return
 	}
 	workload.AdmitIfReady(p.edit(), p.now)

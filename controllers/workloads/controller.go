@@ -138,7 +138,7 @@ func (c *Controller) gather(wl *kueue.Workload) (f facts) {
 		return f
 	}
 	f.localQueue, _ = c.localQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		f.clusterQueue, _ = c.clusterQueues.Get(wl.Status.Admission.ClusterQueue)
 	} else if f.localQueue != nil {
 		f.clusterQueue, _ = c.clusterQueues.Get(f.localQueue.Spec.ClusterQueue)

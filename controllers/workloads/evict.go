@@ -17,7 +17,7 @@ func (p *plan) evict(reason, cause, message string) {
 		return
 	}
 	workload.Evict(p.edit(), reason, cause, message, p.now)
-	if workload.HoldsQuota(p.want) {
+	if workload.HasQuota(p.want) {
 		evicted := workload.Condition(p.want, workload.Evicted)
 		p.tell("EvictedDueTo"+evicted.Reason, evicted.Message)
 	}
@@ -26,7 +26,7 @@ func (p *plan) evict(reason, cause, message string) {
 // obeyQueues takes a reservation back from a Workload that has not started if its queue admits no more,
 // and evicts one that has if its queue is drained.
 func (p *plan) obeyQueues() {
-	if !workload.HoldsQuota(p.want) {
+	if !workload.HasQuota(p.want) {
 		return
 	}
 	local, cluster := "LocalQueue "+p.want.Spec.QueueName, "ClusterQueue "+p.want.Status.Admission.ClusterQueue
@@ -45,13 +45,13 @@ func (p *plan) obeyQueues() {
 		why = local + " does not exist"
 	case p.localQueue.DeletionTimestamp != nil:
 		why = local + " is being deleted"
-	case workload.Stopped(p.localQueue.Spec.StopPolicy):
+	case workload.QueueStopped(p.localQueue.Spec.StopPolicy):
 		why = local + " is stopped"
 	case p.clusterQueue == nil:
 		why = cluster + " does not exist"
 	case p.clusterQueue.DeletionTimestamp != nil:
 		why = cluster + " is being deleted"
-	case workload.Stopped(p.clusterQueue.Spec.StopPolicy):
+	case workload.QueueStopped(p.clusterQueue.Spec.StopPolicy):
 		why = cluster + " is stopped"
 	default:
 		return
@@ -65,7 +65,7 @@ func (p *plan) limitTime() {
 	if limit := p.want.Spec.MaximumExecutionTimeSeconds; limit != nil {
 		// The time can also run out while an evicted job stops.
 		left := seconds(*limit) - workload.ExecutionTime(p.want, p.now)
-		if runs && p.reached(p.now.Add(left)) || left <= 0 && !workload.HoldsQuota(p.want) {
+		if runs && p.reached(p.now.Add(left)) || left <= 0 && !workload.HasQuota(p.want) {
 			p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
 			p.target(workload.CauseOutOfTime, workload.CauseOutOfTime, "The Workload ran for its maximum execution time of "+seconds(*limit).String())
 			return
@@ -136,11 +136,11 @@ func (p *plan) requeue() {
 	case workload.ReasonPodsReadyTimeout, workload.ReasonAdmissionCheck:
 		workload.SetCondition(p.edit(), workload.Requeued, true, "BackoffFinished", "The Workload may try again", p.now)
 	case workload.ReasonLocalQueueStopped:
-		if p.localQueue == nil || !workload.Stopped(p.localQueue.Spec.StopPolicy) {
+		if p.localQueue == nil || !workload.QueueStopped(p.localQueue.Spec.StopPolicy) {
 			workload.SetCondition(p.edit(), workload.Requeued, true, "LocalQueueRestarted", "The Workload is no longer in a stopped LocalQueue", p.now)
 		}
 	case workload.ReasonClusterQueueStopped:
-		if p.clusterQueue == nil || !workload.Stopped(p.clusterQueue.Spec.StopPolicy) {
+		if p.clusterQueue == nil || !workload.QueueStopped(p.clusterQueue.Spec.StopPolicy) {
 			workload.SetCondition(p.edit(), workload.Requeued, true, "ClusterQueueRestarted", "The Workload is no longer in a stopped ClusterQueue", p.now)
 		}
 	}

@@ -146,14 +146,14 @@ func (p *plan) retire() {
 
 // releaseOwnerless frees the quota of a Workload that has no job to stop first.
 func (p *plan) releaseOwnerless(message string) {
-	if workload.Ownerless(p.want) && workload.HoldsQuota(p.want) && !p.podsLeft {
+	if workload.Ownerless(p.want) && workload.HasQuota(p.want) && !p.podsLeft {
 		workload.Release(p.edit(), workload.ReasonPending, message, p.now)
 	}
 }
 
 // completeRelease removes an admission that another controller left without QuotaReserved=True.
 func (p *plan) completeRelease() {
-	if workload.HoldsQuota(p.want) || p.want.Status.Admission == nil && !workload.Is(p.want, workload.Admitted) {
+	if workload.HasQuota(p.want) || p.want.Status.Admission == nil && !workload.Is(p.want, workload.Admitted) {
 		return
 	}
 	reason, message := workload.ReasonPending, "The admission had no QuotaReserved condition"

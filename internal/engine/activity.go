@@ -83,7 +83,7 @@ func (e *Engine) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
 		}
 	}
 	var found problems
-	found.add(workload.Stopped(cq.Spec.StopPolicy), ReasonStopped, "its stopPolicy is "+string(cq.Spec.StopPolicy))
+	found.add(workload.QueueStopped(cq.Spec.StopPolicy), ReasonStopped, "its stopPolicy is "+string(cq.Spec.StopPolicy))
 	found.addNamed(missingFlavors, "FlavorNotFound", "ResourceFlavor %s does not exist")
 	if dispatches := e.checkProblems(cq, &found); !dispatches {
 		found.addNamed(missingTopologies, "TopologyNotFound", "Topology %s does not exist")
@@ -147,7 +147,7 @@ func (q *clusterQueue) activity() Activity {
 
 func (lq *localQueue) activity() Activity {
 	switch {
-	case workload.Stopped(lq.obj.Spec.StopPolicy):
+	case workload.QueueStopped(lq.obj.Spec.StopPolicy):
 		return Activity{Reason: ReasonStopped, Message: fmt.Sprintf("LocalQueue %q admits nothing: its stopPolicy is %s", lq.name.Name, lq.obj.Spec.StopPolicy)}
 	case lq.queue == nil:
 		return Activity{Reason: "ClusterQueueDoesNotExist", Message: fmt.Sprintf("ClusterQueue %q, which LocalQueue %q names, does not exist", lq.obj.Spec.ClusterQueue, lq.name.Name)}

@@ -38,7 +38,7 @@ func endOf(wl *kueue.Workload) int64 {
 func (m *model) usageAt(at int64) loads {
 	usage := loads{}
 	for _, wl := range m.workloads {
-		if workload.HoldsQuota(wl) && endOf(wl) > at {
+		if workload.HasQuota(wl) && endOf(wl) > at {
 			usage.add(wl.Status.Admission.ClusterQueue, reservedBy(wl), 1)
 		}
 	}
@@ -60,7 +60,7 @@ func (tt *timetable) earliest(m *model, wl *kueue.Workload, now int64) int64 {
 	}
 	first := unlimited
 	for _, other := range m.workloads {
-		if workload.HoldsQuota(other) && endOf(other) < first && tt.fitsAt(m, wl, endOf(other)) {
+		if workload.HasQuota(other) && endOf(other) < first && tt.fitsAt(m, wl, endOf(other)) {
 			first = endOf(other)
 		}
 	}

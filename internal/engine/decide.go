@@ -76,13 +76,13 @@ func (e *Engine) answer(w *entry) {
 // so its present charges do not tell by how much it grows.
 func (w *entry) couldRegrow() bool {
 	admission := w.obj.Status.Admission
-	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(workload.Regrown(w.obj), admission, true))
+	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(workload.WithWantedPods(w.obj), admission, true))
 }
 
 // tookBackPods reports whether fewer pods are reclaimable than before, other than by a Regrow.
 func tookBackPods(old, cur *kueue.Workload) bool {
 	return !workload.Is(old, workload.PodsWanted) && slices.ContainsFunc(old.Status.ReclaimablePods, func(pods kueue.ReclaimablePod) bool {
-		asked := workload.ScalesUp(old) && workload.Reclaimable(cur, pods.Name) >= workload.Reclaimable(workload.Regrown(old), pods.Name)
+		asked := workload.ScalesUp(old) && workload.Reclaimable(cur, pods.Name) >= workload.Reclaimable(workload.WithWantedPods(old), pods.Name)
 		return workload.Reclaimable(cur, pods.Name) < pods.Count && !asked
 	})
 }

@@ -48,7 +48,7 @@ type Decision struct {
 	Checks         []string
 	DefaultRunTime time.Duration
 	// Hold is for Hold.
-	Hold *workload.Hold
+	Hold *workload.Earmark
 	// Cause and Requests are for Hold and Explain, and the first for Postpone and an Evict for a failed node or for excess pods.
 	Cause    Cause
 	Requests []kueue.PodSetRequest
@@ -77,12 +77,12 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		workload.SetDefaultRunTime(wl, d.DefaultRunTime, now)
 	case Hold, Explain:
 		if d.Hold != nil {
-			workload.SetHold(wl, *d.Hold, now)
+			workload.SetEarmark(wl, *d.Hold, now)
 		}
 		workload.SetCondition(wl, workload.QuotaReserved, false, d.Cause.Reason, d.Cause.Message, now)
 		wl.Status.ResourceRequests = d.Requests
 	case DropHold:
-		workload.ClearHold(wl)
+		workload.ClearEarmark(wl)
 	case Evict:
 		if d.Preemption != nil {
 			workload.Preempt(wl, d.Preemption.Reason, d.Preemption.message(wl), now)
@@ -106,7 +106,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case AllowExcess:
 		workload.SetAmounts(wl, workload.ExcessAllowed, d.Amounts, now)
 	case Regrow:
-		wl.Status.ReclaimablePods = workload.Regrown(wl).Status.ReclaimablePods
+		wl.Status.ReclaimablePods = workload.WithWantedPods(wl).Status.ReclaimablePods
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
 	}
 	return wl

@@ -141,12 +141,12 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		delete(e.history, wl.UID)
 	}
 	e.update(w, func() {
-		if w.line != nil && !workload.HoldsQuota(wl) && !sameShape(old, wl) {
+		if w.line != nil && !workload.HasQuota(wl) && !sameShape(old, wl) {
 			e.leaveLine(w)
 		}
 		e.setVersion(w, wl)
 	})
-	if workload.HoldsQuota(old) && w.role == running && !w.finished() && tookBackPods(old, wl) {
+	if workload.HasQuota(old) && w.role == running && !w.finished() && tookBackPods(old, wl) {
 		e.refresh()
 		if !w.admittedAll(true) || !w.couldGrow(chargesOf(old, old.Status.Admission, true), chargesOf(wl, wl.Status.Admission, true)) {
 			e.update(w, func() { w.outgrown = true })
@@ -258,7 +258,7 @@ func (e *Engine) put(w *entry) {
 	case w.finished():
 		e.leaveLine(w)
 		e.putLeftovers(w)
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		e.leaveLine(w)
 		e.putHolder(w, wl.Status.Admission)
 	case w.doing(Admit):
@@ -272,7 +272,7 @@ func (e *Engine) put(w *entry) {
 func (e *Engine) putHolder(w *entry, admission *kueue.Admission) {
 	wl := w.obj
 	w.role, w.reservedAt = running, justNow
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		w.reservedAt = workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Unix()
 	}
 	if workload.Leaving(wl) || w.doing(Evict) || w.doomed {
@@ -305,7 +305,7 @@ func (w *entry) chargesFor(admission *kueue.Admission) charges {
 		return slices.Clone(w.line.plan.last.charges)
 	}
 	if w.doing(Regrow) {
-		return chargesOf(workload.Regrown(w.obj), admission, true)
+		return chargesOf(workload.WithWantedPods(w.obj), admission, true)
 	}
 	return chargesOf(w.obj, admission, true)
 }
@@ -316,7 +316,7 @@ func (e *Engine) putPending(w *entry) {
 	e.unexplained.add(w)
 	e.suspect(w.line)
 	out, keptOut := keptOut(w.obj)
-	var hold *workload.Hold
+	var hold *workload.Earmark
 	if w.flight != nil {
 		hold = w.flight.Hold
 	} else {

@@ -32,7 +32,7 @@ func (e *Engine) podsGrew(w *entry) bool {
 
 // exceeds reports whether the pods of w that are not terminating need a decision.
 func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup, staying charges) bool {
-	if !workload.StoppedForExcess(w.obj) {
+	if !workload.EvictableForExcess(w.obj) {
 		return false
 	}
 	// This spares decoding the templates.
@@ -77,7 +77,7 @@ func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) ch
 
 // rememberAllowed notes what the pods of w take, if they may go on doing so beyond its admission.
 func (e *Engine) rememberAllowed(w *entry, lasting charges) {
-	if !w.podsGrew && (workload.Is(w.obj, workload.ExcessAllowed) || !workload.StoppedForExcess(w.obj)) {
+	if !w.podsGrew && (workload.Is(w.obj, workload.ExcessAllowed) || !workload.EvictableForExcess(w.obj)) {
 		e.pods.allowed[w] = lasting
 	}
 }
@@ -86,7 +86,7 @@ func (e *Engine) rememberAllowed(w *entry, lasting charges) {
 // otherwise take that quota between two pods, and w would be evicted for a replacement that is like the pod before it.
 func (e *Engine) keptForReplacements(w *entry, g *podGroup) charges {
 	allowed := e.pods.allowed[w]
-	if allowed == nil || w.role != running || !workload.HoldsQuota(w.obj) {
+	if allowed == nil || w.role != running || !workload.HasQuota(w.obj) {
 		return nil
 	}
 	for _, assigned := range w.obj.Status.Admission.PodSetAssignments {

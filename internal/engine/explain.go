@@ -237,7 +237,7 @@ func keptOut(wl *kueue.Workload) (exclusion, bool) {
 		out.Cause = Cause{Reason: workload.ReasonAdmissionGated, Message: "Admission is gated by " + strings.Join(gates, ", ")}
 	case workload.Is(wl, workload.WaitingForReplacementPods):
 		out.Cause = pending("Waiting for replacement pods")
-	case workload.CheckIn(wl, kueue.CheckRejected) != nil || workload.CheckIn(wl, kueue.CheckRetry) != nil:
+	case workload.CheckInState(wl, kueue.CheckRejected) != nil || workload.CheckInState(wl, kueue.CheckRetry) != nil:
 		out = exclusion{pending("An admission check is in state Retry or Rejected"), true}
 	case requeued != nil && !workload.Is(wl, workload.Requeued):
 		out = exclusion{pending("Waiting to be queued again after an eviction (%s)", requeued.Reason), true}

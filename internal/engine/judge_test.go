@@ -73,7 +73,7 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 		w.judgeVictimsOnNodes(m, victims)
 		return
 	}
-	if workload.HoldOf(preemptor) == nil {
+	if workload.EarmarkOf(preemptor) == nil {
 		w.fail("%s preempts before its hold is stored", preemptor.Name)
 	}
 	cq, need := m.queueOf(preemptor), m.heldFor(preemptor)
@@ -131,10 +131,10 @@ func (w *world) checkAtRest() {
 	}
 	for _, name := range w.namesIn("held") {
 		wl := m.workloads[name]
-		queue, need := workload.HoldOf(wl).ClusterQueue, m.heldFor(wl)
+		queue, need := workload.EarmarkOf(wl).ClusterQueue, m.heldFor(wl)
 		_, later := m.usage()
 		if later.add(queue, need, -1); need == nil || !m.fits(queue, need, later) {
-			w.fail("%s keeps the hold %s, which will never be an admission; usage will be %v", name, compact(workload.HoldOf(wl)), later)
+			w.fail("%s keeps the hold %s, which will never be an admission; usage will be %v", name, compact(workload.EarmarkOf(wl)), later)
 		}
 		if m.fits(queue, need, now) && !w.config.BlockAdmission {
 			w.fail("%s still waits for victims although it fits", name)

@@ -27,7 +27,7 @@ type line struct {
 	counted   portion
 
 	// hold is the last that a member had, and holdText its stored form.
-	hold     *workload.Hold
+	hold     *workload.Earmark
 	holdText string
 
 	// perPod is what one pod of each pod set costs, or nil if that is not known.
@@ -135,13 +135,13 @@ func (l *line) remove(w *entry) {
 	}
 }
 
-// holdOf is workload.HoldOf without decoding the same text again and again.
-func (l *line) holdOf(wl *kueue.Workload) *workload.Hold {
+// holdOf is workload.EarmarkOf without decoding the same text again and again.
+func (l *line) holdOf(wl *kueue.Workload) *workload.Earmark {
 	if !workload.Is(wl, workload.QuotaHeld) {
 		return nil
 	}
 	if text := workload.Condition(wl, workload.QuotaHeld).Message; text != l.holdText {
-		l.hold, l.holdText = workload.HoldOf(wl), text
+		l.hold, l.holdText = workload.EarmarkOf(wl), text
 	}
 	return l.hold
 }

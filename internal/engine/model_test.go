@@ -170,7 +170,7 @@ func (m *model) usage() (now, later loads) {
 		case "leaving":
 			now.add(wl.Status.Admission.ClusterQueue, reservedBy(wl), 1)
 		case "held":
-			later.add(workload.HoldOf(wl).ClusterQueue, m.heldFor(wl), 1)
+			later.add(workload.EarmarkOf(wl).ClusterQueue, m.heldFor(wl), 1)
 		}
 	}
 	return now, later
@@ -178,7 +178,7 @@ func (m *model) usage() (now, later loads) {
 
 // heldFor returns nil for a hold that no longer stands for a possible admission.
 func (m *model) heldFor(wl *kueue.Workload) load {
-	hold, cq := workload.HoldOf(wl), m.queueOf(wl)
+	hold, cq := workload.EarmarkOf(wl), m.queueOf(wl)
 	if cq == nil || cq.Name != hold.ClusterQueue {
 		return nil
 	}

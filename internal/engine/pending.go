@@ -34,12 +34,12 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 		return true
 	}
 	for w := range q.holders {
-		if !workload.HoldsQuota(w.obj) && !w.finished() {
+		if !workload.HasQuota(w.obj) && !w.finished() {
 			add(w)
 		}
 	}
 	for lq := range q.locals {
-		if workload.Stopped(lq.obj.Spec.StopPolicy) {
+		if workload.QueueStopped(lq.obj.Spec.StopPolicy) {
 			continue
 		}
 		for _, l := range lq.lines {

@@ -219,8 +219,8 @@ func (a assignment) admission() *kueue.Admission {
 	return admission
 }
 
-func (a assignment) hold() *workload.Hold {
-	hold := &workload.Hold{ClusterQueue: a.plan.queue.name, Counts: a.counts}
+func (a assignment) hold() *workload.Earmark {
+	hold := &workload.Earmark{ClusterQueue: a.plan.queue.name, Counts: a.counts}
 	for ask := range a.picks {
 		hold.Flavors = append(hold.Flavors, a.flavor(ask))
 	}
@@ -228,7 +228,7 @@ func (a assignment) hold() *workload.Hold {
 }
 
 // recall returns the assignment that a hold stands for, or nil if p, which may be nil, no longer allows it.
-func (p *plan) recall(hold *workload.Hold) *assignment {
+func (p *plan) recall(hold *workload.Earmark) *assignment {
 	if p == nil || len(p.uncovered) > 0 || hold.ClusterQueue != p.queue.name || len(hold.Counts) != len(p.full) || len(hold.Flavors) != len(p.asks) {
 		return nil
 	}

@@ -178,7 +178,7 @@ func (e *Engine) podsOf(w *entry) *podGroup {
 
 // paysForPods is false for an admission that is still stored after somebody has set QuotaReserved to False.
 func paysForPods(wl *kueue.Workload) bool {
-	return wl.Status.Admission != nil && (workload.HoldsQuota(wl) || workload.Is(wl, workload.Finished))
+	return wl.Status.Admission != nil && (workload.HasQuota(wl) || workload.Is(wl, workload.Finished))
 }
 
 // noteAdmission keeps track of the Workloads that pods can be charged to. The new version is nil if w is forgotten.
@@ -233,7 +233,7 @@ func (e *Engine) chargeGroup(g *podGroup) {
 // runsWithinAdmission reports whether w is charged just its admission, and will be with the pods that it has now.
 // That is so for nearly every change of a pod, which then costs nothing more.
 func (e *Engine) runsWithinAdmission(w *entry) bool {
-	if !workload.HoldsQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.keepsMakingPods(w) {
+	if !workload.HasQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.keepsMakingPods(w) {
 		return false
 	}
 	g := e.podsOf(w)

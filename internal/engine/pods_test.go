@@ -88,7 +88,7 @@ func (p *podWorld) charged() (cpus float64) {
 	workloads := p.model().workloads
 	for _, wl := range workloads {
 		reserved := 0.0
-		if workload.HoldsQuota(wl) {
+		if workload.HasQuota(wl) {
 			reserved = reservedBy(wl)[FlavorResource{"f", corev1.ResourceCPU}] / 1000
 		}
 		cpus += max(reserved, p.cpusOfPods(wl.Name, anyPod))

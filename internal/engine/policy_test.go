@@ -50,12 +50,12 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 		w.fail("%s is admitted for longer than maxRunTime", want.Name)
 	}
 	// A hold was checked when it was made, perhaps under other caps.
-	if spec.PerLocalQueue == nil || workload.HoldOf(d.Workload) != nil {
+	if spec.PerLocalQueue == nil || workload.EarmarkOf(d.Workload) != nil {
 		return
 	}
 	running, held := int32(0), map[corev1.ResourceName]float64{}
 	for _, wl := range append(slices.Collect(maps.Values(m.workloads)), want) {
-		if workload.HoldsQuota(wl) && wl.Spec.QueueName == want.Spec.QueueName && wl.Status.Admission.ClusterQueue == queue {
+		if workload.HasQuota(wl) && wl.Spec.QueueName == want.Spec.QueueName && wl.Status.Admission.ClusterQueue == queue {
 			running++
 			for fr, amount := range reservedBy(wl) {
 				held[fr.Resource] += amount

@@ -220,7 +220,7 @@ func (c *chaos) editWorkload(t *rapid.T, name string) {
 		return
 	}
 	c.edit(name, func(wl *kueue.Workload) {
-		switch holds := workload.HoldsQuota(wl); {
+		switch holds := workload.HasQuota(wl); {
 		case change == "priority":
 			wl.Spec.Priority = new(pick[int32](t, 0, 1, 2, 3))
 		case change == "active":

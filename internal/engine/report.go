@@ -184,7 +184,7 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 		t.addHolder(w, index)
 	}
 	for _, lq := range locals {
-		if !workload.Stopped(lq.obj.Spec.StopPolicy) {
+		if !workload.QueueStopped(lq.obj.Spec.StopPolicy) {
 			t.addBacklog(&lq.backlog)
 		}
 	}
@@ -239,7 +239,7 @@ func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
 	case w.finished():
 		// Its pods are usage, but it is not among the Workloads of the queue any more.
 		admitted = true
-	case !workload.HoldsQuota(w.obj):
+	case !workload.HasQuota(w.obj):
 		t.Pending++
 		return
 	case admitted:

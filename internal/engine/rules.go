@@ -132,7 +132,7 @@ func (e *Engine) stopIn(q *clusterQueue, w *entry) instant {
 	if length, limited := workload.RunTime(w.obj); limited {
 		return e.now.after(length)
 	}
-	if q.rules.defaultRun > 0 && !workload.HoldsQuota(w.obj) {
+	if q.rules.defaultRun > 0 && !workload.HasQuota(w.obj) {
 		return e.now.after(q.rules.defaultRun)
 	}
 	return forever

@@ -55,7 +55,7 @@ func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {
 		switch {
 		case seen.flight != nil:
 			wl = seen.flight.Apply(now)
-		case seen.shape != nil && seen.shape.Problem == "" && len(wl.Status.ReclaimablePods) == 0 && !workload.HoldsQuota(wl):
+		case seen.shape != nil && seen.shape.Problem == "" && len(wl.Status.ReclaimablePods) == 0 && !workload.HasQuota(wl):
 			if podSets[seen.shape] == nil {
 				podSets[seen.shape] = seen.sharingTemplates(templates)
 			}

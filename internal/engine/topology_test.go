@@ -94,7 +94,7 @@ func cpusOf(podSet kueue.PodSet) int {
 // cpusByHost returns what a Workload takes of each node.
 func cpusByHost(wl *kueue.Workload) map[string]int {
 	cpus := map[string]int{}
-	for i := 0; workload.HoldsQuota(wl) && i < len(wl.Spec.PodSets); i++ {
+	for i := 0; workload.HasQuota(wl) && i < len(wl.Spec.PodSets); i++ {
 		if stored := wl.Status.Admission.PodSetAssignments[i].TopologyAssignment; stored != nil && workload.ByHost(stored.Levels) {
 			for _, d := range workload.DecodeTopology(stored) {
 				cpus[d.Values[0]] += int(d.Count) * cpusOf(wl.Spec.PodSets[i])
@@ -149,7 +149,7 @@ func (w *world) judgeSites(m *model, d *Decision, want *kueue.Workload) {
 func (w *world) rackHolds(wl *kueue.Workload, free map[string]int) bool {
 	podSet, slots := wl.Spec.PodSets[0], map[string]int{}
 	count := ptr.Deref(podSet.MinCount, podSet.Count)
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		count = *wl.Status.Admission.PodSetAssignments[0].Count
 	}
 	for _, node := range all[*placement.Node](w) {
@@ -165,7 +165,7 @@ func (w *world) rackHolds(wl *kueue.Workload, free map[string]int) bool {
 func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 	w.t.Helper()
 	preemptor := victims[0].Preemption.For
-	if workload.HoldOf(preemptor) == nil && !workload.HoldsQuota(preemptor) {
+	if workload.EarmarkOf(preemptor) == nil && !workload.HasQuota(preemptor) {
 		w.fail("%s preempts before its hold is stored", preemptor.Name)
 	}
 	for _, d := range victims {
@@ -174,7 +174,7 @@ func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 		}
 	}
 	// A preemptor whose placement is put off preempts for quota alone.
-	if (workload.HoldsQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, w.outlastsPass)) {
+	if (workload.HasQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, w.outlastsPass)) {
 		w.fail("%s preempts in vain", preemptor.Name)
 	}
 }

@@ -199,11 +199,11 @@ func state(wl *kueue.Workload) string {
 	switch {
 	case workload.Is(wl, workload.Finished):
 		return "finished"
-	case workload.HoldsQuota(wl) && workload.Leaving(wl):
+	case workload.HasQuota(wl) && workload.Leaving(wl):
 		return "leaving"
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		return "running"
-	case workload.HoldOf(wl) != nil:
+	case workload.EarmarkOf(wl) != nil:
 		return "held"
 	}
 	return "waiting"
@@ -231,7 +231,7 @@ func (w *world) fail(format string, args ...any) {
 	}
 	for _, wl := range all[*kueue.Workload](w) {
 		switch text += fmt.Sprintf("\n%s %s in %s, priority %d: ", state(wl), wl.Name, wl.Spec.QueueName, workload.Priority(wl)); {
-		case workload.HoldsQuota(wl):
+		case workload.HasQuota(wl):
 			text += fmt.Sprint(wl.Status.Admission.ClusterQueue, reservedBy(wl))
 		case workload.Condition(wl, workload.QuotaReserved) != nil:
 			text += compact(wl.Status.ResourceRequests) + " " + workload.Condition(wl, workload.QuotaReserved).Message

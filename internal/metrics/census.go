@@ -55,7 +55,7 @@ func (h headcount) with(wl *kueue.Workload) headcount {
 
 func obstacleOf(wl *kueue.Workload) obstacle {
 	switch reserved := workload.Condition(wl, workload.QuotaReserved); {
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		return obstacle{reason: "UnsatisfiedAdmissionChecks"}
 	case !workload.Active(wl):
 		return obstacle{"NoReservation", workload.ReasonDeactivated}

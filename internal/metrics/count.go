@@ -119,7 +119,7 @@ func (m *Metrics) countEviction(c change, cq string) {
 			m.readyToEvicted.WithLabelValues(cq, eviction.Reason, eviction.UnderlyingCause, c.role).Observe(c.age(ready))
 		}
 	}
-	if workload.HoldsQuota(c.before) && !workload.Is(c.after, workload.QuotaReserved) && workload.Is(c.after, workload.Evicted) {
+	if workload.HasQuota(c.before) && !workload.Is(c.after, workload.QuotaReserved) && workload.Is(c.after, workload.Evicted) {
 		reason := workload.Condition(c.after, workload.Evicted).Reason
 		if strings.HasPrefix(reason, workload.DeactivatedDueTo) {
 			reason = workload.ReasonDeactivated
@@ -141,7 +141,7 @@ func (c change) became(conditionType string) bool {
 
 // eviction returns the statistic that the write raised if it evicted a Workload that held quota, or nil.
 func (c change) eviction() *kueue.EvictionCount {
-	if !c.became(workload.Evicted) || !workload.HoldsQuota(c.before) || c.after.Status.SchedulingStats == nil {
+	if !c.became(workload.Evicted) || !workload.HasQuota(c.before) || c.after.Status.SchedulingStats == nil {
 		return nil
 	}
 	earlier := c.before.Status.SchedulingStats

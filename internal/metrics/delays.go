@@ -15,7 +15,7 @@ type delays struct {
 
 // with adds wl. Unless readiness is reported, the pods of an admitted Workload are taken to run.
 func (d delays) with(wl *kueue.Workload, readinessReported bool, now time.Time) delays {
-	switch holds, leaving := workload.HoldsQuota(wl), workload.Leaving(wl); {
+	switch holds, leaving := workload.HasQuota(wl), workload.Leaving(wl); {
 	case holds && workload.Is(wl, workload.Evicted):
 		d.stopping = max(d.stopping, now.Sub(lastChange(wl, workload.Evicted)))
 	case holds && wl.DeletionTimestamp != nil:

@@ -78,8 +78,8 @@ func ResetChecks(wl *kueue.Workload, now time.Time) {
 	}
 }
 
-// CheckIn returns the first check of wl that is in that state, or nil.
-func CheckIn(wl *kueue.Workload, state kueue.CheckState) *kueue.AdmissionCheckState {
+// CheckInState returns the first check of wl that is in that state, or nil.
+func CheckInState(wl *kueue.Workload, state kueue.CheckState) *kueue.AdmissionCheckState {
 	for i := range wl.Status.AdmissionChecks {
 		if wl.Status.AdmissionChecks[i].State == state {
 			return &wl.Status.AdmissionChecks[i]

@@ -67,10 +67,10 @@ func ForgetLargerPods(wl *kueue.Workload) { removeCondition(wl, LargerPods) }
 // admittedMessage is that of Admitted=True.
 const admittedMessage = "The Workload may run, with the pods that its admission covers"
 
-// StoppedForExcess reports whether the present run of wl is evicted for pods beyond its admission. A run that Kueue or
+// EvictableForExcess reports whether the present run of wl is evicted for pods beyond its admission. A run that Kueue or
 // the first release admitted is only charged for them, because an upgrade or a takeover must restart nothing. Those two
 // left no mark but their wording.
-func StoppedForExcess(wl *kueue.Workload) bool {
+func EvictableForExcess(wl *kueue.Workload) bool {
 	admitted := Condition(wl, Admitted)
 	return admitted == nil || admitted.Message != "The Workload may run" && admitted.Message != "The workload is admitted"
 }

@@ -57,7 +57,7 @@ const (
 	Finished                  = "Finished"
 	WaitingForReplacementPods = "WaitingForReplacementPods"
 
-	// QuotaHeld marks a preemptor whose victims are still stopping. Its message is a Hold as JSON.
+	// QuotaHeld marks a preemptor whose victims are still stopping. Its message is an Earmark as JSON.
 	QuotaHeld = "sluice.dev/QuotaHeld"
 	// PodsWanted marks a Workload whose job restarted and needs its reclaimable pods back. The job's
 	// controller sets it; admission answers by charging them again or by evicting.

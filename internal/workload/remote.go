@@ -27,8 +27,8 @@ const (
 	Dispatched = "sluice.dev/Dispatched"
 )
 
-// Answer sets the state of an admission check.
-func Answer(check *kueue.AdmissionCheckState, state kueue.CheckState, message string, now time.Time) {
+// SetCheckState sets the state of an admission check.
+func SetCheckState(check *kueue.AdmissionCheckState, state kueue.CheckState, message string, now time.Time) {
 	if check.State != state {
 		check.LastTransitionTime = stamp(now)
 	}
@@ -43,9 +43,9 @@ func Worker(wl *kueue.Workload) string {
 	return ""
 }
 
-// Recalled reports whether the job of wl is being taken off a worker. Until that is done it may have pods there,
+// LeavingWorker reports whether the job of wl is being taken off a worker. Until that is done it may have pods there,
 // whatever it shows here, so wl must neither give up its quota nor make way for another Workload.
-func Recalled(wl *kueue.Workload) bool { return Worker(wl) != "" && Leaving(wl) }
+func LeavingWorker(wl *kueue.Workload) bool { return Worker(wl) != "" && Leaving(wl) }
 
 // Dispatch gives the job of wl to a worker.
 func Dispatch(wl *kueue.Workload, worker string, now time.Time) {
@@ -62,7 +62,7 @@ func Undispatch(wl *kueue.Workload) {
 // FromManager reports whether a manager cluster made obj.
 func FromManager(obj metav1.Object) bool { return obj.GetLabels()[OriginLabel] != "" }
 
-// Unclaimed reports whether wl is a manager's offer, which no job has adopted yet.
-func Unclaimed(wl *kueue.Workload) bool {
+// Unadopted reports whether wl is a manager's offer, which no job has adopted yet.
+func Unadopted(wl *kueue.Workload) bool {
 	return FromManager(wl) && len(wl.OwnerReferences) == 0 && !slices.Contains(wl.Finalizers, Finalizer)
 }

@@ -30,7 +30,7 @@ func RunTime(wl *kueue.Workload) (_ time.Duration, limited bool) {
 	if limit := wl.Spec.MaximumExecutionTimeSeconds; limit != nil {
 		return time.Duration(*limit-ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second, true
 	}
-	if !Is(wl, RunTimeLimited) || !HoldsQuota(wl) {
+	if !Is(wl, RunTimeLimited) || !HasQuota(wl) {
 		return 0, false
 	}
 	limit, err := time.ParseDuration(Condition(wl, RunTimeLimited).Message)

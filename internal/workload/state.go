@@ -22,9 +22,9 @@ func Is(wl *kueue.Workload, conditionType string) bool {
 	return meta.IsStatusConditionTrue(wl.Status.Conditions, conditionType)
 }
 
-// HoldsQuota reports whether wl counts towards its queue's usage. Eviction, deactivation and deletion
+// HasQuota reports whether wl counts towards its queue's usage. Eviction, deactivation and deletion
 // do not end that, because the pods may still run.
-func HoldsQuota(wl *kueue.Workload) bool {
+func HasQuota(wl *kueue.Workload) bool {
 	return wl.Status.Admission != nil && Is(wl, QuotaReserved) && !Is(wl, Finished)
 }
 
@@ -40,7 +40,7 @@ func Leaving(wl *kueue.Workload) bool {
 
 // MayRun reports whether the job of wl is allowed to have pods.
 func MayRun(wl *kueue.Workload) bool {
-	return HoldsQuota(wl) && Is(wl, Admitted) && !Leaving(wl)
+	return HasQuota(wl) && Is(wl, Admitted) && !Leaving(wl)
 }
 
 // OnHold reports whether wl is kept out of its queue until the controller of its job lets it back.
@@ -51,7 +51,7 @@ func OnHold(wl *kueue.Workload) bool {
 
 // Waits reports whether wl, which may be nil, counts towards its LocalQueue's maxWaiting.
 func Waits(wl *kueue.Workload) bool {
-	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HoldsQuota(wl) && !OnHold(wl)
+	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HasQuota(wl) && !OnHold(wl)
 }
 
 // OfGroup reports whether wl stands for a set of pods, which it does with or without owners.
@@ -72,7 +72,7 @@ func OwnedBy(wl *kueue.Workload, uid types.UID) bool {
 
 // Ownerless reports whether no job's controller looks after wl. A pod group's may outlive its pods.
 func Ownerless(wl *kueue.Workload) bool {
-	return len(wl.OwnerReferences) == 0 && (!OfGroup(wl) || Unclaimed(wl))
+	return len(wl.OwnerReferences) == 0 && (!OfGroup(wl) || Unadopted(wl))
 }
 
 // Orphaned reports whether wl was made for a job that was then deleted without its dependents.
@@ -108,7 +108,7 @@ func Reclaimable(wl *kueue.Workload, podSet string) int32 {
 	return 0
 }
 
-// Stopped reports whether a queue with that policy admits nothing.
-func Stopped(policy kueue.StopPolicy) bool {
+// QueueStopped reports whether a queue with that policy admits nothing.
+func QueueStopped(policy kueue.StopPolicy) bool {
 	return policy == kueue.Hold || policy == kueue.HoldAndDrain
 }

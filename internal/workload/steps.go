@@ -57,7 +57,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	endRun(wl, now)
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
-	ClearHold(wl)
+	ClearEarmark(wl)
 	SetCondition(wl, QuotaReserved, true, QuotaReserved, "Quota is reserved in ClusterQueue "+admission.ClusterQueue, now)
 	for _, past := range []string{Evicted, Preempted} {
 		if Is(wl, past) {
@@ -70,7 +70,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 
 // AdmitIfReady admits a Workload that holds quota and whose checks are all Ready, once its pods are placed.
 func AdmitIfReady(wl *kueue.Workload, now time.Time) {
-	if HoldsQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && ChecksReady(wl) && !AwaitsTopology(wl) {
+	if HasQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && ChecksReady(wl) && !AwaitsTopology(wl) {
 		SetCondition(wl, Admitted, true, Admitted, admittedMessage, now)
 	}
 }
@@ -112,9 +112,9 @@ func Preempt(wl *kueue.Workload, how, message string, now time.Time) {
 
 // Release gives back the quota of wl, whose job must have no pods left. The reason and message become
 // those of QuotaReserved=False. A job on a worker cluster may have pods that do not show here, so its Workload is
-// evicted instead, and can be released once it is no longer Recalled.
+// evicted instead, and can be released once it is no longer LeavingWorker.
 func Release(wl *kueue.Workload, reason, message string, now time.Time) {
-	if HoldsQuota(wl) && Worker(wl) != "" {
+	if HasQuota(wl) && Worker(wl) != "" {
 		Evict(wl, ReasonAdmissionCheck, "", message, now)
 		return
 	}
@@ -174,6 +174,6 @@ func ExecutionTime(wl *kueue.Workload, now time.Time) time.Duration {
 
 // Finish ends wl for good, which frees all its quota but that of its live pods.
 func Finish(wl *kueue.Workload, reason, message string, now time.Time) {
-	ClearHold(wl)
+	ClearEarmark(wl)
 	SetCondition(wl, Finished, true, reason, message, now)
 }

@@ -27,14 +27,14 @@ func TestEvictionKeepsQuotaUntilRelease(t *testing.T) {
 			wl := admitted(now)
 			Evict(wl, reason, "", "first", now)
 			Evict(wl, ReasonLocalQueueStopped, "", "second", now)
-			if !HoldsQuota(wl) || MayRun(wl) {
-				t.Errorf("evicted: HoldsQuota = %t, MayRun = %t", HoldsQuota(wl), MayRun(wl))
+			if !HasQuota(wl) || MayRun(wl) {
+				t.Errorf("evicted: HasQuota = %t, MayRun = %t", HasQuota(wl), MayRun(wl))
 			}
 			if diff := cmp.Diff([]kueue.EvictionCount{{Reason: reason, Count: 1}}, wl.Status.SchedulingStats.Evictions); diff != "" {
 				t.Errorf("evictions (-want +got):\n%s", diff)
 			}
 			Release(wl, ReasonPending, "", now.Add(70*time.Second))
-			if HoldsQuota(wl) || Is(wl, Admitted) || Is(wl, Requeued) != requeued || Condition(wl, Requeued).Reason != reason {
+			if HasQuota(wl) || Is(wl, Admitted) || Is(wl, Requeued) != requeued || Condition(wl, Requeued).Reason != reason {
 				t.Errorf("released: %+v", wl.Status.Conditions)
 			}
 			if got := ExecutionTime(wl, now.Add(time.Hour)); got != 70*time.Second {

@@ -119,9 +119,9 @@ func (p *play) enter(wl *kueue.Workload) {
 		p.enterEnding(wl)
 		return
 	}
-	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HoldsQuota(wl) && workload.Is(wl, workload.Admitted)}
+	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HasQuota(wl) && workload.Is(wl, workload.Admitted)}
 	p.jobs[wl.UID], p.order = j, append(p.order, j)
-	if workload.HoldsQuota(wl) || backsOff(wl) {
+	if workload.HasQuota(wl) || backsOff(wl) {
 		wl = workload.EditStatus(wl)
 	}
 	p.store(j, wl)
@@ -180,7 +180,7 @@ func (p *play) takeStock() {
 		if !j.running && j.wl != nil {
 			cause, requests := view.Why(j.wl.UID)
 			j.Cause, j.Requests = cause.Message, requests
-			if workload.HoldsQuota(j.wl) && workload.Leaving(j.wl) {
+			if workload.HasQuota(j.wl) && workload.Leaving(j.wl) {
 				j.Cause, j.Requests = "It is queued again once it has stopped", requestsOf(j.wl.Status.Admission)
 			}
 			continue

@@ -64,7 +64,7 @@ func (c *cluster) rest() {
 			continue
 		}
 		for _, wl := range c.workloads() {
-			if workload.HoldsQuota(wl) && workload.Leaving(wl) {
+			if workload.HasQuota(wl) && workload.Leaving(wl) {
 				wl, busy = workload.EditStatus(wl), true
 				workload.Release(wl, workload.ReasonPending, "stopped", now)
 				c.engine.Observe(c.write(wl))

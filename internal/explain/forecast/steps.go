@@ -17,7 +17,7 @@ func (p *play) store(j *job, wl *kueue.Workload) {
 	switch {
 	case j.ending:
 		p.followEnding(j, wl)
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		p.hold(j, wl)
 	case backsOff(wl):
 		p.requeue(j, wl)
@@ -97,7 +97,7 @@ func (p *play) evictIfDue(wl *kueue.Workload) {
 		return policy == kueue.HoldAndDrain || policy == kueue.Hold && !workload.Is(wl, workload.Admitted)
 	}
 	switch {
-	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget) || workload.CheckIn(wl, kueue.CheckRejected) != nil:
+	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget) || workload.CheckInState(wl, kueue.CheckRejected) != nil:
 		wl.Spec.Active = new(false)
 		workload.Evict(wl, workload.ReasonDeactivated, "", "The Workload is deactivated", p.now)
 	case ends(local):
@@ -190,7 +190,7 @@ func (p *play) stopPolicies(wl *kueue.Workload) (local, cluster kueue.StopPolicy
 	if queue := p.localQueueOf(wl); queue != nil {
 		local, name = queue.Spec.StopPolicy, queue.Spec.ClusterQueue
 	}
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		name = wl.Status.Admission.ClusterQueue
 	}
 	if queue := p.clusterQueues[name]; queue != nil {

@@ -109,11 +109,11 @@ func stateOf(wl *kueue.Workload) (State, string) {
 		return Finished, cmp.Or(finished.Message, finished.Reason)
 	case workload.MayRun(wl):
 		return Running, ""
-	case workload.HoldsQuota(wl) && workload.Is(wl, workload.Evicted):
+	case workload.HasQuota(wl) && workload.Is(wl, workload.Evicted):
 		return Stopping, workload.Condition(wl, workload.Evicted).Message
-	case workload.HoldsQuota(wl) && workload.Leaving(wl):
+	case workload.HasQuota(wl) && workload.Leaving(wl):
 		return Stopping, "Its Workload is deactivated or being deleted"
-	case workload.HoldsQuota(wl):
+	case workload.HasQuota(wl):
 		return Starting, awaitedChecks(wl)
 	case reserved == nil && workload.Active(wl):
 		return Waiting, "The operator has given no cause yet"

@@ -140,12 +140,12 @@ func (r *row) job() insight.Job {
 	job := insight.Stored(r.Workload)
 	job.ClusterQueue, job.Position = r.ClusterQueue, r.Position
 	r.showPods(&job)
-	if !workload.HoldsQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
+	if !workload.HasQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
 		job.Requests = insight.Total(r.Requests)
 		job.State, job.Cause = r.waitingState(job.State, job.Cause)
 	}
 	// How long admission checks take is anybody's guess, and the forecast's is no time at all.
-	checking := job.State == insight.Starting && workload.HoldsQuota(r.Workload)
+	checking := job.State == insight.Starting && workload.HasQuota(r.Workload)
 	if checking && r.Cause.Message != "" {
 		job.Cause, checking = r.Cause.Message, false
 	}

@@ -205,9 +205,9 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
 	case why.State == insight.Never || row.outcome == forecast.Never:
 		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to"
-	case local != nil && workload.Stopped(local.Object.Spec.StopPolicy):
+	case local != nil && workload.QueueStopped(local.Object.Spec.StopPolicy):
 		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release localqueue/" + local.Object.Name
-	case q != nil && workload.Stopped(q.Object.Spec.StopPolicy):
+	case q != nil && workload.QueueStopped(q.Object.Spec.StopPolicy):
 		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release clusterqueue/" + q.Object.Name
 	case row.outcome == forecast.Blocked && row.Position > 1:
 		return "It stands behind a job that never starts", "Have that job mended, held or deleted, or use another queue"

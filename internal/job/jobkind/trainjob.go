@@ -46,7 +46,7 @@ func (r *Registry) Complete(ctx context.Context, job *Job, wl *kueue.Workload) (
 		}
 		return doc, err
 	}
-	if wl != nil && workload.HoldsQuota(wl) && (job.Started() || !job.Suspended) {
+	if wl != nil && workload.HasQuota(wl) && (job.Started() || !job.Suspended) {
 		return job.running(wl, get), nil
 	}
 	return job.Complete(get)

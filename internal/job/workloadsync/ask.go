@@ -126,7 +126,7 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 	want := *wl
 	want.Spec.QueueName = job.Spec.QueueName
 	if !job.Prebuilt {
-		if !workload.HoldsQuota(wl) {
+		if !workload.HasQuota(wl) {
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
 		}
 		want.Annotations = withGates(wl.Annotations, job.Annotations)
@@ -147,7 +147,7 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 
 // setAside keeps a waiting Workload from competing as what its job no longer is.
 func (s *Steward) setAside(ctx context.Context, wl *kueue.Workload) error {
-	if workload.HoldsQuota(wl) {
+	if workload.HasQuota(wl) {
 		return nil
 	}
 	want := workload.EditStatus(wl)

@@ -22,10 +22,10 @@ func needsClass(job Ask, wl *kueue.Workload) bool {
 	ref := wl.Spec.PriorityClassRef
 	ours := ref != nil && ref.Kind == workload.WorkloadPriorityClassKind
 	if class := job.Labels[workload.PriorityClassLabel]; class != "" {
-		return ours && ref.Name != class || !ours && !workload.HoldsQuota(wl)
+		return ours && ref.Name != class || !ours && !workload.HasQuota(wl)
 	}
 	class := job.PodClass
-	return class != "" && !ours && !workload.HoldsQuota(wl) && (ref == nil || ref.Name != class)
+	return class != "" && !ours && !workload.HasQuota(wl) && (ref == nil || ref.Name != class)
 }
 
 // Classes are the priority classes that exist.

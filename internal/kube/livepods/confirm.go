@@ -32,7 +32,7 @@ func (c *Cache) noteDeletion(pod *live.Pod) {
 // As a rule this costs no request. A watch is ordered, so a cache that has seen a pod deleted in answer to the stop has
 // seen every pod that was made before the stop.
 func (c *Cache) Confirm(ctx context.Context, wl *kueue.Workload) error {
-	if !workload.HoldsQuota(wl) || !workload.Is(wl, workload.Admitted) {
+	if !workload.HasQuota(wl) || !workload.Is(wl, workload.Admitted) {
 		return nil
 	}
 	stopped := time.Now().Add(-justNow)

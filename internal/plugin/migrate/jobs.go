@@ -38,7 +38,7 @@ func (m *Migration) readWorkloads(ctx context.Context, visit func(*document, *ku
 			return err
 		}
 		wl.ManagedFields = nil
-		if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && (all[owner.UID] == nil || workload.HoldsQuota(wl)) {
+		if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && (all[owner.UID] == nil || workload.HasQuota(wl)) {
 			all[owner.UID] = wl
 		}
 		return visit(doc, wl)
@@ -76,7 +76,7 @@ func (m *Migration) adopt(ctx context.Context) error {
 	}
 	err = m.eachJob(ctx, func(kind *jobkind.Kind, doc *document) error {
 		wl := workloads[doc.GetUID()]
-		if wl == nil || !workload.HoldsQuota(wl) {
+		if wl == nil || !workload.HasQuota(wl) {
 			return nil
 		}
 		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) { return kind.Read(doc).Adopt(wl), nil })

@@ -139,7 +139,7 @@ func (w *world) revalue(wl *kueue.Workload) {
 func edited(stored, wanted *kueue.Workload) *kueue.Workload {
 	wl := *stored
 	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef
-	if !workload.HoldsQuota(stored) {
+	if !workload.HasQuota(stored) {
 		wl.Spec.QueueName, wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds = wanted.Spec.QueueName, wanted.Spec.PodSets, wanted.Spec.MaximumExecutionTimeSeconds
 	} else if stored.Spec.QueueName != wanted.Spec.QueueName || !workloadsync.Fits(wanted.Spec, stored, gatedpods.Alike) {
 		return nil

@@ -80,7 +80,7 @@ func (b *backlogs) join(queue types.NamespacedName, name string, dryRun bool) er
 	maps.DeleteFunc(expected, func(_ string, since time.Time) bool { return time.Since(since) > expectedFor })
 	// The later pods of a group, and the job of a prebuilt Workload, add nothing.
 	wl, _ := b.workloads.Workloads(queue.Namespace).Get(name)
-	if _, isExpected := expected[name]; isExpected || wl != nil && queueOf(wl) == queue && (workload.Waits(wl) || workload.HoldsQuota(wl)) {
+	if _, isExpected := expected[name]; isExpected || wl != nil && queueOf(wl) == queue && (workload.Waits(wl) || workload.HasQuota(wl)) {
 		return nil
 	}
 	if count, most := b.waiting[queue]+len(expected), int(*policy.Spec.PerLocalQueue.MaxWaiting); count >= most {

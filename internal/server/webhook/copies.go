@@ -125,7 +125,7 @@ func (h *Hooks) mayBelongTo(ctx context.Context, namespace, name string, kind sc
 	if err != nil {
 		return false, fmt.Errorf("reading Workload %s/%s: %w", namespace, name, err)
 	}
-	if !workload.HoldsQuota(wl) || workload.OfGroup(wl) {
+	if !workload.HasQuota(wl) || workload.OfGroup(wl) {
 		return false, nil
 	}
 	owner := metav1.GetControllerOfNoCopy(wl)

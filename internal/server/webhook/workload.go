@@ -40,7 +40,7 @@ func checkWorkload(request *admissionv1.AdmissionRequest) error {
 	}
 	if workload.Is(&old, workload.QuotaReserved) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameOrSmaller) {
 		problems = append(problems, errors.New("spec.podSets cannot change while quota is reserved, except that a count may go down"))
-	} else if workload.HoldsQuota(&old) && (workload.OfGroup(&old) || workload.OfOnePod(&old)) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameCount) {
+	} else if workload.HasQuota(&old) && (workload.OfGroup(&old) || workload.OfOnePod(&old)) && !slices.EqualFunc(old.Spec.PodSets, wl.Spec.PodSets, sameCount) {
 		problems = append(problems, errors.New("spec.podSets cannot change while quota is reserved for gated pods, since all of them would run on"))
 	}
 	return errors.Join(problems...)

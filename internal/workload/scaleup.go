@@ -22,9 +22,9 @@ func stillReclaimable(wl *kueue.Workload) (count int32, fewer bool) {
 	return count, err == nil && count < wl.Status.ReclaimablePods[0].Count
 }
 
-// Regrown returns a shallow copy of wl that has the reclaimable pods back which it asks for: some if it ScalesUp,
+// WithWantedPods returns a shallow copy of wl that has the reclaimable pods back which it asks for: some if it ScalesUp,
 // and otherwise all.
-func Regrown(wl *kueue.Workload) *kueue.Workload {
+func WithWantedPods(wl *kueue.Workload) *kueue.Workload {
 	regrown := *wl
 	regrown.Status.ReclaimablePods = nil
 	if count, asks := stillReclaimable(wl); asks && count > 0 {
