@@ -11,7 +11,6 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
 // post returns a ledger that has also counted the time up to until, and the resource-seconds that this added.
@@ -27,7 +26,7 @@ func post(read *sluice.UsageLedger, used spans, until int64) (*sluice.UsageLedge
 			seconds.Mul(to - from)
 			added[s.FlavorResource] += seconds.AsApproximateFloat64()
 
-			sums := sumsOf(ledger, start.Format(usage.MonthLayout), s.Flavor)
+			sums := sumsOf(ledger, start.Format(sluice.UsageMonthLayout), s.Flavor)
 			sum := sums[s.Resource]
 			sum.Add(seconds)
 			// The other formats have no suffix for the largest numbers.

@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 const (
@@ -29,7 +30,7 @@ func why(ctx context.Context, p plan, who subject) (_ figures, err error) {
 		return nil, err
 	}
 	defer func() { err = d.stop(err) }()
-	client, err := insight.NewClient(d.cluster.Config)
+	explainer, err := client.New(d.cluster.Config)
 	if err := errors.Join(err, d.addQueue(ctx, queueName(0), "", 1), d.submit(ctx, p.backlog, 1)); err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func why(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	if err := errors.Join(startErr, restErr, createErr, lastErr); err != nil {
 		return nil, err
 	}
-	ask := func(ctx context.Context) (time.Duration, error) { return d.ask(ctx, client, last.Name) }
+	ask := func(ctx context.Context) (time.Duration, error) { return d.ask(ctx, explainer, last.Name) }
 	handOvers := func(ctx context.Context) (_ float64, err error) {
 		var waits []float64
 		for range min(p.handOvers, (p.backlog-1)/2) {
@@ -71,7 +72,7 @@ func why(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	}
 	f[whyFirst] = median(firsts)
 	began := time.Now()
-	if jobs, err := client.Jobs(ctx, insight.Scope{Namespace: namespace}, insight.Filter{}); err != nil || jobs.Unanswered != "" {
+	if jobs, err := explainer.Jobs(ctx, client.Scope{Namespace: namespace}, api.Filter{}); err != nil || jobs.Unanswered != "" {
 		return f, errors.Join(errors.New("the operator did not list the jobs"), err)
 	}
 	f[whyList] = milliseconds(time.Since(began))
@@ -113,7 +114,7 @@ func why(ctx context.Context, p plan, who subject) (_ figures, err error) {
 }
 
 // ask makes the requests of kubectl sluice why, for a Job that waits.
-func (d *driver) ask(ctx context.Context, client *insight.Client, name string) (time.Duration, error) {
+func (d *driver) ask(ctx context.Context, explainer *client.Client, name string) (time.Duration, error) {
 	began := time.Now()
 	job, err := d.jobs.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -124,7 +125,7 @@ func (d *driver) ask(ctx context.Context, client *insight.Client, name string) (
 	if err != nil {
 		return 0, err
 	}
-	answer, err := client.Why(ctx, &unstructured.Unstructured{Object: fields})
+	answer, err := explainer.Why(ctx, &unstructured.Unstructured{Object: fields})
 	if err == nil && answer.Position == 0 {
 		err = fmt.Errorf("the answer has no position: %s. %s", answer.Cause, answer.Unanswered)
 	}

@@ -34,6 +34,9 @@ type UsageLedgerList struct {
 	Items []UsageLedger `json:"items"`
 }
 
+// UsageMonthLayout is the time layout of a UsageEntry's Month. Months in this layout sort as text.
+const UsageMonthLayout = "2006-01"
+
 // UsageEntry is what was used of one flavor in one month.
 type UsageEntry struct {
 	// The calendar month in UTC, such as 2026-01.

@@ -9,7 +9,7 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 const (
@@ -49,9 +49,9 @@ func (r *Reviewer) jobs(ctx context.Context, who asker, question sluice.QueueRev
 }
 
 // packFirst drops jobs from the end until the answer is small enough.
-func packFirst(jobs *insight.Jobs) ([]byte, error) {
+func packFirst(jobs *api.Jobs) ([]byte, error) {
 	for {
-		packed, err := insight.Pack(jobs)
+		packed, err := api.Pack(jobs)
 		if err != nil || len(packed) <= largestAnswer {
 			return packed, err
 		}
@@ -60,12 +60,12 @@ func packFirst(jobs *insight.Jobs) ([]byte, error) {
 	}
 }
 
-func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *insight.Jobs {
-	jobs := &insight.Jobs{Basis: r.basis, Items: []insight.Job{}}
+func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jobs {
+	jobs := &api.Jobs{Basis: r.basis, Items: []api.Job{}}
 	if question.AllNamespaces {
 		jobs.OnlyNamespace = namespace
 	}
-	filter := insight.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
+	filter := api.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
 	limit := min(cmp.Or(int(question.Limit), mostJobs), mostJobs)
 	for i := range r.rows {
 		switch row := &r.rows[i]; {
@@ -100,20 +100,20 @@ func (r *Reviewer) queues(ctx context.Context, who asker, question sluice.QueueR
 		if question.AllNamespaces {
 			queues.OnlyNamespace = namespace
 		}
-		return insight.Pack(queues)
+		return api.Pack(queues)
 	})
 }
 
 // forest has the LocalQueues of a namespace and all that is above them, or with everyQueue all that is above any.
-func (r *report) forest(namespace string, everyQueue bool) *insight.Queues {
-	var queues []insight.Queue
+func (r *report) forest(namespace string, everyQueue bool) *api.Queues {
+	var queues []api.Queue
 	for name, local := range r.locals {
 		if namespace == metav1.NamespaceAll || name.Namespace == namespace {
-			q := newQueue(insight.LocalQueue, name.Name, []string{local.Object.Spec.ClusterQueue}, local.Activity, local.headcount, nil)
+			q := newQueue(api.LocalQueue, name.Name, []string{local.Object.Spec.ClusterQueue}, local.Activity, local.headcount, nil)
 			q.Namespace = name.Namespace
 			for _, used := range local.Usage {
 				if used.Reserved > 0 {
-					q.Quotas = append(q.Quotas, insight.Quota{Flavor: used.Flavor, Resource: used.Resource, Used: used.Reserved.Quantity(used.Resource)})
+					q.Quotas = append(q.Quotas, api.Quota{Flavor: used.Flavor, Resource: used.Resource, Used: used.Reserved.Quantity(used.Resource)})
 				}
 			}
 			queues = append(queues, q)
@@ -126,19 +126,19 @@ func (r *report) forest(namespace string, everyQueue bool) *insight.Queues {
 		}
 		if everyQueue || q.namespaces.Has(namespace) || namespace == metav1.NamespaceAll && len(q.namespaces) > 0 {
 			shown.Insert(q.Cohorts...)
-			queues = append(queues, newQueue(insight.ClusterQueue, name, q.Cohorts, q.Activity, q.headcount, q.rooms))
+			queues = append(queues, newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.headcount, q.rooms))
 		}
 	}
 	for _, c := range r.cohorts {
 		if everyQueue || shown.Has(c.name) {
-			queues = append(queues, newQueue(insight.Cohort, c.name, c.above, engine.Activity{Active: true}, below[c.name], c.rooms))
+			queues = append(queues, newQueue(api.Cohort, c.name, c.above, engine.Activity{Active: true}, below[c.name], c.rooms))
 		}
 	}
-	return &insight.Queues{Basis: insight.Basis{Time: r.basis.Time}, Items: insight.Forest(queues)}
+	return &api.Queues{Basis: api.Basis{Time: r.basis.Time}, Items: api.InTreeOrder(queues)}
 }
 
-func newQueue(kind, name string, above []string, activity engine.Activity, count headcount, rooms []engine.Room) insight.Queue {
-	q := insight.Queue{Kind: kind, Name: name, Running: count.running, Waiting: count.waiting}
+func newQueue(kind, name string, above []string, activity engine.Activity, count headcount, rooms []engine.Room) api.Queue {
+	q := api.Queue{Kind: kind, Name: name, Running: count.running, Waiting: count.waiting}
 	if len(above) > 0 {
 		q.Parent = above[0]
 	}
@@ -147,7 +147,7 @@ func newQueue(kind, name string, above []string, activity engine.Activity, count
 	}
 	for _, room := range rooms {
 		name := room.Resource
-		q.Quotas = append(q.Quotas, insight.Quota{
+		q.Quotas = append(q.Quotas, api.Quota{
 			Flavor: room.Flavor, Resource: name, Nominal: new(room.Quota.Quantity(name)), Used: room.Used.Quantity(name),
 			Borrowed: new(room.Borrowed.Quantity(name)), Free: new(room.Free.Quantity(name)), Allowed: new(room.Ceiling.Quantity(name)),
 		})

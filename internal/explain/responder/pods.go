@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
-	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // showPods corrects what the stored Workload says of a job that is charged for its pods.
-func (r *row) showPods(job *insight.Job) {
+func (r *row) showPods(job *api.Job) {
 	if len(r.Pods) == 0 {
 		return
 	}
@@ -32,12 +32,12 @@ func (r *row) showPods(job *insight.Job) {
 		names[i] = pod.Name
 	}
 	job.NamePods(names)
-	if job.State != insight.Finished {
+	if job.State != api.Finished {
 		return
 	}
-	job.State, job.Cause = insight.Leftover, "The job has ended, but has left pods that still run"
+	job.State, job.Cause = api.Leftover, "The job has ended, but has left pods that still run"
 	if r.onlyTerminating() {
-		job.State, job.Cause = insight.Stopping, "Its pods are using their grace period"
+		job.State, job.Cause = api.Stopping, "Its pods are using their grace period"
 	}
 	if r.Stray {
 		job.UID = ""
@@ -49,7 +49,7 @@ func (r *row) onlyTerminating() bool {
 }
 
 // podNote says which pods keep the quota of a holder that is not simply running, or nothing if it is.
-func (r *row) podNote(holder insight.Job, namespace string, now time.Time) string {
+func (r *row) podNote(holder api.Job, namespace string, now time.Time) string {
 	if len(r.Pods) == 0 {
 		return ""
 	}
@@ -61,9 +61,9 @@ func (r *row) podNote(holder insight.Job, namespace string, now time.Time) strin
 	case r.onlyTerminating():
 		last := slices.MaxFunc(r.Pods, func(a, b *live.Pod) int { return forecast.GoneBy(a, now).Compare(forecast.GoneBy(b, now)) })
 		return fmt.Sprintf("%s is charged for %s, which may take until %s to stop", who, pods, forecast.GoneBy(last, now).UTC().Format(time.RFC3339))
-	case holder.State == insight.Leftover:
+	case holder.State == api.Leftover:
 		return fmt.Sprintf("%s has ended, and is still charged for %s. Deleting the job or its pods frees the quota", who, pods)
-	case holder.State == insight.Running:
+	case holder.State == api.Running:
 		return who + " is charged for more than its admission, because its pods request more"
 	}
 	return fmt.Sprintf("%s is charged until it has stopped %s", who, pods)

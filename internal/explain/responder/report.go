@@ -11,8 +11,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
-	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -21,8 +21,8 @@ const longestForecast = 2 * time.Second
 
 // report is all queues and Workloads at one moment. It never changes.
 type report struct {
-	basis insight.Basis
-	// rows are in the order of insight.Jobs.
+	basis api.Basis
+	// rows are in the order of api.Jobs.
 	rows  []row
 	byUID map[types.UID]int
 
@@ -69,7 +69,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	r := &report{queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
 	// A forecast that is cut short still has the nearest starts.
 	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.look})
-	r.basis = insight.Basis{Time: metav1.NewTime(now), Assumptions: played.Assumptions}
+	r.basis = api.Basis{Time: metav1.NewTime(now), Assumptions: played.Assumptions}
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
 			row := &r.rows[at]
@@ -136,39 +136,39 @@ func (r *report) find(uid types.UID) int {
 	return -1
 }
 
-func (r *row) job() insight.Job {
-	job := insight.Stored(r.Workload)
+func (r *row) job() api.Job {
+	job := api.StoredJob(r.Workload)
 	job.ClusterQueue, job.Position = r.ClusterQueue, r.Position
 	r.showPods(&job)
 	if !workload.HasQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
-		job.Requests = insight.Total(r.Requests)
+		job.Requests = api.TotalRequests(r.Requests)
 		job.State, job.Cause = r.waitingState(job.State, job.Cause)
 	}
 	// How long admission checks take is anybody's guess, and the forecast's is no time at all.
-	checking := job.State == insight.Starting && workload.HasQuota(r.Workload)
+	checking := job.State == api.Starting && workload.HasQuota(r.Workload)
 	if checking && r.Cause.Message != "" {
 		job.Cause, checking = r.Cause.Message, false
 	}
-	if job.State == insight.Waiting || job.State == insight.Stopping || job.State == insight.Starting && !checking {
-		job.EstimatedStart, job.EstimatedEnd = insight.Known(r.start), insight.Known(r.end)
+	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
+		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
 	}
 	return job
 }
 
-func (r *row) waitingState(stored insight.State, storedCause string) (insight.State, string) {
+func (r *row) waitingState(stored api.State, storedCause string) (api.State, string) {
 	cause, reserved := cmp.Or(r.Cause.Message, storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
 	// Only the engine that made a write knows that it was refused.
 	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
-		return insight.Blocked, storedCause
+		return api.Blocked, storedCause
 	case r.Admission != nil:
-		return insight.Starting, "There is quota, and it is being admitted"
+		return api.Starting, "There is quota, and it is being admitted"
 	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
-		return insight.Never, cause
+		return api.Never, cause
 	case r.outcome == forecast.Blocked:
-		return insight.Blocked, cause
+		return api.Blocked, cause
 	case r.outcome == "":
 		return stored, cause
 	}
-	return insight.Waiting, cause
+	return api.Waiting, cause
 }

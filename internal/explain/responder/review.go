@@ -20,7 +20,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -84,7 +84,7 @@ func (r *Reviewer) answer(ctx context.Context, who asker, question sluice.QueueR
 		return pack(r.why(ctx, who, question))
 	case sluice.QuestionKind:
 		selected, err := r.opts.Kinds.Selects(ctx, who.namespace)
-		return pack(insight.Queued{Namespace: selected, Kind: r.opts.Kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: r.opts.Kinds.Queues(jobkind.PodKind)}, err)
+		return pack(api.Queued{Namespace: selected, Kind: r.opts.Kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: r.opts.Kinds.Queues(jobkind.PodKind)}, err)
 	case sluice.QuestionJobs:
 		return r.jobs(ctx, who, question)
 	case sluice.QuestionQueues:
@@ -97,7 +97,7 @@ func pack(answer any, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return insight.Pack(answer)
+	return api.Pack(answer)
 }
 
 // atLeast takes a version that cannot be compared, or none, to ask for nothing.
@@ -106,7 +106,7 @@ func atLeast(wl *kueue.Workload, version string) bool {
 	return err != nil || order >= 0
 }
 
-func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueReviewSpec) (*insight.Why, error) {
+func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueReviewSpec) (*api.Why, error) {
 	var wl *kueue.Workload
 	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, watchLag, true, func(context.Context) (bool, error) {
 		wl, _ = r.opts.Workloads.Workloads(who.namespace).Get(question.Workload) // It fails only for one that is not there.
@@ -130,7 +130,7 @@ func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueRevi
 			return why, nil
 		}
 	}
-	return &insight.Why{Basis: insight.Basis{Time: metav1.Now()}, Job: insight.Stored(wl)}, nil
+	return &api.Why{Basis: api.Basis{Time: metav1.Now()}, Job: api.StoredJob(wl)}, nil
 }
 
 // mistakesOf returns what is likely wrong with a Workload, and with the queues that it needs.

@@ -26,7 +26,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -128,7 +128,7 @@ func (r *report) brief(name string) string {
 	for _, n := range why.Needs {
 		text += fmt.Sprintf(", %s %s/%s/%s", n.Resource, &n.Asked, &n.Free, &n.Allowed)
 	}
-	for i, sample := range []insight.Sample{why.Ahead, why.Holders} {
+	for i, sample := range []api.Sample{why.Ahead, why.Holders} {
 		if sample.Count > 0 {
 			text += fmt.Sprintf(", %d %s:", sample.Count, []string{"ahead", "hold"}[i])
 		}
@@ -250,7 +250,7 @@ func TestListsShowOnlyWhatIsInScope(t *testing.T) {
 	w.run("a", "waits", 2, 60)
 	r := w.report(t.Context())
 
-	tree := func(queues *insight.Queues) (lines []string) {
+	tree := func(queues *api.Queues) (lines []string) {
 		for _, q := range queues.Items {
 			line := fmt.Sprintf("%d %s %s/%s %d+%d", q.Depth, q.Kind, q.Namespace, q.Name, q.Running, q.Waiting)
 			for _, quota := range q.Quotas {
@@ -282,10 +282,10 @@ func TestListsShowOnlyWhatIsInScope(t *testing.T) {
 
 func TestALongListIsCutAndTheRestCounted(t *testing.T) {
 	const listed, beyondLimit = 1000, 7
-	jobs, noise, random := insight.Jobs{Omitted: beyondLimit}, make([]byte, 2*largestAnswer/listed), rand.NewChaCha8([32]byte{})
+	jobs, noise, random := api.Jobs{Omitted: beyondLimit}, make([]byte, 2*largestAnswer/listed), rand.NewChaCha8([32]byte{})
 	for i := range listed {
 		_, _ = random.Read(noise) // It never fails.
-		jobs.Items = append(jobs.Items, insight.Job{Position: i + 1, Cause: hex.EncodeToString(noise)})
+		jobs.Items = append(jobs.Items, api.Job{Position: i + 1, Cause: hex.EncodeToString(noise)})
 	}
 	packed, err := packFirst(&jobs)
 	if err != nil || len(packed) > largestAnswer || len(packed) < largestAnswer/2 {
@@ -295,7 +295,7 @@ func TestALongListIsCutAndTheRestCounted(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var got insight.Jobs
+	var got api.Jobs
 	if err := json.NewDecoder(text).Decode(&got); err != nil {
 		t.Fatal(err)
 	}
@@ -314,7 +314,7 @@ func TestAskingInALoopTakesASmallShareAndLeavesNothing(t *testing.T) {
 					made.Add(1)
 					began := time.Now()
 					time.Sleep(takes)
-					return &report{basis: insight.Basis{Time: metav1.NewTime(began)}}
+					return &report{basis: api.Basis{Time: metav1.NewTime(began)}}
 				})
 				go r.run(t.Context())
 				var askers sync.WaitGroup
@@ -364,8 +364,8 @@ func BenchmarkBehind10000(b *testing.B) {
 		for name, part := range map[string]func(){
 			"fork":   func() { w.engine.Snapshot() },
 			"report": func() { r = w.report(b.Context()) },
-			"why":    func() { _, _ = insight.Pack(r.why(len(r.rows)-1, func(string) bool { return true })) },
-			"jobs":   func() { _, _ = insight.Pack(r.jobs("a", sluice.QueueReviewSpec{})) },
+			"why":    func() { _, _ = api.Pack(r.why(len(r.rows)-1, func(string) bool { return true })) },
+			"jobs":   func() { _, _ = api.Pack(r.jobs("a", sluice.QueueReviewSpec{})) },
 		} {
 			b.Run(queue+"/"+name, func(b *testing.B) {
 				b.ReportAllocs()

@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
-	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -20,19 +20,19 @@ import (
 const mostNamed = 5
 
 // why explains one row. It names other jobs only in the namespaces that are readable.
-func (r *report) why(at int, readable func(namespace string) bool) *insight.Why {
+func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	row := &r.rows[at]
-	why := &insight.Why{Basis: r.basis, Job: row.job()}
+	why := &api.Why{Basis: r.basis, Job: row.job()}
 	if why.EstimatedStart == nil {
 		why.Assumptions = nil
 	}
-	other := func(at int) insight.Job {
+	other := func(at int) api.Job {
 		job := r.rows[at].job()
 		job.Cause = ""
 		if readable(job.Namespace) {
 			return job
 		}
-		return insight.Job{
+		return api.Job{
 			Hidden: true, ClusterQueue: job.ClusterQueue, Requests: job.Requests, State: job.State, Position: job.Position,
 			End: job.End, EstimatedStart: job.EstimatedStart,
 		}
@@ -42,7 +42,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *insight.Why 
 	}
 	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
 		why.Needs = r.needs(row, q)
-		if row.Position > 0 && why.State != insight.Never {
+		if row.Position > 0 && why.State != api.Never {
 			why.Ahead.Count = row.Position - 1
 			for i := range min(why.Ahead.Count, mostNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
@@ -66,9 +66,9 @@ func (r *report) why(at int, readable func(namespace string) bool) *insight.Why 
 }
 
 // needs sets each requested resource beside the flavors that have it.
-func (r *report) needs(row *row, q *clusterQueue) (needs []insight.Need) {
+func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 	asked := corev1.ResourceList{}
-	maps.Copy(asked, insight.Total(row.Requests))
+	maps.Copy(asked, api.TotalRequests(row.Requests))
 	var pods int64
 	for _, podSet := range row.Workload.Spec.PodSets {
 		pods += int64(podSet.Count - workload.Reclaimable(row.Workload, podSet.Name))
@@ -82,7 +82,7 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []insight.Need) {
 		if amount, wanted := asked[room.Resource]; wanted {
 			delete(uncovered, room.Resource)
 			left, most := capOf(q, r.localOf(row.Workload), room.Resource)
-			needs = append(needs, insight.Need{
+			needs = append(needs, api.Need{
 				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: row.Unusable[room.Flavor],
 				Free: min(room.Free, left).Quantity(room.Resource), Allowed: min(room.Ceiling, most).Quantity(room.Resource),
 			})
@@ -91,7 +91,7 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []insight.Need) {
 	// If it can start, the operator is set to ignore them.
 	if row.outcome == forecast.Never {
 		for _, name := range slices.Sorted(maps.Keys(uncovered)) {
-			needs = append(needs, insight.Need{Resource: name, Asked: uncovered[name]})
+			needs = append(needs, api.Need{Resource: name, Asked: uncovered[name]})
 		}
 	}
 	return needs
@@ -125,12 +125,12 @@ func root(q *clusterQueue) string {
 
 // holders returns the rows that hold what is short, or else anything that is needed, the first to end first.
 // Another queue's count if that queue borrows, or if the job has to.
-func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
-	needs = slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool { return n.Unusable != "" })
-	if short := slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool { return n.Asked.Cmp(n.Free) <= 0 }); len(short) > 0 {
+func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Unusable != "" })
+	if short := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Asked.Cmp(n.Free) <= 0 }); len(short) > 0 {
 		needs = short
 	}
-	roomFor := func(q *clusterQueue, n insight.Need) (found engine.Room) {
+	roomFor := func(q *clusterQueue, n api.Need) (found engine.Room) {
 		if i := slices.IndexFunc(q.rooms, func(room engine.Room) bool { return room.Flavor == n.Flavor && room.Resource == n.Resource }); i >= 0 {
 			found = q.rooms[i]
 		}
@@ -140,7 +140,7 @@ func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
 		if q != own && (root(q) == "" || root(q) != root(own)) {
 			continue
 		}
-		contested := slices.DeleteFunc(slices.Clone(needs), func(n insight.Need) bool {
+		contested := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool {
 			room := roomFor(own, n)
 			borrows := room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
 			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
@@ -157,9 +157,9 @@ func (r *report) holders(own *clusterQueue, needs []insight.Need) (rows []int) {
 	return rows
 }
 
-func holdsAny(charged []engine.Holding, needs []insight.Need) bool {
+func holdsAny(charged []engine.Holding, needs []api.Need) bool {
 	return slices.ContainsFunc(charged, func(held engine.Holding) bool {
-		return slices.ContainsFunc(needs, func(n insight.Need) bool { return n.Flavor == held.Flavor && n.Resource == held.Resource })
+		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == held.Flavor && n.Resource == held.Resource })
 	})
 }
 
@@ -175,15 +175,15 @@ func (r *row) leaves() int64 {
 }
 
 // outlook says why there is no estimate, if there is none, and what to do.
-func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep string) {
+func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string) {
 	const setLimits = "the label " + workload.MaxExecTimeLabel
 	q, local := r.queues[row.ClusterQueue], r.localOf(row.Workload)
 	switch {
-	case why.State == insight.Running:
+	case why.State == api.Running:
 		return "", "Nothing: it has just been admitted"
-	case why.State == insight.Blocked && row.outcome == forecast.Starts:
+	case why.State == api.Blocked && row.outcome == forecast.Starts:
 		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
-	case why.EstimatedStart != nil && why.State == insight.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
+	case why.EstimatedStart != nil && why.State == api.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
 		return "", "Wait: it starts by itself. With a shorter time limit (" + setLimits + ") it may fit a gap sooner"
 	case why.EstimatedStart != nil:
 		return "", "Wait: it starts by itself"
@@ -192,7 +192,7 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		if !why.Blocker.Hidden {
 			name = why.Blocker.AddressFrom(why.Namespace)
 		}
-		if why.Blocker.State == insight.Leftover {
+		if why.Blocker.State == api.Leftover {
 			return "It starts after the pods that " + name + " has left running", "Have that job or its pods deleted. It then starts by itself"
 		}
 		return "It starts after " + name + ", which has no time limit",
@@ -201,9 +201,9 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
 	case row.Admission != nil && row.Cause.Reason == workload.ReasonAwaitsNodes:
 		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
-	case why.State == insight.Never && tooLarge(why.Needs):
+	case why.State == api.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
-	case why.State == insight.Never || row.outcome == forecast.Never:
+	case why.State == api.Never || row.outcome == forecast.Never:
 		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to"
 	case local != nil && workload.QueueStopped(local.Object.Spec.StopPolicy):
 		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release localqueue/" + local.Object.Name
@@ -213,15 +213,15 @@ func (r *report) outlook(row *row, why *insight.Why) (unknownStart, nextStep str
 		return "It stands behind a job that never starts", "Have that job mended, held or deleted, or use another queue"
 	case row.outcome == "" && row.Workload.DeletionTimestamp == nil:
 		return fmt.Sprintf("The forecast stops after %s of computing, and had not got this far", longestForecast), "Wait, and ask again when it is nearer the front"
-	case why.State == insight.Starting:
+	case why.State == api.Starting:
 		return "Only the controllers of its admission checks know when those pass", "Wait, or ask whoever runs those controllers"
 	}
 	return "It is kept out of the queue", "Change what the cause names, or ask an administrator to"
 }
 
 // tooLarge reports whether some resource is asked for beyond what every flavor that has it allows.
-func tooLarge(needs []insight.Need) bool {
-	return slices.ContainsFunc(needs, func(a insight.Need) bool {
-		return a.Flavor != "" && !slices.ContainsFunc(needs, func(b insight.Need) bool { return b.Resource == a.Resource && b.Asked.Cmp(b.Allowed) <= 0 })
+func tooLarge(needs []api.Need) bool {
+	return slices.ContainsFunc(needs, func(a api.Need) bool {
+		return a.Flavor != "" && !slices.ContainsFunc(needs, func(b api.Need) bool { return b.Resource == a.Resource && b.Asked.Cmp(b.Allowed) <= 0 })
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/version"
 )
 
@@ -114,10 +114,10 @@ func (s *session) dynamic() (dynamic.Interface, error) {
 	return dynamic.NewForConfig(config)
 }
 
-func (s *session) insight() (*insight.Client, error) {
+func (s *session) newClient() (*client.Client, error) {
 	config, err := s.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	return insight.NewClient(config)
+	return client.New(config)
 }

@@ -18,9 +18,10 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -30,12 +31,12 @@ type holder struct {
 	hold, drain bool
 	output      format
 	client      kueueclient.KueueV1beta2Interface
-	finder      *insight.Client
+	finder      *client.Client
 }
 
 // change is what was done to one object. Its JSON is a promise.
 type change struct {
-	insight.Object
+	api.Object
 	Held bool `json:"held"`
 	// Changed is false if the object was like that already.
 	Changed bool `json:"changed"`
@@ -88,7 +89,7 @@ func (h *holder) run(ctx context.Context, args []string) error {
 	if h.client, err = kueueclient.NewForConfig(config); err != nil {
 		return err
 	}
-	if h.finder, err = insight.NewClient(config); err != nil {
+	if h.finder, err = client.New(config); err != nil {
 		return err
 	}
 	infos, err := resource.NewBuilder(h.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
@@ -96,7 +97,7 @@ func (h *holder) run(ctx context.Context, args []string) error {
 	problems, changes := []error{err}, []change{}
 	for _, info := range infos {
 		obj := info.Object.(*unstructured.Unstructured)
-		c := change{Object: insight.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
+		c := change{Object: api.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
 		if c.Changed, err = h.set(ctx, info, obj); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", c.Address(), err))
 			continue
@@ -191,7 +192,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		if err != nil {
 			return false, err
 		} else if len(covering) > 0 {
-			return false, fmt.Errorf("it is queued as a part of %s: hold that", insight.ObjectOf(covering[0]).Address())
+			return false, fmt.Errorf("it is queued as a part of %s: hold that", api.ObjectOf(covering[0]).Address())
 		}
 	}
 	if err := h.check(job, workloads); err != nil && !annotated {
@@ -245,7 +246,7 @@ func (h *holder) check(job *unstructured.Unstructured, workloads []*kueue.Worklo
 		return fmt.Errorf("it has no Workload, and belongs to %s/%s", strings.ToLower(owner.Kind), owner.Name)
 	case job.GetLabels()[workload.QueueLabel] == "":
 		return fmt.Errorf("it is not queued: it has no Workload, and no label %s", workload.QueueLabel)
-	case insight.HasEnded(job):
+	case client.HasEnded(job):
 		return errors.New("it has finished")
 	case !hasSwitch(job):
 		return errors.New("it has no Workload yet; its events say why")

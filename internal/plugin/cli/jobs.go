@@ -13,26 +13,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
 func (s *session) jobsCommand() *cobra.Command {
-	l, filter := &lister{session: s}, insight.Filter{}
+	l, filter := &lister{session: s}, api.Filter{}
 	cmd := l.command(&cobra.Command{
 		Use:     "jobs",
 		Short:   "List the jobs that run or wait, with position, cause and estimated start",
 		Example: "  kubectl sluice jobs\n  kubectl sluice jobs -A --clusterqueue gpu --limit 20 -o wide",
-	}, func(cmd *cobra.Command, client *insight.Client) error {
+	}, func(cmd *cobra.Command, cluster *client.Client) error {
 		if filter.Limit < 0 {
 			return errors.New("--limit must not be negative")
 		}
-		jobs, err := client.Jobs(cmd.Context(), l.scope, filter)
+		jobs, err := cluster.Jobs(cmd.Context(), l.scope, filter)
 		if err == nil && len(jobs.Items) == 0 && filter.LocalQueue+filter.ClusterQueue != "" {
 			// What is only stored may lack the ClusterQueues.
-			if queues, err := client.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
-				l.warnIfAbsent(insight.LocalQueue, filter.LocalQueue, queues.Items)
-				l.warnIfAbsent(insight.ClusterQueue, filter.ClusterQueue, queues.Items)
+			if queues, err := cluster.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
+				l.warnIfAbsent(api.LocalQueue, filter.LocalQueue, queues.Items)
+				l.warnIfAbsent(api.ClusterQueue, filter.ClusterQueue, queues.Items)
 			}
 		}
 		switch {
@@ -41,7 +42,7 @@ func (s *session) jobsCommand() *cobra.Command {
 		case l.output.structured():
 			return l.output.encode(l.Out, struct {
 				metav1.TypeMeta
-				*insight.Jobs
+				*api.Jobs
 			}{typed("JobList"), jobs})
 		}
 		return l.printJobs(jobs, time.Now())
@@ -58,7 +59,7 @@ func (s *session) jobsCommand() *cobra.Command {
 }
 
 // warnIfAbsent keeps a misspelt queue from passing for an empty one.
-func (l *lister) warnIfAbsent(kind, name string, queues []insight.Queue) {
+func (l *lister) warnIfAbsent(kind, name string, queues []api.Queue) {
 	var known []string
 	for _, queue := range queues {
 		if queue.Kind == kind {
@@ -70,9 +71,9 @@ func (l *lister) warnIfAbsent(kind, name string, queues []insight.Queue) {
 	}
 }
 
-func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {
+func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 	l.warnIfPartial(jobs.Basis)
-	type job = insight.Job
+	type job = api.Job
 	wide := l.output == formatWide
 	if len(jobs.Items) == 0 {
 		l.none("queued jobs")
@@ -111,7 +112,7 @@ func (l *lister) printJobs(jobs *insight.Jobs, now time.Time) (err error) {
 }
 
 // waited is how long a job has waited, or did before it started.
-func waited(job insight.Job, now time.Time) string {
+func waited(job api.Job, now time.Time) string {
 	if job.QueuedAt == nil {
 		return ""
 	}

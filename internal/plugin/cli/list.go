@@ -5,27 +5,27 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 // lister is what queues and jobs share.
 type lister struct {
 	*session
-	scope  insight.Scope
+	scope  client.Scope
 	output format
 }
 
-func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *insight.Client) error) *cobra.Command {
+func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Client) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if l.scope.Namespace, err = l.namespace(); err != nil {
 			return err
 		}
-		client, err := l.insight()
+		cluster, err := l.newClient()
 		if err != nil {
 			return err
 		}
-		return run(cmd, client)
+		return run(cmd, cluster)
 	}
 	cmd.Flags().BoolVarP(&l.scope.AllNamespaces, "all-namespaces", "A", false, "Cover every namespace, if you may list them all")
 	l.output.addFlag(cmd)

@@ -11,20 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
 func TestQueuesAreDrawnAsATree(t *testing.T) {
-	two := []insight.Quota{{Flavor: "f", Resource: "cpu"}, {Flavor: "f", Resource: "memory"}}
+	two := []api.Quota{{Flavor: "f", Resource: "cpu"}, {Flavor: "f", Resource: "memory"}}
 	var out strings.Builder
-	err := printQueues(&out, insight.Forest([]insight.Queue{
-		{Kind: insight.LocalQueue, Name: "lost", Namespace: "ns", Parent: "missing"},
-		{Kind: insight.LocalQueue, Name: "main", Namespace: "ns", Parent: "a"},
-		{Kind: insight.ClusterQueue, Name: "b", Parent: "all", Quotas: two},
-		{Kind: insight.ClusterQueue, Name: "a", Parent: "a", Quotas: two},
-		{Kind: insight.Cohort, Name: "a", Parent: "all"},
-		{Kind: insight.Cohort, Name: "all"},
+	err := printQueues(&out, api.InTreeOrder([]api.Queue{
+		{Kind: api.LocalQueue, Name: "lost", Namespace: "ns", Parent: "missing"},
+		{Kind: api.LocalQueue, Name: "main", Namespace: "ns", Parent: "a"},
+		{Kind: api.ClusterQueue, Name: "b", Parent: "all", Quotas: two},
+		{Kind: api.ClusterQueue, Name: "a", Parent: "a", Quotas: two},
+		{Kind: api.Cohort, Name: "a", Parent: "all"},
+		{Kind: api.Cohort, Name: "all"},
 	}), false, false)
 	var got []string
 	for line := range strings.Lines(out.String()) {
@@ -49,9 +49,9 @@ func TestQueuesAreDrawnAsATree(t *testing.T) {
 func TestAnEmptyResultSaysWhatWasAskedFor(t *testing.T) {
 	streams, _, _, errOut := genericiooptions.NewTestIOStreams()
 	l := &lister{session: &session{IOStreams: streams}}
-	queues := []insight.Queue{{Kind: insight.LocalQueue, Name: "main"}, {Kind: insight.ClusterQueue, Name: "gpu"}}
+	queues := []api.Queue{{Kind: api.LocalQueue, Name: "main"}, {Kind: api.ClusterQueue, Name: "gpu"}}
 	for _, name := range []string{"", "main", "mian", "gpu"} {
-		l.warnIfAbsent(insight.LocalQueue, name, queues)
+		l.warnIfAbsent(api.LocalQueue, name, queues)
 	}
 	err := l.printUsage(&usage.Report{}, usage.Query{Namespace: "team", Queue: "mian", To: "2026-03"}, "")
 	want := `Warning: kubectl sluice queues shows no LocalQueue "mian" (did you mean "main"?)

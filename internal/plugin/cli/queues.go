@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func (s *session) queuesCommand() *cobra.Command {
@@ -26,15 +27,15 @@ func (s *session) queuesCommand() *cobra.Command {
 It shows this namespace's LocalQueues and all that is above them, and the other ClusterQueues if you may list them.
 FREE is what a queue could take now, borrowing included.`,
 		Example: "  kubectl sluice queues\n  kubectl sluice queues -A -o wide",
-	}, func(cmd *cobra.Command, client *insight.Client) error {
-		queues, err := client.Queues(cmd.Context(), l.scope)
+	}, func(cmd *cobra.Command, cluster *client.Client) error {
+		queues, err := cluster.Queues(cmd.Context(), l.scope)
 		switch {
 		case err != nil:
 			return err
 		case l.output.structured():
 			return l.output.encode(l.Out, struct {
 				metav1.TypeMeta
-				*insight.Queues
+				*api.Queues
 			}{typed("QueueList"), queues})
 		}
 		if l.warnIfPartial(queues.Basis); len(queues.Items) == 0 {
@@ -47,7 +48,7 @@ FREE is what a queue could take now, borrowing included.`,
 }
 
 // branches returns what to draw before the name of each queue, and before its further rows.
-func branches(queues []insight.Queue) (first, further []string) {
+func branches(queues []api.Queue) (first, further []string) {
 	first, further = make([]string, len(queues)), make([]string, len(queues))
 	// From the end, open says for each depth whether a sibling is still to come.
 	var open []bool
@@ -66,11 +67,11 @@ func branches(queues []insight.Queue) (first, further []string) {
 	return first, further
 }
 
-func printQueues(out io.Writer, queues []insight.Queue, allNamespaces, wide bool) error {
+func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) error {
 	// A queue has a row for each of its quotas, and says the rest in the first.
 	type row struct {
 		name, running, waiting, inactive string
-		insight.Quota
+		api.Quota
 	}
 	var rows []row
 	first, further := branches(queues)
@@ -105,6 +106,6 @@ func printQueues(out io.Writer, queues []insight.Queue, allNamespaces, wide bool
 		{"BORROWED", true, amount(func(r row) *resource.Quantity { return r.Borrowed })},
 		{"FREE", true, amount(func(r row) *resource.Quantity { return r.Free })},
 		{"ALLOWED", wide, amount(func(r row) *resource.Quantity { return r.Allowed })},
-		{"INACTIVE", slices.ContainsFunc(queues, func(q insight.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
+		{"INACTIVE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
 	})
 }

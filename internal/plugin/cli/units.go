@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 func number(n *int32) string {
@@ -80,13 +80,13 @@ func due(moment *metav1.Time, now time.Time) string {
 	return relative(moment, now)
 }
 
-func estimate(job insight.Job, now time.Time) string {
+func estimate(job api.Job, now time.Time) string {
 	switch {
 	case job.EstimatedStart != nil:
 		return due(job.EstimatedStart, now)
 	case job.Start != nil:
 		return relative(job.Start, now.Truncate(time.Second))
-	case job.State == insight.Never:
+	case job.State == api.Never:
 		return "never"
 	}
 	return "unknown"

@@ -17,7 +17,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 func (s *session) whyCommand() *cobra.Command {
@@ -38,7 +38,7 @@ It takes rights in the job's namespace only. Jobs of other namespaces are named 
 			case output.structured():
 				return output.encode(s.Out, struct {
 					metav1.TypeMeta
-					*insight.Why
+					*api.Why
 				}{typed("Why"), why})
 			}
 			s.warnIfPartial(why.Basis)
@@ -49,7 +49,7 @@ It takes rights in the job's namespace only. Jobs of other namespaces are named 
 	return cmd
 }
 
-func (s *session) why(ctx context.Context, args []string) (*insight.Why, error) {
+func (s *session) why(ctx context.Context, args []string) (*api.Why, error) {
 	if len(args) == 1 && !strings.Contains(args[0], "/") {
 		args = []string{"jobs.batch/" + args[0]}
 	}
@@ -69,14 +69,14 @@ func (s *session) why(ctx context.Context, args []string) (*insight.Why, error) 
 	if !single || job.GetNamespace() == "" || job.GroupVersionKind().Group == kueue.GroupName && job.GetKind() != "Workload" {
 		return nil, fmt.Errorf("%s is no job: for queues, see kubectl sluice queues", strings.Join(args, "/"))
 	}
-	client, err := s.insight()
+	cluster, err := s.newClient()
 	if err != nil {
 		return nil, err
 	}
-	return client.Why(ctx, job)
+	return cluster.Why(ctx, job)
 }
 
-func (s *session) warnIfPartial(basis insight.Basis) {
+func (s *session) warnIfPartial(basis api.Basis) {
 	if basis.Unanswered != "" {
 		fmt.Fprintln(s.ErrOut, "Warning: This is only what is stored, and may be out of date.", printers.EscapeTerminal(basis.Unanswered))
 	}
@@ -85,10 +85,10 @@ func (s *session) warnIfPartial(basis insight.Basis) {
 	}
 }
 
-var verdicts = map[insight.State]string{
-	insight.Waiting: "is waiting", insight.Blocked: "is blocked", insight.Never: "can never start as it is", insight.Starting: "has quota, but is not admitted yet",
-	insight.Running: "is running", insight.Stopping: "is being stopped", insight.PodsPending: "is admitted, but not all its pods run",
-	insight.Finished: "has finished", insight.Leftover: "has ended, but has left pods that still run", insight.NotQueued: "is not queued",
+var verdicts = map[api.State]string{
+	api.Waiting: "is waiting", api.Blocked: "is blocked", api.Never: "can never start as it is", api.Starting: "has quota, but is not admitted yet",
+	api.Running: "is running", api.Stopping: "is being stopped", api.PodsPending: "is admitted, but not all its pods run",
+	api.Finished: "has finished", api.Leftover: "has ended, but has left pods that still run", api.NotQueued: "is not queued",
 }
 
 // sheet prints labelled paragraphs and tables.
@@ -112,10 +112,10 @@ func section[T any](s *sheet, title string, rows []T, columns []column[T]) {
 	}
 }
 
-func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
+func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s := new(sheet)
 	headline := why.Address() + " " + cmp.Or(verdicts[why.State], "is "+string(why.State))
-	if why.Position > 0 && why.State != insight.Never {
+	if why.Position > 0 && why.State != api.Never {
 		headline += fmt.Sprintf(", at position %d in ClusterQueue %q", why.Position, why.ClusterQueue)
 	}
 	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
@@ -123,9 +123,9 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 	switch {
 	case why.EstimatedStart != nil:
 		s.line("Start:", fmt.Sprintf("%s, at %s", due(why.EstimatedStart, now), why.EstimatedStart.Local().Format(time.RFC3339)))
-	case why.State == insight.Never:
+	case why.State == api.Never:
 		s.line("Start:", "never. "+why.UnknownStart)
-	case why.UnknownStart != "" && why.State != insight.NotQueued:
+	case why.UnknownStart != "" && why.State != api.NotQueued:
 		s.line("Start:", "unknown. "+why.UnknownStart)
 	case why.Start != nil:
 		s.line("Start:", relative(why.Start, now.Truncate(time.Second)))
@@ -144,7 +144,7 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 		s.line("Name:", "workload/"+why.Workload)
 	}
 
-	type need = insight.Need
+	type need = api.Need
 	unusable := slices.ContainsFunc(why.Needs, func(n need) bool { return n.Unusable != "" })
 	section(s, "Quota:", why.Needs, []column[need]{
 		{"FLAVOR", true, func(n need) string { return n.Flavor }},
@@ -154,14 +154,14 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 		{"ALLOWED", true, func(n need) string { return inUnitOf(n.Resource, n.Allowed, n.Allowed) }},
 		{"UNUSABLE", unusable, func(n need) string { return n.Unusable }},
 	})
-	printOthers(s, "Ahead", why.Ahead, why, wide, column[insight.Job]{"START", true, func(j insight.Job) string { return estimate(j, now) }})
-	printOthers(s, "Holding the quota", why.Holders, why, wide, column[insight.Job]{"END", true, func(j insight.Job) string {
-		if j.State == insight.Running {
+	printOthers(s, "Ahead", why.Ahead, why, wide, column[api.Job]{"START", true, func(j api.Job) string { return estimate(j, now) }})
+	printOthers(s, "Holding the quota", why.Holders, why, wide, column[api.Job]{"END", true, func(j api.Job) string {
+		if j.State == api.Running {
 			return cmp.Or(due(j.End, now), "no limit")
 		}
 		return ""
 	}})
-	type trouble = insight.PodTrouble
+	type trouble = api.PodTrouble
 	section(s, "Pods that do not run:", why.PodTroubles, []column[trouble]{
 		{"COUNT", true, func(t trouble) string { return fmt.Sprint(t.Count) }},
 		{"POD", true, func(t trouble) string { return t.Pod }},
@@ -173,11 +173,11 @@ func printWhy(out io.Writer, why *insight.Why, wide bool, now time.Time) error {
 	return err
 }
 
-func printOthers(s *sheet, title string, others insight.Sample, why *insight.Why, wide bool, when column[insight.Job]) {
+func printOthers(s *sheet, title string, others api.Sample, why *api.Why, wide bool, when column[api.Job]) {
 	if others.Count > len(others.Items) {
 		title += fmt.Sprintf(" (the first %d of %d)", len(others.Items), others.Count)
 	}
-	type job = insight.Job
+	type job = api.Job
 	elsewhere := wide || slices.ContainsFunc(others.Items, func(j job) bool { return j.ClusterQueue != why.ClusterQueue })
 	section(s, title+":", others.Items, []column[job]{
 		{"JOB", true, func(j job) string {
@@ -195,7 +195,7 @@ func printOthers(s *sheet, title string, others insight.Sample, why *insight.Why
 }
 
 // age is empty for an answer that is fresh. Its time is in whole seconds.
-func age(basis insight.Basis, now time.Time) string {
+func age(basis api.Basis, now time.Time) string {
 	if now.Sub(basis.Time.Time) < 2*time.Second {
 		return ""
 	}

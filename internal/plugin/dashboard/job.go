@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 // story is all that the view of one job shows.
 type story struct {
-	*insight.Why
+	*api.Why
 	Conditions []metav1.Condition          `json:"conditions,omitempty"`
 	Checks     []kueue.AdmissionCheckState `json:"checks,omitempty"`
 	Events     []event                     `json:"events,omitempty"`
@@ -41,7 +41,7 @@ func (s *source) job(ctx context.Context, r *http.Request) (*story, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &story{Why: s.insight.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
+	result := &story{Why: s.client.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
 	subjects := []types.UID{wl.UID}
 	for _, owner := range wl.OwnerReferences {
 		if owner.Kind == result.Kind && owner.Name == result.Name {

@@ -18,24 +18,24 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/test/browser"
 )
 
-func oneQueue(name string) insight.Queues {
-	return insight.Queues{Items: []insight.Queue{{Kind: insight.ClusterQueue, Name: name}}}
+func oneQueue(name string) api.Queues {
+	return api.Queues{Items: []api.Queue{{Kind: api.ClusterQueue, Name: name}}}
 }
 
 // backlog has the jobs from first to last, waiting in that order.
-func backlog(first, last int) (jobs insight.Jobs) {
+func backlog(first, last int) (jobs api.Jobs) {
 	for i := first; i <= last; i++ {
 		name, start := fmt.Sprint("sweep-", i), time.Now().Add(time.Duration(i)*time.Minute)
-		jobs.Items = append(jobs.Items, insight.Job{
-			Object:   insight.Object{APIVersion: "batch/v1", Kind: "Job", Namespace: "team", Name: name},
+		jobs.Items = append(jobs.Items, api.Job{
+			Object:   api.Object{APIVersion: "batch/v1", Kind: "Job", Namespace: "team", Name: name},
 			Workload: "job-" + name, UID: types.UID(fmt.Sprintf("%036d", i)), LocalQueue: "main", ClusterQueue: "gpu",
 			Requests: corev1.ResourceList{"cpu": resource.MustParse("500m"), "memory": resource.MustParse("1536Mi"), "example.com/gpu": resource.MustParse("1")},
-			State:    insight.Waiting, Position: i - first + 1, Cause: `Waiting for quota in ClusterQueue "gpu": flavor "spot" has too little example.com/gpu free (1 needed)`,
-			QueuedAt: new(metav1.Now()), EstimatedStart: insight.Known(start), EstimatedEnd: insight.Known(start.Add(time.Minute)),
+			State:    api.Waiting, Position: i - first + 1, Cause: `Waiting for quota in ClusterQueue "gpu": flavor "spot" has too little example.com/gpu free (1 needed)`,
+			QueuedAt: new(metav1.Now()), EstimatedStart: api.TimeOrNil(start), EstimatedEnd: api.TimeOrNil(start.Add(time.Minute)),
 		})
 	}
 	return jobs
@@ -71,7 +71,7 @@ func TestEachStateLooksDifferent(t *testing.T) {
 	cluster.fail(0)
 	tab.WantOnly(".node h2", "gpu")
 	fractions := oneQueue("gpu")
-	fractions.Items[0].Quotas = []insight.Quota{{
+	fractions.Items[0].Quotas = []api.Quota{{
 		Flavor: "spot", Resource: "cpu", Used: resource.MustParse("100m"), Nominal: new(resource.MustParse("300m")), Free: new(resource.MustParse("200m")),
 	}}
 	cluster.set("Queues", fractions)
@@ -105,7 +105,7 @@ func TestNamesAndMessagesAreText(t *testing.T) {
 	conditions := []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue, Message: markup, LastTransitionTime: metav1.Now()}}
 	cluster.set("Queues", oneQueue(markup))
 	cluster.set("Jobs", jobs)
-	cluster.set("Why", insight.Why{Job: *job, NextStep: markup})
+	cluster.set("Why", api.Why{Job: *job, NextStep: markup})
 	cluster.set(job.Workload, kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: job.Workload}, Status: kueue.WorkloadStatus{Conditions: conditions}})
 	cluster.set("multikueueclusters", kueue.MultiKueueClusterList{Items: []kueue.MultiKueueCluster{
 		{ObjectMeta: metav1.ObjectMeta{Name: markup}, Status: kueue.MultiKueueClusterStatus{Conditions: conditions}},
@@ -183,7 +183,7 @@ func TestTenThousandWaitingJobs(t *testing.T) {
 
 	// A job that is being stopped has no end in the answer, although it may have a limit.
 	stopping := backlog(101, 10100)
-	stopping.Items[4899].State = insight.Stopping
+	stopping.Items[4899].State = api.Stopping
 	cluster.set("Jobs", stopping)
 	tab.Want(".list-row", "sweep-5000 ", "Stopping", "unknown")
 	tab.Want(".lane", "sweep-5000", "stopping")

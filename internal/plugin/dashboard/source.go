@@ -16,7 +16,8 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
@@ -26,15 +27,15 @@ const mostJobs = 20000
 // source reads what each view shows.
 type source struct {
 	context string
-	scope   insight.Scope
-	insight *insight.Client
+	scope   client.Scope
+	client  *client.Client
 	kube    kubernetes.Interface
 	sluice  versioned.Interface
 }
 
 func newSource(ctx context.Context, config *rest.Config, opts Options) (s *source, err error) {
-	s = &source{context: opts.Context, scope: insight.Scope{Namespace: opts.Namespace}}
-	if s.insight, err = insight.NewClient(config); err != nil {
+	s = &source{context: opts.Context, scope: client.Scope{Namespace: opts.Namespace}}
+	if s.client, err = client.New(config); err != nil {
 		return nil, err
 	}
 	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
@@ -74,19 +75,19 @@ func (s *source) session(context.Context, *http.Request) (session, error) {
 	return session{s.context, s.namespace()}, nil
 }
 
-func (s *source) queues(ctx context.Context, _ *http.Request) (*insight.Queues, error) {
-	return s.insight.Queues(ctx, s.scope)
+func (s *source) queues(ctx context.Context, _ *http.Request) (*api.Queues, error) {
+	return s.client.Queues(ctx, s.scope)
 }
 
 // listing is the jobs of one ClusterQueue. With a Namespace it has only that one's, so positions may have gaps.
 type listing struct {
-	*insight.Jobs
-	Queue     *insight.Queue `json:"queue,omitempty"`
-	Namespace string         `json:"namespace,omitempty"`
+	*api.Jobs
+	Queue     *api.Queue `json:"queue,omitempty"`
+	Namespace string     `json:"namespace,omitempty"`
 }
 
-func (s *source) allJobs(ctx context.Context, _ *http.Request) (*insight.Jobs, error) {
-	return s.insight.Jobs(ctx, s.scope, insight.Filter{Limit: mostJobs})
+func (s *source) allJobs(ctx context.Context, _ *http.Request) (*api.Jobs, error) {
+	return s.client.Jobs(ctx, s.scope, api.Filter{Limit: mostJobs})
 }
 
 func (s *source) queue(ctx context.Context, r *http.Request) (result listing, err error) {
@@ -96,14 +97,14 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result listing, er
 		return result, err
 	}
 	// Without the operator, a user of one namespace knows a ClusterQueue only from its LocalQueues.
-	leadsThere := func(q insight.Queue) bool { return q.Kind == insight.LocalQueue && q.Parent == name }
-	if i := slices.IndexFunc(queues.Items, func(q insight.Queue) bool { return q.Kind == insight.ClusterQueue && q.Name == name }); i >= 0 {
+	leadsThere := func(q api.Queue) bool { return q.Kind == api.LocalQueue && q.Parent == name }
+	if i := slices.IndexFunc(queues.Items, func(q api.Queue) bool { return q.Kind == api.ClusterQueue && q.Name == name }); i >= 0 {
 		result.Queue = &queues.Items[i]
 	} else if !slices.ContainsFunc(queues.Items, leadsThere) {
-		return result, apierrors.NewNotFound(schema.GroupResource{Resource: insight.ClusterQueue}, name)
+		return result, apierrors.NewNotFound(schema.GroupResource{Resource: api.ClusterQueue}, name)
 	}
 	result.Namespace = s.namespace()
-	result.Jobs, err = s.insight.Jobs(ctx, s.scope, insight.Filter{ClusterQueue: name, Limit: mostJobs})
+	result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: mostJobs})
 	return result, err
 }
 

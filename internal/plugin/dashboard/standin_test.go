@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 // standIn takes the place of the API server and the operator, for what a real cluster cannot be made to do
@@ -44,7 +44,7 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review sluice.QueueReview
 	answer := s.answers[path.Base(r.URL.Path)]
 	if path.Base(r.URL.Path) == "queuereviews" && json.NewDecoder(r.Body).Decode(&review) == nil {
-		review.Answer, _ = insight.Pack(s.answers[string(review.Spec.Question)]) // The tests' answers all encode.
+		review.Answer, _ = api.Pack(s.answers[string(review.Spec.Question)]) // The tests' answers all encode.
 		answer = review
 	}
 	status := s.failure
@@ -64,8 +64,8 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func newStandIn(t *testing.T) (*standIn, *rest.Config) {
 	cluster := &standIn{answers: map[string]any{
 		"selfsubjectaccessreviews": authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: true}},
-		"Queues":                   insight.Queues{},
-		"Jobs":                     insight.Jobs{},
+		"Queues":                   api.Queues{},
+		"Jobs":                     api.Jobs{},
 	}}
 	api := httptest.NewServer(cluster)
 	t.Cleanup(api.Close)

@@ -15,7 +15,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/server/webhook"
@@ -135,7 +135,7 @@ func (m *Migration) awaitSluice(ctx context.Context) error {
 	question.SetGroupVersionKind(sluice.SchemeGroupVersion.WithKind("QueueReview"))
 	return m.await(ctx, "Sluice's webhooks to answer", func() error {
 		review, err := m.clientOf(question).Create(ctx, question, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil && review.GetAnnotations()[insight.ReceivedAnnotation] == "" {
+		if err == nil && review.GetAnnotations()[api.ReceivedAnnotation] == "" {
 			err = errors.New("the API server does not call them for a QueueReview in namespace " + namespace)
 		}
 		return err

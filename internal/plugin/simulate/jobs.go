@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
-	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -178,6 +178,6 @@ var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")
 
 // jobKey is the same for a stored Workload and for the one that its job would get anew.
 func jobKey(wl *kueue.Workload) key {
-	job := insight.ObjectOf(wl)
+	job := api.ObjectOf(wl)
 	return key{schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind(), job.Namespace, job.Name + "/" + job.Part}
 }

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
-	"github.com/sluice/sluice/internal/explain/insight"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -30,7 +30,7 @@ type Report struct {
 }
 
 // Object names a job or a queue.
-type Object = insight.Object
+type Object = api.Object
 
 // NotQueued is the outcome of a job that gets no Workload because it needs none.
 const NotQueued forecast.Outcome = "NotQueued"
@@ -133,7 +133,7 @@ func (n names) of(wl *kueue.Workload) *Object {
 	}
 	job, inFiles := n[wl.UID]
 	if !inFiles {
-		job = insight.ObjectOf(wl)
+		job = api.ObjectOf(wl)
 	}
 	return &job
 }
@@ -172,13 +172,13 @@ func (w *world) tell(played *forecast.Forecast, submissions []submission, uids [
 func (n names) describe(e forecast.Estimate) Job {
 	job := Job{
 		Object: *n.of(e.Workload), LocalQueue: e.Workload.Spec.QueueName, ClusterQueue: e.ClusterQueue, Priority: new(workload.Priority(e.Workload)),
-		Requests: insight.Total(e.Requests), Outcome: e.Outcome, EstimatedStart: insight.Known(e.Start), Cause: e.Cause, Blocker: n.of(e.Blocker),
+		Requests: api.TotalRequests(e.Requests), Outcome: e.Outcome, EstimatedStart: api.TimeOrNil(e.Start), Cause: e.Cause, Blocker: n.of(e.Blocker),
 	}
 	if !strings.HasPrefix(string(e.Workload.UID), madeUp) {
 		job.Workload = e.Workload.Name
 	}
 	for _, run := range e.Runs {
-		span := Span{Start: metav1.NewTime(run.Start), End: insight.Known(run.End)}
+		span := Span{Start: metav1.NewTime(run.Start), End: api.TimeOrNil(run.End)}
 		for _, given := range run.Admission.PodSetAssignments {
 			podSet := PodSet{Name: given.Name, Count: given.Count, Flavors: given.Flavors}
 			for _, domain := range workload.DecodeTopology(given.TopologyAssignment) {

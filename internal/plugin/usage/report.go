@@ -17,9 +17,6 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 )
 
-// MonthLayout is how a ledger and a Query write a month. Months sort as text.
-const MonthLayout = "2006-01"
-
 // Query selects usage. An empty field selects all.
 type Query struct {
 	Namespace, Queue string
@@ -56,7 +53,7 @@ func InGiB(name corev1.ResourceName) bool {
 // Check refuses months that are not written as such, or are in the wrong order.
 func (q Query) Check() error {
 	for _, month := range []string{q.From, q.To} {
-		if _, err := time.Parse(MonthLayout, month); month != "" && err != nil {
+		if _, err := time.Parse(sluice.UsageMonthLayout, month); month != "" && err != nil {
 			return fmt.Errorf("%q is not a month such as 2026-01: usage is kept by calendar month", month)
 		}
 	}

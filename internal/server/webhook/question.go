@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
@@ -72,7 +72,7 @@ func (h *Hooks) reviewQuestion(ctx context.Context, request *admissionv1.Admissi
 		return verdict{refusal: errors.New("a QueueReview is never stored: create it with --dry-run=server")}, nil
 	}
 	if !withKey {
-		return verdict{ops: []write.Op{{Op: "add", Path: "/metadata/annotations", Value: map[string]string{insight.ReceivedAnnotation: "true"}}}}, nil
+		return verdict{ops: []write.Op{{Op: "add", Path: "/metadata/annotations", Value: map[string]string{api.ReceivedAnnotation: "true"}}}}, nil
 	}
 	var review sluice.QueueReview
 	if err := json.Unmarshal(request.Object.Raw, &review); err != nil {

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/usage"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
@@ -28,7 +28,7 @@ func TestWhyNamesATerminatingPodAndCountsItsGracePeriod(t *testing.T) {
 	e.WantTerminating(pod)
 
 	user.await("why job/second", "job/first is charged for pod "+pod, "job/first cpu=4 Stopping")
-	var why insight.Why
+	var why api.Why
 	e.Must(json.Unmarshal([]byte(user.await("why job/second -o json", `"estimatedStart"`, pod)), &why))
 	e.Must(harness.Differ(why.EstimatedStart.Unix(), harness.Get(e, e.Kube.CoreV1().Pods(e.Namespace), pod).DeletionTimestamp.Unix()))
 	e.LetStop(pod)

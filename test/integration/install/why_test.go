@@ -18,7 +18,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -62,7 +62,7 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 
 	text := user.await("why job/mine", "job/mine is waiting", "too little cpu", "Assumes: No other job arrives", "cpu 2 1 3", "(in another namespace)")
 	encoded := user.await("why mine -o json", `"estimatedStart"`, `"kind": "Why"`)
-	var why insight.Why
+	var why api.Why
 	e.Must(json.Unmarshal([]byte(encoded), &why))
 	admitted := meta.FindStatusCondition(other.WorkloadOf("secret").Status.Conditions, "Admitted").LastTransitionTime
 	e.Must(harness.Differ(why.EstimatedStart.Sub(admitted.Time), time.Hour+30*time.Second))

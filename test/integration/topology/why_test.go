@@ -11,14 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/sluice/sluice/internal/explain/insight"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
 // wantWhy waits until the explanation of an object, of a resource such as "jobs.v1.batch", has all the texts.
 func wantWhy(e *harness.Env, resource, name string, texts ...string) {
 	e.T.Helper()
-	client, err := insight.NewClient(e.Cluster.Config)
+	answers, err := client.New(e.Cluster.Config)
 	e.Must(err)
 	served, _ := schema.ParseResourceArg(resource)
 	objects := dynamic.NewForConfigOrDie(e.Cluster.Config).Resource(*served).Namespace(e.Namespace)
@@ -27,7 +27,7 @@ func wantWhy(e *harness.Env, resource, name string, texts ...string) {
 		if err != nil {
 			return err
 		}
-		why, err := client.Why(e.Ctx, job)
+		why, err := answers.Why(e.Ctx, job)
 		if err != nil {
 			return err
 		}

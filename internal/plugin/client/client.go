@@ -1,4 +1,6 @@
-package insight
+// Package client gets the answers that the plugin and its dashboard show. It asks the operator with a QueueReview, falls back
+// on stored objects if the operator does not answer, and adds what Workloads, pods and events say.
+package client
 
 import (
 	"context"
@@ -15,17 +17,18 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
-// Client asks with the rights of its user, and changes nothing.
+// Client reads from a cluster with the rights of its user. It changes nothing.
 type Client struct {
 	kube     kubernetes.Interface
 	ours     versioned.Interface
 	metadata metadata.Interface
 }
 
-// NewClient makes no request.
-func NewClient(config *rest.Config) (*Client, error) {
+// New returns a Client. It makes no request.
+func New(config *rest.Config) (*Client, error) {
 	var c Client
 	var errs [3]error
 	c.kube, errs[0] = kubernetes.NewForConfig(config)
@@ -34,7 +37,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return &c, errors.Join(errs[:]...)
 }
 
-// Scope says where to look. The question is put in Namespace, also for AllNamespaces.
+// Scope says which namespaces to list. The QueueReview is sent to Namespace even if AllNamespaces is set.
 type Scope struct {
 	Namespace     string
 	AllNamespaces bool
@@ -47,15 +50,9 @@ func (s Scope) listed() string {
 	return s.Namespace
 }
 
-// Filter narrows a list of jobs. What is zero does not apply.
-type Filter struct {
-	ClusterQueue, LocalQueue string
-	Limit                    int
-}
-
 // Jobs lists the jobs that have not finished.
-func (c *Client) Jobs(ctx context.Context, scope Scope, filter Filter) (*Jobs, error) {
-	jobs := new(Jobs)
+func (c *Client) Jobs(ctx context.Context, scope Scope, filter api.Filter) (*api.Jobs, error) {
+	jobs := new(api.Jobs)
 	err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{
 		Question: sluice.QuestionJobs, AllNamespaces: scope.AllNamespaces,
 		ClusterQueue: filter.ClusterQueue, LocalQueue: filter.LocalQueue, Limit: int32(min(filter.Limit, 1<<30)),
@@ -68,10 +65,10 @@ func (c *Client) Jobs(ctx context.Context, scope Scope, filter Filter) (*Jobs, e
 	return jobs, nil
 }
 
-// Queues lists the LocalQueues in scope and all that is above them, and the other ClusterQueues and cohorts
-// if the user may list those.
-func (c *Client) Queues(ctx context.Context, scope Scope) (*Queues, error) {
-	queues := new(Queues)
+// Queues lists the LocalQueues in scope with their ClusterQueues and cohorts. It includes the other ClusterQueues and cohorts if the user
+// may list those.
+func (c *Client) Queues(ctx context.Context, scope Scope) (*api.Queues, error) {
+	queues := new(api.Queues)
 	err := c.ask(ctx, scope.Namespace, sluice.QueueReviewSpec{Question: sluice.QuestionQueues, AllNamespaces: scope.AllNamespaces}, queues)
 	if noSuchNamespace(err) {
 		return nil, err
@@ -81,8 +78,9 @@ func (c *Client) Queues(ctx context.Context, scope Scope) (*Queues, error) {
 	return queues, nil
 }
 
-var errSilent = errors.New("its webhook is not called in this namespace")
+var errWebhookNotCalled = errors.New("its webhook is not called in this namespace")
 
+// ask sends a QueueReview as a dry run. The operator's mutating webhook writes the answer into it, and nothing is stored.
 func (c *Client) ask(ctx context.Context, namespace string, question sluice.QueueReviewSpec, answer any) error {
 	review := sluice.QueueReview{
 		TypeMeta:   metav1.TypeMeta{APIVersion: sluice.SchemeGroupVersion.String(), Kind: "QueueReview"},
@@ -101,14 +99,14 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 	case err != nil:
 		return err
 	case len(review.Answer) > 0:
-		return unpack(review.Answer, answer)
-	case review.Annotations[ReceivedAnnotation] != "":
+		return api.Unpack(review.Answer, answer)
+	case review.Annotations[api.ReceivedAnnotation] != "":
 		return errors.New("it is starting or stopping, or no replica has led since it was installed")
 	case question.AllNamespaces && namespace != metav1.NamespaceDefault:
 		// The webhooks leave out kube-system and the operator's namespace, where administrators often work.
 		return c.ask(ctx, metav1.NamespaceDefault, question, answer)
 	}
-	return errSilent
+	return errWebhookNotCalled
 }
 
 func noSuchNamespace(err error) bool {
@@ -116,10 +114,10 @@ func noSuchNamespace(err error) bool {
 	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
-func unanswered(err error) Basis {
+func unanswered(err error) api.Basis {
 	why := "The operator did not answer: "
 	if apierrors.IsForbidden(err) {
 		why = "Asking the operator takes the right to create queuereviews.sluice.dev, which the role sluice-batch-user has: "
 	}
-	return Basis{Time: metav1.NewTime(time.Now()), Unanswered: fmt.Sprint(why, err)}
+	return api.Basis{Time: metav1.NewTime(time.Now()), Unanswered: fmt.Sprint(why, err)}
 }

@@ -1,4 +1,4 @@
-package insight
+package api
 
 import (
 	"bytes"
@@ -11,13 +11,13 @@ import (
 // ReceivedAnnotation is on a QueueReview that the operator has seen, whether or not it has answered.
 const ReceivedAnnotation = "sluice.dev/received"
 
-// A compressor takes a megabyte, which is too much to throw away after each short answer.
+// A compressor allocates a megabyte, which is too much to throw away after each short answer.
 var compressors = sync.Pool{New: func() any {
 	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
 	return compressor
 }}
 
-// Pack returns an answer as a QueueReview carries it.
+// Pack encodes an answer as gzipped JSON, which is how a QueueReview carries it.
 func Pack(answer any) ([]byte, error) {
 	var packed bytes.Buffer
 	compressor := compressors.Get().(*gzip.Writer)
@@ -27,7 +27,8 @@ func Pack(answer any) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-func unpack(packed []byte, answer any) error {
+// Unpack is the reverse of Pack.
+func Unpack(packed []byte, answer any) error {
 	text, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
 		return err

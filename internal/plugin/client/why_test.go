@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"strings"
@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -26,14 +27,14 @@ func TestOfAdmittedWorkloadsTheOneWithoutItsPodsIsExplained(t *testing.T) {
 }
 
 func TestTheStoredStateGoesByTheReasonAlone(t *testing.T) {
-	for reason, want := range map[string]State{
-		workload.ReasonPending: Waiting, workload.ReasonWaiting: Waiting,
-		workload.ReasonInadmissible: Blocked, workload.ReasonOnHold: Blocked, workload.ReasonAdmissionGated: Blocked,
+	for reason, want := range map[string]api.State{
+		workload.ReasonPending: api.Waiting, workload.ReasonWaiting: api.Waiting,
+		workload.ReasonInadmissible: api.Blocked, workload.ReasonOnHold: api.Blocked, workload.ReasonAdmissionGated: api.Blocked,
 	} {
 		const cause = "something does not exist"
 		wl := new(kueue.Workload)
 		workload.SetCondition(wl, workload.QuotaReserved, false, reason, cause, time.Now())
-		if job := Stored(wl); job.State != want || job.Cause != cause {
+		if job := api.StoredJob(wl); job.State != want || job.Cause != cause {
 			t.Errorf("%s gives %s with %q, want %s", reason, job.State, job.Cause, want)
 		}
 	}
@@ -45,7 +46,7 @@ func TestAJobOnAWorkerIsFollowedThere(t *testing.T) {
 	wl.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "train"}}
 	workload.Dispatch(wl, "east", time.Now())
 	why := new(Client).WhyWorkload(t.Context(), wl)
-	if why.State != Running || !strings.Contains(why.Cause, `worker cluster "east"`) || !strings.Contains(why.NextStep, "in that cluster") {
+	if why.State != api.Running || !strings.Contains(why.Cause, `worker cluster "east"`) || !strings.Contains(why.NextStep, "in that cluster") {
 		t.Errorf("got %+v", why)
 	}
 }

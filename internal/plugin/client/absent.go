@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"cmp"
@@ -14,14 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// warnings returns the Warning events that have those fields, the latest first.
-func (c *Client) warnings(ctx context.Context, why *Why, having fields.Set) []corev1.Event {
+// warnings returns the Warning events in the job's namespace that match the fields, the latest first. If the events cannot be read, it adds
+// a note to why.
+func (c *Client) warnings(ctx context.Context, why *api.Why, having fields.Set) []corev1.Event {
 	having["type"] = corev1.EventTypeWarning
 	list, err := c.kube.CoreV1().Events(why.Namespace).List(ctx, metav1.ListOptions{FieldSelector: having.String()})
 	if err != nil {
@@ -40,20 +42,20 @@ func lastSeen(event corev1.Event) time.Time {
 }
 
 // explainAbsence says why a job has no Workload.
-func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructured) *Why {
-	why := &Why{
-		Basis: Basis{Time: metav1.NewTime(time.Now())},
-		Job:   Job{Object: objectOf(job), LocalQueue: job.GetLabels()[workload.QueueLabel], QueuedAt: Known(job.GetCreationTimestamp().Time)},
+func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructured) *api.Why {
+	why := &api.Why{
+		Basis: api.Basis{Time: metav1.NewTime(time.Now())},
+		Job:   api.Job{Object: objectOf(job), LocalQueue: job.GetLabels()[workload.QueueLabel], QueuedAt: api.TimeOrNil(job.GetCreationTimestamp().Time)},
 	}
 	if HasEnded(job) {
-		why.State, why.Cause = Finished, "It has ended, and has no Workload"
+		why.State, why.Cause = api.Finished, "It has ended, and has no Workload"
 		return why
 	}
 	kind := job.GroupVersionKind().GroupKind()
-	// Without an answer, the events and labels still tell the most.
-	queued := Queued{Kind: true, Namespace: true, Pods: true}
+	// If the operator does not answer, assume that the kind is queued, so that the events and labels are still looked at.
+	queued := api.Queued{Kind: true, Namespace: true, Pods: true}
 	switch err := c.ask(ctx, job.GetNamespace(), sluice.QueueReviewSpec{Question: sluice.QuestionKind, Kind: kind.String()}, &queued); {
-	case errors.Is(err, errSilent):
+	case errors.Is(err, errWebhookNotCalled):
 		queued.Namespace = false
 	case err != nil:
 		why.Basis = unanswered(err)
@@ -72,28 +74,28 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	why.UnknownStart = "It is in no queue"
 	switch {
 	case !queued.Namespace:
-		why.State, why.Cause = NotQueued, fmt.Sprintf("Sluice queues no jobs in namespace %q", job.GetNamespace())
+		why.State, why.Cause = api.NotQueued, fmt.Sprintf("Sluice queues no jobs in namespace %q", job.GetNamespace())
 		why.NextStep = "Use another namespace, or ask an administrator about managedJobsNamespaceSelector in the operator's configuration"
 	case !queued.Kind:
-		why.State, why.Cause = NotQueued, "Sluice does not queue the kind "+kind.String()
+		why.State, why.Cause = api.NotQueued, "Sluice does not queue the kind "+kind.String()
 		why.NextStep = "Ask an administrator to list it in integrations.frameworks, or to describe it in a JobKind"
 	case why.LocalQueue == "" && len(warnings) == 0:
-		why.State, why.Cause = NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither holds nor starts it"
+		why.State, why.Cause = api.NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither holds nor starts it"
 		why.NextStep = "To queue it, create it anew with that label in metadata.labels"
 	case scales && replicas == 0:
-		why.State, why.Cause, why.NextStep = NotQueued, "It has no replicas", "Scale it up"
+		why.State, why.Cause, why.NextStep = api.NotQueued, "It has no replicas", "Scale it up"
 	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
-		why.State, why.Cause, why.NextStep = Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
+		why.State, why.Cause, why.NextStep = api.Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
 	case len(warnings) > 0:
-		why.State, why.Cause, why.NextStep = Blocked, warnings[0].Message, "Mend that, and it is queued by itself"
+		why.State, why.Cause, why.NextStep = api.Blocked, warnings[0].Message, "Mend that, and it is queued by itself"
 	default:
-		why.State, why.Cause = Waiting, "It has no Workload yet, and no recent event says why"
+		why.State, why.Cause = api.Waiting, "It has no Workload yet, and no recent event says why"
 		why.NextStep = "Ask again in a moment. If this lasts, check that its priority class exists and that the operator runs"
 	}
 	return why
 }
 
-// HasEnded is for a job without a Workload, and goes by the fields that most kinds have.
+// HasEnded reports whether a job that has no Workload has ended. It reads the status fields that most kinds have.
 func HasEnded(job *unstructured.Unstructured) bool {
 	completed, _, _ := unstructured.NestedString(job.Object, "status", "completionTime")
 	phase, _, _ := unstructured.NestedString(job.Object, "status", "phase")

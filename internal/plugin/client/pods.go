@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -21,11 +22,11 @@ import (
 const (
 	reasonFailedCreate = "FailedCreate"
 	reasonStarting     = "Starting"
-	mostTroubles       = 5
+	maxTroubles        = 5
 )
 
-// explainPods goes on past admission.
-func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) {
+// explainPods describes an admitted Workload: how many of its pods run, and why the others do not.
+func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Workload) {
 	why.Cause = fmt.Sprintf("Admitted by ClusterQueue %q", why.ClusterQueue)
 	if why.Worker != "" {
 		why.Cause, why.NextStep = fmt.Sprintf("%s, and sent to worker cluster %q", why.Cause, why.Worker), "For its pods, ask in that cluster"
@@ -60,11 +61,11 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 			present, running = present+1, running+1
 		default:
 			present++
-			why.addTrouble(troubleOf(pod))
+			addTrouble(why, troubleOf(pod))
 		}
 	}
 	if present < wanted {
-		// Some kinds make their pods in stages, so a missing pod alone is no trouble once another is there.
+		// Some kinds create their pods in stages. So a missing pod is reported only if its creation was refused or there is no pod at all.
 		if trouble := c.refusedCreation(ctx, why, wl); trouble.Reason != "" || present == 0 && !succeeded {
 			trouble.Reason, trouble.Count = cmp.Or(trouble.Reason, "NotCreated"), wanted-present
 			why.PodTroubles = append(why.PodTroubles, trouble)
@@ -72,14 +73,15 @@ func (c *Client) explainPods(ctx context.Context, why *Why, wl *kueue.Workload) 
 	}
 	why.Cause = fmt.Sprintf("%s, and %d of %d pods run", why.Cause, running, max(wanted, present))
 	if len(why.PodTroubles) > 0 {
-		slices.SortStableFunc(why.PodTroubles, func(a, b PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
-		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), mostTroubles)]
-		why.State, why.UnknownStart, why.NextStep = PodsPending, "The queue has done its part", podStep(why.PodTroubles)
+		slices.SortStableFunc(why.PodTroubles, func(a, b api.PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
+		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), maxTroubles)]
+		why.State, why.UnknownStart, why.NextStep = api.PodsPending, "The queue has done its part", podStep(why.PodTroubles)
 	}
 }
 
-// explainLeftovers names the pods for which a finished Workload is still charged. It keeps its finalizer until they have gone.
-func (c *Client) explainLeftovers(ctx context.Context, why *Why, wl *kueue.Workload) {
+// explainLeftovers names the pods for which a finished Workload is still charged. A Workload keeps its finalizer until its pods have gone,
+// so one without the finalizer has none.
+func (c *Client) explainLeftovers(ctx context.Context, why *api.Why, wl *kueue.Workload) {
 	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
 		return
 	}
@@ -101,37 +103,17 @@ func (c *Client) explainLeftovers(ctx context.Context, why *Why, wl *kueue.Workl
 	}
 }
 
-// mostPodsNamed is how many pods of one job an answer names.
-const mostPodsNamed = 3
-
-// NamePods sets Pods and PodCount. It sorts names in place.
-func (j *Job) NamePods(names []string) {
-	slices.Sort(names)
-	j.Pods, j.PodCount = names[:min(len(names), mostPodsNamed)], len(names)
-}
-
-// PodList names the job's Pods in a sentence.
-func (j *Job) PodList() string {
-	if j.PodCount == 1 {
-		return "pod " + j.Pods[0]
-	}
-	list := "pods " + strings.Join(j.Pods, ", ")
-	if more := j.PodCount - len(j.Pods); more > 0 {
-		list += fmt.Sprintf(" and %d more", more)
-	}
-	return list
-}
-
-func (w *Why) addTrouble(trouble PodTrouble) {
-	if i := slices.IndexFunc(w.PodTroubles, func(t PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
-		w.PodTroubles[i].Count++
+// addTrouble counts pods with the same reason and message together.
+func addTrouble(why *api.Why, trouble api.PodTrouble) {
+	if i := slices.IndexFunc(why.PodTroubles, func(t api.PodTrouble) bool { return t.Reason == trouble.Reason && t.Message == trouble.Message }); i >= 0 {
+		why.PodTroubles[i].Count++
 	} else {
-		w.PodTroubles = append(w.PodTroubles, trouble)
+		why.PodTroubles = append(why.PodTroubles, trouble)
 	}
 }
 
-func troubleOf(pod *corev1.Pod) PodTrouble {
-	trouble := PodTrouble{Reason: reasonStarting, Count: 1, Pod: pod.Name}
+func troubleOf(pod *corev1.Pod) api.PodTrouble {
+	trouble := api.PodTrouble{Reason: reasonStarting, Count: 1, Pod: pod.Name}
 	for _, container := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
 		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
 			trouble.Reason, trouble.Message = waiting.Reason, waiting.Message
@@ -145,8 +127,9 @@ func troubleOf(pod *corev1.Pod) PodTrouble {
 	return trouble
 }
 
-// refusedCreation looks for an event of this run, on the job or on something that it has made.
-func (c *Client) refusedCreation(ctx context.Context, why *Why, wl *kueue.Workload) PodTrouble {
+// refusedCreation looks for an event since the last admission which says that a pod could not be created. The event may be about the job or
+// about an object that the job owns.
+func (c *Client) refusedCreation(ctx context.Context, why *api.Why, wl *kueue.Workload) api.PodTrouble {
 	job := wl.OwnerReferences[0].UID
 	for _, event := range c.warnings(ctx, why, fields.Set{}) {
 		about := event.InvolvedObject
@@ -158,12 +141,12 @@ func (c *Client) refusedCreation(ctx context.Context, why *Why, wl *kueue.Worklo
 				continue
 			}
 		}
-		return PodTrouble{Reason: event.Reason, Message: event.Message}
+		return api.PodTrouble{Reason: event.Reason, Message: event.Message}
 	}
-	return PodTrouble{}
+	return api.PodTrouble{}
 }
 
-func podStep(troubles []PodTrouble) string {
+func podStep(troubles []api.PodTrouble) string {
 	const holds = ". It holds its quota meanwhile"
 	for _, trouble := range troubles {
 		switch {

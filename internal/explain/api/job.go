@@ -1,4 +1,4 @@
-package insight
+package api
 
 import (
 	"cmp"
@@ -25,7 +25,7 @@ func (o Object) Address() string {
 	return name
 }
 
-// AddressFrom is Address for somebody in a namespace, which may be another.
+// AddressFrom is like Address, but adds the job's namespace if it differs from the reader's.
 func (o Object) AddressFrom(namespace string) string {
 	if o.Namespace != namespace {
 		return o.Address() + " in namespace " + o.Namespace
@@ -46,16 +46,16 @@ func ObjectOf(wl *kueue.Workload) Object {
 	return job
 }
 
-// Known returns nil for the zero time.
-func Known(moment time.Time) *metav1.Time {
+// TimeOrNil returns nil for the zero time, so that an unknown time is left out of the JSON.
+func TimeOrNil(moment time.Time) *metav1.Time {
 	if moment.IsZero() {
 		return nil
 	}
 	return new(metav1.NewTime(moment))
 }
 
-// Total adds up what the pod sets request.
-func Total(podSets []kueue.PodSetRequest) corev1.ResourceList {
+// TotalRequests adds up what the pod sets request.
+func TotalRequests(podSets []kueue.PodSetRequest) corev1.ResourceList {
 	if len(podSets) == 1 {
 		return podSets[0].Resources
 	}
@@ -70,15 +70,15 @@ func Total(podSets []kueue.PodSetRequest) corev1.ResourceList {
 	return total
 }
 
-// Stored returns what a Workload itself says.
-func Stored(wl *kueue.Workload) Job {
+// StoredJob describes a Workload's job from the stored Workload alone, without the engine.
+func StoredJob(wl *kueue.Workload) Job {
 	job := Job{
 		Object: ObjectOf(wl), Workload: wl.Name, UID: wl.UID, LocalQueue: wl.Spec.QueueName, Priority: new(workload.Priority(wl)),
-		Worker: workload.Worker(wl), QueuedAt: Known(wl.CreationTimestamp.Time),
+		Worker: workload.Worker(wl), QueuedAt: TimeOrNil(wl.CreationTimestamp.Time),
 	}
-	job.State, job.Cause = stateOf(wl)
+	job.State, job.Cause = StoredState(wl)
 	if requeued := workload.Condition(wl, workload.Requeued); requeued != nil {
-		job.QueuedAt = Known(requeued.LastTransitionTime.Time)
+		job.QueuedAt = TimeOrNil(requeued.LastTransitionTime.Time)
 	}
 	requests := wl.Status.ResourceRequests
 	if admission := wl.Status.Admission; admission != nil {
@@ -90,18 +90,18 @@ func Stored(wl *kueue.Workload) Job {
 		slices.Sort(job.Flavors)
 		job.Flavors = slices.Compact(job.Flavors)
 	}
-	job.Requests = Total(requests)
+	job.Requests = TotalRequests(requests)
 	if workload.Is(wl, workload.Admitted) {
-		job.Start = Known(workload.Condition(wl, workload.Admitted).LastTransitionTime.Time)
+		job.Start = TimeOrNil(workload.Condition(wl, workload.Admitted).LastTransitionTime.Time)
 	}
 	if end, ends := workload.EndsAt(wl); ends && job.State == Running {
-		job.End = Known(end)
+		job.End = TimeOrNil(end)
 	}
 	return job
 }
 
-// stateOf returns the stored state of a Workload, and its cause. It is not Never, which only the engine can tell.
-func stateOf(wl *kueue.Workload) (State, string) {
+// StoredState returns the state of a Workload and its cause. It never returns Never, which only the engine can tell.
+func StoredState(wl *kueue.Workload) (State, string) {
 	reserved := workload.Condition(wl, workload.QuotaReserved)
 	switch {
 	case workload.Is(wl, workload.Finished):
@@ -138,7 +138,28 @@ func awaitedChecks(wl *kueue.Workload) string {
 	return "It has quota, but " + strings.Join(awaited, "; ")
 }
 
-// HoldsQuota reports whether a job in that state counts against its queue.
-func (s State) HoldsQuota() bool {
+// HasQuota reports whether a job in this state counts against its queue's quota.
+func (s State) HasQuota() bool {
 	return s == Starting || s == Running || s == PodsPending || s == Stopping || s == Leftover
+}
+
+// maxPodsNamed is how many pods of one job an answer names.
+const maxPodsNamed = 3
+
+// NamePods sets Pods and PodCount. It sorts names in place.
+func (j *Job) NamePods(names []string) {
+	slices.Sort(names)
+	j.Pods, j.PodCount = names[:min(len(names), maxPodsNamed)], len(names)
+}
+
+// PodList names the job's Pods in a sentence.
+func (j *Job) PodList() string {
+	if j.PodCount == 1 {
+		return "pod " + j.Pods[0]
+	}
+	list := "pods " + strings.Join(j.Pods, ", ")
+	if more := j.PodCount - len(j.Pods); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
 }

@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"context"
@@ -23,8 +23,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// CoveringWorkloads is for a job that has none of its own. It returns those of a Deployment's pods, of a pod's group in a
-// LeaderWorkerSet, or of the nearest owner that has any.
+// CoveringWorkloads returns the Workloads that pay for a job with no Workload of its own: those of a Deployment's pods, that of a pod's
+// group in a LeaderWorkerSet, or those of the nearest owner that has any.
 func (c *Client) CoveringWorkloads(ctx context.Context, job *unstructured.Unstructured) ([]*kueue.Workload, error) {
 	switch job.GroupVersionKind().GroupKind() {
 	case jobkind.DeploymentKind:
@@ -43,7 +43,8 @@ func (c *Client) CoveringWorkloads(ctx context.Context, job *unstructured.Unstru
 	return nil, nil
 }
 
-// groupOf does not go by owners, which lead through StatefulSets that the user may not read, and to all groups.
+// groupOf returns the Workload of one group of a LeaderWorkerSet. Following a pod's owners would not do: they lead through StatefulSets
+// that the user may not read, and end at the Workloads of all groups.
 func (c *Client) groupOf(ctx context.Context, namespace, name string, index int) ([]*kueue.Workload, error) {
 	set, err := c.metadata.Resource(gatedpods.LeaderWorkerSet.GVR).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

@@ -1,9 +1,9 @@
-// Package insight tells people where their jobs stand. It has the answers, and a client that gets them from
-// the operator or else from what is stored.
+// Package api has the answers to a QueueReview, which tell people where their jobs and queues stand. The operator's responder writes them,
+// and the plugin's client reads them.
 //
-// The JSON of the answers is a promise: fields and values may be added, but none is removed or changes its
-// meaning. What is not known is absent, and sentences are for people and may change.
-package insight
+// The JSON of the answers is stable: fields and values may be added, but none is removed or changes its meaning. A field whose value is not
+// known is absent. Sentences are meant for people and may change.
+package api
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -22,16 +22,16 @@ type Object struct {
 	Part string `json:"part,omitempty"`
 }
 
-// Basis says what an answer rests on.
+// Basis says when and from what an answer was made.
 type Basis struct {
 	// Time is when the queues were looked at.
 	Time metav1.Time `json:"time"`
-	// Unanswered says why the operator gave no answer. All else is then what is stored, with no position,
-	// estimate or free quota, and no job is Never.
+	// Unanswered says why the operator gave no answer. The rest then comes from stored objects alone, so it has no position, estimate or
+	// free quota, and no job has the state Never.
 	Unanswered string `json:"unanswered,omitempty"`
-	// OnlyNamespace is set if all namespaces were asked for, and the one who asks may see only this one.
+	// OnlyNamespace is set if the user asked for all namespaces but may see only this one.
 	OnlyNamespace string `json:"onlyNamespace,omitempty"`
-	// Assumptions are what the estimates rest on.
+	// Assumptions are what the forecast assumed in order to make the estimates.
 	Assumptions []string `json:"assumptions,omitempty"`
 }
 
@@ -39,21 +39,21 @@ type Basis struct {
 type State string
 
 const (
-	// Waiting starts by itself, but not yet.
+	// Waiting means that the job will start by itself.
 	Waiting State = "Waiting"
-	// Blocked is on hold, gated, or behind a job that never starts.
+	// Blocked means that it is on hold, gated, or behind a job that never starts.
 	Blocked State = "Blocked"
-	// Never would not start even if nothing else ran.
+	// Never means that it would not start even if nothing else ran.
 	Never State = "Never"
-	// Starting has quota, and waits for admission checks or for its admission to be stored.
+	// Starting means that it has quota, and waits for admission checks or for its admission to be stored.
 	Starting State = "Starting"
-	// Running is admitted, and Stopping has been told to give its quota back.
+	// Running means that it is admitted, and Stopping that it has been told to give its quota back.
 	Running  State = "Running"
 	Stopping State = "Stopping"
-	// Leftover has ended, and is charged for pods that it has left running.
+	// Leftover means that it has ended, but is still charged for pods that it left running.
 	Leftover State = "Leftover"
 
-	// The rest are given only by Why. PodsPending is admitted, but not all its pods run.
+	// Only a Why has the remaining states. PodsPending means that the job is admitted, but not all its pods run.
 	PodsPending State = "PodsPending"
 	Finished    State = "Finished"
 	NotQueued   State = "NotQueued"
@@ -62,7 +62,7 @@ const (
 // Job is one Workload, under the name of its job.
 type Job struct {
 	Object `json:"job,omitzero"`
-	// Hidden stands in for all names of a job that the one who asks may not read.
+	// Hidden is set, and all names are left out, if the user may not read the job.
 	Hidden   bool      `json:"hidden,omitempty"`
 	Workload string    `json:"workload,omitempty"`
 	UID      types.UID `json:"workloadUID,omitempty"`
@@ -70,7 +70,7 @@ type Job struct {
 	LocalQueue   string `json:"localQueue,omitempty"`
 	ClusterQueue string `json:"clusterQueue,omitempty"`
 	Priority     *int32 `json:"priority,omitempty"`
-	// Requests are for all its pods, and Flavors are those that it holds.
+	// Requests are the total of all its pods, and Flavors are those in which it has quota.
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	Flavors  []string            `json:"flavors,omitempty"`
 	Worker   string              `json:"worker,omitempty"`
@@ -81,7 +81,7 @@ type Job struct {
 
 	State State  `json:"state"`
 	Cause string `json:"cause,omitempty"`
-	// Position is its place in the order of its ClusterQueue, from 1.
+	// Position is its position in the order of its ClusterQueue, counted from 1.
 	Position int `json:"position,omitempty"`
 
 	// QueuedAt is when it was created, or last lost its quota.
@@ -105,7 +105,7 @@ type Why struct {
 	NextStep     string `json:"nextStep,omitempty"`
 
 	Needs []Need `json:"needs,omitempty"`
-	// Ahead come before it in its ClusterQueue. Holders have quota that it could use, and are in the order of their ends.
+	// Ahead are the jobs before it in its ClusterQueue. Holders are the jobs that have quota which it could use, the first to end first.
 	Ahead   Sample `json:"ahead,omitzero"`
 	Holders Sample `json:"holders,omitzero"`
 
@@ -144,17 +144,17 @@ type PodTrouble struct {
 	Pod string `json:"pod,omitempty"`
 }
 
-// Jobs are in the order of their ClusterQueues' names. In each, those that hold quota come first, and then
-// the others by position.
+// Jobs are sorted by the name of their ClusterQueue. Within a queue, the jobs that have quota come first, and the others follow by
+// position.
 type Jobs struct {
 	Basis
 	Items []Job `json:"items"`
-	// Omitted counts those beyond the limit, and Hidden those that the one who asks may not read.
+	// Omitted counts the jobs beyond the limit, and Hidden those that the user may not read.
 	Omitted int `json:"omitted,omitempty"`
 	Hidden  int `json:"hidden,omitempty"`
 }
 
-// Queues are a forest: each cohort or ClusterQueue is followed by all that is below it.
+// Queues are in tree order: each cohort or ClusterQueue is followed by all that is below it.
 type Queues struct {
 	Basis
 	Items []Queue `json:"items"`
@@ -177,14 +177,14 @@ type Queue struct {
 	Depth  int    `json:"depth"`
 	// Inactive says why it admits nothing.
 	Inactive string `json:"inactive,omitempty"`
-	// Running counts the jobs below it that hold quota, and Waiting all others.
+	// Running counts the jobs below it that have quota, and Waiting all others.
 	Running int     `json:"running"`
 	Waiting int     `json:"waiting"`
 	Quotas  []Quota `json:"quotas,omitempty"`
 }
 
-// Quota is one resource in one flavor. A LocalQueue has only Used. A cohort counts its own quota and what
-// its members lend, and what they use of that.
+// Quota is one resource in one flavor. For a LocalQueue only Used is set. For a cohort, Nominal is its own quota plus what its members
+// lend, and Used is how much of that they use.
 type Quota struct {
 	Flavor   string              `json:"flavor"`
 	Resource corev1.ResourceName `json:"resource"`

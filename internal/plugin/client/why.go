@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"cmp"
@@ -13,14 +13,15 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Why explains a job of any kind, a pod or a Workload. Of a job with several Workloads it explains the one that is worst off.
-func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why, error) {
+// Why explains a job of any kind, a pod or a Workload. If a job has several Workloads, it explains the one that is furthest from running.
+func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*api.Why, error) {
 	workloads, err := c.WorkloadsOf(ctx, job)
 	if err == nil && len(workloads) == 0 {
 		workloads, err = c.CoveringWorkloads(ctx, job)
@@ -32,7 +33,7 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 		return c.explainAbsence(ctx, job), nil
 	}
 	why := c.WhyWorkload(ctx, worstOff(workloads))
-	if why.State == Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
+	if why.State == api.Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
 		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
 	}
 	for _, mistake := range lint.InKeys(job) {
@@ -48,19 +49,19 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*Why,
 
 func worstOff(workloads []*kueue.Workload) *kueue.Workload {
 	urgency := func(wl *kueue.Workload) int {
-		state, _ := stateOf(wl)
-		if state == Running && !workload.Is(wl, workload.PodsReady) {
-			state = PodsPending
+		state, _ := api.StoredState(wl)
+		if state == api.Running && !workload.Is(wl, workload.PodsReady) {
+			state = api.PodsPending
 		}
-		return slices.Index([]State{Blocked, Waiting, Stopping, Starting, PodsPending, Running, Finished}, state)
+		return slices.Index([]api.State{api.Blocked, api.Waiting, api.Stopping, api.Starting, api.PodsPending, api.Running, api.Finished}, state)
 	}
 	return slices.MinFunc(workloads, func(a, b *kueue.Workload) int {
 		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
 	})
 }
 
-func objectOf(job *unstructured.Unstructured) Object {
-	return Object{APIVersion: job.GetAPIVersion(), Kind: job.GetKind(), Namespace: job.GetNamespace(), Name: job.GetName()}
+func objectOf(job *unstructured.Unstructured) api.Object {
+	return api.Object{APIVersion: job.GetAPIVersion(), Kind: job.GetKind(), Namespace: job.GetNamespace(), Name: job.GetName()}
 }
 
 // WorkloadsOf returns the Workloads of a job, or the job itself if it is one.
@@ -71,7 +72,7 @@ func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured
 	case kind.Group == kueue.GroupName:
 		opts = named(job.GetName())
 	case prebuilt != "":
-		// Until the job has adopted it, it may be another's.
+		// Until the job has adopted the prebuilt Workload, that may belong to another job.
 		workloads, err := c.workloads(ctx, job.GetNamespace(), named(prebuilt))
 		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool { return !workload.OwnedBy(wl, job.GetUID()) }), err
 	case kind == jobkind.PodKind:
@@ -97,19 +98,19 @@ func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.Li
 	return workloads, nil
 }
 
-// WhyWorkload explains the job of a Workload. It needs the operator only for one that has yet to start.
-func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *Why {
-	why := &Why{Basis: Basis{Time: metav1.NewTime(time.Now())}, Job: Stored(wl)}
-	answer := new(Why)
+// WhyWorkload explains the job of a Workload. It needs the operator's answer only if the job has yet to start.
+func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
+	why := &api.Why{Basis: api.Basis{Time: metav1.NewTime(time.Now())}, Job: api.StoredJob(wl)}
+	answer := new(api.Why)
 	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	switch why.State {
-	case Finished:
+	case api.Finished:
 		c.explainLeftovers(ctx, why, wl)
 		return why
-	case Running:
+	case api.Running:
 		c.explainPods(ctx, why, wl)
-		// Its notes tell of a flavor that was chosen in spite of the pods' selector.
-		if why.State == PodsPending && c.ask(ctx, wl.Namespace, question, answer) == nil {
+		// The operator's notes tell if a flavor was chosen in spite of the pods' node selector.
+		if why.State == api.PodsPending && c.ask(ctx, wl.Namespace, question, answer) == nil {
 			why.Notes = append(why.Notes, answer.Notes...)
 		}
 		return why
@@ -127,9 +128,9 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *Why {
 	return why
 }
 
-// releaseStep says how to end what keeps a Workload out of its queue, if anything does.
+// releaseStep tells the user how to end whatever keeps a Workload out of its queue. It returns "" if nothing does.
 func releaseStep(wl *kueue.Workload) string {
-	job, reserved := ObjectOf(wl), workload.Condition(wl, workload.QuotaReserved)
+	job, reserved := api.ObjectOf(wl), workload.Condition(wl, workload.QuotaReserved)
 	job.Part = ""
 	switch {
 	case wl.DeletionTimestamp != nil:

@@ -1,4 +1,4 @@
-package insight
+package client
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/internal/explain/api"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -25,13 +26,13 @@ func TestAMissingNamespaceIsNotBlamedOnTheOperator(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(status)
 	}))
 	defer server.Close()
-	client, err := NewClient(&rest.Config{Host: server.URL})
+	client, err := New(&rest.Config{Host: server.URL})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, all := range []bool{false, true} {
 		scope := Scope{Namespace: "typo", AllNamespaces: all}
-		_, jobsErr := client.Jobs(t.Context(), scope, Filter{})
+		_, jobsErr := client.Jobs(t.Context(), scope, api.Filter{})
 		_, queuesErr := client.Queues(t.Context(), scope)
 		for _, err := range []error{jobsErr, queuesErr} {
 			if all && err != nil || !all && (err == nil || err.Error() != `namespaces "typo" not found`) {
