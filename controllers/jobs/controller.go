@@ -74,7 +74,7 @@ func ownerKey(wl *kueue.Workload) (key, bool) {
 type Controller struct {
 	opts   Options
 	kinds  *jobkind.Registry
-	writes *workloadsync.Steward
+	writes *workloadsync.Store
 	loop   *loop.Loop[key]
 	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
 	arrivals, backlog *loop.Idle[key]

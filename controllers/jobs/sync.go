@@ -190,7 +190,7 @@ func (c *Controller) followWaiting(ctx context.Context, job subject, wl *kueue.W
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job.Job, request, wl) {
 		return c.replace(ctx, job, wl)
 	}
-	if upToDate, err := c.writes.Align(ctx, workloadsync.AskOf(job.Job, request), wl); !upToDate {
+	if upToDate, err := c.writes.Align(ctx, workloadsync.DesiredBy(job.Job, request), wl); !upToDate {
 		return err
 	}
 	want := workload.EditStatus(wl)
@@ -231,7 +231,7 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 		return c.stop(ctx, job, "")
 	}
 	// A priority class that is missing holds back the update, but takes nothing from the job.
-	if _, err := c.writes.Align(ctx, workloadsync.AskOf(job.Job, request), wl); err != nil || c.writes.Writer.Outdated(wl) {
+	if _, err := c.writes.Align(ctx, workloadsync.DesiredBy(job.Job, request), wl); err != nil || c.writes.Writer.Outdated(wl) {
 		return err
 	}
 	want := workload.EditStatus(wl)

@@ -45,7 +45,7 @@ func (c *Controller) provide(ctx context.Context, job subject) error {
 }
 
 func (c *Controller) create(ctx context.Context, job subject) error {
-	wl := c.writes.Draft(workloadsync.AskOf(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
+	wl := c.writes.Draft(workloadsync.DesiredBy(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
 	if wl == nil {
 		return nil
 	}

@@ -96,7 +96,7 @@ type Controller struct {
 	opts    Options
 	kinds   *jobkind.Registry
 	remotes *remote.Workers
-	writes  *workloadsync.Steward
+	writes  *workloadsync.Store
 	loop    *loop.Loop[key]
 
 	workloads cache.Indexer

@@ -40,7 +40,7 @@ type worker struct {
 	c    *Controller
 	loop *loop.Loop[cache.ObjectName]
 	// copies writes the worker's Workloads.
-	copies *workloadsync.Steward
+	copies *workloadsync.Store
 	// obstacles maps the UID of a Workload to its obstacle.
 	obstacles *lru.Cache
 	// served is when the loop began.
@@ -66,7 +66,7 @@ type trace struct {
 func (c *Controller) serve(ctx context.Context, link *remote.Link) {
 	w := &worker{
 		Link: link, c: c, served: time.Now(), obstacles: lru.New(rememberedObstacles), traces: map[cache.ObjectName]*trace{},
-		copies: &workloadsync.Steward{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
+		copies: &workloadsync.Store{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
 	}
 	// Series named after workers would outlive them.
 	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers}, w.sync)

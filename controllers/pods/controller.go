@@ -57,7 +57,7 @@ type Options struct {
 type Controller struct {
 	opts   Options
 	kinds  *jobkind.Registry
-	writes *workloadsync.Steward
+	writes *workloadsync.Store
 	loop   *loop.Loop[key]
 
 	workloads cache.Indexer

@@ -16,7 +16,7 @@ type roster struct {
 	*set
 	wl *kueue.Workload
 	// ask is what the set wants of wl.
-	ask   workloadsync.Ask
+	ask   workloadsync.Desired
 	roles []role
 	// active pods were started under wl. The strangers are waiting pods that no pod set covers.
 	active, strangers []*gatedpods.Pod

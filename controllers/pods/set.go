@@ -67,7 +67,7 @@ func (s *set) inherits(wl *kueue.Workload) bool {
 }
 
 // askOf returns what the set wants of wl. What its pods do not tell stays as it is.
-func (s *set) askOf(wl *kueue.Workload) workloadsync.Ask {
+func (s *set) askOf(wl *kueue.Workload) workloadsync.Desired {
 	ask := s.Ask
 	if ask.Ref == nil {
 		ask.Ref, ask.Annotations, ask.Prebuilt = write.WorkloadRef(wl), wl.Annotations, wl.Annotations[jobkind.PrebuiltKey] != ""

@@ -6,7 +6,7 @@ import (
 )
 
 // InPriority finds the missing class for which a job would get no Workload.
-func (c Cluster) InPriority(job workloadsync.Ask) []Mistake {
+func (c Cluster) InPriority(job workloadsync.Desired) []Mistake {
 	var found findings
 	if name := job.Labels[workload.PriorityClassLabel]; name != "" {
 		need(c, &found, c.Classes.Workload, workload.WorkloadPriorityClassKind, name)

@@ -28,7 +28,7 @@ type Want struct {
 	// Workload is the name that a new Workload gets.
 	Workload string
 	// Ask has no pod sets while the pods do not tell what they are.
-	Ask workloadsync.Ask
+	Ask workloadsync.Desired
 
 	// What marks the Workload as theirs. A group has no UID.
 	UID         types.UID
@@ -83,8 +83,8 @@ func (p *Pod) Want() *Want {
 	return w
 }
 
-func askOf(pod *Pod) workloadsync.Ask {
-	return workloadsync.Ask{
+func askOf(pod *Pod) workloadsync.Desired {
+	return workloadsync.Desired{
 		Ref: pod.Ref(), Labels: pod.Labels, Annotations: pod.Annotations, PodClass: pod.PriorityClassName, Prebuilt: pod.Prebuilt() != "",
 		Spec: kueue.WorkloadSpec{QueueName: pod.Labels[workload.QueueLabel], MaximumExecutionTimeSeconds: jobkind.TimeLimit(pod.Labels)},
 	}
@@ -100,7 +100,7 @@ func (p *Parent) Want(index int) *Want {
 	w := &Want{
 		Workload: p.Kind.WorkloadName(p, index), UID: p.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, Obstacle: invalid(p.Check()),
 		annotations: map[string]string{workload.GroupAnnotation: "true", OwnerKindAnnotation: p.Kind.GVK.String(), OwnerNameAnnotation: p.Name},
-		Ask: workloadsync.Ask{
+		Ask: workloadsync.Desired{
 			Ref: ref, Labels: p.Labels, Annotations: p.Annotations, PodClass: p.PriorityClassName,
 			Spec: kueue.WorkloadSpec{QueueName: p.Labels[workload.QueueLabel], PodSets: p.PodSets},
 		},

@@ -15,7 +15,7 @@ import (
 )
 
 // Flavors returns the flavors that wl was admitted to, by name. If one is missing it says so on the job.
-func (s *Steward) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[string]*kueue.ResourceFlavor, error) {
+func (s *Store) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[string]*kueue.ResourceFlavor, error) {
 	flavors := map[string]*kueue.ResourceFlavor{}
 	for _, assignment := range wl.Status.Admission.PodSetAssignments {
 		for _, name := range assignment.Flavors {
@@ -30,7 +30,7 @@ func (s *Steward) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[
 }
 
 // FlavorInjections returns what each flavor that exists would add to pods.
-func (s *Steward) FlavorInjections() ([]jobkind.Injection, error) {
+func (s *Store) FlavorInjections() ([]jobkind.Injection, error) {
 	flavors, err := s.flavors.List(labels.Everything())
 	injections := make([]jobkind.Injection, len(flavors))
 	for i, flavor := range flavors {

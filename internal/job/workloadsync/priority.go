@@ -18,7 +18,7 @@ import (
 
 // needsClass reports whether job names another class than wl has, and wl can take it now. While quota is
 // reserved, only one WorkloadPriorityClass can replace another.
-func needsClass(job Ask, wl *kueue.Workload) bool {
+func needsClass(job Desired, wl *kueue.Workload) bool {
 	ref := wl.Spec.PriorityClassRef
 	ours := ref != nil && ref.Kind == workload.WorkloadPriorityClassKind
 	if class := job.Labels[workload.PriorityClassLabel]; class != "" {
@@ -35,7 +35,7 @@ type Classes struct {
 }
 
 // setPriority gives spec the class of job and its value. It fails if the class is missing.
-func (c Classes) setPriority(job Ask, spec *kueue.WorkloadSpec) error {
+func (c Classes) setPriority(job Desired, spec *kueue.WorkloadSpec) error {
 	if name := job.Labels[workload.PriorityClassLabel]; name != "" {
 		class, err := c.Workload.Get(name)
 		if err != nil {
@@ -77,7 +77,7 @@ func missingClass(kind, name string, known []string) error {
 	return fmt.Errorf("%s %q does not exist%s", kind, name, spelling.Hint(name, known))
 }
 
-func (s *Steward) warnOfClass(job Ask, missing error) {
+func (s *Store) warnOfClass(job Desired, missing error) {
 	s.Writer.Warn(job.Ref, "PriorityClassNotFound", missing.Error()+". A job that has no quota yet waits for it")
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // WriteStatus stores the status of want, a changed copy of read, if it differs.
-func (s *Steward) WriteStatus(ctx context.Context, read, want *kueue.Workload, effects ...write.Effect) error {
+func (s *Store) WriteStatus(ctx context.Context, read, want *kueue.Workload, effects ...write.Effect) error {
 	if reflect.DeepEqual(read.Status, want.Status) {
 		return nil
 	}
@@ -58,7 +58,7 @@ func OthersKeep(wl *kueue.Workload) bool {
 }
 
 // Conclude finishes wl and, in the next sync, drops its finalizer. A manager cluster learns from that how its job has ended.
-func (s *Steward) Conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+func (s *Store) Conclude(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
 	if !workload.Is(wl, workload.Finished) && (OthersKeep(wl) || workload.FromManager(wl)) {
 		return s.Finish(ctx, wl, reason, message, effects...)
 	}
@@ -66,14 +66,14 @@ func (s *Steward) Conclude(ctx context.Context, wl *kueue.Workload, reason, mess
 }
 
 // Finish ends wl for good.
-func (s *Steward) Finish(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
+func (s *Store) Finish(ctx context.Context, wl *kueue.Workload, reason, message string, effects ...write.Effect) error {
 	want := workload.EditStatus(wl)
 	workload.Finish(want, reason, message, time.Now())
 	return s.WriteStatus(ctx, wl, want, effects...)
 }
 
 // DropFinalizer is RemoveFinalizer once the live pods of wl have gone, since only its admission says where they are charged.
-func (s *Steward) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
+func (s *Store) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
 	if wl.Status.Admission != nil && s.pods.AnyLive(wl) {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (s *Steward) DropFinalizer(ctx context.Context, wl *kueue.Workload) error {
 }
 
 // RemoveFinalizer removes our finalizer from wl, if it is there. It needs no cache, and so serves on worker clusters too.
-func (s *Steward) RemoveFinalizer(ctx context.Context, wl *kueue.Workload) error {
+func (s *Store) RemoveFinalizer(ctx context.Context, wl *kueue.Workload) error {
 	i := slices.Index(wl.Finalizers, workload.Finalizer)
 	if i < 0 {
 		return nil

@@ -146,7 +146,7 @@ func (in *intake) takeJob(ctx context.Context, doc *document, listing jobkind.Li
 	case job.Held:
 		in.without(doc, "", forecast.Blocked, job.WhyHeld())
 	default:
-		in.draft(doc, "", workloadsync.AskOf(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
+		in.draft(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
 	}
 	return nil
 }
@@ -155,7 +155,7 @@ func (in *intake) without(doc *document, part string, outcome forecast.Outcome, 
 	in.submissions = append(in.submissions, submission{doc: doc, part: part, outcome: outcome, cause: strings.Join(strings.Fields(cause), " ")})
 }
 
-func (in *intake) draft(doc *document, part string, ask workloadsync.Ask, name string, attach func(*kueue.Workload)) {
+func (in *intake) draft(doc *document, part string, ask workloadsync.Desired, name string, attach func(*kueue.Workload)) {
 	if ask.Prebuilt {
 		// A prebuilt Workload is simulated in its own right.
 		if in.byKey[key{workloadKind.GroupKind(), doc.GetNamespace(), name}] == nil {

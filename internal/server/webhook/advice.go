@@ -134,7 +134,7 @@ func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionReques
 }
 
 // inJob judges a new job that is ours.
-func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask workloadsync.Ask) []string {
+func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask workloadsync.Desired) []string {
 	c := a.cluster(ctx, job.GetNamespace())
 	found := lint.InKeys(job)
 	if !ask.Prebuilt {

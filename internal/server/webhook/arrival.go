@@ -24,7 +24,7 @@ type arrival struct {
 	// workload names the Workload that will wait for it. It is empty if none will.
 	workload string
 	// ask is called only if somebody will read the warnings.
-	ask func() workloadsync.Ask
+	ask func() workloadsync.Desired
 }
 
 // receive adds to a verdict the cap on waiting jobs, and the warnings about what the job asks for.
@@ -50,12 +50,12 @@ func (job claimed) joins(old claimed) bool {
 }
 
 func (job claimed) arrival() arrival {
-	a := arrival{Object: job.Job, workload: job.WorkloadName(), ask: func() workloadsync.Ask {
+	a := arrival{Object: job.Job, workload: job.WorkloadName(), ask: func() workloadsync.Desired {
 		spec := kueue.WorkloadSpec{QueueName: job.Queue()}
 		if !job.NeedsRuntime() && job.Check() == nil {
 			spec = job.Request()
 		}
-		return workloadsync.AskOf(job.Job, spec)
+		return workloadsync.DesiredBy(job.Job, spec)
 	}}
 	if job.Held {
 		a.workload = ""
@@ -64,7 +64,7 @@ func (job claimed) arrival() arrival {
 }
 
 func podArrival(pod *gatedpods.Pod) arrival {
-	a := arrival{Object: pod, ask: func() workloadsync.Ask { return pod.Want().Ask }}
+	a := arrival{Object: pod, ask: func() workloadsync.Desired { return pod.Want().Ask }}
 	// The pods of a StatefulSet or LeaderWorkerSet came with it.
 	if kind, _, _ := pod.Parent(); kind == nil {
 		a.workload = cmp.Or(pod.Prebuilt(), pod.Group(), jobkind.WorkloadName(jobkind.PodKind, pod.Name, pod.UID))
@@ -73,8 +73,8 @@ func podArrival(pod *gatedpods.Pod) arrival {
 }
 
 func (parent claimedParent) arrival() arrival {
-	a := arrival{Object: parent.Parent, ask: func() workloadsync.Ask {
-		return workloadsync.Ask{
+	a := arrival{Object: parent.Parent, ask: func() workloadsync.Desired {
+		return workloadsync.Desired{
 			Labels: parent.Labels, PodClass: parent.PriorityClassName,
 			Spec: kueue.WorkloadSpec{QueueName: parent.Labels[workload.QueueLabel], PodSets: parent.PodSets},
 		}

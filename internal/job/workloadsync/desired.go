@@ -20,8 +20,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Ask is what a job wants its Workload to say.
-type Ask struct {
+// Desired is what a job wants its Workload to say.
+type Desired struct {
 	// Ref is the job, on which events go.
 	Ref                 *corev1.ObjectReference
 	Labels, Annotations map[string]string
@@ -33,9 +33,9 @@ type Ask struct {
 	Prebuilt bool
 }
 
-// AskOf returns what a job with a suspend switch wants, given its request.
-func AskOf(job *jobkind.Job, request kueue.WorkloadSpec) Ask {
-	return Ask{
+// DesiredBy returns what a job with a suspend switch wants, given its request.
+func DesiredBy(job *jobkind.Job, request kueue.WorkloadSpec) Desired {
+	return Desired{
 		Ref: write.Ref(job.Kind.GVK, job), Labels: job.Labels, Annotations: job.Annotations,
 		PodClass: job.PodPriorityClass(), Spec: request, Prebuilt: job.Prebuilt() != "",
 	}
@@ -58,7 +58,7 @@ func Attach(wl *kueue.Workload, job *jobkind.Job, custom bool) {
 }
 
 // Draft is that of Classes, except that it tells the job of a missing class, and then returns nil.
-func (s *Steward) Draft(job Ask, name string, labelKeys []string) *kueue.Workload {
+func (s *Store) Draft(job Desired, name string, labelKeys []string) *kueue.Workload {
 	wl, err := s.classes.Draft(job, name, labelKeys)
 	if err != nil {
 		s.warnOfClass(job, err)
@@ -68,7 +68,7 @@ func (s *Steward) Draft(job Ask, name string, labelKeys []string) *kueue.Workloa
 
 // Draft returns a new Workload without owners, with those of the job's labels that labelKeys names. It
 // fails if the job's priority class is missing.
-func (c Classes) Draft(job Ask, name string, labelKeys []string) (*kueue.Workload, error) {
+func (c Classes) Draft(job Desired, name string, labelKeys []string) (*kueue.Workload, error) {
 	wl := &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: job.Ref.Namespace, Name: name, Finalizers: []string{workload.Finalizer}},
 		Spec:       job.Spec,
@@ -90,7 +90,7 @@ func (c Classes) Draft(job Ask, name string, labelKeys []string) (*kueue.Workloa
 }
 
 // Submit stores a draft.
-func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *kueue.Workload, effects ...write.Effect) error {
+func (s *Store) Submit(ctx context.Context, job *corev1.ObjectReference, wl *kueue.Workload, effects ...write.Effect) error {
 	_, err := s.Create(ctx, wl, append(effects, write.Detail(write.Normal(job, "CreatedWorkload", "Created Workload "+wl.Name)))...)
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		// The job is about to go too.
@@ -104,7 +104,7 @@ func (s *Steward) Submit(ctx context.Context, job *corev1.ObjectReference, wl *k
 }
 
 // WarnIfRefused tells the job's author of a refusal that trying again will not lift by itself.
-func (s *Steward) WarnIfRefused(job *corev1.ObjectReference, reason string, err error) {
+func (s *Store) WarnIfRefused(job *corev1.ObjectReference, reason string, err error) {
 	if write.Denied(err) {
 		s.Writer.Warn(job, reason, "The API server refused a write, which is being tried again: "+err.Error())
 	} else if err == nil {
@@ -122,7 +122,7 @@ func Fits(request kueue.WorkloadSpec, wl *kueue.Workload, same func(a, b []byte)
 
 // Align brings the queue, gates, priority and pod sets of wl in line with its job, in one write, as far
 // as its reservation allows. It reports whether there was nothing to do.
-func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToDate bool, err error) {
+func (s *Store) Align(ctx context.Context, job Desired, wl *kueue.Workload) (upToDate bool, err error) {
 	want := *wl
 	want.Spec.QueueName = job.Spec.QueueName
 	if !job.Prebuilt {
@@ -146,7 +146,7 @@ func (s *Steward) Align(ctx context.Context, job Ask, wl *kueue.Workload) (upToD
 }
 
 // setAside keeps a waiting Workload from competing as what its job no longer is.
-func (s *Steward) setAside(ctx context.Context, wl *kueue.Workload) error {
+func (s *Store) setAside(ctx context.Context, wl *kueue.Workload) error {
 	if workload.HasQuota(wl) {
 		return nil
 	}

@@ -28,8 +28,8 @@ const (
 	submissionsKept = 512
 )
 
-// Steward reads and writes Workloads for a controller of jobs.
-type Steward struct {
+// Store reads and writes Workloads for a controller of jobs.
+type Store struct {
 	write.Workloads
 
 	pods      *livepods.Cache
@@ -40,10 +40,10 @@ type Steward struct {
 	submitted *lru.Cache
 }
 
-// New returns a Steward. It must be called before the factories start.
-func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, pods *livepods.Cache, writes write.Workloads) *Steward {
+// New returns a Store. It must be called before the factories start.
+func New(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, pods *livepods.Cache, writes write.Workloads) *Store {
 	ours := factory.Kueue().V1beta2()
-	return &Steward{
+	return &Store{
 		Workloads: writes,
 		pods:      pods,
 		submitted: lru.New(submissionsKept),
@@ -59,7 +59,7 @@ func NewClasses(factory kueueinformers.SharedInformerFactory, kubeFactory inform
 }
 
 // Confirm fails if another version than cached, which may be nil, is stored under that name.
-func (s *Steward) Confirm(ctx context.Context, namespace, name string, cached *kueue.Workload) error {
+func (s *Store) Confirm(ctx context.Context, namespace, name string, cached *kueue.Workload) error {
 	if cached == nil {
 		cached = s.Cached(namespace, name)
 	}
@@ -71,14 +71,14 @@ func (s *Steward) Confirm(ctx context.Context, namespace, name string, cached *k
 }
 
 // Cached returns a Workload from the cache, or nil.
-func (s *Steward) Cached(namespace, name string) *kueue.Workload {
+func (s *Store) Cached(namespace, name string) *kueue.Workload {
 	obj, _, _ := s.workloads.GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
 	wl, _ := obj.(*kueue.Workload)
 	return wl
 }
 
 // Named is Cached, except that it also finds a Workload that we have only just made.
-func (s *Steward) Named(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
+func (s *Store) Named(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
 	wl := s.Cached(namespace, name)
 	if _, submitted := s.submitted.Get(cache.NewObjectName(namespace, name)); wl == nil && submitted {
 		return s.Live(ctx, namespace, name)
@@ -87,7 +87,7 @@ func (s *Steward) Named(ctx context.Context, namespace, name string) (*kueue.Wor
 }
 
 // Live returns a Workload as it is stored now, or nil.
-func (s *Steward) Live(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
+func (s *Store) Live(ctx context.Context, namespace, name string) (*kueue.Workload, error) {
 	wl, err := s.Client.Workloads(namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
