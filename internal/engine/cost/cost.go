@@ -36,7 +36,7 @@ func (r Rules) PerPod(spec *corev1.PodSpec, around Surroundings) (map[corev1.Res
 	return r.Charge(requests), refusal
 }
 
-// OnNode returns what one pod of a template takes of its node. No rule applies to that.
+// OnNode returns what one pod of a template takes of its node. Rules change only the charge, so they do not apply.
 func OnNode(spec *corev1.PodSpec, around Surroundings) map[corev1.ResourceName]quota.Amount {
 	requests, _ := Requests(spec, around) // PerPod reports it.
 	return amountsOf(requests)

@@ -22,8 +22,8 @@ func limitsOf(ranges []*corev1.LimitRange, limitType corev1.LimitType) iter.Seq2
 	}
 }
 
-// mostFirst bounds the LimitRanges that get a turn at coming first, since the engine has one goroutine.
-const mostFirst = 8
+// maxFirst bounds how many LimitRanges are tried in first position, so that one namespace cannot stall the engine's one goroutine.
+const maxFirst = 8
 
 // orders yields the orders in which the API server may apply some LimitRanges, as far as they make a difference.
 // Each comes first once with the others forwards and once with them backwards, which for up to three is every order.
@@ -33,7 +33,7 @@ func orders(ranges []*corev1.LimitRange) iter.Seq[[]*corev1.LimitRange] {
 			yield(ranges)
 			return
 		}
-		for first := range min(len(ranges), mostFirst) {
+		for first := range min(len(ranges), maxFirst) {
 			order := slices.Concat(ranges[first:], ranges[:first])
 			reversed := slices.Clone(order)
 			slices.Reverse(reversed[1:])
@@ -72,16 +72,16 @@ func checkLimitRanges(pod *corev1.Pod, around Surroundings) error {
 		}
 	}
 	for limitRange, item := range limitsOf(around.LimitRanges, corev1.LimitTypePod) {
-		if err := checkItem(rangedTotals(pod), item, around.Lenient); err != nil {
+		if err := checkItem(podTotalsForLimitRange(pod), item, around.Lenient); err != nil {
 			return fmt.Errorf("%s %w in LimitRange %q", wholePod, err, limitRange)
 		}
 	}
 	return nil
 }
 
-// rangedTotals returns what a LimitRange of type Pod bounds. Unlike the scheduler, it counts neither the overhead nor
+// podTotalsForLimitRange returns what a LimitRange of type Pod bounds. Unlike the scheduler, it counts neither the overhead nor
 // pod-level huge pages.
-func rangedTotals(pod *corev1.Pod) (totals corev1.ResourceRequirements) {
+func podTotalsForLimitRange(pod *corev1.Pod) (totals corev1.ResourceRequirements) {
 	totals.Requests, totals.Limits = containerTotals(pod)
 	if whole := pod.Spec.Resources; whole != nil {
 		for _, name := range cpuAndMemory {
@@ -96,7 +96,7 @@ func rangedTotals(pod *corev1.Pod) (totals corev1.ResourceRequirements) {
 	return totals
 }
 
-// checkItem returns the middle of a sentence, between the subject and the LimitRange.
+// checkItem checks resources against one item. The error's text is meant to stand between a subject and the LimitRange's name.
 func checkItem(resources corev1.ResourceRequirements, item corev1.LimitRangeItem, lenient bool) error {
 	for _, amounts := range []corev1.ResourceList{resources.Requests, resources.Limits} {
 		if name, found := firstAbove(amounts, item.Max); found {
@@ -140,7 +140,7 @@ func thousandths(quantity resource.Quantity) float64 {
 	return float64(quantity.MilliValue())
 }
 
-// firstAbove compares only the resources that both lists name.
+// firstAbove returns the alphabetically first resource whose amount exceeds its bound. Only resources in both lists are compared.
 func firstAbove(amounts, bounds corev1.ResourceList) (first corev1.ResourceName, found bool) {
 	for name, bound := range bounds {
 		if amount, set := amounts[name]; set && amount.Cmp(bound) > 0 && (!found || name < first) {

@@ -14,7 +14,7 @@ import (
 	podresources "k8s.io/component-helpers/resource"
 )
 
-// Surroundings is all but the template that decides which pod the API server stores.
+// Surroundings is everything besides the template that decides which pod the API server stores.
 type Surroundings struct {
 	// LimitRanges are those of the pod's namespace, as the API server stores them.
 	LimitRanges []*corev1.LimitRange
@@ -22,8 +22,8 @@ type Surroundings struct {
 	RuntimeClass *nodev1.RuntimeClass
 	// LatePodLevelDefaults is the result of DefaultsPodLevelLate for the API server.
 	LatePodLevelDefaults bool
-	// Lenient is for a template from which this cluster creates no pod as it stands, such as one that only states
-	// amounts. It is refused for an amount that is above its limit or outside a LimitRange, and for nothing else.
+	// Lenient is for a template from which this cluster creates no pod as it stands, such as one that only states amounts. Such a template
+	// is refused only for an amount that is above its limit or outside a LimitRange.
 	Lenient bool
 }
 
@@ -76,8 +76,8 @@ func StoredPod(spec *corev1.PodSpec, around Surroundings) (*corev1.Pod, error) {
 
 // Requests returns what the stored pod of a template requests, and why it would be refused.
 //
-// Where LimitRanges give different defaults, the API server picks one of them anew for each pod. The result is then
-// the most that an accepted pod requests, and a refusal only if no pick is accepted.
+// Where LimitRanges give different defaults, the API server may choose differently for each pod. The result is then the most that an
+// accepted pod requests, and there is a refusal only if every choice is refused.
 func Requests(spec *corev1.PodSpec, around Surroundings) (corev1.ResourceList, error) {
 	var most corev1.ResourceList
 	var refusal error
@@ -122,7 +122,7 @@ func defaultPodLevel(pod *corev1.Pod, late bool) {
 		return
 	}
 	for name, limit := range whole.Requests {
-		if total := limits[name]; allLimit(pod, name) {
+		if total := limits[name]; allHaveLimit(pod, name) {
 			if total.Cmp(limit) > 0 {
 				limit = total
 			}
@@ -131,8 +131,8 @@ func defaultPodLevel(pod *corev1.Pod, late bool) {
 	}
 }
 
-// allLimit reports whether every container has a limit for a resource.
-func allLimit(pod *corev1.Pod, name corev1.ResourceName) bool {
+// allHaveLimit reports whether every container has a limit for a resource.
+func allHaveLimit(pod *corev1.Pod, name corev1.ResourceName) bool {
 	for _, c := range containers(pod) {
 		if !has(c.Limits, name) {
 			return false
@@ -154,7 +154,7 @@ func overheadOf(class *nodev1.RuntimeClass) corev1.ResourceList {
 	return class.Overhead.PodFixed
 }
 
-// subject names a container, or the whole pod, in a message. It is put into words only if there is a message.
+// subject names a container, or the whole pod, in a message. It is formatted lazily, since most pods cause no message.
 type subject struct {
 	list  string
 	index int

@@ -19,8 +19,8 @@ import (
 
 var cpuAndMemory = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 
-// validate says why the API server would refuse a pod that has all its defaults. The checks of Kubernetes itself
-// are in k8s.io/kubernetes, which is no library, so a property test holds these against a real API server.
+// validate says why the API server would refuse a pod that has all its defaults. Kubernetes' own checks are in k8s.io/kubernetes, which
+// cannot be imported, so a property test compares these with a real API server.
 func validate(pod *corev1.Pod, around Surroundings) error {
 	// LimitRanges come first, since a default of theirs may be what makes the pod invalid.
 	if err := checkLimitRanges(pod, around); err != nil {
@@ -42,7 +42,7 @@ func validate(pod *corev1.Pod, around Surroundings) error {
 	return cmp.Or(checkPodLevelCovers(pod), checkRuntimeClass(&pod.Spec, around.RuntimeClass))
 }
 
-// checkResources returns a sentence that lacks its subject.
+// checkResources checks the requests and limits of a container or pod. The caller puts the subject before the error's text.
 func checkResources(resources corev1.ResourceRequirements, checkName func(corev1.ResourceName) error, around Surroundings) error {
 	requests, limits := resources.Requests, resources.Limits
 	if name, found := firstAbove(requests, limits); found {
@@ -67,7 +67,7 @@ func checkResources(resources corev1.ResourceRequirements, checkName func(corev1
 	return nil
 }
 
-// asDefaultIn points to the LimitRange from which a limit may have come, since the user then never wrote it.
+// asDefaultIn names the LimitRange from which a limit may have come, since the user never wrote such a limit.
 func asDefaultIn(ranges []*corev1.LimitRange, name corev1.ResourceName, limit resource.Quantity) string {
 	for limitRange, item := range limitsOf(ranges, corev1.LimitTypeContainer) {
 		if has(item.Default, name) && limit.Equal(item.Default[name]) {
@@ -145,7 +145,7 @@ func checkPodLevelCovers(pod *corev1.Pod) error {
 	if name, found := firstAbove(limits, whole.Limits); found {
 		return fmt.Errorf("the containers may use %s %s together, above the pod-level limit of %s", text(limits, name), name, text(whole.Limits, name))
 	}
-	// Kubernetes does not hold init containers to this.
+	// Kubernetes does not check this for init containers.
 	for i, c := range pod.Spec.Containers {
 		if name, found := firstAbove(c.Resources.Limits, whole.Limits); found {
 			return fmt.Errorf("containers[%d] has a limit of %s %s, above the pod-level limit of %s", i, text(c.Resources.Limits, name), name, text(whole.Limits, name))

@@ -7,16 +7,16 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Health says whether a pod does what it should. Kubernetes' Ready condition says whether it can take traffic, and
-// is false for good once any one of its containers has finished.
+// Health says whether a pod works as it should. Kubernetes' Ready condition cannot serve for that: it says whether the pod can take
+// traffic, and stays false once any of its containers has finished.
 type Health uint8
 
 const (
 	// Unhealthy pods are pending, failing, not ready or being deleted.
 	Unhealthy Health = iota
-	// Initializing pods run an init container that has not failed before. One in a crash loop also runs now and then.
+	// Initializing pods run an init container for the first time. A restarted one does not count, since it may be in a crash loop.
 	Initializing
-	// Healthy pods are ready, but for containers that have done their work.
+	// Healthy pods are ready, except for containers that have succeeded.
 	Healthy
 )
 
@@ -57,7 +57,7 @@ func readyOrDone(pod *corev1.Pod) bool {
 	return !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !hasCondition(pod, gate.ConditionType) })
 }
 
-// restartsAfterSuccess follows the kubelet: a container's rules come before its policy, and that before the pod's.
+// restartsAfterSuccess decides as the kubelet does: by the container's rules, then its policy, and then the pod's policy.
 func restartsAfterSuccess(pod *corev1.Pod, container corev1.Container) bool {
 	for _, rule := range container.RestartPolicyRules {
 		if codes := rule.ExitCodes; codes != nil && slices.Contains(codes.Values, 0) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {

@@ -28,18 +28,18 @@ type Pod struct {
 	Requests Requests
 	// TopologyGate is the index of that gate among the pod's scheduling gates, or -1.
 	TopologyGate int
-	// Schedulable means that the pod has no scheduling gate of anybody's.
+	// Schedulable means that the pod has no scheduling gate at all, whether Sluice's or another controller's.
 	Schedulable   bool
 	HasConditions bool
 	Health        Health
 
 	workload string
 	selector []entry[unique.Handle[string]]
-	// indexes are the labels whose values are numbers, since only the Workload says which of them rank its pods.
+	// indexes are all labels whose values are numbers. Only the Workload says which of them ranks its pods, so all are kept.
 	indexes []entry[int32]
 }
 
-// entry stands in for that of a map, which would cost several times the memory.
+// entry is a key and value in a slice that replaces a map, which would take several times the memory.
 type entry[V any] struct {
 	key   unique.Handle[string]
 	value V
@@ -54,7 +54,7 @@ func lookUp[V any](entries []entry[V], key string) (value V, found bool) {
 	return value, false
 }
 
-// Labelled reports whether a pod is one that NewPod describes. Any other is a pod that no queue has started.
+// Labelled reports whether a pod has the pod set label, as NewPod expects. A pod without it was started by no queue.
 func Labelled(pod metav1.Object) bool {
 	_, labelled := pod.GetLabels()[workload.PodSetLabel]
 	return labelled
@@ -74,7 +74,7 @@ func NewPod(whole *corev1.Pod) *Pod {
 		NodeName: whole.Spec.NodeName, Requests: requestsOf(whole), TopologyGate: gate(workload.TopologyGate),
 		Schedulable: len(whole.Spec.SchedulingGates) == 0, HasConditions: len(whole.Status.Conditions) > 0, Health: HealthOf(whole),
 	}
-	// A copy of a started pod names a Workload too, while it waits for its own.
+	// A copy of a started pod inherits the annotation. While it has the admission gate, it does not belong to that Workload.
 	if gate(workload.AdmissionGate) < 0 {
 		pod.workload = whole.Annotations[workload.NameAnnotation]
 	}
@@ -103,21 +103,21 @@ func (p *Pod) Live(now time.Time) bool {
 // Terminating reports whether the pod has been deleted, and is using its grace period.
 func (p *Pod) Terminating() bool { return p.DeletionTimestamp != nil }
 
-// leastPatience is how long a healthy kubelet may take to report a pod that it had to kill.
-const leastPatience = 10 * time.Second
+// minKillDelay is how long a healthy kubelet may take to report a pod that it had to kill.
+const minKillDelay = 10 * time.Second
 
 // WrittenOff returns when a deleted pod counts as stopped although its node has not said so: one more grace period
-// after it had to be killed, and at least leastPatience. A grace period of 0 means that the pod never had a node, that
+// after it had to be killed, and at least minKillDelay. A grace period of 0 means that the pod never had a node, that
 // its kubelet has confirmed the stop, or that somebody has forced the deletion.
 func WrittenOff(pod *metav1.ObjectMeta) time.Time {
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 	if grace == 0 {
 		return pod.DeletionTimestamp.Time
 	}
-	return pod.DeletionTimestamp.Add(max(grace, leastPatience))
+	return pod.DeletionTimestamp.Add(max(grace, minKillDelay))
 }
 
-// AwaitsDomain reports whether the pod waits to be given its place in a topology.
+// AwaitsDomain reports whether the pod is still gated until it is given a topology domain.
 func (p *Pod) AwaitsDomain() bool { return p.TopologyGate >= 0 }
 
 // HasSelector reports whether the pod has any node selector.

@@ -13,22 +13,22 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Ledger is one of the ways to count what is on the nodes. Bookings go to Now and Later.
+// Ledger is one of the ways to count what is on the nodes. Callers book in Now and Later, and may query any ledger.
 type Ledger int
 
 const (
-	// Now has the Workloads that hold quota.
+	// Now counts the Workloads that have quota.
 	Now Ledger = iota
-	// Later lacks those that are stopping, and has their preemptors.
+	// Later leaves out the Workloads that are stopping, and adds their preemptors.
 	Later
-	// Vacant has the foreign pods, and no Workload but the one that is being tried.
+	// Vacant counts only the foreign pods and the Workload that is being tried.
 	Vacant
 	// AtOnce is whichever of Now and Later leaves a node less room.
 	AtOnce
 	// Bare has no pods at all, not even foreign ones.
 	Bare
 
-	booked = Vacant + 1
+	bookedLedgers = Vacant + 1
 )
 
 // usage is an exact sum of requests.
@@ -39,14 +39,14 @@ type used struct {
 	sum  quota.Sum
 }
 
-// add enters that many pods, or takes them out.
-func (u *usage) add(need amounts, pods int32, enters bool) {
+// add adds the requests of that many pods or, if adding is false, subtracts them.
+func (u *usage) add(need amounts, pods int32, adding bool) {
 	for _, a := range need {
 		i := slices.IndexFunc(*u, func(x used) bool { return x.name == a.name })
 		if i < 0 {
 			i, *u = len(*u), append(*u, used{name: a.name})
 		}
-		if sum := &(*u)[i].sum; enters {
+		if sum := &(*u)[i].sum; adding {
 			sum.Add(a.value.Times(pods))
 		} else {
 			sum.Remove(a.value.Times(pods))
@@ -66,21 +66,21 @@ func (u usage) of(name corev1.ResourceName) quota.Amount {
 	return 0
 }
 
-// host is a node and what is on it. It outlives the node for as long as foreign pods name that.
+// host is a node and what is on it. It outlives a deleted node for as long as foreign pods are bound to that name.
 type host struct {
 	id   int32
 	node *Node
 	// tenancy is nil while there is no node.
-	tenancy *tenancy
-	foreign usage
-	// pooled is what it is taken to have of the bookings in its pools.
-	pooled [booked]usage
+	hostnameUsage *hostnameUsage
+	foreign       usage
+	// pooled is this host's assumed part of the bookings in its pools.
+	pooled [bookedLedgers]usage
 	pools  []*pool
 }
 
-// tenancy is what is booked on a hostname, whether or not a node has that.
-type tenancy struct {
-	used  [booked]usage
+// hostnameUsage is what is booked on a hostname label, whether or not a node has that label.
+type hostnameUsage struct {
+	used  [bookedLedgers]usage
 	hosts []*host
 }
 
@@ -93,11 +93,11 @@ func (h *host) free(name corev1.ResourceName, ledger Ledger) quota.Amount {
 	case ledger == AtOnce:
 		return min(h.free(name, Now), h.free(name, Later))
 	}
-	return h.free(name, Bare).Minus(h.foreign.of(name)).Minus(h.tenancy.used[ledger].of(name)).Minus(h.pooled[ledger].of(name))
+	return h.free(name, Bare).Minus(h.foreign.of(name)).Minus(h.hostnameUsage.used[ledger].of(name)).Minus(h.pooled[ledger].of(name))
 }
 
 func (h *host) slots(need amounts, ledger Ledger) int {
-	slots := mostSlots
+	slots := maxSlots
 	for _, a := range need {
 		slots = min(slots, h.free(a.name, ledger)/a.value)
 	}
@@ -106,20 +106,21 @@ func (h *host) slots(need amounts, ledger Ledger) int {
 
 // Cluster is the nodes and all that takes room on them. It is not safe for concurrent use.
 type Cluster struct {
-	hosts     map[string]*host
-	byID      []*host
-	spareIDs  []int32
-	tenancies map[string]*tenancy
-	pods      map[types.NamespacedName]*Pod
-	// offered counts the nodes that have each resource.
-	offered map[corev1.ResourceName]int
+	hosts      map[string]*host
+	byID       []*host
+	spareIDs   []int32
+	byHostname map[string]*hostnameUsage
+	pods       map[types.NamespacedName]*Pod
+	// nodesWithResource counts the nodes that have each resource.
+	nodesWithResource map[corev1.ResourceName]int
 
-	// columns have the free amounts by host ID, so that counting 50,000 nodes need not visit them.
+	// columns have the free amounts in slices by host ID, which are much faster to scan than 50,000 hosts.
 	columns map[column][]quota.Amount
-	views   map[string]*view
-	// journal has the hosts whose room has changed lately. Its first entry is change number forgotten.
-	journal   []int32
-	forgotten int
+	trees   map[string]*domainTree
+	// journal lists the IDs of the hosts whose room has changed lately, so that a roomTable can recount only those. Changes are numbered,
+	// and journal[0] is change number journalStart.
+	journal      []int32
+	journalStart int
 
 	pooling
 }
@@ -132,18 +133,18 @@ type column struct {
 // NewCluster returns a cluster without nodes.
 func NewCluster() *Cluster {
 	return &Cluster{
-		hosts: map[string]*host{}, tenancies: map[string]*tenancy{}, pods: map[types.NamespacedName]*Pod{},
-		offered: map[corev1.ResourceName]int{}, columns: map[column][]quota.Amount{}, views: map[string]*view{},
-		pooling: pooling{pools: map[string]*pool{}, unsettled: sets.New[*pool](), bound: map[Owner]map[string]int32{}, owned: map[Owner]sets.Set[*pool]{}},
+		hosts: map[string]*host{}, byHostname: map[string]*hostnameUsage{}, pods: map[types.NamespacedName]*Pod{},
+		nodesWithResource: map[corev1.ResourceName]int{}, columns: map[column][]quota.Amount{}, trees: map[string]*domainTree{},
+		pooling: pooling{pools: map[string]*pool{}, dirtyPools: sets.New[*pool](), bound: map[Owner]map[string]int32{}, owned: map[Owner]sets.Set[*pool]{}},
 	}
 }
 
-// DropIndexes frees what is kept to answer faster, except for the scopes that are still in use.
+// DropIndexes frees the caches that speed up queries, except those of the given scopes.
 func (c *Cluster) DropIndexes(except ...*Scope) {
-	maps.DeleteFunc(c.views, func(key string, _ *view) bool {
+	maps.DeleteFunc(c.trees, func(key string, _ *domainTree) bool {
 		return !slices.ContainsFunc(except, func(s *Scope) bool { return s.key == key })
 	})
-	if len(c.views) == 0 {
+	if len(c.trees) == 0 {
 		clear(c.columns)
 	}
 }
@@ -159,27 +160,29 @@ func (c *Cluster) SetNode(name string, node *Node) bool {
 	}
 	moved := old == nil || node == nil || !maps.Equal(old.Labels, node.Labels)
 	if old != nil {
-		c.offer(old, -1)
-		h.tenancy.hosts = slices.DeleteFunc(h.tenancy.hosts, func(other *host) bool { return other == h })
-		c.dropTenancy(old.Hostname())
+		c.countResources(old, -1)
+		h.hostnameUsage.hosts = slices.DeleteFunc(h.hostnameUsage.hosts, func(other *host) bool { return other == h })
+		c.dropHostnameIfUnused(old.Hostname())
 	}
-	if h.node, h.tenancy = node, nil; node != nil {
-		c.offer(node, 1)
-		h.tenancy = c.tenancy(node.Hostname())
-		h.tenancy.hosts = append(h.tenancy.hosts, h)
+	h.node, h.hostnameUsage = node, nil
+	if node != nil {
+		c.countResources(node, 1)
+		h.hostnameUsage = c.hostnameUsage(node.Hostname())
+		h.hostnameUsage.hosts = append(h.hostnameUsage.hosts, h)
 	}
-	for _, v := range c.views {
-		v.move(h, old, node)
+	for _, tree := range c.trees {
+		tree.move(h, old, node)
 	}
-	c.unlinked = c.unlinked || moved
-	c.change(h)
+	c.linksStale = c.linksStale || moved
+	c.markChanged(h)
 	return true
 }
 
-func (c *Cluster) offer(node *Node, delta int) {
+func (c *Cluster) countResources(node *Node, delta int) {
 	for _, a := range node.allocatable {
-		if c.offered[a.name] += delta; c.offered[a.name] == 0 {
-			delete(c.offered, a.name)
+		c.nodesWithResource[a.name] += delta
+		if c.nodesWithResource[a.name] == 0 {
+			delete(c.nodesWithResource, a.name)
 		}
 	}
 }
@@ -191,7 +194,8 @@ func (c *Cluster) SetPod(name types.NamespacedName, pod *Pod) (changed, freed bo
 		pod = nil
 	}
 	old := c.pods[name]
-	if delete(c.pods, name); pod != nil {
+	delete(c.pods, name)
+	if pod != nil {
 		c.pods[name] = pod
 	}
 	if old == pod || old != nil && pod != nil && old.Equal(pod) {
@@ -203,20 +207,20 @@ func (c *Cluster) SetPod(name types.NamespacedName, pod *Pod) (changed, freed bo
 	if pod != nil {
 		c.countPod(pod, true)
 	}
-	// Where a booking does not name the nodes, a pod that comes to one may leave more of another.
+	// If a booking names no nodes, binding one of its pods changes the assumed packing, which may free room on another node.
 	return true, old != nil || len(c.pools) > 0
 }
 
-func (c *Cluster) countPod(pod *Pod, enters bool) {
+func (c *Cluster) countPod(pod *Pod, adding bool) {
 	if pod.bookedBy != (Owner{}) {
-		c.countBound(pod, enters)
+		c.countBound(pod, adding)
 	}
 	if len(pod.requests) == 0 {
 		return
 	}
 	h := c.host(pod.NodeName)
-	h.foreign.add(pod.requests, 1, enters)
-	c.change(h)
+	h.foreign.add(pod.requests, 1, adding)
+	c.markChanged(h)
 	c.dropIfUnused(pod.NodeName)
 }
 
@@ -245,41 +249,41 @@ func (c *Cluster) dropIfUnused(name string) {
 	}
 }
 
-func (c *Cluster) tenancy(hostname string) *tenancy {
-	t := c.tenancies[hostname]
+func (c *Cluster) hostnameUsage(hostname string) *hostnameUsage {
+	t := c.byHostname[hostname]
 	if t == nil {
-		t = &tenancy{}
-		c.tenancies[hostname] = t
+		t = &hostnameUsage{}
+		c.byHostname[hostname] = t
 	}
 	return t
 }
 
-func (c *Cluster) dropTenancy(hostname string) {
-	if t := c.tenancies[hostname]; len(t.hosts)+len(t.used[Now])+len(t.used[Later])+len(t.used[Vacant]) == 0 {
-		delete(c.tenancies, hostname)
+func (c *Cluster) dropHostnameIfUnused(hostname string) {
+	if t := c.byHostname[hostname]; len(t.hosts)+len(t.used[Now])+len(t.used[Later])+len(t.used[Vacant]) == 0 {
+		delete(c.byHostname, hostname)
 	}
 }
 
 // Version grows whenever the room on a node may have changed.
 func (c *Cluster) Version() int {
-	c.settle()
-	return c.forgotten + len(c.journal)
+	c.repackPools()
+	return c.journalStart + len(c.journal)
 }
 
-// change is for a host whose node, foreign pods or tenancy have changed.
-func (c *Cluster) change(h *host) {
-	c.unsettled.Insert(h.pools...)
-	c.record(h)
+// markChanged must be called when a host's node, foreign pods or bookings have changed.
+func (c *Cluster) markChanged(h *host) {
+	c.dirtyPools.Insert(h.pools...)
+	c.recordChange(h)
 }
 
-// record brings the columns up to date, and leaves word for the tallies.
-func (c *Cluster) record(h *host) {
+// recordChange updates the columns for a host, and adds it to the journal.
+func (c *Cluster) recordChange(h *host) {
 	for key, free := range c.columns {
 		free[h.id] = h.free(key.name, key.ledger)
 	}
 	// Beyond this length it is as quick to count all nodes again.
 	if len(c.journal) > len(c.byID)/2+16 {
-		c.forgotten, c.journal = c.forgotten+len(c.journal), c.journal[:0]
+		c.journalStart, c.journal = c.journalStart+len(c.journal), c.journal[:0]
 	}
 	c.journal = append(c.journal, h.id)
 }
@@ -319,18 +323,18 @@ func (c *Cluster) Book(b *Booking, ledger Ledger) { c.count(b, ledger, true) }
 // Unbook undoes Book.
 func (c *Cluster) Unbook(b *Booking, ledger Ledger) { c.count(b, ledger, false) }
 
-func (c *Cluster) count(b *Booking, ledger Ledger, enters bool) {
+func (c *Cluster) count(b *Booking, ledger Ledger, adding bool) {
 	for _, d := range b.Domains {
 		if !workload.ByHost(b.Levels) {
-			c.countPooled(b, d, ledger, enters)
+			c.countPooled(b, d, ledger, adding)
 			continue
 		}
 		hostname := d.Values[len(d.Values)-1]
-		t := c.tenancy(hostname)
-		t.used[ledger].add(b.Pods.need, d.Count, enters)
+		t := c.hostnameUsage(hostname)
+		t.used[ledger].add(b.Pods.need, d.Count, adding)
 		for _, h := range t.hosts {
-			c.change(h)
+			c.markChanged(h)
 		}
-		c.dropTenancy(hostname)
+		c.dropHostnameIfUnused(hostname)
 	}
 }

@@ -1,8 +1,9 @@
-// Package placement decides which nodes the pods of a Workload go to. Like the engine that uses it, it has no
-// client, lock or clock, and its answers follow from the nodes, pods and bookings, in whatever order they came.
+// Package placement decides which nodes the pods of a Workload go to. Like the engine that uses it, it has no client, lock or clock. Its
+// answers depend only on the nodes, pods and bookings, and not on the order in which they came.
 //
-// A domain is the nodes that share the values of a Topology's labels down to some level. Room is always counted
-// on single nodes, in pods of one size, and summed upwards.
+// A domain is the set of nodes that share the values of a Topology's labels down to some level, such as one rack. A booking is the room
+// that a pod set takes in its domains. A foreign pod is one that no Workload has started. Room is always counted on single nodes, in pods
+// of one size, and then summed up the levels.
 package placement
 
 import (
@@ -32,10 +33,10 @@ func amountsOf(list corev1.ResourceList) amounts {
 	for name, quantity := range list {
 		as = append(as, amount{unique.Make(name).Value(), quota.AmountOf(name, quantity)})
 	}
-	return as.tidy()
+	return as.normalized()
 }
 
-func (as amounts) tidy() amounts {
+func (as amounts) normalized() amounts {
 	slices.SortFunc(as, func(a, b amount) int { return cmp.Compare(a.name, b.name) })
 	return slices.DeleteFunc(as, func(a amount) bool { return a.value == 0 })
 }
@@ -72,7 +73,8 @@ func NewNode(node *corev1.Node) *Node {
 		}
 	}
 	for _, taint := range node.Spec.Taints {
-		if taint.TimeAdded = nil; taint.Effect != corev1.TaintEffectPreferNoSchedule {
+		taint.TimeAdded = nil
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
 			n.Taints = append(n.Taints, taint)
 		}
 	}
@@ -94,7 +96,7 @@ type Size struct{ amounts }
 // SizeOf returns that of a pod with these requests.
 func SizeOf(requests corev1.ResourceList) Size {
 	others := slices.DeleteFunc(amountsOf(requests), func(a amount) bool { return a.name == corev1.ResourcePods })
-	return Size{append(others, amount{corev1.ResourcePods, 1}).tidy()}
+	return Size{append(others, amount{corev1.ResourcePods, 1}).normalized()}
 }
 
 // Pod is what placement reads of a pod. Of the metadata it has at most the namespace, name, UID and version.
@@ -102,9 +104,9 @@ type Pod struct {
 	metav1.ObjectMeta
 	// NodeName is empty if the pod does not count, because it is not bound or has ended.
 	NodeName string
-	// bookedBy is set if a booking pays for the pod without naming its node.
+	// bookedBy is set if the pod is counted by a booking that does not name its node.
 	bookedBy Owner
-	// requests are what the pod takes that no booking pays for.
+	// requests are the part of the pod's requests that no booking counts.
 	requests amounts
 }
 
@@ -117,8 +119,8 @@ func NewPod(pod *corev1.Pod) *Pod {
 	return p
 }
 
-// StartedPod describes a pod that was started under a Workload. The booking is the one that has room for it, or nil.
-// The result is nil if the pod adds nothing to what the booking says.
+// StartedPod describes a pod that was started under a Workload. booking is the one that covers the pod, or nil if none does. The result is
+// nil if the booking already accounts for the pod's node and all its requests.
 func StartedPod(nodeName string, size Size, booking *Booking) *Pod {
 	if nodeName == "" {
 		return nil

@@ -11,83 +11,84 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// packer places one pod set, with its leader if it has one. A short last slice is packed as a leader would be: it
-// goes down one path of the tree, and the domains on that path have another room than the rest.
+// packer places one pod set, with its leader if it has one. If the pod count is no multiple of the slice size, the short last slice is
+// treated like a leader: both follow one path down the tree, and change the room of the domains on that path.
 type packer struct {
-	*tally
-	view    *view
+	*roomTable
+	tree    *domainTree
 	request *Request
 	// count is rounded up to whole slices if there is a leader.
 	count int
-	// beside is the room that each domain has left with the leader where it displaces the fewest, or noLeader.
-	// With a short slice it is the room with that slice, whose pods it includes. It is nil if there is
-	// neither, or no room even without them.
-	beside [][]int
+	// roomWithLeader is, by depth and domain, the room for workers if the leader goes to the node of that domain where it displaces the
+	// fewest. It is noLeader where the leader does not fit. For a short slice it is the room including that slice. The whole table is nil
+	// if there is neither a leader nor a short slice, or if the other pods do not fit anyway.
+	roomWithLeader [][]int
 }
 
 const noLeader = -1
 
-// lot is a domain that gets some of the pods.
-type lot struct {
-	domain int32
-	pods   int
-	leads  bool
+// allotment is the number of pods that one domain gets.
+type allotment struct {
+	domain     int32
+	pods       int
+	withLeader bool
 }
 
-// span is the domains from one number up to another.
+// span is a range of domain numbers. It includes from, but not to.
 type span struct{ from, to int32 }
 
 func (c *Cluster) packer(workers, leader *Request, ledger Ledger) *packer {
-	v, count, unit := c.view(workers.Scope), int(workers.Count), workers.unit()
-	p := &packer{tally: c.tally(v, workers, ledger), view: v, request: workers, count: count}
+	tree, count, unit := c.domainTree(workers.Scope), int(workers.Count), workers.unit()
+	p := &packer{roomTable: c.roomTable(tree, workers, ledger), tree: tree, request: workers, count: count}
 	if leader != nil {
-		if p.count = (count + unit - 1) / unit * unit; p.holds(p.count) {
-			p.seatLeader(c.gauge(v, workers.Pods, ledger), c.gauge(v, leader.Pods, ledger), leader.Count)
+		p.count = (count + unit - 1) / unit * unit
+		if p.fits(p.count) {
+			p.addLeader(c.slotCounter(tree, workers.Pods, ledger), c.slotCounter(tree, leader.Pods, ledger), leader.Count)
 		}
-	} else if short := count % unit; short > 0 && p.holds(count-short) {
-		p.sumBeside(p.sums[v.nodes()])
+	} else if short := count % unit; short > 0 && p.fits(count-short) {
+		p.sumRoomWithLeader(p.sums[tree.nodes()])
 	}
 	return p
 }
 
-// holds reports whether so many pods fit the scope, or one domain if that is required.
-func (p *packer) holds(pods int) bool {
+// fits reports whether that many pods fit in the scope or, if the level is required, in one domain of that level.
+func (p *packer) fits(pods int) bool {
 	if !p.request.Required {
-		return p.roomFor(0, 0, p.beside != nil) >= pods
+		return p.roomFor(0, 0, p.roomWithLeader != nil) >= pods
 	}
-	depth := p.view.scope.depthOf(p.request.Level)
-	_, found := p.tightest(depth, []span{{0, int32(len(p.sums[depth]))}}, pods, p.beside != nil)
+	depth := p.tree.scope.depthOf(p.request.Level)
+	_, found := p.tightest(depth, []span{{0, int32(len(p.sums[depth]))}}, pods, p.roomWithLeader != nil)
 	return found
 }
 
-func (p *packer) seatLeader(workers, leader gauge, count int32) {
-	v := p.view
+func (p *packer) addLeader(workers, leader slotCounter, count int32) {
+	tree := p.tree
 	taken := make([]quota.Amount, len(workers.need))
 	for i, a := range workers.need {
 		taken[i] = leader.need.of(a.name).Times(count)
 	}
-	onNodes := slices.Repeat([]int{noLeader}, len(v.members))
-	for seat := range int32(len(v.members)) {
-		if id := v.members[seat].id; leader.slots(seat, id, nil) >= int(count) {
-			onNodes[seat] = workers.slots(seat, id, taken)
+	onNodes := slices.Repeat([]int{noLeader}, len(tree.members))
+	for index := range int32(len(tree.members)) {
+		if id := tree.members[index].id; leader.slots(index, id, nil) >= int(count) {
+			onNodes[index] = workers.slots(index, id, taken)
 		}
 	}
-	p.sumBeside(onNodes)
+	p.sumRoomWithLeader(onNodes)
 }
 
-// sumBeside works beside out from the nodes up. At the level of a layer it rounds down to whole slices and
-// the pods that the count leaves over.
-func (p *packer) sumBeside(onNodes []int) {
-	v := p.view
-	for _, tier := range v.tiers[:v.nodes()] {
-		p.beside = append(p.beside, slices.Repeat([]int{noLeader}, len(tier.parent)))
+// sumRoomWithLeader fills roomWithLeader from the nodes upwards. At a level that has slices, it rounds the room down to whole slices plus
+// the short one.
+func (p *packer) sumRoomWithLeader(onNodes []int) {
+	tree := p.tree
+	for _, tier := range tree.tiers[:tree.nodes()] {
+		p.roomWithLeader = append(p.roomWithLeader, slices.Repeat([]int{noLeader}, len(tier.parent)))
 	}
-	p.beside = append(p.beside, onNodes)
-	for depth := v.nodes(); depth > 0; depth-- {
-		above, short := p.beside[depth-1], p.count%p.units[depth-1]
-		for d, parent := range v.tiers[depth].parent {
-			if beside := p.beside[depth][d]; beside != noLeader {
-				if room := p.sums[depth-1][parent] - p.room(depth, int32(d)) + beside; room >= short {
+	p.roomWithLeader = append(p.roomWithLeader, onNodes)
+	for depth := tree.nodes(); depth > 0; depth-- {
+		above, short := p.roomWithLeader[depth-1], p.count%p.units[depth-1]
+		for d, parent := range tree.tiers[depth].parent {
+			if roomWithLeader := p.roomWithLeader[depth][d]; roomWithLeader != noLeader {
+				if room := p.sums[depth-1][parent] - p.room(depth, int32(d)) + roomWithLeader; room >= short {
 					above[parent] = max(above[parent], p.whole(depth-1, room-short)+short)
 				}
 			}
@@ -95,54 +96,54 @@ func (p *packer) sumBeside(onNodes []int) {
 	}
 }
 
-func (p *packer) roomFor(depth int, d int32, leads bool) int {
-	if leads {
-		return p.beside[depth][d]
+func (p *packer) roomFor(depth int, d int32, withLeader bool) int {
+	if withLeader {
+		return p.roomWithLeader[depth][d]
 	}
 	return p.room(depth, d)
 }
 
-// opening is where the descent begins: with one domain, or with several among which the pods are dealt out.
-type opening struct {
+// startRange is where the descent begins: one domain, or several among which the pods are distributed.
+type startRange struct {
 	depth int
 	span
 }
 
-// start returns the domains in which all pods go.
-func (p *packer) start() (opening, bool) {
-	r, leads := p.request, p.beside != nil
+// start chooses the domains that take all the pods, trying wider levels if the level is only preferred.
+func (p *packer) start() (startRange, bool) {
+	r, withLeader := p.request, p.roomWithLeader != nil
 	if len(r.within) > 0 {
-		d, found := p.view.find(r.within)
-		return opening{len(r.within), span{d, d + 1}}, found && p.roomFor(len(r.within), d, leads) >= p.count
+		d, found := p.tree.find(r.within)
+		return startRange{len(r.within), span{d, d + 1}}, found && p.roomFor(len(r.within), d, withLeader) >= p.count
 	}
-	if p.roomFor(0, 0, leads) < p.count {
-		return opening{}, false
+	if p.roomFor(0, 0, withLeader) < p.count {
+		return startRange{}, false
 	}
-	depth := p.view.scope.depthOf(r.Level)
+	depth := p.tree.scope.depthOf(r.Level)
 	switch {
 	case r.Level != "":
 	case len(r.Slices) > 0:
 		depth = 1
 	default:
-		depth = p.view.leaves()
+		depth = p.tree.leaves()
 	}
 	for ; ; depth-- {
 		all := span{0, int32(len(p.sums[depth]))}
-		if d, found := p.tightest(depth, []span{all}, p.count, leads); found {
-			return opening{depth, span{d, d + 1}}, true
+		if d, found := p.tightest(depth, []span{all}, p.count, withLeader); found {
+			return startRange{depth, span{d, d + 1}}, true
 		}
 		if r.Required || r.Level == "" || depth == 1 {
-			return opening{depth, all}, !r.Required
+			return startRange{depth, all}, !r.Required
 		}
 	}
 }
 
-// tightest returns the domain with the least room that holds the pods.
-func (p *packer) tightest(depth int, spans []span, pods int, leads bool) (_ int32, found bool) {
+// tightest returns, of the domains in which the pods fit, the one with the least room.
+func (p *packer) tightest(depth int, spans []span, pods int, withLeader bool) (_ int32, found bool) {
 	best := candidate{room: math.MaxInt}
 	for _, s := range spans {
 		for d := s.from; d < s.to; d++ {
-			if room := p.roomFor(depth, d, leads); room >= pods && room <= best.room {
+			if room := p.roomFor(depth, d, withLeader); room >= pods && room <= best.room {
 				if c := (candidate{room, p.slots[depth][d], d}); c.before(best, false) {
 					best = c
 				}
@@ -152,37 +153,37 @@ func (p *packer) tightest(depth int, spans []span, pods int, leads bool) (_ int3
 	return best.domain, best.room < math.MaxInt
 }
 
-// descend returns the lots at the narrowest level, in order.
-func (p *packer) descend(from opening) []lot {
-	lots := p.deal(from.depth, []span{from.span}, p.count, p.beside != nil)
-	for depth := from.depth; depth < p.view.leaves(); depth++ {
-		children := make([]span, len(lots))
-		for i, l := range lots {
-			children[i].from, children[i].to = p.view.below(depth, l.domain, depth+1)
+// descend distributes the pods level by level, and returns the sorted allotments of the narrowest level.
+func (p *packer) descend(from startRange) []allotment {
+	allotments := p.distribute(from.depth, []span{from.span}, p.count, p.roomWithLeader != nil)
+	for depth := from.depth; depth < p.tree.leaves(); depth++ {
+		children := make([]span, len(allotments))
+		for i, l := range allotments {
+			children[i].from, children[i].to = p.tree.below(depth, l.domain, depth+1)
 		}
-		// Down to the slices' level the shares of the parents do not bind.
+		// Above the level of the outermost slices, the pods are distributed anew over all children of the chosen domains.
 		if depth < p.outer {
-			lots = p.deal(depth+1, children, p.count, p.beside != nil)
+			allotments = p.distribute(depth+1, children, p.count, p.roomWithLeader != nil)
 			continue
 		}
-		var next []lot
-		for i, l := range lots {
-			next = append(next, p.deal(depth+1, children[i:i+1], l.pods, l.leads)...)
+		var next []allotment
+		for i, l := range allotments {
+			next = append(next, p.distribute(depth+1, children[i:i+1], l.pods, l.withLeader)...)
 		}
-		lots = next
+		allotments = next
 	}
-	slices.SortFunc(lots, func(a, b lot) int { return cmp.Compare(a.domain, b.domain) })
-	return lots
+	slices.SortFunc(allotments, func(a, b allotment) int { return cmp.Compare(a.domain, b.domain) })
+	return allotments
 }
 
-// deal shares out pods among domains that have room for them together.
-func (p *packer) deal(depth int, spans []span, pods int, leads bool) (lots []lot) {
-	order := ranking{roomiest: p.request.Level != "" && depth <= p.outer}
+// distribute divides pods among domains that together have room for them.
+func (p *packer) distribute(depth int, spans []span, pods int, withLeader bool) (allotments []allotment) {
+	order := candidateHeap{largestFirst: p.request.Level != "" && depth <= p.outer}
 	leader := int32(noLeader)
-	if leads {
-		leader = p.leaderAmong(depth, spans, pods, order.roomiest)
-		lots = append(lots, lot{leader, min(pods, p.beside[depth][leader]), true})
-		pods -= lots[0].pods
+	if withLeader {
+		leader = p.leaderAmong(depth, spans, pods, order.largestFirst)
+		allotments = append(allotments, allotment{leader, min(pods, p.roomWithLeader[depth][leader]), true})
+		pods -= allotments[0].pods
 	}
 	size := 0
 	for _, s := range spans {
@@ -198,22 +199,22 @@ func (p *packer) deal(depth int, spans []span, pods int, leads bool) (lots []lot
 	}
 	for heap.Init(&order); pods > 0; heap.Pop(&order) {
 		next := order.rest[0]
-		if order.roomiest && next.room >= pods {
+		if order.largestFirst && next.room >= pods {
 			for _, other := range order.rest {
 				if other.room >= pods && other.before(next, false) {
 					next = other
 				}
 			}
 		}
-		lots = append(lots, lot{domain: next.domain, pods: min(pods, next.room)})
+		allotments = append(allotments, allotment{domain: next.domain, pods: min(pods, next.room)})
 		pods -= next.room
 	}
-	return lots
+	return allotments
 }
 
-// leaderAmong returns the first domain in which the leader leaves room for the pods.
-func (p *packer) leaderAmong(depth int, spans []span, pods int, roomiest bool) int32 {
-	if roomiest {
+// leaderAmong chooses the leader's domain, so that the domains together still have room for the pods.
+func (p *packer) leaderAmong(depth int, spans []span, pods int, largestFirst bool) int32 {
+	if largestFirst {
 		if d, found := p.tightest(depth, spans, pods, true); found {
 			return d
 		}
@@ -227,8 +228,8 @@ func (p *packer) leaderAmong(depth int, spans []span, pods int, roomiest bool) i
 	best := candidate{domain: noLeader}
 	for _, s := range spans {
 		for d := s.from; d < s.to; d++ {
-			c := candidate{p.beside[depth][d], p.slots[depth][d], d}
-			if c.room != noLeader && p.room(depth, d)-c.room <= spare && (best.domain == noLeader || c.before(best, roomiest)) {
+			c := candidate{p.roomWithLeader[depth][d], p.slots[depth][d], d}
+			if c.room != noLeader && p.room(depth, d)-c.room <= spare && (best.domain == noLeader || c.before(best, largestFirst)) {
 				best = c
 			}
 		}
@@ -241,39 +242,39 @@ type candidate struct {
 	domain      int32
 }
 
-func (c candidate) before(other candidate, roomiest bool) bool {
+func (c candidate) before(other candidate, largestFirst bool) bool {
 	switch {
 	case c.room != other.room:
-		return c.room > other.room == roomiest
+		return c.room > other.room == largestFirst
 	case c.slots != other.slots:
 		return c.slots < other.slots
 	}
 	return c.domain < other.domain
 }
 
-// ranking is a heap, since few of the domains are ever taken.
-type ranking struct {
-	rest     []candidate
-	roomiest bool
+// candidateHeap orders domains lazily. Sorting them all would be wasted, since few are ever taken.
+type candidateHeap struct {
+	rest         []candidate
+	largestFirst bool
 }
 
-func (r *ranking) Len() int           { return len(r.rest) }
-func (r *ranking) Less(i, j int) bool { return r.rest[i].before(r.rest[j], r.roomiest) }
-func (r *ranking) Swap(i, j int)      { r.rest[i], r.rest[j] = r.rest[j], r.rest[i] }
-func (r *ranking) Push(x any)         { r.rest = append(r.rest, x.(candidate)) }
+func (r *candidateHeap) Len() int           { return len(r.rest) }
+func (r *candidateHeap) Less(i, j int) bool { return r.rest[i].before(r.rest[j], r.largestFirst) }
+func (r *candidateHeap) Swap(i, j int)      { r.rest[i], r.rest[j] = r.rest[j], r.rest[i] }
+func (r *candidateHeap) Push(x any)         { r.rest = append(r.rest, x.(candidate)) }
 
 // Pop returns nothing, which saves an allocation.
-func (r *ranking) Pop() any {
+func (r *candidateHeap) Pop() any {
 	r.rest = r.rest[:len(r.rest)-1]
 	return nil
 }
 
-// domainsOf turns lots into the domains of the workers, and the path of the leader's.
-func (p *packer) domainsOf(lots []lot) (workers []workload.Domain, leader []string) {
+// domainsOf turns allotments into the domains of the workers and the path of the leader's domain.
+func (p *packer) domainsOf(allotments []allotment) (workers []workload.Domain, leader []string) {
 	rest := int(p.request.Count)
-	for _, l := range lots {
-		path := p.view.pathTo(p.view.leaves(), l.domain)
-		if l.leads {
+	for _, l := range allotments {
+		path := p.tree.pathTo(p.tree.leaves(), l.domain)
+		if l.withLeader {
 			leader = path
 		}
 		if pods := min(l.pods, rest); pods > 0 {
@@ -283,10 +284,10 @@ func (p *packer) domainsOf(lots []lot) (workers []workload.Domain, leader []stri
 	return p.request.inRankOrder(workers), leader
 }
 
-// inRankOrder moves the domains around a short slice to the end of sorted ones, so that ranks fill the whole slices first.
+// inRankOrder takes sorted domains, and moves those that hold a short slice to the end, so that ranks fill whole slices first.
 func (r *Request) inRankOrder(domains []workload.Domain) []workload.Domain {
 	for _, layer := range slices.Backward(r.Slices) {
-		if short := r.uneven(domains, layer); len(short) > 0 {
+		if short := r.partialSlices(domains, layer); len(short) > 0 {
 			shared := func(d workload.Domain) (levels int) {
 				for levels < len(short[0]) && d.Values[levels] == short[0][levels] {
 					levels++
@@ -300,8 +301,8 @@ func (r *Request) inRankOrder(domains []workload.Domain) []workload.Domain {
 	return domains
 }
 
-// uneven returns the paths, down to the level of a layer, under which the pods are not whole slices.
-func (r *Request) uneven(domains []workload.Domain, layer kueue.SliceConstraint) (paths [][]string) {
+// partialSlices returns the paths of the domains at a layer's level whose pod count is no multiple of its slice size.
+func (r *Request) partialSlices(domains []workload.Domain, layer kueue.SliceConstraint) (paths [][]string) {
 	depth, wider := r.Scope.depthOf(layer.Topology), slices.Clone(domains)
 	for i := range wider {
 		wider[i].Values = wider[i].Values[:depth]

@@ -1,17 +1,13 @@
 package placement
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Place returns a booking for each request, none of them booked, or nil if not all fit. It takes them in
-// order, each seeing the earlier ones, and never goes back.
+// Place returns a booking for each request, or nil if not all fit. It books nothing. It takes the requests in order, gives each the room
+// that the earlier ones leave, and does not backtrack.
 func (c *Cluster) Place(requests []Request, ledger Ledger) []*Booking {
 	return c.place(requests, ledger, func(_, _ *Request) {})
 }
@@ -23,7 +19,7 @@ func (c *Cluster) HasRoom(requests []Request, ledger Ledger) bool {
 		return c.Place(requests, ledger) != nil
 	}
 	p := c.packer(&requests[0], nil, ledger)
-	return p.holds(p.count)
+	return p.fits(p.count)
 }
 
 func (c *Cluster) place(requests []Request, ledger Ledger, failed func(workers, leader *Request)) []*Booking {
@@ -34,21 +30,22 @@ func (c *Cluster) place(requests []Request, ledger Ledger, failed func(workers, 
 		if bookings[i] != nil {
 			continue
 		}
-		w, l := pair(requests, i)
+		w, l := pairWithLeader(requests, i)
 		var leader *Request
 		if l >= 0 {
 			leader = &requests[l]
 		}
 		trial.book(bookings)
 		p := c.packer(&requests[w], leader, ledger)
-		opening, found := p.start()
+		startRange, found := p.start()
 		if !found {
 			failed(&requests[w], leader)
 			return nil
 		}
-		domains, path := p.domainsOf(p.descend(opening))
+		domains, path := p.domainsOf(p.descend(startRange))
 		bookings[w] = requests[w].booking()
-		if bookings[w].Domains = domains; leader != nil {
+		bookings[w].Domains = domains
+		if leader != nil {
 			bookings[l] = leader.booking()
 			bookings[l].Domains = []workload.Domain{{Values: path, Count: leader.Count}}
 		}
@@ -56,19 +53,21 @@ func (c *Cluster) place(requests []Request, ledger Ledger, failed func(workers, 
 	return bookings
 }
 
-// pair returns the indexes of the workers and the leader, or -1, for the first request of a group.
-func pair(requests []Request, i int) (workers, leader int) {
+// pairWithLeader returns the indexes of the workers and the leader in the group of request i. Without a leader that index is -1.
+func pairWithLeader(requests []Request, i int) (workers, leader int) {
 	for j := i + 1; j < len(requests) && requests[i].Group != ""; j++ {
-		if requests[j].Group == requests[i].Group && requests[j].Count > requests[i].Count {
+		switch {
+		case requests[j].Group != requests[i].Group:
+		case requests[j].Count > requests[i].Count:
 			return j, i
-		} else if requests[j].Group == requests[i].Group {
+		default:
 			return i, j
 		}
 	}
 	return i, -1
 }
 
-// trial keeps bookings in the ledgers while others are tried beside them. In Bare each has the nodes to itself.
+// trial books the requests placed so far, so that the next one sees them, until undo is called. In Bare it books nothing.
 type trial struct {
 	cluster *Cluster
 	ledger  Ledger
@@ -90,24 +89,24 @@ func (t *trial) undo() {
 	}
 }
 
-func (t *trial) count(b *Booking, enters bool) {
-	for ledger := range booked {
+func (t *trial) count(b *Booking, adding bool) {
+	for ledger := range bookedLedgers {
 		if t.ledger == ledger || t.ledger == AtOnce && ledger != Vacant {
-			t.cluster.count(b, ledger, enters)
+			t.cluster.count(b, ledger, adding)
 		}
 	}
 }
 
-// Fits reports whether bookings that Place once returned for these requests, and that are not booked, still fit.
+// Fits reports whether bookings that Place once returned for these requests still fit. They must not be booked.
 func (c *Cluster) Fits(requests []Request, bookings []*Booking, ledger Ledger) bool {
 	trial := trial{cluster: c, ledger: ledger}
 	defer trial.undo()
 	for i, b := range bookings {
 		trial.book(bookings[:i])
-		v := c.view(requests[i].Scope)
-		t := c.tally(v, &Request{Pods: b.Pods}, ledger)
+		tree := c.domainTree(requests[i].Scope)
+		t := c.roomTable(tree, &Request{Pods: b.Pods}, ledger)
 		for _, domain := range b.Domains {
-			if c.roomIn(v, t, b.Levels, domain.Values) < int(domain.Count) {
+			if c.roomIn(tree, t, b.Levels, domain.Values) < int(domain.Count) {
 				return false
 			}
 		}
@@ -115,159 +114,34 @@ func (c *Cluster) Fits(requests []Request, bookings []*Booking, ledger Ledger) b
 	return true
 }
 
-// StillFree returns the part of a booking in that scope, which is not booked, for which the nodes have room.
+// StillFree returns the part of a booking for which the scope's nodes have room. The booking must not be booked.
 func (c *Cluster) StillFree(scope *Scope, b *Booking, ledger Ledger) *Booking {
-	free, v := *b, c.view(scope)
+	free, tree := *b, c.domainTree(scope)
 	free.Domains = nil
-	t := c.tally(v, &Request{Pods: b.Pods}, ledger)
+	t := c.roomTable(tree, &Request{Pods: b.Pods}, ledger)
 	for _, domain := range b.Domains {
-		if domain.Count = int32(min(int(domain.Count), c.roomIn(v, t, b.Levels, domain.Values))); domain.Count > 0 {
+		domain.Count = int32(min(int(domain.Count), c.roomIn(tree, t, b.Levels, domain.Values)))
+		if domain.Count > 0 {
 			free.Domains = append(free.Domains, domain)
 		}
 	}
 	return &free
 }
 
-// roomIn returns how many pods fit in a domain of a booking. A stored assignment names a host without the levels above it.
-func (c *Cluster) roomIn(v *view, t *tally, levels, values []string) (room int) {
+// roomIn returns how many pods fit in one domain of a booking. A stored assignment may name a host without the levels above it.
+func (c *Cluster) roomIn(tree *domainTree, t *roomTable, levels, values []string) (room int) {
 	if len(levels) > 1 || !workload.ByHost(levels) {
-		if d, found := v.find(values); found {
-			room = t.room(v.leaves(), d)
+		if d, found := tree.find(values); found {
+			room = t.room(tree.leaves(), d)
 		}
 		return room
 	}
-	if named := c.tenancies[values[0]]; named != nil {
+	if named := c.byHostname[values[0]]; named != nil {
 		for _, h := range named.hosts {
-			if int(h.id) < len(v.seats) && v.seats[h.id] > 0 {
-				room += t.sums[v.nodes()][v.seats[h.id]-1]
+			if int(h.id) < len(tree.memberByHost) && tree.memberByHost[h.id] > 0 {
+				room += t.sums[tree.nodes()][tree.memberByHost[h.id]-1]
 			}
 		}
 	}
 	return room
-}
-
-// Misfit says which request Place fails on, and why.
-type Misfit struct {
-	Owner Owner
-	// Lack says what is missing, and has no number that changes with the room.
-	Lack string
-	// Detail says how many pods fit, and why the other nodes take none.
-	Detail string
-}
-
-// Explain returns nil if the requests fit. The detail costs a look at every node, and is left out unless asked for.
-func (c *Cluster) Explain(requests []Request, ledger Ledger, detailed bool) (misfit *Misfit) {
-	c.place(requests, ledger, func(workers, leader *Request) {
-		if misfit = (&Misfit{Owner: workers.Owner, Lack: workers.lack(leader)}); detailed {
-			misfit.Detail = c.detail(workers, leader, ledger)
-		}
-	})
-	return misfit
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func (r *Request) lack(leader *Request) string {
-	pods := counted(int(r.Count), "pod")
-	for _, layer := range r.Slices {
-		pods += fmt.Sprintf(", in slices of %d to a %s", layer.Size, layer.Topology)
-	}
-	if leader != nil && int(r.Count)%r.unit() != 0 {
-		pods += ", where the shorter last slice needs the room of a whole one"
-	}
-	if leader != nil {
-		pods += ", and their leader"
-	}
-	if r.Required {
-		return fmt.Sprintf("no %s with room for %s", r.Level, pods)
-	}
-	return "no room for " + pods
-}
-
-func (c *Cluster) detail(r, leader *Request, ledger Ledger) string {
-	p := c.packer(r, nil, ledger)
-	v, depth, best := p.view, 0, int32(0)
-	if r.Required && len(v.members) > 0 {
-		depth = v.scope.depthOf(r.Level)
-	}
-	for d := range int32(len(p.sums[depth])) {
-		if p.room(depth, d) > p.room(depth, best) {
-			best = d
-		}
-	}
-	room := p.room(depth, best)
-	text := fmt.Sprintf("%d of %s fit", min(room, int(r.Count)), counted(int(r.Count), "pod"))
-	if r.unit() > 1 {
-		text += " in whole slices"
-	}
-	if depth > 0 && room > 0 {
-		text += fmt.Sprintf(" in the roomiest %s (%s)", r.Level, strings.Join(v.pathTo(depth, best), "/"))
-	}
-	if room >= p.count && leader != nil {
-		text += ", but not with their leader"
-	}
-	nodes, causes := c.census(r, ledger)
-	if nodes == 0 {
-		return text + ". No node has the flavor's nodeLabels"
-	}
-	var parts []string
-	if causes[""] > 0 {
-		parts = append(parts, fmt.Sprintf("%d with room for %s in all", causes[""], counted(sum(p.sums[v.nodes()]), "pod")))
-	}
-	delete(causes, "")
-	const mostCauses = 8
-	order := slices.SortedFunc(maps.Keys(causes), func(a, b string) int { return cmp.Or(causes[b]-causes[a], cmp.Compare(a, b)) })
-	for _, cause := range order[:min(len(order), mostCauses)] {
-		parts = append(parts, fmt.Sprint(causes[cause], " ", cause))
-	}
-	if len(order) > mostCauses {
-		parts = append(parts, "and more")
-	}
-	return fmt.Sprintf("%s. Of %s: %s", text, counted(nodes, "node"), strings.Join(parts, ", "))
-}
-
-func sum(numbers []int) (total int) {
-	for _, n := range numbers {
-		total += n
-	}
-	return total
-}
-
-// census counts the nodes of the flavor by why they take no pod, which is empty for those that do.
-func (c *Cluster) census(r *Request, ledger Ledger) (nodes int, causes map[string]int) {
-	causes = map[string]int{}
-	for _, h := range c.byID {
-		if h.node != nil && hasAll(h.node.Labels, r.Scope.Labels) {
-			nodes++
-			causes[r.whyNot(h, ledger)]++
-		}
-	}
-	return nodes, causes
-}
-
-func (r *Request) whyNot(h *host, ledger Ledger) string {
-	for _, level := range r.Scope.Levels {
-		if _, found := h.node.Labels[level]; !found {
-			return "without the label " + level
-		}
-	}
-	if why := r.Pods.exclusion(h.node); why != "" {
-		return why
-	}
-	for _, a := range r.Pods.need {
-		if h.free(a.name, Bare) < a.value {
-			return fmt.Sprintf("with too little %s even when empty", a.name)
-		}
-	}
-	for _, a := range r.Pods.need {
-		if h.free(a.name, ledger) < a.value {
-			return fmt.Sprintf("with too little %s free", a.name)
-		}
-	}
-	return ""
 }

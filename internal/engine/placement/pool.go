@@ -11,17 +11,18 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// pooling puts the pods of bookings that name no nodes on nodes all the same, since only a node has room for a
-// pod. Those that are bound count where they are. The rest are packed, the largest first.
+// pooling accounts for bookings whose domains are wider than a node, such as racks. Room exists only on single nodes, so their pods must be
+// assigned to nodes too: bound pods count where they are, and the rest are packed, the largest first.
 type pooling struct {
-	pools     map[string]*pool
-	unsettled sets.Set[*pool]
+	pools      map[string]*pool
+	dirtyPools sets.Set[*pool]
 	// bound counts the pods of a pod set by node, and owned has the pools in which it is booked.
 	bound map[Owner]map[string]int32
 	owned map[Owner]sets.Set[*pool]
-	// unlinked means that nodes have come, gone or been relabelled. byLabel has them in the order of their names.
-	unlinked bool
-	byLabel  map[string]map[string][]*host
+	// linksStale means that nodes have come, gone or been relabelled, so that the pools' hosts must be found again. byLabel indexes the
+	// hosts by label and value, sorted by name.
+	linksStale bool
+	byLabel    map[string]map[string][]*host
 }
 
 // pool is the nodes of one flavor in a domain that has bookings.
@@ -42,7 +43,7 @@ type share struct {
 	pool   *pool
 }
 
-func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, enters bool) {
+func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, adding bool) {
 	labels := map[string]string{}
 	maps.Copy(labels, b.Labels)
 	for i, level := range b.Levels {
@@ -52,14 +53,16 @@ func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, ente
 	p := c.pools[key]
 	if p == nil {
 		p = &pool{key: key, labels: labels, level: b.Levels[len(b.Levels)-1]}
-		if c.pools[key] = p; !c.unlinked {
+		c.pools[key] = p
+		if !c.linksStale {
 			c.link(p)
 		}
 	}
-	c.unsettled.Insert(p)
+	c.dirtyPools.Insert(p)
 	s := share{b, ledger, d.Count, p}
-	if enters {
-		if p.shares = append(p.shares, s); c.owned[b.Owner] == nil {
+	if adding {
+		p.shares = append(p.shares, s)
+		if c.owned[b.Owner] == nil {
 			c.owned[b.Owner] = sets.New[*pool]()
 		}
 		c.owned[b.Owner].Insert(p)
@@ -72,21 +75,25 @@ func (c *Cluster) countPooled(b *Booking, d workload.Domain, ledger Ledger, ente
 	}
 }
 
-func (c *Cluster) countBound(pod *Pod, enters bool) {
+func (c *Cluster) countBound(pod *Pod, adding bool) {
 	owner := pod.bookedBy
+	maps.Copy(c.dirtyPools, c.owned[owner])
 	byNode := c.bound[owner]
 	if byNode == nil {
 		byNode = map[string]int32{}
 		c.bound[owner] = byNode
 	}
-	if enters {
+	if adding {
 		byNode[pod.NodeName]++
-	} else if byNode[pod.NodeName]--; byNode[pod.NodeName] == 0 {
-		if delete(byNode, pod.NodeName); len(byNode) == 0 {
-			delete(c.bound, owner)
-		}
+		return
 	}
-	maps.Copy(c.unsettled, c.owned[owner])
+	byNode[pod.NodeName]--
+	if byNode[pod.NodeName] == 0 {
+		delete(byNode, pod.NodeName)
+	}
+	if len(byNode) == 0 {
+		delete(c.bound, owner)
+	}
 }
 
 func (c *Cluster) link(p *pool) {
@@ -111,38 +118,38 @@ func (c *Cluster) link(p *pool) {
 }
 
 func (c *Cluster) relink() {
-	c.unlinked, c.byLabel = false, nil
+	c.linksStale, c.byLabel = false, nil
 	for _, p := range c.pools {
 		for _, h := range p.hosts {
-			h.pools, h.pooled = nil, [booked]usage{}
-			c.record(h)
+			h.pools, h.pooled = nil, [bookedLedgers]usage{}
+			c.recordChange(h)
 		}
 		p.hosts = nil
 	}
 	for _, p := range c.pools {
 		c.link(p)
-		c.unsettled.Insert(p)
+		c.dirtyPools.Insert(p)
 	}
 }
 
-// settle packs again the pools that have changed, together with those that share nodes with them.
-func (c *Cluster) settle() {
-	if c.unlinked {
+// repackPools packs the pools that have changed again, together with all pools that share nodes with them.
+func (c *Cluster) repackPools() {
+	if c.linksStale {
 		c.relink()
 	}
-	if len(c.unsettled) == 0 {
+	if len(c.dirtyPools) == 0 {
 		return
 	}
 	var shares []share
 	hosts := sets.New[*host]()
-	for rest := c.unsettled.UnsortedList(); len(rest) > 0; rest = rest[1:] {
+	for rest := c.dirtyPools.UnsortedList(); len(rest) > 0; rest = rest[1:] {
 		shares = append(shares, rest[0].shares...)
 		for _, h := range rest[0].hosts {
 			hosts.Insert(h)
-			h.pooled = [booked]usage{}
+			h.pooled = [bookedLedgers]usage{}
 			for _, p := range h.pools {
-				if !c.unsettled.Has(p) {
-					c.unsettled.Insert(p)
+				if !c.dirtyPools.Has(p) {
+					c.dirtyPools.Insert(p)
 					rest = append(rest, p)
 				}
 			}
@@ -157,14 +164,14 @@ func (c *Cluster) settle() {
 	}
 	for h := range hosts {
 		h.pools = slices.DeleteFunc(h.pools, func(p *pool) bool { return len(p.shares) == 0 })
-		c.record(h)
+		c.recordChange(h)
 	}
-	for p := range c.unsettled {
+	for p := range c.dirtyPools {
 		if len(p.shares) == 0 {
 			delete(c.pools, p.key)
 		}
 	}
-	c.unsettled = sets.New[*pool]()
+	c.dirtyPools = sets.New[*pool]()
 }
 
 func shareOrder(a, b share) int {
@@ -191,7 +198,7 @@ func (s *share) pack() {
 			s.put(h, pods)
 		}
 	}
-	// A cleverer packing might hold the rest, so their resources are taken wherever there are any.
+	// The scheduler may find a better packing for the pods that are left, so their resources are taken from wherever any are free.
 	for _, a := range s.Pods.need {
 		rest := a.value.Times(s.count)
 		for i := 0; rest > 0 && i < len(s.pool.hosts); i++ {

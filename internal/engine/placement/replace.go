@@ -7,8 +7,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Replace finds other nodes for the pods that are booked on the failed hostnames, and moves no other pod. The
-// bookings go with the requests, and name hosts. It returns new ones for the pod sets that lost pods.
+// Replace finds other nodes for the pods that are booked on the failed hostnames, and moves no other pod. bookings[i] belongs to
+// requests[i], and must name hosts. It returns a new booking for each pod set that lost pods.
 func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []string) ([]*Booking, error) {
 	kept, lost := make([][]workload.Domain, len(requests)), make([]int32, len(requests))
 	last, problems := make([][]string, len(requests)), make([]error, len(requests))
@@ -39,11 +39,11 @@ func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []stri
 				r.within = kept[j][0].Values[:r.Scope.depthOf(r.Level)]
 			}
 		}
-		r.mendSlice(kept[i], lost[i], last[i])
+		r.completeBrokenSlice(kept[i], lost[i], last[i])
 		r.Count = lost[i]
 		found := c.Place([]Request{r}, AtOnce)
 		if found == nil {
-			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, r.whereabouts())
+			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, r.describeWithin())
 		}
 		trial.book(found)
 		kept[i] = requests[i].inRankOrder(merged(slices.Concat(kept[i], found[0].Domains)))
@@ -53,7 +53,7 @@ func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []stri
 	return replaced, nil
 }
 
-func (r *Request) whereabouts() string {
+func (r *Request) describeWithin() string {
 	if len(r.within) == 0 {
 		return ""
 	}
@@ -62,7 +62,7 @@ func (r *Request) whereabouts() string {
 
 // pathOf returns nil unless the hostname is that of a usable node in scope.
 func (c *Cluster) pathOf(hostname string, s *Scope) []string {
-	if t := c.tenancies[hostname]; t != nil {
+	if t := c.byHostname[hostname]; t != nil {
 		for _, h := range t.hosts {
 			if path := s.pathOf(h.node); path != nil && h.node.unusable() == "" {
 				return path
@@ -72,15 +72,15 @@ func (c *Cluster) pathOf(hostname string, s *Scope) []string {
 	return nil
 }
 
-// mendSlice sends lost pods that are no whole slices to the rest of the narrowest slice that they were part of.
-// last is the path of the node with the last rank, or nil if that has failed. A short slice makes its domain
-// uneven without a loss, so that one is mended only if no other is broken.
-func (r *Request) mendSlice(kept []workload.Domain, lost int32, last []string) {
+// completeBrokenSlice handles lost pods that do not make up whole slices: it confines the request to the domain of the narrowest slice that
+// they were part of. last is the path of the node with the last rank, or nil if that node has failed. That node's domain may hold the short
+// last slice, and so looks broken without any loss. It is chosen only if no other is broken.
+func (r *Request) completeBrokenSlice(kept []workload.Domain, lost int32, last []string) {
 	for i, layer := range slices.Backward(r.Slices) {
 		if lost%layer.Size == 0 {
 			continue
 		}
-		broken := r.uneven(kept, layer)
+		broken := r.partialSlices(kept, layer)
 		if last != nil {
 			end := last[:r.Scope.depthOf(layer.Topology)]
 			broken = append(slices.DeleteFunc(broken, func(path []string) bool { return slices.Equal(path, end) }), end)

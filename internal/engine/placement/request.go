@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -39,14 +40,15 @@ func (s *Scope) pathOf(node *Node) []string {
 	path := make([]string, len(s.Levels))
 	for i, level := range s.Levels {
 		var found bool
-		if path[i], found = node.Labels[level]; !found {
+		path[i], found = node.Labels[level]
+		if !found {
 			return nil
 		}
 	}
 	return path
 }
 
-// depthOf counts from the whole scope, at 0, which is also the depth of a level that it does not have.
+// depthOf returns the depth of a level, where the whole scope has depth 0. It also returns 0 for an unknown level.
 func (s *Scope) depthOf(level string) int { return slices.Index(s.Levels, level) + 1 }
 
 func hasAll(labels, wanted map[string]string) bool {
@@ -58,17 +60,17 @@ func hasAll(labels, wanted map[string]string) bool {
 	return true
 }
 
-// Pods says what each of some like pods needs of its node.
+// Pods says what each of a set of identical pods needs of its node.
 type Pods struct {
 	need        amounts
 	selector    map[string]string
 	affinity    *nodeaffinity.LazyErrorNodeSelector
 	tolerations []corev1.Toleration
 	avoid       []string
-	// keys are the node labels that they look at, and byName means that they also tell nodes apart otherwise.
+	// keys are the node labels that the selector and affinity read. byName means that the pods also choose nodes by name.
 	keys   []string
 	byName bool
-	// filter is the same for pods that the same nodes accept.
+	// filter is a cache key: pods with the same filter are accepted by the same nodes.
 	filter string
 }
 
@@ -80,12 +82,13 @@ func NewPods(requests map[corev1.ResourceName]quota.Amount, spec *corev1.PodSpec
 			p.need = append(p.need, amount{name, value})
 		}
 	}
-	p.need = p.need.tidy()
+	p.need = p.need.normalized()
 	var required *corev1.NodeSelector
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		required = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	if p.keys, p.byName = slices.Collect(maps.Keys(p.selector)), len(avoid) > 0; required != nil {
+	p.keys, p.byName = slices.Collect(maps.Keys(p.selector)), len(avoid) > 0
+	if required != nil {
 		p.affinity = nodeaffinity.NewLazyErrorNodeSelector(required)
 		for _, term := range required.NodeSelectorTerms {
 			p.byName = p.byName || len(term.MatchFields) > 0
@@ -99,7 +102,7 @@ func NewPods(requests map[corev1.ResourceName]quota.Amount, spec *corev1.PodSpec
 	return p
 }
 
-// unusable says why no pod can go to n, in words that follow a number of nodes.
+// unusable says why no pod can go to n, or returns "". The text continues a phrase such as "3 nodes".
 func (n *Node) unusable() string {
 	switch {
 	case n.Ready != corev1.ConditionTrue:
@@ -110,7 +113,7 @@ func (n *Node) unusable() string {
 	return ""
 }
 
-// exclusion says why the pods cannot go to n however empty it is, in words that follow a number of nodes.
+// exclusion says why the pods cannot go to n however empty it is, or returns "". The text continues a phrase such as "3 nodes".
 func (p *Pods) exclusion(n *Node) string {
 	if why := n.unusable(); why != "" {
 		return why
@@ -154,18 +157,15 @@ func RuleOf(request *kueue.PodSetTopologyRequest) *Rule {
 		rule.Level, rule.Required = request.Required, true
 	}
 	if len(rule.Slices) == 0 && request.PodSetSliceRequiredTopology != "" {
-		rule.Slices = []kueue.SliceConstraint{{Topology: request.PodSetSliceRequiredTopology}}
-		if request.PodSetSliceSize != nil {
-			rule.Slices[0].Size = *request.PodSetSliceSize
-		}
+		rule.Slices = []kueue.SliceConstraint{{Topology: request.PodSetSliceRequiredTopology, Size: ptr.Deref(request.PodSetSliceSize, 0)}}
 	}
-	if rule.Level == "" && len(rule.Slices) == 0 && (request.Unconstrained == nil || !*request.Unconstrained) {
+	if rule.Level == "" && len(rule.Slices) == 0 && !ptr.Deref(request.Unconstrained, false) {
 		return nil
 	}
-	return new(rule)
+	return &rule
 }
 
-// Check says why r cannot be followed in s, in words that follow the name of the Topology.
+// Check says why r cannot be followed in s. The error's text continues the name of the Topology.
 func (r *Rule) Check(s *Scope) error {
 	if r.Level != "" && s.depthOf(r.Level) == 0 {
 		return fmt.Errorf("has no level %s", r.Level)
@@ -194,7 +194,7 @@ type Request struct {
 	Pods  *Pods
 	Count int32
 	Rule
-	// Group joins a leader with its workers. The leader is the smaller, or the second, and goes to one node.
+	// Group pairs a leader with its workers. The leader is the smaller pod set, or the second of two equal ones, and goes to one node.
 	Group string
 	// within is the path of the domain that replacements must go to.
 	within []string

@@ -15,7 +15,8 @@ import (
 // RuntimeClass, which may be nil, and from admission checks, and with the tolerations of their flavors.
 func Started(spec corev1.PodSpec, class *nodev1.RuntimeClass, updates []kueue.PodSetUpdate, flavors ...*kueue.ResourceFlavor) *corev1.PodSpec {
 	add := func(selector map[string]string, tolerations []corev1.Toleration) {
-		if spec.Tolerations = slices.Concat(spec.Tolerations, tolerations); len(selector) > 0 {
+		spec.Tolerations = slices.Concat(spec.Tolerations, tolerations)
+		if len(selector) > 0 {
 			own := spec.NodeSelector
 			spec.NodeSelector = maps.Clone(selector)
 			maps.Copy(spec.NodeSelector, own)

@@ -4,9 +4,9 @@ package quota
 type Ledger int
 
 const (
-	// Reserved counts the Workloads that hold quota.
+	// Reserved counts the Workloads that have quota.
 	Reserved Ledger = iota
-	// Now adds to Reserved what the waiting heads of StrictFIFO queues keep from others.
+	// Now adds to Reserved what the waiting heads of StrictFIFO queues keep borrowers from using.
 	Now
 	// Later is the usage once the evicted Workloads have stopped and their preemptors have started.
 	Later
@@ -32,7 +32,7 @@ func NewAccount(parent *Account, height int) *Account {
 	return &Account{Parent: parent, Height: height, BorrowingLimit: Unlimited, LendingLimit: Unlimited}
 }
 
-// Lend offers the account's quota to its parent. Call it once, after the children have and before any charge.
+// Lend offers the account's quota to its parent. Call it once, after calling it on the children and before any charge.
 func (a *Account) Lend() {
 	if a.Parent != nil {
 		a.Parent.lent = a.Parent.lent.Plus(a.lendable())
@@ -91,8 +91,8 @@ func (a *Account) Ceiling() Amount {
 	return min(a.kept().Plus(a.Parent.Ceiling()), a.Quota().Plus(a.BorrowingLimit))
 }
 
-// Level returns how far up the tree a further amount would have to be borrowed: the height of the lowest
-// node whose quota holds it, or of the root. It is 0 within a queue's own quota.
+// Level returns how far up the tree a further amount would have to be borrowed: the height of the lowest node whose quota covers it, or
+// else of the root. It is 0 within a queue's own quota.
 func (a *Account) Level(l Ledger, amount Amount) int {
 	for amount > 0 && a.Parent != nil && a.Used(l).Plus(amount) > a.Quota() {
 		amount = amount.Minus(a.kept().Minus(a.Used(l)))

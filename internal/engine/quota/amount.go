@@ -11,11 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Amount is a quantity of one resource: millicores for cpu, whole units otherwise. It is never negative,
-// and sticks at Unlimited.
+// Amount is a quantity of one resource: millicores for cpu, and whole units otherwise. It is never negative, and saturates at Unlimited.
 type Amount int64
 
-// Unlimited is, as a quota, no limit and, as a request, too large to fit anywhere.
+// Unlimited means no limit if it is a quota, and too large to fit anywhere if it is a request.
 const Unlimited Amount = math.MaxInt64
 
 func scaleOf(name corev1.ResourceName) resource.Scale {
@@ -41,9 +40,14 @@ func scaled(q resource.Quantity, scale resource.Scale) Amount {
 	return Amount(q.ScaledValue(scale))
 }
 
+// CountsBytes reports whether the amounts of a resource are sizes in bytes.
+func CountsBytes(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
 // Quantity returns a in the notation that people use for the named resource.
 func (a Amount) Quantity(name corev1.ResourceName) resource.Quantity {
-	if name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+	if CountsBytes(name) {
 		return *resource.NewQuantity(int64(a), resource.BinarySI)
 	}
 	return *resource.NewScaledQuantity(int64(a), scaleOf(name))

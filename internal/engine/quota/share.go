@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Weight is a fair sharing weight in billionths, the finest that a quantity can say.
+// Weight is a fair sharing weight in billionths, which is the precision of a Quantity.
 type Weight int64
 
 const unitWeight Weight = 1e9
 
-// WeightOf returns the weight that q says; nil is 1.
+// WeightOf converts q to a Weight. The default, for nil, is 1.
 func WeightOf(q *resource.Quantity) Weight {
 	if q == nil {
 		return unitWeight

@@ -39,7 +39,7 @@ func copyResources(parent object, stored *corev1.ResourceRequirements) {
 	}
 }
 
-// setMissing stores a value at a path that has none, and makes the objects on the way.
+// setMissing stores a value at a path unless one is there, and creates the objects that lead to it.
 func setMissing(parent object, value any, path ...string) {
 	switch key := path[0]; {
 	case parent == nil:
