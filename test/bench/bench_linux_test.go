@@ -30,7 +30,9 @@ func small(scenarios string) plan {
 func TestAPeerGoesThroughChurn(t *testing.T) {
 	p, dir := small("churn"), t.TempDir()
 	p.peerOnly, p.peer = true, cluster.Peer{Binary: filepath.Join(dir, "peer"), Manifests: filepath.Join(dir, "peer.yaml")}
-	output(t, "go", "build", "-buildvcs=false", "-o", p.peer.Binary, "./cmd/sluice")
+	if err := cluster.BuildOperator("../..", p.peer.Binary); err != nil {
+		t.Fatal(err)
+	}
 	manifests := output(t, output(t, "hack/tool.sh", "kubectl"), "kustomize", "manifests")
 	if err := os.WriteFile(p.peer.Manifests, []byte(manifests), 0o600); err != nil {
 		t.Fatal(err)

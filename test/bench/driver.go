@@ -55,7 +55,7 @@ type start struct {
 }
 
 func newDriver(ctx context.Context, p plan, who subject) (*driver, error) {
-	opts := cluster.Options{NoPods: true}
+	opts := cluster.Options{NoPods: true, Measured: true}
 	if who == peer {
 		opts.Peer = &p.peer
 	}

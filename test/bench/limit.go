@@ -22,7 +22,7 @@ const freshCRD = 5 * time.Second
 // limit measures the API server alone. With Sluice's CRDs and no webhook or watch, it sends the six
 // writes that a queued Job cannot do without.
 func limit(ctx context.Context, p plan, _ subject) (figures, error) {
-	c, err := cluster.Start(ctx, cluster.Options{APIOnly: true})
+	c, err := cluster.Start(ctx, cluster.Options{APIOnly: true, Measured: true})
 	if err != nil {
 		return nil, err
 	}

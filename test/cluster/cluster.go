@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -56,6 +59,9 @@ type Options struct {
 	Controllers []Controller
 	// RealNodes makes a control plane for real kubelets, which the caller starts. Nothing is simulated.
 	RealNodes *RealNodes
+	// Measured leaves the Go runtime of the control plane at its defaults, for benchmarks. Otherwise it collects
+	// garbage less often, to save CPU time.
+	Measured bool
 }
 
 // Cluster is a running control plane.
@@ -69,6 +75,7 @@ type Cluster struct {
 	ServerPIDs  []int // of the API server and etcd
 
 	realNodes     *RealNodes
+	runtimeEnv    []string // of every program but the operator
 	peer          *peerInstall
 	audit         auditLog
 	buildOperator func() (string, error)
@@ -92,15 +99,22 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	}
 	c := &Cluster{Root: filepath.Dir(module), Dir: dir, realNodes: opts.RealNodes}
 	c.audit.path = c.path("audit.log")
-	c.buildOperator = sync.OnceValues(func() (string, error) {
-		_, err := output(exec.Command("go", "build", "-C", c.Root, "-buildvcs=false", "-o", c.path("sluice"), "./cmd/sluice"))
-		return c.path("sluice"), err
-	})
+	if !opts.Measured {
+		c.runtimeEnv = []string{"GOGC=200"}
+	}
+	c.buildOperator = sync.OnceValues(func() (string, error) { return c.path("sluice"), BuildOperator(c.Root, c.path("sluice")) })
 	if err := c.start(ctx, opts); err != nil {
 		c.StopKeepingLogs()
 		return nil, fmt.Errorf("starting a cluster (logs are in %s): %w", dir, err)
 	}
 	return c, nil
+}
+
+// BuildOperator writes the operator of the repository at root to a file. "go build" would link it again for each
+// cluster, which takes seconds. "go run" keeps the program in the build cache, and here copies it instead of running it.
+func BuildOperator(root, file string) error {
+	_, err := output(exec.Command("go", "run", "-C", root, "-exec=cp", "./cmd/sluice", file))
+	return err
 }
 
 func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
@@ -150,11 +164,29 @@ func (c *Cluster) install(ctx context.Context, kustomization string) error {
 
 func (c *Cluster) awaitCRDs(ctx context.Context) error {
 	return poll(ctx, "the CRDs to be established", func(ctx context.Context) error {
-		_, err := c.Kubectl(ctx, "get", "--raw", "/apis/kueue.x-k8s.io/v1beta2")
-		if err == nil {
-			_, err = c.Kubectl(ctx, "wait", "--for=condition=Established", "--timeout=0", "crd", "--all")
+		api := c.Client.Discovery().RESTClient()
+		if err := api.Get().AbsPath("/apis/kueue.x-k8s.io/v1beta2").Do(ctx).Error(); err != nil {
+			return err
 		}
-		return err
+		body, err := api.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		var crds struct {
+			Items []struct {
+				Metadata struct{ Name string }
+				Status   struct{ Conditions []metav1.Condition }
+			}
+		}
+		if err := json.Unmarshal(body, &crds); err != nil {
+			return err
+		}
+		for _, crd := range crds.Items {
+			if !meta.IsStatusConditionTrue(crd.Status.Conditions, "Established") {
+				return fmt.Errorf("%s is not", crd.Metadata.Name)
+			}
+		}
+		return nil
 	})
 }
 
@@ -164,7 +196,7 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.KubectlPath, args...)
 	cmd.Dir = c.Root
 	// A home of its own keeps the user's preferences and discovery cache out.
-	cmd.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Dir, "PATH=" + os.Getenv("PATH")}
+	cmd.Env = append([]string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.Dir, "PATH=" + os.Getenv("PATH")}, c.runtimeEnv...)
 	return output(cmd)
 }
 

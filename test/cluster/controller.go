@@ -112,7 +112,7 @@ func (c *Cluster) startController(ctx context.Context, k Controller) error {
 	if err != nil {
 		return err
 	}
-	p, err := c.run(string(k), program, []string{"--config=" + config, "--kubeconfig=" + kubeconfig, "--zap-log-level=info"}, nil)
+	p, err := c.run(string(k), program, []string{"--config=" + config, "--kubeconfig=" + kubeconfig, "--zap-log-level=info"}, c.runtimeEnv)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func (c *Cluster) runTool(ctx context.Context, name string, args ...string) (*pr
 	if err != nil {
 		return nil, err
 	}
-	return c.run(name, program, args, nil)
+	return c.run(name, program, args, c.runtimeEnv)
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) (url string, etcd *process, err error) {

@@ -16,7 +16,7 @@ import (
 
 // BenchmarkWorkloadWrite gives the CPU time of one write, without and with Workloads served as v1beta1.
 func BenchmarkWorkloadWrite(b *testing.B) {
-	s := newStage(b, cluster.Options{NoPods: true})
+	s := newStage(b, cluster.Options{NoPods: true, Measured: true})
 	s.startOperator()
 	s.kubectl("apply", "--filename", testdata+"queues.yaml")
 	s.storeWorkload(metav1.ObjectMeta{Name: "written"}, "main", harness.NewJob("job", "main").Spec.Template, 1, "1")
