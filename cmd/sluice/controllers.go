@@ -17,7 +17,8 @@ import (
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/explain/responder"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/nodes"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -34,13 +35,13 @@ const (
 )
 
 func built() config.Built {
-	return config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...), GroupKinds: []string{jobWorkers, podWorkers, workloadWorkers, queueWorkers}}
+	return config.Built{Frameworks: builtin.AllFrameworks(), GroupKinds: []string{jobWorkers, podWorkers, workloadWorkers, queueWorkers}}
 }
 
 // controllers are the parts that do the queueing.
 type controllers struct {
 	// registry, nodes and reviewer run on every replica.
-	registry *jobkind.Registry
+	registry *registry.Registry
 	nodes    *nodes.Watch
 	reviewer *responder.Reviewer
 	writes   write.Workloads
@@ -70,15 +71,15 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if err != nil {
 		return nil, err
 	}
-	clients := jobkind.Clients{Kube: o.clients.kube, Ours: o.clients.kueue, Dynamic: o.clients.dynamic, Metadata: o.clients.metadata}
-	registry, err := jobkind.NewRegistry(clients, kube, kueue, s.Kinds())
+	clients := registry.Clients{Kube: o.clients.kube, Ours: o.clients.kueue, Dynamic: o.clients.dynamic, Metadata: o.clients.metadata}
+	jobKinds, err := registry.New(clients, kube, kueue, s.Kinds())
 	if err != nil {
 		return nil, err
 	}
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
 	o.engineConfig = o.readEngineConfig(ctx)
-	c := controllers{registry: registry, writes: writes}
+	c := controllers{registry: jobKinds, writes: writes}
 	c.ledger = usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
 	// Storing a decision is one request and no work, so admission gets more workers.
 	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
@@ -87,7 +88,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	c.admission.FeedPods(o.caches.pods)
-	if c.jobs, err = jobs.New(registry, kueue, kube, writes, jobs.Options{
+	if c.jobs, err = jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
 		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
 		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.dispatch.HealthyOnWorker(wl) },
@@ -102,17 +103,17 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])}); err != nil {
 		return nil, err
 	}
-	c.reviewer = o.newReviewer(c.admission, registry)
-	if c.webhooks, err = webhook.New(ctx, registry, kueue, webhook.Options{
+	c.reviewer = o.newReviewer(c.admission, jobKinds)
+	if c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, StartedPods: o.caches.pods.Store(),
 		Cluster: o.listers(),
 	}); err != nil {
 		return nil, err
 	}
-	if c.kinds, err = kinds.New(registry, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
+	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
 		return nil, err
 	}
-	if c.pods, err = pods.New(registry, kueue, kube, writes, pods.Options{
+	if c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.caches.pods, Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
 		Cost: o.engineConfig.Cost, IgnoreUndeclared: o.engineConfig.IgnoreUndeclared,

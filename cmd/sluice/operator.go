@@ -104,7 +104,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 		return err
 	}
 
-	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Surveyed()); err == nil {
+	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Discovered()); err == nil {
 		o.synced.Store(true)
 		watching.Go(func() { controllers.admission.CatchUp(); controllers.reviewer.Run(watching.ctx) })
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers, manager) })

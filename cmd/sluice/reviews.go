@@ -4,7 +4,7 @@ import (
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/explain/responder"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 )
 
@@ -19,7 +19,7 @@ func (o *operator) listers() lint.Cluster {
 	}
 }
 
-func (o *operator) newReviewer(engine *admission.Controller, kinds *jobkind.Registry) *responder.Reviewer {
+func (o *operator) newReviewer(engine *admission.Controller, kinds *registry.Registry) *responder.Reviewer {
 	return responder.New(responder.Options{
 		Fork: engine.Fork, Cluster: o.listers(), Workloads: o.caches.kueue.Kueue().V1beta2().Workloads().Lister(),
 		Kinds: kinds, Access: o.clients.reviews,

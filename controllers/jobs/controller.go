@@ -25,6 +25,7 @@ import (
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -73,7 +74,7 @@ func ownerKey(wl *kueue.Workload) (key, bool) {
 // Controller reconciles the jobs of every kind in a registry.
 type Controller struct {
 	opts   Options
-	kinds  *jobkind.Registry
+	kinds  *registry.Registry
 	writes *workloadsync.Store
 	loop   *loop.Loop[key]
 	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
@@ -91,7 +92,7 @@ type Controller struct {
 }
 
 // New returns a Controller. It must be called before the factories start.
-func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
 	workloads := ours.Workloads().Informer()
 	c := &Controller{
@@ -108,7 +109,7 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
 	_, namespaceErr := loop.Watch(kubeFactory.Core().V1().Namespaces().Informer(), func(old, cur *corev1.Namespace) {
 		if old != nil && cur != nil && !labels.Equals(old.Labels, cur.Labels) {
-			c.addTopic(jobkind.InNamespace(cur.Name))
+			c.addTopic(registry.InNamespace(cur.Name))
 		}
 	})
 	return c, errors.Join(workloadErr, namespaceErr,
@@ -119,10 +120,10 @@ func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, 
 			return nil, nil
 		}}),
 		loop.WatchEach(ours.WorkloadPriorityClasses().Informer(), func(class *kueue.WorkloadPriorityClass) {
-			c.addTopic(jobkind.WithPriorityClass(class.Name))
+			c.addTopic(registry.WithPriorityClass(class.Name))
 		}),
 		loop.WatchEach(podClasses.Informer(), func(class *schedulingv1.PriorityClass) {
-			c.addTopic(jobkind.WithPriorityClass(class.Name))
+			c.addTopic(registry.WithPriorityClass(class.Name))
 		}),
 	)
 }
@@ -188,14 +189,14 @@ func (c *Controller) addAll() {
 	}
 }
 
-func (c *Controller) addTopic(topic jobkind.Topic) {
+func (c *Controller) addTopic(topic registry.Dependency) {
 	for _, job := range c.kinds.Find(topic) {
 		c.add(keyOf(job))
 	}
 }
 
 func (c *Controller) addDescendants(owner types.UID, levels int) {
-	for _, child := range c.kinds.Find(jobkind.OwnedBy(owner)) {
+	for _, child := range c.kinds.Find(registry.OwnedBy(owner)) {
 		if c.add(keyOf(child)); levels > 1 {
 			c.addDescendants(child.UID, levels-1)
 		}
@@ -212,9 +213,9 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 		}
 		if owner, ok := ownerKey(wl); ok {
 			c.add(owner)
-			c.addDescendants(metav1.GetControllerOfNoCopy(wl).UID, jobkind.DeepestNesting)
+			c.addDescendants(metav1.GetControllerOfNoCopy(wl).UID, registry.MaxOwnerDepth)
 		}
-		c.addTopic(jobkind.Adopting(wl.Namespace, wl.Name))
+		c.addTopic(registry.Adopting(wl.Namespace, wl.Name))
 	}
 	if old != nil && (cur == nil || !workload.HasQuota(cur)) {
 		c.idle.Delete(old.UID)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -124,7 +124,7 @@ func (c *Controller) syncEnding(ctx context.Context, job subject, wl *kueue.Work
 }
 
 // syncOwnerless handles a Workload whose job is not in the cache.
-func (c *Controller) syncOwnerless(ctx context.Context, store *jobkind.Store, k key, wl *kueue.Workload) error {
+func (c *Controller) syncOwnerless(ctx context.Context, store *registry.Store, k key, wl *kueue.Workload) error {
 	if !workload.Is(wl, workload.Finished) {
 		live, err := store.Live(ctx, k.ObjectName)
 		if err != nil {

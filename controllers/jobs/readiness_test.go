@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -81,7 +82,7 @@ func TestReadinessOfKindsWithStages(t *testing.T) {
 		"on a worker cluster":  {"RayCluster", "status: {state: ready}", nil, workloadsync.Readiness{State: workloadsync.Ready, Certain: true}},
 	} {
 		sample := samples.Of(test.kind)
-		kind, err := jobkind.Builtin(sample.Framework)
+		kind, err := builtin.Kind(sample.Framework)
 		if err != nil {
 			t.Fatal(err)
 		}

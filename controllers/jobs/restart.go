@@ -37,7 +37,7 @@ func (c *Controller) followFinished(ctx context.Context, job subject, wl *kueue.
 		return err
 	}
 	// Only this Workload tells what Kueue's start added, which must not reach the next run.
-	if ops := job.Inherit(wl); restarted && ops != nil {
+	if ops := job.RecordKueueStart(wl); restarted && ops != nil {
 		return c.patch(ctx, job, write.Spec, ops)
 	}
 	switch {

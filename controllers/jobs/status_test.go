@@ -7,11 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
 )
 
 func TestATakenOverJobGivesQuotaBackOnlyIfItsPodSetsLineUp(t *testing.T) {
-	kind, err := jobkind.Builtin("batch/job")
+	kind, err := builtin.Kind("batch/job")
 	if err != nil {
 		t.Fatal(err)
 	}

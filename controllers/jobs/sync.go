@@ -11,6 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -19,7 +20,7 @@ import (
 // subject is the job that a sync is about.
 type subject struct {
 	*jobkind.Job
-	store *jobkind.Store
+	store *registry.Store
 }
 
 func (s subject) ref() *corev1.ObjectReference { return write.Ref(s.Kind.GVK, s) }
@@ -65,11 +66,11 @@ func (c *Controller) syncJob(ctx context.Context, job subject, own []*kueue.Work
 	if job.Outcome != "" || job.DeletionTimestamp != nil {
 		return each(own, func(wl *kueue.Workload) error { return c.syncEnding(ctx, job, wl) })
 	}
-	claim, err := c.kinds.Claim(ctx, job.Job)
+	claim, err := c.kinds.OwnershipOf(ctx, job.Job)
 	switch {
 	case err == nil || claim.Selected && len(own) > 0:
 		// Whatever has become of its owners, a job that has a Workload can be stopped.
-	case errors.Is(err, jobkind.ErrTooDeep):
+	case errors.Is(err, registry.ErrTooDeep):
 		c.writes.Writer.Warn(job.ref(), "JobNestingTooDeep", "The job cannot be queued: "+err.Error())
 		return nil
 	default:
@@ -152,7 +153,7 @@ func (c *Controller) follow(ctx context.Context, job subject, wl *kueue.Workload
 	if workload.Is(wl, workload.Finished) {
 		return c.followFinished(ctx, job, wl)
 	}
-	if ops := job.Inherit(wl); ops != nil {
+	if ops := job.RecordKueueStart(wl); ops != nil {
 		return c.patch(ctx, job, write.Spec, ops)
 	}
 	switch {
@@ -253,7 +254,7 @@ func (c *Controller) followReserved(ctx context.Context, job subject, wl *kueue.
 // syncUnmanaged takes back the Workloads of a job that no longer needs any, and holds a child job
 // for as long as the ancestor that is charged for it is not admitted. An owner that is being deleted
 // would never resume its child, and may be waiting for it to clean up.
-func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueue.Workload, claim jobkind.Claim) error {
+func (c *Controller) syncUnmanaged(ctx context.Context, job subject, own []*kueue.Workload, claim registry.Ownership) error {
 	ancestor := claim.Ancestor
 	own = slices.DeleteFunc(own, func(wl *kueue.Workload) bool { return wl.Labels[workload.JobUIDLabel] != string(job.UID) })
 	switch {

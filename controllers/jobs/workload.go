@@ -87,7 +87,7 @@ func (c *Controller) adopt(ctx context.Context, job subject) error {
 // fits reports whether admitting wl is the same as admitting job, which asks for request.
 func fits(job *jobkind.Job, request kueue.WorkloadSpec, wl *kueue.Workload) bool {
 	same := workloadsync.Fits(request, wl, jobkind.SameToAdmission)
-	if !same && job.PaidBy(wl, request) {
+	if !same && job.CoveredBy(wl, request) {
 		return true
 	}
 	if !same || job.Suspended || !workload.HasQuota(wl) {

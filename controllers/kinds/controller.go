@@ -18,7 +18,7 @@ import (
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -36,8 +36,8 @@ type Options struct {
 // Controller writes the status of JobKinds, and the last steps of Workloads whose kind is not queued.
 type Controller struct {
 	opts    Options
-	kinds   *jobkind.Registry
-	clients jobkind.Clients
+	kinds   *registry.Registry
+	clients registry.Clients
 	writes  write.Workloads
 
 	jobKinds  sluicelisters.JobKindLister
@@ -54,7 +54,7 @@ type Controller struct {
 }
 
 // New returns a Controller. It must be called before factory starts.
-func New(kinds *jobkind.Registry, factory informers.SharedInformerFactory, clients jobkind.Clients, writes write.Workloads, opts Options) (*Controller, error) {
+func New(kinds *registry.Registry, factory informers.SharedInformerFactory, clients registry.Clients, writes write.Workloads, opts Options) (*Controller, error) {
 	jobKinds, workloads := factory.Sluice().V1alpha1().JobKinds(), factory.Kueue().V1beta2().Workloads()
 	c := &Controller{
 		opts: opts, kinds: kinds, clients: clients, writes: writes, jobKinds: jobKinds.Lister(), workloads: workloads.Lister(),
@@ -96,7 +96,7 @@ func (c *Controller) addJobKind(kind *sluice.JobKind) {
 }
 
 func (c *Controller) addWorkload(wl *kueue.Workload) {
-	if c.leading.Load() && c.kinds.FateOf(wl) != jobkind.Tended {
+	if c.leading.Load() && c.kinds.KindStateOf(wl) != registry.KindHandled {
 		c.leftoverLoop.Add(cache.MetaObjectToName(wl))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -27,9 +27,9 @@ func (c *Controller) syncLeftover(ctx context.Context, key cache.ObjectName) err
 	if wl == nil {
 		return nil
 	}
-	fate := c.kinds.FateOf(wl)
+	fate := c.kinds.KindStateOf(wl)
 	// The pods of a job on a worker cluster do not show here. The multicluster controller sees it to its end.
-	if fate == jobkind.Tended || fate == jobkind.Dropped && workload.HasQuota(wl) && workload.Worker(wl) != "" {
+	if fate == registry.KindHandled || fate == registry.KindNotQueued && workload.HasQuota(wl) && workload.Worker(wl) != "" {
 		return nil
 	}
 	if workload.HasQuota(wl) {
@@ -59,10 +59,10 @@ func (c *Controller) stopIfEvicted(ctx context.Context, wl *kueue.Workload) erro
 }
 
 // setAside takes one step with a Workload that has no pods.
-func (c *Controller) setAside(ctx context.Context, wl *kueue.Workload, fate jobkind.Fate) (err error) {
+func (c *Controller) setAside(ctx context.Context, wl *kueue.Workload, fate registry.KindState) (err error) {
 	over := workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil
 	switch {
-	case fate == jobkind.Uninstalled && wl.DeletionTimestamp == nil:
+	case fate == registry.KindUninstalled && wl.DeletionTimestamp == nil:
 		// The garbage collector gives up on an owner whose kind it cannot find.
 		err = c.writes.Delete(ctx, wl)
 	case !over && workload.OnHold(wl):

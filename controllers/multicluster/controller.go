@@ -30,6 +30,7 @@ import (
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -94,7 +95,7 @@ func keyOf(wl *kueue.Workload) key {
 // Controller dispatches Workloads.
 type Controller struct {
 	opts    Options
-	kinds   *jobkind.Registry
+	kinds   *registry.Registry
 	remotes *remote.Workers
 	writes  *workloadsync.Store
 	loop    *loop.Loop[key]
@@ -115,9 +116,9 @@ type Controller struct {
 }
 
 // New returns a Controller. It must be called before the factories start and remotes run.
-func New(kinds *jobkind.Registry, remotes *remote.Workers, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	for _, kind := range opts.ExternalKinds {
-		if framework := kinds.SendsAsBuiltin(kind.GroupKind()); framework != "" {
+		if framework := kinds.DispatchableFramework(kind.GroupKind()); framework != "" {
 			return nil, fmt.Errorf("multiKueue.externalFrameworks names %s, which integrations.frameworks enables as %s", kind.GroupKind(), framework)
 		}
 	}
@@ -169,7 +170,7 @@ func (c *Controller) worker(name string) *worker {
 }
 
 func (c *Controller) sendable() []schema.GroupVersionKind {
-	kinds := c.kinds.SendableKinds()
+	kinds := c.kinds.DispatchableKinds()
 	for _, kind := range c.opts.ExternalKinds {
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)

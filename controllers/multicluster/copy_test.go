@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -27,7 +27,7 @@ func parse[T any](t *testing.T, text string) *T {
 }
 
 func TestOnlyTheAllowedFieldsCrossAndTheSourceStaysAsItIs(t *testing.T) {
-	kind, err := jobkind.Builtin("batch/job")
+	kind, err := builtin.Kind("batch/job")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -135,7 +135,7 @@ func (c *Controller) whyUnsendable(ctx context.Context, wl *kueue.Workload, j jo
 		return "The Workload has no job to send to a worker", true, nil
 	case j.kind == nil:
 		return fmt.Sprintf("A %s cannot be sent to a worker: it needs a JobKind with managedBy, or an entry in multiKueue.externalFrameworks", j.gvk.Kind),
-			c.kinds.FateOf(wl) == jobkind.Tended, nil
+			c.kinds.KindStateOf(wl) == registry.KindHandled, nil
 	case j.kind.ManagedByField() == "":
 		return "", true, nil
 	}

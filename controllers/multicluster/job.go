@@ -56,7 +56,7 @@ func jobOf(wl *kueue.Workload) job {
 // resolve is jobOf with the kind.
 func (c *Controller) resolve(wl *kueue.Workload) (j job, err error) {
 	j = jobOf(wl)
-	if j.kind = c.kinds.Sendable(j.gvk.GroupKind()); j.kind != nil {
+	if j.kind = c.kinds.Dispatchable(j.gvk.GroupKind()); j.kind != nil {
 		j.gvk = j.kind.GVK
 	} else if i := slices.IndexFunc(c.opts.ExternalKinds, func(kind schema.GroupVersionKind) bool { return kind.GroupKind() == j.gvk.GroupKind() }); i >= 0 {
 		j.gvk = c.opts.ExternalKinds[i]
@@ -117,7 +117,7 @@ func workloadsOf(copied object) []string {
 		return []string{gatedpods.StatefulSet.WorkloadName(copied, 0)}
 	case kind == gatedpods.LeaderWorkerSet.GVK:
 		replicas, _, _ := unstructured.NestedInt64(copied.Object, "spec", "replicas")
-		names := make([]string, min(max(replicas, 1), gatedpods.MostGroups))
+		names := make([]string, min(max(replicas, 1), gatedpods.MaxGroups))
 		for i := range names {
 			names[i] = gatedpods.LeaderWorkerSet.WorkloadName(copied, i)
 		}

@@ -3,6 +3,7 @@ package multicluster
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
@@ -23,10 +24,10 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 	switch {
 	case isParent(j.gvk):
 	case j.isPods():
-		ops = gatedpods.Mirror(original, copied, workload.Is(wl, workload.Finished))
+		ops = gatedpods.MirrorStatus(original, copied, workload.Is(wl, workload.Finished))
 	case copied != nil || j.kind.Suspend != nil || !workload.Is(wl, workload.Finished):
 		// Of an external kind only its Workload tells that the status is the last.
-		ops = j.kind.Mirror(original, copied)
+		ops = j.kind.MirrorStatus(original, copied, time.Now())
 	}
 	_, err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -162,7 +163,7 @@ func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Worklo
 		return fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
 	for i := range list.Items {
-		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active() {
+		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active(time.Now()) {
 			return write.ErrStale
 		}
 	}

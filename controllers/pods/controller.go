@@ -22,7 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/gatedpods"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -56,7 +56,7 @@ type Options struct {
 // is no longer queued.
 type Controller struct {
 	opts   Options
-	kinds  *jobkind.Registry
+	kinds  *registry.Registry
 	writes *workloadsync.Store
 	loop   *loop.Loop[key]
 
@@ -73,7 +73,7 @@ type Controller struct {
 }
 
 // New returns a Controller. It must be called before the factories start.
-func New(kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	workloads := factory.Kueue().V1beta2().Workloads().Informer()
 	c := &Controller{opts: opts, kinds: kinds, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
 	c.queues = factory.Kueue().V1beta2().ClusterQueues().Lister()
@@ -159,7 +159,7 @@ func (c *Controller) parentTouched(parent *gatedpods.Parent) {
 	}
 	groups := 1
 	if parent.Kind == gatedpods.LeaderWorkerSet {
-		groups = min(parent.Replicas, gatedpods.MostGroups)
+		groups = min(parent.Replicas, gatedpods.MaxGroups)
 	}
 	for index := range groups {
 		c.loop.Add(key{ObjectName: cache.MetaObjectToName(parent), parent: parent.Kind, index: index})

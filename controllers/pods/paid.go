@@ -132,5 +132,5 @@ func (c *Controller) evictForUnpaid(ctx context.Context, r *roster) error {
 }
 
 func alike(a, b []kueue.PodSet) bool {
-	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gatedpods.Alike(a.Template.Raw, b.Template.Raw) })
+	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gatedpods.SameShape(a.Template.Raw, b.Template.Raw) })
 }

@@ -92,7 +92,7 @@ func (c *Controller) placeWaiting(r *roster) {
 }
 
 func activeUnder(pods []*gatedpods.Pod, wl *kueue.Workload) []*gatedpods.Pod {
-	return gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool { return pod.Workload() == wl.Name && pod.Active() })
+	return gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool { return pod.Workload() == wl.Name && pod.Active(time.Now()) })
 }
 
 func (r *roster) roleOf(pod *gatedpods.Pod) *role {
@@ -183,7 +183,7 @@ func (r *roster) outcome() (reason, message string) {
 
 // fits reports whether the Workload asks for what the set does.
 func (r *roster) fits() bool {
-	return workloadsync.Fits(r.ask.Spec, r.wl, gatedpods.Alike) && !r.superseded()
+	return workloadsync.Fits(r.ask.Spec, r.wl, gatedpods.SameShape) && !r.superseded()
 }
 
 // excess returns the newest waiting members of a group for which there is no place.

@@ -111,8 +111,8 @@ func (c *Controller) turnAway(ctx context.Context, r *roster) error {
 // stop makes the next write towards the end of each pod: say why in its status, then delete it.
 func (c *Controller) stop(ctx context.Context, pods []*gatedpods.Pod, reason, message string) error {
 	return each(ctx, gatedpods.Filter(pods, (*gatedpods.Pod).Present), func(pod *gatedpods.Pod) error {
-		if !pod.Targeted {
-			return c.patch(ctx, pod, write.Status, []write.Op{pod.Target(reason, message)})
+		if !pod.HasTerminationTarget {
+			return c.patch(ctx, pod, write.Status, []write.Op{pod.SetTerminationTarget(reason, message, time.Now())})
 		}
 		return c.delete(ctx, pod, "Stopped", message)
 	})
@@ -146,7 +146,7 @@ func (c *Controller) tidy(ctx context.Context, k key, pods []*gatedpods.Pod, wor
 			}
 		case slices.Contains(pod.Finalizers, gatedpods.KueueFinalizer):
 			held = append(held, pod)
-		case pod.Active():
+		case pod.Active(time.Now()):
 			c.loop.AddAfter(k, time.Until(pod.WrittenOff()))
 		}
 	}

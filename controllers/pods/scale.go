@@ -40,7 +40,7 @@ func (r *roster) scaledDown() bool {
 	full := r.ask.Spec
 	full.PodSets = slices.Clone(full.PodSets)
 	full.PodSets[0].Count = r.roles[0].Count
-	return workloadsync.Fits(full, r.wl, gatedpods.Alike)
+	return workloadsync.Fits(full, r.wl, gatedpods.SameShape)
 }
 
 // reportScale gives back, in want, the quota of a StatefulSet's pods that have been scaled away and have stopped.

@@ -3,6 +3,7 @@ package pods
 import (
 	"context"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -45,7 +46,7 @@ func (c *Controller) setOf(ctx context.Context, k key, pods []*gatedpods.Pod, wo
 			c.loop.AddAfter(k, workloadsync.Recheck)
 		}
 		return &set{key: k, Want: parent.Want(k.index), pods: pods, parentCreated: parent.CreationTimestamp, inOrder: parent.InOrder}, nil
-	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active():
+	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active(time.Now()):
 		return nil, nil
 	default:
 		return &set{key: k, Want: pods[0].Want(), pods: pods[:1]}, nil
@@ -60,7 +61,7 @@ func (s *set) has(wl *kueue.Workload) bool {
 // inherits reports whether wl was left behind by an earlier parent of the same name, and asks for what this one does.
 func (s *set) inherits(wl *kueue.Workload) bool {
 	same := func(own, stored []byte) bool {
-		return gatedpods.Alike(own, stored) || gatedpods.EnlargedFrom(stored, own)
+		return gatedpods.SameShape(own, stored) || gatedpods.EnlargedFrom(stored, own)
 	}
 	return s.parent != nil && len(wl.OwnerReferences) == 0 && wl.Labels[workload.JobUIDLabel] != string(s.UID) && !workload.Is(wl, workload.Finished) &&
 		wl.Spec.QueueName == s.Ask.Spec.QueueName && workloadsync.Fits(s.Ask.Spec, wl, same)

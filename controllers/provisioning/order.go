@@ -130,5 +130,5 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 			return false
 		}
 	}
-	return gatedpods.Alike(jsondoc.Encode(a), jsondoc.Encode(b))
+	return gatedpods.SameShape(jsondoc.Encode(a), jsondoc.Encode(b))
 }

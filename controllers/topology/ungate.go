@@ -8,6 +8,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
@@ -67,7 +68,7 @@ func (s *podSet) opsFor(m move) ([]write.Op, error) {
 		if has, set := m.pod.Selects(level); set && has != want {
 			return nil, fmt.Errorf("its node selector has %s=%s, but its domain has %s", level, has, want)
 		}
-		ops = append(ops, write.Op{Op: "add", Path: jobkind.Pointer{"spec", "nodeSelector", level}.String(), Value: want})
+		ops = append(ops, write.Op{Op: "add", Path: jsondoc.Pointer{"spec", "nodeSelector", level}.String(), Value: want})
 	}
 	return ops, nil
 }

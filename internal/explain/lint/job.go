@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -66,11 +67,11 @@ func (f *findings) inTemplateKeys(doc *unstructured.Unstructured) {
 }
 
 // Templates yields all in an object that looks like a pod, the object itself included, with its path.
-func Templates(doc *unstructured.Unstructured) iter.Seq2[jobkind.Pointer, map[string]any] {
-	return func(yield func(jobkind.Pointer, map[string]any) bool) { findTemplates(nil, doc.Object, yield) }
+func Templates(doc *unstructured.Unstructured) iter.Seq2[jsondoc.Pointer, map[string]any] {
+	return func(yield func(jsondoc.Pointer, map[string]any) bool) { findTemplates(nil, doc.Object, yield) }
 }
 
-func findTemplates(path jobkind.Pointer, value any, yield func(jobkind.Pointer, map[string]any) bool) bool {
+func findTemplates(path jsondoc.Pointer, value any, yield func(jsondoc.Pointer, map[string]any) bool) bool {
 	switch value := value.(type) {
 	case []any:
 		for i, item := range value {

@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -40,7 +41,7 @@ type Options struct {
 	Fork      func() (engine.Snapshot, []metav1.Object)
 	Cluster   lint.Cluster
 	Workloads kueuelisters.WorkloadLister
-	Kinds     *jobkind.Registry
+	Kinds     *registry.Registry
 	Access    kubernetes.Interface
 }
 

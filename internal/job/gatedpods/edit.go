@@ -91,7 +91,7 @@ func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	}
 	// Pods of the old template may start for as long as there are any, so both must fit one reservation.
 	same := slices.EqualFunc(old.PodSets, p.PodSets, func(a, b kueue.PodSet) bool {
-		return (a.Count == b.Count || p.Kind == StatefulSet) && jobkind.SameTopology(a, b) && Alike(a.Template.Raw, b.Template.Raw)
+		return (a.Count == b.Count || p.Kind == StatefulSet) && jobkind.SameTopology(a, b) && SameShape(a.Template.Raw, b.Template.Raw)
 	})
 	problems.add(!same && (old.Replicas > 0 || old.present > 0),
 		"what the pods request, where they may run and the size of a group cannot change while there are replicas: scale to 0 first")

@@ -40,7 +40,7 @@ func TestTemplatesAreComparedByRequestsAndPlacement(t *testing.T) {
 		{template(oneCPU, `, "runtimeClassName": "boxed", "overhead": {"cpu": 1}`), false, false},
 		{template(`"resources": {"requests": {"cpu": "some"}}`, ""), false, false},
 	} {
-		if alike, covers := Alike(template(oneCPU, ""), c.other), Covers(template(oneCPU, ""), c.other); alike != c.alike || covers != c.covers {
+		if alike, covers := SameShape(template(oneCPU, ""), c.other), Covers(template(oneCPU, ""), c.other); alike != c.alike || covers != c.covers {
 			t.Errorf("%s: got alike %t and covers %t", c.other, alike, covers)
 		}
 	}
@@ -66,7 +66,7 @@ func TestAnEnlargedTemplateMatchesExactlyThoseThatAreAlike(t *testing.T) {
 		{template(amounts+`, "limits": {"example.com/gpu": 1}`, "", ""), false},
 		{template(amounts, "", `, "nodeSelector": {"a": "b"}`), false},
 	} {
-		if alike, matches := Alike(original, c.other), EnlargedFrom(enlarged, c.other); alike != c.alike || matches != c.alike {
+		if alike, matches := SameShape(original, c.other), EnlargedFrom(enlarged, c.other); alike != c.alike || matches != c.alike {
 			t.Errorf("%s: got alike %t and matches %t", c.other, alike, matches)
 		}
 	}
@@ -80,7 +80,7 @@ func TestMirrorOnlyReadsThePods(t *testing.T) {
 		"status":   object{"phase": "Pending"},
 	}}
 	copied, before := pod.DeepCopy(), string(jsondoc.Encode(pod.Object))
-	if len(Mirror(pod, copied, false)) == 0 {
+	if len(MirrorStatus(pod, copied, false)) == 0 {
 		t.Error("the status was not mirrored")
 	}
 	for _, doc := range []*unstructured.Unstructured{pod, copied} {
@@ -118,7 +118,7 @@ func apply(t *testing.T, doc []byte, change func(*unstructured.Unstructured) ([]
 func TestAPodKeepsFieldsThatWeDoNotKnow(t *testing.T) {
 	doc := []byte(strings.ReplaceAll(`{"kind": "Pod", @, "metadata": {"name": "a"},
 		"spec": {@, "containers": [{@}], "tolerations": [{"key": "own", @}], "schedulingGates": [{"name": "example.com/own", @}]}}`, "@", invented))
-	doc = apply(t, doc, func(pod *unstructured.Unstructured) ([]write.Op, error) { return ReadPod(pod).Hold("default") })
+	doc = apply(t, doc, func(pod *unstructured.Unstructured) ([]write.Op, error) { return ReadPod(pod).GateOnCreate("default") })
 	doc = apply(t, doc, func(pod *unstructured.Unstructured) ([]write.Op, error) {
 		return ReadPod(pod).Start(jobkind.Injection{NodeSelector: map[string]string{"a": "b"}, Tolerations: []corev1.Toleration{{Key: "added"}}})
 	})

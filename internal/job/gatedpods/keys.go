@@ -53,6 +53,6 @@ const (
 const (
 	// largestGroup keeps a Workload, which names every member as an owner, within what etcd stores.
 	largestGroup = 2000
-	// MostGroups is how many replicas a LeaderWorkerSet may have. Each is a Workload.
-	MostGroups = 10000
+	// MaxGroups is how many replicas a LeaderWorkerSet may have. Each is a Workload.
+	MaxGroups = 10000
 )

@@ -21,7 +21,7 @@ type ParentKind struct {
 	GVK schema.GroupVersionKind
 	GVR schema.GroupVersionResource
 	// Templates are where the pod templates may be, and Sizes the numbers that Check and CheckEdit read.
-	Templates, Sizes []jobkind.Pointer
+	Templates, Sizes []jsondoc.Pointer
 
 	framework string
 	// rankLabel is where the kind's controller puts the index of a pod.
@@ -32,18 +32,18 @@ type ParentKind struct {
 var (
 	Deployment = &ParentKind{
 		GVK: jobkind.DeploymentKind.WithVersion("v1"), GVR: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"},
-		Templates: []jobkind.Pointer{{"spec", "template"}}, framework: "deployment",
+		Templates: []jsondoc.Pointer{{"spec", "template"}}, framework: "deployment",
 	}
 	StatefulSet = &ParentKind{
 		GVK: jobkind.StatefulSetKind.WithVersion("v1"), GVR: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"},
-		Templates: []jobkind.Pointer{{"spec", "template"}}, Sizes: []jobkind.Pointer{{"spec", "replicas"}}, framework: "statefulset",
+		Templates: []jsondoc.Pointer{{"spec", "template"}}, Sizes: []jsondoc.Pointer{{"spec", "replicas"}}, framework: "statefulset",
 		rankLabel: "apps.kubernetes.io/pod-index",
 	}
 	LeaderWorkerSet = &ParentKind{
 		GVK:       jobkind.LeaderWorkerSetKind.WithVersion("v1"),
 		GVR:       schema.GroupVersionResource{Group: jobkind.LeaderWorkerSetKind.Group, Version: "v1", Resource: "leaderworkersets"},
-		Templates: []jobkind.Pointer{{"spec", "leaderWorkerTemplate", "leaderTemplate"}, {"spec", "leaderWorkerTemplate", "workerTemplate"}},
-		Sizes:     []jobkind.Pointer{{"spec", "replicas"}, {"spec", "leaderWorkerTemplate", "size"}},
+		Templates: []jsondoc.Pointer{{"spec", "leaderWorkerTemplate", "leaderTemplate"}, {"spec", "leaderWorkerTemplate", "workerTemplate"}},
+		Sizes:     []jsondoc.Pointer{{"spec", "replicas"}, {"spec", "leaderWorkerTemplate", "size"}},
 		framework: "leaderworkerset.x-k8s.io/leaderworkerset", rankLabel: "leaderworkerset.sigs.k8s.io/worker-index",
 	}
 	ParentKinds = []*ParentKind{Deployment, StatefulSet, LeaderWorkerSet}
@@ -97,7 +97,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 		return jsondoc.At[string](condition, "type") == "UpdateInProgress" && jsondoc.At[string](condition, "status") == string(metav1.ConditionTrue)
 	})
 	p.InOrder = jsondoc.At[string](doc.Object, "spec", "podManagementPolicy") == "OrderedReady" || jsondoc.At[string](doc.Object, "spec", "startupPolicy") == "LeaderReady"
-	var found []jobkind.Pointer
+	var found []jsondoc.Pointer
 	for _, path := range k.Templates {
 		if template := jsondoc.At[object](doc.Object, path...); template != nil {
 			p.addTemplate(path, template)
@@ -118,7 +118,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	return p
 }
 
-func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
+func (p *Parent) addTemplate(path jsondoc.Pointer, template object) {
 	mark := jsondoc.At[string](template, "metadata", "annotations", ParentAnnotation)
 	p.Marked = p.Marked && mark == p.Kind.framework
 	p.Foreign = p.Foreign || p.Kind == StatefulSet && mark == LeaderWorkerSet.framework
@@ -137,12 +137,12 @@ func (p *Parent) addTemplate(path jobkind.Pointer, template object) {
 // Check says why the object cannot be queued as it is written, or returns nil.
 func (p *Parent) Check() error {
 	problems := refusals{p.problem, jobkind.CheckMetadata(p.Labels, p.Annotations)}
-	problems.add(p.Kind == LeaderWorkerSet && p.Replicas > MostGroups, "spec.replicas is %d, but at most %d groups can be queued", p.Replicas, MostGroups)
+	problems.add(p.Kind == LeaderWorkerSet && p.Replicas > MaxGroups, "spec.replicas is %d, but at most %d groups can be queued", p.Replicas, MaxGroups)
 	return errors.Join(problems...)
 }
 
-// Unheeded returns a warning for each key that the object has, though it means nothing on this kind.
-func (p *Parent) Unheeded() []string {
+// Warnings returns a warning for each key that the object has, though it means nothing on this kind.
+func (p *Parent) Warnings() []string {
 	keys, hint := []string{workload.MaxExecTimeLabel, jobkind.PrebuiltKey}, ""
 	if p.Kind == Deployment {
 		keys, hint = append(keys, workload.GatesAnnotation), ": its pods are queued one by one, so put it in spec.template"
@@ -158,7 +158,7 @@ func (p *Parent) Unheeded() []string {
 
 // Mark returns the operations that make the pods of an object wait. Unless queue is empty, they label it with that.
 func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
-	return jobkind.Edit(raw, func(doc object) error {
+	return jsondoc.Edit(raw, func(doc object) error {
 		if queue != "" {
 			put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}

@@ -36,7 +36,7 @@ type Pod struct {
 	Template []byte
 	Phase    corev1.PodPhase
 	// Gated is whether the pod has our gate, and Targeted whether it has the condition TerminationTarget.
-	Gated, Targeted             bool
+	Gated, HasTerminationTarget bool
 	Health                      live.Health
 	NodeName, PriorityClassName string
 
@@ -56,7 +56,7 @@ func ReadPod(doc *unstructured.Unstructured) *Pod {
 		pod.conditions++
 		if jsondoc.At[string](condition, "status") == string(corev1.ConditionTrue) {
 			ready = ready || jsondoc.At[string](condition, "type") == string(corev1.PodReady)
-			pod.Targeted = pod.Targeted || jsondoc.At[string](condition, "type") == TerminationTarget
+			pod.HasTerminationTarget = pod.HasTerminationTarget || jsondoc.At[string](condition, "type") == TerminationTarget
 		}
 	}
 	pod.Health = healthOf(pod, doc.Object, ready)
@@ -115,8 +115,8 @@ func (p *Pod) Succeeded() bool {
 }
 
 // Active reports whether the pod may be using a node.
-func (p *Pod) Active() bool {
-	return !p.Gated && !p.Ended() && (p.DeletionTimestamp == nil || time.Now().Before(p.WrittenOff()))
+func (p *Pod) Active(now time.Time) bool {
+	return !p.Gated && !p.Ended() && (p.DeletionTimestamp == nil || now.Before(p.WrittenOff()))
 }
 
 // WrittenOff returns when a deleted pod counts as stopped although its node has not said so.
@@ -193,9 +193,9 @@ func (p *Pod) document() []byte {
 	return fmt.Appendf(nil, `{"metadata":%s,%s`, metadata, p.Template[1:])
 }
 
-// Hold returns the operations that gate a new pod and, unless queue is empty, label it with that.
-func (p *Pod) Hold(queue string) ([]write.Op, error) {
-	return jobkind.Edit(p.document(), func(doc object) error {
+// GateOnCreate returns the operations that gate a new pod and, unless queue is empty, label it with that.
+func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
+	return jsondoc.Edit(p.document(), func(doc object) error {
 		jobkind.StripPod(doc)
 		template := templateOf(doc)
 		put(doc, "true", "metadata", "labels", ManagedLabel)
@@ -226,13 +226,13 @@ func (p *Pod) Reapply(old *Pod) ([]write.Op, error) {
 	if err := kjson.Unmarshal(old.document(), &stored); err != nil {
 		return nil, err
 	}
-	return jobkind.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, stored) })
+	return jsondoc.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, stored) })
 }
 
 // Start returns the operations that let a gated pod run, or wait only for its place in a topology.
 // It fails if the pod has another value for a key.
 func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
-	return jobkind.Edit(p.document(), func(doc object) error {
+	return jsondoc.Edit(p.document(), func(doc object) error {
 		// The pod may be a copy of one that was started before, and have been gated by Kueue.
 		delete(jsondoc.At[object](doc, "metadata", "annotations"), workload.NameAnnotation)
 		for _, key := range []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel} {
@@ -245,9 +245,9 @@ func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 	})
 }
 
-// Target returns the operation on the pod's status that says why it is about to be deleted.
-func (p *Pod) Target(reason, message string) write.Op {
-	condition := corev1.PodCondition{Type: TerminationTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+// SetTerminationTarget returns the operation on the pod's status that says why it is about to be deleted.
+func (p *Pod) SetTerminationTarget(reason, message string, now time.Time) write.Op {
+	condition := corev1.PodCondition{Type: TerminationTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)}
 	if p.conditions == 0 {
 		return write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
 	}

@@ -29,16 +29,16 @@ func (k *ParentKind) WorkloadName(parent metav1.Object, index int) string {
 	return jobkind.WorkloadName(k.GVK.GroupKind(), name, uid)
 }
 
-// Mirror returns the operations that give a pod, which stays gated on a manager cluster, the status of its copy on a
+// MirrorStatus returns the operations that give a pod, which stays gated on a manager cluster, the status of its copy on a
 // worker. With no copy the pod waits again or, if its Workload is over, fails, so that its owner can replace it.
-func Mirror(pod, copied *unstructured.Unstructured, over bool) []write.Op {
+func MirrorStatus(pod, copied *unstructured.Unstructured, over bool) []write.Op {
 	here := ReadPod(pod)
 	if !here.Waiting() {
 		return nil
 	}
 	var status object
 	switch {
-	case copied != nil && ReadPod(copied).Targeted:
+	case copied != nil && ReadPod(copied).HasTerminationTarget:
 		// The worker is stopping it, and it will run again.
 		return nil
 	case copied != nil:

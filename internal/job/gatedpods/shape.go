@@ -55,8 +55,8 @@ func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpe
 	return requests, spec, nil
 }
 
-// Alike reports whether pods of two templates request the same and may run in the same places.
-func Alike(a, b []byte) bool {
+// SameShape reports whether pods of two templates request the same and may run in the same places.
+func SameShape(a, b []byte) bool {
 	requestsA, placementA, errA := shapeOf(a)
 	requestsB, placementB, errB := shapeOf(b)
 	return errA == nil && errB == nil && equality.Semantic.DeepEqual(requestsA, requestsB) && equality.Semantic.DeepEqual(placementA, placementB)

@@ -25,7 +25,7 @@ func (p *Pod) rank() (index int64, valid bool) {
 func (p *Pod) alone() (kueue.PodSet, error) {
 	podSet := kueue.PodSet{Name: MainRole, Count: 1}
 	podSet.Template.Raw = p.Template
-	err := jobkind.Arrange(&podSet, p.Annotations, 0)
+	err := jobkind.SetTopologyRequest(&podSet, p.Annotations, 0)
 	return podSet, err
 }
 
@@ -33,7 +33,7 @@ func (p *Pod) alone() (kueue.PodSet, error) {
 func (p *Pod) checkTopology() error {
 	podSet, err := p.alone()
 	if p.Group() == "" {
-		return errors.Join(err, jobkind.CheckArrangement([]kueue.PodSet{podSet}))
+		return errors.Join(err, jobkind.CheckTopologyRequests([]kueue.PodSet{podSet}))
 	}
 	problems := refusals{err}
 	text, ranked := p.Labels[rankLabel]
@@ -65,15 +65,15 @@ func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 			}
 		}
 		podSet.TopologyRequest = &kueue.PodSetTopologyRequest{PodIndexLabel: rankLabel}
-		if err := jobkind.Arrange(podSet, members[0].Annotations, first); err != nil {
+		if err := jobkind.SetTopologyRequest(podSet, members[0].Annotations, first); err != nil {
 			return invalid(fmt.Errorf("in pod %s, %w", members[0].Name, err))
 		}
 	}
-	return invalid(jobkind.CheckArrangement(podSets))
+	return invalid(jobkind.CheckTopologyRequests(podSets))
 }
 
 // arrange gives the pod sets of a parent what their templates, which are at paths in doc, ask of a topology.
-func (p *Parent) arrange(doc object, paths []jobkind.Pointer) error {
+func (p *Parent) arrange(doc object, paths []jsondoc.Pointer) error {
 	var problems refusals
 	for i, path := range paths {
 		annotations := jsondoc.At[object](jsondoc.At[object](doc, path...), "metadata", "annotations")
@@ -81,7 +81,7 @@ func (p *Parent) arrange(doc object, paths []jobkind.Pointer) error {
 			p.PodSets[i].TopologyRequest = &kueue.PodSetTopologyRequest{PodIndexLabel: cmp.Or(jsondoc.At[string](annotations, rankAnnotation), p.Kind.rankLabel)}
 		}
 		// A leader has the index 0, and its workers begin at 1.
-		err := jobkind.Arrange(&p.PodSets[i], annotations, int64(i))
+		err := jobkind.SetTopologyRequest(&p.PodSets[i], annotations, int64(i))
 		problems.add(err != nil, "in %s, %w", path.Field(), err)
 	}
 	podSets := p.PodSets
@@ -91,5 +91,5 @@ func (p *Parent) arrange(doc object, paths []jobkind.Pointer) error {
 	if len(problems) > 0 {
 		return errors.Join(problems...)
 	}
-	return jobkind.CheckArrangement(podSets)
+	return jobkind.CheckTopologyRequests(podSets)
 }

@@ -32,7 +32,7 @@ func member(t *testing.T, index int, role, annotations string) *Pod {
 	t.Helper()
 	doc := decoded(t, fmt.Sprintf(`{kind: Pod, spec: {containers: [{}]}, metadata: {name: p%d, labels: {index: "%[1]d"}, annotations: {
 		K/pod-group-name: g, K/pod-group-total-count: "3", K/pod-group-pod-index-label: index, K/role-hash: %s, %s}}}`, index, role, annotations))
-	return ReadPod(decoded(t, string(apply(t, jsondoc.Encode(doc), func(pod *unstructured.Unstructured) ([]write.Op, error) { return ReadPod(pod).Hold("main") }))))
+	return ReadPod(decoded(t, string(apply(t, jsondoc.Encode(doc), func(pod *unstructured.Unstructured) ([]write.Op, error) { return ReadPod(pod).GateOnCreate("main") }))))
 }
 
 func arrangement(podSets []kueue.PodSet) (text string) {

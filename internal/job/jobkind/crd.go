@@ -1,27 +1,22 @@
 package jobkind
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
-func crdResource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-}
-
-// definition is what we read of a CRD.
-type definition struct {
+// CRD is what we read of a CRD.
+type CRD struct {
 	Spec struct {
 		Scope string `json:"scope"`
 		Names struct {
@@ -41,28 +36,26 @@ type definition struct {
 	} `json:"status"`
 }
 
-// readCRD returns nil unless objects of the kind can be stored. That begins when its names are accepted,
+// ParseCRD reads a CustomResourceDefinition. The result shares memory with doc.
+func ParseCRD(doc *unstructured.Unstructured) (*CRD, error) {
+	crd := new(CRD)
+	return crd, runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, crd)
+}
+
+// Accepted reports whether objects of the kind can be stored. That begins when the CRD's names are accepted,
 // which with several API servers is seconds before it is established.
-func readCRD(ctx context.Context, client dynamic.Interface, name string) (*definition, error) {
-	doc, err := client.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	var crd definition
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &crd)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading CustomResourceDefinition %s: %w", name, err)
-	}
-	if conditions := crd.Status.Conditions; !meta.IsStatusConditionTrue(conditions, "NamesAccepted") && !meta.IsStatusConditionTrue(conditions, "Established") {
-		return nil, nil
-	}
-	return &crd, nil
+func (crd *CRD) Accepted() bool {
+	return meta.IsStatusConditionTrue(crd.Status.Conditions, "NamesAccepted") || meta.IsStatusConditionTrue(crd.Status.Conditions, "Established")
+}
+
+// CheckServes fails unless the CRD serves gvk in namespaces.
+func (crd *CRD) CheckServes(gvk schema.GroupVersionKind) error {
+	_, err := crd.schemaOf(gvk)
+	return err
 }
 
 // schemaOf fails unless the CRD serves gvk in namespaces.
-func (crd *definition) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
+func (crd *CRD) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
 	if crd.Spec.Names.Kind != gvk.Kind {
 		return nil, fmt.Errorf("spec.kind: the CRD's kind is %s, not %s", crd.Spec.Names.Kind, gvk.Kind)
 	}
@@ -86,7 +79,7 @@ func (crd *definition) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
 }
 
 // keepsStatusApart reports whether a version has the status subresource.
-func (crd *definition) keepsStatusApart(name string) bool {
+func (crd *CRD) keepsStatusApart(name string) bool {
 	for _, version := range crd.Spec.Versions {
 		if version.Name == name {
 			return version.Subresources["status"] != nil
@@ -129,7 +122,7 @@ func (s outline) at(keys ...string) (outline, error) {
 			return nil, nil
 		case properties[key] != nil:
 			s = properties.part(key)
-		case s["additionalProperties"] != nil, s["type"] == "array" && isIndex(key):
+		case s["additionalProperties"] != nil, s["type"] == "array" && jsondoc.IsIndex(key):
 			s = s.element()
 		case s[preserved] == true:
 			return nil, nil

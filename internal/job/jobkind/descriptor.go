@@ -4,22 +4,16 @@
 package jobkind
 
 import (
-	"embed"
-	"fmt"
-	"io/fs"
-
-	"sigs.k8s.io/yaml"
-
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
-// descriptor is a built-in kind: a JobKind, and what a JobKind cannot say.
-type descriptor struct {
+// Descriptor is a built-in kind: a JobKind, and what a JobKind cannot say.
+type Descriptor struct {
 	v1alpha1.JobKind `json:",inline"`
-	Builtin          extras `json:"builtin"`
+	Builtin          Extras `json:"builtin"`
 }
 
-type extras struct {
+type Extras struct {
 	// Framework is the name that enables the kind in the configuration.
 	Framework string `json:"framework"`
 	// Hook names the Go code for a kind whose pods are not simply made from templates in the job.
@@ -48,45 +42,4 @@ type extras struct {
 		// IfAnnotation, when set, names an annotation that must be true for the field to be written.
 		IfAnnotation string `json:"ifAnnotation"`
 	} `json:"shrinkFields"`
-}
-
-//go:embed builtin/*.yaml
-var builtinFiles embed.FS
-
-// builtin returns the descriptors that ship with the operator. They are part of the program, so one
-// that cannot be read is a bug.
-func builtin() []descriptor {
-	names, _ := fs.Glob(builtinFiles, "builtin/*.yaml") // Only a malformed pattern fails.
-	var all []descriptor
-	for _, name := range names {
-		var some []descriptor
-		text, err := builtinFiles.ReadFile(name)
-		if err == nil {
-			err = yaml.UnmarshalStrict(text, &some)
-		}
-		if err != nil {
-			panic(fmt.Sprintf("reading %s: %v", name, err))
-		}
-		all = append(all, some...)
-	}
-	return all
-}
-
-// Frameworks returns the names of the built-in kinds.
-func Frameworks() []string {
-	var names []string
-	for _, d := range builtin() {
-		names = append(names, d.Builtin.Framework)
-	}
-	return names
-}
-
-// Builtin compiles the built-in kind that has that framework name.
-func Builtin(framework string) (*Kind, error) {
-	for _, d := range builtin() {
-		if d.Builtin.Framework == framework {
-			return d.compile()
-		}
-	}
-	return nil, fmt.Errorf("unknown framework %q: the known ones are %q", framework, Frameworks())
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // costLimit bounds one evaluation, in CEL's units of about one field access each.
@@ -53,22 +55,22 @@ type expression struct {
 	program func() (cel.Program, error)
 }
 
-// reader evaluates expressions over one job and keeps the first failure.
-type reader struct {
+// Reader evaluates expressions over one job and keeps the first failure.
+type Reader struct {
 	variables object
 	// item is the path of the variable of that name, while there is one.
-	item Pointer
-	err  error
+	item jsondoc.Pointer
+	Err  error
 }
 
-func (r *reader) fail(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf(format, args...)
+func (r *Reader) Fail(format string, args ...any) {
+	if r.Err == nil {
+		r.Err = fmt.Errorf(format, args...)
 	}
 }
 
 // evaluate returns the value of e, or fallback if it has none.
-func evaluate[T bool | int64 | string | object](r *reader, e expression, fallback T) T {
+func evaluate[T bool | int64 | string | object](r *Reader, e expression, fallback T) T {
 	if e.program == nil {
 		return fallback
 	}
@@ -93,6 +95,6 @@ func evaluate[T bool | int64 | string | object](r *reader, e expression, fallbac
 		what += " of " + r.item.Field()
 	}
 	// CEL's errors seldom name the job's field, and the expression does.
-	r.fail("reading %s: %w, in %.200s", what, err, e.text)
+	r.Fail("reading %s: %w, in %.200s", what, err, e.text)
 	return fallback
 }

@@ -6,12 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/google/cel-go/common/types"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -84,38 +81,6 @@ func FuzzIndexRanges(f *testing.F) {
 		}
 		if got := countIndexes(types.String(rangesOf(set)), types.Int(limit)); got != want {
 			t.Errorf("%q has %v indexes below %d, want %d", rangesOf(set), got, limit, want)
-		}
-	})
-}
-
-func FuzzPointers(f *testing.F) {
-	for _, text := range []string{"/spec/suspend", "/a~1b/~0c/~01", "/~", "/~2", "/spec/0/-", "spec", "/", "/a//b", "", `/"/\`} {
-		f.Add(text)
-	}
-	parse := func(text string) (Pointer, bool) {
-		var c compiler
-		pointer := c.pointer("path", v1alpha1.Path(text))
-		return pointer, len(c.problems) == 0
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		pointer, valid := parse(text)
-		// The JSON of a patch can hold only UTF-8, and the library's work grows with the square of the depth.
-		if !valid || !utf8.ValidString(text) || len(pointer) > 50 {
-			return
-		}
-		if again, valid := parse(pointer.String()); !valid || !slices.Equal(again, pointer) {
-			t.Fatalf("%q is %q, which is written as %q and read as %q", text, []string(pointer), pointer, []string(again))
-		}
-		// A JSON patch library must agree with us on the place.
-		doc := &unstructured.Unstructured{Object: object{}}
-		for _, value := range []string{"made", "replaced"} {
-			doc = apply(t, doc, pointer.set(pointer.parents(doc.Object), value))
-			if got := pointer.get(doc.Object); got != value {
-				t.Fatalf("at %q, %v has %v, want %s", text, doc.Object, got, value)
-			}
-		}
-		if doc = apply(t, doc, pointer.remove()); pointer.get(doc.Object) != nil {
-			t.Errorf("%q is still in %v", text, doc.Object)
 		}
 	})
 }

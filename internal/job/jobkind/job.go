@@ -44,8 +44,8 @@ type Job struct {
 	cancelled       bool
 	suspendParents  int
 	annotationCount int
-	uncleared       []Pointer
-	injected        map[string]injected
+	uncleared       []jsondoc.Pointer
+	injected        map[string]Record
 	priorityClass   string
 	refusal         string
 	// sizes has the value of each field that partial admission may write, by path.
@@ -54,12 +54,12 @@ type Job struct {
 	checked *checked
 }
 
-// glance returns the little that we keep of a job that is not queued.
-func (k *Kind) glance(doc *unstructured.Unstructured) *Job {
-	position := k.Suspend.get(doc.Object)
-	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.parents(doc.Object)}
+// ReadBrief returns the little that we keep of a job that is not queued.
+func (k *Kind) ReadBrief(doc *unstructured.Unstructured) *Job {
+	position := k.Suspend.Get(doc.Object)
+	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.Parents(doc.Object)}
 	// A waiting job that its author cancels has not been let run.
-	job.Suspended = position == k.off || job.cancelled && Pointer{"metadata", "annotations", InjectedAnnotation}.get(doc.Object) == nil
+	job.Suspended = position == k.off || job.cancelled && jsondoc.Pointer{"metadata", "annotations", InjectedAnnotation}.Get(doc.Object) == nil
 	job.ObjectMeta = metav1.ObjectMeta{
 		Namespace: doc.GetNamespace(), Name: doc.GetName(), UID: doc.GetUID(),
 		ResourceVersion: doc.GetResourceVersion(), OwnerReferences: doc.GetOwnerReferences(),
@@ -70,7 +70,7 @@ func (k *Kind) glance(doc *unstructured.Unstructured) *Job {
 
 // Read returns the whole view of a job. What cannot be read is reported in the view.
 func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
-	job := k.glance(doc)
+	job := k.ReadBrief(doc)
 	job.Whole, job.Labels, job.Annotations = true, doc.GetLabels(), doc.GetAnnotations()
 	job.CreationTimestamp, job.Generation = doc.GetCreationTimestamp(), doc.GetGeneration()
 	job.annotationCount = len(job.Annotations)
@@ -79,7 +79,7 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 		return !slices.Contains(k.Checked.Annotations, key) && !strings.HasPrefix(key, ProvisioningPrefix)
 	})
 
-	r := &reader{variables: object{"job": withoutNulls(doc.Object)}}
+	r := &Reader{variables: object{"job": jsondoc.WithoutNulls(doc.Object)}}
 	switch {
 	case evaluate(r, k.failed, false):
 		job.Outcome, job.Message = workload.ReasonFailed, evaluate(r, k.message, "")
@@ -91,35 +91,35 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 		job.readState(r, doc.Object)
 		job.readPods(r, doc.Object)
 	}
-	if job.Unreadable = r.err; !job.NeedsRuntime() {
+	if job.Unreadable = r.Err; !job.NeedsRuntime() {
 		job.checked = new(checked)
 	}
 	return job
 }
 
-func (j *Job) readState(r *reader, doc object) {
+func (j *Job) readState(r *Reader, doc object) {
 	k := j.Kind
 	// A job that may have pods keeps its quota.
-	activity := &reader{variables: r.variables}
+	activity := &Reader{variables: r.variables}
 	j.Active = evaluate(activity, k.active, true)
-	j.ActiveUnknown, r.err = activity.err != nil, cmp.Or(r.err, activity.err)
+	j.ActiveUnknown, r.Err = activity.Err != nil, cmp.Or(r.Err, activity.Err)
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
 	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false) || j.Annotations[HoldAnnotation] == "true"
 	j.priorityClass = evaluate(r, k.priorityClass, "")
 	for _, path := range k.clearOnStop {
-		if path.get(doc) != nil {
+		if path.Get(doc) != nil {
 			j.uncleared = append(j.uncleared, path)
 		}
 	}
 	if j.Started() {
 		if err := json.Unmarshal([]byte(j.Annotations[InjectedAnnotation]), &j.injected); err != nil {
-			r.fail("the annotation %s is damaged: %w", InjectedAnnotation, err)
+			r.Fail("the annotation %s is damaged: %w", InjectedAnnotation, err)
 		}
 	}
 	if _, shrinks := j.Annotations[k.minCountAnnotation]; shrinks {
 		j.sizes = map[string]int64{}
 		for _, field := range k.shrinkFields {
-			if size, ok := field.path.get(doc).(int64); ok {
+			if size, ok := field.path.Get(doc).(int64); ok {
 				j.sizes[field.path.String()] = size
 			}
 		}
@@ -131,7 +131,7 @@ func (j *Job) readState(r *reader, doc object) {
 	}
 }
 
-func (j *Job) readPods(state *reader, doc object) {
+func (j *Job) readPods(state *Reader, doc object) {
 	body := maps.Clone(doc)
 	if delete(body, "metadata"); !j.NeedsRuntime() {
 		delete(body, "status")
@@ -141,14 +141,14 @@ func (j *Job) readPods(state *reader, doc object) {
 	if j.NeedsRuntime() || (j.Skipped || j.Held) && !j.Started() {
 		return
 	}
-	r := &reader{variables: state.variables}
-	j.PodSets = r.checked(j.Kind.hook.podSets(r, j.Kind, r.variables["job"].(object)))
+	r := &Reader{variables: state.variables}
+	j.PodSets = r.Checked(j.Kind.hook.PodSets(r, j.Kind, r.variables["job"].(object)))
 	// This failure names a path, and is often the cause of the other.
-	state.err = cmp.Or(r.err, state.err)
+	state.Err = cmp.Or(r.Err, state.Err)
 }
 
-// decode returns a copy of the job's body that may be changed.
-func (j *Job) decode() object { return decode(j.body) }
+// Body returns a copy of the job's body that may be changed.
+func (j *Job) Body() object { return jsondoc.Decode(j.body) }
 
 // Queue returns the LocalQueue that the job names, if any.
 func (j *Job) Queue() string { return j.Labels[workload.QueueLabel] }
@@ -183,7 +183,7 @@ func (j *Job) restorable() bool { return j.Started() && (len(j.PodSets) > 0 || j
 func (j *Job) PodPriorityClass() string {
 	name := j.priorityClass
 	for _, podSet := range j.PodSets {
-		name = cmp.Or(name, podSet.priorityClass)
+		name = cmp.Or(name, podSet.PriorityClass)
 	}
 	return name
 }

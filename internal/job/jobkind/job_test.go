@@ -1,4 +1,4 @@
-package jobkind
+package jobkind_test
 
 import (
 	"fmt"
@@ -15,14 +15,17 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/test/jobtest"
 )
 
 const plainJob = `{"metadata": {"name": "name", "uid": "uid", "labels": {"kueue.x-k8s.io/queue-name": "main"}},
 	"spec": {"suspend": true, "parallelism": 4, "completions": 4, "template": {"spec": {"containers": [{"name": "c"}]}}}}`
 
-func batchKind(t testing.TB) *Kind {
+func batchKind(t testing.TB) *jobkind.Kind {
 	t.Helper()
-	kind, err := Builtin("batch/job")
+	kind, err := builtin.Kind("batch/job")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,13 +96,6 @@ func TestWorkloadName(t *testing.T) {
 	}
 }
 
-func wantError(t *testing.T, what string, err error, want string) {
-	t.Helper()
-	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-		t.Errorf("%s: got error %v, want %q", what, err, want)
-	}
-}
-
 func label(key, value string) string {
 	return fmt.Sprintf("metadata: {labels: {kueue.x-k8s.io/%s: %s}}", key, value)
 }
@@ -136,7 +132,7 @@ func TestCheck(t *testing.T) {
 		`metadata: {annotations: {sluice.dev/injected: "{"}}`:                 "damaged",
 		`spec: {template: {spec: {overhead: {cpu: "-1"}}}}`:                   "spec.overhead[cpu]",
 	} {
-		wantError(t, edit, kind.Read(jobWith(t, edit)).Check(), want)
+		jobtest.WantError(t, edit, kind.Read(jobWith(t, edit)).Check(), want)
 	}
 }
 
@@ -149,10 +145,10 @@ func TestAJobIsNotRefusedForItsShape(t *testing.T) {
 	} {
 		for _, shape := range []string{`spec: {template: 3}`, `spec: {template: {spec: {containers: one}}}`} {
 			job := kind.Read(jobWith(t, shape, edit))
-			wantError(t, shape+" with "+edit, job.Refusal(), want)
+			jobtest.WantError(t, shape+" with "+edit, job.Refusal(), want)
 		}
 	}
-	wantError(t, "a damaged record", kind.Read(jobWith(t, `metadata: {annotations: {sluice.dev/injected: "{"}}`)).Refusal(), "damaged")
+	jobtest.WantError(t, "a damaged record", kind.Read(jobWith(t, `metadata: {annotations: {sluice.dev/injected: "{"}}`)).Refusal(), "damaged")
 }
 
 func TestCheckEdit(t *testing.T) {
@@ -183,24 +179,24 @@ func TestCheckEdit(t *testing.T) {
 		{nil, []string{gates("a.io/a")}, "cannot be added"},
 	} {
 		edited := kind.Read(jobWith(t, append(c.old, c.edit...)...))
-		wantError(t, fmt.Sprint(c.old, " then ", c.edit), edited.CheckEdit(kind.Read(jobWith(t, c.old...))), c.want)
+		jobtest.WantError(t, fmt.Sprint(c.old, " then ", c.edit), edited.CheckEdit(kind.Read(jobWith(t, c.old...))), c.want)
 	}
 }
 
 func TestCompileNamesEveryFault(t *testing.T) {
-	_, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "spec.paused", Active: "1 + 1", PodSets: []v1alpha1.PodSetSource{
+	_, err := jobkind.Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "spec.paused", Active: "1 + 1", PodSets: []v1alpha1.PodSetSource{
 		{Template: "/t", Count: "job."}, {Template: "/status/t", Count: "item.size"},
 	}}})
 	for _, want := range []string{"spec.suspend", "spec.active: has type int", "spec.podSets[0].count", "spec.podSets[1].template",
 		"spec.podSets[1].count: undeclared reference to 'item', at column 1 of item.size"} {
-		wantError(t, "Compile", err, want)
+		jobtest.WantError(t, "Compile", err, want)
 	}
-	_, err = Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/roles/0/paused"}})
-	wantError(t, "Compile", err, `spec.suspend: "/spec/roles/0/paused" has a list index`)
+	_, err = jobkind.Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/roles/0/paused"}})
+	jobtest.WantError(t, "Compile", err, `spec.suspend: "/spec/roles/0/paused" has a list index`)
 }
 
 func TestACostlyExpressionIsCutShort(t *testing.T) {
-	kind, err := Compile(&v1alpha1.JobKind{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"}, Spec: v1alpha1.JobKindSpec{
+	kind, err := jobkind.Compile(&v1alpha1.JobKind{ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"}, Spec: v1alpha1.JobKindSpec{
 		PodSets: []v1alpha1.PodSetSource{{Name: "main", Template: "/spec/template"}},
 		Suspend: "/spec/suspend", Active: "job.list.all(a, job.list.all(b, job.list.all(c, a + b + c >= 0)))",
 	}})
@@ -208,7 +204,7 @@ func TestACostlyExpressionIsCutShort(t *testing.T) {
 		t.Fatal(err)
 	}
 	job := kind.Read(jobWith(t, "list: ["+strings.Repeat("1,", 999)+"1]"))
-	wantError(t, "Read", job.Unreadable, "cost limit")
+	jobtest.WantError(t, "Read", job.Unreadable, "cost limit")
 	if !job.Active {
 		t.Error("a job whose pods cannot be counted is taken to have none")
 	}
@@ -220,3 +216,6 @@ func BenchmarkRead(b *testing.B) {
 		kind.Read(doc)
 	}
 }
+
+// object is a decoded JSON object.
+type object = map[string]any

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -33,38 +34,42 @@ type Kind struct {
 	GVK schema.GroupVersionKind
 	GVR schema.GroupVersionResource
 	// Suspend is where the suspend switch is.
-	Suspend Pointer
+	Suspend jsondoc.Pointer
 	// Checked is what the rules for edits look at, so an edit of anything else needs no webhook.
 	Checked struct {
-		Fields              []Pointer
+		Fields              []jsondoc.Pointer
 		Labels, Annotations []string
 	}
 
 	// off and on are the values of the switch. cancel, if not nil, is the only way to stop a running job.
 	off, on, cancel any
 
-	hook                                          hook
+	hook                                          Hook
 	sources                                       []source
 	succeeded, failed, message, active, podsReady expression
 	priorityClass, skip, hold                     expression
 	refusals                                      []refusal
 
-	secondSwitch       Pointer
-	clearOnStop        []Pointer
+	secondSwitch       jsondoc.Pointer
+	clearOnStop        []jsondoc.Pointer
 	ownLabels          []string
-	keptChildLabel     string
+	KeptChildLabel     string
 	minCountAnnotation string
 	shrinkFields       []shrinkField
 
 	countsSucceededPods bool
 
-	remote
+	// These say how to run a job in another cluster.
+	ManagedByPath                 jsondoc.Pointer
+	ownController                 string
+	notCopied, Forwarded, growing []jsondoc.Pointer
+	saysSuspended                 bool
 }
 
 // source is a compiled PodSetSource.
 type source struct {
 	name                                       string
-	each, nameFrom, path                       Pointer
+	each, nameFrom, path                       jsondoc.Pointer
 	when, requests, count, remaining, subCount expression
 	firstIndex, due                            expression
 	indexLabel, subIndexLabel                  string
@@ -73,7 +78,7 @@ type source struct {
 }
 
 type shrinkField struct {
-	path         Pointer
+	path         jsondoc.Pointer
 	ifAnnotation string
 }
 
@@ -84,10 +89,11 @@ type refusal struct {
 
 // Compile checks a JobKind. The error names every field that is wrong.
 func Compile(jobKind *v1alpha1.JobKind) (*Kind, error) {
-	return descriptor{JobKind: *jobKind}.compile()
+	return Descriptor{JobKind: *jobKind}.Compile(Templates{})
 }
 
-func (d descriptor) compile() (*Kind, error) {
+// Compile checks the descriptor, and returns a Kind that finds and changes its pods through hook.
+func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	env, err := environment()
 	if err != nil {
 		return nil, err
@@ -100,6 +106,7 @@ func (d descriptor) compile() (*Kind, error) {
 	c, spec := &compiler{env: env, builtin: d.Builtin.Framework != "", unmetered: d.Builtin.Framework == "batch/job"}, d.Spec
 	gvk := schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Kind}
 	k := &Kind{
+		hook:    hook,
 		GVK:     gvk,
 		GVR:     gvk.GroupVersion().WithResource(schema.ParseGroupResource(d.Name).Resource),
 		Suspend: c.pointer("suspend", spec.Suspend, "status"),
@@ -114,7 +121,7 @@ func (d descriptor) compile() (*Kind, error) {
 		skip:          c.expression("skip", spec.Skip, cel.BoolType),
 		hold:          c.expression("hold", spec.Hold, cel.BoolType),
 	}
-	if slices.ContainsFunc(k.Suspend, isIndex) {
+	if slices.ContainsFunc(k.Suspend, jsondoc.IsIndex) {
 		c.fail("suspend", "%q has a list index, but the switch must be one field for the whole job, outside any list", spec.Suspend)
 	}
 	if values := spec.SuspendValues; values != nil {
@@ -131,20 +138,19 @@ func (d descriptor) compile() (*Kind, error) {
 		}
 		k.sources = append(k.sources, c.source(fmt.Sprintf("podSets[%d].", i), podSet))
 	}
-	k.Checked.Fields = []Pointer{k.Suspend}
+	k.Checked.Fields = []jsondoc.Pointer{k.Suspend}
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
 	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation, HoldAnnotation}
 	k.addExtras(c, d.Builtin)
-	k.remote = c.remote(d)
+	k.addRemote(c, d)
 	if len(c.problems) > 0 {
 		return nil, fmt.Errorf("job kind %s: %w", d.Name, errors.Join(c.problems...))
 	}
 	return k, nil
 }
 
-func (k *Kind) addExtras(c *compiler, more extras) {
-	k.hook = map[string]hook{"": described{}, "ray": ray{}, "spark": spark{}, "appwrapper": appWrapper{}, "trainjob": trainJob{}, "jobset": jobSet{}}[more.Hook]
-	k.ownLabels, k.keptChildLabel = more.OwnLabels, more.KeptChildLabel
+func (k *Kind) addExtras(c *compiler, more Extras) {
+	k.ownLabels, k.KeptChildLabel = more.OwnLabels, more.KeptChildLabel
 	k.countsSucceededPods = more.CountsSucceededPods
 	if more.SecondSwitch != "" {
 		k.secondSwitch = c.pointer("secondSwitch", more.SecondSwitch)
@@ -208,16 +214,12 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 }
 
 // pointer parses a path, which must be outside some top-level fields.
-func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) Pointer {
-	text, rooted := strings.CutPrefix(string(path), "/")
-	keys := strings.Split(text, "/")
-	if !rooted || slices.Contains(keys, "") {
+func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) jsondoc.Pointer {
+	keys := jsondoc.ParsePointer(string(path))
+	if !strings.HasPrefix(string(path), "/") || slices.Contains(keys, "") {
 		c.fail(field, "%q is not a JSON pointer such as /spec/suspend", path)
 	} else if slices.Contains(outside, keys[0]) {
 		c.fail(field, "%q must not be inside /%s", path, keys[0])
-	}
-	for i := range keys {
-		keys[i] = unescapeKey.Replace(keys[i])
 	}
 	return keys
 }
@@ -253,3 +255,9 @@ func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.
 	}
 	return e
 }
+
+// CountsSucceededPods reports whether Remaining goes down with each single pod that succeeds.
+func (k *Kind) CountsSucceededPods() bool { return k.countsSucceededPods }
+
+// object is a decoded JSON object.
+type object = map[string]any

@@ -92,17 +92,17 @@ func showsStart(template object) bool {
 }
 
 // leftovers returns what a template itself shows of a start, as a record that undoes it.
-func leftovers(template object) (record injected, found bool) {
+func leftovers(template object) (record Record, found bool) {
 	if !showsStart(template) {
-		return injected{}, false
+		return Record{}, false
 	}
 	note, isNoted := addedTo(template)
-	record = injected{
+	record = Record{
 		Labels:       append(startLabels(), note.Labels...),
 		Annotations:  append(note.Annotations, workload.NameAnnotation, AddedAnnotation),
 		NodeSelector: slices.Collect(maps.Keys(note.NodeSelector)), Tolerations: note.Tolerations, Gated: true,
 		// Whatever a start may have had to make goes too, if nothing else is in it.
-		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", raySubmitter},
+		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", "submitterPodTemplate"},
 	}
 	if !isNoted && hasTopologyGate(template) {
 		record.Annotations = append(record.Annotations, unconstrainedAnnotation)
@@ -111,7 +111,7 @@ func leftovers(template object) (record injected, found bool) {
 }
 
 // exceptEdited leaves out the node selector keys to which template gives another value than the start did.
-func (record injected) exceptEdited(template object, started map[string]string) injected {
+func (record Record) exceptEdited(template object, started map[string]string) Record {
 	record.NodeSelector = slices.DeleteFunc(slices.Clone(record.NodeSelector), func(key string) bool {
 		value, known := started[key]
 		return known && jsondoc.At[string](template, "spec", "nodeSelector", key) != value
@@ -123,7 +123,7 @@ func (record injected) exceptEdited(template object, started map[string]string) 
 func StripTemplate(template, selector map[string]any) {
 	if record, found := leftovers(template); found {
 		record.Labels = slices.DeleteFunc(record.Labels, func(key string) bool { return selector[key] != nil })
-		record.undo(template)
+		record.Undo(template)
 	}
 }
 
@@ -132,7 +132,7 @@ func StripPod(pod map[string]any) {
 	note, _ := addedTo(pod)
 	if record, found := leftovers(pod); found {
 		record.NodeSelector = append(record.NodeSelector, note.Levels...)
-		record.undo(pod)
+		record.Undo(pod)
 	}
 }
 
@@ -146,7 +146,7 @@ func RestorePod(pod, stored map[string]any) error {
 			selector[key] = value
 		}
 	}
-	_, err := inject(pod, Injection{NodeSelector: selector, Tolerations: note.Tolerations})
+	_, err := Inject(pod, Injection{NodeSelector: selector, Tolerations: note.Tolerations})
 	return err
 }
 

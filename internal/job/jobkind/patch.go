@@ -17,15 +17,15 @@ func (j *Job) SetSuspended(suspended bool) []write.Op {
 	if suspended {
 		position = j.Kind.off
 	}
-	ops := []write.Op{j.Kind.Suspend.set(j.suspendParents, position)}
+	ops := []write.Op{j.Kind.Suspend.AddOp(j.suspendParents, position)}
 	if second := j.Kind.secondSwitch; second != nil {
 		ops = append(ops, write.Op{Op: "add", Path: second.String(), Value: position})
 	}
 	return ops
 }
 
-// Hold returns the operations that keep a new job from running.
-func (j *Job) Hold() []write.Op {
+// SuspendOnCreate returns the operations that keep a new job from running.
+func (j *Job) SuspendOnCreate() []write.Op {
 	if j.Suspended && j.Kind.secondSwitch == nil {
 		return nil
 	}
@@ -38,13 +38,13 @@ func (j *Job) SetQueue(name string) write.Op {
 }
 
 func setMetadata(field string, size int, key, value string) write.Op {
-	return Pointer{"metadata", field, key}.set(1+min(size, 1), value)
+	return jsondoc.Pointer{"metadata", field, key}.AddOp(1+min(size, 1), value)
 }
 
 // Start returns the operations that let a stopped job run, given one injection for each pod set. It
 // fails if the job already has another value for a key. Unless final, they only prepare the job.
 func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
-	body, records := j.decode(), make(map[string]injected, len(j.PodSets))
+	body, records := j.Body(), make(map[string]Record, len(j.PodSets))
 	// The start of a TrainJob replaces any other, and its first write must still be there for the second.
 	if !j.NeedsRuntime() {
 		j.undone(body)
@@ -52,12 +52,12 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 	for i, podSet := range j.PodSets {
 		add := injections[i]
 		if !add.plain() {
-			template, _ := j.Kind.hook.template(withoutNulls(j.original()), podSet) // Check reports it.
+			template, _ := j.Kind.hook.Template(jsondoc.WithoutNulls(j.original()), podSet) // Check reports it.
 			add = add.forPods(template)
 		}
-		record, err := j.Kind.hook.inject(body, podSet, add)
+		record, err := j.Kind.hook.Inject(body, podSet, add)
 		if err != nil {
-			return nil, false, fmt.Errorf("in %s, %w", podSet.path.Field(), err)
+			return nil, false, fmt.Errorf("in %s, %w", podSet.Path.Field(), err)
 		}
 		if count := add.Count; count > 0 {
 			record.Count, record.Sizes = podSet.Count, map[string]int64{}
@@ -69,7 +69,8 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 		records[podSet.Name] = record
 	}
 	// Trainer 2.2 refuses an edit of runtimePatches in the write that resumes the job.
-	if ops = (Pointer{}).diff(ops, j.decode(), body); len(ops) > 0 && j.NeedsRuntime() {
+	ops = append(ops, jsondoc.Diff(j.Body(), body)...)
+	if len(ops) > 0 && j.NeedsRuntime() {
 		return ops, false, nil
 	}
 	return append(append(ops, j.setRecords(records)), j.SetSuspended(false)...), true, nil
@@ -87,7 +88,7 @@ func (j *Job) shrinkPaths() []string {
 	return paths
 }
 
-func (j *Job) setRecords(records map[string]injected) write.Op {
+func (j *Job) setRecords(records map[string]Record) write.Op {
 	encoded, _ := json.Marshal(records) // Strings and numbers always encode.
 	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded))
 }
@@ -99,7 +100,7 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 	switch {
 	case j.cancelled:
 	case !j.Suspended && j.Kind.cancel != nil:
-		ops = append(ops, j.Kind.Suspend.set(j.suspendParents, j.Kind.cancel))
+		ops = append(ops, j.Kind.Suspend.AddOp(j.suspendParents, j.Kind.cancel))
 	case !j.Suspended:
 		ops = j.SetSuspended(true)
 	case j.Active:
@@ -113,13 +114,13 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 
 func (j *Job) clearStatus() (ops []write.Op) {
 	for _, path := range j.uncleared {
-		ops = append(ops, path.remove())
+		ops = append(ops, path.RemoveOp())
 	}
 	return ops
 }
 
 // original returns the job's body without what a start added to it.
-func (j *Job) original() object { return j.undone(j.decode()) }
+func (j *Job) original() object { return j.undone(j.Body()) }
 
 // undone takes the job's start out of body, which it returns. A job without a record loses what its templates
 // show of a start: they are copies that came in by an edit which needed no webhook.
@@ -127,16 +128,16 @@ func (j *Job) undone(body object) object {
 	for _, podSet := range slices.Backward(j.PodSets) {
 		record, started := j.recordOf(body, podSet)
 		if j.injected == nil {
-			record, started = leftovers(j.Kind.hook.started(body, podSet))
+			record, started = leftovers(j.Kind.hook.Started(body, podSet))
 		}
 		if started {
-			j.Kind.hook.undo(body, podSet, record)
+			j.Kind.hook.Undo(body, podSet, record)
 		}
 	}
 	return body
 }
 
-func (j *Job) recordOf(body object, podSet PodSet) (record injected, started bool) {
+func (j *Job) recordOf(body object, podSet PodSet) (record Record, started bool) {
 	if record, started = j.injected[podSet.Name]; !started && j.injected != nil {
 		record, started = j.injected[j.startedAs(body, podSet)]
 	}
@@ -145,11 +146,11 @@ func (j *Job) recordOf(body object, podSet PodSet) (record injected, started boo
 
 // startedAs returns the name that a pod set had at the start, since when it may have been renamed or copied.
 func (j *Job) startedAs(body object, podSet PodSet) string {
-	return jsondoc.At[string](j.Kind.hook.started(body, podSet), "metadata", "labels", workload.PodSetLabel)
+	return jsondoc.At[string](j.Kind.hook.Started(body, podSet), "metadata", "labels", workload.PodSetLabel)
 }
 
 func (j *Job) restore() []write.Op {
-	ops := Pointer{}.diff(nil, j.decode(), j.original())
+	ops := jsondoc.Diff(j.Body(), j.original())
 	for _, podSet := range j.PodSets {
 		for _, field := range j.Kind.shrinkFields {
 			if size, lowered := j.injected[podSet.Name].Sizes[field.path.String()]; lowered {
@@ -158,7 +159,7 @@ func (j *Job) restore() []write.Op {
 		}
 	}
 	if j.annotationCount == 1 {
-		return append(ops, Pointer{"metadata", "annotations"}.remove())
+		return append(ops, jsondoc.Pointer{"metadata", "annotations"}.RemoveOp())
 	}
-	return append(ops, Pointer{"metadata", "annotations", InjectedAnnotation}.remove())
+	return append(ops, jsondoc.Pointer{"metadata", "annotations", InjectedAnnotation}.RemoveOp())
 }

@@ -1,74 +1,40 @@
-package jobkind
+package jobkind_test
 
 import (
-	"encoding/json"
 	"testing"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	_ "github.com/sluice/sluice/test/fixedseed"
+	"github.com/sluice/sluice/test/jobtest"
 )
 
-func apply(t rapid.TB, doc *unstructured.Unstructured, ops ...write.Op) *unstructured.Unstructured {
+func start(t rapid.TB, kind *jobkind.Kind, doc *unstructured.Unstructured, add jobkind.Injection) *unstructured.Unstructured {
 	t.Helper()
-	must := func(text []byte, err error) []byte {
-		t.Helper()
-		if err != nil {
-			t.Fatalf("applying %v: %v", ops, err)
-		}
-		return text
-	}
-	patch, err := jsonpatch.DecodePatch(must(json.Marshal(ops)))
-	must(nil, err)
-	patched := new(unstructured.Unstructured)
-	must(nil, kjson.Unmarshal(must(patch.Apply(must(json.Marshal(doc.Object)))), &patched.Object))
-	return patched
-}
-
-func start(t rapid.TB, kind *Kind, doc *unstructured.Unstructured, add Injection) *unstructured.Unstructured {
-	t.Helper()
-	ops, _, err := kind.Read(doc).Start([]Injection{add})
+	ops, _, err := kind.Read(doc).Start([]jobkind.Injection{add})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return apply(t, doc, ops...)
+	return jobtest.Apply(t, doc, ops...)
 }
 
-func stop(t rapid.TB, kind *Kind, doc *unstructured.Unstructured) *unstructured.Unstructured {
+func stop(t rapid.TB, kind *jobkind.Kind, doc *unstructured.Unstructured) *unstructured.Unstructured {
 	t.Helper()
 	for job := kind.Read(doc); !job.Stopped(); job = kind.Read(doc) {
 		_, ops := job.NextStop()
 		if len(ops) == 0 {
 			t.Fatalf("no step stops %v", doc)
 		}
-		doc = apply(t, doc, ops...)
+		doc = jobtest.Apply(t, doc, ops...)
 	}
 	return doc
-}
-
-// Each key has one value, so that a template and an injection overlap without conflict.
-func someKeys(t *rapid.T, name string) map[string]string {
-	keys := map[string]string{}
-	for _, key := range rapid.SliceOf(rapid.SampledFrom([]string{"a", "x.io/b", "c~d", "~1"})).Draw(t, name) {
-		keys[key] = "of-" + key
-	}
-	return keys
-}
-
-func someTolerations(t *rapid.T, name string) []corev1.Toleration {
-	return rapid.SliceOfN(rapid.SampledFrom([]corev1.Toleration{
-		{Key: "spot", Value: "yes"},
-		{Key: "spot", Value: "yes", Operator: corev1.TolerationOpEqual},
-		{Key: "gpu", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(1<<53 + 1))},
-	}), 0, 3).Draw(t, name)
 }
 
 func someJob(t *rapid.T, base *unstructured.Unstructured) *unstructured.Unstructured {
@@ -83,17 +49,17 @@ func someJob(t *rapid.T, base *unstructured.Unstructured) *unstructured.Unstruct
 	}
 	metadata := object{}
 	spec := object{"containers": []any{object{"name": "c", "invented": object{"null": nil, "big": int64(1<<53 + 1)}}}}
-	perhaps(metadata, "labels", someKeys(t, "labels"))
-	perhaps(metadata, "annotations", someKeys(t, "annotations"))
-	perhaps(spec, "nodeSelector", someKeys(t, "nodeSelector"))
+	perhaps(metadata, "labels", jobtest.SomeKeys(t, "labels"))
+	perhaps(metadata, "annotations", jobtest.SomeKeys(t, "annotations"))
+	perhaps(spec, "nodeSelector", jobtest.SomeKeys(t, "nodeSelector"))
 	tolerations := []any{}
-	for _, toleration := range someTolerations(t, "tolerations") {
+	for _, toleration := range jobtest.SomeTolerations(t, "tolerations") {
 		tolerations = append(tolerations, toleration, object{"key": "other", "invented": nil})
 	}
 	perhaps(spec, "tolerations", tolerations)
 	template := object{"spec": spec}
 	perhaps(template, "metadata", metadata)
-	return apply(t, base, write.Op{Op: "add", Path: "/spec/template", Value: template}, write.Op{Op: "add", Path: "/invented", Value: nil})
+	return jobtest.Apply(t, base, write.Op{Op: "add", Path: "/spec/template", Value: template}, write.Op{Op: "add", Path: "/invented", Value: nil})
 }
 
 func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
@@ -104,9 +70,9 @@ func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		base := rapid.SampledFrom(bases).Draw(t, "base")
 		before := someJob(t, base)
-		add := Injection{
-			Labels: someKeys(t, "added labels"), Annotations: someKeys(t, "added annotations"),
-			NodeSelector: someKeys(t, "added selector"), Tolerations: someTolerations(t, "added tolerations"),
+		add := jobkind.Injection{
+			Labels: jobtest.SomeKeys(t, "added labels"), Annotations: jobtest.SomeKeys(t, "added annotations"),
+			NodeSelector: jobtest.SomeKeys(t, "added selector"), Tolerations: jobtest.SomeTolerations(t, "added tolerations"),
 		}
 		if base == partial || base == indexed {
 			add.Count = rapid.Int32Range(0, 3).Draw(t, "count")
@@ -117,8 +83,8 @@ func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
 		if running.Suspended || add.Count > 0 && running.PodSets[0].Count != add.Count {
 			t.Fatalf("not running as admitted: %v", started)
 		}
-		again, err := inject(jsondoc.At[object](running.decode(), "spec", "template"), add)
-		if diff := cmp.Diff(injected{}, again); diff != "" || err != nil {
+		again, err := jobkind.Inject(jsondoc.At[object](running.Body(), "spec", "template"), add)
+		if diff := cmp.Diff(jobkind.Record{}, again); diff != "" || err != nil {
 			t.Fatalf("the start left something out (%v): %s", err, diff)
 		}
 		if diff := cmp.Diff(kind.Read(before).Request(), running.Request()); diff != "" {
@@ -132,8 +98,8 @@ func TestStartThenStopGivesBackTheSameJSON(t *testing.T) {
 
 func TestAStopKeepsEditsMadeSinceTheStart(t *testing.T) {
 	kind := batchKind(t)
-	add := Injection{NodeSelector: map[string]string{"pool": "a"}, Tolerations: []corev1.Toleration{{Key: "ours"}}}
-	edited := apply(t, start(t, kind, jobWith(t), add),
+	add := jobkind.Injection{NodeSelector: map[string]string{"pool": "a"}, Tolerations: []corev1.Toleration{{Key: "ours"}}}
+	edited := jobtest.Apply(t, start(t, kind, jobWith(t), add),
 		write.Op{Op: "add", Path: "/spec/template/spec/nodeSelector/zone", Value: "z"},
 		write.Op{Op: "add", Path: "/spec/template/spec/tolerations/0", Value: object{"key": "theirs"}})
 	want := jobWith(t, "spec: {template: {spec: {nodeSelector: {zone: z}, tolerations: [{key: theirs}]}}}")
@@ -144,19 +110,19 @@ func TestAStopKeepsEditsMadeSinceTheStart(t *testing.T) {
 
 func TestAStartNeverOverwrites(t *testing.T) {
 	job := batchKind(t).Read(jobWith(t, "spec: {template: {spec: {nodeSelector: {pool: b}}}}"))
-	_, _, err := job.Start([]Injection{{NodeSelector: map[string]string{"pool": "a"}}})
-	wantError(t, "Start", err, `spec.nodeSelector[pool] is "b", but the admission needs "a"`)
+	_, _, err := job.Start([]jobkind.Injection{{NodeSelector: map[string]string{"pool": "a"}}})
+	jobtest.WantError(t, "Start", err, `spec.nodeSelector[pool] is "b", but the admission needs "a"`)
 }
 
 func TestSuspendingMakesMissingParents(t *testing.T) {
-	kind, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/runPolicy/suspend"}})
+	kind, err := jobkind.Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{Suspend: "/spec/runPolicy/suspend"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, policy := range []string{"{}", "spec: {runPolicy: {other: 1}}"} {
 		doc := jobWith(t, policy)
 		want := jobWith(t, policy, "spec: {runPolicy: {suspend: true}}")
-		if diff := cmp.Diff(want, apply(t, doc, kind.glance(doc).SetSuspended(true)...)); diff != "" {
+		if diff := cmp.Diff(want, jobtest.Apply(t, doc, kind.ReadBrief(doc).SetSuspended(true)...)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", policy, diff)
 		}
 	}

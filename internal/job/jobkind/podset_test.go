@@ -1,6 +1,10 @@
-package jobkind
+package jobkind_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/sluice/sluice/test/jobtest"
+)
 
 func TestAPathBesideThePodTemplateChargesNoJobForNothing(t *testing.T) {
 	doc := docOf(t, "{job: {spec: {template: {spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}}}}}")
@@ -11,6 +15,6 @@ func TestAPathBesideThePodTemplateChargesNoJobForNothing(t *testing.T) {
 		"/spec/job/spec/template/spec": "spec.job.spec.template.spec is not a pod template",
 	} {
 		s := describedBy(t, "{suspend: /spec/paused, active: 'false', podSets: [{name: main, template: "+path+"}]}")
-		wantError(t, path, s.read(doc).Check(), want)
+		jobtest.WantError(t, path, s.Read(doc).Check(), want)
 	}
 }

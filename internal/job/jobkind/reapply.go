@@ -57,10 +57,10 @@ func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Un
 		}
 	}
 	// A job cannot change its controller, and MultiKueue was made that when the job was created.
-	if k.managedBy != nil && k.ManagedBy(old.doc) == workload.MultiKueue && k.managedBy.get(result) == nil {
-		k.managedBy.put(result, workload.MultiKueue)
+	if k.ManagedByPath != nil && k.ManagedBy(old.doc) == workload.MultiKueue && k.ManagedByPath.Get(result) == nil {
+		k.ManagedByPath.Put(result, workload.MultiKueue)
 	}
-	return &unstructured.Unstructured{Object: result}, Pointer{}.diff(nil, doc.Object, result), nil
+	return &unstructured.Unstructured{Object: result}, jsondoc.Diff(doc.Object, result), nil
 }
 
 // version is a job with its pod sets and its record whatever its state, since a file is also applied to one that has ended.
@@ -78,13 +78,9 @@ func (k *Kind) readVersion(doc object, status any) *version {
 	}
 	whole := maps.Clone(doc)
 	whole["status"] = status
-	whole = withoutNulls(whole)
-	r := &reader{variables: object{"job": whole}}
-	if v.NeedsRuntime() {
-		v.PodSets = r.checked(r.patchedPodSets(whole))
-	} else {
-		v.PodSets = r.checked(k.hook.podSets(r, k, whole))
-	}
+	whole = jsondoc.WithoutNulls(whole)
+	r := &Reader{variables: object{"job": whole}}
+	v.PodSets = r.Checked(k.hook.PodSets(r, k, whole))
 	return v
 }
 
@@ -92,7 +88,7 @@ func (v *version) record() string { return v.Annotations[InjectedAnnotation] }
 
 // podSetStart is what a stored job's start did to one pod set.
 type podSetStart struct {
-	record injected
+	record Record
 	add    Injection
 }
 
@@ -115,7 +111,7 @@ func (v *version) startsOf(sent *version) []*podSetStart {
 			continue
 		}
 		if record, started := v.recordOf(v.doc, v.PodSets[was]); started {
-			starts[i] = &podSetStart{record, v.Kind.hook.additions(v.doc, v.PodSets[was], record)}
+			starts[i] = &podSetStart{record, v.Kind.hook.Additions(v.doc, v.PodSets[was], record)}
 		}
 	}
 	return starts
@@ -126,13 +122,13 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 	hook, copied := v.Kind.hook, v.Started() && v.record() != old.record()
 	foreign := copied
 	for i, podSet := range slices.Backward(v.PodSets) {
-		template, own := hook.started(v.doc, podSet), starts[i]
+		template, own := hook.Started(v.doc, podSet), starts[i]
 		if record, started := v.recordOf(v.doc, podSet); started && copied {
 			note, _ := addedTo(template)
-			hook.undo(result, podSet, record.exceptEdited(template, note.NodeSelector))
+			hook.Undo(result, podSet, record.exceptEdited(template, note.NodeSelector))
 			for _, field := range v.Kind.shrinkFields {
 				if size, lowered := record.Sizes[field.path.String()]; lowered {
-					field.path.put(result, size)
+					field.path.Put(result, size)
 				}
 			}
 		}
@@ -142,15 +138,15 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 				// The file has replaced the job, so a selector that it lacks was not moved by us.
 				record.Moved = nil
 			}
-			hook.undo(result, podSet, record)
+			hook.Undo(result, podSet, record)
 		}
 		if record, found := leftovers(template); found && (own == nil || !own.add.wrote(template)) {
-			hook.undo(result, podSet, record)
+			hook.Undo(result, podSet, record)
 			foreign = true
 		}
 		// An AppWrapper's start is kept beside its templates, which may be copies too.
-		if podSet.made == nil && own == nil {
-			StripTemplate(jsondoc.At[object](result, podSet.path...), nil)
+		if podSet.Generated == nil && own == nil {
+			StripTemplate(jsondoc.At[object](result, podSet.Path...), nil)
 		}
 	}
 	// As after a stop, the record stays for as long as the pod sets that it speaks of cannot be found.
@@ -165,8 +161,8 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 		delete(jsondoc.At[object](result, "metadata", "labels"), key)
 	}
 	// The copy is handed to MultiKueue only if its own queue leads there.
-	if v.Kind.managedBy != nil && v.Kind.ManagedBy(result) == workload.MultiKueue {
-		unstructured.RemoveNestedField(result, v.Kind.managedBy...)
+	if v.Kind.ManagedByPath != nil && v.Kind.ManagedBy(result) == workload.MultiKueue {
+		unstructured.RemoveNestedField(result, v.Kind.ManagedByPath...)
 	}
 }
 
@@ -183,12 +179,12 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 		if starts[i] == nil {
 			continue
 		}
-		if _, err := hook.inject(result, podSet, starts[i].add); err != nil {
-			return fmt.Errorf("in %s, %w", podSet.path.Field(), err)
+		if _, err := hook.Inject(result, podSet, starts[i].add); err != nil {
+			return fmt.Errorf("in %s, %w", podSet.Path.Field(), err)
 		}
 		for _, field := range v.Kind.shrinkFields {
-			if size, lowered := starts[i].record.Sizes[field.path.String()]; lowered && field.path.get(result) == size {
-				field.path.put(result, field.path.get(old.doc))
+			if size, lowered := starts[i].record.Sizes[field.path.String()]; lowered && field.path.Get(result) == size {
+				field.path.Put(result, field.path.Get(old.doc))
 			}
 		}
 	}
@@ -198,17 +194,17 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 
 	// The record does not change, so it must still undo the start, or the job's queue would not see what was sent.
 	kept := Job{Kind: v.Kind, PodSets: v.PodSets, injected: old.injected}
-	undone, stripped := withoutNulls(kept.undone(runtime.DeepCopyJSON(result))), withoutNulls(stripped)
+	undone, stripped := jsondoc.WithoutNulls(kept.undone(runtime.DeepCopyJSON(result))), jsondoc.WithoutNulls(stripped)
 	for i, podSet := range v.PodSets {
 		if starts[i] != nil && !maps.EqualFunc(v.selectorOf(undone, podSet), v.selectorOf(stripped, podSet), reflect.DeepEqual) {
-			return fmt.Errorf("the node selector of %s cannot change in this way while the job runs", podSet.path.Field())
+			return fmt.Errorf("the node selector of %s cannot change in this way while the job runs", podSet.Path.Field())
 		}
 	}
 	return nil
 }
 
 func (v *version) selectorOf(body object, podSet PodSet) object {
-	template, _ := v.Kind.hook.template(body, podSet) // Check reports it.
+	template, _ := v.Kind.hook.Template(body, podSet) // Check reports it.
 	return jsondoc.At[object](template, "spec", "nodeSelector")
 }
 
@@ -227,36 +223,36 @@ func keepUnedited(result, sent, original, stored object) {
 // restoreMetadata gives result the record of v. A write that has replaced all metadata also gets the queue back,
 // which need never have been in the file.
 func (v *version) restoreMetadata(result object, replaced bool) {
-	Pointer{"metadata", "annotations", InjectedAnnotation}.put(result, v.record())
-	if queue := (Pointer{"metadata", "labels", workload.QueueLabel}); replaced && queue.get(result) == nil && queue.get(v.doc) != nil {
-		queue.put(result, queue.get(v.doc))
+	jsondoc.Pointer{"metadata", "annotations", InjectedAnnotation}.Put(result, v.record())
+	if queue := (jsondoc.Pointer{"metadata", "labels", workload.QueueLabel}); replaced && queue.Get(result) == nil && queue.Get(v.doc) != nil {
+		queue.Put(result, queue.Get(v.doc))
 	}
 }
 
 // restoreSwitches puts back a switch that result lacks, and a second one that does not follow the first.
 func (v *version) restoreSwitches(result object) {
 	k := v.Kind
-	if k.Suspend.get(v.doc) != k.on {
+	if k.Suspend.Get(v.doc) != k.on {
 		return
 	}
-	k.Suspend.put(result, cmp.Or(k.Suspend.get(result), k.on))
-	if k.secondSwitch != nil && k.secondSwitch.get(v.doc) != nil && k.Suspend.get(result) == k.on {
-		k.secondSwitch.put(result, k.secondSwitch.get(v.doc))
+	k.Suspend.Put(result, cmp.Or(k.Suspend.Get(result), k.on))
+	if k.secondSwitch != nil && k.secondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.on {
+		k.secondSwitch.Put(result, k.secondSwitch.Get(v.doc))
 	}
 }
 
 // StartFields returns fields that hold all that a start writes, apart from the switch and the record.
-func (k *Kind) StartFields() []Pointer {
-	if k.hook != (described{}) {
-		return []Pointer{{"spec"}}
+func (k *Kind) StartFields() []jsondoc.Pointer {
+	if k.hook != (Templates{}) {
+		return []jsondoc.Pointer{{"spec"}}
 	}
-	var fields []Pointer
+	var fields []jsondoc.Pointer
 	for _, s := range k.sources {
 		path := s.path
 		if s.each != nil {
 			path = s.each
 		}
-		if i := slices.IndexFunc(path, isIndex); i > 0 {
+		if i := slices.IndexFunc(path, jsondoc.IsIndex); i > 0 {
 			path = path[:i]
 		}
 		fields = append(fields, path)

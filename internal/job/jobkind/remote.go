@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -16,142 +15,83 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// remote is what it takes to run a job of some kind in another cluster.
-type remote struct {
-	managedBy                     Pointer
-	ownController                 string
-	notCopied, forwarded, growing []Pointer
-	saysSuspended                 bool
-}
-
-func (c *compiler) remote(d descriptor) remote {
-	pointers := func(field string, paths ...v1alpha1.Path) (all []Pointer) {
+// addRemote compiles what it takes to run a job of the kind in another cluster.
+func (k *Kind) addRemote(c *compiler, d Descriptor) {
+	pointers := func(field string, paths ...v1alpha1.Path) (all []jsondoc.Pointer) {
 		for _, text := range paths {
 			pointer := c.pointer(field, text)
-			if pointer[0] != "spec" || len(pointer) == 1 || slices.ContainsFunc(pointer, isIndex) {
+			if pointer[0] != "spec" || len(pointer) == 1 || slices.ContainsFunc(pointer, jsondoc.IsIndex) {
 				c.fail(field, "%q must be a field inside /spec, outside any list", text)
 			}
 			all = append(all, pointer)
 		}
 		return all
 	}
-	r := remote{
-		ownController: d.Spec.OwnController, saysSuspended: d.Builtin.SaysSuspended,
-		notCopied: pointers("notCopied", d.Spec.NotCopied...), forwarded: pointers("forwarded", d.Builtin.Forwarded...),
-	}
+	k.ownController, k.saysSuspended = d.Spec.OwnController, d.Builtin.SaysSuspended
+	k.notCopied, k.Forwarded = pointers("notCopied", d.Spec.NotCopied...), pointers("forwarded", d.Builtin.Forwarded...)
 	if d.Spec.ManagedBy != "" {
-		r.managedBy = pointers("managedBy", d.Spec.ManagedBy)[0]
+		k.ManagedByPath = pointers("managedBy", d.Spec.ManagedBy)[0]
 	}
 	for _, text := range d.Builtin.Growing {
-		r.growing = append(r.growing, c.pointer("growing", text))
+		k.growing = append(k.growing, c.pointer("growing", text))
 	}
-	return r
-}
-
-// Sendable returns a kind whose jobs can be sent to another cluster, or nil.
-func (r *Registry) Sendable(kind schema.GroupKind) *Kind {
-	switch kind {
-	case PodKind, StatefulSetKind:
-		return r.builtin[kind].Kind
-	case LeaderWorkerSetKind:
-		sets := *r.builtin[kind].Kind
-		sets.forwarded = []Pointer{{"spec", "replicas"}}
-		return &sets
-	}
-	if store := r.Store(kind); store != nil && store.managedBy != nil {
-		return store.Kind
-	}
-	return nil
-}
-
-// SendableKinds returns those that are queued now.
-func (r *Registry) SendableKinds() []schema.GroupVersionKind {
-	var kinds []schema.GroupVersionKind
-	for _, store := range r.Stores() {
-		if store.managedBy != nil {
-			kinds = append(kinds, store.GVK)
-		}
-	}
-	for _, kind := range []schema.GroupKind{PodKind, StatefulSetKind, LeaderWorkerSetKind} {
-		if r.Queues(kind) || kind == PodKind && r.Queues(DeploymentKind) {
-			kinds = append(kinds, r.builtin[kind].GVK)
-		}
-	}
-	return kinds
-}
-
-// SendsAsBuiltin returns the framework under which a kind is enabled and can be sent, or "".
-func (r *Registry) SendsAsBuiltin(kind schema.GroupKind) string {
-	if b := r.builtin[kind]; b.enabled && (b.managedBy != nil || !b.described) {
-		return b.framework
-	}
-	return ""
-}
-
-// External returns a kind of which we know only that it has spec.managedBy, or nil if its group lacks it.
-func (r *Registry) External(gvk schema.GroupVersionKind) (*Kind, error) {
-	kind, err := r.externalKind(gvk)
-	if kind != nil {
-		kind.managedBy = Pointer{"spec", "managedBy"}
-	}
-	return kind, err
 }
 
 // ManagedByField returns the field that hands a job to MultiKueue, or "" if the kind needs none.
-func (k *Kind) ManagedByField() string { return k.managedBy.Field() }
+func (k *Kind) ManagedByField() string { return k.ManagedByPath.Field() }
 
 // ManagedBy returns the controller that a job names.
-func (k *Kind) ManagedBy(doc object) string { return jsondoc.At[string](doc, k.managedBy...) }
+func (k *Kind) ManagedBy(doc object) string { return jsondoc.At[string](doc, k.ManagedByPath...) }
 
 // Delegated reports whether the job is MultiKueue's to run, so that its own controller leaves it alone.
 func (j *Job) Delegated() bool {
-	return bytes.Contains(j.body, []byte(workload.MultiKueue)) && j.Kind.ManagedBy(j.decode()) == workload.MultiKueue
+	return bytes.Contains(j.body, []byte(workload.MultiKueue)) && j.Kind.ManagedBy(j.Body()) == workload.MultiKueue
 }
 
 // Delegate returns the operations that hand a new job to MultiKueue, unless it names a third controller.
 // They follow those of Hold, which may add the same parents.
 func (j *Job) Delegate() []write.Op {
-	k, body := j.Kind, j.decode()
-	if named := k.ManagedBy(body); k.managedBy == nil || named != "" && named != k.ownController {
+	k, body := j.Kind, j.Body()
+	if named := k.ManagedBy(body); k.ManagedByPath == nil || named != "" && named != k.ownController {
 		return nil
 	}
 	shared := 0
-	for shared < min(len(k.Suspend), len(k.managedBy))-1 && k.Suspend[shared] == k.managedBy[shared] {
+	for shared < min(len(k.Suspend), len(k.ManagedByPath))-1 && k.Suspend[shared] == k.ManagedByPath[shared] {
 		shared++
 	}
-	return []write.Op{k.managedBy.set(max(k.managedBy.parents(body), shared), workload.MultiKueue)}
+	return []write.Op{k.ManagedByPath.AddOp(max(k.ManagedByPath.Parents(body), shared), workload.MultiKueue)}
 }
 
 // Strip removes from the copy of a job what only holds in the cluster that it comes from.
 func (k *Kind) Strip(copied object) {
-	for _, field := range append(slices.Clip(k.notCopied), k.managedBy) {
+	for _, field := range append(slices.Clip(k.notCopied), k.ManagedByPath) {
 		if field != nil {
 			unstructured.RemoveNestedField(copied, field...)
 		}
 	}
-	if k.hook == (trainJob{}) {
-		k.hook.undo(copied, PodSet{}, injected{})
+	if _, needsRuntime := k.hook.(RuntimeHook); needsRuntime {
+		k.hook.Undo(copied, PodSet{}, Record{})
 	}
 }
 
 // Forward returns the operations that give the copy of a job the edits that it can take while it runs.
 func (k *Kind) Forward(job, copied *unstructured.Unstructured) []write.Op {
 	var ops []write.Op
-	for _, field := range k.forwarded {
-		switch want := field.get(job.Object); {
-		case reflect.DeepEqual(want, field.get(copied.Object)):
+	for _, field := range k.Forwarded {
+		switch want := field.Get(job.Object); {
+		case reflect.DeepEqual(want, field.Get(copied.Object)):
 		case want == nil:
-			ops = append(ops, field.remove())
+			ops = append(ops, field.RemoveOp())
 		default:
-			ops = append(ops, field.set(field.parents(copied.Object), want))
+			ops = append(ops, field.AddOp(field.Parents(copied.Object), want))
 		}
 	}
 	return ops
 }
 
-// Mirror returns the operations that give a job the status of its copy. With no copy, they take back
+// MirrorStatus returns the operations that give a job the status of its copy. With no copy, they take back
 // what an earlier one said about pods, so that the job can be seen to have stopped.
-func (k *Kind) Mirror(job, copied *unstructured.Unstructured) []write.Op {
+func (k *Kind) MirrorStatus(job, copied *unstructured.Unstructured, now time.Time) []write.Op {
 	var want object
 	if copied != nil {
 		want = maps.Clone(jsondoc.At[object](copied.Object, "status"))
@@ -168,23 +108,23 @@ func (k *Kind) Mirror(job, copied *unstructured.Unstructured) []write.Op {
 		return nil
 	case !here.Active && (copied == nil || here.Suspended):
 		// A job that showed pods now could never be started.
-		want = k.suspended(job, maps.Clone(jsondoc.At[object](job.Object, "status")))
+		want = k.suspended(job, maps.Clone(jsondoc.At[object](job.Object, "status")), now)
 	case copied == nil:
-		want = k.suspended(job, nil)
+		want = k.suspended(job, nil, now)
 	}
 	return SetStatus(job, k.keepHistory(job, want))
 }
 
 // suspended adds to a status the condition without which Kubernetes 1.36 refuses edits of a Job's template.
-func (k *Kind) suspended(job *unstructured.Unstructured, status object) object {
+func (k *Kind) suspended(job *unstructured.Unstructured, status object, now time.Time) object {
 	if !k.saysSuspended {
 		return status
 	}
 	conditions := slices.Clone(jsondoc.At[[]any](job.Object, "status", "conditions"))
-	if i := named(conditions, "type", "Suspended"); i < 0 || jsondoc.At[string](conditions[i], "status") != "True" {
+	if i := jsondoc.IndexWhere(conditions, "type", "Suspended"); i < 0 || jsondoc.At[string](conditions[i], "status") != "True" {
 		conditions = append(slices.DeleteFunc(conditions, func(c any) bool { return jsondoc.At[string](c, "type") == "Suspended" }), object{
 			"type": "Suspended", "status": "True", "reason": "MultiKueueAdapter", "message": "The job waits for a worker cluster",
-			"lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
+			"lastTransitionTime": now.UTC().Format(time.RFC3339),
 		})
 	}
 	return with(status, "conditions", conditions)
@@ -198,7 +138,7 @@ func (k *Kind) keepHistory(job *unstructured.Unstructured, status object) object
 		}
 	}
 	for _, field := range k.clearOnStop {
-		if value := field.get(job.Object); value != nil && k.Suspend.get(job.Object) != k.off {
+		if value := field.Get(job.Object); value != nil && k.Suspend.Get(job.Object) != k.off {
 			status = with(status, field[1], value)
 		}
 	}
@@ -219,7 +159,7 @@ func SetStatus(doc *unstructured.Unstructured, status object) []write.Op {
 	case len(have) == 0 && len(status) == 0, reflect.DeepEqual(have, status):
 		return nil
 	case status == nil:
-		return []write.Op{Pointer{"status"}.remove()}
+		return []write.Op{jsondoc.Pointer{"status"}.RemoveOp()}
 	default:
 		return []write.Op{{Op: "add", Path: "/status", Value: status}}
 	}

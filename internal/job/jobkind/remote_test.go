@@ -1,38 +1,41 @@
-package jobkind
+package jobkind_test
 
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/test/jobtest"
 )
 
 func TestEveryKindButSparkIsHandedToMultiKueueAndBack(t *testing.T) {
-	forEveryKind(t, func(t *testing.T, s specimen) {
-		waiting := s.waiting(t)
-		if s.kind.GVK.Kind == "SparkApplication" {
-			wantError(t, "Check", s.read(edited(t, waiting, "/spec/managedBy: "+workload.MultiKueue)).Check(), "cannot be sent")
+	jobtest.ForEveryKind(t, func(t *testing.T, s jobtest.Specimen) {
+		waiting := s.Waiting(t)
+		if s.Compiled.GVK.Kind == "SparkApplication" {
+			jobtest.WantError(t, "Check", s.Read(jobtest.Edited(t, waiting, "/spec/managedBy: "+workload.MultiKueue)).Check(), "cannot be sent")
 			return
 		}
-		field := s.kind.managedBy.String()
-		for named, want := range map[string]string{"": workload.MultiKueue, s.kind.ownController: workload.MultiKueue, "example.com/other": "example.com/other"} {
+		field := s.Compiled.ManagedByPath.String()
+		for named, want := range map[string]string{"": workload.MultiKueue, s.Compiled.OwnController(): workload.MultiKueue, "example.com/other": "example.com/other"} {
 			doc := s.New()
 			if named != "" {
-				doc = edited(t, waiting, field+": "+named)
+				doc = jobtest.Edited(t, waiting, field+": "+named)
 			}
-			job := s.kind.Read(doc)
-			doc = apply(t, doc, append(job.Hold(), job.Delegate()...)...)
-			if job = s.read(doc); s.kind.ManagedBy(doc.Object) != want || job.Delegated() != (want == workload.MultiKueue) || !job.Suspended || job.Check() != nil {
-				t.Errorf("from %q: got %q, suspended %t, %v; want %q", named, s.kind.ManagedBy(doc.Object), job.Suspended, job.Check(), want)
+			job := s.Compiled.Read(doc)
+			doc = jobtest.Apply(t, doc, append(job.SuspendOnCreate(), job.Delegate()...)...)
+			if job = s.Read(doc); s.Compiled.ManagedBy(doc.Object) != want || job.Delegated() != (want == workload.MultiKueue) || !job.Suspended || job.Check() != nil {
+				t.Errorf("from %q: got %q, suspended %t, %v; want %q", named, s.Compiled.ManagedBy(doc.Object), job.Suspended, job.Check(), want)
 			}
 			asked := job.Request()
-			s.kind.Strip(doc.Object)
-			if s.kind.managedBy.get(doc.Object) != nil || cmp.Diff(s.read(doc).Request(), asked) != "" {
+			s.Compiled.Strip(doc.Object)
+			if s.Compiled.ManagedByPath.Get(doc.Object) != nil || cmp.Diff(s.Read(doc).Request(), asked) != "" {
 				t.Errorf("from %q: the copy names a controller, or asks for something else: %v", named, doc)
 			}
 		}
@@ -40,15 +43,15 @@ func TestEveryKindButSparkIsHandedToMultiKueueAndBack(t *testing.T) {
 }
 
 func TestEveryKindShowsNoPodsOnceItsCopyIsGone(t *testing.T) {
-	forEveryKind(t, func(t *testing.T, s specimen) {
-		job := s.waiting(t)
-		job = apply(t, job, s.kind.glance(job).SetSuspended(false)...)
+	jobtest.ForEveryKind(t, func(t *testing.T, s jobtest.Specimen) {
+		job := s.Waiting(t)
+		job = jobtest.Apply(t, job, s.Compiled.ReadBrief(job).SetSuspended(false)...)
 		copied := job.DeepCopy()
 		copied.Object["status"] = s.Status["ready"]
-		if job = apply(t, job, s.kind.Mirror(job, copied)...); !s.kind.Read(job).Active || s.kind.Mirror(job, copied) != nil {
+		if job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, copied, time.Now())...); !s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, copied, time.Now()) != nil {
 			t.Fatalf("the job does not rest with the status of its copy: %v", job)
 		}
-		if job = apply(t, job, s.kind.Mirror(job, nil)...); s.kind.Read(job).Active || s.kind.Mirror(job, nil) != nil {
+		if job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, nil, time.Now())...); s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, nil, time.Now()) != nil {
 			t.Errorf("the job does not come to rest without pods: %v", job)
 		}
 	})
@@ -70,7 +73,7 @@ func TestTheStatusOfABatchJobFollowsAsFarAsKubernetesLetsIt(t *testing.T) {
 		"ended here":         {running, `{conditions: [` + complete + `]}`, `{active: 1}`, `{conditions: [` + complete + `]}`},
 	} {
 		job := jobWith(t, c.spec, "status: "+c.here)
-		got := apply(t, job, kind.Mirror(job, jobWith(t, running, "status: "+c.there))...)
+		got := jobtest.Apply(t, job, kind.MirrorStatus(job, jobWith(t, running, "status: "+c.there), time.Now())...)
 		if diff := cmp.Diff(jobWith(t, "status: "+c.want).Object["status"], got.Object["status"]); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
@@ -85,29 +88,29 @@ func TestWhatIsLeftOutOfACopy(t *testing.T) {
 		t.Errorf("Job (-want +got):\n%s", diff)
 	}
 
-	train := specimenOf(t, "TrainJob")
-	doc = edited(t, train.New(), "/spec/runtimePatches: [{manager: a.io/b}, {manager: kueue.x-k8s.io/manager}]")
-	train.kind.Strip(doc.Object)
-	if diff := cmp.Diff(fromYAML[any](t, "[{manager: a.io/b}]"), jsondoc.At[any](doc.Object, "spec", "runtimePatches")); diff != "" {
+	train := jobtest.SpecimenOf(t, "TrainJob")
+	doc = jobtest.Edited(t, train.New(), "/spec/runtimePatches: [{manager: a.io/b}, {manager: kueue.x-k8s.io/manager}]")
+	train.Compiled.Strip(doc.Object)
+	if diff := cmp.Diff(jobtest.FromYAML[any](t, "[{manager: a.io/b}]"), jsondoc.At[any](doc.Object, "spec", "runtimePatches")); diff != "" {
 		t.Errorf("TrainJob (-want +got):\n%s", diff)
 	}
 }
 
 func TestARayServicePassesOnOnlyItsServeConfig(t *testing.T) {
-	s := specimenOf(t, "RayService")
-	copied := edited(t, s.New(), "/spec/serveConfigV2: old")
-	job := edited(t, copied, "/spec/serveConfigV2: new", "/spec/other: 1")
-	if diff := cmp.Diff(edited(t, copied, "/spec/serveConfigV2: new"), apply(t, copied, s.kind.Forward(job, copied)...)); diff != "" {
+	s := jobtest.SpecimenOf(t, "RayService")
+	copied := jobtest.Edited(t, s.New(), "/spec/serveConfigV2: old")
+	job := jobtest.Edited(t, copied, "/spec/serveConfigV2: new", "/spec/other: 1")
+	if diff := cmp.Diff(jobtest.Edited(t, copied, "/spec/serveConfigV2: new"), jobtest.Apply(t, copied, s.Compiled.Forward(job, copied)...)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	unstructured.RemoveNestedField(job.Object, "spec", "serveConfigV2")
-	if got := apply(t, copied, s.kind.Forward(job, copied)...); jsondoc.At[any](got.Object, "spec", "serveConfigV2") != nil {
+	if got := jobtest.Apply(t, copied, s.Compiled.Forward(job, copied)...); jsondoc.At[any](got.Object, "spec", "serveConfigV2") != nil {
 		t.Errorf("the copy keeps a field that was removed: %v", got)
 	}
 }
 
 func TestPathsForWorkersMustBeInTheSpec(t *testing.T) {
-	_, err := Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{
+	_, err := jobkind.Compile(&v1alpha1.JobKind{Spec: v1alpha1.JobKindSpec{
 		Suspend: "/spec/suspend", ManagedBy: "/metadata/name", NotCopied: []v1alpha1.Path{"/spec", "/spec/roles/0/name"},
 	}})
 	if err == nil || strings.Count(err.Error(), "must be a field inside /spec") != 3 {

@@ -24,7 +24,7 @@ const mostGates = 64
 // spec, but for the priority. The job must be readable.
 func (j *Job) Request() kueue.WorkloadSpec {
 	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: TimeLimit(j.Labels)}
-	body := withoutNulls(j.original())
+	body := jsondoc.WithoutNulls(j.original())
 	for _, podSet := range j.PodSets {
 		request, _, _ := j.requestOf(body, podSet) // Check reports them.
 		spec.PodSets = append(spec.PodSets, request)
@@ -34,7 +34,7 @@ func (j *Job) Request() kueue.WorkloadSpec {
 
 // requestOf returns what one pod set asks for, as far as that can be told.
 func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, misshapen error) {
-	template, misshapen := j.Kind.hook.template(body, p)
+	template, misshapen := j.Kind.hook.Template(body, p)
 	for _, key := range j.Kind.ownLabels {
 		delete(jsondoc.At[object](template, "metadata", "labels"), key)
 	}
@@ -43,13 +43,13 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 		Template:        runtime.RawExtension{Raw: jsondoc.Encode(template)},
 		Count:           j.fullCount(p),
 		MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
-		TopologyRequest: p.indexes.DeepCopy(),
+		TopologyRequest: p.Ranking.DeepCopy(),
 	}
-	if err := Arrange(&request, jsondoc.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
-		refusal = fmt.Errorf("in %s, %w", p.path.Field(), err)
+	if err := SetTopologyRequest(&request, jsondoc.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
+		refusal = fmt.Errorf("in %s, %w", p.Path.Field(), err)
 	}
 	if misshapen != nil {
-		misshapen = fmt.Errorf("%s: %w", p.path.Field(), misshapen)
+		misshapen = fmt.Errorf("%s: %w", p.Path.Field(), misshapen)
 	}
 	return request, refusal, misshapen
 }
@@ -100,18 +100,18 @@ func (j *Job) check() (refusal, misshapen error) {
 
 func (j *Job) findProblems() (refusal, misshapen error) {
 	refusal = CheckMetadata(j.Labels, j.Annotations)
-	body := withoutNulls(j.original())
+	body := jsondoc.WithoutNulls(j.original())
 	var requests []kueue.PodSet
 	for _, podSet := range j.PodSets {
 		request, refused, err := j.requestOf(body, podSet)
 		if err == nil {
-			err = CheckTemplate(podSet.path.Field(), request.Template.Raw)
+			err = CheckTemplate(podSet.Path.Field(), request.Template.Raw)
 		}
 		requests = append(requests, request)
 		refusal, misshapen = errors.Join(refusal, j.checkShrink(podSet), refused), errors.Join(misshapen, err)
 	}
 	if refusal == nil {
-		refusal = CheckArrangement(requests)
+		refusal = CheckTopologyRequests(requests)
 	}
 	if j.refusal != "" {
 		refusal = errors.Join(refusal, errors.New(j.refusal))

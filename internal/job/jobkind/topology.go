@@ -53,9 +53,9 @@ func hasTopologyMode(annotations object) bool {
 	})
 }
 
-// Arrange adds to a pod set what the annotations of its pods ask of a topology, and the index at which they
+// SetTopologyRequest adds to a pod set what the annotations of its pods ask of a topology, and the index at which they
 // begin. It leaves the pod set alone if they are malformed.
-func Arrange[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex int64) error {
+func SetTopologyRequest[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex int64) error {
 	wish := wish{}
 	for key, value := range annotations {
 		if strings.HasPrefix(key, topologyPrefix) || key == OffsetAnnotation {
@@ -79,7 +79,7 @@ func Arrange[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex i
 		podSet.TopologyRequest = &request
 	}
 	// Unless they say otherwise, the workers of a group are taken to be numbered after their leader.
-	if template := decode(podSet.Template.Raw); template != nil && (offset != "0" || request.PodSetGroupName != "") {
+	if template := jsondoc.Decode(podSet.Template.Raw); template != nil && (offset != "0" || request.PodSetGroupName != "") {
 		_ = unstructured.SetNestedField(template, offset, "metadata", "annotations", OffsetAnnotation) // The Workload's webhook names malformed metadata.
 		podSet.Template.Raw = jsondoc.Encode(template)
 	}
@@ -189,8 +189,8 @@ func (w wish) group(request *kueue.PodSetTopologyRequest) error {
 	return nil
 }
 
-// CheckArrangement says why arranged pod sets cannot be placed as they ask, on any nodes, or returns nil.
-func CheckArrangement(podSets []kueue.PodSet) error {
+// CheckTopologyRequests says why arranged pod sets cannot be placed as they ask, on any nodes, or returns nil.
+func CheckTopologyRequests(podSets []kueue.PodSet) error {
 	for _, podSet := range podSets {
 		request := asked(podSet)
 		key, size := sliceSizeAnnotation, ptr.Deref(request.PodSetSliceSize, 1)
@@ -243,28 +243,28 @@ func (add Injection) forPods(template object) Injection {
 }
 
 func hasTopologyGate(template object) bool {
-	return named(jsondoc.At[[]any](template, "spec", "schedulingGates"), "name", TopologyGate) >= 0
+	return jsondoc.IndexWhere(jsondoc.At[[]any](template, "spec", "schedulingGates"), "name", TopologyGate) >= 0
 }
 
-func (record *injected) addGate(template object) error {
+func (record *Record) AddGate(template object) error {
 	if hasTopologyGate(template) {
 		return nil
 	}
-	spec, err := open(record, template, "spec", object{})
+	spec, err := Open(record, template, "spec", object{})
 	if err != nil {
 		return err
 	}
-	gates, err := open(record, spec, "schedulingGates", []any{})
+	gates, err := Open(record, spec, "schedulingGates", []any{})
 	if err == nil {
 		spec["schedulingGates"], record.Gated = append(gates, object{"name": TopologyGate}), true
 	}
 	return err
 }
 
-func (record injected) removeGate(spec object) {
+func (record Record) removeGate(spec object) {
 	if gates, ok := spec["schedulingGates"].([]any); ok && record.Gated {
 		gates = slices.DeleteFunc(gates, func(gate any) bool { return jsondoc.At[string](gate, "name") == TopologyGate })
 		spec["schedulingGates"] = gates
-		record.closeEmpty(spec, "schedulingGates", len(gates))
+		record.CloseEmpty(spec, "schedulingGates", len(gates))
 	}
 }

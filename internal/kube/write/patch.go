@@ -8,6 +8,8 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // Part says which half of an object a write changes. The server stores them separately.
@@ -27,12 +29,8 @@ func (p Part) subresources() []string {
 	return nil
 }
 
-// Op is one JSON patch operation. Value is ignored by "remove".
-type Op struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
+// Op is one JSON patch operation.
+type Op = jsondoc.Op
 
 // Patch applies ops to the version of an object that was read. It is how other people's objects are
 // changed: what the operations do not name is never encoded by us, so it cannot be lost. It reports whether it changed the object.

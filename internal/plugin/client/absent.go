@@ -16,6 +16,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -61,8 +62,8 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		why.Basis = unanswered(err)
 	}
 	var listing jobkind.Listing
-	if builtin, err := jobkind.NewCatalog(jobkind.Options{}); err == nil {
-		listing = builtin.Lookup(kind)
+	if catalog, err := builtin.NewCatalog(jobkind.Options{}); err == nil {
+		listing = catalog.Lookup(kind)
 	}
 	listing.Queued = queued.Kind
 	for _, mistake := range lint.InLabels(job, listing, queued.Pods) {

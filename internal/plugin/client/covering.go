@@ -20,6 +20,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -76,7 +77,7 @@ func (c *Client) replicasOf(ctx context.Context, deployment *unstructured.Unstru
 
 // ownersOf returns the controller of obj, and then those above it for as long as the user may read them.
 func (c *Client) ownersOf(ctx context.Context, obj metav1.Object) (owners []types.UID) {
-	for ref := metav1.GetControllerOf(obj); ref != nil && len(owners) < jobkind.DeepestNesting; {
+	for ref := metav1.GetControllerOf(obj); ref != nil && len(owners) < registry.MaxOwnerDepth; {
 		owners = append(owners, ref.UID)
 		owner, err := c.read(ctx, ref.APIVersion, ref.Kind, obj.GetNamespace(), ref.Name)
 		if err != nil {

@@ -21,7 +21,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/manifests"
 )
@@ -169,7 +169,7 @@ func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 	if b.configuration, err = yaml.Marshal(file); err != nil {
 		return err
 	}
-	if b.settings, err = config.Parse(b.configuration, config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...)}); err != nil {
+	if b.settings, err = config.Parse(b.configuration, config.Built{Frameworks: builtin.AllFrameworks()}); err != nil {
 		return err
 	}
 	for _, notice := range append(notices, b.settings.Notices...) {

@@ -180,7 +180,7 @@ func (m *Migration) inspectJob(name string, job *jobkind.Job, wl *kueue.Workload
 		}
 	case job.Check() != nil:
 		m.block("Sluice cannot queue it: "+oneLine(job.Check()), name)
-	case runs && job.Adopt(wl) == nil:
+	case runs && job.RecordTakeover(wl) == nil:
 		m.block("It would restart, because Sluice counts more pods in it than its Workload has", name)
 	case runs && !slices.EqualFunc(job.Request().PodSets, wl.Spec.PodSets, sameCost):
 		m.note("Sluice works out its cost differently. It keeps Kueue's charge until it next stops", name)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -47,8 +48,8 @@ func (m *Migration) readWorkloads(ctx context.Context, visit func(*document, *ku
 
 // eachJob visits the objects of the built-in kinds that have a suspend switch.
 func (m *Migration) eachJob(ctx context.Context, visit func(*jobkind.Kind, *document) error) error {
-	for _, framework := range jobkind.Frameworks() {
-		kind, err := jobkind.Builtin(framework)
+	for _, framework := range builtin.Frameworks() {
+		kind, err := builtin.Kind(framework)
 		if err == nil {
 			err = m.each(ctx, kind.GVK, "", func(doc *document) error { return visit(kind, doc) })
 		}
@@ -79,7 +80,7 @@ func (m *Migration) adopt(ctx context.Context) error {
 		if wl == nil || !workload.HasQuota(wl) {
 			return nil
 		}
-		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) { return kind.Read(doc).Adopt(wl), nil })
+		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) { return kind.Read(doc).RecordTakeover(wl), nil })
 	})
 	if err != nil {
 		return err
@@ -167,7 +168,7 @@ func (m *Migration) returnJobs(ctx context.Context) error {
 			if _, started := doc.GetAnnotations()[jobkind.InjectedAnnotation]; !started {
 				return nil, nil
 			}
-			return []write.Op{{Op: "remove", Path: jobkind.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}.String()}}, nil
+			return []write.Op{{Op: "remove", Path: jsondoc.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}.String()}}, nil
 		})
 	})
 }

@@ -61,7 +61,7 @@ func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstruct
 			return nil
 		}
 	}
-	ops, err := gatedpods.ReadPod(obj).Hold("")
+	ops, err := gatedpods.ReadPod(obj).GateOnCreate("")
 	if err == nil {
 		obj, err = patched(obj, ops)
 	}
@@ -134,7 +134,7 @@ func (in *intake) takeParent(doc *document, kind *gatedpods.ParentKind) error {
 	if err := parent.Check(); err != nil {
 		return err
 	}
-	for _, warning := range parent.Unheeded() {
+	for _, warning := range parent.Warnings() {
 		in.warn(doc, noEffect, warning)
 	}
 	switch {

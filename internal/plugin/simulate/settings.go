@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/manifests"
 )
@@ -39,7 +39,7 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 	if yaml.Unmarshal(text, &wrapper) == nil && wrapper.Kind == "ConfigMap" {
 		text = []byte(wrapper.Data[configMapKey])
 	}
-	if w.settings, err = config.Parse(text, config.Built{Frameworks: append(jobkind.Frameworks(), jobkind.PodFrameworks()...)}); err != nil {
+	if w.settings, err = config.Parse(text, config.Built{Frameworks: builtin.AllFrameworks()}); err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
 	w.report.Assumptions = append(w.report.Assumptions, "The operator's configuration is that of "+origin)
@@ -49,7 +49,7 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 			w.report.Warnings = append(w.report.Warnings, Warning{Code: configuration, Message: origin + ": " + notice})
 		}
 	}
-	w.catalog, err = jobkind.NewCatalog(w.settings.Kinds())
+	w.catalog, err = builtin.NewCatalog(w.settings.Kinds())
 	return slices.DeleteFunc(files, isConfiguration), err
 }
 

@@ -141,7 +141,7 @@ func edited(stored, wanted *kueue.Workload) *kueue.Workload {
 	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef
 	if !workload.HasQuota(stored) {
 		wl.Spec.QueueName, wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds = wanted.Spec.QueueName, wanted.Spec.PodSets, wanted.Spec.MaximumExecutionTimeSeconds
-	} else if stored.Spec.QueueName != wanted.Spec.QueueName || !workloadsync.Fits(wanted.Spec, stored, gatedpods.Alike) {
+	} else if stored.Spec.QueueName != wanted.Spec.QueueName || !workloadsync.Fits(wanted.Spec, stored, gatedpods.SameShape) {
 		return nil
 	}
 	return &wl

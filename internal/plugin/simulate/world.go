@@ -26,6 +26,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 )
@@ -65,7 +66,7 @@ var (
 type world struct {
 	opts     Options
 	settings *config.Settings
-	catalog  *jobkind.Catalog
+	catalog  *builtin.Catalog
 	scheme   *runtime.Scheme
 
 	definitions map[schema.GroupVersionKind]*definition

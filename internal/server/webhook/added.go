@@ -6,6 +6,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 )
@@ -13,12 +14,12 @@ import (
 // Added returns the entries that a leader would add to the shipped ones if every enabled kind were installed.
 // A takeover needs them before anyone leads.
 func Added(shipped []registrationv1.MutatingWebhook, mutating bool, opts jobkind.Options, withDefault []string) ([]registrationv1.MutatingWebhook, error) {
-	catalog, err := jobkind.NewCatalog(opts)
+	catalog, err := builtin.NewCatalog(opts)
 	if err != nil || len(shipped) == 0 {
 		return nil, err
 	}
 	w := wanted{namespaces: opts.Selector(), unlabelled: opts.ManageUnlabelled, withDefault: slices.Sorted(slices.Values(withDefault))}
-	for _, kind := range catalog.Described() {
+	for _, kind := range catalog.Suspendable() {
 		w.kinds = append(w.kinds, jobSubject(kind))
 	}
 	w.addGated(func(kind schema.GroupKind) bool { return catalog.Lookup(kind).Queued })

@@ -12,7 +12,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/lint"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -29,7 +29,7 @@ var lookalikes = []struct{ group, kind, resource string }{
 }
 
 // adviceEntries returns the entries that only warn. They fail open, and none matches a job that is queued.
-func adviceEntries(model entry, kinds *jobkind.Registry) []entry {
+func adviceEntries(model entry, kinds *registry.Registry) []entry {
 	var jobs, unqueued []registrationv1.RuleWithOperations
 	add := func(kind schema.GroupKind, resource string) {
 		rule := ruleFor(kind.Group, "*", []string{resource}, registrationv1.Create)

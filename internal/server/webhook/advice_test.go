@@ -26,7 +26,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -129,7 +129,7 @@ func BenchmarkWarningsOfAPlainJob(b *testing.B) {
 	c, kube := &h.adviser.cached, informers.NewSharedInformerFactory(nil, 0)
 	c.ClusterQueues, c.LocalQueues, c.Flavors = factory.ClusterQueues().Lister(), factory.LocalQueues().Lister(), factory.ResourceFlavors().Lister()
 	c.LimitRanges, c.RuntimeClasses = kube.Core().V1().LimitRanges().Lister(), kube.Node().V1().RuntimeClasses().Lister()
-	job := claimed{Job: must(jobkind.Builtin("batch/job")).Read(doc)}
+	job := claimed{Job: must(builtin.Kind("batch/job")).Read(doc)}
 	if len(job.arrival().ask().Spec.PodSets) == 0 {
 		b.Fatal("the Job cannot be read: ", job.Check())
 	}

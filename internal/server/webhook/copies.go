@@ -20,15 +20,15 @@ import (
 // templateHolders are Kubernetes' own kinds that pods are made from, with the path of the template.
 var templateHolders = []struct {
 	resource schema.GroupVersionResource
-	template jobkind.Pointer
+	template jsondoc.Pointer
 }{
 	{schema.GroupVersionResource{Version: "v1", Resource: "pods"}, nil},
-	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}, jobkind.Pointer{"spec", "template"}},
-	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, jobkind.Pointer{"spec", "template"}},
-	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}, jobkind.Pointer{"spec", "template"}},
-	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}, jobkind.Pointer{"spec", "template"}},
-	{schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "cronjobs"}, jobkind.Pointer{"spec", "jobTemplate", "spec", "template"}},
-	{schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, jobkind.Pointer{"spec", "template"}},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}, jsondoc.Pointer{"spec", "template"}},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, jsondoc.Pointer{"spec", "template"}},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}, jsondoc.Pointer{"spec", "template"}},
+	{schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}, jsondoc.Pointer{"spec", "template"}},
+	{schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "cronjobs"}, jsondoc.Pointer{"spec", "jobTemplate", "spec", "template"}},
+	{schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, jsondoc.Pointer{"spec", "template"}},
 }
 
 // optionalEntry returns a mutating entry that fails open, for the writes of some resources that meet a condition.
@@ -90,7 +90,7 @@ func (h *Hooks) stripCopy(ctx context.Context, request *admissionv1.AdmissionReq
 		_, v.ops, err = store.Reapply(doc, nil)
 		return v, err
 	}
-	var templates []jobkind.Pointer
+	var templates []jsondoc.Pointer
 	if kind == jobkind.LeaderWorkerSetKind {
 		templates = gatedpods.LeaderWorkerSet.Templates
 	}
@@ -99,7 +99,7 @@ func (h *Hooks) stripCopy(ctx context.Context, request *admissionv1.AdmissionReq
 			templates = append(templates, holder.template)
 		}
 	}
-	v.ops, err = jobkind.Edit(request.Object.Raw, func(doc map[string]any) error {
+	v.ops, err = jsondoc.Edit(request.Object.Raw, func(doc map[string]any) error {
 		if kind == jobkind.PodKind {
 			jobkind.StripPod(doc)
 			delete(jsondoc.At[map[string]any](doc, "metadata", "labels"), gatedpods.ManagedLabel)

@@ -22,6 +22,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 )
@@ -51,7 +52,7 @@ func (c configuration) resource() schema.GroupVersionResource {
 
 // entries adds to the shipped webhook configurations, and never changes a shipped entry.
 type entries struct {
-	kinds  *jobkind.Registry
+	kinds  *registry.Registry
 	client dynamic.Interface
 	queues kueuelisters.LocalQueueLister
 	// writer is not tied to the lease, because cover runs on any replica. Every write is conditional.
@@ -62,7 +63,7 @@ type entries struct {
 	queueless map[string]time.Time
 }
 
-func newEntries(kinds *jobkind.Registry, queueInformer cache.SharedInformer, queues kueuelisters.LocalQueueLister, opts Options) (*entries, error) {
+func newEntries(kinds *registry.Registry, queueInformer cache.SharedInformer, queues kueuelisters.LocalQueueLister, opts Options) (*entries, error) {
 	e := &entries{kinds: kinds, client: opts.Dynamic, queues: queues, writer: write.New(write.Options{})}
 	e.loop = loop.New("webhooks", opts.Loop, e.sync)
 	named := func(name string) func(*metav1.ListOptions) {

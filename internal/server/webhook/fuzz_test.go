@@ -27,6 +27,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -55,7 +56,7 @@ func must[T any](value T, err error) T {
 // newHooks returns webhooks that queue Jobs and pods in the namespace "team".
 func newHooks(tb testing.TB) *Hooks {
 	config := &rest.Config{Transport: emptyCluster{}, QPS: -1}
-	clients := jobkind.Clients{
+	clients := registry.Clients{
 		Kube: kubernetes.NewForConfigOrDie(config), Ours: versioned.NewForConfigOrDie(config),
 		Dynamic: dynamic.NewForConfigOrDie(config), Metadata: metadata.NewForConfigOrDie(config),
 	}
@@ -63,7 +64,7 @@ func newHooks(tb testing.TB) *Hooks {
 	if err := kube.Core().V1().Namespaces().Informer().GetStore().Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}); err != nil {
 		tb.Fatal(err)
 	}
-	kinds := must(jobkind.NewRegistry(clients, kube, ours, jobkind.Options{Namespace: "operator", Frameworks: []string{"batch/job", "pod", "statefulset"}}))
+	kinds := must(registry.New(clients, kube, ours, jobkind.Options{Namespace: "operator", Frameworks: []string{"batch/job", "pod", "statefulset"}}))
 	api := ours.Kueue().V1beta2()
 	cluster := lint.Cluster{
 		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),

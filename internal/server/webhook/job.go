@@ -12,6 +12,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/codec"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -20,7 +21,7 @@ import (
 // claimed is one version of a job under review, and whether it is ours.
 type claimed struct {
 	*jobkind.Job
-	jobkind.Claim
+	registry.Ownership
 }
 
 // decode returns one version of the object under review.
@@ -51,7 +52,7 @@ func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admiss
 		return claimed{}, err
 	}
 	job := kind.Read(doc)
-	claim, err := h.kinds.Claim(ctx, job)
+	claim, err := h.kinds.OwnershipOf(ctx, job)
 	return claimed{job, claim}, err
 }
 
@@ -60,7 +61,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	if err != nil {
 		return verdict{}, err
 	}
-	if v, err := h.checkOwner(ctx, request, job, job.Claim); v.refusal != nil || err != nil {
+	if v, err := h.checkOwner(ctx, request, job, job.Ownership); v.refusal != nil || err != nil {
 		return v, err
 	}
 	var old claimed
@@ -75,7 +76,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	case old.Job == nil && job.Managed:
 		return h.receive(ctx, request, checkNew(job), job.arrival()), nil
 	case old.Job == nil:
-		return warnIfUnselected(job, job.Claim), nil
+		return warnIfUnselected(job, job.Ownership), nil
 	case old.Outcome != "" && job.Outcome != "":
 		return verdict{}, nil
 	case job.Ancestor != nil && !old.Managed:
@@ -132,7 +133,7 @@ func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	if !job.Managed {
 		return v, nil
 	}
-	v.ops = append(v.ops, job.Hold()...)
+	v.ops = append(v.ops, job.SuspendOnCreate()...)
 	dispatches, err := h.dispatches(ctx, job.Namespace, queue)
 	if dispatches {
 		v.ops = append(v.ops, job.Delegate()...)
@@ -145,7 +146,7 @@ func (h *Hooks) jobGetsDefaultQueue(ctx context.Context, job claimed) (bool, err
 	if job.Skipped || job.Ancestor != nil {
 		return false, nil
 	}
-	return h.getsDefaultQueue(ctx, job, job.Claim)
+	return h.getsDefaultQueue(ctx, job, job.Ownership)
 }
 
 // keepSwitch takes an edit of the suspend switch back, so that a job's file can be applied again whatever
@@ -160,7 +161,7 @@ func keepSwitch(old, job claimed) verdict {
 	case !old.Suspended && job.Suspended && old.Started() && old.Outcome == "" && old.Queue() == job.Queue():
 		v = warn("%s stays false: to stop an admitted job, use kubectl sluice hold", field)
 	case !old.Suspended && job.Suspended:
-		return verdict{ops: job.Hold()}
+		return verdict{ops: job.SuspendOnCreate()}
 	default:
 		return v
 	}
@@ -169,7 +170,7 @@ func keepSwitch(old, job claimed) verdict {
 }
 
 // warnIfUnselected is the verdict on a new object that is not ours.
-func warnIfUnselected(obj metav1.Object, claim jobkind.Claim) verdict {
+func warnIfUnselected(obj metav1.Object, claim registry.Ownership) verdict {
 	if claim.Selected || obj.GetLabels()[workload.QueueLabel] == "" {
 		return verdict{}
 	}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -25,7 +25,7 @@ const gainsController = "!has(object.metadata.deletionTimestamp) && object.metad
 
 // checkOwner refuses a reference that would keep obj out of the queue, unless it comes from the owner's
 // controller. Anyone can write such a reference, and what it covers is charged to nobody.
-func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRequest, obj metav1.Object, claim jobkind.Claim) (verdict, error) {
+func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRequest, obj metav1.Object, claim registry.Ownership) (verdict, error) {
 	missesDefault := claim.Selected && !claim.Managed && obj.GetLabels()[workload.QueueLabel] == "" && h.kinds.OwnerIsQueued(obj)
 	if claim.Ancestor == nil && !missesDefault {
 		return verdict{}, nil

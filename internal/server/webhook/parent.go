@@ -8,14 +8,14 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/sluice/sluice/internal/job/gatedpods"
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // claimedParent is one version of a Deployment, StatefulSet or LeaderWorkerSet, and whether it is ours.
 type claimedParent struct {
 	*gatedpods.Parent
-	jobkind.Claim
+	registry.Ownership
 }
 
 func (h *Hooks) readParent(ctx context.Context, kind *gatedpods.ParentKind, request *admissionv1.AdmissionRequest, raw []byte) (claimedParent, error) {
@@ -24,7 +24,7 @@ func (h *Hooks) readParent(ctx context.Context, kind *gatedpods.ParentKind, requ
 		return claimedParent{}, err
 	}
 	parent := kind.Read(doc)
-	claim, err := h.kinds.Claim(ctx, parent)
+	claim, err := h.kinds.OwnershipOf(ctx, parent)
 	return claimedParent{parent, claim}, err
 }
 
@@ -33,7 +33,7 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 	if err != nil || parent.Foreign {
 		return verdict{}, err
 	}
-	if v, err := h.checkOwner(ctx, request, parent, parent.Claim); v.refusal != nil || err != nil {
+	if v, err := h.checkOwner(ctx, request, parent, parent.Ownership); v.refusal != nil || err != nil {
 		return v, err
 	}
 	if mutating {
@@ -60,7 +60,7 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 func (h *Hooks) mark(ctx context.Context, parent claimedParent, request *admissionv1.AdmissionRequest) (v verdict, err error) {
 	var queue string
 	if request.Operation == admissionv1.Create {
-		queue, err = h.queueToAdd(ctx, parent, parent.Claim)
+		queue, err = h.queueToAdd(ctx, parent, parent.Ownership)
 	}
 	if err == nil && (parent.Managed || queue != "") {
 		v.ops, err = parent.Kind.Mark(request.Object.Raw, queue)
@@ -71,7 +71,7 @@ func (h *Hooks) mark(ctx context.Context, parent claimedParent, request *admissi
 // checkParent judges a parent. For a new one, old is empty.
 func checkParent(old, parent claimedParent, onWorker bool) verdict {
 	if !old.Managed && !parent.Managed {
-		return warnIfUnselected(parent, parent.Claim)
+		return warnIfUnselected(parent, parent.Ownership)
 	}
 	var problems []error
 	if old.Parent != nil {
@@ -85,5 +85,5 @@ func checkParent(old, parent claimedParent, onWorker bool) verdict {
 		problems = append(problems, fmt.Errorf("the pods would run without being queued: a webhook that runs after %s added the label %s or removed the annotation %s",
 			MutatingName, workload.QueueLabel, gatedpods.ParentAnnotation))
 	}
-	return verdict{refusal: errors.Join(problems...), warnings: parent.Unheeded()}
+	return verdict{refusal: errors.Join(problems...), warnings: parent.Warnings()}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -50,7 +51,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 			// Kubernetes would refuse the gate, with a message that names neither us nor a remedy.
 			return verdict{refusal: gatedpods.ErrNodeName}, nil
 		}
-		ops, err := pod.Hold(queue)
+		ops, err := pod.GateOnCreate(queue)
 		return verdict{ops: ops}, err
 	case !claim.Managed:
 		return warnIfUnselected(pod, claim), nil
@@ -69,15 +70,15 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 }
 
 // claimPod decides whether a new pod is to be gated. For one of a queued parent, that was decided there.
-func (h *Hooks) claimPod(ctx context.Context, pod *gatedpods.Pod) (jobkind.Claim, error) {
+func (h *Hooks) claimPod(ctx context.Context, pod *gatedpods.Pod) (registry.Ownership, error) {
 	if gatedpods.ParentKindOf(pod) != nil {
 		selected, err := h.kinds.Selects(ctx, pod.Namespace)
-		return jobkind.Claim{Selected: selected, Managed: selected}, err
+		return registry.Ownership{Selected: selected, Managed: selected}, err
 	}
 	if !h.kinds.Queues(jobkind.PodKind) {
-		return jobkind.Claim{}, nil
+		return registry.Ownership{}, nil
 	}
-	claim, err := h.kinds.Claim(ctx, pod)
+	claim, err := h.kinds.OwnershipOf(ctx, pod)
 	// With any other parent in the annotation, a pod asks for itself whoever owns it. So does the pod of a pod.
 	if (pod.Annotations[gatedpods.ParentAnnotation] != "" || owningPod(pod) != nil) && pod.Labels[workload.QueueLabel] != "" {
 		claim.Managed = claim.Selected
@@ -86,7 +87,7 @@ func (h *Hooks) claimPod(ctx context.Context, pod *gatedpods.Pod) (jobkind.Claim
 }
 
 // queueToAdd returns the default queue if a new object names none and is due it.
-func (h *Hooks) queueToAdd(ctx context.Context, obj metav1.Object, claim jobkind.Claim) (string, error) {
+func (h *Hooks) queueToAdd(ctx context.Context, obj metav1.Object, claim registry.Ownership) (string, error) {
 	if obj.GetLabels()[workload.QueueLabel] != "" || obj.GetAnnotations()[gatedpods.ParentAnnotation] != "" || claim.Ancestor != nil {
 		return "", nil
 	}

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -15,7 +15,7 @@ import (
 const defaultQueue = "default"
 
 // getsDefaultQueue reports whether job belongs in the default queue if it names none.
-func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim jobkind.Claim) (bool, error) {
+func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim registry.Ownership) (bool, error) {
 	if h.kinds.OwnerIsQueued(job) || !claim.Selected {
 		return false, nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -71,7 +72,7 @@ func standsAlone() string {
 		"[object, oldObject].exists(pod, pod != null && pod.metadata.?labels[?%q].hasValue()))", hasParent(), workload.PodSetLabel, gatedpods.ManagedLabel)
 }
 
-func anyChanges(paths []jobkind.Pointer) []string {
+func anyChanges(paths []jsondoc.Pointer) []string {
 	terms := make([]string, len(paths))
 	for i, path := range paths {
 		terms[i] = fieldChanges(path)
@@ -81,7 +82,7 @@ func anyChanges(paths []jobkind.Pointer) []string {
 
 var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 
-func fieldChanges(path jobkind.Pointer) string {
+func fieldChanges(path jsondoc.Pointer) string {
 	var selector strings.Builder
 	for _, key := range path {
 		if identifier.MatchString(key) {

@@ -31,6 +31,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -62,7 +63,7 @@ type Options struct {
 
 // Hooks answers admission reviews on every replica.
 type Hooks struct {
-	kinds    *jobkind.Registry
+	kinds    *registry.Registry
 	client   versioned.Interface
 	queues   kueuelisters.LocalQueueLister
 	entries  *entries
@@ -79,7 +80,7 @@ type Hooks struct {
 }
 
 // New returns the webhooks. It must be called before factory starts.
-func New(ctx context.Context, kinds *jobkind.Registry, factory kueueinformers.SharedInformerFactory, opts Options) (*Hooks, error) {
+func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.SharedInformerFactory, opts Options) (*Hooks, error) {
 	review, err := opts.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("asking the API server who we are: %w", err)
@@ -146,7 +147,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func respond(v verdict, err error) *admissionv1.AdmissionResponse {
-	if errors.Is(err, jobkind.ErrTooDeep) {
+	if errors.Is(err, registry.ErrTooDeep) {
 		v, err = verdict{refusal: err}, nil
 	}
 	response := &admissionv1.AdmissionResponse{Warnings: v.warnings}

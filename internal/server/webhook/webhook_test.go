@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // A check that the shipped conditions leave out would never be made.
@@ -21,7 +22,7 @@ func TestTheShippedEntriesMatchWhatTheDescriptorChecks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	kind, err := jobkind.Builtin("batch/job")
+	kind, err := builtin.Kind("batch/job")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +41,7 @@ func TestTheShippedEntriesMatchWhatTheDescriptorChecks(t *testing.T) {
 
 func TestAnOddKeyIsQuotedInCEL(t *testing.T) {
 	want := `object.?spec[?"a\"] || b"] != oldObject.?spec[?"a\"] || b"]`
-	if got := fieldChanges(jobkind.Pointer{"spec", `a"] || b`}); got != want {
+	if got := fieldChanges(jsondoc.Pointer{"spec", `a"] || b`}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

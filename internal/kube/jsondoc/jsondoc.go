@@ -31,3 +31,6 @@ func Encode(value any) []byte {
 	encoded, _ := json.Marshal(value)
 	return encoded
 }
+
+// object is a decoded JSON object.
+type object = map[string]any

@@ -18,9 +18,9 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Inherit returns the operations that record a start made by Kueue, which keeps the original templates in
+// RecordKueueStart returns the operations that record a start made by Kueue, which keeps the original templates in
 // wl instead. It returns nil for any other job.
-func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
+func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 	if j.Started() || j.Unreadable != nil || !workload.Is(wl, workload.QuotaReserved) || len(j.PodSets) != len(wl.Spec.PodSets) ||
 		!bytes.Contains(j.body, []byte(workload.NameAnnotation)) {
 		return nil
@@ -41,10 +41,10 @@ func (j *Job) Inherit(wl *kueue.Workload) []write.Op {
 	return []write.Op{j.setRecords(records)}
 }
 
-// Adopt is Inherit for a takeover, which knows that Kueue started every job that runs. It also records that
+// RecordTakeover is Inherit for a takeover, which knows that Kueue started every job that runs. It also records that
 // wl pays for the job as it is now, however differently Kueue has described its pods. It returns nil if the job
 // does not run, or has more pods than wl.
-func (j *Job) Adopt(wl *kueue.Workload) []write.Op {
+func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 	if j.Started() || j.Suspended || j.Unreadable != nil || len(j.PodSets) == 0 {
 		return nil
 	}
@@ -71,8 +71,8 @@ func (j *Job) TakenOver() bool {
 	return !j.Suspended && len(j.PodSets) > 0 && j.injected[j.PodSets[0].Name].Paid != ""
 }
 
-// PaidBy reports whether a takeover found the job running under wl, and neither has changed since.
-func (j *Job) PaidBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
+// CoveredBy reports whether a takeover found the job running under wl, and neither has changed since.
+func (j *Job) CoveredBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
 	return j.TakenOver() && j.injected[j.PodSets[0].Name].Paid == digest(request, wl)
 }
 
@@ -91,14 +91,14 @@ func digest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 }
 
 // recordsSince returns what each pod set has gained over the one at its place in asked, or nil if those cannot be read.
-func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]injected {
-	body, records := j.decode(), map[string]injected{}
+func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]Record {
+	body, records := j.Body(), map[string]Record{}
 	for i, podSet := range j.PodSets {
 		var original object
 		if kjson.Unmarshal(asked[i].Template.Raw, &original) != nil {
 			return nil
 		}
-		record := addedSince(j.Kind.hook.started(body, podSet), original, j.Kind.ownLabels)
+		record := addedSince(j.Kind.hook.Started(body, podSet), original, j.Kind.ownLabels)
 		// A prebuilt Workload need not have the job's own labels, which the job may not even lose.
 		foreign := func(key string) bool { return !mayAdd(wl, key) }
 		record.Labels, record.Annotations = slices.DeleteFunc(record.Labels, foreign), slices.DeleteFunc(record.Annotations, foreign)
@@ -127,11 +127,11 @@ func mayAdd(wl *kueue.Workload, key string) bool {
 }
 
 // addedSince returns what template has, in the places that a start writes, and original has not.
-func addedSince(template, original object, ownLabels []string) injected {
-	var record injected
+func addedSince(template, original object, ownLabels []string) Record {
+	var record Record
 	newKeys := func(section, field string, own []string) []string {
-		cur, _ := Pointer{section, field}.get(template).(object)
-		old, _ := Pointer{section, field}.get(original).(object)
+		cur, _ := jsondoc.Pointer{section, field}.Get(template).(object)
+		old, _ := jsondoc.Pointer{section, field}.Get(original).(object)
 		if old == nil {
 			record.Absent = append(record.Absent, field)
 		}
@@ -145,7 +145,7 @@ func addedSince(template, original object, ownLabels []string) injected {
 		record.Absent = append(record.Absent, "schedulingGates")
 	}
 
-	old, _ := Pointer{"spec", "tolerations"}.get(original).([]any)
+	old, _ := jsondoc.Pointer{"spec", "tolerations"}.Get(original).([]any)
 	if old == nil {
 		record.Absent = append(record.Absent, "tolerations")
 	}

@@ -1,9 +1,11 @@
-package jobkind
+package builtin_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/test/jobtest"
 )
 
 // repeated joins count items with commas, each with its number in the place of #.
@@ -28,17 +30,17 @@ func TestEachLimitTakesItsLargestInputAndNamesItselfForMore(t *testing.T) {
 		{"RayCluster", pod + ": {containers: [{name: main}], tolerations: [%s]}", "{key: " + strings.Repeat("k", 1013) + "}", 255, "may have at most 262144"},
 		{"TrainJob", "/spec/runtimePatches/0/trainingRuntimeSpec/template/spec/replicatedJobs/0/template/spec/template: {spec: {volumes: [%s]}}", "{name: " + strings.Repeat("v", 1010) + "#}", 63, "may have at most 65536"},
 	} {
-		s := specimenOf(t, limit.kind)
+		s := jobtest.SpecimenOf(t, limit.kind)
 		for count, want := range map[int]string{limit.most: "", limit.most + 1: limit.want} {
-			job := s.read(edited(t, s.New(), fmt.Sprintf(limit.edit, repeated(limit.item, count))))
-			wantError(t, fmt.Sprint(count, " in ", limit.edit), job.Check(), want)
+			job := s.Read(jobtest.Edited(t, s.New(), fmt.Sprintf(limit.edit, repeated(limit.item, count))))
+			jobtest.WantError(t, fmt.Sprint(count, " in ", limit.edit), job.Check(), want)
 		}
 	}
 }
 
 // Parsing this amount would take minutes, in the goroutine that watches every job of the kind.
 func TestARayHeadsAmountIsCheckedBeforeItIsCompared(t *testing.T) {
-	s := specimenOf(t, "RayCluster")
-	job := s.read(edited(t, s.New(), "/spec/gcsFaultToleranceOptions: {}", "/spec/headGroupSpec/template/spec/containers/0/resources/requests/cpu: '1e-999999999'"))
-	wantError(t, "a long exponent", job.Check(), "an exponent below 100")
+	s := jobtest.SpecimenOf(t, "RayCluster")
+	job := s.Read(jobtest.Edited(t, s.New(), "/spec/gcsFaultToleranceOptions: {}", "/spec/headGroupSpec/template/spec/containers/0/resources/requests/cpu: '1e-999999999'"))
+	jobtest.WantError(t, "a long exponent", job.Check(), "an exponent below 100")
 }

@@ -1,4 +1,4 @@
-package jobkind
+package registry
 
 import (
 	"context"
@@ -12,28 +12,32 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 const topicIndex = "topic"
 
-// Topic is something outside a job that its sync depends on.
-type Topic string
+// Dependency is something outside a job that its sync depends on.
+type Dependency string
 
 // InNamespace is the topic of the whole views in a namespace.
-func InNamespace(namespace string) Topic { return Topic("namespace/" + namespace) }
+func InNamespace(namespace string) Dependency { return Dependency("namespace/" + namespace) }
 
 // OwnedBy is the topic of the jobs that an object controls.
-func OwnedBy(uid types.UID) Topic { return Topic("owner/" + uid) }
+func OwnedBy(uid types.UID) Dependency { return Dependency("owner/" + uid) }
 
 // Adopting is the topic of the jobs that name a prebuilt Workload.
-func Adopting(namespace, name string) Topic { return Topic("prebuilt/" + namespace + "/" + name) }
+func Adopting(namespace, name string) Dependency {
+	return Dependency("prebuilt/" + namespace + "/" + name)
+}
 
 // WithPriorityClass is the topic of the jobs that name a priority class of either kind.
-func WithPriorityClass(name string) Topic { return Topic("class/" + name) }
+func WithPriorityClass(name string) Dependency { return Dependency("class/" + name) }
 
 func topicsOf(obj any) ([]string, error) {
-	job := obj.(*Job)
+	job := obj.(*jobkind.Job)
 	var topics []string
 	if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
 		topics = append(topics, string(OwnedBy(owner.UID)))
@@ -55,7 +59,7 @@ func topicsOf(obj any) ([]string, error) {
 
 // Store is the jobs of one kind: cached as views, and live.
 type Store struct {
-	*Kind
+	*jobkind.Kind
 	Client dynamic.NamespaceableResourceInterface
 	// Custom is whether a JobKind describes the kind.
 	Custom bool
@@ -66,19 +70,19 @@ type Store struct {
 	stop      context.CancelFunc
 }
 
-func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error) {
+func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool) (*Store, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{topicIndex: topicsOf}, nil).Informer()
-	queueLabel := Pointer{"metadata", "labels", workload.QueueLabel}
-	record := Pointer{"metadata", "annotations", InjectedAnnotation}
+	queueLabel := jsondoc.Pointer{"metadata", "labels", workload.QueueLabel}
+	record := jsondoc.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}
 	err := informer.SetTransform(func(obj any) (any, error) {
 		doc, raw := obj.(*unstructured.Unstructured)
 		switch {
 		case !raw:
 			return obj, nil
-		case readAll || queueLabel.get(doc.Object) != nil || record.get(doc.Object) != nil:
+		case readAll || queueLabel.Get(doc.Object) != nil || record.Get(doc.Object) != nil:
 			return kind.Read(doc), nil
 		default:
-			return kind.glance(doc), nil
+			return kind.ReadBrief(doc), nil
 		}
 	})
 	return &Store{Kind: kind, Client: client.Resource(kind.GVR), informer: informer}, err
@@ -88,14 +92,14 @@ func newStore(client dynamic.Interface, kind *Kind, readAll bool) (*Store, error
 func (s *Store) Synced() bool { return s.informer.HasSynced() }
 
 // Cached returns a job from the cache, or nil.
-func (s *Store) Cached(name cache.ObjectName) *Job {
+func (s *Store) Cached(name cache.ObjectName) *jobkind.Job {
 	obj, _, _ := s.informer.GetStore().GetByKey(name.String()) // An informer's store never fails.
-	job, _ := obj.(*Job)
+	job, _ := obj.(*jobkind.Job)
 	return job
 }
 
 // Live returns the whole view of a job as it is stored now, or nil if there is none.
-func (s *Store) Live(ctx context.Context, name cache.ObjectName) (*Job, error) {
+func (s *Store) Live(ctx context.Context, name cache.ObjectName) (*jobkind.Job, error) {
 	doc, err := s.Client.Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -107,12 +111,12 @@ func (s *Store) Live(ctx context.Context, name cache.ObjectName) (*Job, error) {
 }
 
 // All returns the cached jobs.
-func (s *Store) All() []*Job { return views(s.informer.GetStore().List()) }
+func (s *Store) All() []*jobkind.Job { return views(s.informer.GetStore().List()) }
 
-func views(objects []any) []*Job {
-	jobs := make([]*Job, len(objects))
+func views(objects []any) []*jobkind.Job {
+	jobs := make([]*jobkind.Job, len(objects))
 	for i, obj := range objects {
-		jobs[i] = obj.(*Job)
+		jobs[i] = obj.(*jobkind.Job)
 	}
 	return jobs
 }

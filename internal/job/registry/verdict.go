@@ -1,8 +1,7 @@
-package jobkind
+package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
@@ -48,17 +48,17 @@ type standing struct {
 }
 
 // judge looks at the kind whose CRD has that name. It returns the description if there is one to act on.
-func (d *discovery) judge(ctx context.Context, name string) (found finding, kind *Kind, err error) {
+func (d *discovery) judge(ctx context.Context, name string) (found finding, kind *jobkind.Kind, err error) {
 	custom, err := d.clients.Ours.SluiceV1alpha1().JobKinds().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		custom, err = nil, nil
 	} else if err != nil {
 		return found, nil, fmt.Errorf("reading JobKind %s: %w", name, err)
 	}
-	builtin := d.enabled[name]
+	listing := d.enabled[name]
 	switch {
-	case builtin.enabled:
-		found, kind, err = d.judgeBuiltin(ctx, builtin)
+	case listing.Queued:
+		found, kind, err = d.judgeBuiltin(ctx, listing)
 	case custom != nil:
 		found, kind, err = d.judgeCustom(ctx, custom)
 	}
@@ -74,44 +74,44 @@ func (d *discovery) judge(ctx context.Context, name string) (found finding, kind
 	}
 	if custom != nil {
 		found.UID, found.Generation = custom.UID, custom.Generation
-		if builtin.enabled {
+		if listing.Queued {
 			found.Reason, found.Message = sluice.ReasonConflict, fmt.Sprintf(
-				"This kind is built in. To describe it yourself, take %s out of integrations.frameworks", builtin.framework)
+				"This kind is built in. To describe it yourself, take %s out of integrations.frameworks", listing.Framework)
 		}
 	}
 	return found, kind, err
 }
 
-func (d *discovery) judgeBuiltin(ctx context.Context, builtin builtinKind) (finding, *Kind, error) {
-	if hasCRD(builtin.GVR) {
-		crd, err := readCRD(ctx, d.clients.Dynamic, builtin.name())
+func (d *discovery) judgeBuiltin(ctx context.Context, listing jobkind.Listing) (finding, *jobkind.Kind, error) {
+	if hasCRD(listing.Kind.GVR) {
+		crd, err := d.readCRD(ctx, listing.Kind.Name())
 		if err != nil || crd == nil {
 			return finding{}, nil, err
 		}
-		if _, err := crd.schemaOf(builtin.GVK); err != nil {
+		if err := crd.CheckServes(listing.Kind.GVK); err != nil {
 			return failure(sluice.ReasonInvalid, err.Error()), nil, nil
 		}
 	}
-	if !builtin.described {
+	if !listing.Suspendable() {
 		return finding{installed: true}, nil, nil
 	}
-	return finding{installed: true}, builtin.Kind, nil
+	return finding{installed: true}, listing.Kind, nil
 }
 
-func (d *discovery) judgeCustom(ctx context.Context, custom *sluice.JobKind) (finding, *Kind, error) {
+func (d *discovery) judgeCustom(ctx context.Context, custom *sluice.JobKind) (finding, *jobkind.Kind, error) {
 	switch groupKind := (schema.GroupKind{Group: custom.Spec.Group, Kind: custom.Spec.Kind}); {
 	case slices.Contains(d.external, groupKind):
 		return failure(sluice.ReasonConflict, "This kind is in integrations.externalFrameworks, so another controller makes its Workloads"), nil, nil
 	case groupKind.Group == kueue.GroupName || groupKind.Group == sluice.GroupName:
 		return failure(sluice.ReasonConflict, "This kind is one of Sluice's own, and not a job"), nil, nil
 	}
-	crd, err := readCRD(ctx, d.clients.Dynamic, custom.Name)
+	crd, err := d.readCRD(ctx, custom.Name)
 	if err != nil {
 		return finding{}, nil, err
 	}
-	kind, notes, err := compileFor(crd, custom)
+	kind, notes, err := jobkind.CompileFor(crd, custom)
 	if err != nil {
-		return failure(sluice.ReasonInvalid, err.Error()), holder(crd, custom), nil
+		return failure(sluice.ReasonInvalid, err.Error()), jobkind.CompileSuspendOnly(crd, custom), nil
 	}
 	if crd == nil {
 		hint := spelling.Hint(custom.Name, slices.Sorted(slices.Values(d.crds.GetStore().ListKeys())))
@@ -120,40 +120,12 @@ func (d *discovery) judgeCustom(ctx context.Context, custom *sluice.JobKind) (fi
 	return finding{installed: true, custom: true, notes: strings.Join(notes, "; ")}, kind, nil
 }
 
-// compileFor compiles a JobKind and, unless crd is nil, checks it against that.
-func compileFor(crd *definition, custom *sluice.JobKind) (kind *Kind, notes []string, err error) {
-	if kind, err = Compile(custom); err != nil || crd == nil {
-		return kind, nil, err
-	}
-	root, err := crd.schemaOf(kind.GVK)
-	if err == nil {
-		notes, err = checkAgainst(root, custom.Spec)
-	}
-	if err == nil && kind.managedBy != nil && !crd.keepsStatusApart(kind.GVK.Version) {
-		err = errors.New("spec.managedBy: the CRD needs the status subresource, through which the status of a job on a worker cluster is copied")
-	}
-	return kind, notes, err
-}
-
-// holder returns as much of an invalid JobKind as it takes to hold new jobs, or nil if even that is wrong.
-func holder(crd *definition, custom *sluice.JobKind) *Kind {
-	spec := custom.Spec
-	kind, _, err := compileFor(crd, &sluice.JobKind{ObjectMeta: custom.ObjectMeta, Spec: sluice.JobKindSpec{
-		Group: spec.Group, Version: spec.Version, Kind: spec.Kind, Suspend: spec.Suspend, SuspendValues: spec.SuspendValues, Skip: spec.Skip,
-	}})
-	if err != nil || crd == nil {
-		return nil
-	}
-	kind.hook = undescribed{}
-	return kind
-}
-
 func failure(reason, message string) finding {
 	return finding{Verdict: Verdict{Reason: reason, Message: message}}
 }
 
 // missingRights lists the verbs that the operator needs on a kind and is not granted.
-func (d *discovery) missingRights(ctx context.Context, kind *Kind) (string, error) {
+func (d *discovery) missingRights(ctx context.Context, kind *jobkind.Kind) (string, error) {
 	verbs := []string{"get", "list", "watch", "patch"}
 	if d.deletesJobs {
 		verbs = append(verbs, "delete")
@@ -166,11 +138,30 @@ func (d *discovery) missingRights(ctx context.Context, kind *Kind) (string, erro
 			},
 		}, metav1.CreateOptions{})
 		if err != nil {
-			return "", fmt.Errorf("asking whether we may %s %s: %w", verb, kind.name(), err)
+			return "", fmt.Errorf("asking whether we may %s %s: %w", verb, kind.Name(), err)
 		}
 		if !review.Status.Allowed {
 			missing = append(missing, verb)
 		}
 	}
 	return strings.Join(missing, ", "), nil
+}
+
+// readCRD returns nil unless objects of the kind can be stored.
+func (d *discovery) readCRD(ctx context.Context, name string) (*jobkind.CRD, error) {
+	doc, err := d.clients.Dynamic.Resource(crdResource()).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	var crd *jobkind.CRD
+	if err == nil {
+		crd, err = jobkind.ParseCRD(doc)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading CustomResourceDefinition %s: %w", name, err)
+	}
+	if !crd.Accepted() {
+		return nil, nil
+	}
+	return crd, nil
 }

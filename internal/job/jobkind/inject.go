@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -27,9 +26,9 @@ type Injection struct {
 	Levels []string
 }
 
-// injected is the part of an Injection that was not there before. InjectedAnnotation holds one for each
+// Record is the part of an Injection that was not there before. InjectedAnnotation holds one for each
 // pod set, by name. Being on the job, it is stored in the same write as the start and outlives the Workload.
-type injected struct {
+type Record struct {
 	Labels       []string            `json:"labels,omitempty"`
 	Annotations  []string            `json:"annotations,omitempty"`
 	NodeSelector []string            `json:"nodeSelector,omitempty"`
@@ -47,14 +46,8 @@ type injected struct {
 	Paid string `json:"paid,omitempty"`
 }
 
-func decode(encoded []byte) object {
-	var template object
-	_ = kjson.Unmarshal(encoded, &template) // We encoded it.
-	return template
-}
-
-// open returns the map or list under key, and makes it if there is none.
-func open[T object | []any](record *injected, parent object, key string, empty T) (T, error) {
+// Open returns the map or list under key, and makes it if there is none.
+func Open[T object | []any](record *Record, parent object, key string, empty T) (T, error) {
 	value, present := parent[key]
 	switch {
 	case parent == nil:
@@ -74,8 +67,8 @@ func open[T object | []any](record *injected, parent object, key string, empty T
 	return empty, nil
 }
 
-// closeEmpty undoes open, unless someone else has put something there since.
-func (record injected) closeEmpty(parent object, key string, size int) {
+// CloseEmpty undoes open, unless someone else has put something there since.
+func (record Record) CloseEmpty(parent object, key string, size int) {
 	switch {
 	case size > 0 || parent[key] == nil:
 	case slices.Contains(record.Absent, key):
@@ -85,7 +78,7 @@ func (record injected) closeEmpty(parent object, key string, size int) {
 	}
 }
 
-func inject(template object, add Injection) (record injected, err error) {
+func Inject(template object, add Injection) (record Record, err error) {
 	if record.Labels, err = record.addKeys(template, "metadata", "labels", add.Labels); err != nil {
 		return record, err
 	}
@@ -96,20 +89,20 @@ func inject(template object, add Injection) (record injected, err error) {
 		return record, err
 	}
 	if err = record.addTolerations(template, add.Tolerations); err == nil && add.Placed {
-		err = record.addGate(template)
+		err = record.AddGate(template)
 	}
 	return record, err
 }
 
-func (record *injected) addKeys(template object, section, field string, add map[string]string) (added []string, err error) {
+func (record *Record) addKeys(template object, section, field string, add map[string]string) (added []string, err error) {
 	if len(add) == 0 {
 		return nil, nil
 	}
-	parent, err := open(record, template, section, object{})
+	parent, err := Open(record, template, section, object{})
 	if err != nil {
 		return nil, err
 	}
-	existing, err := open(record, parent, field, object{})
+	existing, err := Open(record, parent, field, object{})
 	if err != nil {
 		return nil, err
 	}
@@ -123,15 +116,15 @@ func (record *injected) addKeys(template object, section, field string, add map[
 	return added, nil
 }
 
-func (record *injected) addTolerations(template object, add []corev1.Toleration) error {
+func (record *Record) addTolerations(template object, add []corev1.Toleration) error {
 	if len(add) == 0 {
 		return nil
 	}
-	spec, err := open(record, template, "spec", object{})
+	spec, err := Open(record, template, "spec", object{})
 	if err != nil {
 		return err
 	}
-	list, err := open(record, spec, "tolerations", []any{})
+	list, err := Open(record, spec, "tolerations", []any{})
 	if err != nil {
 		return err
 	}
@@ -170,8 +163,8 @@ func toleratedIn(list []any) sets.Set[tolerated] {
 	return all
 }
 
-// additions returns the injection of which this is the record, with the values that template has now.
-func (record injected) additions(template object) Injection {
+// Additions returns the injection of which this is the record, with the values that template has now.
+func (record Record) Additions(template object) Injection {
 	values := func(section, field string, keys []string) map[string]string {
 		found := map[string]string{}
 		for _, key := range keys {
@@ -189,11 +182,8 @@ func (record injected) additions(template object) Injection {
 	}
 }
 
-// allOf returns the injection that makes template out of nothing.
-func allOf(template object) Injection { return addedSince(template, nil, nil).additions(template) }
-
-// undo takes out of template what inject added, and keeps whatever else has changed since.
-func (record injected) undo(template object) {
+// Undo takes out of template what inject added, and keeps whatever else has changed since.
+func (record Record) Undo(template object) {
 	metadata, _ := template["metadata"].(object)
 	spec, _ := template["spec"].(object)
 	record.removeKeys(metadata, "labels", record.Labels)
@@ -211,57 +201,28 @@ func (record injected) undo(template object) {
 			return added[key] >= 0
 		})
 		spec["tolerations"] = list
-		record.closeEmpty(spec, "tolerations", len(list))
+		record.CloseEmpty(spec, "tolerations", len(list))
 	}
-	record.closeEmpty(template, "metadata", len(metadata))
-	record.closeEmpty(template, "spec", len(spec))
+	record.CloseEmpty(template, "metadata", len(metadata))
+	record.CloseEmpty(template, "spec", len(spec))
 }
 
-func (record injected) removeKeys(parent object, field string, keys []string) {
+func (record Record) removeKeys(parent object, field string, keys []string) {
 	existing, _ := parent[field].(object)
 	for _, key := range keys {
 		delete(existing, key)
 	}
-	record.closeEmpty(parent, field, len(existing))
+	record.CloseEmpty(parent, field, len(existing))
 }
 
-// withoutNulls returns value without null fields, which mean the same as absent ones and which a merge
-// patch cannot store. The result may be value itself.
-func withoutNulls(value object) object {
-	if !hasNulls(value) {
-		return value
-	}
-	value = runtime.DeepCopyJSON(value)
-	dropNulls(value)
-	return value
-}
+// AllOf returns the injection that makes template out of nothing.
+func AllOf(template object) Injection { return addedSince(template, nil, nil).Additions(template) }
 
-func hasNulls(value any) bool {
-	switch value := value.(type) {
-	case object:
-		for _, child := range value {
-			if hasNulls(child) {
-				return true
-			}
-		}
-	case []any:
-		return slices.ContainsFunc(value, hasNulls)
+// Into adds the injection to a decoded pod, for good. It fails if the pod has another value for a key.
+func (add Injection) Into(pod map[string]any) error {
+	if add.Placed && !hasTopologyGate(pod) {
+		return fmt.Errorf("it is to be placed in a topology, but lacks the scheduling gate %s", TopologyGate)
 	}
-	return value == nil
-}
-
-func dropNulls(value any) {
-	switch value := value.(type) {
-	case object:
-		for key, child := range value {
-			if child == nil {
-				delete(value, key)
-			}
-			dropNulls(child)
-		}
-	case []any:
-		for _, child := range value {
-			dropNulls(child)
-		}
-	}
+	_, err := Inject(pod, add.forPods(pod))
+	return err
 }

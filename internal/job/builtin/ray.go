@@ -1,4 +1,4 @@
-package jobkind
+package builtin
 
 import (
 	"reflect"
@@ -10,22 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/engine/cost"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 const raySubmitter = "submitterPodTemplate"
 
 // ray adds the pod and the containers that KubeRay makes up by itself.
-type ray struct{ described }
+type ray struct{ jobkind.Templates }
 
-func isSubmitter(p PodSet) bool { return p.path[len(p.path)-1] == raySubmitter }
+// faultTolerant is the HookData of a pod set. It is true for a head whose job turns on fault tolerance by annotation.
+type faultTolerant bool
 
-func (ray) podSets(r *reader, k *Kind, job object) []PodSet {
-	podSets := r.sourced(k, job)
-	r.needTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p PodSet) bool { return isSubmitter(p) && p.path.get(job) == nil }))
+func isSubmitter(p jobkind.PodSet) bool { return p.Path[len(p.Path)-1] == raySubmitter }
+
+func (ray) PodSets(r *jobkind.Reader, k *jobkind.Kind, job object) []jobkind.PodSet {
+	podSets := r.DescribedPodSets(k, job)
+	r.NeedTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p jobkind.PodSet) bool { return isSubmitter(p) && p.Path.Get(job) == nil }))
 	// Metadata is not kept in the body.
 	for i, p := range podSets {
-		podSets[i].cleansUp = p.Name == "head" && strings.EqualFold(jsondoc.At[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true")
+		podSets[i].HookData = faultTolerant(p.Name == "head" && strings.EqualFold(jsondoc.At[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true"))
 	}
 	return podSets
 }
@@ -34,12 +38,12 @@ func amounts(cpu, memory string) object { return object{"cpu": cpu, "memory": me
 
 func defaultSubmitter(body object) object {
 	container := object{"name": "ray-job-submitter", "resources": object{"requests": amounts("500m", "200Mi"), "limits": amounts("1", "1Gi")}}
-	copyKeys(container, jsondoc.At[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
+	jsondoc.CopyKeys(container, jsondoc.At[object](body, "spec", "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", "0"), "image")
 	return object{"spec": object{"restartPolicy": "Never", "containers": []any{container}}}
 }
 
-func (ray) template(body object, p PodSet) (object, error) {
-	template := jsondoc.At[object](body, p.path...)
+func (ray) Template(body object, p jobkind.PodSet) (object, error) {
+	template := jsondoc.At[object](body, p.Path...)
 	if isSubmitter(p) {
 		if template == nil {
 			template = defaultSubmitter(body)
@@ -47,17 +51,17 @@ func (ray) template(body object, p PodSet) (object, error) {
 		return template, nil
 	}
 	var sidecars []any
-	cluster := jsondoc.At[object](body, p.path[:slices.IndexFunc(p.path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
+	cluster := jsondoc.At[object](body, p.Path[:slices.IndexFunc(p.Path, func(key string) bool { return key == "headGroupSpec" || key == "workerGroupSpecs" })]...)
 	if options := jsondoc.At[object](cluster, "historyServerOptions", "collectorOptions"); options != nil {
 		collector := object{"name": "collector", "resources": object{"requests": amounts("50m", "64Mi"), "limits": amounts("200m", "256Mi")}}
-		copyKeys(collector, options, "image", "resources")
+		jsondoc.CopyKeys(collector, options, "image", "resources")
 		sidecars = append(sidecars, collector)
 	}
 	if p.Name == "head" {
 		if jsondoc.At[string](body, "spec", "submissionMode") == "SidecarMode" {
 			sidecars = append(sidecars, jsondoc.At[object](defaultSubmitter(body), "spec", "containers", "0"))
 		}
-		if p.cleansUp || cluster["gcsFaultToleranceOptions"] != nil {
+		if p.HookData == faultTolerant(true) || cluster["gcsFaultToleranceOptions"] != nil {
 			// When the cluster goes, a pod of this size takes the head's place to clean up Redis.
 			raiseRequests(jsondoc.At[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
 		}
@@ -67,7 +71,7 @@ func (ray) template(body object, p PodSet) (object, error) {
 
 // raiseRequests makes a container ask for at least some amounts. What cannot be read is left for Check to name.
 func raiseRequests(container, least object) {
-	spec, err := PodSpec(jsondoc.Encode(object{"spec": object{"containers": []any{container}}}))
+	spec, err := jobkind.PodSpec(jsondoc.Encode(object{"spec": object{"containers": []any{container}}}))
 	if container == nil || err != nil {
 		return
 	}
@@ -79,23 +83,23 @@ func raiseRequests(container, least object) {
 	}
 }
 
-func (y ray) inject(body object, p PodSet, add Injection) (injected, error) {
-	if !isSubmitter(p) || p.path.get(body) != nil {
-		return y.described.inject(body, p, add)
+func (y ray) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobkind.Record, error) {
+	if !isSubmitter(p) || p.Path.Get(body) != nil {
+		return y.Templates.Inject(body, p, add)
 	}
-	var made injected
-	submitter, err := open(&made, jsondoc.At[object](body, "spec"), raySubmitter, defaultSubmitter(body))
+	var made jobkind.Record
+	submitter, err := jobkind.Open(&made, jsondoc.At[object](body, "spec"), raySubmitter, defaultSubmitter(body))
 	if err != nil {
 		return made, err
 	}
-	record, err := inject(submitter, add)
+	record, err := jobkind.Inject(submitter, add)
 	record.Absent, record.Null = append(record.Absent, made.Absent...), append(record.Null, made.Null...)
 	return record, err
 }
 
-func (y ray) undo(body object, p PodSet, record injected) {
-	y.described.undo(body, p, record)
-	if isSubmitter(p) && reflect.DeepEqual(p.path.get(body), defaultSubmitter(body)) {
-		record.closeEmpty(jsondoc.At[object](body, "spec"), raySubmitter, 0)
+func (y ray) Undo(body object, p jobkind.PodSet, record jobkind.Record) {
+	y.Templates.Undo(body, p, record)
+	if isSubmitter(p) && reflect.DeepEqual(p.Path.Get(body), defaultSubmitter(body)) {
+		record.CloseEmpty(jsondoc.At[object](body, "spec"), raySubmitter, 0)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/cel-go/common/operators"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // fitting compares a JobKind that compiles with its CRD's schema. The API server drops a field that is not
@@ -84,11 +85,7 @@ func (f *fitting) path(field string, from outline, path sluice.Path, types ...st
 	if path == "" {
 		return nil
 	}
-	keys := strings.Split(string(path), "/")[1:]
-	for i := range keys {
-		keys[i] = unescapeKey.Replace(keys[i])
-	}
-	found, err := from.at(keys...)
+	found, err := from.at(jsondoc.ParsePointer(string(path))...)
 	if err != nil {
 		f.fail(field, "%s: %v", path, err)
 	} else if is, _ := found["type"].(string); !slices.Contains(types, cmp.Or(is, types[0])) {
@@ -157,4 +154,32 @@ func fieldChain(e ast.Expr) (chain []string, optional bool) {
 		return nil, false
 	}
 	return append(chain, field), optional
+}
+
+// CompileFor compiles a JobKind and, unless crd is nil, checks it against that.
+func CompileFor(crd *CRD, custom *sluice.JobKind) (kind *Kind, notes []string, err error) {
+	if kind, err = Compile(custom); err != nil || crd == nil {
+		return kind, nil, err
+	}
+	root, err := crd.schemaOf(kind.GVK)
+	if err == nil {
+		notes, err = checkAgainst(root, custom.Spec)
+	}
+	if err == nil && kind.ManagedByPath != nil && !crd.keepsStatusApart(kind.GVK.Version) {
+		err = errors.New("spec.managedBy: the CRD needs the status subresource, through which the status of a job on a worker cluster is copied")
+	}
+	return kind, notes, err
+}
+
+// CompileSuspendOnly returns as much of an invalid JobKind as it takes to hold new jobs, or nil if even that is wrong.
+func CompileSuspendOnly(crd *CRD, custom *sluice.JobKind) *Kind {
+	spec := custom.Spec
+	kind, _, err := CompileFor(crd, &sluice.JobKind{ObjectMeta: custom.ObjectMeta, Spec: sluice.JobKindSpec{
+		Group: spec.Group, Version: spec.Version, Kind: spec.Kind, Suspend: spec.Suspend, SuspendValues: spec.SuspendValues, Skip: spec.Skip,
+	}})
+	if err != nil || crd == nil {
+		return nil
+	}
+	kind.hook = undescribed{}
+	return kind
 }

@@ -1,4 +1,6 @@
-package jobkind
+// Package registry knows which kinds of job are queued in a live cluster, caches their jobs, and decides which
+// jobs are Sluice's to manage. It follows CRDs, JobKinds and the operator's own rights, and writes nothing.
+package registry
 
 import (
 	"context"
@@ -9,7 +11,6 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
@@ -19,23 +20,9 @@ import (
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	ourinformers "github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/job/jobkind"
 )
-
-// Options say which jobs are queued.
-type Options struct {
-	// Frameworks names the built-in kinds to enable.
-	Frameworks []string
-	// External are the kinds for which another controller makes the Workloads.
-	External []schema.GroupKind
-	// Namespace is the operator's own, whose jobs are never queued.
-	Namespace string
-	// ManageUnlabelled holds jobs that name no queue too.
-	ManageUnlabelled bool
-	// NamespaceSelector limits queueing to the namespaces that it matches. Nil matches all.
-	NamespaceSelector *metav1.LabelSelector
-	// DeletesJobs is whether the operator needs the right to.
-	DeletesJobs bool
-}
 
 // Clients are how a Registry reaches the API server.
 type Clients struct {
@@ -55,8 +42,7 @@ type Registry struct {
 
 	clients    Clients
 	namespaces corelisters.NamespaceLister
-	selector   labels.Selector
-	builtin    map[schema.GroupKind]builtinKind
+	catalog    *builtin.Catalog
 	external   []schema.GroupKind
 	// externalResources remembers the resource of each external GroupVersionKind.
 	externalResources sync.Map
@@ -66,27 +52,24 @@ type Registry struct {
 	standings    map[string]*standing // by the name of the CRD
 	stores       map[schema.GroupKind]*Store
 	changed      chan struct{} // closed at the next change of a standing
-	jobWatchers  []func(*Job)
+	jobWatchers  []func(*jobkind.Job)
 	kindWatchers []func()
 }
 
-// NewRegistry returns a Registry that works once it runs. It must be called before the factories start.
-func NewRegistry(clients Clients, kube informers.SharedInformerFactory, ours ourinformers.SharedInformerFactory, opts Options) (*Registry, error) {
+// New returns a Registry that works once it runs. It must be called before the factories start.
+func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformers.SharedInformerFactory, opts jobkind.Options) (*Registry, error) {
 	r := &Registry{
 		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: opts.Selector(),
 		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
 		standings: map[string]*standing{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}
 	var err error
-	if r.selector, err = metav1.LabelSelectorAsSelector(r.NamespaceSelector); err != nil {
-		return nil, fmt.Errorf("managedJobsNamespaceSelector: %w", err)
-	}
-	if r.builtin, err = builtinKinds(opts.Frameworks); err != nil {
+	if r.catalog, err = builtin.NewCatalog(opts); err != nil {
 		return nil, err
 	}
 	for _, kind := range opts.External {
-		if builtin := r.builtin[kind]; builtin.enabled {
-			return nil, fmt.Errorf("integrations.externalFrameworks names %s, which integrations.frameworks enables as %s", kind, builtin.framework)
+		if listing := r.catalog.Builtin[kind]; listing.Queued {
+			return nil, fmt.Errorf("integrations.externalFrameworks names %s, which integrations.frameworks enables as %s", kind, listing.Framework)
 		}
 	}
 	r.discovery, err = newDiscovery(r, ours, opts.DeletesJobs)
@@ -96,8 +79,8 @@ func NewRegistry(clients Clients, kube informers.SharedInformerFactory, ours our
 // Run follows the kinds and caches their jobs until ctx ends, and returns once every cache has stopped.
 func (r *Registry) Run(ctx context.Context) { r.discovery.run(ctx) }
 
-// Surveyed is closed once every kind that existed at the start has been looked at, whatever was found.
-func (r *Registry) Surveyed() <-chan struct{} { return r.discovery.surveyed }
+// Discovered is closed once every kind that existed at the start has been looked at, whatever was found.
+func (r *Registry) Discovered() <-chan struct{} { return r.discovery.surveyed }
 
 // set replaces what is known of a kind. A nil standing forgets it.
 func (r *Registry) set(name string, next *standing) {
@@ -143,9 +126,9 @@ func (r *Registry) Verdict(name string) Verdict {
 
 // Queues reports whether a kind is enabled or described by a JobKind, and is installed.
 func (r *Registry) Queues(kind schema.GroupKind) bool {
-	if b := r.builtin[kind]; b.enabled && !b.described {
-		s := r.standing(b.name())
-		return !hasCRD(b.GVR) || s != nil && s.installed
+	if b := r.catalog.Builtin[kind]; b.Queued && !b.Suspendable() {
+		s := r.standing(b.Kind.Name())
+		return !hasCRD(b.Kind.GVR) || s != nil && s.installed
 	}
 	return r.Store(kind) != nil
 }
@@ -180,7 +163,7 @@ func (r *Registry) await(ctx context.Context, kind schema.GroupKind, queued bool
 }
 
 // WatchJobs calls touched with each version of a job that a later event carries, whatever its kind.
-func (r *Registry) WatchJobs(touched func(*Job)) {
+func (r *Registry) WatchJobs(touched func(*jobkind.Job)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.jobWatchers = append(r.jobWatchers, touched)
@@ -193,7 +176,7 @@ func (r *Registry) WatchKinds(changed func()) {
 	r.kindWatchers = append(r.kindWatchers, changed)
 }
 
-func (r *Registry) jobTouched(job *Job) {
+func (r *Registry) jobTouched(job *jobkind.Job) {
 	r.mu.RLock()
 	watchers := r.jobWatchers
 	r.mu.RUnlock()
@@ -226,14 +209,14 @@ func (r *Registry) Lookup(ctx context.Context, resource schema.GroupResource) (*
 func (r *Registry) Stores() []*Store {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(r.stores), func(a, b *Store) int { return strings.Compare(a.GVR.String(), b.GVR.String()) })
+	return slices.SortedFunc(maps.Values(r.stores), func(a, b *Store) int { return strings.Compare(a.GVR.String(), b.Kind.GVR.String()) })
 }
 
 // Find returns the cached jobs, of any kind, that depend on topic.
-func (r *Registry) Find(topic Topic) []*Job {
+func (r *Registry) Find(topic Dependency) []*jobkind.Job {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	var jobs []*Job
+	var jobs []*jobkind.Job
 	for _, store := range r.stores {
 		objects, _ := store.informer.GetIndexer().ByIndex(topicIndex, string(topic)) // The index exists.
 		jobs = append(jobs, views(objects)...)

@@ -1,4 +1,4 @@
-package jobkind
+package builtin
 
 import (
 	"cmp"
@@ -11,11 +11,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // spark works out the pods that Spark makes of a role. The descriptor's path leads to the role.
-type spark struct{ described }
+type spark struct{ jobkind.Templates }
 
 // sparkRole reads the settings of the driver or the executors, and keeps the first failure.
 type sparkRole struct {
@@ -86,18 +87,18 @@ func (s *sparkRole) resources() object {
 	return object{"requests": requests, "limits": limits}
 }
 
-func (spark) template(body object, p PodSet) (object, error) {
-	s := sparkRole{name: p.Name, spec: jsondoc.At[object](body, "spec"), role: jsondoc.At[object](body, p.path...)}
+func (spark) Template(body object, p jobkind.PodSet) (object, error) {
+	s := sparkRole{name: p.Name, spec: jsondoc.At[object](body, "spec"), role: jsondoc.At[object](body, p.Path...)}
 	metadata, spec := object{}, object{}
 	maps.Copy(metadata, jsondoc.At[object](s.role, "template", "metadata"))
 	maps.Copy(spec, jsondoc.At[object](s.role, "template", "spec"))
 	// Spark takes the template's container of this name, or else its first, for its own.
 	name, containers := "spark-kubernetes-"+p.Name, jsondoc.At[[]any](spec, "containers")
-	if own := max(named(containers, "name", name), 0); len(containers) > 0 {
+	if own := max(jsondoc.IndexWhere(containers, "name", name), 0); len(containers) > 0 {
 		containers = slices.Delete(containers, own, own+1)
 	}
 	spec["containers"] = append([]any{object{"name": name, "resources": s.resources()}}, containers...)
-	copyKeys(spec, s.role, "affinity", "priorityClassName")
+	jsondoc.CopyKeys(spec, s.role, "affinity", "priorityClassName")
 	overlay(metadata, "labels", s.role)
 	overlay(metadata, "annotations", s.role)
 	overlay(spec, "nodeSelector", s.spec, s.role)
@@ -117,14 +118,14 @@ func overlay(parent object, key string, others ...object) {
 	}
 }
 
-// inject moves the application's node selector into its roles, since the operator refuses to have both.
-func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
+// Inject moves the application's node selector into its roles, since the operator refuses to have both.
+func (spark) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobkind.Record, error) {
 	spec := jsondoc.At[object](body, "spec")
 	shared := jsondoc.At[object](spec, "nodeSelector")
 	inherited := object{}
-	overlay(inherited, "nodeSelector", jsondoc.At[object](body, p.path.child("template", "spec")...), spec)
-	if _, err := inject(flat(inherited), Injection{NodeSelector: add.NodeSelector}); err != nil {
-		return injected{}, err
+	overlay(inherited, "nodeSelector", jsondoc.At[object](body, p.Path.Child("template", "spec")...), spec)
+	if _, err := jobkind.Inject(flat(inherited), jobkind.Injection{NodeSelector: add.NodeSelector}); err != nil {
+		return jobkind.Record{}, err
 	}
 	selector := map[string]string{}
 	for key := range shared {
@@ -134,13 +135,13 @@ func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
 	add.NodeSelector = selector
 	placed := add.Placed
 	add.Placed = false
-	role := jsondoc.At[object](body, p.path...)
-	record, err := inject(flat(role), add)
+	role := jsondoc.At[object](body, p.Path...)
+	record, err := jobkind.Inject(flat(role), add)
 	if err == nil && placed {
 		// A role has no field for gates, but the pod template in it has.
 		var template object
-		if template, err = open(&record, role, "template", bareSparkTemplate(p)); err == nil {
-			err = record.addGate(template)
+		if template, err = jobkind.Open(&record, role, "template", bareSparkTemplate(p)); err == nil {
+			err = record.AddGate(template)
 		}
 	}
 	if p.Name == "executor" && shared != nil {
@@ -150,13 +151,13 @@ func (spark) inject(body object, p PodSet, add Injection) (injected, error) {
 	return record, err
 }
 
-func (spark) undo(body object, p PodSet, record injected) {
-	role := jsondoc.At[object](body, p.path...)
-	record.undo(flat(role))
+func (spark) Undo(body object, p jobkind.PodSet, record jobkind.Record) {
+	role := jsondoc.At[object](body, p.Path...)
+	record.Undo(flat(role))
 	if template := jsondoc.At[object](role, "template"); record.Gated {
-		injected{Gated: true, Absent: record.Absent, Null: record.Null}.undo(template)
+		jobkind.Record{Gated: true, Absent: record.Absent, Null: record.Null}.Undo(template)
 		if reflect.DeepEqual(template, bareSparkTemplate(p)) {
-			record.closeEmpty(role, "template", 0)
+			record.CloseEmpty(role, "template", 0)
 		}
 	}
 	if spec := jsondoc.At[object](body, "spec"); record.Moved != nil && spec["nodeSelector"] == nil {
@@ -164,17 +165,30 @@ func (spark) undo(body object, p PodSet, record injected) {
 	}
 }
 
-func bareSparkTemplate(p PodSet) object {
+func bareSparkTemplate(p jobkind.PodSet) object {
 	return object{"spec": object{"containers": []any{object{"name": "spark-kubernetes-" + p.Name}}}}
 }
 
-func (spark) started(body object, p PodSet) object {
-	role, view := jsondoc.At[object](body, p.path...), object{}
+func (spark) Started(body object, p jobkind.PodSet) object {
+	role, view := jsondoc.At[object](body, p.Path...), object{}
 	maps.Copy(view, role)
-	copyKeys(view, jsondoc.At[object](role, "template", "spec"), "schedulingGates")
+	jsondoc.CopyKeys(view, jsondoc.At[object](role, "template", "spec"), "schedulingGates")
 	return flat(view)
 }
 
-func (s spark) additions(body object, p PodSet, record injected) Injection {
-	return record.additions(s.started(body, p))
+func (s spark) Additions(body object, p jobkind.PodSet, record jobkind.Record) jobkind.Injection {
+	return record.Additions(s.Started(body, p))
+}
+
+// extend appends to a list in the spec of a pod template.
+func extend(template object, list string, items ...any) error {
+	spec := jsondoc.At[object](template, "spec")
+	existing, isList := spec[list].([]any)
+	if spec == nil || !isList && spec[list] != nil {
+		return fmt.Errorf("spec.%s is not a list", list)
+	}
+	if len(items) > 0 {
+		spec[list] = append(existing, items...)
+	}
+	return nil
 }

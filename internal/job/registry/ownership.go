@@ -1,4 +1,4 @@
-package jobkind
+package registry
 
 import (
 	"context"
@@ -6,40 +6,40 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// DeepestNesting is how many owners are followed from a job.
-const DeepestNesting = 10
+// MaxOwnerDepth is how many owners are followed from a job.
+const MaxOwnerDepth = 10
 
 // ErrTooDeep means that a job's owners form a cycle or too long a chain.
-var ErrTooDeep = fmt.Errorf("the job's chain of owners is a cycle, or longer than %d", DeepestNesting)
+var ErrTooDeep = fmt.Errorf("the job's chain of owners is a cycle, or longer than %d", MaxOwnerDepth)
 
-// Claim is the answer to whether an object is ours. The webhooks and the controllers share it.
-type Claim struct {
+// Ownership is the answer to whether an object is ours. The webhooks and the controllers share it.
+type Ownership struct {
 	// Selected is whether jobs in this namespace are queued at all.
 	Selected bool
 	// Ancestor is the topmost owner that is queued, and whose Workload therefore covers the object.
 	// If its kind has no Store, it has only its metadata and the names of its Kind.
-	Ancestor *Job
+	Ancestor *jobkind.Job
 	// OwnerDeleted is whether any owner, direct or not, is being deleted.
 	OwnerDeleted bool
 	// Managed is whether the object needs a Workload of its own.
 	Managed bool
 }
 
-// Claim decides whether obj, which is of a kind that is queued, is ours.
-func (r *Registry) Claim(ctx context.Context, obj metav1.Object) (Claim, error) {
+// OwnershipOf decides whether obj, which is of a kind that is queued, is ours.
+func (r *Registry) OwnershipOf(ctx context.Context, obj metav1.Object) (Ownership, error) {
 	selected, err := r.Selects(ctx, obj.GetNamespace())
 	if err != nil || !selected {
-		return Claim{}, err
+		return Ownership{}, err
 	}
 	claim, err := r.followOwners(ctx, obj)
 	claim.Selected, claim.Managed = true, claim.Ancestor == nil && r.wantsQueue(obj)
@@ -47,22 +47,10 @@ func (r *Registry) Claim(ctx context.Context, obj metav1.Object) (Claim, error) 
 }
 
 func (r *Registry) wantsQueue(obj metav1.Object) bool {
-	if job, ok := obj.(*Job); ok && job.Skipped {
+	if job, ok := obj.(*jobkind.Job); ok && job.Skipped {
 		return false
 	}
 	return r.ManageUnlabelled || obj.GetLabels()[workload.QueueLabel] != ""
-}
-
-// Selector matches the namespaces whose jobs are queued, which are never kube-system or our own.
-func (opts Options) Selector() *metav1.LabelSelector {
-	selector := new(metav1.LabelSelector)
-	if opts.NamespaceSelector != nil {
-		selector = opts.NamespaceSelector.DeepCopy()
-	}
-	selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
-		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{metav1.NamespaceSystem, opts.Namespace},
-	})
-	return selector
 }
 
 // Selects reports whether jobs in a namespace are queued.
@@ -77,7 +65,7 @@ func (r *Registry) Selects(ctx context.Context, name string) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("reading namespace %s: %w", name, err)
 	}
-	return r.selector.Matches(labels.Set(namespace.Labels)), nil
+	return r.catalog.Namespaces.Matches(labels.Set(namespace.Labels)), nil
 }
 
 // OwnerIsQueued reports whether the controller of obj is of a kind that is queued, by us or by another
@@ -90,24 +78,24 @@ func (r *Registry) OwnerIsQueued(obj metav1.Object) bool {
 // mayCover reports whether the Workload of owner, or of an owner above it, can include the pods of obj. One that pays
 // for a pod does not pay for a job that the pod creates.
 func (r *Registry) mayCover(owner *metav1.OwnerReference, obj metav1.Object) bool {
-	job, isJob := obj.(*Job)
-	kind, isBuiltin := r.builtin[kindOf(owner)]
-	return !isJob || job.Kind.Suspend == nil || !isBuiltin || kind.described
+	job, isJob := obj.(*jobkind.Job)
+	kind, isBuiltin := r.catalog.Builtin[kindOf(owner)]
+	return !isJob || job.Kind.Suspend == nil || !isBuiltin || kind.Suspendable()
 }
 
 // charges reports whether an object of that kind can have a Workload.
 func (r *Registry) charges(kind schema.GroupKind) bool {
-	return r.builtin[kind].enabled || slices.Contains(r.external, kind) || r.Store(kind) != nil
+	return r.catalog.Builtin[kind].Queued || slices.Contains(r.external, kind) || r.Store(kind) != nil
 }
 
 // followOwners returns the part of a Claim that is about the owners of obj.
-func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Claim, error) {
-	var claim Claim
+func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Ownership, error) {
+	var claim Ownership
 	// job is the topmost object so far that can be suspended, or else the first.
 	job := obj
-	for range DeepestNesting + 1 {
+	for range MaxOwnerDepth + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
-		if ref == nil || kindOf(ref) == PodKind && !r.mayCover(ref, job) {
+		if ref == nil || kindOf(ref) == jobkind.PodKind && !r.mayCover(ref, job) {
 			return claim, nil
 		}
 		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))
@@ -122,18 +110,18 @@ func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Claim, 
 		}
 		obj, claim.OwnerDeleted = owner, claim.OwnerDeleted || owner.DeletionTimestamp != nil
 	}
-	return Claim{}, ErrTooDeep
+	return Ownership{}, ErrTooDeep
 }
 
 // owner returns the object that ref names, or nil if it is missing or of a kind that we do not know.
-func (r *Registry) owner(ctx context.Context, ref *metav1.OwnerReference, name cache.ObjectName) (*Job, error) {
+func (r *Registry) owner(ctx context.Context, ref *metav1.OwnerReference, name cache.ObjectName) (*jobkind.Job, error) {
 	if store := r.Store(kindOf(ref)); store != nil {
 		if job := store.Cached(name); job != nil && job.UID == ref.UID {
 			return job, nil
 		}
 		return store.Live(ctx, name)
 	}
-	kind, err := r.builtin[kindOf(ref)].Kind, error(nil)
+	kind, err := r.catalog.Builtin[kindOf(ref)].Kind, error(nil)
 	if kind == nil && slices.Contains(r.external, kindOf(ref)) {
 		kind, err = r.externalKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
 	}
@@ -147,14 +135,14 @@ func (r *Registry) owner(ctx context.Context, ref *metav1.OwnerReference, name c
 	case err != nil || kind == nil:
 		return nil, nil
 	default:
-		return &Job{ObjectMeta: owner.ObjectMeta, Kind: kind}, nil
+		return &jobkind.Job{ObjectMeta: owner.ObjectMeta, Kind: kind}, nil
 	}
 }
 
 // externalKind asks the API server for a kind's resource, once. It returns nil if there is none.
-func (r *Registry) externalKind(gvk schema.GroupVersionKind) (*Kind, error) {
+func (r *Registry) externalKind(gvk schema.GroupVersionKind) (*jobkind.Kind, error) {
 	if resource, known := r.externalResources.Load(gvk); known {
-		return namesOnly(gvk, resource.(string)), nil
+		return jobkind.NamesOnly(gvk, resource.(string)), nil
 	}
 	served, err := r.clients.Kube.Discovery().ServerResourcesForGroupVersion(gvk.GroupVersion().String())
 	if err != nil {
@@ -163,8 +151,26 @@ func (r *Registry) externalKind(gvk schema.GroupVersionKind) (*Kind, error) {
 	for _, resource := range served.APIResources {
 		if resource.Kind == gvk.Kind && !strings.Contains(resource.Name, "/") {
 			r.externalResources.Store(gvk, resource.Name)
-			return namesOnly(gvk, resource.Name), nil
+			return jobkind.NamesOnly(gvk, resource.Name), nil
 		}
 	}
 	return nil, nil
+}
+
+// ResourceOf returns the resource of an owner whose kind Claim follows. It is empty if that is not installed.
+func (r *Registry) ResourceOf(owner *metav1.OwnerReference) (schema.GroupResource, error) {
+	kind, err := r.catalog.Builtin[kindOf(owner)].Kind, error(nil)
+	if store := r.Store(kindOf(owner)); store != nil {
+		kind = store.Kind
+	} else if kind == nil {
+		kind, err = r.externalKind(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+	}
+	if kind == nil {
+		return schema.GroupResource{}, err
+	}
+	return kind.GVR.GroupResource(), nil
+}
+
+func kindOf(owner *metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }

@@ -1,10 +1,11 @@
-package jobkind
+package registry
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	rbacinformers "k8s.io/client-go/informers/rbac/v1"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -22,6 +24,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	ourinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/loop"
 )
 
@@ -46,7 +49,7 @@ type task struct {
 type discovery struct {
 	*Registry
 	deletesJobs bool
-	enabled     map[string]builtinKind // by the name of the CRD
+	enabled     map[string]jobkind.Listing // by the name of the CRD
 
 	crds, role cache.SharedIndexInformer
 	jobKinds   listers.JobKindLister
@@ -65,7 +68,7 @@ type discovery struct {
 func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJobs bool) (*discovery, error) {
 	jobKinds := ours.Sluice().V1alpha1().JobKinds()
 	d := &discovery{
-		Registry: r, deletesJobs: deletesJobs, enabled: map[string]builtinKind{}, jobKinds: jobKinds.Lister(), surveyed: make(chan struct{}),
+		Registry: r, deletesJobs: deletesJobs, enabled: map[string]jobkind.Listing{}, jobKinds: jobKinds.Lister(), surveyed: make(chan struct{}),
 		crds: metadatainformer.NewFilteredMetadataInformer(r.clients.Metadata, crdResource(), metav1.NamespaceAll, 0, nil, nil).Informer(),
 		role: rbacinformers.NewFilteredClusterRoleInformer(r.clients.Kube, 0, nil, func(opts *metav1.ListOptions) {
 			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", aggregatedRole).String()
@@ -74,9 +77,9 @@ func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJ
 	d.caching, d.stopCaching = context.WithCancel(context.Background())
 	d.synced = []cache.InformerSynced{d.crds.HasSynced, jobKinds.Informer().HasSynced}
 	d.loop = loop.New("kinds", loop.Options{}, d.sync)
-	for _, kind := range r.builtin {
-		if kind.enabled && (kind.described || hasCRD(kind.GVR)) {
-			d.enabled[kind.name()] = kind
+	for _, listing := range r.catalog.Builtin {
+		if listing.Queued && (listing.Suspendable() || hasCRD(listing.Kind.GVR)) {
+			d.enabled[listing.Kind.Name()] = listing
 		}
 	}
 	_, err := loop.Watch(d.crds, d.crdChanged)
@@ -96,8 +99,8 @@ func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJ
 			for _, store := range d.Stores() {
 				if store.Custom {
 					// The API server's authorizer may learn of the role after we have.
-					d.loop.AddAfter(task{name: store.name(), rightsOnly: true}, rightsInterval/10)
-					d.loop.AddAfter(task{name: store.name(), rightsOnly: true, second: true}, rightsInterval)
+					d.loop.AddAfter(task{name: store.Name(), rightsOnly: true}, rightsInterval/10)
+					d.loop.AddAfter(task{name: store.Name(), rightsOnly: true, second: true}, rightsInterval)
 				}
 			}
 		}),
@@ -115,7 +118,7 @@ func (d *discovery) sawCRD(name string) bool {
 }
 
 func (d *discovery) crdChanged(old, cur *metav1.PartialObjectMetadata) {
-	if name := cmp.Or(cur, old).Name; d.enabled[name].enabled || d.hasJobKind(name) {
+	if name := cmp.Or(cur, old).Name; d.enabled[name].Queued || d.hasJobKind(name) {
 		d.loop.Add(task{name: name})
 	}
 	if cur == nil {
@@ -140,8 +143,8 @@ func (d *discovery) run(ctx context.Context) {
 
 func (d *discovery) survey(ctx context.Context) (done bool, _ error) {
 	var failures []error
-	for name, kind := range d.enabled {
-		if !hasCRD(kind.GVR) || d.sawCRD(name) {
+	for name, listing := range d.enabled {
+		if !hasCRD(listing.Kind.GVR) || d.sawCRD(name) {
 			failures = append(failures, d.refresh(ctx, name))
 		}
 	}
@@ -209,7 +212,7 @@ func (d *discovery) refresh(ctx context.Context, name string) error {
 }
 
 // startStore makes a store. Without the rights or a valid description to fill it, it still serves the webhooks, which hold new jobs.
-func (d *discovery) startStore(kind *Kind, found finding) (*Store, error) {
+func (d *discovery) startStore(kind *jobkind.Kind, found finding) (*Store, error) {
 	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled)
 	if err != nil {
 		return nil, err
@@ -218,7 +221,7 @@ func (d *discovery) startStore(kind *Kind, found finding) (*Store, error) {
 	err = errors.Join(loop.WatchEach(store.informer, d.jobTouched),
 		store.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 			if apierrors.IsForbidden(err) {
-				d.loop.Add(task{name: kind.name(), rightsOnly: true})
+				d.loop.Add(task{name: kind.Name(), rightsOnly: true})
 			} else if !apierrors.IsNotFound(err) { // The CRD is coming or going, and its own event follows.
 				cache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}
@@ -232,4 +235,11 @@ func (d *discovery) startStore(kind *Kind, found finding) (*Store, error) {
 		d.running.Go(func() { store.informer.RunWithContext(ctx) })
 	}
 	return store, nil
+}
+
+// hasCRD is false for Kubernetes' own kinds, which are always installed.
+func hasCRD(resource schema.GroupVersionResource) bool { return strings.Contains(resource.Group, ".") }
+
+func crdResource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 }

@@ -1,4 +1,4 @@
-package jobkind
+package builtin_test
 
 import (
 	"fmt"
@@ -10,9 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/test/jobtest"
 )
 
 const (
@@ -58,8 +60,8 @@ func TestWhatIsCharged(t *testing.T) {
 		{"SparkApplication", "/spec/executor: {}\n" + `/spec/sparkConf: {spark.executor.instances: "7", spark.executor.cores: "3", spark.executor.memory: 640m, spark.memory.offHeap.enabled: "true", spark.memory.offHeap.size: 2g}`,
 			sparkDriver + "executor 7*[cpu=3 memory=3Gi]"},
 	} {
-		s := specimenOf(t, test.kind)
-		if got := summary(t, s.read(edited(t, s.New(), strings.Split(test.edits, "\n")...))); got != test.want {
+		s := jobtest.SpecimenOf(t, test.kind)
+		if got := jobtest.Summary(t, s.Read(jobtest.Edited(t, s.New(), strings.Split(test.edits, "\n")...))); got != test.want {
 			t.Errorf("%s with %s:\n got %s\nwant %s", test.kind, test.edits, got, test.want)
 		}
 	}
@@ -111,11 +113,11 @@ func TestWhatCannotBeQueued(t *testing.T) {
 		{"AppWrapper", "/spec/components/0/template/spec/elasticPolicy: {metrics: [{type: Resource}]}", "elastic"},
 		{"SparkApplication", "/spec/executor/memory: 1Gi", `spec.executor: memory is "1Gi"`},
 	} {
-		s := specimenOf(t, test.kind)
-		wantError(t, test.kind+" with "+test.edit[:min(len(test.edit), 80)], s.read(edited(t, s.New(), test.edit)).Check(), test.want)
+		s := jobtest.SpecimenOf(t, test.kind)
+		jobtest.WantError(t, test.kind+" with "+test.edit[:min(len(test.edit), 80)], s.Read(jobtest.Edited(t, s.New(), test.edit)).Check(), test.want)
 	}
-	s := specimenOf(t, "JobSet")
-	if job := s.read(edited(t, s.New(), replicatedJobs(18))); len(job.PodSets) != 18 {
+	s := jobtest.SpecimenOf(t, "JobSet")
+	if job := s.Read(jobtest.Edited(t, s.New(), replicatedJobs(18))); len(job.PodSets) != 18 {
 		t.Errorf("18 pod sets: %v", job.Unreadable)
 	}
 }
@@ -139,8 +141,8 @@ func TestStatesThatAreNotWhatTheySeem(t *testing.T) {
 		{"SparkApplication", "/status: {applicationState: {state: SUBMISSION_FAILED}}", state{Active: true}},
 		{"SparkApplication", "/status: {applicationState: {state: SUSPENDING}}", state{Active: true}},
 	} {
-		s := specimenOf(t, test.kind)
-		job := s.read(edited(t, s.New(), test.edit))
+		s := jobtest.SpecimenOf(t, test.kind)
+		job := s.Read(jobtest.Edited(t, s.New(), test.edit))
 		if got := (state{job.Outcome, job.Active, job.Skipped, job.Held}); got != test.want || job.Unreadable != nil {
 			t.Errorf("%s with %s: got %+v (%v), want %+v", test.kind, test.edit, got, job.Unreadable, test.want)
 		}
@@ -148,119 +150,118 @@ func TestStatesThatAreNotWhatTheySeem(t *testing.T) {
 }
 
 func TestALargeSparkApplicationStaysReadable(t *testing.T) {
-	s := specimenOf(t, "SparkApplication")
+	s := jobtest.SpecimenOf(t, "SparkApplication")
 	for _, size := range []int{2000, 20000} {
-		doc, executors := edited(t, s.New(), fmt.Sprint("/spec/executor/instances: ", size)), object{}
+		doc, executors := jobtest.Edited(t, s.New(), fmt.Sprint("/spec/executor/instances: ", size)), object{}
 		for i := range size {
 			executors[fmt.Sprint("executor-", i)] = "RUNNING"
 		}
 		doc.Object["status"] = object{"applicationState": object{"state": "RUNNING"}, "executorState": executors}
-		if job := s.read(doc); !job.PodsReady || job.Unreadable != nil {
+		if job := s.Read(doc); !job.PodsReady || job.Unreadable != nil {
 			t.Errorf("%d executors are not ready: %v", size, job.Unreadable)
 		}
 	}
 }
 
 func TestTheJobsOwnPriorityClassComesFirst(t *testing.T) {
-	s := specimenOf(t, "PyTorchJob")
-	doc := edited(t, s.New(), "/spec/pytorchReplicaSpecs/Worker/template/spec/priorityClassName: of-pods")
-	withPolicy := edited(t, doc, "/spec/runPolicy/schedulingPolicy: {priorityClass: of-job}")
-	if got := s.read(doc).PodPriorityClass() + " " + s.read(withPolicy).PodPriorityClass(); got != "of-pods of-job" {
+	s := jobtest.SpecimenOf(t, "PyTorchJob")
+	doc := jobtest.Edited(t, s.New(), "/spec/pytorchReplicaSpecs/Worker/template/spec/priorityClassName: of-pods")
+	withPolicy := jobtest.Edited(t, doc, "/spec/runPolicy/schedulingPolicy: {priorityClass: of-job}")
+	if got := s.Read(doc).PodPriorityClass() + " " + s.Read(withPolicy).PodPriorityClass(); got != "of-pods of-job" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestAJobSetSaysHowItsPodsAreRanked(t *testing.T) {
-	s := specimenOf(t, "JobSet")
+	s := jobtest.SpecimenOf(t, "JobSet")
 	want := &kueue.PodSetTopologyRequest{
 		PodIndexLabel: "batch.kubernetes.io/job-completion-index", SubGroupIndexLabel: "jobset.sigs.k8s.io/job-index", SubGroupCount: new(int32(2)),
 	}
-	if diff := cmp.Diff(want, s.read(s.New()).Request().PodSets[1].TopologyRequest); diff != "" {
+	if diff := cmp.Diff(want, s.Read(s.New()).Request().PodSets[1].TopologyRequest); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestAnMPIRuntimeCountsItsLauncherAsANode(t *testing.T) {
-	s := specimenOf(t, "TrainJob")
+	s := jobtest.SpecimenOf(t, "TrainJob")
 	const jobs = "/spec/template/spec/replicatedJobs/"
-	s.Runtime = edited(t, &unstructured.Unstructured{Object: s.Runtime}, "/spec/mlPolicy: {numNodes: 1, mpi: {runLauncherAsNode: true}}",
+	s.Runtime = jobtest.Edited(t, &unstructured.Unstructured{Object: s.Runtime}, "/spec/mlPolicy: {numNodes: 1, mpi: {runLauncherAsNode: true}}",
 		jobs+"0/template/metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}",
 		jobs+"0/template/spec/template/spec/containers/0/name: node", jobs+"1/template/metadata: {}", jobs+"1/replicas: 1").Object
-	if got, want := summary(t, s.read(s.New())), "fetch 1*[cpu=3]; node 3*[cpu=3 memory=1Gi]"; got != want {
+	if got, want := jobtest.Summary(t, s.Read(s.New())), "fetch 1*[cpu=3]; node 3*[cpu=3 memory=1Gi]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestATrainJobKeepsTheTolerationsOfItsRuntime(t *testing.T) {
-	s := specimenOf(t, "TrainJob")
-	got := pointerTo(s.PodSets[1].At + "/tolerations").get(s.start(t, s.waiting(t), inPool).Object)
-	if diff := cmp.Diff(fromYAML[any](t, "[{key: own, operator: Exists}, {key: pool}]"), got); diff != "" {
+	s := jobtest.SpecimenOf(t, "TrainJob")
+	got := jobtest.PointerTo(s.PodSets[1].At + "/tolerations").Get(s.Start(t, s.Waiting(t), jobtest.InPool).Object)
+	if diff := cmp.Diff(jobtest.FromYAML[any](t, "[{key: own, operator: Exists}, {key: pool}]"), got); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestATrainJobIsResumedInAWriteOfItsOwn(t *testing.T) {
-	s := specimenOf(t, "TrainJob")
-	before := s.waiting(t)
+	s := jobtest.SpecimenOf(t, "TrainJob")
+	before := s.Waiting(t)
 	delete(jsondoc.At[object](before.Object, "spec"), "runtimePatches")
-	job := s.read(before)
-	injections := []Injection{inPool(job.PodSets[0]), inPool(job.PodSets[1])}
+	job := s.Read(before)
+	injections := []jobkind.Injection{jobtest.InPool(job.PodSets[0]), jobtest.InPool(job.PodSets[1])}
 	first, _, _ := job.Start(injections)
 	// The trainer's webhook stamps each entry.
-	prepared := edited(t, apply(t, before, first...), "/spec/runtimePatches/0/time: 2030-01-01T00:00:00Z")
-	second, final, err := s.read(prepared).Start(injections)
+	prepared := jobtest.Edited(t, jobtest.Apply(t, before, first...), "/spec/runtimePatches/0/time: 2030-01-01T00:00:00Z")
+	second, final, err := s.Read(prepared).Start(injections)
 	if strings.Contains(fmt.Sprint(first), "suspend") || strings.Contains(fmt.Sprint(second), "runtimePatches") || !final || err != nil {
 		t.Fatalf("the writes are %v and %v (%v)", first, second, err)
 	}
-	if diff := cmp.Diff(before, s.stop(t, apply(t, prepared, second...))); diff != "" {
+	if diff := cmp.Diff(before, s.Stop(t, jobtest.Apply(t, prepared, second...))); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestSparkNeverHasNodeSelectorsAtBothLevels(t *testing.T) {
-	s := specimenOf(t, "SparkApplication")
-	before := edited(t, s.waiting(t), "/spec/driver: {}", "/spec/nodeSelector: {zone: z}")
-	spec := jsondoc.At[object](s.start(t, before, inPool).Object, "spec")
+	s := jobtest.SpecimenOf(t, "SparkApplication")
+	before := jobtest.Edited(t, s.Waiting(t), "/spec/driver: {}", "/spec/nodeSelector: {zone: z}")
+	spec := jsondoc.At[object](s.Start(t, before, jobtest.InPool).Object, "spec")
 	got := []any{spec["nodeSelector"], jsondoc.At[object](spec, "driver", "nodeSelector"), jsondoc.At[object](spec, "executor", "nodeSelector")}
-	if diff := cmp.Diff(fromYAML[[]any](t, "[null, {zone: z, pool: driver}, {zone: z, pool: executor}]"), got); diff != "" {
+	if diff := cmp.Diff(jobtest.FromYAML[[]any](t, "[null, {zone: z, pool: driver}, {zone: z, pool: executor}]"), got); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestAStartIsUndoneOnceTheJobCanBeReadAgain(t *testing.T) {
-	s := specimenOf(t, "JobSet")
-	before := s.waiting(t)
-	broken := s.stop(t, edited(t, s.start(t, before, inPool), "/spec/replicatedJobs/1/replicas: two"))
-	if diff := cmp.Diff(before, s.stop(t, edited(t, broken, "/spec/replicatedJobs/1/replicas: 2"))); diff != "" {
+	s := jobtest.SpecimenOf(t, "JobSet")
+	before := s.Waiting(t)
+	broken := s.Stop(t, jobtest.Edited(t, s.Start(t, before, jobtest.InPool), "/spec/replicatedJobs/1/replicas: two"))
+	if diff := cmp.Diff(before, s.Stop(t, jobtest.Edited(t, broken, "/spec/replicatedJobs/1/replicas: 2"))); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestAStartIsUndoneInAPodSetThatWasRenamed(t *testing.T) {
-	s := specimenOf(t, "JobSet")
+	s := jobtest.SpecimenOf(t, "JobSet")
 	const rename = "/spec/replicatedJobs/1/name: helpers"
-	before := s.waiting(t)
-	started := s.start(t, before, func(p PodSet) Injection {
-		return Injection{Labels: map[string]string{workload.PodSetLabel: p.Name}, NodeSelector: map[string]string{"pool": p.Name}}
+	before := s.Waiting(t)
+	started := s.Start(t, before, func(p jobkind.PodSet) jobkind.Injection {
+		return jobkind.Injection{Labels: map[string]string{workload.PodSetLabel: p.Name}, NodeSelector: map[string]string{"pool": p.Name}}
 	})
-	if diff := cmp.Diff(edited(t, before, rename), s.stop(t, edited(t, started, rename))); diff != "" {
+	if diff := cmp.Diff(jobtest.Edited(t, before, rename), s.Stop(t, jobtest.Edited(t, started, rename))); diff != "" {
 		t.Error(diff)
 	}
 }
 
 // The API server checks nothing inside these tests' kinds, and some real CRDs check as little.
 func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
-	forEveryKind(t, func(t *testing.T, s specimen) {
-		waiting := apply(t, s.New(), s.kind.glance(s.New()).SetSuspended(true)...)
-		for _, doc := range []*unstructured.Unstructured{waiting, s.start(t, waiting, inPool)} {
-			for _, path := range pathsIn(Pointer{"spec"}, doc.Object["spec"]) {
+	jobtest.ForEveryKind(t, func(t *testing.T, s jobtest.Specimen) {
+		waiting := jobtest.Apply(t, s.New(), s.Compiled.ReadBrief(s.New()).SetSuspended(true)...)
+		for _, doc := range []*unstructured.Unstructured{waiting, s.Start(t, waiting, jobtest.InPool)} {
+			for _, path := range pathsIn(jsondoc.Pointer{"spec"}, doc.Object["spec"]) {
 				for _, value := range []any{nil, "text", []any{}, []any{int64(-1)}, object{}} {
-					job := s.read(apply(t, doc, write.Op{Op: "replace", Path: path.String(), Value: value}))
+					job := s.Read(jobtest.Apply(t, doc, write.Op{Op: "replace", Path: path.String(), Value: value}))
 					job.Request()
 					job.NextStop()
-					job.original()
 					if job.Check() == nil {
-						_, _, _ = job.Start(slices.Repeat([]Injection{inPool(PodSet{})}, len(job.PodSets))) // It may refuse.
+						_, _, _ = job.Start(slices.Repeat([]jobkind.Injection{jobtest.InPool(jobkind.PodSet{})}, len(job.PodSets))) // It may refuse.
 					}
 					if job.Unreadable == nil && !job.Held && len(job.PodSets) == 0 {
 						t.Errorf("with %v at %s the job has no pod sets, and no reason why", value, path)
@@ -271,28 +272,28 @@ func TestNoValueAnywhereMakesAKindPanic(t *testing.T) {
 	})
 }
 
-func pathsIn(path Pointer, value any) []Pointer {
-	paths := []Pointer{path}
+func pathsIn(path jsondoc.Pointer, value any) []jsondoc.Pointer {
+	paths := []jsondoc.Pointer{path}
 	for key, child := range jsondoc.At[object](value) {
-		paths = append(paths, pathsIn(path.child(key), child)...)
+		paths = append(paths, pathsIn(path.Child(key), child)...)
 	}
 	for i, child := range jsondoc.At[[]any](value) {
-		paths = append(paths, pathsIn(path.index(i), child)...)
+		paths = append(paths, pathsIn(path.Child(fmt.Sprint(i)), child)...)
 	}
 	return paths
 }
 
 func TestBothSwitchesOfARayServiceMoveTogether(t *testing.T) {
-	s := specimenOf(t, "RayService")
+	s := jobtest.SpecimenOf(t, "RayService")
 	switches := func(doc *unstructured.Unstructured) [2]any {
-		return [2]any{Pointer{"spec", "rayClusterConfig", "suspend"}.get(doc.Object), Pointer{"spec", "suspend"}.get(doc.Object)}
+		return [2]any{jsondoc.Pointer{"spec", "rayClusterConfig", "suspend"}.Get(doc.Object), jsondoc.Pointer{"spec", "suspend"}.Get(doc.Object)}
 	}
-	doc := apply(t, s.New(), write.Op{Op: "add", Path: "/spec/rayClusterConfig/suspend", Value: true})
-	doc = apply(t, doc, s.kind.glance(doc).Hold()...)
+	doc := jobtest.Apply(t, s.New(), write.Op{Op: "add", Path: "/spec/rayClusterConfig/suspend", Value: true})
+	doc = jobtest.Apply(t, doc, s.Compiled.ReadBrief(doc).SuspendOnCreate()...)
 	if got := switches(doc); got != [2]any{true, true} {
 		t.Errorf("held, the switches are %v", got)
 	}
-	if got := switches(s.start(t, doc, inPool)); got != [2]any{false, false} {
+	if got := switches(s.Start(t, doc, jobtest.InPool)); got != [2]any{false, false} {
 		t.Errorf("started, the switches are %v", got)
 	}
 }

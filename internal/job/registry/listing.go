@@ -1,0 +1,71 @@
+package registry
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// KindState says what has become of the kind of a Workload's job.
+type KindState int
+
+const (
+	// KindHandled means that the jobs controller, or somebody else's, looks after the Workload.
+	KindHandled KindState = iota
+	// KindNotQueued means that the job may exist, but can be neither started nor stopped.
+	KindNotQueued
+	// KindUninstalled means that the job has gone with its CRD.
+	KindUninstalled
+)
+
+// KindStateOf judges a Workload. It is meaningful only once the kinds have been surveyed.
+func (r *Registry) KindStateOf(wl metav1.Object) KindState {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	if owner == nil {
+		return KindHandled
+	}
+	kind := kindOf(owner)
+	if store := r.Store(kind); store != nil && store.permitted || slices.Contains(r.external, kind) {
+		return KindHandled
+	}
+	name, b := wl.GetAnnotations()[workload.KindAnnotation], r.catalog.Builtin[kind]
+	if b.Suspendable() {
+		name = b.Kind.Name()
+	}
+	switch {
+	case name == "":
+		return KindHandled
+	case b.Suspendable() && !hasCRD(b.Kind.GVR) || r.discovery.sawCRD(name):
+		return KindNotQueued
+	default:
+		return KindUninstalled
+	}
+}
+
+// Known returns the built-in kinds, enabled or not, and those that a JobKind describes, by name.
+func (r *Registry) Known() (kinds []*jobkind.Kind) {
+	for _, listing := range r.catalog.Builtin {
+		if listing.Framework != "" {
+			kinds = append(kinds, listing.Kind)
+		}
+	}
+	for _, store := range r.Stores() {
+		kinds = append(kinds, store.Kind)
+	}
+	slices.SortFunc(kinds, func(a, b *jobkind.Kind) int { return strings.Compare(a.Name(), b.Name()) })
+	return slices.CompactFunc(kinds, func(a, b *jobkind.Kind) bool { return a.Name() == b.Name() })
+}
+
+// Listing returns what is known of a kind now.
+func (r *Registry) Listing(kind schema.GroupKind) jobkind.Listing {
+	listing := r.catalog.Lookup(kind)
+	if store := r.Store(kind); store != nil && !listing.Queued {
+		return jobkind.Listing{Kind: store.Kind, Queued: true, Custom: true}
+	}
+	return listing
+}
