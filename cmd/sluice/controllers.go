@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"k8s.io/utils/clock"
+
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
@@ -24,6 +26,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/server/webhook"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // The keys of controller.groupKindConcurrency.
@@ -96,7 +99,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.workloads, err = workloads.New(kueue, writes, api, workloads.Options{
-		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods, PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional(),
+		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods, Clock: clock.RealClock{},
+		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
 	}); err != nil {
 		return nil, err
 	}

@@ -3,10 +3,10 @@ package main
 import (
 	"time"
 
-	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 func readinessTimeouts(s *config.Settings) *workloadsync.ReadinessTimeouts {
@@ -16,13 +16,13 @@ func readinessTimeouts(s *config.Settings) *workloadsync.ReadinessTimeouts {
 	return nil
 }
 
-func podsReady(s *config.Settings) *workloads.PodsReady {
+func podsReady(s *config.Settings) *lifecycle.PodsReady {
 	wait := s.WaitForPodsReady
 	if wait == nil {
 		return nil
 	}
 	requeuing := wait.RequeuingStrategy
-	return &workloads.PodsReady{
+	return &lifecycle.PodsReady{
 		Timeout: wait.Timeout.Duration, RecoveryTimeout: wait.RecoveryTimeout.Duration,
 		BackoffBase:  time.Duration(*requeuing.BackoffBaseSeconds) * time.Second,
 		BackoffMax:   time.Duration(*requeuing.BackoffMaxSeconds) * time.Second,

@@ -17,12 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 func load(t *testing.T, text string) *config.Settings {
@@ -75,7 +75,7 @@ waitForPodsReady:
   timeout: 5m
   recoveryTimeout: 1m
   requeuingStrategy: {backoffBaseSeconds: 2, backoffMaxSeconds: 3, backoffLimitCount: 4}
-`)), &workloads.PodsReady{
+`)), &lifecycle.PodsReady{
 		Timeout: 5 * time.Minute, RecoveryTimeout: time.Minute, BackoffBase: 2 * time.Second, BackoffMax: 3 * time.Second, BackoffLimit: new(int32(4)),
 	})
 }

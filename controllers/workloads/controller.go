@@ -1,7 +1,6 @@
-// Package workloads takes a Workload through its life between the decisions of admission and the work
-// of its job's controller: admission checks, stopped queues, time limits, backoff, deactivation,
-// priority classes and retention. Each write and each deadline follows from stored objects alone, so a
-// restart loses nothing.
+// Package workloads carries out the steps that package lifecycle decides for each Workload, and records on each
+// WorkloadPriorityClass which value its Workloads have been given. Every write and deadline follows from stored
+// objects alone, so a restart loses nothing.
 package workloads
 
 import (
@@ -9,10 +8,10 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
@@ -22,28 +21,15 @@ import (
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // Options configure a Controller.
 type Options struct {
-	Loop loop.Options
-	Pods *livepods.Cache
-	// PodsReady limits how long pods may be not ready. If nil, there is no limit.
-	PodsReady *PodsReady
-	// AfterFinished is how long a finished Workload is kept. If nil, it is never deleted.
-	AfterFinished *time.Duration
-}
-
-// PodsReady says when a Workload whose pods are not ready is evicted, and when it may try again.
-type PodsReady struct {
-	// Timeout runs from admission until the pods are first ready.
-	Timeout time.Duration
-	// RecoveryTimeout runs while pods that were ready are not. Zero means no limit.
-	RecoveryTimeout time.Duration
-	// BackoffBase is the first wait. Each later one is twice as long, up to BackoffMax.
-	BackoffBase, BackoffMax time.Duration
-	// BackoffLimit is how often a Workload may try again before it is deactivated. If nil, always.
-	BackoffLimit *int32
+	Loop   loop.Options
+	Pods   *livepods.Cache
+	Policy lifecycle.Policy
+	Clock  clock.PassiveClock
 }
 
 // Controller writes the steps of Workloads.
@@ -108,57 +94,48 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 			return err
 		}
 	}
-	s := next(wl, c.gather(wl), c.opts)
+	step := lifecycle.Next(wl, c.gather(wl), c.opts.Policy)
 	var err, stopErr error
-	if s.stopPods != "" {
-		_, stopErr = c.opts.Pods.Stop(ctx, c.writes.Writer, wl, s.stopPods, func() error { return c.writes.ConfirmVersion(ctx, wl) })
+	if step.StopPods != "" {
+		_, stopErr = c.opts.Pods.Stop(ctx, c.writes.Writer, wl, step.StopPods, func() error { return c.writes.ConfirmVersion(ctx, wl) })
 	}
-	switch s.action {
-	case writeStatus:
-		_, err = c.writes.Status(ctx, wl, s.want, effects(wl, s.events)...)
-	case writeSpec:
-		_, err = c.writes.Update(ctx, wl, s.want)
-	case remove:
-		err = c.writes.Delete(ctx, wl, effects(wl, s.events)...)
+	switch step.Action {
+	case lifecycle.WriteStatus:
+		_, err = c.writes.Status(ctx, wl, step.Want, effects(wl, step.Events)...)
+	case lifecycle.WriteSpec:
+		_, err = c.writes.Update(ctx, wl, step.Want)
+	case lifecycle.Delete:
+		err = c.writes.Delete(ctx, wl, effects(wl, step.Events)...)
 	}
-	if !s.deadline.IsZero() {
-		c.loop.AddAfter(key, time.Until(s.deadline))
+	if !step.Deadline.IsZero() {
+		c.loop.AddAfter(key, step.Deadline.Sub(c.opts.Clock.Now()))
 	}
 	return cmp.Or(err, stopErr)
 }
 
-// mindsPods reports whether the next step of wl depends on its live pods. Otherwise its job's controller sees to them.
-func mindsPods(wl *kueue.Workload) bool {
-	return wl.Status.Admission != nil && (workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil || workload.Ownerless(wl))
-}
-
-func (c *Controller) gather(wl *kueue.Workload) (f facts) {
-	f.now, f.podsLeft = time.Now(), mindsPods(wl) && c.opts.Pods.AnyLive(wl)
+func (c *Controller) gather(wl *kueue.Workload) lifecycle.Facts {
+	facts := lifecycle.Facts{Now: c.opts.Clock.Now(), PodsLeft: lifecycle.DependsOnPods(wl) && c.opts.Pods.AnyLive(wl)}
 	if workload.Is(wl, workload.Finished) {
-		return f
+		return facts
 	}
-	f.localQueue, _ = c.localQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
-	if workload.HasQuota(wl) {
-		f.clusterQueue, _ = c.clusterQueues.Get(wl.Status.Admission.ClusterQueue)
-	} else if f.localQueue != nil {
-		f.clusterQueue, _ = c.clusterQueues.Get(f.localQueue.Spec.ClusterQueue)
-	}
+	facts.LocalQueue, _ = c.localQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
+	facts.ClusterQueue, _ = c.clusterQueues.Get(lifecycle.ClusterQueueName(wl, facts.LocalQueue))
 	if name := className(wl); name != "" {
-		f.class, _ = c.classes.Get(name)
+		facts.Class, _ = c.classes.Get(name)
 	}
-	return f
+	return facts
 }
 
-func effects(wl *kueue.Workload, events []event) []write.Effect {
+func effects(wl *kueue.Workload, events []lifecycle.Event) []write.Effect {
 	var all []write.Effect
 	for _, e := range events {
-		if !e.warning {
-			all = append(all, write.Detail(write.Normal(write.WorkloadRef(wl), e.reason, e.message)))
+		if !e.Warning {
+			all = append(all, write.Detail(write.Normal(write.WorkloadRef(wl), e.Reason, e.Message)))
 			continue
 		}
-		all = append(all, write.Warning(write.WorkloadRef(wl), e.reason, e.message))
+		all = append(all, write.Warning(write.WorkloadRef(wl), e.Reason, e.Message))
 		if len(wl.OwnerReferences) > 0 {
-			all = append(all, write.Warning(write.JobRef(wl), e.reason, e.message))
+			all = append(all, write.Warning(write.JobRef(wl), e.Reason, e.Message))
 		}
 	}
 	return all

@@ -13,26 +13,11 @@ import (
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
-const (
-	// appliedAnnotation on a WorkloadPriorityClass is its value once all its Workloads have it, and is
-	// absent while they are being given it. It tells a change of the class, even one made while the
-	// operator was down, from a priority that somebody set by hand.
-	appliedAnnotation = "sluice.dev/applied-value"
-
-	classPoll = 500 * time.Millisecond
-)
-
-// takesClassValue reports whether the priority of wl has to become the value of its class.
-func takesClassValue(wl *kueue.Workload, class *kueue.WorkloadPriorityClass) bool {
-	if class == nil || workload.Priority(wl) == class.Value || workload.Is(wl, workload.Finished) {
-		return false
-	}
-	_, applied := class.Annotations[appliedAnnotation]
-	// A job's Workload that nobody has edited can differ only because it was made as the class changed.
-	return !applied || wl.Generation == 1 && wl.Labels[workload.JobUIDLabel] != ""
-}
+// classDelay gathers the changes of a class's Workloads into one sync of the class, which has to look at all of them.
+const classDelay = 500 * time.Millisecond
 
 // className returns the name of the WorkloadPriorityClass of wl, or "".
 func className(wl *kueue.Workload) string {
@@ -42,24 +27,35 @@ func className(wl *kueue.Workload) string {
 	return ""
 }
 
-// syncClass keeps the annotation of a class true. The Workloads are written by their own syncs.
+// recheckClass asks for a sync of the class of a Workload that has changed or gone, if the class may be waiting for it.
+func (c *Controller) recheckClass(wl *kueue.Workload) {
+	name := className(wl)
+	if name == "" || !c.running.Load() {
+		return
+	}
+	if class, _ := c.classes.Get(name); class != nil && !metav1.HasAnnotation(class.ObjectMeta, lifecycle.AppliedValueAnnotation) {
+		c.classLoop.AddAfter(name, classDelay)
+	}
+}
+
+// syncClass removes the annotation of a class whose value has changed, and sets it again once all the class's Workloads
+// have the new value. The Workloads are written by their own syncs.
 func (c *Controller) syncClass(ctx context.Context, name string) error {
 	class, _ := c.classes.Get(name)
 	if class == nil {
 		return nil
 	}
 	want, value := class.DeepCopy(), strconv.Itoa(int(class.Value))
-	behind := func(wl *kueue.Workload) bool { return takesClassValue(wl, class) }
-	switch applied, ok := class.Annotations[appliedAnnotation]; {
+	behind := func(wl *kueue.Workload) bool { return lifecycle.TakesClassValue(wl, class) }
+	switch applied, ok := class.Annotations[lifecycle.AppliedValueAnnotation]; {
 	case applied == value:
 		return nil
 	case ok:
-		delete(want.Annotations, appliedAnnotation)
+		delete(want.Annotations, lifecycle.AppliedValueAnnotation)
 	case slices.ContainsFunc(loop.Indexed[*kueue.Workload](c.workloadIndex, byClass, name), behind):
-		c.classLoop.AddAfter(name, classPoll)
-		return nil
+		return nil // recheckClass asks again when that Workload changes.
 	default:
-		metav1.SetMetaDataAnnotation(&want.ObjectMeta, appliedAnnotation, value)
+		metav1.SetMetaDataAnnotation(&want.ObjectMeta, lifecycle.AppliedValueAnnotation, value)
 	}
 	if _, err := write.Update(ctx, c.writes.Writer, c.classClient.WorkloadPriorityClasses(), write.Spec, class, want); err != nil {
 		return fmt.Errorf("annotating WorkloadPriorityClass %s: %w", name, err)

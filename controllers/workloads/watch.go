@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // Index names are shared with every other user of an informer, hence the prefix.
@@ -37,14 +38,17 @@ func (c *Controller) watch(api kueueinformers.Interface) error {
 	queueIndexes := api.LocalQueues().Informer().AddIndexers(cache.Indexers{
 		byClusterQueue: func(obj any) ([]string, error) { return []string{obj.(*kueue.LocalQueue).Spec.ClusterQueue}, nil },
 	})
-	_, workloads := loop.Watch(api.Workloads().Informer(), func(_, cur *kueue.Workload) {
+	_, workloads := loop.Watch(api.Workloads().Informer(), func(old, cur *kueue.Workload) {
+		if old != nil {
+			c.recheckClass(old)
+		}
 		if cur != nil {
 			c.add(cur)
 		}
 	})
 	c.opts.Pods.Watch(func(pod *live.Pod) {
 		// A lister fails only for an object that does not exist, and then returns nil.
-		if wl, _ := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); wl != nil && mindsPods(wl) {
+		if wl, _ := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); wl != nil && lifecycle.DependsOnPods(wl) {
 			c.add(wl)
 		}
 	})
@@ -60,13 +64,13 @@ func (c *Controller) watch(api kueueinformers.Interface) error {
 }
 
 func (c *Controller) localQueueChanged(old, cur *kueue.LocalQueue) {
-	if old == nil || cur == nil || !sameLife(old, cur) || old.Spec.StopPolicy != cur.Spec.StopPolicy || old.Spec.ClusterQueue != cur.Spec.ClusterQueue {
+	if old == nil || cur == nil || !sameObject(old, cur) || old.Spec.StopPolicy != cur.Spec.StopPolicy || old.Spec.ClusterQueue != cur.Spec.ClusterQueue {
 		c.addWorkloadsOf(cmp.Or(cur, old))
 	}
 }
 
 func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
-	if old != nil && cur != nil && sameLife(old, cur) && old.Spec.StopPolicy == cur.Spec.StopPolicy {
+	if old != nil && cur != nil && sameObject(old, cur) && old.Spec.StopPolicy == cur.Spec.StopPolicy {
 		// Which checks apply depends on the flavors too, so with checks any edit counts.
 		checked := old.Spec.AdmissionChecksStrategy != nil || cur.Spec.AdmissionChecksStrategy != nil
 		if !checked || old.Generation == cur.Generation {
@@ -80,8 +84,8 @@ func (c *Controller) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
 	}
 }
 
-// sameLife reports whether two versions are of one object, whose deletion did not begin between them.
-func sameLife(old, cur metav1.Object) bool {
+// sameObject reports whether two versions are of one object, whose deletion did not begin between them.
+func sameObject(old, cur metav1.Object) bool {
 	return old.GetUID() == cur.GetUID() && old.GetDeletionTimestamp().Equal(cur.GetDeletionTimestamp())
 }
 

@@ -12,6 +12,10 @@ import (
 // longestGrace keeps sums of times from overflowing. Kubernetes itself sets no bound.
 const longestGrace = 10 * 365 * 24 * 60 * 60
 
+// PodCleanupTimeout is how long a job's controller and the garbage collector may make no progress in deleting a
+// Workload's pods before Sluice does it for them.
+const PodCleanupTimeout = 30 * time.Second
+
 // GraceOf returns how long a pod of a template may take to stop once it is deleted.
 func GraceOf(template []byte) time.Duration {
 	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)

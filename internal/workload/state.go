@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -36,6 +37,15 @@ func Active(wl *kueue.Workload) bool {
 // Leaving reports whether the job of a Workload that holds quota has to stop and give it back.
 func Leaving(wl *kueue.Workload) bool {
 	return Is(wl, Evicted) || !Active(wl) || wl.DeletionTimestamp != nil
+}
+
+// WhyLeaving says why the job of an evicted or deactivated Workload is stopped.
+func WhyLeaving(wl *kueue.Workload) string {
+	if Is(wl, Evicted) {
+		evicted := Condition(wl, Evicted)
+		return cmp.Or(evicted.Message, evicted.Reason)
+	}
+	return "Its Workload was deactivated"
 }
 
 // MayRun reports whether the job of wl is allowed to have pods.

@@ -1,9 +1,10 @@
 // Package forecast says when Workloads start, by playing the engine forward in time. Each job runs to its
-// time limit and then uses its grace period, and nothing new arrives.
+// time limit and then uses its grace period, and nothing new arrives. Between the engine's decisions it applies the
+// operator's own rules, from package lifecycle.
 //
-// The play has two acts. The first goes from one known moment to the next, and gives times. In the second,
-// the jobs without a limit end one by one, the oldest first. It gives no times: it shows whose end each
-// remaining Workload waits for, and leaves those that would not start even in an empty cluster.
+// A forecast has two stages. The first goes from one known moment to the next, and gives times. In the second, the jobs
+// without a limit end one by one, the oldest first. That gives no times, but shows whose end each remaining Workload
+// waits for. The Workloads that are then left would not start even in an empty cluster.
 package forecast
 
 import (
@@ -23,7 +24,7 @@ type Input struct {
 	Now    time.Time
 	// Objects are of the kinds that the engine observes.
 	Objects []metav1.Object
-	// Memory is that of the engine that decides. Without it, Workloads that preempt each other in a cycle may go otherwise.
+	// Memory is that of the engine that decides. Without it, Workloads that preempt each other in a cycle may be forecast wrongly.
 	Memory engine.Memory
 	// Arrivals are created at Now, each once the engine has dealt with the one before.
 	Arrivals []*kueue.Workload
@@ -97,7 +98,7 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 		p.enter(wl)
 		p.settle()
 	}
-	p.takeStock()
+	p.recordPresent()
 	p.passTime()
 	for i := 0; i < len(p.endless) && ctx.Err() == nil; i++ {
 		if run := p.endless[i]; run.current() {
@@ -109,7 +110,7 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 	}
 	err := ctx.Err()
 	if err == nil {
-		p.judgeRest()
+		p.explainRest()
 	}
 
 	forecast := &Forecast{Estimates: make([]Estimate, len(p.order)), Assumptions: p.assumptions()}

@@ -120,6 +120,22 @@ func TestForecasts(t *testing.T) {
 			})},
 			want: []string{"a Waits at 55"}, cause: "queued again",
 		},
+		"a check that asks for a later retry": {
+			queues: append(queue("q", 1, func(spec *kueue.ClusterQueueSpec) {
+				spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: "budget"}}}
+			}), &kueue.AdmissionCheck{
+				ObjectMeta: metav1.ObjectMeta{Name: "budget"},
+				Status:     kueue.AdmissionCheckStatus{Conditions: []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue}}},
+			}),
+			stored: workloads{with(admitted(-9, 0, "budget"), func(wl *kueue.Workload) {
+				wl.Status.AdmissionChecks[0].State, wl.Status.AdmissionChecks[0].RequeueAfterSeconds = kueue.CheckRetry, new(int32(30))
+			})},
+			want: []string{"a Waits at 21"}, cause: "queued again",
+		},
+		"a reservation whose LocalQueue has gone": {
+			queues: queue("q", 1)[:2], stored: workloads{admitted(-9, 0, "budget")},
+			want: []string{"a Never"}, cause: "does not exist",
+		},
 		"checks pass and pods are ready": {
 			config: engine.Config{BlockAdmission: true}, queues: queue("q", 2),
 			stored: workloads{admitted(-9, 20, "budget"), newWorkload("b", "q", 1, 0), newWorkload("c", "q", 1, 0)},

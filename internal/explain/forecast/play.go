@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// play stands in for the API server, the clock and every controller but admission.
+// play is the state of one forecast. It stands in for the API server, the clock and every controller but admission.
 type play struct {
 	ctx    context.Context
 	config engine.Config
@@ -28,14 +28,15 @@ type play struct {
 	pods    map[types.NamespacedName][]*live.Pod
 	placing bool
 
-	alarms alarms
-	// endless are the runs without a limit, in the order in which the second act ends them.
-	endless []stint
+	timers timers
+	// endless are the runs without a limit, in the order in which the second stage ends them.
+	endless []jobPhase
 	// sampling is the interval of admission fair sharing, if a queue uses that.
 	sampling time.Duration
 
-	// opened is set once all have arrived, and blocker in the second act: it is the last to have been ended.
-	opened  bool
+	// arrived is set once all of Input.Arrivals have been created.
+	arrived bool
+	// blocker is nil in the first stage. In the second it is the job without a limit that was last ended.
 	blocker *kueue.Workload
 }
 
@@ -43,23 +44,24 @@ type job struct {
 	Estimate
 	// wl is the version that the engine has, or nil once the job has ended.
 	wl *kueue.Workload
-	// turn counts its starts and stops.
-	turn      int
-	running   bool
-	preemptor *kueue.Workload
-	// carried means that its present run began before the play, and checked that it has met an admission check.
+	// phase goes up whenever the job starts, stops or begins to wait, which cancels its timers.
+	phase int
+	// stopping means that it has been told to stop, and still has quota.
+	running, stopping bool
+	preemptor         *kueue.Workload
+	// carried means that its present run began before the forecast, and checked that it had to pass an admission check.
 	carried, checked bool
-	// ending means that it had finished or was being deleted before the play. It has no estimate.
+	// ending means that it had finished or was being deleted before the forecast. It has no estimate.
 	ending bool
 }
 
-// stint is one run or one wait of a job.
-type stint struct {
-	job  *job
-	turn int
+// jobPhase is one run or one wait of a job.
+type jobPhase struct {
+	job   *job
+	phase int
 }
 
-func (s stint) current() bool { return s.job.turn == s.turn }
+func (s jobPhase) current() bool { return s.job.phase == s.phase }
 
 func newPlay(ctx context.Context, in Input) *play {
 	p := &play{
@@ -87,7 +89,7 @@ func newPlay(ctx context.Context, in Input) *play {
 		}
 		p.engine.Observe(obj)
 	}
-	p.engine.View() // With the trees built, no Workload has to change lines for its time limit.
+	p.engine.View() // This builds the quota trees, so that Workloads need not be sorted again once their time limits are known.
 	if in.Look != nil {
 		p.look(workloads, in)
 	}
@@ -96,11 +98,11 @@ func newPlay(ctx context.Context, in Input) *play {
 	}
 	p.engine.Recall(in.Memory)
 	p.sortEndless()
-	p.ringDue()
+	p.fireDue()
 	return p
 }
 
-// look shows the present, and takes its decisions back.
+// look shows Input.Look the engine's first decisions, and then undoes them.
 func (p *play) look(workloads []*kueue.Workload, in Input) {
 	for _, wl := range workloads {
 		p.engine.Observe(wl)
@@ -121,13 +123,10 @@ func (p *play) enter(wl *kueue.Workload) {
 	}
 	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HasQuota(wl) && workload.Is(wl, workload.Admitted)}
 	p.jobs[wl.UID], p.order = j, append(p.order, j)
-	if workload.HasQuota(wl) || backsOff(wl) {
-		wl = workload.EditStatus(wl)
-	}
 	p.store(j, wl)
 }
 
-// settle plays all that happens at this moment.
+// settle applies decisions and timers until nothing more happens at this moment.
 func (p *play) settle() {
 	for p.ctx.Err() == nil {
 		decisions := p.engine.Decide(p.now)
@@ -139,16 +138,16 @@ func (p *play) settle() {
 			p.store(j, d.Apply(p.now))
 		}
 		// Jobs without a grace period stop now, once the engine has nothing more to decide.
-		if len(decisions) == 0 && !p.ringDue() {
+		if len(decisions) == 0 && !p.fireDue() {
 			return
 		}
 	}
 }
 
-// passTime plays until no known moment is left.
+// passTime moves the clock from one timer or wake-up of the engine to the next, until there is none left.
 func (p *play) passTime() {
 	for p.ctx.Err() == nil {
-		next, due := p.alarms.next()
+		next, due := p.timers.next()
 		if wake, asked := p.engine.NextWake(); asked && wake.After(p.now) && (!due || wake.Before(next)) {
 			next, due = wake, true
 		}
@@ -163,14 +162,14 @@ func (p *play) passTime() {
 			}
 		}
 		p.now = next
-		p.ringDue()
+		p.fireDue()
 		p.settle()
 	}
 }
 
-// takeStock notes who runs once all have arrived, and why the others do not.
-func (p *play) takeStock() {
-	p.opened = true
+// recordPresent notes which jobs run once all have arrived, and why the others do not.
+func (p *play) recordPresent() {
+	p.arrived = true
 	p.engine.Unexplained()
 	view := p.engine.View()
 	for _, j := range p.order {
@@ -201,8 +200,8 @@ func requestsOf(admission *kueue.Admission) (requests []kueue.PodSetRequest) {
 	return requests
 }
 
-// judgeRest says what keeps back the Workloads that have not started although nothing runs.
-func (p *play) judgeRest() {
+// explainRest says why the remaining Workloads have not started although nothing runs any more.
+func (p *play) explainRest() {
 	p.engine.Unexplained()
 	view := p.engine.View()
 	for _, j := range p.order {

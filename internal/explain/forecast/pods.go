@@ -10,8 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// GoneBy returns when a terminating pod stops counting at the latest: at the end of its grace period or, if its node has
-// let that pass in silence, when it is written off.
+// GoneBy returns when a terminating pod stops counting at the latest: at the end of its grace period or, if that has
+// passed without a word from its node, when it is written off.
 func GoneBy(pod *live.Pod, now time.Time) time.Time {
 	if pod.DeletionTimestamp.After(now) {
 		return pod.DeletionTimestamp.Time
@@ -19,11 +19,11 @@ func GoneBy(pod *live.Pod, now time.Time) time.Time {
 	return live.WrittenOff(&pod.ObjectMeta)
 }
 
-// addPod is for a live pod that exists when the play begins.
+// addPod is for a live pod that exists when the forecast begins.
 func (p *play) addPod(pod *live.Pod) {
 	p.pods[pod.Workload()] = append(p.pods[pod.Workload()], pod)
 	if pod.Terminating() {
-		p.setAlarm(nil, GoneBy(pod, p.now), func() { p.engine.Forget(pod) })
+		p.setTimer(nil, GoneBy(pod, p.now), func() { p.engine.Forget(pod) })
 	}
 }
 
@@ -42,7 +42,7 @@ func (p *play) removePods(wl *kueue.Workload) {
 // stoppedBy returns when the job of wl, which has to stop, has no pods left.
 func (p *play) stoppedBy(j *job, wl *kueue.Workload) time.Time {
 	at, pods := p.now, p.podsOf(wl)
-	// Pods that are not known are taken to exist, unless the job had been told to stop before the play.
+	// Pods that are not known are taken to exist, unless the job had been told to stop before the forecast.
 	toldEarlier := j.wl == nil && workload.Leaving(j.Workload)
 	staying := len(pods) == 0 && workload.Is(wl, workload.Admitted) && !toldEarlier
 	for _, pod := range pods {
@@ -58,7 +58,7 @@ func (p *play) stoppedBy(j *job, wl *kueue.Workload) time.Time {
 	return at
 }
 
-// enterEnding plays a Workload that has finished or is being deleted. It has no future, but its pods are charged until
+// enterEnding adds a Workload that has finished or is being deleted. It gets no estimate, but its pods are charged until
 // they have gone. Those that a finished job has left do not go by themselves.
 func (p *play) enterEnding(wl *kueue.Workload) {
 	if wl.Status.Admission == nil || len(p.podsOf(wl)) == 0 {
@@ -68,13 +68,13 @@ func (p *play) enterEnding(wl *kueue.Workload) {
 	j := &job{Estimate: Estimate{Workload: wl}, ending: true}
 	p.jobs[wl.UID] = j
 	p.store(j, wl)
-	p.endless = append(p.endless, stint{j, 0})
+	p.endless = append(p.endless, jobPhase{j, 0})
 }
 
-// followEnding is store for such a Workload.
+// followEnding removes such a Workload once its pods have stopped, if they have been told to.
 func (p *play) followEnding(j *job, wl *kueue.Workload) {
-	if j.turn == 0 && (workload.Is(wl, workload.Evicted) || wl.DeletionTimestamp != nil) {
-		j.turn++
-		p.setAlarm(j, p.stoppedBy(j, wl), func() { p.finish(j) })
+	if j.phase == 0 && (workload.Is(wl, workload.Evicted) || wl.DeletionTimestamp != nil) {
+		j.phase++
+		p.setTimer(j, p.stoppedBy(j, wl), func() { p.finish(j) })
 	}
 }

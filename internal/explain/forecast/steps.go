@@ -9,63 +9,108 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
-// store takes the steps that other controllers would, and shows the engine the result. It may change the
-// status of a Workload that holds quota or backs off.
+// store does to a changed Workload what the controllers other than admission would, and shows the engine the result.
 func (p *play) store(j *job, wl *kueue.Workload) {
-	switch {
-	case j.ending:
+	if j.ending {
 		p.followEnding(j, wl)
-	case workload.HasQuota(wl):
-		p.hold(j, wl)
-	case backsOff(wl):
-		p.requeue(j, wl)
+	} else {
+		wl = p.advance(j, wl)
 	}
 	p.show(j, wl)
 }
 
 func (p *play) show(j *job, wl *kueue.Workload) {
 	if wl != j.Workload {
-		wl.ResourceVersion = "" // It then counts as newer than any.
+		wl.ResourceVersion = "" // The engine takes an empty version to be newer than any other.
 	}
 	j.wl = wl
 	p.engine.Observe(wl)
 }
 
-// hold lets a Workload that has quota run, or tells it to stop.
-func (p *play) hold(j *job, wl *kueue.Workload) {
-	p.evictIfDue(wl)
-	if !workload.Leaving(wl) {
-		if workload.AwaitsTopology(wl) && (!workload.ChecksReady(wl) || workload.Worker(wl) != "") {
-			provide(wl)
+// advance applies the operator's life-cycle rules until they ask for no more writes, and returns the resulting Workload.
+func (p *play) advance(j *job, wl *kueue.Workload) *kueue.Workload {
+	for {
+		p.follow(j, wl)
+		// A job is assumed to end at its time limit, so it is not deactivated for reaching it.
+		if end, limited := workload.EndsAt(wl); limited && workload.MayRun(wl) && !end.After(p.now) {
+			return wl
 		}
-		for i := range wl.Status.AdmissionChecks {
-			check := &wl.Status.AdmissionChecks[i]
-			j.checked, check.State = j.checked || check.State != kueue.CheckReady, kueue.CheckReady
-		}
-		workload.AdmitIfReady(wl, p.now)
-		if p.config.BlockAdmission {
-			workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "", p.now)
+		// PodsLeft keeps the rules from releasing the quota of a Workload without a job before its grace period is over.
+		facts := lifecycle.Facts{LocalQueue: p.localQueueOf(wl), PodsLeft: true, Now: p.now}
+		facts.ClusterQueue = p.clusterQueues[lifecycle.ClusterQueueName(wl, facts.LocalQueue)]
+		// The policy is empty, because pods are assumed to be ready at once.
+		step := lifecycle.Advance(wl, facts, lifecycle.Policy{})
+		switch {
+		case step.Action != lifecycle.None:
+			wl = step.Want
+		case p.awaitsOthers(wl):
+			wl = p.answerForOthers(j, wl)
+		case !workload.HasQuota(wl) && !step.Deadline.IsZero():
+			j.phase++
+			p.setTimer(j, step.Deadline, func() { p.store(j, j.wl) })
+			return wl
+		default:
+			return wl
 		}
 	}
-	if !j.running && workload.Is(wl, workload.Admitted) {
+}
+
+// awaitsOthers reports whether a Workload that has quota waits for an admission check, a worker cluster or its pods.
+func (p *play) awaitsOthers(wl *kueue.Workload) bool {
+	return workload.HasQuota(wl) && !workload.Leaving(wl) &&
+		(!workload.ChecksReady(wl) || workload.AwaitsTopology(wl) && workload.Worker(wl) != "" || p.config.BlockAdmission && !workload.Is(wl, workload.PodsReady))
+}
+
+// answerForOthers returns a copy of wl whose checks have passed and whose pods are ready.
+func (p *play) answerForOthers(j *job, wl *kueue.Workload) *kueue.Workload {
+	wl = workload.EditStatus(wl)
+	j.checked = j.checked || !workload.ChecksReady(wl)
+	// The nodes that an autoscaler or a worker cluster would provide are not known, and are assumed to be enough.
+	if !workload.ChecksReady(wl) || workload.Worker(wl) != "" {
+		for i := range wl.Status.Admission.PodSetAssignments {
+			if a := &wl.Status.Admission.PodSetAssignments[i]; a.DelayedTopologyRequest != "" {
+				a.DelayedTopologyRequest = kueue.DelayedTopologyReady
+			}
+		}
+	}
+	for i := range wl.Status.AdmissionChecks {
+		wl.Status.AdmissionChecks[i].State = kueue.CheckReady
+	}
+	if p.config.BlockAdmission {
+		workload.SetCondition(wl, workload.PodsReady, true, workload.ReasonStarted, "", p.now)
+	}
+	return wl
+}
+
+// follow starts or stops the job as its controller would, to match its Workload.
+func (p *play) follow(j *job, wl *kueue.Workload) {
+	if !workload.HasQuota(wl) {
+		if j.stopping {
+			j.stopping = false
+			j.phase++
+		}
+		return
+	}
+	if !j.running && !j.stopping && workload.Is(wl, workload.Admitted) {
 		p.start(j, wl)
 	}
-	if workload.Leaving(wl) && (j.wl == nil || !workload.Leaving(j.wl)) {
+	if !j.stopping && workload.Is(wl, workload.Evicted) {
 		p.stop(j, wl)
 	}
 }
 
-// stop ends the run of an evicted Workload. Its quota comes back once its pods have used their grace period.
+// stop ends the run of an evicted Workload. Its quota is released once its pods have used their grace period.
 func (p *play) stop(j *job, wl *kueue.Workload) {
 	if j.running && p.blocker == nil {
 		run := &j.Runs[len(j.Runs)-1]
 		run.End, run.Eviction = p.now, &Eviction{Reason: workload.Condition(wl, workload.Evicted).Reason, Preemptor: j.preemptor}
 	}
-	j.running, j.carried, j.preemptor = false, false, nil
-	j.turn++
-	p.setAlarm(j, p.stoppedBy(j, wl), func() { p.release(j) })
+	j.running, j.stopping, j.carried, j.preemptor = false, true, false, nil
+	j.phase++
+	p.setTimer(j, p.stoppedBy(j, wl), func() { p.release(j) })
 }
 
 // runOut stops a job that has reached its time limit. It too keeps its quota for its grace period.
@@ -76,52 +121,26 @@ func (p *play) runOut(j *job) {
 		return
 	}
 	wl := workload.EditStatus(j.wl)
-	wl.Spec.Active = new(false)
+	wl.Spec.Active, j.stopping = new(false), true
 	p.show(j, wl)
-	p.setAlarm(j, at, func() { p.finish(j) })
-}
-
-// provide stands in for the autoscaler or the worker cluster, whose nodes are not known.
-func provide(wl *kueue.Workload) {
-	wl.Status.Admission = wl.Status.Admission.DeepCopy()
-	for i := range wl.Status.Admission.PodSetAssignments {
-		if a := &wl.Status.Admission.PodSetAssignments[i]; a.DelayedTopologyRequest != "" {
-			a.DelayedTopologyRequest = kueue.DelayedTopologyReady
-		}
-	}
-}
-
-func (p *play) evictIfDue(wl *kueue.Workload) {
-	local, cluster := p.stopPolicies(wl)
-	ends := func(policy kueue.StopPolicy) bool {
-		return policy == kueue.HoldAndDrain || policy == kueue.Hold && !workload.Is(wl, workload.Admitted)
-	}
-	switch {
-	case !workload.Active(wl) || workload.Is(wl, workload.DeactivationTarget) || workload.CheckInState(wl, kueue.CheckRejected) != nil:
-		wl.Spec.Active = new(false)
-		workload.Evict(wl, workload.ReasonDeactivated, "", "The Workload is deactivated", p.now)
-	case ends(local):
-		workload.Evict(wl, workload.ReasonLocalQueueStopped, "", "LocalQueue "+wl.Spec.QueueName+" is stopped", p.now)
-	case ends(cluster):
-		workload.Evict(wl, workload.ReasonClusterQueueStopped, "", "ClusterQueue "+wl.Status.Admission.ClusterQueue+" is stopped", p.now)
-	}
+	p.setTimer(j, at, func() { p.finish(j) })
 }
 
 func (p *play) start(j *job, wl *kueue.Workload) {
 	j.running = true
-	j.turn++
+	j.phase++
 	run := Run{Admission: wl.Status.Admission, Start: workload.Condition(wl, workload.Admitted).LastTransitionTime.Time}
 	if end, limited := workload.EndsAt(wl); limited {
 		run.End = slices.MaxFunc([]time.Time{end, p.now}, time.Time.Compare)
-		p.setAlarm(j, run.End, func() { p.runOut(j) })
+		p.setTimer(j, run.End, func() { p.runOut(j) })
 	} else {
-		p.endless = append(p.endless, stint{j, j.turn})
+		p.endless = append(p.endless, jobPhase{j, j.phase})
 	}
 	if p.blocker == nil {
 		j.Runs = append(j.Runs, run)
 	}
 	switch {
-	case !p.opened || j.Outcome != "":
+	case !p.arrived || j.Outcome != "":
 	case p.blocker == nil:
 		j.Outcome, j.Start = Waits, p.now
 	default:
@@ -129,16 +148,16 @@ func (p *play) start(j *job, wl *kueue.Workload) {
 	}
 }
 
-// sortEndless orders the runs that began before the play, whatever order they were given in. The pods that
-// finished jobs have left come first.
+// sortEndless puts the runs that began before the forecast in the order of their starts, so that the result does not
+// depend on the order of the input. The pods that finished jobs have left come first.
 func (p *play) sortEndless() {
-	began := func(s stint) time.Time {
+	began := func(s jobPhase) time.Time {
 		if s.job.ending {
 			return time.Time{}
 		}
 		return s.job.Runs[0].Start
 	}
-	slices.SortFunc(p.endless, func(a, b stint) int {
+	slices.SortFunc(p.endless, func(a, b jobPhase) int {
 		return cmp.Or(began(a).Compare(began(b)), cmp.Compare(a.job.wl.UID, b.job.wl.UID))
 	})
 }
@@ -157,44 +176,9 @@ func (p *play) finish(j *job) {
 	p.removePods(j.wl)
 	p.engine.Forget(j.wl)
 	j.wl, j.running = nil, false
-	j.turn++
-}
-
-// backsOff reports whether a Workload without quota has yet to return to its queue.
-func backsOff(wl *kueue.Workload) bool {
-	state := wl.Status.RequeueState
-	return state != nil && state.RequeueAt != nil || workload.Condition(wl, workload.Requeued) != nil && !workload.Is(wl, workload.Requeued)
-}
-
-// requeue returns a Workload to its queue when its backoff is over. The engine sees for itself if that is
-// stopped, or the Workload deactivated.
-func (p *play) requeue(j *job, wl *kueue.Workload) {
-	if state := wl.Status.RequeueState; state != nil && state.RequeueAt != nil {
-		if state.RequeueAt.After(p.now) {
-			j.turn++
-			p.setAlarm(j, state.RequeueAt.Time, func() { p.store(j, workload.EditStatus(j.wl)) })
-			return
-		}
-		state.RequeueAt = nil
-		workload.ResetChecks(wl, p.now)
-	}
-	workload.SetCondition(wl, workload.Requeued, true, "BackoffFinished", "", p.now)
+	j.phase++
 }
 
 func (p *play) localQueueOf(wl *kueue.Workload) *kueue.LocalQueue {
 	return p.localQueues[types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}]
-}
-
-func (p *play) stopPolicies(wl *kueue.Workload) (local, cluster kueue.StopPolicy) {
-	var name string
-	if queue := p.localQueueOf(wl); queue != nil {
-		local, name = queue.Spec.StopPolicy, queue.Spec.ClusterQueue
-	}
-	if workload.HasQuota(wl) {
-		name = wl.Status.Admission.ClusterQueue
-	}
-	if queue := p.clusterQueues[name]; queue != nil {
-		cluster = queue.Spec.StopPolicy
-	}
-	return local, cluster
 }

@@ -15,11 +15,8 @@ import (
 
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
 )
-
-// Patience is how long a job's controller and the garbage collector may make no progress in deleting a Workload's pods
-// before Sluice does it for them.
-const Patience = 30 * time.Second
 
 // standstill is since when a Workload that has to stop has had that many pods which nobody has deleted.
 type standstill struct {
@@ -47,7 +44,7 @@ func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl me
 	}
 	still.count = len(staying)
 	c.standstills.Add(wl.GetUID(), still)
-	if left := Patience - time.Since(still.since); left > 0 {
+	if left := workload.PodCleanupTimeout - time.Since(still.since); left > 0 {
 		c.timers.AddAfter(cache.MetaObjectToName(first), left)
 		return false, nil
 	}

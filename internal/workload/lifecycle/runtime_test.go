@@ -1,4 +1,4 @@
-package workloads
+package lifecycle
 
 import (
 	"testing"
@@ -11,7 +11,7 @@ import (
 func TestDefaultRunTime(t *testing.T) {
 	reserve := func(s *story) {
 		s.reserve()
-		workload.SetDefaultRunTime(s.wl, time.Minute, s.now)
+		workload.SetDefaultRunTime(s.wl, time.Minute, s.Now)
 		s.settle()
 	}
 	play(t, map[string]func(*story){
@@ -28,7 +28,7 @@ func TestDefaultRunTime(t *testing.T) {
 				s.jobStops()
 				s.setActive(true)
 				s.shows("Requeued=True/Reactivated", workload.RunTimeLimited+"=")
-				s.equal("earlier runs", workload.ExecutionTime(s.wl, s.now), time.Duration(0))
+				s.equal("earlier runs", workload.ExecutionTime(s.wl, s.Now), time.Duration(0))
 			}
 		},
 		"waiting for checks does not count": func(s *story) {

@@ -1,4 +1,4 @@
-package workloads
+package lifecycle
 
 import (
 	"math"
@@ -20,15 +20,15 @@ func TestQueuesThatAdmitNoMore(t *testing.T) {
 		change        func(*story)
 		why, eviction string
 	}{
-		"LocalQueue held":      {func(s *story) { s.localQueue.Spec.StopPolicy = kueue.Hold }, "LocalQueue lq is stopped", ""},
-		"LocalQueue missing":   {func(s *story) { s.localQueue = nil }, "LocalQueue lq does not exist", ""},
-		"LocalQueue deleted":   {func(s *story) { s.localQueue.DeletionTimestamp = &metav1.Time{} }, "LocalQueue lq is being deleted", ""},
-		"ClusterQueue held":    {func(s *story) { s.clusterQueue.Spec.StopPolicy = kueue.Hold }, "ClusterQueue cq is stopped", ""},
-		"ClusterQueue missing": {func(s *story) { s.clusterQueue = nil }, "ClusterQueue cq does not exist", ""},
-		"ClusterQueue deleted": {func(s *story) { s.clusterQueue.DeletionTimestamp = &metav1.Time{} }, "ClusterQueue cq is being deleted", ""},
-		"ClusterQueue drained": {func(s *story) { s.clusterQueue.Spec.StopPolicy = kueue.HoldAndDrain }, "ClusterQueue cq is stopped", "True/ClusterQueueStopped"},
+		"LocalQueue held":      {func(s *story) { s.LocalQueue.Spec.StopPolicy = kueue.Hold }, "LocalQueue lq is stopped", ""},
+		"LocalQueue missing":   {func(s *story) { s.LocalQueue = nil }, "LocalQueue lq does not exist", ""},
+		"LocalQueue deleted":   {func(s *story) { s.LocalQueue.DeletionTimestamp = &metav1.Time{} }, "LocalQueue lq is being deleted", ""},
+		"ClusterQueue held":    {func(s *story) { s.ClusterQueue.Spec.StopPolicy = kueue.Hold }, "ClusterQueue cq is stopped", ""},
+		"ClusterQueue missing": {func(s *story) { s.ClusterQueue = nil }, "ClusterQueue cq does not exist", ""},
+		"ClusterQueue deleted": {func(s *story) { s.ClusterQueue.DeletionTimestamp = &metav1.Time{} }, "ClusterQueue cq is being deleted", ""},
+		"ClusterQueue drained": {func(s *story) { s.ClusterQueue.Spec.StopPolicy = kueue.HoldAndDrain }, "ClusterQueue cq is stopped", "True/ClusterQueueStopped"},
 		"both drained": {func(s *story) {
-			s.localQueue.Spec.StopPolicy, s.clusterQueue.Spec.StopPolicy = kueue.HoldAndDrain, kueue.HoldAndDrain
+			s.LocalQueue.Spec.StopPolicy, s.ClusterQueue.Spec.StopPolicy = kueue.HoldAndDrain, kueue.HoldAndDrain
 		}, "LocalQueue lq is stopped", "True/LocalQueueStopped"},
 	} {
 		play(t, map[string]func(*story){
@@ -56,8 +56,8 @@ func TestQueuesThatAdmitNoMore(t *testing.T) {
 }
 
 func TestDrainedWorkloadsReturn(t *testing.T) {
-	local := func(s *story) *kueue.StopPolicy { return &s.localQueue.Spec.StopPolicy }
-	cluster := func(s *story) *kueue.StopPolicy { return &s.clusterQueue.Spec.StopPolicy }
+	local := func(s *story) *kueue.StopPolicy { return &s.LocalQueue.Spec.StopPolicy }
+	cluster := func(s *story) *kueue.StopPolicy { return &s.ClusterQueue.Spec.StopPolicy }
 	for name, tc := range map[string]struct {
 		policy func(*story) *kueue.StopPolicy
 		change func(*story)
@@ -67,8 +67,8 @@ func TestDrainedWorkloadsReturn(t *testing.T) {
 		"LocalQueue resumed":      {local, func(s *story) { *local(s) = kueue.StopPolicyNone }, "True/LocalQueueRestarted"},
 		"ClusterQueue still held": {cluster, func(s *story) { *cluster(s) = kueue.Hold }, "False/ClusterQueueStopped"},
 		"ClusterQueue resumed":    {cluster, func(s *story) { *cluster(s) = kueue.StopPolicyNone }, "True/ClusterQueueRestarted"},
-		"moved to another queue":  {cluster, func(s *story) { s.clusterQueue = &kueue.ClusterQueue{} }, "True/ClusterQueueRestarted"},
-		"moved to a missing one":  {local, func(s *story) { s.localQueue, s.clusterQueue = nil, nil }, "True/LocalQueueRestarted"},
+		"moved to another queue":  {cluster, func(s *story) { s.ClusterQueue = &kueue.ClusterQueue{} }, "True/ClusterQueueRestarted"},
+		"moved to a missing one":  {local, func(s *story) { s.LocalQueue, s.ClusterQueue = nil, nil }, "True/LocalQueueRestarted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t)
@@ -86,8 +86,8 @@ func TestDrainedWorkloadsReturn(t *testing.T) {
 func TestPodsReady(t *testing.T) {
 	play(t, map[string]func(*story){
 		"a limit of 2 gives waits of 60 and 120 s, then deactivates": func(s *story) {
-			s.opts.PodsReady = podsReady()
-			s.opts.PodsReady.BackoffLimit = new(int32(2))
+			s.policy.PodsReady = podsReady()
+			s.policy.PodsReady.BackoffLimit = new(int32(2))
 			for i, wait := range []int{60, 120} {
 				s.reserve()
 				s.wakesIn(300)
@@ -113,14 +113,14 @@ func TestPodsReady(t *testing.T) {
 			s.shows("Requeued=True/Reactivated")
 		},
 		"the wait stops growing at its maximum": func(s *story) {
-			s.opts.PodsReady = podsReady()
+			s.policy.PodsReady = podsReady()
 			s.wl.Status.RequeueState = &kueue.RequeueState{Count: new(int32(math.MaxInt32 - 1))}
 			s.reserve()
 			s.wait(300)
 			s.wakesIn(3600)
 		},
 		"recovery has its own timeout": func(s *story) {
-			s.opts.PodsReady = podsReady()
+			s.policy.PodsReady = podsReady()
 			s.reserve()
 			s.podsAre(true, workload.ReasonStarted)
 			s.wait(1000)
@@ -134,15 +134,15 @@ func TestPodsReady(t *testing.T) {
 			s.wakesIn(300)
 		},
 		"a recovery timeout of zero is none": func(s *story) {
-			s.opts.PodsReady = podsReady()
-			s.opts.PodsReady.RecoveryTimeout = 0
+			s.policy.PodsReady = podsReady()
+			s.policy.PodsReady.RecoveryTimeout = 0
 			s.reserve()
 			s.podsAre(false, workload.ReasonWaitForRecovery)
 			s.wait(1 << 20)
 			s.wrote()
 		},
 		"the timeout starts at admission, not at reservation": func(s *story) {
-			s.opts.PodsReady = podsReady()
+			s.policy.PodsReady = podsReady()
 			s.require("a")
 			s.reserve()
 			s.wait(1000)

@@ -1,4 +1,4 @@
-package workloads
+package lifecycle
 
 import (
 	"fmt"
@@ -18,11 +18,11 @@ import (
 // story plays the other controllers and the clock around one Workload of a job.
 type story struct {
 	testing.TB
-	facts
-	opts Options
-	wl   *kueue.Workload
+	Facts
+	policy Policy
+	wl     *kueue.Workload
 	// What the last settle did.
-	writes   []action
+	writes   []Action
 	events   []string
 	deadline time.Time
 	stopPods string
@@ -32,10 +32,10 @@ func begin(t testing.TB) *story {
 	flavors := []kueue.FlavorQuotas{{Name: "spot"}, {Name: "reserved"}}
 	return &story{
 		TB: t,
-		facts: facts{
-			now:          time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
-			localQueue:   &kueue.LocalQueue{},
-			clusterQueue: &kueue.ClusterQueue{Spec: kueue.ClusterQueueSpec{ResourceGroups: kueue.ResourceGroups{{Flavors: flavors}}}},
+		Facts: Facts{
+			Now:          time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC),
+			LocalQueue:   &kueue.LocalQueue{},
+			ClusterQueue: &kueue.ClusterQueue{Spec: kueue.ClusterQueueSpec{ResourceGroups: kueue.ResourceGroups{{Flavors: flavors}}}},
 		},
 		wl: &kueue.Workload{
 			ObjectMeta: metav1.ObjectMeta{
@@ -54,23 +54,23 @@ func (s *story) settle() {
 	s.writes, s.events = nil, nil
 	for range 10 {
 		read := s.wl.DeepCopy()
-		step := next(s.wl, s.facts, s.opts)
+		step := Next(s.wl, s.Facts, s.policy)
 		if diff := cmp.Diff(read, s.wl); diff != "" {
 			s.Fatalf("the cached Workload was changed:\n%s", diff)
 		}
-		s.deadline, s.stopPods = step.deadline, step.stopPods
-		if step.action == rest {
+		s.deadline, s.stopPods = step.Deadline, step.StopPods
+		if step.Action == None {
 			return
 		}
-		s.writes = append(s.writes, step.action)
-		for _, e := range step.events {
-			s.events = append(s.events, e.reason)
+		s.writes = append(s.writes, step.Action)
+		for _, e := range step.Events {
+			s.events = append(s.events, e.Reason)
 		}
-		switch step.action {
-		case writeStatus:
-			s.wl.Status = step.want.Status
-		case writeSpec:
-			s.wl.ObjectMeta, s.wl.Spec = step.want.ObjectMeta, step.want.Spec
+		switch step.Action {
+		case WriteStatus:
+			s.wl.Status = step.Want.Status
+		case WriteSpec:
+			s.wl.ObjectMeta, s.wl.Spec = step.Want.ObjectMeta, step.Want.Spec
 		default:
 			return
 		}
@@ -80,26 +80,26 @@ func (s *story) settle() {
 
 func (s *story) wait(seconds int) {
 	s.Helper()
-	s.now = s.now.Add(time.Duration(seconds) * time.Second)
+	s.Now = s.Now.Add(time.Duration(seconds) * time.Second)
 	s.settle()
 }
 
 func (s *story) reserve() {
 	s.Helper()
 	admission := &kueue.Admission{ClusterQueue: "cq", PodSetAssignments: []kueue.PodSetAssignment{{Flavors: map[corev1.ResourceName]string{"cpu": "spot"}}}}
-	workload.Reserve(s.wl, admission, workload.RequiredChecks(s.clusterQueue, admission), s.now)
+	workload.Reserve(s.wl, admission, workload.RequiredChecks(s.ClusterQueue, admission), s.Now)
 	s.settle()
 }
 
 func (s *story) jobStops() {
 	s.Helper()
-	workload.Release(s.wl, workload.ReasonPending, "Evicted", s.now)
+	workload.Release(s.wl, workload.ReasonPending, "Evicted", s.Now)
 	s.settle()
 }
 
 func (s *story) preempt() {
 	s.Helper()
-	workload.Preempt(s.wl, workload.ReasonInClusterQueue, "Preempted", s.now)
+	workload.Preempt(s.wl, workload.ReasonInClusterQueue, "Preempted", s.Now)
 	s.settle()
 }
 
@@ -111,7 +111,7 @@ func (s *story) setActive(active bool) {
 
 func (s *story) podsAre(ready bool, reason string) {
 	s.Helper()
-	workload.SetCondition(s.wl, workload.PodsReady, ready, reason, "", s.now)
+	workload.SetCondition(s.wl, workload.PodsReady, ready, reason, "", s.Now)
 	s.settle()
 }
 
@@ -127,7 +127,7 @@ func (s *story) require(checks ...string) {
 		parts := strings.Split(check, "@")
 		strategy.AdmissionChecks = append(strategy.AdmissionChecks, kueue.AdmissionCheckStrategyRule{Name: parts[0], OnFlavors: parts[1:]})
 	}
-	s.clusterQueue.Spec.AdmissionChecksStrategy = strategy
+	s.ClusterQueue.Spec.AdmissionChecksStrategy = strategy
 	s.settle()
 }
 
@@ -138,7 +138,7 @@ func (s *story) check(name string) *kueue.AdmissionCheckState {
 func (s *story) answer(name string, state kueue.CheckState) {
 	s.Helper()
 	check := s.check(name)
-	check.State, check.Message, check.LastTransitionTime = state, "says "+name, metav1.NewTime(s.now)
+	check.State, check.Message, check.LastTransitionTime = state, "says "+name, metav1.NewTime(s.Now)
 	s.settle()
 }
 
@@ -171,7 +171,7 @@ func (s *story) checksAre(want ...string) {
 	s.equal("checks", got, want)
 }
 
-func (s *story) wrote(want ...action) {
+func (s *story) wrote(want ...Action) {
 	s.Helper()
 	s.equal("writes", s.writes, want)
 }
@@ -183,7 +183,7 @@ func (s *story) told(want ...string) {
 
 func (s *story) wakesIn(seconds int) {
 	s.Helper()
-	s.equal("deadline", s.deadline.Sub(s.now), time.Duration(seconds)*time.Second)
+	s.equal("deadline", s.deadline.Sub(s.Now), time.Duration(seconds)*time.Second)
 }
 
 func (s *story) equal(what string, got, want any) {

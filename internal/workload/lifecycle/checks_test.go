@@ -1,4 +1,4 @@
-package workloads
+package lifecycle
 
 import (
 	"testing"
@@ -37,7 +37,7 @@ func TestAdmissionChecks(t *testing.T) {
 			s.answer("a", kueue.CheckReady)
 			s.answer("b", kueue.CheckReady)
 			s.answer("b", kueue.CheckRetry)
-			s.wrote(writeStatus)
+			s.wrote(WriteStatus)
 			s.told("EvictedDueToAdmissionCheck")
 			s.shows("Evicted=True/AdmissionCheck", "QuotaReserved=True")
 			s.equal("message", workload.Condition(s.wl, workload.Evicted).Message, "AdmissionCheck b asked for a retry: says b")
@@ -87,7 +87,7 @@ func TestAdmissionChecks(t *testing.T) {
 			s.reserve()
 			s.check("a").State = kueue.CheckRetry
 			s.answer("b", kueue.CheckRejected)
-			s.wrote(writeStatus, writeSpec, writeStatus)
+			s.wrote(WriteStatus, WriteSpec, WriteStatus)
 			s.told("AdmissionCheckRejected", "EvictedDueToDeactivatedDueToAdmissionCheck")
 			s.shows("Evicted=True/DeactivatedDueToAdmissionCheck", "DeactivationTarget=")
 			s.jobStops()

@@ -1,4 +1,4 @@
-package workloads
+package lifecycle
 
 import (
 	"testing"
@@ -27,12 +27,12 @@ func TestDeactivation(t *testing.T) {
 		},
 		"one that never held quota is evicted without an event": func(s *story) {
 			s.setActive(false)
-			s.wrote(writeStatus)
+			s.wrote(WriteStatus)
 			s.told()
 			s.shows("Evicted=True/Deactivated")
 		},
 		"an earlier eviction keeps its reason but loses its backoff": func(s *story) {
-			s.opts.PodsReady = podsReady()
+			s.policy.PodsReady = podsReady()
 			s.reserve()
 			s.wait(300)
 			s.jobStops()
