@@ -78,7 +78,7 @@ type Controller struct {
 	writes *workloadsync.Store
 	loop   *loop.Loop[key]
 	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
-	arrivals, backlog *loop.Idle[key]
+	arrivals, backlog *loop.LowPriority[key]
 
 	workloads cache.Indexer
 
@@ -101,7 +101,7 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 	}
 	c.readiness = workloadsync.NewReadinessReporter(opts.PodsReady)
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
-	c.arrivals, c.backlog = loop.NewIdle(c.loop), loop.NewIdle(c.loop)
+	c.arrivals, c.backlog = loop.NewLowPriority(c.loop), loop.NewLowPriority(c.loop)
 	// An edit, such as a hold, must not wait behind the backlog.
 	kinds.WatchJobs(func(job *jobkind.Job) { c.route(keyOf(job), c.loop.Add) })
 	kinds.WatchKinds(c.addAll)

@@ -1,5 +1,5 @@
 // Package loop is the one worker loop that every controller runs: handlers add keys, workers sync
-// them, and a failed sync is tried again from a fresh read.
+// them, and a failed sync is tried again from a fresh read. A Tracker lists the keys that are not done.
 package loop
 
 import (
@@ -10,13 +10,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
 const (
 	firstRetry = 5 * time.Millisecond
-	// A refusal is often lifted by something that we do not watch, such as a policy or a role.
+	// The pause stays short, because a refused write often becomes possible through something that we do not watch,
+	// such as an admission policy or a role.
 	slowestRetry = 10 * time.Second
 )
 
@@ -26,29 +28,36 @@ type Options struct {
 	Workers int
 	// Metrics receives the workqueue series. It may be nil.
 	Metrics workqueue.MetricsProvider
+	// Clock runs the timers. If it is nil, the real one does.
+	Clock clock.WithTicker
 }
 
 // Loop calls a sync function for each added key, never for one key twice at once.
 type Loop[K comparable] struct {
-	name    string
 	workers int
-	queue   workqueue.TypedRateLimitingInterface[K]
+	queue   *queue[K]
+	backoff workqueue.TypedRateLimiter[K]
 	sync    func(context.Context, K) error
-	// taken tells an Idle that the queue has become shorter.
+	// taken tells a LowPriority that the queue has become shorter.
 	taken chan struct{}
 }
 
 // New returns a loop that accepts keys at once and syncs them when it runs.
 func New[K comparable](name string, opts Options, sync func(context.Context, K) error) *Loop[K] {
-	ready := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: &turns[K]{keys: map[string][]K{}}})
-	delayed := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, MetricsProvider: opts.Metrics, Queue: ready})
-	return &Loop[K]{
-		name:    name,
-		workers: max(opts.Workers, 1),
-		sync:    sync,
-		taken:   make(chan struct{}, 1),
-		queue:   workqueue.NewTypedRateLimitingQueueWithConfig(Backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delayed}),
-	}
+	return &Loop[K]{workers: max(opts.Workers, 1), queue: newQueue[K](name, opts), backoff: Backoff[K](), sync: sync, taken: make(chan struct{}, 1)}
+}
+
+// Every calls round at once and then once in each period, until ctx ends. Unlike a ticker's, its rounds show in
+// a Tracker. The clock may be nil.
+func Every(ctx context.Context, name string, clock clock.WithTicker, period time.Duration, round func(context.Context)) {
+	var l *Loop[string]
+	l = New(name, Options{Clock: clock}, func(ctx context.Context, key string) error {
+		l.AddAfter(key, period)
+		round(ctx)
+		return nil
+	})
+	l.Add("round")
+	l.Run(ctx)
 }
 
 // Backoff returns the delays between tries of one key.
@@ -65,7 +74,8 @@ func (l *Loop[K]) AddAfter(key K, delay time.Duration) { l.queue.AddAfter(key, d
 
 // Run syncs keys until ctx ends, and returns once every worker has.
 func (l *Loop[K]) Run(ctx context.Context) {
-	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithName(l.name))
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithName(l.queue.name))
+	track(ctx, l.queue)
 	var workers sync.WaitGroup
 	for range l.workers {
 		workers.Go(func() {
@@ -95,7 +105,7 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 	err := l.sync(ctx, key)
 	switch {
 	case err == nil:
-		l.queue.Forget(key)
+		l.backoff.Forget(key)
 		return true
 	case ctx.Err() != nil:
 		return false
@@ -104,6 +114,6 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 	default:
 		klog.FromContext(ctx).Error(err, "Sync failed and will be retried", "key", key)
 	}
-	l.queue.AddRateLimited(key)
+	l.queue.AddAfter(key, l.backoff.When(key))
 	return true
 }

@@ -17,7 +17,7 @@ func Watch[T any](informer cache.SharedInformer, changed func(old, cur *T)) (cac
 			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 				obj = tombstone.Obj
 			}
-			// A tombstone is empty only for an object that no handler was ever given.
+			// A tombstone is empty only if no handler was ever given the object, so there is nothing to undo.
 			if old, ok := obj.(*T); ok {
 				changed(old, nil)
 			}

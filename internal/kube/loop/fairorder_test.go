@@ -16,7 +16,8 @@ func TestAFloodInOneNamespaceDelaysAnotherByOneSync(t *testing.T) {
 	defer stop()
 	var got []string
 	l := New("test", Options{}, func(_ context.Context, k key) error {
-		if got = append(got, k.String()); len(got) == flood+2 {
+		got = append(got, k.String())
+		if len(got) == flood+2 {
 			stop()
 		}
 		return nil
@@ -30,7 +31,8 @@ func TestAFloodInOneNamespaceDelaysAnotherByOneSync(t *testing.T) {
 		l.Add(key{cache.NewObjectName("other", name)})
 	}
 	l.Run(ctx)
-	if want = slices.Insert(slices.Insert(want, 1, "other/first"), 3, "other/second"); !slices.Equal(got, want) {
+	want = slices.Insert(slices.Insert(want, 1, "other/first"), 3, "other/second")
+	if !slices.Equal(got, want) {
 		t.Errorf("the order begins with %v, want %v and then the rest of the flood", got[:6], want[:6])
 	}
 }

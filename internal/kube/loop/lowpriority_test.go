@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-func TestIdleKeysAreAllSyncedAndDelayNoOther(t *testing.T) {
+func TestLowPriorityKeysAreAllSyncedAndDelayNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const sweep, urgent = 1000, -1
 		ctx, stop := context.WithCancel(t.Context())
@@ -19,23 +19,25 @@ func TestIdleKeysAreAllSyncedAndDelayNoOther(t *testing.T) {
 			running sync.WaitGroup
 		)
 		l = New("test", Options{}, func(_ context.Context, key int) error {
-			if got = append(got, key); len(got) == sweep+1 {
+			got = append(got, key)
+			if len(got) == sweep+1 {
 				stop()
 			}
-			if time.Sleep(time.Millisecond); key == 0 {
+			time.Sleep(time.Millisecond)
+			if key == 0 {
 				l.Add(urgent)
 			}
 			return nil
 		})
-		idle := NewIdle(l)
+		low := NewLowPriority(l)
 		for key := range sweep {
-			idle.Add(key)
+			low.Add(key)
 		}
-		running.Go(func() { idle.Run(ctx) })
+		running.Go(func() { low.Run(ctx) })
 		l.Run(ctx)
 		running.Wait()
-		if place := slices.Index(got, urgent); place < 0 || place > fewKeys+1 {
-			t.Errorf("the urgent key was synced after %d others, want at most %d", place, fewKeys+1)
+		if position := slices.Index(got, urgent); position < 0 || position > fewKeys+1 {
+			t.Errorf("the urgent key was synced after %d others, want at most %d", position, fewKeys+1)
 		}
 	})
 }
