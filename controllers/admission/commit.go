@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,19 +19,22 @@ import (
 // commit is a decision on its way to the API server.
 type commit struct {
 	*engine.Decision
-	// inDoubt means that an earlier try may have been stored, or still may be.
+	// inDoubt means that an earlier try got no clear answer, so it may have been stored or still may be.
 	inDoubt bool
 }
 
-// store writes a decision and tells the engine how that ended. While it cannot tell, it returns an error:
-// the decision then keeps its quota, and the same conditional write is tried again.
+// String names the commit in logs and in the list of pending work.
+func (d *commit) String() string { return klog.KObj(d.Workload).String() }
+
+// store writes a decision and tells the engine how that ended. While the outcome is unknown it returns an
+// error. The engine then goes on counting the decision's quota as used, and the same conditional write is tried again.
 func (c *Controller) store(ctx context.Context, d *commit) error {
-	want := d.Apply(time.Now())
+	want := d.Apply(c.clock.Now())
 	stored, err := c.writes.StoreStatus(ctx, d.Workload, want, c.effects(d.Decision, want)...)
 	switch {
 	case err == nil:
 		c.refusals.Forget(d.Workload.UID)
-		c.settle(d.Decision, stored)
+		c.confirm(d.Decision, stored)
 		return nil
 	case write.Stale(err) || apierrors.IsNotFound(err):
 		return c.reread(ctx, d, err)
@@ -44,8 +46,9 @@ func (c *Controller) store(ctx context.Context, d *commit) error {
 	return err
 }
 
-// settle shows the engine a reply. If the watch was faster it is shown the cache's copy, so that only one is kept.
-func (c *Controller) settle(d *engine.Decision, stored *kueue.Workload) {
+// confirm shows the engine the Workload that the API server has after the write of d. If the watch has already
+// brought that version, the engine gets the cache's copy, so that memory has one copy and not two.
+func (c *Controller) confirm(d *engine.Decision, stored *kueue.Workload) {
 	key := cache.MetaObjectToName(stored).String()
 	c.change(func() {
 		if fed, ok := c.workloads.fed[key].(*kueue.Workload); ok && fed.ResourceVersion == stored.ResourceVersion {
@@ -55,8 +58,8 @@ func (c *Controller) settle(d *engine.Decision, stored *kueue.Workload) {
 	})
 }
 
-// reread gives the engine the version that won. Waiting for the watch instead would let others overtake
-// the Workload in between.
+// reread fetches the Workload after a conflict, and gives the engine the version that was stored instead of ours.
+// If we waited for the watch to bring it, later Workloads could take the quota in the meantime.
 func (c *Controller) reread(ctx context.Context, d *commit, cause error) error {
 	read := d.Workload
 	stored, err := c.writes.Client.Workloads(read.Namespace).Get(ctx, read.Name, metav1.GetOptions{})
@@ -67,21 +70,23 @@ func (c *Controller) reread(ctx context.Context, d *commit, cause error) error {
 	case err != nil:
 		return fmt.Errorf("reading Workload %s after a conflict: %w", klog.KObj(read), err)
 	case stored.ResourceVersion != read.ResourceVersion:
-		c.settle(d.Decision, stored)
+		c.confirm(d.Decision, stored)
 	case d.inDoubt:
 		return cause
 	default:
-		// Nothing has changed, so deciding again at once would spin.
+		// The Workload has not changed, so the engine would at once make the same decision and get the same answer.
 		c.refuse(ctx, d, cause)
 	}
 	return nil
 }
 
+// refuse tells the engine that d was not stored. The engine passes over the Workload until resume, which comes later
+// after each refusal.
 func (c *Controller) refuse(ctx context.Context, d *commit, err error) {
 	if ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "A decision was refused, and will be made again", "workload", klog.KObj(d.Workload))
 	}
-	// The Workload's own status need not repeat its name.
+	// The error will be shown in the Workload's status, so the wrapping that names the Workload is left off.
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		err = status
 	}

@@ -1,8 +1,10 @@
-// Package admission owns the engine: it feeds it objects, stores its decisions, and says why Workloads wait.
-// Every replica feeds an engine; only the leader, in Run, lets it decide.
+// Package admission connects the engine to the cluster. It feeds the engine the cached objects, lets it decide,
+// stores each decision with one conditional write, and writes into each waiting Workload why it waits.
+// Every replica feeds an engine of its own, so that it can answer questions. Only the leader calls Run, and so decides.
 package admission
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine"
@@ -21,45 +24,59 @@ import (
 // Options configure a Controller.
 type Options struct {
 	Engine engine.Config
-	// Loop tunes the workers that store decisions.
+	// Loop tunes the workers that store decisions. Its clock is the whole controller's.
 	Loop loop.Options
-	// Attempt is told of each pass that looked for quota, and Preempted of each stored preemption.
-	Attempt   func(took time.Duration, admitted bool)
+	// Attempt is called after each pass that looked for quota.
+	Attempt func(took time.Duration, admitted bool)
+	// Preempted is called for each preemption that was stored.
 	Preempted func(preemptingQueue, reason string)
 	// Extras is told what live pods are charged beyond the stored admissions, whenever that changes.
 	Extras func([]engine.Extra)
 }
 
-// Controller is the engine's one owner.
+// Controller owns the engine. Everything else reads the engine through it.
 type Controller struct {
 	opts   Options
 	writes write.Workloads
+	clock  clock.WithTicker
 
-	// mu guards the engine and the sources. No request is made while it is held.
+	// mu guards the engine and the sources. No request is made while it is locked.
 	mu      sync.Mutex
 	engine  *engine.Engine
 	sources []*source
 	// These are among the sources.
 	workloads *source
 	ground    ground
-	// changed tells the deciding goroutine that the engine has news.
-	changed chan struct{}
 
+	// passes has one worker, so that the results of two passes never overtake each other.
+	passes   *loop.Loop[passKind]
 	commits  *loop.Loop[*commit]
 	explains *loop.Loop[types.UID]
+	// resumes lets the engine decide about a Workload again, once the pause after a refused write has passed.
 	resumes  *loop.Loop[types.UID]
 	refusals workqueue.TypedRateLimiter[types.UID]
 }
 
+// passKind says why the engine is asked for decisions.
+type passKind string
+
+const (
+	afterChange passKind = "after a change"
+	// A periodic pass also collects the Workloads whose cause may have changed. It lets the engine see time go by,
+	// too: usage is sampled and a minRunTime ends while no object changes.
+	periodic passKind = "periodic"
+)
+
 // New registers handlers with the informers of both factories, which must not have been started yet.
 func New(kueue externalversions.SharedInformerFactory, kube informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	c := &Controller{
-		opts: opts, writes: writes, engine: engine.New(opts.Engine),
-		changed: make(chan struct{}, 1), refusals: loop.Backoff[types.UID](),
+		opts: opts, writes: writes, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
+		engine: engine.New(opts.Engine), refusals: loop.Backoff[types.UID](),
 	}
+	c.passes = loop.New("passes", loop.Options{Clock: c.clock}, c.pass)
 	c.commits = loop.New("admission", opts.Loop, c.store)
-	c.explains = loop.New("causes", loop.Options{Workers: explainers, Metrics: opts.Loop.Metrics}, c.explain)
-	c.resumes = loop.New("refusals", loop.Options{Metrics: opts.Loop.Metrics}, c.resume)
+	c.explains = loop.New("causes", loop.Options{Workers: explainers, Metrics: opts.Loop.Metrics, Clock: c.clock}, c.explain)
+	c.resumes = loop.New("refusals", loop.Options{Metrics: opts.Loop.Metrics, Clock: c.clock}, c.resume)
 	return c, c.watch(kueue, kube)
 }
 
@@ -70,32 +87,23 @@ func (c *Controller) Run(ctx context.Context) {
 	loops.Go(func() { c.commits.Run(ctx) })
 	loops.Go(func() { c.explains.Run(ctx) })
 	loops.Go(func() { c.resumes.Run(ctx) })
-
-	// The ticks also bring the usage samples and the ends of minRunTime that fall due while nothing else happens.
-	ticks := time.NewTicker(explainEvery)
-	defer ticks.Stop()
-	c.pass(false)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-c.changed:
-			c.pass(false)
-		case <-ticks.C:
-			c.pass(true)
-		}
-	}
+	c.passes.Add(afterChange)
+	c.passes.AddAfter(periodic, explainEvery)
+	c.passes.Run(ctx)
 }
 
-// pass makes all possible decisions and hands them to the workers.
-func (c *Controller) pass(explain bool) {
+// pass makes all possible decisions and hands them to the workers that store them.
+func (c *Controller) pass(_ context.Context, kind passKind) error {
+	if kind == periodic {
+		c.passes.AddAfter(periodic, explainEvery)
+	}
 	c.mu.Lock()
-	start, evaluations := time.Now(), c.engine.Evaluations()
+	start, evaluations := c.clock.Now(), c.engine.Evaluations()
 	decisions := c.engine.Decide(start)
-	took, evaluated := time.Since(start), c.engine.Evaluations() > evaluations
+	took, evaluated := c.clock.Since(start), c.engine.Evaluations() > evaluations
 	extras := c.engine.TakeExtras()
 	var unexplained []types.UID
-	if explain {
+	if kind == periodic {
 		unexplained = c.engine.Unexplained()
 	}
 	c.mu.Unlock()
@@ -109,9 +117,11 @@ func (c *Controller) pass(explain bool) {
 	for _, uid := range unexplained {
 		c.explains.AddAfter(uid, explainAfter)
 	}
-	if admitted := slices.ContainsFunc(decisions, func(d *engine.Decision) bool { return d.Action == engine.Admit }); admitted || evaluated {
+	admitted := slices.ContainsFunc(decisions, func(d *engine.Decision) bool { return d.Action == engine.Admit })
+	if admitted || evaluated {
 		c.opts.Attempt(took, admitted)
 	}
+	return nil
 }
 
 // change runs f, which changes the engine, and asks for a pass.
@@ -119,13 +129,10 @@ func (c *Controller) change(f func()) {
 	c.mu.Lock()
 	f()
 	c.mu.Unlock()
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
+	c.passes.Add(afterChange)
 }
 
-// View lets read look at the engine. It holds up admission, so it should copy what it needs and return.
+// View lets read look at the engine. Admission waits meanwhile, so read should copy what it needs and return.
 func (c *Controller) View(read func(engine.View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

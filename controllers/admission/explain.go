@@ -11,10 +11,12 @@ import (
 )
 
 const (
-	// Together these show a cause within a second, and spare the write for a wait that is over sooner.
+	// Changed causes are collected every explainEvery, and each is written explainAfter later. So a cause shows
+	// within a second, and a shorter wait costs no write.
 	explainEvery = 200 * time.Millisecond
 	explainAfter = 500 * time.Millisecond
-	// Under load most waits are for the operator itself, and end before anyone could read their cause.
+	// Under load most Workloads wait only for the operator to get to them, and start before anyone could read a cause.
+	// So while the writer is busy, a Workload younger than this gets none.
 	explainAfterIfBusy = 5 * time.Second
 	// Few workers, so that a deep backlog of causes does not load the API server.
 	explainers = 2
@@ -28,18 +30,18 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 	if d == nil {
 		return nil
 	}
-	if c.writes.Writer.Busy() && time.Since(d.Workload.CreationTimestamp.Time) < explainAfterIfBusy {
+	if c.writes.Writer.Busy() && c.clock.Since(d.Workload.CreationTimestamp.Time) < explainAfterIfBusy {
 		c.explains.AddAfter(uid, explainAfter)
 		return nil
 	}
-	want := d.Apply(time.Now())
+	want := d.Apply(c.clock.Now())
 	if equality.Semantic.DeepEqual(d.Workload.Status, want.Status) {
 		return nil
 	}
 	stored, err := c.writes.StoreStatus(write.Informing(ctx), d.Workload, want, c.effects(d, want)...)
 	if err == nil {
 		// Otherwise an admission decided before the watch catches up would conflict with this write.
-		c.settle(d, stored)
+		c.confirm(d, stored)
 	}
 	return err
 }

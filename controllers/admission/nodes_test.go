@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -17,6 +18,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/nodes"
 	"github.com/sluice/sluice/internal/kube/write"
 )
@@ -44,6 +46,7 @@ func TestTheEngineHearsOnlyOfSyncedNodesAndOfNoHeartbeat(t *testing.T) {
 	c, err := New(ours, informers.NewSharedInformerFactory(nil, 0), write.Workloads{}, Options{})
 	must(t, err)
 	must(t, ours.Kueue().V1beta2().Topologies().Informer().GetStore().Add(&kueue.Topology{ObjectMeta: metav1.ObjectMeta{Name: "racks"}}))
+	var passes atomic.Int64
 	// want checks what the engine has been shown, and whether it has been asked for a pass since the last call.
 	want := func(t *testing.T, shown string, woken bool) {
 		t.Helper()
@@ -53,14 +56,17 @@ func TestTheEngineHearsOnlyOfSyncedNodesAndOfNoHeartbeat(t *testing.T) {
 		for _, obj := range objects {
 			names = append(names, obj.GetName())
 		}
-		if slices.Sort(names); strings.Join(names, " ") != shown || (len(c.changed) > 0) != woken {
-			t.Fatalf("the engine has %q and %d wake-ups, want %q and %t", names, len(c.changed), shown, woken)
-		}
-		if woken {
-			<-c.changed
+		slices.Sort(names)
+		if count := passes.Swap(0); strings.Join(names, " ") != shown || (count > 0) != woken {
+			t.Fatalf("the engine has %q and %d wake-ups, want %q and %t", names, count, shown, woken)
 		}
 	}
 	synctest.Test(t, func(t *testing.T) {
+		c.passes = loop.New("passes", loop.Options{}, func(context.Context, passKind) error {
+			passes.Add(1)
+			return nil
+		})
+		go c.passes.Run(t.Context())
 		c.CatchUp()
 		want(t, "", false)
 
