@@ -60,8 +60,7 @@ type controllers struct {
 	webhooks  *webhook.Hooks
 
 	provisioning *provisioning.Controller
-	// dispatch is set by newManager, before any of these runs.
-	dispatch *multicluster.Controller
+	dispatch     *multicluster.Controller
 }
 
 // newControllers registers every handler, so it comes before the informers start.
@@ -140,7 +139,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}); err != nil {
 		return nil, err
 	}
-	return &c, nil
+	c.dispatch, err = o.newMulticluster(&c)
+	return &c, err
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
@@ -148,7 +148,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run, c.dispatch.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -82,10 +82,6 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err != nil {
 		return err
 	}
-	manager, err := o.newManager(controllers)
-	if err != nil {
-		return err
-	}
 	if err := o.provideCertificate(watching); err != nil {
 		return err
 	}
@@ -107,7 +103,7 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Discovered()); err == nil {
 		o.synced.Store(true)
 		watching.Go(func() { controllers.admission.CatchUp(); controllers.reviewer.Run(watching.ctx) })
-		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers, manager) })
+		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
 	}
 	// The first cause stands, and the replica is not ready from here on.
 	abort(err)
@@ -207,7 +203,7 @@ func (o *operator) ready(working context.Context) error {
 	return err
 }
 
-func (o *operator) lead(ctx context.Context, controllers *controllers, manager *manager) error {
+func (o *operator) lead(ctx context.Context, controllers *controllers) error {
 	if err := o.caches.catchUp(ctx, o.clients.metadata); err != nil {
 		return err
 	}
@@ -217,10 +213,7 @@ func (o *operator) lead(ctx context.Context, controllers *controllers, manager *
 	o.leading.Store(true)
 	defer o.leading.Store(false)
 	klog.FromContext(ctx).Info("Running the controllers")
-	var managing sync.WaitGroup
-	managing.Go(func() { manager.run(ctx) })
 	controllers.run(ctx)
-	managing.Wait()
 	return nil
 }
 

@@ -1,16 +1,18 @@
 // Package multicluster runs the jobs of a manager cluster on worker clusters, as the controller of MultiKueue
 // admission checks.
 //
-// One loop decides, from caches, and writes only to the manager: it nominates workers, chooses among those that
-// admit a copy of the Workload, and gives up on one that is lost. Each connected worker has a loop of its own,
-// which makes that worker agree with what is stored on the manager. So no call to a worker holds up another.
+// The manager's loop (manager.go) reads only caches of the workers, and writes only to the manager. It nominates workers,
+// dispatches the job to one that has admitted a copy of its Workload, and gives up on one that is lost. Each connected
+// worker has a loop of its own (worker.go), which makes that worker agree with what is stored on the manager, so that a
+// slow worker delays no other. The pure decisions of these loops are in dispatch.go and decide.go.
 //
-// A job is never in two places because of an order of writes. The condition workload.Dispatched is stored before
+// An order of writes keeps a job from running on two workers. The condition workload.Dispatched is stored before
 // the job is created on the worker that it names. It is removed only after a live read has shown the job to be
 // gone from there, or when the worker is given up. No other worker is chosen for as long as it stands.
 package multicluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,13 +21,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
@@ -60,13 +63,15 @@ const (
 
 // Options configure a Controller.
 type Options struct {
-	// Loop is for the deciding loop, and for that of each worker.
+	// Loop is for the manager's loop, and for that of each worker.
 	Loop    loop.Options
+	Clock   clock.PassiveClock
+	Kueue   kueueclient.KueueV1beta2Interface
 	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
 	// Origin is this manager's value of the origin label.
 	Origin string
-	// GCInterval is how often workers are searched for what has no Workload here. Zero leaves that alone.
+	// GCInterval is how often workers are searched for objects that have no Workload here. Zero leaves such objects alone.
 	GCInterval time.Duration
 	// LostTimeout is how long a worker that has a job is waited for.
 	LostTimeout time.Duration
@@ -99,6 +104,8 @@ type Controller struct {
 	remotes *remote.Workers
 	writes  *workloadsync.Store
 	loop    *loop.Loop[key]
+	// clusterLoop and checkLoop write the Active conditions.
+	clusterLoop, checkLoop *loop.Loop[string]
 
 	workloads cache.Indexer
 	checks    listers.AdmissionCheckLister
@@ -107,15 +114,15 @@ type Controller struct {
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
-	// inUse is false until there has been a MultiKueue check, and spares every job's event a look at its Workload.
+	// inUse is false until there has been a MultiKueue check. Until then, the events of jobs are ignored at no cost.
 	inUse atomic.Bool
 	// workers maps the name of each connected worker to its *worker.
 	workers sync.Map
-	// announcing keeps an older list of kinds from overwriting a newer one.
-	announcing sync.Mutex
+	// settingKinds keeps an older list of kinds from overwriting a newer one.
+	settingKinds sync.Mutex
 }
 
-// New returns a Controller. It must be called before the factories start and remotes run.
+// New returns a Controller. It must be called before the factories start.
 func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	for _, kind := range opts.ExternalKinds {
 		if framework := kinds.DispatchableFramework(kind.GroupKind()); framework != "" {
@@ -129,20 +136,10 @@ func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinforme
 		checks: api.AdmissionChecks().Lister(), configs: api.MultiKueueConfigs().Lister(), clusters: api.MultiKueueClusters().Lister(),
 	}
 	c.loop = loop.New("dispatch", opts.Loop, c.sync)
+	c.clusterLoop = loop.New("worker-clusters", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics}, c.syncCluster)
+	c.checkLoop = loop.New("worker-checks", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics}, c.syncCheck)
 	kinds.WatchKinds(c.kindsChanged)
 	kinds.WatchJobs(c.jobTouched)
-	remotes.Serve(c.serve)
-	remotes.WatchWorkers(c.workerChanged)
-	remotes.WatchWorkloads(func(link *remote.Link, copied *kueue.Workload) {
-		if w := c.worker(link.Name); w != nil && w.Link == link {
-			w.copyTouched(copied)
-		}
-	})
-	remotes.WatchJobs(func(link *remote.Link, job *unstructured.Unstructured) {
-		if w := c.worker(link.Name); w != nil && w.Link == link {
-			w.jobTouched(job)
-		}
-	})
 	_, err := loop.Watch(workloads, c.workloadChanged)
 	_, checksErr := loop.Watch(api.AdmissionChecks().Informer(), c.checkChanged)
 	return c, errors.Join(err, checksErr,
@@ -152,37 +149,57 @@ func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinforme
 			}
 			return nil, nil
 		}}),
-		loop.WatchEach(api.MultiKueueConfigs().Informer(), func(*kueue.MultiKueueConfig) { c.addAll() }),
+		loop.WatchEach(api.MultiKueueConfigs().Informer(), func(*kueue.MultiKueueConfig) {
+			c.addChecks()
+			c.addAll()
+		}),
+		loop.WatchEach(api.MultiKueueClusters().Informer(), func(cluster *kueue.MultiKueueCluster) {
+			c.clusterLoop.Add(cluster.Name)
+			c.addChecks()
+		}),
 	)
 }
 
-// Run decides until ctx ends, and returns once its workers have.
+// Run connects to the workers and dispatches until ctx ends. It returns once all its loops have stopped.
 func (c *Controller) Run(ctx context.Context) {
 	c.leading.Store(true)
 	c.kindsChanged()
+	var running sync.WaitGroup
+	running.Go(func() { c.remotes.Run(ctx, c.workerChanged, c.newWorker) })
+	running.Go(func() { c.clusterLoop.Run(ctx) })
+	running.Go(func() { c.checkLoop.Run(ctx) })
 	c.loop.Run(ctx)
+	running.Wait()
 }
 
+// HealthyOnWorker reports whether the worker that runs wl finds its pods ready, or has begun the timeout of a later
+// stage. Only the worker sees those pods, and it evicts the job itself if they turn out to be late.
+func (c *Controller) HealthyOnWorker(wl *kueue.Workload) bool {
+	w := c.worker(workload.Worker(wl))
+	if w == nil {
+		return false
+	}
+	copied := w.cachedCopy(wl.Namespace, wl.Name)
+	return isCurrent(copied, wl, w.Name) && workload.MayRun(copied) && (workload.Is(copied, workload.PodsReady) || workload.AwaitedStage(copied) > 0)
+}
+
+// worker returns the loop of a connected worker, or nil.
 func (c *Controller) worker(name string) *worker {
 	found, _ := c.workers.Load(name)
 	w, _ := found.(*worker)
 	return w
 }
 
-func (c *Controller) sendable() []schema.GroupVersionKind {
+func (c *Controller) kindsChanged() {
+	c.settingKinds.Lock()
 	kinds := c.kinds.DispatchableKinds()
 	for _, kind := range c.opts.ExternalKinds {
 		if !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
 	}
-	return kinds
-}
-
-func (c *Controller) kindsChanged() {
-	c.announcing.Lock()
-	c.remotes.SetKinds(c.sendable())
-	c.announcing.Unlock()
+	c.remotes.SetKinds(kinds)
+	c.settingKinds.Unlock()
 	c.addAll()
 }
 
@@ -194,25 +211,25 @@ func (c *Controller) addAll() {
 	}
 }
 
-// checkChanged passes over a new status, which comes whenever any worker is lost or back.
+// checkChanged syncs no Workload for a mere change of status, which comes whenever any worker is lost or back.
 func (c *Controller) checkChanged(old, cur *kueue.AdmissionCheck) {
-	if old != nil && cur != nil && old.UID == cur.UID && old.Generation == cur.Generation {
+	if !isMultiKueue(old) && !isMultiKueue(cur) {
 		return
 	}
-	for _, check := range []*kueue.AdmissionCheck{old, cur} {
-		if check != nil && check.Spec.ControllerName == workload.MultiKueue {
-			c.inUse.Store(true)
-			c.addAll()
-			return
-		}
+	c.checkLoop.Add(cmp.Or(cur, old).Name)
+	if old == nil || cur == nil || old.UID != cur.UID || old.Generation != cur.Generation {
+		c.inUse.Store(true)
+		c.addAll()
 	}
 }
 
-// workerChanged spares the loops of the other workers, where a sync costs live reads and new offers would wait behind it.
+func isMultiKueue(check *kueue.AdmissionCheck) bool {
+	return check != nil && check.Spec.ControllerName == workload.MultiKueue
+}
+
+// workerChanged leaves the loops of the other workers alone. A sync there costs live reads, and new offers would wait behind it.
 func (c *Controller) workerChanged(name string) {
-	if !c.leading.Load() {
-		return
-	}
+	c.clusterLoop.Add(name)
 	w := c.worker(name)
 	for _, obj := range c.workloads.List() {
 		if wl := obj.(*kueue.Workload); c.concerns(wl) {
@@ -224,7 +241,7 @@ func (c *Controller) workerChanged(name string) {
 	}
 }
 
-// add asks for a look at wl by each loop that it concerns.
+// add asks for a sync of wl, which may be nil, by the manager's loop and by those of its worker and its nominees.
 func (c *Controller) add(wl *kueue.Workload) {
 	if !c.concerns(wl) {
 		return
@@ -237,104 +254,52 @@ func (c *Controller) add(wl *kueue.Workload) {
 	}
 }
 
+// concerns reports whether wl, which may be nil, has a worker or may need one.
 func (c *Controller) concerns(wl *kueue.Workload) bool {
-	return workload.Worker(wl) != "" || workload.HasQuota(wl) && (wl.Status.ClusterName != "" || c.checkOf(wl) != nil)
+	return wl != nil && (workload.Worker(wl) != "" || workload.HasQuota(wl) && (wl.Status.ClusterName != "" || c.checkOf(wl) != nil))
 }
 
 func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	if !c.leading.Load() {
 		return
 	}
-	if old != nil && cur == nil && c.concerns(old) {
-		c.workers.Range(func(_, w any) bool {
+	if cur == nil && c.concerns(old) {
+		for _, w := range c.workers.Range {
 			w.(*worker).noteDeleted(cache.MetaObjectToName(old))
-			return true
-		})
-		// A LeaderWorkerSet has been scaled down, which one of its other groups passes on.
+		}
+		// A LeaderWorkerSet has been scaled down. The sync of any other group passes its new size on to the worker.
 		for _, sibling := range c.siblings(keyOf(old)) {
 			c.add(sibling)
 		}
 	}
-	for _, wl := range []*kueue.Workload{old, cur} {
-		if wl != nil {
-			c.add(wl)
-		}
-	}
+	c.add(old)
+	c.add(cur)
 }
 
 func (c *Controller) jobTouched(job *jobkind.Job) {
 	if c.inUse.Load() && c.leading.Load() && job.Whole {
-		if wl := c.writes.Cached(job.Namespace, job.WorkloadName()); wl != nil {
-			c.add(wl)
-		}
+		c.add(c.writes.Cached(job.Namespace, job.WorkloadName()))
 	}
 }
 
-// checkOf returns the state of the MultiKueue check in wl, or nil.
-func (c *Controller) checkOf(wl *kueue.Workload) *kueue.AdmissionCheckState {
-	for i, state := range wl.Status.AdmissionChecks {
-		if check, err := c.checks.Get(state.Name); err == nil && check.Spec.ControllerName == workload.MultiKueue {
-			return &wl.Status.AdmissionChecks[i]
+// checkOf returns the MultiKueue check among those of wl, or nil.
+func (c *Controller) checkOf(wl *kueue.Workload) *kueue.AdmissionCheck {
+	for _, state := range wl.Status.AdmissionChecks {
+		if check, err := c.checks.Get(state.Name); err == nil && isMultiKueue(check) {
+			return check
 		}
 	}
 	return nil
 }
 
-// stateOf takes a check that has been removed from the queue for one that was passed.
-func (c *Controller) stateOf(wl *kueue.Workload) kueue.CheckState {
+// factsOf gathers what every decision about wl needs.
+func (c *Controller) factsOf(wl *kueue.Workload) facts {
+	f := facts{wl: wl, lostTimeout: c.opts.LostTimeout, now: c.opts.Clock.Now()}
 	if check := c.checkOf(wl); check != nil {
-		return check.State
-	}
-	return kueue.CheckReady
-}
-
-// clustersOf returns the workers that wl may go to, in order. It is nil if they are not known.
-func (c *Controller) clustersOf(wl *kueue.Workload) []string {
-	if state := c.checkOf(wl); state != nil {
-		if check, err := c.checks.Get(state.Name); err == nil {
-			if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {
-				return config.Spec.Clusters
-			}
+		f.check = check.Name
+		if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {
+			f.clusters = config.Spec.Clusters
 		}
 	}
-	return nil
-}
-
-// seeks reports whether a worker is all that wl lacks. One that was admitted before its queue got the check runs here.
-func (c *Controller) seeks(wl *kueue.Workload) bool {
-	ours := c.checkOf(wl)
-	return ours != nil && ours.State == kueue.CheckPending && workload.HasQuota(wl) && !workload.Leaving(wl) && !workload.Is(wl, workload.Admitted) &&
-		wl.Status.ClusterName == "" && workload.Worker(wl) == "" &&
-		!slices.ContainsFunc(wl.Status.AdmissionChecks, func(other kueue.AdmissionCheckState) bool {
-			return other.Name != ours.Name && other.State != kueue.CheckReady
-		})
-}
-
-// assigned reports whether wl has a worker, and nothing has begun to take it away from there.
-func (c *Controller) assigned(wl *kueue.Workload) bool {
-	state := c.stateOf(wl)
-	return wl.Status.ClusterName != "" && workload.HasQuota(wl) && !workload.Leaving(wl) && (state == kueue.CheckPending || state == kueue.CheckReady)
-}
-
-// unsent reports whether the worker of wl, which is assigned, has yet to get the job. A check is also Pending when
-// its queue has gained it since.
-func (c *Controller) unsent(wl *kueue.Workload) bool {
-	return c.stateOf(wl) == kueue.CheckPending && !workload.Is(wl, workload.Admitted)
-}
-
-// answer sets the check of want, a copy of a Workload. With no check to ask for a retry, it evicts instead.
-func (c *Controller) answer(want *kueue.Workload, state kueue.CheckState, message string) {
-	switch check := c.checkOf(want); {
-	case check != nil:
-		workload.SetCheckState(check, state, message, time.Now())
-	case state == kueue.CheckRetry:
-		workload.Evict(want, workload.ReasonAdmissionCheck, "", message, time.Now())
-	}
-}
-
-// tell stores an answer, and repeats it in an event made by write.Normal or write.Warning.
-func (c *Controller) tell(ctx context.Context, wl *kueue.Workload, state kueue.CheckState, event eventType, message string) error {
-	want := workload.EditStatus(wl)
-	c.answer(want, state, message)
-	return c.writes.WriteStatus(ctx, wl, want, event(write.WorkloadRef(wl), eventReason, message))
+	return f
 }

@@ -19,13 +19,13 @@ const (
 	attemptAnnotation = "sluice.dev/attempt"
 	// workerAnnotation names the MultiKueueCluster through which the copy was made, as two may lead to one cluster.
 	workerAnnotation = "sluice.dev/worker"
-	// priorityAnnotation is the priority that was last sent, so that a worker which changes it is not fought.
+	// priorityAnnotation is the priority that was last sent, so that a change made on the worker is not overwritten again and again.
 	priorityAnnotation = "sluice.dev/sent-priority"
 )
 
-// allowed builds every remote object, from the only fields that may cross. Anything else means nothing in another
+// portable builds every remote object, from the only fields that may cross. Anything else means nothing in another
 // cluster, or does harm there: with an owner reference, the worker's garbage collector would delete the copy.
-func allowed(source object, origin string) object {
+func portable(source object, origin string) object {
 	copied := new(unstructured.Unstructured)
 	copied.SetGroupVersionKind(source.GroupVersionKind())
 	copied.SetNamespace(source.GetNamespace())
@@ -45,7 +45,7 @@ func mark(copied object, field, key, value string) {
 
 // copyJob returns what a worker gets for one object of the job of wl.
 func copyJob(original object, j job, wl *kueue.Workload, origin string) object {
-	copied := allowed(original, origin)
+	copied := portable(original, origin)
 	j.kind.Strip(copied.Object)
 	if j.gvk.GroupKind() != jobkind.LeaderWorkerSetKind {
 		mark(copied, "annotations", jobkind.PrebuiltKey, wl.Name)
@@ -62,13 +62,13 @@ func copyWorkload(wl *kueue.Workload, worker, origin string) (*kueue.Workload, e
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wl)
 	offer := new(kueue.Workload)
 	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(allowed(&unstructured.Unstructured{Object: fields}, origin).Object, offer)
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(portable(&unstructured.Unstructured{Object: fields}, origin).Object, offer)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("copying Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
 	delete(offer.Labels, workload.JobUIDLabel)
-	// Nobody would open them there.
+	// No controller on the worker would open them.
 	offer.Spec.PreemptionGates = nil
 	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, attemptAnnotation, attemptOf(wl))
 	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, workerAnnotation, worker)
@@ -95,7 +95,7 @@ func priorityOf(wl *kueue.Workload) string {
 }
 
 // isCurrent reports whether a copy, which may be nil, was made for this worker and this attempt. Kueue marks neither,
-// and what it has placed is taken over.
+// so an unmarked copy counts on the worker that Kueue has dispatched the job to.
 func isCurrent(copied, wl *kueue.Workload, worker string) bool {
 	if copied == nil {
 		return false
@@ -104,7 +104,7 @@ func isCurrent(copied, wl *kueue.Workload, worker string) bool {
 	return attempt == attemptOf(wl) && copied.Annotations[workerAnnotation] == worker || !marked && wl.Status.ClusterName == worker
 }
 
-// drifted reports whether admitting a copy is no longer the same as admitting wl.
-func drifted(copied, wl *kueue.Workload) bool {
+// differs reports whether admitting a copy is no longer the same as admitting wl.
+func differs(copied, wl *kueue.Workload) bool {
 	return copied.Spec.QueueName != wl.Spec.QueueName || !workloadsync.Fits(wl.Spec, copied, jobkind.SameToAdmission)
 }

@@ -1,293 +1,246 @@
 package multicluster
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/remote"
-	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 const (
-	// round is how long the incremental dispatcher waits before it nominates more workers.
-	round = 5 * time.Minute
-	// dismissedTimeout replaces a longer LostTimeout for a worker that has been taken out of the MultiKueueConfig.
-	// It only leaves time to connect after a restart.
-	dismissedTimeout = 15 * time.Second
+	// pollInterval is the wait for a change of which no event can tell us: to a worker's rights and policies, to its
+	// objects that lack our origin label, and to the manager's gated pods, which this controller does not cache.
+	pollInterval = 5 * time.Second
+	// longPause keeps a worker that admits a Workload, but then does not run its job, from being chosen again and again.
+	longPause = 30 * time.Second
+	// finishEventLag is how long the event that a copy has finished may lag behind the cache that shows it to be gone.
+	finishEventLag = time.Second
 )
 
-func (c *Controller) sync(ctx context.Context, k key) error {
-	workloads := c.siblings(k)
-	if wl := c.writes.Cached(k.Namespace, k.Name); !k.set && wl != nil {
-		workloads = []*kueue.Workload{wl}
+// action is work for a worker's loop that needs calls to the worker.
+type action int
+
+const (
+	noAction       action = iota
+	offer                 // Keep a copy of the Workload on a nominated worker.
+	run                   // Send the job to the worker that it was dispatched to, and follow it there.
+	withdraw              // Take the job off that worker, and then end the dispatch.
+	clean                 // Remove what a worker has of a job that is not dispatched to it.
+	createCopy            // Create the copy of the Workload.
+	updateCopy            // Pass on the Workload's priority.
+	deactivateCopy        // Have the worker stop the job.
+	sendJob               // Create the objects of the job that the worker lacks, and then pass on edits and status.
+	followJob             // Check that the job is still there, and then pass on edits and status.
+)
+
+// dutyOf returns what a worker has to do for the Workload: offer, run, withdraw, clean or nothing.
+func (f facts) dutyOf(worker string) action {
+	switch wl := f.wl; {
+	case workload.Worker(wl) == worker && f.assigned():
+		return run
+	case wl.Status.ClusterName == worker && workload.HasQuota(wl) && wl.DeletionTimestamp == nil:
+		// It is about to be evicted, or to be taken over from Kueue.
+		return noAction
+	case workload.Worker(wl) == worker:
+		return withdraw
+	case f.needsWorker() && slices.Contains(wl.Status.NominatedClusterNames, worker) && slices.Contains(f.clusters, worker):
+		return offer
+	default:
+		return clean
 	}
-	// The newer version will bring its own event.
-	if slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return c.writes.Writer.Outdated(wl) }) {
-		return nil
-	}
-	// The groups of a LeaderWorkerSet are one object on a worker, so one goes ahead and decides for all.
-	pinned, offered := "", false
-	for _, wl := range workloads {
-		pinned, offered = cmp.Or(pinned, workload.Worker(wl)), offered || c.seeks(wl) && len(wl.Status.NominatedClusterNames) > 0
-	}
-	var failures []error
-	for _, wl := range workloads {
-		var err error
-		switch {
-		case workload.Worker(wl) != "":
-			err = c.oversee(ctx, wl)
-		case c.assigned(wl):
-			// Kueue has placed it.
-			want := workload.EditStatus(wl)
-			workload.Dispatch(want, wl.Status.ClusterName, time.Now())
-			err = c.writes.WriteStatus(ctx, wl, want)
-		case c.seeks(wl) && (pinned != "" || !offered || len(wl.Status.NominatedClusterNames) > 0):
-			err, offered = c.place(ctx, wl, pinned), true
-		}
-		// That write may have chosen the worker.
-		if pinned == "" && (err != nil || c.writes.Writer.Outdated(wl)) {
-			return err
-		}
-		failures = append(failures, err)
-	}
-	return errors.Join(failures...)
 }
 
-// place nominates workers for wl, and chooses one that has admitted it. Unless pinned is empty, it is the only one to consider.
-func (c *Controller) place(ctx context.Context, wl *kueue.Workload, pinned string) error {
-	j, err := c.resolve(wl)
-	if err != nil {
-		return err
+// nextOffer keeps a copy of the Workload, and no job of an earlier attempt, on a nominated worker. Such a job would adopt the copy.
+func (f facts) nextOffer(w workerFacts, hasJob bool) step {
+	switch {
+	case hasJob || w.copied != nil && !isCurrent(w.copied, f.wl, w.name):
+		return step{action: clean}
+	case w.copied == nil && w.obstacle != nil && f.now.Before(w.obstacle.until):
+		return step{deadline: w.obstacle.until}
+	case w.copied == nil:
+		return step{action: createCopy}
+	case differs(w.copied, f.wl):
+		return step{action: clean, obstacle: &obstacle{"its copy of the Workload was changed", f.now.Add(pollInterval)}}
+	case workload.Is(w.copied, workload.Finished) || !workload.Active(w.copied):
+		return step{action: clean, obstacle: &obstacle{"it has deactivated or finished its copy of the Workload", f.now.Add(longPause)}}
+	default:
+		return step{action: updateCopy}
 	}
-	if problem, known, err := c.whyUnsendable(ctx, wl, j); !known || err != nil {
-		return err
-	} else if problem != "" {
-		return c.tell(ctx, wl, kueue.CheckRejected, write.Warning, problem)
+}
+
+// assignment has what a worker's loop knows about a Workload that is assigned to that worker.
+type assignment struct {
+	facts
+	workerFacts
+	// missingSince is when a sync first found the copy to be gone.
+	missingSince time.Time
+	job          job
+	// originals are the job's objects on the manager.
+	originals []object
+	// jobRead means that the originals could be read and, if the copy has finished, have been given their last status.
+	jobRead bool
+}
+
+func (a assignment) retry(eventType, what string) step {
+	return a.answer(kueue.CheckRetry, eventType, "Worker "+a.name+" "+what)
+}
+
+// nextForCopy passes on to the manager what has become of the copy. While that may run, the action is updateCopy, and nextForJob follows.
+func (a assignment) nextForCopy() step {
+	switch {
+	case a.copied == nil && a.now.Before(a.missingSince.Add(finishEventLag)):
+		return step{deadline: a.missingSince.Add(finishEventLag)}
+	case !isCurrent(a.copied, a.wl, a.name):
+		return a.retry(corev1.EventTypeNormal, "no longer has the Workload")
+	case a.kindErr != nil && !errors.Is(a.kindErr, remote.ErrPending):
+		return a.retry(corev1.EventTypeWarning, "cannot run the job: "+a.kindErr.Error())
+	case workload.Is(a.copied, workload.Finished):
+		return a.finish()
+	case !a.jobRead:
+		// The job runs on, for example while its JobKind is being mended.
+		return step{}
+	case a.copied.DeletionTimestamp != nil && !workload.Is(a.copied, workload.Evicted):
+		// If its job was deleted, the worker will finish the copy first.
+		return step{}
+	case !workload.MayRun(a.copied):
+		return a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workloadsync.WhyLeaving(a.copied))
+	case differs(a.copied, a.wl):
+		return a.retry(corev1.EventTypeNormal, "has a copy of the Workload that differs from it")
+	default:
+		return step{action: updateCopy}
 	}
-	clusters := c.clustersOf(wl)
-	if pinned != "" {
-		clusters = slices.DeleteFunc(slices.Clone(clusters), func(name string) bool { return name != pinned })
-	}
-	want := workload.EditStatus(wl)
-	if winner := c.winner(wl, j, clusters); winner != "" {
-		workload.Dispatch(want, winner, time.Now())
-		c.answer(want, kueue.CheckPending, "Worker "+winner+" has admitted the Workload, and is being sent the job")
-		return c.writes.WriteStatus(ctx, wl, want)
+}
+
+// finish passes on how the copy has ended. It waits for the job's last status only as long as for a lost worker.
+func (a assignment) finish() (next step) {
+	end := workload.Condition(a.copied, workload.Finished)
+	if deadline := a.deadline(end.LastTransitionTime, a.lostTimeout); !a.jobRead && a.now.Before(deadline) {
+		return step{deadline: deadline}
 	}
 	switch {
-	case c.opts.Dispatcher == External && pinned == "":
-		// A write now would only get in the way of the other controller's.
-		return nil
-	case c.opts.Dispatcher == Incremental:
-		want.Status.NominatedClusterNames = c.nominateInRounds(wl, clusters)
+	case end.Reason == workload.ReasonOutOfSync:
+		next = a.retry(corev1.EventTypeWarning, "finds that the job does not match its Workload: "+end.Message)
+		next.obstacle = &obstacle{end.Message, a.now.Add(longPause)}
+	case end.Reason != workload.ReasonSucceeded && a.job.isPods() && workload.Is(a.copied, workload.Evicted):
+		// A worker evicts pods by deleting them.
+		next = a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workloadsync.WhyLeaving(a.copied))
 	default:
-		want.Status.NominatedClusterNames = c.nominateAll(wl, j, clusters)
+		next.want = workload.EditStatus(a.wl)
+		workload.Finish(next.want, end.Reason, end.Message, a.now)
 	}
-	nominees := want.Status.NominatedClusterNames
-	switch causes, heard := c.hindrances(wl, nominees); {
-	case len(nominees) == 0:
-		c.answer(want, kueue.CheckPending, "Waiting for a worker: none in the MultiKueueConfig is connected and serves "+j.gvk.Kind)
-	case heard || !slices.Equal(nominees, wl.Status.NominatedClusterNames):
-		// While a nominee has not been heard, as after a restart, what was said of it stands.
-		c.answer(want, kueue.CheckPending, "Waiting for a nominated worker to admit the Workload: "+strings.Join(causes, "; "))
+	if !a.jobRead {
+		next.warning = "The job has ended on worker " + a.name + ", but its last status cannot be passed on"
 	}
-	return c.writes.WriteStatus(ctx, wl, want)
+	return next
 }
 
-// hindrances names each nominee, with what somebody must mend before it can admit wl. A wait for quota there is left
-// out, as it would cost a write here for each worker.
-func (c *Controller) hindrances(wl *kueue.Workload, nominees []string) (causes []string, heard bool) {
-	heard = true
-	for _, name := range nominees {
-		cause := ""
-		if w := c.worker(name); w == nil {
-			state := c.remotes.Get(name)
-			cause, heard = "not connected", heard && state.Link == nil && state.Reason != ""
-		} else if copied := w.cachedCopy(wl.Namespace, wl.Name); isCurrent(copied, wl, name) && !drifted(copied, wl) {
-			if reserved := workload.Condition(copied, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonInadmissible {
-				cause = reserved.Message
-			}
-		} else if last, known := w.obstacles.Get(wl.UID); known {
-			cause = last.(obstacle).cause
-		} else {
-			heard = false
-		}
-		if cause != "" {
-			name += " (" + cause + ")"
-		}
-		causes = append(causes, name)
+// nextForJob decides whether the manager's job is fit to be sent, or to go on running on the worker.
+func (a assignment) nextForJob() step {
+	if len(a.originals) == 0 {
+		// The job has been deleted, and its controller will end the Workload.
+		return step{}
 	}
-	return causes, heard
+	if field := a.job.kind.ManagedByField(); field != "" && a.job.kind.ManagedBy(a.originals[0].Object) != workload.MultiKueue {
+		return a.retry(corev1.EventTypeWarning, "has to give up the job, whose "+field+" has changed")
+	}
+	unsent := a.unsent()
+	if a.job.kind.Suspend != nil {
+		switch here := a.job.kind.Read(a.originals[0]); {
+		case here.Outcome != "":
+			return step{}
+		case unsent && (!here.Suspended || here.Started()):
+			// The job must first be suspended here, so that it arrives without what a start on the manager has added.
+			return step{}
+		case !unsent && here.Suspended && here.Active:
+			return a.retry(corev1.EventTypeNormal, "has to give up the job, which was stopped on the manager")
+		}
+	}
+	// A group of pods may gain members at any time.
+	if unsent || a.job.group {
+		return step{action: sendJob}
+	}
+	return step{action: followJob}
 }
 
-// whyUnsendable says what keeps the job of wl from being dispatched, for good. While that is not known, an event is to come.
-func (c *Controller) whyUnsendable(ctx context.Context, wl *kueue.Workload, j job) (problem string, known bool, err error) {
+// compare returns the originals that the worker lacks, those that cannot be sent because their copy would keep its
+// admission gate for ever, and the copies whose original has gone.
+func (a assignment) compare(copies map[string]object) (missing, gated []object, surplus map[string]object) {
+	surplus = maps.Clone(copies)
+	fast := a.job.group && slices.ContainsFunc(a.originals, func(pod object) bool { return pod.GetAnnotations()[gatedpods.FastAnnotation] == "true" })
+	for _, original := range a.originals {
+		switch copied := copies[original.GetName()]; {
+		case original.GetDeletionTimestamp() != nil:
+		case copied != nil && isCopyOf(copied, original, a.job):
+			delete(surplus, original.GetName())
+		case copied == nil && fast && len(workload.Gates(original.GetAnnotations())) > 0:
+			gated = append(gated, original)
+		case copied == nil && (!a.job.isPods() || gatedpods.ReadPod(original).Waiting()):
+			missing = append(missing, original)
+		}
+	}
+	return missing, gated, surplus
+}
+
+// afterRefusal has another worker tried for a job that has not been sent. A group that runs already stays where it is.
+func (a assignment) afterRefusal(cause string) (next step) {
+	if a.unsent() {
+		next = a.retry(corev1.EventTypeWarning, "does not take the job: "+cause)
+	}
+	next.obstacle = &obstacle{cause, a.now.Add(longPause)}
+	return next
+}
+
+// confirm lets the Workload be admitted on the manager, once the job has been sent. The worker has admitted its copy, so it
+// has placed the pods, or does not place by topology at all. Its assignment names nodes that mean nothing here, and is not copied.
+func (a assignment) confirm() (next step) {
 	switch {
-	case j.gvk.Empty():
-		return "The Workload has no job to send to a worker", true, nil
-	case j.kind == nil:
-		return fmt.Sprintf("A %s cannot be sent to a worker: it needs a JobKind with managedBy, or an entry in multiKueue.externalFrameworks", j.gvk.Kind),
-			c.kinds.KindStateOf(wl) == registry.KindHandled, nil
-	case j.kind.ManagedByField() == "":
-		return "", true, nil
-	}
-	var delegated bool
-	if store := c.kinds.Store(j.gvk.GroupKind()); store != nil && store.Kind == j.kind {
-		cached := store.Cached(j.ObjectName)
-		known = cached != nil && cached.Whole && cached.Outcome == "" && cached.UID == write.JobRef(wl).UID
-		delegated = known && cached.Delegated()
-	} else {
-		var originals []object
-		originals, err = c.originals(ctx, wl, j)
-		known = len(originals) > 0
-		delegated = known && j.kind.ManagedBy(originals[0].Object) == workload.MultiKueue
-	}
-	if !delegated {
-		problem = fmt.Sprintf("The job would run here too, because %s is not %s. Create it again with that value, which is the default once its queue exists",
-			j.kind.ManagedByField(), workload.MultiKueue)
-	}
-	return problem, known, err
-}
-
-// winner returns the nominee that was the first to admit its copy, or "".
-func (c *Controller) winner(wl *kueue.Workload, j job, clusters []string) (winner string) {
-	var earliest time.Time
-	for _, name := range clusters {
-		w := c.worker(name)
-		if w == nil || !slices.Contains(wl.Status.NominatedClusterNames, name) {
-			continue
-		}
-		copied := w.cachedCopy(wl.Namespace, wl.Name)
-		if _, err := w.Jobs(j.gvk); err != nil || !isCurrent(copied, wl, name) || !workload.MayRun(copied) || w.Writer.Outdated(copied) || drifted(copied, wl) {
-			continue
-		}
-		if at := workload.Condition(copied, workload.Admitted).LastTransitionTime.Time; winner == "" || at.Before(earliest) {
-			winner, earliest = name, at
-		}
-	}
-	return winner
-}
-
-// nominateAll keeps a nominee of which nothing is known for the moment, as after a restart.
-func (c *Controller) nominateAll(wl *kueue.Workload, j job, clusters []string) (nominees []string) {
-	for _, name := range clusters {
-		state := c.remotes.Get(name)
-		usable, unknown := false, state.Reason == ""
-		if state.Link != nil {
-			_, err := state.Link.Jobs(j.gvk)
-			usable, unknown = err == nil, errors.Is(err, remote.ErrPending)
-		}
-		if usable || unknown && slices.Contains(wl.Status.NominatedClusterNames, name) {
-			nominees = append(nominees, name)
-		}
-	}
-	return nominees
-}
-
-// nominateInRounds counts the rounds from stored times, so that a restart neither repeats nor skips one.
-func (c *Controller) nominateInRounds(wl *kueue.Workload, clusters []string) (nominees []string) {
-	began := workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Time
-	for _, check := range wl.Status.AdmissionChecks {
-		if check.LastTransitionTime.After(began) {
-			began = check.LastTransitionTime.Time
-		}
-	}
-	waited := max(time.Since(began), 0)
-	due := c.opts.StepSize * (1 + int(waited/round))
-	for i, name := range clusters {
-		if i < due || slices.Contains(wl.Status.NominatedClusterNames, name) {
-			nominees = append(nominees, name)
-		}
-	}
-	if len(nominees) < len(clusters) {
-		c.loop.AddAfter(keyOf(wl), round-waited%round)
-	}
-	return nominees
-}
-
-// oversee does for a dispatched Workload what the loop of its worker cannot: it takes the job away from one that is
-// no longer listed, and stops waiting for one that is lost, or does not take the job or give it back.
-func (c *Controller) oversee(ctx context.Context, wl *kueue.Workload) error {
-	name, clusters, patience := workload.Worker(wl), c.clustersOf(wl), c.opts.LostTimeout
-	if clusters != nil && !slices.Contains(clusters, name) {
-		if c.assigned(wl) {
-			return c.tell(ctx, wl, kueue.CheckRetry, write.Normal, "Worker "+name+" is no longer in the MultiKueueConfig")
-		}
-		patience = min(patience, dismissedTimeout)
-	}
-	state := c.remotes.Get(name)
-	switch w := c.worker(name); {
-	case state.Link == nil:
-	case w == nil:
-		// It is about to be served, or to be announced as lost.
-		return nil
-	case c.assigned(wl) && c.unsent(wl):
-		return c.limitSending(ctx, wl, w)
+	case a.checkState() == kueue.CheckPending:
+		next = a.answer(kueue.CheckReady, corev1.EventTypeNormal, "The job was sent to worker "+a.name)
+	case workload.Is(a.wl, workload.Admitted):
+		return step{}
 	default:
-		return c.limitRecall(ctx, wl, w)
+		next.want = workload.EditStatus(a.wl)
 	}
-	if left := patience - time.Since(state.DisconnectedSince); left > 0 {
-		c.loop.AddAfter(keyOf(wl), left)
-		return nil
+	for i := range next.want.Status.Admission.PodSetAssignments {
+		if delayed := &next.want.Status.Admission.PodSetAssignments[i].DelayedTopologyRequest; *delayed == kueue.DelayedTopologyPending {
+			*delayed = kueue.DelayedTopologyReady
+		}
 	}
-	want := workload.EditStatus(wl)
-	message := fmt.Sprintf("Worker %s has been unreachable for %s. The job is stopped there when it is back", name, patience)
-	if c.assigned(wl) {
-		c.answer(want, kueue.CheckRetry, message)
-	}
-	return c.vacate(ctx, wl, want, write.Warning(write.WorkloadRef(wl), eventReason, message))
+	return next
 }
 
-// limitSending frees the quota of a job that a connected worker neither takes nor refuses, as when a webhook is down there.
-func (c *Controller) limitSending(ctx context.Context, wl *kueue.Workload, w *worker) error {
-	if left := w.timeLeft(workload.Condition(wl, workload.Dispatched).LastTransitionTime, c.opts.LostTimeout); left > 0 {
-		c.loop.AddAfter(keyOf(wl), left)
-		return nil
+// nextWithdrawal decides how a job is taken off its worker, from live reads of the copy and of the job's objects there.
+// It waits twice, each time as long as for a lost worker: for the worker to stop an evicted job in the usual way, and
+// then for the deleted objects to go. Unless the action is deactivateCopy, they are to be deleted with that policy.
+// hasJob also counts a LeaderWorkerSet that is not among toDelete, because other groups still need it.
+func (f facts) nextWithdrawal(copied *kueue.Workload, hasJob bool, toDelete map[string]object) (next step, policy metav1.DeletionPropagation) {
+	if hasJob && copied != nil && workload.HasQuota(copied) && workload.Is(f.wl, workload.Evicted) && workload.HasQuota(f.wl) {
+		if deadline := workload.Condition(f.wl, workload.Evicted).LastTransitionTime.Add(f.lostTimeout); f.now.Before(deadline) {
+			return step{action: deactivateCopy, deadline: deadline}, ""
+		}
 	}
-	cause := fmt.Sprintf("has not taken the job within %s", c.opts.LostTimeout)
-	w.shun(wl, shunTime, "it "+cause)
-	return c.tell(ctx, wl, kueue.CheckRetry, write.Warning, "Worker "+w.Name+" "+cause)
-}
-
-// limitRecall stops waiting for a connected worker once both waits of withdraw should have been over.
-func (c *Controller) limitRecall(ctx context.Context, wl *kueue.Workload, w *worker) error {
-	began, patience := wl.DeletionTimestamp, 2*c.opts.LostTimeout
-	if workload.Is(wl, workload.Evicted) {
-		began = &workload.Condition(wl, workload.Evicted).LastTransitionTime
+	if workload.Is(f.wl, workload.Finished) {
+		return f.undispatch(), metav1.DeletePropagationBackground
 	}
-	if began == nil {
-		return nil
+	// A job that is deleted in the foreground exists until its last pod has gone, and its end brings an event.
+	for _, job := range toDelete {
+		if deleted := job.GetDeletionTimestamp(); deleted == nil {
+			next.deadline = later(next.deadline, f.now.Add(f.lostTimeout))
+		} else if deadline := deleted.Add(f.lostTimeout); f.now.Before(deadline) {
+			next.deadline = later(next.deadline, deadline)
+		}
 	}
-	if left := w.timeLeft(*began, patience); left > 0 {
-		c.loop.AddAfter(keyOf(wl), left)
-		return nil
+	if next.deadline.IsZero() {
+		next = f.undispatch()
 	}
-	message := fmt.Sprintf("Worker %s has not given the job back within %s. It may still run there, and is removed when the worker allows", w.Name, patience)
-	return c.vacate(ctx, wl, workload.EditStatus(wl), write.Warning(write.WorkloadRef(wl), eventReason, message))
-}
-
-// vacate ends the dispatch of wl, and with that stores the status of want. First the job stops showing pods, or it
-// would keep its quota for ever.
-func (c *Controller) vacate(ctx context.Context, wl, want *kueue.Workload, effects ...write.Effect) error {
-	j, err := c.resolve(wl)
-	var originals []object
-	if j.kind != nil && !isParent(j.gvk) {
-		originals, err = c.originals(ctx, wl, j)
-	}
-	if err == nil {
-		err = write.Each(ctx, originals, func(original object) error { return c.mirror(ctx, wl, j, original, nil) })
-	}
-	if err != nil {
-		return err
-	}
-	workload.Undispatch(want)
-	return c.writes.WriteStatus(ctx, wl, want, effects...)
+	return next, metav1.DeletePropagationForeground
 }

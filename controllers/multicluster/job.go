@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,8 +24,6 @@ import (
 
 // object is a job of any kind, as it is stored.
 type object = *unstructured.Unstructured
-
-type eventType = func(about *corev1.ObjectReference, reason, message string) write.Effect
 
 // job is what a Workload stands for: one object or, with group, the pods of the group that has its name.
 type job struct {
@@ -72,7 +69,7 @@ func isParent(kind schema.GroupVersionKind) bool {
 	return kind.GroupKind() == jobkind.StatefulSetKind || kind.GroupKind() == jobkind.LeaderWorkerSetKind
 }
 
-// originals reads the objects of a job on the manager. No cache has them whole.
+// originals reads the objects of a job on the manager. It reads live, because the caches keep only parts of them.
 func (c *Controller) originals(ctx context.Context, wl *kueue.Workload, j job) ([]object, error) {
 	client := c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace)
 	if j.group {
@@ -80,7 +77,13 @@ func (c *Controller) originals(ctx context.Context, wl *kueue.Workload, j job) (
 		if err != nil {
 			return nil, fmt.Errorf("listing the pods of group %s: %w", j.ObjectName, err)
 		}
-		return matching(list, func(pod object) bool { return either(pod, gatedpods.GroupKey) == j.Name }), nil
+		var members []object
+		for _, pod := range list.Items {
+			if annotationOrLabel(&pod, gatedpods.GroupKey) == j.Name {
+				members = append(members, &pod)
+			}
+		}
+		return members, nil
 	}
 	doc, err := client.Get(ctx, j.Name, metav1.GetOptions{})
 	switch {
@@ -93,16 +96,7 @@ func (c *Controller) originals(ctx context.Context, wl *kueue.Workload, j job) (
 	}
 }
 
-func matching(list *unstructured.UnstructuredList, keep func(object) bool) (kept []object) {
-	for i := range list.Items {
-		if keep(&list.Items[i]) {
-			kept = append(kept, &list.Items[i])
-		}
-	}
-	return kept
-}
-
-func either(doc object, key string) string {
+func annotationOrLabel(doc object, key string) string {
 	return cmp.Or(doc.GetAnnotations()[key], doc.GetLabels()[key])
 }
 
@@ -122,8 +116,8 @@ func workloadsOf(copied object) []string {
 			names[i] = gatedpods.LeaderWorkerSet.WorkloadName(copied, i)
 		}
 		return names
-	case either(copied, jobkind.PrebuiltKey) != "":
-		return []string{either(copied, jobkind.PrebuiltKey)}
+	case annotationOrLabel(copied, jobkind.PrebuiltKey) != "":
+		return []string{annotationOrLabel(copied, jobkind.PrebuiltKey)}
 	default:
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,104 +12,72 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/workload"
 )
-
-const (
-	// recheck is the wait for something on a worker of which no event tells us.
-	recheck = 5 * time.Second
-	// shunTime keeps a worker that admits a Workload, but then does not run its job, from winning again and again.
-	shunTime = 30 * time.Second
-)
-
-// obstacle is why a Workload is not offered to a worker until some moment.
-type obstacle struct {
-	cause string
-	until time.Time
-}
-
-// shun keeps wl from this worker for a while, and tells the job's author once for each cause.
-func (w *worker) shun(wl *kueue.Workload, pause time.Duration, cause string) {
-	last, known := w.obstacles.Get(wl.UID)
-	w.obstacles.Add(wl.UID, obstacle{cause, time.Now().Add(pause)})
-	if !known || last.(obstacle).cause != cause {
-		w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "Worker "+w.Name+" cannot take the job for now: "+cause)
-		w.c.loop.Add(keyOf(wl))
-	}
-	w.loop.AddAfter(cache.MetaObjectToName(wl), pause)
-}
 
 func nameTaken(kind, name string) string {
 	return fmt.Sprintf("it has a %s named %s that this manager did not make", kind, name)
 }
 
-// offer keeps a copy of wl, and nothing else of its name, on a worker that is nominated.
-func (w *worker) offer(ctx context.Context, wl, copied *kueue.Workload) error {
-	name := cache.MetaObjectToName(wl)
-	if isCurrent(copied, wl, w.Name) && len(w.unshared(w.cachedJobs(name))) == 0 {
-		switch {
-		case drifted(copied, wl):
-			w.shun(wl, recheck, "its copy of the Workload was changed")
-		case workload.Is(copied, workload.Finished) || !workload.Active(copied):
-			w.shun(wl, shunTime, "it has deactivated or finished its copy of the Workload")
-		default:
-			return w.sendPriority(ctx, wl, copied)
-		}
-	}
-	// A job of an earlier attempt would adopt the new copy.
-	if copied != nil || len(w.unshared(w.cachedJobs(name))) > 0 {
-		return w.clean(ctx, name, copied)
-	}
-	if last, known := w.obstacles.Get(wl.UID); known && time.Now().Before(last.(obstacle).until) {
-		w.loop.AddAfter(name, time.Until(last.(obstacle).until))
+func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
+	name := cache.MetaObjectToName(f.wl)
+	next := f.nextOffer(here, len(w.unshared(w.cachedJobs(name))) > 0)
+	w.noteObstacle(f.wl, next.obstacle)
+	w.syncAt(f.wl, next.deadline)
+	switch next.action {
+	case clean:
+		return w.clean(ctx, name, here.copied)
+	case updateCopy:
+		return w.sendPriority(ctx, f.wl, here.copied)
+	case createCopy:
+		found, err := w.createCopy(ctx, f.wl)
+		w.noteObstacle(f.wl, found)
+		return err
+	default:
 		return nil
 	}
+}
+
+// createCopy creates the copy of wl, or returns why this worker cannot take the job.
+func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) (*obstacle, error) {
+	polled := func(cause string) *obstacle { return &obstacle{cause, w.c.opts.Clock.Now().Add(pollInterval)} }
 	j, err := w.c.resolve(wl)
 	if j.kind == nil {
-		return err
+		return nil, err
 	}
 	jobs, err := w.Jobs(j.gvk)
 	if errors.Is(err, remote.ErrPending) {
-		return nil
+		return nil, nil
 	} else if err != nil {
-		w.shun(wl, recheck, err.Error())
-		return nil
+		return &obstacle{cause: err.Error()}, nil
 	}
-	// Another worker should win rather than one where the job's name is taken.
-	switch found, err := namesake(ctx, jobs, j, write.JobRef(wl).Name); {
+	// Another worker should be chosen rather than one where the job's name is taken.
+	switch found, err := liveJob(ctx, jobs, j, write.JobRef(wl).Name); {
 	case err != nil:
-		return err
+		return nil, err
 	case found != nil && !w.ours(found):
-		w.shun(wl, recheck, nameTaken(j.gvk.Kind, found.GetName()))
-		return nil
+		return polled(nameTaken(j.gvk.Kind, found.GetName())), nil
 	case found != nil && !w.shared(found):
 		// It is about to be cleaned up, perhaps under another key.
-		return write.ErrStale
+		return nil, write.ErrStale
 	}
-	return w.createCopy(ctx, wl)
-}
-
-func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) error {
 	copied, err := copyWorkload(wl, w.Name, w.c.opts.Origin)
 	if err == nil {
 		_, err = w.copies.Create(ctx, copied)
 	}
 	if refused(err) {
-		w.shun(wl, recheck, errors.Unwrap(err).Error())
-		return nil
+		return polled(errors.Unwrap(err).Error()), nil
+	} else if !apierrors.IsAlreadyExists(err) {
+		return nil, err
 	}
-	if !apierrors.IsAlreadyExists(err) {
-		return err
-	}
-	found, readErr := w.copies.Live(ctx, wl.Namespace, wl.Name)
-	switch {
+	switch found, readErr := w.copies.Live(ctx, wl.Namespace, wl.Name); {
 	case found == nil:
-		return errors.Join(err, readErr)
+		return nil, errors.Join(err, readErr)
 	case !w.ours(found):
-		w.shun(wl, recheck, nameTaken("Workload", wl.Name))
+		return polled(nameTaken("Workload", wl.Name)), nil
+	default:
+		// It is our own, which will bring an event.
+		return nil, nil
 	}
-	// Our own will bring an event.
-	return nil
 }
 
 // sendPriority passes on the one change to a Workload that its copy can take.
@@ -124,7 +91,7 @@ func (w *worker) sendPriority(ctx context.Context, wl, copied *kueue.Workload) e
 	_, err := w.copies.Update(ctx, copied, want)
 	if refused(err) {
 		// The job goes on with the priority that it has there.
-		w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "Worker "+w.Name+" refuses the new priority: "+err.Error())
+		w.warn(wl, "Worker "+w.Name+" refuses the new priority: "+err.Error())
 		return nil
 	}
 	return err

@@ -26,12 +26,10 @@ import (
 )
 
 const (
-	// statusDelay gathers the changes to a remote job's status, as each sync reads the original live.
+	// statusDelay batches the changes to a remote job's status, because each sync reads the original live.
 	statusDelay = 500 * time.Millisecond
 	// Forgetting an obstacle costs one more try and one repeated warning.
 	rememberedObstacles = 1 << 13
-	// leeway lets a worker's loop have its try, however short LostTimeout is.
-	leeway = 10 * time.Second
 )
 
 // worker is the loop of one connection. Its keys are the names of Workloads, which are the same on both sides.
@@ -41,146 +39,177 @@ type worker struct {
 	loop *loop.Loop[cache.ObjectName]
 	// copies writes the worker's Workloads.
 	copies *workloadsync.Store
-	// obstacles maps the UID of a Workload to its obstacle.
+	// obstacles maps the UID of a Workload to its last *obstacle.
 	obstacles *lru.Cache
-	// served is when the loop began.
-	served time.Time
+	began     time.Time
 
-	mu     sync.Mutex // Guards traces and what it points to.
-	traces map[cache.ObjectName]*trace
+	mu      sync.Mutex // Guards records and what it points to.
+	records map[cache.ObjectName]*record
 }
 
-// trace is what events have told about one key. It lasts until nothing of that name is left on the worker.
-type trace struct {
-	// jobs has the kind of each remote object, by name. It may no longer be there.
+// record is what events have told about one key. It lasts until nothing of that name is left on the worker.
+type record struct {
+	// jobs has the kind of each remote object, by name. The object may no longer be there.
 	jobs map[string]schema.GroupVersionKind
-	// finished is the copy as it ended, since it may be collected before a sync has seen that.
+	// finished is the copy as it ended, since the worker may delete it before a sync has seen that.
 	finished *kueue.Workload
-	// missed is when a sync first found no copy.
-	missed time.Time
+	// missingSince is when a sync first found no copy.
+	missingSince time.Time
 	// deleted is whether the manager's Workload was seen to go.
 	deleted bool
 }
 
-// serve runs the loop of a worker until its link ends.
-func (c *Controller) serve(ctx context.Context, link *remote.Link) {
+func (c *Controller) newWorker(link *remote.Link) remote.Handler {
 	w := &worker{
-		Link: link, c: c, served: time.Now(), obstacles: lru.New(rememberedObstacles), traces: map[cache.ObjectName]*trace{},
+		Link: link, c: c, began: c.opts.Clock.Now(), obstacles: lru.New(rememberedObstacles), records: map[cache.ObjectName]*record{},
 		copies: &workloadsync.Store{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
 	}
-	// Series named after workers would outlive them.
+	// The loop has no metrics, because series that are named after workers would outlive them.
 	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers}, w.sync)
-	c.workers.Store(link.Name, w)
-	defer c.workers.Delete(link.Name)
-	w.addRemote()
-	c.workerChanged(link.Name)
+	return w
+}
+
+// Run syncs until the connection ends.
+func (w *worker) Run(ctx context.Context) {
+	w.c.workers.Store(w.Name, w)
+	defer w.c.workers.Delete(w.Name)
+	w.c.workerChanged(w.Name)
 	var collecting sync.WaitGroup
 	defer collecting.Wait()
-	if c.opts.GCInterval > 0 {
-		collecting.Go(func() { wait.Until(w.addOrphans, c.opts.GCInterval, ctx.Done()) })
+	if w.c.opts.GCInterval > 0 {
+		collecting.Go(func() { wait.Until(w.addOrphans, w.c.opts.GCInterval, ctx.Done()) })
 	}
 	w.loop.Run(ctx)
-}
-
-// timeLeft returns how much longer to wait for something that began then. Time without this connection does not count.
-func (w *worker) timeLeft(began metav1.Time, patience time.Duration) time.Duration {
-	return patience + leeway - min(time.Since(began.Time), time.Since(w.served))
-}
-
-// addRemote makes up for the events that came before the worker was served.
-func (w *worker) addRemote() {
-	for _, kind := range w.c.sendable() {
-		if jobs, err := w.Jobs(kind); err == nil {
-			all, _ := jobs.Cached.List(labels.Everything()) // A lister never fails to list.
-			for _, job := range all {
-				w.jobTouched(job)
-			}
-		}
-	}
-	all, _ := w.Workloads.List(labels.Everything())
-	for _, copied := range all {
-		w.copyTouched(copied)
-	}
 }
 
 func (w *worker) addOrphans() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name := range w.traces {
+	for name := range w.records {
 		if w.c.writes.Cached(name.Namespace, name.Name) == nil {
 			w.loop.Add(name)
 		}
 	}
 }
 
-// note edits the trace of a key, and returns a copy of it.
-func (w *worker) note(name cache.ObjectName, edit func(*trace)) trace {
+// note edits the record of a key, and returns a copy of it.
+func (w *worker) note(name cache.ObjectName, edit func(*record)) record {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	t := w.traces[name]
-	if t == nil {
-		t = &trace{jobs: map[string]schema.GroupVersionKind{}}
-		w.traces[name] = t
+	r := w.records[name]
+	if r == nil {
+		r = &record{jobs: map[string]schema.GroupVersionKind{}}
+		w.records[name] = r
 	}
-	edit(t)
-	return *t
+	edit(r)
+	return *r
 }
 
 func (w *worker) noteDeleted(name cache.ObjectName) {
-	w.note(name, func(t *trace) { t.deleted = true })
+	w.note(name, func(r *record) { r.deleted = true })
 	w.loop.Add(name)
 }
 
-func (w *worker) copyTouched(copied *kueue.Workload) {
+// WorkloadTouched also tells the manager's loop, since the worker may have admitted the copy.
+func (w *worker) WorkloadTouched(copied *kueue.Workload) {
 	name := cache.MetaObjectToName(copied)
-	w.note(name, func(t *trace) {
-		if t.finished, t.missed = nil, (time.Time{}); workload.Is(copied, workload.Finished) {
-			t.finished = copied
+	w.note(name, func(r *record) {
+		r.finished, r.missingSince = nil, time.Time{}
+		if workload.Is(copied, workload.Finished) {
+			r.finished = copied
 		}
 	})
 	w.loop.Add(name)
-	if wl := w.c.writes.Cached(name.Namespace, name.Name); wl != nil && w.c.seeks(wl) {
+	if wl := w.c.writes.Cached(name.Namespace, name.Name); wl != nil && w.c.factsOf(wl).needsWorker() {
 		w.c.loop.Add(keyOf(wl))
 	}
 }
 
-func (w *worker) jobTouched(copied object) {
+// JobTouched syncs the Workloads under which a remote object was sent.
+func (w *worker) JobTouched(copied object) {
 	delay := statusDelay
 	if copied.GetDeletionTimestamp() != nil {
 		delay = 0
 	}
 	for _, under := range workloadsOf(copied) {
 		name := cache.NewObjectName(copied.GetNamespace(), under)
-		w.note(name, func(t *trace) { t.jobs[copied.GetName()] = copied.GroupVersionKind() })
+		w.note(name, func(r *record) { r.jobs[copied.GetName()] = copied.GroupVersionKind() })
 		w.loop.AddAfter(name, delay)
 	}
 }
 
 func (w *worker) sync(ctx context.Context, name cache.ObjectName) error {
-	wl, copied := w.c.writes.Cached(name.Namespace, name.Name), w.cachedCopy(name.Namespace, name.Name)
-	switch {
-	case wl == nil:
-		return w.collect(ctx, name, copied)
-	case w.c.writes.Writer.Outdated(wl):
+	wl := w.c.writes.Cached(name.Namespace, name.Name)
+	if wl == nil {
+		return w.collect(ctx, name)
+	}
+	if w.c.writes.Writer.Outdated(wl) {
 		return write.ErrStale
-	case workload.Worker(wl) == w.Name && w.c.assigned(wl):
-		return w.run(ctx, wl, copied)
-	case wl.Status.ClusterName == w.Name && workload.HasQuota(wl) && wl.DeletionTimestamp == nil:
-		// It is about to be evicted, or to be taken over from Kueue.
-		return nil
-	case workload.Worker(wl) == w.Name:
-		err := w.withdraw(ctx, wl)
+	}
+	f, here := w.c.factsOf(wl), w.gather(wl)
+	switch f.dutyOf(w.Name) {
+	case offer:
+		return w.offer(ctx, f, here)
+	case run:
+		return w.run(ctx, assignment{facts: f, workerFacts: here})
+	case withdraw:
+		err := w.withdraw(ctx, f)
 		if refused(err) && !apierrors.IsNotFound(err) {
-			w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, "The job cannot be taken off worker "+w.Name+": "+err.Error())
+			w.warn(wl, "The job cannot be taken off worker "+w.Name+": "+err.Error())
 		}
 		return err
-	case w.c.seeks(wl) && slices.Contains(wl.Status.NominatedClusterNames, w.Name) && slices.Contains(w.c.clustersOf(wl), w.Name):
-		return w.offer(ctx, wl, copied)
+	case clean:
+		return w.clean(ctx, name, here.copied)
 	default:
-		return w.clean(ctx, name, copied)
+		return nil
 	}
 }
 
+// gather reads only caches.
+func (w *worker) gather(wl *kueue.Workload) workerFacts {
+	here := workerFacts{name: w.Name, loopBegan: w.began, copied: w.cachedCopy(wl.Namespace, wl.Name)}
+	here.copyOutdated = here.copied != nil && w.Writer.Outdated(here.copied)
+	last, _ := w.obstacles.Get(wl.UID)
+	here.obstacle, _ = last.(*obstacle)
+	return here
+}
+
+// apply carries out a step, except for its action.
+func (w *worker) apply(ctx context.Context, wl *kueue.Workload, s step) error {
+	if s.warning != "" {
+		w.warn(wl, s.warning)
+	}
+	w.noteObstacle(wl, s.obstacle)
+	w.syncAt(wl, s.deadline)
+	_, err := w.c.store(ctx, wl, s)
+	return err
+}
+
+func (w *worker) warn(wl *kueue.Workload, message string) {
+	w.c.writes.Writer.Warn(write.JobRef(wl), eventReason, message)
+}
+
+func (w *worker) syncAt(wl *kueue.Workload, deadline time.Time) {
+	if !deadline.IsZero() {
+		w.loop.AddAfter(cache.MetaObjectToName(wl), deadline.Sub(w.c.opts.Clock.Now()))
+	}
+}
+
+// noteObstacle, unless found is nil, keeps wl from this worker for a while. It tells the job's author once of each cause.
+func (w *worker) noteObstacle(wl *kueue.Workload, found *obstacle) {
+	if found == nil {
+		return
+	}
+	last, known := w.obstacles.Get(wl.UID)
+	w.obstacles.Add(wl.UID, found)
+	if !known || last.(*obstacle).cause != found.cause {
+		w.warn(wl, "Worker "+w.Name+" cannot take the job for now: "+found.cause)
+		w.c.loop.Add(keyOf(wl))
+	}
+	w.syncAt(wl, found.until)
+}
+
+// ours reports whether this manager made a remote object.
 func (w *worker) ours(obj metav1.Object) bool {
 	return obj.GetLabels()[workload.OriginLabel] == w.c.opts.Origin
 }
@@ -202,7 +231,7 @@ func (w *worker) liveCopy(ctx context.Context, name cache.ObjectName) (*kueue.Wo
 // cachedJobs returns, by name, the remote objects that were sent under a Workload.
 func (w *worker) cachedJobs(name cache.ObjectName) map[string]object {
 	var kinds map[string]schema.GroupVersionKind
-	w.note(name, func(t *trace) { kinds = maps.Clone(t.jobs) })
+	w.note(name, func(r *record) { kinds = maps.Clone(r.jobs) })
 	found := map[string]object{}
 	for jobName, kind := range kinds {
 		if copied := w.cachedJob(name, jobName, kind); copied != nil {
@@ -232,14 +261,16 @@ func (w *worker) liveJobs(ctx context.Context, wl *kueue.Workload, j job, jobs *
 		return nil, fmt.Errorf("listing the copies of %s %s: %w", j.gvk.Kind, j.ObjectName, err)
 	}
 	found := map[string]object{}
-	for _, copied := range matching(list, func(copied object) bool { return slices.Contains(workloadsOf(copied), wl.Name) }) {
-		found[copied.GetName()] = copied
+	for _, copied := range list.Items {
+		if slices.Contains(workloadsOf(&copied), wl.Name) {
+			found[copied.GetName()] = &copied
+		}
 	}
 	return found, nil
 }
 
-// namesake returns the object of that name on the worker, whoever made it, or nil.
-func namesake(ctx context.Context, jobs *remote.Jobs, j job, name string) (object, error) {
+// liveJob returns the object of that name on the worker, whoever made it, or nil.
+func liveJob(ctx context.Context, jobs *remote.Jobs, j job, name string) (object, error) {
 	found, err := jobs.Client.Namespace(j.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -21,23 +20,24 @@ import (
 	"github.com/sluice/sluice/internal/kube/loop"
 )
 
+// An unusable kind is polled, because the credential need not have the right to watch the worker's CRDs and roles.
 const kindRetry = 3 * time.Second
 
-// ErrPending means that it is not known yet whether a worker has a kind. WatchWorkers tells when it is.
+// ErrPending means that it is not known yet whether a worker has a kind. Workers.Run reports a change when it is.
 var ErrPending = errors.New("the kind has not been read yet")
 
 // Jobs are the objects of one kind on one worker.
 type Jobs struct {
 	Client dynamic.NamespaceableResourceInterface
-	// Cached is as Link.Workloads: a miss is a NotFound error, and does not prove that the name is free.
+	// Cached has only the objects with this manager's origin label, so a miss does not prove that the name is free.
 	Cached dynamiclister.Lister
 }
 
-// doubt is a fault that says nothing about the kind, such as an overloaded server. Nobody should give a job up for it.
-type doubt string
+// transientError says nothing about the kind, as when the server is overloaded. It wraps ErrPending, so that no job is given up for it.
+type transientError string
 
-func (d doubt) Error() string { return string(d) }
-func (doubt) Unwrap() error   { return ErrPending }
+func (e transientError) Error() string { return string(e) }
+func (transientError) Unwrap() error   { return ErrPending }
 
 type kindState struct {
 	jobs *Jobs
@@ -61,7 +61,7 @@ func (l *Link) KindFaults() (faults []string, complete bool) {
 	kinds, _ := l.owner.wantedKinds()
 	for _, kind := range kinds {
 		if _, err := l.Jobs(kind); err != nil {
-			if _, tried := errors.AsType[doubt](err); !tried && errors.Is(err, ErrPending) {
+			if _, tried := errors.AsType[transientError](err); !tried && errors.Is(err, ErrPending) {
 				return nil, false
 			}
 			faults = append(faults, err.Error())
@@ -93,7 +93,7 @@ func (l *Link) followKinds(ctx context.Context) {
 			}
 		}
 		l.mu.Unlock()
-		l.owner.announce(l.Name)
+		l.owner.workerChanged(l.Name)
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -106,31 +106,35 @@ func (l *Link) followKind(ctx context.Context, kind schema.GroupVersionKind, sta
 		l.mu.Lock()
 		state.jobs, state.err = jobs, err
 		l.mu.Unlock()
-		l.owner.announce(l.Name)
+		l.owner.workerChanged(l.Name)
 	}
-	name, said := kind.Kind+" of "+kind.GroupVersion().String(), ""
+	name := kind.Kind + " of " + kind.GroupVersion().String()
+	var published error
 	for more := true; more; more = loop.Sleep(ctx, kindRetry) == nil {
-		err := l.cacheKind(ctx, kind, func(jobs *Jobs) { said = ""; set(jobs, nil) })
-		if said == "" {
+		err := l.cacheKind(ctx, kind, func(jobs *Jobs) {
+			published = nil
+			set(jobs, nil)
+		})
+		if published == nil {
 			set(nil, ErrPending)
 		}
-		// A fault of the whole worker is the probe's to report.
-		if l.ask(ctx) != nil {
+		// If the whole worker is failing, the probe reports that.
+		if l.ping(ctx) != nil {
 			continue
 		}
 		fault := errors.New(explain(err, name))
 		if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
-			fault = doubt(fmt.Sprintf("%s cannot be read: %v", name, fault))
+			fault = transientError(fmt.Sprintf("%s cannot be read: %v", name, fault))
 		}
-		if fault.Error() != said {
-			said = fault.Error()
+		if published == nil || fault.Error() != published.Error() {
+			published = fault
 			klog.FromContext(ctx).Error(err, "A kind is unusable on a worker", "kind", name)
 			set(nil, fault)
 		}
 	}
 }
 
-// cacheKind returns why the kind can no longer be cached.
+// cacheKind keeps the cache of one kind until that fails, and returns why. It calls filled once the cache is full.
 func (l *Link) cacheKind(ctx context.Context, kind schema.GroupVersionKind, filled func(*Jobs)) error {
 	served, err := l.probing.Discovery().ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
 	if err != nil {
@@ -145,11 +149,7 @@ func (l *Link) cacheKind(ctx context.Context, kind schema.GroupVersionKind, fill
 		return err
 	}
 	informer := dynamicinformer.NewFilteredDynamicInformer(l.watching, resource, metav1.NamespaceAll, 0, byNamespace(), l.selectOurs).Informer()
-	return mirror(ctx, informer, func(job *unstructured.Unstructured) {
-		for _, touched := range l.owner.jobWatchers {
-			touched(l, job)
-		}
-	}, func() {
+	return runInformer(ctx, informer, l.handler.JobTouched, func() {
 		filled(&Jobs{Client: l.calling.Resource(resource), Cached: dynamiclister.New(informer.GetIndexer(), resource)})
 	})
 }

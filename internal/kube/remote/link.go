@@ -31,36 +31,38 @@ const (
 	probeInterval = 2 * time.Second
 )
 
-// Link is one unbroken connection to a worker. Its caches were filled after it began, hold only objects with this
+// Link is one unbroken connection to a worker. Its caches were filled after it began, contain only objects with this
 // manager's origin label, and must not be modified. Each call takes 10 s at most, and fails at once when the Link ends.
 type Link struct {
 	// Name is that of the MultiKueueCluster.
 	Name      string
 	Workloads listers.WorkloadLister
 	Client    kueueclient.WorkloadsGetter
-	// Writer is for writes to this worker alone, so that no other write gives way to them.
+	// Writer is for writes to this worker alone. With a shared one, a slow worker would delay the manager's status writes.
 	Writer *write.Writer
 
 	owner     *Workers
+	handler   Handler
 	workloads cache.SharedIndexInformer
-	// watching has no deadline. It and probing have no rate limit, so a backlog of calls does not look like a stall.
+	// Only calling has a rate limit, so that a backlog of calls cannot delay the probe and look like a stalled worker.
+	// Only watching has no deadline.
 	calling, watching dynamic.Interface
 	probing           versioned.Interface
-	broke             chan struct{}
+	pingNow           chan struct{}
 
 	mu    sync.RWMutex // Guards kinds and what it points to.
 	kinds map[schema.GroupVersionKind]*kindState
 }
 
 func (ws *Workers) newLink(ctx context.Context, name string, config *rest.Config) (*Link, error) {
-	l := &Link{Name: name, Writer: write.New(ws.opts.Write), owner: ws, broke: make(chan struct{}, 1), kinds: map[schema.GroupVersionKind]*kindState{}}
+	l := &Link{Name: name, Writer: write.New(ws.opts.Write), owner: ws, pingNow: make(chan struct{}, 1), kinds: map[schema.GroupVersionKind]*kindState{}}
 	free := rest.CopyConfig(config)
 	free.QPS, free.UserAgent, free.WarningHandler = -1, rest.DefaultKubernetesUserAgent(), rest.NoWarnings{}
 	limited := rest.CopyConfig(free)
 	if ws.opts.QPS > 0 {
 		limited.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(ws.opts.QPS, ws.opts.Burst)
 	}
-	transport, err := newTransport(ctx, free, l.broke)
+	transport, err := newTransport(ctx, free, l.pingNow)
 	if err != nil {
 		return nil, err
 	}
@@ -90,22 +92,19 @@ func (l *Link) selectOurs(opts *metav1.ListOptions) {
 	opts.LabelSelector = labels.Set{workload.OriginLabel: l.owner.opts.Origin}.String()
 }
 
-// cacheWorkloads returns why they can no longer be cached.
+// cacheWorkloads keeps the cache of Workloads until that fails, and returns why. It calls filled once the cache is full.
 func (l *Link) cacheWorkloads(ctx context.Context, filled func()) error {
-	if err := l.ask(ctx); err != nil {
+	if err := l.ping(ctx); err != nil {
 		return err
 	}
 	if err := l.tryWatch(ctx, kueue.SchemeGroupVersion.WithResource("workloads")); err != nil {
 		return err
 	}
-	return mirror(ctx, l.workloads, func(wl *kueue.Workload) {
-		for _, touched := range l.owner.workloadWatchers {
-			touched(l, wl)
-		}
-	}, filled)
+	return runInformer(ctx, l.workloads, func(wl *kueue.Workload) { l.handler.WorkloadTouched(wl) }, filled)
 }
 
-// tryWatch keeps what may be listed but not watched from looking usable for a moment at every try.
+// tryWatch checks the right to watch before an informer starts. Otherwise a resource that may only be listed would
+// look usable for a moment at every try.
 func (l *Link) tryWatch(ctx context.Context, resource schema.GroupVersionResource) error {
 	opts := metav1.ListOptions{ResourceVersion: "0"}
 	l.selectOurs(&opts)
@@ -116,23 +115,24 @@ func (l *Link) tryWatch(ctx context.Context, resource schema.GroupVersionResourc
 	return err
 }
 
-// probe returns when the worker fails to answer. A quiet watch proves nothing, and outlives the credential that opened it.
+// probe returns when the worker fails to answer. It has to poll, because no event tells of that: a stalled watch
+// looks like a quiet one, and a watch goes on working after the credential that opened it has been revoked.
 func (l *Link) probe(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-l.broke:
+		case <-l.pingNow:
 		case <-time.After(probeInterval):
 		}
-		if err := l.ask(ctx); err != nil {
+		if err := l.ping(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// ask reads a Workload that does not exist, which tests the path, the credential, its rights and the worker's storage.
-func (l *Link) ask(ctx context.Context) error {
+// ping reads a Workload that does not exist, which tests the path, the credential, its rights and the worker's storage.
+func (l *Link) ping(ctx context.Context) error {
 	// By default a broken connection is tried ten times, which would make a cut look like a stall.
 	err := l.probing.KueueV1beta2().RESTClient().Get().Namespace(metav1.NamespaceDefault).Resource("workloads").Name("sluice-probe").MaxRetries(1).Do(ctx).Error()
 	if apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {

@@ -24,19 +24,19 @@ import (
 
 const (
 	secretKey = "kubeconfig"
-	// A kubelet takes far longer than this to refresh a mounted file.
+	// A file is polled, which works on any file system. A kubelet takes far longer than this to refresh a mounted one.
 	fileInterval = time.Second
 )
 
-// reading is the content of a kubeconfig, or why there is none.
-type reading struct{ content, fault string }
+// kubeconfigRead is the content of a kubeconfig, or why there is none.
+type kubeconfigRead struct{ content, fault string }
 
-func unreadable(format string, args ...any) reading {
-	return reading{fault: fmt.Sprintf(format, args...)}
+func unreadable(format string, args ...any) kubeconfigRead {
+	return kubeconfigRead{fault: fmt.Sprintf(format, args...)}
 }
 
 // follow calls found with a kubeconfig at once and whenever it may have changed, one call at a time, until ctx ends.
-func (ws *Workers) follow(ctx context.Context, source kueue.KubeConfig, found func(reading)) {
+func (ws *Workers) follow(ctx context.Context, source kueue.KubeConfig, found func(kubeconfigRead)) {
 	if source.LocationType != kueue.LocationPath {
 		ws.followSecret(ctx, source.Location, found)
 		return
@@ -47,7 +47,7 @@ func (ws *Workers) follow(ctx context.Context, source kueue.KubeConfig, found fu
 }
 
 // followSecret watches that Secret alone, so that no other is ever read.
-func (ws *Workers) followSecret(ctx context.Context, name string, found func(reading)) {
+func (ws *Workers) followSecret(ctx context.Context, name string, found func(kubeconfigRead)) {
 	if len(content.IsDNS1123Subdomain(name)) > 0 {
 		found(unreadable("location must be the name of a Secret in namespace %s", ws.opts.Namespace))
 		<-ctx.Done()
@@ -65,11 +65,11 @@ func (ws *Workers) followSecret(ctx context.Context, name string, found func(rea
 			case len(secrets[0].(*corev1.Secret).Data[secretKey]) == 0:
 				found(unreadable("%s has nothing under the key %q", described, secretKey))
 			default:
-				found(reading{content: string(secrets[0].(*corev1.Secret).Data[secretKey])})
+				found(kubeconfigRead{content: string(secrets[0].(*corev1.Secret).Data[secretKey])})
 			}
 		}
 		// Trouble with our own API server is no reason to drop a worker.
-		if err := mirror(ctx, informer, func(*corev1.Secret) { read() }, read); apierrors.IsForbidden(err) {
+		if err := runInformer(ctx, informer, func(*corev1.Secret) { read() }, read); apierrors.IsForbidden(err) {
 			found(unreadable("The operator may not list and watch %s", described))
 		}
 		if loop.Sleep(ctx, slowestRetry) != nil {
@@ -79,7 +79,7 @@ func (ws *Workers) followSecret(ctx context.Context, name string, found func(rea
 }
 
 // readFile reads a regular file below dir. Neither ".." nor a symbolic link leads out of it.
-func readFile(dir, path string) reading {
+func readFile(dir, path string) kubeconfigRead {
 	inside, err := filepath.Rel(dir, path)
 	if err != nil || !filepath.IsAbs(path) || !filepath.IsLocal(inside) {
 		return unreadable("location must be an absolute path below %s", dir)
@@ -91,7 +91,7 @@ func readFile(dir, path string) reading {
 	if err != nil {
 		return unreadable("Cannot read %s: %v", path, err)
 	}
-	return reading{content: string(data)}
+	return kubeconfigRead{content: string(data)}
 }
 
 func readInside(dir, name string) ([]byte, error) {

@@ -28,12 +28,13 @@ const largestErrorBody = 1 << 20
 type transport struct {
 	next  http.RoundTripper
 	token []byte
-	ended <-chan struct{}
-	// broke asks for a probe now.
-	broke chan<- struct{}
+	// link ends with the Link.
+	link context.Context
+	// pingNow has the Link check the worker at once, after a request has failed.
+	pingNow chan<- struct{}
 }
 
-func newTransport(ctx context.Context, config *rest.Config, broke chan<- struct{}) (http.RoundTripper, error) {
+func newTransport(ctx context.Context, config *rest.Config, pingNow chan<- struct{}) (http.RoundTripper, error) {
 	secure, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
@@ -46,29 +47,20 @@ func newTransport(ctx context.Context, config *rest.Config, broke chan<- struct{
 			return dialer.DialContext(ctx, network, address)
 		},
 	})
-	return rest.HTTPWrappersForConfig(config, &transport{next: sockets, token: []byte(config.BearerToken), ended: ctx.Done(), broke: broke})
-}
-
-func (t *transport) hasEnded() bool {
-	select {
-	case <-t.ended:
-		return true
-	default:
-		return false
-	}
+	return rest.HTTPWrappersForConfig(config, &transport{next: sockets, token: []byte(config.BearerToken), link: ctx, pingNow: pingNow})
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if t.hasEnded() {
+	if t.link.Err() != nil {
 		return nil, ErrDisconnected
 	}
 	response, err := t.next.RoundTrip(request)
 	switch {
-	case err != nil && t.hasEnded():
+	case err != nil && t.link.Err() != nil:
 		return nil, ErrDisconnected
 	case err != nil:
 		select {
-		case t.broke <- struct{}{}:
+		case t.pingNow <- struct{}{}:
 		default:
 		}
 		return nil, err
@@ -91,7 +83,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// explain says why what could not be read, in words that quote nothing and stay the same as long as the cause does.
+// explain says why the objects called what could not be read. The text goes into a status, so it quotes nothing from
+// the error and stays the same as long as the cause does.
 func explain(err error, what string) string {
 	var (
 		status      apierrors.APIStatus

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
@@ -46,49 +47,60 @@ type Options struct {
 	Burst int
 	// Write configures the Writer of each Link.
 	Write write.Options
+	// Clock dates Worker.DisconnectedSince. Network timeouts and retries go by the real time.
+	Clock clock.PassiveClock
 }
 
-// Worker is how things stand with one worker at one moment.
+// Worker is the state of the connection to one worker at one moment.
 type Worker struct {
 	Name string
 	// Link is nil while the worker is disconnected.
 	Link *Link
 	// DisconnectedSince is when the last Link ended, whatever the cause, or else when Run began. It is zero while there is a Link.
 	DisconnectedSince time.Time
-	// Reason and Message are those of the Active condition, and hold no credential. They are empty while the first
+	// Reason and Message are those of the Active condition, and contain no credential. They are empty while the first
 	// try with a kubeconfig is under way.
 	Reason, Message string
 
 	cluster *kueue.MultiKueueCluster
 }
 
-// IsAbout reports whether w stems from the spec of cluster, and not from an older or newer one.
+// IsAbout reports whether w describes this version of the spec of cluster, and not an older or newer one.
 func (w Worker) IsAbout(cluster *kueue.MultiKueueCluster) bool { return sameSpec(w.cluster, cluster) }
 
 func sameSpec(a, b *kueue.MultiKueueCluster) bool {
 	return a != nil && b != nil && a.UID == b.UID && a.Generation == b.Generation
 }
 
-// Workers holds the connections. Its Watch methods and Serve must be called before Run, and watchers must not block.
+// Handler is the user of one Link. The Touched methods get each version of a remote object that an event carries,
+// beginning with all that the worker has. They must not block, and may be called before Run has begun.
+type Handler interface {
+	WorkloadTouched(*kueue.Workload)
+	// JobTouched is for the objects of the kinds given to SetKinds.
+	JobTouched(*unstructured.Unstructured)
+	// Run makes the calls to the worker. Its context ends with the Link, and the worker's next Link waits for it to return.
+	Run(context.Context)
+}
+
+// Workers has the connections.
 type Workers struct {
 	opts     Options
 	kube     kubernetes.Interface
 	clusters listers.MultiKueueClusterLister
 	loop     *loop.Loop[string]
 
-	workerWatchers   []func(name string)
-	workloadWatchers []func(*Link, *kueue.Workload)
-	jobWatchers      []func(*Link, *unstructured.Unstructured)
-	servers          []func(context.Context, *Link)
+	// These are the arguments of Run.
+	workerChanged func(name string)
+	newHandler    func(*Link) Handler
 
-	// keepers belongs to the one worker of the loop.
-	keepers map[string]*keeper
-	running sync.WaitGroup
+	// connectors needs no lock, because the loop syncs one key at a time.
+	connectors map[string]*connector
+	running    sync.WaitGroup
 
 	mu     sync.RWMutex // Guards the fields below.
 	began  time.Time
 	states map[string]Worker
-	// lost remembers when deleted workers were disconnected.
+	// lost has when each worker's last Link ended. It outlasts the MultiKueueCluster, whose jobs may still be waited for.
 	lost  map[string]time.Time
 	kinds []schema.GroupVersionKind
 	// kindsChanged is closed at the next change of kinds.
@@ -99,31 +111,12 @@ type Workers struct {
 func New(kube kubernetes.Interface, factory informers.SharedInformerFactory, opts Options) (*Workers, error) {
 	clusters := factory.Kueue().V1beta2().MultiKueueClusters()
 	ws := &Workers{
-		opts: opts, kube: kube, clusters: clusters.Lister(), keepers: map[string]*keeper{},
+		opts: opts, kube: kube, clusters: clusters.Lister(), connectors: map[string]*connector{},
 		states: map[string]Worker{}, lost: map[string]time.Time{}, kindsChanged: make(chan struct{}),
 	}
 	ws.loop = loop.New("workers", loop.Options{}, ws.sync)
 	return ws, loop.WatchEach(clusters.Informer(), func(cluster *kueue.MultiKueueCluster) { ws.loop.Add(cluster.Name) })
 }
-
-// WatchWorkers calls changed after a worker has connected, disconnected or gone, or a kind has become usable or unusable on it.
-func (ws *Workers) WatchWorkers(changed func(name string)) {
-	ws.workerWatchers = append(ws.workerWatchers, changed)
-}
-
-// WatchWorkloads calls touched with each version of a remote Workload that an event carries. A new Link replays all of its own.
-func (ws *Workers) WatchWorkloads(touched func(*Link, *kueue.Workload)) {
-	ws.workloadWatchers = append(ws.workloadWatchers, touched)
-}
-
-// WatchJobs is WatchWorkloads for the objects of the kinds given to SetKinds.
-func (ws *Workers) WatchJobs(touched func(*Link, *unstructured.Unstructured)) {
-	ws.jobWatchers = append(ws.jobWatchers, touched)
-}
-
-// Serve calls run in a goroutine for each new Link, with a context that ends with it. That is the place for whatever
-// calls a worker. The worker's next Link waits for run to return. Events may come before run has begun.
-func (ws *Workers) Serve(run func(context.Context, *Link)) { ws.servers = append(ws.servers, run) }
 
 // SetKinds says which kinds of job to cache on every worker. It may be called at any time.
 func (ws *Workers) SetKinds(kinds []schema.GroupVersionKind) {
@@ -159,7 +152,7 @@ func (ws *Workers) lostSince(name string) time.Time {
 		return since
 	}
 	if ws.began.IsZero() {
-		return time.Now()
+		return ws.opts.Clock.Now()
 	}
 	return ws.began
 }
@@ -172,21 +165,24 @@ func (ws *Workers) All() []Worker {
 }
 
 // Run keeps the workers connected until ctx ends, and returns once every Link has closed. Only the leader runs it.
-func (ws *Workers) Run(ctx context.Context) {
+// It calls newHandler for each new Link. It calls changed, which must not block, after a worker has connected,
+// disconnected or been deleted, and after a kind has become usable or unusable on it.
+func (ws *Workers) Run(ctx context.Context, changed func(name string), newHandler func(*Link) Handler) {
+	ws.workerChanged, ws.newHandler = changed, newHandler
 	ws.mu.Lock()
-	ws.began = time.Now()
+	ws.began = ws.opts.Clock.Now()
 	ws.mu.Unlock()
 	ws.loop.Run(ctx)
 	ws.running.Wait()
 }
 
-// sync gives a MultiKueueCluster a new keeper whenever its source has changed.
+// sync gives a MultiKueueCluster a new connector whenever its spec has changed.
 func (ws *Workers) sync(ctx context.Context, name string) error {
 	cluster, _ := ws.clusters.Get(name) // A lister fails only for an object that does not exist.
-	if old := ws.keepers[name]; old != nil {
+	if old := ws.connectors[name]; old != nil {
 		select {
 		case <-old.done:
-			delete(ws.keepers, name)
+			delete(ws.connectors, name)
 		default:
 			if !sameSpec(cluster, old.cluster) {
 				old.stop() // It asks for another sync when it has stopped.
@@ -197,9 +193,9 @@ func (ws *Workers) sync(ctx context.Context, name string) error {
 	if cluster == nil {
 		return nil
 	}
-	next := &keeper{Workers: ws, cluster: cluster, done: make(chan struct{})}
+	next := &connector{Workers: ws, cluster: cluster, done: make(chan struct{})}
 	ctx, next.stop = context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("worker", name)))
-	ws.keepers[name] = next
+	ws.connectors[name] = next
 	ws.running.Go(func() {
 		next.run(ctx)
 		ws.forget(name)
@@ -217,7 +213,7 @@ func (ws *Workers) publish(next Worker) {
 	case next.Link != nil:
 		delete(ws.lost, next.Name)
 	case old.Link != nil:
-		ws.lost[next.Name] = time.Now()
+		ws.lost[next.Name] = ws.opts.Clock.Now()
 		fallthrough
 	default:
 		next.DisconnectedSince = ws.lostSince(next.Name)
@@ -225,7 +221,7 @@ func (ws *Workers) publish(next Worker) {
 	ws.states[next.Name] = next
 	ws.mu.Unlock()
 	if !known || next != old {
-		ws.announce(next.Name)
+		ws.workerChanged(next.Name)
 	}
 }
 
@@ -234,11 +230,5 @@ func (ws *Workers) forget(name string) {
 	ws.mu.Lock()
 	delete(ws.states, name)
 	ws.mu.Unlock()
-	ws.announce(name)
-}
-
-func (ws *Workers) announce(name string) {
-	for _, changed := range ws.workerWatchers {
-		changed(name)
-	}
+	ws.workerChanged(name)
 }

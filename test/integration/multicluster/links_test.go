@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
@@ -154,19 +155,34 @@ func TestCredentialsAreRotatedAndRevoked(t *testing.T) {
 	e.WantCluster(name, "ClientConnectionFailed", "may not get, list and watch Workloads")
 }
 
+// linkLog records what the Links of ownWorkers tell their handler.
+type linkLog struct {
+	// seen has the name of each job that an event has carried, and served the context of each Link.
+	seen   sync.Map
+	served chan context.Context
+}
+
+func (l *linkLog) WorkloadTouched(*kueue.Workload)           {}
+func (l *linkLog) JobTouched(job *unstructured.Unstructured) { l.seen.Store(job.GetName(), true) }
+func (l *linkLog) Run(ctx context.Context)                   { l.served <- ctx }
+
 // ownWorkers returns connections that run in the test's process, beside the operator's, for one MultiKueueCluster.
 // They begin when start is called.
-func ownWorkers(e *harness.Env, name string) (workers *remote.Workers, start func()) {
+func ownWorkers(e *harness.Env, name string) (workers *remote.Workers, start func() *linkLog) {
 	e.T.Helper()
 	factory := externalversions.NewSharedInformerFactoryWithOptions(versioned.NewForConfigOrDie(e.Cluster.Config), 0,
 		externalversions.WithTweakListOptions(func(opts *metav1.ListOptions) { opts.FieldSelector = "metadata.name=" + name }))
-	workers, err := remote.New(e.Kube, factory, remote.Options{Namespace: cluster.Namespace, Origin: "own"})
+	workers, err := remote.New(e.Kube, factory, remote.Options{Namespace: cluster.Namespace, Origin: "own", Clock: clock.RealClock{}})
 	e.Must(err)
-	return workers, func() {
+	return workers, func() *linkLog {
+		links := &linkLog{served: make(chan context.Context, 100)}
 		var running sync.WaitGroup
 		factory.StartWithContext(e.T.Context())
-		running.Go(func() { workers.Run(e.T.Context()) })
+		running.Go(func() {
+			workers.Run(e.T.Context(), func(string) {}, func(*remote.Link) remote.Handler { return links })
+		})
 		e.T.Cleanup(running.Wait)
+		return links
 	}
 }
 
@@ -191,10 +207,8 @@ func TestAKindThatIsMissingOrForbiddenDisablesOnlyItself(t *testing.T) {
 	w.Job("theirs", "", harness.Label(workload.OriginLabel, "another"))
 
 	workers, start := ownWorkers(e.Env, w.ClusterName)
-	var seen sync.Map
-	workers.WatchJobs(func(_ *remote.Link, job *unstructured.Unstructured) { seen.Store(job.GetName(), true) })
 	workers.SetKinds([]schema.GroupVersionKind{job, gadget})
-	start()
+	links := start()
 	wantFaults := func(want ...string) *remote.Link {
 		t.Helper()
 		var link *remote.Link
@@ -231,8 +245,8 @@ spec:
 	w.Objects("gadgetry.v1." + gadget.Group).Create(fmt.Sprintf(
 		"{apiVersion: %s, kind: Gadget, metadata: {name: late, labels: {%s: own}}}", gadget.GroupVersion(), workload.OriginLabel))
 	e.Eventually("news of both kinds", func() error {
-		_, ours := seen.Load("ours")
-		_, late := seen.Load("late")
+		_, ours := links.seen.Load("ours")
+		_, late := links.seen.Load("late")
 		return harness.Differ(ours && late, true)
 	})
 	_, err = w.Cluster.Kubectl(e.Ctx, "delete", "--filename", crd)
@@ -247,11 +261,9 @@ func TestTheTimeOfADisconnectionOutlastsTriesRotationAndDeletion(t *testing.T) {
 	w := e.Workers[0]
 	e.Register(w.ClusterName, w.Kubeconfig())
 	workers, start := ownWorkers(e.Env, w.ClusterName)
-	served := make(chan context.Context, 100)
-	workers.Serve(func(ctx context.Context, _ *remote.Link) { served <- ctx })
-	start()
+	links := start()
 	old := awaitLink(e.Env, workers, w.ClusterName, true).Link
-	serving := <-served
+	serving := <-links.served
 
 	cut := time.Now()
 	w.Link.Cut()

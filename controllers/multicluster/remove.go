@@ -20,51 +20,39 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// withdraw takes the job of wl off the worker that it was given to, and then says so on the manager. It reads the worker
-// live, as the job may run elsewhere from then on. It waits twice, each time as long as for a lost worker.
-// If it gets nowhere, oversee gives up.
-func (w *worker) withdraw(ctx context.Context, wl *kueue.Workload) error {
-	name := cache.MetaObjectToName(wl)
-	j, err := w.c.resolve(wl)
+// withdraw takes a job off the worker that it was dispatched to, and then ends the dispatch. It reads the worker live,
+// because the job may run elsewhere from then on. If it gets nowhere, the manager's loop gives up on the worker.
+func (w *worker) withdraw(ctx context.Context, f facts) error {
+	copies, err := w.readAndMirror(ctx, f.wl)
+	if errors.Is(err, remote.ErrPending) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	copied, err := w.liveCopy(ctx, cache.MetaObjectToName(f.wl))
 	if err != nil {
 		return err
 	}
-	// Where the job is out of reach, the worker stops it for want of a Workload.
-	var copies map[string]object
-	if j.kind != nil {
-		if copies, err = w.lastLook(ctx, wl, j); errors.Is(err, remote.ErrPending) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	toDelete := w.unshared(maps.Clone(copies))
+	next, policy := f.nextWithdrawal(copied, len(copies) > 0, toDelete)
+	if next.action == deactivateCopy {
+		err = w.deactivate(ctx, copied, f.now)
+	} else {
+		err = w.remove(ctx, toDelete, copied, policy, next.want == nil)
 	}
-	copied, err := w.liveCopy(ctx, name)
 	if err != nil {
 		return err
 	}
-	if len(copies) > 0 && copied != nil && workload.HasQuota(copied) && workload.Is(wl, workload.Evicted) && workload.HasQuota(wl) &&
-		w.waitsFrom(name, workload.Condition(wl, workload.Evicted).LastTransitionTime) {
-		return w.deactivate(ctx, copied)
-	}
-	// In the foreground a job is there until its last pod has gone.
-	policy, waits := metav1.DeletePropagationForeground, false
-	if workload.Is(wl, workload.Finished) {
-		policy = metav1.DeletePropagationBackground
-	}
-	copies = w.unshared(copies)
-	for _, job := range copies {
-		since := job.GetDeletionTimestamp()
-		waits = waits || policy == metav1.DeletePropagationForeground && (since == nil || w.waitsFrom(name, *since))
-	}
-	if err := w.remove(ctx, copies, copied, policy, waits); err != nil || waits {
-		w.loop.AddAfter(name, recheck)
-		return err
-	}
-	return w.c.vacate(ctx, wl, workload.EditStatus(wl))
+	return w.apply(ctx, f.wl, next)
 }
 
-// lastLook returns the remote objects of a job, whose status goes on flowing back while they stop.
-func (w *worker) lastLook(ctx context.Context, wl *kueue.Workload, j job) (map[string]object, error) {
+// readAndMirror reads the remote objects of a job live, and passes on their status, which goes on changing while they stop.
+// It returns none for a kind that is unusable here or there. The worker then stops the job once its Workload has gone.
+func (w *worker) readAndMirror(ctx context.Context, wl *kueue.Workload) (map[string]object, error) {
+	j, err := w.c.resolve(wl)
+	if err != nil || j.kind == nil {
+		return nil, err
+	}
 	jobs, err := w.Jobs(j.gvk)
 	if errors.Is(err, remote.ErrPending) {
 		return nil, err
@@ -82,29 +70,22 @@ func (w *worker) lastLook(ctx context.Context, wl *kueue.Workload, j job) (map[s
 	return copies, err
 }
 
-// waitsFrom reports whether a worker still has time for something that began then, and asks for a sync when that is up.
-func (w *worker) waitsFrom(name cache.ObjectName, began metav1.Time) bool {
-	left := w.c.opts.LostTimeout - time.Since(began.Time)
-	if left > 0 {
-		w.loop.AddAfter(name, left)
-	}
-	return left > 0
-}
-
-// deactivate has the worker stop a job in the usual way, and keeps it from starting that again.
-func (w *worker) deactivate(ctx context.Context, copied *kueue.Workload) error {
+// deactivate has the worker stop a job in the usual way, and keeps it from starting the job again.
+func (w *worker) deactivate(ctx context.Context, copied *kueue.Workload, now time.Time) error {
 	if !workload.Active(copied) {
 		return nil
 	}
 	want := workload.EditStatus(copied)
-	workload.SetCondition(want, workload.DeactivationTarget, true, "EvictedOnManagerCluster", "The manager cluster has evicted the Workload", time.Now())
-	return w.copies.WriteStatus(ctx, copied, want)
+	workload.SetCondition(want, workload.DeactivationTarget, true, "EvictedOnManagerCluster", "The manager cluster has evicted the Workload", now)
+	_, err := w.copies.Status(ctx, copied, want)
+	return err
 }
 
-// collect cleans up after a Workload that the manager does not have.
-func (w *worker) collect(ctx context.Context, name cache.ObjectName, copied *kueue.Workload) error {
+// collect cleans up after a Workload that the manager does not have, once a live read has confirmed that.
+func (w *worker) collect(ctx context.Context, name cache.ObjectName) error {
+	copied := w.cachedCopy(name.Namespace, name.Name)
 	if copied != nil || len(w.unshared(w.cachedJobs(name))) > 0 {
-		if t := w.note(name, func(*trace) {}); !t.deleted && w.c.opts.GCInterval == 0 {
+		if r := w.note(name, func(*record) {}); !r.deleted && w.c.opts.GCInterval == 0 {
 			return nil
 		}
 		if err := w.c.writes.Confirm(ctx, name.Namespace, name.Name, nil); err != nil {
@@ -115,7 +96,7 @@ func (w *worker) collect(ctx context.Context, name cache.ObjectName, copied *kue
 }
 
 // clean removes what a worker has of a job that is not to run there. Nothing waits for that, and each leftover brings
-// an event, so the caches will do.
+// an event, so it may start from the caches.
 func (w *worker) clean(ctx context.Context, name cache.ObjectName, copied *kueue.Workload) (err error) {
 	copies := w.unshared(w.cachedJobs(name))
 	if len(copies) > 0 {
@@ -127,27 +108,27 @@ func (w *worker) clean(ctx context.Context, name cache.ObjectName, copied *kueue
 	case copied == nil && len(copies) == 0:
 		w.forget(name)
 		return nil
-	case copied != nil && w.isTwins(copied):
+	case copied != nil && w.sentThroughAlias(copied):
 		return nil
 	default:
 		return w.remove(ctx, copies, copied, metav1.DeletePropagationBackground, false)
 	}
 }
 
-// forget drops a trace, unless a job has come since the last look.
+// forget drops the record of a key, unless a job has come since the last look.
 func (w *worker) forget(name cache.ObjectName) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if t := w.traces[name]; t != nil {
-		maps.DeleteFunc(t.jobs, func(job string, kind schema.GroupVersionKind) bool { return w.cachedJob(name, job, kind) == nil })
-		if len(t.jobs) == 0 {
-			delete(w.traces, name)
+	if r := w.records[name]; r != nil {
+		maps.DeleteFunc(r.jobs, func(job string, kind schema.GroupVersionKind) bool { return w.cachedJob(name, job, kind) == nil })
+		if len(r.jobs) == 0 {
+			delete(w.records, name)
 		}
 	}
 }
 
-// isTwins reports whether a copy belongs to another MultiKueueCluster that leads to the same cluster.
-func (w *worker) isTwins(copied *kueue.Workload) bool {
+// sentThroughAlias reports whether a copy belongs to another MultiKueueCluster that leads to the same cluster.
+func (w *worker) sentThroughAlias(copied *kueue.Workload) bool {
 	other := copied.Annotations[workerAnnotation]
 	_, err := w.c.clusters.Get(other)
 	return err == nil && other != w.Name

@@ -3,7 +3,6 @@ package multicluster
 import (
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
@@ -14,11 +13,11 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// refused also counts what is not found, as a worker may lack the namespace or the kind.
+// refused reports whether trying again would not help. That includes NotFound, since a worker may lack the namespace or the kind.
 func refused(err error) bool { return write.Denied(err) || apierrors.IsNotFound(err) }
 
 // mirror gives an object on the manager the status of its copy, which is nil once no worker is waited for.
-// A refusal is reported but is no error, as nothing may wait for a status that is perhaps never accepted.
+// A refusal is reported but is not an error, because nothing may wait for a status that is perhaps never accepted.
 func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, original, copied object) error {
 	var ops []write.Op
 	switch {
@@ -26,8 +25,8 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 	case j.isPods():
 		ops = gatedpods.MirrorStatus(original, copied, workload.Is(wl, workload.Finished))
 	case copied != nil || j.kind.Suspend != nil || !workload.Is(wl, workload.Finished):
-		// Of an external kind only its Workload tells that the status is the last.
-		ops = j.kind.MirrorStatus(original, copied, time.Now())
+		// The last status of an external kind must be kept, and only its finished Workload shows that it is the last.
+		ops = j.kind.MirrorStatus(original, copied, c.opts.Clock.Now())
 	}
 	_, err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
 	if err == nil {
@@ -38,12 +37,14 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 	}
 	c.writes.Writer.Warn(write.Ref(j.gvk, original), eventReason, "The job's status cannot follow that on the worker: "+err.Error())
 	if w := c.worker(workload.Worker(wl)); w != nil {
-		w.loop.AddAfter(cache.MetaObjectToName(wl), shunTime)
+		// No event tells us when the policy or webhook that refused has changed.
+		w.loop.AddAfter(cache.MetaObjectToName(wl), longPause)
 	}
 	return nil
 }
 
-// mirrorAll is mirror for each original that has a copy. What becomes of one that is being deleted is not the job's doing.
+// mirrorAll is mirror for each original that has a copy. A copy that is being deleted is left out, since the
+// deletion may make it fail.
 func (c *Controller) mirrorAll(ctx context.Context, wl *kueue.Workload, j job, originals []object, copies map[string]object) error {
 	return write.Each(ctx, originals, func(original object) error {
 		if copied := copies[original.GetName()]; copied != nil && copied.GetDeletionTimestamp() == nil && isCopyOf(copied, original, j) {
@@ -53,8 +54,21 @@ func (c *Controller) mirrorAll(ctx context.Context, wl *kueue.Workload, j job, o
 	})
 }
 
-// isCopyOf tells a member of a group from the one that it replaces.
+// clearMirroredStatus takes back what the job's status on the manager says about pods on the worker.
+func (c *Controller) clearMirroredStatus(ctx context.Context, wl *kueue.Workload) error {
+	j, err := c.resolve(wl)
+	if j.kind == nil || isParent(j.gvk) {
+		return err
+	}
+	originals, err := c.originals(ctx, wl, j)
+	if err != nil {
+		return err
+	}
+	return write.Each(ctx, originals, func(original object) error { return c.mirror(ctx, wl, j, original, nil) })
+}
+
+// isCopyOf tells the copy of a group's member from that of an earlier member with the same name.
 func isCopyOf(copied, original object, j job) bool {
 	uid, marked := copied.GetAnnotations()[workload.OriginUIDAnnotation]
-	return original != nil && (!j.group || !marked || uid == string(original.GetUID()))
+	return !j.group || !marked || uid == string(original.GetUID())
 }

@@ -17,10 +17,10 @@ import (
 
 const longestFill = 2 * time.Minute
 
-// mirror runs an informer of *T until it fails or ctx ends, and returns why. An informer left to itself would go on
-// serving a stale cache, with retries up to a minute apart. Once the cache is full, mirror calls filled, and after
+// runInformer runs an informer of *T until it fails or ctx ends, and returns why. An informer left to itself would go on
+// serving a stale cache, with retries up to a minute apart. Once the cache is full, runInformer calls filled, and after
 // that touched for what is in it and for each event.
-func mirror[T any](ctx context.Context, informer cache.SharedIndexInformer, touched func(*T), filled func()) error {
+func runInformer[T any](ctx context.Context, informer cache.SharedIndexInformer, touched func(*T), filled func()) error {
 	// At a high verbosity client-go logs what it reads, which may be a Secret.
 	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, logr.Discard()))
 	var running sync.WaitGroup
