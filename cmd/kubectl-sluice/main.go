@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // As kubectl has.
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // The same authentication plugins as in kubectl.
 
 	"github.com/sluice/sluice/internal/plugin/cli"
 )

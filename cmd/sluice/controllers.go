@@ -46,7 +46,7 @@ type controllers struct {
 	// registry, nodes and reviewer run on every replica.
 	registry *registry.Registry
 	nodes    *nodes.Watch
-	reviewer *responder.Reviewer
+	reviewer *responder.Responder
 	writes   write.Workloads
 
 	admission *admission.Controller

@@ -19,7 +19,7 @@ func (o *operator) listers() lint.Cluster {
 	}
 }
 
-func (o *operator) newReviewer(engine *admission.Controller, kinds *registry.Registry) *responder.Reviewer {
+func (o *operator) newReviewer(engine *admission.Controller, kinds *registry.Registry) *responder.Responder {
 	return responder.New(responder.Options{
 		Fork: engine.Fork, Cluster: o.listers(), Workloads: o.caches.kueue.Kueue().V1beta2().Workloads().Lister(),
 		Kinds: kinds, Access: o.clients.reviews,

@@ -14,11 +14,11 @@ func Hint(name string, known []string) string {
 	return ""
 }
 
-// Closest returns the known name that the fewest edits turn name into, or "" if each takes more than mostEdits.
-func Closest(name string, known []string, mostEdits int) (closest string) {
+// Closest returns the known name that is the fewest edits away from name, or "" if each takes more than maxEdits.
+func Closest(name string, known []string, maxEdits int) (closest string) {
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
-		if edits := distance(name, candidate); edits <= mostEdits {
-			closest, mostEdits = candidate, edits-1
+		if edits := distance(name, candidate); edits <= maxEdits {
+			closest, maxEdits = candidate, edits-1
 		}
 	}
 	return closest

@@ -6,7 +6,7 @@ import "runtime/debug"
 // stamped is set by the linker in make dist.
 var stamped string
 
-// String returns the version of the packages, or else the one that the Go toolchain recorded.
+// String returns the version that make dist has stamped, or else the one that the Go toolchain recorded.
 func String() string {
 	if info, ok := debug.ReadBuildInfo(); ok && stamped == "" {
 		return info.Main.Version

@@ -13,8 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InLabels judges where an object of any kind has Sluice's labels. With podsQueued, the integration for
-// plain pods is on.
+// InLabels checks where an object of any kind has Sluice's labels. podsQueued says whether the integration for plain pods is on.
 func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued bool) []Mistake {
 	found := findings(InKeys(doc))
 	switch {
@@ -51,22 +50,22 @@ func (f *findings) inTemplates(doc *unstructured.Unstructured, kind jobkind.List
 
 // inTemplateKeys finds misspelt labels in the templates of an object that names no queue.
 func (f *findings) inTemplateKeys(doc *unstructured.Unstructured) {
-	place, labels := "metadata.labels", doc.GetLabels()
+	rightField, labels := "metadata.labels", doc.GetLabels()
 	if doc.GetKind() == "CronJob" {
-		place = "spec.jobTemplate.metadata.labels"
+		rightField = "spec.jobTemplate.metadata.labels"
 		labels, _, _ = unstructured.NestedStringMap(doc.Object, "spec", "jobTemplate", "metadata", "labels")
-		f.inSpelling(place, labels, place, labels)
+		f.inSpelling(rightField, labels, rightField, labels)
 	}
 	for path, template := range Templates(doc) {
 		written, _, _ := unstructured.NestedStringMap(template, "metadata", "labels")
 		// A Job without labels is given those of its template, which then need no second warning.
 		if len(path) > 0 && !maps.Equal(written, labels) {
-			f.inSpelling(path.Field()+".metadata.labels", written, place, labels)
+			f.inSpelling(path.Field()+".metadata.labels", written, rightField, labels)
 		}
 	}
 }
 
-// Templates yields all in an object that looks like a pod, the object itself included, with its path.
+// Templates yields everything in an object that looks like a pod or pod template, the object itself included, with its path.
 func Templates(doc *unstructured.Unstructured) iter.Seq2[jsondoc.Pointer, map[string]any] {
 	return func(yield func(jsondoc.Pointer, map[string]any) bool) { findTemplates(nil, doc.Object, yield) }
 }

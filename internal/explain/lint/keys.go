@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// AimedAtUs is a regular expression for the keys that were meant for Sluice, however they are spelt. The API server
-// calls for advice only on objects that have one, so it must not match the queue labels of other schedulers.
+// AimedAtUs is a regular expression for the keys that were meant for Sluice, even if they are misspelt. The API server calls the webhook
+// that warns only for objects with such a key, so it must not match the queue labels of other schedulers.
 const AimedAtUs = `(?i)kueue|^sluice[./]|k8s.io/queue.?name$`
 
 var (
@@ -25,7 +25,7 @@ var (
 	noSeparators = strings.NewReplacer("-", "", "_", "", ".", "")
 )
 
-// labelsByName has the labels that users write, by their names without separators and by what else people call them.
+// labelsByName maps the names of the labels that users write, without separators, and common mistakes for them, to the labels.
 var labelsByName = map[string]string{
 	"queuename": workload.QueueLabel, "queue": workload.QueueLabel, "localqueue": workload.QueueLabel,
 	"priorityclass": workload.PriorityClassLabel, "priority": workload.PriorityClassLabel,
@@ -44,15 +44,15 @@ func meantLabel(key string) string {
 	}
 	name := noSeparators.Replace(keyPrefix.ReplaceAllString(strings.ToLower(key), ""))
 	// With a third edit, keys that Sluice does know would match, such as podset-group-name.
-	const mostEdits = 2
-	if meant := labelsByName[spelling.Closest(name, labelNames, mostEdits)]; meant != key {
+	const maxEdits = 2
+	if meant := labelsByName[spelling.Closest(name, labelNames, maxEdits)]; meant != key {
 		return meant
 	}
 	return ""
 }
 
-// InKeys finds the labels of an object that are misspelt, or are written as annotations. A default queue may have
-// added the right label with another value.
+// InKeys finds the labels of an object that are misspelt, or are written as annotations. It compares values, because a default queue may
+// have added the right label with another value.
 func InKeys(obj metav1.Object) []Mistake {
 	var found findings
 	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
@@ -66,11 +66,12 @@ func InKeys(obj metav1.Object) []Mistake {
 	return found
 }
 
-// inSpelling finds the misspelt keys that are written in one field, unless the labels in the right place say the same.
-func (f *findings) inSpelling(field string, written map[string]string, place string, labels map[string]string) {
+// inSpelling finds misspelt keys among those written in field. It passes over one if labels, which are those in rightField, have the right
+// key with the same value.
+func (f *findings) inSpelling(field string, written map[string]string, rightField string, labels map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		if meant := meantLabel(key); meant != "" && labels[meant] != written[key] {
-			f.add(MisspeltKey, "%s has no effect in %s: write %s in %s", key, field, meant, place)
+			f.add(MisspeltKey, "%s has no effect in %s: write %s in %s", key, field, meant, rightField)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InQueue judges a ClusterQueue, Cohort, LocalQueue or QueuePolicy, and finds nothing in other objects.
+// InQueue checks a ClusterQueue, Cohort, LocalQueue or QueuePolicy. It finds nothing in other objects.
 func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 	var found findings
 	switch obj := obj.(type) {
@@ -25,7 +24,7 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 		}
 		if strategy := obj.Spec.AdmissionChecksStrategy; strategy != nil {
 			for _, rule := range strategy.AdmissionChecks {
-				need(c, &found, c.Checks, "AdmissionCheck", rule.Name)
+				mustExist(c, &found, c.Checks, "AdmissionCheck", rule.Name)
 			}
 		}
 		c.inQuotas(&found, obj.Spec.ResourceGroups)
@@ -33,27 +32,14 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 	case *kueue.Cohort:
 		c.inQuotas(&found, obj.Spec.ResourceGroups)
 	case *kueue.LocalQueue:
-		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
+		mustExist(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
 		if obj.Name == "default" {
 			found.add(DefaultQueue, "a LocalQueue named default takes every new job in this namespace that has no label %s", workload.QueueLabel)
 		}
 	case *sluice.QueuePolicy:
-		need(c, &found, c.ClusterQueues, "ClusterQueue", obj.Name)
+		mustExist(c, &found, c.ClusterQueues, "ClusterQueue", obj.Name)
 	}
 	return found
-}
-
-// quotasOf yields each quota of a group with the name of its flavor.
-func quotasOf(group kueue.ResourceGroup) iter.Seq2[string, kueue.ResourceQuota] {
-	return func(yield func(string, kueue.ResourceQuota) bool) {
-		for _, flavor := range group.Flavors {
-			for _, quota := range flavor.Resources {
-				if !yield(flavor.Name, quota) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // flavorsOf returns those flavors of a group that exist.
@@ -70,20 +56,20 @@ func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups) {
 	for _, group := range groups {
 		for _, listed := range group.Flavors {
 			var nodes []*corev1.Node
-			if flavor := need(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
+			if flavor := mustExist(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
 				nodes, _ = c.Nodes.List(labels.SelectorFromSet(flavor.Spec.NodeLabels)) // A lister never fails to list.
 			}
 			for _, quota := range listed.Resources {
 				if !found.inMillibytes("the quota", quota.Name, quota.NominalQuota) {
-					found.besideNodes(listed.Name, quota, nodes)
+					found.inQuotaSize(listed.Name, quota, nodes)
 				}
 			}
 		}
 	}
 }
 
-// besideNodes finds a quota that looks like a number of nodes, or like what one node has.
-func (f *findings) besideNodes(flavor string, quota kueue.ResourceQuota, nodes []*corev1.Node) {
+// inQuotaSize finds a quota that equals the number of nodes, or what one node has, where their sum was probably meant.
+func (f *findings) inQuotaSize(flavor string, quota kueue.ResourceQuota, nodes []*corev1.Node) {
 	var total resource.Quantity
 	count, ofOne, nominal := int64(0), false, quota.NominalQuota
 	for _, node := range nodes {

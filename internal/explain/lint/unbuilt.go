@@ -16,8 +16,8 @@ var unbuiltKeys = [...]struct{ key, lack string }{
 	{"kueue.x-k8s.io/workload-allowed-resource-flavors", "support concurrent admission"},
 }
 
-// UnbuiltKeys returns a warning for each such key anywhere in an object, which is compact JSON, and for each
-// topology annotation that is on a job instead of its pods.
+// UnbuiltKeys takes an object as compact JSON. It warns of each of the unbuiltKeys anywhere in it, and of each topology annotation that is
+// on a job instead of its pods.
 func UnbuiltKeys(object []byte) (warnings []string) {
 	for _, unbuilt := range unbuiltKeys {
 		if bytes.Contains(object, []byte(`"`+unbuilt.key+`":`)) {

@@ -16,14 +16,14 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InWorkload judges what a job asks for against the queue that it names.
+// InWorkload checks what a job asks for against the queue that it names.
 func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 	var found findings
 	if wl.Spec.QueueName == "" {
 		found.add(NoQueueNamed, "it waits without a queue: set the label %s, or have a LocalQueue named default created in namespace %s", workload.QueueLabel, wl.Namespace)
 		return found
 	}
-	local := need(c, &found, c.LocalQueues.LocalQueues(wl.Namespace), "LocalQueue", wl.Spec.QueueName)
+	local := mustExist(c, &found, c.LocalQueues.LocalQueues(wl.Namespace), "LocalQueue", wl.Spec.QueueName)
 	if local == nil {
 		return found
 	}
@@ -58,7 +58,7 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 	return slices.Compact(found)
 }
 
-// Surroundings returns what the cluster has that changes a new pod.
+// Surroundings returns the LimitRanges and the RuntimeClass that would change a new pod.
 func (c Cluster) Surroundings(namespace string, pod *corev1.PodSpec) cost.Surroundings {
 	around := cost.Surroundings{LimitRanges: all(c.LimitRanges.LimitRanges(namespace)), LatePodLevelDefaults: c.Config.LatePodLevelDefaults}
 	slices.SortFunc(around.LimitRanges, func(a, b *corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })
@@ -123,14 +123,14 @@ func inBytes(size, like resource.Quantity) string {
 	return fmt.Sprintf("%.2fGi", size.AsApproximateFloat64()/gibibyte)
 }
 
-// inMillibytes finds the m that was meant as M.
+// inMillibytes finds a size such as 512m, where the suffix for thousandths was meant as mega. It reports whether it found one.
 func (f *findings) inMillibytes(what string, name corev1.ResourceName, size resource.Quantity) bool {
-	const mostMeant = 1 << 10
-	slipped := countsBytes(name) && size.Sign() > 0 && size.CmpInt64(mostMeant) < 0
-	if slipped {
+	const leastPlausible = 1 << 10
+	tooSmall := countsBytes(name) && size.Sign() > 0 && size.CmpInt64(leastPlausible) < 0
+	if tooSmall {
 		f.add(MixedUnits, "%s of %s is %s, which is less than 1Ki: write Mi or Gi after the number", what, name, size.String())
 	}
-	return slipped
+	return tooSmall
 }
 
 // inUnits finds a request in powers of 1000 against a quota in powers of 1024, and the reverse.
@@ -143,10 +143,13 @@ func (f *findings) inUnits(pod *corev1.PodSpec, cq *kueue.ClusterQueue) {
 			if !countsBytes(name) || request.IsZero() || f.inMillibytes("the request", name, request) || group == nil {
 				continue
 			}
-			for flavor, quota := range quotasOf(*group) {
-				if nominal := quota.NominalQuota; quota.Name == name && decimal(nominal) != decimal(request) && !nominal.IsZero() {
+			otherUnit := func(quota kueue.ResourceQuota) bool {
+				return quota.Name == name && decimal(quota.NominalQuota) != decimal(request) && !quota.NominalQuota.IsZero()
+			}
+			for _, flavor := range group.Flavors {
+				if i := slices.IndexFunc(flavor.Resources, otherUnit); i >= 0 {
 					f.add(MixedUnits, "G and M are smaller than Gi and Mi: a container requests %s of %s, and flavor %q has %s in ClusterQueue %q",
-						inBytes(request, request), name, flavor, inBytes(nominal, request), cq.Name)
+						inBytes(request, request), name, flavor.Name, inBytes(flavor.Resources[i].NominalQuota, request), cq.Name)
 					break
 				}
 			}
@@ -154,12 +157,12 @@ func (f *findings) inUnits(pod *corev1.PodSpec, cq *kueue.ClusterQueue) {
 	}
 }
 
-// decimal reports whether a size was written with M, G or T. A fraction of Gi is stored as thousandths of a byte.
+// decimal reports whether a size was written with M, G or T. The format alone does not tell: 1.1Gi is stored in decimal millibytes.
 func decimal(size resource.Quantity) bool {
 	return size.Format == resource.DecimalSI && size.Value()%1e6 == 0
 }
 
-// selectorKeys says, of each node label that a pod depends on, which of its fields names it.
+// selectorKeys maps each node label that a pod depends on to the field of the pod that names it.
 func selectorKeys(pod *corev1.PodSpec) map[string]string {
 	keys := map[string]string{}
 	if a := pod.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
@@ -175,8 +178,8 @@ func selectorKeys(pod *corev1.PodSpec) map[string]string {
 	return keys
 }
 
-// inSelector finds a key of the node selector or affinity that tells some flavors apart and is missing from others.
-// Those may be chosen, although their nodes may not match.
+// inSelector finds a key of the pod's node selector or affinity that some flavors of a group set and others lack. A flavor that lacks it
+// can be chosen although its nodes may not match.
 func (c Cluster) inSelector(found *findings, pod *corev1.PodSpec, asked map[corev1.ResourceName]string, cq *kueue.ClusterQueue) {
 	keys := selectorKeys(pod)
 	for _, group := range cq.Spec.ResourceGroups {

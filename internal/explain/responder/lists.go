@@ -13,23 +13,24 @@ import (
 )
 
 const (
-	mostJobs = 50_000
-	// In base64 this stays within the 3 MiB that the API server allows an object.
+	maxJobs = 50_000
+	// largestAnswer is small enough that, in base64, it stays within the 3 MiB that the API server allows an object.
 	largestAnswer = 2 << 20
 )
 
-// list gives the work of an answer its turn.
-func (r *Reviewer) list(ctx context.Context, answer func(*report) ([]byte, error)) (packed []byte, err error) {
+// list computes an answer from the latest report. Such answers grow with the cluster, so they are throttled.
+func (r *Responder) list(ctx context.Context, answer func(*report) ([]byte, error)) (packed []byte, err error) {
 	latest, err := r.reports.get(ctx, func(*report) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	_, late := r.lists.spend(ctx, func() { packed, err = answer(latest) })
+	_, late := r.lists.run(ctx, func() { packed, err = answer(latest) })
 	return packed, cmp.Or(late, err)
 }
 
-// widest returns the namespace of which the asker is shown a resource, which is NamespaceAll for all.
-func (a asker) widest(ctx context.Context, resource string, question sluice.QueueReviewSpec) (string, error) {
+// visibleNamespace returns NamespaceAll if the user asks for all namespaces and may list the resource in all. Otherwise it returns the
+// namespace of the question.
+func (a asker) visibleNamespace(ctx context.Context, resource string, question sluice.QueueReviewSpec) (string, error) {
 	if question.AllNamespaces {
 		if allowed, err := a.mayList(ctx, resource, metav1.NamespaceAll); allowed || err != nil {
 			return metav1.NamespaceAll, err
@@ -38,8 +39,8 @@ func (a asker) widest(ctx context.Context, resource string, question sluice.Queu
 	return a.namespace, nil
 }
 
-func (r *Reviewer) jobs(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
-	namespace, err := who.widest(ctx, "workloads", question)
+func (r *Responder) jobs(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+	namespace, err := who.visibleNamespace(ctx, "workloads", question)
 	if err != nil {
 		return nil, err
 	}
@@ -66,11 +67,11 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 		jobs.OnlyNamespace = namespace
 	}
 	filter := api.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
-	limit := min(cmp.Or(int(question.Limit), mostJobs), mostJobs)
+	limit := min(cmp.Or(int(question.Limit), maxJobs), maxJobs)
 	for i := range r.rows {
 		switch row := &r.rows[i]; {
 		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace:
-			// Only what shares a queue with this namespace is any of its business.
+			// A user who may not see all namespaces is told only how many other jobs share a ClusterQueue with this namespace.
 			if question.AllNamespaces && r.leadsTo(namespace, row.ClusterQueue) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {
 				jobs.Hidden++
 			}
@@ -89,14 +90,14 @@ func (r *report) leadsTo(namespace, queue string) bool {
 	return q != nil && q.namespaces.Has(namespace)
 }
 
-func (r *Reviewer) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
-	namespace, localErr := who.widest(ctx, "localqueues", question)
+func (r *Responder) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+	namespace, localErr := who.visibleNamespace(ctx, "localqueues", question)
 	everyQueue, clusterErr := who.mayList(ctx, "clusterqueues", metav1.NamespaceAll)
 	if err := cmp.Or(localErr, clusterErr); err != nil {
 		return nil, err
 	}
 	return r.list(ctx, func(latest *report) ([]byte, error) {
-		queues := latest.forest(namespace, everyQueue)
+		queues := latest.queueTree(namespace, everyQueue)
 		if question.AllNamespaces {
 			queues.OnlyNamespace = namespace
 		}
@@ -104,12 +105,12 @@ func (r *Reviewer) queues(ctx context.Context, who asker, question sluice.QueueR
 	})
 }
 
-// forest has the LocalQueues of a namespace and all that is above them, or with everyQueue all that is above any.
-func (r *report) forest(namespace string, everyQueue bool) *api.Queues {
+// queueTree lists a namespace's LocalQueues with their ClusterQueues and cohorts. everyQueue adds all other queues and cohorts.
+func (r *report) queueTree(namespace string, everyQueue bool) *api.Queues {
 	var queues []api.Queue
 	for name, local := range r.locals {
 		if namespace == metav1.NamespaceAll || name.Namespace == namespace {
-			q := newQueue(api.LocalQueue, name.Name, []string{local.Object.Spec.ClusterQueue}, local.Activity, local.headcount, nil)
+			q := newQueue(api.LocalQueue, name.Name, []string{local.Object.Spec.ClusterQueue}, local.Activity, local.jobCounts, nil)
 			q.Namespace = name.Namespace
 			for _, used := range local.Usage {
 				if used.Reserved > 0 {
@@ -119,14 +120,14 @@ func (r *report) forest(namespace string, everyQueue bool) *api.Queues {
 			queues = append(queues, q)
 		}
 	}
-	shown, below := sets.New[string](), map[string]headcount{}
+	shown, below := sets.New[string](), map[string]jobCounts{}
 	for name, q := range r.queues {
 		for _, cohort := range q.Cohorts {
-			below[cohort] = headcount{below[cohort].running + q.running, below[cohort].waiting + q.waiting}
+			below[cohort] = jobCounts{below[cohort].running + q.running, below[cohort].waiting + q.waiting}
 		}
 		if everyQueue || q.namespaces.Has(namespace) || namespace == metav1.NamespaceAll && len(q.namespaces) > 0 {
 			shown.Insert(q.Cohorts...)
-			queues = append(queues, newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.headcount, q.rooms))
+			queues = append(queues, newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.jobCounts, q.rooms))
 		}
 	}
 	for _, c := range r.cohorts {
@@ -137,7 +138,7 @@ func (r *report) forest(namespace string, everyQueue bool) *api.Queues {
 	return &api.Queues{Basis: api.Basis{Time: r.basis.Time}, Items: api.InTreeOrder(queues)}
 }
 
-func newQueue(kind, name string, above []string, activity engine.Activity, count headcount, rooms []engine.Room) api.Queue {
+func newQueue(kind, name string, above []string, activity engine.Activity, count jobCounts, rooms []engine.Room) api.Queue {
 	q := api.Queue{Kind: kind, Name: name, Running: count.running, Waiting: count.waiting}
 	if len(above) > 0 {
 		q.Parent = above[0]

@@ -13,18 +13,18 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// showPods corrects what the stored Workload says of a job that is charged for its pods.
+// showPods corrects job, which was made from the stored Workload, if the engine charges that Workload for its live pods.
 func (r *row) showPods(job *api.Job) {
 	if len(r.Pods) == 0 {
 		return
 	}
 	job.Requests = corev1.ResourceList{}
-	for _, held := range r.Charged {
-		sum := job.Requests[held.Resource]
-		sum.Add(held.Amount.Quantity(held.Resource))
-		job.Requests[held.Resource] = sum
-		if !slices.Contains(job.Flavors, held.Flavor) {
-			job.Flavors = append(job.Flavors, held.Flavor)
+	for _, charge := range r.Charged {
+		sum := job.Requests[charge.Resource]
+		sum.Add(charge.Amount.Quantity(charge.Resource))
+		job.Requests[charge.Resource] = sum
+		if !slices.Contains(job.Flavors, charge.Flavor) {
+			job.Flavors = append(job.Flavors, charge.Flavor)
 		}
 	}
 	names := make([]string, len(r.Pods))
@@ -48,7 +48,7 @@ func (r *row) onlyTerminating() bool {
 	return len(r.Pods) > 0 && !slices.ContainsFunc(r.Pods, func(pod *live.Pod) bool { return !pod.Terminating() })
 }
 
-// podNote says which pods keep the quota of a holder that is not simply running, or nothing if it is.
+// podNote says which pods keep a job's quota in use. It returns "" for a job that is charged only its admission.
 func (r *row) podNote(holder api.Job, namespace string, now time.Time) string {
 	if len(r.Pods) == 0 {
 		return ""

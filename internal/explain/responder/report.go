@@ -16,10 +16,10 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// longestForecast bounds the play. The jobs that it has not reached by then get no estimate.
+// longestForecast bounds the computing time of a forecast. Jobs that it has not reached by then get no estimate.
 const longestForecast = 2 * time.Second
 
-// report is all queues and Workloads at one moment. It never changes.
+// report describes all queues and Workloads at one moment. It never changes, so answers read it without a lock.
 type report struct {
 	basis api.Basis
 	// rows are in the order of api.Jobs.
@@ -31,6 +31,7 @@ type report struct {
 	locals  map[types.NamespacedName]*localQueue
 }
 
+// row is one Workload: where it stands now, and what the forecast says of it.
 type row struct {
 	engine.Standing
 	// outcome is empty if the forecast has not reached it.
@@ -39,7 +40,7 @@ type row struct {
 	blocker    *kueue.Workload
 }
 
-type headcount struct{ running, waiting int }
+type jobCounts struct{ running, waiting int }
 
 type cohort struct {
 	name  string
@@ -49,9 +50,9 @@ type cohort struct {
 
 type clusterQueue struct {
 	engine.ClusterQueueReport
-	headcount
+	jobCounts
 	rooms []engine.Room
-	// first is the index of its first row, which its running ones begin with.
+	// first is the index of the queue's first row. The rows of its running Workloads come first.
 	first int
 	// namespaces are those with a LocalQueue that leads here.
 	namespaces sets.Set[string]
@@ -59,7 +60,7 @@ type clusterQueue struct {
 
 type localQueue struct {
 	engine.LocalQueueReport
-	headcount
+	jobCounts
 }
 
 func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
@@ -68,7 +69,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	}
 	r := &report{queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
 	// A forecast that is cut short still has the nearest starts.
-	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.look})
+	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.readView})
 	r.basis = api.Basis{Time: metav1.NewTime(now), Assumptions: played.Assumptions}
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
@@ -84,7 +85,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	return r
 }
 
-func (r *report) look(view engine.View) {
+func (r *report) readView(view engine.View) {
 	for _, name := range view.Cohorts() {
 		seen, _ := view.Cohort(name)
 		r.cohorts = append(r.cohorts, cohort{name: name, above: seen.Cohorts, rooms: view.CohortRoom(name)})
@@ -105,7 +106,7 @@ func (r *report) look(view engine.View) {
 	for i, s := range standings {
 		r.rows[i].Standing, r.byUID[s.Workload.UID] = s, i
 		if q := r.queues[s.ClusterQueue]; q != nil {
-			if q.headcount == (headcount{}) {
+			if q.jobCounts == (jobCounts{}) {
 				q.first = i
 			}
 			q.count(s)
@@ -116,7 +117,7 @@ func (r *report) look(view engine.View) {
 	}
 }
 
-func (h *headcount) count(s engine.Standing) {
+func (h *jobCounts) count(s engine.Standing) {
 	if s.Admission != nil {
 		h.running++
 	} else {
@@ -144,7 +145,7 @@ func (r *row) job() api.Job {
 		job.Requests = api.TotalRequests(r.Requests)
 		job.State, job.Cause = r.waitingState(job.State, job.Cause)
 	}
-	// How long admission checks take is anybody's guess, and the forecast's is no time at all.
+	// The forecast takes admission checks to pass at once, so its estimate for a job that waits for them would mislead.
 	checking := job.State == api.Starting && workload.HasQuota(r.Workload)
 	if checking && r.Cause.Message != "" {
 		job.Cause, checking = r.Cause.Message, false
@@ -158,7 +159,7 @@ func (r *row) job() api.Job {
 func (r *row) waitingState(stored api.State, storedCause string) (api.State, string) {
 	cause, reserved := cmp.Or(r.Cause.Message, storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
-	// Only the engine that made a write knows that it was refused.
+	// The forecast's copy of the engine does not know that the API server refused the admission. The stored reason does.
 	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
 		return api.Blocked, storedCause
 	case r.Admission != nil:

@@ -24,8 +24,8 @@ func (a asker) mayList(ctx context.Context, resource, namespace string) (bool, e
 	return a.rights.Allow(ctx, a.user, authorizationv1.ResourceAttributes{Verb: "list", Group: kueue.GroupName, Resource: resource, Namespace: namespace})
 }
 
-// reads reports whether the jobs of a namespace may be named. In doubt they may not.
-func (a asker) reads(ctx context.Context, namespace string) bool {
+// mayRead reports whether an answer may name the jobs of a namespace. If the access review fails, it may not.
+func (a asker) mayRead(ctx context.Context, namespace string) bool {
 	if namespace == a.namespace {
 		return true
 	}

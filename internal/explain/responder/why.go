@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// mostNamed is how many of the jobs ahead, and of the holders, an answer has.
-const mostNamed = 5
+// maxNamed is how many of the jobs ahead, and how many of those that have the quota, an answer names.
+const maxNamed = 5
 
 // why explains one row. It names other jobs only in the namespaces that are readable.
 func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
@@ -44,12 +44,12 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 		why.Needs = r.needs(row, q)
 		if row.Position > 0 && why.State != api.Never {
 			why.Ahead.Count = row.Position - 1
-			for i := range min(why.Ahead.Count, mostNamed) {
+			for i := range min(why.Ahead.Count, maxNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
 			}
 			holders := r.holders(q, why.Needs)
 			why.Holders.Count = len(holders)
-			for _, holder := range holders[:min(len(holders), mostNamed)] {
+			for _, holder := range holders[:min(len(holders), maxNamed)] {
 				job := other(holder)
 				why.Holders.Items = append(why.Holders.Items, job)
 				if note := r.rows[holder].podNote(job, why.Namespace, r.basis.Time.Time); note != "" {
@@ -65,7 +65,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	return why
 }
 
-// needs sets each requested resource beside the flavors that have it.
+// needs compares each requested resource with the room in each flavor that has it.
 func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 	asked := corev1.ResourceList{}
 	maps.Copy(asked, api.TotalRequests(row.Requests))
@@ -88,7 +88,7 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 			})
 		}
 	}
-	// If it can start, the operator is set to ignore them.
+	// If the job can start although the queue has no quota for these resources, the operator is configured to ignore them.
 	if row.outcome == forecast.Never {
 		for _, name := range slices.Sorted(maps.Keys(uncovered)) {
 			needs = append(needs, api.Need{Resource: name, Asked: uncovered[name]})
@@ -123,8 +123,8 @@ func root(q *clusterQueue) string {
 	return q.Cohorts[len(q.Cohorts)-1]
 }
 
-// holders returns the rows that hold what is short, or else anything that is needed, the first to end first.
-// Another queue's count if that queue borrows, or if the job has to.
+// holders returns the rows of the jobs that have quota which is short or, if none is short, any quota that is needed. The first to end
+// comes first. Jobs of another queue in the cohort tree count if that queue borrows, or if the waiting job would have to.
 func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
 	needs = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Unusable != "" })
 	if short := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Asked.Cmp(n.Free) <= 0 }); len(short) > 0 {
@@ -146,25 +146,25 @@ func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
 			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
 		})
 		for at := q.first; at < q.first+q.running; at++ {
-			if holdsAny(r.rows[at].Charged, contested) {
+			if chargedForAny(r.rows[at].Charged, contested) {
 				rows = append(rows, at)
 			}
 		}
 	}
 	slices.SortFunc(rows, func(a, b int) int {
-		return cmp.Or(cmp.Compare(r.rows[a].leaves(), r.rows[b].leaves()), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(r.rows[a].expectedEnd(), r.rows[b].expectedEnd()), cmp.Compare(a, b))
 	})
 	return rows
 }
 
-func holdsAny(charged []engine.Holding, needs []api.Need) bool {
-	return slices.ContainsFunc(charged, func(held engine.Holding) bool {
-		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == held.Flavor && n.Resource == held.Resource })
+func chargedForAny(charged []engine.Holding, needs []api.Need) bool {
+	return slices.ContainsFunc(charged, func(charge engine.Holding) bool {
+		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == charge.Flavor && n.Resource == charge.Resource })
 	})
 }
 
-// leaves orders the holders.
-func (r *row) leaves() int64 {
+// expectedEnd is a sort key: jobs that are stopping come first, and jobs without a known end last.
+func (r *row) expectedEnd() int64 {
 	switch {
 	case workload.Leaving(r.Workload) || r.onlyTerminating():
 		return 0
@@ -174,7 +174,7 @@ func (r *row) leaves() int64 {
 	return r.end.Unix()
 }
 
-// outlook says why there is no estimate, if there is none, and what to do.
+// outlook returns why there is no estimate, if there is none, and what the user can do next.
 func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string) {
 	const setLimits = "the label " + workload.MaxExecTimeLabel
 	q, local := r.queues[row.ClusterQueue], r.localOf(row.Workload)

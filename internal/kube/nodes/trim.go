@@ -8,8 +8,8 @@ import (
 	"github.com/sluice/sluice/internal/engine/placement"
 )
 
-// trimmer returns an informer's transform. The engine keeps the first of many versions that are the same to it,
-// so trim is given the cached one, or nil, to share memory with.
+// trimmer returns an informer's transform. trim gets the cached version of the object, or nil, so that it can share memory with it.
+// Otherwise the data would be kept twice, since the engine keeps the first of the versions that look the same to it.
 func trimmer[Whole, Trimmed any](store cache.Store, trim func(*Whole, *Trimmed) *Trimmed) cache.TransformFunc {
 	return func(obj any) (any, error) {
 		whole, isWhole := obj.(*Whole)
@@ -31,7 +31,7 @@ func trimNode(whole *corev1.Node, cached *placement.Node) *placement.Node {
 	return node
 }
 
-// Pod is what is kept of one version of a foreign pod. It is never changed.
+// Pod is what is kept of one version of a foreign pod, which is a pod that no Workload has started. It is never changed.
 type Pod struct {
 	// ObjectMeta has the pod's identity and version.
 	metav1.ObjectMeta

@@ -1,5 +1,6 @@
-// Package nodes caches what placement by topology needs of the cluster: every node, and every foreign pod that
-// has not ended. Package livepods has the others. It does so on every replica, only while a Topology exists, and keeps little of each object.
+// Package nodes caches what placement by topology needs of the cluster: every node, and every pod that has not ended and that no Workload
+// has started. Package livepods caches the other pods. The caches run on every replica, but only while a Topology exists, and keep only a
+// few fields of each object.
 package nodes
 
 import (
@@ -28,7 +29,7 @@ const byHostname = "hostname"
 
 var foreignPods = metav1.ListOptions{LabelSelector: "!" + workload.PodSetLabel, FieldSelector: livepods.NotEnded}
 
-// Caches are those of one stretch of time in which a Topology exists.
+// Caches are the informers of one period in which a Topology exists. The next period gets new ones.
 type Caches struct {
 	// Nodes has objects of type *placement.Node, and Pods of type *Pod.
 	Nodes, Pods cache.SharedIndexInformer
@@ -39,7 +40,7 @@ func newCaches(client kubernetes.Interface) (*Caches, error) {
 	fresh := func(selection metav1.ListOptions) func(*metav1.ListOptions) {
 		return func(opts *metav1.ListOptions) {
 			opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
-			// Nothing may be placed by what a lagging API server remembers.
+			// Version 0 would allow a stale list from a lagging API server, and pods would be placed on nodes that are full.
 			if opts.ResourceVersion == "0" {
 				opts.ResourceVersion = ""
 			}
@@ -54,7 +55,7 @@ func newCaches(client kubernetes.Interface) (*Caches, error) {
 	return c, errors.Join(c.Nodes.SetTransform(trimmer(c.Nodes.GetStore(), trimNode)), c.Pods.SetTransform(trimmer(c.Pods.GetStore(), trimPod)))
 }
 
-// Named returns the nodes that have a hostname label, which are seldom more than one.
+// Named returns the nodes whose hostname label has that value. There is seldom more than one.
 func (c *Caches) Named(hostname string) []*placement.Node {
 	return loop.Indexed[*placement.Node](c.Nodes.GetIndexer(), byHostname, hostname)
 }
@@ -63,41 +64,45 @@ func (c *Caches) Named(hostname string) []*placement.Node {
 type Watch struct {
 	client     kubernetes.Interface
 	topologies cache.Store
-	// stirred says that a Topology came or went.
-	stirred chan struct{}
 
+	// mu guards the fields below. Each channel is closed and replaced in order to wake all who wait on it.
 	mu sync.Mutex
-	// synced is nil unless there are Caches that have been read in full. Each change of it closes changed.
-	synced  *Caches
-	changed chan struct{}
+	// synced is nil unless there are Caches that have been read in full.
+	synced                       *Caches
+	syncedChanged, topologyEvent chan struct{}
 }
 
 // NewWatch returns a Watch. The informer of Topologies must not have been started.
 func NewWatch(client kubernetes.Interface, topologies cache.SharedIndexInformer) (*Watch, error) {
-	w := &Watch{client: client, topologies: topologies.GetStore(), stirred: make(chan struct{}, 1), changed: make(chan struct{})}
+	w := &Watch{client: client, topologies: topologies.GetStore(), syncedChanged: make(chan struct{}), topologyEvent: make(chan struct{})}
 	return w, loop.WatchEach(topologies, func(*kueue.Topology) {
-		select {
-		case w.stirred <- struct{}{}:
-		default:
-		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		close(w.topologyEvent)
+		w.topologyEvent = make(chan struct{})
 	})
 }
 
-func (w *Watch) wanted() bool { return len(w.topologies.ListKeys()) > 0 }
+// wanted reports whether a Topology exists. The channel is closed once the answer may have changed.
+func (w *Watch) wanted() (bool, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.topologies.ListKeys()) > 0, w.topologyEvent
+}
 
-// await reports whether Topologies came to exist, or not to, before ctx ended.
+// await waits until a Topology exists or, if exist is false, until none does. It returns false if ctx ends first.
 func (w *Watch) await(ctx context.Context, exist bool) bool {
-	for w.wanted() != exist && ctx.Err() == nil {
+	for wanted, event := w.wanted(); wanted != exist && ctx.Err() == nil; wanted, event = w.wanted() {
 		select {
 		case <-ctx.Done():
-		case <-w.stirred:
+		case <-event:
 		}
 	}
 	return ctx.Err() == nil
 }
 
-// Run works until ctx ends. Caches that have synced are given to feed before anyone else sees them, and feed
-// is given nil when they end.
+// Run works until ctx ends. It calls feed with each set of Caches once that has synced and before Current returns it, and with nil when it
+// has stopped.
 func (w *Watch) Run(ctx context.Context, feed func(*Caches) error) {
 	for w.await(ctx, true) {
 		if err := w.runCaches(ctx, feed); err != nil && ctx.Err() == nil {
@@ -123,7 +128,8 @@ func (w *Watch) runCaches(ctx context.Context, feed func(*Caches) error) error {
 	if !cache.WaitForCacheSync(ctx.Done(), c.Nodes.HasSynced, c.Pods.HasSynced) {
 		return nil
 	}
-	if err = feed(c); err == nil {
+	err = feed(c)
+	if err == nil {
 		klog.FromContext(ctx).Info("Watching nodes and pods, since a Topology exists")
 		w.publish(c)
 		<-ctx.Done()
@@ -138,36 +144,39 @@ func (w *Watch) runCaches(ctx context.Context, feed func(*Caches) error) error {
 func (w *Watch) publish(c *Caches) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	close(w.changed)
-	w.synced, w.changed = c, make(chan struct{})
+	close(w.syncedChanged)
+	w.synced, w.syncedChanged = c, make(chan struct{})
 }
 
 // Current returns the Caches, or nil if there are none that have synced. The channel is closed once that changes.
 func (w *Watch) Current() (*Caches, <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.synced, w.changed
+	return w.synced, w.syncedChanged
 }
 
-// CatchUp returns once the Caches are as fresh as a live read made after the call, which the Topologies must
-// be already. If their first read takes longer than patience, the queues that need no nodes go on without.
-func (w *Watch) CatchUp(ctx context.Context, client metadata.Interface, patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ctx.Err() == nil; {
-		switch c, changed := w.Current(); {
+// CatchUp returns once the Caches are as fresh as a live read made after the call. The cache of Topologies must be that fresh
+// already. If the first sync takes longer than timeout, it returns nil too, so that queues that need no nodes can go on.
+func (w *Watch) CatchUp(ctx context.Context, client metadata.Interface, timeout time.Duration) error {
+	for deadline := time.Now().Add(timeout); ctx.Err() == nil; {
+		c, changed := w.Current()
+		switch wanted, event := w.wanted(); {
 		case c != nil:
 			if err := c.catchUp(ctx, client); c.life.Err() == nil {
 				return err
 			}
 			<-changed
-		case !w.wanted():
+		case !wanted:
 			return nil
-		case time.Now().After(deadline):
+		case !time.Now().Before(deadline):
 			klog.FromContext(ctx).Error(nil, "Nodes and pods have not been read yet, and until then every Topology counts as missing")
 			return nil
 		default:
 			select {
 			case <-changed:
-			case <-time.After(time.Second):
+			case <-event:
+			case <-time.After(time.Until(deadline)):
+			case <-ctx.Done():
 			}
 		}
 	}

@@ -1,4 +1,5 @@
-// Package cli is kubectl sluice: its commands, their flags and what they print.
+// Package cli is kubectl sluice: its commands, their flags and what they print. A command parses its arguments, gets a result from another
+// package under internal/plugin, and prints that as a table or as JSON or YAML.
 package cli
 
 import (
@@ -12,13 +13,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/version"
 )
 
@@ -65,7 +64,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		if lacksOurAPI(err) {
 			err = fmt.Errorf("%w: is Sluice installed in this cluster?", err)
 		}
-		// Joined errors have a line each. The other lines of one error are indented, or follow a blank one.
+		// Each line that begins an error gets the prefix. An error's further lines are indented, or follow a blank line.
 		goesOn := false
 		for line := range strings.Lines(strings.TrimSpace(err.Error()) + "\n") {
 			blank := strings.TrimSpace(line) == ""
@@ -79,7 +78,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	}
 }
 
-// lacksOurAPI reports whether the server knows nothing of one of our kinds, as opposed to one object of it.
+// lacksOurAPI reports whether err says that the server does not serve one of our kinds, as opposed to lacking one object.
 func lacksOurAPI(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || !apierrors.IsNotFound(err) || status.ErrStatus.Details == nil {
@@ -89,7 +88,7 @@ func lacksOurAPI(err error) bool {
 	return missing.Name == "" && (missing.Group == kueue.SchemeGroupVersion.Group || missing.Group == sluice.SchemeGroupVersion.Group)
 }
 
-// namespace needs no cluster, and no kubeconfig either.
+// namespace returns the namespace of the flags or the kubeconfig. It works without a cluster, and without a kubeconfig too.
 func (s *session) namespace() (string, error) {
 	namespace, _, err := s.flags.ToRawKubeConfigLoader().Namespace()
 	if clientcmd.IsEmptyConfig(err) {
@@ -106,18 +105,11 @@ func (s *session) restConfig() (*rest.Config, error) {
 	return config, err
 }
 
-func (s *session) dynamic() (dynamic.Interface, error) {
+// connect calls the constructor of a client with the session's configuration.
+func connect[Client any](s *session, newClient func(*rest.Config) (Client, error)) (none Client, _ error) {
 	config, err := s.restConfig()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	return dynamic.NewForConfig(config)
-}
-
-func (s *session) newClient() (*client.Client, error) {
-	config, err := s.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	return client.New(config)
+	return newClient(config)
 }

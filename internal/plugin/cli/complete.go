@@ -16,13 +16,18 @@ func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
 }
 
 func (s *session) completeKubeFlags(root *cobra.Command) {
-	complete(root, "namespace", func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
-		return beginning(s.names("namespaces", ""), begun), cobra.ShellCompDirectiveNoFileComp
-	})
+	complete(root, "namespace", s.completeNames("namespaces"))
 	complete(root, "context", func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
 		config, _ := s.flags.ToRawKubeConfigLoader().RawConfig() // A completion has no way to report an error.
 		return beginning(slices.Sorted(maps.Keys(config.Contexts)), begun), cobra.ShellCompDirectiveNoFileComp
 	})
+}
+
+// completeNames completes the name of an object of one type.
+func (s *session) completeNames(kind string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
+		return beginning(s.names(kind, ""), begun), cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // completeTarget completes TYPE/NAME. Names are completed for any type.

@@ -17,7 +17,6 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -30,11 +29,10 @@ type holder struct {
 	*session
 	hold, drain bool
 	output      format
-	client      kueueclient.KueueV1beta2Interface
-	finder      *client.Client
+	cluster     *client.Client
 }
 
-// change is what was done to one object. Its JSON is a promise.
+// change is what was done to one object. Its JSON is stable: fields are only ever added.
 type change struct {
 	api.Object
 	Held bool `json:"held"`
@@ -76,20 +74,13 @@ func (h *holder) command(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// run goes on after a failure, as kubectl does.
+// run holds or releases each object. Like kubectl, it goes on after a failure and reports all failures at the end.
 func (h *holder) run(ctx context.Context, args []string) error {
 	namespace, err := h.namespace()
 	if err != nil {
 		return err
 	}
-	config, err := h.restConfig()
-	if err != nil {
-		return err
-	}
-	if h.client, err = kueueclient.NewForConfig(config); err != nil {
-		return err
-	}
-	if h.finder, err = client.New(config); err != nil {
+	if h.cluster, err = connect(h.session, client.New); err != nil {
 		return err
 	}
 	infos, err := resource.NewBuilder(h.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
@@ -102,7 +93,8 @@ func (h *holder) run(ctx context.Context, args []string) error {
 			problems = append(problems, fmt.Errorf("%s: %w", c.Address(), err))
 			continue
 		}
-		if changes = append(changes, c); !h.output.structured() {
+		changes = append(changes, c)
+		if !h.output.structured() {
 			fmt.Fprintln(h.Out, c.Address(), c.verb())
 		}
 	}
@@ -129,7 +121,7 @@ func (c change) verb() string {
 
 type fields = map[string]any
 
-// mergePatch also names the UID, so that a namesake that has come meanwhile is left alone.
+// mergePatch includes the object's UID, so that the patch fails on a new object that has taken the name meanwhile.
 func mergePatch(obj metav1.Object, annotations, spec fields) []byte {
 	metadata := fields{"uid": obj.GetUID()}
 	patch := fields{"metadata": metadata}
@@ -178,17 +170,17 @@ func needsAdmin(err error, what string) error {
 	return err
 }
 
-// setJob deactivates or activates the Workloads of a job. Who may not do that holds the job by its
-// annotation, and so cannot undo what an administrator or the operator has done.
+// setJob deactivates or activates the Workloads of a job. A user who may not patch Workloads holds the job with its annotation instead, and
+// so cannot undo what an administrator or the operator has done.
 func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructured.Unstructured) (changed bool, err error) {
-	workloads, err := h.finder.WorkloadsOf(ctx, job)
+	workloads, err := h.cluster.WorkloadsOf(ctx, job)
 	if err != nil {
 		return false, err
 	}
 	annotated := job.GetAnnotations()[jobkind.HoldAnnotation] == "true"
 	if len(workloads) == 0 && h.hold {
 		// Some controllers copy the queue label to the jobs that they make.
-		covering, err := h.finder.CoveringWorkloads(ctx, job)
+		covering, err := h.cluster.CoveringWorkloads(ctx, job)
 		if err != nil {
 			return false, err
 		} else if len(covering) > 0 {
@@ -199,13 +191,15 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		return false, err
 	}
 	if annotated && !h.hold {
-		if changed, err = true, patch(info, fields{jobkind.HoldAnnotation: nil}, nil); err != nil {
+		if err := patch(info, fields{jobkind.HoldAnnotation: nil}, nil); err != nil {
 			return false, err
 		}
+		changed = true
 	}
 	for _, wl := range workloads {
 		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil {
-			_, err = h.client.Workloads(wl.Namespace).Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, nil, fields{"active": !h.hold}), metav1.PatchOptions{})
+			_, err = h.cluster.Sluice.KueueV1beta2().Workloads(wl.Namespace).
+				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, nil, fields{"active": !h.hold}), metav1.PatchOptions{})
 			changed = true
 		}
 	}
@@ -220,13 +214,13 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 	return true, patch(info, fields{jobkind.HoldAnnotation: "true"}, nil)
 }
 
-// hasSwitch reports whether a job is of a kind that the annotation holds.
+// hasSwitch reports whether a job's kind has a suspend switch. Only such kinds obey the hold annotation.
 func hasSwitch(job *unstructured.Unstructured) bool {
 	kind := job.GroupVersionKind().GroupKind()
 	return kind.Group != kueue.GroupName && kind != jobkind.PodKind && kind != jobkind.StatefulSetKind && kind != jobkind.LeaderWorkerSetKind
 }
 
-// check says why a job is not to be touched.
+// check says why a job cannot be held or released, or returns nil if it can.
 func (h *holder) check(job *unstructured.Unstructured, workloads []*kueue.Workload) error {
 	owner := metav1.GetControllerOf(job)
 	losesPods := func(wl *kueue.Workload) bool {

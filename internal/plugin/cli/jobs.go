@@ -30,7 +30,7 @@ func (s *session) jobsCommand() *cobra.Command {
 		}
 		jobs, err := cluster.Jobs(cmd.Context(), l.scope, filter)
 		if err == nil && len(jobs.Items) == 0 && filter.LocalQueue+filter.ClusterQueue != "" {
-			// What is only stored may lack the ClusterQueues.
+			// Without the operator's answer the list may lack the ClusterQueues, and a warning could be wrong.
 			if queues, err := cluster.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
 				l.warnIfAbsent(api.LocalQueue, filter.LocalQueue, queues.Items)
 				l.warnIfAbsent(api.ClusterQueue, filter.ClusterQueue, queues.Items)
@@ -50,15 +50,12 @@ func (s *session) jobsCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&filter.LocalQueue, "localqueue", "q", "", "List only the jobs of this LocalQueue")
 	cmd.Flags().StringVarP(&filter.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue")
 	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "List only this many")
-	for _, flag := range []string{"localqueue", "clusterqueue"} {
-		complete(cmd, flag, func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
-			return beginning(s.names(flag, ""), begun), cobra.ShellCompDirectiveNoFileComp
-		})
-	}
+	complete(cmd, "localqueue", s.completeNames("localqueue"))
+	complete(cmd, "clusterqueue", s.completeNames("clusterqueue"))
 	return cmd
 }
 
-// warnIfAbsent keeps a misspelt queue from passing for an empty one.
+// warnIfAbsent warns if no queue has that name, so that a misspelt queue does not look like an empty one.
 func (l *lister) warnIfAbsent(kind, name string, queues []api.Queue) {
 	var known []string
 	for _, queue := range queues {
@@ -111,7 +108,7 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 	return err
 }
 
-// waited is how long a job has waited, or did before it started.
+// waited returns how long a job has waited so far or, if it has started, how long it waited.
 func waited(job api.Job, now time.Time) string {
 	if job.QueuedAt == nil {
 		return ""

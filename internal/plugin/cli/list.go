@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/plugin/client"
 )
 
-// lister is what queues and jobs share.
+// lister is what the commands queues and jobs share.
 type lister struct {
 	*session
 	scope  client.Scope
@@ -21,7 +21,7 @@ func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Cl
 		if l.scope.Namespace, err = l.namespace(); err != nil {
 			return err
 		}
-		cluster, err := l.newClient()
+		cluster, err := connect(l.session, client.New)
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/plugin/migrate"
 )
 
-// migrator reports on a handover, and makes it.
+// migrator is the migrate command: it reports on a handover and, with --apply, makes it.
 type migrator struct {
 	*session
 	opts         migrate.Options
@@ -50,7 +49,7 @@ With --apply it takes those steps. Running jobs run on, and waiting ones keep th
 	f.StringSliceVarP(&m.files.Filenames, "filename", "f", nil, "Sluice's manifests, in place of the built-in ones")
 	f.StringVarP(&m.files.Kustomize, "kustomize", "k", "", "The same as a kustomization")
 	f.StringVar(&m.configFile, "config", "", "A configuration file to carry over in place of Kueue's")
-	f.DurationVar(&m.opts.Patience, "timeout", 5*time.Minute, "How long each wait may take")
+	f.DurationVar(&m.opts.Timeout, "timeout", 5*time.Minute, "How long each wait may take")
 	m.output.addFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("filename", "kustomize")
 	for _, forward := range []string{"image", "filename", "kustomize", "config"} {
@@ -70,7 +69,7 @@ func (m *migrator) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// What was accepted at the beginning must not strand a handover halfway.
+	// Findings are checked only before the first step, so that one that appears later cannot leave the cluster half migrated.
 	if !m.apply || !migration.Begun() {
 		report, err := migration.Report(ctx)
 		if err == nil {
@@ -118,7 +117,8 @@ func (m *migrator) print(report *migrate.Report, finished bool) error {
 			*migrate.Report `json:",inline"`
 		}{typed("Migration"), report})
 	}
-	m.printFindings(m.Out, report.Findings)
+	m.printFindings("Blocks the handover:\n", report.Findings, true)
+	m.printFindings("Will differ:\n", report.Findings, false)
 	if m.apply {
 		return nil
 	}
@@ -139,23 +139,19 @@ func (m *migrator) print(report *migrate.Report, finished bool) error {
 	return nil
 }
 
-func (m *migrator) printFindings(out io.Writer, findings []migrate.Finding) {
+func (m *migrator) printFindings(title string, findings []migrate.Finding, blocking bool) {
 	const shown = 5
-	for _, blocks := range []bool{true, false} {
-		title := map[bool]string{true: "Blocks the handover:\n", false: "Will differ:\n"}[blocks]
-		for _, finding := range findings {
-			if finding.Blocks != blocks {
-				continue
-			}
-			subjects := strings.Join(finding.Subjects, ", ")
-			if more := len(finding.Subjects) - shown; more > 0 && m.output != formatWide {
-				subjects = fmt.Sprintf("%s and %d more (-o wide lists all)", strings.Join(finding.Subjects[:shown], ", "), more)
-			}
-			fmt.Fprint(out, printers.EscapeTerminal(title+"  "+subjects+"\n    "+finding.Message+"\n"))
-			title = ""
+	text := ""
+	for _, finding := range findings {
+		subjects := strings.Join(finding.Subjects, ", ")
+		if more := len(finding.Subjects) - shown; more > 0 && m.output != formatWide {
+			subjects = fmt.Sprintf("%s and %d more (-o wide lists all)", strings.Join(finding.Subjects[:shown], ", "), more)
 		}
-		if title == "" {
-			fmt.Fprintln(out)
+		if finding.Blocks == blocking {
+			text += "  " + subjects + "\n    " + finding.Message + "\n"
 		}
+	}
+	if text != "" {
+		fmt.Fprintln(m.Out, printers.EscapeTerminal(title+text))
 	}
 }

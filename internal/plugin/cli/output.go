@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// typed heads each JSON or YAML result. Within this version, fields are only ever added.
+// typed returns the apiVersion and kind of a JSON or YAML result. Within this version, fields are only ever added.
 func typed(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: "cli.sluice.dev/v1", Kind: kind}
 }
@@ -77,11 +78,7 @@ func printTable[T any](out io.Writer, rows []T, columns []column[T]) error {
 	for _, c := range columns {
 		lines[0] = append(lines[0], c.title)
 		for i, row := range rows {
-			cell := printers.EscapeTerminal(oneLine.Replace(c.cell(row)))
-			if cell == "" {
-				cell = "-"
-			}
-			lines[1+i] = append(lines[1+i], cell)
+			lines[1+i] = append(lines[1+i], cmp.Or(printers.EscapeTerminal(oneLine.Replace(c.cell(row))), "-"))
 		}
 	}
 	// kubectl's writer pads with spaces, and aligns all that comes before a flush.

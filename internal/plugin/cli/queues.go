@@ -38,7 +38,8 @@ FREE is what a queue could take now, borrowing included.`,
 				*api.Queues
 			}{typed("QueueList"), queues})
 		}
-		if l.warnIfPartial(queues.Basis); len(queues.Items) == 0 {
+		l.warnIfPartial(queues.Basis)
+		if len(queues.Items) == 0 {
 			l.none("queues")
 			return nil
 		}
@@ -47,10 +48,10 @@ FREE is what a queue could take now, borrowing included.`,
 	})
 }
 
-// branches returns what to draw before the name of each queue, and before its further rows.
+// branches returns the tree lines to draw before each queue's first row, which has its name, and before its further rows.
 func branches(queues []api.Queue) (first, further []string) {
 	first, further = make([]string, len(queues)), make([]string, len(queues))
-	// From the end, open says for each depth whether a sibling is still to come.
+	// The loop goes backwards, so that open can say for each depth whether a sibling follows below.
 	var open []bool
 	for i, q := range slices.Backward(queues) {
 		open = append(open, make([]bool, max(q.Depth+2-len(open), 0))...)
@@ -59,7 +60,8 @@ func branches(queues []api.Queue) (first, further []string) {
 			first[i] = stem + map[bool]string{true: "├─ ", false: "└─ "}[open[depth]]
 			stem += map[bool]string{true: "│  ", false: "   "}[open[depth]]
 		}
-		if further[i] = stem; open[q.Depth+1] {
+		further[i] = stem
+		if open[q.Depth+1] {
 			further[i] += "│"
 		}
 		open = append(open[:q.Depth], true)
@@ -68,7 +70,7 @@ func branches(queues []api.Queue) (first, further []string) {
 }
 
 func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) error {
-	// A queue has a row for each of its quotas, and says the rest in the first.
+	// A queue has a row for each of its quotas. Only the first has its name and counts; a space keeps "-" out of the others.
 	type row struct {
 		name, running, waiting, inactive string
 		api.Quota

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -66,20 +67,16 @@ Files alone need no cluster. The exit code is 3 if a job that is listed can neve
 	return cmd
 }
 
-// connect points the simulation at the cluster.
-func (s *simulation) connect(ctx context.Context) error {
-	config, err := s.restConfig()
-	if err != nil {
-		return err
-	}
-	server, err := discovery.NewDiscoveryClientForConfig(config)
+// useCluster points the simulation at the cluster.
+func (s *simulation) useCluster(ctx context.Context) error {
+	server, err := connect(s.session, discovery.NewDiscoveryClientForConfig)
 	if err != nil {
 		return err
 	}
 	if s.opts.Server, err = server.ServerVersionWithContext(ctx); err != nil {
 		return fmt.Errorf("reading the version of Kubernetes: %w", err)
 	}
-	s.opts.Cluster, err = s.dynamic()
+	s.opts.Cluster, err = connect(s.session, dynamic.NewForConfig)
 	return err
 }
 
@@ -93,11 +90,13 @@ func (s *simulation) run(ctx context.Context) (err error) {
 			return fmt.Errorf("--at is %q, but must be a time such as 2026-01-31T09:00:00Z", s.at)
 		}
 	}
-	if s.opts.Namespace, err = s.namespace(); err == nil && s.live {
-		err = s.connect(ctx)
-	}
-	if err != nil {
+	if s.opts.Namespace, err = s.namespace(); err != nil {
 		return err
+	}
+	if s.live {
+		if err := s.useCluster(ctx); err != nil {
+			return err
+		}
 	}
 	report, err := simulate.Run(ctx, s.opts)
 	switch {
@@ -127,9 +126,9 @@ func neverFit(jobs []simulate.Job) error {
 	return fmt.Errorf("%s and %d more %w", never[0].Address(), len(never)-1, errNeverFits)
 }
 
-// printWorkloads is not about queues, which the files need not have. It fails only for a job that gets no Workload.
+// printWorkloads implements --workloads. The files need not have queues, so it fails only for a job that gets no Workload.
 func (s *simulation) printWorkloads(report *simulate.Report) error {
-	// Only a Workload has a priority.
+	// A job in the report has a priority exactly if it has a Workload.
 	without := slices.DeleteFunc(report.Jobs, func(job simulate.Job) bool { return job.Source == nil || job.Priority != nil })
 	for _, job := range without {
 		fmt.Fprintf(s.ErrOut, "Warning: %s: %s gets no Workload: %s\n", job.Source, job.Address(), printers.EscapeTerminal(job.Cause))
@@ -175,7 +174,7 @@ func (s *simulation) printReport(report *simulate.Report) error {
 	return err
 }
 
-// lastRun is zero if the job is not known to run again after it.
+// lastRun returns a job's final run. It returns zero if the job never runs, or is evicted and not known to run again.
 func lastRun(job simulate.Job) simulate.Span {
 	if n := len(job.Runs); n > 0 && job.Runs[n-1].Eviction == nil {
 		return job.Runs[n-1]

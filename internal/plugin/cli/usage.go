@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
@@ -22,13 +23,11 @@ func (s *session) usageCommand() *cobra.Command {
 		output     format
 	)
 	cmd := &cobra.Command{
-		Use:     "usage [LOCALQUEUE]",
-		Short:   "Show the resource-hours of each LocalQueue and flavor",
-		Example: "  kubectl sluice usage\n  kubectl sluice usage -A --from 2026-01 --to 2026-03 --by-month",
-		Args:    cobra.MaximumNArgs(1),
-		ValidArgsFunction: func(_ *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
-			return beginning(s.names("usageledgers", ""), begun), cobra.ShellCompDirectiveNoFileComp
-		},
+		Use:               "usage [LOCALQUEUE]",
+		Short:             "Show the resource-hours of each LocalQueue and flavor",
+		Example:           "  kubectl sluice usage\n  kubectl sluice usage -A --from 2026-01 --to 2026-03 --by-month",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: s.completeNames("usageledgers"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
 				query.Queue = args[0]
@@ -43,15 +42,11 @@ func (s *session) usageCommand() *cobra.Command {
 					return err
 				}
 			}
-			config, err := s.restConfig()
+			cluster, err := connect(s, versioned.NewForConfig)
 			if err != nil {
 				return err
 			}
-			client, err := versioned.NewForConfig(config)
-			if err != nil {
-				return err
-			}
-			report, err := usage.Read(cmd.Context(), client, query)
+			report, err := usage.Read(cmd.Context(), cluster, query)
 			if err != nil {
 				return err
 			}
@@ -99,7 +94,7 @@ func (s *session) printUsage(report *usage.Report, query usage.Query, output for
 		{"MONTH", query.ByMonth, func(r row) string { return r.Month }},
 		{"FLAVOR", true, func(r row) string { return r.Flavor }},
 		{"RESOURCE", true, func(r row) string {
-			if usage.InGiB(r.resource) {
+			if quota.CountsBytes(r.resource) {
 				return string(r.resource) + " (GiB)"
 			}
 			return string(r.resource)

@@ -18,6 +18,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func (s *session) whyCommand() *cobra.Command {
@@ -69,7 +70,7 @@ func (s *session) why(ctx context.Context, args []string) (*api.Why, error) {
 	if !single || job.GetNamespace() == "" || job.GroupVersionKind().Group == kueue.GroupName && job.GetKind() != "Workload" {
 		return nil, fmt.Errorf("%s is no job: for queues, see kubectl sluice queues", strings.Join(args, "/"))
 	}
-	cluster, err := s.newClient()
+	cluster, err := connect(s, client.New)
 	if err != nil {
 		return nil, err
 	}
@@ -194,7 +195,7 @@ func printOthers(s *sheet, title string, others api.Sample, why *api.Why, wide b
 	})
 }
 
-// age is empty for an answer that is fresh. Its time is in whole seconds.
+// age says how old an answer is, unless it is fresh. The answer's time is truncated to seconds, hence the margin of two.
 func age(basis api.Basis, now time.Time) string {
 	if now.Sub(basis.Time.Time) < 2*time.Second {
 		return ""

@@ -26,7 +26,7 @@ import (
 // a note to why.
 func (c *Client) warnings(ctx context.Context, why *api.Why, having fields.Set) []corev1.Event {
 	having["type"] = corev1.EventTypeWarning
-	list, err := c.kube.CoreV1().Events(why.Namespace).List(ctx, metav1.ListOptions{FieldSelector: having.String()})
+	list, err := c.Kube.CoreV1().Events(why.Namespace).List(ctx, metav1.ListOptions{FieldSelector: having.String()})
 	if err != nil {
 		why.Notes = append(why.Notes, "Its events may say more, but could not be read: "+err.Error())
 		return nil

@@ -20,10 +20,10 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 )
 
-// Client reads from a cluster with the rights of its user. It changes nothing.
+// Client reads from a cluster with the rights of its user. Its methods change nothing.
 type Client struct {
-	kube     kubernetes.Interface
-	ours     versioned.Interface
+	Kube     kubernetes.Interface
+	Sluice   versioned.Interface
 	metadata metadata.Interface
 }
 
@@ -31,8 +31,8 @@ type Client struct {
 func New(config *rest.Config) (*Client, error) {
 	var c Client
 	var errs [3]error
-	c.kube, errs[0] = kubernetes.NewForConfig(config)
-	c.ours, errs[1] = versioned.NewForConfig(config)
+	c.Kube, errs[0] = kubernetes.NewForConfig(config)
+	c.Sluice, errs[1] = versioned.NewForConfig(config)
 	c.metadata, errs[2] = metadata.NewForConfig(config)
 	return &c, errors.Join(errs[:]...)
 }
@@ -43,7 +43,8 @@ type Scope struct {
 	AllNamespaces bool
 }
 
-func (s Scope) listed() string {
+// Listed returns the namespace to pass to a list request.
+func (s Scope) Listed() string {
 	if s.AllNamespaces {
 		return metav1.NamespaceAll
 	}
@@ -87,7 +88,7 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 		ObjectMeta: metav1.ObjectMeta{Name: "question"}, Spec: question,
 	}
 	body, _ := json.Marshal(review) // Strings and numbers always encode.
-	result := c.ours.SluiceV1alpha1().RESTClient().Post().Namespace(namespace).Resource("queuereviews").Param("dryRun", metav1.DryRunAll).
+	result := c.Sluice.SluiceV1alpha1().RESTClient().Post().Namespace(namespace).Resource("queuereviews").Param("dryRun", metav1.DryRunAll).
 		SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
 	if err := result.Error(); noSuchNamespace(err) && question.AllNamespaces && namespace != metav1.NamespaceDefault {
 		return c.ask(ctx, metav1.NamespaceDefault, question, answer)

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/explain/api"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
+
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 func TestAMissingNamespaceIsNotBlamedOnTheOperator(t *testing.T) {

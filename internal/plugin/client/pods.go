@@ -38,7 +38,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 	if len(wl.OwnerReferences) == 0 {
 		return
 	}
-	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel})
+	list, err := c.Kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel})
 	if err != nil {
 		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
 		return
@@ -85,7 +85,7 @@ func (c *Client) explainLeftovers(ctx context.Context, why *api.Why, wl *kueue.W
 	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
 		return
 	}
-	list, err := c.kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
+	list, err := c.Kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
 	if err != nil {
 		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
 		return

@@ -19,7 +19,7 @@ import (
 )
 
 func (c *Client) localQueues(ctx context.Context, scope Scope) ([]kueue.LocalQueue, error) {
-	list, err := c.ours.KueueV1beta2().LocalQueues(scope.listed()).List(ctx, metav1.ListOptions{})
+	list, err := c.Sluice.KueueV1beta2().LocalQueues(scope.Listed()).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing LocalQueues: %w", err)
 	}
@@ -37,7 +37,7 @@ func (c *Client) storedJobs(ctx context.Context, scope Scope, filter api.Filter,
 	}
 	jobs := &api.Jobs{Basis: basis, Items: []api.Job{}}
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		return c.ours.KueueV1beta2().Workloads(scope.listed()).List(ctx, opts)
+		return c.Sluice.KueueV1beta2().Workloads(scope.Listed()).List(ctx, opts)
 	})
 	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
 		job := api.StoredJob(obj.(*kueue.Workload))
@@ -73,7 +73,7 @@ func (c *Client) storedQueues(ctx context.Context, scope Scope, basis api.Basis)
 	if err != nil {
 		return nil, err
 	}
-	list, err := c.ours.KueueV1beta2().ClusterQueues().List(ctx, metav1.ListOptions{})
+	list, err := c.Sluice.KueueV1beta2().ClusterQueues().List(ctx, metav1.ListOptions{})
 	if apierrors.IsForbidden(err) {
 		list = new(kueue.ClusterQueueList)
 	} else if err != nil {

@@ -88,7 +88,7 @@ func named(name string) metav1.ListOptions {
 }
 
 func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.ListOptions) (workloads []*kueue.Workload, err error) {
-	list, err := c.ours.KueueV1beta2().Workloads(namespace).List(ctx, opts)
+	list, err := c.Sluice.KueueV1beta2().Workloads(namespace).List(ctx, opts)
 	if err != nil {
 		return nil, fmt.Errorf("looking for its Workload: %w", err)
 	}

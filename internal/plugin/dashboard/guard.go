@@ -22,7 +22,7 @@ func guard(next http.Handler) http.Handler {
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
 
-		// Any name may be made to resolve to loopback. The port is left open, since ssh -L can change it.
+		// Checking the host defeats DNS rebinding. The port is not checked, since ssh -L can change it.
 		host := (&url.URL{Host: r.Host}).Hostname()
 		foreign := func(origin string) bool { return origin != "http://"+r.Host }
 		switch {

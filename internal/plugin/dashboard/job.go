@@ -16,13 +16,13 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 )
 
-// story is all that the view of one job shows.
-type story struct {
+// jobView is the data of the page for one job.
+type jobView struct {
 	*api.Why
 	Conditions []metav1.Condition          `json:"conditions,omitempty"`
 	Checks     []kueue.AdmissionCheckState `json:"checks,omitempty"`
 	Events     []event                     `json:"events,omitempty"`
-	// EventsUnread says why there are none. They take a right of their own, and the rest is of use without them.
+	// EventsUnread says why the events could not be read. They need a right of their own, and the rest is useful without them.
 	EventsUnread string `json:"eventsUnread,omitempty"`
 }
 
@@ -36,12 +36,12 @@ type event struct {
 	Count   int32     `json:"count,omitempty"`
 }
 
-func (s *source) job(ctx context.Context, r *http.Request) (*story, error) {
-	wl, err := s.sluice.KueueV1beta2().Workloads(r.PathValue("namespace")).Get(ctx, r.PathValue("workload"), metav1.GetOptions{})
+func (s *source) job(ctx context.Context, r *http.Request) (*jobView, error) {
+	wl, err := s.client.Sluice.KueueV1beta2().Workloads(r.PathValue("namespace")).Get(ctx, r.PathValue("workload"), metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
-	result := &story{Why: s.client.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
+	result := &jobView{Why: s.client.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
 	subjects := []types.UID{wl.UID}
 	for _, owner := range wl.OwnerReferences {
 		if owner.Kind == result.Kind && owner.Name == result.Name {
@@ -54,11 +54,11 @@ func (s *source) job(ctx context.Context, r *http.Request) (*story, error) {
 	return result, nil
 }
 
-// events returns the newest first. It goes by UID, since an earlier job may have had the same name.
+// events returns the subjects' events, the newest first. It selects by UID, since an earlier job may have had the same name.
 func (s *source) events(ctx context.Context, namespace string, subjects []types.UID) (events []event, err error) {
 	for _, uid := range subjects {
 		selector := fields.OneTermEqualSelector("involvedObject.uid", string(uid))
-		list, err := s.kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+		list, err := s.client.Kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func (s *source) events(ctx context.Context, namespace string, subjects []types.
 			})
 		}
 	}
-	// Times are in seconds. Within one, the list's order by name is that of creation.
+	// Times are in whole seconds. Within one second, the stable sort keeps the list's order by name, which is that of creation.
 	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
 	slices.Reverse(events)
 	return events, nil

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// patience bounds the requests to the cluster that one answer takes.
-const patience = 30 * time.Second
+// timeout bounds all the requests to the cluster that one answer needs.
+const timeout = 30 * time.Second
 
 //go:embed page
 var files embed.FS
@@ -35,14 +35,14 @@ type Options struct {
 	Widen     bool
 }
 
-// Server is a dashboard that has its port.
+// Server is a dashboard that is listening on its port.
 type Server struct {
 	listener net.Listener
 	key      string
 	source   *source
 }
 
-// Listen fails at once if the cluster does not answer or the port is taken.
+// Listen opens the dashboard's port. It fails at once if the cluster does not answer or the port is taken.
 func Listen(ctx context.Context, config *rest.Config, opts Options) (*Server, error) {
 	source, err := newSource(ctx, config, opts)
 	if err != nil {
@@ -60,7 +60,7 @@ func (s *Server) URL() string { return fmt.Sprintf("http://%s/#key=%s", s.listen
 
 // Serve answers until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: patience, IdleTimeout: patience}
+	server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: timeout, IdleTimeout: timeout}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -89,10 +89,10 @@ type problem struct {
 	Message string `json:"message"`
 }
 
-// answer tells apart, by the status, the failures that the page shows differently.
+// answer serves the result of read as JSON. Each kind of failure that the page shows differently gets its own HTTP status.
 func answer[T any](read func(context.Context, *http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), patience)
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		switch result, err := read(ctx, r); {
 		case err == nil:

@@ -11,26 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
-// mostJobs bounds one list. The page says how many are left out.
-const mostJobs = 20000
+// maxJobs bounds one list. The page says how many are left out.
+const maxJobs = 20000
 
 // source reads what each view shows.
 type source struct {
 	context string
 	scope   client.Scope
 	client  *client.Client
-	kube    kubernetes.Interface
-	sluice  versioned.Interface
 }
 
 func newSource(ctx context.Context, config *rest.Config, opts Options) (s *source, err error) {
@@ -38,15 +34,9 @@ func newSource(ctx context.Context, config *rest.Config, opts Options) (s *sourc
 	if s.client, err = client.New(config); err != nil {
 		return nil, err
 	}
-	if s.kube, err = kubernetes.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if s.sluice, err = versioned.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	review, err := s.kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+	review, err := s.client.Kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: kueue.GroupName, Resource: "workloads"},
 		},
@@ -58,39 +48,31 @@ func newSource(ctx context.Context, config *rest.Config, opts Options) (s *sourc
 	return s, nil
 }
 
-// namespace is empty for all.
-func (s *source) namespace() string {
-	if s.scope.AllNamespaces {
-		return metav1.NamespaceAll
-	}
-	return s.scope.Namespace
-}
-
 type session struct {
 	Context   string `json:"context"`
 	Namespace string `json:"namespace,omitempty"`
 }
 
 func (s *source) session(context.Context, *http.Request) (session, error) {
-	return session{s.context, s.namespace()}, nil
+	return session{s.context, s.scope.Listed()}, nil
 }
 
 func (s *source) queues(ctx context.Context, _ *http.Request) (*api.Queues, error) {
 	return s.client.Queues(ctx, s.scope)
 }
 
-// listing is the jobs of one ClusterQueue. With a Namespace it has only that one's, so positions may have gaps.
-type listing struct {
+// queueView is the data of the page for one ClusterQueue. If Namespace is set, it has only those jobs, so positions may have gaps.
+type queueView struct {
 	*api.Jobs
 	Queue     *api.Queue `json:"queue,omitempty"`
 	Namespace string     `json:"namespace,omitempty"`
 }
 
 func (s *source) allJobs(ctx context.Context, _ *http.Request) (*api.Jobs, error) {
-	return s.client.Jobs(ctx, s.scope, api.Filter{Limit: mostJobs})
+	return s.client.Jobs(ctx, s.scope, api.Filter{Limit: maxJobs})
 }
 
-func (s *source) queue(ctx context.Context, r *http.Request) (result listing, err error) {
+func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, err error) {
 	name := r.PathValue("queue")
 	queues, err := s.queues(ctx, r)
 	if err != nil {
@@ -103,8 +85,8 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result listing, er
 	} else if !slices.ContainsFunc(queues.Items, leadsThere) {
 		return result, apierrors.NewNotFound(schema.GroupResource{Resource: api.ClusterQueue}, name)
 	}
-	result.Namespace = s.namespace()
-	result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: mostJobs})
+	result.Namespace = s.scope.Listed()
+	result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: maxJobs})
 	return result, err
 }
 
@@ -117,7 +99,7 @@ type worker struct {
 
 func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error) {
 	workers := []worker{}
-	list, err := s.sluice.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
+	list, err := s.client.Sluice.KueueV1beta2().MultiKueueClusters().List(ctx, metav1.ListOptions{})
 	if err != nil || len(list.Items) == 0 {
 		return workers, err
 	}
@@ -136,9 +118,9 @@ func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error
 }
 
 func (s *source) usage(ctx context.Context, r *http.Request) (*usage.Report, error) {
-	query := usage.Query{Namespace: s.namespace(), From: r.FormValue("from"), To: r.FormValue("to")}
+	query := usage.Query{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to")}
 	if err := query.Check(); err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	return usage.Read(ctx, s.sluice, query)
+	return usage.Read(ctx, s.client.Sluice, query)
 }

@@ -31,12 +31,12 @@ const (
 	placeholderImage = "sluice:dev"
 )
 
-// bundle is Sluice's manifests, made to continue what Kueue was configured to do.
+// bundle is Sluice's manifests, with a configuration that continues what Kueue was configured to do.
 type bundle struct {
-	place
-	// operator is all that can stand beside Kueue. The others each have their step.
+	operatorRef
+	// operator is everything that can be applied while Kueue runs. The other objects are applied in steps of their own.
 	operator, webhooks, crds, apiServices []*document
-	// placeholder means that the image is none that a cluster could pull.
+	// placeholder means that the Deployment still has placeholderImage, which no cluster can pull.
 	placeholder bool
 
 	configuration []byte
@@ -117,7 +117,7 @@ func (m *Migration) prepare() (*bundle, error) {
 	if err := m.carryConfiguration(b, jsondoc.At[string](files, configurationKey)); err != nil {
 		return nil, fmt.Errorf("carrying the configuration over: %w\n  Give a corrected copy of Kueue's file with --config", err)
 	}
-	if !elects(container, b.settings) {
+	if !usesLeaderElection(container, b.settings) {
 		return nil, errors.New("the manifests turn leader election off, so Sluice would admit while Kueue still does: turn it on for the takeover")
 	}
 	files[configurationKey] = string(b.configuration)
@@ -125,8 +125,8 @@ func (m *Migration) prepare() (*bundle, error) {
 	return b, nil
 }
 
-// elects reports whether the operator waits for its Lease. The last flag wins over the others and the file.
-func elects(container object, settings *config.Settings) bool {
+// usesLeaderElection reports whether the operator will wait for its Lease. The last flag overrides earlier ones and the file.
+func usesLeaderElection(container object, settings *config.Settings) bool {
 	on := settings.LeaderElection.LeaderElect
 	args, _ := container["args"].([]any)
 	for _, arg := range args {
@@ -137,7 +137,8 @@ func elects(container object, settings *config.Settings) bool {
 	return on
 }
 
-// carryConfiguration takes how jobs are queued from Kueue's file, and how the process runs from that of the manifests.
+// carryConfiguration builds Sluice's configuration. The settings for queueing come from Kueue's file, and those for the process, such as
+// ports and leader election, from the file in the manifests.
 func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 	own, _, ownErr := config.Upgrade([]byte(shipped))
 	file, notices, err := config.Upgrade(m.kueue.configuration)
@@ -146,14 +147,16 @@ func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 	if m.opts.Configuration != nil {
 		file, notices, err = config.Upgrade(m.opts.Configuration)
 	}
-	if err = errors.Join(ownErr, err); err != nil || file == nil {
+	err = errors.Join(ownErr, err)
+	if err != nil || file == nil {
 		return cmp.Or(err, errors.New("the file is empty"))
 	}
 	for _, key := range []string{"controller", "health", "internalCertManagement", "leaderElection", "webhook"} {
 		if file[key] != nil && !reflect.DeepEqual(file[key], own[key]) {
 			m.note("These settings are about the process, and Sluice keeps its own", key)
 		}
-		if delete(file, key); own[key] != nil {
+		delete(file, key)
+		if own[key] != nil {
 			file[key] = own[key]
 		}
 	}
@@ -174,7 +177,7 @@ func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 	}
 	for _, notice := range append(notices, b.settings.Notices...) {
 		key, message, _ := strings.Cut(notice, ": ")
-		// Only the operator knows which kinds have workers.
+		// Skip notices about the number of workers: only the operator knows which controllers it has.
 		if !strings.HasPrefix(key, "controller.") {
 			m.note("In the configuration: "+message, key)
 		}
@@ -191,7 +194,7 @@ var (
 	minorOfTag = regexp.MustCompile(`:v0\.(\d+)\.`)
 )
 
-// carryFromContainer adds to a file what Kueue's flags and version imply.
+// carryFromContainer adds to a configuration what Kueue's flags and version imply.
 func (m *Migration) carryFromContainer(file object) {
 	container, gates := m.kueue.deployment.Spec.Template.Spec.Containers[0], object{}
 	maps.Copy(gates, jsondoc.At[object](file, "featureGates"))

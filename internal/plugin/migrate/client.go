@@ -81,12 +81,13 @@ func (m *Migration) each(ctx context.Context, kind schema.GroupVersionKind, sele
 		}
 		return list, nil
 	})
-	// A slow visit must not outlast the server's memory of the list.
+	// Fetch the pages far ahead. After a slow visit, the server's continue token could have expired.
 	pages.PageBufferSize = 1 << 10
 	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(obj runtime.Object) error { return visit(obj.(*document)) })
 }
 
-// edit patches the version of an object from which change has made its operations. One that is gone needs none.
+// edit applies the JSON patch that change makes for an object. On a conflict it reads the object and calls change again. An object that has
+// been deleted is no error.
 func (m *Migration) edit(ctx context.Context, doc *document, change func(*document) ([]write.Op, error)) error {
 	name, client := nameOf(doc), m.clientOf(doc)
 	err := retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Jitter: 5}, func() error {
@@ -115,7 +116,7 @@ func (m *Migration) apply(ctx context.Context, docs ...*document) error {
 	return nil
 }
 
-// replace leaves nothing of what was there, as an apply would of the fields that others own.
+// replace creates or overwrites whole objects. An apply would keep the fields that other managers own.
 func (m *Migration) replace(ctx context.Context, docs ...*document) error {
 	for _, doc := range docs {
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
@@ -159,20 +160,20 @@ func ignoreAbsent(err error) error {
 	return err
 }
 
-// await calls check until it finds nothing amiss.
+// await calls check until it returns nil, for at most Options.Timeout.
 func (m *Migration) await(ctx context.Context, what string, check func() error) error {
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, m.opts.Patience, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, m.opts.Timeout, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	})
 	if err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("waiting %s for %s: %w", m.opts.Patience, what, last))
+		return cmp.Or(ctx.Err(), fmt.Errorf("waiting %s for %s: %w", m.opts.Timeout, what, last))
 	}
 	return nil
 }
 
-// inOrder stops at the first failure.
+// inOrder returns a function that calls the parts in order, and stops at the first failure.
 func inOrder(parts ...func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for _, part := range parts {

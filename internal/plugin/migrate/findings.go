@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Finding is one thing in use that would be treated differently.
+// Finding is something in the cluster that the other operator would treat differently.
 type Finding struct {
 	Message string `json:"message"`
 	// Subjects are objects or settings.
@@ -129,7 +129,7 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 func (m *Migration) inspectJobs(ctx context.Context) error {
 	servesOld := m.sluice.servesOldWorkloads()
 	workloads, err := m.readWorkloads(ctx, func(doc *document, wl *kueue.Workload) error {
-		// One may outlive the ClusterQueue that it was made for.
+		// A variant may outlive the ClusterQueue that it was made for, so the check of the queues is not enough.
 		if slices.ContainsFunc(wl.OwnerReferences, func(owner metav1.OwnerReference) bool {
 			return owner.Kind == workloadKind.Kind && strings.HasPrefix(owner.APIVersion, kueue.GroupName+"/")
 		}) {
@@ -187,7 +187,7 @@ func (m *Migration) inspectJob(name string, job *jobkind.Job, wl *kueue.Workload
 	}
 }
 
-// sameCost overlooks where the pods may run, which their start has changed.
+// sameCost compares two pod sets but ignores where their pods may run, since starting a job changes that.
 func sameCost(ours, theirs kueue.PodSet) bool {
 	return gatedpods.Covers(ours.Template.Raw, theirs.Template.Raw) && gatedpods.Covers(theirs.Template.Raw, ours.Template.Raw)
 }

@@ -25,7 +25,7 @@ func (m *Migration) stepsForward() []Step {
 			Description: "Save Kueue's CRDs and webhook configurations in ConfigMap " + m.opts.KueueNamespace + "/" + recordName + ", for the way back"},
 		{Name: "store-v1beta2", take: m.rewriteStored,
 			Description: "Rewrite the objects that may still be stored as v1beta1, while Kueue can convert them"},
-		{Name: installStep, take: inOrder(m.spareSluice, m.install),
+		{Name: installStep, take: inOrder(m.excludeSluice, m.install),
 			Description: "Start Sluice in namespace " + m.sluice.Namespace + " with Kueue's configuration, and hold its Lease so that it admits nothing"},
 		{Name: "add-webhooks", take: inOrder(m.addWebhooks, m.awaitSluice, m.awaitWebhooks),
 			Description: "Add Sluice's webhooks, which hold new jobs from here on"},
@@ -51,7 +51,7 @@ func (m *Migration) checkVersion(context.Context) error {
 	return nil
 }
 
-// rewriteStored relies on the API server, which stores an object again if it would now encode it differently.
+// rewriteStored sends each object an empty patch. The API server then stores it again if it was stored in an older version.
 func (m *Migration) rewriteStored(ctx context.Context) error {
 	current := kueue.SchemeGroupVersion.Version
 	for _, crd := range m.kueue.crds {
@@ -79,17 +79,17 @@ func (m *Migration) install(ctx context.Context) error {
 	if _, err := m.kube.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	if err := m.hold(ctx, m.sluice.Lease); err != nil {
+	if err := m.blockLease(ctx, m.sluice.Lease); err != nil {
 		return err
 	}
 	if err := errors.Join(m.apply(ctx, m.sluice.operator...), m.copyKubeconfigs(ctx, m.record.Kueue, m.record.Sluice)); err != nil {
 		return err
 	}
-	return m.awaitAvailable(ctx, m.sluice.place)
+	return m.awaitAvailable(ctx, m.sluice.operatorRef)
 }
 
-// copyKubeconfigs gives an operator the Secrets of the worker clusters, which each reads in its own namespace.
-func (m *Migration) copyKubeconfigs(ctx context.Context, from, to place) error {
+// copyKubeconfigs copies the Secrets of the worker clusters, because each operator reads them in its own namespace.
+func (m *Migration) copyKubeconfigs(ctx context.Context, from, to operatorRef) error {
 	return m.each(ctx, kueue.SchemeGroupVersion.WithKind("MultiKueueCluster"), "", func(cluster *document) error {
 		source := jsondoc.At[object](cluster.Object, "spec", "clusterSource", "kubeConfig")
 		if source["locationType"] != string(kueue.LocationSecret) {
@@ -98,7 +98,8 @@ func (m *Migration) copyKubeconfigs(ctx context.Context, from, to place) error {
 		secret, err := m.kube.CoreV1().Secrets(from.Namespace).Get(ctx, jsondoc.At[string](source, "location"), metav1.GetOptions{})
 		if err == nil {
 			copied := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secret.Name}, Type: secret.Type, Data: secret.Data}
-			if _, err = m.kube.CoreV1().Secrets(to.Namespace).Create(ctx, copied, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+			_, err = m.kube.CoreV1().Secrets(to.Namespace).Create(ctx, copied, metav1.CreateOptions{})
+			if apierrors.IsAlreadyExists(err) {
 				return nil
 			}
 		}
@@ -110,11 +111,12 @@ func (m *Migration) stopKueue(ctx context.Context) error {
 	if err := m.stop(ctx, m.record.Kueue); err != nil {
 		return err
 	}
-	return m.hold(ctx, m.record.Kueue.Lease)
+	return m.blockLease(ctx, m.record.Kueue.Lease)
 }
 
-// guard stays until an administrator deletes it. Helm and kubectl delete CRDs by name, whoever's they have become.
-func guard() []*document {
+// crdGuard returns a policy that refuses the deletion of the CRDs. Uninstalling Kueue with Helm or kubectl would delete them by name,
+// although they are Sluice's by then. The policy stays until an administrator deletes it.
+func crdGuard() []*document {
 	const text = `
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
@@ -136,7 +138,7 @@ func guard() []*document {
 }
 
 func (m *Migration) replaceCRDs(ctx context.Context) error {
-	if err := errors.Join(m.apply(ctx, guard()...), m.replace(ctx, m.sluice.crds...), m.apply(ctx, m.sluice.apiServices...)); err != nil {
+	if err := errors.Join(m.apply(ctx, crdGuard()...), m.replace(ctx, m.sluice.crds...), m.apply(ctx, m.sluice.apiServices...)); err != nil {
 		return err
 	}
 	return m.awaitCAs(ctx, m.sluice.crds)
@@ -148,7 +150,7 @@ func (m *Migration) promoteSluice(ctx context.Context) error {
 	} else if holder != fieldManager {
 		return fmt.Errorf("the Lease %s was taken from us, so Kueue may be admitting: undo the takeover with --back, and begin again", m.record.Kueue.Lease)
 	}
-	if err := m.letGo(ctx, m.sluice.Lease); err != nil {
+	if err := m.releaseLease(ctx, m.sluice.Lease); err != nil {
 		return err
 	}
 	return m.await(ctx, "Sluice to lead", func() error {

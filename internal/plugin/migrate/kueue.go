@@ -17,7 +17,7 @@ import (
 
 const nameLabel = "app.kubernetes.io/name"
 
-// installation is Kueue as it is found. Helm lets every name in it differ, so none is assumed.
+// installation is Kueue as it is found in the cluster. Helm can change every name in it, so none is assumed.
 type installation struct {
 	deployment    *appsv1.Deployment
 	configuration []byte
@@ -33,7 +33,7 @@ func (k *installation) user() string {
 	return "system:serviceaccount:" + k.deployment.Namespace + ":" + k.deployment.Spec.Template.Spec.ServiceAccountName
 }
 
-// findKueue knows it by the configuration file that it mounts.
+// findKueue recognises Kueue's Deployment by the configuration file that it mounts.
 func (m *Migration) findKueue(ctx context.Context) (*installation, error) {
 	namespace := m.opts.KueueNamespace
 	deployments, err := m.kube.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})

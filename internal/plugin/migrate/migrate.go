@@ -1,9 +1,9 @@
-// Package migrate hands a cluster from a running Kueue to Sluice, and back.
+// Package migrate hands a cluster over from a running Kueue to Sluice, and back.
 //
-// Two things keep that safe at every point where it may be interrupted. The webhooks of the one that comes are
-// stored before those of the other go, and every API server learns of both in that order, through one watch. And the
-// one that comes cannot lead, because we hold its Lease, until the other has stopped. Each step can be repeated, and a
-// ConfigMap records those that are done.
+// It may be interrupted at any point, and two rules keep that safe. First, the incoming operator's webhooks are stored before the outgoing
+// one's are deleted. Every API server learns of both changes in that order, through one watch, so no new job escapes both. Second, the
+// incoming operator cannot lead until the outgoing one has stopped, because the migration keeps its Lease. Each step can be repeated, and a
+// ConfigMap records which are done.
 package migrate
 
 import (
@@ -33,11 +33,11 @@ type Options struct {
 	Image     string
 	// Configuration, unless it is nil, is carried over in place of Kueue's file.
 	Configuration []byte
-	// Patience is how long each wait may take.
-	Patience time.Duration
+	// Timeout is how long each wait may take.
+	Timeout time.Duration
 }
 
-// Report is what a migration would change. Its JSON is a promise.
+// Report is what a migration would change. Its JSON is stable: fields are only ever added.
 type Report struct {
 	Findings []Finding `json:"findings"`
 	Steps    []Step    `json:"steps"`
@@ -54,7 +54,7 @@ type Step struct {
 	take func(context.Context) error
 }
 
-// Migration is one direction of the handover, from wherever an earlier run has left it.
+// Migration is one direction of the handover. It continues from wherever an earlier run stopped.
 type Migration struct {
 	opts    Options
 	kube    kubernetes.Interface
@@ -71,7 +71,7 @@ type Migration struct {
 // Plan reads the installations, and changes nothing.
 func Plan(ctx context.Context, opts Options) (*Migration, error) {
 	opts.Cluster = rest.CopyConfig(opts.Cluster)
-	// They would be about our probe, or about objects that we only pass through.
+	// Warnings would be about our probe Job, or about other people's objects that we only patch.
 	opts.Cluster.WarningHandler, opts.Cluster.WarningHandlerWithContext = nil, rest.NoWarnings{}
 	kube, kubeErr := kubernetes.NewForConfig(opts.Cluster)
 	client, err := dynamic.NewForConfig(opts.Cluster)
@@ -104,7 +104,7 @@ func Plan(ctx context.Context, opts Options) (*Migration, error) {
 				"Deployment "+m.sluice.Namespace+"/"+m.sluice.Deployment)
 		}
 	}
-	if m.Begun() && !m.Finished() && m.record.Sluice != m.sluice.place {
+	if m.Begun() && !m.Finished() && m.record.Sluice != m.sluice.operatorRef {
 		return nil, fmt.Errorf("the takeover began with Sluice in namespace %s: give the same manifests again, or undo it with --back", m.record.Sluice.Namespace)
 	}
 	return m, nil
@@ -118,7 +118,7 @@ func (m *Migration) Finished() bool {
 	return !slices.ContainsFunc(m.Steps(), func(s Step) bool { return !s.Done })
 }
 
-// Steps returns all of them, in order.
+// Steps returns all steps in order, including those that are done.
 func (m *Migration) Steps() []Step {
 	steps := m.stepsBack()
 	if !m.opts.Back {
@@ -130,7 +130,7 @@ func (m *Migration) Steps() []Step {
 	return steps
 }
 
-// Report reads every queue and job.
+// Report inspects every queue and job, and changes nothing.
 func (m *Migration) Report(ctx context.Context) (*Report, error) {
 	inspect, report := m.inspectForBack, &Report{Steps: m.Steps()}
 	if !m.opts.Back {
@@ -153,8 +153,9 @@ func (m *Migration) Apply(ctx context.Context, begin func(Step)) error {
 		}
 		begin(step)
 		err := step.take(ctx)
-		// The way back ends by deleting the record.
-		if m.record.Done = append(m.record.Done, step.Name); err == nil && (!m.opts.Back || i < len(steps)-1) {
+		// The last step of the way back deletes the record, which must not be written again.
+		m.record.Done = append(m.record.Done, step.Name)
+		if err == nil && (!m.opts.Back || i < len(steps)-1) {
 			err = m.writeRecord(ctx)
 		}
 		if err != nil {

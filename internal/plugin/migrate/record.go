@@ -20,24 +20,24 @@ const (
 	recordKey  = "record.json.gz"
 )
 
-// place is where an operator runs.
-type place struct {
+// operatorRef says where an operator runs.
+type operatorRef struct {
 	Namespace  string               `json:"namespace"`
 	Deployment string               `json:"deployment"`
 	Lease      types.NamespacedName `json:"lease"`
 }
 
-// record is how far a migration has come, and all that the way back needs. It is a stored format.
+// record is how far a migration has come, and all that the way back needs. Later releases must be able to read its JSON.
 type record struct {
 	Back bool     `json:"back"`
 	Done []string `json:"done"`
 
-	Sluice place `json:"sluice"`
-	Kueue  place `json:"kueue"`
+	Sluice operatorRef `json:"sluice"`
+	Kueue  operatorRef `json:"kueue"`
 	// Drain is how long the leader whose Lease we took may go on writing.
 	Drain time.Duration `json:"drain"`
 
-	// Replicas and Objects are Kueue's, as they were.
+	// Replicas and Objects are Kueue's replica count, CRDs, webhook configurations and APIServices before the takeover.
 	Replicas int32       `json:"replicas"`
 	Objects  []*document `json:"objects"`
 
@@ -58,7 +58,7 @@ func (m *Migration) readRecord(ctx context.Context) (*record, error) {
 	return r, failed("reading ConfigMap", recordName, err)
 }
 
-// writeRecord fails if another run has written it since.
+// writeRecord stores the record. It fails if another run has written it meanwhile.
 func (m *Migration) writeRecord(ctx context.Context) error {
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed) // Kueue's Workload CRD alone is nearly more than a ConfigMap holds.
@@ -82,11 +82,11 @@ func (m *Migration) deleteRecord(ctx context.Context) error {
 	return ignoreAbsent(m.kube.CoreV1().ConfigMaps(m.opts.KueueNamespace).Delete(ctx, recordName, metav1.DeleteOptions{}))
 }
 
-// save keeps what an earlier takeover saved of the objects that are no longer Kueue's.
+// save copies Kueue's objects into the record. It keeps what an earlier takeover saved of objects that are no longer Kueue's.
 func (m *Migration) save(context.Context) error {
 	r, deployment := m.record, m.kueue.deployment
-	r.Sluice, r.Replicas = m.sluice.place, cmp.Or(*deployment.Spec.Replicas, r.Replicas, 1)
-	r.Kueue = place{Namespace: deployment.Namespace, Deployment: deployment.Name, Lease: m.sluice.kueueLease}
+	r.Sluice, r.Replicas = m.sluice.operatorRef, cmp.Or(*deployment.Spec.Replicas, r.Replicas, 1)
+	r.Kueue = operatorRef{Namespace: deployment.Namespace, Deployment: deployment.Name, Lease: m.sluice.kueueLease}
 	for _, live := range slices.Concat(m.kueue.crds, m.kueue.callers) {
 		saved := live.DeepCopy()
 		delete(saved.Object, "status")

@@ -24,11 +24,11 @@ import (
 
 const exemptionName = "not-the-handover"
 
-// entry is a webhook of either configuration: a validating one has the same fields, but for one that is optional.
+// entry is one webhook of either kind of configuration. A validating one has the same fields, except for an optional one.
 type entry = registrationv1.MutatingWebhook
 
-// exempt makes a webhook of Sluice pass over the writes of Kueue, which it would take for a user's, and over our
-// own. Those count only from someone who could as well turn the webhook off.
+// exempt makes a webhook of Sluice skip Kueue's writes, which it would take for a user's, and the migration's own. Anybody can use our
+// field manager's name, so that exemption is only for users who could turn the webhook off anyway.
 func (m *Migration) exempt(e *entry) {
 	unexempt(e)
 	e.MatchConditions = append(e.MatchConditions, registrationv1.MatchCondition{Name: exemptionName, Expression: fmt.Sprintf(
@@ -77,18 +77,18 @@ func (m *Migration) editSluicesEntries(change func(*entry)) func(context.Context
 	}
 }
 
-// spareSluice keeps a Kueue that queues everything from gating Sluice's own pods.
-func (m *Migration) spareSluice(ctx context.Context) error {
-	spared := outside(m.sluice.Namespace)
+// excludeSluice takes Sluice's namespace out of Kueue's webhooks, so that a Kueue that queues everything cannot gate our pods.
+func (m *Migration) excludeSluice(ctx context.Context) error {
+	excluded := outside(m.sluice.Namespace)
 	return m.editEntries(ctx, m.kueue.callers, func(e *entry) {
-		// The API server has given it a selector.
-		if listed := &e.NamespaceSelector.MatchExpressions; !slices.ContainsFunc(*listed, func(r metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(r, spared) }) {
-			*listed = append(*listed, spared)
+		// NamespaceSelector is never nil, because the API server defaults it.
+		if listed := &e.NamespaceSelector.MatchExpressions; !slices.ContainsFunc(*listed, func(r metav1.LabelSelectorRequirement) bool { return reflect.DeepEqual(r, excluded) }) {
+			*listed = append(*listed, excluded)
 		}
 	})
 }
 
-// addWebhooks includes the entries for queued kinds, which the operator adds only once it leads.
+// addWebhooks applies Sluice's webhooks. It includes the entries for queued kinds, which the operator adds only once it leads.
 func (m *Migration) addWebhooks(ctx context.Context) error {
 	var withDefault []string
 	err := m.each(ctx, kueue.SchemeGroupVersion.WithKind("LocalQueue"), "", func(queue *document) error {
@@ -124,8 +124,8 @@ func (m *Migration) addWebhooks(ctx context.Context) error {
 	return m.awaitCAs(ctx, m.sluice.webhooks)
 }
 
-// awaitSluice returns once the API server has called a webhook of Sluice, and had an answer. A job that comes back
-// held would not show that, since Kueue holds it too.
+// awaitSluice returns once a webhook of Sluice has answered the API server. It asks with a QueueReview: a Job that comes back suspended
+// would prove nothing, since Kueue suspends it too.
 func (m *Migration) awaitSluice(ctx context.Context) error {
 	namespace := metav1.NamespaceDefault
 	if namespace == m.sluice.Namespace {
@@ -142,7 +142,7 @@ func (m *Migration) awaitSluice(ctx context.Context) error {
 	})
 }
 
-// awaitWebhooks returns once all of those answer that the API server calls for a queued Job.
+// awaitWebhooks returns once every webhook that the API server calls for a queued Job answers.
 func (m *Migration) awaitWebhooks(ctx context.Context) error {
 	probe := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-", Labels: map[string]string{workload.QueueLabel: "probe"}},
@@ -159,16 +159,16 @@ func (m *Migration) awaitWebhooks(ctx context.Context) error {
 	})
 }
 
-// awaitCAs is for webhook configurations and CRDs.
+// awaitCAs returns once each of these webhook configurations and CRDs has a caBundle.
 func (m *Migration) awaitCAs(ctx context.Context, docs []*document) error {
-	untrusting := func(hook any) bool { return hook != nil && jsondoc.At[string](hook, "clientConfig", "caBundle") == "" }
+	lacksCA := func(hook any) bool { return hook != nil && jsondoc.At[string](hook, "clientConfig", "caBundle") == "" }
 	return m.await(ctx, "the operator's CA", func() error {
 		for _, doc := range docs {
 			live, err := m.clientOf(doc).Get(ctx, doc.GetName(), metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			if slices.ContainsFunc(entriesOf(live), untrusting) || untrusting(jsondoc.At[any](live.Object, "spec", "conversion", "webhook")) {
+			if slices.ContainsFunc(entriesOf(live), lacksCA) || lacksCA(jsondoc.At[any](live.Object, "spec", "conversion", "webhook")) {
 				return fmt.Errorf("%s has no caBundle", nameOf(doc))
 			}
 		}

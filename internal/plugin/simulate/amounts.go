@@ -13,7 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// checkAmounts names the field of a bad quantity. Decoding does not, and never ends on a huge exponent.
+// checkAmounts refuses a bad quantity before the object is decoded. Decoding would not name the field, and would never end on a huge
+// exponent.
 func checkAmounts(doc *document) error {
 	for path, template := range lint.Templates(doc.Unstructured) {
 		if _, err := jobkind.PodSpec(jsondoc.Encode(template)); err != nil {

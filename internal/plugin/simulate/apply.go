@@ -27,8 +27,8 @@ import (
 	"github.com/sluice/sluice/internal/spelling"
 )
 
-// apply does to an object from a file what kubectl apply and the API server would. It passes over the
-// kinds that have nothing to do with queueing.
+// apply does to an object from a file what kubectl apply and the API server would. A kind that has nothing to do with queueing is stored
+// without checks.
 func (w *world) apply(ctx context.Context, doc *document) error {
 	if err := w.upgrade(ctx, doc); err != nil {
 		return err
@@ -50,7 +50,7 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 	if err != nil {
 		return err
 	}
-	if err := w.name(doc, definition != nil && !definition.namespaced || stateKinds[gvk].clusterWide); err != nil {
+	if err := w.setIdentity(doc, definition != nil && !definition.namespaced || stateKinds[gvk].clusterWide); err != nil {
 		return err
 	}
 	if err := checkAmounts(doc); err != nil {
@@ -66,17 +66,17 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 		doc.SetUID(w.newUID())
 		doc.SetCreationTimestamp(metav1.NewTime(w.opts.Now))
 	}
-	if pods, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "parallelism"); gvk.Group == "batch" && pods == nil {
+	if parallelism, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "parallelism"); gvk.Group == "batch" && parallelism == nil {
 		_ = unstructured.SetNestedField(doc.Object, int64(1), "spec", "parallelism") // Decoding reports a spec that is no mapping.
 	}
-	if err := w.decode(doc, !doc.saved); err != nil {
+	if err := w.decode(doc, !doc.fromCluster); err != nil {
 		return err
 	}
 	w.put(doc)
 	return nil
 }
 
-// upgrade converts an object of v1beta1, after the checks of that version.
+// upgrade validates an object of v1beta1 against the schema of that version, and converts it to v1beta2.
 func (w *world) upgrade(ctx context.Context, doc *document) error {
 	if doc.GetAPIVersion() != conversion.Old {
 		return nil
@@ -97,7 +97,7 @@ func ours(gvk schema.GroupVersionKind) bool {
 	return gvk.Group == kueue.GroupName || gvk.Group == sluice.GroupName
 }
 
-// checkKind refuses a kind that should be one of Kubernetes' oldest or of ours, and is not.
+// checkKind refuses an unknown kind in our own API groups, or in a group without a dot, which only Kubernetes itself has.
 func (w *world) checkKind(doc *document) error {
 	gvk := doc.GroupVersionKind()
 	job := w.catalog.Lookup(gvk.GroupKind()).Kind
@@ -117,7 +117,8 @@ func (w *world) checkKind(doc *document) error {
 
 // definitionOf returns nil for a kind that is not ours and whose CRD is not in the files.
 func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err error) {
-	if d = w.definitions[gvk]; d != nil {
+	d = w.definitions[gvk]
+	if d != nil {
 		return d, nil
 	}
 	if ours(gvk) {
@@ -129,8 +130,8 @@ func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err er
 	return d, err
 }
 
-// name gives an object its namespace and name, and checks its metadata.
-func (w *world) name(doc *document, clusterWide bool) error {
+// setIdentity gives an object its namespace and name, and validates its metadata.
+func (w *world) setIdentity(doc *document, clusterWide bool) error {
 	for _, section := range []string{"labels", "annotations"} {
 		values, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "metadata", section)
 		byKey, _ := values.(map[string]any)
@@ -146,7 +147,8 @@ func (w *world) name(doc *document, clusterWide bool) error {
 	if err := unmarshal(jsondoc.Encode(doc.Object["metadata"]), &metadata, true); err != nil {
 		return fmt.Errorf("in metadata: %w", err)
 	}
-	if metadata.Namespace = cmp.Or(metadata.Namespace, w.opts.Namespace); clusterWide {
+	metadata.Namespace = cmp.Or(metadata.Namespace, w.opts.Namespace)
+	if clusterWide {
 		metadata.Namespace = ""
 	}
 	if metadata.Name == "" && metadata.GenerateName != "" {
@@ -158,38 +160,38 @@ func (w *world) name(doc *document, clusterWide bool) error {
 	return validation.ValidateObjectMeta(&metadata, !clusterWide, validation.NameIsDNSSubdomain, field.NewPath("metadata")).ToAggregate()
 }
 
-// inherit keeps what applying a file does not change of an object that exists.
+// inherit carries over from an existing object what applying a file does not change: its UID, creation time and status.
 func (w *world) inherit(doc *document) {
-	if doc.saved {
+	if doc.fromCluster {
 		return
 	}
 	if doc.GetKind() != "Node" {
 		delete(doc.Object, "status")
 	}
 	old := w.byKey[keyOf(doc)]
-	if old == nil || !old.saved {
+	if old == nil || !old.fromCluster {
 		return
 	}
-	doc.saved = true
+	doc.fromCluster = true
 	doc.SetUID(old.GetUID())
 	doc.SetCreationTimestamp(old.GetCreationTimestamp())
 	if status := old.Object["status"]; status != nil {
 		doc.Object["status"] = status
 	}
 	if doc.GetKind() == "Namespace" {
-		doc.SetLabels(orElse(doc.GetLabels(), old.GetLabels()))
+		doc.SetLabels(withDefaults(doc.GetLabels(), old.GetLabels()))
 	}
 }
 
-// madeUp begins the UIDs of new objects, which thus sort after the real ones and in the order of the files.
-const madeUp = "ffffffff-ffff-ffff-ffff-"
+// newUIDPrefix begins the UIDs of new objects, so that they sort after real ones and in the order of the files.
+const newUIDPrefix = "ffffffff-ffff-ffff-ffff-"
 
 func (w *world) newUID() types.UID {
 	w.uids++
-	return types.UID(fmt.Sprintf("%s%012d", madeUp, w.uids))
+	return types.UID(fmt.Sprintf("%s%012d", newUIDPrefix, w.uids))
 }
 
-// decode checks an object against its Go type, if it has one, and keeps that for the kinds that admission reads.
+// decode checks an object against its Go type, if it has one. For the stateKinds it keeps the result in doc.typed.
 func (w *world) decode(doc *document, strict bool) error {
 	obj, err := w.scheme.New(doc.GroupVersionKind())
 	if err != nil {
@@ -207,20 +209,20 @@ func (w *world) decode(doc *document, strict bool) error {
 	case *corev1.LimitRange:
 		for i := range obj.Spec.Limits {
 			if limits := &obj.Spec.Limits[i]; limits.Type == corev1.LimitTypeContainer {
-				limits.Default = orElse(limits.Default, limits.Max)
-				limits.DefaultRequest = orElse(orElse(limits.DefaultRequest, limits.Default), limits.Min)
+				limits.Default = withDefaults(limits.Default, limits.Max)
+				limits.DefaultRequest = withDefaults(withDefaults(limits.DefaultRequest, limits.Default), limits.Min)
 			}
 		}
 	case *kueue.AdmissionCheck:
-		if !doc.saved {
+		if !doc.fromCluster {
 			obj.Status.Conditions = []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue}}
 		}
 	}
 	return nil
 }
 
-// orElse returns a new map with all of values, and the defaults for other keys.
-func orElse[M ~map[K]V, K comparable, V any](values, defaults M) M {
+// withDefaults returns a new map with all of values, and the defaults for other keys.
+func withDefaults[M ~map[K]V, K comparable, V any](values, defaults M) M {
 	both := M{}
 	maps.Copy(both, defaults)
 	maps.Copy(both, values)

@@ -11,9 +11,9 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// warnOfBacklogs names the new jobs that find their LocalQueue at its maxWaiting. Whether the cluster refuses
-// one depends on how fast those before it start, so they stay in the forecast.
-func (w *world) warnOfBacklogs(played *forecast.Forecast, submissions []submission, uids []types.UID) {
+// warnOfBacklogs warns of new jobs whose LocalQueue has reached its maxWaiting. They stay in the forecast, because whether the cluster
+// refuses one depends on how fast the jobs before it start.
+func (w *world) warnOfBacklogs(result *forecast.Forecast, submissions []submission, uids []types.UID) {
 	waiting, arrivals := map[types.NamespacedName]int32{}, map[types.UID]forecast.Estimate{}
 	queueOf := func(e forecast.Estimate) types.NamespacedName {
 		return types.NamespacedName{Namespace: e.Workload.Namespace, Name: e.Workload.Spec.QueueName}
@@ -23,8 +23,8 @@ func (w *world) warnOfBacklogs(played *forecast.Forecast, submissions []submissi
 			waiting[queueOf(e)]++
 		}
 	}
-	for _, e := range played.Estimates {
-		if strings.HasPrefix(string(e.Workload.UID), madeUp) {
+	for _, e := range result.Estimates {
+		if strings.HasPrefix(string(e.Workload.UID), newUIDPrefix) {
 			arrivals[e.Workload.UID] = e
 		} else {
 			count(e)

@@ -22,7 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// submission is a Workload that a document leads to or, without one, the reason why there is none.
+// submission is one Workload that a document leads to. If wl is nil, outcome and cause say why there is none.
 type submission struct {
 	doc *document
 	// part tells apart the Workloads of one document.
@@ -53,7 +53,7 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 		}
 		switch obj := doc.typed.(type) {
 		case nil:
-			problems = append(problems, doc.fail(in.take(ctx, doc)))
+			problems = append(problems, doc.fail(in.submitDocument(ctx, doc)))
 		case *kueue.Workload:
 			in.submissions = append(in.submissions, submission{doc: doc, wl: obj})
 		default:
@@ -64,10 +64,10 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 	return in.submissions, errors.Join(problems...)
 }
 
-func (in *intake) take(ctx context.Context, doc *document) error {
+func (in *intake) submitDocument(ctx context.Context, doc *document) error {
 	kind := doc.GroupVersionKind().GroupKind()
 	listing := in.catalog.Lookup(kind)
-	if doc.saved && in.covered(doc) {
+	if doc.fromCluster && in.covered(doc) {
 		return nil
 	}
 	if kind == (schema.GroupKind{Group: "batch", Kind: "Job"}) && len(doc.GetLabels()) == 0 {
@@ -79,19 +79,19 @@ func (in *intake) take(ctx context.Context, doc *document) error {
 	if listing.Kind == nil && doc.GetLabels()[workload.QueueLabel] == "" {
 		return nil
 	}
-	if why := in.claim(doc.Unstructured, listing); why != "" {
-		return in.takeUnqueued(doc, listing, why)
+	if why := in.assignQueue(doc.Unstructured, listing); why != "" {
+		return in.submitUnqueued(doc, listing, why)
 	}
 	if kind == jobkind.PodKind {
-		return in.takePod(doc, "", doc.Unstructured)
+		return in.submitPod(doc, "", doc.Unstructured)
 	}
 	if parent := parentKindOf(kind); parent != nil {
-		return in.takeParent(doc, parent)
+		return in.submitParent(doc, parent)
 	}
-	return in.takeJob(ctx, doc, listing)
+	return in.submitJob(ctx, doc, listing)
 }
 
-// covered reports whether an exported object runs under the Workload of another, or is a pod that has its own.
+// covered reports whether an object from a cluster needs no new Workload, because its owner's covers it or it is a started pod.
 func (in *intake) covered(doc *document) bool {
 	if owner := metav1.GetControllerOf(doc); owner != nil && in.catalog.Lookup(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()).Kind != nil {
 		return true
@@ -103,8 +103,8 @@ func (in *intake) covered(doc *document) bool {
 	return !pod.Present() || pod.Workload() != ""
 }
 
-// claim gives an object the default queue if it is due one. It returns why the object is not queued, or "".
-func (in *intake) claim(obj *unstructured.Unstructured, listing jobkind.Listing) string {
+// assignQueue gives an object the default queue where the webhook would. It returns why the object is not queued, or "".
+func (in *intake) assignQueue(obj *unstructured.Unstructured, listing jobkind.Listing) string {
 	switch {
 	case listing.External:
 		return "Another controller makes its Workload"
@@ -116,7 +116,7 @@ func (in *intake) claim(obj *unstructured.Unstructured, listing jobkind.Listing)
 		return ""
 	}
 	if _, err := in.cluster.LocalQueues.LocalQueues(obj.GetNamespace()).Get("default"); err == nil {
-		obj.SetLabels(orElse(map[string]string{workload.QueueLabel: "default"}, obj.GetLabels()))
+		obj.SetLabels(withDefaults(map[string]string{workload.QueueLabel: "default"}, obj.GetLabels()))
 	} else if !in.settings.ManageJobsWithoutQueueName {
 		return "It has no label " + workload.QueueLabel
 	}
@@ -127,7 +127,7 @@ func (in *intake) selects(namespace string) bool {
 	return in.catalog.Namespaces.Matches(labels.Set(in.byKey[namespaceKey(namespace)].typed.GetLabels()))
 }
 
-func (in *intake) takeJob(ctx context.Context, doc *document, listing jobkind.Listing) (err error) {
+func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.Listing) (err error) {
 	job := listing.Kind.Read(doc.Unstructured)
 	if job.NeedsRuntime() && job.Outcome == "" {
 		job, err = job.Complete(func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
@@ -138,35 +138,35 @@ func (in *intake) takeJob(ctx context.Context, doc *document, listing jobkind.Li
 	case err != nil || job.Outcome != "":
 		return err
 	case job.Skipped:
-		in.without(doc, "", NotQueued, "It needs no quota")
+		in.addWithoutWorkload(doc, "", NotQueued, "It needs no quota")
 	case job.Refusal() != nil:
 		return job.Refusal()
 	case job.Check() != nil:
-		in.without(doc, "", forecast.Never, "The job cannot be queued: "+job.Check().Error())
+		in.addWithoutWorkload(doc, "", forecast.Never, "The job cannot be queued: "+job.Check().Error())
 	case job.Held:
-		in.without(doc, "", forecast.Blocked, job.WhyHeld())
+		in.addWithoutWorkload(doc, "", forecast.Blocked, job.WhyHeld())
 	default:
-		in.draft(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
+		in.addWorkload(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
 	}
 	return nil
 }
 
-func (in *intake) without(doc *document, part string, outcome forecast.Outcome, cause string) {
+func (in *intake) addWithoutWorkload(doc *document, part string, outcome forecast.Outcome, cause string) {
 	in.submissions = append(in.submissions, submission{doc: doc, part: part, outcome: outcome, cause: strings.Join(strings.Fields(cause), " ")})
 }
 
-func (in *intake) draft(doc *document, part string, ask workloadsync.Desired, name string, attach func(*kueue.Workload)) {
+func (in *intake) addWorkload(doc *document, part string, ask workloadsync.Desired, name string, attach func(*kueue.Workload)) {
 	if ask.Prebuilt {
-		// A prebuilt Workload is simulated in its own right.
+		// A prebuilt Workload is a document of its own, and is simulated as such.
 		if in.byKey[key{workloadKind.GroupKind(), doc.GetNamespace(), name}] == nil {
-			in.without(doc, part, forecast.Never, fmt.Sprintf("Its prebuilt Workload %q does not exist", name))
+			in.addWithoutWorkload(doc, part, forecast.Never, fmt.Sprintf("Its prebuilt Workload %q does not exist", name))
 		}
 		return
 	}
-	wl, err := in.classes.Draft(ask, name, in.settings.Integrations.LabelKeysToCopy)
+	wl, err := in.cluster.Classes.Draft(ask, name, in.settings.Integrations.LabelKeysToCopy)
 	if err != nil {
 		in.warn(doc, lint.MissingObject, err.Error())
-		in.without(doc, part, forecast.Never, err.Error())
+		in.addWithoutWorkload(doc, part, forecast.Never, err.Error())
 		return
 	}
 	attach(wl)
@@ -176,7 +176,7 @@ func (in *intake) draft(doc *document, part string, ask workloadsync.Desired, na
 
 var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")
 
-// jobKey is the same for a stored Workload and for the one that its job would get anew.
+// jobKey identifies the job of a Workload, so that a stored Workload can be matched with the one that the files lead to.
 func jobKey(wl *kueue.Workload) key {
 	job := api.ObjectOf(wl)
 	return key{schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind(), job.Namespace, job.Name + "/" + job.Part}

@@ -21,8 +21,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// ground returns the nodes and the pods on them. Without a Topology only the pods that Workloads have started matter.
-func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
+// nodesAndPods returns what the engine is shown of nodes and pods. Without a Topology it needs only the pods of Workloads.
+func (w *world) nodesAndPods(ctx context.Context) (objects []metav1.Object, _ error) {
 	if !slices.ContainsFunc(w.documents, func(doc *document) bool { _, is := doc.typed.(*kueue.Topology); return is }) {
 		return w.clusterPods(ctx, workload.PodSetLabel, "Each job is charged its admission")
 	}
@@ -30,11 +30,11 @@ func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
 	nodes := 0
 	for _, doc := range w.documents {
 		if node, ok := doc.typed.(*corev1.Node); ok {
-			objects, nodes = append(objects, placement.NewNode(registered(node, doc.saved))), nodes+1
+			objects, nodes = append(objects, placement.NewNode(withKubeletDefaults(node, doc.fromCluster))), nodes+1
 		} else if doc.GroupVersionKind().GroupKind() == jobkind.PodKind {
 			obj := doc.DeepCopy()
-			if !doc.saved {
-				_ = w.create(obj) // The file says that the pod is on its node, so it takes its room in any case.
+			if !doc.fromCluster {
+				_ = w.applyPodDefaults(obj) // The file says that the pod is on its node, so it takes its room in any case.
 			}
 			pod, err := w.readPod(obj)
 			objects, problems = append(objects, pod...), append(problems, doc.fail(err))
@@ -46,13 +46,13 @@ func (w *world) ground(ctx context.Context) (objects []metav1.Object, _ error) {
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
-	// The cluster's pods come last and so win, since applying a file does not move a pod.
+	// The cluster's pods come last and so replace those of the files, since applying a file does not move a pod.
 	pods, err := w.clusterPods(ctx, "", "Each job is charged its admission, and pods that were not placed by topology take no room on the nodes")
 	return append(objects, pods...), err
 }
 
-// clusterPods returns those that have not ended and that a label selector matches. Without the right to list them it
-// notes what is assumed instead.
+// clusterPods returns the pods that match a label selector and have not ended. If the user may not list them, it adds assumed to the
+// report's assumptions instead.
 func (w *world) clusterPods(ctx context.Context, labels, assumed string) (pods []metav1.Object, _ error) {
 	if w.opts.Cluster == nil {
 		return nil, nil
@@ -71,14 +71,14 @@ func (w *world) clusterPods(ctx context.Context, labels, assumed string) (pods [
 	return pods, nil
 }
 
-// registered gives a Node that is written by hand what its kubelet would.
-func registered(node *corev1.Node, saved bool) *corev1.Node {
-	if saved {
+// withKubeletDefaults completes a Node that was written by hand, as its kubelet would when it registers.
+func withKubeletDefaults(node *corev1.Node, fromCluster bool) *corev1.Node {
+	if fromCluster {
 		return node
 	}
 	node = node.DeepCopy()
-	node.Labels = orElse(node.Labels, map[string]string{corev1.LabelHostname: node.Name})
-	node.Status.Allocatable = orElse(orElse(node.Status.Allocatable, node.Status.Capacity), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")})
+	node.Labels = withDefaults(node.Labels, map[string]string{corev1.LabelHostname: node.Name})
+	node.Status.Allocatable = withDefaults(withDefaults(node.Status.Allocatable, node.Status.Capacity), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")})
 	if len(node.Status.Conditions) == 0 {
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	}

@@ -19,10 +19,10 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// mostPods bounds the pods that are made from templates, each of which is a Workload.
-const mostPods = 50_000
+// maxPods bounds the pods that are made from templates, since each of them becomes a Workload.
+const maxPods = 50_000
 
-// group is the members of a pod group, and the place of its submission.
+// group is the members of a pod group, and the index of its submission.
 type group struct {
 	members []*gatedpods.Pod
 	index   int
@@ -37,7 +37,7 @@ func parentKindOf(kind schema.GroupKind) *gatedpods.ParentKind {
 	return nil
 }
 
-// patched returns obj as a webhook's operations leave it.
+// patched returns obj with a webhook's patch applied.
 func patched(obj *unstructured.Unstructured, ops []write.Op) (*unstructured.Unstructured, error) {
 	if len(ops) == 0 {
 		return obj, nil
@@ -54,10 +54,10 @@ func patched(obj *unstructured.Unstructured, ops []write.Op) (*unstructured.Unst
 	return result, kjson.Unmarshal(text, &result.Object)
 }
 
-func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstructured) error {
-	if !doc.saved {
-		if err := in.create(obj); err != nil {
-			in.without(doc, part, forecast.Never, "The pod could not be created: "+err.Error())
+func (in *intake) submitPod(doc *document, part string, obj *unstructured.Unstructured) error {
+	if !doc.fromCluster {
+		if err := in.applyPodDefaults(obj); err != nil {
+			in.addWithoutWorkload(doc, part, forecast.Never, "The pod could not be created: "+err.Error())
 			return nil
 		}
 	}
@@ -75,7 +75,7 @@ func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstruct
 	case pod.Check() != nil:
 		return pod.Check()
 	case pod.Group() == "":
-		in.want(doc, part, pod.Want())
+		in.submitWant(doc, part, pod.Want())
 		return nil
 	}
 	k := key{namespace: pod.Namespace, name: pod.Group()}
@@ -87,9 +87,8 @@ func (in *intake) takePod(doc *document, part string, obj *unstructured.Unstruct
 	return nil
 }
 
-// create gives a pod that is not stored yet the resources that the API server would. The error says why it would
-// refuse the pod.
-func (w *world) create(pod *unstructured.Unstructured) error {
+// applyPodDefaults gives a new pod the resources that the API server would. The error says why it would refuse the pod.
+func (w *world) applyPodDefaults(pod *unstructured.Unstructured) error {
 	spec, err := jobkind.PodSpec(jsondoc.Encode(pod.Object))
 	if err != nil {
 		return err
@@ -99,29 +98,30 @@ func (w *world) create(pod *unstructured.Unstructured) error {
 	return refusal
 }
 
-// closeGroups puts the Workload of each pod group where its first member was.
+// closeGroups makes the Workload of each pod group, and puts it at the position of the group's first member.
 func (in *intake) closeGroups() {
 	for k, g := range in.groups {
-		place, one := &in.submissions[g.index], &intake{world: in.world}
-		if one.want(place.doc, place.part, gatedpods.GroupWant(k.name, g.members, in.settings.Integrations.LabelKeysToCopy)); len(one.submissions) > 0 {
-			*place = one.submissions[0]
+		slot, one := &in.submissions[g.index], &intake{world: in.world}
+		one.submitWant(slot.doc, slot.part, gatedpods.GroupWant(k.name, g.members, in.settings.Integrations.LabelKeysToCopy))
+		if len(one.submissions) > 0 {
+			*slot = one.submissions[0]
 		}
 	}
 	in.submissions = slices.DeleteFunc(in.submissions, func(s submission) bool { return s.wl == nil && s.outcome == "" })
 }
 
-func (in *intake) want(doc *document, part string, want *gatedpods.Want) {
+func (in *intake) submitWant(doc *document, part string, want *gatedpods.Want) {
 	switch {
 	case want.Obstacle != nil:
-		in.without(doc, part, forecast.Never, want.Obstacle.Message)
+		in.addWithoutWorkload(doc, part, forecast.Never, want.Obstacle.Message)
 	case want.Paused:
-		in.without(doc, part, NotQueued, "It has no replicas")
+		in.addWithoutWorkload(doc, part, NotQueued, "It has no replicas")
 	default:
-		in.draft(doc, part, want.Ask, want.Workload, want.Attach)
+		in.addWorkload(doc, part, want.Ask, want.Workload, want.Attach)
 	}
 }
 
-func (in *intake) takeParent(doc *document, kind *gatedpods.ParentKind) error {
+func (in *intake) submitParent(doc *document, kind *gatedpods.ParentKind) error {
 	ops, err := kind.Mark(jsondoc.Encode(doc.Object), "")
 	if err != nil {
 		return err
@@ -141,35 +141,35 @@ func (in *intake) takeParent(doc *document, kind *gatedpods.ParentKind) error {
 	case len(parent.PodSets) == 0:
 		return fmt.Errorf("it has no pod template in %s", kind.Templates[len(kind.Templates)-1].Field())
 	case parent.Replicas <= 0:
-		in.without(doc, "", NotQueued, "It has no replicas")
+		in.addWithoutWorkload(doc, "", NotQueued, "It has no replicas")
 	case kind == gatedpods.Deployment:
 		template, _, _ := unstructured.NestedMap(marked.Object, kind.Templates[0]...)
-		return in.takePods(doc, template, "pod", parent.Replicas)
+		return in.submitPods(doc, template, "pod", parent.Replicas)
 	case kind == gatedpods.StatefulSet:
-		in.want(doc, "", parent.Want(0))
+		in.submitWant(doc, "", parent.Want(0))
 	default:
 		for index := range parent.Replicas {
-			in.want(doc, fmt.Sprint("group ", index), parent.Want(index))
+			in.submitWant(doc, fmt.Sprint("group ", index), parent.Want(index))
 		}
 	}
 	return nil
 }
 
-// takeUnqueued deals with a job that gets no Workload, although its pods may each get one.
-func (in *intake) takeUnqueued(doc *document, listing jobkind.Listing, why string) error {
+// submitUnqueued handles a job that gets no Workload. Its pods may still get one each, if their template names a queue.
+func (in *intake) submitUnqueued(doc *document, listing jobkind.Listing, why string) error {
 	before := len(in.submissions)
 	if listing.Kind != nil && in.catalog.Lookup(jobkind.PodKind).Queued && in.selects(doc.GetNamespace()) {
 		for _, set := range podSetsOf(doc, listing) {
 			if queue, _, _ := unstructured.NestedString(set.template, "metadata", "labels", workload.QueueLabel); queue == "" {
 				continue
 			}
-			if err := in.takePods(doc, set.template, set.name, set.count); err != nil {
+			if err := in.submitPods(doc, set.template, set.name, set.count); err != nil {
 				return err
 			}
 		}
 	}
 	if len(in.submissions) == before {
-		in.without(doc, "", NotQueued, why)
+		in.addWithoutWorkload(doc, "", NotQueued, why)
 	}
 	return nil
 }
@@ -206,13 +206,14 @@ func podSetsOf(doc *document, listing jobkind.Listing) (sets []podSet) {
 	return sets
 }
 
-// takePods queues the pods of a template one by one. Those of an exported object have their Workloads already.
-func (in *intake) takePods(doc *document, template map[string]any, name string, count int) error {
-	if doc.saved {
+// submitPods queues the pods of a template one by one. It skips an object from a cluster, whose pods have their Workloads.
+func (in *intake) submitPods(doc *document, template map[string]any, name string, count int) error {
+	if doc.fromCluster {
 		return nil
 	}
-	if in.pods += max(count, 0); in.pods > mostPods {
-		return fmt.Errorf("the files have more than %d pods that are queued one by one", mostPods)
+	in.pods += max(count, 0)
+	if in.pods > maxPods {
+		return fmt.Errorf("the files have more than %d pods that are queued one by one", maxPods)
 	}
 	for i := range count {
 		pod := (&unstructured.Unstructured{Object: template}).DeepCopy()
@@ -220,7 +221,7 @@ func (in *intake) takePods(doc *document, template map[string]any, name string, 
 		pod.SetNamespace(doc.GetNamespace())
 		pod.SetName(fmt.Sprintf("%s-%s-%d", doc.GetName(), name, i))
 		pod.SetUID(in.newUID())
-		if err := in.takePod(doc, fmt.Sprint(name, " ", i), pod); err != nil {
+		if err := in.submitPod(doc, fmt.Sprint(name, " ", i), pod); err != nil {
 			return err
 		}
 	}

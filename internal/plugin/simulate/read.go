@@ -37,11 +37,11 @@ func (s Source) String() string {
 type document struct {
 	*unstructured.Unstructured
 	source *Source
-	// typed is set for the kinds that admission reads.
+	// typed is set only for the stateKinds.
 	typed metav1.Object
-	// saved means that it was exported from a cluster, rather than written to be applied.
-	saved    bool
-	warnings []string
+	// fromCluster means that the object was read or exported from a cluster, rather than written to be applied.
+	fromCluster bool
+	warnings    []string
 }
 
 func (d *document) String() string {
@@ -52,7 +52,7 @@ func (d *document) String() string {
 	return fmt.Sprintf("%s (%s)", d.source, name)
 }
 
-// fail says in which document a problem is, on each of its lines.
+// fail prefixes an error with the document's name, and indents its further lines. It returns nil for nil.
 func (d *document) fail(err error) error {
 	if err == nil {
 		return nil
@@ -60,8 +60,8 @@ func (d *document) fail(err error) error {
 	return fmt.Errorf("%s: %s", d, strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 
-// read returns the objects in the files, in order. It gives kubectl's builder one file at a time, since
-// that does not say in which document it failed.
+// read returns the objects in the files, in order. It gives kubectl's builder one file at a time and counts the documents itself, since the
+// builder does not say in which document it failed.
 func read(files resource.FilenameOptions, stdin io.Reader) ([]*document, error) {
 	var r reader
 	for _, name := range files.Filenames {
@@ -126,7 +126,7 @@ func (r *reader) visit(name string, builder *resource.Builder) {
 	})
 	if err != nil {
 		at.Document++
-		r.problems = append(r.problems, fmt.Errorf("%s: %s", at, brief(err, at.File)))
+		r.problems = append(r.problems, fmt.Errorf("%s: %s", at, simplifyError(err, at.File)))
 	}
 }
 
@@ -138,14 +138,15 @@ func (r *reader) add(obj *unstructured.Unstructured, at Source) {
 		}
 		return
 	}
-	// On its way to a cluster it would be encoded, which makes a whole number of 2.0.
+	// Encode and decode the object, as sending it to a cluster would. That turns a number such as 2.0 into an integer.
 	sent := new(unstructured.Unstructured)
 	r.problems = append(r.problems, kjson.Unmarshal(jsondoc.Encode(obj.Object), &sent.Object))
-	r.documents = append(r.documents, &document{Unstructured: sent, source: &at, saved: obj.GetUID() != ""})
+	r.documents = append(r.documents, &document{Unstructured: sent, source: &at, fromCluster: obj.GetUID() != ""})
 }
 
-// brief drops what kubectl's errors repeat: the name of the file, and sometimes the whole document.
-func brief(err error, file string) string {
+// simplifyError rewords an error of kubectl's builder, which repeats the file's name and sometimes the whole document. It has to match the
+// text, because the builder formats the errors that it wraps and so loses their types.
+func simplifyError(err error, file string) string {
 	text := err.Error()
 	switch {
 	case strings.Contains(text, "Object 'Kind' is missing"):

@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Report is the result of a simulation. Its JSON is a promise: fields and values may be added, but none
-// is removed or changes its meaning. What is not known is absent.
+// Report is the result of a simulation. Its JSON is stable: fields and values may be added, but none is removed or changes its meaning. A
+// field whose value is not known is absent.
 type Report struct {
 	// Time is when the files are applied.
 	Time metav1.Time `json:"time"`
@@ -29,16 +28,13 @@ type Report struct {
 	Workloads []*kueue.Workload `json:"-"`
 }
 
-// Object names a job or a queue.
-type Object = api.Object
-
 // NotQueued is the outcome of a job that gets no Workload because it needs none.
 const NotQueued forecast.Outcome = "NotQueued"
 
 // Job is the future of one job.
 type Job struct {
-	Object
-	// Source is absent for a job of the cluster, and Workload for one that does not exist yet.
+	api.Object
+	// Source is absent for a job that is only in the cluster. Workload is absent if the Workload does not exist yet.
 	Source       *Source             `json:"source,omitempty"`
 	Workload     string              `json:"workload,omitempty"`
 	LocalQueue   string              `json:"localQueue,omitempty"`
@@ -49,7 +45,7 @@ type Job struct {
 	Outcome        forecast.Outcome `json:"outcome"`
 	EstimatedStart *metav1.Time     `json:"estimatedStart,omitempty"`
 	Cause          string           `json:"cause,omitempty"`
-	Blocker        *Object          `json:"blocker,omitempty"`
+	Blocker        *api.Object      `json:"blocker,omitempty"`
 	Runs           []Span           `json:"runs,omitempty"`
 }
 
@@ -78,19 +74,19 @@ type Domain struct {
 
 // Eviction says why a run ends early. The reason is that of a Workload's Evicted condition.
 type Eviction struct {
-	Reason    string  `json:"reason"`
-	Preemptor *Object `json:"preemptor,omitempty"`
+	Reason    string      `json:"reason"`
+	Preemptor *api.Object `json:"preemptor,omitempty"`
 }
 
 // Warning is a likely mistake. One about the configuration has no object and no source.
 type Warning struct {
-	Code    lint.Code `json:"code"`
-	Message string    `json:"message"`
-	Object  *Object   `json:"object,omitempty"`
-	Source  *Source   `json:"source,omitempty"`
+	Code    lint.Code   `json:"code"`
+	Message string      `json:"message"`
+	Object  *api.Object `json:"object,omitempty"`
+	Source  *Source     `json:"source,omitempty"`
 }
 
-// The codes of what only a simulation finds.
+// These are the codes of the warnings that only a simulation gives.
 const (
 	duplicateObject lint.Code = "DuplicateObject"
 	configuration   lint.Code = "Configuration"
@@ -98,11 +94,11 @@ const (
 	tooManyWaiting  lint.Code = "TooManyWaiting"
 )
 
-func (d *document) object(part string) Object {
-	return Object{APIVersion: d.GetAPIVersion(), Kind: d.GetKind(), Namespace: d.GetNamespace(), Name: d.GetName(), Part: part}
+func (d *document) object(part string) api.Object {
+	return api.Object{APIVersion: d.GetAPIVersion(), Kind: d.GetKind(), Namespace: d.GetNamespace(), Name: d.GetName(), Part: part}
 }
 
-// warn says a thing once, however many Workloads of a document it is true of.
+// warn adds a warning about a document once, even if it is true of several of its Workloads.
 func (w *world) warn(doc *document, code lint.Code, message string) {
 	if !slices.Contains(doc.warnings, message) {
 		doc.warnings = append(doc.warnings, message)
@@ -116,18 +112,10 @@ func (w *world) warnAll(doc *document, found []lint.Mistake) {
 	}
 }
 
-func listed(names []string) string {
-	const most = 8
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+// jobNames maps the Workloads that the files lead to, by UID, to the objects in the files.
+type jobNames map[types.UID]api.Object
 
-// names has what the files call the Workloads that they lead to.
-type names map[types.UID]Object
-
-func (n names) of(wl *kueue.Workload) *Object {
+func (n jobNames) of(wl *kueue.Workload) *api.Object {
 	if wl == nil {
 		return nil
 	}
@@ -138,22 +126,22 @@ func (n names) of(wl *kueue.Workload) *Object {
 	return &job
 }
 
-// tell fills in the jobs of the report.
-func (w *world) tell(played *forecast.Forecast, submissions []submission, uids []types.UID) {
-	w.report.Assumptions = append(played.Assumptions, w.report.Assumptions...)
-	estimates, called := map[types.UID]forecast.Estimate{}, names{}
-	for _, e := range played.Estimates {
+// reportJobs fills in the jobs of the report.
+func (w *world) reportJobs(result *forecast.Forecast, submissions []submission, uids []types.UID) {
+	w.report.Assumptions = append(result.Assumptions, w.report.Assumptions...)
+	estimates, names := map[types.UID]forecast.Estimate{}, jobNames{}
+	for _, e := range result.Estimates {
 		estimates[e.Workload.UID] = e
 	}
 	for i, s := range submissions {
 		if s.wl != nil && s.doc.typed == nil {
-			called[uids[i]], w.report.Workloads = s.doc.object(s.part), append(w.report.Workloads, s.wl)
+			names[uids[i]], w.report.Workloads = s.doc.object(s.part), append(w.report.Workloads, s.wl)
 		}
 	}
 	for i, s := range submissions {
 		job := Job{Object: s.doc.object(s.part), Outcome: s.outcome, Cause: s.cause}
-		if e, untold := estimates[uids[i]]; untold {
-			job = called.describe(e)
+		if e, unreported := estimates[uids[i]]; unreported {
+			job = names.describe(e)
 			delete(estimates, uids[i])
 		} else if s.wl != nil {
 			continue // It has finished, or both it and its job are in the files.
@@ -161,20 +149,20 @@ func (w *world) tell(played *forecast.Forecast, submissions []submission, uids [
 		job.Source = s.doc.source
 		w.report.Jobs = append(w.report.Jobs, job)
 	}
-	for _, e := range played.Estimates {
+	for _, e := range result.Estimates {
 		evicted := !workload.Leaving(e.Workload) && slices.ContainsFunc(e.Runs, func(run forecast.Run) bool { return run.Eviction != nil })
-		if _, untold := estimates[e.Workload.UID]; untold && (w.opts.AllNamespaces || e.Workload.Namespace == w.opts.Namespace || evicted) {
-			w.report.Jobs = append(w.report.Jobs, called.describe(e))
+		if _, unreported := estimates[e.Workload.UID]; unreported && (w.opts.AllNamespaces || e.Workload.Namespace == w.opts.Namespace || evicted) {
+			w.report.Jobs = append(w.report.Jobs, names.describe(e))
 		}
 	}
 }
 
-func (n names) describe(e forecast.Estimate) Job {
+func (n jobNames) describe(e forecast.Estimate) Job {
 	job := Job{
 		Object: *n.of(e.Workload), LocalQueue: e.Workload.Spec.QueueName, ClusterQueue: e.ClusterQueue, Priority: new(workload.Priority(e.Workload)),
 		Requests: api.TotalRequests(e.Requests), Outcome: e.Outcome, EstimatedStart: api.TimeOrNil(e.Start), Cause: e.Cause, Blocker: n.of(e.Blocker),
 	}
-	if !strings.HasPrefix(string(e.Workload.UID), madeUp) {
+	if !strings.HasPrefix(string(e.Workload.UID), newUIDPrefix) {
 		job.Workload = e.Workload.Name
 	}
 	for _, run := range e.Runs {

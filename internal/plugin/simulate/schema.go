@@ -27,7 +27,7 @@ import (
 	"github.com/sluice/sluice/manifests"
 )
 
-// definition does to a custom object what the API server does, with the API server's own code.
+// definition is a compiled CRD. It prunes, defaults and validates a custom object with the API server's own code.
 type definition struct {
 	namespaced bool
 	structure  *structural.Structural
@@ -38,7 +38,7 @@ type definition struct {
 // shipped keeps the definitions of our own kinds by their GroupVersionKind, since compiling their rules is slow.
 var shipped sync.Map
 
-// shippedDefinition returns that of one of Sluice's own kinds.
+// shippedDefinition returns the definition of one of Sluice's own kinds, from the embedded manifests.
 func shippedDefinition(gvk schema.GroupVersionKind) (*definition, error) {
 	if known, ok := shipped.Load(gvk); ok {
 		return known.(*definition), nil
@@ -54,7 +54,7 @@ func shippedDefinition(gvk schema.GroupVersionKind) (*definition, error) {
 	return d, err
 }
 
-// CheckStored says why the shipped CRDs would refuse, as a new object, one of our kinds that others have let in.
+// CheckStored says why the shipped CRDs would refuse an object if it were new. The object may have been accepted by Kueue's CRDs.
 func CheckStored(ctx context.Context, stored *unstructured.Unstructured) error {
 	definition, err := shippedDefinition(stored.GroupVersionKind())
 	if err != nil {
@@ -91,12 +91,13 @@ func define(text []byte, version string) (*definition, error) {
 	return d, nil
 }
 
-// admit fills in the defaults of obj, and returns all for which kubectl apply would be refused.
+// admit fills in the defaults of obj, and returns every reason for which kubectl apply would be refused. If lenient is set, unknown fields
+// in the status are allowed.
 func (d *definition) admit(ctx context.Context, obj *unstructured.Unstructured, lenient bool) error {
 	var problems []error
 	for _, path := range pruning.PruneWithOptions(obj.Object, d.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
 		if !lenient || !strings.HasPrefix(path, "status.") {
-			problems = append(problems, fmt.Errorf("unknown field %s%s", path, d.advice(path)))
+			problems = append(problems, fmt.Errorf("unknown field %s%s", path, d.spellingHint(path)))
 		}
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, d.structure)
@@ -112,15 +113,17 @@ func (d *definition) admit(ctx context.Context, obj *unstructured.Unstructured, 
 	return errors.Join(problems...)
 }
 
-// advice names what was probably meant by a field that the schema lacks.
-func (d *definition) advice(path string) string {
+// spellingHint names what was probably meant by a field that the schema lacks.
+func (d *definition) spellingHint(path string) string {
 	keys, node := strings.Split(path, "."), *d.structure
 	for _, key := range keys[:len(keys)-1] {
 		name, _, indexed := strings.Cut(key, "[")
-		if node = node.Properties[name]; indexed && node.Items != nil {
+		node = node.Properties[name]
+		if indexed && node.Items != nil {
 			node = *node.Items
 		}
 	}
+	// The code generator begins the description of a retired field with this word. Such a field is no good suggestion.
 	retired := func(name string) bool { return strings.HasPrefix(node.Properties[name].Description, "Refused:") }
 	return spelling.Hint(keys[len(keys)-1], slices.DeleteFunc(slices.Collect(maps.Keys(node.Properties)), retired))
 }

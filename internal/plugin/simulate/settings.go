@@ -29,7 +29,7 @@ func isConfiguration(doc *document) bool {
 	return kind.Group == "config.kueue.x-k8s.io" || kind.Kind == "ConfigMap" && doc.GetName() == configMapName
 }
 
-// configure loads the operator's configuration, and returns the files that are something else.
+// configure loads the operator's configuration, and returns the other documents.
 func (w *world) configure(ctx context.Context, files []*document) ([]*document, error) {
 	text, origin, err := w.findConfiguration(ctx, files)
 	if err != nil {
@@ -44,7 +44,7 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 	}
 	w.report.Assumptions = append(w.report.Assumptions, "The operator's configuration is that of "+origin)
 	for _, notice := range w.settings.Notices {
-		// Only the operator knows which kinds have workers.
+		// Skip notices about the number of workers: only the operator knows which controllers it has.
 		if !strings.HasPrefix(notice, "controller.") {
 			w.report.Warnings = append(w.report.Warnings, Warning{Code: configuration, Message: origin + ": " + notice})
 		}
@@ -53,7 +53,7 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 	return slices.DeleteFunc(files, isConfiguration), err
 }
 
-// findConfiguration takes the option, or else the last one in the files, the cluster's, or the shipped one.
+// findConfiguration returns the first of these: Options.ConfigFile, the last one in the files, the cluster's, the shipped one.
 func (w *world) findConfiguration(ctx context.Context, files []*document) (text []byte, origin string, err error) {
 	if path := w.opts.ConfigFile; path != "" {
 		text, err = os.ReadFile(path)

@@ -1,6 +1,5 @@
-// Package simulate says what would happen if some files were applied, to an empty cluster or to a live one.
-// It stands in for the API server and the webhooks, has the operator's own code make the Workloads, and
-// leaves the rest to a forecast. It writes nothing.
+// Package simulate says what would happen if some files were applied to an empty cluster or to a live one. It stands in for the API server
+// and the webhooks, makes the Workloads with the operator's own code, and leaves the rest to a forecast. It writes nothing.
 package simulate
 
 import (
@@ -39,7 +38,7 @@ type Options struct {
 	Now           time.Time
 }
 
-// Run simulates. It fails, with every such problem, if the cluster would refuse one of the files.
+// Run simulates. If the cluster would refuse any of the files, it fails with all such problems.
 func Run(ctx context.Context, opts Options) (*Report, error) {
 	opts.Now = opts.Now.Truncate(time.Second)
 	w, err := newWorld(opts)
@@ -69,31 +68,31 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	ground, err := w.ground(ctx)
+	nodesAndPods, err := w.nodesAndPods(ctx)
 	if err != nil {
 		return nil, err
 	}
 	input, uids := w.input(submissions)
-	input.Objects = append(input.Objects, ground...)
-	played, err := forecast.Play(ctx, input)
+	input.Objects = append(input.Objects, nodesAndPods...)
+	result, err := forecast.Play(ctx, input)
 	if err != nil {
 		return nil, err
 	}
-	w.tell(played, submissions, uids)
-	w.warnOfBacklogs(played, submissions, uids)
+	w.reportJobs(result, submissions, uids)
+	w.warnOfBacklogs(result, submissions, uids)
 	return &w.report, nil
 }
 
-// input returns where the forecast begins, and the UID that each submission's Workload has in it.
+// input returns the forecast's input, and the UID that each submission's Workload has in it.
 func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 	in := forecast.Input{Config: w.cluster.Config, Now: w.opts.Now}
 	var stored []*kueue.Workload
 	byJob := map[key]int{}
 	for _, doc := range w.documents {
-		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.saved && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
-			w.revalue(wl)
+		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.fromCluster && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
+			w.applyPriorityClass(wl)
 			byJob[jobKey(wl)], stored = len(stored), append(stored, wl)
-		} else if ok && doc.saved || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
+		} else if ok && doc.fromCluster || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
 			// A Workload that has ended is among these, since it is charged for any pods that are left.
 			in.Objects = append(in.Objects, doc.typed)
 		}
@@ -103,13 +102,14 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		if s.wl == nil {
 			continue
 		}
-		if s.doc.typed != nil && s.doc.saved {
+		if s.doc.typed != nil && s.doc.fromCluster {
 			uids[i] = s.wl.UID
 			continue
 		}
 		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
-			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
+			stored[at] = edited(stored[at], s.wl)
+			if stored[at] != nil {
 				uids[i] = stored[at].UID
 				continue
 			}
@@ -124,8 +124,8 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 	return in, uids
 }
 
-// revalue gives a stored Workload the value that its class has in the files.
-func (w *world) revalue(wl *kueue.Workload) {
+// applyPriorityClass gives a stored Workload the value that its class has in the files.
+func (w *world) applyPriorityClass(wl *kueue.Workload) {
 	if ref := wl.Spec.PriorityClassRef; ref != nil && ref.Kind == workload.WorkloadPriorityClassKind {
 		kind := kueue.SchemeGroupVersion.WithKind(ref.Kind).GroupKind()
 		if class := w.byKey[key{kind: kind, name: ref.Name}]; class != nil && class.source != nil {
@@ -134,8 +134,8 @@ func (w *world) revalue(wl *kueue.Workload) {
 	}
 }
 
-// edited returns what becomes of a stored Workload when its job comes to want another. It is nil if the
-// job is stopped and queued anew.
+// edited returns a stored Workload as it would be once its job is changed to need wanted. It returns nil if the job would be stopped and
+// queued with a new Workload.
 func edited(stored, wanted *kueue.Workload) *kueue.Workload {
 	wl := *stored
 	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -32,9 +33,9 @@ import (
 )
 
 type stateKind struct {
-	// clusterWide is only for Kubernetes' own kinds. The CRDs say it of ours.
+	// clusterWide is set only for Kubernetes' own kinds. For ours, the CRD gives the scope.
 	clusterWide bool
-	// observed kinds are the engine's. An optional one only improves the warnings.
+	// observed kinds are shown to the engine. An optional kind is skipped if the user may not list it.
 	observed, optional bool
 }
 
@@ -62,7 +63,7 @@ var (
 	crdKind     = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
 
-// world is the cluster as it would be once the files are applied.
+// world is the simulated cluster: the objects as they would be once the files are applied.
 type world struct {
 	opts     Options
 	settings *config.Settings
@@ -70,12 +71,11 @@ type world struct {
 	scheme   *runtime.Scheme
 
 	definitions map[schema.GroupVersionKind]*definition
-	// documents are in the order of their coming, and include those that a later one has replaced.
+	// documents are in the order in which they were read. Until load ends, they include those that a later one has replaced.
 	documents []*document
 	byKey     map[key]*document
 	uids      int
 
-	classes workloadsync.Classes
 	cluster lint.Cluster
 	report  Report
 }
@@ -114,7 +114,7 @@ func (w *world) load(ctx context.Context, files []*document) error {
 	}
 	for _, doc := range w.documents {
 		if custom, ok := doc.typed.(*sluice.JobKind); ok && w.byKey[keyOf(doc)] == doc {
-			// One that is broken in the cluster says so in its own status.
+			// A broken JobKind in the cluster is no error of the files. Its own status reports it.
 			if err := w.catalog.Add(custom, w.crdNamed(custom.Name)); doc.source != nil {
 				problems = append(problems, doc.fail(err))
 			}
@@ -159,7 +159,7 @@ func (w *world) crdNamed(name string) *unstructured.Unstructured {
 
 func namespaceKey(name string) key { return key{kind: schema.GroupKind{Kind: "Namespace"}, name: name} }
 
-// addNamespaces makes up the namespaces that objects are in and that nothing describes.
+// addNamespaces creates the namespaces that objects are in, but that neither the files nor the cluster describe.
 func (w *world) addNamespaces() {
 	const none = "<none>"
 	var missing []string
@@ -177,11 +177,16 @@ func (w *world) addNamespaces() {
 		}
 	}
 	if selective && len(missing) > 0 {
-		w.report.Assumptions = append(w.report.Assumptions, fmt.Sprintf("These namespaces are not described, and have no labels but their names: %s", listed(missing)))
+		const shown = 8
+		names := strings.Join(missing[:min(len(missing), shown)], ", ")
+		if len(missing) > shown {
+			names += fmt.Sprintf(" and %d more", len(missing)-shown)
+		}
+		w.report.Assumptions = append(w.report.Assumptions, "These namespaces are not described, and have no labels but their names: "+names)
 	}
 }
 
-// index gives the objects to the listers that the operator's code reads.
+// index builds the listers from which the operator's code reads the objects.
 func (w *world) index() {
 	stores := map[string]cache.Indexer{}
 	for kind := range stateKinds {
@@ -192,12 +197,13 @@ func (w *world) index() {
 			_ = stores[doc.GetKind()].Add(doc.typed) // Only an object without metadata fails.
 		}
 	}
-	w.classes = workloadsync.Classes{
+	classes := workloadsync.Classes{
 		Workload: kueuelisters.NewWorkloadPriorityClassLister(stores["WorkloadPriorityClass"]),
 		Pod:      schedulinglisters.NewPriorityClassLister(stores["PriorityClass"]),
 	}
 	w.cluster = lint.Cluster{
 		Config:         w.settings.Engine(),
+		Classes:        classes,
 		ClusterQueues:  kueuelisters.NewClusterQueueLister(stores["ClusterQueue"]),
 		LocalQueues:    kueuelisters.NewLocalQueueLister(stores["LocalQueue"]),
 		Flavors:        kueuelisters.NewResourceFlavorLister(stores["ResourceFlavor"]),

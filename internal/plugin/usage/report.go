@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/engine/quota"
 )
 
 // Query selects usage. An empty field selects all.
@@ -40,14 +40,9 @@ type Item struct {
 	LocalQueue string `json:"localQueue"`
 	Month      string `json:"month,omitempty"`
 	Flavor     string `json:"flavor"`
-	// ResourceHours are in cores or pieces, and in GiB where InGiB says so.
+	// ResourceHours are in cores or pieces, and in GiB for resources that count bytes.
 	ResourceHours map[corev1.ResourceName]float64 `json:"resourceHours"`
 	CountedUntil  time.Time                       `json:"countedUntil"`
-}
-
-// InGiB reports whether a resource is a size in bytes.
-func InGiB(name corev1.ResourceName) bool {
-	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
 }
 
 // Check refuses months that are not written as such, or are in the wrong order.
@@ -63,7 +58,7 @@ func (q Query) Check() error {
 	return nil
 }
 
-// Read needs only the right to list UsageLedgers in the query's namespace.
+// Read answers a query. It needs only the right to list UsageLedgers in the query's namespace.
 func Read(ctx context.Context, client versioned.Interface, q Query) (*Report, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
@@ -99,7 +94,7 @@ func (q Query) sum(ledgers []sluice.UsageLedger) *Report {
 			}
 			for name, seconds := range entry.ResourceSeconds {
 				hours := seconds.AsApproximateFloat64() / time.Hour.Seconds()
-				if InGiB(name) {
+				if quota.CountsBytes(name) {
 					hours /= 1 << 30
 				}
 				items[i].ResourceHours[name] += hours

@@ -136,7 +136,7 @@ func (s stage) abandonsATakeover() {
 	s.T.Helper()
 	ctx, interrupt := context.WithCancel(s.Ctx)
 	defer interrupt()
-	migration, err := migrate.Plan(ctx, migrate.Options{Cluster: s.Cluster.Config, KueueNamespace: kueueNamespace, Manifests: s.manifests, Image: "sluice:test", Patience: patience})
+	migration, err := migrate.Plan(ctx, migrate.Options{Cluster: s.Cluster.Config, KueueNamespace: kueueNamespace, Manifests: s.manifests, Image: "sluice:test", Timeout: patience})
 	s.Must(err)
 	err = migration.Apply(ctx, func(step migrate.Step) {
 		if step.Name == "add-webhooks" {
@@ -207,7 +207,7 @@ func (s stage) interrupted(opts migrate.Options) {
 	transport, err := rest.TransportFor(s.Cluster.Config)
 	s.Must(err)
 	link := &saboteur{RoundTripper: transport, seen: map[string]bool{}}
-	opts.Cluster, opts.KueueNamespace, opts.Patience = &rest.Config{Host: s.Cluster.Config.Host, Transport: link, QPS: -1}, kueueNamespace, patience
+	opts.Cluster, opts.KueueNamespace, opts.Timeout = &rest.Config{Host: s.Cluster.Config.Host, Transport: link, QPS: -1}, kueueNamespace, patience
 	for {
 		link.dead = false
 		migration, err := migrate.Plan(s.Ctx, opts)

@@ -39,10 +39,10 @@ func amounts(list corev1.ResourceList) string {
 	return strings.Join(pairs, ",")
 }
 
-// inUnitOf writes an amount so that it can be compared with another: as a decimal, and bytes in that one's binary unit.
+// inUnitOf formats an amount so that it is easy to compare with like: as a decimal, and for bytes in the unit that suits like.
 func inUnitOf(name corev1.ResourceName, amount, like resource.Quantity) string {
 	value, unit, suffix := amount.AsApproximateFloat64(), 1.0, ""
-	if quota.Amount(0).Quantity(name).Format == resource.BinarySI {
+	if quota.CountsBytes(name) {
 		for _, larger := range []string{"Ki", "Mi", "Gi"} {
 			if cmp.Or(like.AsApproximateFloat64(), value) >= 1024*unit {
 				unit, suffix = 1024*unit, larger
@@ -56,7 +56,7 @@ func inUnitOf(name corev1.ResourceName, amount, like resource.Quantity) string {
 	return text + suffix
 }
 
-// relative is exact, since a rounded time would not add up with the others.
+// relative formats a time as a distance from now. It does not round, since rounded times would not add up.
 func relative(moment *metav1.Time, now time.Time) string {
 	if moment == nil {
 		return ""
@@ -72,9 +72,10 @@ func relative(moment *metav1.Time, now time.Time) string {
 	return "now"
 }
 
-// due is for a moment that is still to come, although the clock may say otherwise.
+// due is like relative, for something that has not happened yet. If its time has passed, it is due "now" rather than "ago".
 func due(moment *metav1.Time, now time.Time) string {
-	if now = now.Truncate(time.Second); moment != nil && moment.Time.Before(now) {
+	now = now.Truncate(time.Second)
+	if moment != nil && moment.Time.Before(now) {
 		return "now"
 	}
 	return relative(moment, now)

@@ -1,6 +1,6 @@
-// Package lint finds what is valid in an object, but is unlikely to be what its author meant. It reads
-// only listers, so a webhook and a check of files give the same warnings. Nothing here is a reason to
-// refuse an object: files arrive in any order.
+// Package lint finds what is valid in an object, but is unlikely to be what its author meant. It reads only listers, so the webhook and the
+// plugin's simulation give the same warnings. No finding is a reason to refuse an object, because the objects that it refers to may be
+// applied after it.
 package lint
 
 import (
@@ -51,7 +51,7 @@ func (f *findings) add(code Code, format string, args ...any) {
 	*f = append(*f, Mistake{code, fmt.Sprintf(format, args...)})
 }
 
-// Cluster is what an object is judged against.
+// Cluster is the other objects, against which one object is checked.
 type Cluster struct {
 	Config         engine.Config
 	ClusterQueues  kueuelisters.ClusterQueueLister
@@ -66,7 +66,7 @@ type Cluster struct {
 	Nodes interface {
 		List(labels.Selector) ([]*corev1.Node, error)
 	}
-	// Stored, unless it is nil, is asked about what the listers lack. It may have come just ahead, in the same file.
+	// Stored, unless it is nil, checks the API server for an object that the listers lack, which may have been applied just before.
 	Stored func(kind, name string) bool
 }
 
@@ -80,8 +80,8 @@ func all[T any](objects lister[T]) []*T {
 	return listed
 }
 
-// need returns the object of that name. If the lister has none it returns nil, and says so with a near match.
-func need[T any](c Cluster, found *findings, objects lister[T], kind, name string) *T {
+// mustExist returns the object of that name. If the lister has none, it returns nil and adds a finding with any similar name.
+func mustExist[T any](c Cluster, found *findings, objects lister[T], kind, name string) *T {
 	if obj, err := objects.Get(name); err == nil {
 		return obj
 	}

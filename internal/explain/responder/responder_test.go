@@ -263,10 +263,10 @@ func TestListsShowOnlyWhatIsInScope(t *testing.T) {
 		return lines
 	}
 	want := []string{"0 Cohort /all 2+2 used 3 of 4, borrowed 0, free 1", "1 ClusterQueue /a 1+2 used 2 of 1, borrowed 1, free 1", "2 LocalQueue a/main 1+1 used 2"}
-	if diff := cmp.Diff(want, tree(r.forest("a", false))); diff != "" {
+	if diff := cmp.Diff(want, tree(r.queueTree("a", false))); diff != "" {
 		t.Error(diff)
 	}
-	if got := tree(r.forest(metav1.NamespaceAll, true)); len(got) != 6 {
+	if got := tree(r.queueTree(metav1.NamespaceAll, true)); len(got) != 6 {
 		t.Errorf("an administrator sees %q", got)
 	}
 
@@ -310,7 +310,7 @@ func TestAskingInALoopTakesASmallShareAndLeavesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var made, waited atomic.Int64
-				r := newReports(func(context.Context) *report {
+				r := newReportCache(func(context.Context) *report {
 					made.Add(1)
 					began := time.Now()
 					time.Sleep(takes)

@@ -29,11 +29,12 @@ func (m *Migration) readLease(ctx context.Context, name types.NamespacedName) (l
 	return lease, ptr.Deref(lease.Spec.HolderIdentity, ""), nil
 }
 
-// hold takes a Lease for good, and returns once whoever had it has stopped writing. A candidate waits for as long
-// as a Lease says, so it needs no renewal. Without a time of renewal, Sluice does not take it for a running Kueue.
-func (m *Migration) hold(ctx context.Context, name types.NamespacedName) error {
+// blockLease takes an operator's Lease so that it cannot lead, and returns once the previous leader has stopped writing. A candidate waits
+// for the Lease's duration, which is set to the maximum, so it needs no renewal. It has no renewal time either, because Sluice would take a
+// renewed Lease for a running Kueue.
+func (m *Migration) blockLease(ctx context.Context, name types.NamespacedName) error {
 	for {
-		if err := m.take(ctx, name); apierrors.IsNotFound(err) {
+		if err := m.takeLease(ctx, name); apierrors.IsNotFound(err) {
 			return nil // Without the namespace there is no operator.
 		} else if err != nil {
 			return failed("taking Lease", name.String(), err)
@@ -42,14 +43,14 @@ func (m *Migration) hold(ctx context.Context, name types.NamespacedName) error {
 			return err
 		}
 		m.record.Drain = 0
-		// A leader that shuts down may clear the Lease, whoever has it by then.
+		// A leader that shuts down may clear the Lease even though we have it by then. If so, take it again.
 		if _, holder, err := m.readLease(ctx, name); err != nil || holder == fieldManager {
 			return err
 		}
 	}
 }
 
-func (m *Migration) take(ctx context.Context, name types.NamespacedName) error {
+func (m *Migration) takeLease(ctx context.Context, name types.NamespacedName) error {
 	leases := m.kube.CoordinationV1().Leases(name.Namespace)
 	return retry.OnError(retry.DefaultBackoff, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }, func() error {
 		lease, holder, err := m.readLease(ctx, name)
@@ -72,7 +73,7 @@ func (m *Migration) take(ctx context.Context, name types.NamespacedName) error {
 	})
 }
 
-func (m *Migration) letGo(ctx context.Context, name types.NamespacedName) error {
+func (m *Migration) releaseLease(ctx context.Context, name types.NamespacedName) error {
 	lease, holder, err := m.readLease(ctx, name)
 	if holder == fieldManager {
 		err = m.kube.CoordinationV1().Leases(name.Namespace).Delete(ctx, name.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
@@ -80,26 +81,26 @@ func (m *Migration) letGo(ctx context.Context, name types.NamespacedName) error 
 	return failed("releasing Lease", name.String(), err)
 }
 
-func (m *Migration) scale(ctx context.Context, p place, replicas int32) (*appsv1.Deployment, error) {
+func (m *Migration) scale(ctx context.Context, operator operatorRef, replicas int32) (*appsv1.Deployment, error) {
 	patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
-	deployment, err := m.kube.AppsV1().Deployments(p.Namespace).Patch(ctx, p.Deployment, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	return deployment, failed("scaling Deployment", p.Deployment, err)
+	deployment, err := m.kube.AppsV1().Deployments(operator.Namespace).Patch(ctx, operator.Deployment, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return deployment, failed("scaling Deployment", operator.Deployment, err)
 }
 
-// stop returns once an operator has no pods.
-func (m *Migration) stop(ctx context.Context, p place) error {
-	deployment, err := m.scale(ctx, p, 0)
+// stop scales an operator's Deployment to 0, and returns once it has no pods.
+func (m *Migration) stop(ctx context.Context, operator operatorRef) error {
+	deployment, err := m.scale(ctx, operator, 0)
 	if err != nil {
 		return ignoreAbsent(err)
 	}
 	selector := metav1.FormatLabelSelector(deployment.Spec.Selector)
-	return m.await(ctx, "the pods of Deployment "+p.Deployment+" to end", func() error {
-		pods, podsErr := m.kube.CoreV1().Pods(p.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase!=Failed,status.phase!=Succeeded"})
-		sets, err := m.kube.AppsV1().ReplicaSets(p.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	return m.await(ctx, "the pods of Deployment "+operator.Deployment+" to end", func() error {
+		pods, podsErr := m.kube.CoreV1().Pods(operator.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, FieldSelector: "status.phase!=Failed,status.phase!=Succeeded"})
+		sets, err := m.kube.AppsV1().ReplicaSets(operator.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err := cmp.Or(podsErr, err); err != nil {
 			return err
 		}
-		// The selector may match the pods of another Deployment too. A ReplicaSet that is gone may have been this one's.
+		// The selector may match another Deployment's pods too. A pod whose ReplicaSet is gone is taken to be ours.
 		others := slices.DeleteFunc(sets.Items, func(set appsv1.ReplicaSet) bool { return metav1.IsControlledBy(&set, deployment) })
 		for _, pod := range pods.Items {
 			owner := metav1.GetControllerOfNoCopy(&pod)
@@ -111,9 +112,9 @@ func (m *Migration) stop(ctx context.Context, p place) error {
 	})
 }
 
-func (m *Migration) awaitAvailable(ctx context.Context, p place) error {
-	return m.await(ctx, "Deployment "+p.Namespace+"/"+p.Deployment, func() error {
-		d, err := m.kube.AppsV1().Deployments(p.Namespace).Get(ctx, p.Deployment, metav1.GetOptions{})
+func (m *Migration) awaitAvailable(ctx context.Context, operator operatorRef) error {
+	return m.await(ctx, "Deployment "+operator.Namespace+"/"+operator.Deployment, func() error {
+		d, err := m.kube.AppsV1().Deployments(operator.Namespace).Get(ctx, operator.Deployment, metav1.GetOptions{})
 		if err == nil && (d.Status.ObservedGeneration < d.Generation || d.Status.AvailableReplicas == 0 || d.Status.UpdatedReplicas < d.Status.Replicas) {
 			err = errors.New("its pods are not ready; kubectl describe and kubectl logs say why")
 		}

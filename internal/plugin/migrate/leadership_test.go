@@ -34,8 +34,8 @@ func TestStopWaitsForThePodsOfItsDeploymentAlone(t *testing.T) {
 			}
 		}))
 		t.Cleanup(server.Close)
-		m := &Migration{opts: Options{Patience: time.Minute}, kube: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL})}
-		if err := m.stop(t.Context(), place{Namespace: "a", Deployment: "operator"}); err != nil || lists.Load() != 2 {
+		m := &Migration{opts: Options{Timeout: time.Minute}, kube: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL})}
+		if err := m.stop(t.Context(), operatorRef{Namespace: "a", Deployment: "operator"}); err != nil || lists.Load() != 2 {
 			t.Errorf("with a pod of ReplicaSet %s it ends after %d lists, want 2: %v", set, lists.Load(), err)
 		}
 	}

@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// readCluster adds the live objects. A part of them would give wrong times, so it needs them all.
+// readCluster adds the cluster's objects. It needs those of all namespaces, since a part of them would give wrong times.
 func (w *world) readCluster(ctx context.Context) error {
 	for _, kind := range slices.SortedFunc(maps.Keys(stateKinds), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.Kind, b.Kind) }) {
 		resource := resourceOf(kind)
 		err := w.list(ctx, resource, metav1.ListOptions{}, func(obj *unstructured.Unstructured) error {
-			doc := &document{Unstructured: obj, saved: true}
+			doc := &document{Unstructured: obj, fromCluster: true}
 			doc.SetManagedFields(nil)
 			w.put(doc)
 			return doc.fail(w.decode(doc, false))
@@ -39,7 +39,7 @@ func (w *world) readCluster(ctx context.Context) error {
 	return nil
 }
 
-// resourceOf is right for the few kinds that are read, and needs no discovery.
+// resourceOf guesses the plural of a kind. The guess is right for the few kinds that are read, and saves discovery.
 func resourceOf(kind schema.GroupVersionKind) schema.GroupVersionResource {
 	resource, _ := meta.UnsafeGuessKindToResource(kind)
 	return resource

@@ -1,6 +1,6 @@
-// Package responder answers QueueReviews, on every replica. All answers come from a report: a fork of the engine,
-// looked at and then played forward. Askers share one, a small share of a core goes to making them, and none
-// is kept once nobody asks.
+// Package responder answers QueueReviews, on every replica. Every answer comes from a report, which is made by copying the engine, reading
+// the copy and then playing it forward in time. Concurrent questions share one report, making reports takes a bounded share of a core, and
+// none is kept once nobody asks.
 package responder
 
 import (
@@ -29,13 +29,13 @@ import (
 )
 
 const (
-	// patience is within the webhook's timeout of ten seconds.
-	patience = 8 * time.Second
-	// A watch may lag behind what the asker has read.
+	// answerTimeout is shorter than the webhook's timeout of ten seconds.
+	answerTimeout = 8 * time.Second
+	// watchLag is how long a question waits for our cache to show the version of a Workload that the user has read.
 	watchLag = 2 * time.Second
 )
 
-// Options are what a Reviewer reads.
+// Options are what a Responder reads.
 type Options struct {
 	// Fork returns the engine's Workloads, and all else that it has observed.
 	Fork      func() (engine.Snapshot, []metav1.Object)
@@ -45,19 +45,19 @@ type Options struct {
 	Access    kubernetes.Interface
 }
 
-// Reviewer answers once it runs.
-type Reviewer struct {
+// Responder answers QueueReviews while Run runs.
+type Responder struct {
 	opts    Options
-	reports *reports
+	reports *reportCache
 	rights  *auth.Rights
-	// lists pays for the answers whose cost grows with the cluster.
-	lists *budget
+	// lists throttles the answers whose cost grows with the cluster.
+	lists *throttle
 }
 
-// New starts nothing.
-func New(opts Options) *Reviewer {
+// New returns a Responder. It starts no goroutine.
+func New(opts Options) *Responder {
 	rights := auth.New(opts.Access, auth.Keep{Yes: rightsMaxAge, No: rightsMaxAge})
-	return &Reviewer{opts: opts, rights: rights, lists: newBudget(), reports: newReports(func(ctx context.Context) *report {
+	return &Responder{opts: opts, rights: rights, lists: newThrottle(), reports: newReportCache(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
 		ctx, cancel := context.WithTimeout(ctx, longestForecast)
 		defer cancel()
@@ -66,20 +66,20 @@ func New(opts Options) *Reviewer {
 }
 
 // Run makes reports until ctx ends. The engine must have been shown all objects.
-func (r *Reviewer) Run(ctx context.Context) { r.reports.run(ctx) }
+func (r *Responder) Run(ctx context.Context) { r.reports.run(ctx) }
 
 // Answer returns the packed answer to a question that a user puts in a namespace.
-func (r *Reviewer) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	packed, err := r.answer(ctx, asker{r.rights, user, namespace}, question)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("the operator is starting or busy, and found no answer within %s", patience)
+		err = fmt.Errorf("the operator is starting or busy, and found no answer within %s", answerTimeout)
 	}
 	return packed, err
 }
 
-func (r *Reviewer) answer(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
+func (r *Responder) answer(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
 	switch question.Question {
 	case sluice.QuestionWhy:
 		return pack(r.why(ctx, who, question))
@@ -101,13 +101,13 @@ func pack(answer any, err error) ([]byte, error) {
 	return api.Pack(answer)
 }
 
-// atLeast takes a version that cannot be compared, or none, to ask for nothing.
+// atLeast reports whether wl is as new as version. A version that is empty or cannot be compared is always satisfied.
 func atLeast(wl *kueue.Workload, version string) bool {
 	order, err := resourceversion.CompareResourceVersion(wl.ResourceVersion, version)
 	return err != nil || order >= 0
 }
 
-func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueReviewSpec) (*api.Why, error) {
+func (r *Responder) why(ctx context.Context, who asker, question sluice.QueueReviewSpec) (*api.Why, error) {
 	var wl *kueue.Workload
 	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, watchLag, true, func(context.Context) (bool, error) {
 		wl, _ = r.opts.Workloads.Workloads(who.namespace).Get(question.Workload) // It fails only for one that is not there.
@@ -126,7 +126,7 @@ func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueRevi
 			return nil, err
 		}
 		if at >= 0 {
-			why := latest.why(at, func(namespace string) bool { return who.reads(ctx, namespace) })
+			why := latest.why(at, func(namespace string) bool { return who.mayRead(ctx, namespace) })
 			why.Notes = append(why.Notes, r.mistakesOf(wl)...)
 			return why, nil
 		}
@@ -134,8 +134,8 @@ func (r *Reviewer) why(ctx context.Context, who asker, question sluice.QueueRevi
 	return &api.Why{Basis: api.Basis{Time: metav1.Now()}, Job: api.StoredJob(wl)}, nil
 }
 
-// mistakesOf returns what is likely wrong with a Workload, and with the queues that it needs.
-func (r *Reviewer) mistakesOf(wl *kueue.Workload) (notes []string) {
+// mistakesOf returns the likely mistakes in a Workload, and those in its queues that can keep it from starting.
+func (r *Responder) mistakesOf(wl *kueue.Workload) (notes []string) {
 	cluster := r.opts.Cluster
 	found := cluster.InWorkload(wl)
 	if local, err := cluster.LocalQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName); err == nil {
