@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 
-	"k8s.io/utils/clock"
-
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"
@@ -18,6 +16,7 @@ import (
 	"github.com/sluice/sluice/controllers/usage"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/explain/responder"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/registry"
@@ -86,6 +85,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	// Storing a decision is one request and no work, so admission gets more workers.
 	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: c.ledger.Extras,
+		ReportsChanged: func(changed engine.Changed) { c.queues.ReportsChanged(changed) },
 	}); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.workloads, err = workloads.New(kueue, writes, api, workloads.Options{
-		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods, Clock: clock.RealClock{},
+		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods,
 		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
 	}); err != nil {
 		return nil, err

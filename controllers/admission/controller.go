@@ -32,6 +32,8 @@ type Options struct {
 	Preempted func(preemptingQueue, reason string)
 	// Extras is told what live pods are charged beyond the stored admissions, whenever that changes.
 	Extras func([]engine.Extra)
+	// ReportsChanged is told after each pass which queues and cohorts may have a new report.
+	ReportsChanged func(engine.Changed)
 }
 
 // Controller owns the engine. Everything else reads the engine through it.
@@ -101,7 +103,7 @@ func (c *Controller) pass(_ context.Context, kind passKind) error {
 	start, evaluations := c.clock.Now(), c.engine.Evaluations()
 	decisions := c.engine.Decide(start)
 	took, evaluated := c.clock.Since(start), c.engine.Evaluations() > evaluations
-	extras := c.engine.TakeExtras()
+	extras, changed := c.engine.TakeExtras(), c.engine.Changed()
 	var unexplained []types.UID
 	if kind == periodic {
 		unexplained = c.engine.Unexplained()
@@ -111,6 +113,7 @@ func (c *Controller) pass(_ context.Context, kind passKind) error {
 	for _, d := range decisions {
 		c.commits.Add(&commit{Decision: d})
 	}
+	c.opts.ReportsChanged(changed)
 	if len(extras) > 0 {
 		c.opts.Extras(extras)
 	}
@@ -137,11 +140,4 @@ func (c *Controller) View(read func(engine.View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	read(c.engine.View())
-}
-
-// Changed returns the queues and cohorts whose reports may have changed since the last call.
-func (c *Controller) Changed() engine.Changed {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.engine.Changed()
 }

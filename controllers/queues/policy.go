@@ -1,47 +1,37 @@
 package queues
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/kube/write"
 )
 
-func (c *Controller) syncPolicy(ctx context.Context, name string) error {
-	read, _ := c.policies.Get(name)
-	if read == nil {
-		return nil
-	}
+// policyStep sets the Active condition of a QueuePolicy. Its ClusterQueue is nil if that does not exist, and applied is
+// the version of the policy that the engine uses for the queue.
+func policyStep(policy *sluice.QueuePolicy, cq *kueue.ClusterQueue, applied *sluice.QueuePolicy, now time.Time) step {
 	active := metav1.Condition{
-		Type: sluice.QueuePolicyActive, Status: metav1.ConditionFalse, ObservedGeneration: read.Generation, Reason: sluice.ReasonClusterQueueNotFound,
-		Message: fmt.Sprintf("ClusterQueue %q does not exist: a QueuePolicy applies to the ClusterQueue of the same name", name),
+		Type: sluice.QueuePolicyActive, Status: metav1.ConditionFalse, ObservedGeneration: policy.Generation, Reason: sluice.ReasonClusterQueueNotFound,
+		Message: fmt.Sprintf("ClusterQueue %q does not exist: a QueuePolicy applies to the ClusterQueue of the same name", policy.Name),
 	}
-	if cq, _ := c.clusterQueues.Get(name); cq != nil {
-		// People wait for this condition before they submit a job.
-		var report engine.ClusterQueueReport
-		c.engine.View(func(v engine.View) { report, _ = v.ClusterQueue(name) })
-		if report.Policy == nil || !sameSpec(report.Policy, read) {
-			return write.ErrStale
+	if cq != nil {
+		// People wait for this condition before they submit a job, so it must not be True before the policy is in force.
+		if applied == nil || !sameSpec(applied, policy) {
+			return step{engineBehind: true}
 		}
-		active.Status, active.Reason, active.Message = metav1.ConditionTrue, sluice.ReasonReady, describePolicy(&read.Spec, cq)
+		active.Status, active.Reason, active.Message = metav1.ConditionTrue, sluice.ReasonReady, describePolicy(&policy.Spec, cq)
 	}
-	want := read.DeepCopy()
-	if !meta.SetStatusCondition(&want.Status.Conditions, active) {
-		return nil
-	}
-	_, err := write.Update(write.Informing(ctx), c.writer, c.policyClient, write.Status, read, want)
-	return err
+	want := policy.Status
+	want.Conditions = withCondition(want.Conditions, active, now)
+	return statusStep(policy.Status, want)
 }
 
-// describePolicy also names what has no effect.
+// describePolicy returns the message of Active=True, which also names the settings that override the queue or have no effect.
 func describePolicy(spec *sluice.QueuePolicySpec, cq *kueue.ClusterQueue) string {
 	message := fmt.Sprintf("Applies to ClusterQueue %q", cq.Name)
 	if spec.Backfill && cq.Spec.QueueingStrategy == kueue.StrictFIFO {

@@ -26,15 +26,16 @@ import (
 
 // Options configure a Controller.
 type Options struct {
+	// Loop tunes the workers. Its clock is the whole controller's.
 	Loop   loop.Options
 	Pods   *livepods.Cache
 	Policy lifecycle.Policy
-	Clock  clock.PassiveClock
 }
 
 // Controller writes the steps of Workloads.
 type Controller struct {
 	opts        Options
+	clock       clock.PassiveClock
 	writes      write.Workloads
 	classClient kueueclient.WorkloadPriorityClassesGetter
 
@@ -55,7 +56,7 @@ type Controller struct {
 func New(factory informers.SharedInformerFactory, writes write.Workloads, classes kueueclient.WorkloadPriorityClassesGetter, opts Options) (*Controller, error) {
 	api := factory.Kueue().V1beta2()
 	c := &Controller{
-		opts: opts, writes: writes, classClient: classes,
+		opts: opts, writes: writes, classClient: classes, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
 		workloads:       api.Workloads().Lister(),
 		localQueues:     api.LocalQueues().Lister(),
 		clusterQueues:   api.ClusterQueues().Lister(),
@@ -64,7 +65,7 @@ func New(factory informers.SharedInformerFactory, writes write.Workloads, classe
 		localQueueIndex: api.LocalQueues().Informer().GetIndexer(),
 	}
 	c.loop = loop.New("workloads", opts.Loop, c.sync)
-	c.classLoop = loop.New("priority-classes", loop.Options{Metrics: opts.Loop.Metrics}, c.syncClass)
+	c.classLoop = loop.New("priority-classes", loop.Options{Metrics: opts.Loop.Metrics, Clock: opts.Loop.Clock}, c.syncClass)
 	return c, c.watch(api)
 }
 
@@ -108,13 +109,13 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		err = c.writes.Delete(ctx, wl, effects(wl, step.Events)...)
 	}
 	if !step.Deadline.IsZero() {
-		c.loop.AddAfter(key, step.Deadline.Sub(c.opts.Clock.Now()))
+		c.loop.AddAfter(key, step.Deadline.Sub(c.clock.Now()))
 	}
 	return cmp.Or(err, stopErr)
 }
 
 func (c *Controller) gather(wl *kueue.Workload) lifecycle.Facts {
-	facts := lifecycle.Facts{Now: c.opts.Clock.Now(), PodsLeft: lifecycle.DependsOnPods(wl) && c.opts.Pods.AnyLive(wl)}
+	facts := lifecycle.Facts{Now: c.clock.Now(), PodsLeft: lifecycle.DependsOnPods(wl) && c.opts.Pods.AnyLive(wl)}
 	if workload.Is(wl, workload.Finished) {
 		return facts
 	}
