@@ -3,7 +3,6 @@ package provisioning
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,76 +19,77 @@ const (
 	classAnnotation   = "autoscaling.x-k8s.io/provisioning-class-name"
 )
 
-// says returns the condition of that type if it is True, and otherwise nil.
-func (r *request) says(conditionType string) *metav1.Condition {
+// trueCondition returns the condition of that type if it is True, and otherwise nil.
+func (r *request) trueCondition(conditionType string) *metav1.Condition {
 	if meta.IsStatusConditionTrue(r.Status.Conditions, conditionType) {
 		return meta.FindStatusCondition(r.Status.Conditions, conditionType)
 	}
 	return nil
 }
 
-func (r *request) quote(did string, c *metav1.Condition) string {
+func (r *request) describe(did string, c *metav1.Condition) string {
 	return fmt.Sprintf("%s %s %s: %s", requestKind, r.Name, did, cmp.Or(c.Message, c.Reason))
 }
 
-func answer(check *kueue.AdmissionCheckState, state kueue.CheckState, message string) {
-	workload.SetCheckState(check, state, message, time.Now())
+func (p *plan) answer(check *kueue.AdmissionCheckState, state kueue.CheckState, message string) {
+	workload.SetCheckState(check, state, message, p.now)
 	if state == kueue.CheckPending {
 		check.PodSetUpdates = nil
 	}
 }
 
 // answerLoss reports whether the nodes will not come or are gone, and then sets check.
-func answerLoss(check *kueue.AdmissionCheckState, r *request, config *kueue.ProvisioningRequestConfigSpec, admitted bool) bool {
-	switch failed, revoked, expired := r.says("Failed"), r.says("CapacityRevoked"), r.says("BookingExpired"); {
+func (p *plan) answerLoss(check *kueue.AdmissionCheckState, r *request, config *kueue.ProvisioningRequestConfigSpec, admitted bool) bool {
+	switch failed, revoked, expired := r.trueCondition("Failed"), r.trueCondition("CapacityRevoked"), r.trueCondition("BookingExpired"); {
 	case failed != nil:
-		retry(check, config, r.quote("has failed", failed))
+		p.retry(check, config, r.describe("has failed", failed))
 	case revoked != nil:
 		// The autoscaler would never add nodes for the replacements of these pods.
-		answer(check, kueue.CheckRejected, r.quote("has lost its nodes", revoked))
+		p.answer(check, kueue.CheckRejected, r.describe("has lost its nodes", revoked))
 	case expired != nil && !admitted:
-		retry(check, config, r.quote("has expired", expired))
+		p.retry(check, config, r.describe("has expired", expired))
 	default:
 		return false
 	}
 	return true
 }
 
-// retry takes the defaults of the schema if config, which may be nil, has no strategy.
-func retry(check *kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfigSpec, cause string) {
+// retry asks for another try after a backoff, or rejects the Workload if no try is left. If config is nil or has no
+// strategy, the defaults of the schema apply.
+func (p *plan) retry(check *kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfigSpec, cause string) {
 	var strategy kueue.ProvisioningRetryStrategy
 	if config != nil && config.RetryStrategy != nil {
 		strategy = *config.RetryStrategy
 	}
 	attempt, limit := attemptOf(check), int64(ptr.Deref(strategy.BackoffLimitCount, 3))
 	if attempt > limit {
-		answer(check, kueue.CheckRejected, fmt.Sprintf("%s (no retry is left of %d)", cause, limit))
+		p.answer(check, kueue.CheckRejected, fmt.Sprintf("%s (no retry is left of %d)", cause, limit))
 		return
 	}
 	doubled := int64(ptr.Deref(strategy.BackoffBaseSeconds, 60)) << min(attempt-1, 31)
 	check.RequeueAfterSeconds = new(int32(min(doubled, int64(ptr.Deref(strategy.BackoffMaxSeconds, 1800)))))
-	answer(check, kueue.CheckRetry, fmt.Sprintf("%s (retry %d of %d)", cause, attempt, limit))
+	p.answer(check, kueue.CheckRetry, fmt.Sprintf("%s (retry %d of %d)", cause, attempt, limit))
 }
 
-// answerOrder sets the check of a Workload that has not been admitted, from the request that meets its order.
-func answerOrder(check *kueue.AdmissionCheckState, r *request, o *order, config *kueue.ProvisioningRequestConfigSpec) {
+// answerFromRequest sets the check of a Workload that has not been admitted, from the request that it wants.
+func (p *plan) answerFromRequest(check *kueue.AdmissionCheckState, r *request, d *desiredRequest, config *kueue.ProvisioningRequestConfigSpec) {
 	switch progress := meta.FindStatusCondition(r.Status.Conditions, "Provisioned"); {
-	case answerLoss(check, r, config, false):
-	case r.says("Provisioned") != nil:
+	case p.answerLoss(check, r, config, false):
+	case r.trueCondition("Provisioned") != nil:
 		if check.State != kueue.CheckReady {
-			ready(check, r, o, config)
+			p.ready(check, r, d, config)
 		}
-	case r.says("Accepted") == nil:
-		answer(check, kueue.CheckPending, "Waiting for the autoscaler to accept "+requestKind+" "+r.Name)
+	case r.trueCondition("Accepted") == nil:
+		p.answer(check, kueue.CheckPending, "Waiting for the autoscaler to accept "+requestKind+" "+r.Name)
 	case progress == nil:
-		answer(check, kueue.CheckPending, "The autoscaler has accepted "+requestKind+" "+r.Name)
+		p.answer(check, kueue.CheckPending, "The autoscaler has accepted "+requestKind+" "+r.Name)
 	default:
-		answer(check, kueue.CheckPending, r.quote("waits for nodes", progress))
+		p.answer(check, kueue.CheckPending, r.describe("waits for nodes", progress))
 	}
 }
 
-func ready(check *kueue.AdmissionCheckState, r *request, o *order, config *kueue.ProvisioningRequestConfigSpec) {
-	message, selector := r.quote("is fulfilled", r.says("Provisioned")), map[string]string{}
+func (p *plan) ready(check *kueue.AdmissionCheckState, r *request, d *desiredRequest, config *kueue.ProvisioningRequestConfigSpec) {
+	message, selector := r.describe("is fulfilled", r.trueCondition("Provisioned")), map[string]string{}
 	for _, entry := range ptr.Deref(config.PodSetUpdates, kueue.ProvisioningPodSetUpdates{}).NodeSelector {
 		if value, found := r.Status.Details[entry.ValueFromProvisioningClassDetail]; found && len(validation.IsValidLabelValue(value)) == 0 {
 			selector[entry.Key] = value
@@ -97,16 +97,16 @@ func ready(check *kueue.AdmissionCheckState, r *request, o *order, config *kueue
 			message += fmt.Sprintf("; the pods get no selector %s, as the detail %.100q is missing or no label value", entry.Key, entry.ValueFromProvisioningClassDetail)
 		}
 	}
-	answer(check, kueue.CheckReady, message)
+	p.answer(check, kueue.CheckReady, message)
 	check.PodSetUpdates = nil
-	for _, name := range o.podSets {
+	for _, name := range d.podSets {
 		check.PodSetUpdates = append(check.PodSetUpdates, kueue.PodSetUpdate{
 			Name: name, NodeSelector: selector, Annotations: map[string]string{consumeAnnotation: r.Name, classAnnotation: r.Spec.Class},
 		})
 	}
 }
 
-// consumed returns the request that the pods are told of, or "".
+// consumed returns the name of the request that the pods are annotated with, or "".
 func consumed(check *kueue.AdmissionCheckState) string {
 	if len(check.PodSetUpdates) == 0 {
 		return ""

@@ -25,17 +25,14 @@ const (
 	requestKind  = "ProvisioningRequest"
 	managedLabel = "kueue.x-k8s.io/managed"
 	byWorkload   = "workload"
-	// No event tells us that a right has been given.
+	// An unusable API is polled, because no event tells us that a right has been given.
 	probeInterval = 2 * time.Second
 )
 
-func requestResource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "autoscaling.x-k8s.io", Version: "v1", Resource: "provisioningrequests"}
-}
-
-func templateResource() schema.GroupVersionResource {
-	return corev1.SchemeGroupVersion.WithResource("podtemplates")
-}
+var (
+	requestResource  = schema.GroupVersionResource{Group: "autoscaling.x-k8s.io", Version: "v1", Resource: "provisioningrequests"}
+	templateResource = corev1.SchemeGroupVersion.WithResource("podtemplates")
+)
 
 // request is what we read of a ProvisioningRequest.
 type request struct {
@@ -65,7 +62,7 @@ func readRequest(obj any) (any, error) {
 		return obj, nil
 	}
 	var read request
-	// The metadata comes first, and a request of which the rest is unreadable merely never gets an answer.
+	// The metadata is converted first. If the rest is unreadable, the request can still be deleted, and never gives an answer.
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &read)
 	return &read, nil
 }
@@ -93,7 +90,7 @@ func controlledBy[T any](store cache.Indexer, name cache.ObjectName) []*T {
 	return loop.Indexed[*T](store, byWorkload, name.String())
 }
 
-// follow keeps c.api true as the CRD and our rights come and go. A cluster without a provisioning check pays for
+// follow keeps c.api up to date as the CRD and our rights come and go. A cluster without a provisioning check pays for
 // no watch and no request.
 func (c *Controller) follow(ctx context.Context) {
 	for ctx.Err() == nil {
@@ -107,12 +104,12 @@ func (c *Controller) follow(ctx context.Context) {
 			case ctx.Err() == nil:
 				klog.FromContext(ctx).Error(err, "Cannot watch ProvisioningRequests, and will try again")
 			}
-			again = time.After(probeInterval)
+			again = c.opts.Clock.After(probeInterval)
 		}
 		select {
 		case <-ctx.Done():
 		case <-again:
-		case <-c.wanted:
+		case <-c.checkAdded:
 		}
 	}
 }
@@ -134,8 +131,8 @@ func (c *Controller) watch(ctx context.Context) error {
 			return nil, nil
 		}}
 	}
-	requests := dynamicinformer.NewFilteredDynamicInformer(c.opts.Dynamic, requestResource(), metav1.NamespaceAll, 0, indexers(), ours).Informer()
-	templates := metadatainformer.NewFilteredMetadataInformer(c.opts.Metadata, templateResource(), metav1.NamespaceAll, 0, indexers(), ours).Informer()
+	requests := dynamicinformer.NewFilteredDynamicInformer(c.opts.Dynamic, requestResource, metav1.NamespaceAll, 0, indexers(), ours).Informer()
+	templates := metadatainformer.NewFilteredMetadataInformer(c.opts.Metadata, templateResource, metav1.NamespaceAll, 0, indexers(), ours).Informer()
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -157,12 +154,12 @@ func (c *Controller) watch(ctx context.Context) error {
 	}
 	for _, informer := range []cache.SharedIndexInformer{requests, templates} {
 		running.Go(func() { informer.RunWithContext(ctx) })
-		if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+		if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
 			return context.Cause(ctx)
 		}
 	}
 	c.publish(&autoscalerAPI{requests: requests.GetIndexer(), templates: templates.GetIndexer()})
-	// What a Workload that has left its quota still owns was seen before there was a cache to sync from.
+	// Events were ignored until now, and publish syncs only the Workloads that have quota. Others may have objects to delete.
 	for _, obj := range append(requests.GetStore().List(), templates.GetStore().List()...) {
 		c.addOwner(obj.(metav1.Object))
 	}

@@ -1,4 +1,4 @@
-// Package provisioning makes a Workload that holds quota wait for nodes, as the controller of the admission checks
+// Package provisioning makes a Workload that has quota wait for nodes, as the controller of the admission checks
 // that ask the cluster autoscaler by ProvisioningRequest.
 //
 // A sync first stores what the requests say in the Workload's checks. Only when that changes nothing does it create
@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
@@ -34,6 +35,7 @@ const controllerName = "kueue.x-k8s.io/provisioning-request"
 // Options configure a Controller.
 type Options struct {
 	Loop     loop.Options
+	Clock    clock.Clock
 	Checks   kueueclient.AdmissionCheckInterface
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
@@ -53,8 +55,8 @@ type Controller struct {
 
 	// api is nil until the autoscaler's API has been tried, which a follower never does. Nothing is synced before.
 	api atomic.Pointer[autoscalerAPI]
-	// wanted tells follow that a check has appeared.
-	wanted chan struct{}
+	// checkAdded tells follow that a check has appeared.
+	checkAdded chan struct{}
 }
 
 // New returns a Controller. It must be called before factory starts.
@@ -62,7 +64,7 @@ func New(factory informers.SharedInformerFactory, writes write.Workloads, opts O
 	group := factory.Kueue().V1beta2()
 	workloads, checks, configs := group.Workloads(), group.AdmissionChecks(), group.ProvisioningRequestConfigs()
 	c := &Controller{
-		opts: opts, writes: writes, wanted: make(chan struct{}, 1),
+		opts: opts, writes: writes, checkAdded: make(chan struct{}, 1),
 		workloads: workloads.Lister(), checks: checks.Lister(), configs: configs.Lister(), flavors: group.ResourceFlavors().Lister(),
 	}
 	c.loop = loop.New("provisioning", opts.Loop, c.sync)
@@ -76,7 +78,7 @@ func New(factory informers.SharedInformerFactory, writes write.Workloads, opts O
 				return
 			}
 			select {
-			case c.wanted <- struct{}{}:
+			case c.checkAdded <- struct{}{}:
 			default:
 			}
 			c.addAll()
@@ -124,13 +126,12 @@ func (c *Controller) ourCheck(name string) *kueue.AdmissionCheck {
 	return nil
 }
 
-// configOf returns the settings of a check. The error says what to mend.
-func (c *Controller) configOf(check *kueue.AdmissionCheck) (*kueue.ProvisioningRequestConfigSpec, error) {
+func (c *Controller) settingsOf(check *kueue.AdmissionCheck) settings {
 	config, err := workload.ParametersOf(check, "ProvisioningRequestConfig", c.configs.Get)
 	if err != nil {
-		return nil, err
+		return settings{err: err}
 	}
-	return &config.Spec, nil
+	return settings{config: &config.Spec}
 }
 
 // syncCheck writes the Active condition, without which the queues that list the check admit nothing.
@@ -140,14 +141,13 @@ func (c *Controller) syncCheck(ctx context.Context, name string) error {
 		return nil
 	}
 	active := metav1.Condition{Type: "Active", Status: metav1.ConditionFalse, ObservedGeneration: check.Generation}
-	config, err := c.configOf(check)
-	switch problem := c.api.Load().problem; {
-	case err != nil:
-		active.Reason, active.Message = "BadParametersRef", err.Error()
+	switch s, problem := c.settingsOf(check), c.api.Load().problem; {
+	case s.err != nil:
+		active.Reason, active.Message = "BadParametersRef", s.err.Error()
 	case problem != "":
 		active.Reason, active.Message = "ProvisioningUnavailable", problem
 	default:
-		active.Status, active.Reason, active.Message = metav1.ConditionTrue, "Active", "Asks for nodes of class "+config.ProvisioningClassName
+		active.Status, active.Reason, active.Message = metav1.ConditionTrue, "Active", "Asks for nodes of class "+s.config.ProvisioningClassName
 	}
 	want := check.DeepCopy()
 	meta.SetStatusCondition(&want.Status.Conditions, active)

@@ -1,155 +1,185 @@
 package provisioning
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/workload"
 )
 
-// review is one look at a Workload and its requests.
-type review struct {
-	*Controller
-	// wl is nil if it is gone, and want is the copy that gets the answers.
-	wl, want *kueue.Workload
-	// unavailable is why no request can be read or made, or "".
-	unavailable string
-	requests    []*request
-
-	// kept are the requests that are still of use, and missing has the orders that have none, by check.
-	kept    []*request
-	missing map[*kueue.AdmissionCheckState]*order
-}
+var errNameTaken = errors.New("the name is taken by an object that is not this Workload's")
 
 func (c *Controller) sync(ctx context.Context, name cache.ObjectName) error {
 	api := c.api.Load()
-	r := &review{Controller: c, unavailable: api.problem, requests: controlledBy[request](api.requests, name), missing: map[*kueue.AdmissionCheckState]*order{}}
-	r.wl, _ = c.workloads.Workloads(name.Namespace).Get(name.Name) // A lister fails only for an object that does not exist.
-	if r.wl != nil && workload.HasQuota(r.wl) && !workload.Leaving(r.wl) {
-		if c.writes.Writer.Outdated(r.wl) {
+	p := &plan{now: c.opts.Clock.Now(), unavailable: api.problem, requests: controlledBy[request](api.requests, name), settings: map[string]settings{}, getFlavor: c.flavors.Get}
+	p.wl, _ = c.workloads.Workloads(name.Namespace).Get(name.Name) // A lister fails only for an object that does not exist.
+	if needsNodes(p.wl) {
+		if c.writes.Writer.Outdated(p.wl) {
 			// The newer version will bring its own event.
 			return nil
 		}
-		r.want = workload.EditStatus(r.wl)
-		for i := range r.want.Status.AdmissionChecks {
-			r.judge(&r.want.Status.AdmissionChecks[i])
-		}
-		if r.answered() {
-			return r.storeAnswers(ctx)
+		for _, state := range p.wl.Status.AdmissionChecks {
+			if check := c.ourCheck(state.Name); check != nil {
+				p.settings[state.Name] = c.settingsOf(check)
+			}
 		}
 	}
+	p.decide()
+	if p.changesChecks() {
+		return c.storeAnswers(ctx, p)
+	}
 	var failures []error
-	for _, found := range r.requests {
-		if !slices.Contains(r.kept, found) {
-			failures = append(failures, c.remove(ctx, requestResource(), found))
+	for _, found := range p.requests {
+		if !slices.Contains(p.kept, found) {
+			failures = append(failures, c.remove(ctx, requestResource, found))
 		}
 	}
 	for _, template := range controlledBy[metav1.PartialObjectMetadata](api.templates, name) {
-		failures = append(failures, r.settleTemplate(ctx, template))
+		failures = append(failures, c.handOverTemplate(ctx, p, template))
 	}
-	for check, o := range r.missing {
-		failures = append(failures, r.place(ctx, check, o))
+	for check, d := range p.missing {
+		err := c.createRequest(ctx, p.wl, d)
+		failures = append(failures, err)
+		if errors.Is(err, errNameTaken) || write.Denied(err) {
+			message := "No nodes can be asked for yet: " + err.Error()
+			p.answer(check, kueue.CheckPending, message)
+			c.writes.Writer.Warn(write.WorkloadRef(p.wl), "FailedCreate", message)
+			c.writes.Writer.Warn(write.JobRef(p.wl), "FailedCreate", message)
+		}
 	}
-	if r.want != nil && r.answered() {
-		failures = append(failures, r.storeAnswers(ctx))
+	if p.changesChecks() {
+		failures = append(failures, c.storeAnswers(ctx, p))
 	}
 	return errors.Join(failures...)
 }
 
-// find returns the Workload's request of that name, or nil.
-func (r *review) find(name string) *request {
-	for _, found := range r.requests {
-		if found.Name == name && metav1.IsControlledBy(found, r.wl) && found.DeletionTimestamp == nil {
-			return found
-		}
-	}
-	return nil
-}
-
-// judge answers one check if it is ours, and notes the request that it keeps or lacks.
-func (r *review) judge(check *kueue.AdmissionCheckState) {
-	ours := r.ourCheck(check.Name)
-	if ours == nil {
-		return
-	}
-	config, misconfigured := r.configOf(ours)
-	found := r.find(cmp.Or(consumed(check), requestName(r.wl, check)))
-	switch {
-	case check.State == kueue.CheckRetry || check.State == kueue.CheckRejected:
-		// The eviction is to come.
-	case workload.Is(r.wl, workload.Admitted):
-		// Running pods keep their request whatever the settings have become, and run on when the autoscaler deletes it for its age.
-		if (found == nil || !answerLoss(check, found, config, true)) && check.State == kueue.CheckPending {
-			answer(check, kueue.CheckReady, "The Workload was admitted before this check applied to it")
-		}
-	case misconfigured == nil && r.unavailable == "":
-		r.judgeWaiting(check, config)
-		return
-	case check.State == kueue.CheckPending && misconfigured != nil:
-		answer(check, kueue.CheckPending, "The check is not active: "+misconfigured.Error())
-	case check.State == kueue.CheckPending:
-		answer(check, kueue.CheckPending, r.unavailable)
-	}
-	if found != nil {
-		r.kept = append(r.kept, found)
-	}
-}
-
-func (r *review) judgeWaiting(check *kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfigSpec) {
-	flavors := map[string][]*kueue.ResourceFlavor{}
-	for _, assignment := range r.wl.Status.Admission.PodSetAssignments {
-		for _, name := range slices.Compact(slices.Sorted(maps.Values(assignment.Flavors))) {
-			flavor, err := r.flavors.Get(name)
-			if err != nil {
-				answer(check, kueue.CheckPending, fmt.Sprintf("No nodes can be asked for yet: ResourceFlavor %q does not exist", name))
-				return
-			}
-			flavors[assignment.Name] = append(flavors[assignment.Name], flavor)
-		}
-	}
-	o, err := orderFor(r.wl, check, config, flavors)
-	if err != nil {
-		answer(check, kueue.CheckRejected, "No nodes can be asked for: "+err.Error())
-		return
-	}
-	switch found := r.find(o.name); {
-	case len(o.podSets) == 0:
-		answer(check, kueue.CheckReady, "No pod needs provisioning")
-		check.PodSetUpdates = nil
-	case found != nil && o.isMetBy(found):
-		r.kept = append(r.kept, found)
-		answerOrder(check, found, o, config)
-	case check.State == kueue.CheckReady:
-		answer(check, kueue.CheckPending, "The nodes are asked for again, as the request is gone or the settings have changed")
-	default:
-		r.missing[check] = o
-	}
-}
-
-func (r *review) answered() bool {
-	return !equality.Semantic.DeepEqual(r.wl.Status.AdmissionChecks, r.want.Status.AdmissionChecks)
-}
-
-func (r *review) storeAnswers(ctx context.Context) error {
+func (c *Controller) storeAnswers(ctx context.Context, p *plan) error {
 	var events []write.Effect
-	for i, check := range r.want.Status.AdmissionChecks {
-		if check.State != r.wl.Status.AdmissionChecks[i].State {
-			events = append(events, write.Normal(write.WorkloadRef(r.wl), "AdmissionCheckUpdated", fmt.Sprintf("AdmissionCheck %s is %s: %s", check.Name, check.State, check.Message)))
+	for i, check := range p.want.Status.AdmissionChecks {
+		if check.State != p.wl.Status.AdmissionChecks[i].State {
+			events = append(events, write.Normal(write.WorkloadRef(p.wl), "AdmissionCheckUpdated", fmt.Sprintf("AdmissionCheck %s is %s: %s", check.Name, check.State, check.Message)))
 		}
 	}
 	if len(events) == 0 {
 		ctx = write.Informing(ctx)
 	}
-	_, err := r.writes.Status(ctx, r.wl, r.want, events...)
+	_, err := c.writes.Status(ctx, p.wl, p.want, events...)
 	return err
+}
+
+// createRequest makes the templates first, since the autoscaler fails a request that lacks one.
+func (c *Controller) createRequest(ctx context.Context, wl *kueue.Workload, d *desiredRequest) error {
+	switch found, err := c.live(ctx, wl, requestResource, d.name); {
+	case err != nil:
+		return err
+	case found != nil && isCachedFor(found, wl):
+		// An earlier sync has made it, or it is on its way out. Either brings an event.
+		return nil
+	case found != nil:
+		return fmt.Errorf("creating %s %s: %w", requestKind, d.name, errNameTaken)
+	}
+	for i, pods := range d.spec.PodSets {
+		if err := c.createTemplate(ctx, wl, d, pods.Template.Name, d.templates[i]); err != nil {
+			return err
+		}
+	}
+	return c.create(ctx, wl, requestResource, requestKind, d.name, d, object{"spec": d.spec},
+		write.Normal(write.WorkloadRef(wl), "ProvisioningRequestCreated", "Created "+requestKind+" "+d.name))
+}
+
+// createTemplate replaces what an earlier request has left under the same name, without waiting for the garbage collector.
+func (c *Controller) createTemplate(ctx context.Context, wl *kueue.Workload, d *desiredRequest, name string, template object) error {
+	found, err := c.live(ctx, wl, templateResource, name)
+	if found != nil {
+		switch owner := metav1.GetControllerOfNoCopy(found); {
+		case !isCachedFor(found, wl) && (owner == nil || owner.Kind != requestKind || owner.Name != d.name):
+			return fmt.Errorf("creating PodTemplate %s: %w", name, errNameTaken)
+		case owner.UID == wl.UID && found.Annotations[digestAnnotation] == d.digest && found.DeletionTimestamp == nil:
+			return nil
+		}
+		err = c.remove(ctx, templateResource, found)
+	}
+	if err != nil {
+		return err
+	}
+	return c.create(ctx, wl, templateResource, "PodTemplate", name, d, object{"template": template})
+}
+
+// isCachedFor reports whether obj is in our caches, under the name of wl.
+func isCachedFor(obj metav1.Object, wl *kueue.Workload) bool {
+	owner, _ := workloadOf(obj)
+	return owner == cache.MetaObjectToName(wl) && obj.GetLabels()[managedLabel] == "true"
+}
+
+// live returns nil if there is no such object.
+func (c *Controller) live(ctx context.Context, wl *kueue.Workload, resource schema.GroupVersionResource, name string) (*metav1.PartialObjectMetadata, error) {
+	found, err := c.opts.Metadata.Resource(resource).Namespace(wl.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading %s/%s: %w", resource.Resource, name, err)
+	}
+	return found, nil
+}
+
+func (c *Controller) create(ctx context.Context, wl *kueue.Workload, resource schema.GroupVersionResource, kind, name string, d *desiredRequest, body object, effects ...write.Effect) error {
+	doc := &unstructured.Unstructured{Object: body}
+	doc.SetGroupVersionKind(resource.GroupVersion().WithKind(kind))
+	doc.SetName(name)
+	doc.SetLabels(map[string]string{managedLabel: "true"})
+	doc.SetAnnotations(map[string]string{digestAnnotation: d.digest})
+	doc.SetOwnerReferences(controller(kueue.SchemeGroupVersion.WithKind("Workload"), wl))
+	_, err := write.Create(ctx, c.writes.Writer, func(ctx context.Context, opts metav1.CreateOptions) (*unstructured.Unstructured, error) {
+		return c.opts.Dynamic.Resource(resource).Namespace(wl.Namespace).Create(ctx, doc, opts)
+	}, effects...)
+	if err != nil {
+		return fmt.Errorf("creating %s %s: %w", kind, name, err)
+	}
+	return nil
+}
+
+func controller(kind schema.GroupVersionKind, owner metav1.Object) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true)}}
+}
+
+// handOverTemplate passes a template that the Workload still controls on to its request, or deletes it if none is to come.
+func (c *Controller) handOverTemplate(ctx context.Context, p *plan, template *metav1.PartialObjectMetadata) error {
+	names := func(pods requestedPods) bool { return pods.Template.Name == template.Name }
+	for _, d := range p.missing {
+		if slices.ContainsFunc(d.spec.PodSets, names) {
+			return nil
+		}
+	}
+	for _, kept := range p.kept {
+		if slices.ContainsFunc(kept.Spec.PodSets, names) {
+			ops := []write.Op{{Op: "replace", Path: "/metadata/ownerReferences", Value: controller(requestResource.GroupVersion().WithKind(requestKind), kept)}}
+			if _, err := write.Patch(ctx, c.writes.Writer, c.opts.Metadata.Resource(templateResource).Namespace(template.Namespace), template, write.Spec, ops); err != nil {
+				return fmt.Errorf("passing on PodTemplate %s/%s: %w", template.Namespace, template.Name, err)
+			}
+			return nil
+		}
+	}
+	return c.remove(ctx, templateResource, template)
+}
+
+func (c *Controller) remove(ctx context.Context, resource schema.GroupVersionResource, obj metav1.Object) error {
+	if obj.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	err := write.Delete(ctx, c.writes.Writer, obj, func(ctx context.Context, opts metav1.DeleteOptions) error {
+		return c.opts.Metadata.Resource(resource).Namespace(obj.GetNamespace()).Delete(ctx, obj.GetName(), opts)
+	})
+	if err != nil {
+		return fmt.Errorf("deleting %s/%s in %s: %w", resource.Resource, obj.GetName(), obj.GetNamespace(), err)
+	}
+	return nil
 }

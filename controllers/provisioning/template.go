@@ -17,9 +17,9 @@ type object = map[string]any
 // templateFor returns the pod that the autoscaler is to find room for. Fields that we do not know stay as they are.
 func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor) object {
 	template := object{}
-	_ = kjson.Unmarshal(raw, &template) // It has been read before.
+	_ = kjson.Unmarshal(raw, &template) // The caller has decoded it once already.
 	spec := open(template, "spec")
-	// The pods will have lost them by the time they need the nodes.
+	// The gates will have been lifted by the time the pods need the nodes.
 	delete(spec, "schedulingGates")
 	for _, flavor := range flavors {
 		for key, value := range flavor.Spec.NodeLabels {

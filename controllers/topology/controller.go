@@ -1,5 +1,5 @@
 // Package topology carries out the topology assignments of admitted Workloads. It gives each pod a domain, by
-// rank where it can, and lifts its gate. It reports the nodes that have failed a Workload, for admission to replace.
+// rank where it can, and lifts its gate. It lists a Workload's failed nodes in its status, for admission to replace.
 package topology
 
 import (
@@ -18,6 +18,7 @@ import (
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
@@ -35,16 +36,17 @@ import (
 const (
 	// byHost indexes the Workloads that run under an assignment by its hosts.
 	byHost = "topology/host"
-	// A sync reads all pods of a Workload, so their events are gathered for this long.
-	gather = 20 * time.Millisecond
+	// A sync reads all pods of a Workload, so their events are batched for this long.
+	eventDelay = 20 * time.Millisecond
 )
 
 // Options configure a Controller.
 type Options struct {
 	Loop    loop.Options
+	Clock   clock.PassiveClock
 	Pods    coreclient.PodsGetter
 	Started *livepods.Cache
-	// View calls read while the engine stands still.
+	// View calls read at a moment when the engine does not change.
 	View func(read func(engine.View))
 	// Ungated is told of each pod that is given a domain.
 	Ungated func(gate string, wl *kueue.Workload)
@@ -60,18 +62,18 @@ type Controller struct {
 	workloads      cache.SharedIndexInformer
 	flavors        kueuelisters.ResourceFlavorLister
 	runtimeClasses nodelisters.RuntimeClassLister
-	// promised maps the key of a Workload to its promises, of which a sync is the only user.
-	promised sync.Map
+	// unconfirmed maps the key of a Workload to its sentDomains, which only the sync of that key uses.
+	unconfirmed sync.Map
 	// listening is false on a follower and without a Topology, where the loop would only collect keys.
 	listening atomic.Bool
 }
 
-// promises are the domains that pods were sent to by writes that the cache does not show yet.
-type promises map[types.UID]promise
+// sentDomains are the domains that pods were sent to by writes that the cache does not show yet.
+type sentDomains map[types.UID]sentDomain
 
-// promise holds while the cache has the version of the pod that the write was conditional on. With any later one
-// it is plain whether the write was stored, and it no longer can be.
-type promise struct{ version, domain string }
+// sentDomain counts while the cache has the version of the pod that the write was conditional on. Any later version
+// shows whether the write was stored, and after that it no longer can be.
+type sentDomain struct{ version, domain string }
 
 // New returns a Controller. It must be called before the factories start.
 func New(watch *nodes.Watch, factory kueueinformers.SharedInformerFactory, kube informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
@@ -128,9 +130,9 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// listen adds handlers, each of which begins with all that is cached. Without caches there are none, so a
-// cluster that has no Topology pays nothing. Only an informer that has stopped refuses a handler, and then
-// the caches are about to change or the operator to end, so there is nothing to try again.
+// listen adds the event handlers, which are first told of all that is cached. Without caches it adds none, so a
+// cluster that has no Topology pays nothing. A failure is not tried again: only an informer that has stopped refuses
+// a handler, and then either the caches are about to change or the operator is ending.
 func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 	if caches == nil {
 		return func() {}
@@ -155,7 +157,7 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 
 func (c *Controller) podTouched(pod *live.Pod) {
 	if key := cache.NamespacedNameAsObjectName(pod.Workload()); c.listening.Load() && placed(c.workload(key)) {
-		c.loop.AddAfter(key, gather)
+		c.loop.AddAfter(key, eventDelay)
 	}
 }
 
@@ -168,7 +170,7 @@ func (c *Controller) nodeChanged(old, cur *placement.Node) {
 			continue
 		}
 		for _, wl := range loop.Indexed[*kueue.Workload](c.workloads.GetIndexer(), byHost, node.Hostname()) {
-			c.loop.AddAfter(cache.MetaObjectToName(wl), gather)
+			c.loop.AddAfter(cache.MetaObjectToName(wl), eventDelay)
 		}
 	}
 }
@@ -186,32 +188,38 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	pods := c.opts.Started.Started(key.AsNamespacedName())
 	wl := c.workload(key)
 	if !placed(wl) {
-		c.promised.Delete(key)
+		c.unconfirmed.Delete(key)
 		return nil
 	}
 	// The newer version will bring its own event.
 	if c.writes.Writer.Outdated(wl) {
 		return nil
 	}
-	sets := podSetsOf(wl, stillHere(pods, time.Now()))
+	now := c.opts.Clock.Now()
+	// A deleted pod takes no room if it never had a domain, or has been written off.
+	sets := podSetsOf(wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() && !pod.Live(now) }))
 	for _, set := range sets {
 		if workload.Reclaimable(wl, set.Name) > 0 {
 			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
 		}
-		set.examine(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
+		set.readHealth(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
 	}
-	earlier, _ := c.promised.Load(key)
-	promised := stillOpen(earlier, sets)
-	c.promised.Store(key, promised)
-	if err := c.reportFailures(ctx, wl, sets, promised); err != nil || c.writes.Writer.Outdated(wl) {
-		return err
-	}
-	return errors.Join(c.failStranded(ctx, wl, sets), c.ungate(ctx, wl, sets, promised))
-}
+	earlier, _ := c.unconfirmed.Load(key)
+	unconfirmed := stillUnconfirmed(earlier, sets)
+	c.unconfirmed.Store(key, unconfirmed)
 
-// stillHere leaves out the deleted pods that never had a domain, and those that have been written off.
-func stillHere(pods []*live.Pod, now time.Time) []*live.Pod {
-	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() && !pod.Live(now) })
+	if want, effects := failureReport(wl, sets, unconfirmed, now); want != nil {
+		// The pods wait for the new version of the Workload, which may have been evicted.
+		if wrote, err := c.writes.Status(ctx, wl, want, effects...); err != nil || wrote {
+			return err
+		}
+	}
+	strandedErr := c.send(ctx, write.Status, failStranded(wl, sets, now))
+	patches, warnings := ungate(wl, sets, unconfirmed, write.Then(func() { c.opts.Ungated(workload.TopologyGate, wl) }))
+	for _, w := range warnings {
+		c.writes.Writer.Warn(w.about, "FailedPlacement", w.message)
+	}
+	return errors.Join(strandedErr, c.send(ctx, write.Spec, patches))
 }
 
 // patch is one write to a pod.

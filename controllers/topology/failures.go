@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,23 +20,23 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// health is what a domain is worth to a pod set, from best to worst. Only single nodes are ever not sound.
+// health says whether a domain can take the pods of a pod set, from best to worst. A domain above a single node is always healthy.
 type health int
 
 const (
-	sound health = iota
-	// closed is ready, but cordoned or tainted.
-	closed
-	// unready has a Ready condition that is not True.
-	unready
+	healthy health = iota
+	// unschedulable is ready, but cordoned or tainted.
+	unschedulable
+	// notReady has a Ready condition that is not True.
+	notReady
 	// gone is deleted, or has no Ready condition.
 	gone
 )
 
 // unfit reports whether a node takes no new pods, although those that it has may run on.
-func (h health) unfit() bool { return h == closed || h == unready }
+func (h health) unfit() bool { return h == unschedulable || h == notReady }
 
-// tolerationsOf returns all that the pods of a pod set get, from wherever.
+// tolerationsOf returns those of a pod set's template, with what its RuntimeClass, flavors and admission checks add.
 func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) []corev1.Toleration {
 	spec, err := jobkind.PodSpec(s.Template.Raw)
 	if err != nil {
@@ -60,17 +59,17 @@ func healthOf(node *placement.Node, tolerated func() []corev1.Toleration) health
 	case node.Ready == "":
 		return gone
 	case node.Ready != corev1.ConditionTrue:
-		return unready
+		return notReady
 	case slices.ContainsFunc(node.Taints, keepsOff),
 		// kube-scheduler does not wait for the taint of a cordon.
 		node.Unschedulable && keepsOff(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
-		return closed
+		return unschedulable
 	}
-	return sound
+	return healthy
 }
 
-// examine finds the health of each domain.
-func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerated func() []corev1.Toleration) {
+// readHealth finds the health of each domain.
+func (s *podSet) readHealth(named func(hostname string) []*placement.Node, tolerated func() []corev1.Toleration) {
 	if !workload.ByHost(s.levels) {
 		return
 	}
@@ -84,10 +83,10 @@ func (s *podSet) examine(named func(hostname string) []*placement.Node, tolerate
 
 // failedHosts returns, in order, the hosts without which wl cannot go on.
 //
-// A pod that has succeeded leaves the cache well before its job says so, and the absence of a pod proves nothing.
-// So a host whose pods may be done, because it is only closed or the pod set has begun to finish, fails only once
-// a pod misses it. It then stays failed until it is replaced or recovers.
-func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []string {
+// A pod that has succeeded leaves the cache well before its job says so, so a host without pods may simply be done.
+// If a host is merely unschedulable, or some pods of the pod set are done, the host therefore fails only once a pod
+// needs it. It then stays failed until it is replaced or recovers.
+func failedHosts(wl *kueue.Workload, podSets []*podSet, unconfirmed sentDomains) []string {
 	inUse, failed := sets.New[string](), sets.New[string]()
 	for _, s := range podSets {
 		for _, pod := range s.pods {
@@ -97,14 +96,14 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []str
 		}
 	}
 	for _, s := range podSets {
-		missed := sync.OnceValue(func() sets.Set[int] { return s.missed(wl, promised) })
-		finishing := workload.Reclaimable(wl, s.Name) > 0
+		needed := sync.OnceValue(func() sets.Set[int] { return s.needed(wl, unconfirmed) })
+		partlyDone := workload.Reclaimable(wl, s.Name) > 0
 		for i, h := range s.health {
-			if h == sound || h.unfit() && inUse.Has(s.host(i)) {
+			if h == healthy || h.unfit() && inUse.Has(s.host(i)) {
 				continue
 			}
 			listed := slices.Contains(wl.Status.UnhealthyNodes, kueue.UnhealthyNode{Name: s.host(i)})
-			if h != closed && !finishing || listed || missed().Has(i) {
+			if h != unschedulable && !partlyDone || listed || needed().Has(i) {
 				failed.Insert(s.host(i))
 			}
 		}
@@ -112,56 +111,57 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet, promised promises) []str
 	return sets.List(failed)
 }
 
-// missed returns the domains that pods were sent to, and those for lack of which pods stay gated.
-func (s *podSet) missed(wl *kueue.Workload, promised promises) sets.Set[int] {
-	missed := sets.New[int]()
+// needed returns the domains that pods were sent to, and those for lack of which pods stay gated.
+func (s *podSet) needed(wl *kueue.Workload, unconfirmed sentDomains) sets.Set[int] {
+	needed := sets.New[int]()
 	for _, pod := range s.pods {
-		if at, assigned := s.places[s.selected(pod)]; assigned && !pod.AwaitsDomain() {
-			missed.Insert(at)
+		if at, assigned := s.domainIndex[s.selected(pod)]; assigned && !pod.AwaitsDomain() {
+			needed.Insert(at)
 		}
 	}
-	offset, _ := offsetOf(wl, s) // Ungating reports a malformed one.
-	mended := *s
-	mended.health = make([]health, len(s.health))
-	if moves := mended.plan(offset, promised); len(moves) > len(s.plan(offset, promised)) {
+	offset, _ := offsetOf(wl, s) // ungate reports a malformed offset.
+	allHealthy := *s
+	allHealthy.health = make([]health, len(s.health))
+	if moves := allHealthy.plan(offset, unconfirmed); len(moves) > len(s.plan(offset, unconfirmed)) {
 		for _, m := range moves {
-			missed.Insert(m.domain)
+			needed.Insert(m.domain)
 		}
 	}
-	return missed
+	return needed
 }
 
-// reportFailures lists one failed node for admission to replace, and evicts a Workload that has more.
-func (c *Controller) reportFailures(ctx context.Context, wl *kueue.Workload, podSets []*podSet, promised promises) error {
+// failureReport returns the status to store, or nil if the stored one is right. It lists one failed node for admission
+// to replace, and evicts a Workload that has more.
+func failureReport(wl *kueue.Workload, podSets []*podSet, unconfirmed sentDomains, now time.Time) (want *kueue.Workload, effects []write.Effect) {
 	var failed []string
 	if !workload.OfOnePod(wl) {
-		failed = failedHosts(wl, podSets, promised)
+		failed = failedHosts(wl, podSets, unconfirmed)
 	}
 	if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
-		return nil
+		return nil, nil
 	}
-	want := workload.EditStatus(wl)
-	var effects []write.Effect
-	switch want.Status.UnhealthyNodes = nil; {
+	want = workload.EditStatus(wl)
+	want.Status.UnhealthyNodes = nil
+	switch {
 	case len(failed) == 1:
 		want.Status.UnhealthyNodes = []kueue.UnhealthyNode{{Name: failed[0]}}
 	case len(failed) > 1:
 		message := fmt.Sprintf("%d of its nodes have failed, and only one at a time is replaced: %s", len(failed), strings.Join(failed, ", "))
-		workload.Evict(want, workload.ReasonNodeFailures, "", message, time.Now())
+		workload.Evict(want, workload.ReasonNodeFailures, "", message, now)
 		effects = append(effects, write.Detail(write.Normal(write.WorkloadRef(wl), "EvictedDueTo"+workload.ReasonNodeFailures, workload.Condition(want, workload.Evicted).Message)))
 	}
-	_, err := c.writes.Status(ctx, wl, want, effects...)
-	return err
+	return want, effects
 }
 
-// stranded returns the pods that are confined to a host on which they will never be bound.
+// stranded returns the pods that are confined to a host on which they will never be bound. With alone, the
+// Workload has only one pod, and its host is never replaced.
 func (s *podSet) stranded(alone bool) []*live.Pod {
 	return slices.DeleteFunc(slices.Clone(s.pods), func(pod *live.Pod) bool {
-		switch at, assigned := s.places[s.selected(pod)]; {
+		switch at, assigned := s.domainIndex[s.selected(pod)]; {
 		case pod.NodeName != "" || pod.DeletionTimestamp != nil || !workload.ByHost(s.levels):
 			return true
 		case alone:
-			return slices.Contains(s.health, sound)
+			return slices.Contains(s.health, healthy)
 		case pod.AwaitsDomain() || s.selected(pod) == "":
 			return true
 		default:
@@ -171,14 +171,13 @@ func (s *podSet) stranded(alone bool) []*live.Pod {
 	})
 }
 
-// failStranded ends those pods, so that their owners make others.
-func (c *Controller) failStranded(ctx context.Context, wl *kueue.Workload, podSets []*podSet) error {
+// failStranded returns the patches that end those pods, so that their owners make others.
+func failStranded(wl *kueue.Workload, podSets []*podSet, now time.Time) (patches []patch) {
 	const message = "The pod cannot be scheduled on the node that it was assigned to"
-	var patches []patch
 	for _, s := range podSets {
 		for _, pod := range s.stranded(workload.OfOnePod(wl)) {
 			condition := corev1.PodCondition{
-				Type: "TerminatedByKueue", Status: corev1.ConditionTrue, Reason: "UnschedulableOnAssignedNode", Message: message, LastTransitionTime: metav1.Now(),
+				Type: "TerminatedByKueue", Status: corev1.ConditionTrue, Reason: "UnschedulableOnAssignedNode", Message: message, LastTransitionTime: metav1.NewTime(now),
 			}
 			explain := write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
 			if !pod.HasConditions {
@@ -188,5 +187,5 @@ func (c *Controller) failStranded(ctx context.Context, wl *kueue.Workload, podSe
 			patches = append(patches, patch{pod, ops, write.Normal(refOf(pod), "PodTerminatedByKueue", message)})
 		}
 	}
-	return c.send(ctx, write.Status, patches)
+	return patches
 }

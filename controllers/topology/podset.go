@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// podSet is one that has a topology assignment, with its pods.
+// podSet is a pod set that has a topology assignment, with its pods.
 type podSet struct {
 	kueue.PodSet
 	assignment *kueue.PodSetAssignment
@@ -25,13 +25,13 @@ type podSet struct {
 	pods       []*live.Pod
 	// health has an item for each domain.
 	health []health
-	// gaveUpRoom means that the room of pods that are done may be another job's by now. Only kept is left then.
+	// gaveUpRoom means that the room of finished pods may be another job's by now. Then only the domains in kept may be used.
 	gaveUpRoom bool
 	kept       []workload.Domain
 
-	// places finds a domain by its name, and ends has, for each, the first rank that is beyond it.
-	places map[string]int
-	ends   []int
+	// domainIndex finds a domain by its name. ends has, for each domain, the first rank that is beyond it.
+	domainIndex map[string]int
+	ends        []int
 }
 
 func podSetsOf(wl *kueue.Workload, pods []*live.Pod) (sets []*podSet) {
@@ -42,14 +42,14 @@ func podSetsOf(wl *kueue.Workload, pods []*live.Pod) (sets []*podSet) {
 			continue
 		}
 		s := &podSet{
-			PodSet: wl.Spec.PodSets[asked], assignment: assignment, places: map[string]int{},
+			PodSet: wl.Spec.PodSets[asked], assignment: assignment, domainIndex: map[string]int{},
 			levels: assignment.TopologyAssignment.Levels, domains: workload.DecodeTopology(assignment.TopologyAssignment),
 			pods: slices.DeleteFunc(slices.Clone(pods), func(pod *live.Pod) bool { return pod.PodSet != assignment.Name }),
 		}
 		total := 0
 		for n, domain := range s.domains {
 			total += int(domain.Count)
-			s.places[nameOf(domain.Values)], s.ends = n, append(s.ends, total)
+			s.domainIndex[nameOf(domain.Values)], s.ends = n, append(s.ends, total)
 		}
 		s.health = make([]health, len(s.domains))
 		sets = append(sets, s)
@@ -57,7 +57,7 @@ func podSetsOf(wl *kueue.Workload, pods []*live.Pod) (sets []*podSet) {
 	return sets
 }
 
-// nameOf joins a domain's values by what no label value contains.
+// nameOf joins a domain's values with a character that no label value contains.
 func nameOf(values []string) string { return strings.Join(values, "/") }
 
 // host returns the hostname of a domain, or nothing if the domains are not single nodes.
@@ -122,7 +122,7 @@ func (s *podSet) room() []int32 {
 	}
 	for _, domain := range open {
 		// The engine may know of another version of the assignment.
-		if at, assigned := s.places[nameOf(domain.Values)]; assigned {
+		if at, assigned := s.domainIndex[nameOf(domain.Values)]; assigned {
 			room[at] += domain.Count
 		}
 	}
@@ -135,41 +135,44 @@ type move struct {
 	domain int
 }
 
-// plan returns where gated pods go now. No domain gets more pods than its count, with those that are there
-// already, being deleted or promised to it. Promised pods are sent where they were before.
-func (s *podSet) plan(offset int, promised promises) (moves []move) {
+// plan returns where gated pods go now. No domain gets more pods than its count, including those that are there already,
+// are being deleted, or were sent there by an unconfirmed write. The last are sent to the same domain again.
+// Pods go to the domain of their rank while all ranks are valid and agree with where pods are. Otherwise domains fill in order.
+func (s *podSet) plan(offset int, unconfirmed sentDomains) (moves []move) {
 	room := s.room()
 	var waiting []move
 	ranks, byRank := map[*live.Pod]int{}, !s.gaveUpRoom
 	taken := make(map[int]bool, len(s.pods))
 	for _, pod := range s.pods {
 		name, sent := s.selected(pod), !pod.AwaitsDomain()
-		if p, found := promised[pod.UID]; found && pod.AwaitsDomain() {
+		if p, found := unconfirmed[pod.UID]; found && pod.AwaitsDomain() {
 			name = p.domain
-			_, sent = s.places[name]
+			_, sent = s.domainIndex[name]
 		}
-		at, assigned := s.places[name]
+		at, assigned := s.domainIndex[name]
 		if sent && assigned {
-			if room[at]--; pod.AwaitsDomain() && s.health[at] == sound {
+			room[at]--
+			if pod.AwaitsDomain() && s.health[at] == healthy {
 				moves = append(moves, move{pod, at})
 			}
 		}
-		// Its successor has the same index.
+		// A deleted pod has no rank, because its replacement has the same index.
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
 		rank, valid := s.rank(pod, offset)
-		home, _ := slices.BinarySearch(s.ends, rank+1)
-		byRank = byRank && valid && !taken[rank] && (!sent || assigned && at == home)
-		if ranks[pod], taken[rank] = rank, true; !sent {
-			waiting = append(waiting, move{pod, home})
+		rankDomain, _ := slices.BinarySearch(s.ends, rank+1)
+		byRank = byRank && valid && !taken[rank] && (!sent || assigned && at == rankDomain)
+		ranks[pod], taken[rank] = rank, true
+		if !sent {
+			waiting = append(waiting, move{pod, rankDomain})
 		}
 	}
 	slices.SortFunc(waiting, func(a, b move) int {
 		return cmp.Or(cmp.Compare(ranks[a.pod], ranks[b.pod]), cmp.Compare(a.pod.Name, b.pod.Name))
 	})
 
-	open := func(domain int) bool { return room[domain] > 0 && s.health[domain] == sound }
+	open := func(domain int) bool { return room[domain] > 0 && s.health[domain] == healthy }
 	next := 0
 	for _, m := range waiting {
 		for !byRank && next < len(room) && !open(next) {

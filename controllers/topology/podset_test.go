@@ -108,7 +108,7 @@ func TestWherePodsAreSent(t *testing.T) {
 		}
 		s := podSetsOf(wl, podsOf(c.pods))[0]
 		if c.unfit {
-			s.health[0] = closed
+			s.health[0] = unschedulable
 		}
 		var got []string
 		if offset, err := offsetOf(wl, s); err != nil {
@@ -135,7 +135,7 @@ func TestAStaleCacheNeverOverfillsADomain(t *testing.T) {
 		wl := assigned(counts...)
 		var words, versions []string
 		var inFlight []write
-		var promised promises
+		var unconfirmed sentDomains
 		history := [][]*live.Pod{nil}
 		changed := func(pod int) {
 			versions[pod] += "0"
@@ -147,9 +147,9 @@ func TestAStaleCacheNeverOverfillsADomain(t *testing.T) {
 		}
 		decide := func() {
 			sets := podSetsOf(wl, history[0])
-			promised = stillOpen(promised, sets)
-			for _, m := range sets[0].plan(0, promised) {
-				promised[m.pod.UID] = promise{m.pod.ResourceVersion, sets[0].host(m.domain)}
+			unconfirmed = stillUnconfirmed(unconfirmed, sets)
+			for _, m := range sets[0].plan(0, unconfirmed) {
+				unconfirmed[m.pod.UID] = sentDomain{m.pod.ResourceVersion, sets[0].host(m.domain)}
 				inFlight = append(inFlight, write{slices.Index(history[0], m.pod), m.pod.ResourceVersion, sets[0].host(m.domain)})
 			}
 		}
@@ -185,7 +185,7 @@ func TestAStaleCacheNeverOverfillsADomain(t *testing.T) {
 			},
 			"watch":  func(*rapid.T) { history = history[min(1, len(history)-1):] },
 			"decide": func(*rapid.T) { decide() },
-			"crash":  func(*rapid.T) { promised, inFlight, history = nil, nil, history[len(history)-1:] },
+			"crash":  func(*rapid.T) { unconfirmed, inFlight, history = nil, nil, history[len(history)-1:] },
 			"":       func(t *rapid.T) { sent(t) },
 		})
 		history, inFlight = history[len(history)-1:], nil
@@ -242,13 +242,44 @@ func TestWhenANodeHasFailed(t *testing.T) {
 		cluster := map[string][]*placement.Node{"n1": {ready()}, "n2": {c.n2}}
 		maps.DeleteFunc(cluster, func(_ string, named []*placement.Node) bool { return named[0] == nil })
 		sets := podSetsOf(wl, podsOf(c.pods))
-		sets[0].examine(func(host string) []*placement.Node { return cluster[host] }, func() []corev1.Toleration { return tolerated })
+		sets[0].readHealth(func(host string) []*placement.Node { return cluster[host] }, func() []corev1.Toleration { return tolerated })
 		var stranded string
 		for _, pod := range sets[0].stranded(false) {
 			stranded += pod.Name
 		}
 		if failed := strings.Join(failedHosts(wl, sets, nil), " "); failed != c.failed || stranded != c.stranded {
 			t.Errorf("%s: got the failed nodes %q and the stranded pods %q", c.name, failed, stranded)
+		}
+	}
+}
+
+func TestOneFailedNodeIsListedAndMoreEvict(t *testing.T) {
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		name   string
+		health []health
+		listed []kueue.UnhealthyNode
+		want   string
+	}{
+		{"none", []health{healthy, healthy}, nil, "no write"},
+		{"one", []health{healthy, gone}, nil, "[{n2}]"},
+		{"one that is listed", []health{healthy, gone}, []kueue.UnhealthyNode{{Name: "n2"}}, "no write"},
+		{"it has recovered", []health{healthy, healthy}, []kueue.UnhealthyNode{{Name: "n2"}}, "[]"},
+		{"a second", []health{gone, gone}, []kueue.UnhealthyNode{{Name: "n2"}}, "[] evicted at 00:00:00"},
+	} {
+		wl := assigned(2, 2)
+		wl.Status.UnhealthyNodes = c.listed
+		sets := podSetsOf(wl, nil)
+		sets[0].health = c.health
+		got := "no write"
+		if want, _ := failureReport(wl, sets, nil, now); want != nil {
+			got = fmt.Sprint(want.Status.UnhealthyNodes)
+			if evicted := workload.Condition(want, workload.Evicted); evicted != nil {
+				got += " evicted at " + evicted.LastTransitionTime.UTC().Format(time.TimeOnly)
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}
 }

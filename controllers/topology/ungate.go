@@ -1,20 +1,25 @@
 package topology
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
-// ungate gives a domain to each gated pod for which one has room.
-func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*podSet, promised promises) error {
-	var patches []patch
+// warning says why pods stay gated.
+type warning struct {
+	about   *corev1.ObjectReference
+	message string
+}
+
+// ungate returns a patch for each gated pod for which a domain has room, and adds that domain to unconfirmed.
+func ungate(wl *kueue.Workload, sets []*podSet, unconfirmed sentDomains, count write.Effect) (patches []patch, warnings []warning) {
 	for _, set := range sets {
 		gated := len(slices.DeleteFunc(slices.Clone(set.pods), func(pod *live.Pod) bool { return !pod.AwaitsDomain() }))
 		if gated == 0 {
@@ -22,31 +27,30 @@ func (c *Controller) ungate(ctx context.Context, wl *kueue.Workload, sets []*pod
 		}
 		offset, err := offsetOf(wl, set)
 		if err != nil {
-			c.writes.Writer.Warn(write.JobRef(wl), "FailedPlacement", "The pods stay gated: "+err.Error())
-			return nil
+			return nil, append(warnings, warning{write.JobRef(wl), "The pods stay gated: " + err.Error()})
 		}
-		moves := set.plan(offset, promised)
+		moves := set.plan(offset, unconfirmed)
 		if i := slices.IndexFunc(set.health, health.unfit); i >= 0 && len(moves) < gated && len(wl.Status.UnhealthyNodes) == 0 {
-			c.writes.Writer.Warn(write.JobRef(wl), "FailedPlacement", "Pods stay gated, because node "+set.host(i)+
-				" is not ready, cordoned or tainted. It is replaced once none of the job's pods runs there")
+			warnings = append(warnings, warning{write.JobRef(wl), "Pods stay gated, because node " + set.host(i) +
+				" is not ready, cordoned or tainted. It is replaced once none of the job's pods runs there"})
 		}
 		for _, m := range moves {
 			ops, err := set.opsFor(m)
 			if err != nil {
-				c.writes.Writer.Warn(refOf(m.pod), "FailedPlacement", "The pod stays gated: "+err.Error())
+				warnings = append(warnings, warning{refOf(m.pod), "The pod stays gated: " + err.Error()})
 				continue
 			}
-			promised[m.pod.UID] = promise{m.pod.ResourceVersion, nameOf(set.domains[m.domain].Values)}
-			patches = append(patches, patch{m.pod, ops, write.Then(func() { c.opts.Ungated(jobkind.TopologyGate, wl) })})
+			unconfirmed[m.pod.UID] = sentDomain{m.pod.ResourceVersion, nameOf(set.domains[m.domain].Values)}
+			patches = append(patches, patch{m.pod, ops, count})
 		}
 	}
-	return c.send(ctx, write.Spec, patches)
+	return patches, warnings
 }
 
-// stillOpen returns those of the earlier promises, which may be nil, whose outcome the cache does not show.
-func stillOpen(earlier any, sets []*podSet) promises {
-	made, _ := earlier.(promises)
-	open := promises{}
+// stillUnconfirmed returns the entries of earlier, a sentDomains or nil, whose outcome the cache does not show.
+func stillUnconfirmed(earlier any, sets []*podSet) sentDomains {
+	made, _ := earlier.(sentDomains)
+	open := sentDomains{}
 	for _, set := range sets {
 		for _, pod := range set.pods {
 			if p, found := made[pod.UID]; found && p.version == pod.ResourceVersion {

@@ -27,11 +27,11 @@ const (
 	// digestAnnotation tells a request or template that is wanted now from an earlier one of the same name. It is a stored format.
 	digestAnnotation = "sluice.dev/provisioning-digest"
 	// The autoscaler's CRD allows no more.
-	mostParameters, longestParameter = 100, 255
+	maxParameters, maxParameterLength = 100, 255
 )
 
-// order is the request that one check wants for a Workload's present reservation.
-type order struct {
+// desiredRequest is the request that one check wants for a Workload's present reservation.
+type desiredRequest struct {
 	name, digest string
 	spec         requestSpec
 	// templates has one entry for each of spec.PodSets, and podSets names those of the Workload that they cover.
@@ -39,7 +39,7 @@ type order struct {
 	podSets   []string
 }
 
-// attemptOf counts from 1.
+// attemptOf returns the number of the present try, counting from 1.
 func attemptOf(check *kueue.AdmissionCheckState) int64 {
 	return int64(ptr.Deref(check.RetryCount, 0)) + 1
 }
@@ -48,7 +48,7 @@ func requestName(wl *kueue.Workload, check *kueue.AdmissionCheckState) string {
 	return shortened(fmt.Sprintf("%s-%s-%d", wl.Name, check.Name, attemptOf(check)))
 }
 
-// shortened gives the names that Kueue gives, so that either can go on with the other's requests.
+// shortened shortens a name in the way that Kueue does, so that either operator can go on with the other's requests.
 func shortened(name string) string {
 	const longest = 247
 	if len(name) <= longest {
@@ -57,9 +57,9 @@ func shortened(name string) string {
 	return fmt.Sprintf("%s-%.5s", strings.TrimSuffix(name[:longest], "."), fmt.Sprintf("%x", sha1.Sum([]byte(name))))
 }
 
-// orderFor has no pod sets if no request is needed. It fails for good.
-func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfigSpec, flavors map[string][]*kueue.ResourceFlavor) (*order, error) {
-	o := &order{name: requestName(wl, check), spec: requestSpec{Class: config.ProvisioningClassName}}
+// desiredFor returns a request without pod sets if none is needed. Trying again does not help with its errors.
+func desiredFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfigSpec, flavors map[string][]*kueue.ResourceFlavor) (*desiredRequest, error) {
+	d := &desiredRequest{name: requestName(wl, check), spec: requestSpec{Class: config.ProvisioningClassName}}
 	for _, podSet := range wl.Spec.PodSets {
 		spec, err := jobkind.PodSpec(podSet.Template.Raw)
 		if err != nil {
@@ -71,28 +71,28 @@ func orderFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *kueu
 			continue
 		}
 		template := templateFor(podSet.Template.Raw, stored, flavors[podSet.Name])
-		i := slices.IndexFunc(o.templates, func(other object) bool { return mergeable(config.PodSetMergePolicy, other, template) })
+		i := slices.IndexFunc(d.templates, func(other object) bool { return mergeable(config.PodSetMergePolicy, other, template) })
 		if i < 0 {
-			i, o.templates = len(o.templates), append(o.templates, template)
-			o.spec.PodSets = append(o.spec.PodSets, requestedPods{Template: corev1.LocalObjectReference{Name: shortened("ppt-" + o.name + "-" + podSet.Name)}})
+			i, d.templates = len(d.templates), append(d.templates, template)
+			d.spec.PodSets = append(d.spec.PodSets, requestedPods{Template: corev1.LocalObjectReference{Name: shortened("ppt-" + d.name + "-" + podSet.Name)}})
 		}
-		o.spec.PodSets[i].Count += count
-		o.podSets = append(o.podSets, podSet.Name)
+		d.spec.PodSets[i].Count += count
+		d.podSets = append(d.podSets, podSet.Name)
 	}
-	if len(o.podSets) == 0 {
-		return o, nil
+	if len(d.podSets) == 0 {
+		return d, nil
 	}
 	var err error
-	o.spec.Parameters, err = parametersOf(wl, config)
-	// With the evictions in it, a request that outlived one is not taken for that of the next reservation.
-	o.digest = fmt.Sprintf("%.8x", sha256.Sum256(jsondoc.Encode([]any{wl.UID, wl.Status.SchedulingStats, o.spec, o.templates})))
-	return o, err
+	d.spec.Parameters, err = parametersOf(wl, config)
+	// The digest covers the evictions, so that a request which outlives one is not used for the next reservation.
+	d.digest = fmt.Sprintf("%.8x", sha256.Sum256(jsondoc.Encode([]any{wl.UID, wl.Status.SchedulingStats, d.spec, d.templates})))
+	return d, err
 }
 
-// isMetBy takes over a request of Kueue's, which has no digest.
-func (o *order) isMetBy(r *request) bool {
+// isMetBy reports whether an existing request will do. One that Kueue made has no digest, and is compared by class and parameters.
+func (d *desiredRequest) isMetBy(r *request) bool {
 	digest, marked := r.Annotations[digestAnnotation]
-	return digest == o.digest || !marked && r.Spec.Class == o.spec.Class && maps.Equal(r.Spec.Parameters, o.spec.Parameters)
+	return digest == d.digest || !marked && r.Spec.Class == d.spec.Class && maps.Equal(r.Spec.Parameters, d.spec.Parameters)
 }
 
 func parametersOf(wl *kueue.Workload, config *kueue.ProvisioningRequestConfigSpec) (map[string]string, error) {
@@ -100,13 +100,14 @@ func parametersOf(wl *kueue.Workload, config *kueue.ProvisioningRequestConfigSpe
 	maps.Copy(parameters, config.Parameters)
 	for _, key := range slices.Sorted(maps.Keys(wl.Annotations)) {
 		if name, found := strings.CutPrefix(key, jobkind.ProvisioningPrefix); found {
-			if parameters[name] = wl.Annotations[key]; utf8.RuneCountInString(parameters[name]) > longestParameter {
-				return nil, fmt.Errorf("the annotation %s may have at most %d characters", key, longestParameter)
+			parameters[name] = wl.Annotations[key]
+			if utf8.RuneCountInString(parameters[name]) > maxParameterLength {
+				return nil, fmt.Errorf("the annotation %s may have at most %d characters", key, maxParameterLength)
 			}
 		}
 	}
-	if len(parameters) > mostParameters {
-		return nil, fmt.Errorf("the annotations %s* make it %d parameters, but a request may have at most %d", jobkind.ProvisioningPrefix, len(parameters), mostParameters)
+	if len(parameters) > maxParameters {
+		return nil, fmt.Errorf("the annotations %s* make it %d parameters, but a request may have at most %d", jobkind.ProvisioningPrefix, len(parameters), maxParameters)
 	}
 	return parameters, nil
 }
@@ -123,7 +124,7 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 	if policy != kueue.IdenticalWorkloadSchedulingRequirements {
 		return policy == kueue.IdenticalPodTemplates && reflect.DeepEqual(a, b)
 	}
-	// Alike reads all else that decides where a pod fits.
+	// The last line compares everything else that decides where a pod fits.
 	for _, field := range []string{"affinity", "topologySpreadConstraints"} {
 		ofA, _, _ := unstructured.NestedFieldNoCopy(a, "spec", field)
 		if ofB, _, _ := unstructured.NestedFieldNoCopy(b, "spec", field); !reflect.DeepEqual(ofA, ofB) {

@@ -67,15 +67,15 @@ func TestWhichPodsAreAskedFor(t *testing.T) {
 	} {
 		wl := reserved(t, test.specs...)
 		wl.Status.Admission.PodSetAssignments = test.admitted
-		o, err := orderFor(wl, &kueue.AdmissionCheckState{Name: "check"}, &test.config, test.flavors)
+		d, err := desiredFor(wl, &kueue.AdmissionCheckState{Name: "check"}, &test.config, test.flavors)
 		if err != nil {
 			t.Fatal(err)
 		}
 		got := ""
-		for _, pods := range o.spec.PodSets {
+		for _, pods := range d.spec.PodSets {
 			got += fmt.Sprintf("%s=%d ", strings.TrimPrefix(pods.Template.Name, "ppt-w-check-1-"), pods.Count)
 		}
-		if got += fmt.Sprint("for ", o.podSets); got != test.want {
+		if got += fmt.Sprint("for ", d.podSets); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
@@ -116,10 +116,10 @@ func TestLongNamesStayValidAndApart(t *testing.T) {
 func TestARequestServesOneReservation(t *testing.T) {
 	wl, config := reserved(t, "containers: [{}]"), &kueue.ProvisioningRequestConfigSpec{ProvisioningClassName: "class"}
 	check := &kueue.AdmissionCheckState{Name: "check"}
-	before, _ := orderFor(wl, check, config, nil)
+	before, _ := desiredFor(wl, check, config, nil)
 	made := &request{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{digestAnnotation: before.digest}}, Spec: before.spec}
 	wl.Status.SchedulingStats = &kueue.SchedulingStats{Evictions: []kueue.EvictionCount{{Reason: "Preempted", Count: 1}}}
-	after, _ := orderFor(wl, check, config, nil)
+	after, _ := desiredFor(wl, check, config, nil)
 	got := []bool{before.isMetBy(made), after.isMetBy(made), after.isMetBy(&request{Spec: before.spec}), after.isMetBy(&request{Spec: requestSpec{Class: "other"}})}
 	if diff := cmp.Diff([]bool{true, false, true, false}, got); diff != "" {
 		t.Errorf("its own, one from before an eviction, Kueue's, and Kueue's of another class: %s", diff)
@@ -130,12 +130,12 @@ func TestRetriesDoubleUpToTheLimit(t *testing.T) {
 	endless := &kueue.ProvisioningRequestConfigSpec{RetryStrategy: &kueue.ProvisioningRetryStrategy{BackoffLimitCount: new(int32(math.MaxInt32))}}
 	for retries, want := range map[int32]int32{0: 60, 1: 120, 4: 960, 5: 1800, 1000: 1800} {
 		check := &kueue.AdmissionCheckState{RetryCount: &retries}
-		if retry(check, endless, ""); check.State != kueue.CheckRetry || *check.RequeueAfterSeconds != want {
+		if new(plan).retry(check, endless, ""); check.State != kueue.CheckRetry || *check.RequeueAfterSeconds != want {
 			t.Errorf("after %d retries got %s in %d s, want Retry in %d s", retries, check.State, *check.RequeueAfterSeconds, want)
 		}
 	}
 	check := &kueue.AdmissionCheckState{RetryCount: new(int32(3))}
-	if retry(check, nil, ""); check.State != kueue.CheckRejected {
+	if new(plan).retry(check, nil, ""); check.State != kueue.CheckRejected {
 		t.Errorf("the fourth failure gives %s", check.State)
 	}
 }
