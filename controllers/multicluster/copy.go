@@ -10,6 +10,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -40,7 +41,7 @@ func portable(source object, origin string) object {
 }
 
 func mark(copied object, field, key, value string) {
-	_ = unstructured.SetNestedField(copied.Object, value, "metadata", field, key) // Its parents are maps, or absent.
+	jsondoc.Put(copied.Object, value, "metadata", field, key)
 }
 
 // copyJob returns what a worker gets for one object of the job of wl.

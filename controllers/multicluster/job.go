@@ -17,6 +17,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -110,7 +111,7 @@ func workloadsOf(copied object) []string {
 	case kind == gatedpods.StatefulSet.GVK:
 		return []string{gatedpods.StatefulSet.WorkloadName(copied, 0)}
 	case kind == gatedpods.LeaderWorkerSet.GVK:
-		replicas, _, _ := unstructured.NestedInt64(copied.Object, "spec", "replicas")
+		replicas := jsondoc.At[int64](copied.Object, "spec", "replicas")
 		names := make([]string, min(max(replicas, 1), gatedpods.MaxGroups))
 		for i := range names {
 			names[i] = gatedpods.LeaderWorkerSet.WorkloadName(copied, i)

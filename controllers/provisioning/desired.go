@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	podresources "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
@@ -126,8 +125,7 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 	}
 	// The last line compares everything else that decides where a pod fits.
 	for _, field := range []string{"affinity", "topologySpreadConstraints"} {
-		ofA, _, _ := unstructured.NestedFieldNoCopy(a, "spec", field)
-		if ofB, _, _ := unstructured.NestedFieldNoCopy(b, "spec", field); !reflect.DeepEqual(ofA, ofB) {
+		if !reflect.DeepEqual(jsondoc.At[any](a, "spec", field), jsondoc.At[any](b, "spec", field)) {
 			return false
 		}
 	}

@@ -26,9 +26,7 @@ func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor
 			open(spec, "nodeSelector")[key] = value
 		}
 		for _, toleration := range flavor.Spec.Tolerations {
-			list, _ := spec["tolerations"].([]any)
-			var item any
-			_ = kjson.Unmarshal(jsondoc.Encode(toleration), &item) // We encoded it.
+			list, item := jsondoc.At[[]any](spec, "tolerations"), jsondoc.Decode(jsondoc.Encode(toleration))
 			if !slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(other, item) }) {
 				spec["tolerations"] = append(list, item)
 			}
@@ -45,14 +43,13 @@ func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor
 // makeStorable mends what a job's controller would complete, and without which no PodTemplate is valid: some
 // kinds name the image elsewhere, and a StatefulSet mounts volumes that its template lacks.
 func makeStorable(container object, volumes []object) {
-	if image, _ := container["image"].(string); image == "" {
+	if jsondoc.At[string](container, "image") == "" {
 		container["image"] = "unspecified"
 	}
 	for _, field := range []string{"volumeMounts", "volumeDevices"} {
 		if uses, ok := container[field].([]any); ok {
 			container[field] = slices.DeleteFunc(uses, func(item any) bool {
-				use, _ := item.(object)
-				return !slices.ContainsFunc(volumes, func(volume object) bool { return reflect.DeepEqual(volume["name"], use["name"]) })
+				return !slices.ContainsFunc(volumes, func(volume object) bool { return reflect.DeepEqual(volume["name"], jsondoc.At[any](item, "name")) })
 			})
 		}
 	}
@@ -69,8 +66,7 @@ func open(parent object, key string) object {
 }
 
 func items(parent object, key string) (objects []object) {
-	list, _ := parent[key].([]any)
-	for _, item := range list {
+	for _, item := range jsondoc.At[[]any](parent, key) {
 		if found, ok := item.(object); ok {
 			objects = append(objects, found)
 		}

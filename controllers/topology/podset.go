@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -79,10 +79,10 @@ func (s *podSet) selected(pod *live.Pod) string {
 
 // offsetOf returns the index of the pod that has the first rank.
 func offsetOf(wl *kueue.Workload, s *podSet) (int, error) {
-	if text, set := gjson.GetBytes(s.Template.Raw, "metadata.annotations").Map()[jobkind.OffsetAnnotation]; set {
-		offset, err := strconv.ParseInt(text.Str, 10, 32)
+	if text, set := jsondoc.Peek[map[string]string](s.Template.Raw, "metadata", "annotations")[jobkind.OffsetAnnotation]; set {
+		offset, err := strconv.ParseInt(text, 10, 32)
 		if err != nil {
-			return 0, fmt.Errorf("the annotation %s of pod set %s is %.64q, but must be a whole number", jobkind.OffsetAnnotation, s.Name, text.Str)
+			return 0, fmt.Errorf("the annotation %s of pod set %s is %.64q, but must be a whole number", jobkind.OffsetAnnotation, s.Name, text)
 		}
 		return int(offset), nil
 	}

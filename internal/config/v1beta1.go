@@ -6,6 +6,8 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 const oldAPIVersion = "config.kueue.x-k8s.io/v1beta1"
@@ -51,7 +53,7 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 	if file["queueVisibility"] != nil {
 		notices = append(notices, "queueVisibility: no effect; kubectl sluice jobs lists what waits")
 	}
-	integrations, _ := file["integrations"].(map[string]any)
+	integrations := jsondoc.At[map[string]any](file, "integrations")
 	if integrations["podOptions"] != nil {
 		notices = append(notices, "integrations.podOptions: no effect; managedJobsNamespaceSelector chooses the namespaces for every kind")
 	}

@@ -3,10 +3,10 @@ package workload
 import (
 	"time"
 
-	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // longestGrace keeps sums of times from overflowing. Kubernetes itself sets no bound.
@@ -19,8 +19,8 @@ const PodCleanupTimeout = 30 * time.Second
 // GraceOf returns how long a pod of a template may take to stop once it is deleted.
 func GraceOf(template []byte) time.Duration {
 	seconds := int64(corev1.DefaultTerminationGracePeriodSeconds)
-	if set := gjson.GetBytes(template, "spec.terminationGracePeriodSeconds"); set.Type == gjson.Number {
-		seconds = min(max(set.Int(), 0), longestGrace)
+	if set := jsondoc.Peek[*int64](template, "spec", "terminationGracePeriodSeconds"); set != nil {
+		seconds = min(max(*set, 0), longestGrace)
 	}
 	return time.Duration(seconds) * time.Second
 }

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // KindAnnotation, on a Workload whose job a JobKind describes, names that JobKind. It tells such a
@@ -54,5 +54,5 @@ func SourceOf(wl *kueue.Workload) Source {
 
 // NamesImage reports whether a template says what to run. One that does not is a Placeholder, whoever owns it.
 func NamesImage(template []byte) bool {
-	return gjson.GetBytes(template, "spec.containers.0.image").Str != ""
+	return jsondoc.Peek[string](template, "spec", "containers", "0", "image") != ""
 }

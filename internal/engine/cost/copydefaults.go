@@ -13,8 +13,7 @@ type object = map[string]any
 func CopyDefaults(spec map[string]any, stored *corev1.Pod) {
 	for who, resources := range containers(stored) {
 		if list := jsondoc.At[[]any](spec, who.list); who.index < len(list) {
-			container, _ := list[who.index].(object)
-			copyResources(container, resources)
+			copyResources(jsondoc.At[object](list[who.index]), resources)
 		}
 	}
 	if stored.Spec.Resources != nil {

@@ -34,7 +34,7 @@ func InLabels(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued b
 
 func (f *findings) inTemplates(doc *unstructured.Unstructured, kind jobkind.Listing, podsQueued bool) {
 	for path, template := range Templates(doc) {
-		queue, _, _ := unstructured.NestedString(template, "metadata", "labels", workload.QueueLabel)
+		queue := jsondoc.At[string](template, "metadata", "labels", workload.QueueLabel)
 		switch {
 		case queue == "" || len(path) == 0:
 			continue
@@ -53,11 +53,11 @@ func (f *findings) inTemplateKeys(doc *unstructured.Unstructured) {
 	rightField, labels := "metadata.labels", doc.GetLabels()
 	if doc.GetKind() == "CronJob" {
 		rightField = "spec.jobTemplate.metadata.labels"
-		labels, _, _ = unstructured.NestedStringMap(doc.Object, "spec", "jobTemplate", "metadata", "labels")
+		labels = jsondoc.Strings(doc.Object, "spec", "jobTemplate", "metadata", "labels")
 		f.inSpelling(rightField, labels, rightField, labels)
 	}
 	for path, template := range Templates(doc) {
-		written, _, _ := unstructured.NestedStringMap(template, "metadata", "labels")
+		written := jsondoc.Strings(template, "metadata", "labels")
 		// A Job without labels is given those of its template, which then need no second warning.
 		if len(path) > 0 && !maps.Equal(written, labels) {
 			f.inSpelling(path.Field()+".metadata.labels", written, rightField, labels)
@@ -79,7 +79,7 @@ func findTemplates(path jsondoc.Pointer, value any, yield func(jsondoc.Pointer, 
 			}
 		}
 	case map[string]any:
-		if spec, _ := value["spec"].(map[string]any); spec["containers"] != nil {
+		if jsondoc.At[any](value, "spec", "containers") != nil {
 			return yield(path, value)
 		}
 		for _, key := range slices.Sorted(maps.Keys(value)) {

@@ -3,9 +3,8 @@ package lint
 import (
 	"bytes"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // unbuiltKeys are the labels and annotations of Kueue's features that Sluice lacks, and which do no harm when they are ignored.
@@ -24,12 +23,12 @@ func UnbuiltKeys(object []byte) (warnings []string) {
 			warnings = append(warnings, unbuilt.key+" has no effect: Sluice does not "+unbuilt.lack)
 		}
 	}
-	if !bytes.Contains(object, []byte(`"kueue.x-k8s.io/podset-`)) || gjson.GetBytes(object, "kind").Str == jobkind.PodKind.Kind {
+	if !bytes.Contains(object, []byte(`"kueue.x-k8s.io/podset-`)) || jsondoc.Peek[string](object, "kind") == jobkind.PodKind.Kind {
 		return warnings
 	}
-	own := gjson.GetBytes(object, "metadata.annotations").Map()
+	own := jsondoc.Peek[map[string]string](object, "metadata", "annotations")
 	for _, key := range jobkind.TopologyAnnotations() {
-		if own[key].Exists() {
+		if _, set := own[key]; set {
 			warnings = append(warnings, key+" has no effect in metadata.annotations: move it to the pod template")
 		}
 	}

@@ -286,7 +286,7 @@ func pathsIn(path jsondoc.Pointer, value any) []jsondoc.Pointer {
 func TestBothSwitchesOfARayServiceMoveTogether(t *testing.T) {
 	s := jobtest.SpecimenOf(t, "RayService")
 	switches := func(doc *unstructured.Unstructured) [2]any {
-		return [2]any{jsondoc.Pointer{"spec", "rayClusterConfig", "suspend"}.Get(doc.Object), jsondoc.Pointer{"spec", "suspend"}.Get(doc.Object)}
+		return [2]any{jsondoc.At[any](doc.Object, "spec", "rayClusterConfig", "suspend"), jsondoc.At[any](doc.Object, "spec", "suspend")}
 	}
 	doc := jobtest.Apply(t, s.New(), write.Op{Op: "add", Path: "/spec/rayClusterConfig/suspend", Value: true})
 	doc = jobtest.Apply(t, doc, s.Compiled.ReadBrief(doc).SuspendOnCreate()...)

@@ -101,7 +101,7 @@ func render(r *jobkind.Reader, body, policy, replicated object) jobkind.PodSet {
 		count = cmp.Or(jsondoc.At[int64](policy, "numNodes"), 1)
 	}
 	isNode, sized := trains, trains && policy != nil
-	nodes, hasNodes := jsondoc.Pointer{"spec", "trainer", "numNodes"}.Get(body).(int64)
+	nodes, hasNodes := jsondoc.Lookup[int64](body, "spec", "trainer", "numNodes")
 	if mpi := jsondoc.At[object](policy, "mpi"); mpi != nil {
 		launcherIsNode := jsondoc.At[bool](mpi, "runLauncherAsNode")
 		if isNode, sized = name == "node", name == "node" || trains && launcherIsNode; launcherIsNode {

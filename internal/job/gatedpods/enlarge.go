@@ -86,7 +86,7 @@ func enlarge(template []byte, change func(spec object)) []byte {
 		list, isList := value.([]any)
 		return value == nil || isList && len(list) == 0
 	})
-	put(doc, digest, "metadata", "annotations", enlargedAnnotation)
+	jsondoc.Put(doc, digest, "metadata", "annotations", enlargedAnnotation)
 	return jsondoc.Encode(doc)
 }
 

@@ -84,7 +84,7 @@ type Parent struct {
 // Read returns the view of an object of this kind.
 func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	count := func(path ...string) int32 {
-		if number, set := jsondoc.At[any](doc.Object, path...).(int64); set {
+		if number, set := jsondoc.Lookup[int64](doc.Object, path...); set {
 			return int32(number)
 		}
 		return 1
@@ -160,7 +160,7 @@ func (p *Parent) Warnings() []string {
 func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
 	return jsondoc.Edit(raw, func(doc object) error {
 		if queue != "" {
-			put(doc, queue, "metadata", "labels", workload.QueueLabel)
+			jsondoc.Put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
 		for _, path := range k.Templates {
 			if template := jsondoc.At[object](doc, path...); template != nil {
@@ -173,16 +173,16 @@ func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
 }
 
 func (k *ParentKind) markTemplate(template, labels object) {
-	put(template, k.framework, "metadata", "annotations", ParentAnnotation)
+	jsondoc.Put(template, k.framework, "metadata", "annotations", ParentAnnotation)
 	switch k {
 	case LeaderWorkerSet:
-		put(template, "true", "metadata", "annotations", ServingAnnotation)
+		jsondoc.Put(template, "true", "metadata", "annotations", ServingAnnotation)
 	case Deployment:
 		// Each of its pods asks for quota by itself.
-		put(template, "true", "metadata", "labels", ManagedLabel)
+		jsondoc.Put(template, "true", "metadata", "labels", ManagedLabel)
 		for _, key := range []string{workload.QueueLabel, workload.PriorityClassLabel} {
 			if labels[key] != nil {
-				put(template, labels[key], "metadata", "labels", key)
+				jsondoc.Put(template, labels[key], "metadata", "labels", key)
 			}
 		}
 	}

@@ -63,17 +63,6 @@ func ReadPod(doc *unstructured.Unstructured) *Pod {
 	return pod
 }
 
-// put stores a value at a path, and makes the objects on the way.
-func put(doc object, value any, path ...string) {
-	for _, key := range path[:len(path)-1] {
-		if jsondoc.At[object](doc, key) == nil {
-			doc[key] = object{}
-		}
-		doc = doc[key].(object)
-	}
-	doc[path[len(path)-1]] = value
-}
-
 func templateOf(doc object) []byte { return jsondoc.Encode(object{"spec": doc["spec"]}) }
 
 func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
@@ -198,24 +187,24 @@ func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 	return jsondoc.Edit(p.document(), func(doc object) error {
 		jobkind.StripPod(doc)
 		template := templateOf(doc)
-		put(doc, "true", "metadata", "labels", ManagedLabel)
+		jsondoc.Put(doc, "true", "metadata", "labels", ManagedLabel)
 		if queue != "" {
-			put(doc, queue, "metadata", "labels", workload.QueueLabel)
+			jsondoc.Put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
 		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
 		for _, name := range []string{Gate, jobkind.TopologyGate} {
 			if gates := jsondoc.At[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return jsondoc.At[string](gate, "name") == name }) {
-				put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
+				jsondoc.Put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
 			}
 		}
 		if index, set := p.Labels[p.Annotations[rankAnnotation]]; set {
-			put(doc, index, "metadata", "labels", rankLabel)
+			jsondoc.Put(doc, index, "metadata", "labels", rankLabel)
 		}
 		if p.Group() == "" || p.Annotations[RoleAnnotation] != "" {
 			return nil
 		}
 		hash, err := roleHash(template)
-		put(doc, hash, "metadata", "annotations", RoleAnnotation)
+		jsondoc.Put(doc, hash, "metadata", "annotations", RoleAnnotation)
 		return err
 	})
 }
@@ -238,7 +227,7 @@ func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 		for _, key := range []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel} {
 			delete(jsondoc.At[object](doc, "metadata", "labels"), key)
 		}
-		put(doc, slices.DeleteFunc(jsondoc.At[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
+		jsondoc.Put(doc, slices.DeleteFunc(jsondoc.At[[]any](doc, "spec", "schedulingGates"), func(gate any) bool {
 			return jsondoc.At[string](gate, "name") == Gate || jsondoc.At[string](gate, "name") == jobkind.TopologyGate && !add.Placed
 		}), "spec", "schedulingGates")
 		return add.Into(doc)

@@ -2,9 +2,9 @@ package gatedpods
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 
-	"github.com/tidwall/gjson"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -107,6 +107,8 @@ func addTo(sum, more corev1.ResourceList) {
 
 // ClaimsMore reports whether a pod of the other template claims devices that the reserved one does not.
 func ClaimsMore(reserved, other []byte) bool {
-	const count = "spec.resourceClaims.#"
-	return gjson.GetBytes(other, count).Int() > gjson.GetBytes(reserved, count).Int()
+	count := func(template []byte) int {
+		return len(jsondoc.Peek[[]json.RawMessage](template, "spec", "resourceClaims"))
+	}
+	return count(other) > count(reserved)
 }

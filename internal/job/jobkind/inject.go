@@ -168,7 +168,7 @@ func (record Record) Additions(template object) Injection {
 	values := func(section, field string, keys []string) map[string]string {
 		found := map[string]string{}
 		for _, key := range keys {
-			if value, set := jsondoc.At[any](template, section, field, key).(string); set {
+			if value, set := jsondoc.Lookup[string](template, section, field, key); set {
 				found[key] = value
 			}
 		}
@@ -184,8 +184,8 @@ func (record Record) Additions(template object) Injection {
 
 // Undo takes out of template what inject added, and keeps whatever else has changed since.
 func (record Record) Undo(template object) {
-	metadata, _ := template["metadata"].(object)
-	spec, _ := template["spec"].(object)
+	metadata := jsondoc.At[object](template, "metadata")
+	spec := jsondoc.At[object](template, "spec")
 	record.removeKeys(metadata, "labels", record.Labels)
 	record.removeKeys(metadata, "annotations", record.Annotations)
 	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
@@ -208,7 +208,7 @@ func (record Record) Undo(template object) {
 }
 
 func (record Record) removeKeys(parent object, field string, keys []string) {
-	existing, _ := parent[field].(object)
+	existing := jsondoc.At[object](parent, field)
 	for _, key := range keys {
 		delete(existing, key)
 	}

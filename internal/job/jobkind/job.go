@@ -59,7 +59,7 @@ func (k *Kind) ReadBrief(doc *unstructured.Unstructured) *Job {
 	position := k.Suspend.Get(doc.Object)
 	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.Parents(doc.Object)}
 	// A waiting job that its author cancels has not been let run.
-	job.Suspended = position == k.off || job.cancelled && jsondoc.Pointer{"metadata", "annotations", InjectedAnnotation}.Get(doc.Object) == nil
+	job.Suspended = position == k.off || job.cancelled && jsondoc.At[any](doc.Object, "metadata", "annotations", InjectedAnnotation) == nil
 	job.ObjectMeta = metav1.ObjectMeta{
 		Namespace: doc.GetNamespace(), Name: doc.GetName(), UID: doc.GetUID(),
 		ResourceVersion: doc.GetResourceVersion(), OwnerReferences: doc.GetOwnerReferences(),

@@ -142,7 +142,7 @@ func RestorePod(pod, stored map[string]any) error {
 	note, _ := addedTo(stored)
 	selector := map[string]string{}
 	for _, key := range slices.AppendSeq(note.Levels, maps.Keys(note.NodeSelector)) {
-		if value, set := jsondoc.At[any](stored, "spec", "nodeSelector", key).(string); set {
+		if value, set := jsondoc.Lookup[string](stored, "spec", "nodeSelector", key); set {
 			selector[key] = value
 		}
 	}
@@ -152,7 +152,7 @@ func RestorePod(pod, stored map[string]any) error {
 
 // StartedUnder returns the name of a Workload that a start has written anywhere in a decoded object, or "".
 func StartedUnder(value any) string {
-	children, _ := value.([]any)
+	children := jsondoc.At[[]any](value)
 	if fields, isObject := value.(object); isObject {
 		if name := jsondoc.At[string](fields, "annotations", workload.NameAnnotation); name != "" {
 			return name

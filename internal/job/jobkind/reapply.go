@@ -58,7 +58,7 @@ func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Un
 	}
 	// A job cannot change its controller, and MultiKueue was made that when the job was created.
 	if k.ManagedByPath != nil && k.ManagedBy(old.doc) == workload.MultiKueue && k.ManagedByPath.Get(result) == nil {
-		k.ManagedByPath.Put(result, workload.MultiKueue)
+		jsondoc.Put(result, workload.MultiKueue, k.ManagedByPath...)
 	}
 	return &unstructured.Unstructured{Object: result}, jsondoc.Diff(doc.Object, result), nil
 }
@@ -128,7 +128,7 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 			hook.Undo(result, podSet, record.exceptEdited(template, note.NodeSelector))
 			for _, field := range v.Kind.shrinkFields {
 				if size, lowered := record.Sizes[field.path.String()]; lowered {
-					field.path.Put(result, size)
+					jsondoc.Put(result, size, field.path...)
 				}
 			}
 		}
@@ -184,7 +184,7 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 		}
 		for _, field := range v.Kind.shrinkFields {
 			if size, lowered := starts[i].record.Sizes[field.path.String()]; lowered && field.path.Get(result) == size {
-				field.path.Put(result, field.path.Get(old.doc))
+				jsondoc.Put(result, field.path.Get(old.doc), field.path...)
 			}
 		}
 	}
@@ -223,9 +223,9 @@ func keepUnedited(result, sent, original, stored object) {
 // restoreMetadata gives result the record of v. A write that has replaced all metadata also gets the queue back,
 // which need never have been in the file.
 func (v *version) restoreMetadata(result object, replaced bool) {
-	jsondoc.Pointer{"metadata", "annotations", InjectedAnnotation}.Put(result, v.record())
+	jsondoc.Put(result, v.record(), "metadata", "annotations", InjectedAnnotation)
 	if queue := (jsondoc.Pointer{"metadata", "labels", workload.QueueLabel}); replaced && queue.Get(result) == nil && queue.Get(v.doc) != nil {
-		queue.Put(result, queue.Get(v.doc))
+		jsondoc.Put(result, queue.Get(v.doc), queue...)
 	}
 }
 
@@ -235,9 +235,9 @@ func (v *version) restoreSwitches(result object) {
 	if k.Suspend.Get(v.doc) != k.on {
 		return
 	}
-	k.Suspend.Put(result, cmp.Or(k.Suspend.Get(result), k.on))
+	jsondoc.Put(result, cmp.Or(k.Suspend.Get(result), k.on), k.Suspend...)
 	if k.secondSwitch != nil && k.secondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.on {
-		k.secondSwitch.Put(result, k.secondSwitch.Get(v.doc))
+		jsondoc.Put(result, k.secondSwitch.Get(v.doc), k.secondSwitch...)
 	}
 }
 

@@ -130,8 +130,8 @@ func mayAdd(wl *kueue.Workload, key string) bool {
 func addedSince(template, original object, ownLabels []string) Record {
 	var record Record
 	newKeys := func(section, field string, own []string) []string {
-		cur, _ := jsondoc.Pointer{section, field}.Get(template).(object)
-		old, _ := jsondoc.Pointer{section, field}.Get(original).(object)
+		cur := jsondoc.At[object](template, section, field)
+		old := jsondoc.At[object](original, section, field)
 		if old == nil {
 			record.Absent = append(record.Absent, field)
 		}
@@ -145,7 +145,7 @@ func addedSince(template, original object, ownLabels []string) Record {
 		record.Absent = append(record.Absent, "schedulingGates")
 	}
 
-	old, _ := jsondoc.Pointer{"spec", "tolerations"}.Get(original).([]any)
+	old := jsondoc.At[[]any](original, "spec", "tolerations")
 	if old == nil {
 		record.Absent = append(record.Absent, "tolerations")
 	}

@@ -6,11 +6,12 @@ package codec
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
 
-	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +24,7 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // Dynamic is dynamic.NewForConfig.
@@ -84,7 +86,7 @@ type objects struct {
 
 // Decode is given no object to fill by a watch.
 func (o objects) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	kind := schema.FromAPIVersionAndKind(gjson.GetBytes(data, "apiVersion").Str, gjson.GetBytes(data, "kind").Str)
+	kind := schema.FromAPIVersionAndKind(jsondoc.Peek[string](data, "apiVersion"), jsondoc.Peek[string](data, "kind"))
 	_, list := into.(*unstructured.UnstructuredList)
 	_, status := into.(*metav1.Status)
 	if kind.Kind == "" || kind.Kind == "Status" || list || status {
@@ -111,11 +113,7 @@ func (o objects) Decode(data []byte, defaults *schema.GroupVersionKind, into run
 
 // WithoutManagedFields returns the JSON of an object with an empty list in their place.
 func WithoutManagedFields(object []byte) []byte {
-	fields := gjson.GetBytes(object, "metadata.managedFields")
-	if fields.Index == 0 {
-		return object
-	}
-	return slices.Concat(object[:fields.Index], []byte("[]"), object[fields.Index+len(fields.Raw):])
+	return jsondoc.Replace(object, "[]", "metadata", "managedFields")
 }
 
 // events only splits a watch event: its object is checked when that is decoded.
@@ -123,11 +121,11 @@ type events struct{ runtime.Serializer }
 
 func (e events) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	event, wanted := into.(*metav1.WatchEvent)
-	object := gjson.GetBytes(data, "object")
-	if !wanted || !object.IsObject() {
+	object := jsondoc.Peek[json.RawMessage](data, "object")
+	if !wanted || !bytes.HasPrefix(object, []byte("{")) {
 		return e.Serializer.Decode(data, defaults, into)
 	}
-	event.Type, event.Object.Raw = gjson.GetBytes(data, "type").Str, []byte(object.Raw)
+	event.Type, event.Object.Raw = jsondoc.Peek[string](data, "type"), object
 	return event, &schema.GroupVersionKind{Kind: metav1.WatchEventKind}, nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -149,7 +150,7 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 	case kind.Kind != "ClusterQueue" && kind.Kind != "LocalQueue":
 		return false, errors.New("it is neither a job nor a queue")
 	}
-	has, _, _ := unstructured.NestedString(obj.Object, "spec", "stopPolicy")
+	has := jsondoc.At[string](obj.Object, "spec", "stopPolicy")
 	want := kueue.StopPolicyNone
 	switch {
 	case h.drain, h.hold && kueue.StopPolicy(has) == kueue.HoldAndDrain:

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -70,7 +71,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		why.Notes = append(why.Notes, mistake.Message)
 	}
 	warnings := c.warnings(ctx, why, fields.Set{"involvedObject.uid": string(job.GetUID()), "source": write.FieldManager})
-	replicas, scales, _ := unstructured.NestedInt64(job.Object, "spec", "replicas")
+	replicas, scales := jsondoc.Lookup[int64](job.Object, "spec", "replicas")
 
 	why.UnknownStart = "It is in no queue"
 	switch {
@@ -98,11 +99,11 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 
 // HasEnded reports whether a job that has no Workload has ended. It reads the status fields that most kinds have.
 func HasEnded(job *unstructured.Unstructured) bool {
-	completed, _, _ := unstructured.NestedString(job.Object, "status", "completionTime")
-	phase, _, _ := unstructured.NestedString(job.Object, "status", "phase")
-	conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
+	completed := jsondoc.At[string](job.Object, "status", "completionTime")
+	phase := jsondoc.At[string](job.Object, "status", "phase")
+	conditions := jsondoc.At[[]any](job.Object, "status", "conditions")
 	return completed != "" || phase == "Succeeded" || phase == "Failed" || slices.ContainsFunc(conditions, func(item any) bool {
-		condition, _ := item.(map[string]any)
+		condition := jsondoc.At[map[string]any](item)
 		return condition["status"] == "True" && (condition["type"] == "Failed" || condition["type"] == "Completed" || condition["type"] == "Complete")
 	})
 }

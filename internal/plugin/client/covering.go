@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -56,7 +57,7 @@ func (c *Client) groupOf(ctx context.Context, namespace, name string, index int)
 }
 
 func (c *Client) replicasOf(ctx context.Context, deployment *unstructured.Unstructured) ([]*kueue.Workload, error) {
-	selector, _, _ := unstructured.NestedStringMap(deployment.Object, "spec", "selector", "matchLabels")
+	selector := jsondoc.Strings(deployment.Object, "spec", "selector", "matchLabels")
 	pods, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(deployment.GetNamespace()).
 		List(ctx, metav1.ListOptions{LabelSelector: labels.Set(selector).String()})
 	if err != nil {

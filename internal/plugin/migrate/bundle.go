@@ -128,8 +128,7 @@ func (m *Migration) prepare() (*bundle, error) {
 // usesLeaderElection reports whether the operator will wait for its Lease. The last flag overrides earlier ones and the file.
 func usesLeaderElection(container object, settings *config.Settings) bool {
 	on := settings.LeaderElection.LeaderElect
-	args, _ := container["args"].([]any)
-	for _, arg := range args {
+	for _, arg := range jsondoc.At[[]any](container, "args") {
 		if name, value, _ := strings.Cut(fmt.Sprint(arg), "="); name == "--leader-elect" {
 			on, _ = strconv.ParseBool(cmp.Or(value, "true")) // With anything else it does not start.
 		}

@@ -66,7 +66,7 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 		doc.SetUID(w.newUID())
 		doc.SetCreationTimestamp(metav1.NewTime(w.opts.Now))
 	}
-	if parallelism, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "parallelism"); gvk.Group == "batch" && parallelism == nil {
+	if gvk.Group == "batch" && jsondoc.At[any](doc.Object, "spec", "parallelism") == nil {
 		_ = unstructured.SetNestedField(doc.Object, int64(1), "spec", "parallelism") // Decoding reports a spec that is no mapping.
 	}
 	if err := w.decode(doc, !doc.fromCluster); err != nil {
@@ -133,8 +133,7 @@ func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err er
 // setIdentity gives an object its namespace and name, and validates its metadata.
 func (w *world) setIdentity(doc *document, clusterWide bool) error {
 	for _, section := range []string{"labels", "annotations"} {
-		values, _, _ := unstructured.NestedFieldNoCopy(doc.Object, "metadata", section)
-		byKey, _ := values.(map[string]any)
+		byKey := jsondoc.At[map[string]any](doc.Object, "metadata", section)
 		for _, key := range slices.Sorted(maps.Keys(byKey)) {
 			if _, isText := byKey[key].(string); byKey[key] == nil {
 				byKey[key] = ""

@@ -72,8 +72,7 @@ func (in *intake) submitDocument(ctx context.Context, doc *document) error {
 	}
 	if kind == (schema.GroupKind{Group: "batch", Kind: "Job"}) && len(doc.GetLabels()) == 0 {
 		// The API server gives such a Job the labels of its template.
-		inherited, _, _ := unstructured.NestedStringMap(doc.Object, "spec", "template", "metadata", "labels")
-		doc.SetLabels(inherited)
+		doc.SetLabels(jsondoc.Strings(doc.Object, "spec", "template", "metadata", "labels"))
 	}
 	in.warnAll(doc, lint.InLabels(doc.Unstructured, listing, in.catalog.Lookup(jobkind.PodKind).Queued))
 	if listing.Kind == nil && doc.GetLabels()[workload.QueueLabel] == "" {

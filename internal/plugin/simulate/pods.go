@@ -6,6 +6,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -143,7 +144,7 @@ func (in *intake) submitParent(doc *document, kind *gatedpods.ParentKind) error 
 	case parent.Replicas <= 0:
 		in.addWithoutWorkload(doc, "", NotQueued, "It has no replicas")
 	case kind == gatedpods.Deployment:
-		template, _, _ := unstructured.NestedMap(marked.Object, kind.Templates[0]...)
+		template := runtime.DeepCopyJSON(jsondoc.At[map[string]any](marked.Object, kind.Templates[0]...))
 		return in.submitPods(doc, template, "pod", parent.Replicas)
 	case kind == gatedpods.StatefulSet:
 		in.submitWant(doc, "", parent.Want(0))
@@ -160,7 +161,7 @@ func (in *intake) submitUnqueued(doc *document, listing jobkind.Listing, why str
 	before := len(in.submissions)
 	if listing.Kind != nil && in.catalog.Lookup(jobkind.PodKind).Queued && in.selects(doc.GetNamespace()) {
 		for _, set := range podSetsOf(doc, listing) {
-			if queue, _, _ := unstructured.NestedString(set.template, "metadata", "labels", workload.QueueLabel); queue == "" {
+			if jsondoc.At[string](set.template, "metadata", "labels", workload.QueueLabel) == "" {
 				continue
 			}
 			if err := in.submitPods(doc, set.template, set.name, set.count); err != nil {
@@ -199,7 +200,7 @@ func podSetsOf(doc *document, listing jobkind.Listing) (sets []podSet) {
 		if job := listing.Kind.Read(doc.Unstructured); job.Unreadable == nil {
 			for _, set := range job.Request().PodSets {
 				sets = append(sets, podSet{name: set.Name, count: int(set.Count)})
-				_ = kjson.Unmarshal(set.Template.Raw, &sets[len(sets)-1].template) // It has just been encoded.
+				sets[len(sets)-1].template = jsondoc.Decode(set.Template.Raw)
 			}
 		}
 	}

@@ -133,8 +133,7 @@ func (r *reader) visit(name string, builder *resource.Builder) {
 func (r *reader) add(obj *unstructured.Unstructured, at Source) {
 	if items, isList := obj.Object["items"].([]any); isList && strings.HasSuffix(obj.GetKind(), "List") {
 		for _, item := range items {
-			fields, _ := item.(map[string]any)
-			r.add(&unstructured.Unstructured{Object: fields}, at)
+			r.add(&unstructured.Unstructured{Object: jsondoc.At[map[string]any](item)}, at)
 		}
 		return
 	}

@@ -6,13 +6,13 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
@@ -44,8 +44,7 @@ func (kind callerKind) read(obj any) (any, error) {
 		return obj, nil
 	}
 	field := func(path string) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(doc.Object, strings.Split(kind.client+path, "/")[1:]...)
-		return value
+		return jsondoc.ParsePointer(kind.client + path).Get(doc.Object)
 	}
 	encoded, _ := field("/caBundle").(string)
 	caBundle, _ := base64.StdEncoding.DecodeString(encoded) // What does not parse is replaced.

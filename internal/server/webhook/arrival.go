@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -35,10 +35,7 @@ func (h *Hooks) receive(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 	if v.refusal == nil && len(job.GetOwnerReferences()) == 0 {
 		// Our view of a job has only the annotations that mean something.
-		written := metav1.ObjectMeta{Namespace: request.Namespace, Labels: job.GetLabels(), Annotations: map[string]string{}}
-		for key, value := range gjson.GetBytes(request.Object.Raw, "metadata.annotations").Map() {
-			written.Annotations[key] = value.Str
-		}
+		written := metav1.ObjectMeta{Namespace: request.Namespace, Labels: job.GetLabels(), Annotations: jsondoc.Peek[map[string]string](request.Object.Raw, "metadata", "annotations")}
 		v.warnings = append(v.warnings, h.adviser.inJob(ctx, &written, job.ask())...)
 	}
 	return v

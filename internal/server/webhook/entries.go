@@ -23,6 +23,7 @@ import (
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 )
@@ -161,7 +162,7 @@ func (e *entries) store(ctx context.Context, name configuration, withDefault fun
 	}
 	var shipped, added []entry
 	var list []any
-	raw, _ := doc.Object["webhooks"].([]any)
+	raw := jsondoc.At[[]any](doc.Object, "webhooks")
 	for i, hook := range stored.Webhooks {
 		if isAdded(hook) {
 			added = append(added, hook)

@@ -1,14 +1,15 @@
 package webhook
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
-	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
@@ -25,9 +26,9 @@ func fieldOwnersEntry(model entry, kinds []subject) entry {
 
 // keepFieldOwners leaves every field with the owners that it had before one of the operator's writes.
 func keepFieldOwners(request *admissionv1.AdmissionRequest) verdict {
-	owners := gjson.GetBytes(request.OldObject.Raw, "metadata.managedFields")
-	if !owners.IsArray() {
+	owners := jsondoc.Peek[json.RawMessage](request.OldObject.Raw, "metadata", "managedFields")
+	if !bytes.HasPrefix(owners, []byte("[")) {
 		return verdict{}
 	}
-	return verdict{ops: []write.Op{{Op: "add", Path: "/metadata/managedFields", Value: json.RawMessage(owners.Raw)}}}
+	return verdict{ops: []write.Op{{Op: "add", Path: "/metadata/managedFields", Value: owners}}}
 }

@@ -4,14 +4,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
-
-func Decode(encoded []byte) object {
-	var template object
-	_ = kjson.Unmarshal(encoded, &template) // We encoded it.
-	return template
-}
 
 // WithoutNulls returns value without null fields, which mean the same as absent ones and which a merge
 // patch cannot store. The result may be value itself.
@@ -54,15 +47,23 @@ func dropNulls(value any) {
 	}
 }
 
+// Put stores value under some keys, none of which is a list index. Whatever is on the way and is no object becomes one.
+func Put(doc object, value any, keys ...string) {
+	last := len(keys) - 1
+	for _, key := range keys[:last] {
+		if At[object](doc, key) == nil {
+			doc[key] = object{}
+		}
+		doc = doc[key].(object)
+	}
+	doc[keys[last]] = value
+}
+
+// CopyKeys copies those of the keys that from has, and that are not null.
 func CopyKeys(to, from object, keys ...string) {
 	for _, key := range keys {
 		if value := from[key]; value != nil {
 			to[key] = value
 		}
 	}
-}
-
-// IndexWhere returns the index of the item of a list that has that value under key, or -1.
-func IndexWhere(list []any, key, value string) int {
-	return slices.IndexFunc(list, func(item any) bool { return At[string](item, key) == value })
 }
