@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"k8s.io/utils/clock"
+
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/jobs"

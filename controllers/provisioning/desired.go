@@ -123,7 +123,7 @@ func mergeable(policy kueue.PodSetMergePolicy, a, b object) bool {
 	if policy != kueue.IdenticalWorkloadSchedulingRequirements {
 		return policy == kueue.IdenticalPodTemplates && reflect.DeepEqual(a, b)
 	}
-	// The last line compares everything else that decides where a pod fits.
+	// These fields decide where a pod fits, but are not among those that gatedpods compares.
 	for _, field := range []string{"affinity", "topologySpreadConstraints"} {
 		if !reflect.DeepEqual(jsondoc.At[any](a, "spec", field), jsondoc.At[any](b, "spec", field)) {
 			return false
