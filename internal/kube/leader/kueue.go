@@ -2,14 +2,12 @@ package leader
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -22,27 +20,28 @@ import (
 // kueueWatch tells whether a Kueue is running. Two queueing systems would each hand out the same quota.
 type kueueWatch struct {
 	informer cache.SharedIndexInformer
-	synced   cache.InformerSynced
+	synced   cache.DoneChecker
 
 	mu sync.Mutex
-	// expiry has, by namespace and name, when each held Lease runs out on our own clock.
+	// expiry says when each Lease that has a holder expires, by our own clock. The key is namespace/name.
 	expiry map[string]time.Time
 }
 
-func watchKueue(client kubernetes.Interface, lease string, namespaces []string) (*kueueWatch, error) {
+func watchKueue(client kubernetes.Interface, lease string, namespaces []string, changed signal) (*kueueWatch, error) {
 	k := &kueueWatch{expiry: map[string]time.Time{}}
 	k.informer = coordinationinformers.NewFilteredLeaseInformer(client, metav1.NamespaceAll, 0, nil, func(opts *metav1.ListOptions) {
-		opts.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, lease).String()
+		opts.FieldSelector = "metadata.name=" + lease
 	})
 	registration, err := loop.Watch(k.informer, func(old, cur *coordinationv1.Lease) {
 		if slices.Contains(namespaces, cmp.Or(cur, old).Namespace) {
 			k.observe(old, cur)
+			changed.send()
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	k.synced = registration.HasSynced
+	k.synced = registration.HasSyncedChecker()
 	return k, nil
 }
 
@@ -59,32 +58,26 @@ func (k *kueueWatch) observe(old, cur *coordinationv1.Lease) {
 	case ptr.Deref(spec.HolderIdentity, "") == "" || spec.RenewTime == nil:
 		delete(k.expiry, name)
 	case old == nil:
-		// Only at first sight is Kueue's clock trusted, and then no further than ours.
+		// We have not seen this renewal happen, so we must go by Kueue's clock. A time in the future counts as now.
 		k.expiry[name] = time.Now().Add(duration - max(time.Since(spec.RenewTime.Time), 0))
 	case !spec.RenewTime.Equal(old.Spec.RenewTime):
 		k.expiry[name] = time.Now().Add(duration)
 	}
 }
 
-// running returns the name of a Lease that Kueue still holds, or "".
-func (k *kueueWatch) running() string {
+// running returns the name of a Lease that Kueue still has and when it expires, or zero values.
+func (k *kueueWatch) running() (lease string, expiry time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for name, expiry := range k.expiry {
+	for lease, expiry := range k.expiry {
 		if time.Now().Before(expiry) {
-			return name
+			return lease, expiry
 		}
 	}
-	return ""
+	return "", time.Time{}
 }
 
-// awaitAbsence returns true once no Kueue is running, and false if ctx ends first.
-func (k *kueueWatch) awaitAbsence(ctx context.Context) bool {
-	if !await(ctx, k.synced) {
-		return false
-	}
-	if lease := k.running(); lease != "" {
-		klog.FromContext(ctx).Info("Standing aside while Kueue is running: scale it to zero to let Sluice admit jobs", "lease", lease)
-	}
-	return await(ctx, func() bool { return k.running() == "" })
+func (k *kueueWatch) absent() bool {
+	lease, _ := k.running()
+	return lease == ""
 }

@@ -1,9 +1,9 @@
-// Package leader decides when this replica may write. A process leads at most once: it waits until no
-// Kueue is running and it holds the Lease, and must exit when either stops being so, because what it has
-// in memory may then be wrong.
+// Package leader decides when this replica may write: while it has the Lease and no Kueue is running. A process
+// leads at most once. When it loses that right it must exit, because what it has in memory may then be wrong.
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,17 +12,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 )
 
-const (
-	// A standby asks for the Lease at intervals of up to 2.2 times this, which bounds a takeover.
-	pollPeriod = 300 * time.Millisecond
-	// How soon the controllers are told to stop. Their writes end sooner, by Until.
-	watchdogPeriod = 100 * time.Millisecond
-)
+// pollPeriod bounds a takeover: client-go's elector reads the Lease at intervals of up to 2.2 times this.
+const pollPeriod = 300 * time.Millisecond
 
 // Options configure an Election.
 type Options struct {
@@ -38,20 +35,22 @@ type Options struct {
 	KueueNamespaces []string
 }
 
-// Election is one process's bid to lead.
+// Election is one process's part in the leader election.
 type Election struct {
-	opts  Options
-	kueue *kueueWatch
-	lock  *lock
+	opts    Options
+	kueue   *kueueWatch
+	lock    *lock
+	changed signal
 }
 
 // New returns an Election. The client should have a rate limit of its own, so that no load delays a renewal.
 func New(client kubernetes.Interface, opts Options) (*Election, error) {
-	kueue, err := watchKueue(client, opts.KueueLease, opts.KueueNamespaces)
+	changed := make(signal, 1)
+	kueue, err := watchKueue(client, opts.KueueLease, opts.KueueNamespaces, changed)
 	if err != nil {
 		return nil, err
 	}
-	return &Election{opts: opts, kueue: kueue, lock: &lock{
+	return &Election{opts: opts, kueue: kueue, changed: changed, lock: &lock{
 		Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: opts.Namespace, Name: opts.Name},
 			Client:     client.CoordinationV1(),
@@ -59,13 +58,14 @@ func New(client kubernetes.Interface, opts Options) (*Election, error) {
 		},
 		renewEvery: opts.RetryPeriod,
 		validFor:   opts.RenewDeadline,
+		changed:    changed,
 	}}, nil
 }
 
 // Until returns the moment at which the right to write ends, which is in the past if there is none.
 func (e *Election) Until() time.Time {
 	switch {
-	case e.kueue.running() != "":
+	case !e.kueue.absent():
 		return time.Time{}
 	case e.opts.Elect:
 		return e.lock.until()
@@ -83,19 +83,28 @@ func (e *Election) Run(ctx context.Context, lead func(context.Context) error) er
 	defer stop()
 	watching.Go(func() { e.kueue.informer.RunWithContext(background) })
 
-	for e.kueue.awaitAbsence(ctx) {
+	cache.WaitFor(ctx, "", e.kueue.synced)
+	for e.awaitNoKueue(ctx) {
 		resign, err := e.campaign(background)
 		if err != nil {
 			return err
 		}
-		await(ctx, func() bool { return !e.opts.Elect || e.lock.won() || e.kueue.running() != "" })
-		if ctx.Err() == nil && e.kueue.running() == "" {
+		e.await(ctx, func() bool { return !e.opts.Elect || e.lock.won() || !e.kueue.absent() })
+		if ctx.Err() == nil && e.kueue.absent() {
 			defer resign()
 			return e.leadUntilLost(ctx, lead)
 		}
 		resign()
 	}
 	return nil
+}
+
+// awaitNoKueue returns true once no Kueue is running, and false if ctx ends first.
+func (e *Election) awaitNoKueue(ctx context.Context) bool {
+	if lease, _ := e.kueue.running(); lease != "" {
+		klog.FromContext(ctx).Info("Standing aside while Kueue is running: scale it to zero to let Sluice admit jobs", "lease", lease)
+	}
+	return e.await(ctx, e.kueue.absent)
 }
 
 // campaign tries to take the Lease and then renews it, until resign is called.
@@ -108,7 +117,7 @@ func (e *Election) campaign(ctx context.Context) (resign func(), err error) {
 		LeaseDuration: e.opts.LeaseDuration,
 		RenewDeadline: e.opts.RenewDeadline,
 		RetryPeriod:   min(pollPeriod, e.opts.RetryPeriod),
-		// The lock knows sooner and more exactly than these do.
+		// These are not used, since the lock knows sooner and more exactly when we lead.
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},
 	})
 	if err != nil {
@@ -135,7 +144,10 @@ func (e *Election) leadUntilLost(ctx context.Context, lead func(context.Context)
 		lost     error
 	)
 	watchdog.Go(func() {
-		await(term, func() bool { lost = e.lost(); return lost != nil })
+		e.await(term, func() bool {
+			lost = e.lost()
+			return lost != nil
+		})
 		end()
 	})
 	err := lead(term)
@@ -146,7 +158,7 @@ func (e *Election) leadUntilLost(ctx context.Context, lead func(context.Context)
 
 // lost returns why this replica may not write, or nil if it may.
 func (e *Election) lost() error {
-	if lease := e.kueue.running(); lease != "" {
+	if lease, _ := e.kueue.running(); lease != "" {
 		return fmt.Errorf("stopped leading: Kueue is running and renews its Lease %s", lease)
 	}
 	if time.Until(e.Until()) <= 0 {
@@ -155,16 +167,34 @@ func (e *Election) lost() error {
 	return nil
 }
 
-// await returns true once done does, and false if ctx ends first.
-func await(ctx context.Context, done func() bool) bool {
+// await returns true once done does, and false if ctx ends first. It calls done again whenever our Lease or Kueue's
+// changes or expires. Only one goroutine may wait at a time.
+func (e *Election) await(ctx context.Context, done func() bool) bool {
 	for ctx.Err() == nil {
+		// The timer is set first, so that it also fires for a Lease that expires just after done has looked.
+		var expired <-chan time.Time
+		_, kueueExpiry := e.kueue.running()
+		if expiry := cmp.Or(kueueExpiry, e.lock.until()); !expiry.IsZero() {
+			expired = time.After(time.Until(expiry))
+		}
 		if done() {
 			return true
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(watchdogPeriod):
+		case <-e.changed:
+		case <-expired:
 		}
 	}
 	return false
+}
+
+// signal wakes await. Sending never blocks, and several signals count as one.
+type signal chan struct{}
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
 }

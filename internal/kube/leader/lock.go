@@ -17,16 +17,17 @@ const releaseTimeout = 3 * time.Second
 
 var errTermOver = errors.New("the renew deadline has passed")
 
-// lock stands between client-go's elector and the Lease. It records when each successful renewal began,
-// which the elector does not tell, and lets the elector poll briskly without renewing as often.
+// lock wraps the Lease for client-go's elector. It records when each successful renewal began, which the elector does
+// not tell. The elector has one period for both reading and renewing, so the lock also skips renewals that come early.
 type lock struct {
 	resourcelock.Interface
 	renewEvery, validFor time.Duration
+	changed              signal
 
 	mu sync.Mutex
 	// renewed is when the last successful renewal began, and zero before the first.
 	renewed time.Time
-	// over is set for good once the term was seen to have ended: another replica may have led since.
+	// over stays true once the term was seen to have ended, because another replica may have led since.
 	over bool
 }
 
@@ -45,7 +46,7 @@ func (l *lock) until() time.Time {
 	return l.renewed.Add(l.validFor)
 }
 
-// ended needs mu.
+// ended reports whether a term began and is over. The caller must have locked mu.
 func (l *lock) ended() bool {
 	l.over = l.over || !l.renewed.IsZero() && time.Since(l.renewed) >= l.validFor
 	return l.over
@@ -62,8 +63,10 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.over = !l.renewed.IsZero()
+		l.changed.send()
 	}
-	// The elector counts from the last change of raw, whose times are whole seconds.
+	// A standby measures the Lease's duration from the last change of raw. The times in raw are whole seconds, so
+	// without the exact one it could miss a renewal.
 	return record, strconv.AppendInt(raw, record.RenewTime.UnixMicro(), 10), nil
 }
 
@@ -98,11 +101,12 @@ func (l *lock) renew(ctx context.Context, record resourcelock.LeaderElectionReco
 		return errTermOver
 	}
 	l.renewed = began
+	l.changed.send()
 	return nil
 }
 
 // release gives up the right to write, and frees the Lease if it is still ours. The elector must have stopped.
-// Its own release is not used, because that may clear the Lease of a successor.
+// The elector's own release is not used, because that may clear the Lease of a successor.
 func (l *lock) release(ctx context.Context) error {
 	l.mu.Lock()
 	l.renewed, l.over = time.Time{}, false

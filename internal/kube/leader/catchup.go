@@ -39,7 +39,8 @@ func CatchUpSelected(ctx context.Context, client metadata.Interface, resource sc
 	var live *listing
 	err := wait.PollUntilContextCancel(ctx, relistPeriod, true, func(ctx context.Context) (bool, error) {
 		var err error
-		if live, err = list(ctx, client.Resource(resource), selection); err != nil && ctx.Err() == nil {
+		live, err = list(ctx, client.Resource(resource), selection)
+		if err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Cannot list, and will try again", "resource", resource.Resource)
 		}
 		return err == nil, nil
@@ -63,7 +64,8 @@ type listing struct {
 
 func list(ctx context.Context, client metadata.ResourceInterface, opts metav1.ListOptions) (*listing, error) {
 	live := &listing{uids: sets.New[types.UID]()}
-	for opts.Limit = pageSize; ; {
+	opts.Limit = pageSize
+	for {
 		page, err := client.List(ctx, opts)
 		if err != nil {
 			return nil, err
@@ -75,20 +77,22 @@ func list(ctx context.Context, client metadata.ResourceInterface, opts metav1.Li
 				live.newest = version
 			}
 		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
+		if page.Continue == "" {
 			return live, nil
 		}
+		opts.Continue = page.Continue
 	}
 }
 
-// seenBy cannot just wait for the version of the list: that counts the writes to all resources, so the store
-// of a quiet one reaches it only with the next bookmark, up to a minute later.
+// seenBy reports whether store has caught up with the listing. Comparing it with the list's version is not enough.
+// That version counts the writes to all resources, so the store of a quiet resource reaches it only with the next
+// bookmark, up to a minute later. A bookmark calls no event handler, which is why the caller has to poll.
 func (l *listing) seenBy(store cache.Store) bool {
 	seen := store.LastStoreSyncResourceVersion()
 	if atLeast(seen, l.version) {
 		return true
 	}
-	// A watch is ordered, so the newest object stands for every add and update.
+	// A watch is ordered, so a store that has seen the newest object has seen every add and update. Only deletes remain.
 	if l.newest != "" && !atLeast(seen, l.newest) {
 		return false
 	}
