@@ -164,7 +164,7 @@ type WaitForPodsReady struct {
 	} `json:"requeuingStrategy"`
 }
 
-// Retention says when objects that are done with are deleted. Nil is never.
+// Retention says how long after they finish or are deactivated Workloads are deleted. Nil means never.
 type Retention struct {
 	Workloads struct {
 		AfterFinished           *Duration `json:"afterFinished,omitempty"`

@@ -17,7 +17,7 @@ const (
 	tls13 = "VersionTLS13"
 )
 
-// defaults returns the settings on which the file and the flags are laid.
+// defaults returns the settings before the file and the flags are applied.
 func defaults() Config {
 	c := Config{
 		APIVersion:             apiVersion,
@@ -33,7 +33,7 @@ func defaults() Config {
 	return c
 }
 
-// fillEmpty sets the defaults that an empty value asks for too, as it does in Kueue.
+// fillEmpty sets the defaults that also replace an explicit empty value, as they do in Kueue.
 func (c *Config) fillEmpty() {
 	fill(&c.Namespace, "sluice-system")
 	fill(&c.InternalCertManagement.WebhookServiceName, "sluice-webhook")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 
@@ -16,15 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// readFile sets the keys that the file has, and leaves the others as they are.
-func (s *Settings) readFile(path string) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return s.read(text)
-}
-
+// read sets the keys that a file has, and leaves the others as they are.
 func (s *Settings) read(text []byte) error {
 	document, err := onlyDocument(text)
 	if err != nil {
@@ -83,7 +74,7 @@ func onlyDocument(text []byte) ([]byte, error) {
 	return yaml.YAMLToJSON(text)
 }
 
-// explainType words a value of the wrong type without the names of Go types.
+// explainType rewrites the error for a value of the wrong type, so that it does not name Go types.
 func explainType(err error) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	if !ok {

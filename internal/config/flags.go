@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"strings"
 	"time"
 
@@ -16,11 +17,11 @@ import (
 // keyAnnotation holds the key of the file that a flag overrides.
 const keyAnnotation = "key"
 
-// Settings is all that the operator was told.
+// Settings is the configuration file with the flags applied, and the flags that have no key in the file.
 type Settings struct {
 	Config
 
-	// What only a flag can say.
+	// These have a flag, but no key in the file.
 	File                string
 	Kubeconfig          string
 	KueueNamespaces     []string
@@ -37,7 +38,7 @@ type Settings struct {
 	Notices []string
 }
 
-// Built says what this operator can do, so that the rest can be refused or reported.
+// Built lists what is compiled into the operator, so that other names can be refused or reported.
 type Built struct {
 	// Frameworks are the names of the kinds of job that it queues.
 	Frameworks []string
@@ -54,10 +55,14 @@ func Load(args []string, logging *flag.FlagSet, built Built) (*Settings, error) 
 	}
 	if path := s.File; path != "" {
 		s = &Settings{Config: defaults()}
-		if err := s.readFile(path); err != nil {
+		text, err := os.ReadFile(path)
+		if err == nil {
+			err = s.read(text)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("configuration file %s: %w", path, err)
 		}
-		// Parsing again lays the flags over the file.
+		// The flags are parsed again, so that they win over the file.
 		if flags, err = s.parse(args, logging); err != nil {
 			return nil, err
 		}
@@ -81,9 +86,9 @@ func (s *Settings) finish(built Built, flags *pflag.FlagSet) (*Settings, error) 
 	maps.Copy(s.FeatureGates, s.gates)
 	s.complete()
 	if errs := s.validate(built, flags.Changed("workers")); len(errs) > 0 {
-		return nil, blame(errs, flags)
+		return nil, validationError(errs, flags)
 	}
-	s.settle(built)
+	s.normalize(built)
 	return s, nil
 }
 
@@ -104,7 +109,7 @@ func (s *Settings) parse(args []string, logging *flag.FlagSet) (*pflag.FlagSet, 
 	return flags, nil
 }
 
-// flags binds each flag to its setting, whose present value is the default.
+// flags binds each flag to its setting. A flag that overrides a key takes the key's current value as its default.
 func (s *Settings) flags(logging *flag.FlagSet) *pflag.FlagSet {
 	f := pflag.NewFlagSet("sluice", pflag.ContinueOnError)
 	f.SetOutput(io.Discard)
@@ -149,13 +154,14 @@ func (c *Config) overridingFlags(f *pflag.FlagSet) {
 	override(f, f.DurationVar, &c.Controller.CacheSyncTimeout.Duration, "cache-sync-timeout", "controller.cacheSyncTimeout", "How long to wait for the first read of the cluster before exiting")
 }
 
+// override defines a flag for a setting that also has a key in the file.
 func override[T any](f *pflag.FlagSet, define func(*T, string, T, string), setting *T, name, key, usage string) {
 	define(setting, name, *setting, usage)
 	f.Lookup(name).Annotations = map[string][]string{keyAnnotation: {key}}
 }
 
-// blame joins errs, and names the flag instead of the key where a flag gave the value.
-func blame(errs field.ErrorList, flags *pflag.FlagSet) error {
+// validationError joins errs, and names the flag instead of the key where a flag gave the value.
+func validationError(errs field.ErrorList, flags *pflag.FlagSet) error {
 	lines := make([]string, len(errs))
 	for i, err := range errs {
 		key, _, _ := strings.Cut(err.Field, "[")

@@ -20,7 +20,7 @@ const (
 // MultiKueue is how a manager sends jobs to worker clusters.
 type MultiKueue struct {
 	Origin string `json:"origin"`
-	// GCInterval is 0 for no collection.
+	// GCInterval is 0 to turn off the periodic search for leftover objects on workers.
 	GCInterval                  Duration `json:"gcInterval"`
 	WorkerLostTimeout           Duration `json:"workerLostTimeout"`
 	DispatcherName              string   `json:"dispatcherName"`
@@ -60,7 +60,7 @@ func (m *MultiKueue) validate(p *problems) {
 	p.name(path.Child("origin"), m.Origin, content.IsLabelValue)
 	p.duration(path.Child("gcInterval"), &m.GCInterval)
 	p.duration(path.Child("workerLostTimeout"), &m.WorkerLostTimeout)
-	// A slip here would leave every job waiting for an external dispatcher.
+	// A misspelt built-in name would be taken for an external dispatcher, and every job would wait for it.
 	if strings.HasPrefix(m.DispatcherName, builtinDispatcher) {
 		p.oneOf(path.Child("dispatcherName"), m.DispatcherName, AllAtOnce, Incremental)
 	}
@@ -72,13 +72,9 @@ func (m *MultiKueue) validate(p *problems) {
 	var earlier []schema.GroupKind
 	for i, framework := range m.ExternalFrameworks {
 		path := path.Child("externalFrameworks").Index(i).Child("name")
-		gvk, _ := schema.ParseKindArg(framework.Name)
-		if gvk == nil || gvk.Kind == "" || gvk.Version == "" {
-			p.require(false, path, framework.Name, "must be Kind.version.group, such as Widget.v1.example.com")
-			continue
+		if gvk := p.kind(path, framework.Name); gvk != nil {
+			p.require(!slices.Contains(earlier, gvk.GroupKind()), path, framework.Name, "names a kind twice")
+			earlier = append(earlier, gvk.GroupKind())
 		}
-		kind := gvk.GroupKind()
-		p.require(!slices.Contains(earlier, kind), path, framework.Name, "names a kind twice")
-		earlier = append(earlier, kind)
 	}
 }

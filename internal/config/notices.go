@@ -13,36 +13,36 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// settle takes out of valid settings what the operator will not act on, and leaves a notice for each.
-func (s *Settings) settle(built Built) {
-	s.settleUnbuilt()
-	s.settleWorkers(built.GroupKinds)
-	s.settleGates()
-	s.settleNames()
-	s.settleNamespaces()
-	s.settleIdle()
+// normalize removes or replaces the valid settings that the operator will not act on, and adds a notice for each.
+func (s *Settings) normalize(built Built) {
+	s.dropUnsupported()
+	s.resolveWorkers(built.GroupKinds)
+	s.applyGates()
+	s.replaceKueueNames()
+	s.noticeExcludedNamespaces()
+	s.dropIneffective()
 }
 
 func (s *Settings) notice(key, format string, args ...any) {
 	s.Notices = append(s.Notices, key+": "+fmt.Sprintf(format, args...))
 }
 
-func (s *Settings) settleUnbuilt() {
-	unbuilt := func(given bool, key, consequence string) {
+func (s *Settings) dropUnsupported() {
+	unsupported := func(given bool, key, consequence string) {
 		if given {
 			s.notice(key, "not supported; %s", consequence)
 		}
 	}
-	unbuilt(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
-	unbuilt(s.VisibilityServer != nil, "visibilityServer", "with manifests/visibility, the pending-workloads API shares the webhooks' listener, "+s.Webhook.Address())
-	unbuilt(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
-	unbuilt(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings",
+	unsupported(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
+	unsupported(s.VisibilityServer != nil, "visibilityServer", "with manifests/visibility, the pending-workloads API shares the webhooks' listener, "+s.Webhook.Address())
+	unsupported(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
+	unsupported(len(s.Resources.DeviceClassMappings) > 0, "resources.deviceClassMappings",
 		"a job with resource claims is never admitted, and an extended resource that a DeviceClass backs is charged under its own name")
 	s.MultiKueue.ClusterProfile, s.VisibilityServer = nil, nil
 	s.Metrics.CustomLabels, s.Resources.DeviceClassMappings = nil, nil
 }
 
-func (s *Settings) settleWorkers(groupKinds []string) {
+func (s *Settings) resolveWorkers(groupKinds []string) {
 	given := s.Controller.GroupKindConcurrency
 	for _, groupKind := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(groupKinds, groupKind) {
@@ -55,7 +55,7 @@ func (s *Settings) settleWorkers(groupKinds []string) {
 	}
 }
 
-func (s *Settings) settleGates() {
+func (s *Settings) applyGates() {
 	for _, gate := range slices.Sorted(maps.Keys(s.FeatureGates)) {
 		switch on := s.FeatureGates[gate]; gate {
 		case disableWaitForPodsReady:
@@ -79,9 +79,9 @@ func (s *Settings) settleGates() {
 	}
 }
 
-// settleNames replaces the names of Kueue's own objects, which come with its file and which the
-// operator has no right to.
-func (s *Settings) settleNames() {
+// replaceKueueNames replaces the names of Kueue's own Lease, Service and Secret. They are in a file that was copied
+// from a Kueue installation, and the operator has no right to those objects.
+func (s *Settings) replaceKueueNames() {
 	ours := defaults()
 	replace := func(key string, name *string, theirs, instead string) {
 		if *name == theirs {
@@ -98,7 +98,7 @@ func (s *Settings) settleNames() {
 	replace("internalCertManagement.webhookSecretName", &certs.WebhookSecretName, kueueSecret, ours.InternalCertManagement.WebhookSecretName)
 }
 
-func (s *Settings) settleNamespaces() {
+func (s *Settings) noticeExcludedNamespaces() {
 	selector := Selector(s.ManagedJobsNamespaceSelector)
 	for _, namespace := range []string{metav1.NamespaceSystem, s.Namespace} {
 		if !selector.Empty() && selector.Matches(labels.Set{corev1.LabelMetadataName: namespace}) {
@@ -113,8 +113,8 @@ func Selector(selector metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// settleIdle reports the settings that another one leaves without effect.
-func (s *Settings) settleIdle() {
+// dropIneffective handles the settings that have no effect because of another one.
+func (s *Settings) dropIneffective() {
 	if s.InternalCertManagement.Enable && s.Webhook.CertDir != "" {
 		s.notice("webhook.certDir", "no effect unless internalCertManagement.enable is false")
 		s.Webhook.CertDir = ""

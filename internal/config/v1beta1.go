@@ -12,6 +12,7 @@ import (
 
 const oldAPIVersion = "config.kueue.x-k8s.io/v1beta1"
 
+// retiredKeys exist only in the old version.
 var retiredKeys = []string{"waitForPodsReady.enable", "fairSharing.enable", "queueVisibility", "integrations.podOptions"}
 
 // Upgrade returns a configuration file as decoded JSON of the current version, with the same meaning, and a
@@ -34,8 +35,10 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 		case section["enable"] != nil && !isSwitch:
 			return nil, nil, fmt.Errorf("%s.enable: must be true or false, without quotes", key)
 		}
-		if delete(section, "enable"); !enabled {
-			if delete(file, key); len(section) > 0 {
+		delete(section, "enable")
+		if !enabled {
+			delete(file, key)
+			if len(section) > 0 {
 				notices = append(notices, key+": no effect, as its enable is not true")
 			}
 		}
@@ -62,7 +65,8 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 	return file, notices, nil
 }
 
-// KeepPodsReadyOff changes a decoded file that was written when waitForPodsReady was off by default.
+// KeepPodsReadyOff turns waitForPodsReady off in a decoded file. It is for a file that was written for a release
+// of Kueue in which that was the default.
 func KeepPodsReadyOff(file map[string]any) {
 	if file["featureGates"] == nil {
 		file["featureGates"] = map[string]any{}

@@ -61,10 +61,19 @@ func (p *problems) workers(path *field.Path, n int) {
 	p.require(n >= 1 && n <= mostWorkers, path, n, "must be from 1 to 1000")
 }
 
-func (p *problems) once(path *field.Path, value string, earlier []string) {
+func (p *problems) unique(path *field.Path, value string, earlier []string) {
 	if slices.Contains(earlier, value) {
 		p.list = append(p.list, field.Duplicate(path, value))
 	}
+}
+
+// kind returns the kind that value names, or nil if it is malformed.
+func (p *problems) kind(path *field.Path, value string) *schema.GroupVersionKind {
+	if gvk, _ := schema.ParseKindArg(value); gvk != nil && gvk.Kind != "" && gvk.Version != "" {
+		return gvk
+	}
+	p.require(false, path, value, "must be Kind.version.group, such as Widget.v1.example.com")
+	return nil
 }
 
 func key(path string) *field.Path { return field.NewPath(path) }
@@ -137,13 +146,12 @@ func (c *Config) validateJobs(p *problems, frameworks []string) {
 	for i, name := range in.Frameworks {
 		path := key("integrations.frameworks").Index(i)
 		p.oneOf(path, name, frameworks...)
-		p.once(path, name, in.Frameworks[:i])
+		p.unique(path, name, in.Frameworks[:i])
 	}
 	for i, name := range in.ExternalFrameworks {
 		path := key("integrations.externalFrameworks").Index(i)
-		gvk, _ := schema.ParseKindArg(name)
-		p.require(gvk != nil && gvk.Kind != "" && gvk.Version != "", path, name, "must be Kind.version.group, such as Widget.v1.example.com")
-		p.once(path, name, in.ExternalFrameworks[:i])
+		p.kind(path, name)
+		p.unique(path, name, in.ExternalFrameworks[:i])
 	}
 	for i, label := range in.LabelKeysToCopy {
 		p.name(key("integrations.labelKeysToCopy").Index(i), label, content.IsLabelKey)
@@ -163,7 +171,7 @@ func (r *Resources) validate(p *problems) {
 	for i, t := range r.Transformations {
 		path := key("resources.transformations").Index(i)
 		p.name(path.Child("input"), string(t.Input), content.IsLabelKey)
-		p.once(path.Child("input"), string(t.Input), inputs)
+		p.unique(path.Child("input"), string(t.Input), inputs)
 		inputs = append(inputs, string(t.Input))
 		p.oneOf(path.Child("strategy"), t.Strategy, Retain, Replace)
 		if t.MultiplyBy != "" {

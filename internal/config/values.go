@@ -18,7 +18,7 @@ import (
 // Duration is a length of time such as 90s.
 type Duration metav1.Duration
 
-// UnmarshalJSON fails with the one kind of error to which the decoder adds the name of the field.
+// UnmarshalJSON fails with an UnmarshalTypeError, because the decoder adds the name of the field to no other error.
 func (d *Duration) UnmarshalJSON(text []byte) error {
 	if string(text) != "null" && (*metav1.Duration)(d).UnmarshalJSON(text) != nil {
 		return &json.UnmarshalTypeError{Value: string(text), Type: reflect.TypeFor[Duration]()}
@@ -40,7 +40,7 @@ func (d *Duration) Optional() *time.Duration {
 // Quantity is an amount of a resource such as 5Gi.
 type Quantity struct{ resource.Quantity }
 
-// UnmarshalJSON fails like that of Duration.
+// UnmarshalJSON fails with an UnmarshalTypeError, for the same reason as Duration's.
 func (q *Quantity) UnmarshalJSON(text []byte) error {
 	if string(text) == "null" || q.Quantity.UnmarshalJSON(text) != nil {
 		return &json.UnmarshalTypeError{Value: string(text), Type: reflect.TypeFor[Quantity]()}
