@@ -21,9 +21,8 @@ const (
 	reviewTimeout = 10 * time.Second
 )
 
-// Metrics serves the series of gatherer at /metrics, to the bearers of a token whom the API server would
-// let get that path. Anyone who reaches the port can make client send requests, so it should have a rate
-// limit of its own.
+// Metrics serves the series of gatherer at /metrics. A caller needs a bearer token whose user may get that path on
+// the API server. Anyone who reaches the port can make client send requests, so it should have a rate limit of its own.
 func Metrics(client kubernetes.Interface, gatherer prometheus.Gatherer) http.Handler {
 	series := promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{
 		ErrorLog:      klog.NewStandardLogger("ERROR"),
@@ -31,15 +30,15 @@ func Metrics(client kubernetes.Interface, gatherer prometheus.Gatherer) http.Han
 	})
 	rights, mux := auth.New(client, auth.Keep{}), http.NewServeMux()
 	mux.HandleFunc("GET "+metricsPath, func(w http.ResponseWriter, r *http.Request) {
-		if admit(w, r, client, rights) {
+		if authorize(w, r, client, rights) {
 			series.ServeHTTP(w, r)
 		}
 	})
 	return mux
 }
 
-// admit reports whether the caller may read the metrics, and otherwise tells it why not.
-func admit(w http.ResponseWriter, r *http.Request, client kubernetes.Interface, rights *auth.Rights) bool {
+// authorize reports whether the caller may read the metrics, and otherwise tells it why not.
+func authorize(w http.ResponseWriter, r *http.Request, client kubernetes.Interface, rights *auth.Rights) bool {
 	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
 	defer cancel()
 	user, err := authenticate(ctx, client, r.Header.Get("Authorization"))
@@ -60,7 +59,7 @@ func admit(w http.ResponseWriter, r *http.Request, client kubernetes.Interface, 
 	return allowed
 }
 
-// authenticate returns whom an Authorization header stands for, or nil.
+// authenticate returns the user of an Authorization header, or nil if it has no valid token.
 func authenticate(ctx context.Context, client kubernetes.Interface, header string) (*authenticationv1.UserInfo, error) {
 	words := strings.Fields(header)
 	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") {

@@ -7,7 +7,7 @@ import (
 )
 
 // Probes answers the kubelet. The process is live while it answers at all, since it exits on whatever it
-// cannot mend. It is ready while ready returns nil; otherwise the error is the reply.
+// cannot recover from. It is ready while ready returns nil; otherwise the error is the reply.
 func Probes(livePath, readyPath string, ready func() error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {

@@ -1,5 +1,5 @@
-// Package server runs the operator's listeners, and holds the handlers that are about the process itself:
-// probes, profiles and the guard of the metrics.
+// Package server runs the operator's listeners, and has the handlers that are about the process itself:
+// probes, profiles and metrics.
 package server
 
 import (
@@ -21,8 +21,8 @@ const (
 	// Longer than a Go client keeps an idle connection, so that it never reuses one that we are closing.
 	idleTimeout  = 2 * time.Minute
 	drainTimeout = 10 * time.Second
-	// A listener that is to stop closes once it has had no request for this long.
-	lull = 300 * time.Millisecond
+	// After it is told to stop, a listener closes once it has had no request for this long.
+	quietPeriod = 300 * time.Millisecond
 )
 
 // Listener is a bound address that answers once it is served.
@@ -45,8 +45,8 @@ func Listen(name, address string, config *tls.Config) (*Listener, error) {
 }
 
 // Serve answers with handler until ctx ends, and returns once the requests in flight are answered.
-// The API server does not repeat a webhook call whose connection was closed under it, so busy
-// connections are first ended by agreement.
+// The API server does not repeat a webhook call whose connection was closed under it. So before the listener
+// closes, it goes on answering for a moment with "Connection: close", which makes busy clients hang up by themselves.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	logger := klog.FromContext(ctx).WithName(l.name)
 	var lastRequest atomic.Int64
@@ -71,8 +71,12 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		return fmt.Errorf("serving %s: %w", l.name, err)
 	case <-ctx.Done():
 	}
-	for latest := time.Now().Add(drainTimeout / 2); time.Now().Before(latest) && time.Since(time.Unix(0, lastRequest.Load())) < lull; {
-		time.Sleep(lull / 10)
+	latest := time.Now().Add(drainTimeout / 2)
+	untilQuiet := func() time.Duration {
+		return min(time.Until(latest), quietPeriod-time.Since(time.Unix(0, lastRequest.Load())))
+	}
+	for untilQuiet() > 0 {
+		time.Sleep(untilQuiet())
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()

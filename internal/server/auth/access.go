@@ -1,4 +1,8 @@
 // Package auth asks the API server who a caller is, and what it may do.
+//
+// It sends the two kinds of review itself. k8s.io/apiserver's authenticatorfactory and authorizerfactory do the same,
+// but link gRPC and OpenTelemetry. With v0.37.2 of them the operator's resident memory at start was 58 MiB instead
+// of 37, and its stripped binary 75 MiB instead of 44.
 package auth
 
 import (
@@ -15,9 +19,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-const answersKept = 1024
+const cacheSize = 1024
 
-// Bearer returns whom a token stands for, or nil.
+// Bearer returns the user of a token, or nil if the token is not valid.
 func Bearer(ctx context.Context, client kubernetes.Interface, token string) (*authenticationv1.UserInfo, error) {
 	review, err := client.AuthenticationV1().TokenReviews().Create(ctx,
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
@@ -27,23 +31,23 @@ func Bearer(ctx context.Context, client kubernetes.Interface, token string) (*au
 	return &review.Status.User, nil
 }
 
-// Keep says for how long each answer is remembered.
+// Keep says for how long an answer of each kind is cached. Zero means not at all.
 type Keep struct{ Yes, No time.Duration }
 
 // Rights tells what users may do. It is safe for concurrent use.
 type Rights struct {
 	client kubernetes.Interface
 	keep   Keep
-	// known is keyed by digests, since a question can be as large as the request that it came in.
-	known *cache.LRUExpireCache
+	// answers is keyed by digests, since a caller can make its name and groups as large as a whole request.
+	answers *cache.LRUExpireCache
 }
 
-// New makes no request.
+// New returns Rights that ask through client.
 func New(client kubernetes.Interface, keep Keep) *Rights {
-	return &Rights{client: client, keep: keep, known: cache.NewLRUExpireCache(answersKept)}
+	return &Rights{client: client, keep: keep, answers: cache.NewLRUExpireCache(cacheSize)}
 }
 
-// Allow reports whether user may do at least one of the things.
+// Allow reports whether user may do at least one of anyOf.
 func (r *Rights) Allow(ctx context.Context, user authenticationv1.UserInfo, anyOf ...authorizationv1.ResourceAttributes) (bool, error) {
 	questions := make([]authorizationv1.SubjectAccessReviewSpec, len(anyOf))
 	for i := range anyOf {
@@ -52,7 +56,7 @@ func (r *Rights) Allow(ctx context.Context, user authenticationv1.UserInfo, anyO
 	return r.ask(ctx, user, questions...)
 }
 
-// AllowPath reports whether user may get a path that is no resource.
+// AllowPath reports whether user may get a non-resource URL, such as /metrics.
 func (r *Rights) AllowPath(ctx context.Context, user authenticationv1.UserInfo, path string) (bool, error) {
 	return r.ask(ctx, user, authorizationv1.SubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: path}})
 }
@@ -60,7 +64,7 @@ func (r *Rights) AllowPath(ctx context.Context, user authenticationv1.UserInfo, 
 func (r *Rights) ask(ctx context.Context, user authenticationv1.UserInfo, anyOf ...authorizationv1.SubjectAccessReviewSpec) (bool, error) {
 	text, _ := json.Marshal([]any{user, anyOf}) // Strings always encode.
 	key := sha256.Sum256(text)
-	if allowed, known := r.known.Get(key); known {
+	if allowed, known := r.answers.Get(key); known {
 		return allowed.(bool), nil
 	}
 	extra := map[string]authorizationv1.ExtraValue{}
@@ -82,7 +86,7 @@ func (r *Rights) ask(ctx context.Context, user authenticationv1.UserInfo, anyOf 
 
 func (r *Rights) remember(key [sha256.Size]byte, allowed bool, keep time.Duration) bool {
 	if keep > 0 {
-		r.known.Add(key, allowed, keep)
+		r.answers.Add(key, allowed, keep)
 	}
 	return allowed
 }

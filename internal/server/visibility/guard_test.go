@@ -106,7 +106,7 @@ func TestAReadThatHangsHoldsUpNoKnownCaller(t *testing.T) {
 		for _, server := range []http.RoundTripper{published{"client-ca-file": personCA}, hanging{}} {
 			g.client = clientOf(server)
 			began := time.Now()
-			if _, err := g.authenticate(request); err != nil || time.Since(began) > patience {
+			if _, err := g.authenticate(request); err != nil || time.Since(began) > refreshWait {
 				t.Errorf("got %v after %s", err, time.Since(began))
 			}
 			time.Sleep(2 * maxAge)

@@ -42,8 +42,9 @@ type itemMetadata struct {
 
 type lists struct {
 	view func(func(engine.View))
-	// One list is made at a time. Sorting takes far longer than copying, so callers cannot keep the engine busy.
-	turn sync.Mutex
+	// mu lets one list be made at a time. The engine is locked only for the copy, which is far quicker than the sort
+	// that follows, so callers cannot keep the engine busy.
+	mu sync.Mutex
 }
 
 // pending returns a page of a LocalQueue or, without a namespace, of a ClusterQueue.
@@ -59,8 +60,8 @@ func (l *lists) pending(namespace, name string, query url.Values) ([]item, error
 		only     types.NamespacedName
 		resource = "clusterqueue"
 	)
-	l.turn.Lock()
-	defer l.turn.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.view(func(v engine.View) {
 		if namespace == "" {
 			_, found = v.ClusterQueue(name)
@@ -86,7 +87,7 @@ func number(query url.Values, key string) (int, error) {
 	return n, nil
 }
 
-// page skips and takes only the Workloads of one LocalQueue, if that is given.
+// page returns up to limit items after the first offset. If only names a LocalQueue, both count only its Workloads.
 func page(sorted []*kueue.Workload, only types.NamespacedName, offset, limit int) []item {
 	items, ahead := []item{}, map[types.NamespacedName]int{}
 	for position, wl := range sorted {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +28,7 @@ const (
 // versions have the same content. The first is preferred.
 var versions = []string{"v1beta2", "v1beta1"}
 
-// APIServices returns the names under which the overlay registers the API.
+// APIServices returns the names under which manifests/visibility registers the API.
 func APIServices() (names []string) {
 	for _, version := range versions {
 		names = append(names, version+"."+group)
@@ -37,8 +36,8 @@ func APIServices() (names []string) {
 	return names
 }
 
-// Handler serves the API, and passes requests for other paths on to rest. The listener must ask for client
-// certificates. Anyone who reaches it can make tokens send requests, so that should not share client's rate limit.
+// Handler serves the API, and passes requests for other paths on to rest. The listener must ask for client certificates.
+// Anyone who reaches the port can make the client tokens send requests, so it should not share client's rate limit.
 func Handler(client, tokens kubernetes.Interface, view func(func(engine.View)), rest http.Handler) http.Handler {
 	guard, lists := newGuard(client, tokens), &lists{view: view}
 	mux := http.NewServeMux()
@@ -63,7 +62,7 @@ func Handler(client, tokens kubernetes.Interface, view func(func(engine.View)), 
 					Verb: "get", Group: group, Version: version, Resource: resource, Subresource: subresource,
 					Namespace: r.PathValue("namespace"), Name: r.PathValue("name"),
 				}
-				if err := guard.admit(r, asked); err != nil {
+				if err := guard.authorize(r, asked); err != nil {
 					return nil, err
 				}
 				items, err := lists.pending(asked.Namespace, asked.Name, r.URL.Query())
@@ -102,7 +101,7 @@ func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result any
 		err    error = apierrors.NewMethodNotSupported(schema.GroupResource{Group: group, Resource: subresource}, r.Method)
 	)
-	if slices.Contains([]string{http.MethodGet, http.MethodHead}, r.Method) {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		result, err = a(r)
 	}
 	w.Header().Set("Content-Type", "application/json")
