@@ -1,15 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,9 +30,7 @@ type caches struct {
 	kube  kubeinformers.SharedInformerFactory
 	kueue kueueinformers.SharedInformerFactory
 	pods  *livepods.Cache
-	// running has the goroutine of pods.
-	running sync.WaitGroup
-	// stores has those of every informer that was asked for, once they have synced.
+	// stores has the store of every informer of the two factories. awaitSync fills it.
 	stores map[schema.GroupVersionResource]cache.Store
 }
 
@@ -62,16 +59,15 @@ func stripManagedFields(obj any) (any, error) {
 	return obj, nil
 }
 
-func (c *caches) start(ctx context.Context) {
-	c.kube.StartWithContext(ctx)
-	c.kueue.StartWithContext(ctx)
-	c.running.Go(func() { c.pods.Run(ctx) })
-}
-
-func (c *caches) shutdown() {
-	c.kube.Shutdown()
-	c.kueue.Shutdown()
-	c.running.Wait()
+// start runs the informers in the stage, which waits for them when it stops.
+func (c *caches) start(watching *stage) {
+	c.kube.StartWithContext(watching.ctx)
+	c.kueue.StartWithContext(watching.ctx)
+	watching.run(c.pods.Run, func(ctx context.Context) {
+		<-ctx.Done()
+		c.kube.Shutdown()
+		c.kueue.Shutdown()
+	})
 }
 
 // awaitSync waits for the first read of every resource and job kind. The error names those that were not read in time.
@@ -79,7 +75,7 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurv
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var unread []string
-	note := func(result cache.SyncResult, scheme *runtime.Scheme, informerFor func(runtime.Object) cache.SharedIndexInformer) error {
+	record := func(result cache.SyncResult, scheme *runtime.Scheme, informerFor func(runtime.Object) cache.SharedIndexInformer) error {
 		for objectType, synced := range result.Synced {
 			object := reflect.New(objectType.Elem()).Interface().(runtime.Object)
 			kinds, _, err := scheme.ObjectKinds(object)
@@ -96,8 +92,8 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurv
 	}
 	// The informers exist, so the factories need no constructor for them.
 	err := errors.Join(
-		note(c.kube.WaitForCacheSyncWithContext(ctx), kubescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kube.InformerFor(o, nil) }),
-		note(c.kueue.WaitForCacheSyncWithContext(ctx), kueuescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kueue.InformerFor(o, nil) }),
+		record(c.kube.WaitForCacheSyncWithContext(ctx), kubescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kube.InformerFor(o, nil) }),
+		record(c.kueue.WaitForCacheSyncWithContext(ctx), kueuescheme.Scheme, func(o runtime.Object) cache.SharedIndexInformer { return c.kueue.InformerFor(o, nil) }),
 	)
 	if !c.pods.AwaitSync(ctx) {
 		unread = append(unread, "pods")
@@ -118,17 +114,10 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurv
 
 // catchUp returns once every cache is as fresh as a live read made after the call.
 func (c *caches) catchUp(ctx context.Context, client metadata.Interface) error {
-	var waiting sync.WaitGroup
-	failures := make(chan error, len(c.stores))
+	var group errgroup.Group
 	for resource, store := range c.stores {
-		waiting.Go(func() {
-			if err := leader.CatchUp(ctx, client, resource, store); err != nil {
-				failures <- err
-			}
-		})
+		group.Go(func() error { return leader.CatchUp(ctx, client, resource, store) })
 	}
-	podsErr := c.pods.CatchUp(ctx)
-	waiting.Wait()
-	close(failures)
-	return cmp.Or(<-failures, podsErr)
+	group.Go(func() error { return c.pods.CatchUp(ctx) })
+	return group.Wait()
 }

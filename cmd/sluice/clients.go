@@ -17,7 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/codec"
 )
 
-// A scrape costs two reviews.
+// These limit TokenReviews and SubjectAccessReviews. A scrape costs one of each.
 const reviewQPS, reviewBurst = 20, 50
 
 type clients struct {
@@ -28,7 +28,8 @@ type clients struct {
 	metadata metadata.Interface
 	// Each of these has its own, so that it neither starves the controllers nor is starved by them.
 	leases, events, reviews kubernetes.Interface
-	// These are for callers who are not known yet, so anybody who reaches a port can use up the limit of that port.
+	// These review the tokens that arrive at the webhook port and at the metrics port. Anybody who reaches a port can use
+	// up its limit, so each has its own too.
 	tokens, scrapes kubernetes.Interface
 }
 
@@ -58,7 +59,8 @@ func newClients(s *config.Settings) (*clients, error) {
 		&c.kube: shared, &c.leases: limited(-1, 0), &c.events: limited(limit.QPS, limit.Burst),
 		&c.reviews: limited(reviewQPS, reviewBurst), &c.tokens: limited(reviewQPS, reviewBurst), &c.scrapes: limited(reviewQPS, reviewBurst),
 	} {
-		if *client, err = kubernetes.NewForConfig(config); err != nil {
+		*client, err = kubernetes.NewForConfig(config)
+		if err != nil {
 			return nil, fmt.Errorf("making a client: %w", err)
 		}
 	}

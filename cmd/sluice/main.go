@@ -1,4 +1,4 @@
-// Command sluice is the operator: it holds queued jobs until there is quota for them.
+// Command sluice is the operator: it keeps queued jobs suspended until there is quota for them.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/version"
 )
 
 func main() {
@@ -31,13 +31,12 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	build := metrics.ReadBuild()
 	switch {
 	case settings.Help:
 		fmt.Print("Usage: sluice [flags]\n\n", config.Usage(logging))
 		return nil
 	case settings.Version:
-		fmt.Println("sluice", build.Version)
+		fmt.Println("sluice", version.String())
 		return nil
 	case settings.CheckConfig:
 		return settings.Print(os.Stdout)
@@ -48,12 +47,12 @@ func run() error {
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
 	logger := klog.FromContext(ctx)
-	logger.Info("Starting", "version", build.Version, "frameworks", settings.Integrations.Frameworks)
+	logger.Info("Starting", "version", version.String(), "frameworks", settings.Integrations.Frameworks)
 	for _, notice := range settings.Notices {
 		klog.Warning(notice)
 	}
-	// Whatever a signal interrupts fails, which is no fault.
-	if err := operate(ctx, settings, build); err != nil && ctx.Err() == nil {
+	// A signal makes whatever is in progress fail, which is not worth reporting.
+	if err := operate(ctx, settings); err != nil && ctx.Err() == nil {
 		return err
 	}
 	logger.Info("Stopped")

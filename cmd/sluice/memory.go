@@ -3,33 +3,46 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// The heap may grow by the larger of these between two collections. Go's default of 100 percent collects
-// too often while little is cached, and doubles the memory of a large backlog.
+// Between two collections the heap may grow by the larger of these, but at most by mostGrowthPercent.
 const (
-	leastGarbage   = 16 << 20
-	garbagePercent = 30
+	leastGrowthBytes   = 16 << 20
+	leastGrowthPercent = 30
+	mostGrowthPercent  = 150
 )
 
-// paceCollector keeps to those bounds until ctx ends, unless GOGC is set.
+// paceCollector makes the garbage collector keep to those bounds until ctx ends, unless GOGC is set. A GOMEMLIMIT
+// applies on top of them.
+//
+// No fixed GOGC and GOMEMLIMIT do as well, because the heap grows with the backlog and has no known limit.
+// In BenchmarkCollector, GOMEMLIMIT at the Deployment's request peaks at 174 MiB instead of 94 with 60 MiB live, and
+// takes almost four times the CPU with 300 MiB live. GOGC=30 takes over twice the CPU with 8 MiB live.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	current := 100
-	wait.UntilWithContext(ctx, func(context.Context) {
+	var adjust func(current int)
+	adjust = func(current int) {
+		if ctx.Err() != nil {
+			return
+		}
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
-		// Setting it stops the world, so it moves in steps.
-		if percent := max(garbagePercent, int(min(100*leastGarbage/(live[0].Value.Uint64()+1), 150))/10*10); percent != current {
-			current = percent
+		percent := growthPercent(live[0].Value.Uint64())
+		if percent != current {
 			debug.SetGCPercent(percent)
 		}
-	}, 250*time.Millisecond)
+		// Nothing refers to the new object, so the next collection frees it and calls adjust again.
+		runtime.AddCleanup(new(*int), adjust, percent)
+	}
+	adjust(0)
+}
+
+// growthPercent is rounded down to tens, since each change of the setting stops the world.
+func growthPercent(liveBytes uint64) int {
+	return max(leastGrowthPercent, int(min(100*leastGrowthBytes/(liveBytes+1), mostGrowthPercent))/10*10)
 }

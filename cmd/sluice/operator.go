@@ -54,11 +54,18 @@ type stage struct {
 	sync.WaitGroup
 }
 
-// newStage returns a stage that the end of ctx does not stop.
+// newStage returns a stage that runs until stop is called, even if ctx ends.
 func newStage(ctx context.Context) *stage {
 	s := new(stage)
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return s
+}
+
+// run starts each function in a goroutine of the stage.
+func (s *stage) run(functions ...func(context.Context)) {
+	for _, function := range functions {
+		s.Go(func() { function(s.ctx) })
+	}
 }
 
 func (s *stage) stop() {
@@ -68,16 +75,16 @@ func (s *stage) stop() {
 
 // operate runs a replica until ctx ends or it must exit. Each part stops before the ones that it needs:
 // the controllers, then the Lease, the listeners and last the informers.
-func operate(ctx context.Context, settings *config.Settings, build metrics.Build) error {
+func operate(ctx context.Context, settings *config.Settings) error {
 	watching := newStage(ctx)
 	defer watching.stop()
-	o, err := newOperator(settings, build)
+	o, err := newOperator(settings)
 	if err != nil {
 		return err
 	}
 	metrics.RegisterLeader(o.registry, o.leading.Load)
-	watching.Go(func() { paceCollector(watching.ctx) })
-	watching.Go(func() { o.writing.Recorder.Run(watching.ctx) })
+	paceCollector(watching.ctx)
+	watching.run(o.writing.Recorder.Run)
 	controllers, err := o.newControllers(ctx)
 	if err != nil {
 		return err
@@ -85,11 +92,8 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 	if err := o.provideCertificate(watching); err != nil {
 		return err
 	}
-	o.caches.start(watching.ctx)
-	watching.Go(func() { <-watching.ctx.Done(); o.caches.shutdown() })
-	watching.Go(func() { controllers.registry.Run(watching.ctx) })
-	watching.Go(func() { controllers.webhooks.Watch(watching.ctx) })
-	watching.Go(func() { controllers.nodes.Run(watching.ctx, controllers.admission.FeedNodes) })
+	o.caches.start(watching)
+	watching.run(controllers.registry.Run, controllers.webhooks.Watch, func(ctx context.Context) { controllers.nodes.Run(ctx, controllers.admission.FeedNodes) })
 
 	working, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -100,19 +104,23 @@ func operate(ctx context.Context, settings *config.Settings, build metrics.Build
 		return err
 	}
 
-	if err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Discovered()); err == nil {
+	err = o.caches.awaitSync(working, settings.Controller.CacheSyncTimeout.Duration, controllers.registry.Discovered())
+	if err == nil {
 		o.synced.Store(true)
-		watching.Go(func() { controllers.admission.CatchUp(); controllers.reviewer.Run(watching.ctx) })
+		watching.run(func(ctx context.Context) {
+			controllers.admission.CatchUp()
+			controllers.reviewer.Run(ctx)
+		})
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
 	}
-	// The first cause stands, and the replica is not ready from here on.
+	// This makes the replica unready. If a listener has failed before, its error is the one that is returned.
 	abort(err)
 	return context.Cause(working)
 }
 
-func newOperator(settings *config.Settings, build metrics.Build) (*operator, error) {
+func newOperator(settings *config.Settings) (*operator, error) {
 	registry := prometheus.NewRegistry()
-	metrics.RegisterProcess(registry, build)
+	metrics.RegisterProcess(registry)
 	clients, err := newClients(settings)
 	if err != nil {
 		return nil, err
@@ -152,17 +160,17 @@ func (o *operator) provideCertificate(watching *stage) error {
 		Dynamic: o.clients.dynamic, Metrics: o.workqueues,
 	})
 	if err == nil {
-		watching.Go(func() { keeper.Run(watching.ctx) })
+		watching.run(keeper.Run)
 	}
 	return err
 }
 
-// listen starts the listeners that are not turned off. One that breaks later calls failed.
+// listen starts the listeners that are not turned off. If one breaks later, failed is called with its error.
 func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() error, failed func(error)) error {
 	s := o.settings
 	secure := s.TLS.Config()
 	secure.GetCertificate = o.serving.Get
-	// The API server shows a certificate when it passes on a request for the pending Workloads.
+	// The API server presents a client certificate when it passes on a request for the pending Workloads.
 	mutual := secure.Clone()
 	mutual.ClientAuth = tls.RequestClientCert
 	for _, l := range []struct {

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -21,7 +24,7 @@ func (m *Metrics) Attempt(took time.Duration, admitted bool) {
 	m.attempting.WithLabelValues(result, m.opts.Role()).Observe(took.Seconds())
 }
 
-// Preempted counts a stored preemption. The victim does not say which queue it made room for.
+// Preempted counts a stored preemption. Count cannot, since the victim does not record which queue it made room for.
 func (m *Metrics) Preempted(preemptingQueue, reason string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -37,6 +40,15 @@ func (m *Metrics) Ungated(gate string, wl *kueue.Workload) {
 	if cq, _ := m.clusterQueues.Get(wl.Status.Admission.ClusterQueue); cq != nil {
 		took := time.Since(workload.Condition(wl, workload.Admitted).LastTransitionTime.Time)
 		m.ungating.WithLabelValues(cq.Name, gate, strconv.FormatBool(workload.OfGroup(wl)), m.opts.Role()).Observe(max(took, 0).Seconds())
+	}
+}
+
+// Used counts resource-seconds that were stored in a LocalQueue's ledger.
+func (m *Metrics) Used(queue types.NamespacedName, flavor string, resource corev1.ResourceName, seconds float64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if lq, _ := m.localQueues.LocalQueues(queue.Namespace).Get(queue.Name); m.selects(lq) {
+		m.used.WithLabelValues(queue.Name, queue.Namespace, flavor, string(resource), m.opts.Role()).Add(seconds)
 	}
 }
 
@@ -64,7 +76,7 @@ func (m *Metrics) Count(before, after *kueue.Workload) {
 	m.cluster.count(c, cq.Name)
 	m.countEviction(c, cq.Name)
 	if c.became(workload.Admitted) {
-		for _, cohort := range m.lineage(cq.Spec.CohortName) {
+		for _, cohort := range m.withAncestors(cq.Spec.CohortName) {
 			m.cohortAdmitted.WithLabelValues(cohort, c.class, c.role).Inc()
 			m.countedCohorts.Insert(cohort)
 		}
@@ -108,7 +120,7 @@ func (q *queueCounters) count(c change, queue ...string) {
 	}
 }
 
-// countEviction moves the eviction series that only ClusterQueues have.
+// countEviction updates the eviction series that only ClusterQueues have.
 func (m *Metrics) countEviction(c change, cq string) {
 	if eviction := c.eviction(); eviction != nil {
 		if eviction.Count == 1 {
@@ -139,7 +151,7 @@ func (c change) became(conditionType string) bool {
 	return workload.Is(c.after, conditionType) && !workload.Is(c.before, conditionType)
 }
 
-// eviction returns the statistic that the write raised if it evicted a Workload that held quota, or nil.
+// eviction returns the eviction count that the write increased, or nil unless it evicted a Workload that had quota.
 func (c change) eviction() *kueue.EvictionCount {
 	if !c.became(workload.Evicted) || !workload.HasQuota(c.before) || c.after.Status.SchedulingStats == nil {
 		return nil
@@ -161,8 +173,8 @@ func (c change) waited() float64 {
 	return c.age(c.after.CreationTimestamp.Time)
 }
 
-// since returns for how many seconds a condition has been True. Stored times are cut to the second, so
-// one that this write set is not asked.
+// since returns for how many seconds a condition has been True. For one that this write set it returns 0, because
+// stored times are rounded down to the second.
 func (c change) since(conditionType string) float64 {
 	if !workload.Is(c.before, conditionType) {
 		return 0

@@ -11,7 +11,8 @@ const (
 	roleLabel = "replica_role"
 )
 
-// family makes series whose names and first labels have something in common, and remembers them.
+// family makes series that share a name prefix and their first labels. It remembers them, so that all series of a
+// queue can be deleted with it.
 type family struct {
 	prefix  string
 	labels  []string

@@ -7,25 +7,25 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// delays says for how long the slowest Workloads of a queue have been in each state that should pass.
+// delays says for how long the slowest Workloads of a queue have been waiting, stopping or not ready.
 type delays struct {
 	waiting, stopping, unready time.Duration
 	unreadyCount               int
 }
 
-// with adds wl. Unless readiness is reported, the pods of an admitted Workload are taken to run.
+// with adds wl. Unless readiness is reported, the pods of an admitted Workload count as ready.
 func (d delays) with(wl *kueue.Workload, readinessReported bool, now time.Time) delays {
-	switch holds, leaving := workload.HasQuota(wl), workload.Leaving(wl); {
-	case holds && workload.Is(wl, workload.Evicted):
+	switch hasQuota, leaving := workload.HasQuota(wl), workload.Leaving(wl); {
+	case hasQuota && workload.Is(wl, workload.Evicted):
 		d.stopping = max(d.stopping, now.Sub(lastChange(wl, workload.Evicted)))
-	case holds && wl.DeletionTimestamp != nil:
+	case hasQuota && wl.DeletionTimestamp != nil:
 		d.stopping = max(d.stopping, now.Sub(wl.DeletionTimestamp.Time))
-	case holds && !leaving:
+	case hasQuota && !leaving:
 		if !workload.Is(wl, workload.Admitted) || readinessReported && !workload.Is(wl, workload.PodsReady) {
 			d.unreadyCount++
 			d.unready = max(d.unready, now.Sub(lastChange(wl, workload.QuotaReserved, workload.PodsReady)))
 		}
-	case !holds && wantsQuota(wl):
+	case !hasQuota && wantsQuota(wl):
 		d.waiting = max(d.waiting, now.Sub(lastChange(wl, workload.Requeued)))
 	}
 	return d

@@ -31,7 +31,7 @@ type Options struct {
 	ClusterQueueResources bool
 	// LocalQueues selects the LocalQueues that have series. If nil, none has.
 	LocalQueues labels.Selector
-	// PodsReady says that Workloads get the condition of that name.
+	// PodsReady is true if Workloads get the PodsReady condition.
 	PodsReady bool
 	// Role returns what this replica is at the moment.
 	Role func() string
@@ -49,7 +49,8 @@ type Metrics struct {
 
 	counters
 
-	// mu keeps a count, which begins by looking its queue up, from reviving a series that was just deleted.
+	// mu is locked from looking a queue up until its series has been updated. Otherwise the update could create
+	// again a series that was just deleted with its queue.
 	mu sync.Mutex
 	// countedCohorts names the cohorts that have a counter.
 	countedCohorts sets.Set[string]
@@ -103,7 +104,7 @@ func (m *Metrics) cohortChanged(old, cur *kueue.Cohort) {
 	}
 }
 
-// selects reports whether lq, which may be nil, has series.
+// selects reports whether lq, which may be nil, gets series of its own.
 func (m *Metrics) selects(lq *kueue.LocalQueue) bool {
 	return lq != nil && m.opts.LocalQueues != nil && m.opts.LocalQueues.Matches(labels.Set(lq.Labels))
 }
@@ -133,8 +134,8 @@ func (m *Metrics) forgetCohorts() {
 	}
 }
 
-// lineage returns a cohort and those above it, nearest first. A cycle ends it.
-func (m *Metrics) lineage(name string) []string {
+// withAncestors returns a cohort and those above it, nearest first. It stops at a cycle.
+func (m *Metrics) withAncestors(name string) []string {
 	var names []string
 	for name != "" && !slices.Contains(names, name) {
 		names = append(names, name)

@@ -13,9 +13,9 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// Collect takes the engine for one report at a time, so that a scrape never holds up admission for long.
+// Collect locks the engine for one report at a time, so that a scrape never delays admission for long.
 func (g *gauges) Collect(out chan<- prometheus.Metric) {
-	s := scrape{gauges: g, out: out, role: g.opts.Role(), census: g.takeCensus(), admittedBelow: map[string]int32{}}
+	s := scrape{gauges: g, out: out, role: g.opts.Role(), workloadCounts: g.countWorkloads(), admittedBelow: map[string]int32{}}
 	var clusterQueues, cohorts []string
 	var localQueues []types.NamespacedName
 	g.view(func(v engine.View) {
@@ -30,6 +30,7 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	each(g.view, cohorts, engine.View.Cohort, s.cohort)
 }
 
+// each reads the report of every name that still exists, and shows it once the engine is unlocked again.
 func each[N, R any](view func(func(engine.View)), names []N, read func(engine.View, N) (R, bool), show func(R)) {
 	for _, name := range names {
 		var report R
@@ -44,7 +45,7 @@ func each[N, R any](view func(func(engine.View)), names []N, read func(engine.Vi
 // scrape turns reports into samples.
 type scrape struct {
 	*gauges
-	census
+	workloadCounts
 	out  chan<- prometheus.Metric
 	role string
 	// admittedBelow is filled from the ClusterQueues before the cohorts are shown.
@@ -55,14 +56,10 @@ func (s scrape) show(desc *prometheus.Desc, value float64, labels ...string) {
 	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(labels, []string{s.role})...)
 }
 
-// showOneOf shows 1 for the state that holds, and 0 for the others.
-func (s scrape) showOneOf(desc *prometheus.Desc, states []string, holds string, labels ...string) {
+// showOneOf shows 1 for the current state, and 0 for the others.
+func (s scrape) showOneOf(desc *prometheus.Desc, states []string, current string, labels ...string) {
 	for _, state := range states {
-		value := 0.0
-		if state == holds {
-			value = 1
-		}
-		s.show(desc, value, append(labels, state)...)
+		s.show(desc, oneIf(state == current), append(labels, state)...)
 	}
 }
 
@@ -158,6 +155,13 @@ func (s scrape) cohort(r engine.CohortReport) {
 		s.show(s.cohortQuota, units(amount, of.Resource), r.Name, of.Flavor, string(of.Resource))
 		s.show(s.cohortReserved, units(r.Reserved[of], of.Resource), r.Name, of.Flavor, string(of.Resource))
 	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func units(amount quota.Amount, resource corev1.ResourceName) float64 {

@@ -11,11 +11,7 @@ func RegisterWorkers(registry prometheus.Registerer, all func() []remote.Worker,
 	desc := prometheus.NewDesc("sluice_worker_cluster_connected", "1 while the worker cluster is connected, else 0.", []string{"cluster", roleLabel}, nil)
 	registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		for _, worker := range all() {
-			var connected float64
-			if worker.Link != nil {
-				connected = 1
-			}
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, connected, worker.Name, role())
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, oneIf(worker.Link != nil), worker.Name, role())
 		}
 	}))
 }

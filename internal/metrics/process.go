@@ -16,40 +16,22 @@ import (
 	"github.com/sluice/sluice/internal/version"
 )
 
-// Build is what the Go toolchain recorded about the running program.
-type Build struct {
-	Version string
-	// Commit and Date, which is the commit's, are empty if it was not built in a checkout.
-	Commit, Date string
-}
-
-// ReadBuild returns the Build of the running program.
-func ReadBuild() Build {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return Build{}
-	}
-	build := Build{Version: version.String()}
-	for _, setting := range info.Settings {
-		switch setting.Key {
-		case "vcs.revision":
-			build.Commit = setting.Value
-		case "vcs.time":
-			build.Date = setting.Value
+// RegisterProcess adds the series of the build, the Go runtime, the process and its API clients.
+// client-go accepts observers only once, so only the first registry of a process gets the series of requests.
+func RegisterProcess(registry prometheus.Registerer) {
+	// The settings vcs.* are missing unless the program was built in a checkout.
+	build := map[string]string{}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			build[setting.Key] = setting.Value
 		}
 	}
-	return build
-}
-
-// RegisterProcess adds the series of the build, the Go runtime, the process and its API clients.
-// client-go keeps one set of observers, so only a process's first call receives requests.
-func RegisterProcess(registry prometheus.Registerer, build Build) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
 	add.NewGauge(prometheus.GaugeOpts{
 		Name: "kueue_build_info", Help: "Always 1; the labels describe the running program.",
 		ConstLabels: prometheus.Labels{
-			"git_version": build.Version, "git_commit": build.Commit, "build_date": build.Date,
+			"git_version": version.String(), "git_commit": build["vcs.revision"], "build_date": build["vcs.time"],
 			"go_version": runtime.Version(), "compiler": runtime.Compiler, "platform": runtime.GOOS + "/" + runtime.GOARCH,
 		},
 	}).Set(1)
@@ -70,10 +52,7 @@ func RegisterProcess(registry prometheus.Registerer, build Build) {
 // RegisterLeader adds the gauge that says whether this replica runs the controllers.
 func RegisterLeader(registry prometheus.Registerer, leading func() bool) {
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_leader", Help: "1 while this replica runs the controllers, else 0."}, func() float64 {
-		if leading() {
-			return 1
-		}
-		return 0
+		return oneIf(leading())
 	})
 }
 

@@ -12,14 +12,14 @@ import (
 )
 
 // The probes are not served until the API server's release is known, so the wait for it is short.
-const versionRetry, versionPatience = 200 * time.Millisecond, 3 * time.Second
+const versionRetry, versionTimeout = 200 * time.Millisecond, 3 * time.Second
 
-// readEngineConfig completes the engine's settings with what depends on the API server's release. If that does not
-// answer it assumes the oldest, on which no pod requests less than on a newer one.
+// readEngineConfig completes the engine's settings with what depends on the API server's release. If the server does
+// not answer, it assumes the oldest release. That never charges too little, since no pod requests more on a newer one.
 func (o *operator) readEngineConfig(ctx context.Context) engine.Config {
 	config, server := o.settings.Engine(), o.clients.kube.Discovery()
 	var failure error
-	err := wait.PollUntilContextTimeout(ctx, versionRetry, versionPatience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, versionRetry, versionTimeout, true, func(ctx context.Context) (bool, error) {
 		info, err := server.ServerVersionWithContext(ctx)
 		failure = err
 		if err == nil {

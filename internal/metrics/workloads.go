@@ -9,22 +9,22 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// census counts by their conditions the Workloads of which the engine keeps no count.
-type census struct {
-	byClusterQueue map[string]headcount
-	byLocalQueue   map[types.NamespacedName]headcount
+// workloadCounts has the figures that the engine does not keep. Each scrape counts them from the cached Workloads.
+type workloadCounts struct {
+	byClusterQueue map[string]queueCounts
+	byLocalQueue   map[types.NamespacedName]queueCounts
 	delays         map[string]delays // by ClusterQueue
 }
 
-type headcount struct {
+type queueCounts struct {
 	finished   int
-	unadmitted map[obstacle]int
+	unadmitted map[unadmittedReason]int
 }
 
-type obstacle struct{ reason, cause string }
+type unadmittedReason struct{ reason, cause string }
 
-func (m *Metrics) takeCensus() census {
-	c := census{byClusterQueue: map[string]headcount{}, byLocalQueue: map[types.NamespacedName]headcount{}, delays: map[string]delays{}}
+func (m *Metrics) countWorkloads() workloadCounts {
+	c := workloadCounts{byClusterQueue: map[string]queueCounts{}, byLocalQueue: map[types.NamespacedName]queueCounts{}, delays: map[string]delays{}}
 	now := time.Now()
 	localQueues := map[types.NamespacedName]*kueue.LocalQueue{}
 	for _, lq := range list(m.localQueues.List) {
@@ -40,28 +40,28 @@ func (m *Metrics) takeCensus() census {
 	return c
 }
 
-func (h headcount) with(wl *kueue.Workload) headcount {
+func (h queueCounts) with(wl *kueue.Workload) queueCounts {
 	switch {
 	case workload.Is(wl, workload.Finished):
 		h.finished++
 	case !workload.Is(wl, workload.Admitted) && wl.DeletionTimestamp == nil:
 		if h.unadmitted == nil {
-			h.unadmitted = map[obstacle]int{}
+			h.unadmitted = map[unadmittedReason]int{}
 		}
-		h.unadmitted[obstacleOf(wl)]++
+		h.unadmitted[unadmittedReasonOf(wl)]++
 	}
 	return h
 }
 
-func obstacleOf(wl *kueue.Workload) obstacle {
+func unadmittedReasonOf(wl *kueue.Workload) unadmittedReason {
 	switch reserved := workload.Condition(wl, workload.QuotaReserved); {
 	case workload.HasQuota(wl):
-		return obstacle{reason: "UnsatisfiedAdmissionChecks"}
+		return unadmittedReason{reason: "UnsatisfiedAdmissionChecks"}
 	case !workload.Active(wl):
-		return obstacle{"NoReservation", workload.ReasonDeactivated}
+		return unadmittedReason{"NoReservation", workload.ReasonDeactivated}
 	case reserved == nil:
-		return obstacle{"NoReservation", "PendingEvaluation"}
+		return unadmittedReason{"NoReservation", "PendingEvaluation"}
 	default:
-		return obstacle{"NoReservation", reserved.Reason}
+		return unadmittedReason{"NoReservation", reserved.Reason}
 	}
 }
