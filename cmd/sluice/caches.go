@@ -71,7 +71,7 @@ func (c *caches) start(watching *stage) {
 }
 
 // awaitSync waits for the first read of every resource and job kind. The error names those that were not read in time.
-func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurveyed <-chan struct{}) error {
+func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsDiscovered <-chan struct{}) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var unread []string
@@ -99,7 +99,7 @@ func (c *caches) awaitSync(ctx context.Context, timeout time.Duration, kindsSurv
 		unread = append(unread, "pods")
 	}
 	select {
-	case <-kindsSurveyed:
+	case <-kindsDiscovered:
 	case <-ctx.Done():
 		if len(unread) == 0 {
 			unread = []string{"customresourcedefinitions.apiextensions.k8s.io"}

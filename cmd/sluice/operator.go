@@ -14,6 +14,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
@@ -157,7 +158,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
 		Mutating: webhook.MutatingName, Validating: webhook.ValidatingName, CRDs: conversion.CRDs(), APIServices: visibility.APIServices(),
-		Dynamic: o.clients.dynamic, Metrics: o.workqueues,
+		Dynamic: o.clients.dynamic, Metrics: o.workqueues, Clock: clock.RealClock{},
 	})
 	if err == nil {
 		watching.run(keeper.Run)

@@ -6,70 +6,78 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 )
 
-// callerKind is a resource whose objects may name a Service, and beside it a caBundle.
-type callerKind struct {
-	resource schema.GroupVersionResource
-	// client is the path of the field that has both.
-	client string
-}
-
-var (
-	crds        = callerKind{schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}, "/spec/conversion/webhook/clientConfig"}
-	apiServices = callerKind{schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}, "/spec"}
-)
-
-// caller is all that is kept of such an object: whom it calls, and whom it trusts.
+// caller is an object that makes the API server call the operator: a webhook configuration, a CRD with a conversion
+// webhook, or an APIService. The informers cache this in place of the object, since a CRD is large.
 type caller struct {
 	metav1.ObjectMeta
-	kind     callerKind
-	host     string
+	resource schema.GroupVersionResource
+	clients  []clientConfig
+}
+
+// clientConfig is a field of a caller that holds a caBundle.
+type clientConfig struct {
+	// path is the JSON pointer of the field.
+	path     string
 	caBundle []byte
-	// trustsAll is how Kueue leaves its APIServices. It rules a caBundle out.
-	trustsAll bool
+	// skipsVerify is how Kueue leaves its APIServices. The API server accepts no caBundle beside it.
+	skipsVerify bool
 }
 
-func (kind callerKind) read(obj any) (any, error) {
-	doc, raw := obj.(*unstructured.Unstructured)
-	if !raw {
-		return obj, nil
+// toCaller returns an informer's transform for a resource whose objects name a Service in the field at path. The path
+// is empty for webhook configurations, which have such a field in each entry.
+func (k *Keeper) toCaller(resource schema.GroupVersionResource, path string) cache.TransformFunc {
+	return func(obj any) (any, error) {
+		doc, raw := obj.(*unstructured.Unstructured)
+		if !raw {
+			return obj, nil
+		}
+		c := &caller{ObjectMeta: metav1.ObjectMeta{Name: doc.GetName(), UID: doc.GetUID(), ResourceVersion: doc.GetResourceVersion()}, resource: resource}
+		add := func(path string, field any) {
+			caBundle, _ := base64.StdEncoding.DecodeString(jsondoc.At[string](field, "caBundle")) // What does not parse is replaced.
+			c.clients = append(c.clients, clientConfig{path, caBundle, jsondoc.At[bool](field, "insecureSkipTLSVerify")})
+		}
+		for i, entry := range jsondoc.At[[]any](doc.Object, "webhooks") {
+			add(fmt.Sprintf("/webhooks/%d/clientConfig", i), jsondoc.At[any](entry, "clientConfig"))
+		}
+		// A CRD or APIService that calls another Service belongs to someone else, such as a Kueue installed beside us.
+		field := jsondoc.At[any](doc.Object, strings.Split(path, "/")[1:]...)
+		if jsondoc.At[string](field, "service", "name") == k.opts.Services[0] && jsondoc.At[string](field, "service", "namespace") == k.opts.Namespace {
+			add(path, field)
+		}
+		return c, nil
 	}
-	field := func(path string) any {
-		return jsondoc.ParsePointer(kind.client + path).Get(doc.Object)
-	}
-	encoded, _ := field("/caBundle").(string)
-	caBundle, _ := base64.StdEncoding.DecodeString(encoded) // What does not parse is replaced.
-	return &caller{
-		ObjectMeta: metav1.ObjectMeta{Name: doc.GetName(), UID: doc.GetUID(), ResourceVersion: doc.GetResourceVersion()},
-		kind:       kind, host: fmt.Sprintf("%v.%v.svc", field("/service/name"), field("/service/namespace")),
-		caBundle: caBundle, trustsAll: field("/insecureSkipTLSVerify") == true,
-	}, nil
 }
 
-// publishTo leaves alone an object that calls someone else, as those of a Kueue beside us do.
-func (k *Keeper) publishTo(ctx context.Context, c *caller, ca *x509.Certificate) error {
-	if c == nil || c.host != k.hostName(k.opts.Services[0]) {
-		return nil
+// publish makes every caBundle of c trust ca.
+func (k *Keeper) publish(ctx context.Context, c *caller, ca *x509.Certificate, now time.Time) error {
+	var ops []write.Op
+	for _, client := range c.clients {
+		want, err := bundle(client.caBundle, ca, now)
+		if err != nil {
+			return err
+		}
+		if bytes.Equal(want, client.caBundle) {
+			continue
+		}
+		ops = append(ops, write.Op{Op: "add", Path: client.path + "/caBundle", Value: want})
+		if client.skipsVerify {
+			ops = append(ops, write.Op{Op: "remove", Path: client.path + "/insecureSkipTLSVerify"})
+		}
 	}
-	want, err := bundle(c.caBundle, ca, time.Now())
-	if err != nil || bytes.Equal(want, c.caBundle) {
-		return err
-	}
-	ops := []write.Op{{Op: "add", Path: c.kind.client + "/caBundle", Value: want}}
-	if c.trustsAll {
-		ops = append(ops, write.Op{Op: "remove", Path: c.kind.client + "/insecureSkipTLSVerify"})
-	}
-	if _, err := write.Patch(ctx, k.writer, k.opts.Dynamic.Resource(c.kind.resource), c, write.Spec, ops); err != nil {
-		return fmt.Errorf("setting caBundle in %s/%s: %w", c.kind.resource.Resource, c.Name, err)
+	if _, err := write.Patch(ctx, k.writer, k.opts.Dynamic.Resource(c.resource), c, write.Spec, ops); err != nil {
+		return fmt.Errorf("setting caBundle in %s/%s: %w", c.resource.Resource, c.Name, err)
 	}
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 const (
 	caKey    = "ca.crt"
 	lifetime = 365 * 24 * time.Hour
-	// Certificates are dated back by an hour, so this is the first hour of a new CA, in which the ones
-	// before it stay trusted for the replicas that have not switched yet.
+	// Earlier CAs stay trusted until the newest is this old, for the replicas that have not switched yet.
+	// Certificates are dated back by an hour, so that is one hour after it was made.
 	overlap = 2 * time.Hour
 )
 
@@ -65,8 +65,8 @@ func read(data map[string][]byte, name string, now time.Time) (*issued, error) {
 	return &issued{pair: pair, ca: cas[0]}, nil
 }
 
-// bundle returns what a caBundle that now holds stored should hold. The result depends little on whose ca it
-// is, so two replicas that briefly know different certificates do not undo each other's writes.
+// bundle returns the stored caBundle with ca added. Other CAs are dropped only once none of them is recent, and the
+// result is sorted, so two replicas that briefly know different certificates do not undo each other's writes.
 func bundle(stored []byte, ca *x509.Certificate, now time.Time) ([]byte, error) {
 	trusted, _ := certutil.ParseCertsPEM(stored) // What does not parse is replaced.
 	if !slices.ContainsFunc(trusted, ca.Equal) {

@@ -1,5 +1,5 @@
-// Package certs provides the certificate of the operator's TLS listeners: either its own, which a Keeper
-// makes, shares between the replicas, renews and has the API server trust, or one that is read from files.
+// Package certs provides the certificate of the operator's TLS listeners. Either a Keeper makes it, shares it between
+// the replicas, renews it and has the API server trust it, or something like cert-manager does and it is read from files.
 package certs
 
 import (
@@ -11,11 +11,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/klog/v2"
+
+	"github.com/sluice/sluice/internal/kube/loop"
 )
 
-const rereadPeriod = 2 * time.Second
+// retryPeriod is how often FollowFiles looks for files that it has never been able to load.
+const retryPeriod = 2 * time.Second
 
 // Serving holds the certificate that the listeners present. Its zero value has none yet.
 type Serving struct {
@@ -34,31 +37,45 @@ func (s *Serving) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return certificate, nil
 }
 
-func (s *Serving) presents(certificate *tls.Certificate) bool {
-	current := s.current.Load()
-	return current != nil && current.Leaf.Equal(certificate.Leaf)
-}
-
 func (s *Serving) set(ctx context.Context, certificate *tls.Certificate) {
-	if !s.presents(certificate) {
+	if old := s.current.Swap(certificate); old == nil || !old.Leaf.Equal(certificate.Leaf) {
 		klog.FromContext(ctx).Info("Serving a certificate", "names", certificate.Leaf.DNSNames, "expires", certificate.Leaf.NotAfter)
 	}
-	s.current.Store(certificate)
 }
 
 // FollowFiles serves tls.crt and tls.key of dir, as they change, until ctx ends. While they cannot be
 // read, the last good pair stays.
 func (s *Serving) FollowFiles(ctx context.Context, dir string) {
-	var reported string
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		certificate, err := tls.LoadX509KeyPair(filepath.Join(dir, corev1.TLSCertKey), filepath.Join(dir, corev1.TLSPrivateKeyKey))
-		switch {
-		case err == nil:
-			reported = ""
-			s.set(ctx, &certificate)
-		case err.Error() != reported:
+	certFile, keyFile := filepath.Join(dir, corev1.TLSCertKey), filepath.Join(dir, corev1.TLSPrivateKeyKey)
+	for reported := ""; ctx.Err() == nil; _ = loop.Sleep(ctx, retryPeriod) {
+		// The library needs files that exist, and leaks a goroutine each time that it finds none.
+		_, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err == nil {
+			err = s.follow(ctx, certFile, keyFile)
+		}
+		if err != nil && err.Error() != reported {
 			reported = err.Error()
 			klog.FromContext(ctx).Error(err, "Cannot load the certificate in webhook.certDir", "dir", dir)
 		}
-	}, rereadPeriod)
+	}
 }
+
+// follow returns only when ctx ends, unless the files cannot be loaded to begin with.
+func (s *Serving) follow(ctx context.Context, certFile, keyFile string) error {
+	files, err := dynamiccertificates.NewDynamicServingContentFromFiles("serving", certFile, keyFile)
+	if err != nil {
+		return err
+	}
+	serve := listener(func() {
+		certificate, _ := tls.X509KeyPair(files.CurrentCertKeyContent()) // The library keeps only a pair that parses.
+		s.set(ctx, &certificate)
+	})
+	serve()
+	files.AddListener(serve)
+	files.Run(ctx, 1)
+	return nil
+}
+
+type listener func()
+
+func (l listener) Enqueue() { l() }
