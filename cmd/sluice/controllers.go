@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/controllers/queues"
 	"github.com/sluice/sluice/controllers/topology"
 	"github.com/sluice/sluice/controllers/usage"
+	"github.com/sluice/sluice/controllers/webhookconfig"
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
@@ -27,6 +28,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/server/webhook"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
@@ -44,21 +46,22 @@ func built() config.Built {
 
 // controllers are the parts that do the queueing.
 type controllers struct {
-	// registry, nodes and reviewer run on every replica.
+	// registry, nodes, webhooks and reviewer run on every replica.
 	registry *registry.Registry
 	nodes    *nodes.Watch
+	webhooks *webhook.Hooks
 	reviewer *responder.Responder
 	writes   write.Workloads
 
-	admission *admission.Controller
-	jobs      *jobs.Controller
-	kinds     *kinds.Controller
-	ledger    *usage.Controller
-	pods      *pods.Controller
-	workloads *workloads.Controller
-	queues    *queues.Controller
-	topology  *topology.Controller
-	webhooks  *webhook.Hooks
+	admission     *admission.Controller
+	jobs          *jobs.Controller
+	kinds         *kinds.Controller
+	ledger        *usage.Controller
+	pods          *pods.Controller
+	workloads     *workloads.Controller
+	queues        *queues.Controller
+	topology      *topology.Controller
+	webhookConfig *webhookconfig.Controller
 
 	provisioning *provisioning.Controller
 	dispatch     *multicluster.Controller
@@ -109,13 +112,18 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	c.reviewer = o.newReviewer(c.admission, jobKinds)
+	if c.webhookConfig, err = webhookconfig.New(jobKinds, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
+		Kube: o.clients.kube, Dynamic: o.clients.dynamic, Loop: pool(1), Clock: clock.RealClock{},
+	}); err != nil {
+		return nil, err
+	}
 	if c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Dynamic: o.clients.dynamic, Loop: pool(1), Answer: c.reviewer.Answer, StartedPods: o.caches.pods.Store(),
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Configurations: c.webhookConfig, Answer: c.reviewer.Answer, StartedPods: o.caches.pods.Store(),
 		Cluster: o.listers(),
 	}); err != nil {
 		return nil, err
 	}
-	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: webhook.MutatingName, Validating: webhook.ValidatingName}); err != nil {
+	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}); err != nil {
 		return nil, err
 	}
 	if c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
@@ -150,7 +158,7 @@ func (c *controllers) run(ctx context.Context) {
 	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhooks.Run, c.provisioning.Run, c.ledger.Run, c.dispatch.Run} {
+	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhookConfig.Run, c.provisioning.Run, c.ledger.Run, c.dispatch.Run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -25,7 +25,7 @@ import (
 	"github.com/sluice/sluice/internal/server/certs"
 	"github.com/sluice/sluice/internal/server/conversion"
 	"github.com/sluice/sluice/internal/server/visibility"
-	"github.com/sluice/sluice/internal/server/webhook"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 )
 
 // metricsService is a name in the manifests that no setting changes.
@@ -94,7 +94,7 @@ func operate(ctx context.Context, settings *config.Settings) error {
 		return err
 	}
 	o.caches.start(watching)
-	watching.run(controllers.registry.Run, controllers.webhooks.Watch, func(ctx context.Context) { controllers.nodes.Run(ctx, controllers.admission.FeedNodes) })
+	watching.run(controllers.registry.Run, controllers.webhookConfig.Watch, func(ctx context.Context) { controllers.nodes.Run(ctx, controllers.admission.FeedNodes) })
 
 	working, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -157,7 +157,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	}
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
-		Mutating: webhook.MutatingName, Validating: webhook.ValidatingName, CRDs: conversion.CRDs(), APIServices: visibility.APIServices(),
+		Mutating: entries.MutatingName, Validating: entries.ValidatingName, CRDs: conversion.CRDs(), APIServices: visibility.APIServices(),
 		Dynamic: o.clients.dynamic, Metrics: o.workqueues, Clock: clock.RealClock{},
 	})
 	if err == nil {

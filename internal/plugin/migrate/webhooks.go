@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/server/webhook"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -108,7 +108,7 @@ func (m *Migration) addWebhooks(ctx context.Context) error {
 		for i := range shipped.Webhooks {
 			m.exempt(&shipped.Webhooks[i])
 		}
-		added, err := webhook.Added(shipped.Webhooks, doc.GroupVersionKind() == mutatingKind, m.sluice.settings.Kinds(), withDefault)
+		added, err := entries.ForTakeover(shipped.Webhooks, doc.GroupVersionKind() == mutatingKind, m.sluice.settings.Kinds(), withDefault)
 		if err != nil {
 			return err
 		}

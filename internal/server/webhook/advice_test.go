@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/cel-go/cel"
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,45 +26,16 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-func TestOnlyAMisplacedLabelCallsTheOperator(t *testing.T) {
-	env := must(cel.NewEnv(cel.OptionalTypes(), cel.Variable("object", cel.DynType)))
-	checked, issues := env.Compile(namesQueueElsewhere())
-	if issues.Err() != nil {
-		t.Fatal(issues.Err())
-	}
-	program := must(env.Program(checked))
-	for _, shape := range []string{
-		"metadata: {annotations: {$: main}}",
-		"metadata: {labels: {$: main}}",
-		"spec: {template: T}",
-		"spec: {replicatedJobs: [{}, {template: {spec: {template: T}}}]}",
-		"spec: {runPolicy: {}, pytorchReplicaSpecs: {Master: {}, Worker: {template: T}}}",
-		"spec: {headGroupSpec: {template: T}}",
-		"spec: {rayClusterSpec: {workerGroupSpecs: [{template: T}]}}",
-		"spec: {leaderWorkerTemplate: {workerTemplate: T}}",
-	} {
-		for key, want := range map[string]bool{
-			workload.QueueLabel: true, "kueue.k8s.io/queue_name": true, "Keue.x-k8s.io/queueName": true,
-			"team": false, "queue-name": false, "scheduling.volcano.sh/queue-name": false, "jobset.x-k8s.io/name": false,
-		} {
-			object := map[string]any{"metadata": map[string]any{}}
-			text := strings.ReplaceAll(strings.ReplaceAll(shape, ": T", ": {metadata: {labels: {$: main}}}"), "$", key)
-			if err := yaml.Unmarshal([]byte(text), &object); err != nil {
-				t.Fatal(err)
-			}
-			if got, _, err := program.Eval(map[string]any{"object": object}); err != nil || got.Value() != want {
-				t.Errorf("%s: got %v and %v, want %t", text, got, err, want)
-			}
-		}
-	}
-}
-
 func TestAdviceFailsOpenAndSparesQueuedKinds(t *testing.T) {
 	var labelled []string
-	for _, e := range adviceEntries(entry{FailurePolicy: new(registrationv1.Fail)}, newHooks(t).kinds) {
+	for _, e := range entries.Wanted([]entries.Entry{{FailurePolicy: new(registrationv1.Fail)}}, nil, false, newHooks(t).kinds, nil) {
+		if !strings.Contains(e.Name, ".advice.") {
+			continue
+		}
 		if *e.FailurePolicy != registrationv1.Ignore {
 			t.Errorf("%s fails closed", e.Name)
 		}
@@ -107,7 +77,7 @@ func TestASlowReadCannotOutlastTheCall(t *testing.T) {
 		a.kube, a.ours = kubernetes.NewForConfigOrDie(config), versioned.NewForConfigOrDie(config)
 		c, start := a.cluster(t.Context(), "team"), time.Now()
 		nodes, _ := c.Nodes.List(labels.Everything())
-		if c.Stored("LocalQueue", "main") || len(nodes) > 0 || time.Since(start) >= adviceTimeout*time.Second {
+		if c.Stored("LocalQueue", "main") || len(nodes) > 0 || time.Since(start) >= entries.FailOpenTimeout*time.Second {
 			t.Errorf("the reads found something, or took %s", time.Since(start))
 		}
 	})

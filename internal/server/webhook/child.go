@@ -13,9 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 )
 
-// childChanges is true for an edit of the spec of a job that may run under its owner's Workload.
-const childChanges = "has(object.metadata.ownerReferences) && !has(object.metadata.deletionTimestamp) && object.?spec != oldObject.?spec"
-
 // checkGrowth lets only its owner's controller enlarge a child job. The child has no Workload to notice it by.
 func (h *Hooks) checkGrowth(ctx context.Context, request *admissionv1.AdmissionRequest, old, job *jobkind.Job) (verdict, error) {
 	if !grows(old, job) {

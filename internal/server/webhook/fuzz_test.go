@@ -29,6 +29,7 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -70,7 +71,7 @@ func newHooks(tb testing.TB) *Hooks {
 		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),
 		Classes: workloadsync.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
 	}
-	return must(New(tb.Context(), kinds, ours, Options{Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours, Dynamic: clients.Dynamic}))
+	return must(New(tb.Context(), kinds, ours, Options{Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours}))
 }
 
 // post returns the answer to a body, or nil if that is turned down as no review.
@@ -84,7 +85,7 @@ func post(t *testing.T, h *Hooks, path string, body []byte) *admissionv1.Admissi
 	if err := json.Unmarshal(answer.Body.Bytes(), &review); err != nil || review.Response == nil {
 		t.Fatalf("the answer is %d %s", answer.Code, answer.Body)
 	}
-	if r := review.Response; !r.Allowed && (r.Result == nil || r.Result.Message == "") || path == validatePath && r.Patch != nil {
+	if r := review.Response; !r.Allowed && (r.Result == nil || r.Result.Message == "") || path == entries.ValidatePath && r.Patch != nil {
 		t.Fatalf("the answer refuses without a cause, or patches where it may not: %s", answer.Body)
 	}
 	return review.Response
@@ -114,17 +115,17 @@ func create[T any](t *testing.T, h *Hooks, kind int, text []byte) *T {
 		return nil
 	}
 	text = must(json.Marshal(object))
-	mutated := post(t, h, mutatePath, reviewOf(kind, text, nil))
+	mutated := post(t, h, entries.MutatePath, reviewOf(kind, text, nil))
 	if !mutated.Allowed {
 		return nil
 	}
 	if mutated.Patch != nil {
 		text = must(must(jsonpatch.DecodePatch(mutated.Patch)).Apply(text))
 	}
-	if again := post(t, h, mutatePath, reviewOf(kind, text, nil)); !again.Allowed || again.Patch != nil {
+	if again := post(t, h, entries.MutatePath, reviewOf(kind, text, nil)); !again.Allowed || again.Patch != nil {
 		t.Errorf("a second call for %s answers %v", text, again)
 	}
-	if object = new(T); !post(t, h, validatePath, reviewOf(kind, text, nil)).Allowed || json.Unmarshal(text, object) != nil {
+	if object = new(T); !post(t, h, entries.ValidatePath, reviewOf(kind, text, nil)).Allowed || json.Unmarshal(text, object) != nil {
 		return nil
 	}
 	return object
@@ -160,7 +161,7 @@ func FuzzReviews(f *testing.F) {
 	f.Add(uint8(0), reviewOf(0, []byte("{}"), nil), []byte(nil))
 	f.Fuzz(func(t *testing.T, choice uint8, object, old []byte) {
 		kind := int(choice) % len(fuzzedKinds)
-		for _, path := range []string{mutatePath, validatePath, advisePath} {
+		for _, path := range []string{entries.MutatePath, entries.ValidatePath, entries.AdvisePath} {
 			post(t, h, path, object)
 			post(t, h, path, reviewOf(kind, object, old))
 		}

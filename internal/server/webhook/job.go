@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/codec"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -127,7 +128,7 @@ func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 			return v, err
 		}
 		if due {
-			v.ops, job.Managed, queue = append(v.ops, job.SetQueue(defaultQueue)), true, defaultQueue
+			v.ops, job.Managed, queue = append(v.ops, job.SetQueue(entries.DefaultQueue)), true, entries.DefaultQueue
 		}
 	}
 	if !job.Managed {
@@ -181,7 +182,7 @@ func checkNew(job claimed) verdict {
 	switch {
 	case !job.Suspended:
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
-			MutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
+			entries.MutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
 	default:
 		return warnUnlessRefused(job, job.Refusal())
 	}
@@ -217,7 +218,7 @@ func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error
 			return verdict{}, err
 		}
 		if due {
-			problems = append(problems, fmt.Errorf("the label %s cannot be removed in a namespace that has a LocalQueue named %s", workload.QueueLabel, defaultQueue))
+			problems = append(problems, fmt.Errorf("the label %s cannot be removed in a namespace that has a LocalQueue named %s", workload.QueueLabel, entries.DefaultQueue))
 		}
 	}
 	switch refusal := errors.Join(problems...); {

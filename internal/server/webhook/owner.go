@@ -18,11 +18,6 @@ import (
 // A controller makes many children, so the API server's yes is kept for a while.
 const controllersMaxAge = time.Minute
 
-// gainsController is true for an edit that gives an object another controller. The garbage collector's edits
-// only remove references, or are to objects that are being deleted, so they never need the operator.
-const gainsController = "!has(object.metadata.deletionTimestamp) && object.metadata.?ownerReferences.orValue([]).exists(owner, " +
-	"owner.?controller.orValue(false) && !(owner in oldObject.metadata.?ownerReferences.orValue([])))"
-
 // checkOwner refuses a reference that would keep obj out of the queue, unless it comes from the owner's
 // controller. Anyone can write such a reference, and what it covers is charged to nobody.
 func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRequest, obj metav1.Object, claim registry.Ownership) (verdict, error) {

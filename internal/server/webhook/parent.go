@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -83,7 +84,7 @@ func checkParent(old, parent claimedParent, onWorker bool) verdict {
 	}
 	if parent.Managed && !parent.Marked && (!old.Managed || old.Marked) {
 		problems = append(problems, fmt.Errorf("the pods would run without being queued: a webhook that runs after %s added the label %s or removed the annotation %s",
-			MutatingName, workload.QueueLabel, gatedpods.ParentAnnotation))
+			entries.MutatingName, workload.QueueLabel, gatedpods.ParentAnnotation))
 	}
 	return verdict{refusal: errors.Join(problems...), warnings: parent.Warnings()}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -57,7 +58,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		return warnIfUnselected(pod, claim), nil
 	case !pod.Gated || !pod.Managed():
 		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
-			MutatingName, workload.QueueLabel, gatedpods.Gate)}, nil
+			entries.MutatingName, workload.QueueLabel, gatedpods.Gate)}, nil
 	}
 	// Such a pod is charged by its parent's template, whatever it requests. StatefulSets make those of a LeaderWorkerSet too.
 	if kind, name, _ := pod.Parent(); kind != nil {
@@ -94,7 +95,7 @@ func (h *Hooks) queueToAdd(ctx context.Context, obj metav1.Object, claim registr
 	if due, err := h.getsDefaultQueue(ctx, obj, claim); !due {
 		return "", err
 	}
-	return defaultQueue, nil
+	return entries.DefaultQueue, nil
 }
 
 func (h *Hooks) checkPodEdit(ctx context.Context, old, pod *gatedpods.Pod) (verdict, error) {

@@ -1,12 +1,7 @@
 package webhook
 
 import (
-	"fmt"
-
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/internal/engine/live"
@@ -18,17 +13,6 @@ import (
 // A pod can make pods of its own, as a Spark driver makes executors. No template describes those, so no admission pays
 // for them, and each is queued by itself. The exception is one that has been given a pod set, like the executors of a
 // SparkApplication.
-
-// podChildrenEntry matches such pods if they name no queue. It fails open, since their owner may be no queue's business.
-func podChildrenEntry(model entry) entry {
-	const ownedByAPod = `object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion == "v1" && owner.kind == "Pod" && owner.?controller.orValue(false))`
-	e := optionalEntry(model, "pod-children", mutatePath, []schema.GroupVersionResource{corev1.SchemeGroupVersion.WithResource("pods")},
-		[]registrationv1.OperationType{registrationv1.Create}, fmt.Sprintf("%s && !%s", ownedByAPod, hasParent()))
-	for _, key := range []string{workload.QueueLabel, workload.PodSetLabel} {
-		e.ObjectSelector.MatchExpressions = append(e.ObjectSelector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpDoesNotExist})
-	}
-	return e
-}
 
 // owningPod returns the controller of a pod if that is a pod, and nothing pays for the two together.
 func owningPod(pod *gatedpods.Pod) *metav1.OwnerReference {

@@ -8,24 +8,22 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
-
-// defaultQueue is the name of the LocalQueue that takes a namespace's unlabelled jobs.
-const defaultQueue = "default"
 
 // getsDefaultQueue reports whether job belongs in the default queue if it names none.
 func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim registry.Ownership) (bool, error) {
 	if h.kinds.OwnerIsQueued(job) || !claim.Selected {
 		return false, nil
 	}
-	queue, err := lookUp(ctx, defaultQueue, h.queues.LocalQueues(job.GetNamespace()).Get, h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get)
+	queue, err := lookUp(ctx, entries.DefaultQueue, h.queues.LocalQueues(job.GetNamespace()).Get, h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get)
 	return queue != nil, err
 }
 
 // reviewQueue lets a default queue be created only once the webhooks see its namespace's unlabelled jobs.
 func (h *Hooks) reviewQueue(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
-	if request.Name != defaultQueue {
+	if request.Name != entries.DefaultQueue {
 		return verdict{}, nil
 	}
 	selected, err := h.kinds.Selects(ctx, request.Namespace)
@@ -33,7 +31,7 @@ func (h *Hooks) reviewQueue(ctx context.Context, request *admissionv1.AdmissionR
 		return verdict{}, err
 	}
 	if !ptr.Deref(request.DryRun, false) && !h.kinds.ManageUnlabelled {
-		err = h.entries.cover(ctx, request.Namespace)
+		err = h.configurations.MatchUnlabelled(ctx, request.Namespace)
 	}
-	return warn("a LocalQueue named %s takes every new job in this namespace that has no label %s", defaultQueue, workload.QueueLabel), err
+	return warn("a LocalQueue named %s takes every new job in this namespace that has no label %s", entries.DefaultQueue, workload.QueueLabel), err
 }

@@ -1,10 +1,11 @@
-// Package webhook holds jobs at the door and refuses what could never be queued. It changes a job only by
-// patch operations on what is ours: the suspend switch or the scheduling gate, what a start adds, and a few labels and
-// annotations. It warns of likely mistakes. It also keeps the webhook configurations matching exactly what is
-// ours, since whatever they match cannot be written while the operator is down.
+// Package webhook answers the API server's admission reviews, on every replica. It suspends new jobs and gates new pods,
+// refuses what could never be queued, and warns of likely mistakes. It changes an object only by patch operations on
+// the fields that are Sluice's: the suspend switch or the scheduling gate, what a start adds, and a few labels and
+// annotations. Package entries decides which requests the API server sends here.
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -32,46 +32,47 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
-	"github.com/sluice/sluice/internal/kube/loop"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/server/conversion"
+	"github.com/sluice/sluice/internal/server/webhook/entries"
 )
 
-const (
-	mutatePath   = "/mutate"
-	validatePath = "/validate"
-	advisePath   = "/advise"
-	stripPath    = "/strip"
-	disownPath   = "/disown"
-	// A review holds two versions of an object, and the API server accepts none above 3 MiB.
-	largestReview = 7 << 20
-)
+// A review holds two versions of an object, and the API server accepts none above 3 MiB.
+const largestReview = 7 << 20
+
+// Configurations is what the webhooks need of the stored webhook configurations.
+type Configurations interface {
+	// MatchUnlabelled returns once the API server sends the mutating webhook the unlabelled jobs of a namespace.
+	MatchUnlabelled(ctx context.Context, namespace string) error
+	// AnswerKey returns the key that follows entries.AnswerPath, or "" if there is none or ctx ends first.
+	AnswerKey(ctx context.Context) string
+}
 
 // Options configure the webhooks.
 type Options struct {
-	Kube    kubernetes.Interface
-	Kueue   versioned.Interface
-	Dynamic dynamic.Interface
-	Loop    loop.Options
-	Answer  Answerer
+	Kube           kubernetes.Interface
+	Kueue          versioned.Interface
+	Configurations Configurations
+	Answer         Answerer
 	// StartedPods has objects of type *live.Pod.
 	StartedPods cache.Store
-	// Cluster is what warnings judge an object against.
+	// Cluster has the cached objects that are consulted for warnings.
 	Cluster lint.Cluster
 }
 
-// Hooks answers admission reviews on every replica.
+// Hooks is the handler of all admission and conversion webhooks.
 type Hooks struct {
-	kinds    *registry.Registry
-	client   versioned.Interface
-	queues   kueuelisters.LocalQueueLister
-	entries  *entries
-	answer   Answerer
-	adviser  adviser
-	backlogs *backlogs
-	rights   *auth.Rights
-	// These tell which queues lead to worker clusters.
+	kinds          *registry.Registry
+	client         versioned.Interface
+	configurations Configurations
+	answer         Answerer
+	adviser        adviser
+	backlogs       *backlogs
+	rights         *auth.Rights
+
+	queues        kueuelisters.LocalQueueLister
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
 	startedPods   cache.Store
@@ -85,25 +86,15 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 	if err != nil {
 		return nil, fmt.Errorf("asking the API server who we are: %w", err)
 	}
-	queues := factory.Kueue().V1beta2().LocalQueues()
-	h := &Hooks{
-		kinds: kinds, answer: opts.Answer, client: opts.Kueue, queues: queues.Lister(), self: review.Status.UserInfo.Username,
-		startedPods: opts.StartedPods, rights: auth.New(opts.Kube, auth.Keep{Yes: controllersMaxAge}),
-	}
-	h.clusterQueues, h.checks = factory.Kueue().V1beta2().ClusterQueues().Lister(), factory.Kueue().V1beta2().AdmissionChecks().Lister()
-	h.adviser = newAdviser(opts)
-	if h.backlogs, err = newBacklogs(factory); err != nil {
-		return nil, err
-	}
-	h.entries, err = newEntries(kinds, queues.Informer(), h.queues, opts)
-	return h, err
+	informers := factory.Kueue().V1beta2()
+	backlogs, err := newBacklogs(factory)
+	return &Hooks{
+		kinds: kinds, configurations: opts.Configurations, client: opts.Kueue, answer: opts.Answer,
+		adviser: newAdviser(opts), backlogs: backlogs, rights: auth.New(opts.Kube, auth.Keep{Yes: controllersMaxAge}),
+		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
+		startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
+	}, err
 }
-
-// Watch follows the key with which questions come, until ctx ends. Every replica calls it.
-func (h *Hooks) Watch(ctx context.Context) { h.entries.mutating.RunWithContext(ctx) }
-
-// Run keeps the added webhook entries current until ctx ends. Only the leader calls it.
-func (h *Hooks) Run(ctx context.Context) { h.entries.run(ctx) }
 
 // verdict is the answer to a review. It allows the write unless it has a refusal.
 type verdict struct {
@@ -121,7 +112,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		conversion.Serve(w, r)
 		return
 	}
-	if !slices.Contains([]string{mutatePath, validatePath, advisePath, stripPath, disownPath}, r.URL.Path) && !h.entries.isAnswerPath(r.Context(), r.URL.Path) {
+	if !slices.Contains([]string{entries.MutatePath, entries.ValidatePath, entries.AdvisePath, entries.StripPath, entries.DisownPath}, r.URL.Path) && !h.isAnswerPath(r.Context(), r.URL.Path) {
 		http.NotFound(w, r)
 		return
 	}
@@ -137,7 +128,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	response := respond(h.review(r.Context(), review.Request, r.URL.Path))
 	response.UID = review.Request.UID
-	if r.URL.Path == validatePath && review.Request.Operation == admissionv1.Create {
+	if r.URL.Path == entries.ValidatePath && review.Request.Operation == admissionv1.Create {
 		response.Warnings = append(response.Warnings, lint.UnbuiltKeys(review.Request.Object.Raw)...)
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -167,22 +158,22 @@ func respond(v verdict, err error) *admissionv1.AdmissionResponse {
 }
 
 func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionRequest, path string) (verdict, error) {
-	kind, mutating := schema.GroupVersionKind(request.Kind), path == mutatePath
+	kind, mutating := schema.GroupVersionKind(request.Kind), path == entries.MutatePath
 	switch {
-	case h.isOwn(request) && path == disownPath:
+	case h.isOwn(request) && path == entries.DisownPath:
 		return keepFieldOwners(request), nil
-	case h.isOwn(request) || path == disownPath:
+	case h.isOwn(request) || path == entries.DisownPath:
 		return verdict{}, nil
-	case path == stripPath:
+	case path == entries.StripPath:
 		return h.stripCopy(ctx, request)
-	case path == advisePath:
+	case path == entries.AdvisePath:
 		return h.advise(ctx, request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("Workload"):
 		return h.reviewWorkload(request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
 	case kind == sluice.SchemeGroupVersion.WithKind("QueueReview"):
-		return h.reviewQuestion(ctx, request, strings.HasPrefix(path, answerPath))
+		return h.reviewQuestion(ctx, request, strings.HasPrefix(path, entries.AnswerPath))
 	case kind.GroupKind() == jobkind.PodKind:
 		return h.reviewPod(ctx, request, mutating)
 	}
@@ -204,9 +195,18 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	}
 }
 
-// isOwn recognises the operator's writes when it runs as another user than the manifests expect. That
-// user may be a person too, hence the field manager.
+// isOwn recognises the operator's own writes, which the entries fail to skip if it runs as another user than the
+// manifests expect. A person may work as that user too, so the field manager must also be ours.
 func (h *Hooks) isOwn(request *admissionv1.AdmissionRequest) bool {
 	var options metav1.UpdateOptions
 	return request.UserInfo.Username == h.self && json.Unmarshal(request.Options.Raw, &options) == nil && options.FieldManager == write.FieldManager
+}
+
+// keepFieldOwners leaves every field with the owners that it had before one of the operator's writes.
+func keepFieldOwners(request *admissionv1.AdmissionRequest) verdict {
+	owners := jsondoc.Peek[json.RawMessage](request.OldObject.Raw, "metadata", "managedFields")
+	if !bytes.HasPrefix(owners, []byte("[")) {
+		return verdict{}
+	}
+	return verdict{ops: []write.Op{{Op: "add", Path: "/metadata/managedFields", Value: owners}}}
 }

@@ -1,4 +1,4 @@
-package webhook
+package entries
 
 import (
 	"fmt"
@@ -16,7 +16,15 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// subject is a resource that the webhooks have a say in. Its conditions are CEL.
+// gainsController is true for an edit that gives an object another controller. The garbage collector's edits
+// only remove references, or are to objects that are being deleted, so they never need the operator.
+const gainsController = "!has(object.metadata.deletionTimestamp) && object.metadata.?ownerReferences.orValue([]).exists(owner, " +
+	"owner.?controller.orValue(false) && !(owner in oldObject.metadata.?ownerReferences.orValue([])))"
+
+// childChanges is true for an edit of the spec of a job that may run under its owner's Workload.
+const childChanges = "has(object.metadata.ownerReferences) && !has(object.metadata.deletionTimestamp) && object.?spec != oldObject.?spec"
+
+// subject is a resource that the webhooks check, with the CEL conditions under which the API server calls them.
 type subject struct {
 	resource schema.GroupVersionResource
 	// subresources, such as pods/resize, are validated too.
@@ -29,7 +37,7 @@ type subject struct {
 
 func jobSubject(kind *jobkind.Kind) subject {
 	checked := append(anyChanges(kind.Checked.Fields), keyChanges("labels", kind.Checked.Labels), keyChanges("annotations", kind.Checked.Annotations), gainsController)
-	// All by which a running batch Job can grow is among its checked fields.
+	// A batch Job needs no such condition, since every field by which it can grow is among its checked fields.
 	if kind.GVR.Group != "batch" {
 		checked = append(checked, childChanges)
 	}
@@ -51,7 +59,7 @@ func podSubject(only string) subject {
 	}
 	return subject{
 		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
-		// Kubernetes refuses nearly all of these edits, so they cost nothing while the operator is down.
+		// Kubernetes refuses nearly all of these edits anyway, so little is lost if they fail while the operator is down.
 		mutated: []string{fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector || "+
 			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation)},
 		checked: []string{
@@ -61,12 +69,13 @@ func podSubject(only string) subject {
 	}
 }
 
-// hasParent is true for the pods of queued parents.
+// hasParent returns a condition that is true for the pods of queued parents.
 func hasParent() string {
 	return fmt.Sprintf("[object, oldObject].exists(pod, pod != null && pod.metadata.?annotations[?%q].hasValue())", gatedpods.ParentAnnotation)
 }
 
-// standsAlone leaves out those too that a started job makes, so that they never depend on the operator.
+// standsAlone returns a condition that is true for pods that may have to be queued by themselves. It is false for the pods of
+// queued parents, and for those of a started job, so that creating these never depends on the operator.
 func standsAlone() string {
 	return fmt.Sprintf("!%s && (!has(object.metadata.ownerReferences) || !object.metadata.?labels[?%q].hasValue() || "+
 		"[object, oldObject].exists(pod, pod != null && pod.metadata.?labels[?%q].hasValue()))", hasParent(), workload.PodSetLabel, gatedpods.ManagedLabel)

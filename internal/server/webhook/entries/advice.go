@@ -1,4 +1,4 @@
-package webhook
+package entries
 
 import (
 	"fmt"
@@ -16,20 +16,17 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// adviceTimeout, in seconds, is all that a hanging operator can cost an object that only gets warnings.
-const adviceTimeout = 2
-
-// byPeople leaves out what controllers make, since nobody would read the warning.
+// byPeople is false for the objects that controllers make, whose warnings nobody would read.
 const byPeople = "!has(object.metadata.ownerReferences)"
 
-// lookalikes are not built in, but often get the queue label. A rule for all kinds would make the API server
-// test a condition for every queued Job.
-var lookalikes = []struct{ group, kind, resource string }{
+// oftenLabelled are kinds that are not built in, but that people often give the queue label. They are listed because
+// a rule for all kinds would make the API server evaluate a condition for every queued Job.
+var oftenLabelled = []struct{ group, kind, resource string }{
 	{"apps", "DaemonSet", "daemonsets"}, {"argoproj.io", "Workflow", "workflows"}, {"batch", "CronJob", "cronjobs"}, {"tekton.dev", "PipelineRun", "pipelineruns"},
 }
 
 // adviceEntries returns the entries that only warn. They fail open, and none matches a job that is queued.
-func adviceEntries(model entry, kinds *registry.Registry) []entry {
+func adviceEntries(model Entry, kinds *registry.Registry) []Entry {
 	var jobs, unqueued []registrationv1.RuleWithOperations
 	add := func(kind schema.GroupKind, resource string) {
 		rule := ruleFor(kind.Group, "*", []string{resource}, registrationv1.Create)
@@ -41,7 +38,7 @@ func adviceEntries(model entry, kinds *registry.Registry) []entry {
 	for _, kind := range kinds.Known() {
 		add(kind.GVK.GroupKind(), kind.GVR.Resource)
 	}
-	for _, other := range lookalikes {
+	for _, other := range oftenLabelled {
 		if kind := (schema.GroupKind{Group: other.group, Kind: other.kind}); kinds.Listing(kind).Kind == nil {
 			add(kind, other.resource)
 		}
@@ -50,15 +47,15 @@ func adviceEntries(model entry, kinds *registry.Registry) []entry {
 		return ruleFor(api.Group, api.Version, resources, registrationv1.Create, registrationv1.Update)
 	}
 	queues := []registrationv1.RuleWithOperations{ours(kueue.SchemeGroupVersion, "clusterqueues", "cohorts", "localqueues"), ours(sluice.SchemeGroupVersion, "queuepolicies")}
-	return []entry{
+	return []Entry{
 		adviceEntry(model, "queues", queues, "", `request.operation == "CREATE" || object.?spec != oldObject.?spec`),
 		adviceEntry(model, "misplaced-label", jobs, metav1.LabelSelectorOpDoesNotExist, fmt.Sprintf("%s && (%s)", byPeople, namesQueueElsewhere())),
 		adviceEntry(model, "unqueued-kind", unqueued, metav1.LabelSelectorOpExists, byPeople),
 	}
 }
 
-// namesQueueElsewhere looks for a key that was meant for us in the labels and annotations, and where the common kinds
-// have their pod templates.
+// namesQueueElsewhere returns a condition that looks for a misspelt or misplaced queue label: in the object's labels and
+// annotations, and in the pod templates of the common kinds.
 func namesQueueElsewhere() string {
 	hasKey := func(field string) string {
 		return fmt.Sprintf("%s.orValue({}).exists(name, name.matches(%q))", field, lint.AimedAtUs)
@@ -87,16 +84,13 @@ func ruleFor(group, version string, resources []string, operations ...registrati
 	}}
 }
 
-func adviceEntry(model entry, name string, rules []registrationv1.RuleWithOperations, hasLabel metav1.LabelSelectorOperator, condition string) entry {
-	e := redirected(model, validatePath, advisePath)
+func adviceEntry(model Entry, name string, rules []registrationv1.RuleWithOperations, hasLabel metav1.LabelSelectorOperator, condition string) Entry {
+	e := redirected(model, ValidatePath, AdvisePath)
 	e.Name, e.Rules, e.ObjectSelector = name+".advice"+addedSuffix, rules, new(metav1.LabelSelector)
-	e.FailurePolicy, e.TimeoutSeconds = new(registrationv1.Ignore), new(int32(adviceTimeout))
+	e.FailurePolicy, e.TimeoutSeconds = new(registrationv1.Ignore), new(int32(FailOpenTimeout))
 	if hasLabel != "" {
 		e.ObjectSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: workload.QueueLabel, Operator: hasLabel}}
 	}
-	e.MatchConditions = append(
-		slices.DeleteFunc(e.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == changesCondition }),
-		registrationv1.MatchCondition{Name: "may-be-a-mistake", Expression: condition},
-	)
+	replaceChangesCondition(&e, "may-be-a-mistake", condition)
 	return e
 }

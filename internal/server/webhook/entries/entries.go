@@ -1,0 +1,202 @@
+// Package entries works out the entries that the operator adds to its two webhook configurations, without any I/O.
+// They match as little as possible, since what an entry that fails closed matches cannot be written while the
+// operator is down. controllers/webhookconfig stores them, and package webhook answers their calls.
+package entries
+
+import (
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// The names of the webhook configurations in the manifests.
+const (
+	MutatingName   = "zz-sluice"
+	ValidatingName = "sluice"
+)
+
+// The paths at which entries call the operator.
+const (
+	MutatePath   = "/mutate"
+	ValidatePath = "/validate"
+	AdvisePath   = "/advise"
+	StripPath    = "/strip"
+	DisownPath   = "/disown"
+	// AnswerPath is followed by a random key, which is stored in one added entry and nowhere else. The answer to a
+	// QueueReview depends on who asks, and without the key anyone who reaches the port could ask in any user's name.
+	AnswerPath = "/answer/"
+)
+
+// DefaultQueue is the name of the LocalQueue that takes a namespace's unlabelled jobs.
+const DefaultQueue = "default"
+
+const (
+	addedSuffix      = ".added.sluice.dev"
+	defaultPrefix    = "default-queue."
+	changesCondition = "checked-field-changes"
+)
+
+// Entry is a webhook of either configuration. A validating one has the same fields, except for reinvocationPolicy.
+type Entry = registrationv1.MutatingWebhook
+
+// IsAdded reports whether the operator made e. Every other entry is shipped, which means that it comes from the manifests.
+func IsAdded(e Entry) bool { return strings.HasSuffix(e.Name, addedSuffix) }
+
+// Wanted returns all entries that a configuration should have after its shipped ones, of which there must be at least one.
+// added are those that it has now, and withDefault the namespaces whose unlabelled jobs go to a default queue.
+func Wanted(shipped, added []Entry, mutating bool, kinds *registry.Registry, withDefault []string) []Entry {
+	s := scope{namespaces: kinds.NamespaceSelector, unlabelled: kinds.ManageUnlabelled, withDefault: slices.Compact(slices.Sorted(slices.Values(withDefault)))}
+	for _, store := range kinds.Stores() {
+		s.kinds = append(s.kinds, jobSubject(store.Kind))
+	}
+	s.addGated(kinds.Queues)
+	want := s.entries(shipped, mutating)
+	if !mutating {
+		return append(want, adviceEntries(shipped[0], kinds)...)
+	}
+	want = append(want, answerEntries(shipped, added)...)
+	want = append(want, copiesEntry(shipped[0], s.kinds), fieldOwnersEntry(shipped[0], s.kinds))
+	if kinds.Queues(jobkind.PodKind) {
+		want = append(want, podChildrenEntry(shipped[0]))
+	}
+	return want
+}
+
+// ForTakeover returns the entries that match jobs and pods, as a leader would add them if every enabled kind were
+// installed. A takeover from Kueue needs them before any replica leads.
+func ForTakeover(shipped []Entry, mutating bool, opts jobkind.Options, withDefault []string) ([]Entry, error) {
+	catalog, err := builtin.NewCatalog(opts)
+	if err != nil || len(shipped) == 0 {
+		return nil, err
+	}
+	s := scope{namespaces: opts.Selector(), unlabelled: opts.ManageUnlabelled, withDefault: slices.Sorted(slices.Values(withDefault))}
+	for _, kind := range catalog.Suspendable() {
+		s.kinds = append(s.kinds, jobSubject(kind))
+	}
+	s.addGated(func(kind schema.GroupKind) bool { return catalog.Lookup(kind).Queued })
+	return s.entries(shipped, mutating), nil
+}
+
+// scope says which jobs the webhooks must see, beyond those that the shipped entries match.
+type scope struct {
+	kinds []subject
+	// parented is true if the pods of queued parents must be seen.
+	parented bool
+	// namespaces selects where jobs are queued at all.
+	namespaces *metav1.LabelSelector
+	// unlabelled is true if jobs without a queue label must be seen everywhere, and not only in the namespaces withDefault.
+	unlabelled  bool
+	withDefault []string
+}
+
+// addGated adds the queued kinds that have no suspend switch: pods, and their parents such as Deployments.
+func (s *scope) addGated(queued func(schema.GroupKind) bool) {
+	for _, kind := range gatedpods.ParentKinds {
+		if queued(kind.GVK.GroupKind()) {
+			s.kinds, s.parented = append(s.kinds, parentSubject(kind)), true
+		}
+	}
+	if queued(jobkind.PodKind) {
+		s.kinds, s.parented = append(s.kinds, podSubject(standsAlone())), true
+	}
+}
+
+// entries returns what to add to shipped. Each is made from a copy of the first shipped entry, so that it has the
+// same Service and CA, and also skips the operator's own writes.
+func (s scope) entries(shipped []Entry, mutating bool) []Entry {
+	var added []Entry
+	for _, kind := range s.kinds {
+		name := kind.resource.GroupResource().String() + addedSuffix
+		if !slices.ContainsFunc(shipped, func(e Entry) bool { return serves(e, kind.resource) }) {
+			added = append(added, jobEntry(shipped[0], name, kind, metav1.LabelSelectorOpExists, mutating))
+		}
+		unlabelled := jobEntry(shipped[0], "unlabelled."+name, kind, metav1.LabelSelectorOpDoesNotExist, mutating)
+		unlabelled.NamespaceSelector = s.namespaces.DeepCopy()
+		if s.unlabelled {
+			added = append(added, unlabelled)
+		} else if mutating && len(s.withDefault) > 0 {
+			// Once this has labelled a new job, the entries for labelled ones take over.
+			unlabelled.Name = defaultPrefix + name
+			unlabelled.Rules[0].Operations = []registrationv1.OperationType{registrationv1.Create}
+			unlabelled.NamespaceSelector.MatchExpressions = append(unlabelled.NamespaceSelector.MatchExpressions,
+				metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: s.withDefault})
+			added = append(added, unlabelled)
+		}
+	}
+	if s.parented {
+		e := jobEntry(shipped[0], "parented.pods"+addedSuffix, podSubject(hasParent()), metav1.LabelSelectorOpExists, mutating)
+		e.ObjectSelector = new(metav1.LabelSelector)
+		added = append(added, e)
+	}
+	return added
+}
+
+// DefaultQueueNamespaces returns the namespaces whose unlabelled jobs the entries match for a default queue.
+func DefaultQueueNamespaces(entries []Entry) []string {
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name, defaultPrefix) && e.NamespaceSelector != nil && len(e.NamespaceSelector.MatchExpressions) > 0 {
+			requirements := e.NamespaceSelector.MatchExpressions
+			return slices.Clone(requirements[len(requirements)-1].Values)
+		}
+	}
+	return nil
+}
+
+// address returns the field that ends in the path of a stored entry. It is nil for a Service without one.
+func address(e Entry) *string {
+	if service := e.ClientConfig.Service; service != nil {
+		return service.Path
+	}
+	return e.ClientConfig.URL
+}
+
+// redirected returns a copy of model that calls another of the operator's paths.
+func redirected(model Entry, from, to string) Entry {
+	e := *model.DeepCopy()
+	if address := address(e); address != nil {
+		*address = strings.TrimSuffix(*address, from) + to
+	}
+	return e
+}
+
+func serves(e Entry, resource schema.GroupVersionResource) bool {
+	return slices.ContainsFunc(e.Rules, func(rule registrationv1.RuleWithOperations) bool {
+		return slices.Contains(rule.APIGroups, resource.Group) && slices.Contains(rule.Resources, resource.Resource)
+	})
+}
+
+// replaceChangesCondition replaces the condition by which a shipped entry picks the edits of batch Jobs that matter.
+func replaceChangesCondition(e *Entry, name, expression string) {
+	others := slices.DeleteFunc(e.MatchConditions, func(c registrationv1.MatchCondition) bool { return c.Name == changesCondition })
+	e.MatchConditions = append(others, registrationv1.MatchCondition{Name: name, Expression: expression})
+}
+
+// jobEntry matches the objects of a kind that have, or lack, the queue label.
+func jobEntry(model Entry, name string, kind subject, hasLabel metav1.LabelSelectorOperator, mutating bool) Entry {
+	e := *model.DeepCopy()
+	e.Name = name
+	e.Rules = []registrationv1.RuleWithOperations{ruleFor(kind.resource.Group, kind.resource.Version, []string{kind.resource.Resource}, registrationv1.Create, registrationv1.Update)}
+	e.Rules[0].Scope = new(registrationv1.NamespacedScope)
+	e.ObjectSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: workload.QueueLabel, Operator: hasLabel}}}
+	changes := kind.checked
+	if mutating {
+		changes = kind.mutated
+	} else {
+		e.Rules[0].Resources = append(e.Rules[0].Resources, kind.subresources...)
+	}
+	replaceChangesCondition(&e, changesCondition, strings.Join(append([]string{`request.operation == "CREATE"`}, changes...), " || "))
+	if kind.only != "" {
+		e.MatchConditions = append(e.MatchConditions, registrationv1.MatchCondition{Name: "may-be-ours", Expression: kind.only})
+	}
+	return e
+}
