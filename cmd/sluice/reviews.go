@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/job/workloadsync"
 )
 
-// listers are what objects are judged against. The controllers have asked for all of their informers.
+// listers returns the cached objects that warnings and QueueReviews consult. The controllers use all of these informers too.
 func (o *operator) listers() lint.Cluster {
 	kube, ours := o.caches.kube, o.caches.kueue.Kueue().V1beta2()
 	return lint.Cluster{

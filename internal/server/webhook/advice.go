@@ -25,12 +25,12 @@ import (
 
 const (
 	// A flavor's nodes are read for a warning only if there are no more than this.
-	mostNodes = 200
-	// The live reads of one review end after this long. A warning must not make the call time out.
-	readPatience = time.Second
-	// What was found for one object is kept for the others of its file or sweep.
-	adviceMaxAge = 5 * time.Second
-	adviceKept   = 256
+	maxNodes = 200
+	// The live reads of one review end after this long, because a warning must not make the call time out.
+	readTimeout = time.Second
+	// Findings are cached briefly, since many similar jobs are often submitted together.
+	adviceMaxAge    = 5 * time.Second
+	adviceCacheSize = 256
 )
 
 // adviser finds the mistakes that kubectl prints as warnings.
@@ -38,21 +38,21 @@ type adviser struct {
 	cached lint.Cluster
 	kube   kubernetes.Interface
 	ours   versioned.Interface
-	// nodes has those of some flavors, and sound the digests of requests in which there was no mistake.
-	nodes, sound *cache.LRUExpireCache
-	seed         maphash.Seed
+	// nodes caches the nodes of flavors by their selector, and faultless the digests of requests that had no mistake.
+	nodes, faultless *cache.LRUExpireCache
+	seed             maphash.Seed
 }
 
 func newAdviser(opts Options) adviser {
 	return adviser{
 		cached: opts.Cluster, kube: opts.Kube, ours: opts.Kueue,
-		nodes: cache.NewLRUExpireCache(adviceKept), sound: cache.NewLRUExpireCache(adviceKept), seed: maphash.MakeSeed(),
+		nodes: cache.NewLRUExpireCache(adviceCacheSize), faultless: cache.NewLRUExpireCache(adviceCacheSize), seed: maphash.MakeSeed(),
 	}
 }
 
-// cluster is what the objects of one review are judged against.
+// cluster returns the cached objects, with live reads for nodes and for what may be too new to be cached.
 func (a *adviser) cluster(ctx context.Context, namespace string) lint.Cluster {
-	c, deadline := a.cached, time.Now().Add(readPatience)
+	c, deadline := a.cached, time.Now().Add(readTimeout)
 	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
@@ -95,7 +95,7 @@ func (a *adviser) listNodes(ctx context.Context, selector labels.Selector) (node
 	if kept, found := a.nodes.Get(selector.String()); found {
 		return kept.([]*corev1.Node)
 	}
-	list, err := a.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String(), Limit: mostNodes})
+	list, err := a.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String(), Limit: maxNodes})
 	if err == nil && list.Continue == "" {
 		for i := range list.Items {
 			nodes = append(nodes, &corev1.Node{Status: corev1.NodeStatus{Allocatable: list.Items[i].Status.Allocatable}})
@@ -128,22 +128,23 @@ func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionReques
 	if json.Unmarshal(request.Object.Raw, queue) != nil {
 		return verdict{}
 	}
-	// reviewQueue knows whether a default queue takes anything.
+	// The warning about a default queue comes from reviewQueue, which knows whether jobs in its namespace are queued.
 	found := slices.DeleteFunc(h.adviser.cluster(ctx, request.Namespace).InQueue(queue), func(m lint.Mistake) bool { return m.Code == lint.DefaultQueue })
 	return verdict{warnings: messages(found)}
 }
 
-// inJob judges a new job that is ours.
-func (a *adviser) inJob(ctx context.Context, job metav1.Object, ask workloadsync.Desired) []string {
+// inJob returns the warnings for a job that joins a queue.
+func (a *adviser) inJob(ctx context.Context, job metav1.Object, desired workloadsync.Desired) []string {
 	c := a.cluster(ctx, job.GetNamespace())
 	found := lint.InKeys(job)
-	if !ask.Prebuilt {
-		found = slices.Concat(found, c.InPriority(ask), a.inRequest(c, job.GetNamespace(), ask.Spec))
+	if !desired.Prebuilt {
+		found = slices.Concat(found, c.InPriority(desired), a.inRequest(c, job.GetNamespace(), desired.Spec))
 	}
 	return messages(found)
 }
 
-// inRequest spares the like of a job that was sound the decoding of its pods, which is most of the cost.
+// inRequest finds the mistakes in what a job requests. Decoding its pod templates is most of the cost, so that is
+// skipped if the same templates had no mistake a moment ago.
 func (a *adviser) inRequest(c lint.Cluster, namespace string, spec kueue.WorkloadSpec) []lint.Mistake {
 	var digest maphash.Hash
 	digest.SetSeed(a.seed)
@@ -151,12 +152,12 @@ func (a *adviser) inRequest(c lint.Cluster, namespace string, spec kueue.Workloa
 	for _, podSet := range spec.PodSets {
 		_, _ = digest.Write(podSet.Template.Raw) // It never fails.
 	}
-	if _, sound := a.sound.Get(digest.Sum64()); sound {
+	if _, known := a.faultless.Get(digest.Sum64()); known {
 		return nil
 	}
 	found := c.InWorkload(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec})
 	if len(found) == 0 {
-		a.sound.Add(digest.Sum64(), nil, adviceMaxAge)
+		a.faultless.Add(digest.Sum64(), nil, adviceMaxAge)
 	}
 	return found
 }

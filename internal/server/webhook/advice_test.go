@@ -99,12 +99,12 @@ func BenchmarkWarningsOfAPlainJob(b *testing.B) {
 	c, kube := &h.adviser.cached, informers.NewSharedInformerFactory(nil, 0)
 	c.ClusterQueues, c.LocalQueues, c.Flavors = factory.ClusterQueues().Lister(), factory.LocalQueues().Lister(), factory.ResourceFlavors().Lister()
 	c.LimitRanges, c.RuntimeClasses = kube.Core().V1().LimitRanges().Lister(), kube.Node().V1().RuntimeClasses().Lister()
-	job := claimed{Job: must(builtin.Kind("batch/job")).Read(doc)}
-	if len(job.arrival().ask().Spec.PodSets) == 0 {
+	job := jobVersion{Job: must(builtin.Kind("batch/job")).Read(doc)}
+	if len(job.arrival().desired().Spec.PodSets) == 0 {
 		b.Fatal("the Job cannot be read: ", job.Check())
 	}
 	for b.Loop() {
-		if v := h.receive(b.Context(), &admissionv1.AdmissionRequest{Namespace: "team"}, verdict{}, job.arrival()); v.refusal != nil || len(v.warnings) > 0 {
+		if v := h.checkArrival(b.Context(), &admissionv1.AdmissionRequest{Namespace: "team"}, verdict{}, job.arrival()); v.refusal != nil || len(v.warnings) > 0 {
 			b.Fatal(v)
 		}
 	}

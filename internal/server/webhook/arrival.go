@@ -3,7 +3,6 @@ package webhook
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,36 +17,36 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// arrival is an object of ours that joins a queue: it is new, or has moved or been released.
+// arrival is a job, pod or parent of pods that joins a queue: it is new, has moved, or its hold was lifted.
 type arrival struct {
 	metav1.Object
 	// workload names the Workload that will wait for it. It is empty if none will.
 	workload string
-	// ask is called only if somebody will read the warnings.
-	ask func() workloadsync.Desired
+	// desired is what it asks for. That is costly to work out, so it is called only if somebody will read the warnings.
+	desired func() workloadsync.Desired
 }
 
-// receive adds to a verdict the cap on waiting jobs, and the warnings about what the job asks for.
-func (h *Hooks) receive(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, job arrival) verdict {
+// checkArrival adds to a verdict a refusal if the queue has too many waiting jobs, or else warnings about the job.
+func (h *Hooks) checkArrival(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, job arrival) verdict {
 	if v.refusal == nil && job.workload != "" {
 		queue := types.NamespacedName{Namespace: request.Namespace, Name: job.GetLabels()[workload.QueueLabel]}
-		v.refusal = h.backlogs.join(queue, job.workload, ptr.Deref(request.DryRun, false))
+		v.refusal = h.waitingCaps.join(queue, job.workload, ptr.Deref(request.DryRun, false))
 	}
 	if v.refusal == nil && len(job.GetOwnerReferences()) == 0 {
-		// Our view of a job has only the annotations that mean something.
+		// A misspelt annotation is only in the raw object, since our view of a job keeps just the ones that it knows.
 		written := metav1.ObjectMeta{Namespace: request.Namespace, Labels: job.GetLabels(), Annotations: jsondoc.Peek[map[string]string](request.Object.Raw, "metadata", "annotations")}
-		v.warnings = append(v.warnings, h.adviser.inJob(ctx, &written, job.ask())...)
+		v.warnings = append(v.warnings, h.adviser.inJob(ctx, &written, job.desired())...)
 	}
 	return v
 }
 
 // joins reports whether an edit brings a job into a queue.
-func (job claimed) joins(old claimed) bool {
+func (job jobVersion) joins(old jobVersion) bool {
 	return job.Managed && (!old.Managed || old.Queue() != job.Queue() || old.Held && !job.Held)
 }
 
-func (job claimed) arrival() arrival {
-	a := arrival{Object: job.Job, workload: job.WorkloadName(), ask: func() workloadsync.Desired {
+func (job jobVersion) arrival() arrival {
+	a := arrival{Object: job.Job, workload: job.WorkloadName(), desired: func() workloadsync.Desired {
 		spec := kueue.WorkloadSpec{QueueName: job.Queue()}
 		if !job.NeedsRuntime() && job.Check() == nil {
 			spec = job.Request()
@@ -61,34 +60,24 @@ func (job claimed) arrival() arrival {
 }
 
 func podArrival(pod *gatedpods.Pod) arrival {
-	a := arrival{Object: pod, ask: func() workloadsync.Desired { return pod.Want().Ask }}
-	// The pods of a StatefulSet or LeaderWorkerSet came with it.
+	a := arrival{Object: pod, desired: func() workloadsync.Desired { return pod.Want().Ask }}
+	// The pods of a StatefulSet or LeaderWorkerSet were counted when their parent arrived.
 	if kind, _, _ := pod.Parent(); kind == nil {
 		a.workload = cmp.Or(pod.Prebuilt(), pod.Group(), jobkind.WorkloadName(jobkind.PodKind, pod.Name, pod.UID))
 	}
 	return a
 }
 
-func (parent claimedParent) arrival() arrival {
-	a := arrival{Object: parent.Parent, ask: func() workloadsync.Desired {
+func (parent parentVersion) arrival() arrival {
+	a := arrival{Object: parent.Parent, desired: func() workloadsync.Desired {
 		return workloadsync.Desired{
 			Labels: parent.Labels, PodClass: parent.PriorityClassName,
 			Spec: kueue.WorkloadSpec{QueueName: parent.Labels[workload.QueueLabel], PodSets: parent.PodSets},
 		}
 	}}
-	// The pods of a Deployment come one by one.
+	// A Deployment has no Workload. Each of its pods arrives by itself.
 	if parent.Kind != gatedpods.Deployment && parent.Replicas > 0 {
 		a.workload = parent.Kind.WorkloadName(parent.Parent, 0)
 	}
 	return a
-}
-
-// reviewWorkload is for those that others than the operator write.
-func (h *Hooks) reviewWorkload(request *admissionv1.AdmissionRequest) verdict {
-	var wl kueue.Workload
-	refusal := checkWorkload(request)
-	if refusal == nil && request.Operation == admissionv1.Create && json.Unmarshal(request.Object.Raw, &wl) == nil && workload.Active(&wl) {
-		refusal = h.backlogs.join(types.NamespacedName{Namespace: request.Namespace, Name: wl.Spec.QueueName}, wl.Name, ptr.Deref(request.DryRun, false))
-	}
-	return verdict{refusal: refusal}
 }

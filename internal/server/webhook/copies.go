@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// stripCopy takes a start out of an object that is not queued. One that is stored with a start keeps it, since
-// a new template would be refused, or cause a rollout.
+// stripCopy removes from an unqueued copy of a job or pod what Sluice added when it started the original. An object
+// that is already stored with those additions keeps them, since a changed template would be refused or cause a rollout.
 func (h *Hooks) stripCopy(ctx context.Context, request *admissionv1.AdmissionRequest) (v verdict, err error) {
 	if !jobkind.MentionsStart(request.Object.Raw) {
 		return v, nil
@@ -39,9 +39,9 @@ func (h *Hooks) stripCopy(ctx context.Context, request *admissionv1.AdmissionReq
 	if kind == jobkind.LeaderWorkerSetKind {
 		templates = gatedpods.LeaderWorkerSet.Templates
 	}
-	for _, holder := range entries.TemplateHolders {
-		if holder.Resource == resource {
-			templates = append(templates, holder.Template)
+	for _, source := range entries.PodSources {
+		if source.Resource == resource {
+			templates = append(templates, source.Template)
 		}
 	}
 	v.ops, err = jsondoc.Edit(request.Object.Raw, func(doc map[string]any) error {
@@ -57,8 +57,8 @@ func (h *Hooks) stripCopy(ctx context.Context, request *admissionv1.AdmissionReq
 	return v, err
 }
 
-// mayBelongTo reports whether an object of that kind, which has no owner, may be part of the job of a running Workload.
-// Spark's driver can be, and so can whatever the controller of a kind that is not built in makes.
+// mayBelongTo reports whether an object without an owner may be a part of a running Workload's job, and not a copy.
+// Spark's driver pod can be such a part, and so can anything that the controller of a custom kind makes.
 func (h *Hooks) mayBelongTo(ctx context.Context, namespace, name string, kind schema.GroupKind) (bool, error) {
 	if name == "" {
 		return false, nil

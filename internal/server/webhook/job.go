@@ -8,53 +8,28 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
-	"github.com/sluice/sluice/internal/kube/codec"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// claimed is one version of a job under review, and whether it is ours.
-type claimed struct {
+// jobVersion is one version of a job under review, and whether it is ours.
+type jobVersion struct {
 	*jobkind.Job
 	registry.Ownership
 }
 
-// decode returns one version of the object under review.
-func decode(request *admissionv1.AdmissionRequest, raw []byte) (*unstructured.Unstructured, error) {
-	doc := new(unstructured.Unstructured)
-	if err := kjson.Unmarshal(codec.WithoutManagedFields(raw), &doc.Object); err != nil {
-		return nil, fmt.Errorf("decoding the %s: %w", request.Kind.Kind, err)
-	}
-	doc.SetNamespace(request.Namespace)
-	if request.Operation == admissionv1.Create {
-		// A copy of a job that has ended still says so here, though it will be stored without its status.
-		delete(doc.Object, "status")
-	}
-	return doc, nil
-}
-
-// decodeBoth returns the object under review, and the stored one, which is nil for a creation.
-func decodeBoth(request *admissionv1.AdmissionRequest) (doc, stored *unstructured.Unstructured, err error) {
-	if doc, err = decode(request, request.Object.Raw); err == nil && request.Operation == admissionv1.Update {
-		stored, err = decode(request, request.OldObject.Raw)
-	}
-	return doc, stored, err
-}
-
-func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (claimed, error) {
+func (h *Hooks) readJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, raw []byte) (jobVersion, error) {
 	doc, err := decode(request, raw)
 	if err != nil {
-		return claimed{}, err
+		return jobVersion{}, err
 	}
 	job := kind.Read(doc)
-	claim, err := h.kinds.OwnershipOf(ctx, job)
-	return claimed{job, claim}, err
+	ownership, err := h.kinds.OwnershipOf(ctx, job)
+	return jobVersion{job, ownership}, err
 }
 
 func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
@@ -65,7 +40,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	if v, err := h.checkOwner(ctx, request, job, job.Ownership); v.refusal != nil || err != nil {
 		return v, err
 	}
-	var old claimed
+	var old jobVersion
 	if request.Operation == admissionv1.Update {
 		old, err = h.readJob(ctx, kind, request, request.OldObject.Raw)
 	}
@@ -75,7 +50,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	case mutating:
 		return h.mutateJob(ctx, request, old, job)
 	case old.Job == nil && job.Managed:
-		return h.receive(ctx, request, checkNew(job), job.arrival()), nil
+		return h.checkArrival(ctx, request, checkNew(job), job.arrival()), nil
 	case old.Job == nil:
 		return warnIfUnselected(job, job.Ownership), nil
 	case old.Outcome != "" && job.Outcome != "":
@@ -85,15 +60,16 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	}
 	v, err := h.checkEdit(ctx, old, job)
 	if err == nil && job.joins(old) {
-		v = h.receive(ctx, request, v, job.arrival())
+		v = h.checkArrival(ctx, request, v, job.arrival())
 	}
 	return v, err
 }
 
-// mutateJob leaves in a job no start but its own, and then holds it if it is new, or keeps its switch.
-func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionRequest, old, job claimed) (v verdict, err error) {
+// mutateJob first sets right what a start adds to a job, such as node selectors: a copy of a started job loses them, and a
+// running job whose file is applied again keeps them. Then it suspends a new job, or undoes an edit of the suspend switch.
+func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionRequest, old, job jobVersion) (v verdict, err error) {
 	var ops []write.Op
-	// A child has its ancestor's start, and must keep it.
+	// A child job inherits what was added to its ancestor, and must keep it.
 	if job.Ancestor == nil && (job.Selected || metav1.GetControllerOfNoCopy(job) == nil) &&
 		(jobkind.MentionsStart(request.Object.Raw) || jobkind.MentionsStart(request.OldObject.Raw)) {
 		doc, stored, err := decodeBoth(request)
@@ -109,17 +85,17 @@ func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionReq
 	}
 	switch {
 	case old.Job == nil:
-		v, err = h.hold(ctx, job)
+		v, err = h.suspendNew(ctx, job)
 	case old.Outcome == "" || job.Outcome == "":
-		v = keepSwitch(old, job)
+		v = revertSuspendEdit(old, job)
 	}
 	v.ops = append(ops, v.ops...)
 	return v, err
 }
 
-// hold gives a new job the default queue, if it is due one, and suspends it if it is ours. If its queue leads to
-// worker clusters, it also keeps the job from its own controller.
-func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
+// suspendNew gives a new job the default queue if it should get one, and suspends the job if it is ours. If its queue
+// sends jobs to worker clusters, it also tells the job's own controller to leave it alone.
+func (h *Hooks) suspendNew(ctx context.Context, job jobVersion) (verdict, error) {
 	var v verdict
 	queue := job.Queue()
 	if queue == "" {
@@ -142,17 +118,17 @@ func (h *Hooks) hold(ctx context.Context, job claimed) (verdict, error) {
 	return v, err
 }
 
-// jobGetsDefaultQueue leaves out the jobs that would get no Workload, since nobody would start them.
-func (h *Hooks) jobGetsDefaultQueue(ctx context.Context, job claimed) (bool, error) {
+// jobGetsDefaultQueue is false for the jobs that would get no Workload, since nobody would start them.
+func (h *Hooks) jobGetsDefaultQueue(ctx context.Context, job jobVersion) (bool, error) {
 	if job.Skipped || job.Ancestor != nil {
 		return false, nil
 	}
 	return h.getsDefaultQueue(ctx, job, job.Ownership)
 }
 
-// keepSwitch takes an edit of the suspend switch back, so that a job's file can be applied again whatever
-// it says there. Suspending a job to move it to another queue is meant, and goes through.
-func keepSwitch(old, job claimed) verdict {
+// revertSuspendEdit undoes an edit of the suspend switch, so that a job's file can be applied again whatever it says
+// there. An edit that suspends a job and also moves it to another queue is deliberate, and goes through.
+func revertSuspendEdit(old, job jobVersion) verdict {
 	var v verdict
 	switch field := job.Kind.Suspend.Field(); {
 	case !job.Managed:
@@ -171,25 +147,23 @@ func keepSwitch(old, job claimed) verdict {
 }
 
 // warnIfUnselected is the verdict on a new object that is not ours.
-func warnIfUnselected(obj metav1.Object, claim registry.Ownership) verdict {
-	if claim.Selected || obj.GetLabels()[workload.QueueLabel] == "" {
+func warnIfUnselected(obj metav1.Object, ownership registry.Ownership) verdict {
+	if ownership.Selected || obj.GetLabels()[workload.QueueLabel] == "" {
 		return verdict{}
 	}
 	return warn("the label %s has no effect, because Sluice's managedJobsNamespaceSelector leaves out this namespace", workload.QueueLabel)
 }
 
-func checkNew(job claimed) verdict {
-	switch {
-	case !job.Suspended:
+func checkNew(job jobVersion) verdict {
+	if !job.Suspended {
 		return verdict{refusal: fmt.Errorf("the job would run without being queued: a webhook that runs after %s added the label %s or changed %s, and must set that to true",
 			entries.MutatingName, workload.QueueLabel, job.Kind.Suspend.Field())}
-	default:
-		return warnUnlessRefused(job, job.Refusal())
 	}
+	return warnUnlessRefused(job, job.Refusal())
 }
 
-// warnUnlessRefused lets a job that is ours be stored even if it cannot be read, and says so.
-func warnUnlessRefused(job claimed, refusal error) verdict {
+// warnUnlessRefused passes a refusal on. Without one, a job that cannot be queued is still stored, but with a warning.
+func warnUnlessRefused(job jobVersion, refusal error) verdict {
 	if refusal != nil {
 		return verdict{refusal: refusal}
 	}
@@ -199,7 +173,7 @@ func warnUnlessRefused(job claimed, refusal error) verdict {
 	return verdict{}
 }
 
-func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error) {
+func (h *Hooks) checkEdit(ctx context.Context, old, job jobVersion) (verdict, error) {
 	if !old.Managed && !job.Managed {
 		return verdict{}, nil
 	}
@@ -207,7 +181,7 @@ func (h *Hooks) checkEdit(ctx context.Context, old, job claimed) (verdict, error
 	if old.Suspended && !job.Suspended {
 		problems = append(problems, fmt.Errorf("%s cannot be cleared: the job starts when its queue admits it", job.Kind.Suspend.Field()))
 	}
-	// A fault that got in earlier must not block every later edit.
+	// A job that was already stored with such a fault must stay editable.
 	if job.Managed && (!old.Managed || old.Refusal() == nil) {
 		problems = append(problems, job.Refusal())
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -11,18 +12,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// A controller makes many children, so the API server's yes is kept for a while.
-const controllersMaxAge = time.Minute
+// A controller makes many children, so its rights are cached for this long.
+const controllerRightsMaxAge = time.Minute
 
-// checkOwner refuses a reference that would keep obj out of the queue, unless it comes from the owner's
-// controller. Anyone can write such a reference, and what it covers is charged to nobody.
-func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRequest, obj metav1.Object, claim registry.Ownership) (verdict, error) {
-	missesDefault := claim.Selected && !claim.Managed && obj.GetLabels()[workload.QueueLabel] == "" && h.kinds.OwnerIsQueued(obj)
-	if claim.Ancestor == nil && !missesDefault {
+// checkOwner refuses an owner reference that would keep obj from being queued, unless the owner's controller wrote it.
+// Otherwise any user could add such a reference, and run a job that is charged to nobody.
+func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRequest, obj metav1.Object, ownership registry.Ownership) (verdict, error) {
+	missesDefault := ownership.Selected && !ownership.Managed && obj.GetLabels()[workload.QueueLabel] == "" && h.kinds.OwnerIsQueued(obj)
+	if ownership.Ancestor == nil && !missesDefault {
 		return verdict{}, nil
 	}
 	owner := metav1.GetControllerOfNoCopy(obj)
@@ -32,20 +36,20 @@ func (h *Hooks) checkOwner(ctx context.Context, request *admissionv1.AdmissionRe
 			return verdict{}, nil
 		}
 	}
-	return h.needControllerOf(ctx, request, owner, fmt.Sprintf("metadata.ownerReferences names %s %s as the controller, so this would not be queued by itself", owner.Kind, owner.Name))
+	return h.requireControllerOf(ctx, request, owner, fmt.Sprintf("metadata.ownerReferences names %s %s as the controller, so this would not be queued by itself", owner.Kind, owner.Name))
 }
 
-func (h *Hooks) needControllerOf(ctx context.Context, request *admissionv1.AdmissionRequest, owner *metav1.OwnerReference, reason string) (verdict, error) {
+func (h *Hooks) requireControllerOf(ctx context.Context, request *admissionv1.AdmissionRequest, owner *metav1.OwnerReference, reason string) (verdict, error) {
 	resource, err := h.kinds.ResourceOf(owner)
 	if err != nil {
 		return verdict{}, fmt.Errorf("looking up the kind of the owner %s %s: %w", owner.Kind, owner.Name, err)
 	}
-	return h.needController(ctx, request, resource, reason)
+	return h.requireController(ctx, request, resource, reason)
 }
 
-// needController refuses, for a reason, unless the author of a request has a right that only the controller of
-// a resource has.
-func (h *Hooks) needController(ctx context.Context, request *admissionv1.AdmissionRequest, resource schema.GroupResource, reason string) (verdict, error) {
+// requireController refuses a request unless its user may write the status or the finalizers of a resource, which
+// only that resource's controller should. reason says what in the request needs that right.
+func (h *Hooks) requireController(ctx context.Context, request *admissionv1.AdmissionRequest, resource schema.GroupResource, reason string) (verdict, error) {
 	user := request.UserInfo
 	right := func(verb, subresource string) authorizationv1.ResourceAttributes {
 		return authorizationv1.ResourceAttributes{Verb: verb, Namespace: request.Namespace, Group: resource.Group, Resource: resource.Resource, Subresource: subresource}
@@ -54,4 +58,29 @@ func (h *Hooks) needController(ctx context.Context, request *admissionv1.Admissi
 		return verdict{}, err
 	}
 	return verdict{refusal: fmt.Errorf("%s: only the controller of %s may say so, and %s may write neither their status nor their finalizers", reason, resource, user.Username)}, nil
+}
+
+// checkGrowth lets only its owner's controller enlarge a child job. The child has no Workload of its own, so nothing
+// else would notice that it takes more.
+func (h *Hooks) checkGrowth(ctx context.Context, request *admissionv1.AdmissionRequest, old, job *jobkind.Job) (verdict, error) {
+	if !grows(old, job) {
+		return verdict{}, nil
+	}
+	owner := metav1.GetControllerOfNoCopy(job)
+	return h.requireControllerOf(ctx, request, owner, fmt.Sprintf("the job runs on the quota of %s %s, and this edit lets it take more", owner.Kind, owner.Name))
+}
+
+func grows(old, job *jobkind.Job) bool {
+	switch {
+	case job.Refusal() != nil && old.Refusal() == nil:
+		return true
+	case job.Unreadable != nil || old.Unreadable != nil:
+		return job.Unreadable != nil && old.Unreadable == nil
+	}
+	before := old.Request().PodSets
+	return slices.ContainsFunc(job.Request().PodSets, func(now kueue.PodSet) bool {
+		return now.Count > 0 && !slices.ContainsFunc(before, func(was kueue.PodSet) bool {
+			return was.Name == now.Name && was.Count >= now.Count && gatedpods.Covers(was.Template.Raw, now.Template.Raw)
+		})
+	})
 }

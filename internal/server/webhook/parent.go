@@ -13,20 +13,20 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// claimedParent is one version of a Deployment, StatefulSet or LeaderWorkerSet, and whether it is ours.
-type claimedParent struct {
+// parentVersion is one version of a Deployment, StatefulSet or LeaderWorkerSet, and whether it is ours.
+type parentVersion struct {
 	*gatedpods.Parent
 	registry.Ownership
 }
 
-func (h *Hooks) readParent(ctx context.Context, kind *gatedpods.ParentKind, request *admissionv1.AdmissionRequest, raw []byte) (claimedParent, error) {
+func (h *Hooks) readParent(ctx context.Context, kind *gatedpods.ParentKind, request *admissionv1.AdmissionRequest, raw []byte) (parentVersion, error) {
 	doc, err := decode(request, raw)
 	if err != nil {
-		return claimedParent{}, err
+		return parentVersion{}, err
 	}
 	parent := kind.Read(doc)
-	claim, err := h.kinds.OwnershipOf(ctx, parent)
-	return claimedParent{parent, claim}, err
+	ownership, err := h.kinds.OwnershipOf(ctx, parent)
+	return parentVersion{parent, ownership}, err
 }
 
 func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
@@ -38,30 +38,32 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 		return v, err
 	}
 	if mutating {
-		return h.mark(ctx, parent, request)
+		return h.mutateParent(ctx, parent, request)
 	}
-	var old claimedParent
+	var old parentVersion
 	var onWorker bool
 	if request.Operation == admissionv1.Update {
-		if old, err = h.readParent(ctx, kind, request, request.OldObject.Raw); err != nil {
-			return verdict{}, err
+		old, err = h.readParent(ctx, kind, request, request.OldObject.Raw)
+		if err == nil {
+			onWorker, err = h.runsOnWorker(ctx, old.Parent)
 		}
-		if onWorker, err = h.runsOnWorker(ctx, old.Parent); err != nil {
+		if err != nil {
 			return verdict{}, err
 		}
 	}
 	v := checkParent(old, parent, onWorker)
 	if parent.Managed && (!old.Managed || old.Labels[workload.QueueLabel] != parent.Labels[workload.QueueLabel]) {
-		v = h.receive(ctx, request, v, parent.arrival())
+		v = h.checkArrival(ctx, request, v, parent.arrival())
 	}
 	return v, nil
 }
 
-// mark gives a new parent the default queue, if it is due one, and has its pods gated if it is ours.
-func (h *Hooks) mark(ctx context.Context, parent claimedParent, request *admissionv1.AdmissionRequest) (v verdict, err error) {
+// mutateParent gives a new parent the default queue if it should get one. If the parent is ours, it marks the pod
+// templates so that its pods will be gated.
+func (h *Hooks) mutateParent(ctx context.Context, parent parentVersion, request *admissionv1.AdmissionRequest) (v verdict, err error) {
 	var queue string
 	if request.Operation == admissionv1.Create {
-		queue, err = h.queueToAdd(ctx, parent, parent.Ownership)
+		queue, err = h.defaultQueueFor(ctx, parent, parent.Ownership)
 	}
 	if err == nil && (parent.Managed || queue != "") {
 		v.ops, err = parent.Kind.Mark(request.Object.Raw, queue)
@@ -69,8 +71,8 @@ func (h *Hooks) mark(ctx context.Context, parent claimedParent, request *admissi
 	return v, err
 }
 
-// checkParent judges a parent. For a new one, old is empty.
-func checkParent(old, parent claimedParent, onWorker bool) verdict {
+// checkParent validates a parent. For a new one, old is empty.
+func checkParent(old, parent parentVersion, onWorker bool) verdict {
 	if !old.Managed && !parent.Managed {
 		return warnIfUnselected(parent, parent.Ownership)
 	}
@@ -78,7 +80,7 @@ func checkParent(old, parent claimedParent, onWorker bool) verdict {
 	if old.Parent != nil {
 		problems = append(problems, parent.CheckEdit(old.Parent, onWorker))
 	}
-	// What got in earlier, or before its kind was queued, must not block every later edit.
+	// A parent that was already stored with such a fault, perhaps before its kind was queued, must stay editable.
 	if parent.Managed && (!old.Managed || old.Check() == nil) {
 		problems = append(problems, parent.Check())
 	}

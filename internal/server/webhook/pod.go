@@ -7,45 +7,45 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionRequest, mutating bool) (verdict, error) {
-	doc, err := decode(request, request.Object.Raw)
+	doc, stored, err := decodeBoth(request)
 	if err != nil {
 		return verdict{}, err
 	}
 	pod := gatedpods.ReadPod(doc)
 	if request.Operation == admissionv1.Update {
-		if doc, err = decode(request, request.OldObject.Raw); err != nil {
-			return verdict{}, err
-		}
-		old := gatedpods.ReadPod(doc)
+		old := gatedpods.ReadPod(stored)
 		if mutating {
 			ops, refusal := pod.Reapply(old)
 			return verdict{ops: ops, refusal: refusal}, nil
 		}
 		v, err := h.checkPodEdit(ctx, old, pod)
 		if err == nil && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
-			v = h.receive(ctx, request, v, podArrival(pod))
+			v = h.checkArrival(ctx, request, v, podArrival(pod))
 		}
 		return v, err
 	}
-	claim, err := h.claimPod(ctx, pod)
+	ownership, err := h.ownershipOfPod(ctx, pod)
 	switch {
 	case err != nil:
 		return verdict{}, err
 	case mutating:
-		queue, err := h.queueToAdd(ctx, pod, claim)
-		if inherited := h.inheritedQueue(pod); inherited != "" && claim.Selected {
+		queue, err := h.defaultQueueFor(ctx, pod, ownership)
+		if inherited := h.inheritedQueue(pod); inherited != "" && ownership.Selected {
 			queue = inherited
 		}
-		if err != nil || !claim.Managed && queue == "" {
+		if err != nil || !ownership.Managed && queue == "" {
 			return verdict{}, err
 		}
 		if pod.NodeName != "" {
@@ -54,24 +54,25 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		}
 		ops, err := pod.GateOnCreate(queue)
 		return verdict{ops: ops}, err
-	case !claim.Managed:
-		return warnIfUnselected(pod, claim), nil
+	case !ownership.Managed:
+		return warnIfUnselected(pod, ownership), nil
 	case !pod.Gated || !pod.Managed():
 		return verdict{refusal: fmt.Errorf("the pod would run without being queued: a webhook that runs after %s added the label %s or removed the scheduling gate %s",
 			entries.MutatingName, workload.QueueLabel, gatedpods.Gate)}, nil
 	}
-	// Such a pod is charged by its parent's template, whatever it requests. StatefulSets make those of a LeaderWorkerSet too.
+	// Such a pod is admitted by its parent's template, whatever it requests, so only the StatefulSet controller may make it.
+	// That controller makes the pods of a LeaderWorkerSet too.
 	if kind, name, _ := pod.Parent(); kind != nil {
 		reason := fmt.Sprintf("the annotation %s makes this a pod of %s %s", gatedpods.ParentAnnotation, kind.GVK.Kind, name)
-		if v, err := h.needController(ctx, request, gatedpods.StatefulSet.GVR.GroupResource(), reason); v.refusal != nil || err != nil {
+		if v, err := h.requireController(ctx, request, gatedpods.StatefulSet.GVR.GroupResource(), reason); v.refusal != nil || err != nil {
 			return v, err
 		}
 	}
-	return h.receive(ctx, request, verdict{refusal: pod.Check()}, podArrival(pod)), nil
+	return h.checkArrival(ctx, request, verdict{refusal: pod.Check()}, podArrival(pod)), nil
 }
 
-// claimPod decides whether a new pod is to be gated. For one of a queued parent, that was decided there.
-func (h *Hooks) claimPod(ctx context.Context, pod *gatedpods.Pod) (registry.Ownership, error) {
+// ownershipOfPod decides whether a new pod is to be gated. A pod of a queued parent is, wherever jobs are queued at all.
+func (h *Hooks) ownershipOfPod(ctx context.Context, pod *gatedpods.Pod) (registry.Ownership, error) {
 	if gatedpods.ParentKindOf(pod) != nil {
 		selected, err := h.kinds.Selects(ctx, pod.Namespace)
 		return registry.Ownership{Selected: selected, Managed: selected}, err
@@ -79,29 +80,19 @@ func (h *Hooks) claimPod(ctx context.Context, pod *gatedpods.Pod) (registry.Owne
 	if !h.kinds.Queues(jobkind.PodKind) {
 		return registry.Ownership{}, nil
 	}
-	claim, err := h.kinds.OwnershipOf(ctx, pod)
-	// With any other parent in the annotation, a pod asks for itself whoever owns it. So does the pod of a pod.
+	ownership, err := h.kinds.OwnershipOf(ctx, pod)
+	// A pod with a queue label is queued by itself, whoever owns it, if its annotation names some other kind of parent
+	// or if it was made by a pod.
 	if (pod.Annotations[gatedpods.ParentAnnotation] != "" || owningPod(pod) != nil) && pod.Labels[workload.QueueLabel] != "" {
-		claim.Managed = claim.Selected
+		ownership.Managed = ownership.Selected
 	}
-	return claim, err
-}
-
-// queueToAdd returns the default queue if a new object names none and is due it.
-func (h *Hooks) queueToAdd(ctx context.Context, obj metav1.Object, claim registry.Ownership) (string, error) {
-	if obj.GetLabels()[workload.QueueLabel] != "" || obj.GetAnnotations()[gatedpods.ParentAnnotation] != "" || claim.Ancestor != nil {
-		return "", nil
-	}
-	if due, err := h.getsDefaultQueue(ctx, obj, claim); !due {
-		return "", err
-	}
-	return entries.DefaultQueue, nil
+	return ownership, err
 }
 
 func (h *Hooks) checkPodEdit(ctx context.Context, old, pod *gatedpods.Pod) (verdict, error) {
 	if old.Managed() {
 		problem := pod.CheckEdit(old)
-		// A fault that got in earlier must not block every later edit.
+		// A pod that was already stored with such a fault must stay editable.
 		if old.Check() == nil {
 			problem = errors.Join(problem, pod.Check())
 		}
@@ -110,9 +101,33 @@ func (h *Hooks) checkPodEdit(ctx context.Context, old, pod *gatedpods.Pod) (verd
 	if old.Labels[workload.QueueLabel] != "" || pod.Labels[workload.QueueLabel] == "" {
 		return verdict{}, nil
 	}
-	claim, err := h.claimPod(ctx, pod)
-	if err != nil || !claim.Managed {
+	ownership, err := h.ownershipOfPod(ctx, pod)
+	if err != nil || !ownership.Managed {
 		return verdict{}, err
 	}
 	return verdict{refusal: fmt.Errorf("the label %s cannot be added to a pod that exists: only a new pod can be gated", workload.QueueLabel)}, nil
+}
+
+// owningPod returns the controller of a pod if that is another pod, as a Spark driver is for its executors. No template
+// describes such a pod, so no admission pays for it and it is queued by itself. The result is nil for one that is
+// labelled with a pod set, like the executors of a SparkApplication, which their job's Workload pays for.
+func owningPod(pod *gatedpods.Pod) *metav1.OwnerReference {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.APIVersion != "v1" || owner.Kind != "Pod" || live.Labelled(pod) {
+		return nil
+	}
+	return owner
+}
+
+// inheritedQueue returns the LocalQueue of the started pod that made this one, or "".
+func (h *Hooks) inheritedQueue(pod *gatedpods.Pod) string {
+	ref := owningPod(pod)
+	if ref == nil || pod.Labels[workload.QueueLabel] != "" {
+		return ""
+	}
+	owner := loop.Cached[live.Pod](h.startedPods, cache.NewObjectName(pod.Namespace, ref.Name))
+	if owner == nil || owner.UID != ref.UID || owner.Workload().Name == "" {
+		return ""
+	}
+	return owner.LocalQueue
 }

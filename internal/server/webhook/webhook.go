@@ -18,7 +18,9 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -32,6 +34,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/codec"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/server/auth"
@@ -40,7 +43,7 @@ import (
 )
 
 // A review holds two versions of an object, and the API server accepts none above 3 MiB.
-const largestReview = 7 << 20
+const maxReviewBytes = 7 << 20
 
 // Configurations is what the webhooks need of the stored webhook configurations.
 type Configurations interface {
@@ -69,7 +72,7 @@ type Hooks struct {
 	configurations Configurations
 	answer         Answerer
 	adviser        adviser
-	backlogs       *backlogs
+	waitingCaps    *waitingCaps
 	rights         *auth.Rights
 
 	queues        kueuelisters.LocalQueueLister
@@ -87,16 +90,16 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 		return nil, fmt.Errorf("asking the API server who we are: %w", err)
 	}
 	informers := factory.Kueue().V1beta2()
-	backlogs, err := newBacklogs(factory)
+	waitingCaps, err := newWaitingCaps(factory)
 	return &Hooks{
 		kinds: kinds, configurations: opts.Configurations, client: opts.Kueue, answer: opts.Answer,
-		adviser: newAdviser(opts), backlogs: backlogs, rights: auth.New(opts.Kube, auth.Keep{Yes: controllersMaxAge}),
+		adviser: newAdviser(opts), waitingCaps: waitingCaps, rights: auth.New(opts.Kube, auth.Keep{Yes: controllerRightsMaxAge}),
 		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
 		startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
 	}, err
 }
 
-// verdict is the answer to a review. It allows the write unless it has a refusal.
+// verdict is the answer to a review. It allows the write unless it has a refusal, and ops is the patch to the object.
 type verdict struct {
 	refusal  error
 	ops      []write.Op
@@ -117,9 +120,9 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var review admissionv1.AdmissionReview
-	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestReview)).Decode(&review)
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReviewBytes)).Decode(&review)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		http.Error(w, fmt.Sprintf("a review may have %d bytes at most", largestReview), http.StatusRequestEntityTooLarge)
+		http.Error(w, fmt.Sprintf("a review may have %d bytes at most", maxReviewBytes), http.StatusRequestEntityTooLarge)
 		return
 	}
 	if err != nil || review.Request == nil {
@@ -173,7 +176,7 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	case kind == kueue.SchemeGroupVersion.WithKind("LocalQueue"):
 		return h.reviewQueue(ctx, request)
 	case kind == sluice.SchemeGroupVersion.WithKind("QueueReview"):
-		return h.reviewQuestion(ctx, request, strings.HasPrefix(path, entries.AnswerPath))
+		return h.reviewQueueReview(ctx, request, strings.HasPrefix(path, entries.AnswerPath))
 	case kind.GroupKind() == jobkind.PodKind:
 		return h.reviewPod(ctx, request, mutating)
 	}
@@ -193,6 +196,29 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	default:
 		return warn("this %s is not queued, because its kind is not in Sluice's integrations.frameworks and has no active JobKind", kind.Kind), nil
 	}
+}
+
+// decode returns one version of the object under review.
+func decode(request *admissionv1.AdmissionRequest, raw []byte) (*unstructured.Unstructured, error) {
+	doc := new(unstructured.Unstructured)
+	if err := kjson.Unmarshal(codec.WithoutManagedFields(raw), &doc.Object); err != nil {
+		return nil, fmt.Errorf("decoding the %s: %w", request.Kind.Kind, err)
+	}
+	doc.SetNamespace(request.Namespace)
+	if request.Operation == admissionv1.Create {
+		// A copy of a finished job still has its status here, but will be stored without it.
+		delete(doc.Object, "status")
+	}
+	return doc, nil
+}
+
+// decodeBoth returns the object under review, and the stored one, which is nil for a creation.
+func decodeBoth(request *admissionv1.AdmissionRequest) (doc, stored *unstructured.Unstructured, err error) {
+	doc, err = decode(request, request.Object.Raw)
+	if err == nil && request.Operation == admissionv1.Update {
+		stored, err = decode(request, request.OldObject.Raw)
+	}
+	return doc, stored, err
 }
 
 // isOwn recognises the operator's own writes, which the entries fail to skip if it runs as another user than the

@@ -17,7 +17,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{"/other", "{}", http.StatusNotFound},
 		{entries.MutatePath, "{}", http.StatusBadRequest},
 		{entries.ValidatePath, "text", http.StatusBadRequest},
-		{entries.ValidatePath, `"` + strings.Repeat("a", largestReview), http.StatusRequestEntityTooLarge},
+		{entries.ValidatePath, `"` + strings.Repeat("a", maxReviewBytes), http.StatusRequestEntityTooLarge},
 	} {
 		recorder := httptest.NewRecorder()
 		new(Hooks).ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, c.path, strings.NewReader(c.body)))

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -19,8 +21,17 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// checkWorkload applies the rules that the schema cannot, because templates are opaque to it and
-// annotations out of its reach.
+// reviewWorkload validates a Workload that someone other than the operator writes.
+func (h *Hooks) reviewWorkload(request *admissionv1.AdmissionRequest) verdict {
+	var wl kueue.Workload
+	refusal := checkWorkload(request)
+	if refusal == nil && request.Operation == admissionv1.Create && json.Unmarshal(request.Object.Raw, &wl) == nil && workload.Active(&wl) {
+		refusal = h.waitingCaps.join(types.NamespacedName{Namespace: request.Namespace, Name: wl.Spec.QueueName}, wl.Name, ptr.Deref(request.DryRun, false))
+	}
+	return verdict{refusal: refusal}
+}
+
+// checkWorkload applies the rules that the CRD cannot: it has no schema for pod templates, and its CEL cannot see annotations.
 func checkWorkload(request *admissionv1.AdmissionRequest) error {
 	var wl, old kueue.Workload
 	if err := kjson.Unmarshal(request.Object.Raw, &wl); err != nil {
@@ -73,19 +84,21 @@ func sameOrSmaller(old, cur kueue.PodSet) bool {
 		reflect.DeepEqual(old.TopologyRequest, cur.TopologyRequest) && sameTemplate(old.Template.Raw, cur.Template.Raw)
 }
 
-// sameTemplate overlooks what a typed client's round trip does: it adds empty fields and respells quantities.
+// sameTemplate ignores what a typed client's round trip does: it adds empty fields and respells quantities.
 func sameTemplate(a, b []byte) bool {
 	var decodedA, decodedB any
 	return jobkind.SameToAdmission(a, b) && kjson.Unmarshal(a, &decodedA) == nil && kjson.Unmarshal(b, &decodedB) == nil &&
-		reflect.DeepEqual(essence(decodedA), essence(decodedB))
+		reflect.DeepEqual(withoutEmpty(decodedA), withoutEmpty(decodedB))
 }
 
-// essence strips a decoded template of empty values, and of the quantities that admission compares.
-func essence(value any) any {
+// withoutEmpty removes empty values from a decoded template. It also removes the quantities, which may be spelt
+// differently and which SameToAdmission compares.
+func withoutEmpty(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, child := range value {
-			if value[key] = essence(child); value[key] == nil || key == "resources" || key == "overhead" {
+			value[key] = withoutEmpty(child)
+			if value[key] == nil || key == "resources" || key == "overhead" {
 				delete(value, key)
 			}
 		}
@@ -94,7 +107,7 @@ func essence(value any) any {
 		}
 	case []any:
 		for i, child := range value {
-			value[i] = essence(child)
+			value[i] = withoutEmpty(child)
 		}
 		if len(value) == 0 {
 			return nil

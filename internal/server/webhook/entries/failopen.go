@@ -24,8 +24,8 @@ const FailOpenTimeout = 2
 // answerName is the entry that has the key after AnswerPath.
 const answerName = "answers" + addedSuffix
 
-// TemplateHolders are Kubernetes' own kinds that pods are made from, with the path of the template.
-var TemplateHolders = []struct {
+// PodSources are pods and the kinds of Kubernetes itself that pods are made from, with the path of the template.
+var PodSources = []struct {
 	Resource schema.GroupVersionResource
 	Template jsondoc.Pointer
 }{
@@ -63,8 +63,8 @@ func resourcesOf(kinds []subject) (resources []schema.GroupVersionResource) {
 // would be taken for those of the original's Workload. Objects with an owner are skipped, since a job's own pods have one.
 func copiesEntry(model Entry, kinds []subject) Entry {
 	resources := resourcesOf(kinds)
-	for _, holder := range TemplateHolders {
-		resources = append(resources, holder.Resource)
+	for _, source := range PodSources {
+		resources = append(resources, source.Resource)
 	}
 	showsStart := func(version string) string {
 		return fmt.Sprintf("[dyn(%[1]s), %[1]s.?spec.?template.orValue({}), %[1]s.?spec.?jobTemplate.?spec.?template.orValue({})]"+

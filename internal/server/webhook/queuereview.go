@@ -27,9 +27,9 @@ func (h *Hooks) isAnswerPath(ctx context.Context, path string) bool {
 	return found && given != "" && subtle.ConstantTimeCompare([]byte(given), []byte(h.configurations.AnswerKey(ctx))) == 1
 }
 
-// reviewQuestion fills in a QueueReview that came with the key, and only marks another as received. A stored
-// answer could be read by others than the one who asked.
-func (h *Hooks) reviewQuestion(ctx context.Context, request *admissionv1.AdmissionRequest, withKey bool) (verdict, error) {
+// reviewQueueReview adds the answer to a QueueReview if the call came with the key, and otherwise only marks it as received.
+// It allows only dry runs, because a stored answer could be read by others than the user who asked.
+func (h *Hooks) reviewQueueReview(ctx context.Context, request *admissionv1.AdmissionRequest, withKey bool) (verdict, error) {
 	if !ptr.Deref(request.DryRun, false) {
 		return verdict{refusal: errors.New("a QueueReview is never stored: create it with --dry-run=server")}, nil
 	}

@@ -16,7 +16,7 @@ import (
 
 func TestAJobCountsOnceFromItsReviewUntilItStopsWaiting(t *testing.T) {
 	factory, queue := kueueinformers.NewSharedInformerFactory(nil, 0), types.NamespacedName{Namespace: "team", Name: "main"}
-	b := must(newBacklogs(factory))
+	b := must(newWaitingCaps(factory))
 	if err := errors.Join(
 		factory.Kueue().V1beta2().LocalQueues().Informer().GetStore().Add(&kueue.LocalQueue{
 			ObjectMeta: metav1.ObjectMeta{Namespace: queue.Namespace, Name: queue.Name}, Spec: kueue.LocalQueueSpec{ClusterQueue: "all"}}),
@@ -39,7 +39,7 @@ func TestAJobCountsOnceFromItsReviewUntilItStopsWaiting(t *testing.T) {
 	want("group", false, true)
 	want("c", true, false)
 
-	b.expected[queue]["group"] = time.Now().Add(-2 * expectedFor)
+	b.expected[queue]["group"] = time.Now().Add(-2 * expectationTimeout)
 	want("c", false, true)
 	want("d", false, false)
 	b.observe(a, nil)

@@ -36,7 +36,7 @@ func (h *Hooks) runsOnWorker(ctx context.Context, parent *gatedpods.Parent) (boo
 	if parent.Kind != gatedpods.StatefulSet || !parent.Marked || parent.Replicas == 0 {
 		return false, nil
 	}
-	if away, err := h.dispatches(ctx, parent.Namespace, parent.Labels[workload.QueueLabel]); !away {
+	if dispatches, err := h.dispatches(ctx, parent.Namespace, parent.Labels[workload.QueueLabel]); !dispatches {
 		return false, err
 	}
 	wl, err := h.client.KueueV1beta2().Workloads(parent.Namespace).Get(ctx, parent.Kind.WorkloadName(parent, 0), metav1.GetOptions{})
@@ -46,7 +46,8 @@ func (h *Hooks) runsOnWorker(ctx context.Context, parent *gatedpods.Parent) (boo
 	return err == nil && workload.Worker(wl) != "", err
 }
 
-// lookUp returns an object, or nil. One that is not cached may have come just ahead of the job, in the same file.
+// lookUp returns an object, or nil. It reads live what is not cached, since that may have been created just before
+// the job, from the same file.
 func lookUp[T any](ctx context.Context, name string, cached func(string) (*T, error), live func(context.Context, string, metav1.GetOptions) (*T, error)) (*T, error) {
 	found, err := cached(name)
 	if err != nil && name != "" {

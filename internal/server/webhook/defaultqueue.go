@@ -7,21 +7,34 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/server/webhook/entries"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // getsDefaultQueue reports whether job belongs in the default queue if it names none.
-func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, claim registry.Ownership) (bool, error) {
-	if h.kinds.OwnerIsQueued(job) || !claim.Selected {
+func (h *Hooks) getsDefaultQueue(ctx context.Context, job metav1.Object, ownership registry.Ownership) (bool, error) {
+	if h.kinds.OwnerIsQueued(job) || !ownership.Selected {
 		return false, nil
 	}
 	queue, err := lookUp(ctx, entries.DefaultQueue, h.queues.LocalQueues(job.GetNamespace()).Get, h.client.KueueV1beta2().LocalQueues(job.GetNamespace()).Get)
 	return queue != nil, err
 }
 
-// reviewQueue lets a default queue be created only once the webhooks see its namespace's unlabelled jobs.
+// defaultQueueFor returns the name of the default queue if a new pod or parent of pods should get it, or else "".
+func (h *Hooks) defaultQueueFor(ctx context.Context, obj metav1.Object, ownership registry.Ownership) (string, error) {
+	if obj.GetLabels()[workload.QueueLabel] != "" || obj.GetAnnotations()[gatedpods.ParentAnnotation] != "" || ownership.Ancestor != nil {
+		return "", nil
+	}
+	if due, err := h.getsDefaultQueue(ctx, obj, ownership); !due {
+		return "", err
+	}
+	return entries.DefaultQueue, nil
+}
+
+// reviewQueue lets a default queue be created only once the webhooks see its namespace's unlabelled jobs. Otherwise a
+// job that follows the queue in the same file would run without being queued.
 func (h *Hooks) reviewQueue(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	if request.Name != entries.DefaultQueue {
 		return verdict{}, nil
