@@ -135,7 +135,7 @@ func NewCluster() *Cluster {
 	return &Cluster{
 		hosts: map[string]*host{}, byHostname: map[string]*hostnameUsage{}, pods: map[types.NamespacedName]*Pod{},
 		nodesWithResource: map[corev1.ResourceName]int{}, columns: map[column][]quota.Amount{}, trees: map[string]*domainTree{},
-		pooling: pooling{pools: map[string]*pool{}, dirtyPools: sets.New[*pool](), bound: map[Owner]map[string]int32{}, owned: map[Owner]sets.Set[*pool]{}},
+		pooling: pooling{linksStale: true, pools: map[string]*pool{}, dirtyPools: sets.New[*pool](), bound: map[Owner]map[string]int32{}, owned: map[Owner]sets.Set[*pool]{}},
 	}
 }
 

@@ -80,7 +80,11 @@ func (c *Cluster) detail(r, leader *Request, ledger Ledger) string {
 	}
 	var parts []string
 	if causes[""] > 0 {
-		parts = append(parts, fmt.Sprintf("%d with room for %s in all", causes[""], counted(sum(p.sums[tree.nodes()]), "pod")))
+		total := 0
+		for _, pods := range p.sums[tree.nodes()] {
+			total += pods
+		}
+		parts = append(parts, fmt.Sprintf("%d with room for %s in all", causes[""], counted(total, "pod")))
 	}
 	delete(causes, "")
 	const maxCauses = 8
@@ -92,13 +96,6 @@ func (c *Cluster) detail(r, leader *Request, ledger Ledger) string {
 		parts = append(parts, "and more")
 	}
 	return fmt.Sprintf("%s. Of %s: %s", text, counted(nodes, "node"), strings.Join(parts, ", "))
-}
-
-func sum(numbers []int) (total int) {
-	for _, n := range numbers {
-		total += n
-	}
-	return total
 }
 
 // countNodesByObstacle counts the flavor's nodes by the reason why they take no pod. Those that do take one count under "".

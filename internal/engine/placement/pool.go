@@ -97,9 +97,6 @@ func (c *Cluster) countBound(pod *Pod, adding bool) {
 }
 
 func (c *Cluster) link(p *pool) {
-	if c.byLabel == nil {
-		c.byLabel = map[string]map[string][]*host{}
-	}
 	if c.byLabel[p.level] == nil {
 		byValue := map[string][]*host{}
 		for _, name := range slices.Sorted(maps.Keys(c.hosts)) {
@@ -118,7 +115,7 @@ func (c *Cluster) link(p *pool) {
 }
 
 func (c *Cluster) relink() {
-	c.linksStale, c.byLabel = false, nil
+	c.linksStale, c.byLabel = false, map[string]map[string][]*host{}
 	for _, p := range c.pools {
 		for _, h := range p.hosts {
 			h.pools, h.pooled = nil, [bookedLedgers]usage{}

@@ -43,7 +43,11 @@ func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []stri
 		r.Count = lost[i]
 		found := c.Place([]Request{r}, AtOnce)
 		if found == nil {
-			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, r.describeWithin())
+			where := ""
+			if depth := len(r.within); depth > 0 {
+				where = fmt.Sprintf(" in %s %s", r.Scope.Levels[depth-1], r.within[depth-1])
+			}
+			return nil, fmt.Errorf("there is no room for %s of pod set %q%s", counted(int(r.Count), "pod"), r.Owner.PodSet, where)
 		}
 		trial.book(found)
 		kept[i] = requests[i].inRankOrder(merged(slices.Concat(kept[i], found[0].Domains)))
@@ -51,13 +55,6 @@ func (c *Cluster) Replace(requests []Request, bookings []*Booking, failed []stri
 		whole.Domains, replaced = kept[i], append(replaced, whole)
 	}
 	return replaced, nil
-}
-
-func (r *Request) describeWithin() string {
-	if len(r.within) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" in %s %s", r.Scope.Levels[len(r.within)-1], r.within[len(r.within)-1])
 }
 
 // pathOf returns nil unless the hostname is that of a usable node in scope.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -89,4 +90,15 @@ func findTemplates(path jsondoc.Pointer, value any, yield func(jsondoc.Pointer, 
 		}
 	}
 	return true
+}
+
+// InPriority finds a missing priority class, which would keep a job from getting a Workload.
+func (c Cluster) InPriority(job workloadsync.Desired) []Mistake {
+	var found findings
+	if name := job.Labels[workload.PriorityClassLabel]; name != "" {
+		mustExist(c, &found, c.Classes.Workload, workload.WorkloadPriorityClassKind, name)
+	} else if job.PodClass != "" {
+		mustExist(c, &found, c.Classes.Pod, workload.PodPriorityClassKind, job.PodClass)
+	}
+	return found
 }

@@ -72,7 +72,7 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 		switch row := &r.rows[i]; {
 		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace:
 			// A user who may not see all namespaces is told only how many other jobs share a ClusterQueue with this namespace.
-			if question.AllNamespaces && r.leadsTo(namespace, row.ClusterQueue) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {
+			if q := r.queues[row.ClusterQueue]; question.AllNamespaces && q != nil && q.namespaces.Has(namespace) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {
 				jobs.Hidden++
 			}
 		case !filter.Passes(row.ClusterQueue, row.Workload.Spec.QueueName):
@@ -83,11 +83,6 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 		}
 	}
 	return jobs
-}
-
-func (r *report) leadsTo(namespace, queue string) bool {
-	q := r.queues[queue]
-	return q != nil && q.namespaces.Has(namespace)
 }
 
 func (r *Responder) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {

@@ -23,8 +23,9 @@ const longestForecast = 2 * time.Second
 type report struct {
 	basis api.Basis
 	// rows are in the order of api.Jobs.
-	rows  []row
-	byUID map[types.UID]int
+	rows []row
+	// rowNumbers has the index of each row plus one, by the UID of its Workload.
+	rowNumbers map[types.UID]int
 
 	cohorts []cohort
 	queues  map[string]*clusterQueue
@@ -102,9 +103,9 @@ func (r *report) readView(view engine.View) {
 		}
 	}
 	standings := view.Standings()
-	r.rows, r.byUID = make([]row, len(standings)), make(map[types.UID]int, len(standings))
+	r.rows, r.rowNumbers = make([]row, len(standings)), make(map[types.UID]int, len(standings))
 	for i, s := range standings {
-		r.rows[i].Standing, r.byUID[s.Workload.UID] = s, i
+		r.rows[i].Standing, r.rowNumbers[s.Workload.UID] = s, i+1
 		if q := r.queues[s.ClusterQueue]; q != nil {
 			if q.jobCounts == (jobCounts{}) {
 				q.first = i
@@ -130,12 +131,7 @@ func (r *report) localOf(wl *kueue.Workload) *localQueue {
 }
 
 // find returns the index of a Workload's row, or -1.
-func (r *report) find(uid types.UID) int {
-	if at, found := r.byUID[uid]; found {
-		return at
-	}
-	return -1
-}
+func (r *report) find(uid types.UID) int { return r.rowNumbers[uid] - 1 }
 
 func (r *row) job() api.Job {
 	job := api.StoredJob(r.Workload)

@@ -68,30 +68,28 @@ func New(opts Options) *Responder {
 // Run makes reports until ctx ends. The engine must have been shown all objects.
 func (r *Responder) Run(ctx context.Context) { r.reports.run(ctx) }
 
-// Answer returns the packed answer to a question that a user puts in a namespace.
-func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) ([]byte, error) {
+// Answer returns the packed answer to a question that a user asks in a namespace.
+func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) (packed []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	packed, err := r.answer(ctx, asker{r.rights, user, namespace}, question)
+	switch who := (asker{r.rights, user, namespace}); question.Question {
+	case sluice.QuestionWhy:
+		packed, err = pack(r.why(ctx, who, question))
+	case sluice.QuestionKind:
+		kinds := r.opts.Kinds
+		selected, selectErr := kinds.Selects(ctx, namespace)
+		packed, err = pack(api.Queued{Namespace: selected, Kind: kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: kinds.Queues(jobkind.PodKind)}, selectErr)
+	case sluice.QuestionJobs:
+		packed, err = r.jobs(ctx, who, question)
+	case sluice.QuestionQueues:
+		packed, err = r.queues(ctx, who, question)
+	default:
+		err = fmt.Errorf("spec.question is %q, which this operator does not know", question.Question)
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("the operator is starting or busy, and found no answer within %s", answerTimeout)
 	}
 	return packed, err
-}
-
-func (r *Responder) answer(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
-	switch question.Question {
-	case sluice.QuestionWhy:
-		return pack(r.why(ctx, who, question))
-	case sluice.QuestionKind:
-		selected, err := r.opts.Kinds.Selects(ctx, who.namespace)
-		return pack(api.Queued{Namespace: selected, Kind: r.opts.Kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: r.opts.Kinds.Queues(jobkind.PodKind)}, err)
-	case sluice.QuestionJobs:
-		return r.jobs(ctx, who, question)
-	case sluice.QuestionQueues:
-		return r.queues(ctx, who, question)
-	}
-	return nil, fmt.Errorf("spec.question is %q, which this operator does not know", question.Question)
 }
 
 func pack(answer any, err error) ([]byte, error) {

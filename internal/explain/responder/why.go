@@ -116,11 +116,9 @@ func capOf(q *clusterQueue, local *localQueue, name corev1.ResourceName) (left, 
 	return left, most
 }
 
-func root(q *clusterQueue) string {
-	if len(q.Cohorts) == 0 {
-		return ""
-	}
-	return q.Cohorts[len(q.Cohorts)-1]
+// inSameTree reports whether two queues have the same root, which is the last of a queue's cohorts.
+func inSameTree(a, b *clusterQueue) bool {
+	return len(a.Cohorts) > 0 && len(b.Cohorts) > 0 && a.Cohorts[len(a.Cohorts)-1] == b.Cohorts[len(b.Cohorts)-1]
 }
 
 // holders returns the rows of the jobs that have quota which is short or, if none is short, any quota that is needed. The first to end
@@ -137,7 +135,7 @@ func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
 		return found
 	}
 	for _, q := range r.queues {
-		if q != own && (root(q) == "" || root(q) != root(own)) {
+		if q != own && !inSameTree(q, own) {
 			continue
 		}
 		contested := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool {

@@ -100,10 +100,7 @@ func (h *holder) run(ctx context.Context, args []string) error {
 		}
 	}
 	if h.output.structured() {
-		problems = append(problems, h.output.encode(h.Out, struct {
-			metav1.TypeMeta
-			Items []change `json:"items"`
-		}{typed("HoldList"), changes}))
+		problems = append(problems, h.output.print(h.Out, "HoldList", fields{"items": changes}))
 	}
 	return errors.Join(problems...)
 }
@@ -150,15 +147,15 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 	case kind.Kind != "ClusterQueue" && kind.Kind != "LocalQueue":
 		return false, errors.New("it is neither a job nor a queue")
 	}
-	has := jsondoc.At[string](obj.Object, "spec", "stopPolicy")
+	has := kueue.StopPolicy(jsondoc.At[string](obj.Object, "spec", "stopPolicy"))
 	want := kueue.StopPolicyNone
 	switch {
-	case h.drain, h.hold && kueue.StopPolicy(has) == kueue.HoldAndDrain:
+	case h.drain, h.hold && has == kueue.HoldAndDrain:
 		want = kueue.HoldAndDrain
 	case h.hold:
 		want = kueue.Hold
 	}
-	if cmp.Or(kueue.StopPolicy(has), kueue.StopPolicyNone) == want {
+	if cmp.Or(has, kueue.StopPolicyNone) == want {
 		return false, nil
 	}
 	return true, needsAdmin(patch(info, nil, fields{"stopPolicy": want}), "changing a queue")

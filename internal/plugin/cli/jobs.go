@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sluice/sluice/internal/explain/api"
@@ -40,10 +39,7 @@ func (s *session) jobsCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case l.output.structured():
-			return l.output.encode(l.Out, struct {
-				metav1.TypeMeta
-				*api.Jobs
-			}{typed("JobList"), jobs})
+			return l.output.print(l.Out, "JobList", jobs)
 		}
 		return l.printJobs(jobs, time.Now())
 	})

@@ -12,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/sluice/sluice/internal/explain/api"
-	"github.com/sluice/sluice/internal/plugin/usage"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func TestQueuesAreDrawnAsATree(t *testing.T) {
@@ -53,7 +53,7 @@ func TestAnEmptyResultSaysWhatWasAskedFor(t *testing.T) {
 	for _, name := range []string{"", "main", "mian", "gpu"} {
 		l.warnIfAbsent(api.LocalQueue, name, queues)
 	}
-	err := l.printUsage(&usage.Report{}, usage.Query{Namespace: "team", Queue: "mian", To: "2026-03"}, "")
+	err := l.printUsage(&client.UsageReport{}, client.UsageQuery{Namespace: "team", Queue: "mian", To: "2026-03"}, "")
 	want := `Warning: kubectl sluice queues shows no LocalQueue "mian" (did you mean "main"?)
 Warning: kubectl sluice queues shows no LocalQueue "gpu"
 No usage is recorded for LocalQueue mian in namespace team up to 2026-03. A job shows about a minute after it is admitted.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -112,10 +111,7 @@ func (m *migrator) readFiles() (err error) {
 
 func (m *migrator) print(report *migrate.Report, finished bool) error {
 	if m.output.structured() {
-		return m.output.encode(m.Out, struct {
-			metav1.TypeMeta `json:",inline"`
-			*migrate.Report `json:",inline"`
-		}{typed("Migration"), report})
+		return m.output.print(m.Out, "Migration", report)
 	}
 	m.printFindings("Blocks the handover:\n", report.Findings, true)
 	m.printFindings("Will differ:\n", report.Findings, false)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,15 +10,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 )
-
-// typed returns the apiVersion and kind of a JSON or YAML result. Within this version, fields are only ever added.
-func typed(kind string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: "cli.sluice.dev/v1", Kind: kind}
-}
 
 // format is the value of -o.
 type format string
@@ -47,6 +42,16 @@ func (f *format) addFlag(cmd *cobra.Command) {
 }
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }
+
+// print writes a result, which must encode as an object with at least one field, after its kind and apiVersion. Within this version,
+// fields are only ever added.
+func (f format) print(out io.Writer, kind string, result any) error {
+	var object bytes.Buffer
+	if err := formatJSON.encode(&object, result); err != nil {
+		return err
+	}
+	return f.encode(out, json.RawMessage(fmt.Appendf(nil, `{"kind": %q, "apiVersion": "cli.sluice.dev/v1", %s`, kind, object.Bytes()[1:])))
+}
 
 // encode writes JSON if that was asked for, and otherwise YAML.
 func (f format) encode(out io.Writer, result any) error {

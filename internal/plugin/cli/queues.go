@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
@@ -33,10 +32,7 @@ FREE is what a queue could take now, borrowing included.`,
 		case err != nil:
 			return err
 		case l.output.structured():
-			return l.output.encode(l.Out, struct {
-				metav1.TypeMeta
-				*api.Queues
-			}{typed("QueueList"), queues})
+			return l.output.print(l.Out, "QueueList", queues)
 		}
 		l.warnIfPartial(queues.Basis)
 		if len(queues.Items) == 0 {
@@ -89,13 +85,11 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 			rows, r = append(rows, r), row{name: further[i] + " ", running: " ", waiting: " ", inactive: " "}
 		}
 	}
-	amount := func(pick func(row) *resource.Quantity) func(row) string {
-		return func(r row) string {
-			if pick(r) == nil || r.Flavor == "" {
-				return ""
-			}
-			return inUnitOf(r.Resource, *pick(r), *cmp.Or(r.Allowed, r.Nominal, &r.Used))
+	amount := func(r row, quantity *resource.Quantity) string {
+		if quantity == nil || r.Flavor == "" {
+			return ""
 		}
+		return inUnitOf(r.Resource, *quantity, *cmp.Or(r.Allowed, r.Nominal, &r.Used))
 	}
 	return printTable(out, rows, []column[row]{
 		{"QUEUE", true, func(r row) string { return r.name }},
@@ -103,11 +97,11 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 		{"WAITING", true, func(r row) string { return r.waiting }},
 		{"FLAVOR", true, func(r row) string { return r.Flavor }},
 		{"RESOURCE", true, func(r row) string { return string(r.Resource) }},
-		{"QUOTA", true, amount(func(r row) *resource.Quantity { return r.Nominal })},
-		{"USED", true, amount(func(r row) *resource.Quantity { return &r.Used })},
-		{"BORROWED", true, amount(func(r row) *resource.Quantity { return r.Borrowed })},
-		{"FREE", true, amount(func(r row) *resource.Quantity { return r.Free })},
-		{"ALLOWED", wide, amount(func(r row) *resource.Quantity { return r.Allowed })},
+		{"QUOTA", true, func(r row) string { return amount(r, r.Nominal) }},
+		{"USED", true, func(r row) string { return amount(r, &r.Used) }},
+		{"BORROWED", true, func(r row) string { return amount(r, r.Borrowed) }},
+		{"FREE", true, func(r row) string { return amount(r, r.Free) }},
+		{"ALLOWED", wide, func(r row) string { return amount(r, r.Allowed) }},
 		{"INACTIVE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
 	})
 }

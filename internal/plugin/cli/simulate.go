@@ -105,10 +105,7 @@ func (s *simulation) run(ctx context.Context) (err error) {
 	case s.workloads:
 		return s.printWorkloads(report)
 	case s.output.structured():
-		err = s.output.encode(s.Out, struct {
-			metav1.TypeMeta
-			*simulate.Report
-		}{typed("Simulation"), report})
+		err = s.output.print(s.Out, "Simulation", report)
 	default:
 		err = s.printReport(report)
 	}

@@ -9,16 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/plugin/usage"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func (s *session) usageCommand() *cobra.Command {
 	var (
-		query      usage.Query
+		query      client.UsageQuery
 		everywhere bool
 		output     format
 	)
@@ -46,7 +45,7 @@ func (s *session) usageCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, err := usage.Read(cmd.Context(), cluster, query)
+			report, err := client.ReadUsage(cmd.Context(), cluster, query)
 			if err != nil {
 				return err
 			}
@@ -61,15 +60,12 @@ func (s *session) usageCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *session) printUsage(report *usage.Report, query usage.Query, output format) error {
+func (s *session) printUsage(report *client.UsageReport, query client.UsageQuery, output format) error {
 	if output.structured() {
-		return output.encode(s.Out, struct {
-			metav1.TypeMeta
-			*usage.Report
-		}{typed("Usage"), report})
+		return output.print(s.Out, "Usage", report)
 	}
 	type row struct {
-		usage.Item
+		client.UsageItem
 		resource corev1.ResourceName
 	}
 	var rows []row

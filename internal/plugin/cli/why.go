@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -37,10 +36,7 @@ It takes rights in the job's namespace only. Jobs of other namespaces are named 
 			case err != nil:
 				return err
 			case output.structured():
-				return output.encode(s.Out, struct {
-					metav1.TypeMeta
-					*api.Why
-				}{typed("Why"), why})
+				return output.print(s.Out, "Why", why)
 			}
 			s.warnIfPartial(why.Basis)
 			return printWhy(s.Out, why, output == formatWide, time.Now())

@@ -71,7 +71,6 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		why.Notes = append(why.Notes, mistake.Message)
 	}
 	warnings := c.warnings(ctx, why, fields.Set{"involvedObject.uid": string(job.GetUID()), "source": write.FieldManager})
-	replicas, scales := jsondoc.Lookup[int64](job.Object, "spec", "replicas")
 
 	why.UnknownStart = "It is in no queue"
 	switch {
@@ -84,7 +83,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	case why.LocalQueue == "" && len(warnings) == 0:
 		why.State, why.Cause = api.NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither holds nor starts it"
 		why.NextStep = "To queue it, create it anew with that label in metadata.labels"
-	case scales && replicas == 0:
+	case jsondoc.At[any](job.Object, "spec", "replicas") == int64(0):
 		why.State, why.Cause, why.NextStep = api.NotQueued, "It has no replicas", "Scale it up"
 	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
 		why.State, why.Cause, why.NextStep = api.Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
@@ -99,11 +98,9 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 
 // HasEnded reports whether a job that has no Workload has ended. It reads the status fields that most kinds have.
 func HasEnded(job *unstructured.Unstructured) bool {
-	completed := jsondoc.At[string](job.Object, "status", "completionTime")
-	phase := jsondoc.At[string](job.Object, "status", "phase")
-	conditions := jsondoc.At[[]any](job.Object, "status", "conditions")
-	return completed != "" || phase == "Succeeded" || phase == "Failed" || slices.ContainsFunc(conditions, func(item any) bool {
-		condition := jsondoc.At[map[string]any](item)
-		return condition["status"] == "True" && (condition["type"] == "Failed" || condition["type"] == "Completed" || condition["type"] == "Complete")
-	})
+	status := job.Object["status"]
+	return jsondoc.At[string](status, "completionTime") != "" || slices.Contains([]string{"Succeeded", "Failed"}, jsondoc.At[string](status, "phase")) ||
+		slices.ContainsFunc(jsondoc.At[[]any](status, "conditions"), func(c any) bool {
+			return jsondoc.At[string](c, "status") == "True" && slices.Contains([]string{"Failed", "Completed", "Complete"}, jsondoc.At[string](c, "type"))
+		})
 }

@@ -84,7 +84,7 @@ func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured
 }
 
 func named(name string) metav1.ListOptions {
-	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 }
 
 func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.ListOptions) (workloads []*kueue.Workload, err error) {
@@ -130,18 +130,18 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 
 // releaseStep tells the user how to end whatever keeps a Workload out of its queue. It returns "" if nothing does.
 func releaseStep(wl *kueue.Workload) string {
-	job, reserved := api.ObjectOf(wl), workload.Condition(wl, workload.QuotaReserved)
+	job := api.ObjectOf(wl)
 	job.Part = ""
 	switch {
 	case wl.DeletionTimestamp != nil:
 		return "Wait for its pods to end"
 	case !workload.Active(wl):
 		return "Ask an administrator to run: kubectl sluice release " + job.Address()
-	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.StatefulSetKind.Kind:
+	case workload.OnHold(wl) && job.Kind == jobkind.StatefulSetKind.Kind:
 		return "Scale it up"
-	case reserved != nil && reserved.Reason == workload.ReasonOnHold && job.Kind == jobkind.PodKind.Kind:
+	case workload.OnHold(wl) && job.Kind == jobkind.PodKind.Kind:
 		return "Mend that, and it is queued by itself"
-	case reserved != nil && reserved.Reason == workload.ReasonOnHold:
+	case workload.OnHold(wl):
 		return "If it was held by hand, run: kubectl sluice release " + job.Address()
 	case len(workload.Gates(wl.Annotations)) > 0:
 		return "Wait for whoever set the gates, or remove them from the job's annotation " + workload.GatesAnnotation

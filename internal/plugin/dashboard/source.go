@@ -16,7 +16,6 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
-	"github.com/sluice/sluice/internal/plugin/usage"
 )
 
 // maxJobs bounds one list. The page says how many are left out.
@@ -117,10 +116,10 @@ func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error
 	return workers, nil
 }
 
-func (s *source) usage(ctx context.Context, r *http.Request) (*usage.Report, error) {
-	query := usage.Query{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to")}
+func (s *source) usage(ctx context.Context, r *http.Request) (*client.UsageReport, error) {
+	query := client.UsageQuery{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to")}
 	if err := query.Check(); err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	return usage.Read(ctx, s.client.Sluice, query)
+	return client.ReadUsage(ctx, s.client.Sluice, query)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 
@@ -43,12 +44,7 @@ func decode[T any](doc *document) (*T, error) {
 	return typed, nil
 }
 
-func nameOf(doc *document) string {
-	if doc.GetNamespace() == "" {
-		return doc.GetKind() + " " + doc.GetName()
-	}
-	return doc.GetKind() + " " + doc.GetNamespace() + "/" + doc.GetName()
-}
+func nameOf(doc *document) string { return doc.GetKind() + " " + cache.MetaObjectToName(doc).String() }
 
 func ofKind(docs []*document, kinds ...schema.GroupVersionKind) (found []*document) {
 	for _, kind := range kinds {
@@ -84,6 +80,16 @@ func (m *Migration) each(ctx context.Context, kind schema.GroupVersionKind, sele
 	// Fetch the pages far ahead. After a slow visit, the server's continue token could have expired.
 	pages.PageBufferSize = 1 << 10
 	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(obj runtime.Object) error { return visit(obj.(*document)) })
+}
+
+// list returns the objects of several kinds. It is for kinds with few objects, since it keeps them all in memory.
+func (m *Migration) list(ctx context.Context, selector string, kinds ...schema.GroupVersionKind) (docs []*document, err error) {
+	for _, kind := range kinds {
+		if err := m.each(ctx, kind, selector, func(doc *document) error { docs = append(docs, doc); return nil }); err != nil {
+			return nil, err
+		}
+	}
+	return docs, nil
 }
 
 // edit applies the JSON patch that change makes for an object. On a conflict it reads the object and calls change again. An object that has

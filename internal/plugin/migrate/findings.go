@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -74,23 +75,16 @@ func (m *Migration) inspectInstallation() {
 }
 
 func (m *Migration) inspectBindings(ctx context.Context) error {
-	theirs := map[string]bool{}
-	err := m.each(ctx, rbacv1.SchemeGroupVersion.WithKind("ClusterRole"), nameLabel+"=kueue", func(role *document) error {
-		theirs[role.GetName()] = true
-		return nil
-	})
-	for _, kind := range []string{"ClusterRoleBinding", "RoleBinding"} {
-		if err != nil {
-			return err
+	rbac := rbacv1.SchemeGroupVersion
+	roles, rolesErr := m.list(ctx, nameLabel+"=kueue", rbac.WithKind("ClusterRole"))
+	bindings, err := m.list(ctx, nameLabel+"!=kueue", rbac.WithKind("ClusterRoleBinding"), rbac.WithKind("RoleBinding"))
+	for _, binding := range bindings {
+		ref := jsondoc.At[object](binding.Object, "roleRef")
+		if ref["kind"] == "ClusterRole" && slices.ContainsFunc(roles, func(role *document) bool { return ref["name"] == role.GetName() }) {
+			m.note("It grants a role of Kueue's, which works until Kueue is uninstalled: grant sluice-batch-user, sluice-batch-admin or sluice-metrics-reader", nameOf(binding))
 		}
-		err = m.each(ctx, rbacv1.SchemeGroupVersion.WithKind(kind), nameLabel+"!=kueue", func(binding *document) error {
-			if jsondoc.At[string](binding.Object, "roleRef", "kind") == "ClusterRole" && theirs[jsondoc.At[string](binding.Object, "roleRef", "name")] {
-				m.note("It grants a role of Kueue's, which works until Kueue is uninstalled: grant sluice-batch-user, sluice-batch-admin or sluice-metrics-reader", nameOf(binding))
-			}
-			return nil
-		})
 	}
-	return err
+	return cmp.Or(rolesErr, err)
 }
 
 func (m *Migration) inspectQueues(ctx context.Context) error {
@@ -98,7 +92,11 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 		if kindOf(crd) == workloadKind {
 			continue
 		}
-		err := m.each(ctx, kindOf(crd), "", func(doc *document) error {
+		docs, err := m.list(ctx, "", kindOf(crd))
+		if err != nil {
+			return err
+		}
+		for _, doc := range docs {
 			name, spec := nameOf(doc), doc.Object["spec"]
 			if err := simulate.CheckStored(ctx, doc); err != nil {
 				m.note("It stays, but Sluice would refuse it as a new object: "+oneLine(err), name)
@@ -117,10 +115,6 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 			case jsondoc.At[any](spec, "clusterSource") != nil:
 				m.note("Its Secret is copied to namespace "+m.sluice.Namespace+". Sluice refuses a kubeconfig that names files, a proxy or a command", name)
 			}
-			return nil
-		})
-		if err != nil {
-			return err
 		}
 	}
 	return nil

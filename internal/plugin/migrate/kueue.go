@@ -66,15 +66,12 @@ func (m *Migration) findKueue(ctx context.Context) (*installation, error) {
 	if k.callers, err = m.callersOf(ctx, k.deployment); err != nil {
 		return nil, err
 	}
-	return k, m.each(ctx, crdKind, nameLabel+"!=sluice", func(crd *document) error {
-		if jsondoc.At[string](crd.Object, "spec", "group") == kueue.GroupName {
-			k.crds = append(k.crds, crd)
-		}
-		return nil
-	})
+	crds, err := m.list(ctx, nameLabel+"!=sluice", crdKind)
+	k.crds = slices.DeleteFunc(crds, func(crd *document) bool { return jsondoc.At[string](crd.Object, "spec", "group") != kueue.GroupName })
+	return k, err
 }
 
-func (m *Migration) callersOf(ctx context.Context, deployment *appsv1.Deployment) (callers []*document, err error) {
+func (m *Migration) callersOf(ctx context.Context, deployment *appsv1.Deployment) ([]*document, error) {
 	services, err := m.kube.CoreV1().Services(deployment.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -88,19 +85,11 @@ func (m *Migration) callersOf(ctx context.Context, deployment *appsv1.Deployment
 	leadsThere := func(service object) bool {
 		return service["namespace"] == deployment.Namespace && slices.Contains(names, jsondoc.At[string](service, "name"))
 	}
-	for _, kind := range []schema.GroupVersionKind{validatingKind, mutatingKind, apiServiceKind} {
-		err := m.each(ctx, kind, "", func(doc *document) error {
-			if leadsThere(jsondoc.At[object](doc.Object, "spec", "service")) ||
-				slices.ContainsFunc(entriesOf(doc), func(entry any) bool { return leadsThere(jsondoc.At[object](entry, "clientConfig", "service")) }) {
-				callers = append(callers, doc)
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return callers, nil
+	all, err := m.list(ctx, "", validatingKind, mutatingKind, apiServiceKind)
+	return slices.DeleteFunc(all, func(doc *document) bool {
+		return !leadsThere(jsondoc.At[object](doc.Object, "spec", "service")) &&
+			!slices.ContainsFunc(entriesOf(doc), func(entry any) bool { return leadsThere(jsondoc.At[object](entry, "clientConfig", "service")) })
+	}), err
 }
 
 func entriesOf(configuration *document) []any {

@@ -123,8 +123,10 @@ func (w *world) definitionOf(gvk schema.GroupVersionKind) (d *definition, err er
 	}
 	if ours(gvk) {
 		d, err = shippedDefinition(gvk)
-	} else if crd := w.crdOf(w.catalog.Lookup(gvk.GroupKind()).Kind); crd != nil {
-		d, err = define(jsondoc.Encode(crd.Object), gvk.Version)
+	} else if kind := w.catalog.Lookup(gvk.GroupKind()).Kind; kind != nil {
+		if crd := w.crdNamed(kind.GVR.GroupResource().String()); crd != nil {
+			d, err = define(jsondoc.Encode(crd.Object), gvk.Version)
+		}
 	}
 	w.definitions[gvk] = d
 	return d, err

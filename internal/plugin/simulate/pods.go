@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -48,11 +47,7 @@ func patched(obj *unstructured.Unstructured, ops []write.Op) (*unstructured.Unst
 		return nil, err
 	}
 	text, err := patch.Apply(jsondoc.Encode(obj.Object))
-	if err != nil {
-		return nil, err
-	}
-	result := new(unstructured.Unstructured)
-	return result, kjson.Unmarshal(text, &result.Object)
+	return &unstructured.Unstructured{Object: jsondoc.Decode(text)}, err
 }
 
 func (in *intake) submitPod(doc *document, part string, obj *unstructured.Unstructured) error {
@@ -199,8 +194,7 @@ func podSetsOf(doc *document, listing jobkind.Listing) (sets []podSet) {
 	default:
 		if job := listing.Kind.Read(doc.Unstructured); job.Unreadable == nil {
 			for _, set := range job.Request().PodSets {
-				sets = append(sets, podSet{name: set.Name, count: int(set.Count)})
-				sets[len(sets)-1].template = jsondoc.Decode(set.Template.Raw)
+				sets = append(sets, podSet{set.Name, jsondoc.Decode(set.Template.Raw), int(set.Count)})
 			}
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -138,8 +137,7 @@ func (r *reader) add(obj *unstructured.Unstructured, at Source) {
 		return
 	}
 	// Encode and decode the object, as sending it to a cluster would. That turns a number such as 2.0 into an integer.
-	sent := new(unstructured.Unstructured)
-	r.problems = append(r.problems, kjson.Unmarshal(jsondoc.Encode(obj.Object), &sent.Object))
+	sent := &unstructured.Unstructured{Object: jsondoc.Decode(jsondoc.Encode(obj.Object))}
 	r.documents = append(r.documents, &document{Unstructured: sent, source: &at, fromCluster: obj.GetUID() != ""})
 }
 

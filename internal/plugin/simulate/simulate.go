@@ -10,12 +10,16 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/forecast"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
@@ -41,8 +45,8 @@ type Options struct {
 // Run simulates. If the cluster would refuse any of the files, it fails with all such problems.
 func Run(ctx context.Context, opts Options) (*Report, error) {
 	opts.Now = opts.Now.Truncate(time.Second)
-	w, err := newWorld(opts)
-	if err != nil {
+	w := &world{opts: opts, scheme: runtime.NewScheme(), definitions: map[schema.GroupVersionKind]*definition{}, byKey: map[key]*document{}}
+	if err := errors.Join(kubescheme.AddToScheme(w.scheme), kueue.AddToScheme(w.scheme), sluice.AddToScheme(w.scheme)); err != nil {
 		return nil, err
 	}
 	w.report = Report{Time: metav1.NewTime(opts.Now), Jobs: []Job{}, Warnings: []Warning{}}

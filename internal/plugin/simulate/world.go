@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	kubescheme "k8s.io/client-go/kubernetes/scheme"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
@@ -28,7 +27,6 @@ import (
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/builtin"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 )
 
@@ -89,11 +87,6 @@ func keyOf(doc *document) key {
 	return key{doc.GroupVersionKind().GroupKind(), doc.GetNamespace(), doc.GetName()}
 }
 
-func newWorld(opts Options) (*world, error) {
-	w := &world{opts: opts, scheme: runtime.NewScheme(), definitions: map[schema.GroupVersionKind]*definition{}, byKey: map[key]*document{}}
-	return w, errors.Join(kubescheme.AddToScheme(w.scheme), kueue.AddToScheme(w.scheme), sluice.AddToScheme(w.scheme))
-}
-
 func (w *world) put(doc *document) {
 	if old := w.byKey[keyOf(doc)]; old != nil && old.source != nil && old.GetUID() != "" && doc.GetUID() != old.GetUID() {
 		w.warn(doc, duplicateObject, "it replaces the one in "+old.source.String())
@@ -141,13 +134,6 @@ func (w *world) checkUIDs() error {
 		}
 	}
 	return nil
-}
-
-func (w *world) crdOf(kind *jobkind.Kind) *unstructured.Unstructured {
-	if kind == nil {
-		return nil
-	}
-	return w.crdNamed(kind.GVR.GroupResource().String())
 }
 
 func (w *world) crdNamed(name string) *unstructured.Unstructured {

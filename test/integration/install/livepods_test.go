@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/internal/explain/api"
-	"github.com/sluice/sluice/internal/plugin/usage"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -59,7 +59,7 @@ func TestLeftoverPodsAreShownAndCountedInTheLedger(t *testing.T) {
 	// checkpointAfter waits for a later checkpoint, and returns its time and all CPU-seconds so far.
 	checkpointAfter := func(earlier time.Time) (until time.Time, seconds float64) {
 		e.Eventually("a checkpoint", func() error {
-			var report usage.Report
+			var report client.UsageReport
 			e.Must(json.Unmarshal([]byte(user.want(0, `"kind": "Usage"`, "usage -o json")), &report))
 			if len(report.Items) != 1 || !report.Items[0].CountedUntil.After(earlier) {
 				return fmt.Errorf("the report has %v", report.Items)

@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/sluice/sluice/internal/plugin/usage"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -48,7 +48,7 @@ func TestUsageOutlivesTheOperatorTheJobAndTheQueue(t *testing.T) {
 	// countedBeyond waits for a later checkpoint, and returns its time and the job's seconds.
 	countedBeyond := func(earlier time.Time) (until time.Time, seconds float64) {
 		e.Eventually("a checkpoint", func() error {
-			var report usage.Report
+			var report client.UsageReport
 			e.Must(json.Unmarshal([]byte(user.want(0, `"kind": "Usage"`, "usage lq/main -o json")), &report))
 			if len(report.Items) != 1 || !report.Items[0].CountedUntil.After(earlier) {
 				return fmt.Errorf("the report has %v", report.Items)

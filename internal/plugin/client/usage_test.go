@@ -1,4 +1,4 @@
-package usage
+package client
 
 import (
 	"fmt"
@@ -22,7 +22,7 @@ func TestMonthsAreSelectedAndSummed(t *testing.T) {
   - {month: 2026-02, flavor: spot, resourceSeconds: {cpu: 36e3}}`), &ledgers); err != nil {
 		t.Fatal(err)
 	}
-	for query, want := range map[Query][]string{
+	for query, want := range map[UsageQuery][]string{
 		{}:                               {" fast map[memory:2]", " spot map[cpu:11.5]"},
 		{From: "2026-01", To: "2026-01"}: {" fast map[memory:2]", " spot map[cpu:0.5]"},
 		{To: "2026-01", ByMonth: true}:   {"2025-12 spot map[cpu:1]", "2026-01 fast map[memory:2]", "2026-01 spot map[cpu:0.5]"},
@@ -39,8 +39,8 @@ func TestMonthsAreSelectedAndSummed(t *testing.T) {
 }
 
 func TestBadMonthsAreRefused(t *testing.T) {
-	for query, want := range map[Query]string{{From: "2026-1"}: "not a month", {To: "2026-01-15"}: "not a month", {From: "2026-02", To: "2026-01"}: "before the first"} {
-		if _, err := Read(t.Context(), nil, query); err == nil || !strings.Contains(err.Error(), want) {
+	for query, want := range map[UsageQuery]string{{From: "2026-1"}: "not a month", {To: "2026-01-15"}: "not a month", {From: "2026-02", To: "2026-01"}: "before the first"} {
+		if _, err := ReadUsage(t.Context(), nil, query); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", query, err, want)
 		}
 	}

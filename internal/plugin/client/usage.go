@@ -1,5 +1,4 @@
-// Package usage reads the ledgers in which the operator adds up what each LocalQueue has used.
-package usage
+package client
 
 import (
 	"cmp"
@@ -17,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// Query selects usage. An empty field selects all.
-type Query struct {
+// UsageQuery selects usage. An empty field selects all.
+type UsageQuery struct {
 	Namespace, Queue string
 	// From and To are the first and the last month.
 	From, To string
@@ -26,16 +25,16 @@ type Query struct {
 	ByMonth bool
 }
 
-// Report is the answer to a Query.
-type Report struct {
+// UsageReport is the answer to a UsageQuery.
+type UsageReport struct {
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 	// Items are sorted by namespace, queue, month and flavor.
-	Items []Item `json:"items"`
+	Items []UsageItem `json:"items"`
 }
 
-// Item is what one LocalQueue has used of one flavor.
-type Item struct {
+// UsageItem is what one LocalQueue has used of one flavor.
+type UsageItem struct {
 	Namespace  string `json:"namespace"`
 	LocalQueue string `json:"localQueue"`
 	Month      string `json:"month,omitempty"`
@@ -46,7 +45,7 @@ type Item struct {
 }
 
 // Check refuses months that are not written as such, or are in the wrong order.
-func (q Query) Check() error {
+func (q UsageQuery) Check() error {
 	for _, month := range []string{q.From, q.To} {
 		if _, err := time.Parse(sluice.UsageMonthLayout, month); month != "" && err != nil {
 			return fmt.Errorf("%q is not a month such as 2026-01: usage is kept by calendar month", month)
@@ -58,8 +57,8 @@ func (q Query) Check() error {
 	return nil
 }
 
-// Read answers a query. It needs only the right to list UsageLedgers in the query's namespace.
-func Read(ctx context.Context, client versioned.Interface, q Query) (*Report, error) {
+// ReadUsage reads the ledgers in which the operator adds up usage. It needs only the right to list UsageLedgers in the query's namespace.
+func ReadUsage(ctx context.Context, client versioned.Interface, q UsageQuery) (*UsageReport, error) {
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
@@ -74,10 +73,10 @@ func Read(ctx context.Context, client versioned.Interface, q Query) (*Report, er
 	return q.sum(ledgers.Items), nil
 }
 
-func (q Query) sum(ledgers []sluice.UsageLedger) *Report {
-	report := &Report{From: q.From, To: q.To, Items: []Item{}}
+func (q UsageQuery) sum(ledgers []sluice.UsageLedger) *UsageReport {
+	report := &UsageReport{From: q.From, To: q.To, Items: []UsageItem{}}
 	for _, ledger := range ledgers {
-		var items []Item
+		var items []UsageItem
 		for _, entry := range ledger.Entries {
 			if entry.Month < q.From || q.To != "" && entry.Month > q.To {
 				continue
@@ -85,9 +84,9 @@ func (q Query) sum(ledgers []sluice.UsageLedger) *Report {
 			if !q.ByMonth {
 				entry.Month = ""
 			}
-			i := slices.IndexFunc(items, func(item Item) bool { return item.Month == entry.Month && item.Flavor == entry.Flavor })
+			i := slices.IndexFunc(items, func(item UsageItem) bool { return item.Month == entry.Month && item.Flavor == entry.Flavor })
 			if i < 0 {
-				i, items = len(items), append(items, Item{
+				i, items = len(items), append(items, UsageItem{
 					Namespace: ledger.Namespace, LocalQueue: ledger.Name, Month: entry.Month, Flavor: entry.Flavor,
 					ResourceHours: map[corev1.ResourceName]float64{}, CountedUntil: ledger.CountedUntil.UTC(),
 				})
@@ -102,7 +101,7 @@ func (q Query) sum(ledgers []sluice.UsageLedger) *Report {
 		}
 		report.Items = append(report.Items, items...)
 	}
-	slices.SortFunc(report.Items, func(a, b Item) int {
+	slices.SortFunc(report.Items, func(a, b UsageItem) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.LocalQueue, b.LocalQueue), cmp.Compare(a.Month, b.Month), cmp.Compare(a.Flavor, b.Flavor))
 	})
 	return report
