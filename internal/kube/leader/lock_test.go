@@ -21,6 +21,8 @@ type slowLease struct {
 
 func (s *slowLease) Identity() string { return "us" }
 
+func (s *slowLease) Describe() string { return "lease" }
+
 func (s *slowLease) Get(context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	return &resourcelock.LeaderElectionRecord{HolderIdentity: s.holder}, nil, nil
 }
