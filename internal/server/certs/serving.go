@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -72,7 +73,13 @@ func (s *Serving) follow(ctx context.Context, certFile, keyFile string) error {
 	})
 	serve()
 	files.AddListener(serve)
-	files.Run(ctx, 1)
+	var watching sync.WaitGroup
+	watching.Go(func() { files.Run(ctx, 1) })
+	// No event comes from a network file system, or when a link is pointed elsewhere and its old target stays.
+	for loop.Sleep(ctx, time.Minute) == nil {
+		_ = files.RunOnce(ctx) // The watch reports the files that cannot be read.
+	}
+	watching.Wait()
 	return nil
 }
 
