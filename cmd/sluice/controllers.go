@@ -137,7 +137,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.provisioning, err = provisioning.New(kueue, writes, provisioning.Options{
-		Loop: pool(workers[workloadWorkers]), Clock: clock.RealClock{}, Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
+		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
 	}); err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	if c.topology, err = topology.New(c.nodes, kueue, kube, writes, topology.Options{
-		Loop: pool(workers[podWorkers]), Clock: clock.RealClock{}, Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
+		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
 	}); err != nil {
 		return nil, err
 	}

@@ -63,9 +63,8 @@ const (
 
 // Options configure a Controller.
 type Options struct {
-	// Loop is for the manager's loop, and for that of each worker.
+	// Loop is for the manager's loop, and for that of each worker. Its clock is the whole controller's.
 	Loop    loop.Options
-	Clock   clock.PassiveClock
 	Kueue   kueueclient.KueueV1beta2Interface
 	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
@@ -100,6 +99,7 @@ func keyOf(wl *kueue.Workload) key {
 // Controller dispatches Workloads.
 type Controller struct {
 	opts    Options
+	clock   clock.WithTicker
 	kinds   *registry.Registry
 	remotes *remote.Workers
 	writes  *workloadsync.Store
@@ -132,12 +132,13 @@ func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinforme
 	api := factory.Kueue().V1beta2()
 	workloads := api.Workloads().Informer()
 	c := &Controller{
-		opts: opts, kinds: kinds, remotes: remotes, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
+		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
+		kinds: kinds, remotes: remotes, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
 		checks: api.AdmissionChecks().Lister(), configs: api.MultiKueueConfigs().Lister(), clusters: api.MultiKueueClusters().Lister(),
 	}
 	c.loop = loop.New("dispatch", opts.Loop, c.sync)
-	c.clusterLoop = loop.New("worker-clusters", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics}, c.syncCluster)
-	c.checkLoop = loop.New("worker-checks", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics}, c.syncCheck)
+	c.clusterLoop = loop.New("worker-clusters", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics, Clock: c.clock}, c.syncCluster)
+	c.checkLoop = loop.New("worker-checks", loop.Options{Workers: 2, Metrics: opts.Loop.Metrics, Clock: c.clock}, c.syncCheck)
 	kinds.WatchKinds(c.kindsChanged)
 	kinds.WatchJobs(c.jobTouched)
 	_, err := loop.Watch(workloads, c.workloadChanged)
@@ -294,7 +295,7 @@ func (c *Controller) checkOf(wl *kueue.Workload) *kueue.AdmissionCheck {
 
 // factsOf gathers what every decision about wl needs.
 func (c *Controller) factsOf(wl *kueue.Workload) facts {
-	f := facts{wl: wl, lostTimeout: c.opts.LostTimeout, now: c.opts.Clock.Now()}
+	f := facts{wl: wl, lostTimeout: c.opts.LostTimeout, now: c.clock.Now()}
 	if check := c.checkOf(wl); check != nil {
 		f.check = check.Name
 		if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {

@@ -36,12 +36,8 @@ func portable(source object, origin string) object {
 	if spec, present := source.Object["spec"]; present {
 		copied.Object["spec"] = runtime.DeepCopyJSONValue(spec)
 	}
-	mark(copied, "labels", workload.OriginLabel, origin)
+	jsondoc.Put(copied.Object, origin, "metadata", "labels", workload.OriginLabel)
 	return copied
-}
-
-func mark(copied object, field, key, value string) {
-	jsondoc.Put(copied.Object, value, "metadata", field, key)
 }
 
 // copyJob returns what a worker gets for one object of the job of wl.
@@ -49,11 +45,11 @@ func copyJob(original object, j job, wl *kueue.Workload, origin string) object {
 	copied := portable(original, origin)
 	j.kind.Strip(copied.Object)
 	if j.gvk.GroupKind() != jobkind.LeaderWorkerSetKind {
-		mark(copied, "annotations", jobkind.PrebuiltKey, wl.Name)
+		jsondoc.Put(copied.Object, wl.Name, "metadata", "annotations", jobkind.PrebuiltKey)
 	}
 	// A parent's Workloads are named after it. A member of a group may be replaced under the same name.
 	if isParent(j.gvk) || j.group {
-		mark(copied, "annotations", workload.OriginUIDAnnotation, string(original.GetUID()))
+		jsondoc.Put(copied.Object, string(original.GetUID()), "metadata", "annotations", workload.OriginUIDAnnotation)
 	}
 	return copied
 }
@@ -61,20 +57,20 @@ func copyJob(original object, j job, wl *kueue.Workload, origin string) object {
 // copyWorkload returns what a worker is offered.
 func copyWorkload(wl *kueue.Workload, worker, origin string) (*kueue.Workload, error) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wl)
-	offer := new(kueue.Workload)
+	copied := new(kueue.Workload)
 	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(portable(&unstructured.Unstructured{Object: fields}, origin).Object, offer)
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(portable(&unstructured.Unstructured{Object: fields}, origin).Object, copied)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("copying Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
-	delete(offer.Labels, workload.JobUIDLabel)
+	delete(copied.Labels, workload.JobUIDLabel)
 	// No controller on the worker would open them.
-	offer.Spec.PreemptionGates = nil
-	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, attemptAnnotation, attemptOf(wl))
-	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, workerAnnotation, worker)
-	metav1.SetMetaDataAnnotation(&offer.ObjectMeta, priorityAnnotation, priorityOf(wl))
-	return offer, nil
+	copied.Spec.PreemptionGates = nil
+	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, attemptAnnotation, attemptOf(wl))
+	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, workerAnnotation, worker)
+	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, priorityAnnotation, priorityOf(wl))
+	return copied, nil
 }
 
 // attemptOf changes with each eviction, and for a new Workload of the same name.

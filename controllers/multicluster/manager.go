@@ -48,7 +48,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 			offered = true
 		}
 		if !next.deadline.IsZero() {
-			c.loop.AddAfter(k, next.deadline.Sub(c.opts.Clock.Now()))
+			c.loop.AddAfter(k, next.deadline.Sub(c.clock.Now()))
 		}
 		if w := c.worker(workload.Worker(wl)); w != nil {
 			w.noteObstacle(wl, next.obstacle)

@@ -26,7 +26,7 @@ func (c *Controller) mirror(ctx context.Context, wl *kueue.Workload, j job, orig
 		ops = gatedpods.MirrorStatus(original, copied, workload.Is(wl, workload.Finished))
 	case copied != nil || j.kind.Suspend != nil || !workload.Is(wl, workload.Finished):
 		// The last status of an external kind must be kept, and only its finished Workload shows that it is the last.
-		ops = j.kind.MirrorStatus(original, copied, c.opts.Clock.Now())
+		ops = j.kind.MirrorStatus(original, copied, c.clock.Now())
 	}
 	_, err := write.Patch(ctx, c.writes.Writer, c.opts.Dynamic.Resource(j.kind.GVR).Namespace(j.Namespace), original, write.Status, ops)
 	if err == nil {

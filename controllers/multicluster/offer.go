@@ -39,7 +39,7 @@ func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
 
 // createCopy creates the copy of wl, or returns why this worker cannot take the job.
 func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) (*obstacle, error) {
-	polled := func(cause string) *obstacle { return &obstacle{cause, w.c.opts.Clock.Now().Add(pollInterval)} }
+	polled := func(cause string) *obstacle { return &obstacle{cause, w.c.clock.Now().Add(pollInterval)} }
 	j, err := w.c.resolve(wl)
 	if j.kind == nil {
 		return nil, err

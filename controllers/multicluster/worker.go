@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
 
@@ -61,11 +60,11 @@ type record struct {
 
 func (c *Controller) newWorker(link *remote.Link) remote.Handler {
 	w := &worker{
-		Link: link, c: c, began: c.opts.Clock.Now(), obstacles: lru.New(rememberedObstacles), records: map[cache.ObjectName]*record{},
+		Link: link, c: c, began: c.clock.Now(), obstacles: lru.New(rememberedObstacles), records: map[cache.ObjectName]*record{},
 		copies: &workloadsync.Store{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Count: func(_, _ *kueue.Workload) {}}},
 	}
 	// The loop has no metrics, because series that are named after workers would outlive them.
-	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers}, w.sync)
+	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers, Clock: c.clock}, w.sync)
 	return w
 }
 
@@ -77,12 +76,13 @@ func (w *worker) Run(ctx context.Context) {
 	var collecting sync.WaitGroup
 	defer collecting.Wait()
 	if w.c.opts.GCInterval > 0 {
-		collecting.Go(func() { wait.Until(w.addOrphans, w.c.opts.GCInterval, ctx.Done()) })
+		collecting.Go(func() { loop.Every(ctx, "worker-orphans", w.c.clock, w.c.opts.GCInterval, w.addOrphans) })
 	}
 	w.loop.Run(ctx)
 }
 
-func (w *worker) addOrphans() {
+// addOrphans syncs what the worker has under names that no Workload on the manager has.
+func (w *worker) addOrphans(context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for name := range w.records {
@@ -191,7 +191,7 @@ func (w *worker) warn(wl *kueue.Workload, message string) {
 
 func (w *worker) syncAt(wl *kueue.Workload, deadline time.Time) {
 	if !deadline.IsZero() {
-		w.loop.AddAfter(cache.MetaObjectToName(wl), deadline.Sub(w.c.opts.Clock.Now()))
+		w.loop.AddAfter(cache.MetaObjectToName(wl), deadline.Sub(w.c.clock.Now()))
 	}
 }
 

@@ -104,7 +104,7 @@ func (c *Controller) follow(ctx context.Context) {
 			case ctx.Err() == nil:
 				klog.FromContext(ctx).Error(err, "Cannot watch ProvisioningRequests, and will try again")
 			}
-			again = c.opts.Clock.After(probeInterval)
+			again = c.clock.After(probeInterval)
 		}
 		select {
 		case <-ctx.Done():

@@ -6,6 +6,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ const controllerName = "kueue.x-k8s.io/provisioning-request"
 
 // Options configure a Controller.
 type Options struct {
+	// Loop tunes the workers. Its clock is the whole controller's.
 	Loop     loop.Options
-	Clock    clock.Clock
 	Checks   kueueclient.AdmissionCheckInterface
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
@@ -44,6 +45,7 @@ type Options struct {
 // Controller answers provisioning checks.
 type Controller struct {
 	opts      Options
+	clock     clock.WithTicker
 	writes    write.Workloads
 	loop      *loop.Loop[cache.ObjectName]
 	checkLoop *loop.Loop[string]
@@ -64,11 +66,12 @@ func New(factory informers.SharedInformerFactory, writes write.Workloads, opts O
 	group := factory.Kueue().V1beta2()
 	workloads, checks, configs := group.Workloads(), group.AdmissionChecks(), group.ProvisioningRequestConfigs()
 	c := &Controller{
-		opts: opts, writes: writes, checkAdded: make(chan struct{}, 1),
+		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
+		writes: writes, checkAdded: make(chan struct{}, 1),
 		workloads: workloads.Lister(), checks: checks.Lister(), configs: configs.Lister(), flavors: group.ResourceFlavors().Lister(),
 	}
 	c.loop = loop.New("provisioning", opts.Loop, c.sync)
-	c.checkLoop = loop.New("provisioning-checks", loop.Options{Metrics: opts.Loop.Metrics}, c.syncCheck)
+	c.checkLoop = loop.New("provisioning-checks", loop.Options{Metrics: opts.Loop.Metrics, Clock: c.clock}, c.syncCheck)
 	return c, errors.Join(
 		loop.WatchEach(workloads.Informer(), c.add),
 		loop.WatchEach(configs.Informer(), func(*kueue.ProvisioningRequestConfig) { c.addAll() }),

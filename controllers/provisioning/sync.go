@@ -20,7 +20,7 @@ var errNameTaken = errors.New("the name is taken by an object that is not this W
 
 func (c *Controller) sync(ctx context.Context, name cache.ObjectName) error {
 	api := c.api.Load()
-	p := &plan{now: c.opts.Clock.Now(), unavailable: api.problem, requests: controlledBy[request](api.requests, name), settings: map[string]settings{}, getFlavor: c.flavors.Get}
+	p := &plan{now: c.clock.Now(), unavailable: api.problem, requests: controlledBy[request](api.requests, name), settings: map[string]settings{}, getFlavor: c.flavors.Get}
 	p.wl, _ = c.workloads.Workloads(name.Namespace).Get(name.Name) // A lister fails only for an object that does not exist.
 	if needsNodes(p.wl) {
 		if c.writes.Writer.Outdated(p.wl) {

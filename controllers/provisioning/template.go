@@ -18,12 +18,16 @@ type object = map[string]any
 func templateFor(raw []byte, stored *corev1.Pod, flavors []*kueue.ResourceFlavor) object {
 	template := object{}
 	_ = kjson.Unmarshal(raw, &template) // The caller has decoded it once already.
-	spec := open(template, "spec")
+	spec := jsondoc.At[object](template, "spec")
+	if spec == nil {
+		spec = object{}
+		template["spec"] = spec
+	}
 	// The gates will have been lifted by the time the pods need the nodes.
 	delete(spec, "schedulingGates")
 	for _, flavor := range flavors {
 		for key, value := range flavor.Spec.NodeLabels {
-			open(spec, "nodeSelector")[key] = value
+			jsondoc.Put(spec, value, "nodeSelector", key)
 		}
 		for _, toleration := range flavor.Spec.Tolerations {
 			list, item := jsondoc.At[[]any](spec, "tolerations"), jsondoc.Decode(jsondoc.Encode(toleration))
@@ -53,16 +57,6 @@ func makeStorable(container object, volumes []object) {
 			})
 		}
 	}
-}
-
-// open returns the object under key, and makes it if there is none.
-func open(parent object, key string) object {
-	child, ok := parent[key].(object)
-	if !ok {
-		child = object{}
-		parent[key] = child
-	}
-	return child
 }
 
 func items(parent object, key string) (objects []object) {

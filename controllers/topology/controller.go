@@ -3,6 +3,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,8 +43,8 @@ const (
 
 // Options configure a Controller.
 type Options struct {
+	// Loop tunes the workers. Its clock is the whole controller's.
 	Loop    loop.Options
-	Clock   clock.PassiveClock
 	Pods    coreclient.PodsGetter
 	Started *livepods.Cache
 	// View calls read at a moment when the engine does not change.
@@ -55,6 +56,7 @@ type Options struct {
 // Controller reconciles the pods and nodes of each Workload that has a topology assignment.
 type Controller struct {
 	opts   Options
+	clock  clock.WithTicker
 	writes write.Workloads
 	watch  *nodes.Watch
 	loop   *loop.Loop[cache.ObjectName]
@@ -79,7 +81,8 @@ type sentDomain struct{ version, domain string }
 func New(watch *nodes.Watch, factory kueueinformers.SharedInformerFactory, kube informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	ours := factory.Kueue().V1beta2()
 	c := &Controller{
-		opts: opts, writes: writes, watch: watch,
+		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
+		writes: writes, watch: watch,
 		workloads: ours.Workloads().Informer(), flavors: ours.ResourceFlavors().Lister(), runtimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
 	}
 	c.loop = loop.New("topology", opts.Loop, c.sync)
@@ -195,7 +198,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	if c.writes.Writer.Outdated(wl) {
 		return nil
 	}
-	now := c.opts.Clock.Now()
+	now := c.clock.Now()
 	// A deleted pod takes no room if it never had a domain, or has been written off.
 	sets := podSetsOf(wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() && !pod.Live(now) }))
 	for _, set := range sets {
