@@ -39,6 +39,7 @@ type operator struct {
 	registry   *prometheus.Registry
 	workqueues workqueue.MetricsProvider
 	election   *leader.Election
+	recorder   *write.Recorder
 	writing    write.Options
 	writer     *write.Writer
 	serving    certs.Serving
@@ -85,7 +86,7 @@ func operate(ctx context.Context, settings *config.Settings) error {
 	}
 	metrics.RegisterLeader(o.registry, o.leading.Load)
 	paceCollector(watching.ctx)
-	watching.run(o.writing.Recorder.Run)
+	watching.run(func(ctx context.Context) { o.recorder.Run(ctx, o.writer.Busy) })
 	controllers, err := o.newControllers(ctx)
 	if err != nil {
 		return err
@@ -145,7 +146,7 @@ func newOperator(settings *config.Settings) (*operator, error) {
 	return &operator{
 		settings: settings, clients: clients, caches: caches, election: election,
 		registry: registry, workqueues: metrics.RegisterWorkqueues(registry),
-		writing: writing, writer: write.New(writing),
+		recorder: recorder, writing: writing, writer: write.New(writing),
 	}, nil
 }
 

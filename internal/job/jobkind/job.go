@@ -150,6 +150,9 @@ func (j *Job) readPods(state *Reader, doc object) {
 // Body returns a copy of the job's body that may be changed.
 func (j *Job) Body() object { return jsondoc.Decode(j.body) }
 
+// GroupVersionKind names the kind of the job, as for any API object.
+func (j *Job) GroupVersionKind() schema.GroupVersionKind { return j.Kind.GVK }
+
 // Queue returns the LocalQueue that the job names, if any.
 func (j *Job) Queue() string { return j.Labels[workload.QueueLabel] }
 

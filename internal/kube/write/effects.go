@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Effect is something to say or count once a write is stored.
+// Effect is an event to emit or a counter to move once a write is stored.
 type Effect func(*Writer)
 
 // Ref names the object that an event is about.
@@ -16,17 +16,20 @@ func Ref(gvk schema.GroupVersionKind, obj metav1.Object) *corev1.ObjectReference
 	return &corev1.ObjectReference{APIVersion: apiVersion, Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID()}
 }
 
-// Normal is an event that people want to see.
+// Normal is an event about something that went as it should.
 func Normal(about *corev1.ObjectReference, reason, message string) Effect {
-	return func(w *Writer) { w.record(about, corev1.EventTypeNormal, reason, message) }
+	return func(w *Writer) {
+		logStartOrStop(about, reason, message)
+		w.opts.Recorder.Event(about, corev1.EventTypeNormal, reason, message)
+	}
 }
 
-// Warning is an event about something that a person may have to mend.
+// Warning is an event about something that a person may have to fix.
 func Warning(about *corev1.ObjectReference, reason, message string) Effect {
-	return func(w *Writer) { w.record(about, corev1.EventTypeWarning, reason, message) }
+	return func(w *Writer) { w.opts.Recorder.Event(about, corev1.EventTypeWarning, reason, message) }
 }
 
-// Detail makes event one of those that tell of routine steps, and are emitted only with AllEvents.
+// Detail marks an event as one about a routine step. Those are emitted only with AllEvents.
 func Detail(event Effect) Effect {
 	return func(w *Writer) {
 		if w.opts.AllEvents {

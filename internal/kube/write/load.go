@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Writer is busy once it has sent busyWrites that queue, start or end jobs within busyWindow, until it pauses.
+// A Writer is busy once it has sent busyWrites urgent writes within busyWindow, and until it sends none for a pause.
 const (
 	busyWrites = 240
 	busyWindow = 3 * time.Second
@@ -15,22 +15,23 @@ const (
 // An informing write waits this long at most for urgent ones, so that constant load cannot starve it.
 const longestYield = 200 * time.Millisecond
 
-// load follows the urgent writes, which are all that do not merely inform.
+// load keeps track of the urgent writes, which are all those not marked by Informing. They queue, start or end jobs.
 type load struct {
 	mu sync.Mutex
-	// sent has the times of the latest.
-	sent   [busyWrites]time.Time
-	oldest int
-	// done is closed when none is in flight any more.
+	// sent is a ring of the times of the latest writes, and oldest is the index of the oldest.
+	sent     [busyWrites]time.Time
+	oldest   int
 	inFlight int
-	done     chan struct{}
+	// done is closed when inFlight falls to zero, and is nil while it is zero.
+	done chan struct{}
 }
 
 func (l *load) begin() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sent[l.oldest], l.oldest = time.Now(), (l.oldest+1)%busyWrites
-	if l.inFlight++; l.inFlight == 1 {
+	l.inFlight++
+	if l.inFlight == 1 {
 		l.done = make(chan struct{})
 	}
 }
@@ -38,13 +39,14 @@ func (l *load) begin() {
 func (l *load) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.inFlight--; l.inFlight == 0 {
+	l.inFlight--
+	if l.inFlight == 0 {
 		close(l.done)
 		l.done = nil
 	}
 }
 
-func (l *load) yield() {
+func (l *load) awaitUrgent() {
 	l.mu.Lock()
 	done := l.done
 	l.mu.Unlock()

@@ -15,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/record"
 )
 
 // sink is an API server that takes 10 ms over each event, and is unreachable or unwell for its first few.
@@ -50,12 +52,13 @@ func recording(t *testing.T, test func(t *testing.T, w *Writer, s *sink, stop fu
 	synctest.Test(t, func(t *testing.T) {
 		s := new(sink)
 		recorder := NewRecorder(s)
+		w := New(Options{Recorder: recorder})
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup
-		running.Go(func() { recorder.Run(ctx) })
+		running.Go(func() { recorder.Run(ctx, w.Busy) })
 		stop := func() { cancel(); running.Wait() }
 		defer stop()
-		test(t, New(Options{Recorder: recorder}), s, stop)
+		test(t, w, s, stop)
 	})
 }
 
@@ -75,10 +78,36 @@ func TestABurstLosesNoEvent(t *testing.T) {
 		const burst = 5000
 		s.failures = 3
 		for i := range burst {
-			Normal(job(i), "Started", "started")(w)
+			Normal(job(i), "Pending", "waits")(w)
 		}
 		if got := len(s.after(time.Minute)); got != burst {
 			t.Errorf("%d of %d events were stored", got, burst)
+		}
+	})
+}
+
+// If client-go's recorder ever keeps up, Recorder can be deleted.
+func TestTheGainOverClientGo(t *testing.T) {
+	const events = 5000
+	burst := func(w *Writer) {
+		for i := range events {
+			Normal(job(i), "Pending", "waits")(w)
+			time.Sleep(time.Millisecond)
+		}
+	}
+	recording(t, func(t *testing.T, w *Writer, s *sink, _ func()) {
+		burst(w)
+		if got := len(s.after(2 * time.Second)); got != events {
+			t.Errorf("Recorder had stored %d of %d events after 7 s", got, events)
+		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		s, broadcaster := new(sink), record.NewBroadcaster()
+		defer broadcaster.Shutdown()
+		broadcaster.StartRecordingToSink(s)
+		burst(New(Options{Recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{})}))
+		if got := len(s.after(time.Hour)); got < 1490 || got > 1510 {
+			t.Errorf("client-go stored %d of %d events, but the comment on Recorder says 1,500", got, events)
 		}
 	})
 }

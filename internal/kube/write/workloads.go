@@ -9,9 +9,10 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 )
 
-// Workloads writes Workloads, which several controllers do, and counts each status change in one place.
+// Workloads writes Workloads, which several controllers do, and counts and logs each change in one place.
 type Workloads struct {
 	Writer *Writer
 	Client kueueclient.WorkloadsGetter
@@ -24,6 +25,11 @@ func (w Workloads) Create(ctx context.Context, wl *kueue.Workload, effects ...Ef
 	stored, err := Create(ctx, w.Writer, func(ctx context.Context, opts metav1.CreateOptions) (*kueue.Workload, error) {
 		return w.Client.Workloads(wl.Namespace).Create(ctx, wl, opts)
 	}, effects...)
+	if err == nil && workload.FromManager(wl) {
+		logJob(ctx, "Workload copied to a worker", wl)
+	} else if err == nil {
+		logJob(ctx, "Job queued", wl)
+	}
 	return stored, describe(err, "creating", wl)
 }
 
@@ -41,7 +47,7 @@ func (w Workloads) Status(ctx context.Context, read, want *kueue.Workload, effec
 
 // StoreStatus is Status for a caller that needs the stored Workload, which is read itself if nothing changed.
 func (w Workloads) StoreStatus(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (*kueue.Workload, error) {
-	effects = append([]Effect{Then(func() { w.Count(read, want) })}, effects...)
+	effects = append([]Effect{Then(func() { w.Count(read, want) }), Then(func() { logStatus(ctx, read, want) })}, effects...)
 	stored, wrote, err := update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Status, statusOnly(read), statusOnly(want), effects)
 	if err == nil && !wrote {
 		return read, nil
@@ -52,7 +58,7 @@ func (w Workloads) StoreStatus(ctx context.Context, read, want *kueue.Workload, 
 // statusOnly leaves out the pod templates, which would be most of the cost of finding the difference.
 func statusOnly(wl *kueue.Workload) *kueue.Workload {
 	return &kueue.Workload{
-		ObjectMeta: metav1.ObjectMeta{Name: wl.Name, UID: wl.UID, ResourceVersion: wl.ResourceVersion},
+		ObjectMeta: metav1.ObjectMeta{Namespace: wl.Namespace, Name: wl.Name, UID: wl.UID, ResourceVersion: wl.ResourceVersion},
 		Status:     wl.Status,
 	}
 }
@@ -64,7 +70,8 @@ func (w Workloads) Delete(ctx context.Context, read *kueue.Workload, effects ...
 	}, effects...), "deleting", read)
 }
 
-// ConfirmVersion fails with ErrStale unless read is the stored version. A namesake may have replaced it, and started pods of its own.
+// ConfirmVersion fails with ErrStale unless read is the stored version. A new Workload of the same name may have
+// replaced it, and started pods of its own.
 func (w Workloads) ConfirmVersion(ctx context.Context, read *kueue.Workload) error {
 	stored, err := w.Client.Workloads(read.Namespace).Get(ctx, read.Name, metav1.GetOptions{})
 	if err == nil && stored.ResourceVersion != read.ResourceVersion {
@@ -85,7 +92,7 @@ func WorkloadRef(wl *kueue.Workload) *corev1.ObjectReference {
 	return Ref(kueue.SchemeGroupVersion.WithKind("Workload"), wl)
 }
 
-// JobRef names what people look at for news of a Workload: its job, or itself if it has none.
+// JobRef names the object on which people look for events about a Workload: its job, or itself if it has none.
 func JobRef(wl *kueue.Workload) *corev1.ObjectReference {
 	if len(wl.OwnerReferences) == 0 {
 		return WorkloadRef(wl)

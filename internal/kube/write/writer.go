@@ -1,6 +1,6 @@
 // Package write is the one way to change an object. A change is a single request that carries the
-// resourceVersion its decision read, so it is stored whole or not at all. Its effects, events and
-// counters, follow only once the server has accepted a real change.
+// resourceVersion its decision read, so it is stored whole or not at all. Its events, counters and
+// log lines follow only once the server has accepted a real change.
 package write
 
 import (
@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/lru"
 )
 
@@ -21,7 +22,8 @@ const (
 	FieldManager = "sluice"
 
 	requestTimeout = 30 * time.Second
-	// Both memories only save requests: forgetting an entry costs one conflict or one repeated warning.
+	// A Writer remembers this many replaced versions, and as many warnings. Forgetting one only costs a conflict or a
+	// repeated warning.
 	remembered = 1 << 15
 )
 
@@ -40,7 +42,7 @@ func Stale(err error) bool {
 // Options configure a Writer.
 type Options struct {
 	// Recorder receives the events.
-	Recorder *Recorder
+	Recorder record.EventRecorder
 	// AllEvents turns on the events made by Detail.
 	AllEvents bool
 	// Until returns the moment at which the right to write ends. If nil, it never does.
@@ -49,7 +51,7 @@ type Options struct {
 	FieldManager string
 }
 
-// Writer holds what all writes share. It is safe for concurrent use.
+// Writer has what all writes share. It is safe for concurrent use.
 type Writer struct {
 	opts Options
 	load load
@@ -66,7 +68,7 @@ func New(opts Options) *Writer {
 }
 
 // Outdated reports whether obj is a version that has been replaced, as a cache still shows for a moment
-// after a write. False proves nothing.
+// after a write. Only our own recent writes are known, so false does not prove that obj is current.
 func (w *Writer) Outdated(obj metav1.Object) bool {
 	version, _ := w.replaced.Get(obj.GetUID())
 	return version == obj.GetResourceVersion()
@@ -98,7 +100,7 @@ func Informing(ctx context.Context) context.Context {
 // send makes one request for the object that was read, which is nil for a create. It reports whether a change was stored.
 func (w *Writer) send(ctx context.Context, read metav1.Object, request func(context.Context) (changed bool, err error), effects []Effect) (bool, error) {
 	if ctx.Value(informingKey{}) != nil {
-		w.load.yield()
+		w.load.awaitUrgent()
 	} else {
 		w.load.begin()
 		defer w.load.end()
@@ -124,7 +126,7 @@ func (w *Writer) send(ctx context.Context, read metav1.Object, request func(cont
 	return changed, err
 }
 
-// limit ends the request with the right to write, since the client may throttle or retry it for a while.
+// limit returns a context that ends when the right to write does, since the client may throttle or retry a request for a while.
 func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc, error) {
 	left := requestTimeout
 	if ctx.Err() != nil {
@@ -136,7 +138,7 @@ func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc
 	if left <= 0 {
 		return nil, nil, ErrNotLeading
 	}
-	// A write that shutdown cut off could still be stored after the lease has been handed over.
+	// A shutdown does not cancel the request, since it could then still be stored after the lease has been handed over.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), left)
 	return ctx, cancel, nil
 }
@@ -144,23 +146,28 @@ func (w *Writer) limit(ctx context.Context) (context.Context, context.CancelFunc
 // Create runs create, which is given the options to send.
 func Create[T any](ctx context.Context, w *Writer, create func(context.Context, metav1.CreateOptions) (T, error), effects ...Effect) (T, error) {
 	var stored T
-	_, err := w.send(ctx, nil, func(ctx context.Context) (_ bool, err error) {
+	wrote, err := w.send(ctx, nil, func(ctx context.Context) (_ bool, err error) {
 		stored, err = create(ctx, metav1.CreateOptions{FieldManager: w.opts.FieldManager})
 		return true, err
 	}, effects)
+	logWrite(ctx, "create", stored, Spec, wrote, err)
 	return stored, err
 }
 
 // Delete runs remove, which is given options that name exactly the version that was read and leave
 // dependents to the garbage collector. An object that is already gone is no error.
 func Delete(ctx context.Context, w *Writer, read metav1.Object, remove func(context.Context, metav1.DeleteOptions) error, effects ...Effect) error {
-	_, err := w.send(ctx, read, func(ctx context.Context) (bool, error) {
+	wrote, err := w.send(ctx, read, func(ctx context.Context) (bool, error) {
 		// Deleting an object that is already terminating leaves its version as it is.
 		return read.GetDeletionTimestamp() == nil, remove(ctx, metav1.DeleteOptions{
 			Preconditions:     &metav1.Preconditions{UID: new(read.GetUID()), ResourceVersion: new(read.GetResourceVersion())},
 			PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
 	}, effects)
+	logWrite(ctx, "delete", read, Spec, wrote, err)
+	if wrote && len(read.GetFinalizers()) == 0 {
+		logRemoval(ctx, read)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -180,7 +187,11 @@ func sendPatch[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T
 		}
 		// Removing the last finalizer deletes the object, and the reply has no new version.
 		gone := stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0 && len(read.GetFinalizers()) > 0
+		if gone {
+			logRemoval(ctx, read)
+		}
 		return gone || stored.GetResourceVersion() != read.GetResourceVersion(), nil
 	}, effects)
+	logWrite(ctx, "patch", read, part, wrote, err)
 	return stored, wrote, err
 }

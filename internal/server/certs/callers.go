@@ -21,6 +21,7 @@ import (
 // caller is an object that makes the API server call the operator: a webhook configuration, a CRD with a conversion
 // webhook, or an APIService. The informers cache this in place of the object, since a CRD is large.
 type caller struct {
+	metav1.TypeMeta
 	metav1.ObjectMeta
 	resource schema.GroupVersionResource
 	clients  []clientConfig
@@ -44,6 +45,7 @@ func (k *Keeper) toCaller(resource schema.GroupVersionResource, path string) cac
 			return obj, nil
 		}
 		c := &caller{ObjectMeta: metav1.ObjectMeta{Name: doc.GetName(), UID: doc.GetUID(), ResourceVersion: doc.GetResourceVersion()}, resource: resource}
+		c.Kind = doc.GetKind()
 		add := func(path string, field any) {
 			caBundle, _ := base64.StdEncoding.DecodeString(jsondoc.At[string](field, "caBundle")) // What does not parse is replaced.
 			c.clients = append(c.clients, clientConfig{path, caBundle, jsondoc.At[bool](field, "insecureSkipTLSVerify")})
