@@ -16,6 +16,7 @@ import (
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
@@ -42,7 +43,7 @@ func newCaches(c *clients) (*caches, error) {
 		}
 		return stripManagedFields(obj)
 	}
-	pods, err := livepods.New(c.kube, c.metadata)
+	pods, err := livepods.New(c.kube, c.metadata, clock.RealClock{})
 	return &caches{
 		pods:   pods,
 		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),

@@ -1,12 +1,13 @@
-// Package usage adds up what the Workloads of each LocalQueue hold while they are admitted, and what their
-// live pods take beyond that.
+// Package usage adds up, in each LocalQueue's UsageLedger, the quota that its Workloads have while they are admitted
+// and what their live pods take beyond that.
 //
-// The leader remembers the runs that it sees. A checkpoint adds their parts after a ledger's countedUntil and
-// moves that time on, in one conditional write. So nothing is counted twice, whoever repeats it and whatever
-// became of an earlier write. A new leader starts from the Workloads that are stored.
+// The leader remembers the runs that it sees. A checkpoint adds the part of each run that lies after the ledger's
+// countedUntil, and moves that time on in the same conditional write. So nothing is counted twice, even if the
+// checkpoint is repeated or the outcome of an earlier one is unknown. A new leader starts from the stored Workloads.
 package usage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -34,6 +36,7 @@ const lag = 5 * time.Second
 
 // Options configure a Controller.
 type Options struct {
+	// Loop tunes the workers. Its clock is the whole controller's.
 	Loop loop.Options
 	// Interval is the time between checkpoints. With 0 there are none.
 	Interval time.Duration
@@ -44,6 +47,7 @@ type Options struct {
 // Controller writes the UsageLedgers. It reads each before it writes it, and so caches none.
 type Controller struct {
 	opts      Options
+	clock     clock.Clock
 	writer    *write.Writer
 	client    sluiceclient.UsageLedgersGetter
 	workloads cache.SharedInformer
@@ -56,6 +60,7 @@ type Controller struct {
 // New returns a Controller. The informers of factory must not have been started.
 func New(factory informers.SharedInformerFactory, writer *write.Writer, client sluiceclient.UsageLedgersGetter, opts Options) *Controller {
 	c := &Controller{opts: opts, writer: writer, client: client, workloads: factory.Kueue().V1beta2().Workloads().Informer()}
+	c.clock = cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{})
 	c.loop = loop.New("usage", opts.Loop, c.checkpoint)
 	return c
 }
@@ -65,8 +70,8 @@ func (c *Controller) Run(ctx context.Context) {
 	if c.opts.Interval == 0 {
 		return
 	}
-	// Watching only from here on spares a follower the memory.
-	watch, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) { c.meter.observe(old, cur, time.Now().Unix()) })
+	// The watch begins only now, so that a follower does not spend memory on runs that it will never count.
+	watch, err := loop.Watch(c.workloads, func(old, cur *kueue.Workload) { c.meter.observe(old, cur, c.clock.Now().Unix()) })
 	if err != nil {
 		return // The informer has stopped, as it does when the process ends.
 	}
@@ -77,10 +82,10 @@ func (c *Controller) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(c.opts.Interval):
+		case <-c.clock.After(c.opts.Interval):
 		}
 		if watch.HasSynced() {
-			c.until.Store(time.Now().Add(-min(lag, c.opts.Interval)).Unix())
+			c.until.Store(c.clock.Now().Add(-min(lag, c.opts.Interval)).Unix())
 			for _, queue := range c.meter.queues() {
 				c.loop.Add(queue)
 			}
@@ -91,7 +96,7 @@ func (c *Controller) Run(ctx context.Context) {
 // Extras counts what live pods are charged beyond the stored admissions.
 func (c *Controller) Extras(changed []engine.Extra) {
 	if c.opts.Interval != 0 {
-		c.meter.observeExtras(changed, time.Now().Unix())
+		c.meter.observeExtras(changed, c.clock.Now().Unix())
 	}
 }
 
@@ -117,7 +122,7 @@ func (c *Controller) store(ctx context.Context, queue types.NamespacedName, used
 	} else if err != nil {
 		return err
 	}
-	want, added := post(read, used, until)
+	want, added := addUsage(read, used, until)
 	if len(added) == 0 {
 		return nil
 	}

@@ -77,7 +77,7 @@ func (w *world) restart() {
 
 // checkpoint reports whether it wrote. Without an answer, the leader does not learn that it did.
 func (w *world) checkpoint(until int64, answered bool) bool {
-	want, added := post(w.ledger, w.meter.spans(queue, until), until)
+	want, added := addUsage(w.ledger, w.meter.spans(queue, until), until)
 	if len(added) > 0 {
 		text, _ := json.Marshal(want)
 		w.ledger = new(sluice.UsageLedger)

@@ -13,31 +13,32 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// span is a time, in Unix seconds, for which some of a resource was held.
+// span is an interval, in Unix seconds, during which a resource of a flavor was used.
 type span struct {
 	engine.FlavorResource
 	from, to int64
 }
 
-// spans has the amounts. Jobs that start and end in the same seconds share an entry.
+// spans has the amount that was used in each span. Jobs that start and end in the same seconds share an entry.
 type spans map[span]quota.Amount
 
 func (s spans) add(r run, to int64) {
 	if to <= r.from {
 		return
 	}
-	for _, held := range r.holdings {
-		key := span{held.FlavorResource, r.from, to}
-		s[key] = s[key].Plus(held.Amount)
+	for _, used := range r.holdings {
+		key := span{used.FlavorResource, r.from, to}
+		s[key] = s[key].Plus(used.Amount)
 	}
 }
 
-// run is an admitted Workload, since it last changed its size.
+// run is what an admitted Workload has used since it was admitted or last changed its size.
 type run struct {
 	from     int64
 	holdings []engine.Holding
 }
 
+// account has the runs of one LocalQueue.
 type account struct {
 	running map[types.UID]run
 	ended   spans
@@ -60,7 +61,7 @@ func changedAt(wl *kueue.Workload, conditionType string) int64 {
 	return max(workload.Condition(wl, conditionType).LastTransitionTime.Unix(), wl.CreationTimestamp.Unix())
 }
 
-// endOf returns when the run of a Workload that was running ended. It is nil if it has been deleted.
+// endOf returns when a run ended, given the first version of its Workload that no longer runs, or nil if that was deleted.
 func endOf(wl *kueue.Workload, now int64) int64 {
 	switch {
 	case wl == nil:
@@ -72,7 +73,7 @@ func endOf(wl *kueue.Workload, now int64) int64 {
 	return now
 }
 
-// observe takes an informer's event.
+// observe records the starts and ends that one event of the Workload informer shows. Either version may be nil.
 func (m *meter) observe(old, cur *kueue.Workload, now int64) {
 	if old != nil && cur != nil && old.UID != cur.UID {
 		m.observe(old, nil, now)
@@ -139,14 +140,14 @@ func (m *meter) accountFor(queue types.NamespacedName) *account {
 	return m.accounts[queue]
 }
 
-// queues returns those that may have something to count.
+// queues returns the LocalQueues that may have something to count.
 func (m *meter) queues() []types.NamespacedName {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Keys(m.accounts))
 }
 
-// spans returns what a queue has held. Runs that go on end at until.
+// spans returns what a queue has used. Runs that still go on are counted up to until.
 func (m *meter) spans(queue types.NamespacedName, until int64) spans {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -169,14 +170,15 @@ func (m *meter) forget(queue types.NamespacedName, until int64) {
 	if a == nil {
 		return
 	}
-	// A map never shrinks, and the first one has every finished Workload that is stored.
+	// The map is replaced, because maps never shrink and the first one has a span for every stored finished Workload.
 	left := spans{}
 	for s, amount := range a.ended {
 		if s.to > until {
 			left[s] = amount
 		}
 	}
-	if a.ended = left; len(left) == 0 && len(a.running) == 0 {
+	a.ended = left
+	if len(left) == 0 && len(a.running) == 0 {
 		delete(m.accounts, queue)
 	}
 }

@@ -12,10 +12,10 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// ReasonAwaitsNodes is that of Admitted=False while the checks have passed and the pods cannot be placed.
+// ReasonAwaitsNodes is the reason of Admitted=False while the checks have passed and the pods cannot be placed.
 const ReasonAwaitsNodes = "PendingDelayedTopologyRequests"
 
-// The limits of the schema.
+// The Workload's schema allows this many slices in a topology assignment, and this many domains in a slice.
 const (
 	mostBatches  = 1000
 	largestBatch = 100_000
@@ -47,7 +47,7 @@ func DecodeTopology(assignment *kueue.TopologyAssignment) []Domain {
 	}
 	var domains []Domain
 	for _, batch := range assignment.Slices {
-		// Only the lists are believed, since domainCount costs nothing to inflate.
+		// The size is taken from the lists, since a user could set a huge domainCount to make us allocate that many domains.
 		listed := len(batch.PodCounts.Individual)
 		for _, level := range batch.ValuesPerLevel {
 			if level.Individual != nil {
@@ -62,7 +62,8 @@ func DecodeTopology(assignment *kueue.TopologyAssignment) []Domain {
 				d.Count = int32(min(int64(d.Count)*int64(batch.DomainCount), math.MaxInt32))
 			}
 			for n, level := range batch.ValuesPerLevel[:min(len(batch.ValuesPerLevel), len(d.Values))] {
-				if d.Values[n] = ptr.Deref(level.Universal, ""); level.Individual != nil && i < len(level.Individual.Roots) {
+				d.Values[n] = ptr.Deref(level.Universal, "")
+				if level.Individual != nil && i < len(level.Individual.Roots) {
 					d.Values[n] = level.Individual.Prefix + level.Individual.Roots[i] + level.Individual.Suffix
 				}
 			}
@@ -86,7 +87,7 @@ func EncodeTopology(levels []string, domains []Domain) *kueue.TopologyAssignment
 	if !ByHost(levels) || len(domains) > largestBatch {
 		return assignment
 	}
-	// Nodes of one pool tend to differ only after the last dash.
+	// The names of the nodes of one pool tend to differ only after the last dash, so a slice for each pool may be shorter.
 	pool := func(d Domain) string { return d.Values[first][:strings.LastIndexByte(d.Values[first], '-')+1] }
 	var byPool []kueue.TopologySlice
 	for rest := domains; len(rest) > 0 && len(byPool) <= mostBatches; {

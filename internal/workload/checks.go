@@ -52,7 +52,7 @@ func usesAny(admission *kueue.Admission, flavors []string) bool {
 func SyncChecks(wl *kueue.Workload, names []string, now time.Time) {
 	var checks []kueue.AdmissionCheckState
 	for _, name := range names {
-		check := kueue.AdmissionCheckState{Name: name, State: kueue.CheckPending, LastTransitionTime: stamp(now)}
+		check := kueue.AdmissionCheckState{Name: name, State: kueue.CheckPending, LastTransitionTime: storedTime(now)}
 		if i := slices.IndexFunc(wl.Status.AdmissionChecks, func(c kueue.AdmissionCheckState) bool { return c.Name == name }); i >= 0 {
 			check = wl.Status.AdmissionChecks[i]
 		}
@@ -74,7 +74,7 @@ func ResetChecks(wl *kueue.Workload, now time.Time) {
 			check.RetryCount = new(retries + 1)
 		}
 		check.Message = "Reset from " + string(check.State) + ", as the Workload gives up its quota"
-		check.State, check.PodSetUpdates, check.LastTransitionTime = kueue.CheckPending, nil, stamp(now)
+		check.State, check.PodSetUpdates, check.LastTransitionTime = kueue.CheckPending, nil, storedTime(now)
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// Earmark is the quota that is kept for a preemptor while its victims stop. It is a stored format. It names
-// no amounts: those follow from the Workload, so an earmark is never larger than the admission it becomes.
+// Earmark is the quota that is kept for a preemptor while its victims stop. It is a stored format. It has no
+// amounts, because those follow from the Workload. So an earmark is never larger than the admission that it becomes.
 type Earmark struct {
 	ClusterQueue string `json:"clusterQueue"`
 	// Counts has the number of pods of each pod set.

@@ -18,17 +18,18 @@ const (
 	// came, so they are not stopped for it later, whatever becomes of the queue.
 	ExcessAllowed = "sluice.dev/ExcessAllowed"
 	// LargerPods has, by pod set, what each pod is taken to cost at the next admission, where that is more than its
-	// template says. It holds for one generation of the Workload.
+	// template says. It is valid for one generation of the Workload.
 	LargerPods = "sluice.dev/LargerPods"
 )
 
-// ReasonPodsExceedAdmission is that of an eviction for pods beyond the admission, for which there is no quota.
+// ReasonPodsExceedAdmission is the reason of an eviction for pods that request more than was admitted, if there is no
+// quota for the excess.
 const ReasonPodsExceedAdmission = "PodsExceedAdmission"
 
 // Amounts are resources by the name of a flavor or a pod set.
 type Amounts map[string]corev1.ResourceList
 
-// AmountsIn returns those of ExcessAllowed or LargerPods. They are empty if wl has no such condition that can be read.
+// AmountsIn returns the amounts in ExcessAllowed or LargerPods. They are empty if wl has no such condition that can be read.
 func AmountsIn(wl *kueue.Workload, conditionType string) Amounts {
 	if !Is(wl, conditionType) {
 		return nil
@@ -49,7 +50,7 @@ func SetAmounts(wl *kueue.Workload, conditionType string, amounts Amounts, now t
 	message, _ := json.Marshal(amounts) // Strings and quantities always encode.
 	meta.SetStatusCondition(&wl.Status.Conditions, metav1.Condition{
 		Type: conditionType, Status: metav1.ConditionTrue, Reason: ReasonPodsExceedAdmission, Message: string(message),
-		ObservedGeneration: wl.Generation, LastTransitionTime: stamp(now),
+		ObservedGeneration: wl.Generation, LastTransitionTime: storedTime(now),
 	})
 }
 
@@ -64,12 +65,12 @@ func LargerPodsOf(wl *kueue.Workload) string {
 // ForgetLargerPods lets wl ask for what its templates say again.
 func ForgetLargerPods(wl *kueue.Workload) { removeCondition(wl, LargerPods) }
 
-// admittedMessage is that of Admitted=True.
+// admittedMessage is the message of Admitted=True. EvictableForExcess depends on its wording.
 const admittedMessage = "The Workload may run, with the pods that its admission covers"
 
-// EvictableForExcess reports whether the present run of wl is evicted for pods beyond its admission. A run that Kueue or
-// the first release admitted is only charged for them, because an upgrade or a takeover must restart nothing. Those two
-// left no mark but their wording.
+// EvictableForExcess reports whether the present run of wl may be evicted for pods beyond its admission. A run that
+// Kueue or Sluice's first release admitted is only charged for them, because an upgrade or a takeover must restart
+// nothing. Such a run can be recognised only by the stored message of its Admitted condition.
 func EvictableForExcess(wl *kueue.Workload) bool {
 	admitted := Condition(wl, Admitted)
 	return admitted == nil || admitted.Message != "The Workload may run" && admitted.Message != "The workload is admitted"

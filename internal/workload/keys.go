@@ -1,5 +1,6 @@
-// Package workload holds the vocabulary of a Workload and the steps of its life as pure functions, so
-// that the controllers, which meet only through stored Workloads, agree on what each state means.
+// Package workload names the states of a Workload, and has a pure function for each change of state. Controllers
+// communicate only through stored Workloads, so they all use this package to agree on what a state means. Package
+// lifecycle decides when to make which change.
 package workload
 
 // Labels and annotations that users put on jobs.
@@ -21,9 +22,9 @@ const (
 
 // The scheduling gates that Sluice puts on pods.
 const (
-	// AdmissionGate holds a pod until its Workload is admitted.
+	// AdmissionGate keeps a pod from being scheduled until its Workload is admitted.
 	AdmissionGate = "kueue.x-k8s.io/admission"
-	// TopologyGate holds a pod until it has been given a domain of its Workload's topology assignment.
+	// TopologyGate keeps a pod from being scheduled until it has been given a domain of its Workload's topology assignment.
 	TopologyGate = "kueue.x-k8s.io/topology"
 )
 
@@ -60,7 +61,7 @@ const (
 	// QuotaHeld marks a preemptor whose victims are still stopping. Its message is an Earmark as JSON.
 	QuotaHeld = "sluice.dev/QuotaHeld"
 	// PodsWanted marks a Workload whose job restarted and needs its reclaimable pods back. The job's
-	// controller sets it; admission answers by charging them again or by evicting.
+	// controller sets it. Admission then either charges those pods again or evicts the Workload.
 	PodsWanted = "sluice.dev/PodsWanted"
 )
 

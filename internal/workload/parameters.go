@@ -6,7 +6,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// ParametersOf returns the object that a check refers to, from the lister of its kind. The error says what to mend.
+// ParametersOf returns the object that a check refers to, from the lister of its kind. The error says what to fix.
 func ParametersOf[T any](check *kueue.AdmissionCheck, kind string, get func(name string) (*T, error)) (*T, error) {
 	ref := check.Spec.Parameters
 	if ref == nil || ref.APIGroup != kueue.GroupName || ref.Kind != kind {

@@ -47,7 +47,8 @@ type amounts map[corev1.ResourceName]json.RawMessage
 
 var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2}`)
 
-// The engine has one goroutine, and adding up a pod's requests costs its sidecars times its resources.
+// These limits keep one pod from stalling the engine, which has a single goroutine. Adding up a pod's requests takes
+// time in proportion to its sidecars times its resources.
 const (
 	longestAmount  = 64
 	mostContainers = 256
@@ -60,7 +61,7 @@ func ReadPod(template []byte) (Pod, error) {
 	var picked struct {
 		Spec Pod `json:"spec"`
 	}
-	// Case-sensitive like the API server, so that "Requests" cannot hide "requests" from us alone.
+	// This decoder is case-sensitive like the API server's. Otherwise a key "Requests" could override "requests" for us only.
 	err := kjson.Unmarshal(template, &picked)
 	return picked.Spec, err
 }

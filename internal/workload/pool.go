@@ -11,7 +11,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// A pool keeps at most this many Workloads alive.
+// A Pool keeps at most this many Workloads from being garbage collected.
 const poolSize = 4096
 
 // Pool lets cached Workloads share the parts that are equal, which in a backlog is most of them. The zero
@@ -19,14 +19,15 @@ const poolSize = 4096
 type Pool struct {
 	mu   sync.Mutex
 	hash maphash.Hash
-	// latest has one Workload for each queue and set of pod templates, and for each queue and stage of life.
+	// latest has one Workload for each queue and set of pod templates, and one for each queue and number of conditions.
 	latest map[uint64]*kueue.Workload
 }
 
 // Share replaces parts of wl by equal ones of an earlier Workload. Nobody else may have wl yet, and nobody
 // may change it afterwards.
 func (p *Pool) Share(wl *kueue.Workload) {
-	// A batch Job's template holds its name, so its Workload has no twin but its own last version.
+	// Equal templates are not enough to find a similar Workload: a batch Job's template contains the Job's name, so
+	// only an earlier version of the same Workload has an equal one.
 	for _, like := range p.swap(wl) {
 		if like != nil {
 			shareWith(wl, like)
@@ -55,22 +56,22 @@ func shareWith(wl, like *kueue.Workload) {
 	}
 }
 
-// swap makes wl the latest of its two sorts, and returns the ones before: its neighbour, then its twin.
+// swap stores wl under both of its keys, and returns the Workloads that it replaces. The closer match comes last.
 func (p *Pool) swap(wl *kueue.Workload) [2]*kueue.Workload {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.hash.Reset()
 	maphash.WriteComparable(&p.hash, [2]string{wl.Namespace, wl.Spec.QueueName})
-	neighbours := p.hash.Sum64() + uint64(len(wl.Status.Conditions))
+	byConditions := p.hash.Sum64() + uint64(len(wl.Status.Conditions))
 	for _, podSet := range wl.Spec.PodSets {
 		_, _ = p.hash.Write(podSet.Template.Raw) // It never fails.
 	}
-	twins := p.hash.Sum64()
-	before := [2]*kueue.Workload{p.latest[neighbours], p.latest[twins]}
+	byTemplates := p.hash.Sum64()
+	before := [2]*kueue.Workload{p.latest[byConditions], p.latest[byTemplates]}
 	if p.latest == nil || len(p.latest) > poolSize-len(before) {
 		p.latest = map[uint64]*kueue.Workload{}
 	}
-	p.latest[neighbours], p.latest[twins] = wl, wl
+	p.latest[byConditions], p.latest[byTemplates] = wl, wl
 	return before
 }
 

@@ -8,8 +8,8 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// waitForStage begins the reason of PodsReady=False for a job that has got some way since its admission. The number of
-// the stage follows. It is a stored format.
+// waitForStage, followed by the number of a stage, is the reason of PodsReady=False for a job that has made progress
+// since its admission. It is a stored format.
 const waitForStage = "WaitForStage"
 
 // ReasonWaitForStage returns the reason of PodsReady=False for a job whose pods of that stage, counted from 1, are late.
@@ -42,5 +42,5 @@ func UnreadySince(wl *kueue.Workload) time.Time {
 // SetUnready sets PodsReady=False, and begins its timeout at a given time even if it was false before.
 func SetUnready(wl *kueue.Workload, reason, message string, since time.Time) {
 	SetCondition(wl, PodsReady, false, reason, message, since)
-	Condition(wl, PodsReady).LastTransitionTime = stamp(since)
+	Condition(wl, PodsReady).LastTransitionTime = storedTime(since)
 }

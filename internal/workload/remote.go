@@ -30,7 +30,7 @@ const (
 // SetCheckState sets the state of an admission check.
 func SetCheckState(check *kueue.AdmissionCheckState, state kueue.CheckState, message string, now time.Time) {
 	if check.State != state {
-		check.LastTransitionTime = stamp(now)
+		check.LastTransitionTime = storedTime(now)
 	}
 	check.State, check.Message = state, strings.ToValidUTF8(message[:min(len(message), longestMessage)], "")
 }
@@ -44,7 +44,7 @@ func Worker(wl *kueue.Workload) string {
 }
 
 // LeavingWorker reports whether the job of wl is being taken off a worker. Until that is done it may have pods there,
-// whatever it shows here, so wl must neither give up its quota nor make way for another Workload.
+// whatever its status here says, so wl must neither give up its quota nor be replaced by another Workload.
 func LeavingWorker(wl *kueue.Workload) bool { return Worker(wl) != "" && Leaving(wl) }
 
 // Dispatch gives the job of wl to a worker.
@@ -62,7 +62,7 @@ func Undispatch(wl *kueue.Workload) {
 // FromManager reports whether a manager cluster made obj.
 func FromManager(obj metav1.Object) bool { return obj.GetLabels()[OriginLabel] != "" }
 
-// Unadopted reports whether wl is a manager's offer, which no job has adopted yet.
+// Unadopted reports whether wl is a copy that a manager has made on this worker, and no job has adopted yet.
 func Unadopted(wl *kueue.Workload) bool {
 	return FromManager(wl) && len(wl.OwnerReferences) == 0 && !slices.Contains(wl.Finalizers, Finalizer)
 }

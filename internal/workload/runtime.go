@@ -9,7 +9,7 @@ import (
 )
 
 // RunTimeLimited marks a reservation that took its queue's default run time. Its message is that duration,
-// and is a stored format. Being part of the reservation, it never changes for a job that runs.
+// and is a stored format. It is part of the reservation, so an edit of the default does not affect a job that runs.
 const RunTimeLimited = "sluice.dev/RunTimeLimited"
 
 // CausePreemptionLimit is the cause of a deactivation for a QueuePolicy's maxPreemptions.

@@ -22,13 +22,13 @@ func stillReclaimable(wl *kueue.Workload) (count int32, fewer bool) {
 	return count, err == nil && count < wl.Status.ReclaimablePods[0].Count
 }
 
-// WithWantedPods returns a shallow copy of wl that has the reclaimable pods back which it asks for: some if it ScalesUp,
-// and otherwise all.
+// WithWantedPods returns a shallow copy of wl in which the pods that it wants back are no longer reclaimable. Those are
+// as many as WantedAnnotation says if it ScalesUp, and otherwise all.
 func WithWantedPods(wl *kueue.Workload) *kueue.Workload {
-	regrown := *wl
-	regrown.Status.ReclaimablePods = nil
+	grown := *wl
+	grown.Status.ReclaimablePods = nil
 	if count, asks := stillReclaimable(wl); asks && count > 0 {
-		regrown.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: wl.Spec.PodSets[0].Name, Count: count}}
+		grown.Status.ReclaimablePods = []kueue.ReclaimablePod{{Name: wl.Spec.PodSets[0].Name, Count: count}}
 	}
-	return &regrown
+	return &grown
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
-// KindAnnotation, on a Workload whose job a JobKind describes, names that JobKind. It tells such a
-// Workload from another controller's after the JobKind has gone.
+// KindAnnotation, on a Workload whose job a JobKind describes, names that JobKind. It distinguishes
+// such a Workload from another controller's after the JobKind has gone.
 const KindAnnotation = "sluice.dev/job-kind"
 
 // Source says how the template of a pod set relates to its pods.
@@ -22,7 +22,7 @@ const (
 	Template Source = iota
 	// ExistingPod means that it was copied from a pod, which the API server has defaulted and accepted already.
 	ExistingPod
-	// Placeholder means that it may only state amounts, in a form that no pod could have.
+	// Placeholder means that it may serve only to state amounts, and need not be valid as a pod.
 	Placeholder
 )
 

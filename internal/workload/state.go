@@ -34,7 +34,7 @@ func Active(wl *kueue.Workload) bool {
 	return ptr.Deref(wl.Spec.Active, true)
 }
 
-// Leaving reports whether the job of a Workload that holds quota has to stop and give it back.
+// Leaving reports whether the job of a Workload that has quota has to stop and give it back.
 func Leaving(wl *kueue.Workload) bool {
 	return Is(wl, Evicted) || !Active(wl) || wl.DeletionTimestamp != nil
 }
@@ -64,12 +64,12 @@ func Waits(wl *kueue.Workload) bool {
 	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HasQuota(wl) && !OnHold(wl)
 }
 
-// OfGroup reports whether wl stands for a set of pods, which it does with or without owners.
+// OfGroup reports whether wl stands for a set of pods. Such a Workload may have no owners.
 func OfGroup(wl *kueue.Workload) bool {
 	return wl.Annotations[GroupAnnotation] == "true"
 }
 
-// OfOnePod reports whether wl is for a pod that is in no group. Nothing would make that again once it is deleted.
+// OfOnePod reports whether wl is for a pod that is in no group. No controller would recreate such a pod.
 func OfOnePod(wl *kueue.Workload) bool {
 	owner := metav1.GetControllerOfNoCopy(wl)
 	return owner != nil && owner.APIVersion == "v1" && owner.Kind == "Pod"
@@ -80,7 +80,8 @@ func OwnedBy(wl *kueue.Workload, uid types.UID) bool {
 	return slices.ContainsFunc(wl.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
 }
 
-// Ownerless reports whether no job's controller looks after wl. A pod group's may outlive its pods.
+// Ownerless reports whether no job's controller looks after wl. The Workload of a pod group is looked after even when
+// it has no owners, since it may outlive its pods.
 func Ownerless(wl *kueue.Workload) bool {
 	return len(wl.OwnerReferences) == 0 && (!OfGroup(wl) || Unadopted(wl))
 }

@@ -13,7 +13,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// The schema allows far more, but a longer message only burdens every watcher.
+// The schema allows far more, but a longer message costs every watcher bandwidth and memory.
 const longestMessage = 4096
 
 // EditStatus returns a copy of wl whose status may be changed. The rest is shared with wl.
@@ -37,23 +37,23 @@ func SetCondition(wl *kueue.Workload, conditionType string, isTrue bool, reason,
 	}
 	meta.SetStatusCondition(&wl.Status.Conditions, metav1.Condition{
 		Type: conditionType, Status: status, Reason: reason, Message: message,
-		ObservedGeneration: wl.Generation, LastTransitionTime: stamp(now),
+		ObservedGeneration: wl.Generation, LastTransitionTime: storedTime(now),
 	})
 }
 
-// removeCondition looks first, since the library copies all conditions even if it finds none to remove.
+// removeCondition checks for the condition first, since the library copies all conditions even if it finds none to remove.
 func removeCondition(wl *kueue.Workload, conditionType string) (removed bool) {
 	return Condition(wl, conditionType) != nil && meta.RemoveStatusCondition(&wl.Status.Conditions, conditionType)
 }
 
-// stamp returns now as it will be stored.
-func stamp(now time.Time) metav1.Time {
+// storedTime returns now as the API server will store it, in whole seconds.
+func storedTime(now time.Time) metav1.Time {
 	return metav1.NewTime(now.Truncate(time.Second))
 }
 
 // Reserve gives wl its quota and the admission checks that go with it, and admits it if those allow.
 func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, now time.Time) {
-	// Another controller may have cleared the last admission, and left what was said of that run.
+	// Another controller may have cleared the last admission, and left the conditions of that run.
 	endRun(wl, now)
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
@@ -68,7 +68,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	AdmitIfReady(wl, now)
 }
 
-// AdmitIfReady admits a Workload that holds quota and whose checks are all Ready, once its pods are placed.
+// AdmitIfReady admits a Workload that has quota and whose checks are all Ready, once its pods are placed.
 func AdmitIfReady(wl *kueue.Workload, now time.Time) {
 	if HasQuota(wl) && !Leaving(wl) && !Is(wl, Admitted) && ChecksReady(wl) && !AwaitsTopology(wl) {
 		SetCondition(wl, Admitted, true, Admitted, admittedMessage, now)
@@ -112,7 +112,7 @@ func Preempt(wl *kueue.Workload, how, message string, now time.Time) {
 
 // Release gives back the quota of wl, whose job must have no pods left. The reason and message become
 // those of QuotaReserved=False. A job on a worker cluster may have pods that do not show here, so its Workload is
-// evicted instead, and can be released once it is no longer LeavingWorker.
+// evicted instead, and can be released once LeavingWorker is false.
 func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	if HasQuota(wl) && Worker(wl) != "" {
 		Evict(wl, ReasonAdmissionCheck, "", message, now)
@@ -122,7 +122,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
 	SetCondition(wl, QuotaReserved, false, reason, message, now)
 	SetDefaultRunTime(wl, 0, now)
-	// What the checks approved was this reservation.
+	// The checks approved only this reservation, so the next one must pass them again.
 	ResetChecks(wl, now)
 	if removeCondition(wl, PodsWanted) {
 		wl.Status.ReclaimablePods = nil
@@ -134,7 +134,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 }
 
-// endRun takes back the conditions that speak of a run, and adds up its time.
+// endRun resets the conditions that describe a run, and adds its length to the accumulated execution time.
 func endRun(wl *kueue.Workload, now time.Time) {
 	if Is(wl, Admitted) {
 		// A run that was ended for its length must not count against a reactivated Workload.

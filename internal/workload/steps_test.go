@@ -61,8 +61,8 @@ func TestResetChecks(t *testing.T) {
 	}
 	want := []kueue.AdmissionCheckState{
 		{State: kueue.CheckPending, RetryCount: new(int32(1))},
-		{State: kueue.CheckPending, RetryCount: new(int32(2)), RequeueAfterSeconds: new(int32(5)), LastTransitionTime: stamp(now)},
-		{State: kueue.CheckPending, LastTransitionTime: stamp(now)},
+		{State: kueue.CheckPending, RetryCount: new(int32(2)), RequeueAfterSeconds: new(int32(5)), LastTransitionTime: storedTime(now)},
+		{State: kueue.CheckPending, LastTransitionTime: storedTime(now)},
 	}
 	if diff := cmp.Diff(want, wl.Status.AdmissionChecks); diff != "" {
 		t.Errorf("checks (-want +got):\n%s", diff)

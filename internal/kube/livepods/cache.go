@@ -8,7 +8,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
 	"github.com/sluice/sluice/internal/engine/live"
@@ -40,31 +40,32 @@ var (
 
 // Cache has objects of type *live.Pod.
 type Cache struct {
+	clock    clock.PassiveClock
 	client   kubernetes.Interface
 	metadata metadata.Interface
 	informer cache.SharedIndexInformer
 	// watchers are told of each pod that changes or is written off.
 	watchers []func(*live.Pod)
-	// timers tell the watchers of a pod again, at a moment that no event marks.
+	// timers notify the watchers of a pod at a deadline, since no event of the informer marks that.
 	timers *loop.Loop[cache.ObjectName]
-	// standstills maps the UID of a Workload to a standstill. Forgetting one only makes its wait begin again.
-	standstills *lru.Cache
+	// progress maps the UID of a Workload to its stopProgress. Forgetting one only makes its wait begin again.
+	progress *lru.Cache
 	// deletions maps the name of a Workload to when one of its pods was last deleted. Forgetting one costs a request.
 	deletions *lru.Cache
 }
 
 // New returns a Cache that has not been started.
-func New(client kubernetes.Interface, meta metadata.Interface) (*Cache, error) {
+func New(client kubernetes.Interface, meta metadata.Interface, clock clock.WithTicker) (*Cache, error) {
 	indexers := cache.Indexers{byWorkload: func(obj any) ([]string, error) { return []string{obj.(*live.Pod).Workload().String()}, nil }}
-	c := &Cache{client: client, metadata: meta, standstills: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
+	c := &Cache{clock: clock, client: client, metadata: meta, progress: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
 	c.informer = coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, indexers, func(opts *metav1.ListOptions) {
 		opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
-		// Nothing may be charged or freed by what a lagging API server remembers.
+		// Version 0 may be answered from the cache of a lagging API server, by which nothing may be charged or freed.
 		if opts.ResourceVersion == "0" {
 			opts.ResourceVersion = ""
 		}
 	})
-	c.timers = loop.New("pod-timers", loop.Options{}, c.remind)
+	c.timers = loop.New("pod-timers", loop.Options{Clock: clock}, c.checkDeadline)
 	_, err := loop.Watch(c.informer, c.changed)
 	return c, errors.Join(err, c.informer.SetTransform(trim))
 }
@@ -80,7 +81,7 @@ func trim(obj any) (any, error) {
 // the cache may be ahead of it. Watch must be called before Run, and touched may be called on several goroutines.
 func (c *Cache) Watch(touched func(*live.Pod)) { c.watchers = append(c.watchers, touched) }
 
-func (c *Cache) tell(pod *live.Pod) {
+func (c *Cache) notify(pod *live.Pod) {
 	for _, touched := range c.watchers {
 		touched(pod)
 	}
@@ -89,27 +90,27 @@ func (c *Cache) tell(pod *live.Pod) {
 func (c *Cache) changed(old, cur *live.Pod) {
 	c.noteDeletion(cmp.Or(cur, old))
 	if old != nil && (cur == nil || cur.Workload() != old.Workload()) {
-		c.tell(old)
+		c.notify(old)
 	}
 	if cur == nil {
 		return
 	}
-	c.tell(cur)
+	c.notify(cur)
 	if cur.Terminating() {
 		c.timers.Add(cache.MetaObjectToName(cur))
 	}
 }
 
-// remind tells the watchers of a pod, unless that has yet to be written off.
-func (c *Cache) remind(_ context.Context, name cache.ObjectName) error {
+// checkDeadline notifies the watchers of a pod. For a terminating pod that still counts, it waits until that is written off.
+func (c *Cache) checkDeadline(_ context.Context, name cache.ObjectName) error {
 	pod := loop.Cached[live.Pod](c.informer.GetStore(), name)
 	if pod == nil {
 		return nil
 	}
-	if pod.Terminating() && pod.Live(time.Now()) {
-		c.timers.AddAfter(name, time.Until(live.WrittenOff(&pod.ObjectMeta)))
+	if now := c.clock.Now(); pod.Terminating() && pod.Live(now) {
+		c.timers.AddAfter(name, live.WrittenOff(&pod.ObjectMeta).Sub(now))
 	} else {
-		c.tell(pod)
+		c.notify(pod)
 	}
 	return nil
 }
@@ -142,7 +143,7 @@ func (c *Cache) Started(workload types.NamespacedName) []*live.Pod {
 
 // Live returns the pods that a Workload is charged for now, in no order.
 func (c *Cache) Live(wl metav1.Object) []*live.Pod {
-	now := time.Now()
+	now := c.clock.Now()
 	pods := c.Started(nameOf(wl))
 	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return !pod.Live(now) })
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// justNow is how old the deletion of a pod may be to count as the answer to a stop whose time is not stored.
-const justNow = 2 * time.Second
+// If the time at which a job was stopped is not stored, a pod that was deleted within this long is taken to have been
+// deleted because of that stop.
+const recently = 2 * time.Second
 
 // noteDeletion remembers when a pod of a Workload was last deleted.
 func (c *Cache) noteDeletion(pod *live.Pod) {
@@ -26,21 +27,21 @@ func (c *Cache) noteDeletion(pod *live.Pod) {
 	}
 }
 
-// Confirm fails with a conflict if a pod of wl, whose job has been stopped or deleted, is stored but not cached. It is
+// Confirm fails with write.ErrStale if a pod of wl, whose job has been stopped or deleted, is stored but not cached. It is
 // called before the admission of wl stops counting, since a pod that the cache has yet to show would then run uncharged.
 //
-// As a rule this costs no request. A watch is ordered, so a cache that has seen a pod deleted in answer to the stop has
+// As a rule this costs no request. A watch is ordered, so a cache that has seen a pod deleted because of the stop has
 // seen every pod that was made before the stop.
 func (c *Cache) Confirm(ctx context.Context, wl *kueue.Workload) error {
 	if !workload.HasQuota(wl) || !workload.Is(wl, workload.Admitted) {
 		return nil
 	}
-	stopped := time.Now().Add(-justNow)
+	stopped := c.clock.Now().Add(-recently)
 	if workload.Is(wl, workload.Evicted) {
 		stopped = workload.Condition(wl, workload.Evicted).LastTransitionTime.Time
 	} else if wl.DeletionTimestamp != nil {
 		// The garbage collector deletes the pods and the Workload of a deleted job at about the same time.
-		stopped = wl.DeletionTimestamp.Add(-justNow)
+		stopped = wl.DeletionTimestamp.Add(-recently)
 	}
 	if deleted, seen := c.deletions.Get(nameOf(wl)); seen && !deleted.(time.Time).Before(stopped) {
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/yaml"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -42,7 +43,7 @@ func TestTheMemoryOfTenThousandRunningPods(t *testing.T) {
 		for i := range pods {
 			pods[i], _ = yaml.YAMLToJSON(fmt.Appendf(nil, runningPod, i, i/c.podsPerJob))
 		}
-		cached, err := New(nil, nil)
+		cached, err := New(nil, nil, clock.RealClock{})
 		if err != nil {
 			t.Fatal(err)
 		}

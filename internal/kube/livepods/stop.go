@@ -18,44 +18,44 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// standstill is since when a Workload that has to stop has had that many pods which nobody has deleted.
-type standstill struct {
+// stopProgress records how many pods of a stopped job nobody has deleted yet, and when that number last fell.
+type stopProgress struct {
 	since time.Time
 	count int
-	// first is one of the pods. It tells them from those of a later run.
+	// first is one of those pods. Once it is gone the wait begins again, since the others may be of a later run.
 	first types.UID
 }
 
-// StopIfAbandoned is Stop for a job that has been suspended, and says that it has stopped. Its controller may still be
+// StopIfAbandoned is Stop for a suspended job that reports that it has stopped. Its controller may still be
 // deleting the pods, and would count one that somebody else deletes as a failure of the job. So they are left alone for
-// as long as their number keeps falling. Watch tells when that wait is over.
+// as long as their number keeps falling. Watchers are notified when that wait is over.
 func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
 	pods := c.Live(wl)
 	staying := slices.DeleteFunc(slices.Clone(pods), (*live.Pod).Terminating)
 	if len(staying) == 0 {
-		c.standstills.Remove(wl.GetUID())
+		c.progress.Remove(wl.GetUID())
 		return len(pods) == 0, nil
 	}
 	first := slices.MinFunc(staying, func(a, b *live.Pod) int { return cmp.Compare(a.UID, b.UID) })
-	seen, _ := c.standstills.Get(wl.GetUID())
-	still, _ := seen.(standstill)
-	if len(staying) < still.count || !slices.ContainsFunc(staying, func(pod *live.Pod) bool { return pod.UID == still.first }) {
-		still = standstill{since: time.Now(), first: first.UID}
+	seen, _ := c.progress.Get(wl.GetUID())
+	last, _ := seen.(stopProgress)
+	if len(staying) < last.count || !slices.ContainsFunc(staying, func(pod *live.Pod) bool { return pod.UID == last.first }) {
+		last = stopProgress{since: c.clock.Now(), first: first.UID}
 	}
-	still.count = len(staying)
-	c.standstills.Add(wl.GetUID(), still)
-	if left := workload.PodCleanupTimeout - time.Since(still.since); left > 0 {
+	last.count = len(staying)
+	c.progress.Add(wl.GetUID(), last)
+	if left := workload.PodCleanupTimeout - c.clock.Since(last.since); left > 0 {
 		c.timers.AddAfter(cache.MetaObjectToName(first), left)
 		return false, nil
 	}
 	return c.Stop(ctx, writer, wl, why, confirm)
 }
 
-// Stop deletes the live pods of a Workload that no job's controller is going to, and reports whether it has none left.
+// Stop deletes the live pods of a Workload where no job's controller will, and reports whether it has none left.
 // Each pod gets its grace period, and its end is an event for Watch.
 //
 // The caches of pods, Workloads and jobs move independently, so these pods could belong to a later run than the caller
-// knows of. Before it deletes any, Stop therefore calls confirm, which must fail unless the caller's reason still holds.
+// knows of. Before it deletes any, Stop therefore calls confirm, which must fail unless the caller's reason is still true.
 func (c *Cache) Stop(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
 	pods := c.Live(wl)
 	if len(pods) == 0 {

@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 )
 
-// post returns a ledger that has also counted the time up to until, and the resource-seconds that this added.
-func post(read *sluice.UsageLedger, used spans, until int64) (*sluice.UsageLedger, map[engine.FlavorResource]float64) {
+// addUsage returns a copy of a ledger that has also counted the time up to until, and the resource-seconds that this added.
+func addUsage(read *sluice.UsageLedger, used spans, until int64) (*sluice.UsageLedger, map[engine.FlavorResource]float64) {
 	ledger, added := read.DeepCopy(), map[engine.FlavorResource]float64{}
 	ledger.CountedUntil = metav1.Unix(until, 0)
 	for s, amount := range used {
