@@ -64,7 +64,7 @@ waitForPodsReady: {blockAdmission: true, requeuingStrategy: {timestamp: Creation
 		}},
 		FairSharing:    []engine.Strategy{engine.FinalShare, engine.InitialShare},
 		UsageSharing:   &engine.UsageSharing{HalfLife: time.Hour, Interval: time.Minute, Weights: map[corev1.ResourceName]float64{"cpu": 2}},
-		BlockAdmission: true, KeepPlaceAfterTimeout: true,
+		BlockAdmission: true, KeepPositionAfterTimeout: true,
 	})
 }
 

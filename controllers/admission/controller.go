@@ -48,7 +48,7 @@ type Controller struct {
 	sources []*source
 	// These are among the sources.
 	workloads *source
-	ground    ground
+	placement placementSources
 
 	// passes has one worker, so that the results of two passes never overtake each other.
 	passes   *loop.Loop[passKind]

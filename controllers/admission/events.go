@@ -26,8 +26,8 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 			effects = append(effects, write.Detail(write.Normal(self, workload.Admitted, "Admitted by ClusterQueue "+d.Admission.ClusterQueue)))
 		}
 	case engine.Postpone:
-		if d.Cause.Warning {
-			effects = append(effects, write.Warning(self, secondPassFailed, d.Cause.Message))
+		if d.Cause.Warning() {
+			effects = append(effects, write.Warning(self, secondPassFailed, d.Cause.Message()))
 		}
 	case engine.Evict:
 		evicted := workload.Condition(want, workload.Evicted)
@@ -68,7 +68,7 @@ func causeEvents(d *engine.Decision, want *kueue.Workload) []write.Effect {
 	switch {
 	case d.Action == engine.Admit:
 		return events
-	case d.Cause.Warning:
+	case d.Cause.Warning():
 		events = append(events, write.Warning(job, after.Reason, after.Message))
 	default:
 		events = append(events, write.Normal(job, after.Reason, after.Message))

@@ -3,11 +3,14 @@ package admission
 import (
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/generated/informers/externalversions"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // source is one kind that the engine reads. Events only say which key to look at: the store runs ahead
@@ -29,27 +32,19 @@ func (c *Controller) newSource(store keyed) *source {
 	return s
 }
 
-func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) error {
-	ours := kueue.Kueue().V1beta2()
-	topologies, workloads := ours.Topologies().Informer(), ours.Workloads().Informer()
-	c.ground = ground{nodes: c.newSource(nothing{}), pods: c.newSource(nothing{}), topologyStore: topologies.GetStore()}
-	for _, informer := range []cache.SharedIndexInformer{
-		kube.Core().V1().Namespaces().Informer(),
-		kube.Core().V1().LimitRanges().Informer(),
-		kube.Node().V1().RuntimeClasses().Informer(),
-		ours.ResourceFlavors().Informer(),
-		topologies,
-		ours.AdmissionChecks().Informer(),
-		ours.Cohorts().Informer(),
-		kueue.Sluice().V1alpha1().QueuePolicies().Informer(),
-		ours.ClusterQueues().Informer(),
-		ours.LocalQueues().Informer(),
-		workloads,
-	} {
+// watch feeds the engine each of its inputs.
+func (c *Controller) watch(ours externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) error {
+	topologies, workloads := ours.Kueue().V1beta2().Topologies().Informer(), ours.Kueue().V1beta2().Workloads().Informer()
+	c.placement = placementSources{nodes: c.newSource(emptyStore{}), pods: c.newSource(emptyStore{}), topologyStore: topologies.GetStore()}
+	for _, input := range engine.Inputs {
+		informer, err := informerFor(input.Kind, ours, kube)
+		if err != nil {
+			return err
+		}
 		s := c.newSource(informer.GetStore())
 		switch informer {
 		case topologies:
-			c.ground.topologies, s.store = s, nothing{}
+			c.placement.topologies, s.store = s, emptyStore{}
 		case workloads:
 			c.workloads = s
 		}
@@ -64,6 +59,18 @@ func (c *Controller) watch(kueue externalversions.SharedInformerFactory, kube in
 		}
 	}
 	return nil
+}
+
+func informerFor(kind schema.GroupVersionKind, ours externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) (cache.SharedIndexInformer, error) {
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	if informer, err := ours.ForResource(resource); err == nil {
+		return informer.Informer(), nil
+	}
+	informer, err := kube.ForResource(resource)
+	if err != nil {
+		return nil, fmt.Errorf("watching for the engine: %w", err)
+	}
+	return informer.Informer(), nil
 }
 
 // feed shows the engine what the store has under key.

@@ -10,7 +10,7 @@ import (
 )
 
 // Fork returns what it takes to build another engine in the same state: the Workloads, and the other objects.
-// It holds up admission only for as long as it takes to copy pointers.
+// It delays admission only for as long as it takes to copy pointers.
 func (c *Controller) Fork() (engine.Snapshot, []metav1.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

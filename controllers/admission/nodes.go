@@ -11,19 +11,19 @@ import (
 	"github.com/sluice/sluice/internal/kube/nodes"
 )
 
-// ground is the sources that placement reads. They are empty unless nodes and pods have been read in full: to
+// placementSources are the sources that placement reads. They are empty unless nodes and pods have been read in full: to
 // the engine, a Topology does not exist until then.
-type ground struct {
+type placementSources struct {
 	nodes, pods, topologies *source
 	topologyStore           cache.Store
 }
 
 // FeedNodes shows the engine the Topologies together with caches that have synced or, given nil, none of them.
 func (c *Controller) FeedNodes(caches *nodes.Caches) (err error) {
-	g := c.ground
-	var nodeStore, podStore, topologyStore keyed = nothing{}, nothing{}, nothing{}
+	g := c.placement
+	var nodeStore, podStore, topologyStore keyed = emptyStore{}, emptyStore{}, emptyStore{}
 	if caches != nil {
-		nodeStore, podStore, topologyStore = caches.Nodes.GetStore(), usages{caches.Pods.GetStore()}, g.topologyStore
+		nodeStore, podStore, topologyStore = caches.Nodes.GetStore(), podUsages{caches.Pods.GetStore()}, g.topologyStore
 		err = errors.Join(
 			watchChanges(c, g.nodes, caches.Nodes, (*placement.Node).Equal),
 			watchChanges(c, g.pods, caches.Pods, func(old, cur *nodes.Pod) bool { return old.Usage == cur.Usage }),
@@ -52,10 +52,10 @@ func watchChanges[T any](c *Controller, s *source, informer cache.SharedInformer
 	return err
 }
 
-// usages is a store of pods, as the engine sees them.
-type usages struct{ cache.Store }
+// podUsages is a store of pods, as the engine sees them.
+type podUsages struct{ cache.Store }
 
-func (u usages) GetByKey(key string) (item any, exists bool, err error) {
+func (u podUsages) GetByKey(key string) (item any, exists bool, err error) {
 	item, _, err = u.Store.GetByKey(key)
 	if pod, _ := item.(*nodes.Pod); pod != nil && pod.Usage != nil {
 		return pod.Usage, true, err
@@ -63,7 +63,7 @@ func (u usages) GetByKey(key string) (item any, exists bool, err error) {
 	return nil, false, err
 }
 
-type nothing struct{}
+type emptyStore struct{}
 
-func (nothing) GetByKey(string) (item any, exists bool, err error) { return nil, false, nil }
-func (nothing) ListKeys() []string                                 { return nil }
+func (emptyStore) GetByKey(string) (item any, exists bool, err error) { return nil, false, nil }
+func (emptyStore) ListKeys() []string                                 { return nil }

@@ -45,7 +45,7 @@ func statusStep(stored, want any) step {
 func clusterQueueStep(cq *kueue.ClusterQueue, report engine.ClusterQueueReport, now time.Time) step {
 	// Until the engine has seen a deletion, it may still reserve quota in the queue.
 	behind := report.Object == nil || !sameSpec(report.Object, cq)
-	if s := finalizerStep(cq, func(string) bool { return behind || report.Holders > 0 }); s.finalizers != nil {
+	if s := finalizerStep(cq, func(string) bool { return behind || report.WithQuota > 0 }); s.finalizers != nil {
 		return s
 	}
 	if behind {

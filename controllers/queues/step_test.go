@@ -75,7 +75,7 @@ func TestClusterQueueStep(t *testing.T) {
 		"the finalizer comes first": {object(2), object(1), engine.ClusterQueueReport{}, step{finalizers: []string{workload.Finalizer}}},
 		"an edit is not yet seen":   {object(2, workload.Finalizer), kept, engine.ClusterQueueReport{}, step{engineBehind: true}},
 		"nor is a deletion":         {deleted(kept), kept, engine.ClusterQueueReport{}, step{engineBehind: true}},
-		"deleted and in use":        {deleted(kept), deleted(kept), engine.ClusterQueueReport{Holders: 1}, step{}},
+		"deleted and in use":        {deleted(kept), deleted(kept), engine.ClusterQueueReport{WithQuota: 1}, step{}},
 		"deleted and empty":         {deleted(kept), deleted(kept), engine.ClusterQueueReport{}, step{finalizers: []string{}}},
 		"a new share keeps the time of the condition": {kept, kept, engine.ClusterQueueReport{WeightedShare: new(int64(7))},
 			step{status: kueue.ClusterQueueStatus{Conditions: idle.Conditions, FairSharing: &kueue.FairSharingStatus{WeightedShare: 7}}}},

@@ -26,7 +26,7 @@ func (s spans) add(r run, to int64) {
 	if to <= r.from {
 		return
 	}
-	for _, used := range r.holdings {
+	for _, used := range r.charges {
 		key := span{used.FlavorResource, r.from, to}
 		s[key] = s[key].Plus(used.Amount)
 	}
@@ -34,8 +34,8 @@ func (s spans) add(r run, to int64) {
 
 // run is what an admitted Workload has used since it was admitted or last changed its size.
 type run struct {
-	from     int64
-	holdings []engine.Holding
+	from    int64
+	charges []engine.Charge
 }
 
 // account has the runs of one LocalQueue.
@@ -97,11 +97,11 @@ func (m *meter) observe(old, cur *kueue.Workload, now int64) {
 	}
 	switch {
 	case goesOn:
-		m.accountOf(cur).running[cur.UID] = run{now, engine.Holdings(cur)}
+		m.accountOf(cur).running[cur.UID] = run{now, engine.ChargesOf(cur)}
 	case running(cur):
-		m.accountOf(cur).running[cur.UID] = run{changedAt(cur, workload.Admitted), engine.Holdings(cur)}
+		m.accountOf(cur).running[cur.UID] = run{changedAt(cur, workload.Admitted), engine.ChargesOf(cur)}
 	case admitted(cur) && !sameRun && workload.Is(cur, workload.Finished):
-		m.accountOf(cur).ended.add(run{changedAt(cur, workload.Admitted), engine.Holdings(cur)}, endOf(cur, now))
+		m.accountOf(cur).ended.add(run{changedAt(cur, workload.Admitted), engine.ChargesOf(cur)}, endOf(cur, now))
 	}
 }
 
@@ -117,11 +117,11 @@ func (m *meter) observeExtras(changed []engine.Extra, now int64) {
 		a.ended.add(a.running[key], now)
 		delete(a.running, key)
 		switch {
-		case len(extra.Holdings) == 0:
+		case len(extra.Charges) == 0:
 		case extra.Since.IsZero():
-			a.running[key] = run{now, extra.Holdings}
+			a.running[key] = run{now, extra.Charges}
 		default:
-			a.running[key] = run{min(extra.Since.Unix(), now), extra.Holdings}
+			a.running[key] = run{min(extra.Since.Unix(), now), extra.Charges}
 		}
 	}
 }

@@ -24,7 +24,7 @@ func (s *Settings) Engine() engine.Config {
 	}
 	if wait := s.WaitForPodsReady; wait != nil {
 		c.BlockAdmission = wait.BlockAdmission
-		c.KeepPlaceAfterTimeout = wait.RequeuingStrategy.Timestamp == Creation
+		c.KeepPositionAfterTimeout = wait.RequeuingStrategy.Timestamp == Creation
 	}
 	return c
 }

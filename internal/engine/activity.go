@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -26,8 +27,6 @@ const (
 const (
 	multiClusterController = "kueue.x-k8s.io/multikueue"
 	provisioningController = "kueue.x-k8s.io/provisioning-request"
-	// A message names this many objects of one kind, which bounds its length.
-	mostNamed = 8
 )
 
 // problems collects all that is wrong with a queue. The first gives the reason.
@@ -57,27 +56,20 @@ func quoted(names []string) string {
 	for i, name := range names {
 		parts[i] = fmt.Sprintf("%q", name)
 	}
-	return listed(parts, ", ")
-}
-
-func listed(parts []string, separator string) string {
-	if len(parts) > mostNamed {
-		parts = append(parts[:mostNamed:mostNamed], fmt.Sprintf("and %d more", len(parts)-mostNamed))
-	}
-	return strings.Join(parts, separator)
+	return cause.List(parts, ", ")
 }
 
 // whyInactive returns the zero Activity if nothing keeps cq from admitting.
-func (e *Engine) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
+func (cat *catalog) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
 	if cq.DeletionTimestamp != nil {
 		return Activity{Reason: ReasonTerminating, Message: "it is being deleted"}
 	}
 	var missingFlavors, missingTopologies []string
 	for _, group := range cq.Spec.ResourceGroups {
 		for _, quotas := range group.Flavors {
-			if flavor := e.flavors[quotas.Name]; flavor == nil {
+			if flavor := cat.flavors[quotas.Name]; flavor == nil {
 				missingFlavors = append(missingFlavors, quotas.Name)
-			} else if name := flavor.Spec.TopologyName; name != "" && e.topologies[name] == nil {
+			} else if name := flavor.Spec.TopologyName; name != "" && cat.topologies[name] == nil {
 				missingTopologies = append(missingTopologies, name)
 			}
 		}
@@ -85,7 +77,7 @@ func (e *Engine) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
 	var found problems
 	found.add(workload.QueueStopped(cq.Spec.StopPolicy), ReasonStopped, "its stopPolicy is "+string(cq.Spec.StopPolicy))
 	found.addNamed(missingFlavors, "FlavorNotFound", "ResourceFlavor %s does not exist")
-	if dispatches := e.checkProblems(cq, &found); !dispatches {
+	if dispatches := cat.checkProblems(cq, &found); !dispatches {
 		found.addNamed(missingTopologies, "TopologyNotFound", "Topology %s does not exist")
 	}
 	found.addNamed(cycle, reasonCohortCycle, "the parents of Cohort %s form a cycle")
@@ -93,14 +85,14 @@ func (e *Engine) whyInactive(cq *kueue.ClusterQueue, cycle []string) Activity {
 }
 
 // checkProblems adds what is wrong with the admission checks, and reports whether one dispatches to other clusters.
-func (e *Engine) checkProblems(cq *kueue.ClusterQueue, found *problems) (dispatches bool) {
+func (cat *catalog) checkProblems(cq *kueue.ClusterQueue, found *problems) (dispatches bool) {
 	if cq.Spec.AdmissionChecksStrategy == nil {
 		return false
 	}
 	var missing, inactive, dispatching, perFlavor []string
 	provisions := false
 	for _, rule := range cq.Spec.AdmissionChecksStrategy.AdmissionChecks {
-		check := e.checks[rule.Name]
+		check := cat.checks[rule.Name]
 		if check == nil {
 			missing = append(missing, rule.Name)
 			continue

@@ -2,155 +2,147 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/workload"
 )
 
-// foremost is what a queue with backfill keeps from later Workloads. It is worked out when an offer has to be
-// held against it, and lasts until the round ends or makes a decision that it cannot follow.
-type foremost struct {
-	// holder is the first waiting Workload that could ever fit and is within its caps. It may be nil.
-	holder *entry
-	place  *place
-	// commits is the engine's count while the rest is true.
-	commits int
+// In a queue with backfill, the first waiting Workload has a slot: the time at which it is sure to fit (see slot.go). A later
+// Workload may start only if it does not delay that. This file judges offers against the slots of a tree.
+
+// backfill is that of one tree. The zero value is for a tree in which no queue has it.
+type backfill struct {
+	queues []*backfillQueue
+	// deferred has the lines that were refused an offer in this round, and for each the queue whose slot it would delay.
+	deferred map[*line]*clusterQueue
 }
 
-func (e *Engine) foremostIn(q *clusterQueue) *foremost {
-	if q.foremost == nil || q.foremost.commits != e.commits {
-		q.foremost = &foremost{commits: e.commits}
-		if l := q.placeLine(); l != nil {
-			q.foremost.holder = l.head
+// backfillQueue is what one queue keeps from later Workloads. It is worked out only when an offer has to be checked against
+// it, and lasts until the round ends or makes a decision that it cannot follow.
+type backfillQueue struct {
+	*clusterQueue
+	// owner is the Workload that has the slot. Both may be nil.
+	owner *entry
+	slot  *slot
+	// version is the searcher's while these are true, or else noVersion.
+	version int
+}
+
+const noVersion = -1
+
+func newBackfill(queues []*clusterQueue) backfill {
+	b := backfill{deferred: map[*line]*clusterQueue{}}
+	for _, q := range queues {
+		if q.rules.Backfill {
+			b.queues = append(b.queues, &backfillQueue{clusterQueue: q, version: noVersion})
 		}
 	}
-	return q.foremost
+	return b
 }
 
-// placeLine returns the line of the Workload that holds the place, or nil.
-func (q *clusterQueue) placeLine() *line {
-	return q.firstLineThat(func(l *line) bool { return !l.capped() && l.plan.possible() && !l.plan.outgrowsNodes() })
+func (b *backfill) inUse() bool         { return len(b.queues) > 0 }
+func (b *backfill) defersAny() bool     { return len(b.deferred) > 0 }
+func (b *backfill) defers(l *line) bool { return b.deferred[l] != nil }
+
+// reset begins a round. Any change may have moved the slots, so the deferred lines get another turn.
+func (b *backfill) reset() {
+	for _, q := range b.queues {
+		q.owner, q.slot, q.version = nil, nil, noVersion
+	}
+	for l := range b.deferred {
+		if l.queue != nil {
+			l.queue.newHead = true
+		}
+	}
+	clear(b.deferred)
 }
 
-// keepsPlaces reports whether w can take an offer without delaying a Workload that holds a place. If not,
-// its line is evaluated again in the tree's next round, since any change may move the place.
-func (e *Engine) keepsPlaces(w *entry, o *offer) bool {
-	own := o.plan.queue
-	t := own.node.tree
-	if len(t.planners) == 0 || e.supposing {
+// slotLine returns the line whose head has the slot of q, or nil: the first that no rule blocks and that could ever fit.
+func (q *clusterQueue) slotLine() *line {
+	return q.firstLine(func(l *line) bool { return !l.blocked() && l.plan.possible() && !l.plan.outgrowsNodes() })
+}
+
+// allows reports whether w can take an offer without delaying a Workload that has a slot. If not, its line is deferred.
+func (b *backfill) allows(s *searcher, w *entry, o *offer) bool {
+	if !b.inUse() {
 		return true
 	}
-	for _, q := range t.planners {
-		// Nobody is kept from a queue's own quota for the sake of another queue.
-		if (q == own || o.level > 0) && e.delays(w, o, q) {
+	for _, q := range b.queues {
+		// Nobody is kept from their queue's own quota for the sake of another queue.
+		if (q.clusterQueue == o.plan.queue || o.level > 0) && q.delayedBy(s, w, o) {
 			if w.role == waiting {
-				t.deferred[w.line] = q
-				e.suspect(w.line)
+				b.deferred[w.line] = q.clusterQueue
 			}
 			return false
 		}
 	}
-	delete(t.deferred, w.line)
+	delete(b.deferred, w.line)
 	return true
 }
 
-// delays reports whether an offer for w is in the way of the place in q.
-func (e *Engine) delays(w *entry, o *offer, q *clusterQueue) bool {
-	own, f := o.plan.queue, e.foremostIn(q)
+// delayedBy reports whether an offer for w is in the way of the slot of q.
+func (q *backfillQueue) delayedBy(s *searcher, w *entry, o *offer) bool {
+	if q.version != s.version {
+		q.owner, q.slot, q.version = nil, nil, s.version
+		if l := q.slotLine(); l != nil {
+			q.owner = l.head
+		}
+	}
+	sameQueue := q.clusterQueue == o.plan.queue
 	switch {
-	case f.holder == nil || f.holder == w || q == own && q.order(w, f.holder) < 0:
+	case q.owner == nil || q.owner == w || sameQueue && q.order(w, q.owner) < 0:
 		return false
-	case w.role == claiming:
-		// It is off the ledger while it looks at other flavors, so no place can be worked out. It has its hold.
+	case w.role == preempting:
+		// A preemptor is left out of the ledger while it looks at other flavors, so no slot can be worked out. It keeps its earmark.
 		return true
-	case f.holder.line.local == w.line.local && takesCapOf(f.holder, o):
+	case sameQueue && o.wouldBlock(q.owner.line):
 		return true
-	case !f.holder.line.plan.drawsOn(o.charges):
+	case !q.owner.line.plan.drawsOn(o.charges):
 		return false
 	}
-	if f.place == nil {
-		f.place = e.placeFor(f.holder)
+	if q.slot == nil {
+		q.slot = s.time.slotFor(q.owner)
 	}
-	if f.place == nil || q != own && f.place.borrows && e.borrowsFirst(w, f.holder) {
+	if q.slot == nil || !sameQueue && q.slot.borrows && s.borrowsFirst(w, q.owner) {
 		return false
 	}
-	return !f.place.outlasts(e.endIn(own, w)) && !f.place.survives(o)
-}
-
-// takesCapOf reports whether an offer would put w, of the same LocalQueue, over a cap and so out of its place.
-func takesCapOf(w *entry, o *offer) bool {
-	p := w.line.plan
-	_, over := p.queue.exceeded(w.line.local, 2, func(name corev1.ResourceName) quota.Amount {
-		return p.demand(name, p.least).Plus(o.charges.total(name))
-	})
-	return over
+	return !q.slot.comesAfter(s.time.endOf(w, o.plan.queue)) && !q.slot.survives(o)
 }
 
 // borrowsFirst orders two Workloads that both need what their queues do not own. So backfill gives a queue no
-// better right to the cohort's quota, and two places never wait for each other.
-func (e *Engine) borrowsFirst(a, b *entry) bool {
+// better right to the cohort's quota, and two slots never wait for each other.
+func (s *searcher) borrowsFirst(a, b *entry) bool {
 	byShare := 0
-	if e.fair() {
+	if s.fair() {
 		byShare = a.line.queue.node.share(quota.Later).Compare(b.line.queue.node.share(quota.Later))
 	}
 	return cmp.Or(byShare, queueOrder(a, b)) < 0
 }
 
-// admitAroundPlaces admits w and brings the tree's places up to date, which is cheaper than new ones.
-func (e *Engine) admitAroundPlaces(w *entry, o *offer) {
-	var kept []*foremost
-	for _, q := range o.plan.queue.node.tree.planners {
-		f := q.foremost
-		if f == nil || f.commits != e.commits || f.place == nil || f.holder == w || q.policy.byUsage {
-			continue
-		}
-		// Even for no change, the accounts have to be copied before the admission is charged to them.
-		if f.place.future.charge(o.charges); f.place.outlasts(e.endIn(o.plan.queue, w)) {
-			f.place.future.refund(o.charges)
-			f.place.gone.Insert(w)
-		}
-		if f.place.fits() {
-			f.place.borrows = !f.place.fitsWithin(true)
-			kept = append(kept, f)
+// keepSlotsThrough calls admit, which gives w that offer, and brings the slots up to date. That is cheaper than new ones.
+func (b *backfill) keepSlotsThrough(s *searcher, w *entry, o *offer, admit func()) {
+	var kept []*backfillQueue
+	for _, q := range b.queues {
+		// Where LocalQueues are ordered by usage, an admission can give the slot to another Workload.
+		if q.version == s.version && q.slot != nil && q.owner != w && !q.policy.byUsage && q.slot.count(w, o.charges, s.time.endOf(w, o.plan.queue)) {
+			kept = append(kept, q)
 		}
 	}
-	e.admit(w, o.assignment)
-	for _, f := range kept {
-		f.commits = e.commits
+	admit()
+	for _, q := range kept {
+		q.version = s.version
 	}
 }
 
-// replan forgets the places of t, and wakes the lines that they held back.
-func (t *tree) replan() {
-	for _, q := range t.planners {
-		q.foremost = nil
+// causeOf returns nil unless l is deferred.
+func (b *backfill) causeOf(l *line) *cause.Cause {
+	q, slotQueue := l.queue, b.deferred[l]
+	if slotQueue == nil {
+		return nil
 	}
-	for l := range t.deferred {
-		if l.queue != nil {
-			l.queue.awake = true
-		}
+	fact := cause.WouldDelaySlot{RunTime: cmp.Or(l.shape.Run.Left, q.rules.DefaultRunTime), Grace: l.shape.Run.Grace}
+	if slotQueue != q {
+		fact.OtherQueue = slotQueue.name
 	}
-	clear(t.deferred)
-}
-
-func (l *line) placeCause() (Cause, bool) {
-	q, keeper := l.queue, l.queue.node.tree.deferred[l]
-	if keeper == nil {
-		return Cause{}, false
-	}
-	kept := "the free quota is kept for an earlier Workload"
-	if keeper != q {
-		kept = fmt.Sprintf("what it could borrow is kept for a Workload in ClusterQueue %q", keeper.name)
-	}
-	length := fmt.Sprintf("has no run time limit (label %s)", workload.MaxExecTimeLabel)
-	if limit := cmp.Or(l.shape.Run.Left, q.rules.defaultRun); limit > 0 {
-		length = fmt.Sprint("may run for ", limit)
-		if grace := l.shape.Run.Grace; grace > 0 {
-			length += fmt.Sprintf(", and take %s to stop", grace)
-		}
-	}
-	return pending("%s%s (backfill), which this one could delay: it %s", q.waitingIn, kept, length), true
+	return cause.New(cause.Quota, q.name, fact)
 }

@@ -71,7 +71,7 @@ func arrivalOrder(a, b *kueue.Workload) int {
 	return cmp.Or(cmp.Compare(workload.Priority(b), workload.Priority(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
 }
 
-func (tt *timetable) placeHolder(m *model) *kueue.Workload {
+func (tt *timetable) slotOwner(m *model) *kueue.Workload {
 	for _, wl := range slices.SortedFunc(maps.Values(m.workloads), arrivalOrder) {
 		if state(wl) == "waiting" && wl.Spec.QueueName == "q1" && tt.fitsAt(m, wl, unlimited) {
 			return wl
@@ -85,7 +85,7 @@ func (tt *timetable) pass() {
 	m, now := tt.model(), tt.now.Unix()
 	tt.decide()
 	for _, d := range tt.flights {
-		held, started := tt.placeHolder(m), d.Apply(tt.now)
+		held, started := tt.slotOwner(m), d.Apply(tt.now)
 		if held != nil {
 			tt.promise(m, held)
 		}
@@ -111,7 +111,7 @@ func (tt *timetable) pass() {
 	}
 	tt.settle()
 	m = tt.model()
-	if held := tt.placeHolder(m); held != nil {
+	if held := tt.slotOwner(m); held != nil {
 		tt.promise(m, held)
 		tt.checkNothingIdles(m, held)
 	}

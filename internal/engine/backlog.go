@@ -7,29 +7,29 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// standing is how the reports count a Workload that has no reservation.
-type standing uint8
+// pendingState is how the reports count a Workload that has no reservation.
+type pendingState uint8
 
 const (
 	// inLine waits for quota, underWay for a write or its victims, and returning for a change.
-	inLine standing = iota
+	inLine pendingState = iota
 	underWay
 	returning
-	// dormant is not pending.
-	dormant
-	standings
+	// notPending does not count, like a deactivated Workload.
+	notPending
+	pendingStates
 )
 
-func standingOf(r role, out exclusion, isOut bool) standing {
+func pendingStateOf(r role, out exclusion, excluded bool) pendingState {
 	switch {
 	case r == waiting:
 		return inLine
-	case !isOut:
+	case !excluded:
 		return underWay
-	case out.queued:
+	case out.returns:
 		return returning
 	}
-	return dormant
+	return notPending
 }
 
 // backlog sums the lines of a LocalQueue. A report counts again only those that changed since the last.
@@ -39,8 +39,8 @@ type backlog struct {
 	outdated        sets.Set[*line]
 }
 
-// portion is what a line has added to its backlog.
-type portion struct {
+// backlogShare is what a line has added to its backlog.
+type backlogShare struct {
 	pending, parked int32
 	perPod          []requests
 	outdated        bool
@@ -60,8 +60,8 @@ func (b *backlog) outdate(l *line) {
 func (b *backlog) recount(l *line) {
 	b.outdated.Delete(l)
 	b.request(l, (*quota.Sum).Remove)
-	old, n := l.counted, &l.standings
-	l.counted = portion{pending: n[inLine] + n[underWay] + n[returning], parked: n[returning], perPod: l.perPod}
+	old, n := l.counted, &l.states
+	l.counted = backlogShare{pending: n[inLine] + n[underWay] + n[returning], parked: n[returning], perPod: l.perPod}
 	if l.queue == nil || !l.queue.policy.strict {
 		l.counted.parked += n[inLine]
 	}
@@ -74,7 +74,8 @@ func (b *backlog) request(l *line, apply func(*quota.Sum, quota.Amount)) {
 		for name, amount := range perPod {
 			sum := b.requested[name]
 			apply(&sum, amount.Times(l.shape.PodSets[i].Count).Times(l.counted.pending))
-			if b.requested[name] = sum; sum.Amount() == 0 {
+			b.requested[name] = sum
+			if sum.Amount() == 0 {
 				delete(b.requested, name)
 			}
 		}

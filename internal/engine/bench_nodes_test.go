@@ -60,6 +60,6 @@ func BenchmarkFreeingARack(b *testing.B) {
 	}
 	reportCPU(b, func() {
 		r.submit("q", 100, podSet)
-		r.Forget(r.decide(b, Hold, 1)[0])
+		r.Forget(r.decide(b, Earmark, 1)[0])
 	})
 }

@@ -227,7 +227,7 @@ func BenchmarkPreemption(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
 					r.submit("preemptor", 0, large)
-					held := r.decide(b, Hold, 1)[0]
+					held := r.decide(b, Earmark, 1)[0]
 					evicted := r.decide(b, Evict, victims)
 					b.StopTimer()
 					r.Forget(held)

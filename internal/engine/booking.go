@@ -1,107 +1,111 @@
 package engine
 
 import (
-	"math"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// justNow is the reservation time of what is not stored yet.
-const justNow = math.MaxInt64
-
-// booking is what a holder or a claimant uses, and where.
+// booking is what a Workload is charged, and in which queues. It is zero unless the Workload has quota, has quota
+// earmarked, or has left live pods.
 type booking struct {
 	queue   *clusterQueue
 	local   *localQueue
 	charges charges
 }
 
+// ledgers returns those that count w. A preemptor has its quota only later, and a stopping Workload only until then.
 func (w *entry) ledgers() []quota.Ledger {
 	switch {
-	case w.role == claiming:
+	case w.role == preempting:
 		return []quota.Ledger{quota.Later}
-	case w.role == leaving && !w.stuck:
+	case w.role == stopping && !w.stuck:
 		return []quota.Ledger{quota.Reserved, quota.Now}
 	}
 	return []quota.Ledger{quota.Reserved, quota.Now, quota.Later}
 }
 
-// occupy enters w, whose role is set, in a queue's books.
-func (e *Engine) occupy(w *entry, q *clusterQueue, cs charges) {
-	w.booking, w.stuck = booking{queue: q, charges: cs}, e.keepsMakingPods(w)
+// book enters w, whose role is set, in a queue with those charges.
+func (e *Engine) book(w *entry, q *clusterQueue, cs charges) {
+	w.booking, w.stuck = booking{queue: q, charges: cs}, e.pods.keepComing(w)
 	if w.line != nil {
 		w.local = w.line.local
 	} else {
-		w.local = e.localQueue(w.obj.Namespace, w.obj.Spec.QueueName)
+		w.local = e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName)
 	}
-	if w.role == claiming {
-		q.claimants = append(q.claimants, w)
+	if w.role == preempting {
+		q.preemptors = append(q.preemptors, w)
 	} else {
-		q.holders.Insert(w)
-		w.local.holders.Insert(w)
-		e.countHolder(w, true)
+		q.withQuota.Insert(w)
+		w.local.withQuota.Insert(w)
+		e.countStarting(w, true)
 	}
-	if w.role != leaving {
-		i, _ := q.findPrey(w)
-		q.prey = slices.Insert(q.prey, i, w)
+	if w.role != stopping {
+		q.evictable = slices.Insert(q.evictable, q.evictableIndex(w), w)
 	}
-	e.stale = e.stale || slices.ContainsFunc(cs, func(c charge) bool { return q.node.accounts[c.key] == nil })
-	if !e.stale {
-		e.book(w)
+	// Accounts are opened by a rebuild, which then charges all bookings of the tree.
+	if q.stale() || slices.ContainsFunc(cs, func(c charge) bool { return q.node.accounts[c.key] == nil }) {
+		e.forest.markStale(q)
+	} else {
+		w.chargeTree()
 	}
-	e.touch(w.local, q)
 }
 
-// book charges w to the current trees.
-func (e *Engine) book(w *entry) {
+// unbook undoes book.
+func (e *Engine) unbook(w *entry) {
+	q := w.queue
+	if q == nil {
+		return
+	}
+	if !q.stale() {
+		w.refundTree()
+	}
+	if w.role != stopping {
+		i := q.evictableIndex(w)
+		q.evictable = slices.Delete(q.evictable, i, i+1)
+	}
+	if w.role == preempting {
+		q.preemptors = slices.DeleteFunc(q.preemptors, func(other *entry) bool { return other == w })
+	} else {
+		q.withQuota.Delete(w)
+		w.local.withQuota.Delete(w)
+		e.countStarting(w, false)
+	}
+	w.booking, w.stuck = booking{}, false
+}
+
+// chargeTree enters the booking of w in the accounts and rules of its queue, which must not be stale.
+func (w *entry) chargeTree() {
 	for i, c := range w.charges {
 		w.charges[i].account = w.queue.node.accounts[c.key]
 	}
 	for _, ledger := range w.ledgers() {
 		w.charges.charge(ledger)
 	}
-	w.countHolding(true)
-	if w.role == leaving {
-		w.queue.node.tree.leaving.Insert(w)
+	w.queue.bookRules(w.local, w.charges)
+	if w.role == stopping {
+		w.queue.node.tree.stopping.Insert(w)
 	}
 }
 
-// vacate undoes occupy.
-func (e *Engine) vacate(w *entry) {
-	q := w.queue
-	if q == nil {
-		return
+func (w *entry) refundTree() {
+	for _, ledger := range w.ledgers() {
+		w.charges.refund(ledger)
 	}
-	e.touch(w.local, q)
-	if !e.stale {
-		for _, ledger := range w.ledgers() {
-			w.charges.refund(ledger)
-		}
-		w.countHolding(false)
+	w.queue.unbookRules(w.local, w.charges)
+	if w.role == stopping {
+		w.queue.node.tree.stopping.Delete(w)
 	}
-	if w.role != leaving {
-		i, _ := q.findPrey(w)
-		q.prey = slices.Delete(q.prey, i, i+1)
-	} else if !e.stale {
-		q.node.tree.leaving.Delete(w)
-	}
-	if w.role == claiming {
-		q.claimants = slices.DeleteFunc(q.claimants, func(other *entry) bool { return other == w })
-	} else {
-		q.holders.Delete(w)
-		w.local.holders.Delete(w)
-		e.countHolder(w, false)
-	}
-	w.booking, w.stuck = booking{}, false
 }
 
-func (q *clusterQueue) findPrey(w *entry) (int, bool) {
-	return slices.BinarySearchFunc(q.prey, w, func(a, b *entry) int { return victimOrder(b, a) })
+func (q *clusterQueue) evictableIndex(w *entry) int {
+	i, _ := slices.BinarySearchFunc(q.evictable, w, func(a, b *entry) int { return victimOrder(b, a) })
+	return i
 }
 
-func (e *Engine) countHolder(w *entry, enters bool) {
+// countStarting keeps the counts of Workloads that have quota but are not admitted or ready yet.
+func (e *Engine) countStarting(w *entry, enters bool) {
 	if w.finished() {
 		return
 	}
@@ -113,6 +117,6 @@ func (e *Engine) countHolder(w *entry, enters bool) {
 		}
 	}
 	if e.config.UsageSharing != nil && !workload.Is(w.obj, workload.Admitted) {
-		e.countEntering(w, enters)
+		e.config.UsageSharing.countEntering(w, enters)
 	}
 }

@@ -4,31 +4,28 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
-// candidates walks the Workloads of one queue that a hunt may take, in victim order.
+// candidates walks, in victim order, the Workloads of one queue that a search may take.
 type candidates struct {
-	hunt *hunt
 	// rest ends with the current candidate.
 	rest []*entry
-	// sorted means that priorities only rise, so the first that is too high ends the walk.
-	sorted bool
+	// byPriority means that priorities only rise during the walk, so the first that is too high ends it.
+	byPriority bool
 }
 
-func (h *hunt) candidatesIn(q *clusterQueue) candidates {
-	c := candidates{hunt: h, rest: q.prey, sorted: !q.policy.byUsage}
+func (s *victimSearch) candidatesIn(q *clusterQueue) candidates {
+	c := candidates{rest: q.evictable, byPriority: !q.policy.byUsage}
 	if !q.active() {
 		c.rest = nil
 	}
-	if !c.sorted {
+	// Under admission fair sharing, the LocalQueue that has used most gives up its Workloads first.
+	if !c.byPriority {
 		c.rest = slices.Clone(c.rest)
 		slices.SortStableFunc(c.rest, func(a, b *entry) int { return cmp.Compare(a.local.usage.score, b.local.usage.score) })
 	}
-	c.seek()
+	s.skipUntakeable(&c)
 	return c
 }
 
@@ -40,52 +37,34 @@ func (c *candidates) current() *entry {
 	return c.rest[len(c.rest)-1]
 }
 
-func (c *candidates) advance() {
+// advance moves c on to its next candidate.
+func (s *victimSearch) advance(c *candidates) {
 	c.rest = c.rest[:len(c.rest)-1]
-	c.seek()
+	s.skipUntakeable(c)
 }
 
-func (c *candidates) seek() {
-	h := c.hunt
+func (s *victimSearch) skipUntakeable(c *candidates) {
 	for v := c.current(); v != nil; v = c.current() {
-		outranked := h.outranks(v)
-		// A hold whose own victims are not decided yet will be in a moment, and can be taken then.
-		undecided := v.role == claiming && (v.busy() || len(h.engine.planned[v]) > 0)
-		immune := h.preemptor.choosy && v.refused()
-		if outranked && !undecided && !immune && (v.charges.overlaps(h.contested) || h.sharesNodes(v)) && !h.engine.history.wouldRepeatCycle(h.preemptor.obj.UID, v.obj.UID) && !h.mustSpare(v) {
+		outranked := s.queue.outranks(s.preemptor, v)
+		if outranked && s.mayTake(v) {
 			return
 		}
 		c.rest = c.rest[:len(c.rest)-1]
-		if !outranked && c.sorted && (v.priority != h.preemptor.priority || h.queue.policy.own != kueue.PreemptLowerOrNewerEqualPriority) {
+		if !outranked && c.byPriority && !s.queue.mayOutrankLater(s.preemptor, v) {
 			c.rest = nil
 		}
 	}
 }
 
-// history says whom each Workload has preempted since its spec or the quota last changed. With several
-// resources, priorities and policies, each step of a cycle of preemptions can be justified. Endless
-// preemption would have to go round such a cycle twice, so the second round is refused.
-type history map[types.UID]sets.Set[types.UID]
-
-func (h history) record(preemptor, victim types.UID) {
-	if h[preemptor] == nil {
-		h[preemptor] = sets.New[types.UID]()
-	}
-	h[preemptor].Insert(victim)
+// mayOutrankLater is for a v that w does not outrank. It reports whether w may still outrank one that comes after v in victim order.
+func (q *clusterQueue) mayOutrankLater(w, v *entry) bool {
+	return v.priority == w.priority && q.policy.own == kueue.PreemptLowerOrNewerEqualPriority
 }
 
-func (h history) wouldRepeatCycle(preemptor, victim types.UID) bool {
-	if !h[preemptor].Has(victim) {
-		return false
-	}
-	seen := sets.New(victim)
-	for frontier := []types.UID{victim}; len(frontier) > 0; frontier = frontier[1:] {
-		for next := range h[frontier[0]] {
-			if !seen.Has(next) {
-				seen.Insert(next)
-				frontier = append(frontier, next)
-			}
-		}
-	}
-	return seen.Has(preemptor)
+// mayTake reports whether evicting v, which the preemptor outranks, would help and is allowed now.
+func (s *victimSearch) mayTake(v *entry) bool {
+	// Another preemptor whose own victims are not evicted yet will be done with that in a moment, and can be taken then.
+	undecided := v.role == preempting && (v.busy() || len(s.preemptions.marked[v]) > 0)
+	return !undecided && (!s.sparesRefused || !v.refused()) && (v.charges.overlaps(s.contested) || s.sharesNodes(v)) &&
+		!s.preemptions.history.wouldRepeatCycle(s.preemptor.obj.UID, v.obj.UID) && !s.mustSpare(v)
 }

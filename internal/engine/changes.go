@@ -22,27 +22,27 @@ func newChanges(batch int) changes {
 	return changes{batch: batch, queues: sets.New[string](), cohorts: sets.New[string](), locals: sets.New[types.NamespacedName]()}
 }
 
-// touch notes that the reports of these queues, of which either may be nil, may have changed.
-func (e *Engine) touch(lq *localQueue, q *clusterQueue) {
-	if lq != nil && lq.obj != nil && lq.batch != e.changed.batch {
-		lq.batch = e.changed.batch
-		e.changed.locals.Insert(lq.name)
+// add notes that the reports of these queues, of which either may be nil, may have changed.
+func (c *changes) add(lq *localQueue, q *clusterQueue) {
+	if lq != nil && lq.obj != nil && lq.changeBatch != c.batch {
+		lq.changeBatch = c.batch
+		c.locals.Insert(lq.name)
 	}
-	if q != nil && q.batch != e.changed.batch {
-		q.batch = e.changed.batch
-		e.changed.queues.Insert(q.name)
+	if q != nil && q.changeBatch != c.batch {
+		q.changeBatch = c.batch
+		c.queues.Insert(q.name)
 	}
 }
 
 // Changed returns what has changed since the last call.
 func (e *Engine) Changed() Changed {
 	e.refresh()
-	for name := range e.changed.queues {
-		if q := e.queues[name]; q != nil {
-			e.changed.cohorts.Insert(q.node.ancestors()...)
+	for name := range e.changes.queues {
+		if q := e.forest.clusterQueues[name]; q != nil {
+			e.changes.cohorts.Insert(q.node.ancestors()...)
 		}
 	}
-	taken := Changed{ClusterQueues: e.changed.queues.UnsortedList(), Cohorts: e.changed.cohorts.UnsortedList(), LocalQueues: e.changed.locals.UnsortedList()}
-	e.changed = newChanges(e.changed.batch + 1)
+	taken := Changed{ClusterQueues: e.changes.queues.UnsortedList(), Cohorts: e.changes.cohorts.UnsortedList(), LocalQueues: e.changes.locals.UnsortedList()}
+	e.changes = newChanges(e.changes.batch + 1)
 	return taken
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -56,6 +57,21 @@ func (cs charges) covers(other charges) bool {
 	return !slices.ContainsFunc(other, func(c charge) bool { return c.amount > cs.amountOf(c.key) })
 }
 
+// equals compares the amounts, and the parts of them that are terminating.
+func (cs charges) equals(other charges) bool {
+	return cs.covers(other) && other.covers(cs) && slices.EqualFunc(cs, other, func(a, b charge) bool { return a.terminating == b.terminating })
+}
+
+// total returns the charges for a resource, over all flavors.
+func (cs charges) total(name corev1.ResourceName) (total quota.Amount) {
+	for _, c := range cs {
+		if c.key.Value().Resource == name {
+			total = total.Plus(c.amount)
+		}
+	}
+	return total
+}
+
 func (cs charges) lessTerminating() charges {
 	less := slices.Clone(cs)
 	for i, c := range cs {
@@ -96,9 +112,12 @@ func (c charge) fitsAtOnce() bool {
 	return c.amount < quota.Unlimited && c.amount <= freeAtOnce(c.account)
 }
 
-func (c charge) fitsUnblocked() bool {
+func (c charge) fitsIgnoringStrictHeads() bool {
 	return c.account.Fits(quota.Reserved, c.amount) && c.account.Fits(quota.Later, c.amount)
 }
+
+// possible reports whether c would fit if nothing else ran.
+func (c charge) possible() bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
 
 func (cs charges) fitAtOnce() bool {
 	return !slices.ContainsFunc(cs, func(c charge) bool { return !c.fitsAtOnce() })
@@ -118,11 +137,11 @@ func (cs charges) level() int {
 	return level
 }
 
-// chargesOf returns what an admission costs, less the reclaimable pods if those count. The accounts are left open.
+// chargesOf returns what an admission costs, less the reclaimable pods if those count. Their accounts are not set yet.
 func chargesOf(wl *kueue.Workload, admission *kueue.Admission, lessReclaimable bool) charges {
 	var cs charges
 	for _, assigned := range admission.PodSetAssignments {
-		admitted, charged := podsOf(wl, assigned, lessReclaimable)
+		admitted, charged := podCounts(wl, assigned, lessReclaimable)
 		for name, flavor := range assigned.Flavors {
 			amount := quota.AmountOf(name, assigned.ResourceUsage[name])
 			if charged < admitted {
@@ -140,7 +159,8 @@ func (cs charges) sorted() charges {
 	return cs
 }
 
-func podsOf(wl *kueue.Workload, assigned kueue.PodSetAssignment, lessReclaimable bool) (admitted, charged int32) {
+// podCounts returns how many pods of a pod set were admitted, and for how many the Workload is still charged.
+func podCounts(wl *kueue.Workload, assigned kueue.PodSetAssignment, lessReclaimable bool) (admitted, charged int32) {
 	for _, podSet := range wl.Spec.PodSets {
 		if podSet.Name == assigned.Name {
 			admitted, charged = ptr.Deref(assigned.Count, podSet.Count), podSet.Count

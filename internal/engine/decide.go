@@ -2,65 +2,66 @@ package engine
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Decide makes every decision that the present state allows, at most one for each Workload. They are
-// independent: they may be stored in any order, or at once.
+// Decide runs one pass: it makes every decision that the present state allows, at most one for each Workload. They are
+// independent, so they may be stored in any order, or at once.
 func (e *Engine) Decide(now time.Time) []*Decision {
 	e.refresh()
-	e.setTime(now)
+	e.leading = true
+	e.wakeForTime(now)
 	e.sampleUsage(now)
-	e.recallNodes()
+	e.restoreEarmarkedNodes()
 	e.judgeExcess()
 	e.retryScaleUps()
-	for e.stir(); len(e.dirty) > 0 || len(e.unanswered) > 0; e.stir() {
-		unanswered := e.unanswered.UnsortedList()
-		slices.SortFunc(unanswered, queueOrder)
-		for _, w := range unanswered {
+	e.wakeForNodes()
+	// A decision can wake another tree, or its own again.
+	for len(e.agenda.trees) > 0 || len(e.agenda.workloads) > 0 {
+		for _, w := range slices.SortedFunc(maps.Keys(e.agenda.workloads), queueOrder) {
 			// An earlier one may have evicted it.
-			if e.unanswered.Has(w) {
-				e.answer(w)
+			if e.agenda.workloads.Has(w) {
+				e.decideOutOfTurn(w)
 			}
 		}
-		trees := e.dirty
-		e.dirty = nil
-		slices.SortFunc(trees, treeOrder)
-		if e.config.BlockAdmission {
-			// Only one Workload can start, so the trees compete.
-			e.round(trees)
-			continue
-		}
-		var sharing []*tree
-		for i, t := range trees {
-			if t.places {
-				sharing = append(sharing, t)
-			} else {
-				e.round(trees[i : i+1])
-			}
-		}
-		// These compete for nodes.
-		e.round(sharing)
+		trees := e.agenda.trees
+		e.agenda.trees = nil
+		e.rounds(trees)
+		e.wakeForNodes()
 	}
 	decisions := e.decisions
 	e.decisions = nil
 	return decisions
 }
 
-func treeOrder(a, b *tree) int { return cmp.Compare(a.queues[0].name, b.queues[0].name) }
+// rounds gives each tree a round. Trees that compete for something share one, so that the order between their queues holds.
+func (e *Engine) rounds(trees []*tree) {
+	slices.SortFunc(trees, func(a, b *tree) int { return cmp.Compare(a.queues[0].name, b.queues[0].name) })
+	var competing []*tree
+	for i, t := range trees {
+		// Under BlockAdmission only one Workload can start, and the trees that have a Topology share the nodes.
+		if e.config.BlockAdmission || t.hasTopology {
+			competing = append(competing, t)
+		} else {
+			e.round(trees[i : i+1])
+		}
+	}
+	e.round(competing)
+}
 
-// answer decides what needs no turn in a round.
-func (e *Engine) answer(w *entry) {
+// decideOutOfTurn makes a decision that does not depend on the order of any queue.
+func (e *Engine) decideOutOfTurn(w *entry) {
 	switch {
 	case w.role != running:
-		e.issue(w, Decision{Action: DropHold})
+		e.issue(w, Decision{Action: DropEarmark})
 	case !w.wantsPodsBack():
 		e.secondPass(w)
 	case e.mayRegrow(w):
@@ -72,54 +73,51 @@ func (e *Engine) answer(w *entry) {
 	}
 }
 
-// couldRegrow reports whether there is quota for the reclaimable pods of w. They may be running and charged already,
-// so its present charges do not tell by how much it grows.
-func (w *entry) couldRegrow() bool {
-	admission := w.obj.Status.Admission
-	return w.couldGrow(chargesOf(w.obj, admission, true), chargesOf(workload.WithWantedPods(w.obj), admission, true))
+// issue puts d in flight. From now on the engine counts w as if d were stored.
+func (e *Engine) issue(w *entry, d Decision) {
+	d.Workload = w.obj
+	e.decisions = append(e.decisions, &d)
+	e.update(w, func() { w.inFlight = &d })
 }
 
-// tookBackPods reports whether fewer pods are reclaimable than before, other than by a Regrow.
-func tookBackPods(old, cur *kueue.Workload) bool {
-	return !workload.Is(old, workload.PodsWanted) && slices.ContainsFunc(old.Status.ReclaimablePods, func(pods kueue.ReclaimablePod) bool {
-		asked := workload.ScalesUp(old) && workload.Reclaimable(cur, pods.Name) >= workload.Reclaimable(workload.WithWantedPods(old), pods.Name)
-		return workload.Reclaimable(cur, pods.Name) < pods.Count && !asked
-	})
-}
-
-// couldGrow reports whether there is room for a holder's charges to rise between two sizes.
-func (w *entry) couldGrow(from, to charges) bool {
-	return w.couldGrowIn(from, to, quota.Reserved, quota.Later)
-}
-
-func (w *entry) couldGrowIn(from, to charges, ledgers ...quota.Ledger) bool {
-	var grown charges
-	for _, c := range w.charges {
-		if c.amount = to.amountOf(c.key); c.amount > from.amountOf(c.key) {
-			grown = append(grown, c)
-		}
+func (e *Engine) admit(w *entry, a assignment) {
+	last := &a.plan.last
+	if last.admission == nil || !slices.Equal(last.picks, a.picks) || !slices.Equal(last.counts, a.counts) {
+		last.assignment, last.admission = a, a.admission()
+		last.charges = chargesOf(w.obj, last.admission, true)
 	}
-	room := w.couldGrowWithinCaps(from, to)
-	for _, ledger := range ledgers {
-		w.charges.refund(ledger)
-		room = room && grown.fit(ledger)
-		w.charges.charge(ledger)
+	q, admission := a.plan.queue, last.admission
+	if g := e.nodes.gangOf(w, a); g != nil {
+		admission = withDomains(admission, g.place(placement.AtOnce))
 	}
-	return room
+	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(q.obj, admission), DefaultRunTime: q.rules.DefaultRunTimeFor(w.obj)})
 }
 
-// admittedAll is false if pods that are needed were reclaimable at admission, which then has no room for them.
-func (w *entry) admittedAll(lessReclaimable bool) bool {
-	for _, assigned := range w.obj.Status.Admission.PodSetAssignments {
-		for _, podSet := range w.obj.Spec.PodSets {
-			needed := ptr.Deref(podSet.MinCount, podSet.Count)
-			if lessReclaimable {
-				needed = min(needed, podSet.Count-workload.Reclaimable(w.obj, podSet.Name))
-			}
-			if podSet.Name == assigned.Name && ptr.Deref(assigned.Count, needed) < needed {
-				return false
-			}
-		}
+// Settle tells the engine how d ended, with what is stored: the reply to its write, or a read made after a conflict.
+func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
+	w := e.entries[d.Workload.UID]
+	// A Workload that was deleted meanwhile must stay forgotten.
+	if w == nil {
+		return
 	}
-	return true
+	e.observeVersion(w, stored)
+	if w.inFlight == d {
+		e.update(w, func() { w.inFlight = nil })
+	}
+}
+
+// Refuse tells the engine that d was certainly not stored. Its Workload is passed over until Resume.
+func (e *Engine) Refuse(d *Decision, why error) {
+	if w := e.entries[d.Workload.UID]; w != nil && w.inFlight == d {
+		e.update(w, func() { w.inFlight, w.refusal = nil, new(why.Error()) })
+	}
+}
+
+// Resume lets the engine decide about a refused Workload again, and reports whether it still exists.
+func (e *Engine) Resume(uid types.UID) bool {
+	w := e.entries[uid]
+	if w != nil && w.refused() {
+		e.update(w, func() { w.refusal = nil })
+	}
+	return w != nil
 }

@@ -2,14 +2,12 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -19,10 +17,10 @@ type Action int
 const (
 	// Admit reserves quota.
 	Admit Action = iota
-	// Hold keeps quota for a preemptor. Its victims are evicted only once that is stored.
-	Hold
-	// DropHold gives that quota up.
-	DropHold
+	// Earmark keeps quota for a preemptor. Its victims are evicted only once that is stored.
+	Earmark
+	// DropEarmark gives that quota up.
+	DropEarmark
 	// Evict tells a job to stop.
 	Evict
 	// Regrow charges a Workload for its reclaimable pods again.
@@ -43,14 +41,14 @@ type Decision struct {
 	// Workload is the version that was read. The write must be conditional on it.
 	Workload *kueue.Workload
 
-	// Admission, Checks and DefaultRunTime are for Admit, and the first for Place. Decisions share an Admission and Requests, so neither may be changed.
+	// Admission is for Admit and Place, and the next two for Admit. Decisions share an Admission and Requests, so neither may be changed.
 	Admission      *kueue.Admission
 	Checks         []string
 	DefaultRunTime time.Duration
-	// Hold is for Hold.
-	Hold *workload.Earmark
-	// Cause and Requests are for Hold and Explain, and the first for Postpone and an Evict for a failed node or for excess pods.
-	Cause    Cause
+	// Earmark is for the action of that name.
+	Earmark *workload.Earmark
+	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node or for excess pods.
+	Cause    *cause.Cause
 	Requests []kueue.PodSetRequest
 	// Preemption is for Evict. Without it or a Cause, the Workload wants back pods for which there is no room.
 	Preemption *Preemption
@@ -75,13 +73,13 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case Admit:
 		workload.Reserve(wl, d.Admission, d.Checks, now)
 		workload.SetDefaultRunTime(wl, d.DefaultRunTime, now)
-	case Hold, Explain:
-		if d.Hold != nil {
-			workload.SetEarmark(wl, *d.Hold, now)
+	case Earmark, Explain:
+		if d.Earmark != nil {
+			workload.SetEarmark(wl, *d.Earmark, now)
 		}
-		workload.SetCondition(wl, workload.QuotaReserved, false, d.Cause.Reason, d.Cause.Message, now)
+		workload.SetCondition(wl, workload.QuotaReserved, false, d.Cause.Reason(), d.Cause.Message(), now)
 		wl.Status.ResourceRequests = d.Requests
-	case DropHold:
+	case DropEarmark:
 		workload.ClearEarmark(wl)
 	case Evict:
 		if d.Preemption != nil {
@@ -90,8 +88,8 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 				workload.SetCondition(wl, workload.DeactivationTarget, true, workload.CausePreemptionLimit,
 					"The Workload was preempted, and has reached the maxPreemptions of its queue", now)
 			}
-		} else if d.Cause != (Cause{}) {
-			workload.Evict(wl, d.Cause.Reason, "", d.Cause.Message, now)
+		} else if d.Cause != nil {
+			workload.Evict(wl, d.Cause.Reason(), "", d.Cause.Message(), now)
 			if d.Amounts != nil {
 				workload.SetAmounts(wl, workload.LargerPods, d.Amounts, now)
 			}
@@ -102,7 +100,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		wl.Status.Admission, wl.Status.UnhealthyNodes = d.Admission, nil
 		workload.AdmitIfReady(wl, now)
 	case Postpone:
-		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason, d.Cause.Message, now)
+		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason(), d.Cause.Message(), now)
 	case AllowExcess:
 		workload.SetAmounts(wl, workload.ExcessAllowed, d.Amounts, now)
 	case Regrow:
@@ -125,50 +123,4 @@ func (p *Preemption) message(victim *kueue.Workload) string {
 		workload.ReasonReclaimWhileBorrowing: "has a higher priority for borrowed quota",
 	}[p.Reason]
 	return fmt.Sprintf("Preempted for %s in ClusterQueue %q (UID %s), which %s", who, p.ClusterQueue, p.For.UID, why)
-}
-
-// issue puts d in flight.
-func (e *Engine) issue(w *entry, d Decision) {
-	d.Workload = w.obj
-	e.decisions = append(e.decisions, &d)
-	e.update(w, func() { w.flight = &d })
-}
-
-func (e *Engine) admit(w *entry, a assignment) {
-	last := &a.plan.last
-	if last.admission == nil || !slices.Equal(last.picks, a.picks) || !slices.Equal(last.counts, a.counts) {
-		last.assignment, last.admission = a, a.admission()
-		last.charges = chargesOf(w.obj, last.admission, true)
-	}
-	q, admission := a.plan.queue, last.admission
-	if g := e.gangOf(w, a); g != nil {
-		admission = withSites(admission, g.place(placement.AtOnce))
-	}
-	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(q.obj, admission), DefaultRunTime: q.defaultRunFor(w.obj)})
-}
-
-// Settle ends the flight of d with what is stored: the reply to its write, or a read made after a conflict.
-func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
-	// A Workload that was deleted meanwhile must stay forgotten.
-	if w := e.entries[d.Workload.UID]; w != nil {
-		if e.observeVersion(w, stored); w.flight == d {
-			e.update(w, func() { w.flight = nil })
-		}
-	}
-}
-
-// Refuse ends the flight of d, whose write was certainly not stored. Its Workload is passed over until Resume.
-func (e *Engine) Refuse(d *Decision, why error) {
-	if w := e.entries[d.Workload.UID]; w != nil && w.flight == d {
-		e.update(w, func() { w.flight, w.refusal = nil, new(why.Error()) })
-	}
-}
-
-// Resume lets the engine decide about a refused Workload again, and reports whether it still exists.
-func (e *Engine) Resume(uid types.UID) bool {
-	w := e.entries[uid]
-	if w != nil && w.refused() {
-		e.update(w, func() { w.refusal = nil })
-	}
-	return w != nil
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,20 +10,21 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 )
 
-// whyIneligible says why a pod cannot run on the nodes of a flavor, as the rest of a sentence about the flavor.
-func whyIneligible(pod *corev1.PodSpec, flavor *kueue.ResourceFlavor) string {
+// flavorProblem says why a pod cannot run on the nodes of a flavor, if there is a reason.
+func flavorProblem(pod *corev1.PodSpec, flavor *kueue.ResourceFlavor) cause.FlavorProblem {
 	keepsOff := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	tolerations := slices.Concat(pod.Tolerations, flavor.Spec.Tolerations)
 	if taint, found := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), flavor.Spec.NodeTaints, tolerations, keepsOff, true); found {
-		return fmt.Sprintf("has the taint %s, which the pods do not tolerate", taint.ToString())
+		return cause.UntoleratedTaint(taint)
 	}
 	if key, found := firstDifference(flavor.Spec.NodeLabels, pod.NodeSelector); found {
-		return fmt.Sprintf("has %s=%s where the nodeSelector asks for %q", key, flavor.Spec.NodeLabels[key], pod.NodeSelector[key])
+		return cause.SelectorMismatch(key, flavor.Spec.NodeLabels[key], pod.NodeSelector[key])
 	}
 	if !matchesAffinity(pod.Affinity, flavor.Spec.NodeLabels) {
-		return "does not match the pods' node affinity"
+		return cause.AffinityMismatch
 	}
 	return ""
 }
@@ -48,14 +48,6 @@ func matchesAffinity(affinity *corev1.Affinity, nodeLabels map[string]string) bo
 	// A term that does not parse matches no node in the scheduler either.
 	matches, _ := scheduling.MatchNodeSelectorTerms(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}}, &known)
 	return matches || len(known.NodeSelectorTerms) == 0
-}
-
-// labelClash says why no node can be of both flavors, as the rest of a sentence about the first.
-func labelClash(flavor, other *kueue.ResourceFlavor) string {
-	if key, found := firstDifference(flavor.Spec.NodeLabels, other.Spec.NodeLabels); found {
-		return fmt.Sprintf("sets %s differently from flavor %q, which the pods also need", key, other.Name)
-	}
-	return ""
 }
 
 // firstDifference returns the first key to which both give different values.

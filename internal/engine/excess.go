@@ -1,12 +1,12 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -18,20 +18,20 @@ import (
 // podsGrew is for w before it is charged for a change of its pods. An engine that does not lead yet may have been shown
 // only some of the pods that were there all along.
 func (e *Engine) podsGrew(w *entry) bool {
-	g := e.podsOf(w)
+	g := e.pods.of(w)
 	if g == nil || !e.leading {
 		return false
 	}
-	staying := e.chargesOfPods(g, e.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj.Status.Admission, (*podClass).onlyStaying)
+	staying := e.catalog.chargesOfPods(g, e.forest.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj.Status.Admission, (*podClass).onlyStaying)
 	// The quota of terminating pods may have been promised to others already.
-	if w.finished() && w.role == leaving {
+	if w.finished() && w.role == stopping {
 		return len(staying) > 0
 	}
 	return w.podsGrew || !w.charges.lessTerminating().covers(staying)
 }
 
 // exceeds reports whether the pods of w that are not terminating need a decision.
-func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup, staying charges) bool {
+func (cat *catalog) exceeds(w *entry, q *clusterQueue, g *workloadPods, staying charges) bool {
 	if !workload.EvictableForExcess(w.obj) {
 		return false
 	}
@@ -39,7 +39,7 @@ func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup, staying charges
 	if !w.podsGrew && chargesOf(w.obj, w.obj.Status.Admission, false).covers(staying) {
 		return false
 	}
-	return !e.allowance(w, q, g, w.podsGrew).covers(staying)
+	return !cat.allowance(w, q, g, w.podsGrew).covers(staying)
 }
 
 // allowance returns what the pods of w may request without a decision: its whole admission, or an excess that it was
@@ -48,19 +48,19 @@ func (e *Engine) exceeds(w *entry, q *clusterQueue, g *podGroup, staying charges
 //
 // Pods that have just grown have no right to an earlier excess, to the share of pods that were given back, or to the
 // admission of a job that has finished. That quota was free while they were smaller, and may be another Workload's now.
-func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) charges {
+func (cat *catalog) allowance(w *entry, q *clusterQueue, g *workloadPods, grew bool) charges {
 	wl, admission := w.obj, w.obj.Status.Admission
 	if grew && w.finished() {
 		return nil
 	}
 	var byTemplates, allowed charges
-	for _, podSet := range e.shapes.shapeOf(wl).PodSets {
+	for _, podSet := range cat.shapes.shapeOf(wl).PodSets {
 		assigned := assignmentFor(admission, podSet.Name)
-		_, count := podsOf(wl, assigned, grew)
-		perPod, _ := e.config.Cost.PerPod(podSet.pod.spec, e.surroundings(wl.Namespace, podSet))
+		_, count := podCounts(wl, assigned, grew)
+		perPod, _ := cat.config.Cost.PerPod(podSet.pod.spec, cat.surroundings(wl.Namespace, podSet))
 		perPod[corev1.ResourcePods] = 1
 		for name, amount := range perPod {
-			if flavor := e.flavorFor(q, assigned.Flavors, name, g.exampleOf(podSet.Name)); flavor != "" {
+			if flavor := cat.flavorFor(q, assigned.Flavors, name, g.exampleOf(podSet.Name)); flavor != "" {
 				byTemplates = byTemplates.with(charge{key: keyOf(flavor, name), amount: amount.Times(count)})
 			}
 		}
@@ -76,21 +76,21 @@ func (e *Engine) allowance(w *entry, q *clusterQueue, g *podGroup, grew bool) ch
 }
 
 // rememberAllowed notes what the pods of w take, if they may go on doing so beyond its admission.
-func (e *Engine) rememberAllowed(w *entry, lasting charges) {
+func (p *livePods) rememberAllowed(w *entry, lasting charges) {
 	if !w.podsGrew && (workload.Is(w.obj, workload.ExcessAllowed) || !workload.EvictableForExcess(w.obj)) {
-		e.pods.allowed[w] = lasting
+		p.allowed[w] = lasting
 	}
 }
 
 // keptForReplacements returns the excess that w keeps while one of its pods is missing. A waiting Workload could
 // otherwise take that quota between two pods, and w would be evicted for a replacement that is like the pod before it.
-func (e *Engine) keptForReplacements(w *entry, g *podGroup) charges {
-	allowed := e.pods.allowed[w]
+func (p *livePods) keptForReplacements(w *entry, g *workloadPods) charges {
+	allowed := p.allowed[w]
 	if allowed == nil || w.role != running || !workload.HasQuota(w.obj) {
 		return nil
 	}
 	for _, assigned := range w.obj.Status.Admission.PodSetAssignments {
-		_, needed := podsOf(w.obj, assigned, true)
+		_, needed := podCounts(w.obj, assigned, true)
 		if staying, _ := g.count(assigned.Name); staying < needed {
 			return allowed
 		}
@@ -105,9 +105,9 @@ func (e *Engine) judgeExcess() {
 		return
 	}
 	for _, w := range slices.SortedFunc(maps.Keys(e.pods.exceeding), victimOrder) {
-		g := e.podsOf(w)
-		allowed, stored := e.allowance(w, w.queue, g, w.podsGrew), e.allowance(w, w.queue, g, false)
-		staying := e.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).onlyStaying)
+		g := e.pods.of(w)
+		allowed, stored := e.catalog.allowance(w, w.queue, g, w.podsGrew), e.catalog.allowance(w, w.queue, g, false)
+		staying := e.catalog.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).onlyStaying)
 		// Room that Workloads are about to give back is as good as free, since a stop would take as long.
 		if w.couldGrowIn(allowed, staying, quota.Later) {
 			e.update(w, func() { w.podsGrew = false })
@@ -116,26 +116,23 @@ func (e *Engine) judgeExcess() {
 			}
 			continue
 		}
-		d := Decision{Action: Evict, Cause: excessCause(w.queue, allowed, staying)}
+		d, excess := Decision{Action: Evict}, excessOf(w.queue, allowed, staying)
 		// A new run often starts as its templates say. If that has not helped, the Workload would be admitted and
 		// evicted for ever, and has to ask for what its pods really take.
 		if !w.finished() && workload.Evictions(w.obj, workload.ReasonPodsExceedAdmission, "") > 0 {
-			d.Amounts = g.perPodCosts(w)
-			d.Cause.Message += ". It has happened before, so the Workload now asks for what its pods request"
+			d.Amounts, excess.Repeated = g.perPodCosts(w), true
 		}
+		d.Cause = cause.New(cause.ExcessPods, "", excess)
 		e.issue(w, d)
 	}
 }
 
-func excessCause(q *clusterQueue, allowed, staying charges) Cause {
-	var parts []string
+func excessOf(q *clusterQueue, allowed, staying charges) cause.Excess {
+	excess := cause.Excess{ClusterQueue: q.name}
 	for _, c := range staying.beyond(allowed) {
-		parts = append(parts, fmt.Sprintf("%s %s where %s was admitted", c.text(staying.amountOf(c.key)), c.key.Value().Resource, c.text(allowed.amountOf(c.key))))
+		excess.Amounts = append(excess.Amounts, cause.Amounts{Resource: c.key.Value().Resource, Needed: staying.amountOf(c.key), Limit: allowed.amountOf(c.key)})
 	}
-	return Cause{
-		Reason:  workload.ReasonPodsExceedAdmission,
-		Message: fmt.Sprintf("Its pods request %s, and ClusterQueue %q has no room for the difference", listed(parts, " and "), q.name),
-	}
+	return excess
 }
 
 func amountsByFlavor(cs charges) workload.Amounts {
@@ -152,7 +149,7 @@ func amountsByFlavor(cs charges) workload.Amounts {
 
 // perPodCosts spreads what the pods of each pod set request over the number that was admitted. If fewer exist, the
 // others are taken to be like them.
-func (g *podGroup) perPodCosts(w *entry) workload.Amounts {
+func (g *workloadPods) perPodCosts(w *entry) workload.Amounts {
 	admission := w.obj.Status.Admission
 	totals, present := map[string]requests{}, map[string]int32{}
 	for _, class := range g.classes {
@@ -169,7 +166,7 @@ func (g *podGroup) perPodCosts(w *entry) workload.Amounts {
 	}
 	costs := workload.Amounts{}
 	for podSet, total := range totals {
-		admitted, _ := podsOf(w.obj, assignmentFor(admission, podSet), false)
+		admitted, _ := podCounts(w.obj, assignmentFor(admission, podSet), false)
 		count := quota.Amount(max(min(admitted, present[podSet]), 1))
 		costs[podSet] = corev1.ResourceList{}
 		for name, amount := range total {

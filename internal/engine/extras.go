@@ -10,12 +10,12 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Extra is what live pods are charged beyond what their stored Workload says, which is what Holdings returns.
+// Extra is what live pods are charged beyond what their stored Workload says, which is what ChargesOf returns.
 type Extra struct {
 	UID        types.UID
 	LocalQueue types.NamespacedName
-	// Holdings are empty once the extra charge has ended.
-	Holdings []Holding
+	// Charges are empty once the extra charge has ended.
+	Charges []Charge
 	// Since is how far back the stored objects show the charge. Only the first call of TakeExtras sets it: later ones
 	// tell of what has just changed.
 	Since time.Time
@@ -32,7 +32,8 @@ func (x *extras) set(w *entry, more charges) {
 	if more == nil && x.current[w] == nil {
 		return
 	}
-	if delete(x.current, w); more != nil {
+	delete(x.current, w)
+	if more != nil {
 		x.current[w] = more
 	}
 	if x.changed != nil {
@@ -49,24 +50,24 @@ func (e *Engine) TakeExtras() (taken []Extra) {
 		x.changed = sets.KeySet(x.current)
 	}
 	for w := range x.changed {
-		extra := Extra{UID: w.obj.UID, LocalQueue: types.NamespacedName{Namespace: w.obj.Namespace, Name: w.obj.Spec.QueueName}, Holdings: x.current[w].holdings()}
+		extra := Extra{UID: w.obj.UID, LocalQueue: types.NamespacedName{Namespace: w.obj.Namespace, Name: w.obj.Spec.QueueName}, Charges: x.current[w].exported()}
 		if first {
-			extra.Since = e.extraSince(w)
+			extra.Since = e.pods.extraSince(w)
 		}
 		taken = append(taken, extra)
 	}
 	clear(x.changed)
 	// A stray entry that replaces another has its UID, so the ends must come first.
-	slices.SortFunc(taken, func(a, b Extra) int { return len(a.Holdings) - len(b.Holdings) })
+	slices.SortFunc(taken, func(a, b Extra) int { return len(a.Charges) - len(b.Charges) })
 	return taken
 }
 
 // extraSince returns when the last of the pods of w came, or when w finished if that was later.
-func (e *Engine) extraSince(w *entry) (since time.Time) {
+func (p *livePods) extraSince(w *entry) (since time.Time) {
 	if w.finished() {
 		since = workload.Condition(w.obj, workload.Finished).LastTransitionTime.Time
 	}
-	if g := e.podsOf(w); g != nil && g.newest.After(since) {
+	if g := p.of(w); g != nil && g.newest.After(since) {
 		since = g.newest
 	}
 	return since

@@ -12,7 +12,7 @@ import (
 type gang struct {
 	nodes    *placement.Cluster
 	requests []placement.Request
-	// kept is what is held for it. Pod sets are placed one by one, so a new search might not find that again.
+	// kept is the room that is earmarked for it. Pod sets are placed one by one, so a new search might not find that again.
 	kept []*placement.Booking
 }
 
@@ -21,18 +21,18 @@ func (a assignment) gang() *gang {
 	if a.plan.nodes == nil {
 		return nil
 	}
-	var asks []int
-	for n, pick := range a.picks {
-		if o := &a.plan.asks[n].options[pick]; o.requests != nil && !o.delayed {
-			asks = append(asks, n)
+	var placing []int
+	for n := range a.picks {
+		if o := a.option(n); o.requests != nil && !o.delayed {
+			placing = append(placing, n)
 		}
 	}
-	slices.SortStableFunc(asks, func(m, n int) int { return cmp.Compare(a.flavor(m), a.flavor(n)) })
+	slices.SortStableFunc(placing, func(m, n int) int { return cmp.Compare(a.option(m).flavor.Name, a.option(n).flavor.Name) })
 	g := &gang{nodes: a.plan.nodes}
-	for _, n := range asks {
-		ask := &a.plan.asks[n]
-		for k, r := range ask.options[a.picks[n]].requests {
-			if r.Count = a.counts[ask.podSets[k]]; r.Count > 0 {
+	for _, n := range placing {
+		for k, r := range a.option(n).requests {
+			r.Count = a.counts[a.plan.choices[n].podSets[k]]
+			if r.Count > 0 {
 				g.requests = append(g.requests, r)
 			}
 		}
@@ -40,11 +40,12 @@ func (a assignment) gang() *gang {
 	return orNil(g, len(g.requests) > 0)
 }
 
-func (e *Engine) gangOf(w *entry, a assignment) *gang {
+// gangOf is gang for a Workload that may have room earmarked already.
+func (n *nodeLedger) gangOf(w *entry, a assignment) *gang {
 	g := a.gang()
 	if g != nil {
-		if held := e.ground.held[w]; held != nil && held.claim.equals(a) {
-			g.kept = held.bookings
+		if room := n.earmarked[w]; room != nil && room.earmark.equals(a) {
+			g.kept = room.bookings
 		}
 	}
 	return g
@@ -65,39 +66,39 @@ func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
 	return g.nodes.Place(g.requests, ledger)
 }
 
-// holdNodes keeps room for w, if there will be any once those who are stopping have gone. Its claim is zero
-// if it has quota already.
-func (e *Engine) holdNodes(w *entry, g *gang, claim assignment) {
+// earmarkNodes keeps room for w, if there will be any once those who are stopping have gone. The earmark of its quota is
+// zero if it has the quota already.
+func (e *Engine) earmarkNodes(w *entry, g *gang, earmark assignment) {
 	if g == nil {
 		return
 	}
-	ground := &e.ground
-	old := ground.held[w]
-	ground.drop(ground.held, w)
+	n := &e.nodes
+	old := n.earmarked[w]
+	n.drop(n.earmarked, w)
 	found := g.place(placement.Later)
 	if found != nil {
-		ground.held[w] = &site{bookings: found, claim: claim}
-		ground.count(w, true)
+		n.earmarked[w] = &nodeRoom{bookings: found, earmark: earmark}
+		n.count(w, true)
 	}
 	if old == nil && found == nil || old != nil && slices.Equal(old.bookings, found) {
 		return
 	}
-	// A hold that only moves wakes nobody, or two could move each other for ever.
-	e.commits++
-	ground.freed = ground.freed || found == nil
-	for _, t := range ground.trees {
-		t.suspect = true
+	// Room that only moves to other nodes wakes nobody, or two preemptors could move each other for ever.
+	e.search.version++
+	n.freed = n.freed || found == nil
+	for _, t := range n.trees {
+		t.causesOutdated = true
 	}
 }
 
-// recallNodes finds the room of the claimants that have none, as after a restart.
-func (e *Engine) recallNodes() {
-	if len(e.ground.trees) == 0 {
+// restoreEarmarkedNodes finds room for the preemptors that have none, as after a restart.
+func (e *Engine) restoreEarmarkedNodes() {
+	if len(e.nodes.trees) == 0 {
 		return
 	}
-	for _, w := range slices.SortedFunc(maps.Keys(e.preemptors), queueOrder) {
-		if w.role == claiming && e.ground.held[w] == nil {
-			e.holdNodes(w, w.claim.gang(), *w.claim)
+	for _, w := range slices.SortedFunc(maps.Keys(e.preemptions.earmarked), queueOrder) {
+		if w.role == preempting && e.nodes.earmarked[w] == nil {
+			e.earmarkNodes(w, w.earmark.gang(), *w.earmark)
 		}
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/workload"
@@ -21,16 +21,16 @@ type Standing struct {
 	ClusterQueue string
 	// Admission is nil unless it has quota.
 	Admission *kueue.Admission
-	// Position is its place in the order of its ClusterQueue, from 1. It is 0 if it is not in that order, or can
-	// never start and holds up nobody.
+	// Position counts from 1 in the order of its ClusterQueue. It is 0 if it is not in that order, or can
+	// never start and delays nobody.
 	Position int
 	// Cause and Requests are what Why returns.
-	Cause    Cause
+	Cause    *cause.Cause
 	Requests []kueue.PodSetRequest
 	// Unusable says, by flavor, why its pods cannot run there.
-	Unusable map[string]string
-	// Charged is what it holds of its queue, which is more than its admission if its pods are.
-	Charged []Holding
+	Unusable map[string]cause.FlavorProblem
+	// Charged is what it has of its queue, which is more than its admission if its pods are.
+	Charged []Charge
 	// Pods are its live pods, in no order, if it is stopping, has finished, or is charged more for them.
 	Pods []*live.Pod
 	// Stray means that Workload is not stored, and only stands for pods that have outlived their admission.
@@ -39,40 +39,35 @@ type Standing struct {
 
 // Why returns the cause of a Workload that waits for quota or nodes, as of the last call to Unexplained, and what it
 // requests. Unlike Explain, it does not mind what is stored unless the cause is not the engine's to state.
-func (v View) Why(uid types.UID) (Cause, []kueue.PodSetRequest) {
+func (v View) Why(uid types.UID) (*cause.Cause, []kueue.PodSetRequest) {
 	if w := v.engine.entries[uid]; w != nil && w.line != nil {
 		return w.why()
 	} else if w != nil {
 		return v.engine.whyPostponed(w), nil
 	}
-	return Cause{}, nil
+	return nil, nil
 }
 
-func (w *entry) why() (Cause, []kueue.PodSetRequest) {
-	cause := w.cause()
-	if cause == (Cause{}) {
-		if stored := workload.Condition(w.obj, workload.QuotaReserved); stored != nil {
-			cause = Cause{Reason: stored.Reason, Message: stored.Message}
-		}
+func (w *entry) why() (*cause.Cause, []kueue.PodSetRequest) {
+	why := w.cause()
+	if why == nil {
+		why = cause.Read(workload.Condition(w.obj, workload.QuotaReserved))
 	}
-	return w.line.plan.detailed(cause), w.line.totals()
+	return w.line.plan.withNodeDetails(why), w.line.totals()
 }
-
-// LacksNodes reports whether there is quota, and there would be room if the nodes were emptier.
-func (c Cause) LacksNodes() bool { return strings.HasPrefix(c.Message, waitingForNodes) }
 
 // The parts of a queue's standings, in their order.
 const (
-	partHolding = iota
+	partWithQuota = iota
 	partInOrder
 	partOutside
 )
 
 func (w *entry) part() int {
 	switch {
-	case w.role == running || w.role == leaving:
-		return partHolding
-	case w.role != aside && w.line.queue != nil && (w.line.queue.policy.strict || !w.line.cause.Warning):
+	case w.role == running || w.role == stopping:
+		return partWithQuota
+	case w.role != setAside && w.line.queue != nil && (w.line.queue.policy.strict || !w.line.cause.Warning()):
 		return partInOrder
 	}
 	return partOutside
@@ -91,7 +86,7 @@ func (v View) Standings() []Standing {
 		entries = append(entries, g.stray)
 	}
 	for _, w := range entries {
-		if w == nil || w.role == gone {
+		if w == nil || w.role == absent {
 			continue
 		}
 		g := group{part: w.part()}
@@ -102,24 +97,24 @@ func (v View) Standings() []Standing {
 		}
 		groups[g] = append(groups[g], w)
 	}
-	standings, unusable := make([]Standing, 0, len(v.engine.entries)), map[*plan]map[string]string{}
+	standings, unusable := make([]Standing, 0, len(v.engine.entries)), map[*plan]map[string]cause.FlavorProblem{}
 	for _, g := range slices.SortedFunc(maps.Keys(groups), func(a, b group) int { return cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.part, b.part)) }) {
 		order := queueOrder
 		if g.part == partInOrder {
-			order = v.engine.queues[g.queue].order
+			order = v.engine.forest.clusterQueues[g.queue].order
 		}
 		slices.SortFunc(groups[g], order)
 		for i, w := range groups[g] {
 			s := Standing{Workload: w.obj, ClusterQueue: g.queue}
 			switch {
 			case w.doing(Admit):
-				s.Admission, s.Requests = w.flight.Admission, w.line.totals()
-			case g.part == partHolding:
+				s.Admission, s.Requests = w.inFlight.Admission, w.line.totals()
+			case g.part == partWithQuota:
 				s.Admission, s.Cause = w.obj.Status.Admission, v.engine.whyPostponed(w)
 			default:
 				s.Cause, s.Requests = w.why()
 			}
-			if g.part == partHolding {
+			if g.part == partWithQuota {
 				v.describeCharges(w, &s)
 			}
 			if g.part == partInOrder {
@@ -139,26 +134,26 @@ func (v View) Standings() []Standing {
 }
 
 func (v View) describeCharges(w *entry, s *Standing) {
-	s.Charged = w.charges.holdings()
-	if pods := v.engine.podsOf(w); pods != nil && (w.role == leaving || v.engine.pods.extras.current[w] != nil) {
+	s.Charged = w.charges.exported()
+	if pods := v.engine.pods.of(w); pods != nil && (w.role == stopping || v.engine.pods.extras.current[w] != nil) {
 		s.Pods, s.Stray = pods.pods.UnsortedList(), pods.stray == w
 	}
 }
 
 // unusable returns the flavors that none of the pod sets can have.
-func (p *plan) unusable() (reasons map[string]string) {
+func (p *plan) unusable() (reasons map[string]cause.FlavorProblem) {
 	usable := func(flavor string) bool {
-		return slices.ContainsFunc(p.asks, func(a ask) bool {
-			return slices.ContainsFunc(a.options, func(o option) bool { return o.flavor.Name == flavor && o.ineligible == "" })
+		return slices.ContainsFunc(p.choices, func(a flavorChoice) bool {
+			return slices.ContainsFunc(a.options, func(o option) bool { return o.flavor.Name == flavor && o.problem == "" })
 		})
 	}
-	for _, ask := range p.asks {
-		for _, o := range ask.options {
-			if o.ineligible != "" && !usable(o.flavor.Name) {
+	for _, choice := range p.choices {
+		for _, o := range choice.options {
+			if o.problem != "" && !usable(o.flavor.Name) {
 				if reasons == nil {
-					reasons = map[string]string{}
+					reasons = map[string]cause.FlavorProblem{}
 				}
-				reasons[o.flavor.Name] = o.ineligible
+				reasons[o.flavor.Name] = o.problem
 			}
 		}
 	}
@@ -183,7 +178,7 @@ func roomOf(key accountKey, a *quota.Account) Room {
 // QueueRoom has the flavors of a ClusterQueue in the order of its spec, and then those that it has dropped while
 // they are in use.
 func (v View) QueueRoom(name string) (rooms []Room) {
-	if q := v.engine.queues[name]; q != nil {
+	if q := v.engine.forest.clusterQueues[name]; q != nil {
 		for _, key := range q.reportedAccounts() {
 			rooms = append(rooms, roomOf(key, q.node.accounts[key]))
 		}
@@ -193,7 +188,7 @@ func (v View) QueueRoom(name string) (rooms []Room) {
 
 // CohortRoom has the flavors of a cohort by name.
 func (v View) CohortRoom(name string) (rooms []Room) {
-	if n := v.engine.cohortNodes[name]; n != nil {
+	if n := v.engine.forest.cohorts[name]; n != nil {
 		for key, account := range n.accounts {
 			rooms = append(rooms, roomOf(key, account))
 		}

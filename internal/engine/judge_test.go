@@ -36,14 +36,14 @@ func (w *world) judge(decisions []*Decision) {
 		}
 		// One preemptor's evictions come together, with at most the holds that it takes in between.
 		last := i+1 == len(decisions)
-		if len(victims) > 0 && (last || decisions[i+1].Action != DropHold && !sameHunt(victims[0], decisions[i+1])) {
+		if len(victims) > 0 && (last || decisions[i+1].Action != DropEarmark && !samePreemptor(victims[0], decisions[i+1])) {
 			w.judgeVictims(m, victims)
 			victims = nil
 		}
 	}
 }
 
-func sameHunt(a, b *Decision) bool {
+func samePreemptor(a, b *Decision) bool {
 	return b.Preemption != nil && a.Preemption.For == b.Preemption.For
 }
 
@@ -114,6 +114,7 @@ func mayEvict(cq *kueue.ClusterQueue, preemptor, victim *kueue.Workload) bool {
 func (w *world) checkAtRest() {
 	w.t.Helper()
 	m := w.model()
+	w.checkStoredCauses()
 	now, _ := m.usage()
 	view := w.engine.View()
 	for name := range m.queues {
@@ -228,9 +229,9 @@ func (m *model) addBlocks(now loads, except *kueue.ClusterQueue) {
 
 // guarded reports whether the engine remembers a cycle of preemptions, which it refuses to go round again.
 func (w *world) guarded() bool {
-	for preemptor, victims := range w.engine.history {
+	for preemptor, victims := range w.engine.preemptions.history {
 		for victim := range victims {
-			if w.engine.history.wouldRepeatCycle(preemptor, victim) {
+			if w.engine.preemptions.history.wouldRepeatCycle(preemptor, victim) {
 				return true
 			}
 		}
@@ -260,7 +261,7 @@ func (w *world) reports() map[string]any {
 	view, reports := w.engine.View(), map[string]any{}
 	for _, name := range view.ClusterQueues() {
 		report, _ := view.ClusterQueue(name)
-		reports["queue "+name] = []any{report.Activity, report.Tally, report.Cohorts, report.Holders, report.WeightedShare}
+		reports["queue "+name] = []any{report.Activity, report.Tally, report.Cohorts, report.WithQuota, report.WeightedShare}
 	}
 	for _, lq := range all[*kueue.LocalQueue](w) {
 		report, _ := view.LocalQueue(types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name})

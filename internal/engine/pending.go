@@ -21,7 +21,7 @@ type sortKey struct {
 
 // PendingIn returns the Workloads that the Tally of a ClusterQueue counts as pending.
 func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
-	q := v.engine.queues[clusterQueue]
+	q := v.engine.forest.clusterQueues[clusterQueue]
 	if q == nil {
 		return nil
 	}
@@ -33,7 +33,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 		pending = append(pending, key)
 		return true
 	}
-	for w := range q.holders {
+	for w := range q.withQuota {
 		if !workload.HasQuota(w.obj) && !w.finished() {
 			add(w)
 		}
@@ -44,8 +44,8 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 		}
 		for _, l := range lq.lines {
 			l.waiting.Ascend(add)
-			for w := range l.aside {
-				if w.standing != dormant {
+			for w := range l.setAside {
+				if w.pendingState != notPending {
 					add(w)
 				}
 			}
@@ -69,23 +69,23 @@ func (u Unsorted) Sorted() []*kueue.Workload {
 	return sorted
 }
 
-// Holding is an amount of one resource in one flavor.
-type Holding struct {
+// Charge is an amount of one resource in one flavor.
+type Charge struct {
 	FlavorResource
 	Amount quota.Amount
 }
 
-// Holdings returns, in a fixed order, what a Workload is charged for its admission, which it must have.
-func Holdings(wl *kueue.Workload) []Holding {
-	return chargesOf(wl, wl.Status.Admission, true).holdings()
+// ChargesOf returns, in a fixed order, what a Workload is charged for its admission, which it must have.
+func ChargesOf(wl *kueue.Workload) []Charge {
+	return chargesOf(wl, wl.Status.Admission, true).exported()
 }
 
-func (cs charges) holdings() []Holding {
-	holdings := make([]Holding, 0, len(cs))
+func (cs charges) exported() []Charge {
+	list := make([]Charge, 0, len(cs))
 	for _, c := range cs {
 		if c.amount > 0 {
-			holdings = append(holdings, Holding{c.key.Value(), c.amount})
+			list = append(list, Charge{c.key.Value(), c.amount})
 		}
 	}
-	return holdings
+	return list
 }

@@ -14,8 +14,8 @@ func (c *podClass) all() int32             { return c.staying + c.terminating }
 func (c *podClass) onlyStaying() int32     { return c.staying }
 func (c *podClass) onlyTerminating() int32 { return c.terminating }
 
-// chargesOfPods returns what some pods of a group cost under an admission. The accounts are left open.
-func (e *Engine) chargesOfPods(g *podGroup, q *clusterQueue, admission *kueue.Admission, counted func(*podClass) int32) (cs charges) {
+// chargesOfPods returns what some pods of a group cost under an admission. Their accounts are not set yet.
+func (cat *catalog) chargesOfPods(g *workloadPods, q *clusterQueue, admission *kueue.Admission, counted func(*podClass) int32) (cs charges) {
 	for _, class := range g.classes {
 		count := counted(class)
 		if count == 0 {
@@ -23,7 +23,7 @@ func (e *Engine) chargesOfPods(g *podGroup, q *clusterQueue, admission *kueue.Ad
 		}
 		assigned := assignmentFor(admission, class.podSet)
 		for name, amount := range class.perPod {
-			if flavor := e.flavorFor(q, assigned.Flavors, name, class.example); flavor != "" && amount > 0 {
+			if flavor := cat.flavorFor(q, assigned.Flavors, name, class.example); flavor != "" && amount > 0 {
 				cs = cs.with(charge{key: keyOf(flavor, name), amount: amount.Times(count)})
 			}
 		}
@@ -42,7 +42,7 @@ func assignmentFor(admission *kueue.Admission, podSet string) kueue.PodSetAssign
 
 // flavorFor returns the flavor in which a pod is charged for a resource, or nothing if q has no quota for that.
 // The admission names none for a resource that only a webhook's container requests.
-func (e *Engine) flavorFor(q *clusterQueue, assigned map[corev1.ResourceName]string, name corev1.ResourceName, pod *live.Pod) string {
+func (cat *catalog) flavorFor(q *clusterQueue, assigned map[corev1.ResourceName]string, name corev1.ResourceName, pod *live.Pod) string {
 	if flavor := assigned[name]; flavor != "" || q.obj == nil {
 		return flavor
 	}
@@ -55,18 +55,18 @@ func (e *Engine) flavorFor(q *clusterQueue, assigned map[corev1.ResourceName]str
 				return flavor
 			}
 		}
-		return e.selectedFlavor(group, pod)
+		return cat.selectedFlavor(group, pod)
 	}
 	return ""
 }
 
 // selectedFlavor returns the flavor of a group of whose node labels a pod selects all, and the most. If there is
 // none it returns the first.
-func (e *Engine) selectedFlavor(group kueue.ResourceGroup, pod *live.Pod) (best string) {
+func (cat *catalog) selectedFlavor(group kueue.ResourceGroup, pod *live.Pod) (best string) {
 	most := -2
 	for _, quotas := range group.Flavors {
 		matched := -1
-		if flavor := e.flavors[quotas.Name]; flavor != nil && selectsAll(pod, flavor.Spec.NodeLabels) {
+		if flavor := cat.flavors[quotas.Name]; flavor != nil && selectsAll(pod, flavor.Spec.NodeLabels) {
 			matched = len(flavor.Spec.NodeLabels)
 		}
 		if matched > most {
@@ -87,16 +87,16 @@ func selectsAll(pod *live.Pod, labels map[string]string) bool {
 
 // withPods returns what w is charged in q: for each resource the larger of what it has reserved and its live pods.
 func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
-	g, admission := e.podsOf(w), w.obj.Status.Admission
+	g, admission := e.pods.of(w), w.obj.Status.Admission
 	var pods, staying charges
 	if g != nil {
 		counted := (*podClass).all
 		if g.stray == w && !e.chargesStaying(g) {
 			counted = (*podClass).onlyTerminating
 		}
-		pods = e.chargesOfPods(g, q, admission, counted)
+		pods = e.catalog.chargesOfPods(g, q, admission, counted)
 	}
-	kept := e.keptForReplacements(w, g)
+	kept := e.pods.keptForReplacements(w, g)
 	if reserved.covers(pods) && reserved.covers(kept) {
 		w.podsGrew = false
 		delete(e.pods.allowed, w)
@@ -108,13 +108,13 @@ func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
 		return whole
 	}
 	if g != nil {
-		staying = e.chargesOfPods(g, q, admission, (*podClass).onlyStaying)
-		if !w.busy() && e.exceeds(w, q, g, staying) {
+		staying = e.catalog.chargesOfPods(g, q, admission, (*podClass).onlyStaying)
+		if !w.busy() && e.catalog.exceeds(w, q, g, staying) {
 			e.pods.exceeding.Insert(w)
 		}
 	}
 	lasting := reserved.atLeast(staying).atLeast(kept)
-	e.rememberAllowed(w, lasting)
+	e.pods.rememberAllowed(w, lasting)
 	for i, c := range whole {
 		whole[i].terminating = c.amount.Minus(lasting.amountOf(c.key))
 	}
@@ -133,7 +133,8 @@ func (cs charges) atLeast(other charges) charges {
 // beyond returns by how much cs passes other, for each resource in which it does.
 func (cs charges) beyond(other charges) (more charges) {
 	for _, c := range cs {
-		if c.amount = c.amount.Minus(other.amountOf(c.key)); c.amount > 0 {
+		c.amount = c.amount.Minus(other.amountOf(c.key))
+		if c.amount > 0 {
 			more = append(more, c)
 		}
 	}

@@ -18,13 +18,13 @@ import (
 // keeps the pods by the name of the Workload that they were started under, whether or not that exists.
 type livePods struct {
 	byName     map[types.NamespacedName]*live.Pod
-	byWorkload map[types.NamespacedName]*podGroup
+	byWorkload map[types.NamespacedName]*workloadPods
 	// admitted are the Workloads that have a stored admission, finished ones too. Pods are charged to them.
 	admitted map[types.NamespacedName]*entry
 	// changed are the groups whose charges must be worked out again, which the next refresh does.
-	changed sets.Set[*podGroup]
+	changed sets.Set[*workloadPods]
 	// strays are the groups that were last found to have no admitted Workload.
-	strays sets.Set[*podGroup]
+	strays sets.Set[*workloadPods]
 	// exceeding run pods beyond their admission, and have yet to be allowed that or evicted.
 	exceeding sets.Set[*entry]
 	// allowed has what the pods of a Workload last took, if that was more than its admission and it was allowed that.
@@ -34,14 +34,14 @@ type livePods struct {
 
 func newLivePods() livePods {
 	return livePods{
-		byName: map[types.NamespacedName]*live.Pod{}, byWorkload: map[types.NamespacedName]*podGroup{}, admitted: map[types.NamespacedName]*entry{},
-		changed: sets.New[*podGroup](), strays: sets.New[*podGroup](), exceeding: sets.New[*entry](),
+		byName: map[types.NamespacedName]*live.Pod{}, byWorkload: map[types.NamespacedName]*workloadPods{}, admitted: map[types.NamespacedName]*entry{},
+		changed: sets.New[*workloadPods](), strays: sets.New[*workloadPods](), exceeding: sets.New[*entry](),
 		allowed: map[*entry]charges{}, extras: extras{current: map[*entry]charges{}},
 	}
 }
 
-// podGroup is the live pods that name one Workload.
-type podGroup struct {
+// workloadPods is the live pods that name one Workload.
+type workloadPods struct {
 	name types.NamespacedName
 	pods sets.Set[*live.Pod]
 	// classes count the pods, so that working out a charge costs the same for one pod as for thousands.
@@ -50,7 +50,7 @@ type podGroup struct {
 	released *kueue.Workload
 	// stray is charged for the pods while no admitted Workload is. It may be nil.
 	stray *entry
-	nodes groupOnNodes
+	nodes podsOnNodes
 	// newest is when the last of the pods, past or present, was created.
 	newest time.Time
 }
@@ -79,19 +79,19 @@ func (e *Engine) setLivePod(name types.NamespacedName, pod *live.Pod) {
 		e.addLivePod(name, pod)
 	} else if old != nil {
 		delete(e.pods.byName, name)
-		e.setPod(name, nil)
+		e.nodes.setPod(name, nil)
 	}
 	if old == nil || old == pod {
 		return
 	}
 	g := e.pods.byWorkload[old.Workload()]
 	g.pods.Delete(old)
-	g.nodes.vacate(old)
+	g.nodes.release(old)
 	e.countPod(g, old, -1)
 	// A replica that does not lead may never refresh, and must not collect groups for ever.
 	if len(g.pods) == 0 {
 		e.pods.changed.Delete(g)
-		e.chargeGroup(g)
+		e.chargeWorkloadPods(g)
 	}
 }
 
@@ -101,7 +101,7 @@ func (e *Engine) addLivePod(name types.NamespacedName, pod *live.Pod) {
 	}
 	g := e.pods.byWorkload[pod.Workload()]
 	if g == nil {
-		g = &podGroup{name: pod.Workload(), pods: sets.New[*live.Pod]()}
+		g = &workloadPods{name: pod.Workload(), pods: sets.New[*live.Pod]()}
 		e.pods.byWorkload[g.name] = g
 	}
 	e.pods.byName[name] = pod
@@ -110,14 +110,14 @@ func (e *Engine) addLivePod(name types.NamespacedName, pod *live.Pod) {
 		g.newest = pod.CreationTimestamp.Time
 	}
 	e.countPod(g, pod, 1)
-	g.nodes.unsettled = append(g.nodes.unsettled, name)
+	g.nodes.unmatched = append(g.nodes.unmatched, name)
 	// Beyond this it is as quick to look at all pods, and the list stays bounded on a replica that never refreshes.
-	if len(g.nodes.unsettled) > 2*len(g.pods) {
-		g.nodes = groupOnNodes{}
+	if len(g.nodes.unmatched) > 2*len(g.pods) {
+		g.nodes = podsOnNodes{}
 	}
 }
 
-func (e *Engine) countPod(g *podGroup, pod *live.Pod, delta int32) {
+func (e *Engine) countPod(g *workloadPods, pod *live.Pod, delta int32) {
 	class := g.classOf(pod)
 	if class == nil {
 		list := pod.Requests.List()
@@ -133,7 +133,7 @@ func (e *Engine) countPod(g *podGroup, pod *live.Pod, delta int32) {
 	e.pods.changed.Insert(g)
 }
 
-func (g *podGroup) classOf(pod *live.Pod) *podClass {
+func (g *workloadPods) classOf(pod *live.Pod) *podClass {
 	for _, class := range g.classes {
 		if class.podSet == pod.PodSet && class.requests == pod.Requests {
 			return class
@@ -143,7 +143,7 @@ func (g *podGroup) classOf(pod *live.Pod) *podClass {
 }
 
 // count returns how many pods of a pod set are not terminating, and how many there are in all. The group may be nil.
-func (g *podGroup) count(podSet string) (staying, all int32) {
+func (g *workloadPods) count(podSet string) (staying, all int32) {
 	if g == nil {
 		return 0, 0
 	}
@@ -155,7 +155,7 @@ func (g *podGroup) count(podSet string) (staying, all int32) {
 	return staying, all
 }
 
-func (g *podGroup) allTerminating() bool {
+func (g *workloadPods) allTerminating() bool {
 	for _, class := range g.classes {
 		if class.staying > 0 {
 			return false
@@ -164,13 +164,13 @@ func (g *podGroup) allTerminating() bool {
 	return true
 }
 
-// podsOf returns the live pods that w is charged for, or nil if there are none.
-func (e *Engine) podsOf(w *entry) *podGroup {
-	if len(e.pods.byWorkload) == 0 || w.obj.Status.Admission == nil {
+// of returns the live pods that w is charged for, or nil if there are none.
+func (p *livePods) of(w *entry) *workloadPods {
+	if len(p.byWorkload) == 0 || w.obj.Status.Admission == nil {
 		return nil
 	}
-	g := e.pods.byWorkload[nameOf(w.obj)]
-	if g == nil || len(g.pods) == 0 || g.stray != w && e.pods.admitted[g.name] != w {
+	g := p.byWorkload[nameOf(w.obj)]
+	if g == nil || len(g.pods) == 0 || g.stray != w && p.admitted[g.name] != w {
 		return nil
 	}
 	return g
@@ -182,37 +182,37 @@ func paysForPods(wl *kueue.Workload) bool {
 }
 
 // noteAdmission keeps track of the Workloads that pods can be charged to. The new version is nil if w is forgotten.
-func (e *Engine) noteAdmission(w *entry, old, cur *kueue.Workload) {
+func (p *livePods) noteAdmission(w *entry, old, cur *kueue.Workload) {
 	had, has := paysForPods(old), cur != nil && paysForPods(cur)
 	if !had && !has && cur != nil {
 		return
 	}
 	if !has {
-		delete(e.pods.allowed, w)
+		delete(p.allowed, w)
 	}
 	name := nameOf(old)
 	if has {
-		e.pods.admitted[name] = w
-	} else if e.pods.admitted[name] == w {
-		delete(e.pods.admitted, name)
+		p.admitted[name] = w
+	} else if p.admitted[name] == w {
+		delete(p.admitted, name)
 	}
-	if g := e.pods.byWorkload[name]; g != nil {
+	if g := p.byWorkload[name]; g != nil {
 		if had && !has {
 			g.released = old
 		}
-		e.pods.changed.Insert(g)
+		p.changed.Insert(g)
 	}
 }
 
 // chargePods brings the charges and the nodes up to date with the pods that have changed.
 func (e *Engine) chargePods() {
 	for g := range e.pods.changed {
-		e.chargeGroup(g)
+		e.chargeWorkloadPods(g)
 	}
-	e.pods.changed = sets.New[*podGroup]()
+	e.pods.changed = sets.New[*workloadPods]()
 }
 
-func (e *Engine) chargeGroup(g *podGroup) {
+func (e *Engine) chargeWorkloadPods(g *workloadPods) {
 	g.classes = slices.DeleteFunc(g.classes, func(class *podClass) bool { return class.all() == 0 })
 	w := e.pods.admitted[g.name]
 	if w != nil {
@@ -224,7 +224,7 @@ func (e *Engine) chargeGroup(g *podGroup) {
 	} else {
 		w = e.chargeStray(g)
 	}
-	e.settleOnNodes(g, e.ground.sited[w])
+	e.matchPodsToRoom(g, e.nodes.placed[w])
 	if len(g.pods) == 0 {
 		delete(e.pods.byWorkload, g.name)
 	}
@@ -233,39 +233,38 @@ func (e *Engine) chargeGroup(g *podGroup) {
 // runsWithinAdmission reports whether w is charged just its admission, and will be with the pods that it has now.
 // That is so for nearly every change of a pod, which then costs nothing more.
 func (e *Engine) runsWithinAdmission(w *entry) bool {
-	if !workload.HasQuota(w.obj) || e.ground.sited[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.keepsMakingPods(w) {
+	if !workload.HasQuota(w.obj) || e.nodes.placed[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.pods.keepComing(w) {
 		return false
 	}
-	g := e.podsOf(w)
-	return g == nil || w.charges.covers(e.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).all))
+	g := e.pods.of(w)
+	return g == nil || w.charges.covers(e.catalog.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).all))
 }
 
 // stuckAfter is how long after an eviction a new pod shows that the job's controller has not been stopped.
 const stuckAfter = time.Minute
 
-// keepsMakingPods reports whether something replaces the pods of w although it was evicted, as a Deployment does that a
+// keepComing reports whether something replaces the pods of w although it was evicted, as a Deployment does that a
 // deleted job has left. Its quota will not come back, so preemptors must not wait for it.
-func (e *Engine) keepsMakingPods(w *entry) bool {
-	if w.role != leaving || !workload.Is(w.obj, workload.Evicted) {
+func (p *livePods) keepComing(w *entry) bool {
+	if w.role != stopping || !workload.Is(w.obj, workload.Evicted) {
 		return false
 	}
-	g := e.podsOf(w)
+	g := p.of(w)
 	return g != nil && g.stray != w && g.newest.After(workload.Condition(w.obj, workload.Evicted).LastTransitionTime.Add(stuckAfter))
 }
 
-// rechargePods is for a rebuild, since the resources that a queue covers and the nodes that matter may have changed.
-func (e *Engine) rechargePods() {
-	for _, g := range e.pods.byWorkload {
-		g.nodes = groupOnNodes{}
-		e.pods.changed.Insert(g)
+// rechargeStale is for a rebuild of the stale trees or of all. The resources that a queue covers and the nodes that matter may have changed.
+func (p *livePods) rechargeStale(all bool) {
+	for _, g := range p.byWorkload {
+		if w := p.admitted[g.name]; all || w == nil || w.queue == nil || w.queue.stale() {
+			g.nodes = podsOnNodes{}
+			p.changed.Insert(g)
+		}
 	}
 }
 
-// finished reports whether w is charged only for the pods that its job has left.
-func (w *entry) finished() bool { return workload.Is(w.obj, workload.Finished) }
-
 // exampleOf returns a pod of a pod set, or any pod if that has none.
-func (g *podGroup) exampleOf(podSet string) *live.Pod {
+func (g *workloadPods) exampleOf(podSet string) *live.Pod {
 	i := slices.IndexFunc(g.classes, func(class *podClass) bool { return class.podSet == podSet })
 	return g.classes[max(i, 0)].example
 }

@@ -46,15 +46,15 @@ func TestAgainstTheModel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			judged := 0
+			judged, causesJudged := 0, 0
 			rapid.Check(t, func(t *rapid.T) {
 				c := newChaos(t, config)
 				t.Repeat(c.actions())
 				c.comeToRest(t)
-				judged += c.judged
+				judged, causesJudged = judged+c.judged, causesJudged+c.causesJudged
 			})
-			if judged == 0 {
-				t.Error("no run preempted anything")
+			if judged == 0 || causesJudged == 0 {
+				t.Errorf("the runs judged %d victims and %d causes", judged, causesJudged)
 			}
 		})
 	}

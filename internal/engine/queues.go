@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -9,68 +9,70 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/engine/rules"
 )
 
-// clusterQueue outlives its object for as long as Workloads hold quota in it.
+// clusterQueue outlives its object for as long as Workloads have quota in it.
 type clusterQueue struct {
-	name  string
-	obj   *kueue.ClusterQueue
-	batch int
-	// waitingIn starts the message of a shortage.
-	waitingIn string
+	name string
+	obj  *kueue.ClusterQueue
+	// changeBatch is the last batch of changes that lists the queue.
+	changeBatch int
 
-	holders sets.Set[*entry]
-	// prey are the holders that are not leaving, and the claimants. The first victim stands last.
-	prey      []*entry
-	claimants []*entry
+	// withQuota are its running and stopping Workloads.
+	withQuota  sets.Set[*entry]
+	preemptors []*entry
+	// evictable are the running Workloads and the preemptors, in reverse victim order: the first victim stands last.
+	evictable []*entry
 
-	node     *node
-	policy   policy
-	rules    rules
-	topology queueTopology
-	inactive Activity // zero while the queue admits
-	locals   sets.Set[*localQueue]
-	// lines are those whose Workloads may be admitted here, and lanes index them.
-	lines  sets.Set[*line]
-	lanes  []*lane
-	gauges []gauge
-	// restless are the lines whose cause no mark keeps track of.
-	restless sets.Set[*line]
-	// awake asks for a turn in the next round.
-	awake bool
-	turn  turn
+	// These are set by a rebuild.
+	node      *treeNode
+	policy    policy
+	rules     rules.Policy
+	topology  queueTopology
+	inactive  Activity // This is zero while the queue admits.
+	resources []queueResource
+
+	locals sets.Set[*localQueue]
+	// lines are those whose Workloads may be admitted here. Each is in one of the indexes.
+	lines   sets.Set[*line]
+	indexes []*lineIndex
+
+	// newHead asks for a turn in the next round, even if no usage has changed.
+	newHead    bool
+	nomination nomination
 	// skips counts the preemptions of the last round that an earlier decision made impossible.
 	skips int
 
-	// holdings are kept under caps, and foremost under backfill.
-	holdings map[*localQueue]holding
-	foremost *foremost
-
-	// head is the first Workload of a queue with StrictFIFO or backfill, as last explained.
-	head      types.UID
-	headCause Cause
+	// unsteady are the lines whose cause can change without the free quota crossing one of their thresholds.
+	unsteady sets.Set[*line]
+	// first is the Workload that the others wait behind under StrictFIFO or backfill, as last explained.
+	first      types.UID
+	firstCause *cause.Cause
 }
 
 // policy is a ClusterQueue's spec with its defaults.
 type policy struct {
+	// strict is StrictFIFO, and byUsage is admission fair sharing.
 	strict, byUsage bool
-
+	// These are spec.flavorFungibility: whether to take the first flavor that works by borrowing, or by preempting, and
+	// whether borrowing less counts for more than preempting less.
 	stopAtBorrow, stopAtPreempt, lowerLevelFirst bool
-
-	// The policies are empty for Never.
+	// own is withinClusterQueue and reclaim is reclaimWithinCohort. They are empty for Never.
 	own, reclaim kueue.PreemptionPolicy
 	// borrowAndPreempt allows a borrower to preempt lower priorities up to borrowThreshold.
 	borrowAndPreempt bool
 	borrowThreshold  *int32
 }
 
-func (e *Engine) policyOf(spec *kueue.ClusterQueueSpec) policy {
+func (c *Config) policyOf(spec *kueue.ClusterQueueSpec) policy {
 	fungibility := ptr.Deref(spec.FlavorFungibility, kueue.FlavorFungibility{})
 	preemption := ptr.Deref(spec.Preemption, kueue.ClusterQueuePreemption{})
 	borrow := ptr.Deref(preemption.BorrowWithinCohort, kueue.BorrowWithinCohort{})
 	p := policy{
 		strict:           spec.QueueingStrategy == kueue.StrictFIFO,
-		byUsage:          e.config.UsageSharing != nil && spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing,
+		byUsage:          c.UsageSharing != nil && spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing,
 		stopAtBorrow:     fungibility.WhenCanBorrow != kueue.TryNextFlavor,
 		stopAtPreempt:    fungibility.WhenCanPreempt == kueue.MayStopSearch,
 		lowerLevelFirst:  fungibility.Preference == kueue.PreemptionOverBorrowing,
@@ -90,82 +92,50 @@ func (p *policy) preempts() bool { return p.own != "" || p.reclaim != "" }
 
 func (q *clusterQueue) active() bool { return q.obj != nil && q.inactive.Reason == "" }
 
-func (e *Engine) clusterQueue(name string) *clusterQueue {
-	q := e.queues[name]
-	if q == nil {
-		q = &clusterQueue{name: name, holders: sets.New[*entry](), locals: sets.New[*localQueue](), lines: sets.New[*line](), restless: sets.New[*line]()}
-		q.waitingIn = fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", name)
-		e.queues[name] = q
-		e.stale = true
+// order is negative if a, which like b has no stored reservation, is to be admitted first.
+func (q *clusterQueue) order(a, b *entry) int {
+	if q.policy.byUsage {
+		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), queueOrder(a, b))
 	}
-	return q
+	return queueOrder(a, b)
 }
+
+func (q *clusterQueue) lineOrder(a, b *line) int { return q.order(a.head, b.head) }
 
 // localQueue exists for every name that a Workload gives, whether or not there is such an object.
 type localQueue struct {
-	name  types.NamespacedName
-	obj   *kueue.LocalQueue
-	batch int
+	name        types.NamespacedName
+	obj         *kueue.LocalQueue
+	changeBatch int
 	// queue is nil while either object is missing.
 	queue *clusterQueue
-	lines map[string]*line // by shape
-	// idle are the last few lines that lost all members. They are kept, since their shapes tend to return.
-	idle    []*line
-	backlog backlog
-	holders sets.Set[*entry]
-	usage   usage
-	// timed means that run times are part of the shapes.
-	timed bool
-}
-
-func (e *Engine) localQueue(namespace, name string) *localQueue {
-	lq := e.locals[namespace][name]
-	if lq == nil {
-		lq = &localQueue{name: types.NamespacedName{Namespace: namespace, Name: name}, lines: map[string]*line{}, holders: sets.New[*entry]()}
-		if e.locals[namespace] == nil {
-			e.locals[namespace] = map[string]*localQueue{}
-		}
-		e.locals[namespace][name] = lq
-	}
-	return lq
-}
-
-func (e *Engine) dropIfUnused(lq *localQueue) {
-	if lq.obj != nil || len(lq.lines) > 0 || len(lq.holders) > 0 {
-		return
-	}
-	siblings := e.locals[lq.name.Namespace]
-	if siblings[lq.name.Name] != lq {
-		return
-	}
-	if delete(siblings, lq.name.Name); len(siblings) == 0 {
-		delete(e.locals, lq.name.Namespace)
-	}
+	// lines are by the key of their shape.
+	lines map[string]*line
+	// emptyLines are the last few that lost all members. They are kept, since their shapes tend to return.
+	emptyLines []*line
+	backlog    backlog
+	withQuota  sets.Set[*entry]
+	usage      pastUsage
+	// byRunTime means that run time limits are part of the shapes.
+	byRunTime bool
 }
 
 // attach connects lq to the ClusterQueue that it names.
 func (e *Engine) attach(lq *localQueue) {
 	if lq.queue != nil {
 		lq.queue.locals.Delete(lq)
-		e.touch(nil, orNil(lq.queue, lq.queue.obj != nil))
+		e.changes.add(nil, orNil(lq.queue, lq.queue.obj != nil))
 	}
 	lq.queue = nil
 	if lq.obj != nil {
-		if q := e.queues[lq.obj.Spec.ClusterQueue]; q != nil && q.obj != nil {
+		if q := e.forest.clusterQueues[lq.obj.Spec.ClusterQueue]; q != nil && q.obj != nil {
 			lq.queue = q
 			q.locals.Insert(lq)
-			e.nextSample = time.Time{}
+			e.time.nextSample = time.Time{}
 		}
 	}
-	e.noteTimed(lq)
-	e.score(lq)
-	e.touch(lq, lq.queue)
-	e.invalidate(lq)
-}
-
-func (e *Engine) invalidate(lq *localQueue) {
-	e.dropIdle(lq, 0)
-	for _, l := range lq.lines {
-		e.unresolved.Insert(l)
-	}
+	e.lines.noteRunTimes(lq)
+	e.config.UsageSharing.score(lq)
+	e.changes.add(lq, lq.queue)
+	e.replan(lq)
 }

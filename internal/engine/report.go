@@ -36,7 +36,7 @@ type Tally struct {
 	Usage []Usage
 }
 
-// Usage is what a queue's Workloads hold of one resource in one flavor.
+// Usage is what a queue's Workloads have of one resource in one flavor.
 type Usage struct {
 	FlavorResource
 	Reserved, Admitted quota.Amount
@@ -54,8 +54,8 @@ type ClusterQueueReport struct {
 	Tally
 	// Cohorts are the cohorts above the queue, from its parent to the root. It is empty below a cycle.
 	Cohorts []string
-	// Holders counts the Workloads that hold quota, or will once a write is stored.
-	Holders int
+	// WithQuota counts the Workloads that have quota, or will once a write is stored.
+	WithQuota int
 	// WeightedShare is nil without fair sharing.
 	WeightedShare *int64
 	// PreemptionSkips counts the preemptions of the queue's last round that an earlier decision made impossible.
@@ -87,13 +87,13 @@ type CohortReport struct {
 
 // ClusterQueues returns the sorted names of the ClusterQueues.
 func (v View) ClusterQueues() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.engine.queues)), func(name string) bool { return v.engine.queues[name].obj == nil })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.engine.forest.clusterQueues)), func(name string) bool { return v.engine.forest.clusterQueues[name].obj == nil })
 }
 
 // LocalQueues returns the names of the LocalQueues.
 func (v View) LocalQueues() []types.NamespacedName {
 	var names []types.NamespacedName
-	for _, siblings := range v.engine.locals {
+	for _, siblings := range v.engine.forest.localQueues {
 		for _, lq := range siblings {
 			if lq.obj != nil {
 				names = append(names, lq.name)
@@ -104,27 +104,27 @@ func (v View) LocalQueues() []types.NamespacedName {
 }
 
 // Cohorts returns the sorted names of the cohorts.
-func (v View) Cohorts() []string { return slices.Sorted(maps.Keys(v.engine.cohortNodes)) }
+func (v View) Cohorts() []string { return slices.Sorted(maps.Keys(v.engine.forest.cohorts)) }
 
 // ClusterQueue reports on a ClusterQueue, if the engine knows it.
 func (v View) ClusterQueue(name string) (ClusterQueueReport, bool) {
-	q := v.engine.queues[name]
+	q := v.engine.forest.clusterQueues[name]
 	if q == nil || q.obj == nil {
 		return ClusterQueueReport{}, false
 	}
 	return ClusterQueueReport{
-		Object: q.obj, Policy: v.engine.policies[name], Activity: q.activity(), Tally: tally(q, q.holders, q.locals.UnsortedList()),
-		Cohorts: q.node.ancestors(), Holders: len(q.holders), WeightedShare: v.weightedShare(q.node), PreemptionSkips: q.skips,
+		Object: q.obj, Policy: v.engine.catalog.policies[name], Activity: q.activity(), Tally: tally(q, q.withQuota, q.locals.UnsortedList()),
+		Cohorts: q.node.ancestors(), WithQuota: len(q.withQuota), WeightedShare: v.weightedShare(q.node), PreemptionSkips: q.skips,
 	}, true
 }
 
 // LocalQueue reports on a LocalQueue, if the engine knows it.
 func (v View) LocalQueue(name types.NamespacedName) (LocalQueueReport, bool) {
-	lq := v.engine.locals[name.Namespace][name.Name]
+	lq := v.engine.forest.localQueues[name.Namespace][name.Name]
 	if lq == nil || lq.obj == nil {
 		return LocalQueueReport{}, false
 	}
-	report := LocalQueueReport{Object: lq.obj, Activity: lq.activity(), Tally: tally(lq.queue, lq.holders, []*localQueue{lq})}
+	report := LocalQueueReport{Object: lq.obj, Activity: lq.activity(), Tally: tally(lq.queue, lq.withQuota, []*localQueue{lq})}
 	if lq.queue != nil && lq.queue.policy.byUsage {
 		report.Consumed, report.Score = lq.usageStatus(), lq.usage.score
 	}
@@ -133,19 +133,19 @@ func (v View) LocalQueue(name types.NamespacedName) (LocalQueueReport, bool) {
 
 // Cohort reports on a cohort, if the engine knows it.
 func (v View) Cohort(name string) (CohortReport, bool) {
-	n := v.engine.cohortNodes[name]
+	n := v.engine.forest.cohorts[name]
 	if n == nil {
 		return CohortReport{}, false
 	}
 	report := CohortReport{
-		Name: name, Object: v.engine.cohorts[name], Cohorts: n.ancestors(), WeightedShare: v.weightedShare(n),
+		Name: name, Object: v.engine.catalog.cohorts[name], Cohorts: n.ancestors(), WeightedShare: v.weightedShare(n),
 		Quota: map[FlavorResource]quota.Amount{}, Reserved: map[FlavorResource]quota.Amount{},
 	}
 	for key, account := range n.accounts {
 		report.Quota[key.Value()] = account.Quota()
 	}
 	for _, q := range n.tree.queues {
-		if n.holds(q.node) {
+		if n.contains(q.node) {
 			for key, account := range q.node.accounts {
 				report.Reserved[key.Value()] = report.Reserved[key.Value()].Plus(account.Used(quota.Reserved))
 			}
@@ -154,14 +154,14 @@ func (v View) Cohort(name string) (CohortReport, bool) {
 	return report, true
 }
 
-func (v View) weightedShare(n *node) *int64 {
-	if !v.engine.fair() {
+func (v View) weightedShare(n *treeNode) *int64 {
+	if !v.engine.search.fair() {
 		return nil
 	}
 	return new(n.share(quota.Reserved).PerMille())
 }
 
-func (n *node) ancestors() []string {
+func (n *treeNode) ancestors() []string {
 	var names []string
 	for n = n.parent; n != nil; n = n.parent {
 		names = append(names, n.name)
@@ -169,8 +169,8 @@ func (n *node) ancestors() []string {
 	return names
 }
 
-// tally counts holders and the lines of locals against the quota of q, which may be nil.
-func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tally {
+// tally counts the Workloads that have quota and the lines of locals against the quota of q, which may be nil.
+func tally(q *clusterQueue, withQuota sets.Set[*entry], locals []*localQueue) Tally {
 	t := Tally{Requested: requests{}}
 	index := map[accountKey]int{}
 	if q != nil {
@@ -180,8 +180,8 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 			t.Usage = append(t.Usage, Usage{FlavorResource: key.Value(), Nominal: account.Nominal, BorrowingLimit: account.BorrowingLimit, LendingLimit: account.LendingLimit})
 		}
 	}
-	for w := range holders {
-		t.addHolder(w, index)
+	for w := range withQuota {
+		t.addWithQuota(w, index)
 	}
 	for _, lq := range locals {
 		if !workload.QueueStopped(lq.obj.Spec.StopPolicy) {
@@ -194,8 +194,8 @@ func tally(q *clusterQueue, holders sets.Set[*entry], locals []*localQueue) Tall
 // reportedAccounts returns those that q lists, and those that it has dropped while they are in use. The accounts of
 // one flavor stand together.
 func (q *clusterQueue) reportedAccounts() []accountKey {
-	keys := make([]accountKey, len(q.gauges))
-	for i, g := range q.gauges {
+	keys := make([]accountKey, len(q.resources))
+	for i, g := range q.resources {
 		keys[i] = g.key
 	}
 	if len(q.node.accounts) == len(keys) {
@@ -220,11 +220,11 @@ func (q *clusterQueue) reportedAccounts() []accountKey {
 
 // FlavorInUse reports whether a ClusterQueue lists a flavor, or a Workload or its pods are charged in it.
 func (v View) FlavorInUse(name string) bool {
-	for _, q := range v.engine.queues {
-		if slices.ContainsFunc(q.gauges, func(g gauge) bool { return g.key.Value().Flavor == name }) {
+	for _, q := range v.engine.forest.clusterQueues {
+		if slices.ContainsFunc(q.resources, func(g queueResource) bool { return g.key.Value().Flavor == name }) {
 			return true
 		}
-		for w := range q.holders {
+		for w := range q.withQuota {
 			if slices.ContainsFunc(w.charges, func(c charge) bool { return c.key.Value().Flavor == name }) {
 				return true
 			}
@@ -233,7 +233,7 @@ func (v View) FlavorInUse(name string) bool {
 	return false
 }
 
-func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
+func (t *Tally) addWithQuota(w *entry, index map[accountKey]int) {
 	admitted := workload.Is(w.obj, workload.Admitted)
 	switch {
 	case w.finished():
@@ -250,7 +250,8 @@ func (t *Tally) addHolder(w *entry, index map[accountKey]int) {
 	}
 	for _, c := range w.charges {
 		if i, listed := index[c.key]; listed {
-			if t.Usage[i].Reserved = t.Usage[i].Reserved.Plus(c.amount); admitted {
+			t.Usage[i].Reserved = t.Usage[i].Reserved.Plus(c.amount)
+			if admitted {
 				t.Usage[i].Admitted = t.Usage[i].Admitted.Plus(c.amount)
 			}
 		}

@@ -7,235 +7,231 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// turn is a ClusterQueue's part in a round.
-type turn struct {
-	// offer is nil once the queue has no nominee.
+// In a round each queue nominates its first Workload that can get quota. The best nominee of all queues gets it, its
+// queue nominates the next, and so on until no queue has a nominee.
+
+// nomination is what a ClusterQueue puts forward in a round.
+type nomination struct {
 	nominee *entry
-	offer   *offer
-	// blocks means that the offer only keeps quota from others.
-	blocks bool
-	// commits is the engine's count when the offer was made.
-	commits int
+	// offer is nil once the queue has no nominee.
+	offer *offer
+	// keepsOnly means that the nominee is the stuck head of a StrictFIFO queue, and the offer only keeps quota from others.
+	keepsOnly bool
+	// version is the searcher's when the offer was made.
+	version int
 }
 
-// round lets the queues of the trees take turns until none has a nominee. Admissions only take room, so a
-// line that fails stays failed. What else they change, such as who borrows, wakes the tree for another round.
+// round runs one for these trees. Admissions only take room, so a line that fails stays failed for the round. What else
+// they change, such as who borrows, wakes the tree for another one.
 func (e *Engine) round(trees []*tree) {
 	var queues []*clusterQueue
 	for _, t := range trees {
-		queues = e.open(t, queues)
+		queues = e.beginRound(t, queues)
 	}
+	s := &e.search
 	for _, q := range queues {
-		e.nominate(q)
+		s.nominate(q)
 	}
 	for {
-		queues = slices.DeleteFunc(queues, func(q *clusterQueue) bool { return q.turn.offer == nil })
+		queues = slices.DeleteFunc(queues, func(q *clusterQueue) bool { return q.nomination.offer == nil })
 		if len(queues) == 0 {
 			return
 		}
-		q := e.first(trees, queues)
-		if q.turn.commits != e.commits && !e.reconfirm(q) {
-			for _, other := range queues {
-				e.reconfirm(other)
-			}
+		q := s.bestQueue(trees, queues)
+		if s.reconfirm(q) {
+			e.accept(q)
 			continue
 		}
-		e.commit(q)
+		for _, other := range queues {
+			s.reconfirm(other)
+		}
 	}
 }
 
-// open reviews the claimants of t, and appends the queues that have lines to evaluate.
-func (e *Engine) open(t *tree, queues []*clusterQueue) []*clusterQueue {
-	for _, block := range t.blocks {
-		block.refund(quota.Now)
-		t.moved, t.freed = true, true
+// beginRound reviews the preemptors of t, and appends the queues that have lines to evaluate.
+func (e *Engine) beginRound(t *tree, queues []*clusterQueue) []*clusterQueue {
+	for _, kept := range t.keptByStrictHeads {
+		kept.refund(quota.Now)
+		t.change = roomFreed
 	}
-	t.blocks = nil
-	t.dirty, t.suspect = false, true
-	e.reviewAll(t)
-	t.replan()
+	t.keptByStrictHeads = nil
+	t.onAgenda, t.causesOutdated = false, true
+	e.reviewPreemptors(t)
+	t.backfill.reset()
 	for _, q := range t.queues {
-		// New usage can make new victims, and change what the head of a strict queue keeps.
-		due := q.awake || t.freed || t.moved && (q.policy.preempts() || q.policy.strict)
-		if q.awake = false; due && q.resetLanes() {
-			q.turn, q.skips = turn{}, 0
+		if q.needsTurn() && q.forgetFailures() {
+			q.nomination, q.skips = nomination{}, 0
 			queues = append(queues, q)
 		}
+		q.newHead = false
 	}
-	t.moved, t.freed = false, false
+	t.change = sameUsage
 	return queues
 }
 
-// resetLanes forgets who failed, and reports whether anybody waits.
-func (q *clusterQueue) resetLanes() (waits bool) {
-	for _, n := range q.lanes {
-		n.failed, waits = nil, waits || n.root != nil
+// accept acts on the nomination of q, and has q nominate the next Workload.
+func (e *Engine) accept(q *clusterQueue) {
+	n, t := q.nomination, q.node.tree
+	q.nomination = nomination{}
+	switch {
+	case n.keepsOnly:
+		n.offer.charges.charge(quota.Now)
+		t.keptByStrictHeads = append(t.keptByStrictHeads, n.offer.charges)
+		e.search.version++
+		return
+	case n.offer.effort != fits:
+		e.earmark(n.nominee, n.offer)
+	case e.admissionBlocked():
+		return
+	default:
+		t.backfill.keepSlotsThrough(&e.search, n.nominee, n.offer, func() { e.admit(n.nominee, n.offer.assignment) })
 	}
-	return waits
-}
-
-func (q *clusterQueue) lineOrder(a, b *line) int { return q.order(a.head, b.head) }
-
-// order is negative if a, which like b has no stored reservation, is to be admitted first.
-func (q *clusterQueue) order(a, b *entry) int {
-	if q.policy.byUsage {
-		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), queueOrder(a, b))
-	}
-	return queueOrder(a, b)
-}
-
-// behindClaimant reports whether a preemptor keeps the place in front of w.
-func (q *clusterQueue) behindClaimant(w *entry) bool {
-	return slices.ContainsFunc(q.claimants, func(claimant *entry) bool { return q.order(claimant, w) < 0 })
+	e.search.nominate(q)
 }
 
 // nominate finds the first Workload of q that can get quota.
-func (e *Engine) nominate(q *clusterQueue) {
+func (s *searcher) nominate(q *clusterQueue) {
 	if q.policy.strict {
-		q.turn = e.strictTurn(q)
+		q.nomination = s.nominateStrict(q)
 	} else {
-		q.turn = e.bestEffortTurn(q)
+		q.nomination = s.nominateBestEffort(q)
 	}
-	q.turn.commits = e.commits
+	q.nomination.version = s.version
 }
 
-func (e *Engine) strictTurn(q *clusterQueue) turn {
-	l := q.firstInTurn()
-	if l == nil || q.behindClaimant(l.head) {
-		return turn{}
+func (s *searcher) nominateStrict(q *clusterQueue) nomination {
+	l := q.firstUnblockedLine()
+	if l == nil || q.behindPreemptor(l.head) {
+		return nomination{}
 	}
-	e.evaluations++
-	if o := e.bestOffer(l.head); o != nil {
-		return turn{nominee: l.head, offer: o}
+	s.evaluations++
+	if o := s.bestOffer(l.head); o != nil {
+		return nomination{nominee: l.head, offer: o}
 	}
-	// A head that waits for another queue's place must not keep that quota from it.
-	if o := e.blockFor(l.head); o != nil && q.node.tree.deferred[l] == nil {
-		return turn{nominee: l.head, offer: o, blocks: true}
+	// A head that waits for another queue's backfill slot must not keep that quota from it.
+	if o := s.keptByStrictHead(l.head); o != nil && !q.node.tree.backfill.defers(l) {
+		return nomination{nominee: l.head, offer: o, keepsOnly: true}
 	}
-	return turn{}
+	return nomination{}
 }
 
-func (e *Engine) bestEffortTurn(q *clusterQueue) turn {
-	e.evaluations++
-	q.readGauges()
-	hopeful := make([]*line, 0, 8)
-	for _, n := range q.lanes {
-		if l := e.hopeful(q, n); l != nil {
-			hopeful = append(hopeful, l)
-		}
-	}
-	for len(hopeful) > 0 {
-		l := slices.MinFunc(hopeful, q.lineOrder)
-		if o := e.bestOffer(l.head); o != nil {
-			return turn{nominee: l.head, offer: o}
-		}
-		e.evaluations++
-		l.lane.failed = l.head
-		i := slices.Index(hopeful, l)
-		if hopeful[i] = e.hopeful(q, l.lane); hopeful[i] == nil {
-			hopeful = slices.Delete(hopeful, i, i+1)
-		}
-	}
-	return turn{}
+// firstUnblockedLine returns the line whose head is next in a StrictFIFO queue, or nil.
+func (q *clusterQueue) firstUnblockedLine() *line {
+	return q.firstLine(func(l *line) bool { return !l.blocked() })
 }
 
-// reconfirm evaluates an outdated nominee again, and reports whether it is as good as before.
-func (e *Engine) reconfirm(q *clusterQueue) bool {
-	was := q.turn
-	if was.offer == nil || was.commits == e.commits {
+// behindPreemptor reports whether a preemptor of q comes before w in the order of q.
+func (q *clusterQueue) behindPreemptor(w *entry) bool {
+	return slices.ContainsFunc(q.preemptors, func(preemptor *entry) bool { return q.order(preemptor, w) < 0 })
+}
+
+// nominateBestEffort evaluates, in the order of q, the lines that its indexes cannot rule out.
+func (s *searcher) nominateBestEffort(q *clusterQueue) nomination {
+	s.evaluations++
+	q.readFreeQuota()
+	// This has the next line of each index.
+	next := make([]*line, 0, 8)
+	for _, index := range q.indexes {
+		if l := s.nextWorthTrying(q, index); l != nil {
+			next = append(next, l)
+		}
+	}
+	for len(next) > 0 {
+		l := slices.MinFunc(next, q.lineOrder)
+		if o := s.bestOffer(l.head); o != nil {
+			return nomination{nominee: l.head, offer: o}
+		}
+		s.evaluations++
+		l.index.failed = l.head
+		i := slices.Index(next, l)
+		next[i] = s.nextWorthTrying(q, l.index)
+		if next[i] == nil {
+			next = slices.Delete(next, i, i+1)
+		}
+	}
+	return nomination{}
+}
+
+// reconfirm evaluates a nominee again if decisions have been made since, and reports whether it is as good as before.
+func (s *searcher) reconfirm(q *clusterQueue) bool {
+	was := q.nomination
+	if was.offer == nil || was.version == s.version {
 		return true
 	}
 	if was.offer.stillBest() {
-		q.turn.commits = e.commits
+		q.nomination.version = s.version
 		return true
 	}
-	e.nominate(q)
-	now := &q.turn
+	s.nominate(q)
+	now := &q.nomination
 	if now.nominee != was.nominee && len(was.offer.victims) > 0 {
 		q.skips++
 	}
-	return now.nominee == was.nominee && now.blocks == was.blocks && now.offer.level == was.offer.level &&
+	return now.nominee == was.nominee && now.keepsOnly == was.keepsOnly && now.offer.level == was.offer.level &&
 		slices.Equal(now.offer.picks, was.offer.picks) && slices.Equal(now.offer.counts, was.offer.counts)
 }
 
-// stillBest spares the search for an offer that it would find again: one for all pods, in the first flavors,
-// that still fits as it did.
+// stillBest reports whether a new search would find o again, because o is for all pods, in the first flavors, and
+// still fits as it did.
 func (o *offer) stillBest() bool {
 	q := o.plan.queue
-	return o.effort == fits && o.plan.nodes == nil && len(q.node.tree.planners) == 0 && (o.level == 0 || q.policy.stopAtBorrow) &&
+	return o.effort == fits && o.plan.nodes == nil && !q.node.tree.backfill.inUse() && (o.level == 0 || q.policy.stopAtBorrow) &&
 		slices.Equal(o.counts, o.plan.full) && !slices.ContainsFunc(o.picks, func(pick int) bool { return pick > 0 }) &&
 		o.charges.fitAtOnce() && o.charges.level() == o.level
 }
 
-func (e *Engine) commit(q *clusterQueue) {
-	t := &q.turn
-	switch {
-	case t.blocks:
-		t.offer.charges.charge(quota.Now)
-		q.node.tree.blocks = append(q.node.tree.blocks, t.offer.charges)
-		e.commits++
-		*t = turn{}
-		return
-	case t.offer.effort != fits:
-		e.hold(t.nominee, t.offer)
-	case e.blocked():
-		*t = turn{}
-		return
-	default:
-		e.admitAroundPlaces(t.nominee, t.offer)
-	}
-	e.nominate(q)
-}
-
-// first returns the queue whose nominee goes next.
-func (e *Engine) first(trees []*tree, queues []*clusterQueue) *clusterQueue {
-	if !e.fair() || len(queues) == 1 {
+// bestQueue returns the queue whose nominee goes next. Without fair sharing that is the one which borrows least far up
+// the tree.
+func (s *searcher) bestQueue(trees []*tree, queues []*clusterQueue) *clusterQueue {
+	if !s.fair() || len(queues) == 1 {
 		return slices.MinFunc(queues, func(a, b *clusterQueue) int {
-			if byLevel := cmp.Compare(a.turn.offer.level, b.turn.offer.level); byLevel != 0 {
+			if byLevel := cmp.Compare(a.nomination.offer.level, b.nomination.offer.level); byLevel != 0 {
 				return byLevel
 			}
-			return queueOrder(a.turn.nominee, b.turn.nominee)
+			return queueOrder(a.nomination.nominee, b.nomination.nominee)
 		})
 	}
-	var roots node
+	var roots treeNode
 	for _, t := range trees {
 		roots.children = append(roots.children, t.root)
 	}
-	return roots.winner()
+	return roots.fairestQueue()
 }
 
-// winner holds a tournament below n: at each cohort, the child that would be best off with its nominee admitted.
-func (n *node) winner() *clusterQueue {
+// fairestQueue chooses among the nominees below n. At each cohort it takes the child that would have the lowest share
+// with its nominee admitted.
+func (n *treeNode) fairestQueue() *clusterQueue {
 	if n.queue != nil {
-		return orNil(n.queue, n.queue.turn.offer != nil)
+		return orNil(n.queue, n.queue.nomination.offer != nil)
 	}
 	var best contender
 	for _, child := range n.children {
-		if q := child.winner(); q != nil {
-			if s := contenderOf(child, q); best.queue == nil || s.beats(best) {
-				best = s
+		if q := child.fairestQueue(); q != nil {
+			if c := contenderOf(child, q); best.queue == nil || c.beats(best) {
+				best = c
 			}
 		}
 	}
 	return best.queue
 }
 
+// contender is a child of a cohort, as it would be if the nominee of a queue below it were admitted.
 type contender struct {
 	queue   *clusterQueue
 	borrows bool
 	share   quota.Share
 }
 
-func contenderOf(n *node, q *clusterQueue) contender {
-	need := q.turn.offer.charges
-	need.charge(quota.Later)
-	defer need.refund(quota.Later)
+func contenderOf(n *treeNode, q *clusterQueue) contender {
+	need, view := q.nomination.offer.charges, n.tree.whatIf()
+	defer view.drop()
+	view.add(need)
 	return contender{queue: q, borrows: n.borrowsAny(quota.Later, need), share: n.share(quota.Later)}
 }
 
-func (s contender) beats(other contender) bool {
-	if s.borrows != other.borrows {
+func (c contender) beats(other contender) bool {
+	if c.borrows != other.borrows {
 		return other.borrows
 	}
-	return cmp.Or(s.share.Compare(other.share), queueOrder(s.queue.turn.nominee, other.queue.turn.nominee)) < 0
+	return cmp.Or(c.share.Compare(other.share), queueOrder(c.queue.nomination.nominee, other.queue.nomination.nominee)) < 0
 }

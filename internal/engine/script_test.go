@@ -280,8 +280,8 @@ func (s *script) fact(fact, subject string) string {
 	case "hosts":
 		return describeSites(s.workload(subject))
 	case "why":
-		cause, _ := view.Why(s.workload(subject).UID)
-		return cause.Message
+		why, _ := view.Why(s.workload(subject).UID)
+		return why.Message()
 	case "admitted", "evicted":
 		condition := workload.Condition(s.workload(subject), strings.ToUpper(fact[:1])+fact[1:])
 		if condition == nil {
@@ -319,9 +319,9 @@ func (s *script) fact(fact, subject string) string {
 		local, _ := view.LocalQueue(types.NamespacedName{Namespace: testNamespace, Name: subject})
 		return compact(local.Consumed.ConsumedResources)
 	case "cpu":
-		n := s.engine.cohortNodes[subject]
+		n := s.engine.forest.cohorts[subject]
 		if n == nil {
-			n = s.engine.queues[subject].node
+			n = s.engine.forest.clusterQueues[subject].node
 		}
 		account := n.accounts[keyOf("f", corev1.ResourceCPU)]
 		return fmt.Sprintf("quota=%d used=%d free=%d ceiling=%d", account.Quota()/1000, account.Used(quota.Reserved)/1000, account.Free(quota.Reserved)/1000, account.Ceiling()/1000)

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// shape is all that admission reads of a Workload, apart from its queue and its place in the order.
+// shape is all that admission reads of a Workload, apart from its queue and its position in the order.
 // Priority is not in it: whatever a line's head cannot get by preemption, nobody behind it can.
 type shape struct {
 	PodSets []podSetShape
@@ -50,8 +50,8 @@ type pod struct {
 	namesImage bool
 }
 
-// templateBudget bounds the bytes of the templates that a shapeReader remembers.
-const templateBudget = 256 << 10
+// mostTemplateBytes bounds the bytes of the templates that a shapeReader remembers.
+const mostTemplateBytes = 256 << 10
 
 // shapeReader decodes a template only if it has not lately seen the same bytes.
 type shapeReader struct {
@@ -68,7 +68,8 @@ func (r *shapeReader) podOf(template []byte) *pod {
 	if err != nil {
 		return &pod{err: err}
 	}
-	if r.bytes += len(template); r.byKey == nil || r.bytes > templateBudget {
+	r.bytes += len(template)
+	if r.byKey == nil || r.bytes > mostTemplateBytes {
 		*r = shapeReader{byTemplate: map[string]*pod{}, byKey: map[string]*pod{}, bytes: len(template)}
 	}
 	key, _ := json.Marshal(picked) // All its raw parts were decoded from JSON.
@@ -116,7 +117,8 @@ func (s *shape) appendKey(key []byte) []byte {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
 		key = append(key, byte(podSet.source))
 		key = binary.AppendVarint(binary.AppendVarint(key, int64(podSet.Count)), int64(podSet.MinCount))
-		if key = appendFlag(key, podSet.Topology != nil); podSet.Topology != nil {
+		key = appendFlag(key, podSet.Topology != nil)
+		if podSet.Topology != nil {
 			key = appendText(key, fmt.Sprintf("%#v", *podSet.Topology))
 		}
 	}

@@ -1,147 +1,120 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/sets"
-
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/placement"
-	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/workload"
 )
-
-const waitingItsTurn = "Waiting its turn"
-
-// The words that stillTrue takes a message apart by.
-const (
-	tooLittle      = "has too little "
-	betweenLacks   = " and "
-	betweenFlavors = "; "
-)
-
-// stillTrue reports whether an earlier message names only shortages that the current one does too. It is
-// then kept, or a resource that is short on and off would cost a write for every waiting Workload each time.
-func stillTrue(earlier, current string) bool {
-	return earlier == current || slices.EqualFunc(strings.Split(earlier, betweenFlavors), strings.Split(current, betweenFlavors), func(then, now string) bool {
-		flavorThen, lacksThen, _ := strings.Cut(then, tooLittle)
-		flavorNow, lacksNow, _ := strings.Cut(now, tooLittle)
-		return flavorThen == flavorNow &&
-			sets.New(strings.Split(lacksNow, betweenLacks+tooLittle)...).HasAll(strings.Split(lacksThen, betweenLacks+tooLittle)...)
-	})
-}
-
-// passing reports whether a cause is one of those that turn into each other as jobs in q start and end.
-func passing(q *clusterQueue, reason, message string) bool {
-	return q != nil && (reason == workload.ReasonWaiting || strings.HasPrefix(message, q.waitingIn) || strings.HasPrefix(message, waitingForNodes) ||
-		q.policy.strict && q.rules.capped() && strings.HasPrefix(message, waitingItsTurn))
-}
 
 // shortage says what a plan lacks, and whether that follows from the plan and the answers of free alone.
-func (e *Engine) shortage(p *plan, free func(charge) bool) (cause Cause, steady bool) {
-	if never, found := p.never(); found {
-		return never, true
+func (e *Engine) shortage(p *plan, free func(charge) bool) (why *cause.Cause, steady bool) {
+	q := p.queue.name
+	if why := p.neverFits(); why != nil {
+		return why, true
 	}
-	if never, found := p.nodeCause(charge.possible, placement.Bare); found {
-		return never, false
+	if sofar, crowded := p.crowded(charge.possible, placement.Bare); crowded {
+		return cause.New(cause.TooLargeForNodes, q, sofar.shortage(charge.possible, placement.Bare)), false
 	}
 	if sofar, short := p.greedy(p.least, free); short {
-		return pending("%s%s", p.queue.waitingIn, sofar.describeLack(free, tooLittleFree)), true
+		return cause.New(cause.Quota, q, sofar.shortage(free, placement.AtOnce)), true
 	}
-	if cause, found := p.nodeCause(free, placement.AtOnce); found {
-		return cause, false
+	if sofar, crowded := p.crowded(free, placement.AtOnce); crowded {
+		return cause.New(cause.Nodes, q, sofar.shortage(free, placement.AtOnce)), false
 	}
-	if e.blocked() {
-		return Cause{Reason: workload.ReasonWaiting, Message: "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet"}, false
+	if e.admissionBlocked() {
+		return cause.AdmissionBlocked, false
 	}
-	return pending("%sits pod sets do not fit together", p.queue.waitingIn), false
+	return cause.New(cause.Quota, q, cause.PodSetsDoNotFitTogether{}), false
 }
 
-// never says why a plan would not fit even if nothing else ran.
-func (p *plan) never() (Cause, bool) {
+// neverFits says why a plan would not fit the quota even if nothing else ran, or returns nil.
+func (p *plan) neverFits() *cause.Cause {
 	if len(p.uncovered) > 0 {
-		return warning(workload.ReasonPending, "ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
-			p.queue.name, listed(p.uncovered, ", ")), true
+		return cause.NotCovered(p.queue.name, p.uncovered)
 	}
 	if p.possible() {
-		return Cause{}, false
+		return nil
 	}
 	sofar, _ := p.greedy(p.least, charge.possible)
-	return warning(workload.ReasonPending, "Can never fit ClusterQueue %q as it is: %s", p.queue.name, sofar.describeLack(charge.possible, tooLittleEver)), true
+	return cause.New(cause.TooLarge, p.queue.name, sofar.shortage(charge.possible, placement.Bare))
 }
 
-func tooLittleFree(c charge) string {
-	return fmt.Sprintf(tooLittle+"%s free (%s needed)", c.key.Value().Resource, c.text(c.amount))
-}
-
-func tooLittleEver(c charge) string {
-	return fmt.Sprintf("can give at most %s %s (%s needed)", c.text(c.account.Ceiling()), c.key.Value().Resource, c.text(c.amount))
-}
-
-// possible reports whether a plan would fit if nothing else ran.
-func (p *plan) possible() bool {
-	return len(p.uncovered) == 0 && p.exists(assignment{plan: p, counts: p.least}, charge.possible, new(mostRetreats))
-}
-
-func (c charge) possible() bool { return c.amount < quota.Unlimited && c.amount <= c.account.Ceiling() }
-
-// exists reports whether the remaining asks have options whose charges all pass.
-func (p *plan) exists(sofar assignment, pass func(charge) bool, retreats *int) bool {
-	if len(sofar.picks) == len(p.asks) {
-		return true
+// shortage says, for each flavor, why the next choice cannot have it: which charges do not pass, or else what the nodes
+// lack in that ledger. The ledger Bare stands for a cluster in which nothing else runs.
+func (a assignment) shortage(pass func(charge) bool, ledger placement.Ledger) cause.Shortage {
+	s := cause.Shortage{Ever: ledger == placement.Bare}
+	if podSets := a.plan.line.shape.PodSets; len(podSets) > 1 {
+		s.PodSet = podSets[a.next().podSets[0]].Name
 	}
-	for pick := range p.asks[len(sofar.picks)].options {
-		if next, ok := sofar.chooseIf(pick, pass); ok && *retreats >= 0 {
-			if p.exists(next, pass, retreats) {
-				return true
-			}
-			*retreats--
-		}
-	}
-	return false
-}
-
-// describeLack says, for each flavor, why the next ask cannot have it.
-func (a assignment) describeLack(pass func(charge) bool, lack func(charge) string) string {
-	return a.describeLacks(pass, lack, nil)
-}
-
-// describeLacks has crowded, if set, speak of the flavors whose charges pass.
-func (a assignment) describeLacks(pass func(charge) bool, lack func(charge) string, crowded func(assignment) string) string {
-	ask := &a.plan.asks[len(a.picks)]
-	var clauses []string
-	for pick, o := range ask.options {
-		reasons := []string{a.whyNot(pick)}
-		if reasons[0] == "" {
-			reasons = nil
+	for pick, o := range a.next().options {
+		flavor := cause.Flavor{Name: o.flavor.Name, Problem: a.problemWith(pick)}
+		if flavor.Problem == "" {
 			next, drawn := a.choose(pick)
 			for _, c := range slices.DeleteFunc(drawn, pass) {
-				reasons = append(reasons, lack(c))
+				amounts := cause.Amounts{Resource: c.key.Value().Resource, Needed: c.amount}
+				if s.Ever {
+					amounts.Limit = c.account.Ceiling()
+				}
+				flavor.Short = append(flavor.Short, amounts)
 			}
-			if reasons == nil && crowded != nil {
-				reasons = []string{crowded(next)}
+			if flavor.Short == nil {
+				flavor.Problem = next.nodeProblem(ledger)
 			}
 		}
-		clauses = append(clauses, fmt.Sprintf("flavor %q %s", o.flavor.Name, listed(reasons, betweenLacks)))
+		s.Flavors = append(s.Flavors, flavor)
 	}
-	if podSets := a.plan.line.shape.PodSets; len(podSets) > 1 {
-		return fmt.Sprintf("for pod set %q, %s", podSets[ask.podSets[0]].Name, listed(clauses, betweenFlavors))
-	}
-	return listed(clauses, betweenFlavors)
+	return s
 }
 
-const mebibyte = 1 << 20
+func (a assignment) nodeProblem(ledger placement.Ledger) cause.FlavorProblem {
+	if misfit := a.misfit(ledger, false); misfit != nil {
+		return cause.NoRoom(misfit.Lack)
+	}
+	return cause.NoRoomForOtherPods
+}
 
-func (c charge) text(amount quota.Amount) string {
-	if amount == quota.Unlimited {
-		return "more than can be counted"
+func (a assignment) misfit(ledger placement.Ledger, detailed bool) *placement.Misfit {
+	if g := a.gang(); g != nil {
+		return g.nodes.Explain(g.requests, ledger, detailed)
 	}
-	quantity := amount.Quantity(c.key.Value().Resource)
-	// Bytes that are no multiple of a binary unit would be printed as ten digits.
-	if quantity.Format == resource.BinarySI && amount > mebibyte && amount%mebibyte != 0 {
-		return fmt.Sprintf("about %.1fMi", float64(amount)/mebibyte)
+	return nil
+}
+
+// cachedDetails cost a look at every node, which the members of a line share.
+type cachedDetails struct {
+	details []cause.NodeDetail
+	// version is that of the nodes, plus one.
+	version int
+}
+
+// withNodeDetails adds, to a cause that is about nodes, how many pods fit and why the other nodes take none. The plan may be nil.
+func (p *plan) withNodeDetails(why *cause.Cause) *cause.Cause {
+	if p == nil || p.nodes == nil || !why.Is(cause.Nodes) && !why.Is(cause.TooLargeForNodes) {
+		return why
 	}
-	return quantity.String()
+	if p.nodeDetails.version != p.nodes.Version()+1 {
+		pass, ledger := charge.fitsIgnoringStrictHeads, placement.AtOnce
+		if why.Is(cause.TooLargeForNodes) {
+			pass, ledger = charge.possible, placement.Bare
+		}
+		details := p.describeNodes(pass, ledger)
+		p.nodeDetails = cachedDetails{details, p.nodes.Version() + 1}
+	}
+	return why.WithNodeDetails(p.nodeDetails.details...)
+}
+
+func (p *plan) describeNodes(pass func(charge) bool, ledger placement.Ledger) (details []cause.NodeDetail) {
+	sofar, crowded := p.crowded(pass, ledger)
+	if !crowded {
+		return nil
+	}
+	for pick, o := range sofar.next().options {
+		if next, ok := sofar.chooseIf(pick, pass); ok {
+			if misfit := next.misfit(ledger, true); misfit != nil {
+				details = append(details, cause.NodeDetail{Flavor: o.flavor.Name, Detail: misfit.Detail})
+			}
+		}
+	}
+	return details
 }

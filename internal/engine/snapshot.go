@@ -15,12 +15,12 @@ import (
 // to what never changes, so it may be used off the owner's goroutine.
 type Snapshot struct {
 	Memory Memory
-	seen   []sighting
+	seen   []snapshotEntry
 }
 
-type sighting struct {
-	obj    *kueue.Workload
-	flight *Decision
+type snapshotEntry struct {
+	obj      *kueue.Workload
+	inFlight *Decision
 	// shape is that of its line, or nil.
 	shape    *shape
 	queuedAt int64
@@ -29,13 +29,13 @@ type sighting struct {
 // Snapshot costs four words for each Workload.
 func (e *Engine) Snapshot() Snapshot {
 	e.refresh()
-	s := Snapshot{Memory: e.Memory(), seen: make([]sighting, 0, len(e.entries))}
+	s := Snapshot{Memory: e.Memory(), seen: make([]snapshotEntry, 0, len(e.entries))}
 	for _, w := range e.entries {
-		seen := sighting{obj: w.obj, flight: w.flight, queuedAt: w.queuedAt}
+		seen := snapshotEntry{obj: w.obj, inFlight: w.inFlight, queuedAt: w.queuedAt}
 		if w.line != nil {
 			seen.shape = &w.line.shape
 		}
-		if w.role != gone {
+		if w.role != absent {
 			s.seen = append(s.seen, seen)
 		}
 	}
@@ -47,14 +47,14 @@ func (e *Engine) Snapshot() Snapshot {
 // longer than a whole forecast.
 func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {
 	// An engine is faster if what it takes in turn lies side by side.
-	slices.SortFunc(s.seen, func(a, b sighting) int { return cmp.Compare(a.queuedAt, b.queuedAt) })
+	slices.SortFunc(s.seen, func(a, b snapshotEntry) int { return cmp.Compare(a.queuedAt, b.queuedAt) })
 	workloads := make([]*kueue.Workload, len(s.seen))
 	templates, podSets := map[string]runtime.RawExtension{}, map[*shape][]kueue.PodSet{}
 	for i, seen := range s.seen {
 		wl := seen.obj
 		switch {
-		case seen.flight != nil:
-			wl = seen.flight.Apply(now)
+		case seen.inFlight != nil:
+			wl = seen.inFlight.Apply(now)
 		case seen.shape != nil && seen.shape.Problem == "" && len(wl.Status.ReclaimablePods) == 0 && !workload.HasQuota(wl):
 			if podSets[seen.shape] == nil {
 				podSets[seen.shape] = seen.sharingTemplates(templates)
@@ -67,7 +67,7 @@ func (s Snapshot) Workloads(now time.Time) []*kueue.Workload {
 	return workloads
 }
 
-func (s sighting) sharingTemplates(byKey map[string]runtime.RawExtension) []kueue.PodSet {
+func (s snapshotEntry) sharingTemplates(byKey map[string]runtime.RawExtension) []kueue.PodSet {
 	podSets := slices.Clone(s.obj.Spec.PodSets)
 	for i := range podSets {
 		key := s.shape.PodSets[i].pod.key

@@ -22,12 +22,12 @@ const leftoverPriority = math.MinInt32
 // chargesStaying reports whether even the strays of g that are not terminating are charged. They are while the Workload
 // that was released under them exists, since its controller is about to stop them. Any other pod that names no admitted
 // Workload is no queue's, like a pod without labels, and nobody would ever stop it if it were charged.
-func (e *Engine) chargesStaying(g *podGroup) bool {
+func (e *Engine) chargesStaying(g *workloadPods) bool {
 	return g.released != nil && e.entries[g.released.UID] != nil
 }
 
 // chargeStray returns the entry that is charged for a group without an admitted Workload, or nil.
-func (e *Engine) chargeStray(g *podGroup) *entry {
+func (e *Engine) chargeStray(g *workloadPods) *entry {
 	wl := e.standInFor(g)
 	switch {
 	case wl == nil:
@@ -44,7 +44,7 @@ func (e *Engine) chargeStray(g *podGroup) *entry {
 	return g.stray
 }
 
-func (e *Engine) dropStray(g *podGroup) {
+func (e *Engine) dropStray(g *workloadPods) {
 	e.pods.strays.Delete(g)
 	if w := g.stray; w != nil {
 		e.update(w, func() { w.forgotten = true })
@@ -54,7 +54,7 @@ func (e *Engine) dropStray(g *podGroup) {
 
 // standInFor returns a finished and evicted Workload whose admission says where the strays of g are charged, or nil if
 // none is.
-func (e *Engine) standInFor(g *podGroup) *kueue.Workload {
+func (e *Engine) standInFor(g *workloadPods) *kueue.Workload {
 	var wl *kueue.Workload
 	switch {
 	case len(g.pods) == 0 || g.name.Name == "" || !e.chargesStaying(g) && !g.anyTerminating():
@@ -75,9 +75,9 @@ func (e *Engine) standInFor(g *podGroup) *kueue.Workload {
 
 // inferWorkload goes by the LocalQueue that the pods name in their own namespace, and by their node selector. The label
 // that names a ClusterQueue is not believed, since it could name any.
-func (e *Engine) inferWorkload(g *podGroup) *kueue.Workload {
-	lq := e.locals[g.name.Namespace][g.classes[0].example.LocalQueue]
-	if lq == nil || lq.queue == nil || e.namespaceProblem(lq.queue.obj.Spec.NamespaceSelector, g.name.Namespace) != "" {
+func (e *Engine) inferWorkload(g *workloadPods) *kueue.Workload {
+	lq := e.forest.localQueues[g.name.Namespace][g.classes[0].example.LocalQueue]
+	if lq == nil || lq.queue == nil || lq.queue.obj == nil || !e.catalog.accepts(lq.queue.obj, g.name.Namespace) {
 		return nil
 	}
 	return &kueue.Workload{
@@ -87,7 +87,7 @@ func (e *Engine) inferWorkload(g *podGroup) *kueue.Workload {
 	}
 }
 
-func (g *podGroup) anyTerminating() bool {
+func (g *workloadPods) anyTerminating() bool {
 	for _, class := range g.classes {
 		if class.terminating > 0 {
 			return true
@@ -97,10 +97,10 @@ func (g *podGroup) anyTerminating() bool {
 }
 
 // reviewStrays is for a namespace whose labels or LocalQueues have changed.
-func (e *Engine) reviewStrays(namespace string) {
-	for g := range e.pods.strays {
+func (p *livePods) reviewStrays(namespace string) {
+	for g := range p.strays {
 		if g.name.Namespace == namespace {
-			e.pods.changed.Insert(g)
+			p.changed.Insert(g)
 		}
 	}
 }

@@ -192,7 +192,7 @@ func (w *world) checkNodesAtRest(exact bool) {
 	if held := w.namesIn("held"); len(held) > 0 {
 		w.fail("%v wait for victims, and there are none", held)
 	}
-	for held := range w.engine.ground.held {
+	for held := range w.engine.nodes.earmarked {
 		w.fail("%s keeps nodes, and waits for no victim", held.obj.Name)
 	}
 	for name, wl := range m.workloads {

@@ -36,8 +36,10 @@ type world struct {
 	flights []*Decision
 	refused []types.UID
 	// judged counts the evictions whose minimality the model has checked.
-	judged  int
-	hadPods bool
+	judged int
+	// causesJudged counts the amounts in stored causes that the model has checked.
+	causesJudged int
+	hadPods      bool
 }
 
 func newWorld(t failer, config Config) *world {
@@ -119,7 +121,7 @@ func (w *world) current(d *Decision) bool {
 // decide runs a pass and reports whether it decided anything.
 func (w *world) decide() bool {
 	w.t.Helper()
-	w.checkProspects()
+	w.checkUpperBounds()
 	decisions := w.engine.Decide(w.now)
 	// The model knows only of admissions. TestChargesFollowLivePods has one for pods.
 	if len(decisions) > 0 && !w.hadPods {

@@ -8,6 +8,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -177,8 +178,8 @@ func (p *play) recordPresent() {
 			j.ClusterQueue = local.Spec.ClusterQueue
 		}
 		if !j.running && j.wl != nil {
-			cause, requests := view.Why(j.wl.UID)
-			j.Cause, j.Requests = cause.Message, requests
+			why, requests := view.Why(j.wl.UID)
+			j.Cause, j.Requests = why.Message(), requests
 			if workload.HasQuota(j.wl) && workload.Leaving(j.wl) {
 				j.Cause, j.Requests = "It is queued again once it has stopped", requestsOf(j.wl.Status.Admission)
 			}
@@ -208,11 +209,11 @@ func (p *play) explainRest() {
 		if j.Outcome != "" {
 			continue
 		}
-		cause, _ := view.Why(j.wl.UID)
-		j.Outcome, j.Cause = Blocked, cause.Message
-		if cause.Never() {
+		why, _ := view.Why(j.wl.UID)
+		j.Outcome, j.Cause = Blocked, why.Message()
+		if why.Never() {
 			j.Outcome = Never
-		} else if cause.LacksNodes() {
+		} else if why.Is(cause.Nodes) {
 			j.Outcome = Unknown
 		}
 	}

@@ -143,8 +143,8 @@ func (r *row) job() api.Job {
 	}
 	// The forecast takes admission checks to pass at once, so its estimate for a job that waits for them would mislead.
 	checking := job.State == api.Starting && workload.HasQuota(r.Workload)
-	if checking && r.Cause.Message != "" {
-		job.Cause, checking = r.Cause.Message, false
+	if checking && r.Cause.Message() != "" {
+		job.Cause, checking = r.Cause.Message(), false
 	}
 	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
 		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
@@ -153,7 +153,7 @@ func (r *row) job() api.Job {
 }
 
 func (r *row) waitingState(stored api.State, storedCause string) (api.State, string) {
-	cause, reserved := cmp.Or(r.Cause.Message, storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
+	cause, reserved := cmp.Or(r.Cause.Message(), storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
 	// The forecast's copy of the engine does not know that the API server refused the admission. The stored reason does.
 	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:

@@ -83,7 +83,7 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 			delete(uncovered, room.Resource)
 			left, most := capOf(q, r.localOf(row.Workload), room.Resource)
 			needs = append(needs, api.Need{
-				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: row.Unusable[room.Flavor],
+				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: string(row.Unusable[room.Flavor]),
 				Free: min(room.Free, left).Quantity(room.Resource), Allowed: min(room.Ceiling, most).Quantity(room.Resource),
 			})
 		}
@@ -155,8 +155,8 @@ func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
 	return rows
 }
 
-func chargedForAny(charged []engine.Holding, needs []api.Need) bool {
-	return slices.ContainsFunc(charged, func(charge engine.Holding) bool {
+func chargedForAny(charged []engine.Charge, needs []api.Need) bool {
+	return slices.ContainsFunc(charged, func(charge engine.Charge) bool {
 		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == charge.Flavor && n.Resource == charge.Resource })
 	})
 }
@@ -197,7 +197,7 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 			"Wait: it starts by itself. There is an estimate once the jobs before it have " + setLimits + ", or the queue a defaultRunTime"
 	case row.outcome == forecast.Unknown:
 		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
-	case row.Admission != nil && row.Cause.Reason == workload.ReasonAwaitsNodes:
+	case row.Admission != nil && row.Cause.Reason() == workload.ReasonAwaitsNodes:
 		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
 	case why.State == api.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,6 +23,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/builtin"
@@ -31,30 +31,25 @@ import (
 )
 
 type stateKind struct {
-	// clusterWide is set only for Kubernetes' own kinds. For ours, the CRD gives the scope.
 	clusterWide bool
-	// observed kinds are shown to the engine. An optional kind is skipped if the user may not list it.
+	// observed kinds are shown to the engine as they are. An optional kind is skipped if the user may not list it.
 	observed, optional bool
 }
 
-// stateKinds are the kinds, other than jobs, on which a simulation depends.
-var stateKinds = map[schema.GroupVersionKind]stateKind{
-	corev1.SchemeGroupVersion.WithKind("Namespace"):            {observed: true, clusterWide: true},
-	corev1.SchemeGroupVersion.WithKind("LimitRange"):           {observed: true},
-	corev1.SchemeGroupVersion.WithKind("Node"):                 {optional: true, clusterWide: true},
-	nodev1.SchemeGroupVersion.WithKind("RuntimeClass"):         {observed: true, clusterWide: true},
-	schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"):  {clusterWide: true},
-	kueue.SchemeGroupVersion.WithKind("ResourceFlavor"):        {observed: true},
-	kueue.SchemeGroupVersion.WithKind("Topology"):              {observed: true},
-	kueue.SchemeGroupVersion.WithKind("AdmissionCheck"):        {observed: true},
-	kueue.SchemeGroupVersion.WithKind("Cohort"):                {observed: true},
-	kueue.SchemeGroupVersion.WithKind("ClusterQueue"):          {observed: true},
-	kueue.SchemeGroupVersion.WithKind("LocalQueue"):            {observed: true},
-	kueue.SchemeGroupVersion.WithKind("Workload"):              {},
-	kueue.SchemeGroupVersion.WithKind("WorkloadPriorityClass"): {},
-	sluice.SchemeGroupVersion.WithKind("QueuePolicy"):          {observed: true},
-	jobKindKind: {},
-}
+// stateKinds are the kinds, other than jobs, on which a simulation depends: the engine's inputs, and a few more.
+var stateKinds = func() map[schema.GroupVersionKind]stateKind {
+	kinds := map[schema.GroupVersionKind]stateKind{
+		corev1.SchemeGroupVersion.WithKind("Node"):                 {clusterWide: true, optional: true},
+		schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"):  {clusterWide: true},
+		kueue.SchemeGroupVersion.WithKind("WorkloadPriorityClass"): {clusterWide: true},
+		jobKindKind: {clusterWide: true},
+	}
+	for _, input := range engine.Inputs {
+		// Workloads reach the engine through the forecast, which plays them.
+		kinds[input.Kind] = stateKind{clusterWide: input.ClusterWide, observed: input.Kind.Kind != "Workload"}
+	}
+	return kinds
+}()
 
 var (
 	jobKindKind = sluice.SchemeGroupVersion.WithKind("JobKind")

@@ -24,16 +24,16 @@ type UsageSharing struct {
 }
 
 // gain is how much of the present usage enters the decaying average over that much time.
-func (u *UsageSharing) gain(elapsed time.Duration) float64 {
-	if u.HalfLife <= 0 || elapsed <= 0 {
+func (sharing *UsageSharing) gain(elapsed time.Duration) float64 {
+	if sharing.HalfLife <= 0 || elapsed <= 0 {
 		return 0
 	}
 	// Expm1 stays exact where a second is set against a half-life of a month.
-	return -math.Expm1(-math.Ln2 * elapsed.Seconds() / u.HalfLife.Seconds())
+	return -math.Expm1(-math.Ln2 * elapsed.Seconds() / sharing.HalfLife.Seconds())
 }
 
-// usage is the past of a LocalQueue. It is the one thing that a leader knows better than the stored objects.
-type usage struct {
+// pastUsage is what a LocalQueue has used. It is the one thing that a leader knows better than the stored objects.
+type pastUsage struct {
 	consumed  map[corev1.ResourceName]float64
 	sampledAt time.Time
 	// entering is reserved but not admitted. It counts as one sample, so that a burst takes turns.
@@ -42,12 +42,13 @@ type usage struct {
 	score float64
 }
 
-func (e *Engine) loadUsage(lq *localQueue) {
-	if e.config.UsageSharing == nil {
+// load reads the past usage of lq from its status. Like score, it accepts a nil UsageSharing.
+func (sharing *UsageSharing) load(lq *localQueue) {
+	if sharing == nil {
 		return
 	}
 	lq.usage.consumed, lq.usage.sampledAt = map[corev1.ResourceName]float64{}, time.Time{}
-	if lq.obj != nil && lq.obj.Status.FairSharing != nil && e.config.UsageSharing.HalfLife > 0 {
+	if lq.obj != nil && lq.obj.Status.FairSharing != nil && sharing.HalfLife > 0 {
 		// An idle queue's samples are not stored, so its time says nothing.
 		if stored := lq.obj.Status.FairSharing.AdmissionFairSharingStatus; stored != nil && len(stored.ConsumedResources) > 0 {
 			lq.usage.sampledAt = stored.LastUpdate.Time
@@ -56,11 +57,11 @@ func (e *Engine) loadUsage(lq *localQueue) {
 			}
 		}
 	}
-	e.score(lq)
+	sharing.score(lq)
 }
 
-func (e *Engine) score(lq *localQueue) {
-	sharing, u := e.config.UsageSharing, &lq.usage
+func (sharing *UsageSharing) score(lq *localQueue) {
+	u := &lq.usage
 	if sharing == nil || lq.obj == nil {
 		u.score = 0
 		return
@@ -83,16 +84,7 @@ func (e *Engine) score(lq *localQueue) {
 	}
 }
 
-// rescore is score after a change that can put another Workload at the head of the queue.
-func (e *Engine) rescore(lq *localQueue) {
-	e.score(lq)
-	e.touch(lq, nil)
-	if lq.queue != nil && !e.stale {
-		e.wake(lq.queue.node.tree, false)
-	}
-}
-
-func (e *Engine) countEntering(w *entry, enters bool) {
+func (sharing *UsageSharing) countEntering(w *entry, enters bool) {
 	u := &w.local.usage
 	if u.entering == nil {
 		u.entering = map[corev1.ResourceName]quota.Amount{}
@@ -104,11 +96,11 @@ func (e *Engine) countEntering(w *entry, enters bool) {
 			u.entering[name] = u.entering[name].Minus(c.amount)
 		}
 	}
-	e.score(w.local)
+	sharing.score(w.local)
 }
 
-// chargeEntry makes the sample of a Workload that was just admitted last, however short its run.
-func (e *Engine) chargeEntry(w *entry) {
+// sampleAdmission counts a Workload that was just admitted as one sample, so that even a run between two samples is paid for.
+func (e *Engine) sampleAdmission(w *entry) {
 	sharing := e.config.UsageSharing
 	if sharing == nil || sharing.HalfLife <= 0 || !e.leading || w.local.obj == nil || !w.queue.policy.byUsage {
 		return
@@ -118,43 +110,43 @@ func (e *Engine) chargeEntry(w *entry) {
 			w.local.usage.consumed[name] += sharing.gain(sharing.Interval) * c.amount.Units(name)
 		}
 	}
-	e.rescore(w.local)
+	sharing.score(w.local)
+	e.scoreChanged(w.local)
 }
 
 func (e *Engine) sampleUsage(now time.Time) {
-	e.leading = true
 	sharing := e.config.UsageSharing
-	if sharing == nil || now.Before(e.nextSample) {
+	if sharing == nil || now.Before(e.time.nextSample) {
 		return
 	}
-	e.nextSample = now.Add(sharing.Interval)
-	for _, siblings := range e.locals {
+	e.time.nextSample = now.Add(sharing.Interval)
+	for _, siblings := range e.forest.localQueues {
 		for _, lq := range siblings {
 			if lq.queue == nil || !lq.queue.policy.byUsage {
 				continue
 			}
 			if lq.usage.sampledAt.IsZero() {
 				lq.usage.sampledAt = now
-				e.touch(lq, nil)
+				e.changes.add(lq, nil)
 			}
 			if !now.Before(lq.usage.sampledAt.Add(sharing.Interval)) {
 				e.sample(lq, now)
 			}
-			if due := lq.usage.sampledAt.Add(sharing.Interval); due.Before(e.nextSample) {
-				e.nextSample = due
+			if due := lq.usage.sampledAt.Add(sharing.Interval); due.Before(e.time.nextSample) {
+				e.time.nextSample = due
 			}
 		}
 	}
 }
 
-// The finest that a stored quantity can say.
+// leastConsumed is the finest that a stored quantity can say.
 const leastConsumed = 1e-9
 
 func (e *Engine) sample(lq *localQueue, now time.Time) {
 	u := &lq.usage
 	gain := e.config.UsageSharing.gain(now.Sub(u.sampledAt))
 	admitted := requests{}
-	for w := range lq.holders {
+	for w := range lq.withQuota {
 		if workload.Is(w.obj, workload.Admitted) {
 			for _, c := range w.charges {
 				admitted[c.key.Value().Resource] = admitted[c.key.Value().Resource].Plus(c.amount)
@@ -171,7 +163,8 @@ func (e *Engine) sample(lq *localQueue, now time.Time) {
 		return units == 0 || units < leastConsumed && admitted[name] == 0
 	})
 	u.sampledAt = now
-	e.rescore(lq)
+	e.config.UsageSharing.score(lq)
+	e.scoreChanged(lq)
 }
 
 // usageStatus returns what the LocalQueue's status should say, which is what it does say if nothing changed.

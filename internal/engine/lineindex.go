@@ -7,11 +7,11 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// lane indexes the lines of a ClusterQueue that ask for amounts of similar size. It is a treap in the order
+// lineIndex has the lines of a ClusterQueue whose requests agree within a factor of four. It is a treap in the order
 // of the heads, in which each node knows the least that any line below it needs. So the first line that may
 // fit is found without a look at those that cannot.
-type lane struct {
-	key  laneKey
+type lineIndex struct {
+	key  indexKey
 	root *line
 	// lines counts those without a head too, which are not in the treap.
 	lines int
@@ -19,48 +19,49 @@ type lane struct {
 	failed *entry
 }
 
-type laneKey struct {
-	// local is set where LocalQueues are ordered by usage, so that the order within a lane never changes.
+type indexKey struct {
+	// local is set where LocalQueues are ordered by usage, so that the order within an index never changes.
 	local *localQueue
 	// sizes keeps apart the lines that lack different things, which would hide each other's minimum.
 	sizes string
 }
 
-// laneNode is a line's place in its lane.
-type laneNode struct {
-	lane        *lane
+// indexNode is a line's node in its index.
+type indexNode struct {
+	index       *lineIndex
 	left, right *line
-	// floor is what the line needs at least, for each gauge of its queue; least is the minimum over the subtree.
+	// floor is what the line needs at least, for each resource of its queue; least is the minimum over the subtree.
 	floor, least []quota.Amount
 }
 
-// enterLane is for a line that has just got its plan.
-func (q *clusterQueue) enterLane(l *line) {
+// addToIndex is for a line that has just got its plan.
+func (q *clusterQueue) addToIndex(l *line) {
 	l.floor = l.plan.floor()
 	l.least = slices.Clone(l.floor)
 	sizes := make([]byte, len(l.floor))
 	for i, amount := range l.floor {
 		sizes[i] = byte(bits.Len64(uint64(amount))+1) / 2
 	}
-	key := laneKey{orNil(l.local, q.policy.byUsage), string(sizes)}
-	i := slices.IndexFunc(q.lanes, func(n *lane) bool { return n.key == key })
+	key := indexKey{orNil(l.local, q.policy.byUsage), string(sizes)}
+	i := slices.IndexFunc(q.indexes, func(n *lineIndex) bool { return n.key == key })
 	if i < 0 {
-		i, q.lanes = len(q.lanes), append(q.lanes, &lane{key: key})
+		i, q.indexes = len(q.indexes), append(q.indexes, &lineIndex{key: key})
 	}
-	l.lane = q.lanes[i]
-	l.lane.lines++
+	l.index = q.indexes[i]
+	l.index.lines++
 	l.link()
 }
 
-func (q *clusterQueue) leaveLane(l *line) {
+func (q *clusterQueue) removeFromIndex(l *line) {
 	l.unlink()
-	if l.lane.lines--; l.lane.lines == 0 {
-		q.lanes = slices.DeleteFunc(q.lanes, func(n *lane) bool { return n == l.lane })
+	l.index.lines--
+	if l.index.lines == 0 {
+		q.indexes = slices.DeleteFunc(q.indexes, func(n *lineIndex) bool { return n == l.index })
 	}
-	l.laneNode = laneNode{}
+	l.indexNode = indexNode{}
 }
 
-// setHead keeps the lane in order. The old head must still have the place that it had.
+// setHead keeps the index in order. The old head must still have the priority and time by which it was linked.
 func (l *line) setHead(w *entry) {
 	l.unlink()
 	l.head = w
@@ -68,16 +69,16 @@ func (l *line) setHead(w *entry) {
 }
 
 func (l *line) link() {
-	if l.lane != nil && l.head != nil {
+	if l.index != nil && l.head != nil {
 		l.left, l.right = nil, nil
-		before, after := split(l.lane.root, l.head)
-		l.lane.root = join(join(before, l.summed()), after)
+		before, after := split(l.index.root, l.head)
+		l.index.root = join(join(before, l.withLeastUpdated()), after)
 	}
 }
 
 func (l *line) unlink() {
-	if l.lane != nil && l.head != nil {
-		l.lane.root = l.lane.root.without(l)
+	if l.index != nil && l.head != nil {
+		l.index.root = l.index.root.without(l)
 	}
 }
 
@@ -90,7 +91,7 @@ func (l *line) without(gone *line) *line {
 	default:
 		l.right = l.right.without(gone)
 	}
-	return l.summed()
+	return l.withLeastUpdated()
 }
 
 func split(l *line, at *entry) (before, after *line) {
@@ -99,10 +100,10 @@ func split(l *line, at *entry) (before, after *line) {
 		return nil, nil
 	case queueOrder(l.head, at) < 0:
 		l.right, after = split(l.right, at)
-		return l.summed(), after
+		return l.withLeastUpdated(), after
 	}
 	before, l.left = split(l.left, at)
-	return before, l.summed()
+	return before, l.withLeastUpdated()
 }
 
 func join(before, after *line) *line {
@@ -113,13 +114,13 @@ func join(before, after *line) *line {
 		return before
 	case before.id > after.id:
 		before.right = join(before.right, after)
-		return before.summed()
+		return before.withLeastUpdated()
 	}
 	after.left = join(before, after.left)
-	return after.summed()
+	return after.withLeastUpdated()
 }
 
-func (l *line) summed() *line {
+func (l *line) withLeastUpdated() *line {
 	copy(l.least, l.floor)
 	for _, child := range [...]*line{l.left, l.right} {
 		if child != nil {
@@ -148,18 +149,25 @@ func (l *line) firstAfter(w *entry, passes func([]quota.Amount) bool) *line {
 	return nil
 }
 
-// next returns the first line that has not failed in this round.
-func (n *lane) next() *line { return n.root.firstAfter(n.failed, anything) }
-
 func anything([]quota.Amount) bool { return true }
 
-// firstLine returns the line with the first waiting Workload of q, or nil.
-func (q *clusterQueue) firstLine() *line {
-	var first *line
-	for _, n := range q.lanes {
-		if l := n.root.firstAfter(nil, anything); l != nil && (first == nil || q.lineOrder(l, first) < 0) {
-			first = l
+// firstLine returns the line with the first waiting Workload of q among those that pass, or nil.
+func (q *clusterQueue) firstLine(passes func(*line) bool) (first *line) {
+	for _, index := range q.indexes {
+		for l := index.root.firstAfter(nil, anything); l != nil && (first == nil || q.lineOrder(l, first) < 0); l = index.root.firstAfter(l.head, anything) {
+			if passes(l) {
+				first = l
+				break
+			}
 		}
 	}
 	return first
+}
+
+// forgetFailures begins a round for q, and reports whether any of its Workloads waits.
+func (q *clusterQueue) forgetFailures() (waits bool) {
+	for _, index := range q.indexes {
+		index.failed, waits = nil, waits || index.root != nil
+	}
+	return waits
 }

@@ -1,0 +1,179 @@
+// Package cause says why a Workload waits or is evicted. A cause is a value: its Kind is the short reason, and its Fact
+// is what decides, with the amounts. Code reads those two. The text that people see is written in this package alone.
+//
+// A cause has no number or name that changes while it lasts, because every change costs a write for every Workload that
+// has the cause.
+package cause
+
+import (
+	"fmt"
+
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Kind is the short reason of a cause.
+type Kind string
+
+// These kinds end by themselves, as other Workloads start and finish.
+const (
+	Quota             Kind = "Quota"
+	Nodes             Kind = "Nodes"
+	Turn              Kind = "Turn"
+	Victims           Kind = "Victims"
+	OtherPodsNotReady Kind = "OtherPodsNotReady"
+)
+
+// These kinds keep a Workload out of its queue for the time being.
+const (
+	Deactivated     Kind = "Deactivated"
+	Gated           Kind = "Gated"
+	ReplacementPods Kind = "ReplacementPods"
+	AdmissionCheck  Kind = "AdmissionCheck"
+	Backoff         Kind = "Backoff"
+)
+
+// These kinds last until somebody changes something.
+const (
+	TooLarge         Kind = "TooLarge"
+	TooLargeForNodes Kind = "TooLargeForNodes"
+	NotAccepted      Kind = "NotAccepted"
+	Inadmissible     Kind = "Inadmissible"
+	QueueStopped     Kind = "QueueStopped"
+	WriteRefused     Kind = "WriteRefused"
+)
+
+// These kinds are about a Workload that has quota.
+const (
+	NotPlaced      Kind = "NotPlaced"
+	VictimsOnNodes Kind = "VictimsOnNodes"
+	NodeFailure    Kind = "NodeFailure"
+	ExcessPods     Kind = "ExcessPods"
+)
+
+// Other is the kind of a stored cause of which only the text is known.
+const Other Kind = "Other"
+
+// These are how the messages of some kinds begin. Read recognises a stored cause by them.
+const (
+	quotaOpening = "Waiting for quota in ClusterQueue "
+	nodesOpening = "Waiting for nodes in ClusterQueue "
+	turnOpening  = "Waiting its turn"
+)
+
+// kinds has the traits of each kind. An opening is a format for the name of the ClusterQueue, and the fact follows it.
+var kinds = map[Kind]struct {
+	reason, opening string
+	warning         bool
+}{
+	Quota:             {reason: workload.ReasonPending, opening: quotaOpening + "%q: "},
+	Nodes:             {reason: workload.ReasonPending, opening: nodesOpening + "%q: "},
+	Turn:              {reason: workload.ReasonPending},
+	Victims:           {reason: workload.ReasonPending},
+	OtherPodsNotReady: {reason: workload.ReasonWaiting},
+	Deactivated:       {reason: workload.ReasonPending},
+	Gated:             {reason: workload.ReasonAdmissionGated},
+	ReplacementPods:   {reason: workload.ReasonPending},
+	AdmissionCheck:    {reason: workload.ReasonPending},
+	Backoff:           {reason: workload.ReasonPending},
+	TooLarge:          {reason: workload.ReasonPending, warning: true, opening: "Can never fit ClusterQueue %q as it is: "},
+	TooLargeForNodes:  {reason: workload.ReasonPending, warning: true, opening: "Can never fit the nodes of ClusterQueue %q as they are, even if they were empty: "},
+	NotAccepted:       {reason: workload.ReasonPending, warning: true},
+	Inadmissible:      {reason: workload.ReasonInadmissible, warning: true},
+	QueueStopped:      {reason: workload.ReasonInadmissible, warning: true},
+	WriteRefused:      {reason: workload.ReasonRefused, warning: true},
+	NotPlaced:         {reason: workload.ReasonAwaitsNodes, warning: true},
+	VictimsOnNodes:    {reason: workload.ReasonAwaitsNodes},
+	NodeFailure:       {reason: workload.ReasonNodeFailures},
+	ExcessPods:        {reason: workload.ReasonPodsExceedAdmission},
+}
+
+// Cause is shared by many Workloads and goroutines, so it is never changed once it is made. A nil one means that there
+// is no cause, and the methods that only read it accept that.
+type Cause struct {
+	Kind Kind
+	// ClusterQueue is set for the kinds whose message begins by naming it.
+	ClusterQueue string
+	// Fact is nil for a cause that was read from a stored condition.
+	Fact Fact
+
+	reason  string
+	warning bool
+	// message is rendered once, since thousands of Workloads may show it. It ends with note.
+	message, note string
+}
+
+// New returns a cause of that kind for which fact decides.
+func New(kind Kind, clusterQueue string, fact Fact) *Cause {
+	traits := kinds[kind]
+	c := &Cause{Kind: kind, ClusterQueue: clusterQueue, Fact: fact, reason: traits.reason, warning: traits.warning, message: fact.text()}
+	if traits.opening != "" {
+		c.message = fmt.Sprintf(traits.opening, clusterQueue) + c.message
+	}
+	return c
+}
+
+// Is reports whether c is of that kind.
+func (c *Cause) Is(kind Kind) bool { return c != nil && c.Kind == kind }
+
+// Reason returns the reason of the condition that states c.
+func (c *Cause) Reason() string {
+	if c == nil {
+		return ""
+	}
+	return c.reason
+}
+
+// Message returns the text for people.
+func (c *Cause) Message() string {
+	if c == nil {
+		return ""
+	}
+	return c.message
+}
+
+// Warning reports whether waiting alone will not help.
+func (c *Cause) Warning() bool { return c != nil && c.warning }
+
+// Never reports whether the Workload does not fit its queue as that is set up. A stopped queue is expected to resume.
+func (c *Cause) Never() bool { return c.Warning() && c.Kind != QueueStopped }
+
+// Equal reports whether both would be stored as the same condition.
+func (c *Cause) Equal(other *Cause) bool {
+	return c.Reason() == other.Reason() && c.Message() == other.Message()
+}
+
+// WithSlot returns c for the Workload that has the backfill slot of its queue. If the Workload needs nodes, it is told
+// that the slot does not keep those.
+func (c *Cause) WithSlot(needsNodes bool) *Cause {
+	note := betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)"
+	if needsNodes {
+		note += ", judged by quota and not by nodes"
+	}
+	return c.withNote(note)
+}
+
+// NodeDetail says how many pods fit on the nodes, and why the other nodes take none. That changes too often to be
+// stored, so it is only given to somebody who asks.
+type NodeDetail struct {
+	// Flavor is empty if the Workload has its flavors already.
+	Flavor, Detail string
+}
+
+// WithNodeDetails returns c followed by those details.
+func (c *Cause) WithNodeDetails(details ...NodeDetail) *Cause {
+	note := ""
+	for _, d := range details {
+		if d.Flavor == "" {
+			note += ". " + d.Detail
+		} else {
+			note += fmt.Sprintf(". In flavor %q, %s", d.Flavor, d.Detail)
+		}
+	}
+	return c.withNote(note)
+}
+
+func (c *Cause) withNote(note string) *Cause {
+	noted := *c
+	noted.message, noted.note = c.message+note, c.note+note
+	return &noted
+}

@@ -1,0 +1,178 @@
+package cause
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Fact is what decides a cause. A new rule adds a type here, with the clause that states it.
+type Fact interface{ text() string }
+
+// Amounts sets what is needed of a resource against the most that can be had.
+type Amounts struct {
+	Resource corev1.ResourceName
+	Needed   quota.Amount
+	// Limit is left out of a shortage of free quota, because what is free changes all the time.
+	Limit quota.Amount
+}
+
+const mebibyte = 1 << 20
+
+func (a Amounts) format(amount quota.Amount) string {
+	if amount == quota.Unlimited {
+		return "more than can be counted"
+	}
+	quantity := amount.Quantity(a.Resource)
+	// Bytes that are no multiple of a binary unit would be printed as ten digits.
+	if quantity.Format == resource.BinarySI && amount > mebibyte && amount%mebibyte != 0 {
+		return fmt.Sprintf("about %.1fMi", float64(amount)/mebibyte)
+	}
+	return quantity.String()
+}
+
+func (a Amounts) limitAndNeed() string {
+	return fmt.Sprintf("%s %s (%s needed)", a.format(a.Limit), a.Resource, a.format(a.Needed))
+}
+
+func (a Amounts) tooLittleFree() string {
+	return fmt.Sprintf("has too little %s free (%s needed)", a.Resource, a.format(a.Needed))
+}
+
+// Shortage says, for each flavor of one resource group, why the pods cannot have it.
+type Shortage struct {
+	// PodSet is empty if the Workload has only one.
+	PodSet  string
+	Flavors []Flavor
+	// Ever means that the amounts would not fit even if nothing else ran.
+	Ever bool
+}
+
+// Flavor has either a problem or resources that are short.
+type Flavor struct {
+	Name    string
+	Problem FlavorProblem
+	Short   []Amounts
+}
+
+const betweenFlavors = "; "
+
+func (f Flavor) subject() string { return fmt.Sprintf("flavor %q ", f.Name) }
+
+func (s Shortage) text() string {
+	var clauses []string
+	for _, flavor := range s.Flavors {
+		var lacks []string
+		for _, a := range flavor.Short {
+			if s.Ever {
+				lacks = append(lacks, "can give at most "+a.limitAndNeed())
+			} else {
+				lacks = append(lacks, a.tooLittleFree())
+			}
+		}
+		clauses = append(clauses, flavor.subject()+string(flavor.Problem)+List(lacks, " and "))
+	}
+	if s.PodSet != "" {
+		return fmt.Sprintf("for pod set %q, %s", s.PodSet, List(clauses, betweenFlavors))
+	}
+	return List(clauses, betweenFlavors)
+}
+
+// mostListed is how many items a message names, which bounds its length.
+const mostListed = 8
+
+// List joins the first few parts, and counts the rest.
+func List(parts []string, separator string) string {
+	if len(parts) > mostListed {
+		parts = append(parts[:mostListed:mostListed], fmt.Sprintf("and %d more", len(parts)-mostListed))
+	}
+	return strings.Join(parts, separator)
+}
+
+// PodSetsDoNotFitTogether means that each pod set fits by itself.
+type PodSetsDoNotFitTogether struct{}
+
+func (PodSetsDoNotFitTogether) text() string { return "its pod sets do not fit together" }
+
+// AboveCap means that the Workload alone is more than a LocalQueue may have.
+type AboveCap struct{ Amounts }
+
+func (f AboveCap) text() string { return "its QueuePolicy caps each LocalQueue at " + f.limitAndNeed() }
+
+// CapReached means that a LocalQueue would pass a cap with the Workload: that on Workloads if it is set, or else that on a resource.
+type CapReached struct {
+	LocalQueue string
+	Workloads  int32
+	Amounts
+}
+
+func (f CapReached) text() string {
+	most := fmt.Sprintf("run at most %d Workloads at once", f.Workloads)
+	if f.Workloads == 0 {
+		most = "hold at most " + f.limitAndNeed()
+	}
+	return fmt.Sprintf("its QueuePolicy lets LocalQueue %q %s, and others must end first", f.LocalQueue, most)
+}
+
+// AboveMaxRunTime means that the Workload asks to run for longer than its queue allows.
+type AboveMaxRunTime struct{ Limit, Max time.Duration }
+
+func (f AboveMaxRunTime) text() string {
+	return fmt.Sprintf("its run time limit of %s is above the maxRunTime of %s; lower the label %s, or use another queue", f.Limit, f.Max, workload.MaxExecTimeLabel)
+}
+
+// VictimsWithinMinRunTime means that the Workload will be able to preempt.
+type VictimsWithinMinRunTime struct{}
+
+func (VictimsWithinMinRunTime) text() string {
+	return "the Workloads that could be preempted to make room have not run for their minRunTime yet"
+}
+
+// WouldDelaySlot means that the Workload fits, but might still run when the one with a backfill slot is due.
+type WouldDelaySlot struct {
+	// OtherQueue is the ClusterQueue that has the slot, unless that is the Workload's own.
+	OtherQueue string
+	// RunTime is zero if the Workload has no limit.
+	RunTime, Grace time.Duration
+}
+
+func (f WouldDelaySlot) text() string {
+	kept := "the free quota is kept for an earlier Workload"
+	if f.OtherQueue != "" {
+		kept = fmt.Sprintf("what it could borrow is kept for a Workload in ClusterQueue %q", f.OtherQueue)
+	}
+	length := fmt.Sprintf("has no run time limit (label %s)", workload.MaxExecTimeLabel)
+	if f.RunTime > 0 {
+		length = fmt.Sprint("may run for ", f.RunTime)
+		if f.Grace > 0 {
+			length += fmt.Sprintf(", and take %s to stop", f.Grace)
+		}
+	}
+	return fmt.Sprintf("%s (backfill), which this one could delay: it %s", kept, length)
+}
+
+// Excess means that the pods of a Workload request more than was admitted, which is the Limit of each of the amounts.
+type Excess struct {
+	ClusterQueue string
+	Amounts      []Amounts
+	// Repeated means that it was evicted for that before.
+	Repeated bool
+}
+
+func (f Excess) text() string {
+	var parts []string
+	for _, a := range f.Amounts {
+		parts = append(parts, fmt.Sprintf("%s %s where %s was admitted", a.format(a.Needed), a.Resource, a.format(a.Limit)))
+	}
+	text := fmt.Sprintf("Its pods request %s, and ClusterQueue %q has no room for the difference", List(parts, " and "), f.ClusterQueue)
+	if f.Repeated {
+		text += ". It has happened before, so the Workload now asks for what its pods request"
+	}
+	return text
+}

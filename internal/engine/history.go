@@ -1,0 +1,56 @@
+package engine
+
+import (
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// history says whom each Workload has preempted since its spec or the quota of its tree last changed. With several
+// resources, priorities and policies, each step of a cycle of preemptions can be justified. Endless
+// preemption would have to go round such a cycle twice, so the second round is refused.
+type history map[types.UID]sets.Set[types.UID]
+
+func (h history) record(preemptor, victim types.UID) {
+	if h[preemptor] == nil {
+		h[preemptor] = sets.New[types.UID]()
+	}
+	h[preemptor].Insert(victim)
+}
+
+// wouldRepeatCycle reports whether the preemptor has evicted that victim before, and a chain of preemptions leads from the
+// victim back to the preemptor.
+func (h history) wouldRepeatCycle(preemptor, victim types.UID) bool {
+	if !h[preemptor].Has(victim) {
+		return false
+	}
+	seen := sets.New(victim)
+	for frontier := []types.UID{victim}; len(frontier) > 0; frontier = frontier[1:] {
+		for next := range h[frontier[0]] {
+			if !seen.Has(next) {
+				seen.Insert(next)
+				frontier = append(frontier, next)
+			}
+		}
+	}
+	return seen.Has(preemptor)
+}
+
+func (h history) clone() history {
+	cloned := make(history, len(h))
+	for preemptor, victims := range h {
+		cloned[preemptor] = victims.Clone()
+	}
+	return cloned
+}
+
+// Memory is what an engine knows that no object says: who has preempted whom. It never changes.
+type Memory struct{ history history }
+
+// Memory returns a copy of it, with which another engine decides as this one would.
+func (e *Engine) Memory() Memory { return Memory{e.preemptions.history.clone()} }
+
+// Recall takes over another engine's memory. Call it after showing the objects, since new quota wipes the memory.
+func (e *Engine) Recall(m Memory) {
+	e.refresh()
+	e.preemptions.history = m.history.clone()
+}

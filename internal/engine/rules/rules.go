@@ -1,0 +1,82 @@
+// Package rules turns a QueuePolicy into what the engine asks of it. Each limit that refuses a Workload is a Rule, in a
+// file of its own. The engine consults the rules of a ClusterQueue wherever it admits, preempts for, grows or explains a
+// Workload, so a new rule needs no change there, and forecasts and simulations follow it by themselves.
+//
+// A rule can only refuse what quota would allow. It never makes a victim: a blocked Workload waits until the rule lets it pass.
+package rules
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/engine/quota"
+)
+
+// Request is what a rule sees of a Workload. The engine judges only the first of the waiting Workloads that share a
+// LocalQueue and a shape, so every field must be the same for all of those: a new field must be added to the shape too.
+type Request struct {
+	LocalQueue types.NamespacedName
+	// Amount returns how much of a resource the Workload needs, over all flavors.
+	Amount func(corev1.ResourceName) quota.Amount
+	// RunTime is the Workload's own limit, or zero. It is given only to Bars, and only if a rule reads RunTimes.
+	RunTime time.Duration
+	// Grows means that the Workload runs already. Amount then has the new totals of the resources that grow, and zero for the others.
+	Grows bool
+	// Now is given only to Blocks.
+	Now time.Time
+}
+
+// Input is something that a rule's answers may depend on, and that costs the engine work to keep track of.
+type Input uint8
+
+const (
+	// RunTimes makes the engine tell waiting Workloads apart by their run time limits.
+	RunTimes Input = 1 << iota
+	// State is what the rule has booked, or the time. Only a rule that reads it may block.
+	State
+)
+
+// Rule is one limit of one ClusterQueue. The engine makes its rules anew when the queue or its policy changes, and books
+// all Workloads again, so a rule's state is never stored.
+type Rule interface {
+	// Reads says what the answers depend on, beside the LocalQueue and the amounts.
+	Reads() Input
+	// Bars returns why the Workload could never start, whatever else ends, or nil.
+	Bars(Request) cause.Fact
+	// Blocks returns why the Workload may not start now, or nil. The engine asks again when a Workload is unbooked and, unless
+	// it is zero, at the time until. A blocked Workload is passed over, so it delays nobody.
+	Blocks(Request) (fact cause.Fact, until time.Time)
+	// Book counts a Workload that has quota, stopping or not, or has quota earmarked. Unbook takes that back.
+	Book(Request)
+	Unbook(Request)
+}
+
+// Policy is the spec of a QueuePolicy, with its defaults. What is zero does not apply.
+type Policy struct {
+	// Rules are asked in this order, and the first that refuses gives the cause.
+	Rules    []Rule
+	Backfill bool
+	RunTimeLimits
+}
+
+// For returns the policy of a ClusterQueue with those resource groups. The QueuePolicy may be nil.
+func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
+	if policy == nil {
+		return Policy{}
+	}
+	spec := &policy.Spec
+	// A constructor returns nil if the spec does not ask for its rule.
+	all := []Rule{newMaxRunTime(spec), newLocalQueueCaps(spec, groups)}
+	return Policy{Rules: slices.DeleteFunc(all, func(r Rule) bool { return r == nil }), Backfill: spec.Backfill, RunTimeLimits: runTimeLimitsOf(spec)}
+}
+
+// Reads reports whether any rule depends on that input.
+func (p *Policy) Reads(input Input) bool {
+	return slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Reads()&input != 0 })
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/rules"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// This file applies run time limits: when a Workload will have ended, and until when it is safe from preemption.
+
+// runLimit is a Workload's own limit, and what its earlier runs have left of it. Grace is how much longer its
+// pods may take to stop.
+type runLimit struct{ Whole, Left, Grace time.Duration }
+
+func runLimitOf(wl *kueue.Workload) runLimit {
+	whole := wl.Spec.MaximumExecutionTimeSeconds
+	if whole == nil {
+		return runLimit{}
+	}
+	left, _ := workload.RunTime(wl)
+	return runLimit{Whole: time.Duration(*whole) * time.Second, Left: left}
+}
+
+// runLimitIn returns the limit as part of a shape. It is zero where run times do not matter to admission, since each
+// one that differs makes another line.
+func runLimitIn(lq *localQueue, wl *kueue.Workload) runLimit {
+	if !lq.byRunTime {
+		return runLimit{}
+	}
+	limit := runLimitOf(wl)
+	limit.Grace = workload.Grace(wl)
+	return limit
+}
+
+// noteRunTimes is for a LocalQueue that has just been attached to its ClusterQueue.
+func (ls *lines) noteRunTimes(lq *localQueue) {
+	if q := lq.queue; q != nil && !q.stale() && lq.byRunTime != (q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse()) {
+		lq.byRunTime = !lq.byRunTime
+		ls.mustRegroup = ls.mustRegroup || len(lq.lines) > 0
+	}
+}
+
+// regroupByRunTime moves Workloads to other lines where run times have begun or ceased to matter.
+func (e *Engine) regroupByRunTime() {
+	e.lines.mustRegroup = false
+	for _, w := range e.entries {
+		if w.line != nil && w.line.shape.Run != runLimitIn(w.line.local, w.obj) {
+			e.update(w, func() { e.leaveLine(w) })
+		}
+	}
+}
+
+// endOf returns when w, which has or wants quota in q, has given that back at the latest: a grace period after it
+// is stopped for its run time.
+func (tl *timeline) endOf(w *entry, q *clusterQueue) instant {
+	stop := tl.stopOf(w, q)
+	if stop == forever {
+		return forever
+	}
+	if w.grace == 0 {
+		w.grace = int32(workload.Grace(w.obj)/time.Second) + 1
+	}
+	return stop + instant(w.grace-1)
+}
+
+// stopOf returns when w reaches its run time limit. If it has not been admitted yet, it is taken to start now.
+func (tl *timeline) stopOf(w *entry, q *clusterQueue) instant {
+	// Nothing stops the pods that a job has left.
+	if w.finished() {
+		return forever
+	}
+	if end, ends := workload.EndsAt(w.obj); ends {
+		return instant(end.Unix())
+	}
+	if length, limited := workload.RunTime(w.obj); limited {
+		return tl.now.after(length)
+	}
+	if q.rules.DefaultRunTime > 0 && !workload.HasQuota(w.obj) {
+		return tl.now.after(q.rules.DefaultRunTime)
+	}
+	return forever
+}
+
+// protectedUntil returns when minRunTime first lets a Workload of q preempt v. It is 0 if v was never protected.
+func (tl *timeline) protectedUntil(v *entry, q *clusterQueue) instant {
+	least := v.queue.rules.MinRunTimeBeforeReclaim
+	if v.queue == q {
+		least = v.queue.rules.MinRunTime
+	}
+	switch {
+	case least == 0 || v.finished():
+	case workload.Is(v.obj, workload.Admitted):
+		return instant(workload.Condition(v.obj, workload.Admitted).LastTransitionTime.Unix()).after(least)
+	case v.doing(Admit) && len(v.inFlight.Checks) == 0:
+		return tl.now.after(least)
+	}
+	return 0
+}
+
+// mustSpare reports whether v is still within its minRunTime, and then has the tree woken when that ends.
+func (s *victimSearch) mustSpare(v *entry) bool {
+	until := s.time.protectedUntil(v, s.queue)
+	if until <= s.time.now || s.ignoresTime {
+		return false
+	}
+	s.time.wakeAt(s.queue.node.tree, until)
+	return true
+}
+
+// awaitsMinRunTime reports whether the head of l could preempt, were it not for minRunTime.
+func (s *searcher) awaitsMinRunTime(l *line) bool {
+	// A search that has spared anybody has set a timer.
+	if _, set := s.time.timers[l.queue.node.tree]; !set || l.head == nil || !l.queue.policy.preempts() {
+		return false
+	}
+	o := s.ignoringTime().bestOffer(l.head)
+	return o != nil && len(o.victims) > 0
+}

@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// This file follows Workloads from version to version. Every change to an entry goes through update, which takes the
+// entry out of all lines and ledgers, changes it, and derives its role afresh. So no step has to know what else it affects.
+
+func (e *Engine) observeWorkload(wl *kueue.Workload) {
+	if w := e.entries[wl.UID]; w != nil {
+		e.observeVersion(w, wl)
+		return
+	}
+	var start [8]byte
+	copy(start[:], wl.UID)
+	w := &entry{obj: wl, uidPrefix: binary.BigEndian.Uint64(start[:])}
+	e.entries[wl.UID] = w
+	e.update(w, func() { e.setVersion(w, wl) })
+}
+
+func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
+	// The reply to a write may overtake the watch. Objects from files have no version, and always count as new.
+	if order, err := resourceversion.CompareResourceVersion(wl.ResourceVersion, w.obj.ResourceVersion); err == nil && order <= 0 {
+		if order == 0 {
+			w.obj = wl // This is the informer's copy, so that only one is kept.
+		}
+		return
+	}
+	old := w.obj
+	if old.Generation != wl.Generation || workload.Is(wl, workload.Finished) {
+		delete(e.preemptions.history, wl.UID)
+	}
+	e.update(w, func() {
+		if w.line != nil && !workload.HasQuota(wl) && !sameShape(old, wl) {
+			e.leaveLine(w)
+		}
+		e.setVersion(w, wl)
+	})
+	if workload.HasQuota(old) && w.role == running && !w.finished() && tookBackPods(old, wl) {
+		e.refresh()
+		if !w.admittedAll(true) || !w.couldGrow(chargesOf(old, old.Status.Admission, true), chargesOf(wl, wl.Status.Admission, true)) {
+			e.update(w, func() { w.outgrown = true })
+		}
+	}
+	if !workload.Is(old, workload.Admitted) && workload.Is(wl, workload.Admitted) && w.local != nil {
+		e.sampleAdmission(w)
+	}
+}
+
+func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
+	e.pods.noteAdmission(w, w.obj, wl)
+	// The decision in flight named an older version, so its write has either been applied or never will be.
+	w.obj, w.inFlight, w.grace = wl, nil, 0
+	w.priority, w.queuedAt = workload.Priority(wl), e.config.queuedAt(wl)
+	if w.finished() {
+		w.priority = leftoverPriority
+	}
+}
+
+// queuedAt returns the time that orders wl in its queue. Some evictions send a Workload to the back.
+func (c *Config) queuedAt(wl *kueue.Workload) int64 {
+	if workload.Is(wl, workload.Evicted) {
+		evicted := workload.Condition(wl, workload.Evicted)
+		if evicted.Reason == workload.ReasonAdmissionCheck || evicted.Reason == workload.ReasonPodsReadyTimeout && !c.KeepPositionAfterTimeout {
+			return evicted.LastTransitionTime.Unix()
+		}
+	}
+	return wl.CreationTimestamp.Unix()
+}
+
+func (e *Engine) forgetWorkload(uid types.UID) {
+	w := e.entries[uid]
+	if w == nil {
+		return
+	}
+	delete(e.entries, uid)
+	delete(e.preemptions.history, uid)
+	e.pods.noteAdmission(w, w.obj, nil)
+	e.update(w, func() { w.forgotten = true })
+}
+
+// update applies change to w, and wakes whom the difference may help.
+func (e *Engine) update(w *entry, change func()) {
+	before := e.effectOf(w)
+	e.updateWithoutWaking(w, change)
+	e.nodes.noteChange(w, before.onNodes)
+	if w.role != preempting {
+		e.unmarkVictims(w, e.update)
+	}
+	if before.local != nil {
+		e.forest.dropIfUnused(before.local)
+	}
+	e.wakeAfterUpdate(w, &before)
+}
+
+func (e *Engine) updateWithoutWaking(w *entry, change func()) {
+	e.search.version++
+	e.outdateReportsOf(w)
+	e.remove(w)
+	change()
+	e.insert(w)
+	e.bookNodes(w)
+	e.outdateReportsOf(w)
+}
+
+// remove undoes insert.
+func (e *Engine) remove(w *entry) {
+	if w.pending() {
+		w.line.remove(w)
+	}
+	e.unbook(w)
+	if w.role != waiting {
+		e.preemptions.earmarked.Delete(w)
+		e.agenda.workloads.Delete(w)
+		e.pods.exceeding.Delete(w)
+		e.pods.extras.set(w, nil)
+	}
+	e.explanations.remove(w)
+	w.role, w.earmark = absent, nil
+}
+
+// insert derives the role of w from its stored version and the decision in flight, and enters it where that role belongs.
+func (e *Engine) insert(w *entry) {
+	switch {
+	case w.forgotten:
+		e.leaveLine(w)
+	case w.finished():
+		e.leaveLine(w)
+		e.insertLeftovers(w)
+	case workload.HasQuota(w.obj):
+		e.leaveLine(w)
+		e.insertWithQuota(w, w.obj.Status.Admission)
+	case w.doing(Admit):
+		e.insertWithQuota(w, w.inFlight.Admission)
+	default:
+		w.outgrown = false
+		e.insertPending(w)
+	}
+}
+
+// justNow is the reservation time of what is not stored yet, which makes it the first victim among equals.
+const justNow = math.MaxInt64
+
+func (e *Engine) insertWithQuota(w *entry, admission *kueue.Admission) {
+	wl := w.obj
+	w.role, w.reservedAt = running, justNow
+	if workload.HasQuota(wl) {
+		w.reservedAt = workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Unix()
+	}
+	if workload.Leaving(wl) || w.doing(Evict) || w.markedForEviction {
+		w.role = stopping
+	}
+	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl)) {
+		e.agenda.workloads.Insert(w)
+	}
+	q := e.forest.clusterQueue(admission.ClusterQueue)
+	e.book(w, q, e.withPods(w, q, w.chargesFor(admission)))
+}
+
+// insertLeftovers charges a finished Workload for the pods that its job has left, if any. Those that nobody has deleted
+// yet can be preempted.
+func (e *Engine) insertLeftovers(w *entry) {
+	pods := e.pods.of(w)
+	if pods == nil {
+		return
+	}
+	w.role, w.reservedAt = running, workload.Condition(w.obj, workload.Finished).LastTransitionTime.Unix()
+	if pods.allTerminating() || workload.Is(w.obj, workload.Evicted) || w.doing(Evict) || w.markedForEviction {
+		w.role = stopping
+	}
+	q := e.forest.clusterQueue(w.obj.Status.Admission.ClusterQueue)
+	e.book(w, q, e.withPods(w, q, nil))
+}
+
+func (w *entry) chargesFor(admission *kueue.Admission) charges {
+	if w.line != nil && w.line.plan != nil && w.line.plan.last.admission == admission {
+		return slices.Clone(w.line.plan.last.charges)
+	}
+	if w.doing(Regrow) {
+		return chargesOf(workload.WithWantedPods(w.obj), admission, true)
+	}
+	return chargesOf(w.obj, admission, true)
+}
+
+func (e *Engine) insertPending(w *entry) {
+	e.joinLine(w)
+	e.explanations.add(w)
+	l := w.line
+	out, excluded := exclusionOf(w.obj)
+	var earmark *workload.Earmark
+	if w.inFlight != nil {
+		earmark = w.inFlight.Earmark
+	} else {
+		earmark = l.earmarkOf(w.obj)
+	}
+	w.role = setAside
+	switch {
+	case earmark != nil && !w.refused():
+		e.preemptions.earmarked.Insert(w)
+		// Without a current plan the earmark cannot be read. The next refresh comes back to it.
+		if !excluded && l.plan != nil && !l.queue.stale() && !e.lines.unresolved.Has(l) {
+			w.earmark = l.plan.assignmentOf(earmark)
+		}
+		if w.earmark == nil && w.inFlight == nil {
+			e.agenda.workloads.Insert(w)
+		}
+		if w.earmark != nil && !w.markedForEviction {
+			w.role, w.reservedAt = preempting, justNow
+			e.book(w, l.queue, slices.Clone(w.earmark.charges))
+		}
+	case !excluded && !w.busy():
+		w.role = waiting
+	}
+	w.pendingState = pendingStateOf(w.role, out, excluded)
+	l.add(w)
+}
