@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kube/leader"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/server"
@@ -43,6 +44,7 @@ type operator struct {
 	writing    write.Options
 	writer     *write.Writer
 	serving    certs.Serving
+	tracker    *loop.Tracker
 
 	engineConfig engine.Config
 
@@ -78,12 +80,15 @@ func (s *stage) stop() {
 // operate runs a replica until ctx ends or it must exit. Each part stops before the ones that it needs:
 // the controllers, then the Lease, the listeners and last the informers.
 func operate(ctx context.Context, settings *config.Settings) error {
+	tracker := new(loop.Tracker)
+	ctx = loop.WithTracker(ctx, tracker)
 	watching := newStage(ctx)
 	defer watching.stop()
 	o, err := newOperator(settings)
 	if err != nil {
 		return err
 	}
+	o.tracker = tracker
 	metrics.RegisterLeader(o.registry, o.leading.Load)
 	paceCollector(watching.ctx)
 	watching.run(func(ctx context.Context) { o.recorder.Run(ctx, o.writer.Busy) })
@@ -102,7 +107,7 @@ func operate(ctx context.Context, settings *config.Settings) error {
 	listening := newStage(ctx)
 	defer listening.stop()
 	served := visibility.Handler(o.clients.reviews, o.clients.tokens, controllers.admission.View, controllers.webhooks)
-	if err := o.listen(listening, served, func() error { return o.ready(working) }, abort); err != nil {
+	if err := o.listen(listening, served, o.debugHandler(controllers), func() error { return o.ready(working) }, abort); err != nil {
 		return err
 	}
 
@@ -168,7 +173,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 }
 
 // listen starts the listeners that are not turned off. If one breaks later, failed is called with its error.
-func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() error, failed func(error)) error {
+func (o *operator) listen(listening *stage, webhooks, debug http.Handler, ready func() error, failed func(error)) error {
 	s := o.settings
 	secure := s.TLS.Config()
 	secure.GetCertificate = o.serving.Get
@@ -182,7 +187,7 @@ func (o *operator) listen(listening *stage, webhooks http.Handler, ready func() 
 	}{
 		{"webhooks", s.Webhook.Address(), mutual, webhooks},
 		{"metrics", s.Metrics.BindAddress, secure, server.Metrics(o.clients.scrapes, o.registry)},
-		{"pprof", s.PprofBindAddress, nil, server.Profiles()},
+		{"pprof", s.PprofBindAddress, nil, debug},
 		{"probes", s.Health.HealthProbeBindAddress, nil, server.Probes(s.Health.LivenessEndpointName, s.Health.ReadinessEndpointName, ready)},
 	} {
 		if l.address == config.Off {
@@ -214,10 +219,7 @@ func (o *operator) ready(working context.Context) error {
 }
 
 func (o *operator) lead(ctx context.Context, controllers *controllers) error {
-	if err := o.caches.catchUp(ctx, o.clients.metadata); err != nil {
-		return err
-	}
-	if err := controllers.nodes.CatchUp(ctx, o.clients.metadata, o.settings.Controller.CacheSyncTimeout.Duration); err != nil {
+	if err := o.catchUp(ctx, controllers); err != nil {
 		return err
 	}
 	o.leading.Store(true)

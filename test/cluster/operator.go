@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -56,6 +57,7 @@ type Operator struct {
 
 	*replica
 	process *process
+	frozen  atomic.Bool
 }
 
 // StartOperator builds the operator, starts one more replica as the installed
@@ -71,6 +73,13 @@ func (c *Cluster) StartOperator(ctx context.Context, opts OperatorOptions) (*Ope
 	r, err := c.newReplica(ctx, operatorName+"-"+rand.String(5), opts)
 	if err != nil {
 		return nil, fmt.Errorf("reading the operator's manifests: %w", err)
+	}
+	// The flag would win over an address that the caller has configured.
+	if opts.Program == "" && !strings.Contains(opts.Config+opts.Amend, "pprofBindAddress") {
+		if r.debugAddress, err = c.FreeAddress(); err != nil {
+			return nil, err
+		}
+		r.args = append(r.args, "--pprof-bind-address="+r.debugAddress)
 	}
 	return c.startReplica(ctx, program, r, opts.Flags)
 }

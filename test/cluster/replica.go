@@ -27,6 +27,8 @@ type replica struct {
 	addresses map[string]string // the port in a flag -> where the process listens instead
 	services  map[string]string // a Service's IP and port -> where the process listens
 	lease     string
+	// debugAddress is where the process serves /debug/, if we have told it to.
+	debugAddress string
 	// certificates names a Secret that is still to be mounted.
 	certificates string
 }

@@ -3,6 +3,7 @@ package customkinds
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,10 +100,8 @@ func TestDeletingAJobKindStrandsNothing(t *testing.T) {
 	harness.Delete(e, e.Workloads, waiting)
 	harness.WantGone(e, e.Workloads, waiting)
 
-	// Together these outlast the time for which a Workload with no pods keeps its quota.
-	for range 4 {
-		e.Settle()
-	}
+	// This is longer than the time for which a Workload with no pods keeps its quota.
+	e.Outlast(6 * time.Second)
 	e.WantWaiting("next", "cpu")
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, "running", 0))
 	e.WantRunning("next")

@@ -167,10 +167,10 @@ func TestClosingChecks(t *testing.T) {
 
 func TestSilence(t *testing.T) {
 	now := time.Now()
-	if err := checkSilence(cluster.Writes{{At: now.Add(-2 * quiet)}}, now); err != nil {
+	if err := checkSilence(cluster.Writes{{At: now.Add(-2 * shortTimer)}}, now.Add(-shortTimer)); err != nil {
 		t.Errorf("an old write is reported: %v", err)
 	}
-	if checkSilence(cluster.Writes{{At: now.Add(-quiet / 2)}}, now) == nil {
+	if checkSilence(cluster.Writes{{At: now.Add(-shortTimer / 2)}}, now.Add(-shortTimer)) == nil {
 		t.Error("a recent write is not reported")
 	}
 }

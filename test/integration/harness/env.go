@@ -35,9 +35,12 @@ type Env struct {
 	order    *order
 }
 
+// namespacePrefix begins the name of every test's namespace.
+const namespacePrefix = "test-"
+
 func (s *Suite) newEnv(t testing.TB) *Env {
 	t.Helper()
-	return s.newEnvIn(t, "test-"+rand.String(6))
+	return s.newEnvIn(t, namespacePrefix+rand.String(6))
 }
 
 func (s *Suite) newEnvIn(t testing.TB, namespace string) *Env {

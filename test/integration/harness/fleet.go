@@ -8,7 +8,6 @@ import (
 	"log"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -131,32 +130,35 @@ func (f *Fleet) spread(manager *Env, beforeClosing func()) *FleetEnv {
 	return e
 }
 
-// Settle waits until all three operators have stopped writing to this test's objects.
+// Settle waits until all three operators are idle at the same time.
 func (e *FleetEnv) Settle() {
 	e.T.Helper()
-	e.settleAnd(func() error {
-		return errors.Join(checkSilence(e.Workers[0].allWrites(), time.Now()), checkSilence(e.Workers[1].allWrites(), time.Now()))
-	})
+	settle(func() error { return nil }, e.Env, e.Workers[0].Env, e.Workers[1].Env)
 }
 
 func (e *FleetEnv) close() {
 	e.T.Helper()
 	defer func() {
-		for _, w := range e.Workers {
-			if e.T.Failed() {
+		if e.T.Failed() {
+			e.logState()
+			for _, w := range e.Workers {
 				e.T.Log("on", w.ClusterName)
 				w.logState()
 			}
 		}
 	}()
-	e.Env.close()
-	for _, w := range e.Workers {
-		if !e.T.Failed() {
-			w.Eventually("the objects on "+w.ClusterName+" to come to rest in good order", func() error {
-				return errors.Join(checkSilence(w.allWrites(), time.Now()), check(w.history.changes(), w.owns), w.operator.Alive())
-			})
-		}
+	if e.T.Failed() {
+		return
 	}
+	settle(func() error {
+		problem := errors.Join(e.checkHistory(), e.checkAlive())
+		for _, w := range e.Workers {
+			if err := errors.Join(check(w.history.changes(), w.owns), w.checkAlive()); err != nil {
+				problem = errors.Join(problem, fmt.Errorf("on %s: %w", w.ClusterName, err))
+			}
+		}
+		return problem
+	}, e.Env, e.Workers[0].Env, e.Workers[1].Env)
 }
 
 // Kubeconfig returns a new one for the worker's Link, with the rights of the shipped role and no others.

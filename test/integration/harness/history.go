@@ -7,12 +7,15 @@ import (
 	"slices"
 	"sync"
 
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	batchinformers "k8s.io/client-go/informers/batch/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
 )
@@ -29,16 +32,16 @@ type history struct {
 	seen []change
 }
 
-func record(ctx context.Context, kube kubernetes.Interface, kueue versioned.Interface) (*history, error) {
+func record(ctx context.Context, kube kubernetes.Interface, ours versioned.Interface) (*history, error) {
 	h := &history{}
 	return h, h.follow(ctx,
 		batchinformers.NewJobInformer(kube, metav1.NamespaceAll, 0, nil),
 		coreinformers.NewLimitRangeInformer(kube, metav1.NamespaceAll, 0, nil),
-		kueueinformers.NewWorkloadInformer(kueue, metav1.NamespaceAll, 0, nil),
-		kueueinformers.NewLocalQueueInformer(kueue, metav1.NamespaceAll, 0, nil),
-		kueueinformers.NewClusterQueueInformer(kueue, 0, nil),
-		kueueinformers.NewCohortInformer(kueue, 0, nil),
-		kueueinformers.NewResourceFlavorInformer(kueue, 0, nil),
+		kueueinformers.NewWorkloadInformer(ours, metav1.NamespaceAll, 0, nil),
+		kueueinformers.NewLocalQueueInformer(ours, metav1.NamespaceAll, 0, nil),
+		kueueinformers.NewClusterQueueInformer(ours, 0, nil),
+		kueueinformers.NewCohortInformer(ours, 0, nil),
+		kueueinformers.NewResourceFlavorInformer(ours, 0, nil),
 	)
 }
 
@@ -78,6 +81,39 @@ func (h *history) add(object any, deleted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.seen = append(h.seen, change{object.(metav1.Object), deleted})
+}
+
+type changeCount struct{ jobsAndWorkloads, others int }
+
+// count returns how many changes there have been in the scope.
+func (h *history) count(ours scope) (n changeCount) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, c := range h.seen {
+		if !ours(c.object.GetNamespace(), c.object.GetName()) {
+			continue
+		}
+		switch c.object.(type) {
+		case *batchv1.Job, *kueue.Workload:
+			n.jobsAndWorkloads++
+		default:
+			n.others++
+		}
+	}
+	return n
+}
+
+// uids returns those of all objects that there have been in the scope.
+func (h *history) uids(ours scope) sets.Set[string] {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	uids := sets.New[string]()
+	for _, c := range h.seen {
+		if ours(c.object.GetNamespace(), c.object.GetName()) {
+			uids.Insert(string(c.object.GetUID()))
+		}
+	}
+	return uids
 }
 
 // changes returns the history in the order it was stored. All kinds share one etcd,

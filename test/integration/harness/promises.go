@@ -37,10 +37,10 @@ func (e *Env) WatchPromises() {
 	e.T.Cleanup(func() {
 		defer cancel()
 		if !e.T.Failed() {
-			e.settleAnd(func() error {
+			settle(func() error {
 				all := seen.with(e.history)
 				return errors.Join(checkPromises(all, e.Namespace), checkOverruns(all, e.owns))
-			})
+			}, e)
 			return
 		}
 		// What went wrong on the way may be why the test got stuck.

@@ -38,9 +38,7 @@ func (e *Env) within(limit time.Duration, what string, check func() error) {
 		if err == nil {
 			return
 		}
-		if e.operator != nil && e.operator.Alive() != nil {
-			e.T.Fatalf("the operator %v", e.operator.Alive())
-		}
+		e.Must(e.checkAlive())
 		if time.Now().After(deadline) {
 			e.T.Fatalf("waited %s for %s: %v", limit, what, err)
 		}

@@ -74,7 +74,7 @@ func TestUsageOutlivesTheOperatorTheJobAndTheQueue(t *testing.T) {
 	harness.Delete(e.Env, e.Jobs, "job")
 	e.WantWorkloads(0)
 	harness.Delete(e.Env, e.Kueue.LocalQueues(e.Namespace), "main")
-	e.Settle() // Checkpoints end with the job.
+	e.WantSilence(1500 * time.Millisecond) // Checkpoints end with the job.
 	if _, last := countedBeyond(start); last < seconds || last > time.Since(start).Seconds() {
 		t.Errorf("counted %v s after %v s, of a run of less than %v", last, seconds, time.Since(start))
 	}

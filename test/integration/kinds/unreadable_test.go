@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,10 +26,8 @@ func TestAStartedJobWhoseStatusCannotBeReadIsChargedUntilItsPodsEnd(t *testing.T
 	e.WantPods(1, 0)
 	e.report(map[string]any{"replicatedJobsStatus": "none"})
 	e.wantSuspended(true)
-	// Together these outlast the time for which a job with no pods keeps its quota.
-	for range 4 {
-		e.Settle()
-	}
+	// This is longer than the time for which a job with no pods keeps its quota.
+	e.Outlast(6 * time.Second)
 	e.wantCondition("QuotaReserved", metav1.ConditionTrue, "")
 
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, "worker", 0))

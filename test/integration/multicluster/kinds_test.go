@@ -3,6 +3,7 @@ package multicluster
 import (
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -162,9 +163,7 @@ func TestDescribedAndExternalKindsGoOnlyWhereTheyAreServed(t *testing.T) {
 		}
 	}
 	describeFailure("job.", "Invalid")
-	for range 4 {
-		p.Env.Settle()
-	}
+	p.Outlast(6 * time.Second)
 	p.Must(harness.Differ(p.WorkloadOf(name).Status.SchedulingStats, nil))
 	describeFailure("false", "Ready")
 

@@ -32,7 +32,7 @@ func holder(e *harness.Env) string {
 
 func wantNotLeading(e *harness.Env, operator *cluster.Operator) {
 	e.T.Helper()
-	e.Settle()
+	e.WantSilence(1500 * time.Millisecond)
 	e.Must(operator.Alive())
 	if strings.Contains(logOf(e, operator), leading) {
 		e.T.Fatalf("a replica leads that should not: see %s", operator.LogPath())

@@ -130,7 +130,7 @@ func TestEachPodOfAnOrderedStatefulSetGetsATimeout(t *testing.T) {
 	})
 	workload := e.Objects("statefulsets.v1.apps").Workload("db")
 	e.WantPods(1, 0)
-	e.Settle()
+	e.Outlast(1500 * time.Millisecond) // The next stage must begin in a later second.
 	firstReady := time.Now()
 	makeReady(e, "db-0")
 	e.WantCondition(workload, unready("WaitForStage2"))

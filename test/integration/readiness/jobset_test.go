@@ -78,7 +78,7 @@ func TestAStageThatWaitsForReadinessGetsAFullTimeout(t *testing.T) {
 	for name := range workloads {
 		wantRunningPods(e, name+"-prepare-0", 2)
 	}
-	e.Settle()
+	e.Outlast(1500 * time.Millisecond) // The next stage must begin in a later second.
 	prepared := time.Now()
 	for name := range workloads {
 		for _, pod := range wantRunningPods(e, name+"-prepare-0", 2) {

@@ -69,7 +69,7 @@ func TestNodesAndPodsAreWatchedOnlyWhileATopologyExists(t *testing.T) {
 	running.Go(func() { watch.Run(ctx, func(caches *nodes.Caches) error { fed.Store(caches); return nil }) })
 	catchUp := func() { e.Must(watch.CatchUp(ctx, metadata.NewForConfigOrDie(config), time.Minute)) }
 	catchUp()
-	e.Settle()
+	time.Sleep(1500 * time.Millisecond) // This watch is the test's own, so the operator cannot say when it is idle.
 	e.Must(harness.Differ(requests.Load(), 0))
 
 	for _, host := range []string{"n1", "n2"} {
