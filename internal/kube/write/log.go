@@ -56,8 +56,14 @@ func logStatus(ctx context.Context, before, after *kueue.Workload) {
 	if released {
 		logJob(ctx, "Quota released", after, "reason", workload.Condition(after, workload.QuotaReserved).Reason)
 	}
-	if became(workload.Requeued) || released && workload.Is(after, workload.Requeued) && workload.Is(after, workload.Evicted) {
+	// Requeued stays True from one preemption to the next, so the release is then the only sign of the return.
+	requeued := became(workload.Requeued) || released && workload.Is(after, workload.Requeued) && workload.Is(after, workload.Evicted)
+	switch {
+	case !workload.Waits(after):
+	case requeued:
 		logJob(ctx, "Job requeued", after, "reason", workload.Condition(after, workload.Requeued).Reason)
+	case workload.OnHold(before):
+		logJob(ctx, "Job requeued", after, "reason", "HoldLifted")
 	}
 }
 
@@ -70,7 +76,11 @@ func evictionReason(wl *kueue.Workload) string {
 
 // logRemoval logs that a write has removed a Workload which had not finished, as happens when its job is deleted.
 func logRemoval(ctx context.Context, removed metav1.Object) {
-	if wl, ok := removed.(*kueue.Workload); ok && !workload.Is(wl, workload.Finished) {
+	switch wl, ok := removed.(*kueue.Workload); {
+	case !ok || workload.Is(wl, workload.Finished):
+	case workload.FromManager(wl):
+		logJob(ctx, "Workload removed from a worker", wl)
+	default:
 		logJob(ctx, "Workload deleted", wl)
 	}
 }
