@@ -11,6 +11,7 @@ type Changed struct {
 	LocalQueues            []types.NamespacedName
 }
 
+// changes collects the names for the next call of Changed.
 type changes struct {
 	queues, cohorts sets.Set[string]
 	locals          sets.Set[types.NamespacedName]

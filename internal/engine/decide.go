@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -26,7 +25,9 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.wakeForNodes()
 	// A decision can wake another tree, or its own again.
 	for len(e.agenda.trees) > 0 || len(e.agenda.workloads) > 0 {
-		for _, w := range slices.SortedFunc(maps.Keys(e.agenda.workloads), queueOrder) {
+		workloads := e.agenda.workloads.UnsortedList()
+		slices.SortFunc(workloads, queueOrder)
+		for _, w := range workloads {
 			// An earlier one may have evicted it.
 			if e.agenda.workloads.Has(w) {
 				e.decideOutOfTurn(w)
@@ -42,7 +43,7 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	return decisions
 }
 
-// rounds gives each tree a round. Trees that compete for something share one, so that the order between their queues holds.
+// rounds gives each tree a round. Trees that compete for something share one, so that their queues take turns in order.
 func (e *Engine) rounds(trees []*tree) {
 	slices.SortFunc(trees, func(a, b *tree) int { return cmp.Compare(a.queues[0].name, b.queues[0].name) })
 	var competing []*tree

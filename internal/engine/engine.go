@@ -40,7 +40,7 @@ type Config struct {
 type Engine struct {
 	config Config
 
-	// These parts hold what the objects say.
+	// These parts keep what the objects say.
 	catalog catalog
 	forest  forest
 	entries map[types.UID]*entry

@@ -12,7 +12,7 @@ import (
 )
 
 // Pods beyond an admission are charged as soon as they are seen. This file decides whether they may go on: they may if
-// there is quota for them, and otherwise their Workload is evicted. Terminating pods are never held against a Workload,
+// there is quota for them, and otherwise their Workload is evicted. Terminating pods never count against a Workload,
 // since a job's controller rightly replaces a pod that is still using its grace period.
 
 // podsGrew is for w before it is charged for a change of its pods. An engine that does not lead yet may have been shown

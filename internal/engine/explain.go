@@ -167,8 +167,8 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 		return nil
 	}
 	l, stored := w.line, workload.Condition(w.obj, workload.QuotaReserved)
-	if sameRequests(l.totals(), w.obj.Status.ResourceRequests) &&
-		(why.Covers(stored) || l.queue.transient(why) && l.queue.transient(cause.Read(stored)) && !slices.Contains(l.front(), w)) {
+	mayLag := l.queue.transient(why) && l.queue.transient(cause.Read(stored)) && !slices.Contains(l.front(), w)
+	if sameRequests(l.totals(), w.obj.Status.ResourceRequests) && (mayLag || why.Covers(stored)) {
 		return nil
 	}
 	return &Decision{Action: Explain, Workload: w.obj, Cause: why, Requests: l.totals()}

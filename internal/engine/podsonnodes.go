@@ -186,7 +186,8 @@ func wherePodsAre(b *placement.Booking, g *workloadPods) *placement.Booking {
 		present[domainKey{pod.PodSet, keyOfPod(b, pod).domain}]++
 	}
 	for _, d := range b.Domains {
-		if d.Count = min(d.Count, present[keyOfDomain(b, d)]); d.Count > 0 {
+		d.Count = min(d.Count, present[keyOfDomain(b, d)])
+		if d.Count > 0 {
 			kept.Domains = append(kept.Domains, d)
 		}
 	}

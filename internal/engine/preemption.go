@@ -24,7 +24,7 @@ import (
 
 // preemptions is the state of those that are under way.
 type preemptions struct {
-	// earmarked have an earmark, stored or in flight, whether or not it still holds.
+	// earmarked have an earmark, stored or in flight, whether or not it is still valid.
 	earmarked sets.Set[*entry]
 	// marked has the victims of each preemptor that are chosen but not evicted yet.
 	marked  map[*entry][]victim
@@ -179,7 +179,7 @@ func (e *Engine) unmarkVictims(w *entry, update func(*entry, func())) {
 	}
 }
 
-// forgetStalePreemptions is for a rebuild. What was planned or remembered in a stale tree held for the old quota.
+// forgetStalePreemptions is for a rebuild. What was planned or remembered in a stale tree was right for the old quota.
 func (e *Engine) forgetStalePreemptions() {
 	for w := range e.preemptions.marked {
 		if w.queue == nil || w.queue.stale() {

@@ -13,7 +13,7 @@ import (
 // agenda is the work of the next pass.
 type agenda struct {
 	trees []*tree
-	// workloads need a decision that takes no turn in a round: to drop an earmark that no longer holds, to give back
+	// workloads need a decision that takes no turn in a round: to drop an earmark that is no longer valid, to give back
 	// reclaimable pods, or to place pods that have quota already.
 	workloads sets.Set[*entry]
 	// scalingUp run on while they wait for room to take reclaimable pods back.

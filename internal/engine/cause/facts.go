@@ -2,6 +2,7 @@ package cause
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,7 +43,7 @@ func (a Amounts) limitAndNeed() string {
 }
 
 func (a Amounts) tooLittleFree() string {
-	return fmt.Sprintf("has too little %s free (%s needed)", a.Resource, a.format(a.Needed))
+	return "has too little " + string(a.Resource) + " free (" + a.format(a.Needed) + " needed)"
 }
 
 // Shortage says, for each flavor of one resource group, why the pods cannot have it.
@@ -63,12 +64,12 @@ type Flavor struct {
 
 const betweenFlavors = "; "
 
-func (f Flavor) subject() string { return fmt.Sprintf("flavor %q ", f.Name) }
+func (f Flavor) subject() string { return "flavor " + strconv.Quote(f.Name) + " " }
 
 func (s Shortage) text() string {
-	var clauses []string
+	clauses := make([]string, 0, mostListed)
 	for _, flavor := range s.Flavors {
-		var lacks []string
+		lacks := make([]string, 0, mostListed)
 		for _, a := range flavor.Short {
 			if s.Ever {
 				lacks = append(lacks, "can give at most "+a.limitAndNeed())

@@ -46,7 +46,7 @@ func (c *Cause) Covers(stored *metav1.Condition) bool {
 		return false
 	}
 	shortage, isShortage := c.Fact.(Shortage)
-	if stored.Message == c.message || !isShortage || shortage.Ever {
+	if len(stored.Message) >= len(c.message) || !isShortage || shortage.Ever {
 		return stored.Message == c.message
 	}
 	shortage.Flavors = slices.Clone(shortage.Flavors)
