@@ -284,7 +284,7 @@ func (p *packer) domainsOf(allotments []allotment) (workers []workload.Domain, l
 	return p.request.inRankOrder(workers), leader
 }
 
-// inRankOrder takes sorted domains, and moves those that hold a short slice to the end, so that ranks fill whole slices first.
+// inRankOrder takes sorted domains, and moves those that have a short slice to the end, so that ranks fill whole slices first.
 func (r *Request) inRankOrder(domains []workload.Domain) []workload.Domain {
 	for _, layer := range slices.Backward(r.Slices) {
 		if short := r.partialSlices(domains, layer); len(short) > 0 {

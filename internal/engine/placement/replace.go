@@ -70,7 +70,7 @@ func (c *Cluster) pathOf(hostname string, s *Scope) []string {
 }
 
 // completeBrokenSlice handles lost pods that do not make up whole slices: it confines the request to the domain of the narrowest slice that
-// they were part of. last is the path of the node with the last rank, or nil if that node has failed. That node's domain may hold the short
+// they were part of. last is the path of the node with the last rank, or nil if that node has failed. That node's domain may have the short
 // last slice, and so looks broken without any loss. It is chosen only if no other is broken.
 func (r *Request) completeBrokenSlice(kept []workload.Domain, lost int32, last []string) {
 	for i, layer := range slices.Backward(r.Slices) {

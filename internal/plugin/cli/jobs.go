@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/spelling"
@@ -90,7 +91,8 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 				if wide {
 					return j.Cause
 				}
-				return strings.TrimPrefix(j.Cause, fmt.Sprintf("Waiting for quota in ClusterQueue %q: ", j.ClusterQueue))
+				// Most rows would begin alike. A shortage of nothing renders as just that opening.
+				return strings.TrimPrefix(j.Cause, cause.New(cause.Quota, j.ClusterQueue, cause.Shortage{}).Message())
 			}},
 		})
 	}
