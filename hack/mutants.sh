@@ -42,7 +42,7 @@ mutant blind internal/kube/write/patch.go \
   '{"metadata":{"resourceVersion":%q}}' '{"metadata":{%.0s}}' TestWritesThatAreOvertaken 'lost the foreign'
 
 # An evicted Job's quota is released before the Job has stopped.
-mutant hasty controllers/jobs/sync.go \
+mutant hasty controllers/jobs/decide.go \
   'case workload.Leaving(wl) && !job.Stopped():' 'case workload.Leaving(wl) && !job.Suspended:' TestKillAtEveryWriteOfAPreemption 'gave up its quota'
 
 # The engine is shown no live pods, so quota is free as soon as no Workload has it.

@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/responder"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/nodes"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -95,9 +96,12 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	c.admission.FeedPods(o.caches.pods)
+	syncing := workloadsync.Options{Clock: clock.RealClock{}, Pods: o.caches.pods, WorkloadCreated: counts.WorkloadCreated, Settings: workloadsync.Settings{
+		LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
+		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(),
+	}}
 	if c.jobs, err = jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
-		Loop: pool(workers[jobWorkers]), Pods: o.caches.pods, Metadata: o.clients.metadata, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
-		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated,
+		Options: syncing, Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata,
 		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.dispatch.HealthyOnWorker(wl) },
 	}); err != nil {
 		return nil, err
@@ -123,12 +127,11 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}); err != nil {
+	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Clock: clock.RealClock{}, Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}); err != nil {
 		return nil, err
 	}
 	if c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
-		Loop: pool(workers[podWorkers]), Pods: o.caches.pods, Dynamic: o.clients.dynamic, LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
-		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(), WorkloadCreated: counts.WorkloadCreated, Ungated: counts.Ungated,
+		Options: syncing, Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, Ungated: counts.Ungated,
 		Cost: o.engineConfig.Cost, IgnoreUndeclared: o.engineConfig.IgnoreUndeclared,
 	}); err != nil {
 		return nil, err

@@ -22,9 +22,9 @@ func (o *operator) newMulticluster(c *controllers) (*multicluster.Controller, er
 		return nil, err
 	}
 	metrics.RegisterWorkers(o.registry, workers.All, o.role)
-	return multicluster.New(c.registry, workers, o.caches.kueue, o.caches.kube, c.writes, multicluster.Options{
+	return multicluster.New(c.registry, workers, o.caches.kueue, c.writes, multicluster.Options{
 		Loop:  loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues},
-		Kueue: o.clients.kueue.KueueV1beta2(), Dynamic: o.clients.dynamic, Pods: o.caches.pods,
+		Kueue: o.clients.kueue.KueueV1beta2(), Dynamic: o.clients.dynamic,
 		Origin: s.MultiKueue.Origin, GCInterval: s.MultiKueue.GCInterval.Duration, LostTimeout: s.MultiKueue.WorkerLostTimeout.Duration,
 		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
 		StepSize:   int(ptr.Deref(s.MultiKueue.IncrementalDispatcherConfig.StepSize, 0)), ExternalKinds: s.MultiKueue.ExternalKinds(),

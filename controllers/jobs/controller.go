@@ -1,6 +1,8 @@
 // Package jobs keeps every job that has a suspend switch in step with its Workload: it makes the Workload,
 // starts the job once that is admitted, and stops the job and gives the quota back when it no longer is.
 // It knows jobs only through their descriptors. Each sync makes at most one write to an object.
+//
+// A sync gathers facts (sync.go), decides on plans in pure functions (from decide.go on), and carries those out (steps.go).
 package jobs
 
 import (
@@ -27,7 +29,6 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
-	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -37,22 +38,14 @@ const byJob = "job"
 
 // Options configure a Controller.
 type Options struct {
+	workloadsync.Options
 	Loop     loop.Options
-	Pods     *livepods.Cache
 	Metadata metadata.Interface
-	// LabelKeysToCopy are the labels that a new Workload takes from its job.
-	LabelKeysToCopy []string
-	// PodsReady, unless nil, turns on the Workload condition of that name.
-	PodsReady *workloadsync.ReadinessTimeouts
 	// HealthyOnWorker reports whether the worker cluster that runs a Workload finds nothing wrong with its pods.
 	HealthyOnWorker func(*kueue.Workload) bool
-	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
-	AfterDeactivated *time.Duration
-	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
-	WorkloadCreated func(jobKind string, took time.Duration)
 }
 
-// key names a job. Its namesakes of the past share it, and are told apart by UID.
+// key names a job. Earlier jobs of the same name share it, and are told apart by UID.
 type key struct {
 	Kind schema.GroupKind
 	cache.ObjectName
@@ -75,32 +68,29 @@ func ownerKey(wl *kueue.Workload) (key, bool) {
 type Controller struct {
 	opts   Options
 	kinds  *registry.Registry
-	writes *workloadsync.Store
+	runner *workloadsync.Runner[key]
 	loop   *loop.Loop[key]
-	// Starts and ends go ahead of new jobs, and of the backlog, all of which a new leader looks at.
+	// Jobs that start or end go straight to the loop. New jobs go through arrivals, and those that seem to need nothing,
+	// all of which a new leader looks at, through backlog. Both give way to the loop.
 	arrivals, backlog *loop.LowPriority[key]
 
 	workloads cache.Indexer
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
-	// idle maps the UID of a Workload to an idle.
-	idle sync.Map
-	// succeeded maps the UID of a Workload to its succeededPods, while pods are missing from it.
+	// noPods maps the UID of a Workload to a noPodsSince.
+	noPods sync.Map
+	// succeeded maps the UID of a Workload to a succeededList, while pods are missing from it.
 	succeeded sync.Map
-	readiness *workloadsync.ReadinessReporter
 }
 
 // New returns a Controller. It must be called before the factories start.
 func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	ours, podClasses := factory.Kueue().V1beta2(), kubeFactory.Scheduling().V1().PriorityClasses()
 	workloads := ours.Workloads().Informer()
-	c := &Controller{
-		opts: opts, kinds: kinds, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes),
-		workloads: workloads.GetIndexer(),
-	}
-	c.readiness = workloadsync.NewReadinessReporter(opts.PodsReady)
+	c := &Controller{opts: opts, kinds: kinds, workloads: workloads.GetIndexer()}
 	c.loop = loop.New("jobs", opts.Loop, c.sync)
+	c.runner = workloadsync.NewRunner(c.loop, factory, kubeFactory, writes, opts.Options)
 	c.arrivals, c.backlog = loop.NewLowPriority(c.loop), loop.NewLowPriority(c.loop)
 	// An edit, such as a hold, must not wait behind the backlog.
 	kinds.WatchJobs(func(job *jobkind.Job) { c.route(keyOf(job), c.loop.Add) })
@@ -109,7 +99,7 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
 	_, namespaceErr := loop.Watch(kubeFactory.Core().V1().Namespaces().Informer(), func(old, cur *corev1.Namespace) {
 		if old != nil && cur != nil && !labels.Equals(old.Labels, cur.Labels) {
-			c.addTopic(registry.InNamespace(cur.Name))
+			c.addDependents(registry.InNamespace(cur.Name))
 		}
 	})
 	return c, errors.Join(workloadErr, namespaceErr,
@@ -120,10 +110,10 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 			return nil, nil
 		}}),
 		loop.WatchEach(ours.WorkloadPriorityClasses().Informer(), func(class *kueue.WorkloadPriorityClass) {
-			c.addTopic(registry.WithPriorityClass(class.Name))
+			c.addDependents(registry.WithPriorityClass(class.Name))
 		}),
 		loop.WatchEach(podClasses.Informer(), func(class *schedulingv1.PriorityClass) {
-			c.addTopic(registry.WithPriorityClass(class.Name))
+			c.addDependents(registry.WithPriorityClass(class.Name))
 		}),
 	)
 }
@@ -141,16 +131,16 @@ func (c *Controller) Run(ctx context.Context) {
 
 func (c *Controller) add(k key) { c.route(k, c.backlog.Add) }
 
-// route asks for a sync of k, through ifResting if its job seems to need none.
-func (c *Controller) route(k key, ifResting func(key)) {
+// route asks for a sync of k, through ifSettled if its job seems to need none.
+func (c *Controller) route(k key, ifSettled func(key)) {
 	if !c.leading.Load() {
 		return
 	}
 	switch job, workloads := c.cachedJob(k), c.workloadsOf(k); {
 	case job != nil && len(workloads) == 0 && job.Stopped():
 		c.arrivals.Add(k)
-	case job != nil && len(workloads) == 1 && resting(job, workloads[0]):
-		ifResting(k)
+	case job != nil && len(workloads) == 1 && settled(job, workloads[0]):
+		ifSettled(k)
 	default:
 		c.loop.Add(k)
 	}
@@ -164,8 +154,8 @@ func (c *Controller) cachedJob(k key) *jobkind.Job {
 	return nil
 }
 
-// resting reports whether a job only waits for quota, or has ended and been dealt with.
-func resting(job *jobkind.Job, wl *kueue.Workload) bool {
+// settled reports whether a job only waits for quota, or has ended and been dealt with.
+func settled(job *jobkind.Job, wl *kueue.Workload) bool {
 	switch {
 	case job.DeletionTimestamp != nil || wl.DeletionTimestamp != nil || !metav1.IsControlledBy(wl, job):
 		return false
@@ -189,15 +179,16 @@ func (c *Controller) addAll() {
 	}
 }
 
-func (c *Controller) addTopic(topic registry.Dependency) {
-	for _, job := range c.kinds.Find(topic) {
+func (c *Controller) addDependents(dependency registry.Dependency) {
+	for _, job := range c.kinds.Find(dependency) {
 		c.add(keyOf(job))
 	}
 }
 
 func (c *Controller) addDescendants(owner types.UID, levels int) {
 	for _, child := range c.kinds.Find(registry.OwnedBy(owner)) {
-		if c.add(keyOf(child)); levels > 1 {
+		c.add(keyOf(child))
+		if levels > 1 {
 			c.addDescendants(child.UID, levels-1)
 		}
 	}
@@ -215,27 +206,27 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 			c.add(owner)
 			c.addDescendants(metav1.GetControllerOfNoCopy(wl).UID, registry.MaxOwnerDepth)
 		}
-		c.addTopic(registry.Adopting(wl.Namespace, wl.Name))
+		c.addDependents(registry.Adopting(wl.Namespace, wl.Name))
 	}
 	if old != nil && (cur == nil || !workload.HasQuota(cur)) {
-		c.idle.Delete(old.UID)
+		c.noPods.Delete(old.UID)
 		c.succeeded.Delete(old.UID)
 	}
-	c.readiness.WorkloadChanged(old, cur)
+	c.runner.WorkloadChanged(old, cur)
 	if old == nil || cur == nil {
 		return
 	}
-	// This event follows a stored write too, though the write is the check's own.
-	if news := pendingChecks(cur); news != "" && news != pendingChecks(old) {
-		write.Detail(write.Normal(write.JobRef(cur), "UpdatedAdmissionCheck", news))(c.writes.Writer)
+	// Like every event, this one follows a stored write, although the check's controller made it.
+	if message := pendingChecks(cur); message != "" && message != pendingChecks(old) {
+		write.Detail(write.Normal(write.JobRef(cur), "UpdatedAdmissionCheck", message))(c.runner.Writer)
 	}
 }
 
 // podTouched looks again at the job under whose Workload a pod was started.
 func (c *Controller) podTouched(pod *live.Pod) {
-	if wl := c.writes.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
+	if wl := c.runner.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
 		if owner, ok := ownerKey(wl); ok {
-			c.loop.AddAfter(owner, gatherTime(c.cachedJob(owner), wl))
+			c.loop.AddAfter(owner, batchTime(c.cachedJob(owner), wl))
 		}
 	}
 }
@@ -253,4 +244,18 @@ func pendingChecks(wl *kueue.Workload) string {
 // workloadsOf returns the cached Workloads whose controller has the name of k.
 func (c *Controller) workloadsOf(k key) []*kueue.Workload {
 	return loop.Indexed[*kueue.Workload](c.workloads, byJob, k.String())
+}
+
+// batchTime returns for how long the events of a job's pods are collected before one sync. Since a sync may look at
+// every pod, one for each event would take quadratic time.
+func batchTime(job *jobkind.Job, wl *kueue.Workload) time.Duration {
+	if job != nil && !job.Suspended && job.Outcome == "" && job.DeletionTimestamp == nil && workload.MayRun(wl) {
+		return 500 * time.Millisecond
+	}
+	// Quota may be waiting for the last pod to go. This is no time for a small job, and 100 ms for one of 10,000 pods.
+	var wait time.Duration
+	for _, podSet := range wl.Spec.PodSets {
+		wait += time.Duration(podSet.Count) * 10 * time.Microsecond
+	}
+	return min(wait, 100*time.Millisecond)
 }

@@ -10,87 +10,79 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// reportReadiness records in wl, a copy of the Workload of a running job, whether all that should run now does.
-func (c *Controller) reportReadiness(ctx context.Context, job subject, wl *kueue.Workload) error {
-	found, err := c.readinessOf(ctx, job, wl)
-	if err != nil {
-		return err
+// gatherReadiness finds out whether all the pods of the running job that should run now do.
+func (s *syncer) gatherReadiness(ctx context.Context) error {
+	var pods []*live.Pod
+	if !s.job.PodsReady || slices.ContainsFunc(s.job.PodSets, func(p jobkind.PodSet) bool { return p.NotDue }) {
+		pods = s.opts.Pods.Started(types.NamespacedName{Namespace: s.wl.Namespace, Name: s.wl.Name})
 	}
-	if found.State == workloadsync.Late && workload.Worker(wl) != "" {
-		if c.opts.HealthyOnWorker(wl) {
+	counts := countPods(pods)
+	found, onlyMissing := assess(s.job, counts, nil)
+	if onlyMissing && len(counts) > 0 && !s.job.Kind.CountsSucceededPods() {
+		// The missing pods may have succeeded, which neither the cache nor the status of such a job shows.
+		succeeded, err := s.succeededPods(ctx, counts)
+		if err != nil {
+			return err
+		}
+		found, _ = assess(s.job, counts, succeeded)
+	} else {
+		s.succeeded.Delete(s.wl.UID)
+	}
+	if found.State == workloadsync.Late && workload.Worker(s.wl) != "" {
+		if s.opts.HealthyOnWorker(s.wl) {
 			found = workloadsync.Readiness{State: workloadsync.Excused}
 		} else {
-			// The worker may change its mind with no change to the job.
-			c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
+			// The worker's verdict can change with no event for the job or its Workload on this cluster.
+			s.loop.AddAfter(s.key, workloadsync.Recheck)
 		}
 	}
-	if again := c.readiness.Report(wl, found, time.Now()); again > 0 {
-		c.loop.AddAfter(keyOf(job.Job), again)
-	}
+	s.readiness = &found
 	return nil
 }
 
-func (c *Controller) readinessOf(ctx context.Context, job subject, wl *kueue.Workload) (workloadsync.Readiness, error) {
-	var pods []*live.Pod
-	if !job.PodsReady || slices.ContainsFunc(job.PodSets, func(p jobkind.PodSet) bool { return p.NotDue }) {
-		pods = c.opts.Pods.Started(types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name})
-	}
-	counts := countPods(pods)
-	found, onlyMissing := assess(job.Job, counts, nil)
-	if !onlyMissing || len(counts) == 0 || job.Kind.CountsSucceededPods() {
-		c.succeeded.Delete(wl.UID)
-		return found, nil
-	}
-	// The missing pods may have succeeded, which neither the cache nor the status of such a job shows.
-	if stored, listed := c.succeeded.Load(wl.UID); listed {
-		last := stored.(succeededPods)
-		if found, _ = assess(job.Job, counts, last.counts); found.State != workloadsync.Late {
-			return found, nil
-		}
-		if wait := time.Until(last.at.Add(workloadsync.StatusLag)); wait > 0 {
-			c.loop.AddAfter(keyOf(job.Job), wait)
-			return found, nil
-		}
-	}
-	succeeded, err := c.listSucceeded(ctx, wl)
-	if err != nil {
-		return found, err
-	}
-	c.succeeded.Store(wl.UID, succeeded)
-	found, _ = assess(job.Job, counts, succeeded.counts)
-	return found, nil
-}
-
-// succeededPods is how many pods of each pod set had succeeded at some time.
-type succeededPods struct {
+// succeededList is how many pods of each pod set had succeeded when they were last listed.
+type succeededList struct {
 	counts map[string]int32
 	at     time.Time
 }
 
-func (c *Controller) listSucceeded(ctx context.Context, wl *kueue.Workload) (succeededPods, error) {
-	succeeded := succeededPods{map[string]int32{}, time.Now()}
-	list, err := c.opts.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
+// succeededPods returns how many pods of each pod set have succeeded. It lists them again only if the last answer
+// leaves the job late, and at most once in StatusLag.
+func (s *syncer) succeededPods(ctx context.Context, running map[string]podCount) (map[string]int32, error) {
+	wl := s.wl
+	if stored, listed := s.succeeded.Load(wl.UID); listed {
+		last := stored.(succeededList)
+		if found, _ := assess(s.job, running, last.counts); found.State != workloadsync.Late {
+			return last.counts, nil
+		}
+		if wait := last.at.Add(workloadsync.StatusLag).Sub(s.Now); wait > 0 {
+			s.loop.AddAfter(s.key, wait)
+			return last.counts, nil
+		}
+	}
+	list, err := s.opts.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
 		LabelSelector: workload.LocalQueueLabel + "=" + wl.Spec.QueueName, FieldSelector: "status.phase=" + string(corev1.PodSucceeded),
 	})
 	if err != nil {
-		return succeeded, fmt.Errorf("listing the succeeded pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
+		return nil, fmt.Errorf("listing the succeeded pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
+	counts := map[string]int32{}
 	for i := range list.Items {
 		if pod := &list.Items[i]; pod.Annotations[workload.NameAnnotation] == wl.Name && pod.DeletionTimestamp == nil {
-			succeeded.counts[pod.Labels[workload.PodSetLabel]]++
+			counts[pod.Labels[workload.PodSetLabel]]++
 		}
 	}
-	return succeeded, nil
+	s.succeeded.Store(wl.UID, succeededList{counts, s.Now})
+	return counts, nil
 }
 
-// podCount is of the pods of one pod set that have not ended and are not being deleted.
+// podCount counts the pods of one pod set that have not ended and are not being deleted.
 type podCount struct{ all, healthy, initializing int32 }
 
 func countPods(pods []*live.Pod) map[string]podCount {
@@ -112,9 +104,9 @@ func countPods(pods []*live.Pod) map[string]podCount {
 	return counts
 }
 
-// assess judges a running job. A pod set is up if the job's status says so or its pods do: a status counts a pod with a
-// finished container as unready, and a job on a worker cluster has nothing else. The second result says that the job
-// is late only for pods that are not there.
+// assess judges a running job. A pod set is up if either the job's status or its pods say so. Neither is enough alone: a
+// status counts a pod with a finished container as unready, and a job on a worker cluster has no pods here. The second
+// result says that the job is late only because of pods that do not exist.
 func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]int32) (found workloadsync.Readiness, onlyMissing bool) {
 	var due, up, waiting, initializing, late, lateFirst, unhealthy int
 	for _, podSet := range job.PodSets {
@@ -126,7 +118,8 @@ func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]i
 		if podSet.Remaining > 0 || podSet.Count == 0 {
 			due++
 		}
-		switch wanted = min(wanted, podSet.Count-succeeded[podSet.Name]); {
+		wanted = min(wanted, podSet.Count-succeeded[podSet.Name])
+		switch {
 		case job.PodsReady || podSet.Up || pods.healthy >= wanted:
 			up++
 		case pods.healthy+pods.initializing >= wanted:
@@ -150,18 +143,4 @@ func assess(job *jobkind.Job, counts map[string]podCount, succeeded map[string]i
 		return workloadsync.Readiness{State: workloadsync.StageReady}, false
 	}
 	return workloadsync.Readiness{State: workloadsync.Ready, Certain: job.PodsReady}, false
-}
-
-// gatherTime returns for how long the events of a job's pods are gathered before one sync. Since a sync may look at
-// every pod, one for each event would take quadratic time.
-func gatherTime(job *jobkind.Job, wl *kueue.Workload) time.Duration {
-	if job != nil && !job.Suspended && job.Outcome == "" && job.DeletionTimestamp == nil && workload.MayRun(wl) {
-		return 500 * time.Millisecond
-	}
-	// Quota may be waiting for the last pod to go. This is no time for a small job, and 100 ms for one of 10,000 pods.
-	var wait time.Duration
-	for _, podSet := range wl.Spec.PodSets {
-		wait += time.Duration(podSet.Count) * 10 * time.Microsecond
-	}
-	return min(wait, 100*time.Millisecond)
 }

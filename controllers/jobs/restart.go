@@ -1,13 +1,13 @@
 package jobs
 
 import (
-	"context"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -16,69 +16,62 @@ import (
 // Without it, a job that shows none may only lack its last status. It is a stored format.
 const endedAnnotation = "sluice.dev/job-ended"
 
-// noteEnd sets that annotation on a finished Workload, in the write that drops its finalizer.
-func (c *Controller) noteEnd(ctx context.Context, wl *kueue.Workload) error {
+// recordEnd sets that annotation on a finished Workload, in the write that drops its finalizer.
+func recordEnd(wl *kueue.Workload) plan {
 	if wl.Annotations[endedAnnotation] != "" || wl.DeletionTimestamp != nil {
-		return c.writes.DropFinalizer(ctx, wl)
+		return plan{workloadsync.DropFinalizer{Workload: wl}}
 	}
 	want := *wl
 	want.ObjectMeta = *wl.ObjectMeta.DeepCopy()
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, endedAnnotation, "true")
 	want.Finalizers = slices.DeleteFunc(want.Finalizers, func(name string) bool { return name == workload.Finalizer })
-	_, err := c.writes.Update(ctx, wl, &want)
-	return err
+	return plan{workloadsync.Update{Read: wl, Want: &want}}
 }
 
-// followFinished handles a finished Workload whose job shows no outcome. A job that has been restarted is
-// stopped and queued afresh. Any other is left as it is.
-func (c *Controller) followFinished(ctx context.Context, job subject, wl *kueue.Workload) error {
-	restarted, err := c.restarted(ctx, job, wl)
-	if err != nil {
-		return err
+// planFinished handles a finished Workload whose job shows no outcome. A job that was once seen to end has been
+// restarted, so it is stopped and queued afresh. Any other is left as it is.
+func (f *facts) planFinished() (steps plan) {
+	job, wl := f.job, f.wl
+	restarted := false
+	if f.mayBeRestarted() {
+		restarted = f.finishedByQueue || !f.ranHere() && wl.Annotations[endedAnnotation] != ""
+		// The cache may not show the outcome yet. While the finalizer is there, waiting for it spares recordEnd a write.
+		if restarted || slices.Contains(wl.Finalizers, workload.Finalizer) {
+			steps = plan{confirmJob{}}
+		}
 	}
 	// Only this Workload tells what Kueue's start added, which must not reach the next run.
-	if ops := job.RecordKueueStart(wl); restarted && ops != nil {
-		return c.patch(ctx, job, write.Spec, ops)
-	}
-	switch {
+	switch ops := job.RecordKueueStart(wl); {
+	case restarted && ops != nil:
+		return append(steps, patchJob{part: write.Spec, ops: ops})
 	case restarted && !job.Stopped():
-		return c.stop(ctx, job, "It was restarted after its Workload had finished")
+		return append(steps, f.stop("It was restarted after its Workload had finished"))
 	case restarted && job.Prebuilt() == "" && workload.Worker(wl) == "":
-		return c.discard(ctx, job, wl, true)
+		return append(steps, f.discard(wl))
 	case wl.Status.ClusterName != "" && !job.Suspended && job.Unreadable == nil && !job.Delegated():
 		// Its own controller would run it here, although it may have done its work on the worker.
-		return c.stop(ctx, job, "Its Workload has finished on a worker cluster")
+		return append(steps, f.stop("Its Workload has finished on a worker cluster"))
 	default:
-		return c.writes.DropFinalizer(ctx, wl)
+		return append(steps, workloadsync.DropFinalizer{Workload: wl})
 	}
 }
 
-// restarted reports whether job has been seen to end, although it has no outcome now.
-func (c *Controller) restarted(ctx context.Context, job subject, wl *kueue.Workload) (bool, error) {
-	// The read that fails may be that of the outcome.
-	if reason := workload.Condition(wl, workload.Finished).Reason; job.Unreadable != nil || reason != workload.ReasonSucceeded && reason != workload.ReasonFailed {
-		return false, nil
+// mayBeRestarted reports whether the Workload was finished for an outcome that its job does not show now. For a job
+// that cannot be read the answer is no, since the outcome may be the part that cannot.
+func (f *facts) mayBeRestarted() bool {
+	if f.job.Unreadable != nil || !workload.Is(f.wl, workload.Finished) {
+		return false
 	}
-	seen := wl.Annotations[endedAnnotation] != ""
-	if wl.Status.ClusterName == "" && !job.Delegated() {
-		// The cache keeps no managed fields.
-		live, err := c.writes.Live(ctx, wl.Namespace, wl.Name)
-		if err != nil || live == nil || live.UID != wl.UID {
-			return false, err
-		}
-		seen = slices.ContainsFunc(live.ManagedFields, isQueuesFinish)
-	}
-	// The cache may not show the outcome yet. While the finalizer is there, waiting for it spares noteEnd a write.
-	if !seen && !slices.Contains(wl.Finalizers, workload.Finalizer) {
-		return false, nil
-	}
-	_, err := c.confirmJob(ctx, job)
-	return seen && err == nil, err
+	reason := workload.Condition(f.wl, workload.Finished).Reason
+	return reason == workload.ReasonSucceeded || reason == workload.ReasonFailed
 }
 
-// isQueuesFinish reports whether Sluice or Kueue has finished a Workload, which they do on seeing its job's outcome.
+// ranHere reports whether the job was not for a worker cluster.
+func (f *facts) ranHere() bool { return f.wl.Status.ClusterName == "" && !f.job.Delegated() }
+
+// isFinishByQueue reports whether Sluice or Kueue has finished a Workload, which they do on seeing its job's outcome.
 // Kueue writes under its own name, with or without a suffix.
-func isQueuesFinish(entry metav1.ManagedFieldsEntry) bool {
+func isFinishByQueue(entry metav1.ManagedFieldsEntry) bool {
 	byQueue := entry.Manager == write.FieldManager || entry.Manager == "kueue" || strings.HasPrefix(entry.Manager, "kueue-")
 	return byQueue && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"k:{\"type\":\"Finished\"}"`)
 }

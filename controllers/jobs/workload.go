@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -10,78 +9,57 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
-	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// provide gets a Workload for a job that has none in the cache.
-func (c *Controller) provide(ctx context.Context, job subject) error {
-	name := job.WorkloadName()
-	problem := job.Check()
+const reasonNameConflict = "WorkloadNameConflict"
+
+// planWithoutWorkload gets a Workload for a job that has none in the cache.
+func (f *facts) planWithoutWorkload() (steps plan) {
+	job, name, problem := f.job, f.job.WorkloadName(), f.job.Check()
 	if problem != nil {
-		c.warnInvalid(job, problem)
+		steps = plan{f.warn(reasonInvalid, whyInvalid(problem))}
 	}
 	switch {
 	case !job.Stopped():
-		return c.stopUnadmitted(ctx, job, name, nil)
+		return append(steps, f.stopUnadmitted(name))
 	case problem != nil:
-		return nil
+		return steps
 	case job.Held:
-		c.writes.Writer.Warn(job.ref(), "OnHold", job.WhyHeld())
-		return nil
+		return plan{f.warn("OnHold", job.WhyHeld())}
 	case job.Prebuilt() != "":
-		return c.adopt(ctx, job)
-	}
-	switch wl, err := c.writes.Named(ctx, job.Namespace, name); {
-	case err != nil:
-		return err
-	case wl == nil:
-		return c.create(ctx, job)
-	case !metav1.IsControlledBy(wl, job):
-		c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")
-	}
-	c.loop.AddAfter(keyOf(job.Job), workloadsync.Recheck)
-	return nil
-}
-
-func (c *Controller) create(ctx context.Context, job subject) error {
-	wl := c.writes.Draft(workloadsync.DesiredBy(job.Job, job.Request()), job.WorkloadName(), c.opts.LabelKeysToCopy)
-	if wl == nil {
-		return nil
-	}
-	workloadsync.Attach(wl, job.Job, job.store.Custom)
-	return c.writes.Submit(ctx, job.ref(), wl, write.Then(func() {
-		if c.opts.WorkloadCreated != nil && job.Generation == 1 {
-			c.opts.WorkloadCreated(job.Kind.GVK.Kind, time.Since(job.CreationTimestamp.Time))
+		return f.adopt()
+	case f.named == nil:
+		var since time.Time
+		if job.Generation == 1 {
+			since = job.CreationTimestamp.Time
 		}
-	}))
+		return f.Create(workloadsync.DesiredBy(job, job.Request()), name, since, f.attach)
+	case !metav1.IsControlledBy(f.named, job):
+		steps = plan{f.warn(reasonNameConflict, "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")}
+	}
+	return append(steps, workloadsync.SyncOnChange{Workload: f.named})
 }
 
-// adopt makes the prebuilt Workload that a job names its own.
-func (c *Controller) adopt(ctx context.Context, job subject) error {
-	wl := c.writes.Cached(job.Namespace, job.Prebuilt())
+func (f *facts) attach(wl *kueue.Workload) { workloadsync.Attach(wl, f.job, f.custom) }
+
+// adopt makes the prebuilt Workload that the job names its own.
+func (f *facts) adopt() plan {
+	name, wl := f.job.Prebuilt(), f.named
 	if wl == nil || wl.DeletionTimestamp != nil {
-		if err := c.writes.Confirm(ctx, job.Namespace, job.Prebuilt(), wl); err != nil {
-			return err
-		}
-		c.writes.Writer.Warn(job.ref(), "WorkloadNotFound", fmt.Sprintf("The job waits for its prebuilt Workload %q, which does not exist", job.Prebuilt()))
-		return nil
+		return plan{f.confirmWorkload(name, wl), f.warn("WorkloadNotFound", fmt.Sprintf("The job waits for its prebuilt Workload %q, which does not exist", name))}
 	}
-	if owner := metav1.GetControllerOfNoCopy(wl); owner != nil {
-		if owner.UID != job.UID {
-			c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to %s %s", wl.Name, owner.Kind, owner.Name))
-		}
+	switch owner := metav1.GetControllerOfNoCopy(wl); {
+	case owner != nil && owner.UID == f.job.UID:
 		return nil
+	case owner != nil:
+		return plan{f.warn(reasonNameConflict, fmt.Sprintf("The prebuilt Workload %q belongs to %s %s", name, owner.Kind, owner.Name))}
+	case workload.OfGroup(wl) || workload.Orphaned(wl):
+		// It has no controller, and yet covers pods.
+		return plan{f.warn(reasonNameConflict, fmt.Sprintf("The prebuilt Workload %q belongs to another job", name))}
+	default:
+		return workloadsync.Adopt(wl, f.attach, workloadsync.Mended(f.ref()))
 	}
-	if workload.OfGroup(wl) || workload.Orphaned(wl) {
-		// It has no controller, and yet pays for pods.
-		c.writes.Writer.Warn(job.ref(), "WorkloadNameConflict", fmt.Sprintf("The prebuilt Workload %q belongs to another job", wl.Name))
-		return nil
-	}
-	want := wl.DeepCopy()
-	workloadsync.Attach(want, job.Job, job.store.Custom)
-	_, err := c.writes.Update(ctx, wl, want, c.mended(job))
-	return err
 }
 
 // fits reports whether admitting wl is the same as admitting job, which asks for request.

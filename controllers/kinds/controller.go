@@ -12,12 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -27,8 +29,9 @@ import (
 // Options configure a Controller.
 type Options struct {
 	// Loop gives the metrics. Each loop has one worker.
-	Loop loop.Options
-	Pods *livepods.Cache
+	Loop  loop.Options
+	Clock clock.PassiveClock
+	Pods  *livepods.Cache
 	// Mutating and Validating name the operator's webhook configurations.
 	Mutating, Validating string
 }
@@ -49,8 +52,8 @@ type Controller struct {
 	leading atomic.Bool
 
 	// Each of these belongs to the one worker of a loop.
-	hookedSince map[string]time.Time
-	idleSince   map[cache.ObjectName]time.Time
+	webhooksSince map[string]time.Time
+	noPodsSince   map[cache.ObjectName]time.Time
 }
 
 // New returns a Controller. It must be called before factory starts.
@@ -58,16 +61,17 @@ func New(kinds *registry.Registry, factory informers.SharedInformerFactory, clie
 	jobKinds, workloads := factory.Sluice().V1alpha1().JobKinds(), factory.Kueue().V1beta2().Workloads()
 	c := &Controller{
 		opts: opts, kinds: kinds, clients: clients, writes: writes, jobKinds: jobKinds.Lister(), workloads: workloads.Lister(),
-		hookedSince: map[string]time.Time{}, idleSince: map[cache.ObjectName]time.Time{},
+		webhooksSince: map[string]time.Time{}, noPodsSince: map[cache.ObjectName]time.Time{},
 	}
 	opts.Loop.Workers = 1
 	c.statusLoop = loop.New("job-kinds", opts.Loop, c.syncStatus)
 	c.leftoverLoop = loop.New("leftovers", opts.Loop, c.syncLeftover)
 	kinds.WatchKinds(c.addAll)
+	opts.Pods.Watch(c.podTouched)
 	return c, errors.Join(loop.WatchEach(jobKinds.Informer(), c.addJobKind), loop.WatchEach(workloads.Informer(), c.addWorkload))
 }
 
-// Run works until ctx ends. The informers must have synced, and the kinds been surveyed.
+// Run works until ctx ends. The informers must have synced, and the registry must have looked at every kind.
 func (c *Controller) Run(ctx context.Context) {
 	c.leading.Store(true)
 	c.addAll()
@@ -98,5 +102,11 @@ func (c *Controller) addJobKind(kind *sluice.JobKind) {
 func (c *Controller) addWorkload(wl *kueue.Workload) {
 	if c.leading.Load() && c.kinds.KindStateOf(wl) != registry.KindHandled {
 		c.leftoverLoop.Add(cache.MetaObjectToName(wl))
+	}
+}
+
+func (c *Controller) podTouched(pod *live.Pod) {
+	if wl, err := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); err == nil {
+		c.addWorkload(wl)
 	}
 }

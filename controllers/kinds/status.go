@@ -18,15 +18,15 @@ import (
 )
 
 const (
-	// API servers learn of a webhook entry through a watch, and do not say when they have.
+	// takesEffect is how long a new webhook entry is given. API servers learn of it through a watch, and do not say when they have.
 	takesEffect = 500 * time.Millisecond
 	// The message of a condition may have 32768 bytes, and nobody reads that many.
 	longestMessage = 4096
 )
 
 func (c *Controller) syncStatus(ctx context.Context, name string) error {
-	hookedSince := c.hookedSince[name]
-	delete(c.hookedSince, name)
+	webhooksSince := c.webhooksSince[name]
+	delete(c.webhooksSince, name)
 	kind, _ := c.jobKinds.Get(name) // A lister fails only for an object that does not exist.
 	verdict := c.kinds.Verdict(name)
 	if kind == nil || !verdict.IsAbout(kind) {
@@ -41,18 +41,19 @@ func (c *Controller) syncStatus(ctx context.Context, name string) error {
 	}
 	// People wait for this condition before they submit a job, so it waits for the webhooks.
 	if !meta.IsStatusConditionTrue(kind.Status.Conditions, sluice.JobKindActive) {
-		if hooked, err := c.hooked(ctx, schema.ParseGroupResource(name)); !hooked {
+		if found, err := c.hasWebhooks(ctx, schema.ParseGroupResource(name)); !found {
 			active.Reason, active.Message = sluice.ReasonWebhooksPending, "The webhooks do not hold new jobs yet"
 			if err == nil {
+				// This controller does not watch the configurations, and the wait is usually over at the next look.
 				c.statusLoop.AddAfter(name, takesEffect)
 			}
 			return errors.Join(err, c.report(ctx, kind, active))
 		}
-		if hookedSince.IsZero() {
-			hookedSince = time.Now()
+		if webhooksSince.IsZero() {
+			webhooksSince = c.opts.Clock.Now()
 		}
-		if left := takesEffect - time.Since(hookedSince); left > 0 {
-			c.hookedSince[name] = hookedSince
+		if left := takesEffect - c.opts.Clock.Since(webhooksSince); left > 0 {
+			c.webhooksSince[name] = webhooksSince
 			c.statusLoop.AddAfter(name, left)
 			return nil
 		}
@@ -61,8 +62,8 @@ func (c *Controller) syncStatus(ctx context.Context, name string) error {
 	return c.report(ctx, kind, active)
 }
 
-// hooked reports whether both webhook configurations have an entry for resource.
-func (c *Controller) hooked(ctx context.Context, resource schema.GroupResource) (bool, error) {
+// hasWebhooks reports whether both webhook configurations have an entry for resource.
+func (c *Controller) hasWebhooks(ctx context.Context, resource schema.GroupResource) (bool, error) {
 	api := c.clients.Kube.AdmissionregistrationV1()
 	mutating, mutatingErr := api.MutatingWebhookConfigurations().Get(ctx, c.opts.Mutating, metav1.GetOptions{})
 	validating, validatingErr := api.ValidatingWebhookConfigurations().Get(ctx, c.opts.Validating, metav1.GetOptions{})

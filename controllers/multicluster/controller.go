@@ -23,7 +23,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -35,7 +34,6 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
-	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -66,7 +64,6 @@ type Options struct {
 	// Loop is for the manager's loop, and for that of each worker. Its clock is the whole controller's.
 	Loop    loop.Options
 	Kueue   kueueclient.KueueV1beta2Interface
-	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
 	// Origin is this manager's value of the origin label.
 	Origin string
@@ -123,7 +120,7 @@ type Controller struct {
 }
 
 // New returns a Controller. It must be called before the factories start.
-func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
+func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinformers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
 	for _, kind := range opts.ExternalKinds {
 		if framework := kinds.DispatchableFramework(kind.GroupKind()); framework != "" {
 			return nil, fmt.Errorf("multiKueue.externalFrameworks names %s, which integrations.frameworks enables as %s", kind.GroupKind(), framework)
@@ -133,7 +130,7 @@ func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinforme
 	workloads := api.Workloads().Informer()
 	c := &Controller{
 		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}),
-		kinds: kinds, remotes: remotes, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer(),
+		kinds: kinds, remotes: remotes, writes: workloadsync.NewStore(factory, writes), workloads: workloads.GetIndexer(),
 		checks: api.AdmissionChecks().Lister(), configs: api.MultiKueueConfigs().Lister(), clusters: api.MultiKueueClusters().Lister(),
 	}
 	c.loop = loop.New("dispatch", opts.Loop, c.sync)

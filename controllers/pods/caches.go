@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -23,14 +21,14 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/loop"
-	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Index names are shared with every other user of an informer, hence the prefix.
+// bySet indexes pods and Workloads by their key, and by the values of adopting and groupsOf. Index names are shared
+// with every other user of an informer, hence the prefix.
 const bySet = "pods/set"
 
-// key names a set by its pod, its group or its parent. Its namesakes of the past share it.
+// key names a set by its pod, its group or its parent. Earlier sets of the same name share it.
 type key struct {
 	cache.ObjectName
 	group  bool
@@ -73,14 +71,31 @@ func keyOfWorkload(wl *kueue.Workload) (key, bool) {
 	return key{ObjectName: cache.MetaObjectToName(wl), group: true}, true
 }
 
-func indexBy[T any](keyOf func(*T) (key, bool)) cache.Indexers {
-	return cache.Indexers{bySet: func(obj any) ([]string, error) {
-		if k, ours := keyOf(obj.(*T)); ours {
-			return []string{k.String()}, nil
+func indexPod(obj any) (values []string, _ error) {
+	if pod := obj.(*gatedpods.Pod); pod.Managed() {
+		values = append(values, keyOfPod(pod).String())
+		if pod.Prebuilt() != "" {
+			values = append(values, adopting(pod.Namespace, pod.Prebuilt()))
 		}
-		return nil, nil
-	}}
+	}
+	return values, nil
 }
+
+func indexWorkload(obj any) (values []string, _ error) {
+	if k, ours := keyOfWorkload(obj.(*kueue.Workload)); ours {
+		values = append(values, k.String())
+		if k.parent == gatedpods.LeaderWorkerSet {
+			values = append(values, groupsOf(k.ObjectName))
+		}
+	}
+	return values, nil
+}
+
+// adopting is the index value of the pods that name a prebuilt Workload.
+func adopting(namespace, name string) string { return "prebuilt/" + namespace + "/" + name }
+
+// groupsOf is the index value of all the Workloads of a LeaderWorkerSet.
+func groupsOf(parent cache.ObjectName) string { return "groups/" + parent.String() }
 
 // indexed returns the cached objects of a set, oldest first.
 func indexed[T metav1.Object](indexer cache.Indexer, k key) []T {
@@ -91,7 +106,7 @@ func indexed[T metav1.Object](indexer cache.Indexer, k key) []T {
 	return typed
 }
 
-func podResource() schema.GroupVersionResource { return corev1.SchemeGroupVersion.WithResource("pods") }
+var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
 // newInformer returns an informer that keeps the views of the objects that a label selector matches.
 func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionResource, selector string, read func(*unstructured.Unstructured) *T, touched func(*T)) (cache.SharedIndexInformer, error) {
@@ -110,62 +125,19 @@ func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionRe
 	}), loop.WatchEach(informer, touched))
 }
 
-// parentOf returns the parent that k names, or nil if there is none. Only a live read proves that.
-func (c *Controller) parentOf(ctx context.Context, k key) (*gatedpods.Parent, error) {
+// parentOf returns the parent that k names, or nil if there is none, which only a live read can prove.
+func (c *Controller) parentOf(ctx context.Context, k key) (_ *gatedpods.Parent, cached bool, _ error) {
 	if informer, watched := c.parents.Load(k.parent); watched {
-		if obj, cached, _ := informer.(cache.SharedIndexInformer).GetStore().GetByKey(k.ObjectName.String()); cached {
-			return obj.(*gatedpods.Parent), nil
+		if parent := loop.Cached[gatedpods.Parent](informer.(cache.SharedIndexInformer).GetStore(), k.ObjectName); parent != nil {
+			return parent, true, nil
 		}
 	}
 	doc, err := c.opts.Dynamic.Resource(k.parent.GVR).Namespace(k.Namespace).Get(ctx, k.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return nil, false, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s %s: %w", k.parent.GVK.Kind, k.ObjectName, err)
+		return nil, false, fmt.Errorf("reading %s %s: %w", k.parent.GVK.Kind, k.ObjectName, err)
 	}
-	return k.parent.Read(doc), nil
-}
-
-func (c *Controller) podClient(namespace string) dynamic.ResourceInterface {
-	return c.opts.Dynamic.Resource(podResource()).Namespace(namespace)
-}
-
-// notForUs reports whether the pod that controls wl exists and was not started under it. Such a pod is not
-// queued, or has yet to reach the cache.
-func (c *Controller) notForUs(ctx context.Context, pods []*gatedpods.Pod, wl *kueue.Workload) (bool, error) {
-	owner := metav1.GetControllerOfNoCopy(wl)
-	if owner == nil || slices.ContainsFunc(pods, func(pod *gatedpods.Pod) bool { return pod.UID == owner.UID }) {
-		return false, nil
-	}
-	doc, err := c.podClient(wl.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	if err != nil {
-		return false, fmt.Errorf("reading pod %s/%s: %w", wl.Namespace, owner.Name, err)
-	}
-	return doc.GetUID() == owner.UID && gatedpods.ReadPod(doc).Workload() != wl.Name, nil
-}
-
-// confirmStopped fails unless no pod that is stored now runs under wl. The cache could be behind a start, and
-// does not show a pod that has lost its label.
-func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Workload) error {
-	opts := metav1.ListOptions{LabelSelector: workload.PodSetLabel}
-	switch {
-	case k.parent == gatedpods.LeaderWorkerSet:
-		opts.LabelSelector += "," + gatedpods.SetLabel + "=" + k.Name
-	case k.parent == nil && !k.group:
-		opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", k.Name).String()
-	}
-	list, err := c.podClient(k.Namespace).List(ctx, opts)
-	if err != nil {
-		return fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
-	}
-	for i := range list.Items {
-		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active(time.Now()) {
-			return write.ErrStale
-		}
-	}
-	return nil
+	return k.parent.Read(doc), false, nil
 }

@@ -1,15 +1,18 @@
 // Package pods keeps each set of gated pods in step with its Workload: it makes the Workload, lifts the gates
 // once that is admitted, and deletes the pods and gives the quota back when it no longer is. A set is a plain
 // Pod, a pod group, a StatefulSet or one group of a LeaderWorkerSet. No pod is given a finalizer.
+//
+// A sync gathers facts (sync.go), decides on plans in pure functions (from decide.go on), and carries those out (steps.go).
 package pods
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
@@ -24,49 +27,40 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
-	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-const gather = 20 * time.Millisecond
+// batchTime is for how long the events of live pods are collected before one sync, which reads the whole set.
+const batchTime = 20 * time.Millisecond
 
-// Options configure a Controller.
+// Options configure a Controller. Their AfterDeactivated applies only to a Pod or a group.
 type Options struct {
+	workloadsync.Options
 	Loop    loop.Options
-	Pods    *livepods.Cache
 	Dynamic dynamic.Interface
-	// LabelKeysToCopy are the labels that a new Workload takes from its pods or their parent.
-	LabelKeysToCopy []string
 	// Cost and IgnoreUndeclared say what a pod is charged, as they do for admission.
 	Cost             cost.Rules
 	IgnoreUndeclared bool
-	// PodsReady, unless nil, turns on the Workload condition of that name.
-	PodsReady *workloadsync.ReadinessTimeouts
-	// AfterDeactivated is how long a Pod or a group is kept once the operator has deactivated its Workload. Nil is for ever.
-	AfterDeactivated *time.Duration
-	// WorkloadCreated is told how long an unedited job waited for its Workload. It may be nil.
-	WorkloadCreated func(jobKind string, took time.Duration)
 	// Ungated is told of each pod that starts.
 	Ungated func(gate string, wl *kueue.Workload)
 }
 
-// Controller reconciles sets of gated pods. It sees every pod through that has the gate, also when its kind
+// Controller reconciles sets of gated pods. It looks after every pod that has the gate until it ends, even if its kind
 // is no longer queued.
 type Controller struct {
 	opts   Options
 	kinds  *registry.Registry
-	writes *workloadsync.Store
+	runner *workloadsync.Runner[key]
 	loop   *loop.Loop[key]
 
 	workloads cache.Indexer
 	queues    kueuelisters.ClusterQueueLister
 	pods      cache.SharedIndexInformer
-	// parents maps a *gated.ParentKind to its informer, for as long as the kind is queued.
+	// parents maps a *gatedpods.ParentKind to its informer, for as long as the kind is queued.
 	parents   sync.Map
 	successes successes
-	readiness *workloadsync.ReadinessReporter
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
@@ -74,25 +68,20 @@ type Controller struct {
 
 // New returns a Controller. It must be called before the factories start.
 func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory, writes write.Workloads, opts Options) (*Controller, error) {
-	workloads := factory.Kueue().V1beta2().Workloads().Informer()
-	c := &Controller{opts: opts, kinds: kinds, writes: workloadsync.New(factory, kubeFactory, opts.Pods, writes), workloads: workloads.GetIndexer()}
-	c.queues = factory.Kueue().V1beta2().ClusterQueues().Lister()
-	c.successes.byWorkload = map[types.UID]tally{}
-	c.readiness = workloadsync.NewReadinessReporter(opts.PodsReady)
+	ours := factory.Kueue().V1beta2()
+	workloads := ours.Workloads().Informer()
+	c := &Controller{opts: opts, kinds: kinds, workloads: workloads.GetIndexer(), queues: ours.ClusterQueues().Lister()}
+	c.successes.byWorkload = map[types.UID]succeededPods{}
 	c.loop = loop.New("pods", opts.Loop, c.sync)
-	var err error
-	if c.pods, err = newInformer(opts.Dynamic, podResource(), gatedpods.ManagedLabel+"=true", gatedpods.ReadPod, c.podTouched); err != nil {
-		return nil, err
-	}
-	if err := c.pods.AddIndexers(indexBy(func(pod *gatedpods.Pod) (key, bool) { return keyOfPod(pod), pod.Managed() })); err != nil {
-		return nil, fmt.Errorf("indexing pods: %w", err)
-	}
-	if err := workloads.AddIndexers(indexBy(keyOfWorkload)); err != nil {
-		return nil, fmt.Errorf("indexing Workloads: %w", err)
-	}
+	c.runner = workloadsync.NewRunner(c.loop, factory, kubeFactory, writes, opts.Options)
+	var podErr error
+	c.pods, podErr = newInformer(opts.Dynamic, podResource, gatedpods.ManagedLabel+"=true", gatedpods.ReadPod, c.podTouched)
 	opts.Pods.Watch(c.livePodTouched)
-	_, err = loop.Watch(workloads, c.workloadChanged)
-	return c, err
+	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
+	_, classErr := loop.Watch(ours.WorkloadPriorityClasses().Informer(), func(old, _ *kueue.WorkloadPriorityClass) { c.classChanged(old == nil) })
+	_, podClassErr := loop.Watch(kubeFactory.Scheduling().V1().PriorityClasses().Informer(), func(old, _ *schedulingv1.PriorityClass) { c.classChanged(old == nil) })
+	return c, errors.Join(podErr, workloadErr, classErr, podClassErr,
+		c.pods.AddIndexers(cache.Indexers{bySet: indexPod}), workloads.AddIndexers(cache.Indexers{bySet: indexWorkload}))
 }
 
 // Run syncs sets until ctx ends, and returns once its workers have. Only the leader caches pods.
@@ -136,7 +125,7 @@ func (c *Controller) podTouched(pod *gatedpods.Pod) {
 	k := keyOfPod(pod)
 	// The pod may be deleted before a sync has seen this.
 	if k.group && pod.Succeeded() {
-		if wl := c.writes.Cached(k.Namespace, k.Name); wl != nil && !workload.Is(wl, workload.Finished) {
+		if wl := c.runner.Cached(k.Namespace, k.Name); wl != nil && !workload.Is(wl, workload.Finished) {
 			c.successes.note(wl, pod)
 		}
 	}
@@ -145,10 +134,9 @@ func (c *Controller) podTouched(pod *gatedpods.Pod) {
 
 // livePodTouched looks again at a Workload that may be waiting for its live pods to go. Those need not be members of its set.
 func (c *Controller) livePodTouched(pod *live.Pod) {
-	if wl := c.writes.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
-		// A sync reads the whole set, so events are gathered for a moment.
+	if wl := c.runner.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
 		if k, ours := keyOfWorkload(wl); ours {
-			c.loop.AddAfter(k, gather)
+			c.loop.AddAfter(k, batchTime)
 		}
 	}
 }
@@ -160,6 +148,11 @@ func (c *Controller) parentTouched(parent *gatedpods.Parent) {
 	groups := 1
 	if parent.Kind == gatedpods.LeaderWorkerSet {
 		groups = min(parent.Replicas, gatedpods.MaxGroups)
+		// A rollout may have made groups beyond the replicas.
+		for _, wl := range loop.Indexed[*kueue.Workload](c.workloads, bySet, groupsOf(cache.MetaObjectToName(parent))) {
+			k, _ := keyOfWorkload(wl)
+			c.loop.Add(k)
+		}
 	}
 	for index := range groups {
 		c.loop.Add(key{ObjectName: cache.MetaObjectToName(parent), parent: parent.Kind, index: index})
@@ -170,7 +163,7 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	if !c.leading.Load() {
 		return
 	}
-	c.readiness.WorkloadChanged(old, cur)
+	c.runner.WorkloadChanged(old, cur)
 	if old != nil && (cur == nil || cur.UID != old.UID) {
 		c.successes.forget(old)
 	}
@@ -180,6 +173,24 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 		}
 		if k, ours := keyOfWorkload(wl); ours {
 			c.loop.Add(k)
+		}
+		for _, pod := range loop.Indexed[*gatedpods.Pod](c.pods.GetIndexer(), bySet, adopting(wl.Namespace, wl.Name)) {
+			c.loop.Add(keyOfPod(pod))
+		}
+	}
+}
+
+// classChanged looks at every set again when a priority class is created, which is rare, since any may be waiting for it.
+func (c *Controller) classChanged(created bool) {
+	if !created || !c.leading.Load() {
+		return
+	}
+	for _, pod := range c.pods.GetStore().List() {
+		c.podTouched(pod.(*gatedpods.Pod))
+	}
+	for _, informer := range c.parents.Range {
+		for _, parent := range informer.(cache.SharedIndexInformer).GetStore().List() {
+			c.parentTouched(parent.(*gatedpods.Parent))
 		}
 	}
 }

@@ -12,5 +12,5 @@ import (
 
 // CatchUp returns once the cache of queued pods is as fresh as a live read made after the call. It fails if that is still being filled.
 func (c *Controller) CatchUp(ctx context.Context, client metadata.Interface) error {
-	return leader.CatchUpSelected(ctx, client, podResource(), metav1.ListOptions{LabelSelector: gatedpods.ManagedLabel + "=true"}, c.pods.GetStore())
+	return leader.CatchUpSelected(ctx, client, podResource, metav1.ListOptions{LabelSelector: gatedpods.ManagedLabel + "=true"}, c.pods.GetStore())
 }

@@ -14,8 +14,9 @@ import (
 // it took its admission gates from, with commas between. It is a stored format.
 const gatedAnnotation = "sluice.dev/gated-pods"
 
-// noteGated records on a new Workload whose gates it has. Any other group knows by its size that it lacks a pod.
-func (s *set) noteGated(wl *kueue.Workload) {
+// recordGated records on the new Workload of a fast-admission group which members it has its gates from. Other groups
+// need no such record, since their size tells when a member is missing.
+func (s *set) recordGated(wl *kueue.Workload) {
 	var names []string
 	for _, pod := range gatedpods.Filter(s.pods, (*gatedpods.Pod).Present) {
 		if len(workload.Gates(pod.Annotations)) > 0 {
@@ -28,13 +29,13 @@ func (s *set) noteGated(wl *kueue.Workload) {
 }
 
 // lacksGated reports whether one of those members is gone, and no other has filled the group since.
-func (r *roster) lacksGated() bool {
-	noted := r.wl.Annotations[gatedAnnotation]
-	if noted == "" || r.sum(role.vacant) <= 0 {
+func (m *members) lacksGated() bool {
+	noted := m.wl.Annotations[gatedAnnotation]
+	if noted == "" || m.sum(role.missing) <= 0 {
 		return false
 	}
 	present := map[string]bool{}
-	for _, pod := range gatedpods.Filter(r.pods, (*gatedpods.Pod).Present) {
+	for _, pod := range gatedpods.Filter(m.pods, (*gatedpods.Pod).Present) {
 		present[digest(pod.Name)] = true
 	}
 	for name := range strings.SplitSeq(noted, ",") {

@@ -1,15 +1,19 @@
 package pods
 
 import (
-	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // disownedAnnotation, on a group's Workload, has the last digits of the UIDs of the members that were last taken
@@ -35,17 +39,48 @@ func disowned(wl *kueue.Workload, pod *gatedpods.Pod) bool {
 	return strings.Contains(wl.Annotations[disownedAnnotation], lastDigits(pod.UID))
 }
 
-// reown gives a Workload back to the members that ended before they could be stopped, so that it goes with them.
-func (c *Controller) reown(ctx context.Context, r *roster) error {
-	if len(r.wl.OwnerReferences) > 0 || r.wl.DeletionTimestamp != nil {
+// recordMembers stores which members of a group have succeeded, and makes the others owners of its Workload, so that the
+// garbage collector deletes it with the last of them. Members that we are about to delete stop being owners, so that the
+// Workload stays for their replacements. So do those of a group that supersedes it, which would be deleted with it.
+func (m *members) recordMembers() plan {
+	if !m.group {
 		return nil
 	}
-	want := r.wl.DeepCopy()
-	for _, pod := range r.pods {
-		if disowned(r.wl, pod) {
+	want := *m.wl
+	want.ObjectMeta = *m.wl.ObjectMeta.DeepCopy()
+	if len(m.succeeded) > 0 {
+		encoded, _ := json.Marshal(m.succeeded) // Strings always encode.
+		want.Annotations[succeededAnnotation] = string(encoded)
+	}
+	if len(m.active) > 0 && workload.Leaving(m.wl) && !m.unretriable() || m.superseded() {
+		disown(&want)
+	} else {
+		m.Attach(&want)
+		for _, pod := range m.repeats {
+			want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
+		}
+	}
+	if equality.Semantic.DeepEqual(want.ObjectMeta, m.wl.ObjectMeta) {
+		return nil
+	}
+	var effects []write.Effect
+	if len(want.OwnerReferences) > len(m.wl.OwnerReferences) {
+		effects = append(effects, write.Detail(write.Normal(write.WorkloadRef(m.wl), "OwnerReferencesAdded", "New pods have joined the group")))
+	}
+	return plan{workloadsync.Update{Read: m.wl, Want: &want, Effects: effects}}
+}
+
+// restoreOwners gives a Workload back to the members that ended before they could be stopped, so that it is deleted with them.
+func (m *members) restoreOwners() plan {
+	if len(m.wl.OwnerReferences) > 0 || m.wl.DeletionTimestamp != nil {
+		return nil
+	}
+	want := *m.wl
+	want.OwnerReferences = nil
+	for _, pod := range m.pods {
+		if disowned(m.wl, pod) {
 			want.OwnerReferences = append(want.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: jobkind.PodKind.Kind, Name: pod.Name, UID: pod.UID})
 		}
 	}
-	_, err := c.writes.Update(ctx, r.wl, want)
-	return err
+	return plan{workloadsync.Update{Read: m.wl, Want: &want}}
 }

@@ -1,31 +1,22 @@
 package pods
 
 import (
-	"time"
-
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 )
 
-// reportReadiness records in want, a copy of the set's Workload, whether all that should run now does.
-func (c *Controller) reportReadiness(r *roster, want *kueue.Workload, away bool) {
-	if again := c.readiness.Report(want, r.readiness(away), time.Now()); again > 0 {
-		c.loop.AddAfter(r.key, again)
-	}
-}
-
-// readiness judges the pods that are wanted and admitted. Those of a set that is away on a worker cluster stay gated,
-// and show the status of their copies. A parent's pods show none, so there the worker alone keeps time.
-func (r *roster) readiness(away bool) workloadsync.Readiness {
-	pods := r.active
-	if away {
-		pods = r.pods
+// readiness judges the pods that are wanted and admitted. Those of a set that runs on a worker cluster stay gated,
+// and show the status of their copies. A parent's pods show none, so only the worker applies the timeout to those.
+func (m *members) readiness() workloadsync.Readiness {
+	pods, onWorker := m.active, m.onWorker()
+	inOrder := m.parent != nil && m.parentObject.InOrder
+	if onWorker {
+		pods = m.pods
 	}
 	var present, healthy, initializing int
 	for _, pod := range gatedpods.Filter(pods, (*gatedpods.Pod).Present) {
-		if !away && r.roleOf(pod) == nil {
+		if !onWorker && m.roleOf(pod) == nil {
 			continue
 		}
 		present++
@@ -36,18 +27,18 @@ func (r *roster) readiness(away bool) workloadsync.Readiness {
 			initializing++
 		}
 	}
-	wanted := min(podsIn(r.ask.Spec.PodSets), r.size()) - r.sum(func(role role) int { return role.succeeded })
-	if r.scalable() {
+	wanted := min(podsIn(m.desired.Spec.PodSets), m.size()) - m.sum(func(role role) int { return role.succeeded })
+	if m.scalable() {
 		// Replicas that wait for quota are not late.
-		wanted = min(wanted, r.paidFor(r.roles[0]))
+		wanted = min(wanted, m.quotaFor(m.roles[0]))
 	}
 	found := workloadsync.Readiness{State: workloadsync.Late, Stage: 1, Certain: true}
 	switch {
-	case healthy >= wanted || away && r.parent != nil:
+	case healthy >= wanted || onWorker && m.parent != nil:
 		found.State = workloadsync.Ready
-	case healthy+initializing >= wanted || r.inOrder && initializing > 0 && healthy+initializing == present:
+	case healthy+initializing >= wanted || inOrder && initializing > 0 && healthy+initializing == present:
 		found.State = workloadsync.Excused
-	case r.inOrder:
+	case inOrder:
 		found.Stage += healthy
 	}
 	return found

@@ -1,11 +1,7 @@
 package pods
 
 import (
-	"context"
 	"slices"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
@@ -17,43 +13,52 @@ import (
 
 // set is some pods and what they want of their one Workload.
 type set struct {
-	key
+	*facts
 	*gatedpods.Want
+	// pods are those of the facts, except that a single pod is alone.
 	pods []*gatedpods.Pod
-	// parentCreated is zero unless the set is a parent's.
-	parentCreated metav1.Time
-	inOrder       bool
+	// idleSurge says that this is a group of a LeaderWorkerSet beyond its replicas, and has no pods for now.
+	idleSurge bool
 }
 
-// setOf returns the set that k names, or nil if nothing wants a Workload under that key.
-func (c *Controller) setOf(ctx context.Context, k key, pods []*gatedpods.Pod, workloads []*kueue.Workload) (*set, error) {
-	switch {
-	case k.group:
-		return &set{key: k, Want: gatedpods.GroupWant(k.Name, pods, c.opts.LabelKeysToCopy), pods: pods}, nil
-	case k.parent != nil:
-		parent, err := c.parentOf(ctx, k)
+// set returns the set that the key names, or nil if nothing wants a Workload under that key.
+func (f *facts) set() *set {
+	switch parent := f.parentObject; {
+	case f.group:
+		return &set{facts: f, Want: gatedpods.GroupWant(f.Name, f.pods, f.LabelKeysToCopy), pods: f.pods}
+	case f.parent != nil:
 		if parent == nil || !parent.Marked || parent.DeletionTimestamp != nil {
-			return nil, err
+			return nil
 		}
-		// A group beyond the replicas is a surge, of whatever size the rollout chose, or is being scaled away.
-		if k.parent == gatedpods.LeaderWorkerSet && k.index >= parent.Replicas && !slices.ContainsFunc(pods, (*gatedpods.Pod).Present) {
-			// The pods of an evicted surge come back, and must find its deactivation or backoff.
-			if !parent.RollingOut || !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool {
-				return workload.OwnedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HasQuota(wl))
-			}) {
-				return nil, nil
-			}
-			c.loop.AddAfter(k, workloadsync.Recheck)
+		// A group beyond the replicas is being scaledronWorker, or is a surge, of whatever size the rollout chose.
+		idle := f.parent == gatedpods.LeaderWorkerSet && f.index >= parent.Replicas && !slices.ContainsFunc(f.pods, (*gatedpods.Pod).Present)
+		// The pods of an evicted surge come back, and must find the deactivation or backoff on its Workload.
+		evicted := func(wl *kueue.Workload) bool {
+			return workload.OwnedBy(wl, parent.UID) && (workload.Leaving(wl) || !workload.HasQuota(wl))
 		}
-		return &set{key: k, Want: parent.Want(k.index), pods: pods, parentCreated: parent.CreationTimestamp, inOrder: parent.InOrder}, nil
-	case len(pods) == 0 || pods[0].DeletionTimestamp != nil && !pods[0].Active(time.Now()):
-		return nil, nil
+		if idle && (!parent.RollingOut || !slices.ContainsFunc(f.workloads, evicted)) {
+			return nil
+		}
+		return &set{facts: f, Want: parent.Want(f.index), pods: f.pods, idleSurge: idle}
+	case len(f.pods) == 0 || f.pods[0].DeletionTimestamp != nil && !f.pods[0].Active(f.Now):
+		return nil
 	default:
-		return &set{key: k, Want: pods[0].Want(), pods: pods[:1]}, nil
+		return &set{facts: f, Want: f.pods[0].Want(), pods: f.pods[:1]}
 	}
 }
 
-// has reports whether wl, which has the key of the set, is its own and not that of a namesake.
+// fromManager reports whether a manager cluster has sent the set, which may be nil, and so provides its Workload.
+func (s *set) fromManager() bool { return s != nil && s.Ask.Labels[workload.OriginLabel] != "" }
+
+// isOffered reports whether wl was sent ahead of the set, and waits to be adopted by it.
+func (s *set) isOffered(wl *kueue.Workload) bool {
+	return s.fromManager() && workload.Unadopted(wl) && wl.Name == s.Workload && wl.DeletionTimestamp == nil
+}
+
+// owns is has, for a Workload that the set need not adopt first.
+func (s *set) owns(wl *kueue.Workload) bool { return s.has(wl) && !workload.Unadopted(wl) }
+
+// has reports whether wl, which has the key of the set, is its own and not that of an earlier set of the same name.
 func (s *set) has(wl *kueue.Workload) bool {
 	return s.group || workload.OwnedBy(wl, s.UID) && (s.parent != nil || wl.Name == s.Workload)
 }
@@ -67,26 +72,26 @@ func (s *set) inherits(wl *kueue.Workload) bool {
 		wl.Spec.QueueName == s.Ask.Spec.QueueName && workloadsync.Fits(s.Ask.Spec, wl, same)
 }
 
-// askOf returns what the set wants of wl. What its pods do not tell stays as it is.
-func (s *set) askOf(wl *kueue.Workload) workloadsync.Desired {
-	ask := s.Ask
-	if ask.Ref == nil {
-		ask.Ref, ask.Annotations, ask.Prebuilt = write.WorkloadRef(wl), wl.Annotations, wl.Annotations[jobkind.PrebuiltKey] != ""
+// desiredOf returns what the set wants of wl. Whatever its pods do not tell stays as it is.
+func (s *set) desiredOf(wl *kueue.Workload) workloadsync.Desired {
+	desired := s.Ask
+	if desired.Ref == nil {
+		desired.Ref, desired.Annotations, desired.Prebuilt = write.WorkloadRef(wl), wl.Annotations, wl.Annotations[jobkind.PrebuiltKey] != ""
 	}
-	if ask.Spec.QueueName == "" {
-		ask.Spec.QueueName = wl.Spec.QueueName
+	if desired.Spec.QueueName == "" {
+		desired.Spec.QueueName = wl.Spec.QueueName
 	}
 	switch {
-	case ask.Spec.PodSets == nil || ask.Prebuilt || s.Paused || s.parent == nil && len(wl.Status.ReclaimablePods) > 0:
-		ask.Spec.PodSets, ask.Spec.MaximumExecutionTimeSeconds = wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds
+	case desired.Spec.PodSets == nil || desired.Prebuilt || s.Paused || s.parent == nil && len(wl.Status.ReclaimablePods) > 0:
+		desired.Spec.PodSets, desired.Spec.MaximumExecutionTimeSeconds = wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds
 	case s.parent == nil:
 	case workload.HasQuota(wl) || s.fromManager():
-		ask.Spec.PodSets = s.asEnlargedIn(wl)
+		desired.Spec.PodSets = s.asEnlargedIn(wl)
 	case workload.LargerPodsOf(wl) != "" && !workload.OnHold(wl):
 		// Following the gated pods, which may be about to go, would edit the spec and so void that condition.
-		ask.Spec.PodSets = s.asEnlargedIn(wl)
+		desired.Spec.PodSets = s.asEnlargedIn(wl)
 	default:
-		ask.Spec.PodSets = s.enlarged()
+		desired.Spec.PodSets = s.enlarged()
 	}
-	return ask
+	return desired
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// succeededAnnotation, on a group's Workload, holds a tally as JSON. With it no finalizer has to keep a member
-// until its group ends. It is a stored format.
+// succeededAnnotation, on a group's Workload, is the JSON of its succeededPods. Thanks to it, no finalizer has to keep
+// a member until its group ends. It is a stored format.
 const succeededAnnotation = "sluice.dev/succeeded-pods"
 
-// tally has the roles of the members that have succeeded. A key is the digest of a name, a slash and the last
+// succeededPods has the roles of the members that have succeeded. A key is the digest of a name, a slash and the last
 // digits of a UID: whole names would not fit in an annotation.
-type tally map[string]string
+type succeededPods map[string]string
 
 func digest(name string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(name))) }
 
@@ -31,7 +31,7 @@ func lastDigits(uid types.UID) string {
 }
 
 // names returns the digests of the members' names.
-func (t tally) names() map[string]bool {
+func (t succeededPods) names() map[string]bool {
 	names := make(map[string]bool, len(t))
 	for key := range t {
 		name, _, _ := strings.Cut(key, "/")
@@ -41,40 +41,44 @@ func (t tally) names() map[string]bool {
 }
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
-func (t tally) add(wl *kueue.Workload, pod *gatedpods.Pod) {
+func (t succeededPods) add(wl *kueue.Workload, pod *gatedpods.Pod) {
 	if pod.Succeeded() && pod.Annotations[gatedpods.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod)) {
 		t[digest(pod.Name)+"/"+lastDigits(pod.UID)] = pod.Role()
 	}
 }
 
+// allSucceeded returns the members of a group that have succeeded, by what wl stores, what the pods show and what events showed.
+func (s *set) allSucceeded(wl *kueue.Workload) succeededPods {
+	var stored succeededPods
+	_ = json.Unmarshal([]byte(wl.Annotations[succeededAnnotation]), &stored) // One that is damaged is written anew.
+	all := succeededPods{}
+	maps.Copy(all, stored)
+	for _, pod := range s.pods {
+		all.add(wl, pod)
+	}
+	maps.Copy(all, s.seenSucceeded)
+	return all
+}
+
 // successes has what events have shown, by Workload, since a pod may be deleted before a sync has seen it.
 type successes struct {
 	mu         sync.Mutex
-	byWorkload map[types.UID]tally
+	byWorkload map[types.UID]succeededPods
 }
 
 func (s *successes) note(wl *kueue.Workload, pod *gatedpods.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byWorkload[wl.UID] == nil {
-		s.byWorkload[wl.UID] = tally{}
+		s.byWorkload[wl.UID] = succeededPods{}
 	}
 	s.byWorkload[wl.UID].add(wl, pod)
 }
 
-// of returns all that is known of a group: what is stored, what was noted and what its pods show.
-func (s *successes) of(wl *kueue.Workload, pods []*gatedpods.Pod) tally {
-	var stored tally
-	_ = json.Unmarshal([]byte(wl.Annotations[succeededAnnotation]), &stored) // One that is damaged is written anew.
-	all := tally{}
-	maps.Copy(all, stored)
-	for _, pod := range pods {
-		all.add(wl, pod)
-	}
+func (s *successes) of(wl *kueue.Workload) succeededPods {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.Copy(all, s.byWorkload[wl.UID])
-	return all
+	return maps.Clone(s.byWorkload[wl.UID])
 }
 
 func (s *successes) forget(wl *kueue.Workload) {

@@ -14,15 +14,15 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Flavors returns the flavors that wl was admitted to, by name. If one is missing it says so on the job.
-func (s *Store) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[string]*kueue.ResourceFlavor, error) {
+// FlavorsOf returns the flavors that wl was admitted to, by name. If one is missing, it returns a plan instead that
+// warns the job and has the sync tried again.
+func (p Planner) FlavorsOf(job *corev1.ObjectReference, wl *kueue.Workload) (_ map[string]*kueue.ResourceFlavor, ifMissing Plan) {
 	flavors := map[string]*kueue.ResourceFlavor{}
 	for _, assignment := range wl.Status.Admission.PodSetAssignments {
 		for _, name := range assignment.Flavors {
 			var err error
-			if flavors[name], err = s.flavors.Get(name); err != nil {
-				s.Writer.Warn(job, "FailedStart", fmt.Sprintf("The job was admitted to ResourceFlavor %q, which does not exist", name))
-				return nil, err
+			if flavors[name], err = p.Flavors.Get(name); err != nil {
+				return nil, Plan{Warn{job, "FailedStart", fmt.Sprintf("The job was admitted to ResourceFlavor %q, which does not exist", name)}, err}
 			}
 		}
 	}
@@ -30,16 +30,16 @@ func (s *Store) Flavors(job *corev1.ObjectReference, wl *kueue.Workload) (map[st
 }
 
 // FlavorInjections returns what each flavor that exists would add to pods.
-func (s *Store) FlavorInjections() ([]jobkind.Injection, error) {
-	flavors, err := s.flavors.List(labels.Everything())
+func (p Planner) FlavorInjections() []jobkind.Injection {
+	flavors, _ := p.Flavors.List(labels.Everything()) // A lister never fails to list.
 	injections := make([]jobkind.Injection, len(flavors))
 	for i, flavor := range flavors {
 		injections[i] = jobkind.Injection{NodeSelector: flavor.Spec.NodeLabels, Tolerations: flavor.Spec.Tolerations}
 	}
-	return injections, err
+	return injections
 }
 
-// AssignmentOf returns what a pod set of a Workload that holds quota was given, or nil.
+// AssignmentOf returns what a pod set of a Workload that has quota was given, or nil.
 func AssignmentOf(wl *kueue.Workload, podSet string) *kueue.PodSetAssignment {
 	for i, assignment := range wl.Status.Admission.PodSetAssignments {
 		if assignment.Name == podSet {
@@ -57,7 +57,7 @@ func AdmittedCount(wl *kueue.Workload, podSet kueue.PodSet) int32 {
 	return podSet.Count
 }
 
-// InjectionFor returns what the admission of wl gives the pods of one pod set. It fails for good.
+// InjectionFor returns what the admission of wl gives the pods of one pod set. Trying again will not mend an error.
 func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (jobkind.Injection, error) {
 	add := jobkind.Injection{
 		Labels:       map[string]string{workload.PodSetLabel: podSet.Name, workload.LocalQueueLabel: wl.Spec.QueueName},

@@ -8,9 +8,11 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
@@ -32,6 +34,11 @@ func needsClass(job Desired, wl *kueue.Workload) bool {
 type Classes struct {
 	Workload kueuelisters.WorkloadPriorityClassLister
 	Pod      schedulinglisters.PriorityClassLister
+}
+
+// NewClasses must be called before the factories start.
+func NewClasses(factory kueueinformers.SharedInformerFactory, kubeFactory informers.SharedInformerFactory) Classes {
+	return Classes{Workload: factory.Kueue().V1beta2().WorkloadPriorityClasses().Lister(), Pod: kubeFactory.Scheduling().V1().PriorityClasses().Lister()}
 }
 
 // setPriority gives spec the class of job and its value. It fails if the class is missing.
@@ -77,8 +84,8 @@ func missingClass(kind, name string, known []string) error {
 	return fmt.Errorf("%s %q does not exist%s", kind, name, spelling.Hint(name, known))
 }
 
-func (s *Store) warnOfClass(job Desired, missing error) {
-	s.Writer.Warn(job.Ref, "PriorityClassNotFound", missing.Error()+". A job that has no quota yet waits for it")
+func warnOfClass(job Desired, missing error) Warn {
+	return Warn{job.Ref, "PriorityClassNotFound", missing.Error() + ". A job that has no quota yet waits for it"}
 }
 
 func names[T metav1.Object](objects []T, _ error) []string {

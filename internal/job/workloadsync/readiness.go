@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// PodsState says how the pods of a running job stand.
+// PodsState is the state of the pods of a running job.
 type PodsState int
 
 const (
@@ -29,7 +29,7 @@ type Readiness struct {
 	State PodsState
 	// Stage is how far a Late job has got. It is above 1 only if the late pods had to wait for others, which are up.
 	Stage int
-	// Certain means that this was read from one cache, so it is no passing disagreement between a job and its pods.
+	// Certain means that this was read from one cache, so it cannot be a brief disagreement between the caches of jobs and pods.
 	Certain bool
 }
 
@@ -44,9 +44,9 @@ const (
 	shortStage = 30 * time.Second
 )
 
-// ReadinessReporter keeps the PodsReady condition of running Workloads. It puts off each write that a job which
-// behaves would soon make needless, but never so long that the job is evicted for it. All that it remembers is since
-// when a write has been put off, so a new leader merely begins that wait again.
+// ReadinessReporter keeps the PodsReady condition of running Workloads. It delays each write that a healthy job
+// would soon make needless, but never for so long that the job is evicted because of the delay. It remembers only since
+// when a write has been delayed, so a new leader merely begins that wait again.
 type ReadinessReporter struct {
 	timeouts ReadinessTimeouts
 
@@ -67,7 +67,7 @@ func NewReadinessReporter(timeouts *ReadinessTimeouts) *ReadinessReporter {
 	return &ReadinessReporter{timeouts: *timeouts, unreported: map[types.UID]observation{}}
 }
 
-// Report records found in wl, which is admitted and may be changed. If it puts that off, it returns when to ask again.
+// Report records found in wl, which is admitted and may be changed. If it delays that, it returns when to ask again.
 func (r *ReadinessReporter) Report(wl *kueue.Workload, found Readiness, now time.Time) (again time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -103,7 +103,7 @@ func (r *ReadinessReporter) WorkloadChanged(old, cur *kueue.Workload) {
 // reported reports whether wl already has the condition that found calls for.
 func reported(wl *kueue.Workload, found Readiness) bool {
 	if !workload.Is(wl, workload.PodsReady) {
-		// Only a stage that is further than all before it gets a new timeout, so pods that come and go cannot put off an eviction.
+		// Only a stage that is further than all before it gets a new timeout, so pods that come and go cannot delay an eviction.
 		return found.State == Late && (workload.AwaitsRecovery(wl) || found.Stage <= max(workload.AwaitedStage(wl), 1))
 	}
 	return found.State == Excused || found.State == StageReady && progressing(wl) || found.State == Ready && !progressing(wl)
@@ -130,7 +130,7 @@ func (t ReadinessTimeouts) reportAt(wl *kueue.Workload, seen observation) (at ti
 	if workload.AwaitsRecovery(wl) {
 		timeout = t.Recovery
 	}
-	// These only serve to prevent an eviction.
+	// While the condition is false, these states are worth a write only to prevent an eviction.
 	onlyIfUrgent := seen.State == Excused || seen.State == Late
 	if timeout == 0 {
 		return at, !onlyIfUrgent

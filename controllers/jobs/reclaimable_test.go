@@ -9,6 +9,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/test/plans"
 )
 
 func TestATakenOverJobGivesQuotaBackOnlyIfItsPodSetsLineUp(t *testing.T) {
@@ -30,7 +31,7 @@ func TestATakenOverJobGivesQuotaBackOnlyIfItsPodSetsLineUp(t *testing.T) {
 		{[]kueue.PodSet{extra, main}, nil},
 	} {
 		wl := &kueue.Workload{Spec: kueue.WorkloadSpec{PodSets: c.podSets}}
-		reportNeed(kind.Read(doc), wl)
+		setReclaimable(kind.Read(doc), wl, plans.Now)
 		if diff := cmp.Diff(c.want, wl.Status.ReclaimablePods); diff != "" {
 			t.Errorf("with %d pod sets: %s", len(c.podSets), diff)
 		}

@@ -10,18 +10,18 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// aboutToEnd reports whether every pod is done. The write that finishes the Workload then says it all.
+// aboutToEnd reports whether every pod is done. Reporting that would be a wasted write, since the Workload is finished next.
 func aboutToEnd(job *jobkind.Job) bool {
 	return !slices.ContainsFunc(job.PodSets, func(p jobkind.PodSet) bool { return p.Remaining > 0 || p.Count == 0 })
 }
 
-// reportNeed records in wl, which fits job, how many of its pods are done. Quota that was given back may
-// be another job's by now, so a job that needs it again has to ask.
-func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
-	if workload.Is(wl, workload.PodsWanted) || aboutToEnd(job) {
+// setReclaimable records in wl how many of its job's pods are done, if their pod sets line up. Quota that was given back
+// may be another job's by now, so a job that needs it again has to ask.
+func setReclaimable(job *jobkind.Job, wl *kueue.Workload, now time.Time) {
+	if workload.Is(wl, workload.PodsWanted) || aboutToEnd(job) || len(job.PodSets) != len(wl.Spec.PodSets) {
 		return
 	}
-	// Kueue may have given wl more pod sets, or another order. It then keeps its quota until the job stops.
+	// Kueue may have put the pod sets of wl in another order. It then keeps its quota until the job stops.
 	if job.TakenOver() && !slices.EqualFunc(job.PodSets, wl.Spec.PodSets, func(a jobkind.PodSet, b kueue.PodSet) bool { return a.Name == b.Name }) {
 		return
 	}
@@ -32,7 +32,7 @@ func reportNeed(job *jobkind.Job, wl *kueue.Workload) {
 		if workload.HasQuota(wl) {
 			stored := workload.Reclaimable(wl, podSet.Name)
 			if done < stored {
-				workload.SetCondition(wl, workload.PodsWanted, true, "JobRestarted", "The job needs pods again whose quota it had given back", time.Now())
+				workload.SetCondition(wl, workload.PodsWanted, true, "JobRestarted", "The job needs pods again whose quota it had given back", now)
 				return
 			}
 			// Pods that were never admitted are not charged, so reporting them would change nothing.

@@ -1,11 +1,9 @@
 package pods
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -19,8 +17,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// unpaidPod is a waiting pod of a parent that requests more than its pod set was admitted with.
-type unpaidPod struct {
+// oversizedPod is a waiting pod of a parent that requests more than its pod set was admitted with.
+type oversizedPod struct {
 	*gatedpods.Pod
 	// excess names what it has too much of.
 	excess string
@@ -30,7 +28,7 @@ type unpaidPod struct {
 
 // excessOf returns what a pod requests beyond its share of the reservation of wl, or "", and what such a pod costs.
 // The reservation is compared, not the template, which lacks what LimitRanges give and has what the configuration excludes.
-func (c *Controller) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
+func (f *facts) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
 	assignment := workloadsync.AssignmentOf(wl, podSet.Name)
 	spec, err := jobkind.PodSpec(pod.Template)
 	switch {
@@ -45,10 +43,10 @@ func (c *Controller) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue
 		// It was admitted by rules that may have charged the same pods less, and must still be able to replace them.
 		return "", nil
 	}
-	charge := c.opts.Cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
+	charge := f.cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
 	for _, name := range slices.Sorted(maps.Keys(charge)) {
-		paid, reserved := assignment.ResourceUsage[name]
-		if charge[name].Times(workloadsync.AdmittedCount(wl, podSet)) > quota.AmountOf(name, paid) && (reserved || !c.ignores(wl, name)) {
+		admitted, reserved := assignment.ResourceUsage[name]
+		if charge[name].Times(workloadsync.AdmittedCount(wl, podSet)) > quota.AmountOf(name, admitted) && (reserved || !f.ignores(wl, name)) {
 			return "more " + string(name), charge
 		}
 	}
@@ -56,22 +54,23 @@ func (c *Controller) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue
 }
 
 // ignores reports whether the queue that admitted wl charges nothing for a resource.
-func (c *Controller) ignores(wl *kueue.Workload, name corev1.ResourceName) bool {
-	queue, err := c.queues.Get(wl.Status.Admission.ClusterQueue)
-	return c.opts.IgnoreUndeclared && err == nil &&
+func (f *facts) ignores(wl *kueue.Workload, name corev1.ResourceName) bool {
+	queue, err := f.queues.Get(wl.Status.Admission.ClusterQueue)
+	return f.ignoreUndeclared && err == nil &&
 		!slices.ContainsFunc(queue.Spec.ResourceGroups, func(group kueue.ResourceGroup) bool { return slices.Contains(group.CoveredResources, name) })
 }
 
-func (c *Controller) warnUnpaid(r *roster) {
-	for _, pod := range r.unpaid {
-		c.writes.Writer.Warn(pod.Ref(), noPlace, fmt.Sprintf("The pod stays gated, because it requests %s than Workload %s has quota for. "+
-			"Delete the pod if its template has changed. Otherwise delete the Workload, which restarts its pods and asks for their real size", pod.excess, r.wl.Name))
+func (m *members) warnOversized() (warnings plan) {
+	for _, pod := range m.oversized {
+		warnings = append(warnings, workloadsync.Warn{About: pod.Ref(), Reason: reasonNoMatch, Message: fmt.Sprintf("The pod stays gated, because it requests %s than Workload %s has quota for. "+
+			"Delete the pod if its template has changed. Otherwise delete the Workload, which restarts its pods and asks for their real size", pod.excess, m.wl.Name)})
 	}
+	return warnings
 }
 
-// ownPod reports whether a pod was made for this parent. An older one was made from the template of another.
-func (s *set) ownPod(pod *gatedpods.Pod) bool {
-	return s.parent != nil && !pod.CreationTimestamp.Before(&s.parentCreated)
+// madeForParent reports whether a pod was made for this parent. An older one was made from the template of another.
+func (s *set) madeForParent(pod *gatedpods.Pod) bool {
+	return s.parent != nil && !pod.CreationTimestamp.Before(&s.parentObject.CreationTimestamp)
 }
 
 // enlarged returns a parent's pod sets at the size of its waiting pods.
@@ -79,7 +78,7 @@ func (s *set) enlarged() []kueue.PodSet {
 	podSets := s.Ask.Spec.PodSets
 	return gatedpods.Enlarged(podSets, func(podSet string) []*gatedpods.Pod {
 		return gatedpods.Filter(s.pods, func(pod *gatedpods.Pod) bool {
-			return pod.Waiting() && s.ownPod(pod) && (len(podSets) == 1 || pod.Role() == podSet)
+			return pod.Waiting() && s.madeForParent(pod) && (len(podSets) == 1 || pod.Role() == podSet)
 		})
 	})
 }
@@ -95,25 +94,26 @@ func (s *set) asEnlargedIn(wl *kueue.Workload) []kueue.PodSet {
 	return podSets
 }
 
-// undersized reports whether pods stay gated that a Workload of their real size would pay for. Only a manager cluster
+// undersized reports whether pods stay gated that a Workload of their real size would cover. Only a manager cluster
 // may change one that it has sent.
-func (r *roster) undersized() bool {
-	return len(r.unpaid) > 0 && !r.fromManager() && !alike(r.enlarged(), r.wl.Spec.PodSets)
+func (m *members) undersized() bool {
+	return len(m.oversized) > 0 && !m.fromManager() && !sameShapes(m.enlarged(), m.wl.Spec.PodSets)
 }
 
-// stranded reports whether a pod lacks quota that a restart alone would not get for it. Workers that are created only
-// once their leader is ready do not exist when the Workload is sized, and go whenever the leader does.
-func (r *roster) stranded(pod unpaidPod) bool {
-	leaderAlone := r.parent == gatedpods.LeaderWorkerSet && r.inOrder && len(r.active) == 1
-	return pod.cost != nil && !r.fromManager() && (r.roleOf(pod.Pod).active == 0 || leaderAlone)
+// needsEviction reports whether an oversized pod can only get quota if the Workload remembers its size across a restart.
+// That is so for workers that are created only once their leader is ready: they do not exist when the Workload is sized,
+// and they are deleted whenever the leader is.
+func (m *members) needsEviction(pod oversizedPod) bool {
+	leaderAlone := m.parent == gatedpods.LeaderWorkerSet && m.parentObject.InOrder && len(m.active) == 1
+	return pod.cost != nil && !m.fromManager() && (m.roleOf(pod.Pod).active == 0 || leaderAlone)
 }
 
-// evictForUnpaid stops a set, and makes its next admission pay for the pods that could not start.
-func (c *Controller) evictForUnpaid(ctx context.Context, r *roster) error {
+// evictForOversized stops a set, and makes its next admission cover the pods that could not start.
+func (m *members) evictForOversized() plan {
 	larger := workload.Amounts{}
-	maps.Copy(larger, workload.ParseAmounts(workload.LargerPodsOf(r.wl)))
-	for _, pod := range r.unpaid {
-		podSet := r.roleOf(pod.Pod).Name
+	maps.Copy(larger, workload.ParseAmounts(workload.LargerPodsOf(m.wl)))
+	for _, pod := range m.oversized {
+		podSet := m.roleOf(pod.Pod).Name
 		if larger[podSet] == nil {
 			larger[podSet] = corev1.ResourceList{}
 		}
@@ -122,15 +122,16 @@ func (c *Controller) evictForUnpaid(ctx context.Context, r *roster) error {
 		}
 	}
 	const reason = workload.ReasonPodsExceedAdmission
-	pod := r.unpaid[slices.IndexFunc(r.unpaid, r.stranded)]
+	pod := m.oversized[slices.IndexFunc(m.oversized, m.needsEviction)]
 	message := fmt.Sprintf("Pod %s requests %s than was admitted, so the Workload now asks for what its pods request", pod.Name, pod.excess)
-	want, now := workload.EditStatus(r.wl), time.Now()
-	workload.Evict(want, reason, "", message, now)
-	workload.SetAmounts(want, workload.LargerPods, larger, now)
-	return c.writes.WriteStatus(ctx, r.wl, want,
-		write.Detail(write.Normal(write.WorkloadRef(r.wl), "EvictedDueTo"+reason, message)), write.Warning(r.ask.Ref, reason, message))
+	want := workload.EditStatus(m.wl)
+	workload.Evict(want, reason, "", message, m.Now)
+	workload.SetAmounts(want, workload.LargerPods, larger, m.Now)
+	return plan{workloadsync.WriteStatus{Read: m.wl, Want: want, Effects: []write.Effect{
+		write.Detail(write.Normal(write.WorkloadRef(m.wl), "EvictedDueTo"+reason, message)), write.Warning(m.desired.Ref, reason, message),
+	}}}
 }
 
-func alike(a, b []kueue.PodSet) bool {
+func sameShapes(a, b []kueue.PodSet) bool {
 	return slices.EqualFunc(a, b, func(a, b kueue.PodSet) bool { return gatedpods.SameShape(a.Template.Raw, b.Template.Raw) })
 }
