@@ -42,10 +42,11 @@ func (c *Controller) watch(ours externalversions.SharedInformerFactory, kube inf
 			return err
 		}
 		s := c.newSource(informer.GetStore())
-		switch informer {
-		case topologies:
+		// A factory wraps its informer anew for each caller, so only the stores can be compared.
+		switch informer.GetStore() {
+		case topologies.GetStore():
 			c.placement.topologies, s.store = s, emptyStore{}
-		case workloads:
+		case workloads.GetStore():
 			c.workloads = s
 		}
 		touched := func(obj any) {
