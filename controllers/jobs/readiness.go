@@ -24,7 +24,7 @@ func (s *syncer) gatherReadiness(ctx context.Context) error {
 	}
 	counts := countPods(pods)
 	found, onlyMissing := assess(s.job, counts, nil)
-	if onlyMissing && len(counts) > 0 && !s.job.Kind.CountsSucceededPods() {
+	if onlyMissing && len(counts) > 0 && !s.job.Kind.CountsSucceededPods {
 		// The missing pods may have succeeded, which neither the cache nor the status of such a job shows.
 		succeeded, err := s.succeededPods(ctx, counts)
 		if err != nil {

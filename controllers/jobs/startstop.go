@@ -15,7 +15,7 @@ func (f *facts) start() plan {
 	job, wl := f.job, f.wl
 	cannotStart := func(why string) plan { return f.fail(workload.ReasonFailedToStart, "The job cannot start: "+why) }
 	if wl.Status.ClusterName == "" && job.Delegated() {
-		return cannotStart(job.Kind.ManagedByField() +
+		return cannotStart(job.Kind.ManagedByPath.Field() +
 			" names MultiKueue, but the queue has no such admission check. Give it a queue that has one, then delete Workload " + wl.Name)
 	}
 	flavors, ifMissing := f.FlavorsOf(f.ref(), wl)

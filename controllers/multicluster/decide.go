@@ -149,7 +149,7 @@ func (a assignment) nextForJob() step {
 		// The job has been deleted, and its controller will end the Workload.
 		return step{}
 	}
-	if field := a.job.kind.ManagedByField(); field != "" && a.job.kind.ManagedBy(a.originals[0].Object) != workload.MultiKueue {
+	if field := a.job.kind.ManagedByPath.Field(); field != "" && a.job.kind.ManagedBy(a.originals[0].Object) != workload.MultiKueue {
 		return a.retry(corev1.EventTypeWarning, "has to give up the job, whose "+field+" has changed")
 	}
 	unsent := a.unsent()

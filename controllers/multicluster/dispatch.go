@@ -47,7 +47,7 @@ func (s search) next() step {
 		return reject(fmt.Sprintf("A %s cannot be sent to a worker: it needs a JobKind with managedBy, or an entry in multiKueue.externalFrameworks", s.job.gvk.Kind))
 	case !s.delegated:
 		return reject(fmt.Sprintf("The job would run here too, because %s is not %s. Create it again with that value, which is the default once its queue exists",
-			s.job.kind.ManagedByField(), workload.MultiKueue))
+			s.job.kind.ManagedByPath.Field(), workload.MultiKueue))
 	}
 	if winner := s.firstToAdmit(); winner != "" {
 		want := workload.EditStatus(s.wl)

@@ -103,7 +103,7 @@ func (c *Controller) inspect(ctx context.Context, wl *kueue.Workload, j job) (kn
 	switch {
 	case j.kind == nil:
 		return j.gvk.Empty() || c.kinds.KindStateOf(wl) == registry.KindHandled, false, nil
-	case j.kind.ManagedByField() == "":
+	case j.kind.ManagedByPath.Field() == "":
 		return true, true, nil
 	}
 	if store := c.kinds.Store(j.gvk.GroupKind()); store != nil && store.Kind == j.kind {

@@ -42,7 +42,8 @@ func (appWrapper) PodSets(r *jobkind.Reader, _ *jobkind.Kind, job object) (podSe
 			groups, _ := strconv.ParseInt(annotation("sub-group-count"), 10, 32) // Without a count there are none.
 			p.Ranking = jobkind.RankedBy(annotation("pod-index-label"), annotation("sub-group-index-label"), groups)
 			p.HookData, p.PriorityClass = slot, jsondoc.At[string](job, p.Path.Child("spec", "priorityClassName")...)
-			if podSets = append(podSets, p); len(podSets) > jobkind.MaxPodSets {
+			podSets = append(podSets, p)
+			if len(podSets) > jobkind.MaxPodSets {
 				return podSets
 			}
 		}
@@ -88,10 +89,6 @@ func (appWrapper) Undo(body object, p jobkind.PodSet, record jobkind.Record) {
 
 func (appWrapper) Started(body object, p jobkind.PodSet) object {
 	return flat(jsondoc.At[object](componentOf(body, p), "podSetInfos", strconv.Itoa(slotOf(p))))
-}
-
-func (a appWrapper) Additions(body object, p jobkind.PodSet, _ jobkind.Record) jobkind.Injection {
-	return jobkind.AllOf(a.Started(body, p))
 }
 
 // flat returns a pod template that is a view of an object with labels and nodeSelector side by side.

@@ -1,5 +1,5 @@
 - metadata: {name: appwrappers.workload.codeflare.dev}
-  builtin: {framework: workload.codeflare.dev/appwrapper, hook: appwrapper}
+  builtin: {framework: workload.codeflare.dev/appwrapper, hook: appwrapper, startsApart: true}
   spec:
     group: workload.codeflare.dev
     version: v1beta2

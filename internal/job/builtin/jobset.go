@@ -21,17 +21,16 @@ func setProgress(podSets []jobkind.PodSet, spec object, statuses []any) {
 	jobs := jsondoc.At[[]any](spec, "replicatedJobs")
 	// count returns how many Jobs of a replicated job are in some states.
 	count := func(name string, states ...string) (sum int64) {
-		if i := jsondoc.IndexWhere(statuses, "name", name); i >= 0 {
-			for _, state := range states {
-				sum += jsondoc.At[int64](statuses[i], state)
-			}
+		status := jsondoc.Find(statuses, "name", name)
+		for _, state := range states {
+			sum += jsondoc.At[int64](status, state)
 		}
 		return sum
 	}
 	allAre := func(name string, states ...string) bool {
 		replicas := int64(1)
-		if i := jsondoc.IndexWhere(jobs, "name", name); i >= 0 && jsondoc.At[any](jobs[i], "replicas") != nil {
-			replicas = jsondoc.At[int64](jobs[i], "replicas")
+		if set := jsondoc.Find(jobs, "name", name)["replicas"]; set != nil {
+			replicas = jsondoc.At[int64](set)
 		}
 		return count(name, states...) >= replicas
 	}

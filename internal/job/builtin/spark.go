@@ -176,10 +176,6 @@ func (spark) Started(body object, p jobkind.PodSet) object {
 	return flat(view)
 }
 
-func (s spark) Additions(body object, p jobkind.PodSet, record jobkind.Record) jobkind.Injection {
-	return record.Additions(s.Started(body, p))
-}
-
 // extend appends to a list in the spec of a pod template.
 func extend(template object, list string, items ...any) error {
 	spec := jsondoc.At[object](template, "spec")

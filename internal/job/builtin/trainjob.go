@@ -30,12 +30,16 @@ type trainJob struct{ jobkind.Templates }
 
 // CompleteFrom returns the job with the pod sets of wl. Only the order of their start is taken from the runtime.
 func (trainJob) CompleteFrom(j *jobkind.Job, wl *kueue.Workload, get jobkind.RuntimeGetter) *jobkind.Job {
-	job := withPodSetsOf(j, wl)
+	job, body, r := *j, j.Body(), new(jobkind.Reader)
+	for _, asked := range wl.Spec.PodSets {
+		replicas := ptr.Deref(ptr.Deref(asked.TopologyRequest, kueue.PodSetTopologyRequest{}).SubGroupCount, 1)
+		job.PodSets = append(job.PodSets, replicatedJob(r, body, asked.Name, int64(asked.Count), int64(replicas), asked.Template.Raw))
+	}
 	if len(job.PodSets) > 1 && !job.PodsReady && !job.Suspended && workload.MayRun(wl) {
 		found, _, _ := runtimeOf(j, get) // A job must go on, and be stoppable, whatever has become of its runtime.
-		setTrainingProgress(job, found)
+		setTrainingProgress(&job, found)
 	}
-	return job
+	return &job
 }
 
 // Complete returns the job with the pod sets that follow from its runtime. get returns nil for one that does not exist.
@@ -44,7 +48,21 @@ func (trainJob) Complete(j *jobkind.Job, get jobkind.RuntimeGetter) (*jobkind.Jo
 	if err != nil {
 		return nil, err
 	}
-	return withRuntime(j, found, what), nil
+	job, body, r := *j, jsondoc.WithoutNulls(j.Body()), new(jobkind.Reader)
+	if found == nil {
+		r.Fail("it does not exist")
+	}
+	list, policy := jsondoc.Pointer{"spec", "template", "spec", "replicatedJobs"}, jsondoc.At[object](found, "spec", "mlPolicy")
+	for _, key := range r.Keys(list, found) {
+		if r.Err == nil && len(job.PodSets) <= jobkind.MaxPodSets {
+			job.PodSets = append(job.PodSets, render(r, body, policy, jsondoc.At[object](found, list.Child(key)...)))
+		}
+	}
+	job.PodSets = r.Checked(job.PodSets)
+	if r.Err != nil && job.Unreadable == nil {
+		job.Unreadable = fmt.Errorf("spec.runtimeRef names %s: %w", what, r.Err)
+	}
+	return &job, nil
 }
 
 // runtimeOf returns the runtime that the job names, or nil, and what to call it.
@@ -66,32 +84,6 @@ func runtimeOf(j *jobkind.Job, get jobkind.RuntimeGetter) (found object, what st
 	return found, fmt.Sprintf("%s %q", kind, name), nil
 }
 
-func withPodSetsOf(j *jobkind.Job, wl *kueue.Workload) *jobkind.Job {
-	job, body, r := *j, j.Body(), new(jobkind.Reader)
-	for _, asked := range wl.Spec.PodSets {
-		replicas := ptr.Deref(ptr.Deref(asked.TopologyRequest, kueue.PodSetTopologyRequest{}).SubGroupCount, 1)
-		job.PodSets = append(job.PodSets, replicatedJob(r, body, asked.Name, int64(asked.Count), int64(replicas), asked.Template.Raw))
-	}
-	return &job
-}
-
-func withRuntime(j *jobkind.Job, found object, what string) *jobkind.Job {
-	job, body, r := *j, jsondoc.WithoutNulls(j.Body()), new(jobkind.Reader)
-	if found == nil {
-		r.Fail("it does not exist")
-	}
-	list, policy := jsondoc.Pointer{"spec", "template", "spec", "replicatedJobs"}, jsondoc.At[object](found, "spec", "mlPolicy")
-	for _, key := range r.Keys(list, found) {
-		if r.Err == nil && len(job.PodSets) <= jobkind.MaxPodSets {
-			job.PodSets = append(job.PodSets, render(r, body, policy, jsondoc.At[object](found, list.Child(key)...)))
-		}
-	}
-	if job.PodSets = r.Checked(job.PodSets); r.Err != nil && job.Unreadable == nil {
-		job.Unreadable = fmt.Errorf("spec.runtimeRef names %s: %w", what, r.Err)
-	}
-	return &job
-}
-
 // render works out what the trainer's controller makes of one replicated job of a runtime.
 func render(r *jobkind.Reader, body, policy, replicated object) jobkind.PodSet {
 	name, replicas := jsondoc.At[string](replicated, "name"), cmp.Or(jsondoc.At[int64](replicated, "replicas"), 1)
@@ -104,7 +96,8 @@ func render(r *jobkind.Reader, body, policy, replicated object) jobkind.PodSet {
 	nodes, hasNodes := jsondoc.Lookup[int64](body, "spec", "trainer", "numNodes")
 	if mpi := jsondoc.At[object](policy, "mpi"); mpi != nil {
 		launcherIsNode := jsondoc.At[bool](mpi, "runLauncherAsNode")
-		if isNode, sized = name == "node", name == "node" || trains && launcherIsNode; launcherIsNode {
+		isNode, sized = name == "node", name == "node" || trains && launcherIsNode
+		if launcherIsNode {
 			nodes = max(nodes-1, 1)
 		}
 	}
@@ -152,22 +145,28 @@ func mergeTemplate(template, patch object) (merged object, err error) {
 }
 
 func replicatedJob(r *jobkind.Reader, body object, name string, count, replicas int64, template []byte) jobkind.PodSet {
-	remaining, statuses := count, jsondoc.At[[]any](body, "status", "jobsStatus")
-	if i := jsondoc.IndexWhere(statuses, "name", name); i >= 0 && replicas > 0 {
-		remaining -= min(jsondoc.At[int64](statuses[i], "succeeded"), replicas) * (count / replicas)
+	remaining, status := count, jsondoc.Find(jsondoc.At[[]any](body, "status", "jobsStatus"), "name", name)
+	if replicas > 0 {
+		remaining -= min(jsondoc.At[int64](status, "succeeded"), replicas) * (count / replicas)
 	}
 	p := r.NewPodSet(name, jsondoc.Pointer{"replicatedJobs", name}, count, remaining)
 	p.Generated, p.Ranking = template, jobkind.RankedBy("batch.kubernetes.io/job-completion-index", "jobset.sigs.k8s.io/job-index", replicas)
 	return p
 }
 
+// ownPatch returns the entry of a TrainJob's runtimePatches that a start has written, or nil.
+func ownPatch(body object) object {
+	return jsondoc.Find(jsondoc.At[[]any](body, "spec", "runtimePatches"), "manager", patchManager)
+}
+
+// patchedJobs returns the replicated jobs that an entry of runtimePatches changes.
+func patchedJobs(entry any) []any {
+	return jsondoc.At[[]any](entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+}
+
 // patchFor returns the pod template that an entry of runtimePatches has for a replicated job, or nil.
 func patchFor(entry any, name string) object {
-	jobs := jsondoc.At[[]any](entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
-	if i := jsondoc.IndexWhere(jobs, "name", name); i >= 0 {
-		return jsondoc.At[object](jobs[i], "template", "spec", "template")
-	}
-	return nil
+	return jsondoc.At[object](jsondoc.Find(patchedJobs(entry), "name", name), "template", "spec", "template")
 }
 
 func (trainJob) Template(_ object, p jobkind.PodSet) (object, error) {
@@ -194,8 +193,7 @@ func (t trainJob) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (
 	}
 	var jobs []any
 	if i := jsondoc.IndexWhere(entries, "manager", patchManager); i >= 0 {
-		jobs = jsondoc.At[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
-		jobs = slices.DeleteFunc(jobs, func(job any) bool { return jsondoc.At[string](job, "name") == p.Name })
+		jobs = jsondoc.DeleteWhere(patchedJobs(entries[i]), "name", p.Name)
 		entries = slices.Delete(entries, i, i+1)
 	}
 	jobs = append(jobs, object{"name": p.Name, "template": object{"spec": object{"template": patch}}})
@@ -229,24 +227,13 @@ func (trainJob) Undo(body object, _ jobkind.PodSet, _ jobkind.Record) {
 }
 
 func (trainJob) Started(body object, p jobkind.PodSet) object {
-	entries := jsondoc.At[[]any](body, "spec", "runtimePatches")
-	if i := jsondoc.IndexWhere(entries, "manager", patchManager); i >= 0 {
-		return patchFor(entries[i], p.Name)
-	}
-	return nil
+	return patchFor(ownPatch(body), p.Name)
 }
 
-func (t trainJob) Additions(body object, p jobkind.PodSet, _ jobkind.Record) jobkind.Injection {
-	return jobkind.AllOf(t.Started(body, p))
-}
-
-// PodSets returns the pod sets that the patch of a start names. Without the runtime their templates are empty.
+// PodSets returns only the pod sets that the patch of a start names. Without the runtime their templates are empty.
 func (trainJob) PodSets(r *jobkind.Reader, _ *jobkind.Kind, body object) (podSets []jobkind.PodSet) {
-	entries := jsondoc.At[[]any](body, "spec", "runtimePatches")
-	if i := jsondoc.IndexWhere(entries, "manager", patchManager); i >= 0 {
-		for _, job := range jsondoc.At[[]any](entries[i], "trainingRuntimeSpec", "template", "spec", "replicatedJobs") {
-			podSets = append(podSets, replicatedJob(r, body, jsondoc.At[string](job, "name"), 1, 1, []byte("{}")))
-		}
+	for _, job := range patchedJobs(ownPatch(body)) {
+		podSets = append(podSets, replicatedJob(r, body, jsondoc.At[string](job, "name"), 1, 1, []byte("{}")))
 	}
 	return podSets
 }

@@ -1,5 +1,5 @@
 - metadata: {name: trainjobs.trainer.kubeflow.org}
-  builtin: {framework: trainer.kubeflow.org/trainjob, hook: trainjob, keptChildLabel: jobset.sigs.k8s.io/jobset-name}
+  builtin: {framework: trainer.kubeflow.org/trainjob, hook: trainjob, startsApart: true, keptChildLabel: jobset.sigs.k8s.io/jobset-name}
   spec:
     group: trainer.kubeflow.org
     version: v1alpha1

@@ -2,7 +2,6 @@ package gatedpods
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,14 +10,6 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
-
-type refusals []error
-
-func (r *refusals) add(broken bool, format string, args ...any) {
-	if broken {
-		*r = append(*r, fmt.Errorf(format, args...))
-	}
-}
 
 // CheckedKeys returns the labels and annotations that the rules for edits look at. An edit of any other
 // needs no webhook.
@@ -32,13 +23,13 @@ func fixedAnnotations() []string {
 }
 
 // checkQueueEdit has the rules that pods and parents share. If the object is running, busy says how that shows.
-func checkQueueEdit(old, cur *metav1.ObjectMeta, busy string) refusals {
-	problems := refusals{jobkind.CheckGateEdit(old.Annotations, cur.Annotations)}
+func checkQueueEdit(old, cur *metav1.ObjectMeta, busy string) jobkind.Problems {
+	problems := jobkind.Problems{jobkind.CheckGateEdit(old.Annotations, cur.Annotations)}
 	for _, key := range []string{workload.QueueLabel, workload.PriorityClassLabel} {
 		before, after := old.Labels[key], cur.Labels[key]
-		problems.add(after == "" && before != "", "the label %s cannot be removed", key)
-		problems.add(busy != "" && after != "" && before == "", "the label %s cannot be added %s", key, busy)
-		problems.add(busy != "" && after != "" && before != "" && before != after && key == workload.QueueLabel, "the label %s cannot change %s", key, busy)
+		problems.AddIf(after == "" && before != "", "the label %s cannot be removed", key)
+		problems.AddIf(busy != "" && after != "" && before == "", "the label %s cannot be added %s", key, busy)
+		problems.AddIf(busy != "" && after != "" && before != "" && before != after && key == workload.QueueLabel, "the label %s cannot change %s", key, busy)
 	}
 	return problems
 }
@@ -50,26 +41,26 @@ func (p *Pod) CheckEdit(old *Pod) error {
 		busy = "once the pod has started"
 	}
 	problems := checkQueueEdit(&old.ObjectMeta, &p.ObjectMeta, busy)
-	problems.add(old.Gated && !p.Gated, "the scheduling gate %s cannot be removed: the pod starts when its queue admits it", Gate)
-	problems.add(p.Labels[ManagedLabel] != old.Labels[ManagedLabel], "the label %s cannot change", ManagedLabel)
-	problems.add(p.Group() != old.Group(), "%s cannot change", GroupKey)
+	problems.AddIf(old.Gated && !p.Gated, "the scheduling gate %s cannot be removed: the pod starts when its queue admits it", Gate)
+	problems.AddIf(p.Labels[ManagedLabel] != old.Labels[ManagedLabel], "the label %s cannot change", ManagedLabel)
+	problems.AddIf(p.Group() != old.Group(), "%s cannot change", GroupKey)
 	for _, key := range fixedAnnotations() {
-		problems.add(p.Annotations[key] != old.Annotations[key], "the annotation %s cannot change", key)
+		problems.AddIf(p.Annotations[key] != old.Annotations[key], "the annotation %s cannot change", key)
 	}
 	if ParentKindOf(old) == LeaderWorkerSet {
 		// They say which Workload and pod set the pod is charged to.
 		for _, key := range []string{SetLabel, indexLabel} {
-			problems.add(p.Labels[key] != old.Labels[key], "the label %s cannot change", key)
+			problems.AddIf(p.Labels[key] != old.Labels[key], "the label %s cannot change", key)
 		}
-		problems.add(p.Annotations[leaderAnnotation] != old.Annotations[leaderAnnotation], "the annotation %s cannot change", leaderAnnotation)
+		problems.AddIf(p.Annotations[leaderAnnotation] != old.Annotations[leaderAnnotation], "the annotation %s cannot change", leaderAnnotation)
 	}
-	problems.add(old.unretriable() && !p.unretriable(), "the annotation %s cannot change once it is false", RetriableAnnotation)
+	problems.AddIf(old.unretriable() && !p.unretriable(), "the annotation %s cannot change once it is false", RetriableAnnotation)
 	if !old.Gated {
-		problems.add(p.Labels[workload.MaxExecTimeLabel] != old.Labels[workload.MaxExecTimeLabel], "the label %s cannot change %s", workload.MaxExecTimeLabel, busy)
-		problems.add(p.Prebuilt() != old.Prebuilt(), "%s cannot change %s", jobkind.PrebuiltKey, busy)
-		problems.add(p.Total() != old.Total(), "the annotation %s cannot change %s", TotalAnnotation, busy)
+		problems.AddIf(p.Labels[workload.MaxExecTimeLabel] != old.Labels[workload.MaxExecTimeLabel], "the label %s cannot change %s", workload.MaxExecTimeLabel, busy)
+		problems.AddIf(p.Prebuilt() != old.Prebuilt(), "%s cannot change %s", jobkind.PrebuiltKey, busy)
+		problems.AddIf(p.Total() != old.Total(), "the annotation %s cannot change %s", TotalAnnotation, busy)
 	}
-	problems.add(!Covers(old.Template, p.Template), "a queued pod cannot be resized to request more")
+	problems.AddIf(!Covers(old.Template, p.Template), "a queued pod cannot be resized to request more")
 	return errors.Join(problems...)
 }
 
@@ -93,8 +84,8 @@ func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	same := slices.EqualFunc(old.PodSets, p.PodSets, func(a, b kueue.PodSet) bool {
 		return (a.Count == b.Count || p.Kind == StatefulSet) && jobkind.SameTopology(a, b) && SameShape(a.Template.Raw, b.Template.Raw)
 	})
-	problems.add(!same && (old.Replicas > 0 || old.present > 0),
+	problems.AddIf(!same && (old.Replicas > 0 || old.present > 0),
 		"what the pods request, where they may run and the size of a group cannot change while there are replicas: scale to 0 first")
-	problems.add(p.Kind == StatefulSet && busy != "" && p.Replicas != old.Replicas && p.Replicas > 0 && old.Replicas > 0, "spec.replicas cannot change %s", busy)
+	problems.AddIf(p.Kind == StatefulSet && busy != "" && p.Replicas != old.Replicas && p.Replicas > 0 && old.Replicas > 0, "spec.replicas cannot change %s", busy)
 	return errors.Join(problems...)
 }

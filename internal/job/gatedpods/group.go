@@ -160,7 +160,8 @@ func (w *Want) uniteLabels(pods []*Pod, keys []string) *Obstacle {
 	labels := maps.Clone(w.Ask.Labels)
 	for _, key := range keys {
 		if blocked := disagreement(pods, "label", key, func(pod *Pod) (value string, set bool) {
-			if value, set = pod.Labels[key]; set {
+			value, set = pod.Labels[key]
+			if set {
 				labels[key] = value
 			}
 			return value, set

@@ -129,15 +129,15 @@ func (p *Parent) addTemplate(path jsondoc.Pointer, template object) {
 	if p.Kind != Deployment && jsondoc.At[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
 		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
 	}
-	problems := refusals{p.problem, jobkind.CheckTemplate(path.Field(), jsondoc.Encode(template))}
-	problems.add(jsondoc.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
+	problems := jobkind.Problems{p.problem, jobkind.CheckTemplate(path.Field(), jsondoc.Encode(template))}
+	problems.AddIf(jsondoc.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
 	p.problem = errors.Join(problems...)
 }
 
 // Check says why the object cannot be queued as it is written, or returns nil.
 func (p *Parent) Check() error {
-	problems := refusals{p.problem, jobkind.CheckMetadata(p.Labels, p.Annotations)}
-	problems.add(p.Kind == LeaderWorkerSet && p.Replicas > MaxGroups, "spec.replicas is %d, but at most %d groups can be queued", p.Replicas, MaxGroups)
+	problems := jobkind.Problems{p.problem, jobkind.CheckMetadata(p.Labels, p.Annotations)}
+	problems.AddIf(p.Kind == LeaderWorkerSet && p.Replicas > MaxGroups, "spec.replicas is %d, but at most %d groups can be queued", p.Replicas, MaxGroups)
 	return errors.Join(problems...)
 }
 

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sluice/sluice/internal/engine/live"
@@ -48,7 +47,7 @@ func ReadPod(doc *unstructured.Unstructured) *Pod {
 	pod := &Pod{
 		ObjectMeta: readMetadata(doc), Template: templateOf(doc.Object),
 		Phase:    corev1.PodPhase(jsondoc.At[string](doc.Object, "status", "phase")),
-		Gated:    slices.ContainsFunc(jsondoc.At[[]any](doc.Object, "spec", "schedulingGates"), func(gate any) bool { return jsondoc.At[string](gate, "name") == Gate }),
+		Gated:    jobkind.HasGate(doc.Object, Gate),
 		NodeName: jsondoc.At[string](doc.Object, "spec", "nodeName"), PriorityClassName: jsondoc.At[string](doc.Object, "spec", "priorityClassName"),
 	}
 	ready := false
@@ -155,23 +154,23 @@ func (p *Pod) Role() string {
 
 // Check says why the pod cannot be queued as it is written, or returns nil.
 func (p *Pod) Check() error {
-	var problems refusals
+	var problems jobkind.Problems
 	if kind, _, _ := p.Parent(); kind != nil {
 		for _, key := range []string{SetLabel, indexLabel} {
-			problems.add(kind == LeaderWorkerSet && p.Labels[key] == "", "the label %s is missing, which LeaderWorkerSet sets on its pods", key)
+			problems.AddIf(kind == LeaderWorkerSet && p.Labels[key] == "", "the label %s is missing, which LeaderWorkerSet sets on its pods", key)
 		}
 		return errors.Join(problems...)
 	}
 	total, sized := p.Annotations[TotalAnnotation]
 	group, role := p.Group(), p.Annotations[RoleAnnotation]
-	problems.add((group != "") != sized, "%s and the annotation %s must be set together", GroupKey, TotalAnnotation)
-	problems.add(group != "" && len(validation.IsDNS1123Subdomain(group)) > 0, "%s is %q, but must be lower-case letters, digits, '-' and '.'", GroupKey, group)
-	problems.add(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, largestGroup)
-	problems.add(group != "" && p.Prebuilt() != "" && p.Prebuilt() != group, "%s must be the same as %s", jobkind.PrebuiltKey, GroupKey)
-	problems.add(group != "" && len(validation.IsDNS1123Label(role)) > 0, "the annotation %s is %q, but must be at most 63 lower-case letters, digits and '-'", RoleAnnotation, role)
+	problems.AddIf((group != "") != sized, "%s and the annotation %s must be set together", GroupKey, TotalAnnotation)
+	problems.AddIf(group != "" && len(validation.IsDNS1123Subdomain(group)) > 0, "%s is %q, but must be lower-case letters, digits, '-' and '.'", GroupKey, group)
+	problems.AddIf(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, largestGroup)
+	problems.AddIf(group != "" && p.Prebuilt() != "" && p.Prebuilt() != group, "%s must be the same as %s", jobkind.PrebuiltKey, GroupKey)
+	problems.AddIf(group != "" && len(validation.IsDNS1123Label(role)) > 0, "the annotation %s is %q, but must be at most 63 lower-case letters, digits and '-'", RoleAnnotation, role)
 	for _, key := range []string{FastAnnotation, ServingAnnotation, RetriableAnnotation} {
 		value, set := p.Annotations[key]
-		problems.add(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
+		problems.AddIf(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
 	}
 	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
 }
@@ -193,8 +192,8 @@ func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 		}
 		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
 		for _, name := range []string{Gate, jobkind.TopologyGate} {
-			if gates := jsondoc.At[[]any](doc, "spec", "schedulingGates"); !slices.ContainsFunc(gates, func(gate any) bool { return jsondoc.At[string](gate, "name") == name }) {
-				jsondoc.Put(doc, append(gates, object{"name": name}), "spec", "schedulingGates")
+			if !jobkind.HasGate(doc, name) {
+				jsondoc.Put(doc, append(jsondoc.At[[]any](doc, "spec", "schedulingGates"), object{"name": name}), "spec", "schedulingGates")
 			}
 		}
 		if index, set := p.Labels[p.Annotations[rankAnnotation]]; set {
@@ -211,11 +210,7 @@ func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 
 // Reapply returns the operations that keep in the pod what its start added to old, its stored version.
 func (p *Pod) Reapply(old *Pod) ([]write.Op, error) {
-	var stored object
-	if err := kjson.Unmarshal(old.document(), &stored); err != nil {
-		return nil, err
-	}
-	return jsondoc.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, stored) })
+	return jsondoc.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, jsondoc.Decode(old.document())) })
 }
 
 // Start returns the operations that let a gated pod run, or wait only for its place in a topology.
@@ -241,4 +236,21 @@ func (p *Pod) SetTerminationTarget(reason, message string, now time.Time) write.
 		return write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
 	}
 	return write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
+}
+
+// healthOf judges a pod. Decoding is slow, so it is left out where the phase or the Ready condition decides.
+func healthOf(pod *Pod, doc object, ready bool) live.Health {
+	switch {
+	case pod.DeletionTimestamp != nil || pod.Ended():
+		return live.Unhealthy
+	case ready:
+		return live.Healthy
+	case pod.Phase != corev1.PodRunning && jsondoc.At[[]any](doc, "status", "initContainerStatuses") == nil:
+		return live.Unhealthy
+	}
+	var typed corev1.Pod
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object{"spec": doc["spec"], "status": doc["status"]}, &typed) != nil {
+		return live.Unhealthy
+	}
+	return live.HealthOf(&typed)
 }

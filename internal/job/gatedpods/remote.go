@@ -51,17 +51,16 @@ func MirrorStatus(pod, copied *unstructured.Unstructured, over bool) []write.Op 
 	if status == nil {
 		return nil
 	}
-	isScheduled := func(condition any) bool { return jsondoc.At[string](condition, "type") == string(corev1.PodScheduled) }
 	conditions := slices.Clone(jsondoc.At[[]any](status, "conditions"))
 	// An autoscaler here would add nodes for a pod that says it is unschedulable.
-	if i := slices.IndexFunc(conditions, isScheduled); i < 0 || jsondoc.At[string](conditions[i], "status") != string(corev1.ConditionTrue) {
+	if jsondoc.Find(conditions, "type", string(corev1.PodScheduled))["status"] != string(corev1.ConditionTrue) {
 		var gated any = object{"type": string(corev1.PodScheduled), "status": string(corev1.ConditionFalse), "reason": corev1.PodReasonSchedulingGated}
 		for _, own := range jsondoc.At[[]any](pod.Object, "status", "conditions") {
 			if jsondoc.At[string](own, "reason") == corev1.PodReasonSchedulingGated {
 				gated = own
 			}
 		}
-		status["conditions"] = append(slices.DeleteFunc(conditions, isScheduled), gated)
+		status["conditions"] = append(jsondoc.DeleteWhere(conditions, "type", string(corev1.PodScheduled)), gated)
 	}
 	// It cannot change, and a LimitRange on the worker may have made it another.
 	status["qosClass"] = jsondoc.At[string](pod.Object, "status", "qosClass")

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -12,6 +14,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -107,8 +110,93 @@ func addTo(sum, more corev1.ResourceList) {
 
 // ClaimsMore reports whether a pod of the other template claims devices that the reserved one does not.
 func ClaimsMore(reserved, other []byte) bool {
-	count := func(template []byte) int {
-		return len(jsondoc.Peek[[]json.RawMessage](template, "spec", "resourceClaims"))
+	return len(jsondoc.Peek[[]json.RawMessage](other, "spec", "resourceClaims")) > len(jsondoc.Peek[[]json.RawMessage](reserved, "spec", "resourceClaims"))
+}
+
+// enlargedAnnotation, in a Workload's template, means that it has the containers of a pod which requested more than its
+// parent's template. The value is the shapeDigest of the latter. It is a stored format.
+const enlargedAnnotation = "sluice.dev/enlarged-from"
+
+// Enlarged returns the pod sets of a parent, each as large as the largest of the pods that podsOf gives for it. A pod
+// may be of an older revision, or have a container that a webhook added. A pod set that has no pods yet is expected to
+// get the containers that the others got.
+func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue.PodSet {
+	podSets = slices.Clone(podSets)
+	added := object{}
+	for i, podSet := range podSets {
+		for _, pod := range podsOf(podSet.Name) {
+			if Covers(podSets[i].Template.Raw, pod.Template) {
+				continue
+			}
+			actual := jsondoc.At[object](jsondoc.Decode(pod.Template), "spec")
+			podSets[i].Template.Raw = enlarge(podSet.Template.Raw, func(spec object) {
+				for _, list := range containerLists() {
+					containers := reduced(actual, list)
+					added[list], spec[list] = without(containers, jsondoc.At[[]any](spec, list)), containers
+				}
+				for _, key := range []string{"resources", "overhead", "runtimeClassName", "resourceClaims"} {
+					spec[key] = actual[key]
+				}
+			})
+		}
 	}
-	return count(other) > count(reserved)
+	for i, podSet := range podSets {
+		if len(added) == 0 || len(podsOf(podSet.Name)) > 0 {
+			continue
+		}
+		podSets[i].Template.Raw = enlarge(podSet.Template.Raw, func(spec object) {
+			for _, list := range containerLists() {
+				own := jsondoc.At[[]any](spec, list)
+				spec[list] = append(own, without(jsondoc.At[[]any](added, list), own)...)
+			}
+		})
+	}
+	return podSets
+}
+
+// EnlargedFrom reports whether Enlarged has made a Workload's template of a parent's, or of one that is Alike.
+func EnlargedFrom(enlarged, template []byte) bool {
+	from := jsondoc.Peek[string](enlarged, "metadata", "annotations", enlargedAnnotation)
+	if from == "" {
+		return false
+	}
+	digest, err := shapeDigest(template)
+	return err == nil && digest == from
+}
+
+func containerLists() []string { return []string{"containers", "initContainers"} }
+
+// enlarge returns a template with its spec changed.
+func enlarge(template []byte, change func(spec object)) []byte {
+	doc := jsondoc.Decode(template)
+	spec := jsondoc.At[object](doc, "spec")
+	digest, err := shapeDigest(template)
+	if err != nil || spec == nil {
+		return template // Check reports it.
+	}
+	change(spec)
+	// A merge patch could not store a null.
+	maps.DeleteFunc(spec, func(_ string, value any) bool {
+		list, isList := value.([]any)
+		return value == nil || isList && len(list) == 0
+	})
+	jsondoc.Put(doc, digest, "metadata", "annotations", enlargedAnnotation)
+	return jsondoc.Encode(doc)
+}
+
+// reduced returns a list of a pod's containers without what may refer to the rest of that pod, such as its volumes.
+func reduced(spec object, list string) (containers []any) {
+	for _, item := range jsondoc.At[[]any](spec, list) {
+		container := object{}
+		jsondoc.CopyKeys(container, jsondoc.At[object](item), "name", "image", "ports", "resources", "restartPolicy")
+		containers = append(containers, container)
+	}
+	return containers
+}
+
+// without returns the containers that have no namesake among others.
+func without(containers, others []any) []any {
+	return slices.DeleteFunc(slices.Clone(containers), func(container any) bool {
+		return jsondoc.IndexWhere(others, "name", jsondoc.At[string](container, "name")) >= 0
+	})
 }

@@ -35,12 +35,12 @@ func (p *Pod) checkTopology() error {
 	if p.Group() == "" {
 		return errors.Join(err, jobkind.CheckTopologyRequests([]kueue.PodSet{podSet}))
 	}
-	problems := refusals{err}
+	problems := jobkind.Problems{err}
 	text, ranked := p.Labels[rankLabel]
 	index, valid := p.rank()
-	problems.add(ranked && p.Total() > 0 && (!valid || index >= int64(p.Total())), "the label %s is %q, but must be a whole number below the group's %d pods", rankLabel, text, p.Total())
+	problems.AddIf(ranked && p.Total() > 0 && (!valid || index >= int64(p.Total())), "the label %s is %q, but must be a whole number below the group's %d pods", rankLabel, text, p.Total())
 	from := p.Annotations[rankAnnotation]
-	problems.add(from != "" && !ranked, "the annotation %s names the label %s, which the pod does not have", rankAnnotation, from)
+	problems.AddIf(from != "" && !ranked, "the annotation %s names the label %s, which the pod does not have", rankAnnotation, from)
 	return errors.Join(problems...)
 }
 
@@ -74,7 +74,7 @@ func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 
 // arrange gives the pod sets of a parent what their templates, which are at paths in doc, ask of a topology.
 func (p *Parent) arrange(doc object, paths []jsondoc.Pointer) error {
-	var problems refusals
+	var problems jobkind.Problems
 	for i, path := range paths {
 		annotations := jsondoc.At[object](jsondoc.At[object](doc, path...), "metadata", "annotations")
 		if p.Kind.rankLabel != "" {
@@ -82,7 +82,7 @@ func (p *Parent) arrange(doc object, paths []jsondoc.Pointer) error {
 		}
 		// A leader has the index 0, and its workers begin at 1.
 		err := jobkind.SetTopologyRequest(&p.PodSets[i], annotations, int64(i))
-		problems.add(err != nil, "in %s, %w", path.Field(), err)
+		problems.AddIf(err != nil, "in %s, %w", path.Field(), err)
 	}
 	podSets := p.PodSets
 	if p.Kind == Deployment && len(podSets) > 0 {

@@ -71,7 +71,8 @@ func (crd *CRD) schemaOf(gvk schema.GroupVersionKind) (outline, error) {
 				root[embedded] = true
 			}
 			return root, nil
-		} else if version.Served {
+		}
+		if version.Served {
 			served = append(served, version.Name)
 		}
 	}

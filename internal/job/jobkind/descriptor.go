@@ -4,7 +4,18 @@
 package jobkind
 
 import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // Descriptor is a built-in kind: a JobKind, and what a JobKind cannot say.
@@ -16,20 +27,22 @@ type Descriptor struct {
 type Extras struct {
 	// Framework is the name that enables the kind in the configuration.
 	Framework string `json:"framework"`
-	// Hook names the Go code for a kind whose pods are not simply made from templates in the job.
-	Hook string `json:"hook"`
+	// HookName names the Go code for a kind whose pods are not simply made from templates in the job.
+	HookName string `json:"hook"`
+	// StartsApart is whether a start is written beside the pod templates, in a part of the job that has nothing else.
+	StartsApart bool `json:"startsApart"`
 	// SecondSwitch is the path of a field that is always set like the suspend switch.
-	SecondSwitch v1alpha1.Path `json:"secondSwitch"`
+	SecondSwitch jsondoc.Pointer `json:"secondSwitch"`
 	// ClearOnStop has the paths of status fields that must go before a template can be changed.
-	ClearOnStop []v1alpha1.Path `json:"clearOnStop"`
+	ClearOnStop []jsondoc.Pointer `json:"clearOnStop"`
 	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.
 	OwnLabels []string `json:"ownLabels"`
 	// KeptChildLabel has the job's name on the batch Jobs that its controller keeps through a stop.
 	KeptChildLabel string `json:"keptChildLabel"`
 	// Forwarded has the paths of fields whose edits reach a job that runs on a worker cluster.
-	Forwarded []v1alpha1.Path `json:"forwarded"`
+	Forwarded []jsondoc.Pointer `json:"forwarded"`
 	// Growing has the paths of status counters that the API server does not let go down.
-	Growing []v1alpha1.Path `json:"growing"`
+	Growing []jsondoc.Pointer `json:"growing"`
 	// SaysSuspended is whether a job needs the condition Suspended before its template can be changed.
 	SaysSuspended bool `json:"saysSuspended"`
 	// CountsSucceededPods is whether remaining goes down with each single pod that succeeds.
@@ -38,8 +51,182 @@ type Extras struct {
 	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`
 	ShrinkFields       []struct {
-		Path v1alpha1.Path `json:"path"`
+		Path jsondoc.Pointer `json:"path"`
 		// IfAnnotation, when set, names an annotation that must be true for the field to be written.
 		IfAnnotation string `json:"ifAnnotation"`
 	} `json:"shrinkFields"`
+}
+
+// Compile checks a JobKind. The error names every field that is wrong.
+func Compile(jobKind *v1alpha1.JobKind) (*Kind, error) {
+	return Descriptor{JobKind: *jobKind}.Compile(Templates{})
+}
+
+// Compile checks the descriptor, and returns a Kind that finds and changes its pods through hook.
+func (d Descriptor) Compile(hook Hook) (*Kind, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	itemEnv, err := env.Extend(cel.Variable("item", cel.DynType))
+	if err != nil {
+		return nil, err
+	}
+	// The API server fixes the shape of a batch Job, and its reads pass over each list once.
+	c, spec := &compiler{env: env, builtin: d.Builtin.Framework != "", unmetered: d.Builtin.Framework == "batch/job"}, d.Spec
+	gvk := schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Kind}
+	k := &Kind{
+		hook: hook, Extras: d.Builtin, ownController: spec.OwnController,
+		GVK:     gvk,
+		GVR:     gvk.GroupVersion().WithResource(schema.ParseGroupResource(d.Name).Resource),
+		Suspend: c.pointer("suspend", spec.Suspend, "status"),
+		off:     true, on: false,
+
+		succeeded:     c.expression("succeeded", spec.Succeeded, cel.BoolType),
+		failed:        c.expression("failed", spec.Failed, cel.BoolType),
+		message:       c.expression("message", spec.Message, cel.StringType),
+		active:        c.expression("active", spec.Active, cel.BoolType),
+		podsReady:     c.expression("podsReady", spec.PodsReady, cel.BoolType),
+		priorityClass: c.expression("priorityClass", spec.PriorityClass, cel.StringType),
+		skip:          c.expression("skip", spec.Skip, cel.BoolType),
+		hold:          c.expression("hold", spec.Hold, cel.BoolType),
+	}
+	if slices.ContainsFunc(k.Suspend, jsondoc.IsIndex) {
+		c.fail("suspend", "%q has a list index, but the switch must be one field for the whole job, outside any list", spec.Suspend)
+	}
+	if values := spec.SuspendValues; values != nil {
+		k.off, k.on = values.Suspended, values.Running
+		if values.Cancelled != "" {
+			k.cancel = values.Cancelled
+		}
+	}
+	for i, r := range spec.Refuse {
+		k.refusals = append(k.refusals, refusal{c.expression(fmt.Sprintf("refuse[%d].when", i), r.When, cel.BoolType), r.Message})
+	}
+	for i, podSet := range spec.PodSets {
+		c.env = env
+		if podSet.Each != "" {
+			c.env = itemEnv
+		}
+		k.sources = append(k.sources, c.source(fmt.Sprintf("podSets[%d].", i), podSet))
+	}
+	k.Checked.Fields = []jsondoc.Pointer{k.Suspend}
+	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
+	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation, HoldAnnotation}
+	if k.MinCountAnnotation != "" {
+		k.Checked.Annotations = append(k.Checked.Annotations, k.MinCountAnnotation)
+	}
+	for _, field := range k.ShrinkFields {
+		k.Checked.Fields = append(k.Checked.Fields, field.Path)
+		if field.IfAnnotation != "" {
+			k.Checked.Annotations = append(k.Checked.Annotations, field.IfAnnotation)
+		}
+	}
+	for _, path := range spec.NotCopied {
+		k.notCopied = append(k.notCopied, c.specField("notCopied", path))
+	}
+	if spec.ManagedBy != "" {
+		k.ManagedByPath = c.specField("managedBy", spec.ManagedBy)
+	}
+	if len(c.specErrors) > 0 {
+		return nil, fmt.Errorf("job kind %s: %w", d.Name, errors.Join(c.specErrors...))
+	}
+	return k, nil
+}
+
+type compiler struct {
+	env *cel.Env
+	// unmetered spares the counting of costs, which takes longer than a read itself.
+	unmetered bool
+	// builtin puts off making a program until it is used, which most never are.
+	builtin bool
+	specErrors
+}
+
+// specErrors collects what is wrong with the fields of a JobKind.
+type specErrors []error
+
+func (e *specErrors) fail(field, format string, args ...any) {
+	*e = append(*e, fmt.Errorf("spec.%s: %w", field, fmt.Errorf(format, args...)))
+}
+
+func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
+	s := source{
+		name:       podSet.Name,
+		when:       c.expression(prefix+"when", podSet.When, cel.BoolType),
+		requests:   c.expression(prefix+"requests", podSet.Requests, nil),
+		count:      c.expression(prefix+"count", podSet.Count, cel.IntType),
+		remaining:  c.expression(prefix+"remaining", podSet.Remaining, cel.IntType),
+		firstIndex: c.expression(prefix+"firstIndex", podSet.FirstIndex, cel.IntType),
+		due:        c.expression(prefix+"due", podSet.Due, cel.BoolType),
+		indexLabel: podSet.IndexLabel,
+	}
+	outside := []string{"metadata", "status"}
+	if podSet.Each != "" {
+		s.each, outside = c.pointer(prefix+"each", podSet.Each, outside...), nil
+	}
+	if podSet.NameFrom != "" {
+		s.nameFrom = c.pointer(prefix+"nameFrom", podSet.NameFrom)
+	}
+	if podSet.Requests != "" {
+		s.path = c.pointer(prefix+"placement", podSet.Placement, outside...)
+	} else {
+		s.path, s.unchecked = c.pointer(prefix+"template", podSet.Template, outside...), !c.builtin
+	}
+	if groups := podSet.SubGroups; groups != nil {
+		s.subIndexLabel, s.subCount = groups.IndexLabel, c.expression(prefix+"subGroups.count", groups.Count, cel.IntType)
+	}
+	return s
+}
+
+// pointer parses a path, which must be outside some top-level fields.
+func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) jsondoc.Pointer {
+	keys := jsondoc.ParsePointer(string(path))
+	if !strings.HasPrefix(string(path), "/") || slices.Contains(keys, "") {
+		c.fail(field, "%q is not a JSON pointer such as /spec/suspend", path)
+	} else if slices.Contains(outside, keys[0]) {
+		c.fail(field, "%q must not be inside /%s", path, keys[0])
+	}
+	return keys
+}
+
+// specField parses a path that must name one field inside the spec.
+func (c *compiler) specField(field string, path v1alpha1.Path) jsondoc.Pointer {
+	keys := c.pointer(field, path)
+	if keys[0] != "spec" || len(keys) == 1 || slices.ContainsFunc(keys, jsondoc.IsIndex) {
+		c.fail(field, "%q must be a field inside /spec, outside any list", path)
+	}
+	return keys
+}
+
+// expression compiles a read. With a nil type, the result is checked only when there is one.
+func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.Type) expression {
+	e := expression{field: field, text: strings.Join(strings.Fields(string(text)), " ")}
+	if text == "" {
+		return e
+	}
+	ast, issues := c.env.Compile(string(text))
+	var err error
+	if found := issues.Errors(); len(found) > 0 {
+		// CEL's own text draws a caret under the place, which takes three lines.
+		err = fmt.Errorf("%s, at column %d of %.200s", strings.TrimSuffix(found[0].Message, " (in container '')"), found[0].Location.Column()+1, e.text)
+	}
+	if err == nil && want != nil && !ast.OutputType().IsAssignableType(want) {
+		err = fmt.Errorf("has type %s, want %s", ast.OutputType(), want)
+	}
+	if err == nil {
+		opts := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+		if !c.unmetered {
+			opts = append(opts, cel.CostLimit(costLimit))
+		}
+		env := c.env
+		e.program = sync.OnceValues(func() (cel.Program, error) { return env.Program(ast, opts...) })
+		if !c.builtin {
+			_, err = e.program()
+		}
+	}
+	if err != nil {
+		c.fail(field, "%w", err)
+	}
+	return e
 }

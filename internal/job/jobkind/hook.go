@@ -4,6 +4,10 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
@@ -19,8 +23,6 @@ type Hook interface {
 	Undo(body object, p PodSet, record Record)
 	// Started returns the part of body that inject changes, in the form of a pod template.
 	Started(body object, p PodSet) object
-	// Additions returns the injection that has left body as it is, with that record.
-	Additions(body object, p PodSet, record Record) Injection
 }
 
 // Templates is the hook of a kind that its descriptor says all about.
@@ -76,7 +78,8 @@ func (d Templates) Inject(body object, p PodSet, add Injection) (Record, error) 
 	for i, key := range p.Path {
 		parent := jsondoc.At[object](body, p.Path[:i]...)
 		if value, present := parent[key]; parent != nil && value == nil {
-			if parent[key] = (object{}); present {
+			parent[key] = object{}
+			if present {
 				made.Null = append(made.Null, p.Path[:i+1].String())
 			} else {
 				made.Absent = append(made.Absent, p.Path[:i+1].String())
@@ -112,14 +115,38 @@ func (Templates) Started(body object, p PodSet) object {
 	return jsondoc.At[object](body, p.Path...)
 }
 
-func (d Templates) Additions(body object, p PodSet, record Record) Injection {
-	return record.Additions(d.Started(body, p))
-}
-
 // undescribed is the hook of a kind whose JobKind is invalid, so that its jobs can only be held.
 type undescribed struct{ Templates }
 
 func (undescribed) PodSets(r *Reader, k *Kind, _ object) []PodSet {
 	r.Fail("the JobKind %s is invalid, and its status says why", k.Name())
 	return nil
+}
+
+// RuntimeHook is the Hook of a kind whose pod sets are in another object, its runtime. Its PodSets returns only those
+// that an earlier start names, and its Undo takes back the whole start whatever pod set it is given.
+type RuntimeHook interface {
+	Hook
+	// Complete and CompleteFrom implement the methods of Job that have these names.
+	Complete(j *Job, get RuntimeGetter) (*Job, error)
+	CompleteFrom(j *Job, wl *kueue.Workload, get RuntimeGetter) *Job
+}
+
+// RuntimeGetter reads a runtime. It returns nil for one that does not exist.
+type RuntimeGetter = func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
+
+// NeedsRuntime reports whether the job's pod sets are in another object, so that only Complete or CompleteFrom finds them.
+func (j *Job) NeedsRuntime() bool {
+	_, needs := j.Kind.hook.(RuntimeHook)
+	return needs
+}
+
+// Complete returns a copy of a job that NeedsRuntime, with the pod sets that follow from its runtime.
+func (j *Job) Complete(get RuntimeGetter) (*Job, error) {
+	return j.Kind.hook.(RuntimeHook).Complete(j, get)
+}
+
+// CompleteFrom is Complete for a running job, which has the pod sets of wl whatever its runtime says now.
+func (j *Job) CompleteFrom(wl *kueue.Workload, get RuntimeGetter) *Job {
+	return j.Kind.hook.(RuntimeHook).CompleteFrom(j, wl, get)
 }

@@ -2,13 +2,11 @@ package jobkind
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -88,21 +86,27 @@ func Inject(template object, add Injection) (record Record, err error) {
 	if record.NodeSelector, err = record.addKeys(template, "spec", "nodeSelector", add.NodeSelector); err != nil {
 		return record, err
 	}
-	if err = record.addTolerations(template, add.Tolerations); err == nil && add.Placed {
+	err = record.addTolerations(template, add.Tolerations)
+	if err == nil && add.Placed {
 		err = record.AddGate(template)
 	}
 	return record, err
+}
+
+// openField is Open for a field in the metadata or the spec of a template, which may be missing too.
+func openField[T object | []any](record *Record, template object, section, field string, empty T) (T, error) {
+	parent, err := Open(record, template, section, object{})
+	if err != nil {
+		return empty, err
+	}
+	return Open(record, parent, field, empty)
 }
 
 func (record *Record) addKeys(template object, section, field string, add map[string]string) (added []string, err error) {
 	if len(add) == 0 {
 		return nil, nil
 	}
-	parent, err := Open(record, template, section, object{})
-	if err != nil {
-		return nil, err
-	}
-	existing, err := Open(record, parent, field, object{})
+	existing, err := openField(record, template, section, field, object{})
 	if err != nil {
 		return nil, err
 	}
@@ -120,26 +124,28 @@ func (record *Record) addTolerations(template object, add []corev1.Toleration) e
 	if len(add) == 0 {
 		return nil
 	}
-	spec, err := Open(record, template, "spec", object{})
+	list, err := openField(record, template, "spec", "tolerations", []any{})
 	if err != nil {
 		return err
 	}
-	list, err := Open(record, spec, "tolerations", []any{})
-	if err != nil {
-		return err
+	record.Tolerations = missingTolerations(list, add)
+	for _, toleration := range record.Tolerations {
+		list = append(list, jsondoc.Decode(jsondoc.Encode(toleration)))
 	}
+	jsondoc.Put(template, list, "spec", "tolerations")
+	return nil
+}
+
+// missingTolerations returns those of wanted that a decoded list lacks, each once.
+func missingTolerations(list []any, wanted []corev1.Toleration) (missing []corev1.Toleration) {
 	has := toleratedIn(list)
-	for _, toleration := range add {
+	for _, toleration := range wanted {
 		if !has.Has(toleratedBy(toleration)) {
 			has.Insert(toleratedBy(toleration))
-			var item object
-			encoded, _ := json.Marshal(toleration) // Strings and a number always encode.
-			_ = kjson.Unmarshal(encoded, &item)
-			list, record.Tolerations = append(list, item), append(record.Tolerations, toleration)
+			missing = append(missing, toleration)
 		}
 	}
-	spec["tolerations"] = list
-	return nil
+	return missing
 }
 
 // tolerated is the taints that a toleration is for, however its operator is spelt.
@@ -177,19 +183,22 @@ func (record Record) Additions(template object) Injection {
 	has := toleratedIn(jsondoc.At[[]any](template, "spec", "tolerations"))
 	return Injection{
 		Labels: values("metadata", "labels", record.Labels), Annotations: values("metadata", "annotations", record.Annotations),
-		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && hasTopologyGate(template),
+		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && HasGate(template, TopologyGate),
 		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(toleratedBy(t)) }),
 	}
 }
 
 // Undo takes out of template what inject added, and keeps whatever else has changed since.
 func (record Record) Undo(template object) {
-	metadata := jsondoc.At[object](template, "metadata")
-	spec := jsondoc.At[object](template, "spec")
+	metadata, spec := jsondoc.At[object](template, "metadata"), jsondoc.At[object](template, "spec")
 	record.removeKeys(metadata, "labels", record.Labels)
 	record.removeKeys(metadata, "annotations", record.Annotations)
 	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
-	record.removeGate(spec)
+	if gates, ok := spec["schedulingGates"].([]any); ok && record.Gated {
+		gates = jsondoc.DeleteWhere(gates, "name", TopologyGate)
+		spec["schedulingGates"] = gates
+		record.CloseEmpty(spec, "schedulingGates", len(gates))
+	}
 	if list, ok := spec["tolerations"].([]any); ok {
 		added := map[tolerated]int{}
 		for _, toleration := range record.Tolerations {
@@ -215,14 +224,29 @@ func (record Record) removeKeys(parent object, field string, keys []string) {
 	record.CloseEmpty(parent, field, len(existing))
 }
 
-// AllOf returns the injection that makes template out of nothing.
-func AllOf(template object) Injection { return addedSince(template, nil, nil).Additions(template) }
-
 // Into adds the injection to a decoded pod, for good. It fails if the pod has another value for a key.
 func (add Injection) Into(pod map[string]any) error {
-	if add.Placed && !hasTopologyGate(pod) {
+	if add.Placed && !HasGate(pod, TopologyGate) {
 		return fmt.Errorf("it is to be placed in a topology, but lacks the scheduling gate %s", TopologyGate)
 	}
 	_, err := Inject(pod, add.forPods(pod))
+	return err
+}
+
+// HasGate reports whether a decoded pod or pod template has a scheduling gate.
+func HasGate(template object, name string) bool {
+	return jsondoc.Find(jsondoc.At[[]any](template, "spec", "schedulingGates"), "name", name) != nil
+}
+
+// AddGate gives template the TopologyGate, unless it has it already.
+func (record *Record) AddGate(template object) error {
+	if HasGate(template, TopologyGate) {
+		return nil
+	}
+	gates, err := openField(record, template, "spec", "schedulingGates", []any{})
+	if err == nil {
+		record.Gated = true
+		jsondoc.Put(template, append(gates, object{"name": TopologyGate}), "spec", "schedulingGates")
+	}
 	return err
 }

@@ -91,7 +91,8 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 		job.readState(r, doc.Object)
 		job.readPods(r, doc.Object)
 	}
-	if job.Unreadable = r.Err; !job.NeedsRuntime() {
+	job.Unreadable = r.Err
+	if !job.NeedsRuntime() {
 		job.checked = new(checked)
 	}
 	return job
@@ -106,7 +107,7 @@ func (j *Job) readState(r *Reader, doc object) {
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
 	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false) || j.Annotations[HoldAnnotation] == "true"
 	j.priorityClass = evaluate(r, k.priorityClass, "")
-	for _, path := range k.clearOnStop {
+	for _, path := range k.ClearOnStop {
 		if path.Get(doc) != nil {
 			j.uncleared = append(j.uncleared, path)
 		}
@@ -116,11 +117,11 @@ func (j *Job) readState(r *Reader, doc object) {
 			r.Fail("the annotation %s is damaged: %w", InjectedAnnotation, err)
 		}
 	}
-	if _, shrinks := j.Annotations[k.minCountAnnotation]; shrinks {
+	if _, shrinks := j.Annotations[k.MinCountAnnotation]; shrinks {
 		j.sizes = map[string]int64{}
-		for _, field := range k.shrinkFields {
-			if size, ok := field.path.Get(doc).(int64); ok {
-				j.sizes[field.path.String()] = size
+		for _, field := range k.ShrinkFields {
+			if size, ok := field.Path.Get(doc).(int64); ok {
+				j.sizes[field.Path.String()] = size
 			}
 		}
 	}
@@ -133,7 +134,8 @@ func (j *Job) readState(r *Reader, doc object) {
 
 func (j *Job) readPods(state *Reader, doc object) {
 	body := maps.Clone(doc)
-	if delete(body, "metadata"); !j.NeedsRuntime() {
+	delete(body, "metadata")
+	if !j.NeedsRuntime() {
 		delete(body, "status")
 	}
 	j.body = jsondoc.Encode(body)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -53,17 +54,11 @@ func (add Injection) beyond(template object) added {
 		Labels:       missing(slices.Sorted(maps.Keys(add.Labels)), startLabels(), "metadata", "labels"),
 		Annotations:  missing(slices.Sorted(maps.Keys(add.Annotations)), []string{workload.NameAnnotation}, "metadata", "annotations"),
 		NodeSelector: map[string]string{},
+		Tolerations:  missingTolerations(jsondoc.At[[]any](template, "spec", "tolerations"), add.Tolerations),
 		Levels:       missing(slices.Clone(add.Levels), nil, "spec", "nodeSelector"),
 	}
 	for _, key := range missing(slices.Collect(maps.Keys(add.NodeSelector)), nil, "spec", "nodeSelector") {
 		note.NodeSelector[key] = add.NodeSelector[key]
-	}
-	has := toleratedIn(jsondoc.At[[]any](template, "spec", "tolerations"))
-	for _, toleration := range add.Tolerations {
-		if !has.Has(toleratedBy(toleration)) {
-			has.Insert(toleratedBy(toleration))
-			note.Tolerations = append(note.Tolerations, toleration)
-		}
 	}
 	return note
 }
@@ -104,7 +99,7 @@ func leftovers(template object) (record Record, found bool) {
 		// Whatever a start may have had to make goes too, if nothing else is in it.
 		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", "submitterPodTemplate"},
 	}
-	if !isNoted && hasTopologyGate(template) {
+	if !isNoted && HasGate(template, TopologyGate) {
 		record.Annotations = append(record.Annotations, unconstrainedAnnotation)
 	}
 	return record.exceptEdited(template, note.NodeSelector), true
@@ -140,12 +135,7 @@ func StripPod(pod map[string]any) {
 // that an apply replaces whole. Kubernetes would refuse the edit otherwise.
 func RestorePod(pod, stored map[string]any) error {
 	note, _ := addedTo(stored)
-	selector := map[string]string{}
-	for _, key := range slices.AppendSeq(note.Levels, maps.Keys(note.NodeSelector)) {
-		if value, set := jsondoc.Lookup[string](stored, "spec", "nodeSelector", key); set {
-			selector[key] = value
-		}
-	}
+	selector := Record{NodeSelector: slices.AppendSeq(note.Levels, maps.Keys(note.NodeSelector))}.Additions(stored).NodeSelector
 	_, err := Inject(pod, Injection{NodeSelector: selector, Tolerations: note.Tolerations})
 	return err
 }
@@ -167,4 +157,44 @@ func StartedUnder(value any) string {
 		}
 	}
 	return ""
+}
+
+// NextStrip returns the next write that takes an earlier start out of a kept child, unless next, the injections of the
+// coming start by pod set, would add the same again. While the child still runs it is stale, but there is no write.
+// If the child does not say what was added, as after Kueue's start, all goes that one of flavors would add: the merge
+// brings back whatever of that is the job's own.
+func (j *Job) NextStrip(next map[string]Injection, flavors []Injection) (part write.Part, ops []write.Op, stale bool) {
+	body := j.Body()
+	template := j.Kind.hook.Started(body, j.PodSets[0])
+	record, found := leftovers(template)
+	if !found {
+		return write.Spec, nil, false
+	}
+	if _, isNoted := addedTo(template); !isNoted {
+		for _, flavor := range flavors {
+			matching := Record{NodeSelector: slices.Collect(maps.Keys(flavor.NodeSelector))}.exceptEdited(template, flavor.NodeSelector)
+			record.NodeSelector, record.Tolerations = append(record.NodeSelector, matching.NodeSelector...), append(record.Tolerations, flavor.Tolerations...)
+		}
+	}
+	add := next[jsondoc.At[string](template, "metadata", "labels", workload.PodSetLabel)]
+	earlier := record.Additions(template)
+	record.Undo(template)
+	switch {
+	case add.forPods(template).includes(earlier):
+		return write.Spec, nil, false
+	case !j.Suspended || j.Active:
+		return write.Spec, nil, true
+	case len(j.uncleared) > 0:
+		return write.Status, j.clearStatus(), true
+	default:
+		return write.Spec, jsondoc.Diff(j.Body(), body), true
+	}
+}
+
+// includes reports whether the injection adds all that other does.
+func (add Injection) includes(other Injection) bool {
+	template := object{}
+	_, _ = Inject(template, add) // Nothing conflicts with an empty object.
+	more, err := Inject(template, other)
+	return err == nil && len(more.Labels)+len(more.Annotations)+len(more.NodeSelector)+len(more.Tolerations) == 0 && !more.Gated
 }

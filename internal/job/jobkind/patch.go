@@ -1,7 +1,6 @@
 package jobkind
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,7 +17,7 @@ func (j *Job) SetSuspended(suspended bool) []write.Op {
 		position = j.Kind.off
 	}
 	ops := []write.Op{j.Kind.Suspend.AddOp(j.suspendParents, position)}
-	if second := j.Kind.secondSwitch; second != nil {
+	if second := j.Kind.SecondSwitch; second != nil {
 		ops = append(ops, write.Op{Op: "add", Path: second.String(), Value: position})
 	}
 	return ops
@@ -26,7 +25,7 @@ func (j *Job) SetSuspended(suspended bool) []write.Op {
 
 // SuspendOnCreate returns the operations that keep a new job from running.
 func (j *Job) SuspendOnCreate() []write.Op {
-	if j.Suspended && j.Kind.secondSwitch == nil {
+	if j.Suspended && j.Kind.SecondSwitch == nil {
 		return nil
 	}
 	return j.SetSuspended(true)
@@ -79,18 +78,17 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 // shrinkPaths returns the fields that follow the admitted count.
 func (j *Job) shrinkPaths() []string {
 	var paths []string
-	for _, field := range j.Kind.shrinkFields {
-		asked, _ := strconv.ParseBool(j.Annotations[field.ifAnnotation])
-		if _, present := j.sizes[field.path.String()]; present && (asked || field.ifAnnotation == "") {
-			paths = append(paths, field.path.String())
+	for _, field := range j.Kind.ShrinkFields {
+		asked, _ := strconv.ParseBool(j.Annotations[field.IfAnnotation])
+		if _, present := j.sizes[field.Path.String()]; present && (asked || field.IfAnnotation == "") {
+			paths = append(paths, field.Path.String())
 		}
 	}
 	return paths
 }
 
 func (j *Job) setRecords(records map[string]Record) write.Op {
-	encoded, _ := json.Marshal(records) // Strings and numbers always encode.
-	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(encoded))
+	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(jsondoc.Encode(records)))
 }
 
 // NextStop returns the next write on the way to Stopped: suspend, clear the status, restore. There is
@@ -138,7 +136,8 @@ func (j *Job) undone(body object) object {
 }
 
 func (j *Job) recordOf(body object, podSet PodSet) (record Record, started bool) {
-	if record, started = j.injected[podSet.Name]; !started && j.injected != nil {
+	record, started = j.injected[podSet.Name]
+	if !started && j.injected != nil {
 		record, started = j.injected[j.startedAs(body, podSet)]
 	}
 	return record, started
@@ -152,9 +151,9 @@ func (j *Job) startedAs(body object, podSet PodSet) string {
 func (j *Job) restore() []write.Op {
 	ops := jsondoc.Diff(j.Body(), j.original())
 	for _, podSet := range j.PodSets {
-		for _, field := range j.Kind.shrinkFields {
-			if size, lowered := j.injected[podSet.Name].Sizes[field.path.String()]; lowered {
-				ops = append(ops, write.Op{Op: "add", Path: field.path.String(), Value: size})
+		for _, field := range j.Kind.ShrinkFields {
+			if size, lowered := j.injected[podSet.Name].Sizes[field.Path.String()]; lowered {
+				ops = append(ops, write.Op{Op: "add", Path: field.Path.String(), Value: size})
 			}
 		}
 	}

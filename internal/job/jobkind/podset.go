@@ -50,12 +50,14 @@ func (r *Reader) podSetsOf(s source, job object) []PodSet {
 	var podSets []PodSet
 	for _, key := range r.Keys(s.each, job) {
 		r.item = s.each.Child(key)
-		if r.variables["item"] = r.item.Get(job); !evaluate(r, s.when, true) {
+		r.variables["item"] = r.item.Get(job)
+		if !evaluate(r, s.when, true) {
 			continue
 		}
 		name := key
 		if s.nameFrom != nil {
-			if name = jsondoc.At[string](r.variables["item"], s.nameFrom...); name == "" {
+			name = jsondoc.At[string](r.variables["item"], s.nameFrom...)
+			if name == "" {
 				r.Fail("%s is not a name", r.item.Child(s.nameFrom...).Field())
 			}
 		}

@@ -111,7 +111,11 @@ func (v *version) startsOf(sent *version) []*podSetStart {
 			continue
 		}
 		if record, started := v.recordOf(v.doc, v.PodSets[was]); started {
-			starts[i] = &podSetStart{record, v.Kind.hook.Additions(v.doc, v.PodSets[was], record)}
+			template, written := v.Kind.hook.Started(v.doc, v.PodSets[was]), record
+			if v.Kind.StartsApart {
+				written = addedSince(template, nil, nil)
+			}
+			starts[i] = &podSetStart{record, written.Additions(template)}
 		}
 	}
 	return starts
@@ -126,9 +130,9 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 		if record, started := v.recordOf(v.doc, podSet); started && copied {
 			note, _ := addedTo(template)
 			hook.Undo(result, podSet, record.exceptEdited(template, note.NodeSelector))
-			for _, field := range v.Kind.shrinkFields {
-				if size, lowered := record.Sizes[field.path.String()]; lowered {
-					jsondoc.Put(result, size, field.path...)
+			for _, field := range v.Kind.ShrinkFields {
+				if size, lowered := record.Sizes[field.Path.String()]; lowered {
+					jsondoc.Put(result, size, field.Path...)
 				}
 			}
 		}
@@ -182,9 +186,9 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 		if _, err := hook.Inject(result, podSet, starts[i].add); err != nil {
 			return fmt.Errorf("in %s, %w", podSet.Path.Field(), err)
 		}
-		for _, field := range v.Kind.shrinkFields {
-			if size, lowered := starts[i].record.Sizes[field.path.String()]; lowered && field.path.Get(result) == size {
-				jsondoc.Put(result, field.path.Get(old.doc), field.path...)
+		for _, field := range v.Kind.ShrinkFields {
+			if size, lowered := starts[i].record.Sizes[field.Path.String()]; lowered && field.Path.Get(result) == size {
+				jsondoc.Put(result, field.Path.Get(old.doc), field.Path...)
 			}
 		}
 	}
@@ -236,8 +240,8 @@ func (v *version) restoreSwitches(result object) {
 		return
 	}
 	jsondoc.Put(result, cmp.Or(k.Suspend.Get(result), k.on), k.Suspend...)
-	if k.secondSwitch != nil && k.secondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.on {
-		jsondoc.Put(result, k.secondSwitch.Get(v.doc), k.secondSwitch...)
+	if k.SecondSwitch != nil && k.SecondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.on {
+		jsondoc.Put(result, k.SecondSwitch.Get(v.doc), k.SecondSwitch...)
 	}
 }
 
@@ -257,8 +261,8 @@ func (k *Kind) StartFields() []jsondoc.Pointer {
 		}
 		fields = append(fields, path)
 	}
-	for _, field := range k.shrinkFields {
-		fields = append(fields, field.path)
+	for _, field := range k.ShrinkFields {
+		fields = append(fields, field.Path)
 	}
 	return fields
 }

@@ -9,36 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
-
-// addRemote compiles what it takes to run a job of the kind in another cluster.
-func (k *Kind) addRemote(c *compiler, d Descriptor) {
-	pointers := func(field string, paths ...v1alpha1.Path) (all []jsondoc.Pointer) {
-		for _, text := range paths {
-			pointer := c.pointer(field, text)
-			if pointer[0] != "spec" || len(pointer) == 1 || slices.ContainsFunc(pointer, jsondoc.IsIndex) {
-				c.fail(field, "%q must be a field inside /spec, outside any list", text)
-			}
-			all = append(all, pointer)
-		}
-		return all
-	}
-	k.ownController, k.saysSuspended = d.Spec.OwnController, d.Builtin.SaysSuspended
-	k.notCopied, k.Forwarded = pointers("notCopied", d.Spec.NotCopied...), pointers("forwarded", d.Builtin.Forwarded...)
-	if d.Spec.ManagedBy != "" {
-		k.ManagedByPath = pointers("managedBy", d.Spec.ManagedBy)[0]
-	}
-	for _, text := range d.Builtin.Growing {
-		k.growing = append(k.growing, c.pointer("growing", text))
-	}
-}
-
-// ManagedByField returns the field that hands a job to MultiKueue, or "" if the kind needs none.
-func (k *Kind) ManagedByField() string { return k.ManagedByPath.Field() }
 
 // ManagedBy returns the controller that a job names.
 func (k *Kind) ManagedBy(doc object) string { return jsondoc.At[string](doc, k.ManagedByPath...) }
@@ -117,12 +91,12 @@ func (k *Kind) MirrorStatus(job, copied *unstructured.Unstructured, now time.Tim
 
 // suspended adds to a status the condition without which Kubernetes 1.36 refuses edits of a Job's template.
 func (k *Kind) suspended(job *unstructured.Unstructured, status object, now time.Time) object {
-	if !k.saysSuspended {
+	if !k.SaysSuspended {
 		return status
 	}
 	conditions := slices.Clone(jsondoc.At[[]any](job.Object, "status", "conditions"))
-	if i := jsondoc.IndexWhere(conditions, "type", "Suspended"); i < 0 || jsondoc.At[string](conditions[i], "status") != "True" {
-		conditions = append(slices.DeleteFunc(conditions, func(c any) bool { return jsondoc.At[string](c, "type") == "Suspended" }), object{
+	if jsondoc.Find(conditions, "type", "Suspended")["status"] != "True" {
+		conditions = append(jsondoc.DeleteWhere(conditions, "type", "Suspended"), object{
 			"type": "Suspended", "status": "True", "reason": "MultiKueueAdapter", "message": "The job waits for a worker cluster",
 			"lastTransitionTime": now.UTC().Format(time.RFC3339),
 		})
@@ -132,12 +106,12 @@ func (k *Kind) suspended(job *unstructured.Unstructured, status object, now time
 
 // keepHistory leaves in a status what the API server would not let a second run of the job take back.
 func (k *Kind) keepHistory(job *unstructured.Unstructured, status object) object {
-	for _, field := range k.growing {
+	for _, field := range k.Growing {
 		if count := jsondoc.At[int64](job.Object, field...); count > jsondoc.At[int64](status, field[1]) {
 			status = with(status, field[1], count)
 		}
 	}
-	for _, field := range k.clearOnStop {
+	for _, field := range k.ClearOnStop {
 		if value := field.Get(job.Object); value != nil && k.Suspend.Get(job.Object) != k.off {
 			status = with(status, field[1], value)
 		}

@@ -1,24 +1,19 @@
 package jobkind
 
 import (
+	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"strconv"
-	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
-
-// mostGates is how many admission gates a job may have.
-const mostGates = 64
 
 // Request returns what the job asks of a queue, as it would without what a start added: a Workload's
 // spec, but for the priority. The job must be readable.
@@ -35,14 +30,14 @@ func (j *Job) Request() kueue.WorkloadSpec {
 // requestOf returns what one pod set asks for, as far as that can be told.
 func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, misshapen error) {
 	template, misshapen := j.Kind.hook.Template(body, p)
-	for _, key := range j.Kind.ownLabels {
+	for _, key := range j.Kind.OwnLabels {
 		delete(jsondoc.At[object](template, "metadata", "labels"), key)
 	}
 	request = kueue.PodSet{
 		Name:            p.Name,
 		Template:        runtime.RawExtension{Raw: jsondoc.Encode(template)},
 		Count:           j.fullCount(p),
-		MinCount:        positive(j.Annotations[j.Kind.minCountAnnotation]),
+		MinCount:        positive(j.Annotations[j.Kind.MinCountAnnotation]),
 		TopologyRequest: p.Ranking.DeepCopy(),
 	}
 	if err := SetTopologyRequest(&request, jsondoc.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
@@ -67,163 +62,24 @@ func positive(text string) *int32 {
 	return new(int32(number))
 }
 
-// Check says why the job cannot be queued as it is written, or returns nil.
-func (j *Job) Check() error {
-	if j.Unreadable != nil {
-		return j.Unreadable
-	}
-	refusal, misshapen := j.check()
-	return errors.Join(refusal, misshapen)
-}
-
-// Refusal is the part of Check for which a job is not even stored: a malformed key of ours, or a wish that we
-// cannot honour. A job that merely cannot be read is kept waiting instead.
-func (j *Job) Refusal() error {
-	if j.Started() && j.injected == nil && j.Unreadable != nil {
-		return j.Unreadable // Its record of a start is damaged.
-	}
-	refusal, _ := j.check()
-	return refusal
-}
-
-// checked keeps what check found, since that decodes the whole job and each sync asks.
-type checked struct {
-	once               sync.Once
-	refusal, misshapen error
-}
-
-func (j *Job) check() (refusal, misshapen error) {
-	c := cmp.Or(j.checked, new(checked))
-	c.once.Do(func() { c.refusal, c.misshapen = j.findProblems() })
-	return c.refusal, c.misshapen
-}
-
-func (j *Job) findProblems() (refusal, misshapen error) {
-	refusal = CheckMetadata(j.Labels, j.Annotations)
-	body := jsondoc.WithoutNulls(j.original())
-	var requests []kueue.PodSet
-	for _, podSet := range j.PodSets {
-		request, refused, err := j.requestOf(body, podSet)
-		if err == nil {
-			err = CheckTemplate(podSet.Path.Field(), request.Template.Raw)
-		}
-		requests = append(requests, request)
-		refusal, misshapen = errors.Join(refusal, j.checkShrink(podSet), refused), errors.Join(misshapen, err)
-	}
-	if refusal == nil {
-		refusal = CheckTopologyRequests(requests)
-	}
-	if j.refusal != "" {
-		refusal = errors.Join(refusal, errors.New(j.refusal))
-	}
-	return refusal, misshapen
-}
-
 // TimeLimit returns the seconds that a job with these labels may run, or nil.
 func TimeLimit(labels map[string]string) *int32 { return positive(labels[workload.MaxExecTimeLabel]) }
 
-// CheckMetadata checks the labels and annotations that mean the same on every kind of job.
-func CheckMetadata(labels, annotations map[string]string) error {
-	problems := []error{
-		checkName("the label "+workload.QueueLabel, labels[workload.QueueLabel]),
-		checkName("the label "+workload.PriorityClassLabel, labels[workload.PriorityClassLabel]),
-		checkName(PrebuiltKey, cmp.Or(annotations[PrebuiltKey], labels[PrebuiltKey])),
-		CheckAnnotations(annotations),
+// PodSpec returns the part of a pod template that admission reads. The error names a field that is wrong.
+func PodSpec(template []byte) (*corev1.PodSpec, error) {
+	pod, err := workload.ReadPod(template)
+	if err != nil {
+		return nil, err
 	}
-	if text, set := labels[workload.MaxExecTimeLabel]; set && positive(text) == nil {
-		problems = append(problems, fmt.Errorf("the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text))
-	}
-	return errors.Join(problems...)
+	return pod.Spec()
 }
 
-func checkName(what, name string) error {
-	if name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("%s is %q, but must be an object's name: lower-case letters, digits, '-' and '.'", what, name)
+// SameToAdmission reports whether pods of two templates cost the same and may run in the same places.
+func SameToAdmission(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
 	}
-	return nil
-}
-
-func (j *Job) checkShrink(podSet PodSet) error {
-	key := j.Kind.minCountAnnotation
-	if text, set := j.Annotations[key]; set {
-		if least, count := positive(text), j.fullCount(podSet); least == nil || *least >= count {
-			return fmt.Errorf("the annotation %s is %q, but must be a whole number above 0 and below the job's %d pods", key, text, count)
-		}
-	}
-	for _, field := range j.Kind.shrinkFields {
-		if text, set := j.Annotations[field.ifAnnotation]; set {
-			if _, err := strconv.ParseBool(text); err != nil {
-				return fmt.Errorf("the annotation %s is %q, but must be true or false", field.ifAnnotation, text)
-			}
-		}
-	}
-	return nil
-}
-
-// CheckTemplate says why the pod template in a field cannot be queued, or returns nil.
-func CheckTemplate(field string, template []byte) error {
-	if _, err := PodSpec(template); err != nil {
-		return fmt.Errorf("%s: %w", field, err)
-	}
-	return nil
-}
-
-// CheckAnnotations checks the annotations that jobs and Workloads have in common.
-func CheckAnnotations(annotations map[string]string) error {
-	if annotations[ElasticAnnotation] == "true" {
-		return fmt.Errorf("the annotation %s is set, but Sluice does not support elastic jobs", ElasticAnnotation)
-	}
-	const longestGate = 63
-	gates, seen := workload.Gates(annotations), map[string]bool{}
-	if len(gates) > mostGates {
-		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), mostGates)
-	}
-	for _, gate := range gates {
-		switch {
-		case len(gate) > longestGate || len(validation.IsDomainPrefixedPath(nil, gate)) > 0:
-			return fmt.Errorf("the annotation %s has the item %.100q, but each must be a name such as example.com/approver, of at most %d characters",
-				workload.GatesAnnotation, gate, longestGate)
-		case seen[gate]:
-			return fmt.Errorf("the annotation %s names %q twice", workload.GatesAnnotation, gate)
-		}
-		seen[gate] = true
-	}
-	return nil
-}
-
-// CheckEdit says why the job may not replace old, or returns nil.
-func (j *Job) CheckEdit(old *Job) error {
-	var problems []error
-	forbid := func(broken bool, format string, args ...any) {
-		if broken {
-			problems = append(problems, fmt.Errorf(format, args...))
-		}
-	}
-	const whileRunning = "%s cannot change while the job is running"
-	changed := func(label string) bool { return j.Labels[label] != old.Labels[label] }
-	if j.Queue() == "" && old.Started() && j.Outcome == "" {
-		forbid(changed(workload.QueueLabel), "the label %s cannot be removed from a job that holds quota", workload.QueueLabel)
-	} else {
-		forbid(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is %v, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field(), j.Kind.off)
-	}
-	class, oldClass := j.Labels[workload.PriorityClassLabel], old.Labels[workload.PriorityClassLabel]
-	forbid(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)
-	forbid(class != "" && oldClass == "" && !j.Suspended, "the label %s cannot be added while the job is running", workload.PriorityClassLabel)
-	forbid(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning, "the label "+workload.MaxExecTimeLabel)
-	forbid(j.Prebuilt() != old.Prebuilt() && !j.Suspended, whileRunning, PrebuiltKey)
-	forbid(j.Annotations[InjectedAnnotation] != old.Annotations[InjectedAnnotation], "the annotation %s is written only by Sluice", InjectedAnnotation)
-	forbid(old.Started() && old.sizes != nil && len(j.PodSets) > 0 && !maps.Equal(old.sizes, j.sizes),
-		"the size of a job with the annotation %s cannot change while it is running", j.Kind.minCountAnnotation)
-	return errors.Join(append(problems, CheckGateEdit(old.Annotations, j.Annotations))...)
-}
-
-// CheckGateEdit allows admission gates to be removed, and none to be added.
-func CheckGateEdit(old, cur map[string]string) error {
-	before := sets.New(workload.Gates(old)...)
-	for _, gate := range workload.Gates(cur) {
-		if !before.Has(gate) {
-			return fmt.Errorf("%q cannot be added to the annotation %s: gates are set at creation, and can then only be removed", gate, workload.GatesAnnotation)
-		}
-	}
-	return nil
+	specA, errA := PodSpec(a)
+	specB, errB := PodSpec(b)
+	return errA == nil && errB == nil && equality.Semantic.DeepEqual(specA, specB)
 }

@@ -19,9 +19,9 @@ import (
 // fitting compares a JobKind that compiles with its CRD's schema. The API server drops a field that is not
 // in the schema, so a misspelt one would make a switch that holds nothing, or a job that never ends.
 type fitting struct {
-	env      *cel.Env
-	problems []error
-	notes    []string
+	env *cel.Env
+	specErrors
+	notes []string
 }
 
 // checkAgainst returns an error that names every path and expression of spec that root rules out. The
@@ -52,7 +52,7 @@ func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err er
 	for i, podSet := range spec.PodSets {
 		f.podSet(fmt.Sprintf("podSets[%d].", i), root, podSet)
 	}
-	return f.notes, errors.Join(f.problems...)
+	return f.notes, errors.Join(f.specErrors...)
 }
 
 func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource) {
@@ -74,10 +74,6 @@ func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource
 		reads["subGroups.count"] = podSet.SubGroups.Count
 	}
 	f.expressions(prefix, variables, reads)
-}
-
-func (f *fitting) fail(field, format string, args ...any) {
-	f.problems = append(f.problems, fmt.Errorf("spec.%s: %s", field, fmt.Sprintf(format, args...)))
 }
 
 // path returns the outline at a path, which must be of one of the types. It is nil if that is open, unset or wrong.

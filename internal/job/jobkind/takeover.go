@@ -30,13 +30,13 @@ func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 		return nil
 	}
 	records := j.recordsSince(wl, wl.Spec.PodSets)
+	if records == nil {
+		return nil
+	}
 	for _, record := range records {
 		if !slices.Contains(record.Annotations, workload.NameAnnotation) {
 			return nil
 		}
-	}
-	if records == nil {
-		return nil
 	}
 	return []write.Op{j.setRecords(records)}
 }
@@ -57,7 +57,8 @@ func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 		theirs[i] = wl.Spec.PodSets[same]
 	}
 	adopted := *j
-	if adopted.injected = j.recordsSince(wl, theirs); adopted.injected == nil {
+	adopted.injected = j.recordsSince(wl, theirs)
+	if adopted.injected == nil {
 		return nil
 	}
 	first := adopted.injected[j.PodSets[0].Name]
@@ -86,8 +87,7 @@ func digest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 	for _, podSet := range wl.Spec.PodSets {
 		parts = append(parts, podSet.Count)
 	}
-	encoded, _ := json.Marshal(parts) // These types always encode.
-	return fmt.Sprintf("%.12x", sha256.Sum256(encoded))
+	return fmt.Sprintf("%.12x", sha256.Sum256(jsondoc.Encode(parts)))
 }
 
 // recordsSince returns what each pod set has gained over the one at its place in asked, or nil if those cannot be read.
@@ -98,7 +98,7 @@ func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]
 		if kjson.Unmarshal(asked[i].Template.Raw, &original) != nil {
 			return nil
 		}
-		record := addedSince(j.Kind.hook.Started(body, podSet), original, j.Kind.ownLabels)
+		record := addedSince(j.Kind.hook.Started(body, podSet), original, j.Kind.OwnLabels)
 		// A prebuilt Workload need not have the job's own labels, which the job may not even lose.
 		foreign := func(key string) bool { return !mayAdd(wl, key) }
 		record.Labels, record.Annotations = slices.DeleteFunc(record.Labels, foreign), slices.DeleteFunc(record.Annotations, foreign)
@@ -130,8 +130,7 @@ func mayAdd(wl *kueue.Workload, key string) bool {
 func addedSince(template, original object, ownLabels []string) Record {
 	var record Record
 	newKeys := func(section, field string, own []string) []string {
-		cur := jsondoc.At[object](template, section, field)
-		old := jsondoc.At[object](original, section, field)
+		cur, old := jsondoc.At[object](template, section, field), jsondoc.At[object](original, section, field)
 		if old == nil {
 			record.Absent = append(record.Absent, field)
 		}
@@ -141,7 +140,8 @@ func addedSince(template, original object, ownLabels []string) Record {
 	record.Annotations = newKeys("metadata", "annotations", nil)
 	record.NodeSelector = newKeys("spec", "nodeSelector", nil)
 
-	if record.Gated = hasTopologyGate(template) && !hasTopologyGate(original); record.Gated && jsondoc.At[[]any](original, "spec", "schedulingGates") == nil {
+	record.Gated = HasGate(template, TopologyGate) && !HasGate(original, TopologyGate)
+	if record.Gated && jsondoc.At[[]any](original, "spec", "schedulingGates") == nil {
 		record.Absent = append(record.Absent, "schedulingGates")
 	}
 

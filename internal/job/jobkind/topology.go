@@ -46,30 +46,18 @@ func TopologyAnnotations() []string {
 	return []string{requiredAnnotation, preferredAnnotation, unconstrainedAnnotation, sliceLevelAnnotation, sliceSizeAnnotation, layersAnnotation, groupAnnotation, OffsetAnnotation}
 }
 
-func hasTopologyMode(annotations object) bool {
-	return slices.ContainsFunc([]string{requiredAnnotation, preferredAnnotation, unconstrainedAnnotation}, func(key string) bool {
-		_, set := annotations[key]
-		return set
-	})
-}
-
 // SetTopologyRequest adds to a pod set what the annotations of its pods ask of a topology, and the index at which they
 // begin. It leaves the pod set alone if they are malformed.
 func SetTopologyRequest[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex int64) error {
-	wish := wish{}
-	for key, value := range annotations {
-		if strings.HasPrefix(key, topologyPrefix) || key == OffsetAnnotation {
-			wish[key] = fmt.Sprint(value)
-		}
-	}
-	if len(wish) == 0 && firstIndex == 0 {
+	w := wishOf(annotations)
+	if len(w) == 0 && firstIndex == 0 {
 		return nil
 	}
 	request := ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{})
-	if err := errors.Join(wish.checkKeys(), wish.mode(&request), wish.slices(&request), wish.group(&request)); err != nil {
+	if err := errors.Join(w.checkKeys(), w.mode(&request), w.slices(&request), w.group(&request)); err != nil {
 		return err
 	}
-	offset, given := wish[OffsetAnnotation]
+	offset, given := w[OffsetAnnotation]
 	if !given {
 		offset = strconv.FormatInt(firstIndex, 10)
 	} else if _, err := strconv.ParseUint(offset, 10, 31); err != nil {
@@ -89,6 +77,17 @@ func SetTopologyRequest[V any](podSet *kueue.PodSet, annotations map[string]V, f
 // wish is the topology annotations of one pod template.
 type wish map[string]string
 
+func wishOf[V any](annotations map[string]V) wish {
+	w := wish{}
+	for key, value := range annotations {
+		if strings.HasPrefix(key, topologyPrefix) || key == OffsetAnnotation {
+			w[key] = fmt.Sprint(value)
+		}
+	}
+	return w
+}
+
+// has counts how many of the keys are set.
 func (w wish) has(keys ...string) (count int) {
 	for _, key := range keys {
 		if _, set := w[key]; set {
@@ -108,7 +107,8 @@ func (w wish) checkKeys() error {
 }
 
 func (w wish) level(key string, into *string) error {
-	if *into = w[key]; w.has(key) == 0 {
+	*into = w[key]
+	if w.has(key) == 0 {
 		return nil
 	}
 	return checkLevel(key, *into)
@@ -146,7 +146,8 @@ func (w wish) slices(request *kueue.PodSetTopologyRequest) error {
 	case pair == 1:
 		return fmt.Errorf("the annotations %s and %s must be set together", sliceLevelAnnotation, sliceSizeAnnotation)
 	}
-	if request.PodSetSliceSize = positive(w[sliceSizeAnnotation]); request.PodSetSliceSize == nil {
+	request.PodSetSliceSize = positive(w[sliceSizeAnnotation])
+	if request.PodSetSliceSize == nil {
 		return fmt.Errorf("the annotation %s is %.64q, but must be a whole number above 0", sliceSizeAnnotation, w[sliceSizeAnnotation])
 	}
 	return w.level(sliceLevelAnnotation, &request.PodSetSliceRequiredTopology)
@@ -177,7 +178,8 @@ func (w wish) layers(into *[]kueue.SliceConstraint) error {
 
 func (w wish) group(request *kueue.PodSetTopologyRequest) error {
 	name, set := w[groupAnnotation]
-	switch request.PodSetGroupName = name; {
+	request.PodSetGroupName = name
+	switch {
 	case !set:
 	case strings.Trim(name, "0123456789") == "" || len(name) > longestGroupName:
 		return fmt.Errorf("the annotation %s is %.64q, but must be a name of at most %d characters that is not a number", groupAnnotation, name, longestGroupName)
@@ -234,37 +236,10 @@ func SameTopology(a, b kueue.PodSet) bool { return reflect.DeepEqual(asked(a), a
 // forPods returns the injection as it applies to pods like template. Placed pods all get a mode, by which
 // those who count the room on nodes know them.
 func (add Injection) forPods(template object) Injection {
-	if add.Placed && !hasTopologyMode(jsondoc.At[object](template, "metadata", "annotations")) {
+	if add.Placed && wishOf(jsondoc.At[object](template, "metadata", "annotations")).has(requiredAnnotation, preferredAnnotation, unconstrainedAnnotation) == 0 {
 		annotations := map[string]string{unconstrainedAnnotation: "true"}
 		maps.Copy(annotations, add.Annotations)
 		add.Annotations = annotations
 	}
 	return add.noted(template)
-}
-
-func hasTopologyGate(template object) bool {
-	return jsondoc.IndexWhere(jsondoc.At[[]any](template, "spec", "schedulingGates"), "name", TopologyGate) >= 0
-}
-
-func (record *Record) AddGate(template object) error {
-	if hasTopologyGate(template) {
-		return nil
-	}
-	spec, err := Open(record, template, "spec", object{})
-	if err != nil {
-		return err
-	}
-	gates, err := Open(record, spec, "schedulingGates", []any{})
-	if err == nil {
-		spec["schedulingGates"], record.Gated = append(gates, object{"name": TopologyGate}), true
-	}
-	return err
-}
-
-func (record Record) removeGate(spec object) {
-	if gates, ok := spec["schedulingGates"].([]any); ok && record.Gated {
-		gates = slices.DeleteFunc(gates, func(gate any) bool { return jsondoc.At[string](gate, "name") == TopologyGate })
-		spec["schedulingGates"] = gates
-		record.CloseEmpty(spec, "schedulingGates", len(gates))
-	}
 }

@@ -41,9 +41,9 @@ func (r *Registry) OwnershipOf(ctx context.Context, obj metav1.Object) (Ownershi
 	if err != nil || !selected {
 		return Ownership{}, err
 	}
-	claim, err := r.followOwners(ctx, obj)
-	claim.Selected, claim.Managed = true, claim.Ancestor == nil && r.wantsQueue(obj)
-	return claim, err
+	ownership, err := r.followOwners(ctx, obj)
+	ownership.Selected, ownership.Managed = true, ownership.Ancestor == nil && r.wantsQueue(obj)
+	return ownership, err
 }
 
 func (r *Registry) wantsQueue(obj metav1.Object) bool {
@@ -90,25 +90,25 @@ func (r *Registry) charges(kind schema.GroupKind) bool {
 
 // followOwners returns the part of a Claim that is about the owners of obj.
 func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Ownership, error) {
-	var claim Ownership
+	var ownership Ownership
 	// job is the topmost object so far that can be suspended, or else the first.
 	job := obj
 	for range MaxOwnerDepth + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
 		if ref == nil || kindOf(ref) == jobkind.PodKind && !r.mayCover(ref, job) {
-			return claim, nil
+			return ownership, nil
 		}
 		owner, err := r.owner(ctx, ref, cache.NewObjectName(obj.GetNamespace(), ref.Name))
 		if err != nil || owner == nil || owner.UID != ref.UID {
-			return claim, err
+			return ownership, err
 		}
 		if r.charges(kindOf(ref)) && r.wantsQueue(owner) && r.mayCover(ref, job) {
-			claim.Ancestor = owner
+			ownership.Ancestor = owner
 		}
 		if owner.Kind.Suspend != nil {
 			job = owner
 		}
-		obj, claim.OwnerDeleted = owner, claim.OwnerDeleted || owner.DeletionTimestamp != nil
+		obj, ownership.OwnerDeleted = owner, ownership.OwnerDeleted || owner.DeletionTimestamp != nil
 	}
 	return Ownership{}, ErrTooDeep
 }
@@ -157,7 +157,7 @@ func (r *Registry) externalKind(gvk schema.GroupVersionKind) (*jobkind.Kind, err
 	return nil, nil
 }
 
-// ResourceOf returns the resource of an owner whose kind Claim follows. It is empty if that is not installed.
+// ResourceOf returns the resource of an owner whose kind OwnershipOf follows. It is empty if that is not installed.
 func (r *Registry) ResourceOf(owner *metav1.OwnerReference) (schema.GroupResource, error) {
 	kind, err := r.catalog.Builtin[kindOf(owner)].Kind, error(nil)
 	if store := r.Store(kindOf(owner)); store != nil {

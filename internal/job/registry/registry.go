@@ -89,7 +89,8 @@ func (r *Registry) set(name string, next *standing) {
 		old.store.stop()
 		delete(r.stores, old.store.GVK.GroupKind())
 	}
-	if delete(r.standings, name); next != nil {
+	delete(r.standings, name)
+	if next != nil {
 		r.standings[name] = next
 		if next.store != nil {
 			r.stores[next.store.GVK.GroupKind()] = next.store

@@ -72,14 +72,13 @@ type Store struct {
 
 func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool) (*Store, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{topicIndex: topicsOf}, nil).Informer()
-	queueLabel := jsondoc.Pointer{"metadata", "labels", workload.QueueLabel}
-	record := jsondoc.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}
 	err := informer.SetTransform(func(obj any) (any, error) {
 		doc, raw := obj.(*unstructured.Unstructured)
 		switch {
 		case !raw:
 			return obj, nil
-		case readAll || queueLabel.Get(doc.Object) != nil || record.Get(doc.Object) != nil:
+		case readAll, jsondoc.At[any](doc.Object, "metadata", "labels", workload.QueueLabel) != nil,
+			jsondoc.At[any](doc.Object, "metadata", "annotations", jobkind.InjectedAnnotation) != nil:
 			return kind.Read(doc), nil
 		default:
 			return kind.ReadBrief(doc), nil

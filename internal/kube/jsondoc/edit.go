@@ -59,6 +59,11 @@ func Put(doc object, value any, keys ...string) {
 	doc[keys[last]] = value
 }
 
+// DeleteWhere removes, in place, the items of a list that have that value under key.
+func DeleteWhere(list []any, key, value string) []any {
+	return slices.DeleteFunc(list, func(item any) bool { return At[string](item, key) == value })
+}
+
 // CopyKeys copies those of the keys that from has, and that are not null.
 func CopyKeys(to, from object, keys ...string) {
 	for _, key := range keys {

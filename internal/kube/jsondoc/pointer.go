@@ -23,6 +23,12 @@ func ParsePointer(text string) Pointer {
 	return keys
 }
 
+// UnmarshalText lets a field of a configuration be a Pointer.
+func (p *Pointer) UnmarshalText(text []byte) error {
+	*p = ParsePointer(string(text))
+	return nil
+}
+
 // String returns p as a JSON patch writes it, such as /spec/roles/0/pod.
 func (p Pointer) String() string {
 	var text strings.Builder

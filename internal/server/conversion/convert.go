@@ -4,7 +4,6 @@
 package conversion
 
 import (
-	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -117,11 +116,11 @@ func (c change) apply(obj *unstructured.Unstructured, turn func(object) object) 
 func setSpellings(obj *unstructured.Unstructured, spellings map[string]object) {
 	annotations := jsondoc.At[object](obj.Object, "metadata", "annotations")
 	if len(spellings) > 0 {
-		encoded, _ := json.Marshal(spellings) // What was decoded from JSON encodes.
 		// That fails only for metadata which is no object, and which validation refuses.
-		_ = unstructured.SetNestedField(obj.Object, string(encoded), "metadata", "annotations", spellingAnnotation)
+		_ = unstructured.SetNestedField(obj.Object, string(jsondoc.Encode(spellings)), "metadata", "annotations", spellingAnnotation)
 	} else if _, set := annotations[spellingAnnotation]; set {
-		if delete(annotations, spellingAnnotation); len(annotations) == 0 {
+		delete(annotations, spellingAnnotation)
+		if len(annotations) == 0 {
 			obj.SetAnnotations(nil)
 		}
 	}
@@ -156,7 +155,8 @@ func checksUp(fields object) object {
 		rules = append(rules, object{"name": name})
 	}
 	cur := maps.Clone(fields)
-	if delete(cur, "admissionChecks"); len(rules) > 0 {
+	delete(cur, "admissionChecks")
+	if len(rules) > 0 {
 		cur["admissionChecksStrategy"] = object{"admissionChecks": rules}
 	}
 	return cur

@@ -46,7 +46,8 @@ func eachPlacement(obj *unstructured.Unstructured, turn func(placement object) e
 	var size int64
 	for _, assignment := range jsondoc.At[[]any](obj.Object, "status", "admission", "podSetAssignments") {
 		if placement := jsondoc.At[object](assignment, "topologyAssignment"); placement != nil {
-			if size += spelledOut(jsondoc.At[[]any](placement, "slices")); size > largestDomains {
+			size += spelledOut(jsondoc.At[[]any](placement, "slices"))
+			if size > largestDomains {
 				return fmt.Errorf("the topologyAssignments would take more than %d MiB as domains of v1beta1", largestDomains>>20)
 			}
 			if err := turn(placement); err != nil {

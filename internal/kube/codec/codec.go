@@ -155,7 +155,8 @@ func (l *lineReader) Read(buffer []byte) (int, error) {
 		l.rest = line
 	}
 	n := copy(buffer, l.rest)
-	if l.rest = l.rest[n:]; len(l.rest) > 0 {
+	l.rest = l.rest[n:]
+	if len(l.rest) > 0 {
 		return n, io.ErrShortBuffer
 	}
 	return n, nil

@@ -67,7 +67,8 @@ func (d *discovery) judge(ctx context.Context, name string) (found finding, kind
 		if found.notes != "" {
 			found.Message += ", but " + found.notes
 		}
-		if found.missingRights, err = d.missingRights(ctx, kind); found.missingRights != "" {
+		found.missingRights, err = d.missingRights(ctx, kind)
+		if found.missingRights != "" {
 			found.Reason, found.Message = sluice.ReasonMissingRights, fmt.Sprintf(
 				`The operator may not %s %s, so new jobs stay suspended. Grant that in a ClusterRole labelled sluice.dev/aggregate-to-operator: "true"`, found.missingRights, name)
 		}
