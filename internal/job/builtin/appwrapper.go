@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
-// appWrapper follows the paths that an AppWrapper holds as data. Its components cannot be edited, so a
-// start fills in their podSetInfos, which its controller applies.
+// appWrapper finds pod templates by the paths that each AppWrapper lists. Its components cannot be edited, so a start fills
+// in their podSetInfos, which the AppWrapper controller applies.
 type appWrapper struct{}
 
 func (appWrapper) PodSets(r *jobkind.Reader, _ *jobkind.Kind, job object) (podSets []jobkind.PodSet) {
@@ -27,7 +27,7 @@ func (appWrapper) PodSets(r *jobkind.Reader, _ *jobkind.Kind, job object) (podSe
 		if len(jsondoc.At[[]any](job, list...)) == 0 {
 			list = jsondoc.Pointer{"status", "componentStatus", key, "podSets"}
 		}
-		for slot, index := range r.Keys(list, job) {
+		for position, index := range r.Keys(list, job) {
 			declared := jsondoc.At[object](job, list.Child(index)...)
 			steps := strings.FieldsFunc(jsondoc.At[string](declared, "path"), func(c rune) bool { return strings.ContainsRune(".[]", c) })
 			count, counted := declared["replicas"].(int64)
@@ -41,7 +41,7 @@ func (appWrapper) PodSets(r *jobkind.Reader, _ *jobkind.Kind, job object) (podSe
 			annotation := func(key string) string { return jsondoc.At[string](declared, "annotations", topology+key) }
 			groups, _ := strconv.ParseInt(annotation("sub-group-count"), 10, 32) // Without a count there are none.
 			p.Ranking = jobkind.RankedBy(annotation("pod-index-label"), annotation("sub-group-index-label"), groups)
-			p.HookData, p.PriorityClass = slot, jsondoc.At[string](job, p.Path.Child("spec", "priorityClassName")...)
+			p.HookData, p.PriorityClass = position, jsondoc.At[string](job, p.Path.Child("spec", "priorityClassName")...)
 			podSets = append(podSets, p)
 			if len(podSets) > jobkind.MaxPodSets {
 				return podSets
@@ -59,37 +59,37 @@ func (appWrapper) Template(body object, p jobkind.PodSet) (object, error) {
 	return object{"metadata": metadata, "spec": pod["spec"]}, nil
 }
 
-// slotOf returns the position of a pod set among those of its component.
-func slotOf(p jobkind.PodSet) int { return p.HookData.(int) }
+// positionOf returns the position of a pod set among those of its component.
+func positionOf(p jobkind.PodSet) int { return p.HookData.(int) }
 
 func componentOf(body object, p jobkind.PodSet) object {
 	return jsondoc.At[object](body, p.Path[:3]...)
 }
 
 func (appWrapper) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobkind.Record, error) {
-	news, err := jobkind.Inject(runtime.DeepCopyJSON(jsondoc.At[object](body, p.Path...)), add)
+	missing, err := jobkind.Inject(runtime.DeepCopyJSON(jsondoc.At[object](body, p.Path...)), add)
 	if err != nil {
-		return news, err
+		return missing, err
 	}
 	var record jobkind.Record
 	info, component := object{}, componentOf(body, p)
-	add.Tolerations, add.Placed = news.Tolerations, news.Gated
+	add.Tolerations, add.Placed = missing.Tolerations, missing.Gated
 	_, _ = jobkind.Inject(flat(info), add) // Nothing conflicts with an empty object.
 	infos, err := jobkind.Open(&record, component, "podSetInfos", []any{})
-	component["podSetInfos"] = append(infos[:min(len(infos), slotOf(p))], info)
+	component["podSetInfos"] = append(infos[:min(len(infos), positionOf(p))], info)
 	return record, err
 }
 
 func (appWrapper) Undo(body object, p jobkind.PodSet, record jobkind.Record) {
-	if component := componentOf(body, p); slotOf(p) == 0 && component["podSetInfos"] != nil {
+	if component := componentOf(body, p); positionOf(p) == 0 && component["podSetInfos"] != nil {
 		component["podSetInfos"] = []any{}
 		record.CloseEmpty(component, "podSetInfos", 0)
 	}
 }
 
 func (appWrapper) Started(body object, p jobkind.PodSet) object {
-	return flat(jsondoc.At[object](componentOf(body, p), "podSetInfos", strconv.Itoa(slotOf(p))))
+	return flat(jsondoc.At[object](componentOf(body, p), "podSetInfos", strconv.Itoa(positionOf(p))))
 }
 
-// flat returns a pod template that is a view of an object with labels and nodeSelector side by side.
+// flat presents an object that has labels and nodeSelector side by side as a pod template, which shares its memory.
 func flat(fields object) object { return object{"metadata": fields, "spec": fields} }

@@ -87,7 +87,7 @@ func podKinds() []jobkind.Listing {
 // object is a decoded JSON object.
 type object = map[string]any
 
-// Catalog says which kinds are queued, without a cluster. Unlike a Registry, it takes every CRD to be installed.
+// Catalog says which kinds a configuration queues, without a cluster. It assumes that every CRD is installed.
 type Catalog struct {
 	// Namespaces matches the labels of the namespaces whose jobs are queued.
 	Namespaces labels.Selector
@@ -142,7 +142,7 @@ func (c *Catalog) Add(custom *sluice.JobKind, crd *unstructured.Unstructured) er
 	return err
 }
 
-// Suspendable returns the enabled built-in kinds that have a suspend switch, by name.
+// Suspendable returns the enabled built-in kinds that have a suspend switch, sorted by name.
 func (c *Catalog) Suspendable() []*jobkind.Kind {
 	var kinds []*jobkind.Kind
 	for _, listing := range c.Builtin {

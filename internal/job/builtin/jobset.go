@@ -52,7 +52,7 @@ func setProgress(podSets []jobkind.PodSet, spec object, statuses []any) {
 		waits := slices.ContainsFunc(dependencies, unmet) || inOrder && slices.ContainsFunc(jobs[:position], func(job any) bool { return !started(job) })
 		p.Progress = jobkind.Progress{
 			Staged: len(dependencies) > 0 || inOrder && position > 0,
-			// What has started goes on, even if what it waited for is no longer ready.
+			// A replicated job that has started keeps running, even if what it waited for is no longer ready.
 			NotDue: waits && count(p.Name, "active", "ready", "succeeded") == 0,
 			Up:     allAre(p.Name, "ready", "succeeded"),
 		}

@@ -16,7 +16,7 @@ import (
 
 const raySubmitter = "submitterPodTemplate"
 
-// ray adds the pod and the containers that KubeRay makes up by itself.
+// ray adds the pod and the containers that KubeRay creates although no template has them.
 type ray struct{ jobkind.Templates }
 
 // faultTolerant is the HookData of a pod set. It is true for a head whose job turns on fault tolerance by annotation.
@@ -27,7 +27,7 @@ func isSubmitter(p jobkind.PodSet) bool { return p.Path[len(p.Path)-1] == raySub
 func (ray) PodSets(r *jobkind.Reader, k *jobkind.Kind, job object) []jobkind.PodSet {
 	podSets := r.DescribedPodSets(k, job)
 	r.NeedTemplates(job, slices.DeleteFunc(slices.Clone(podSets), func(p jobkind.PodSet) bool { return isSubmitter(p) && p.Path.Get(job) == nil }))
-	// Metadata is not kept in the body.
+	// Template gets the job without its metadata, so the annotation must be read here.
 	for i, p := range podSets {
 		podSets[i].HookData = faultTolerant(p.Name == "head" && strings.EqualFold(jsondoc.At[string](job, "metadata", "annotations", "ray.io/ft-enabled"), "true"))
 	}
@@ -62,14 +62,14 @@ func (ray) Template(body object, p jobkind.PodSet) (object, error) {
 			sidecars = append(sidecars, jsondoc.At[object](defaultSubmitter(body), "spec", "containers", "0"))
 		}
 		if p.HookData == faultTolerant(true) || cluster["gcsFaultToleranceOptions"] != nil {
-			// When the cluster goes, a pod of this size takes the head's place to clean up Redis.
+			// When the cluster is deleted, a pod of this size replaces the head to clean up Redis.
 			raiseRequests(jsondoc.At[object](template, "spec", "containers", "0"), amounts("200m", "256Mi"))
 		}
 	}
 	return template, extend(template, "containers", sidecars...)
 }
 
-// raiseRequests makes a container ask for at least some amounts. What cannot be read is left for Check to name.
+// raiseRequests makes a container request at least some amounts. An unreadable container is left for Job.Check to report.
 func raiseRequests(container, least object) {
 	spec, err := jobkind.PodSpec(jsondoc.Encode(object{"spec": object{"containers": []any{container}}}))
 	if container == nil || err != nil {

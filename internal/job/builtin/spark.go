@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
-// spark works out the pods that Spark makes of a role. The descriptor's path leads to the role.
+// spark works out the pods that Spark creates for the driver and the executors. A pod set's Path leads to that role.
 type spark struct{ jobkind.Templates }
 
 // sparkRole reads the settings of the driver or the executors, and keeps the first failure.
@@ -25,7 +25,7 @@ type sparkRole struct {
 	err        error
 }
 
-// setting returns a field of the role or else, with the role's name put in for *, a key of sparkConf.
+// setting returns a field of the role or, if that is unset, a key of sparkConf. A * in the key stands for the role's name.
 func (s *sparkRole) setting(field, key string) string {
 	if value := s.role[field]; value != nil {
 		return fmt.Sprint(value)
@@ -92,7 +92,7 @@ func (spark) Template(body object, p jobkind.PodSet) (object, error) {
 	metadata, spec := object{}, object{}
 	maps.Copy(metadata, jsondoc.At[object](s.role, "template", "metadata"))
 	maps.Copy(spec, jsondoc.At[object](s.role, "template", "spec"))
-	// Spark takes the template's container of this name, or else its first, for its own.
+	// Spark runs in the template's container of this name, or else in its first container.
 	name, containers := "spark-kubernetes-"+p.Name, jsondoc.At[[]any](spec, "containers")
 	if own := max(jsondoc.IndexWhere(containers, "name", name), 0); len(containers) > 0 {
 		containers = slices.Delete(containers, own, own+1)
@@ -107,7 +107,7 @@ func (spark) Template(body object, p jobkind.PodSet) (object, error) {
 		extend(template, "initContainers", jsondoc.At[[]any](s.role, "initContainers")...), extend(template, "tolerations", jsondoc.At[[]any](s.role, "tolerations")...))
 }
 
-// overlay adds, to the map under key, the entries that others have under it.
+// overlay merges into the map under key of parent the maps that others have under the same key.
 func overlay(parent object, key string, others ...object) {
 	merged := object{}
 	for _, from := range append([]object{parent}, others...) {
@@ -118,7 +118,7 @@ func overlay(parent object, key string, others ...object) {
 	}
 }
 
-// Inject moves the application's node selector into its roles, since the operator refuses to have both.
+// Inject moves the application's node selector into its roles, since the Spark operator refuses to have both.
 func (spark) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobkind.Record, error) {
 	spec := jsondoc.At[object](body, "spec")
 	shared := jsondoc.At[object](spec, "nodeSelector")

@@ -22,13 +22,13 @@ import (
 // patchManager names the entry of a TrainJob's runtimePatches that belongs to its queue.
 const patchManager = "kueue.x-k8s.io/manager"
 
-// largestPatches bounds the merge into one pod template, which costs the square of a list's length.
-const largestPatches = 64 << 10
+// maxPatchBytes limits the bytes that are merged into one pod template, since merging lists takes quadratic time.
+const maxPatchBytes = 64 << 10
 
 // trainJob renders pod sets from a TrainJob and the runtime that it names. A start adds a runtime patch.
 type trainJob struct{ jobkind.Templates }
 
-// CompleteFrom returns the job with the pod sets of wl. Only the order of their start is taken from the runtime.
+// CompleteFrom takes the pod sets from wl, and only the order in which they start from the runtime.
 func (trainJob) CompleteFrom(j *jobkind.Job, wl *kueue.Workload, get jobkind.RuntimeGetter) *jobkind.Job {
 	job, body, r := *j, j.Body(), new(jobkind.Reader)
 	for _, asked := range wl.Spec.PodSets {
@@ -36,13 +36,13 @@ func (trainJob) CompleteFrom(j *jobkind.Job, wl *kueue.Workload, get jobkind.Run
 		job.PodSets = append(job.PodSets, replicatedJob(r, body, asked.Name, int64(asked.Count), int64(replicas), asked.Template.Raw))
 	}
 	if len(job.PodSets) > 1 && !job.PodsReady && !job.Suspended && workload.MayRun(wl) {
-		found, _, _ := runtimeOf(j, get) // A job must go on, and be stoppable, whatever has become of its runtime.
+		found, _, _ := runtimeOf(j, get) // A job must keep running, and be stoppable, even if its runtime cannot be read.
 		setTrainingProgress(&job, found)
 	}
 	return &job
 }
 
-// Complete returns the job with the pod sets that follow from its runtime. get returns nil for one that does not exist.
+// Complete renders a pod set from each replicated job of the runtime.
 func (trainJob) Complete(j *jobkind.Job, get jobkind.RuntimeGetter) (*jobkind.Job, error) {
 	found, what, err := runtimeOf(j, get)
 	if err != nil {
@@ -65,7 +65,7 @@ func (trainJob) Complete(j *jobkind.Job, get jobkind.RuntimeGetter) (*jobkind.Jo
 	return &job, nil
 }
 
-// runtimeOf returns the runtime that the job names, or nil, and what to call it.
+// runtimeOf returns the runtime that the job names, or nil, and its name for messages.
 func runtimeOf(j *jobkind.Job, get jobkind.RuntimeGetter) (found object, what string, err error) {
 	ref := jsondoc.At[object](j.Body(), "spec", "runtimeRef")
 	kind, name, namespace := cmp.Or(jsondoc.At[string](ref, "kind"), "ClusterTrainingRuntime"), jsondoc.At[string](ref, "name"), ""
@@ -112,8 +112,8 @@ func render(r *jobkind.Reader, body, policy, replicated object) jobkind.PodSet {
 			patches = append(patches, patch)
 		}
 	}
-	if encoded := jsondoc.Encode(patches); len(encoded) > largestPatches {
-		r.Fail("spec.runtimePatches has %d bytes for its replicated job %q, but may have at most %d", len(encoded), name, largestPatches)
+	if encoded := jsondoc.Encode(patches); len(encoded) > maxPatchBytes {
+		r.Fail("spec.runtimePatches has %d bytes for its replicated job %q, but may have at most %d", len(encoded), name, maxPatchBytes)
 		return jobkind.PodSet{}
 	}
 	if resources := jsondoc.At[object](body, "spec", "trainer", "resourcesPerNode"); sized && resources != nil &&
@@ -197,15 +197,15 @@ func (t trainJob) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (
 		entries = slices.Delete(entries, i, i+1)
 	}
 	jobs = append(jobs, object{"name": p.Name, "template": object{"spec": object{"template": patch}}})
-	// Ours comes last, so that it has the last word.
+	// Our patch comes last, so that it overrides the others.
 	spec["runtimePatches"] = append(entries, object{
 		"manager": patchManager, "trainingRuntimeSpec": object{"template": object{"spec": object{"replicatedJobs": jobs}}},
 	})
 	return jobkind.Record{}, nil
 }
 
-// samePatch compares two pod templates as the trainer sees them, since its webhook and its CRD drop what
-// they do not know, and a start would otherwise be prepared for ever.
+// samePatch compares two pod templates as Go types. Trainer's webhook and CRD drop the fields that they do not know, so
+// with an exact comparison the first write of a start would be repeated for ever.
 func samePatch(a, b object) bool {
 	var typed [2]corev1.PodTemplateSpec
 	for i, template := range []object{a, b} {

@@ -11,8 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// CheckedKeys returns the labels and annotations that the rules for edits look at. An edit of any other
-// needs no webhook.
+// CheckedKeys returns the labels and annotations that the CheckEdit methods look at. An edit of any other needs no webhook.
 func CheckedKeys() (labels, annotations []string) {
 	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, indexLabel},
 		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, jobkind.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
@@ -22,7 +21,7 @@ func fixedAnnotations() []string {
 	return append(jobkind.TopologyAnnotations(), ParentAnnotation, RoleAnnotation, FastAnnotation, ServingAnnotation, workload.NameAnnotation, jobkind.AddedAnnotation)
 }
 
-// checkQueueEdit has the rules that pods and parents share. If the object is running, busy says how that shows.
+// checkQueueEdit has the rules that pods and parents share. If the object is running, busy says so, to end a message.
 func checkQueueEdit(old, cur *metav1.ObjectMeta, busy string) jobkind.Problems {
 	problems := jobkind.Problems{jobkind.CheckGateEdit(old.Annotations, cur.Annotations)}
 	for _, key := range []string{workload.QueueLabel, workload.PriorityClassLabel} {
@@ -80,7 +79,7 @@ func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	if p.Kind == Deployment || !old.Marked {
 		return errors.Join(problems...)
 	}
-	// Pods of the old template may start for as long as there are any, so both must fit one reservation.
+	// While there are replicas, pods of the old template may still start, so both templates must fit the same quota.
 	same := slices.EqualFunc(old.PodSets, p.PodSets, func(a, b kueue.PodSet) bool {
 		return (a.Count == b.Count || p.Kind == StatefulSet) && jobkind.SameTopology(a, b) && SameShape(a.Template.Raw, b.Template.Raw)
 	})

@@ -18,7 +18,7 @@ import (
 
 const (
 	cannotCompose = "ErrWorkloadCompose"
-	mostRoles     = 18
+	maxRoles      = 18
 	// arrivalTime is how long the members of a group may take to come before a warning is due.
 	arrivalTime = 2 * time.Second
 )
@@ -28,7 +28,8 @@ func Filter(pods []*Pod, keep func(*Pod) bool) []*Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !keep(pod) })
 }
 
-// GroupWant returns what a pod group wants, which speaks through its oldest member. It may have none.
+// GroupWant returns the Workload that a pod group wants. The pods come oldest first, and the first that is Present gives
+// the queue and the metadata. There may be none.
 func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	w := &Want{Workload: name, annotations: map[string]string{workload.GroupAnnotation: "true"}}
 	members := Filter(pods, (*Pod).Present)
@@ -40,7 +41,7 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	for _, pod := range members {
 		w.owners = append(w.owners, ownerRef(pod.Ref()))
 	}
-	// These two hold for the group after the pods that say so are gone.
+	// These two annotations must still apply to the group after the pods that have them are gone.
 	if slices.ContainsFunc(members, (*Pod).unretriable) {
 		w.annotations[RetriableAnnotation] = "false"
 	}
@@ -70,7 +71,7 @@ func withAllGates(members []*Pod) map[string]string {
 			}
 		}
 	}
-	// A pod that no webhook has seen may have none.
+	// A pod that no webhook has seen may have a nil map of annotations.
 	annotations := map[string]string{}
 	maps.Copy(annotations, members[0].Annotations)
 	if len(gates) > len(workload.Gates(annotations)) {
@@ -79,7 +80,7 @@ func withAllGates(members []*Pod) map[string]string {
 	return annotations
 }
 
-// disagreement names the first two pods that have different values.
+// disagreement returns an obstacle that names the first two pods with different values, or nil if all agree.
 func disagreement(pods []*Pod, what, key string, valueOf func(*Pod) (value string, set bool)) *Obstacle {
 	var first *Pod
 	var agreed string
@@ -107,7 +108,7 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	var roles []kueue.PodSet
 	switch {
 	case first.Annotations[FastAnnotation] == "true":
-		roles, _ = rolesOf(waiting[:1]) // One pod is its own largest.
+		roles, _ = rolesOf(waiting[:1]) // A single pod cannot be unequal.
 		roles[0].Count = int32(total)
 	case len(waiting) < total:
 		return &Obstacle{Reason: cannotCompose, NewOnly: true, QuietUntil: w.Since.Add(arrivalTime),
@@ -115,23 +116,23 @@ func (w *Want) compose(pods, waiting []*Pod, labelKeys []string) *Obstacle {
 	default:
 		var unequal *Obstacle
 		roles, unequal = rolesOf(waiting)
-		if len(roles) > mostRoles {
-			return &Obstacle{Reason: cannotCompose, Message: fmt.Sprintf("Group %s has %d kinds of pod, but at most %d can be queued together", w.Workload, len(roles), mostRoles)}
+		if len(roles) > maxRoles {
+			return &Obstacle{Reason: cannotCompose, Message: fmt.Sprintf("Group %s has %d kinds of pod, but at most %d can be queued together", w.Workload, len(roles), maxRoles)}
 		}
 		// A prebuilt Workload has pod sets of its own, which may cover both.
 		if unequal != nil && !w.Ask.Prebuilt {
 			return unequal
 		}
 	}
-	if blocked := arrange(roles, waiting); blocked != nil {
+	if blocked := setGroupTopology(roles, waiting); blocked != nil {
 		return blocked
 	}
 	w.Ask.Spec.PodSets = roles
-	return w.uniteLabels(append(waiting, Filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
+	return w.mergeLabels(append(waiting, Filter(pods, func(pod *Pod) bool { return pod.Phase == corev1.PodFailed && pod.DeletionTimestamp == nil })...), labelKeys)
 }
 
-// rolesOf returns a pod set for each role. Under a name that a user chose, pods may differ, and the largest is charged
-// for all. If a role has no largest pod, the obstacle says so.
+// rolesOf returns a pod set for each role. If a user named the role, its pods may differ, and each is charged as much as
+// the largest. If no pod of a role covers all the others, the obstacle says so.
 func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
 	byRole := map[string][]*Pod{}
 	for _, pod := range pods {
@@ -145,7 +146,7 @@ func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
 				largest = i
 			}
 		}
-		// The later pods have been compared with it already.
+		// The pods after the largest have been compared with it already.
 		if i := slices.IndexFunc(members[:largest], exceeds); i >= 0 && unequal == nil {
 			unequal = &Obstacle{Reason: cannotCompose, Culprit: members[largest], NewOnly: true, Unequal: true, Message: fmt.Sprintf(
 				"Pods %s and %s of group %s have the role %q, but each asks for more of something than the other: create the group again with different values for the annotation %s",
@@ -156,7 +157,7 @@ func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
 	return roles, unequal
 }
 
-func (w *Want) uniteLabels(pods []*Pod, keys []string) *Obstacle {
+func (w *Want) mergeLabels(pods []*Pod, keys []string) *Obstacle {
 	labels := maps.Clone(w.Ask.Labels)
 	for _, key := range keys {
 		if blocked := disagreement(pods, "label", key, func(pod *Pod) (value string, set bool) {

@@ -1,5 +1,5 @@
-// Package gatedpods reads and checks the jobs that have no suspend switch, whose pods are held by a scheduling
-// gate instead: plain Pods, pod groups, Deployments, StatefulSets and LeaderWorkerSets. The webhooks and the
+// Package gatedpods reads and checks the jobs that have no suspend switch, whose pods wait behind a scheduling gate
+// instead: plain Pods, pod groups, and the "parents" Deployment, StatefulSet and LeaderWorkerSet. The webhooks and the pods
 // controller share it. Objects stay JSON, and a change to one is a list of patch operations.
 package gatedpods
 
@@ -7,7 +7,7 @@ import "github.com/sluice/sluice/internal/workload"
 
 // What Sluice puts on pods.
 const (
-	// Gate is the scheduling gate that holds a pod until it is admitted.
+	// Gate is the scheduling gate that keeps a pod from being scheduled until it is admitted.
 	Gate = workload.AdmissionGate
 	// ManagedLabel marks the pods that were given the gate. No others are cached.
 	ManagedLabel = "kueue.x-k8s.io/managed"
@@ -51,8 +51,8 @@ const (
 )
 
 const (
-	// largestGroup keeps a Workload, which names every member as an owner, within what etcd stores.
-	largestGroup = 2000
+	// maxGroupSize keeps a Workload, which names every member as an owner, within the size that etcd stores.
+	maxGroupSize = 2000
 	// MaxGroups is how many replicas a LeaderWorkerSet may have. Each is a Workload.
 	MaxGroups = 10000
 )

@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// ParentKind is a kind whose pods are gated because of a mark in its templates.
+// ParentKind is a kind whose pods are gated because its templates have the ParentAnnotation.
 type ParentKind struct {
 	GVK schema.GroupVersionKind
 	GVR schema.GroupVersionResource
@@ -59,26 +59,26 @@ func ParentKindOf(pod *Pod) *ParentKind {
 	return nil
 }
 
-// Parent is what we keep of one version of a Deployment, StatefulSet or LeaderWorkerSet. It is never changed.
+// Parent is the view of one version of a Deployment, StatefulSet or LeaderWorkerSet. It must not be changed.
 type Parent struct {
 	metav1.ObjectMeta
 	Kind *ParentKind
-	// Marked is whether its pods are gated as its own. Foreign is whether they are gated for an owner of it.
+	// Marked means that its pods are gated and charged to it. Foreign means that they are charged to its LeaderWorkerSet.
 	Marked, Foreign bool
 	Replicas        int
 	// RollingOut is whether a LeaderWorkerSet is replacing its groups, and so may have more than Replicas.
 	RollingOut bool
 	// InOrder is whether some of its pods are created only once others are ready.
 	InOrder bool
-	// PodSets is what one Workload holds: all of a StatefulSet, or one group of a LeaderWorkerSet.
+	// PodSets are those of one Workload: all pods of a StatefulSet, or one group of a LeaderWorkerSet.
 	PodSets           []kueue.PodSet
 	PriorityClassName string
 
 	// present and ready count the replicas in the status.
 	present, ready int64
 	problem        error
-	// unheeded has the warnings about its templates.
-	unheeded []string
+	// templateWarnings are the warnings about its templates.
+	templateWarnings []string
 }
 
 // Read returns the view of an object of this kind.
@@ -114,7 +114,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 	default:
 		p.PodSets[0].Name, p.PodSets[1].Name, p.PodSets[1].Count = leaderRole, workerRole, size-1
 	}
-	p.problem = errors.Join(p.problem, p.arrange(doc.Object, found))
+	p.problem = errors.Join(p.problem, p.setTopology(doc.Object, found))
 	return p
 }
 
@@ -127,7 +127,7 @@ func (p *Parent) addTemplate(path jsondoc.Pointer, template object) {
 		p.PriorityClassName = jsondoc.At[string](template, "spec", "priorityClassName")
 	}
 	if p.Kind != Deployment && jsondoc.At[string](template, "metadata", "annotations", workload.GatesAnnotation) != "" {
-		p.unheeded = append(p.unheeded, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
+		p.templateWarnings = append(p.templateWarnings, "in "+path.Field()+", "+workload.GatesAnnotation+" has no effect: put it on the "+p.Kind.GVK.Kind+" itself")
 	}
 	problems := jobkind.Problems{p.problem, jobkind.CheckTemplate(path.Field(), jsondoc.Encode(template))}
 	problems.AddIf(jsondoc.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
@@ -141,13 +141,13 @@ func (p *Parent) Check() error {
 	return errors.Join(problems...)
 }
 
-// Warnings returns a warning for each key that the object has, though it means nothing on this kind.
+// Warnings names each label or annotation that the object has, although it has no effect on this kind.
 func (p *Parent) Warnings() []string {
 	keys, hint := []string{workload.MaxExecTimeLabel, jobkind.PrebuiltKey}, ""
 	if p.Kind == Deployment {
 		keys, hint = append(keys, workload.GatesAnnotation), ": its pods are queued one by one, so put it in spec.template"
 	}
-	warnings := slices.Clone(p.unheeded)
+	warnings := slices.Clone(p.templateWarnings)
 	for _, key := range keys {
 		if p.Labels[key] != "" || p.Annotations[key] != "" {
 			warnings = append(warnings, key+" has no effect on a "+p.Kind.GVK.Kind+hint)
@@ -156,7 +156,7 @@ func (p *Parent) Warnings() []string {
 	return warnings
 }
 
-// Mark returns the operations that make the pods of an object wait. Unless queue is empty, they label it with that.
+// Mark returns the operations that make the future pods of an object get the gate. They also set queue, unless it is empty.
 func (k *ParentKind) Mark(raw []byte, queue string) ([]write.Op, error) {
 	return jsondoc.Edit(raw, func(doc object) error {
 		if queue != "" {

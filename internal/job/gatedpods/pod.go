@@ -28,13 +28,13 @@ type object = map[string]any
 // ErrNodeName is why a pod that names its node cannot be queued: Kubernetes does not let it have a gate.
 var ErrNodeName = errors.New("spec.nodeName is set, but a queued pod must be placed by the scheduler: select the node by its label " + corev1.LabelHostname + " instead")
 
-// Pod is what we keep of one version of a pod. It is never changed.
+// Pod is the view of one version of a pod. Caches share it, so it must not be changed.
 type Pod struct {
 	metav1.ObjectMeta
 	// Template is the pod's spec as a pod template.
 	Template []byte
 	Phase    corev1.PodPhase
-	// Gated is whether the pod has our gate, and Targeted whether it has the condition TerminationTarget.
+	// Gated is whether the pod has the Gate, and HasTerminationTarget whether that condition is true.
 	Gated, HasTerminationTarget bool
 	Health                      live.Health
 	NodeName, PriorityClassName string
@@ -110,25 +110,25 @@ func (p *Pod) Active(now time.Time) bool {
 // WrittenOff returns when a deleted pod counts as stopped although its node has not said so.
 func (p *Pod) WrittenOff() time.Time { return live.WrittenOff(&p.ObjectMeta) }
 
-func (p *Pod) either(key string) string { return cmp.Or(p.Annotations[key], p.Labels[key]) }
+func (p *Pod) annotationOrLabel(key string) string { return cmp.Or(p.Annotations[key], p.Labels[key]) }
 
 // Group returns the name of the pod's group, if it is in one.
-func (p *Pod) Group() string { return p.either(GroupKey) }
+func (p *Pod) Group() string { return p.annotationOrLabel(GroupKey) }
 
 // Prebuilt returns the name of the Workload that the pod is to adopt, if any.
-func (p *Pod) Prebuilt() string { return p.either(jobkind.PrebuiltKey) }
+func (p *Pod) Prebuilt() string { return p.annotationOrLabel(jobkind.PrebuiltKey) }
 
 // Total returns the size of the pod's group, or 0 if it names none that is valid.
 func (p *Pod) Total() int {
 	total, err := strconv.Atoi(p.Annotations[TotalAnnotation])
-	if err != nil || total < 1 || total > largestGroup {
+	if err != nil || total < 1 || total > maxGroupSize {
 		return 0
 	}
 	return total
 }
 
-// Parent returns the object that asks for the pod's quota and the index of the pod's group in it. The kind
-// is nil for a pod that asks by itself. Unlike an owner reference, this outlives the parent.
+// Parent returns the object that asks for the pod's quota, and the index of the pod's group in it. The kind is nil for a
+// pod that asks for its own. This is read from the pod's name and labels, so it still works once the parent is gone.
 func (p *Pod) Parent() (kind *ParentKind, name string, index int) {
 	switch p.Annotations[ParentAnnotation] {
 	case StatefulSet.framework:
@@ -165,7 +165,7 @@ func (p *Pod) Check() error {
 	group, role := p.Group(), p.Annotations[RoleAnnotation]
 	problems.AddIf((group != "") != sized, "%s and the annotation %s must be set together", GroupKey, TotalAnnotation)
 	problems.AddIf(group != "" && len(validation.IsDNS1123Subdomain(group)) > 0, "%s is %q, but must be lower-case letters, digits, '-' and '.'", GroupKey, group)
-	problems.AddIf(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, largestGroup)
+	problems.AddIf(sized && p.Total() == 0, "the annotation %s is %q, but must be a whole number from 1 to %d", TotalAnnotation, total, maxGroupSize)
 	problems.AddIf(group != "" && p.Prebuilt() != "" && p.Prebuilt() != group, "%s must be the same as %s", jobkind.PrebuiltKey, GroupKey)
 	problems.AddIf(group != "" && len(validation.IsDNS1123Label(role)) > 0, "the annotation %s is %q, but must be at most 63 lower-case letters, digits and '-'", RoleAnnotation, role)
 	for _, key := range []string{FastAnnotation, ServingAnnotation, RetriableAnnotation} {
@@ -175,13 +175,13 @@ func (p *Pod) Check() error {
 	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
 }
 
-// document returns the parts of the pod that we change, as they are stored.
+// document returns the parts of the pod that Sluice patches, as JSON.
 func (p *Pod) document() []byte {
 	metadata := jsondoc.Encode(metav1.ObjectMeta{Labels: p.Labels, Annotations: p.Annotations})
 	return fmt.Appendf(nil, `{"metadata":%s,%s`, metadata, p.Template[1:])
 }
 
-// GateOnCreate returns the operations that gate a new pod and, unless queue is empty, label it with that.
+// GateOnCreate returns the operations that gate a new pod. They also set queue, unless it is empty.
 func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 	return jsondoc.Edit(p.document(), func(doc object) error {
 		jobkind.StripPod(doc)
@@ -190,7 +190,7 @@ func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 		if queue != "" {
 			jsondoc.Put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
-		// Only a new pod can be given a gate, and its flavor may turn out to have a topology.
+		// Only a new pod can get a gate, so it also gets the topology gate, in case its flavor has a topology.
 		for _, name := range []string{Gate, jobkind.TopologyGate} {
 			if !jobkind.HasGate(doc, name) {
 				jsondoc.Put(doc, append(jsondoc.At[[]any](doc, "spec", "schedulingGates"), object{"name": name}), "spec", "schedulingGates")
@@ -213,8 +213,8 @@ func (p *Pod) Reapply(old *Pod) ([]write.Op, error) {
 	return jsondoc.Edit(p.document(), func(doc object) error { return jobkind.RestorePod(doc, jsondoc.Decode(old.document())) })
 }
 
-// Start returns the operations that let a gated pod run, or wait only for its place in a topology.
-// It fails if the pod has another value for a key.
+// Start returns the operations that let a gated pod run or, if it is to be placed, wait only for its topology domain. It
+// fails if the pod has another value for a key.
 func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 	return jsondoc.Edit(p.document(), func(doc object) error {
 		// The pod may be a copy of one that was started before, and have been gated by Kueue.
@@ -238,7 +238,7 @@ func (p *Pod) SetTerminationTarget(reason, message string, now time.Time) write.
 	return write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
 }
 
-// healthOf judges a pod. Decoding is slow, so it is left out where the phase or the Ready condition decides.
+// healthOf returns the health of a pod. It decodes the pod, which is slow, only if the phase and readiness do not decide.
 func healthOf(pod *Pod, doc object, ready bool) live.Health {
 	switch {
 	case pod.DeletionTimestamp != nil || pod.Ended():

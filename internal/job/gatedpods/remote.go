@@ -52,7 +52,7 @@ func MirrorStatus(pod, copied *unstructured.Unstructured, over bool) []write.Op 
 		return nil
 	}
 	conditions := slices.Clone(jsondoc.At[[]any](status, "conditions"))
-	// An autoscaler here would add nodes for a pod that says it is unschedulable.
+	// An autoscaler in the manager cluster would add nodes for a pod that says it is unschedulable.
 	if jsondoc.Find(conditions, "type", string(corev1.PodScheduled))["status"] != string(corev1.ConditionTrue) {
 		var gated any = object{"type": string(corev1.PodScheduled), "status": string(corev1.ConditionFalse), "reason": corev1.PodReasonSchedulingGated}
 		for _, own := range jsondoc.At[[]any](pod.Object, "status", "conditions") {
@@ -62,7 +62,7 @@ func MirrorStatus(pod, copied *unstructured.Unstructured, over bool) []write.Op 
 		}
 		status["conditions"] = append(jsondoc.DeleteWhere(conditions, "type", string(corev1.PodScheduled)), gated)
 	}
-	// It cannot change, and a LimitRange on the worker may have made it another.
+	// The QoS class is immutable, and a LimitRange on the worker may have given the copy a different one.
 	status["qosClass"] = jsondoc.At[string](pod.Object, "status", "qosClass")
 	delete(status, "nominatedNodeName")
 	return jobkind.SetStatus(pod, status)

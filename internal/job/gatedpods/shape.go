@@ -45,8 +45,8 @@ func roleHash(template []byte) (string, error) {
 	return fmt.Sprintf("%x", sha256.Sum256(jsondoc.Encode(object{"spec": shape})))[:8], nil
 }
 
-// shapeOf splits what admission reads of a template into what a pod requests without its overhead, and all else.
-// The defaults of LimitRanges are not known here.
+// shapeOf splits what admission reads of a template into the pod's requests, without its overhead, and the rest of its
+// spec. It does not apply the defaults of LimitRanges.
 func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpec, err error) {
 	spec, err := jobkind.PodSpec(template)
 	if err != nil {
@@ -58,14 +58,14 @@ func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpe
 	return requests, spec, nil
 }
 
-// SameShape reports whether pods of two templates request the same and may run in the same places.
+// SameShape reports whether pods of two templates request the same and may run on the same nodes.
 func SameShape(a, b []byte) bool {
 	requestsA, placementA, errA := shapeOf(a)
 	requestsB, placementB, errB := shapeOf(b)
 	return errA == nil && errB == nil && equality.Semantic.DeepEqual(requestsA, requestsB) && equality.Semantic.DeepEqual(placementA, placementB)
 }
 
-// shapeDigest returns a digest of what Alike compares.
+// shapeDigest returns a digest of what SameShape compares.
 func shapeDigest(template []byte) (string, error) {
 	requests, placement, err := shapeOf(template)
 	if err != nil {
@@ -83,14 +83,14 @@ func shapeDigest(template []byte) (string, error) {
 
 // Covers reports whether quota for a pod of one template is enough for a pod of another.
 func Covers(reserved, other []byte) bool {
-	has, paid, errReserved := shapeOf(reserved)
+	has, charged, errReserved := shapeOf(reserved)
 	needs, wanted, errOther := shapeOf(other)
 	if errReserved != nil || errOther != nil || ClaimsMore(reserved, other) {
 		return false
 	}
 	// A template that names a RuntimeClass is charged its overhead, although only a pod spells that out.
-	if len(paid.Overhead) > 0 || !ptr.Equal(paid.RuntimeClassName, wanted.RuntimeClassName) {
-		addTo(has, paid.Overhead)
+	if len(charged.Overhead) > 0 || !ptr.Equal(charged.RuntimeClassName, wanted.RuntimeClassName) {
+		addTo(has, charged.Overhead)
 		addTo(needs, wanted.Overhead)
 	}
 	for name, amount := range needs {
@@ -113,8 +113,8 @@ func ClaimsMore(reserved, other []byte) bool {
 	return len(jsondoc.Peek[[]json.RawMessage](other, "spec", "resourceClaims")) > len(jsondoc.Peek[[]json.RawMessage](reserved, "spec", "resourceClaims"))
 }
 
-// enlargedAnnotation, in a Workload's template, means that it has the containers of a pod which requested more than its
-// parent's template. The value is the shapeDigest of the latter. It is a stored format.
+// enlargedAnnotation marks a Workload's template that has the containers of a pod which requested more than its parent's
+// template. The value is the shapeDigest of the parent's template. It is a stored format.
 const enlargedAnnotation = "sluice.dev/enlarged-from"
 
 // Enlarged returns the pod sets of a parent, each as large as the largest of the pods that podsOf gives for it. A pod
@@ -131,8 +131,8 @@ func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue
 			actual := jsondoc.At[object](jsondoc.Decode(pod.Template), "spec")
 			podSets[i].Template.Raw = enlarge(podSet.Template.Raw, func(spec object) {
 				for _, list := range containerLists() {
-					containers := reduced(actual, list)
-					added[list], spec[list] = without(containers, jsondoc.At[[]any](spec, list)), containers
+					containers := standaloneContainers(actual, list)
+					added[list], spec[list] = exceptNamed(containers, jsondoc.At[[]any](spec, list)), containers
 				}
 				for _, key := range []string{"resources", "overhead", "runtimeClassName", "resourceClaims"} {
 					spec[key] = actual[key]
@@ -147,14 +147,14 @@ func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue
 		podSets[i].Template.Raw = enlarge(podSet.Template.Raw, func(spec object) {
 			for _, list := range containerLists() {
 				own := jsondoc.At[[]any](spec, list)
-				spec[list] = append(own, without(jsondoc.At[[]any](added, list), own)...)
+				spec[list] = append(own, exceptNamed(jsondoc.At[[]any](added, list), own)...)
 			}
 		})
 	}
 	return podSets
 }
 
-// EnlargedFrom reports whether Enlarged has made a Workload's template of a parent's, or of one that is Alike.
+// EnlargedFrom reports whether Enlarged made a Workload's template from a parent's template of this shape.
 func EnlargedFrom(enlarged, template []byte) bool {
 	from := jsondoc.Peek[string](enlarged, "metadata", "annotations", enlargedAnnotation)
 	if from == "" {
@@ -184,8 +184,8 @@ func enlarge(template []byte, change func(spec object)) []byte {
 	return jsondoc.Encode(doc)
 }
 
-// reduced returns a list of a pod's containers without what may refer to the rest of that pod, such as its volumes.
-func reduced(spec object, list string) (containers []any) {
+// standaloneContainers returns a list of a pod's containers without the fields that may refer to the rest of that pod, such as mounts.
+func standaloneContainers(spec object, list string) (containers []any) {
 	for _, item := range jsondoc.At[[]any](spec, list) {
 		container := object{}
 		jsondoc.CopyKeys(container, jsondoc.At[object](item), "name", "image", "ports", "resources", "restartPolicy")
@@ -194,8 +194,8 @@ func reduced(spec object, list string) (containers []any) {
 	return containers
 }
 
-// without returns the containers that have no namesake among others.
-func without(containers, others []any) []any {
+// exceptNamed returns the containers whose names are not among those of others.
+func exceptNamed(containers, others []any) []any {
 	return slices.DeleteFunc(slices.Clone(containers), func(container any) bool {
 		return jsondoc.IndexWhere(others, "name", jsondoc.At[string](container, "name")) >= 0
 	})

@@ -21,17 +21,17 @@ func (p *Pod) rank() (index int64, valid bool) {
 	return int64(number), true
 }
 
-// alone returns the pod set of a pod that is in no group.
-func (p *Pod) alone() (kueue.PodSet, error) {
+// ownPodSet returns the pod set of a pod that is in no group.
+func (p *Pod) ownPodSet() (kueue.PodSet, error) {
 	podSet := kueue.PodSet{Name: MainRole, Count: 1}
 	podSet.Template.Raw = p.Template
 	err := jobkind.SetTopologyRequest(&podSet, p.Annotations, 0)
 	return podSet, err
 }
 
-// checkTopology leaves to arrange what depends on the other members of a group.
+// checkTopology checks the pod by itself. setGroupTopology checks what depends on the other members of its group.
 func (p *Pod) checkTopology() error {
-	podSet, err := p.alone()
+	podSet, err := p.ownPodSet()
 	if p.Group() == "" {
 		return errors.Join(err, jobkind.CheckTopologyRequests([]kueue.PodSet{podSet}))
 	}
@@ -44,8 +44,8 @@ func (p *Pod) checkTopology() error {
 	return errors.Join(problems...)
 }
 
-// arrange gives the pod sets of a group what their members ask of a topology.
-func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
+// setGroupTopology gives the pod sets of a group the topology requests that their members' annotations ask for.
+func setGroupTopology(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 	for i := range podSets {
 		podSet := &podSets[i]
 		members := Filter(pods, func(pod *Pod) bool { return pod.Role() == podSet.Name })
@@ -55,7 +55,7 @@ func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 				return blocked
 			}
 		}
-		// The indexes count through the whole group. A fast-admission group may lack some members yet.
+		// Indexes run through the whole group, so a role begins at its lowest. With fast admission some are missing.
 		var first int64
 		if len(members) == int(podSet.Count) {
 			first = math.MaxInt32
@@ -72,8 +72,8 @@ func arrange(podSets []kueue.PodSet, pods []*Pod) *Obstacle {
 	return invalid(jobkind.CheckTopologyRequests(podSets))
 }
 
-// arrange gives the pod sets of a parent what their templates, which are at paths in doc, ask of a topology.
-func (p *Parent) arrange(doc object, paths []jsondoc.Pointer) error {
+// setTopology gives the pod sets of a parent the topology requests of their templates, which are at paths in doc.
+func (p *Parent) setTopology(doc object, paths []jsondoc.Pointer) error {
 	var problems jobkind.Problems
 	for i, path := range paths {
 		annotations := jsondoc.At[object](jsondoc.At[object](doc, path...), "metadata", "annotations")

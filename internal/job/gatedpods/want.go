@@ -23,14 +23,14 @@ const (
 	IndexAnnotation     = "kueue.x-k8s.io/component-workload-index"
 )
 
-// Want is what a pod, a group or a parent wants of its one Workload.
+// Want describes the one Workload that a pod, a pod group or a parent should have.
 type Want struct {
 	// Workload is the name that a new Workload gets.
 	Workload string
 	// Ask has no pod sets while the pods do not tell what they are.
 	Ask workloadsync.Desired
 
-	// What marks the Workload as theirs. A group has no UID.
+	// These tie the Workload to its pods or their parent. A pod group has no UID.
 	UID         types.UID
 	owners      []metav1.OwnerReference
 	annotations map[string]string
@@ -43,13 +43,13 @@ type Want struct {
 	Paused bool
 }
 
-// Obstacle is a warning for the job and for another pod, if one is to blame.
+// Obstacle says why a Workload cannot be made. It becomes a warning on the job, and on the Culprit if there is one.
 type Obstacle struct {
 	Reason, Message string
 	Culprit         *Pod
-	// QuietUntil spares the warning for what is usually over at once.
+	// QuietUntil delays the warning, for an obstacle that usually goes away at once.
 	QuietUntil time.Time
-	// NewOnly means that a Workload which exists is not affected.
+	// NewOnly means that the obstacle does not affect a Workload that already exists.
 	NewOnly bool
 	// Unequal means that no pod set can be made which covers all pods of a role.
 	Unequal bool
@@ -65,7 +65,7 @@ func invalid(err error) *Obstacle {
 // Present reports whether the pod waits or runs, and is not being deleted.
 func (p *Pod) Present() bool { return p.DeletionTimestamp == nil && !p.Ended() }
 
-// Want returns what a pod wants that asks by itself.
+// Want returns the Workload that a pod should have which is in no group and has no parent that asks for it.
 func (p *Pod) Want() *Want {
 	w := &Want{
 		Workload: jobkind.WorkloadName(jobkind.PodKind, p.Name, p.UID), Ask: askOf(p),
@@ -77,7 +77,7 @@ func (p *Pod) Want() *Want {
 	}
 	if p.Waiting() {
 		w.Obstacle = invalid(p.Check())
-		podSet, _ := p.alone() // Check reports it.
+		podSet, _ := p.ownPodSet() // Check reports it.
 		w.Ask.Spec.PodSets = []kueue.PodSet{podSet}
 	}
 	return w
@@ -94,7 +94,7 @@ func ownerRef(ref *corev1.ObjectReference) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
 }
 
-// Want returns what a StatefulSet wants, or the group of a LeaderWorkerSet that has that index.
+// Want returns the Workload that a StatefulSet should have, or the group of a LeaderWorkerSet that has that index.
 func (p *Parent) Want(index int) *Want {
 	ref := write.Ref(p.Kind.GVK, p)
 	w := &Want{
@@ -116,7 +116,7 @@ func (p *Parent) Want(index int) *Want {
 	return w
 }
 
-// Attach makes wl belong to those who want it.
+// Attach gives wl the owners, label, annotations and finalizer that tie it to the pods or their parent.
 func (w *Want) Attach(wl *kueue.Workload) {
 	known := make(map[types.UID]bool, len(wl.OwnerReferences))
 	for _, owner := range wl.OwnerReferences {

@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// mostGates is how many admission gates a job may have.
-const mostGates = 64
+// maxGates is how many admission gates a job may have.
+const maxGates = 64
 
 // Problems collects the reasons to refuse an object, for errors.Join.
 type Problems []error
@@ -34,33 +34,33 @@ func (j *Job) Check() error {
 	if j.Unreadable != nil {
 		return j.Unreadable
 	}
-	refusal, misshapen := j.check()
-	return errors.Join(refusal, misshapen)
+	refusal, malformed := j.check()
+	return errors.Join(refusal, malformed)
 }
 
-// Refusal is the part of Check for which a job is not even stored: a malformed key of ours, or a wish that we
-// cannot honour. A job that merely cannot be read is kept waiting instead.
+// Refusal is the part of Check for which the webhook refuses a job: a malformed label or annotation of Sluice's, or a
+// request that Sluice cannot honour. A job that merely cannot be read is stored, and stays suspended.
 func (j *Job) Refusal() error {
-	if j.Started() && j.injected == nil && j.Unreadable != nil {
+	if j.Started() && j.records == nil && j.Unreadable != nil {
 		return j.Unreadable // Its record of a start is damaged.
 	}
 	refusal, _ := j.check()
 	return refusal
 }
 
-// checked keeps what check found, since that decodes the whole job and each sync asks.
-type checked struct {
+// checkResult caches the result of findProblems, which decodes the whole job and is needed by every sync.
+type checkResult struct {
 	once               sync.Once
-	refusal, misshapen error
+	refusal, malformed error
 }
 
-func (j *Job) check() (refusal, misshapen error) {
-	c := cmp.Or(j.checked, new(checked))
-	c.once.Do(func() { c.refusal, c.misshapen = j.findProblems() })
-	return c.refusal, c.misshapen
+func (j *Job) check() (refusal, malformed error) {
+	c := cmp.Or(j.checked, new(checkResult))
+	c.once.Do(func() { c.refusal, c.malformed = j.findProblems() })
+	return c.refusal, c.malformed
 }
 
-func (j *Job) findProblems() (refusal, misshapen error) {
+func (j *Job) findProblems() (refusal, malformed error) {
 	refusal = CheckMetadata(j.Labels, j.Annotations)
 	body := jsondoc.WithoutNulls(j.original())
 	var requests []kueue.PodSet
@@ -70,7 +70,7 @@ func (j *Job) findProblems() (refusal, misshapen error) {
 			err = CheckTemplate(podSet.Path.Field(), request.Template.Raw)
 		}
 		requests = append(requests, request)
-		refusal, misshapen = errors.Join(refusal, j.checkShrink(podSet), refused), errors.Join(misshapen, err)
+		refusal, malformed = errors.Join(refusal, j.checkShrink(podSet), refused), errors.Join(malformed, err)
 	}
 	if refusal == nil {
 		refusal = CheckTopologyRequests(requests)
@@ -78,7 +78,7 @@ func (j *Job) findProblems() (refusal, misshapen error) {
 	if j.refusal != "" {
 		refusal = errors.Join(refusal, errors.New(j.refusal))
 	}
-	return refusal, misshapen
+	return refusal, malformed
 }
 
 // CheckMetadata checks the labels and annotations that mean the same on every kind of job.
@@ -90,7 +90,7 @@ func CheckMetadata(labels, annotations map[string]string) error {
 		CheckAnnotations(annotations),
 	}
 	if text, set := labels[workload.MaxExecTimeLabel]; set {
-		problems.AddIf(positive(text) == nil, "the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text)
+		problems.AddIf(parsePositive(text) == nil, "the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text)
 	}
 	return errors.Join(problems...)
 }
@@ -105,7 +105,7 @@ func checkName(what, name string) error {
 func (j *Job) checkShrink(podSet PodSet) error {
 	key := j.Kind.MinCountAnnotation
 	if text, set := j.Annotations[key]; set {
-		if least, count := positive(text), j.fullCount(podSet); least == nil || *least >= count {
+		if least, count := parsePositive(text), j.fullCount(podSet); least == nil || *least >= count {
 			return fmt.Errorf("the annotation %s is %q, but must be a whole number above 0 and below the job's %d pods", key, text, count)
 		}
 	}
@@ -134,8 +134,8 @@ func CheckAnnotations(annotations map[string]string) error {
 	}
 	const longestGate = 63
 	gates, seen := workload.Gates(annotations), map[string]bool{}
-	if len(gates) > mostGates {
-		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), mostGates)
+	if len(gates) > maxGates {
+		return fmt.Errorf("the annotation %s has %d gates, but may have at most %d", workload.GatesAnnotation, len(gates), maxGates)
 	}
 	for _, gate := range gates {
 		switch {
@@ -158,7 +158,7 @@ func (j *Job) CheckEdit(old *Job) error {
 	if j.Queue() == "" && old.Started() && j.Outcome == "" {
 		problems.AddIf(changed(workload.QueueLabel), "the label %s cannot be removed from a job that holds quota", workload.QueueLabel)
 	} else {
-		problems.AddIf(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is %v, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field(), j.Kind.off)
+		problems.AddIf(changed(workload.QueueLabel) && !j.Suspended, "the label %s can change only if %s is %v, which the same edit may set", workload.QueueLabel, j.Kind.Suspend.Field(), j.Kind.suspendedValue)
 	}
 	class, oldClass := j.Labels[workload.PriorityClassLabel], old.Labels[workload.PriorityClassLabel]
 	problems.AddIf(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)

@@ -1,6 +1,10 @@
-// Package jobkind knows jobs only as JSON. A descriptor says where a kind keeps its suspend switch and pod
-// templates and how to read its state. Compiled, it turns a job into a compact view, and the view gives
-// the patch operations that start and stop the job, so no job is ever decoded into a type and written back.
+// Package jobkind reads and patches jobs of any kind that has a suspend switch. It knows them only as JSON, and has no
+// client.
+//
+// A Descriptor says where a kind keeps its switch and pod templates, and how to read its state. It is compiled to a Kind,
+// which reads a job into a Job, a compact view. The view gives the patch operations that start and stop the job, so no
+// field is lost by decoding a job into a type and writing it back. A "start" is the write that resumes a job and adds an
+// Injection to each pod template. It also stores a Record of what it added, which a stop uses to undo it.
 package jobkind
 
 import (
@@ -18,12 +22,13 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Descriptor is a built-in kind: a JobKind, and what a JobKind cannot say.
+// Descriptor describes a kind of job. A user's kind has only the JobKind.
 type Descriptor struct {
 	v1alpha1.JobKind `json:",inline"`
 	Builtin          Extras `json:"builtin"`
 }
 
+// Extras are the settings that only a built-in kind can have.
 type Extras struct {
 	// Framework is the name that enables the kind in the configuration.
 	Framework string `json:"framework"`
@@ -31,17 +36,17 @@ type Extras struct {
 	HookName string `json:"hook"`
 	// StartsApart is whether a start is written beside the pod templates, in a part of the job that has nothing else.
 	StartsApart bool `json:"startsApart"`
-	// SecondSwitch is the path of a field that is always set like the suspend switch.
+	// SecondSwitch is a field that is always given the same value as the suspend switch.
 	SecondSwitch jsondoc.Pointer `json:"secondSwitch"`
-	// ClearOnStop has the paths of status fields that must go before a template can be changed.
+	// ClearOnStop lists the status fields that must be removed before the API server lets a template change.
 	ClearOnStop []jsondoc.Pointer `json:"clearOnStop"`
-	// OwnLabels are template labels by which the job finds its pods. They stay out of the Workload.
+	// OwnLabels are template labels by which the job finds its pods. They are not copied to the Workload.
 	OwnLabels []string `json:"ownLabels"`
-	// KeptChildLabel has the job's name on the batch Jobs that its controller keeps through a stop.
+	// KeptChildLabel is the label with the job's name on the batch Jobs that its controller keeps while it is suspended.
 	KeptChildLabel string `json:"keptChildLabel"`
 	// Forwarded has the paths of fields whose edits reach a job that runs on a worker cluster.
 	Forwarded []jsondoc.Pointer `json:"forwarded"`
-	// Growing has the paths of status counters that the API server does not let go down.
+	// Growing lists the status counters that the API server does not allow to decrease.
 	Growing []jsondoc.Pointer `json:"growing"`
 	// SaysSuspended is whether a job needs the condition Suspended before its template can be changed.
 	SaysSuspended bool `json:"saysSuspended"`
@@ -72,15 +77,15 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The API server fixes the shape of a batch Job, and its reads pass over each list once.
+	// A batch Job needs no cost limit: the API server validates its shape, and its expressions visit each list once.
 	c, spec := &compiler{env: env, builtin: d.Builtin.Framework != "", unmetered: d.Builtin.Framework == "batch/job"}, d.Spec
 	gvk := schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Kind}
 	k := &Kind{
 		hook: hook, Extras: d.Builtin, ownController: spec.OwnController,
-		GVK:     gvk,
-		GVR:     gvk.GroupVersion().WithResource(schema.ParseGroupResource(d.Name).Resource),
-		Suspend: c.pointer("suspend", spec.Suspend, "status"),
-		off:     true, on: false,
+		GVK:            gvk,
+		GVR:            gvk.GroupVersion().WithResource(schema.ParseGroupResource(d.Name).Resource),
+		Suspend:        c.pointer("suspend", spec.Suspend, "status"),
+		suspendedValue: true, runningValue: false,
 
 		succeeded:     c.expression("succeeded", spec.Succeeded, cel.BoolType),
 		failed:        c.expression("failed", spec.Failed, cel.BoolType),
@@ -95,9 +100,9 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 		c.fail("suspend", "%q has a list index, but the switch must be one field for the whole job, outside any list", spec.Suspend)
 	}
 	if values := spec.SuspendValues; values != nil {
-		k.off, k.on = values.Suspended, values.Running
+		k.suspendedValue, k.runningValue = values.Suspended, values.Running
 		if values.Cancelled != "" {
-			k.cancel = values.Cancelled
+			k.cancelledValue = values.Cancelled
 		}
 	}
 	for i, r := range spec.Refuse {
@@ -136,9 +141,9 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 
 type compiler struct {
 	env *cel.Env
-	// unmetered spares the counting of costs, which takes longer than a read itself.
+	// unmetered turns off the CEL cost limit, since counting the cost takes longer than the read itself.
 	unmetered bool
-	// builtin puts off making a program until it is used, which most never are.
+	// builtin delays building each CEL program until its first use, since most built-in kinds are never read.
 	builtin bool
 	specErrors
 }
@@ -150,8 +155,8 @@ func (e *specErrors) fail(field, format string, args ...any) {
 	*e = append(*e, fmt.Errorf("spec.%s: %w", field, fmt.Errorf(format, args...)))
 }
 
-func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
-	s := source{
+func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) podSetSource {
+	s := podSetSource{
 		name:       podSet.Name,
 		when:       c.expression(prefix+"when", podSet.When, cel.BoolType),
 		requests:   c.expression(prefix+"requests", podSet.Requests, nil),
@@ -171,7 +176,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 	if podSet.Requests != "" {
 		s.path = c.pointer(prefix+"placement", podSet.Placement, outside...)
 	} else {
-		s.path, s.unchecked = c.pointer(prefix+"template", podSet.Template, outside...), !c.builtin
+		s.path, s.userDefined = c.pointer(prefix+"template", podSet.Template, outside...), !c.builtin
 	}
 	if groups := podSet.SubGroups; groups != nil {
 		s.subIndexLabel, s.subCount = groups.IndexLabel, c.expression(prefix+"subGroups.count", groups.Count, cel.IntType)
@@ -179,7 +184,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) source {
 	return s
 }
 
-// pointer parses a path, which must be outside some top-level fields.
+// pointer parses a path, which must not be inside any of the top-level fields in outside.
 func (c *compiler) pointer(field string, path v1alpha1.Path, outside ...string) jsondoc.Pointer {
 	keys := jsondoc.ParsePointer(string(path))
 	if !strings.HasPrefix(string(path), "/") || slices.Contains(keys, "") {
@@ -199,7 +204,7 @@ func (c *compiler) specField(field string, path v1alpha1.Path) jsondoc.Pointer {
 	return keys
 }
 
-// expression compiles a read. With a nil type, the result is checked only when there is one.
+// expression compiles a CEL expression of the type want. If that is nil, the type is checked at each evaluation.
 func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.Type) expression {
 	e := expression{field: field, text: strings.Join(strings.Fields(string(text)), " ")}
 	if text == "" {
@@ -208,7 +213,7 @@ func (c *compiler) expression(field string, text v1alpha1.Expression, want *cel.
 	ast, issues := c.env.Compile(string(text))
 	var err error
 	if found := issues.Errors(); len(found) > 0 {
-		// CEL's own text draws a caret under the place, which takes three lines.
+		// CEL's own message takes three lines, to draw a caret under the mistake.
 		err = fmt.Errorf("%s, at column %d of %.200s", strings.TrimSuffix(found[0].Message, " (in container '')"), found[0].Location.Column()+1, e.text)
 	}
 	if err == nil && want != nil && !ast.OutputType().IsAssignableType(want) {

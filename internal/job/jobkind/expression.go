@@ -18,7 +18,7 @@ import (
 // costLimit bounds one evaluation, in CEL's units of about one field access each.
 const costLimit = 100_000
 
-// environment is shared, because each has its own copy of every function.
+// environment returns the one CEL environment that all kinds share, since each would have its own copy of every function.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("job", cel.DynType),
@@ -48,7 +48,7 @@ func countIndexes(ranges, limit ref.Val) ref.Val {
 	return types.Int(count)
 }
 
-// expression is one compiled read of a descriptor.
+// expression is one CEL expression of a descriptor. Its program is nil if the descriptor leaves it out.
 type expression struct {
 	field   string
 	text    string
@@ -58,18 +58,19 @@ type expression struct {
 // Reader evaluates expressions over one job and keeps the first failure.
 type Reader struct {
 	variables object
-	// item is the path of the variable of that name, while there is one.
+	// item is the path of the list or map item that the CEL variable "item" stands for, if any.
 	item jsondoc.Pointer
 	Err  error
 }
 
+// Fail records why the job cannot be read, unless an earlier failure has.
 func (r *Reader) Fail(format string, args ...any) {
 	if r.Err == nil {
 		r.Err = fmt.Errorf(format, args...)
 	}
 }
 
-// evaluate returns the value of e, or fallback if it has none.
+// evaluate returns the value of e, or fallback if e is unset or fails.
 func evaluate[T bool | int64 | string | object](r *Reader, e expression, fallback T) T {
 	if e.program == nil {
 		return fallback
@@ -94,7 +95,7 @@ func evaluate[T bool | int64 | string | object](r *Reader, e expression, fallbac
 	if r.item != nil {
 		what += " of " + r.item.Field()
 	}
-	// CEL's errors seldom name the job's field, and the expression does.
+	// CEL's errors seldom name the job's field, so the message quotes the expression, which does.
 	r.Fail("reading %s: %w, in %.200s", what, err, e.text)
 	return fallback
 }

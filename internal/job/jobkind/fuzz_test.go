@@ -17,7 +17,7 @@ func FuzzGateLists(f *testing.F) {
 	f.Add("example.com/a", "example.com/a,example.com/b")
 	f.Add("a.io/x,a.io/x", " ")
 	f.Add("a.io/x,", "a.io/y\u00a0")
-	f.Add(strings.Repeat("a.io/x,", mostGates), "approver")
+	f.Add(strings.Repeat("a.io/x,", maxGates), "approver")
 	annotated := func(gates ...string) map[string]string {
 		return map[string]string{workload.GatesAnnotation: strings.Join(gates, ",")}
 	}
@@ -33,7 +33,7 @@ func FuzzGateLists(f *testing.F) {
 		if CheckAnnotations(annotated(text)) != nil {
 			return
 		}
-		if len(gates) > mostGates {
+		if len(gates) > maxGates {
 			t.Errorf("%d gates are accepted", len(gates))
 		}
 		// Whoever owns a gate must be able to lift it, and no other.

@@ -11,21 +11,21 @@ import (
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
-// Hook is how the pods of a kind follow from its jobs. Most embed described, and replace what differs.
+// Hook finds and changes the pods of a kind's jobs. Most hooks embed Templates, and replace the methods that differ.
 type Hook interface {
 	// PodSets finds the pod sets of a job, which has no nulls and must not be changed.
 	PodSets(r *Reader, k *Kind, job object) []PodSet
-	// Template returns what the pods of p will be like. The body has no nulls, and may become part of it.
+	// Template returns the pod template of p. The body has no nulls, and the result may share memory with it.
 	Template(body object, p PodSet) (object, error)
 	// Inject changes body so that the pods of p get add.
 	Inject(body object, p PodSet, add Injection) (Record, error)
-	// Undo takes that back. It is called for the last pod set first.
+	// Undo reverses Inject. It is called for the last pod set first.
 	Undo(body object, p PodSet, record Record)
-	// Started returns the part of body that inject changes, in the form of a pod template.
+	// Started returns the part of body that Inject changes, in the form of a pod template.
 	Started(body object, p PodSet) object
 }
 
-// Templates is the hook of a kind that its descriptor says all about.
+// Templates is the Hook of a kind whose pods are just as its descriptor says.
 type Templates struct{}
 
 func (Templates) PodSets(r *Reader, k *Kind, job object) []PodSet {
@@ -34,18 +34,20 @@ func (Templates) PodSets(r *Reader, k *Kind, job object) []PodSet {
 	return podSets
 }
 
+// DescribedPodSets returns the pod sets that the descriptor of k finds in a job.
 func (r *Reader) DescribedPodSets(k *Kind, job object) (podSets []PodSet) {
 	for _, s := range k.sources {
 		if r.Err == nil && len(podSets) <= MaxPodSets {
 			podSets = append(podSets, r.podSetsOf(s, job)...)
 		}
 	}
-	if i := slices.IndexFunc(k.sources, func(s source) bool { return s.each != nil }); i >= 0 && len(podSets) == 0 {
+	if i := slices.IndexFunc(k.sources, func(s podSetSource) bool { return s.each != nil }); i >= 0 && len(podSets) == 0 {
 		r.Fail("the job has no pod sets in %s", k.sources[i].each.Field())
 	}
 	return podSets
 }
 
+// NeedTemplates fails if the job lacks the pod template of one of the pod sets.
 func (r *Reader) NeedTemplates(job object, podSets []PodSet) {
 	for _, p := range podSets {
 		if p.Generated == nil && jsondoc.At[object](job, p.Path...) == nil {
@@ -73,18 +75,10 @@ func (d Templates) Inject(body object, p PodSet, add Injection) (Record, error) 
 	if len(add.NodeSelector)+len(add.Tolerations) == 0 {
 		return Record{}, nil
 	}
-	// The objects on the way to a placement may be missing. They are recorded by their whole path.
+	// The objects on the way to the placement field may be missing. Each one that is made is recorded by its whole path.
 	var made Record
 	for i, key := range p.Path {
-		parent := jsondoc.At[object](body, p.Path[:i]...)
-		if value, present := parent[key]; parent != nil && value == nil {
-			parent[key] = object{}
-			if present {
-				made.Null = append(made.Null, p.Path[:i+1].String())
-			} else {
-				made.Absent = append(made.Absent, p.Path[:i+1].String())
-			}
-		}
+		_, _ = openAs(&made, jsondoc.At[object](body, p.Path[:i]...), key, p.Path[:i+1].String(), object{}) // It is checked below.
 	}
 	if jsondoc.At[object](body, p.Path...) == nil {
 		return made, errors.New("there is no object to put a node selector in")
@@ -115,10 +109,10 @@ func (Templates) Started(body object, p PodSet) object {
 	return jsondoc.At[object](body, p.Path...)
 }
 
-// undescribed is the hook of a kind whose JobKind is invalid, so that its jobs can only be held.
-type undescribed struct{ Templates }
+// invalidKind is the Hook of a kind whose JobKind is invalid. Its jobs are suspended, and never get a Workload.
+type invalidKind struct{ Templates }
 
-func (undescribed) PodSets(r *Reader, k *Kind, _ object) []PodSet {
+func (invalidKind) PodSets(r *Reader, k *Kind, _ object) []PodSet {
 	r.Fail("the JobKind %s is invalid, and its status says why", k.Name())
 	return nil
 }

@@ -20,40 +20,45 @@ type Injection struct {
 	Count int32
 	// Placed means that the pod set has a topology assignment, so that its pods wait behind TopologyGate.
 	Placed bool
-	// Levels are those of that assignment.
+	// Levels are the node labels of that assignment's levels.
 	Levels []string
 }
 
-// Record is the part of an Injection that was not there before. InjectedAnnotation holds one for each
-// pod set, by name. Being on the job, it is stored in the same write as the start and outlives the Workload.
+// Record is the part of an Injection that the job did not have before. InjectedAnnotation has one for each pod set, by
+// name. Since it is on the job, it is stored in the same write as the start, and outlives the Workload.
 type Record struct {
 	Labels       []string            `json:"labels,omitempty"`
 	Annotations  []string            `json:"annotations,omitempty"`
 	NodeSelector []string            `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
 	Gated        bool                `json:"gated,omitempty"`
-	// Absent and Null name the maps and lists that had to be made, by what was in their place.
+	// Absent and Null name the maps and lists that the start had to make, because they were missing or null.
 	Absent []string `json:"absent,omitempty"`
 	Null   []string `json:"null,omitempty"`
-	// Count and Sizes are the count and the fields that were lowered, as they were.
+	// Count and Sizes are the pod count and the fields that a partial admission lowered, with their original values.
 	Count int32            `json:"count,omitempty"`
 	Sizes map[string]int64 `json:"sizes,omitempty"`
-	// Moved is the job's own node selector, for a kind that cannot have it beside those of its pod sets.
+	// Moved is a job-wide node selector that was moved into the pod sets, for a kind that cannot have both.
 	Moved object `json:"moved,omitzero"`
-	// Paid, on the first pod set, is the digest of a request that Kueue admitted.
-	Paid string `json:"paid,omitempty"`
+	// TakeoverDigest, on the first pod set, is the digest of the request of a job that Kueue admitted.
+	TakeoverDigest string `json:"paid,omitempty"`
 }
 
-// Open returns the map or list under key, and makes it if there is none.
+// Open returns the map or list under key. If there is none, it stores empty there and notes that in the record.
 func Open[T object | []any](record *Record, parent object, key string, empty T) (T, error) {
+	return openAs(record, parent, key, key, empty)
+}
+
+// openAs is Open with the name under which the record notes the field.
+func openAs[T object | []any](record *Record, parent object, key, name string, empty T) (T, error) {
 	value, present := parent[key]
 	switch {
 	case parent == nil:
 		return empty, fmt.Errorf("there is no object to put %s in", key)
 	case !present:
-		record.Absent = append(record.Absent, key)
+		record.Absent = append(record.Absent, name)
 	case value == nil:
-		record.Null = append(record.Null, key)
+		record.Null = append(record.Null, name)
 	default:
 		existing, ok := value.(T)
 		if !ok {
@@ -65,7 +70,7 @@ func Open[T object | []any](record *Record, parent object, key string, empty T) 
 	return empty, nil
 }
 
-// CloseEmpty undoes open, unless someone else has put something there since.
+// CloseEmpty reverses Open if the map or list, which now has that size, is empty again.
 func (record Record) CloseEmpty(parent object, key string, size int) {
 	switch {
 	case size > 0 || parent[key] == nil:
@@ -76,6 +81,7 @@ func (record Record) CloseEmpty(parent object, key string, size int) {
 	}
 }
 
+// Inject adds to a decoded pod template what it lacks of add. It fails if the template has another value for a key.
 func Inject(template object, add Injection) (record Record, err error) {
 	if record.Labels, err = record.addKeys(template, "metadata", "labels", add.Labels); err != nil {
 		return record, err
@@ -138,38 +144,38 @@ func (record *Record) addTolerations(template object, add []corev1.Toleration) e
 
 // missingTolerations returns those of wanted that a decoded list lacks, each once.
 func missingTolerations(list []any, wanted []corev1.Toleration) (missing []corev1.Toleration) {
-	has := toleratedIn(list)
+	has := tolerationKeys(list)
 	for _, toleration := range wanted {
-		if !has.Has(toleratedBy(toleration)) {
-			has.Insert(toleratedBy(toleration))
+		if !has.Has(keyOf(toleration)) {
+			has.Insert(keyOf(toleration))
 			missing = append(missing, toleration)
 		}
 	}
 	return missing
 }
 
-// tolerated is the taints that a toleration is for, however its operator is spelt.
-type tolerated struct{ key, operator, value, effect string }
+// tolerationKey identifies a toleration. An empty operator is the same as Equal.
+type tolerationKey struct{ key, operator, value, effect string }
 
-func toleratedBy(t corev1.Toleration) tolerated {
-	return tolerated{t.Key, string(cmp.Or(t.Operator, corev1.TolerationOpEqual)), t.Value, string(t.Effect)}
+func keyOf(t corev1.Toleration) tolerationKey {
+	return tolerationKey{t.Key, string(cmp.Or(t.Operator, corev1.TolerationOpEqual)), t.Value, string(t.Effect)}
 }
 
-func toleratedByItem(item any) tolerated {
+func keyOfDecoded(item any) tolerationKey {
 	text := func(key string) string { return jsondoc.At[string](item, key) }
-	return tolerated{text("key"), cmp.Or(text("operator"), string(corev1.TolerationOpEqual)), text("value"), text("effect")}
+	return tolerationKey{text("key"), cmp.Or(text("operator"), string(corev1.TolerationOpEqual)), text("value"), text("effect")}
 }
 
-// toleratedIn indexes a list of tolerations, which its author can make very long.
-func toleratedIn(list []any) sets.Set[tolerated] {
-	all := sets.New[tolerated]()
+// tolerationKeys returns a decoded list of tolerations as a set, since a user can make the list very long.
+func tolerationKeys(list []any) sets.Set[tolerationKey] {
+	all := sets.New[tolerationKey]()
 	for _, item := range list {
-		all.Insert(toleratedByItem(item))
+		all.Insert(keyOfDecoded(item))
 	}
 	return all
 }
 
-// Additions returns the injection of which this is the record, with the values that template has now.
+// Additions rebuilds the Injection that the record is about, with the values that template has now.
 func (record Record) Additions(template object) Injection {
 	values := func(section, field string, keys []string) map[string]string {
 		found := map[string]string{}
@@ -180,15 +186,15 @@ func (record Record) Additions(template object) Injection {
 		}
 		return found
 	}
-	has := toleratedIn(jsondoc.At[[]any](template, "spec", "tolerations"))
+	has := tolerationKeys(jsondoc.At[[]any](template, "spec", "tolerations"))
 	return Injection{
 		Labels: values("metadata", "labels", record.Labels), Annotations: values("metadata", "annotations", record.Annotations),
 		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && HasGate(template, TopologyGate),
-		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(toleratedBy(t)) }),
+		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(keyOf(t)) }),
 	}
 }
 
-// Undo takes out of template what inject added, and keeps whatever else has changed since.
+// Undo takes out of template what Inject added, and keeps whatever else has changed since.
 func (record Record) Undo(template object) {
 	metadata, spec := jsondoc.At[object](template, "metadata"), jsondoc.At[object](template, "spec")
 	record.removeKeys(metadata, "labels", record.Labels)
@@ -200,12 +206,12 @@ func (record Record) Undo(template object) {
 		record.CloseEmpty(spec, "schedulingGates", len(gates))
 	}
 	if list, ok := spec["tolerations"].([]any); ok {
-		added := map[tolerated]int{}
+		added := map[tolerationKey]int{}
 		for _, toleration := range record.Tolerations {
-			added[toleratedBy(toleration)]++
+			added[keyOf(toleration)]++
 		}
 		list = slices.DeleteFunc(list, func(item any) bool {
-			key := toleratedByItem(item)
+			key := keyOfDecoded(item)
 			added[key]--
 			return added[key] >= 0
 		})
@@ -224,7 +230,7 @@ func (record Record) removeKeys(parent object, field string, keys []string) {
 	record.CloseEmpty(parent, field, len(existing))
 }
 
-// Into adds the injection to a decoded pod, for good. It fails if the pod has another value for a key.
+// Into adds the injection to a decoded pod, and keeps no Record. It fails if the pod has another value for a key.
 func (add Injection) Into(pod map[string]any) error {
 	if add.Placed && !HasGate(pod, TopologyGate) {
 		return fmt.Errorf("it is to be placed in a topology, but lacks the scheduling gate %s", TopologyGate)

@@ -18,21 +18,21 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Job is what we keep of one version of a job. It is never changed.
+// Job is the view of one version of a job. Caches share it, so it must not be changed.
 type Job struct {
-	// ObjectMeta has no managed fields, and only the annotations that mean something to us.
+	// ObjectMeta has no managed fields, and only the annotations that Sluice reads.
 	metav1.ObjectMeta
 	Kind      *Kind
 	Suspended bool
 
-	// Whole is false for a glance, which has none of the fields below.
+	// Whole is false for a view from ReadBrief, which has no labels, no annotations and none of the fields below.
 	Whole bool
 	// Outcome is the reason of the Workload's Finished condition, or empty if the job has not ended.
 	Outcome, Message  string
 	Active, PodsReady bool
 	// ActiveUnknown means that Active is true only because it cannot be read.
 	ActiveUnknown bool
-	// Skipped is true for a job that needs no quota, and Held for one that must not have any for now.
+	// Skipped means that the job needs no quota, and Held that HoldAnnotation or its kind's hold expression pauses it.
 	Skipped, Held bool
 	// PodSets is empty once the job has ended, and if it cannot be read.
 	PodSets []PodSet
@@ -44,22 +44,22 @@ type Job struct {
 	cancelled       bool
 	suspendParents  int
 	annotationCount int
-	uncleared       []jsondoc.Pointer
-	injected        map[string]Record
+	statusToClear   []jsondoc.Pointer
+	records         map[string]Record
 	priorityClass   string
 	refusal         string
 	// sizes has the value of each field that partial admission may write, by path.
 	sizes map[string]int64
-	// checked is nil for a job whose pod sets come later, in a copy.
-	checked *checked
+	// checked is nil for a job that NeedsRuntime, since each copy of it may get other pod sets.
+	checked *checkResult
 }
 
-// ReadBrief returns the little that we keep of a job that is not queued.
+// ReadBrief returns only a job's identity and suspend switch, which is all that is cached of a job that is not queued.
 func (k *Kind) ReadBrief(doc *unstructured.Unstructured) *Job {
 	position := k.Suspend.Get(doc.Object)
-	job := &Job{Kind: k, cancelled: k.cancel != nil && position == k.cancel, suspendParents: k.Suspend.Parents(doc.Object)}
-	// A waiting job that its author cancels has not been let run.
-	job.Suspended = position == k.off || job.cancelled && jsondoc.At[any](doc.Object, "metadata", "annotations", InjectedAnnotation) == nil
+	job := &Job{Kind: k, cancelled: k.cancelledValue != nil && position == k.cancelledValue, suspendParents: k.Suspend.Parents(doc.Object)}
+	// A job that is cancelled before any start has never been allowed to run, so it counts as suspended.
+	job.Suspended = position == k.suspendedValue || job.cancelled && jsondoc.At[any](doc.Object, "metadata", "annotations", InjectedAnnotation) == nil
 	job.ObjectMeta = metav1.ObjectMeta{
 		Namespace: doc.GetNamespace(), Name: doc.GetName(), UID: doc.GetUID(),
 		ResourceVersion: doc.GetResourceVersion(), OwnerReferences: doc.GetOwnerReferences(),
@@ -68,13 +68,13 @@ func (k *Kind) ReadBrief(doc *unstructured.Unstructured) *Job {
 	return job
 }
 
-// Read returns the whole view of a job. What cannot be read is reported in the view.
+// Read returns the whole view of a job. If a part cannot be read, the view says why in Unreadable.
 func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 	job := k.ReadBrief(doc)
 	job.Whole, job.Labels, job.Annotations = true, doc.GetLabels(), doc.GetAnnotations()
 	job.CreationTimestamp, job.Generation = doc.GetCreationTimestamp(), doc.GetGeneration()
 	job.annotationCount = len(job.Annotations)
-	// Others can be large: kubectl keeps a copy of the whole job in one.
+	// The other annotations can be large: kubectl keeps a copy of the whole job in one.
 	maps.DeleteFunc(job.Annotations, func(key, _ string) bool {
 		return !slices.Contains(k.Checked.Annotations, key) && !strings.HasPrefix(key, ProvisioningPrefix)
 	})
@@ -93,14 +93,14 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 	}
 	job.Unreadable = r.Err
 	if !job.NeedsRuntime() {
-		job.checked = new(checked)
+		job.checked = new(checkResult)
 	}
 	return job
 }
 
 func (j *Job) readState(r *Reader, doc object) {
 	k := j.Kind
-	// A job that may have pods keeps its quota.
+	// If the expression fails, the job counts as active, so that it keeps its quota while it may have pods.
 	activity := &Reader{variables: r.variables}
 	j.Active = evaluate(activity, k.active, true)
 	j.ActiveUnknown, r.Err = activity.Err != nil, cmp.Or(r.Err, activity.Err)
@@ -109,11 +109,11 @@ func (j *Job) readState(r *Reader, doc object) {
 	j.priorityClass = evaluate(r, k.priorityClass, "")
 	for _, path := range k.ClearOnStop {
 		if path.Get(doc) != nil {
-			j.uncleared = append(j.uncleared, path)
+			j.statusToClear = append(j.statusToClear, path)
 		}
 	}
 	if j.Started() {
-		if err := json.Unmarshal([]byte(j.Annotations[InjectedAnnotation]), &j.injected); err != nil {
+		if err := json.Unmarshal([]byte(j.Annotations[InjectedAnnotation]), &j.records); err != nil {
 			r.Fail("the annotation %s is damaged: %w", InjectedAnnotation, err)
 		}
 	}
@@ -139,17 +139,17 @@ func (j *Job) readPods(state *Reader, doc object) {
 		delete(body, "status")
 	}
 	j.body = jsondoc.Encode(body)
-	// A job that waits for nothing is read only to undo its start.
+	// A skipped or held job asks for no quota, so its pod sets are needed only if there is a start to undo.
 	if j.NeedsRuntime() || (j.Skipped || j.Held) && !j.Started() {
 		return
 	}
 	r := &Reader{variables: state.variables}
 	j.PodSets = r.Checked(j.Kind.hook.PodSets(r, j.Kind, r.variables["job"].(object)))
-	// This failure names a path, and is often the cause of the other.
+	// An error in the pod sets comes first, since it names a path and often causes the error in the state.
 	state.Err = cmp.Or(r.Err, state.Err)
 }
 
-// Body returns a copy of the job's body that may be changed.
+// Body returns a decoded copy of the job without its metadata. It has the status only if the job NeedsRuntime.
 func (j *Job) Body() object { return jsondoc.Decode(j.body) }
 
 // GroupVersionKind names the kind of the job, as for any API object.
@@ -169,7 +169,7 @@ func (j *Job) WhyHeld() string {
 	return "The job is kept out of its queue until its status says that it can run"
 }
 
-// Started reports whether the job carries what a start added.
+// Started reports whether the job has the record of a start that has not been undone yet.
 func (j *Job) Started() bool {
 	_, started := j.Annotations[InjectedAnnotation]
 	return started
@@ -177,12 +177,11 @@ func (j *Job) Started() bool {
 
 // Stopped reports whether the job is suspended, has no pods and is as it was before its start.
 func (j *Job) Stopped() bool {
-	return j.Suspended && !j.Active && len(j.uncleared) == 0 && !j.restorable()
+	return j.Suspended && !j.Active && len(j.statusToClear) == 0 && !j.restorable()
 }
 
-// restorable reports whether there is a start to undo. The record of one is kept for as long as the pod
-// sets that it speaks of cannot be found.
-func (j *Job) restorable() bool { return j.Started() && (len(j.PodSets) > 0 || j.injected == nil) }
+// restorable reports whether a start can be undone now. While the job's pod sets cannot be read, its record is kept.
+func (j *Job) restorable() bool { return j.Started() && (len(j.PodSets) > 0 || j.records == nil) }
 
 // PodPriorityClass returns the job's own priority class, or else the first that a pod template names.
 func (j *Job) PodPriorityClass() string {

@@ -28,17 +28,17 @@ type Kind struct {
 	GVR schema.GroupVersionResource
 	// Suspend is where the suspend switch is.
 	Suspend jsondoc.Pointer
-	// Checked is what the rules for edits look at, so an edit of anything else needs no webhook.
+	// Checked lists what Job.CheckEdit looks at. An edit of anything else need not be sent to the validating webhook.
 	Checked struct {
 		Fields              []jsondoc.Pointer
 		Labels, Annotations []string
 	}
 
-	// off and on are the values of the switch. cancel, if not nil, is the only way to stop a running job.
-	off, on, cancel any
+	// The values of the switch. A kind with a cancelledValue cannot be suspended again, and is stopped with that instead.
+	suspendedValue, runningValue, cancelledValue any
 
 	hook                                          Hook
-	sources                                       []source
+	sources                                       []podSetSource
 	succeeded, failed, message, active, podsReady expression
 	priorityClass, skip, hold                     expression
 	refusals                                      []refusal
@@ -52,15 +52,15 @@ type Kind struct {
 	Extras
 }
 
-// source is a compiled PodSetSource.
-type source struct {
+// podSetSource is a compiled PodSetSource.
+type podSetSource struct {
 	name                                       string
 	each, nameFrom, path                       jsondoc.Pointer
 	when, requests, count, remaining, subCount expression
 	firstIndex, due                            expression
 	indexLabel, subIndexLabel                  string
-	// unchecked is a user's path to a template. If it ended a level too high or too low, the pods would cost nothing.
-	unchecked bool
+	// userDefined means that a user wrote the path. If it ended a level too high or too low, the pods would cost nothing.
+	userDefined bool
 }
 
 type refusal struct {
@@ -95,11 +95,11 @@ type Options struct {
 	External []schema.GroupKind
 	// Namespace is the operator's own, whose jobs are never queued.
 	Namespace string
-	// ManageUnlabelled holds jobs that name no queue too.
+	// ManageUnlabelled also suspends the jobs that name no queue.
 	ManageUnlabelled bool
 	// NamespaceSelector limits queueing to the namespaces that it matches. Nil matches all.
 	NamespaceSelector *metav1.LabelSelector
-	// DeletesJobs is whether the operator needs the right to.
+	// DeletesJobs is whether the operator is configured to delete jobs, and so needs the right to do that.
 	DeletesJobs bool
 }
 
@@ -115,13 +115,13 @@ func (opts Options) Selector() *metav1.LabelSelector {
 	return selector
 }
 
-// Listing is what a Catalog knows of a kind. It is zero for one that is no job.
+// Listing says whether and how a kind is queued. It is zero for a kind that is not a known job.
 type Listing struct {
 	// Kind has only its names if the kind is queued through its pods.
 	Kind *Kind
 	// Framework is the name that enables a built-in kind.
 	Framework string
-	// Queued means by us. External means that another controller makes the Workloads.
+	// Queued: Sluice queues it. Custom: a JobKind describes it. External: another controller makes its Workloads.
 	Queued, Custom, External bool
 }
 

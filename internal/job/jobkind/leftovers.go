@@ -12,21 +12,22 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// AddedAnnotation, on a pod or a pod template, says what a start added beyond the keys that every start does.
-// Unlike InjectedAnnotation it goes wherever the template is copied to. It is a stored format.
+// AddedAnnotation, on a pod or a pod template, lists what a start added beyond the keys that every start adds. Unlike
+// InjectedAnnotation it follows the template into copies and children, so they can be cleaned. It is a stored format.
 const AddedAnnotation = "sluice.dev/added"
 
-// added is the content of AddedAnnotation.
-type added struct {
+// addedNote is the content of AddedAnnotation.
+type addedNote struct {
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
 	// NodeSelector has the values too, since the author of a copy may choose another one on purpose.
 	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
-	// Levels are the keys by which each placed pod is later made to select its domain.
+	// Levels are the node selector keys that a placed pod later gets, to bind it to its topology domain.
 	Levels []string `json:"levels,omitempty"`
 }
 
+// startLabels returns the labels that a start adds to every pod set.
 func startLabels() []string {
 	return []string{workload.PodSetLabel, workload.LocalQueueLabel, workload.ClusterQueueLabel, workload.WorkerPodLabel}
 }
@@ -36,21 +37,21 @@ func annotationOf(template object, key string) string {
 }
 
 // addedTo returns the AddedAnnotation of a template, and whether it has one that can be read.
-func addedTo(template object) (note added, found bool) {
+func addedTo(template object) (note addedNote, found bool) {
 	text := annotationOf(template, AddedAnnotation)
 	if text == "" || json.Unmarshal([]byte(text), &note) != nil {
-		return added{}, false
+		return addedNote{}, false
 	}
 	return note, true
 }
 
-// beyond returns what the injection would add to template, apart from the keys that every start adds.
-func (add Injection) beyond(template object) added {
+// noteFor returns what the injection would add to template, apart from the keys that every start adds.
+func (add Injection) noteFor(template object) addedNote {
 	missing := func(keys []string, usual []string, path ...string) []string {
 		present := jsondoc.At[object](template, path...)
 		return slices.DeleteFunc(keys, func(key string) bool { return present[key] != nil || slices.Contains(usual, key) })
 	}
-	note := added{
+	note := addedNote{
 		Labels:       missing(slices.Sorted(maps.Keys(add.Labels)), startLabels(), "metadata", "labels"),
 		Annotations:  missing(slices.Sorted(maps.Keys(add.Annotations)), []string{workload.NameAnnotation}, "metadata", "annotations"),
 		NodeSelector: map[string]string{},
@@ -63,16 +64,16 @@ func (add Injection) beyond(template object) added {
 	return note
 }
 
-func (note added) empty() bool {
+func (note addedNote) empty() bool {
 	return len(note.Labels)+len(note.Annotations)+len(note.NodeSelector)+len(note.Tolerations)+len(note.Levels) == 0
 }
 
-// plain reports whether the injection has only the keys that every start adds.
-func (add Injection) plain() bool { return !add.Placed && add.beyond(nil).empty() }
+// hasOnlyUsualKeys reports whether the injection has only the keys that every start adds.
+func (add Injection) hasOnlyUsualKeys() bool { return !add.Placed && add.noteFor(nil).empty() }
 
-// noted returns the injection with the AddedAnnotation that pods like template need, if any.
-func (add Injection) noted(template object) Injection {
-	if note := add.beyond(template); !note.empty() && add.Annotations[workload.NameAnnotation] != "" {
+// withAddedAnnotation returns the injection with the AddedAnnotation that pods like template need, if any.
+func (add Injection) withAddedAnnotation(template object) Injection {
+	if note := add.noteFor(template); !note.empty() && add.Annotations[workload.NameAnnotation] != "" {
 		add.Annotations = maps.Clone(add.Annotations)
 		add.Annotations[AddedAnnotation] = string(jsondoc.Encode(note))
 	}
@@ -86,8 +87,8 @@ func showsStart(template object) bool {
 		labels[workload.PodSetLabel] != nil && labels[workload.LocalQueueLabel] != nil
 }
 
-// leftovers returns what a template itself shows of a start, as a record that undoes it.
-func leftovers(template object) (record Record, found bool) {
+// shownStart returns a Record that undoes whatever start a template shows, judging only by the template itself.
+func shownStart(template object) (record Record, found bool) {
 	if !showsStart(template) {
 		return Record{}, false
 	}
@@ -96,7 +97,7 @@ func leftovers(template object) (record Record, found bool) {
 		Labels:       append(startLabels(), note.Labels...),
 		Annotations:  append(note.Annotations, workload.NameAnnotation, AddedAnnotation),
 		NodeSelector: slices.Collect(maps.Keys(note.NodeSelector)), Tolerations: note.Tolerations, Gated: true,
-		// Whatever a start may have had to make goes too, if nothing else is in it.
+		// Any of these may have been made by the start, so each is removed if nothing else is in it.
 		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", "submitterPodTemplate"},
 	}
 	if !isNoted && HasGate(template, TopologyGate) {
@@ -105,7 +106,7 @@ func leftovers(template object) (record Record, found bool) {
 	return record.exceptEdited(template, note.NodeSelector), true
 }
 
-// exceptEdited leaves out the node selector keys to which template gives another value than the start did.
+// exceptEdited leaves out of the record the node selector keys whose value a user has changed since the start.
 func (record Record) exceptEdited(template object, started map[string]string) Record {
 	record.NodeSelector = slices.DeleteFunc(slices.Clone(record.NodeSelector), func(key string) bool {
 		value, known := started[key]
@@ -114,25 +115,25 @@ func (record Record) exceptEdited(template object, started map[string]string) Re
 	return record
 }
 
-// StripTemplate takes out of a decoded pod template what it shows of a start. Labels that a selector needs stay.
+// StripTemplate removes from a decoded pod template whatever a start has left in it, except for labels that selector needs.
 func StripTemplate(template, selector map[string]any) {
-	if record, found := leftovers(template); found {
+	if record, found := shownStart(template); found {
 		record.Labels = slices.DeleteFunc(record.Labels, func(key string) bool { return selector[key] != nil })
 		record.Undo(template)
 	}
 }
 
-// StripPod is StripTemplate for a new pod, which may also select the domain that its model was placed in.
+// StripPod is StripTemplate for a new pod. A copy of a placed pod also loses the selector for that pod's domain.
 func StripPod(pod map[string]any) {
 	note, _ := addedTo(pod)
-	if record, found := leftovers(pod); found {
+	if record, found := shownStart(pod); found {
 		record.NodeSelector = append(record.NodeSelector, note.Levels...)
 		record.Undo(pod)
 	}
 }
 
-// RestorePod puts back into a decoded pod what the start of stored, its previous version, added to the two fields
-// that an apply replaces whole. Kubernetes would refuse the edit otherwise.
+// RestorePod gives an edited pod the node selector keys and tolerations that a start added to stored, its previous version.
+// An apply replaces these two fields whole, and Kubernetes would refuse the edit for removing entries from them.
 func RestorePod(pod, stored map[string]any) error {
 	note, _ := addedTo(stored)
 	selector := Record{NodeSelector: slices.AppendSeq(note.Levels, maps.Keys(note.NodeSelector))}.Additions(stored).NodeSelector
@@ -159,14 +160,14 @@ func StartedUnder(value any) string {
 	return ""
 }
 
-// NextStrip returns the next write that takes an earlier start out of a kept child, unless next, the injections of the
-// coming start by pod set, would add the same again. While the child still runs it is stale, but there is no write.
-// If the child does not say what was added, as after Kueue's start, all goes that one of flavors would add: the merge
-// brings back whatever of that is the job's own.
+// NextStrip returns the next write that removes an earlier start from a child Job that was kept while its parent was
+// stopped. next has the injections of the coming start by pod set; if that would add the same again, the child is not
+// stale. A stale child that still runs gets no write yet. Kueue's starts leave no AddedAnnotation, so such a child loses
+// all that any of flavors would add. Whatever of that was the job's own is merged back in when the child is resumed.
 func (j *Job) NextStrip(next map[string]Injection, flavors []Injection) (part write.Part, ops []write.Op, stale bool) {
 	body := j.Body()
 	template := j.Kind.hook.Started(body, j.PodSets[0])
-	record, found := leftovers(template)
+	record, found := shownStart(template)
 	if !found {
 		return write.Spec, nil, false
 	}
@@ -184,7 +185,7 @@ func (j *Job) NextStrip(next map[string]Injection, flavors []Injection) (part wr
 		return write.Spec, nil, false
 	case !j.Suspended || j.Active:
 		return write.Spec, nil, true
-	case len(j.uncleared) > 0:
+	case len(j.statusToClear) > 0:
 		return write.Status, j.clearStatus(), true
 	default:
 		return write.Spec, jsondoc.Diff(j.Body(), body), true

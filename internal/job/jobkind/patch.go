@@ -12,9 +12,9 @@ import (
 
 // SetSuspended returns the operations that set the suspend switch.
 func (j *Job) SetSuspended(suspended bool) []write.Op {
-	position := j.Kind.on
+	position := j.Kind.runningValue
 	if suspended {
-		position = j.Kind.off
+		position = j.Kind.suspendedValue
 	}
 	ops := []write.Op{j.Kind.Suspend.AddOp(j.suspendParents, position)}
 	if second := j.Kind.SecondSwitch; second != nil {
@@ -23,7 +23,7 @@ func (j *Job) SetSuspended(suspended bool) []write.Op {
 	return ops
 }
 
-// SuspendOnCreate returns the operations that keep a new job from running.
+// SuspendOnCreate returns the operations that keep a new job from running until it is admitted.
 func (j *Job) SuspendOnCreate() []write.Op {
 	if j.Suspended && j.Kind.SecondSwitch == nil {
 		return nil
@@ -40,17 +40,17 @@ func setMetadata(field string, size int, key, value string) write.Op {
 	return jsondoc.Pointer{"metadata", field, key}.AddOp(1+min(size, 1), value)
 }
 
-// Start returns the operations that let a stopped job run, given one injection for each pod set. It
-// fails if the job already has another value for a key. Unless final, they only prepare the job.
+// Start returns the operations that let a stopped job run, given one injection for each pod set. It fails if the job has
+// another value for a key. If final is false, the operations only prepare the job, and Start must be called again.
 func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err error) {
 	body, records := j.Body(), make(map[string]Record, len(j.PodSets))
-	// The start of a TrainJob replaces any other, and its first write must still be there for the second.
+	// A TrainJob is started in two writes, and the second must find the first. Its start replaces any earlier one.
 	if !j.NeedsRuntime() {
-		j.undone(body)
+		j.undoStart(body)
 	}
 	for i, podSet := range j.PodSets {
 		add := injections[i]
-		if !add.plain() {
+		if !add.hasOnlyUsualKeys() {
 			template, _ := j.Kind.hook.Template(jsondoc.WithoutNulls(j.original()), podSet) // Check reports it.
 			add = add.forPods(template)
 		}
@@ -75,7 +75,7 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 	return append(append(ops, j.setRecords(records)), j.SetSuspended(false)...), true, nil
 }
 
-// shrinkPaths returns the fields that follow the admitted count.
+// shrinkPaths returns the fields that a partial admission sets to the admitted count.
 func (j *Job) shrinkPaths() []string {
 	var paths []string
 	for _, field := range j.Kind.ShrinkFields {
@@ -91,18 +91,18 @@ func (j *Job) setRecords(records map[string]Record) write.Op {
 	return setMetadata("annotations", j.annotationCount, InjectedAnnotation, string(jsondoc.Encode(records)))
 }
 
-// NextStop returns the next write on the way to Stopped: suspend, clear the status, restore. There is
-// none while the job's pods are ending, and none once it is stopped.
+// NextStop returns the next of the writes that stop a job: suspend it, clear its status, and undo its start. It returns no
+// operations while the job's pods are ending, or once the job is Stopped.
 func (j *Job) NextStop() (write.Part, []write.Op) {
 	var ops []write.Op
 	switch {
 	case j.cancelled:
-	case !j.Suspended && j.Kind.cancel != nil:
-		ops = append(ops, j.Kind.Suspend.AddOp(j.suspendParents, j.Kind.cancel))
+	case !j.Suspended && j.Kind.cancelledValue != nil:
+		ops = append(ops, j.Kind.Suspend.AddOp(j.suspendParents, j.Kind.cancelledValue))
 	case !j.Suspended:
 		ops = j.SetSuspended(true)
 	case j.Active:
-	case len(j.uncleared) > 0:
+	case len(j.statusToClear) > 0:
 		return write.Status, j.clearStatus()
 	case j.restorable():
 		ops = j.restore()
@@ -111,22 +111,22 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 }
 
 func (j *Job) clearStatus() (ops []write.Op) {
-	for _, path := range j.uncleared {
+	for _, path := range j.statusToClear {
 		ops = append(ops, path.RemoveOp())
 	}
 	return ops
 }
 
 // original returns the job's body without what a start added to it.
-func (j *Job) original() object { return j.undone(j.Body()) }
+func (j *Job) original() object { return j.undoStart(j.Body()) }
 
-// undone takes the job's start out of body, which it returns. A job without a record loses what its templates
-// show of a start: they are copies that came in by an edit which needed no webhook.
-func (j *Job) undone(body object) object {
+// undoStart takes the job's start out of body, and returns body. A job without a record loses any start that its templates
+// show, since they were copied from another job by an edit that no webhook saw.
+func (j *Job) undoStart(body object) object {
 	for _, podSet := range slices.Backward(j.PodSets) {
 		record, started := j.recordOf(body, podSet)
-		if j.injected == nil {
-			record, started = leftovers(j.Kind.hook.Started(body, podSet))
+		if j.records == nil {
+			record, started = shownStart(j.Kind.hook.Started(body, podSet))
 		}
 		if started {
 			j.Kind.hook.Undo(body, podSet, record)
@@ -136,14 +136,14 @@ func (j *Job) undone(body object) object {
 }
 
 func (j *Job) recordOf(body object, podSet PodSet) (record Record, started bool) {
-	record, started = j.injected[podSet.Name]
-	if !started && j.injected != nil {
-		record, started = j.injected[j.startedAs(body, podSet)]
+	record, started = j.records[podSet.Name]
+	if !started && j.records != nil {
+		record, started = j.records[j.startedAs(body, podSet)]
 	}
 	return record, started
 }
 
-// startedAs returns the name that a pod set had at the start, since when it may have been renamed or copied.
+// startedAs returns the name that a pod set had at the start. It may have been renamed or copied since.
 func (j *Job) startedAs(body object, podSet PodSet) string {
 	return jsondoc.At[string](j.Kind.hook.Started(body, podSet), "metadata", "labels", workload.PodSetLabel)
 }
@@ -152,7 +152,7 @@ func (j *Job) restore() []write.Op {
 	ops := jsondoc.Diff(j.Body(), j.original())
 	for _, podSet := range j.PodSets {
 		for _, field := range j.Kind.ShrinkFields {
-			if size, lowered := j.injected[podSet.Name].Sizes[field.Path.String()]; lowered {
+			if size, lowered := j.records[podSet.Name].Sizes[field.Path.String()]; lowered {
 				ops = append(ops, write.Op{Op: "add", Path: field.Path.String(), Value: size})
 			}
 		}

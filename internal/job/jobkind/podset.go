@@ -15,22 +15,22 @@ import (
 )
 
 const (
-	// MaxPodSets is what a Workload can hold.
+	// MaxPodSets is the most pod sets that a Workload can have.
 	MaxPodSets = 18
 	// maxItems bounds the work on a list of which only some items are pod sets.
 	maxItems = 100
 )
 
-// PodSet is a group of equal pods as the job has it now.
+// PodSet is a group of identical pods, as the job describes it now.
 type PodSet struct {
 	Name string
-	// Count pods run at once, and Remaining are still to end.
+	// Count is how many pods run at once, and Remaining how many have yet to end.
 	Count, Remaining int32
 	Progress
 
 	// Path is where the job describes the pods.
 	Path jsondoc.Pointer
-	// Generated is the pod template, if the job has none at path.
+	// Generated is the encoded pod template of a job that has none at Path.
 	Generated     []byte
 	PriorityClass string
 	Ranking       *kueue.PodSetTopologyRequest
@@ -40,7 +40,7 @@ type PodSet struct {
 }
 
 // podSetsOf returns the pod sets that one source finds in a job.
-func (r *Reader) podSetsOf(s source, job object) []PodSet {
+func (r *Reader) podSetsOf(s podSetSource, job object) []PodSet {
 	if s.each == nil {
 		if !evaluate(r, s.when, true) {
 			return nil
@@ -88,7 +88,7 @@ func (r *Reader) Keys(path jsondoc.Pointer, job object) (keys []string) {
 	return append(keys, slices.Sorted(maps.Keys(items))...)
 }
 
-func (r *Reader) podSet(s source, name string, path jsondoc.Pointer, job object) PodSet {
+func (r *Reader) podSet(s podSetSource, name string, path jsondoc.Pointer, job object) PodSet {
 	p := r.NewPodSet(name, path, evaluate(r, s.count, int64(1)), evaluate(r, s.remaining, int64(math.MaxInt32)))
 	p.Ranking = RankedBy(s.indexLabel, s.subIndexLabel, evaluate(r, s.subCount, int64(0)))
 	p.firstIndex = int64(toCount(evaluate(r, s.firstIndex, int64(0))))
@@ -96,7 +96,7 @@ func (r *Reader) podSet(s source, name string, path jsondoc.Pointer, job object)
 	value := path.Get(job)
 	_, isObject := value.(object)
 	switch {
-	case s.unchecked && isObject && len(jsondoc.At[[]any](value, "spec", "containers")) == 0:
+	case s.userDefined && isObject && len(jsondoc.At[[]any](value, "spec", "containers")) == 0:
 		r.Fail("%s is not a pod template: it has no spec.containers", path.Field())
 	case s.requests.program == nil:
 		p.PriorityClass = jsondoc.At[string](value, "spec", "priorityClassName")
@@ -111,6 +111,7 @@ func (r *Reader) podSet(s source, name string, path jsondoc.Pointer, job object)
 	return p
 }
 
+// NewPodSet returns a pod set, and fails if count is out of range.
 func (r *Reader) NewPodSet(name string, path jsondoc.Pointer, count, remaining int64) PodSet {
 	if count < 0 || count > math.MaxInt32 {
 		r.Fail("%s is for %d pods, but a pod set can have from 0 to %d", path.Field(), count, math.MaxInt32)
@@ -120,7 +121,7 @@ func (r *Reader) NewPodSet(name string, path jsondoc.Pointer, count, remaining i
 
 func toCount(number int64) int32 { return int32(min(max(number, 0), math.MaxInt32)) }
 
-// RankedBy says by which labels pods are ranked. It asks for no place in a topology.
+// RankedBy returns a topology request that only names the labels which rank the pods. It is nil without labels.
 func RankedBy(label, subLabel string, subCount int64) *kueue.PodSetTopologyRequest {
 	switch {
 	case subLabel != "":
@@ -136,7 +137,7 @@ func PodOf(container string, resources object) object {
 	return object{"spec": object{"containers": []any{object{"name": container, "resources": resources}}}}
 }
 
-// Checked returns podSets if they were read in full and a Workload can hold them, and otherwise nil.
+// Checked returns podSets if they were read in full and are valid for a Workload, and otherwise nil.
 func (r *Reader) Checked(podSets []PodSet) []PodSet {
 	if len(podSets) == 0 {
 		r.Fail("the job has no pod sets")
@@ -162,7 +163,7 @@ func (r *Reader) Checked(podSets []PodSet) []PodSet {
 
 // Progress is what a job's status says of one pod set.
 type Progress struct {
-	// Staged pods are created only at a certain point of the job's run, and NotDue means that it is not at that point.
+	// Staged means that the pods are created only at some stage of the job's run, and NotDue that it is not at that stage.
 	Staged, NotDue bool
 	// Up means that the pods are ready or have succeeded. Most kinds say that only of the whole job.
 	Up bool

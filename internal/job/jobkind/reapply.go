@@ -17,19 +17,19 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// MentionsStart is false for an encoded object that has nothing of a start, which spares most the work of Reapply.
+// MentionsStart reports whether an encoded object has any key that a start writes. If not, Reapply would change nothing.
 func MentionsStart(encoded []byte) bool {
 	return slices.ContainsFunc([]string{workload.NameAnnotation, workload.PodSetLabel, AddedAnnotation, InjectedAnnotation}, func(key string) bool {
 		return bytes.Contains(encoded, []byte(`"`+key+`"`))
 	})
 }
 
-// Reapply returns the job that is to be stored when someone writes doc over stored, which is nil for a new job, and
-// the operations that lead there from doc. Every start that doc shows is taken out, and then that of stored, if it has
-// one, is made again. So a copy loses what its model was given, and a started job keeps it under any file.
-// It fails if doc cannot be combined with that start.
+// Reapply returns the job that is to be stored when someone writes doc over stored, which is nil for a new job, and the
+// operations that turn doc into it. It removes every start that doc shows, and then repeats the start of stored, if that
+// has one. So a copy of a running job loses that job's start, and a running job keeps its own when its file is applied
+// again. Reapply fails if doc cannot be combined with that start.
 func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Unstructured, []write.Op, error) {
-	result, old := runtime.DeepCopyJSON(doc.Object), new(version)
+	result, old := runtime.DeepCopyJSON(doc.Object), new(jobVersion)
 	if stored != nil {
 		old = k.readVersion(stored.Object, stored.Object["status"])
 	}
@@ -37,44 +37,44 @@ func (k *Kind) Reapply(doc, stored *unstructured.Unstructured) (*unstructured.Un
 	if sent.NeedsRuntime() && old.Started() {
 		sent.PodSets = old.PodSets
 	}
-	// The rules for edits refuse these, and must see them as they were sent.
-	damaged := sent.Started() && sent.injected == nil
+	// CheckEdit refuses a damaged or forged record, so it must see the job as it was sent.
+	damaged := sent.Started() && sent.records == nil
 	forged := stored != nil && sent.Started() && sent.record() != old.record() && StartedUnder(doc.Object) == StartedUnder(old.doc)
 	if damaged || forged {
 		return doc, nil, nil
 	}
-	// Kueue and the first release left no record. Such a start is the job's own, and its template may be immutable.
+	// Kueue and the first release left no record. Such a start belongs to this job, and its template may be immutable.
 	if stored != nil && !sent.Started() && !old.Started() {
 		if name := StartedUnder(old.doc); name != "" && name == StartedUnder(doc.Object) {
 			return doc, nil, nil
 		}
 	}
 	starts := old.startsOf(sent)
-	sent.strip(result, old, starts)
+	sent.removeStarts(result, old, starts)
 	if old.Started() {
-		if err := sent.restart(result, old, starts); err != nil {
+		if err := sent.repeatStart(result, old, starts); err != nil {
 			return doc, nil, err
 		}
 	}
-	// A job cannot change its controller, and MultiKueue was made that when the job was created.
+	// The field managedBy is immutable, and the webhook set it to MultiKueue when the job was created.
 	if k.ManagedByPath != nil && k.ManagedBy(old.doc) == workload.MultiKueue && k.ManagedByPath.Get(result) == nil {
 		jsondoc.Put(result, workload.MultiKueue, k.ManagedByPath...)
 	}
 	return &unstructured.Unstructured{Object: result}, jsondoc.Diff(doc.Object, result), nil
 }
 
-// version is a job with its pod sets and its record whatever its state, since a file is also applied to one that has ended.
-type version struct {
+// jobVersion is one version of a job. Unlike Read's view it always has pod sets, since an ended job can be edited too.
+type jobVersion struct {
 	Job
 	doc object
 }
 
-// readVersion reads doc as if it had that status, which a write of the whole job need not repeat.
-func (k *Kind) readVersion(doc object, status any) *version {
-	v := &version{Job: Job{Kind: k}, doc: doc}
+// readVersion reads doc as if it had that status, since a write of the whole job need not include the status.
+func (k *Kind) readVersion(doc object, status any) *jobVersion {
+	v := &jobVersion{Job: Job{Kind: k}, doc: doc}
 	v.Annotations = (&unstructured.Unstructured{Object: doc}).GetAnnotations()
-	if json.Unmarshal([]byte(v.record()), &v.injected) != nil {
-		v.injected = nil
+	if json.Unmarshal([]byte(v.record()), &v.records) != nil {
+		v.records = nil
 	}
 	whole := maps.Clone(doc)
 	whole["status"] = status
@@ -84,7 +84,7 @@ func (k *Kind) readVersion(doc object, status any) *version {
 	return v
 }
 
-func (v *version) record() string { return v.Annotations[InjectedAnnotation] }
+func (v *jobVersion) record() string { return v.Annotations[InjectedAnnotation] }
 
 // podSetStart is what a stored job's start did to one pod set.
 type podSetStart struct {
@@ -93,7 +93,7 @@ type podSetStart struct {
 }
 
 // startsOf returns the start of each pod set of sent, the version that is to replace v. It is nil for a pod set that has none.
-func (v *version) startsOf(sent *version) []*podSetStart {
+func (v *jobVersion) startsOf(sent *jobVersion) []*podSetStart {
 	starts := make([]*podSetStart, len(sent.PodSets))
 	indexIn := func(podSets []PodSet, name string) int {
 		return slices.IndexFunc(podSets, func(p PodSet) bool { return p.Name == name })
@@ -103,7 +103,7 @@ func (v *version) startsOf(sent *version) []*podSetStart {
 		if was < 0 {
 			was = indexIn(v.PodSets, sent.startedAs(sent.doc, podSet))
 		}
-		// It has been renamed in a file that never had the label.
+		// The pod set has been renamed in a file that never had the pod set label, so it is matched by position.
 		if was < 0 && i < len(v.PodSets) && indexIn(sent.PodSets, v.PodSets[i].Name) < 0 {
 			was = i
 		}
@@ -121,8 +121,8 @@ func (v *version) startsOf(sent *version) []*podSetStart {
 	return starts
 }
 
-// strip takes every start out of result, a copy of v: that of old, and any that came from another job.
-func (v *version) strip(result object, old *version, starts []*podSetStart) {
+// removeStarts removes every start from result, which is a copy of v: the start of old, and any that was copied from another job.
+func (v *jobVersion) removeStarts(result object, old *jobVersion, starts []*podSetStart) {
 	hook, copied := v.Kind.hook, v.Started() && v.record() != old.record()
 	foreign := copied
 	for i, podSet := range slices.Backward(v.PodSets) {
@@ -139,21 +139,21 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 		if own != nil {
 			record := own.record.exceptEdited(template, own.add.NodeSelector)
 			if !showsStart(template) {
-				// The file has replaced the job, so a selector that it lacks was not moved by us.
+				// The write has replaced the whole job, so if it lacks a job-wide selector, the user removed that.
 				record.Moved = nil
 			}
 			hook.Undo(result, podSet, record)
 		}
-		if record, found := leftovers(template); found && (own == nil || !own.add.wrote(template)) {
+		if record, found := shownStart(template); found && (own == nil || !own.add.isShownBy(template)) {
 			hook.Undo(result, podSet, record)
 			foreign = true
 		}
-		// An AppWrapper's start is kept beside its templates, which may be copies too.
+		// An AppWrapper's start is written beside its templates, which may themselves be copies from started jobs.
 		if podSet.Generated == nil && own == nil {
 			StripTemplate(jsondoc.At[object](result, podSet.Path...), nil)
 		}
 	}
-	// As after a stop, the record stays for as long as the pod sets that it speaks of cannot be found.
+	// As after a stop, the record is kept for as long as the job's pod sets cannot be read.
 	if copied && (len(v.PodSets) > 0 || v.NeedsRuntime()) {
 		delete(jsondoc.At[object](result, "metadata", "annotations"), InjectedAnnotation)
 	}
@@ -170,14 +170,14 @@ func (v *version) strip(result object, old *version, starts []*podSetStart) {
 	}
 }
 
-// wrote reports whether the start that template shows is the one that made this injection.
-func (add Injection) wrote(template object) bool {
+// isShownBy reports whether the start that template shows is the one that made this injection.
+func (add Injection) isShownBy(template object) bool {
 	return annotationOf(template, workload.NameAnnotation) == add.Annotations[workload.NameAnnotation] &&
 		annotationOf(template, AddedAnnotation) == add.Annotations[AddedAnnotation]
 }
 
-// restart repeats the start of old in result, which is v without any start.
-func (v *version) restart(result object, old *version, starts []*podSetStart) error {
+// repeatStart repeats the start of old in result, which is v without any start.
+func (v *jobVersion) repeatStart(result object, old *jobVersion, starts []*podSetStart) error {
 	hook, stripped := v.Kind.hook, runtime.DeepCopyJSON(result)
 	for i, podSet := range v.PodSets {
 		if starts[i] == nil {
@@ -192,13 +192,13 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 			}
 		}
 	}
-	keepUnedited(result, stripped, old.undone(runtime.DeepCopyJSON(old.doc)), old.doc)
+	keepUnedited(result, stripped, old.undoStart(runtime.DeepCopyJSON(old.doc)), old.doc)
 	old.restoreMetadata(result, !v.Started())
 	old.restoreSwitches(result)
 
-	// The record does not change, so it must still undo the start, or the job's queue would not see what was sent.
-	kept := Job{Kind: v.Kind, PodSets: v.PodSets, injected: old.injected}
-	undone, stripped := jsondoc.WithoutNulls(kept.undone(runtime.DeepCopyJSON(result))), jsondoc.WithoutNulls(stripped)
+	// The record stays as it is, so it must still undo the start exactly. Otherwise the Workload would not show the edit.
+	kept := Job{Kind: v.Kind, PodSets: v.PodSets, records: old.records}
+	undone, stripped := jsondoc.WithoutNulls(kept.undoStart(runtime.DeepCopyJSON(result))), jsondoc.WithoutNulls(stripped)
 	for i, podSet := range v.PodSets {
 		if starts[i] != nil && !maps.EqualFunc(v.selectorOf(undone, podSet), v.selectorOf(stripped, podSet), reflect.DeepEqual) {
 			return fmt.Errorf("the node selector of %s cannot change in this way while the job runs", podSet.Path.Field())
@@ -207,13 +207,13 @@ func (v *version) restart(result object, old *version, starts []*podSetStart) er
 	return nil
 }
 
-func (v *version) selectorOf(body object, podSet PodSet) object {
+func (v *jobVersion) selectorOf(body object, podSet PodSet) object {
 	template, _ := v.Kind.hook.Template(body, podSet) // Check reports it.
 	return jsondoc.At[object](template, "spec", "nodeSelector")
 }
 
-// keepUnedited gives result the stored value of each field that is the same in sent and in original, the two versions
-// without a start. Others may have sorted or added to what the start wrote, and many fields must not change at all.
+// keepUnedited gives result the stored value of each field that the user has not edited, which is each that is the same in
+// sent and original. Others may have sorted or added to what the start wrote, and many fields must not change at all.
 func keepUnedited(result, sent, original, stored object) {
 	for key, value := range result {
 		if was, present := stored[key]; present && reflect.DeepEqual(sent[key], original[key]) {
@@ -224,28 +224,28 @@ func keepUnedited(result, sent, original, stored object) {
 	}
 }
 
-// restoreMetadata gives result the record of v. A write that has replaced all metadata also gets the queue back,
-// which need never have been in the file.
-func (v *version) restoreMetadata(result object, replaced bool) {
+// restoreMetadata gives result the record of v. If the write has replaced all metadata, result also gets the queue label
+// back, since a webhook may have added that to a file which lacks it.
+func (v *jobVersion) restoreMetadata(result object, replaced bool) {
 	jsondoc.Put(result, v.record(), "metadata", "annotations", InjectedAnnotation)
 	if queue := (jsondoc.Pointer{"metadata", "labels", workload.QueueLabel}); replaced && queue.Get(result) == nil && queue.Get(v.doc) != nil {
 		jsondoc.Put(result, queue.Get(v.doc), queue...)
 	}
 }
 
-// restoreSwitches puts back a switch that result lacks, and a second one that does not follow the first.
-func (v *version) restoreSwitches(result object) {
+// restoreSwitches keeps a running job running if result lacks the suspend switch, and keeps its second switch in step.
+func (v *jobVersion) restoreSwitches(result object) {
 	k := v.Kind
-	if k.Suspend.Get(v.doc) != k.on {
+	if k.Suspend.Get(v.doc) != k.runningValue {
 		return
 	}
-	jsondoc.Put(result, cmp.Or(k.Suspend.Get(result), k.on), k.Suspend...)
-	if k.SecondSwitch != nil && k.SecondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.on {
+	jsondoc.Put(result, cmp.Or(k.Suspend.Get(result), k.runningValue), k.Suspend...)
+	if k.SecondSwitch != nil && k.SecondSwitch.Get(v.doc) != nil && k.Suspend.Get(result) == k.runningValue {
 		jsondoc.Put(result, k.SecondSwitch.Get(v.doc), k.SecondSwitch...)
 	}
 }
 
-// StartFields returns fields that hold all that a start writes, apart from the switch and the record.
+// StartFields returns fields that contain all that a start writes, apart from the switch and the record.
 func (k *Kind) StartFields() []jsondoc.Pointer {
 	if k.hook != (Templates{}) {
 		return []jsondoc.Pointer{{"spec"}}

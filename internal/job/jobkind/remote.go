@@ -17,13 +17,13 @@ import (
 // ManagedBy returns the controller that a job names.
 func (k *Kind) ManagedBy(doc object) string { return jsondoc.At[string](doc, k.ManagedByPath...) }
 
-// Delegated reports whether the job is MultiKueue's to run, so that its own controller leaves it alone.
+// Delegated reports whether the job names MultiKueue as its controller, so that its kind's controller leaves it alone.
 func (j *Job) Delegated() bool {
 	return bytes.Contains(j.body, []byte(workload.MultiKueue)) && j.Kind.ManagedBy(j.Body()) == workload.MultiKueue
 }
 
-// Delegate returns the operations that hand a new job to MultiKueue, unless it names a third controller.
-// They follow those of Hold, which may add the same parents.
+// Delegate returns the operations that hand a new job to MultiKueue, unless it names a third controller. They must follow
+// those of SuspendOnCreate, which may add the same parent objects.
 func (j *Job) Delegate() []write.Op {
 	k, body := j.Kind, j.Body()
 	if named := k.ManagedBy(body); k.ManagedByPath == nil || named != "" && named != k.ownController {
@@ -36,7 +36,7 @@ func (j *Job) Delegate() []write.Op {
 	return []write.Op{k.ManagedByPath.AddOp(max(k.ManagedByPath.Parents(body), shared), workload.MultiKueue)}
 }
 
-// Strip removes from the copy of a job what only holds in the cluster that it comes from.
+// Strip removes from the copy of a job for a worker cluster the fields that are valid only in the manager cluster.
 func (k *Kind) Strip(copied object) {
 	for _, field := range append(slices.Clip(k.notCopied), k.ManagedByPath) {
 		if field != nil {
@@ -48,7 +48,7 @@ func (k *Kind) Strip(copied object) {
 	}
 }
 
-// Forward returns the operations that give the copy of a job the edits that it can take while it runs.
+// Forward returns the operations that pass on to a worker's copy of a job those edits that it accepts while it runs.
 func (k *Kind) Forward(job, copied *unstructured.Unstructured) []write.Op {
 	var ops []write.Op
 	for _, field := range k.Forwarded {
@@ -63,8 +63,8 @@ func (k *Kind) Forward(job, copied *unstructured.Unstructured) []write.Op {
 	return ops
 }
 
-// MirrorStatus returns the operations that give a job the status of its copy. With no copy, they take back
-// what an earlier one said about pods, so that the job can be seen to have stopped.
+// MirrorStatus returns the operations that give a job the status of its copy on a worker cluster. If copied is nil, they
+// remove what an earlier copy said about pods, so that the job is seen to have stopped.
 func (k *Kind) MirrorStatus(job, copied *unstructured.Unstructured, now time.Time) []write.Op {
 	var want object
 	if copied != nil {
@@ -81,16 +81,16 @@ func (k *Kind) MirrorStatus(job, copied *unstructured.Unstructured, now time.Tim
 	case here.Outcome != "":
 		return nil
 	case !here.Active && (copied == nil || here.Suspended):
-		// A job that showed pods now could never be started.
-		want = k.suspended(job, maps.Clone(jsondoc.At[object](job.Object, "status")), now)
+		// A suspended job that showed active pods could never be started, so it keeps its own status for now.
+		want = k.withSuspendedCondition(job, maps.Clone(jsondoc.At[object](job.Object, "status")), now)
 	case copied == nil:
-		want = k.suspended(job, nil, now)
+		want = k.withSuspendedCondition(job, nil, now)
 	}
 	return SetStatus(job, k.keepHistory(job, want))
 }
 
-// suspended adds to a status the condition without which Kubernetes 1.36 refuses edits of a Job's template.
-func (k *Kind) suspended(job *unstructured.Unstructured, status object, now time.Time) object {
+// withSuspendedCondition adds to a status the condition without which Kubernetes 1.36 refuses edits of a Job's template.
+func (k *Kind) withSuspendedCondition(job *unstructured.Unstructured, status object, now time.Time) object {
 	if !k.SaysSuspended {
 		return status
 	}
@@ -101,25 +101,25 @@ func (k *Kind) suspended(job *unstructured.Unstructured, status object, now time
 			"lastTransitionTime": now.UTC().Format(time.RFC3339),
 		})
 	}
-	return with(status, "conditions", conditions)
+	return withField(status, "conditions", conditions)
 }
 
-// keepHistory leaves in a status what the API server would not let a second run of the job take back.
+// keepHistory keeps in status the values that the API server does not let decrease or disappear when a job runs again.
 func (k *Kind) keepHistory(job *unstructured.Unstructured, status object) object {
 	for _, field := range k.Growing {
 		if count := jsondoc.At[int64](job.Object, field...); count > jsondoc.At[int64](status, field[1]) {
-			status = with(status, field[1], count)
+			status = withField(status, field[1], count)
 		}
 	}
 	for _, field := range k.ClearOnStop {
-		if value := field.Get(job.Object); value != nil && k.Suspend.Get(job.Object) != k.off {
-			status = with(status, field[1], value)
+		if value := field.Get(job.Object); value != nil && k.Suspend.Get(job.Object) != k.suspendedValue {
+			status = withField(status, field[1], value)
 		}
 	}
 	return status
 }
 
-func with(status object, key string, value any) object {
+func withField(status object, key string, value any) object {
 	if status == nil {
 		status = object{}
 	}

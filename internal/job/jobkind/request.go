@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Request returns what the job asks of a queue, as it would without what a start added: a Workload's
-// spec, but for the priority. The job must be readable.
+// Request returns the spec of the job's Workload, except for the priority. It leaves out whatever a start has added to the
+// job, which must be readable.
 func (j *Job) Request() kueue.WorkloadSpec {
 	spec := kueue.WorkloadSpec{QueueName: j.Queue(), MaximumExecutionTimeSeconds: TimeLimit(j.Labels)}
 	body := jsondoc.WithoutNulls(j.original())
@@ -27,9 +27,9 @@ func (j *Job) Request() kueue.WorkloadSpec {
 	return spec
 }
 
-// requestOf returns what one pod set asks for, as far as that can be told.
-func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, misshapen error) {
-	template, misshapen := j.Kind.hook.Template(body, p)
+// requestOf returns what one pod set asks for. If there is an error, the request has as much as could be read.
+func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, malformed error) {
+	template, malformed := j.Kind.hook.Template(body, p)
 	for _, key := range j.Kind.OwnLabels {
 		delete(jsondoc.At[object](template, "metadata", "labels"), key)
 	}
@@ -37,24 +37,25 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 		Name:            p.Name,
 		Template:        runtime.RawExtension{Raw: jsondoc.Encode(template)},
 		Count:           j.fullCount(p),
-		MinCount:        positive(j.Annotations[j.Kind.MinCountAnnotation]),
+		MinCount:        parsePositive(j.Annotations[j.Kind.MinCountAnnotation]),
 		TopologyRequest: p.Ranking.DeepCopy(),
 	}
 	if err := SetTopologyRequest(&request, jsondoc.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {
 		refusal = fmt.Errorf("in %s, %w", p.Path.Field(), err)
 	}
-	if misshapen != nil {
-		misshapen = fmt.Errorf("%s: %w", p.Path.Field(), misshapen)
+	if malformed != nil {
+		malformed = fmt.Errorf("%s: %w", p.Path.Field(), malformed)
 	}
-	return request, refusal, misshapen
+	return request, refusal, malformed
 }
 
+// fullCount returns the size of a pod set before any partial admission lowered it.
 func (j *Job) fullCount(podSet PodSet) int32 {
-	return cmp.Or(j.injected[podSet.Name].Count, podSet.Count)
+	return cmp.Or(j.records[podSet.Name].Count, podSet.Count)
 }
 
-// positive returns the number in text, or nil if there is none above zero.
-func positive(text string) *int32 {
+// parsePositive returns the number in text, or nil if there is none above zero.
+func parsePositive(text string) *int32 {
 	number, err := strconv.ParseInt(text, 10, 32)
 	if err != nil || number < 1 {
 		return nil
@@ -63,7 +64,9 @@ func positive(text string) *int32 {
 }
 
 // TimeLimit returns the seconds that a job with these labels may run, or nil.
-func TimeLimit(labels map[string]string) *int32 { return positive(labels[workload.MaxExecTimeLabel]) }
+func TimeLimit(labels map[string]string) *int32 {
+	return parsePositive(labels[workload.MaxExecTimeLabel])
+}
 
 // PodSpec returns the part of a pod template that admission reads. The error names a field that is wrong.
 func PodSpec(template []byte) (*corev1.PodSpec, error) {
@@ -74,7 +77,7 @@ func PodSpec(template []byte) (*corev1.PodSpec, error) {
 	return pod.Spec()
 }
 
-// SameToAdmission reports whether pods of two templates cost the same and may run in the same places.
+// SameToAdmission reports whether pods of two templates cost the same and may run on the same nodes.
 func SameToAdmission(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true

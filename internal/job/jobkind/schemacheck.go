@@ -11,27 +11,33 @@ import (
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/spelling"
 )
 
-// fitting compares a JobKind that compiles with its CRD's schema. The API server drops a field that is not
-// in the schema, so a misspelt one would make a switch that holds nothing, or a job that never ends.
-type fitting struct {
+// schemaChecker compares a JobKind with its CRD's schema. The API server drops a field that is not in the schema, so a misspelt
+// path would give a switch that suspends nothing, or a job that never ends.
+type schemaChecker struct {
 	env *cel.Env
 	specErrors
 	notes []string
 }
 
-// checkAgainst returns an error that names every path and expression of spec that root rules out. The
-// notes name the optional fields that root lacks, without which a read still works.
-func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err error) {
+// checkSchema returns an error that names every path and expression of spec that the schema rules out. The notes name the
+// fields that the schema lacks but that are read as optional, so that the expression still works.
+func checkSchema(root schemaNode, spec sluice.JobKindSpec) (notes []string, err error) {
 	env, err := environment()
 	if err != nil {
 		return nil, err
 	}
-	f := fitting{env: env}
+	f := schemaChecker{env: env}
 	if spec.SuspendValues == nil {
 		f.path("suspend", root, spec.Suspend, "boolean")
 	} else {
@@ -48,15 +54,15 @@ func checkAgainst(root outline, spec sluice.JobKindSpec) (notes []string, err er
 	for i, refusal := range spec.Refuse {
 		reads[fmt.Sprintf("refuse[%d].when", i)] = refusal.When
 	}
-	f.expressions("", map[string]outline{"job": root}, reads)
+	f.expressions("", map[string]schemaNode{"job": root}, reads)
 	for i, podSet := range spec.PodSets {
 		f.podSet(fmt.Sprintf("podSets[%d].", i), root, podSet)
 	}
 	return f.notes, errors.Join(f.specErrors...)
 }
 
-func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource) {
-	base, variables := root, map[string]outline{"job": root}
+func (f *schemaChecker) podSet(prefix string, root schemaNode, podSet sluice.PodSetSource) {
+	base, variables := root, map[string]schemaNode{"job": root}
 	if podSet.Each != "" {
 		base = f.path(prefix+"each", root, podSet.Each, "array", "object").element()
 		variables["item"] = base
@@ -76,8 +82,8 @@ func (f *fitting) podSet(prefix string, root outline, podSet sluice.PodSetSource
 	f.expressions(prefix, variables, reads)
 }
 
-// path returns the outline at a path, which must be of one of the types. It is nil if that is open, unset or wrong.
-func (f *fitting) path(field string, from outline, path sluice.Path, types ...string) outline {
+// path returns the schema at a path, which must have one of the types. It is nil if the path is unset, wrong or untyped.
+func (f *schemaChecker) path(field string, from schemaNode, path sluice.Path, types ...string) schemaNode {
 	if path == "" {
 		return nil
 	}
@@ -92,10 +98,10 @@ func (f *fitting) path(field string, from outline, path sluice.Path, types ...st
 }
 
 // expressions checks the chains of fields that start at a variable, such as job.?status.?phase.
-func (f *fitting) expressions(prefix string, variables map[string]outline, reads map[string]sluice.Expression) {
+func (f *schemaChecker) expressions(prefix string, variables map[string]schemaNode, reads map[string]sluice.Expression) {
 	for _, field := range slices.Sorted(maps.Keys(reads)) {
 		parsed, issues := f.env.Parse(string(reads[field]))
-		if issues.Err() != nil { // It is empty, since the others have compiled.
+		if issues.Err() != nil { // Only an unset expression fails here, since the JobKind has compiled.
 			continue
 		}
 		nodes := ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), ast.AllMatcher())
@@ -110,8 +116,8 @@ func (f *fitting) expressions(prefix string, variables map[string]outline, reads
 	}
 }
 
-// chains reports one missing field of a read at most, and one that it needs before one that it can do without.
-func (f *fitting) chains(field string, variables map[string]outline, nodes []ast.NavigableExpr) {
+// chains reports at most one missing field of an expression, and prefers a required field to an optional one.
+func (f *schemaChecker) chains(field string, variables map[string]schemaNode, nodes []ast.NavigableExpr) {
 	var note string
 	for _, node := range nodes {
 		chain, optional := fieldChain(node)
@@ -152,22 +158,28 @@ func fieldChain(e ast.Expr) (chain []string, optional bool) {
 	return append(chain, field), optional
 }
 
-// CompileFor compiles a JobKind and, unless crd is nil, checks it against that.
+// CompileFor compiles a JobKind and, unless crd is nil, checks it against that CRD. The notes are harmless mismatches.
 func CompileFor(crd *CRD, custom *sluice.JobKind) (kind *Kind, notes []string, err error) {
 	if kind, err = Compile(custom); err != nil || crd == nil {
 		return kind, nil, err
 	}
-	root, err := crd.schemaOf(kind.GVK)
-	if err == nil {
-		notes, err = checkAgainst(root, custom.Spec)
+	version, err := crd.ServedVersion(kind.GVK)
+	if err != nil {
+		return kind, nil, err
 	}
-	if err == nil && kind.ManagedByPath != nil && !crd.keepsStatusApart(kind.GVK.Version) {
+	// A CRD from before apiextensions.k8s.io/v1 may have no schema.
+	root := version.Schema.OpenAPIV3Schema
+	if root != nil {
+		root[embedded] = true
+	}
+	notes, err = checkSchema(root, custom.Spec)
+	if err == nil && kind.ManagedByPath != nil && version.Subresources["status"] == nil {
 		err = errors.New("spec.managedBy: the CRD needs the status subresource, through which the status of a job on a worker cluster is copied")
 	}
 	return kind, notes, err
 }
 
-// CompileSuspendOnly returns as much of an invalid JobKind as it takes to hold new jobs, or nil if even that is wrong.
+// CompileSuspendOnly returns as much of an invalid JobKind as is needed to suspend new jobs, or nil if even that is wrong.
 func CompileSuspendOnly(crd *CRD, custom *sluice.JobKind) *Kind {
 	spec := custom.Spec
 	kind, _, err := CompileFor(crd, &sluice.JobKind{ObjectMeta: custom.ObjectMeta, Spec: sluice.JobKindSpec{
@@ -176,6 +188,107 @@ func CompileSuspendOnly(crd *CRD, custom *sluice.JobKind) *Kind {
 	if err != nil || crd == nil {
 		return nil
 	}
-	kind.hook = undescribed{}
+	kind.hook = invalidKind{}
 	return kind
+}
+
+// CRD is the part of a CustomResourceDefinition that Sluice reads.
+type CRD struct {
+	Spec struct {
+		Scope string `json:"scope"`
+		Names struct {
+			Kind string `json:"kind"`
+		} `json:"names"`
+		Versions []CRDVersion `json:"versions"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// CRDVersion is one version of a CRD.
+type CRDVersion struct {
+	Name   string `json:"name"`
+	Served bool   `json:"served"`
+	Schema struct {
+		OpenAPIV3Schema map[string]any `json:"openAPIV3Schema"`
+	} `json:"schema"`
+	Subresources map[string]any `json:"subresources"`
+}
+
+// ParseCRD reads a CustomResourceDefinition. The result shares memory with doc.
+func ParseCRD(doc *unstructured.Unstructured) (*CRD, error) {
+	crd := new(CRD)
+	return crd, runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, crd)
+}
+
+// Accepted reports whether objects of the kind can be stored. That begins when the CRD's names are accepted,
+// which with several API servers is seconds before it is established.
+func (crd *CRD) Accepted() bool {
+	return meta.IsStatusConditionTrue(crd.Status.Conditions, "NamesAccepted") || meta.IsStatusConditionTrue(crd.Status.Conditions, "Established")
+}
+
+// ServedVersion returns the version of gvk. It fails unless the CRD serves that in namespaces.
+func (crd *CRD) ServedVersion(gvk schema.GroupVersionKind) (*CRDVersion, error) {
+	if crd.Spec.Names.Kind != gvk.Kind {
+		return nil, fmt.Errorf("spec.kind: the CRD's kind is %s, not %s", crd.Spec.Names.Kind, gvk.Kind)
+	}
+	if crd.Spec.Scope != "Namespaced" {
+		return nil, fmt.Errorf("spec.kind: %s is cluster-scoped, and only a job in a namespace can have a queue", gvk.Kind)
+	}
+	var served []string
+	for _, version := range crd.Spec.Versions {
+		if version.Served && version.Name == gvk.Version {
+			return &version, nil
+		}
+		if version.Served {
+			served = append(served, version.Name)
+		}
+	}
+	return nil, fmt.Errorf("spec.version: the CRD serves %v, not %s", served, gvk.Version)
+}
+
+const (
+	// embedded marks an object whose apiVersion, kind and metadata are kept although no schema has them.
+	embedded  = "x-kubernetes-embedded-resource"
+	preserved = "x-kubernetes-preserve-unknown-fields"
+)
+
+// schemaNode is a node of a CRD's schema. Nil allows anything.
+type schemaNode map[string]any
+
+func (s schemaNode) part(key string) schemaNode {
+	part, _ := s[key].(map[string]any)
+	return part
+}
+
+// element returns the schema of the items of a list or map.
+func (s schemaNode) element() schemaNode {
+	if s["type"] != "array" {
+		return s.part("additionalProperties")
+	}
+	items := maps.Clone(s.part("items"))
+	if items != nil && s[preserved] == true {
+		items[preserved] = true // On a list, the API server applies it to the items.
+	}
+	return items
+}
+
+// at follows keys, and fails at the first that the API server would not store.
+func (s schemaNode) at(keys ...string) (schemaNode, error) {
+	for _, key := range keys {
+		switch properties := s.part("properties"); {
+		case s == nil, s[embedded] == true && slices.Contains([]string{"apiVersion", "kind", "metadata"}, key):
+			return nil, nil
+		case properties[key] != nil:
+			s = properties.part(key)
+		case s["additionalProperties"] != nil, s["type"] == "array" && jsondoc.IsIndex(key):
+			s = s.element()
+		case s[preserved] == true:
+			return nil, nil
+		default:
+			return nil, fmt.Errorf("the CRD's schema has no field %q there%s", key, spelling.Hint(key, slices.Sorted(maps.Keys(properties))))
+		}
+	}
+	return s, nil
 }

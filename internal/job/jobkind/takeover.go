@@ -18,15 +18,15 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// RecordKueueStart returns the operations that record a start made by Kueue, which keeps the original templates in
-// wl instead. It returns nil for any other job.
+// RecordKueueStart returns the operations that add the record which a start made by Kueue lacks. Kueue keeps the original
+// templates in wl instead. It returns nil for any other job.
 func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 	if j.Started() || j.Unreadable != nil || !workload.Is(wl, workload.QuotaReserved) || len(j.PodSets) != len(wl.Spec.PodSets) ||
 		!bytes.Contains(j.body, []byte(workload.NameAnnotation)) {
 		return nil
 	}
 	if j.Suspended && j.NeedsRuntime() {
-		// It is between the two writes of a start.
+		// The TrainJob is between the two writes of a start by Sluice.
 		return nil
 	}
 	records := j.recordsSince(wl, wl.Spec.PodSets)
@@ -41,9 +41,9 @@ func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 	return []write.Op{j.setRecords(records)}
 }
 
-// RecordTakeover is Inherit for a takeover, which knows that Kueue started every job that runs. It also records that
-// wl pays for the job as it is now, however differently Kueue has described its pods. It returns nil if the job
-// does not run, or has more pods than wl.
+// RecordTakeover is RecordKueueStart for a migration, which knows that Kueue started every running job. It also records
+// that wl covers the job as it is now, even if Kueue described its pods differently than Sluice would. It returns nil if
+// the job does not run, or has more pods than wl.
 func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 	if j.Started() || j.Suspended || j.Unreadable != nil || len(j.PodSets) == 0 {
 		return nil
@@ -57,32 +57,32 @@ func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 		theirs[i] = wl.Spec.PodSets[same]
 	}
 	adopted := *j
-	adopted.injected = j.recordsSince(wl, theirs)
-	if adopted.injected == nil {
+	adopted.records = j.recordsSince(wl, theirs)
+	if adopted.records == nil {
 		return nil
 	}
-	first := adopted.injected[j.PodSets[0].Name]
-	first.Paid = digest(adopted.Request(), wl)
-	adopted.injected[j.PodSets[0].Name] = first
-	return []write.Op{j.setRecords(adopted.injected)}
+	first := adopted.records[j.PodSets[0].Name]
+	first.TakeoverDigest = takeoverDigest(adopted.Request(), wl)
+	adopted.records[j.PodSets[0].Name] = first
+	return []write.Op{j.setRecords(adopted.records)}
 }
 
-// TakenOver reports whether the job still runs as a takeover found it.
+// TakenOver reports whether the job has been running since RecordTakeover.
 func (j *Job) TakenOver() bool {
-	return !j.Suspended && len(j.PodSets) > 0 && j.injected[j.PodSets[0].Name].Paid != ""
+	return !j.Suspended && len(j.PodSets) > 0 && j.records[j.PodSets[0].Name].TakeoverDigest != ""
 }
 
-// CoveredBy reports whether a takeover found the job running under wl, and neither has changed since.
+// CoveredBy reports whether RecordTakeover found the job running under wl, and neither has changed since.
 func (j *Job) CoveredBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
-	return j.TakenOver() && j.injected[j.PodSets[0].Name].Paid == digest(request, wl)
+	return j.TakenOver() && j.records[j.PodSets[0].Name].TakeoverDigest == takeoverDigest(request, wl)
 }
 
-// digest covers all that admission reads of a request, and what can change in a Workload that holds quota.
-func digest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
+// takeoverDigest covers all that admission reads of a request, and all that can change in a Workload while it has quota.
+func takeoverDigest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 	parts := []any{wl.UID, request.MaximumExecutionTimeSeconds}
 	for _, podSet := range request.PodSets {
 		spec, _ := PodSpec(podSet.Template.Raw) // Check reports it.
-		parts = append(parts, podSet.Count, podSet.MinCount, asked(podSet), spec)
+		parts = append(parts, podSet.Count, podSet.MinCount, topologyConstraints(podSet), spec)
 	}
 	for _, podSet := range wl.Spec.PodSets {
 		parts = append(parts, podSet.Count)
@@ -90,7 +90,7 @@ func digest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256(jsondoc.Encode(parts)))
 }
 
-// recordsSince returns what each pod set has gained over the one at its place in asked, or nil if those cannot be read.
+// recordsSince returns what each pod set has gained over the one at the same index in asked, or nil if that is unreadable.
 func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]Record {
 	body, records := j.Body(), map[string]Record{}
 	for i, podSet := range j.PodSets {
@@ -99,8 +99,8 @@ func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]
 			return nil
 		}
 		record := addedSince(j.Kind.hook.Started(body, podSet), original, j.Kind.OwnLabels)
-		// A prebuilt Workload need not have the job's own labels, which the job may not even lose.
-		foreign := func(key string) bool { return !mayAdd(wl, key) }
+		// A prebuilt Workload may lack the job's own labels. They were not added by a start, and may be immutable.
+		foreign := func(key string) bool { return !startMayAdd(wl, key) }
 		record.Labels, record.Annotations = slices.DeleteFunc(record.Labels, foreign), slices.DeleteFunc(record.Annotations, foreign)
 		if asked[i].MinCount != nil && podSet.Count < asked[i].Count {
 			record.Count, record.Sizes = asked[i].Count, map[string]int64{}
@@ -113,8 +113,8 @@ func (j *Job) recordsSince(wl *kueue.Workload, asked []kueue.PodSet) map[string]
 	return records
 }
 
-// mayAdd reports whether a start under wl can have added that label or annotation.
-func mayAdd(wl *kueue.Workload, key string) bool {
+// startMayAdd reports whether a start under wl can have added that label or annotation.
+func startMayAdd(wl *kueue.Workload, key string) bool {
 	for _, check := range wl.Status.AdmissionChecks {
 		for _, update := range check.PodSetUpdates {
 			_, label := update.Labels[key]
@@ -126,7 +126,7 @@ func mayAdd(wl *kueue.Workload, key string) bool {
 	return strings.HasPrefix(key, kueue.GroupName+"/") || key == AddedAnnotation
 }
 
-// addedSince returns what template has, in the places that a start writes, and original has not.
+// addedSince returns what template has and original lacks, in the fields that a start writes.
 func addedSince(template, original object, ownLabels []string) Record {
 	var record Record
 	newKeys := func(section, field string, own []string) []string {
@@ -151,7 +151,7 @@ func addedSince(template, original object, ownLabels []string) Record {
 	}
 	var cur []corev1.Toleration
 	_ = json.Unmarshal(jsondoc.Encode(jsondoc.At[[]any](template, "spec", "tolerations")), &cur) // A toleration that cannot be read is none that a start added.
-	had := toleratedIn(old)
-	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return had.Has(toleratedBy(t)) })
+	had := tolerationKeys(old)
+	record.Tolerations = slices.DeleteFunc(cur, func(t corev1.Toleration) bool { return had.Has(keyOf(t)) })
 	return record
 }

@@ -21,10 +21,10 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// TopologyGate holds a pod until it has been given a domain of its Workload's topology assignment.
+// TopologyGate keeps a pod from being scheduled until it has been given a domain of its Workload's topology assignment.
 const TopologyGate = workload.TopologyGate
 
-// The annotations by which pods ask for a place in a topology.
+// The annotations with which pods ask for a placement in a topology.
 const (
 	topologyPrefix          = "kueue.x-k8s.io/podset-"
 	requiredAnnotation      = topologyPrefix + "required-topology"
@@ -38,18 +38,18 @@ const (
 	OffsetAnnotation = "kueue.x-k8s.io/pod-index-offset"
 )
 
-// What a topologyRequest can hold.
-const longestLevel, longestGroupName, mostLayers = 63, 256, 3
+// The limits of a Workload's topologyRequest.
+const maxLevelLength, maxGroupNameLength, maxLayers = 63, 256, 3
 
-// TopologyAnnotations returns all that Arrange reads.
+// TopologyAnnotations returns the keys of all annotations that SetTopologyRequest reads.
 func TopologyAnnotations() []string {
 	return []string{requiredAnnotation, preferredAnnotation, unconstrainedAnnotation, sliceLevelAnnotation, sliceSizeAnnotation, layersAnnotation, groupAnnotation, OffsetAnnotation}
 }
 
-// SetTopologyRequest adds to a pod set what the annotations of its pods ask of a topology, and the index at which they
-// begin. It leaves the pod set alone if they are malformed.
+// SetTopologyRequest gives a pod set the topology request that the annotations of its pods ask for, and notes the index of
+// its first pod. If the annotations are malformed, it leaves the pod set alone.
 func SetTopologyRequest[V any](podSet *kueue.PodSet, annotations map[string]V, firstIndex int64) error {
-	w := wishOf(annotations)
+	w := topologyAnnotationsIn(annotations)
 	if len(w) == 0 && firstIndex == 0 {
 		return nil
 	}
@@ -74,11 +74,11 @@ func SetTopologyRequest[V any](podSet *kueue.PodSet, annotations map[string]V, f
 	return nil
 }
 
-// wish is the topology annotations of one pod template.
-type wish map[string]string
+// topologyAnnotations is the topology annotations of one pod template.
+type topologyAnnotations map[string]string
 
-func wishOf[V any](annotations map[string]V) wish {
-	w := wish{}
+func topologyAnnotationsIn[V any](annotations map[string]V) topologyAnnotations {
+	w := topologyAnnotations{}
 	for key, value := range annotations {
 		if strings.HasPrefix(key, topologyPrefix) || key == OffsetAnnotation {
 			w[key] = fmt.Sprint(value)
@@ -88,7 +88,7 @@ func wishOf[V any](annotations map[string]V) wish {
 }
 
 // has counts how many of the keys are set.
-func (w wish) has(keys ...string) (count int) {
+func (w topologyAnnotations) has(keys ...string) (count int) {
 	for _, key := range keys {
 		if _, set := w[key]; set {
 			count++
@@ -97,7 +97,7 @@ func (w wish) has(keys ...string) (count int) {
 	return count
 }
 
-func (w wish) checkKeys() error {
+func (w topologyAnnotations) checkKeys() error {
 	for _, key := range slices.Sorted(maps.Keys(w)) {
 		if known := TopologyAnnotations(); !slices.Contains(known, key) {
 			return fmt.Errorf("the annotation %s is unknown%s", key, spelling.Hint(key, known))
@@ -106,7 +106,7 @@ func (w wish) checkKeys() error {
 	return nil
 }
 
-func (w wish) level(key string, into *string) error {
+func (w topologyAnnotations) level(key string, into *string) error {
 	*into = w[key]
 	if w.has(key) == 0 {
 		return nil
@@ -115,13 +115,13 @@ func (w wish) level(key string, into *string) error {
 }
 
 func checkLevel(key, level string) error {
-	if len(level) > longestLevel || len(validation.IsQualifiedName(level)) > 0 {
-		return fmt.Errorf("the annotation %s names the level %.100q, but a level is the key of a node label, of at most %d characters", key, level, longestLevel)
+	if len(level) > maxLevelLength || len(validation.IsQualifiedName(level)) > 0 {
+		return fmt.Errorf("the annotation %s names the level %.100q, but a level is the key of a node label, of at most %d characters", key, level, maxLevelLength)
 	}
 	return nil
 }
 
-func (w wish) mode(request *kueue.PodSetTopologyRequest) error {
+func (w topologyAnnotations) mode(request *kueue.PodSetTopologyRequest) error {
 	if w.has(requiredAnnotation, preferredAnnotation, unconstrainedAnnotation) > 1 {
 		return fmt.Errorf("only one of the annotations %s, %s and %s may be set", requiredAnnotation, preferredAnnotation, unconstrainedAnnotation)
 	}
@@ -135,7 +135,7 @@ func (w wish) mode(request *kueue.PodSetTopologyRequest) error {
 	return errors.Join(w.level(requiredAnnotation, &request.Required), w.level(preferredAnnotation, &request.Preferred))
 }
 
-func (w wish) slices(request *kueue.PodSetTopologyRequest) error {
+func (w topologyAnnotations) slices(request *kueue.PodSetTopologyRequest) error {
 	switch pair := w.has(sliceLevelAnnotation, sliceSizeAnnotation); {
 	case w.has(layersAnnotation) > 0 && pair > 0:
 		return fmt.Errorf("the annotation %s cannot be set together with %s or %s", layersAnnotation, sliceLevelAnnotation, sliceSizeAnnotation)
@@ -146,19 +146,19 @@ func (w wish) slices(request *kueue.PodSetTopologyRequest) error {
 	case pair == 1:
 		return fmt.Errorf("the annotations %s and %s must be set together", sliceLevelAnnotation, sliceSizeAnnotation)
 	}
-	request.PodSetSliceSize = positive(w[sliceSizeAnnotation])
+	request.PodSetSliceSize = parsePositive(w[sliceSizeAnnotation])
 	if request.PodSetSliceSize == nil {
 		return fmt.Errorf("the annotation %s is %.64q, but must be a whole number above 0", sliceSizeAnnotation, w[sliceSizeAnnotation])
 	}
 	return w.level(sliceLevelAnnotation, &request.PodSetSliceRequiredTopology)
 }
 
-func (w wish) layers(into *[]kueue.SliceConstraint) error {
+func (w topologyAnnotations) layers(into *[]kueue.SliceConstraint) error {
 	text := []byte(w[layersAnnotation])
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if !json.Valid(text) || decoder.Decode(into) != nil || len(*into) == 0 || len(*into) > mostLayers {
-		return fmt.Errorf(`the annotation %s must be a JSON list of 1 to %d items such as {"topology": "example.com/rack", "size": 4}`, layersAnnotation, mostLayers)
+	if !json.Valid(text) || decoder.Decode(into) != nil || len(*into) == 0 || len(*into) > maxLayers {
+		return fmt.Errorf(`the annotation %s must be a JSON list of 1 to %d items such as {"topology": "example.com/rack", "size": 4}`, layersAnnotation, maxLayers)
 	}
 	for i, layer := range *into {
 		switch outer := (*into)[:i]; {
@@ -176,13 +176,13 @@ func (w wish) layers(into *[]kueue.SliceConstraint) error {
 	return nil
 }
 
-func (w wish) group(request *kueue.PodSetTopologyRequest) error {
+func (w topologyAnnotations) group(request *kueue.PodSetTopologyRequest) error {
 	name, set := w[groupAnnotation]
 	request.PodSetGroupName = name
 	switch {
 	case !set:
-	case strings.Trim(name, "0123456789") == "" || len(name) > longestGroupName:
-		return fmt.Errorf("the annotation %s is %.64q, but must be a name of at most %d characters that is not a number", groupAnnotation, name, longestGroupName)
+	case strings.Trim(name, "0123456789") == "" || len(name) > maxGroupNameLength:
+		return fmt.Errorf("the annotation %s is %.64q, but must be a name of at most %d characters that is not a number", groupAnnotation, name, maxGroupNameLength)
 	case w.has(requiredAnnotation, preferredAnnotation) == 0:
 		return fmt.Errorf("the annotation %s needs %s or %s", groupAnnotation, requiredAnnotation, preferredAnnotation)
 	case w.has(sliceLevelAnnotation, sliceSizeAnnotation, layersAnnotation) > 0:
@@ -191,10 +191,10 @@ func (w wish) group(request *kueue.PodSetTopologyRequest) error {
 	return nil
 }
 
-// CheckTopologyRequests says why arranged pod sets cannot be placed as they ask, on any nodes, or returns nil.
+// CheckTopologyRequests says why the pod sets could not be placed as they ask on any nodes at all, or returns nil.
 func CheckTopologyRequests(podSets []kueue.PodSet) error {
 	for _, podSet := range podSets {
-		request := asked(podSet)
+		request := topologyConstraints(podSet)
 		key, size := sliceSizeAnnotation, ptr.Deref(request.PodSetSliceSize, 1)
 		if layers := request.PodsetSliceRequiredTopologyConstraints; len(layers) > 0 {
 			key, size = layersAnnotation, layers[0].Size
@@ -203,7 +203,7 @@ func CheckTopologyRequests(podSets []kueue.PodSet) error {
 			return fmt.Errorf("the annotation %s asks for slices of %d pods, but pod set %s has only %d", key, size, podSet.Name, podSet.Count)
 		}
 		if name := request.PodSetGroupName; name != "" {
-			if err := checkGroup(slices.DeleteFunc(slices.Clone(podSets), func(other kueue.PodSet) bool { return asked(other).PodSetGroupName != name })); err != nil {
+			if err := checkGroup(slices.DeleteFunc(slices.Clone(podSets), func(other kueue.PodSet) bool { return topologyConstraints(other).PodSetGroupName != name })); err != nil {
 				return fmt.Errorf("the pod sets whose annotation %s is %q %w", groupAnnotation, name, err)
 			}
 		}
@@ -223,23 +223,25 @@ func checkGroup(members []kueue.PodSet) error {
 	return nil
 }
 
-// asked returns the request of a pod set without the labels that rank its pods.
-func asked(podSet kueue.PodSet) kueue.PodSetTopologyRequest {
+// topologyConstraints returns the request of a pod set without the labels that rank its pods.
+func topologyConstraints(podSet kueue.PodSet) kueue.PodSetTopologyRequest {
 	request := ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{})
 	request.PodIndexLabel, request.SubGroupIndexLabel, request.SubGroupCount = "", "", nil
 	return request
 }
 
 // SameTopology reports whether two pod sets ask the same of a topology.
-func SameTopology(a, b kueue.PodSet) bool { return reflect.DeepEqual(asked(a), asked(b)) }
+func SameTopology(a, b kueue.PodSet) bool {
+	return reflect.DeepEqual(topologyConstraints(a), topologyConstraints(b))
+}
 
-// forPods returns the injection as it applies to pods like template. Placed pods all get a mode, by which
-// those who count the room on nodes know them.
+// forPods completes the injection for pods of template. Placed pods always get one of the three mode annotations, by which
+// those who count the free room on nodes recognise them.
 func (add Injection) forPods(template object) Injection {
-	if add.Placed && wishOf(jsondoc.At[object](template, "metadata", "annotations")).has(requiredAnnotation, preferredAnnotation, unconstrainedAnnotation) == 0 {
+	if add.Placed && topologyAnnotationsIn(jsondoc.At[object](template, "metadata", "annotations")).has(requiredAnnotation, preferredAnnotation, unconstrainedAnnotation) == 0 {
 		annotations := map[string]string{unconstrainedAnnotation: "true"}
 		maps.Copy(annotations, add.Annotations)
 		add.Annotations = annotations
 	}
-	return add.noted(template)
+	return add.withAddedAnnotation(template)
 }

@@ -29,23 +29,23 @@ import (
 )
 
 const (
-	// aggregatedRole collects the rights to users' kinds.
+	// aggregatedRole is the ClusterRole that collects the operator's rights to the kinds that JobKinds describe.
 	aggregatedRole = "sluice-custom-kinds"
-	// A right can come from anywhere, so one that is missing is asked for again at this interval.
+	// Any role or authorizer can grant a right, so no watch would show it. A missing right is checked at this interval.
 	rightsInterval = 3 * time.Second
 )
 
-// task asks for a look at the kind whose CRD has that name.
-type task struct {
+// refreshKey asks for a refresh of the kind whose CRD has that name.
+type refreshKey struct {
 	name string
-	// rightsOnly spares the reading of a large CRD unless the operator's rights to it have changed.
+	// rightsOnly skips reading the CRD, which can be large, unless the operator's rights to the kind have changed.
 	rightsOnly bool
-	// second tells a later look from the first, since the loop keeps only one deadline for a task.
+	// second makes a later check a different key, since the loop keeps only one deadline for each key.
 	second bool
 }
 
-// discovery keeps a Registry in step with CRDs, JobKinds and the operator's rights. It watches only the
-// names of CRDs, and reads one in full when it concerns us.
+// discovery keeps a Registry in step with CRDs, JobKinds and the operator's rights. It watches only the metadata of CRDs,
+// and reads one in full only if its kind is enabled or has a JobKind.
 type discovery struct {
 	*Registry
 	deletesJobs bool
@@ -54,12 +54,12 @@ type discovery struct {
 	crds, role cache.SharedIndexInformer
 	jobKinds   listers.JobKindLister
 	synced     []cache.InformerSynced
-	loop       *loop.Loop[task]
-	surveyed   chan struct{}
+	loop       *loop.Loop[refreshKey]
+	discovered chan struct{}
 
-	// refreshing keeps an older look from overwriting a newer one.
+	// refreshing keeps the result of an older refresh from overwriting that of a newer one.
 	refreshing sync.Mutex
-	// caching is the context of the stores, which a webhook's request can start.
+	// caching is the context of the stores. A webhook's request can start a store, which must outlive that request.
 	caching     context.Context
 	stopCaching context.CancelFunc
 	running     sync.WaitGroup
@@ -68,7 +68,7 @@ type discovery struct {
 func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJobs bool) (*discovery, error) {
 	jobKinds := ours.Sluice().V1alpha1().JobKinds()
 	d := &discovery{
-		Registry: r, deletesJobs: deletesJobs, enabled: map[string]jobkind.Listing{}, jobKinds: jobKinds.Lister(), surveyed: make(chan struct{}),
+		Registry: r, deletesJobs: deletesJobs, enabled: map[string]jobkind.Listing{}, jobKinds: jobKinds.Lister(), discovered: make(chan struct{}),
 		crds: metadatainformer.NewFilteredMetadataInformer(r.clients.Metadata, crdResource(), metav1.NamespaceAll, 0, nil, nil).Informer(),
 		role: rbacinformers.NewFilteredClusterRoleInformer(r.clients.Kube, 0, nil, func(opts *metav1.ListOptions) {
 			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", aggregatedRole).String()
@@ -92,15 +92,15 @@ func newDiscovery(r *Registry, ours ourinformers.SharedInformerFactory, deletesJ
 		}),
 		loop.WatchEach(jobKinds.Informer(), func(kind *sluice.JobKind) {
 			if verdict := d.Verdict(kind.Name); !verdict.IsAbout(kind) || !d.hasJobKind(kind.Name) {
-				d.loop.Add(task{name: kind.Name})
+				d.loop.Add(refreshKey{name: kind.Name})
 			}
 		}),
 		loop.WatchEach(d.role, func(*rbacv1.ClusterRole) {
 			for _, store := range d.Stores() {
 				if store.Custom {
 					// The API server's authorizer may learn of the role after we have.
-					d.loop.AddAfter(task{name: store.Name(), rightsOnly: true}, rightsInterval/10)
-					d.loop.AddAfter(task{name: store.Name(), rightsOnly: true, second: true}, rightsInterval)
+					d.loop.AddAfter(refreshKey{name: store.Name(), rightsOnly: true}, rightsInterval/10)
+					d.loop.AddAfter(refreshKey{name: store.Name(), rightsOnly: true, second: true}, rightsInterval)
 				}
 			}
 		}),
@@ -119,19 +119,21 @@ func (d *discovery) sawCRD(name string) bool {
 
 func (d *discovery) crdChanged(old, cur *metav1.PartialObjectMetadata) {
 	if name := cmp.Or(cur, old).Name; d.enabled[name].Queued || d.hasJobKind(name) {
-		d.loop.Add(task{name: name})
+		d.loop.Add(refreshKey{name: name})
 	}
 	if cur == nil {
-		d.announce() // It may have left Workloads behind, even if its JobKind went first.
+		d.notifyKindWatchers() // It may have left Workloads behind, even if its JobKind went first.
 	}
 }
 
-func (d *discovery) run(ctx context.Context) {
+// Run follows the kinds and caches their jobs until ctx ends, and returns once every cache has stopped.
+func (r *Registry) Run(ctx context.Context) {
+	d := r.discovery
 	var watching sync.WaitGroup
 	watching.Go(func() { d.crds.RunWithContext(ctx) })
 	watching.Go(func() { d.role.RunWithContext(ctx) })
-	if cache.WaitForCacheSync(ctx.Done(), d.synced...) && wait.PollUntilContextCancel(ctx, time.Second, true, d.survey) == nil {
-		close(d.surveyed)
+	if cache.WaitForCacheSync(ctx.Done(), d.synced...) && wait.PollUntilContextCancel(ctx, time.Second, true, d.discoverAll) == nil {
+		close(d.discovered)
 	}
 	d.loop.Run(ctx)
 	d.refreshing.Lock()
@@ -141,7 +143,7 @@ func (d *discovery) run(ctx context.Context) {
 	watching.Wait()
 }
 
-func (d *discovery) survey(ctx context.Context) (done bool, _ error) {
+func (d *discovery) discoverAll(ctx context.Context) (done bool, _ error) {
 	var failures []error
 	for name, listing := range d.enabled {
 		if !hasCRD(listing.Kind.GVR) || d.sawCRD(name) {
@@ -159,11 +161,11 @@ func (d *discovery) survey(ctx context.Context) (done bool, _ error) {
 	return err == nil, nil
 }
 
-func (d *discovery) sync(ctx context.Context, t task) error {
+func (d *discovery) sync(ctx context.Context, t refreshKey) error {
 	if !t.rightsOnly {
 		return d.refresh(ctx, t.name)
 	}
-	old := d.standing(t.name)
+	old := d.entry(t.name)
 	if old == nil || old.store == nil {
 		return nil
 	}
@@ -174,30 +176,30 @@ func (d *discovery) sync(ctx context.Context, t task) error {
 	case missing != old.missingRights:
 		return d.refresh(ctx, t.name)
 	case missing != "":
-		d.loop.AddAfter(task{name: t.name, rightsOnly: true}, rightsInterval)
+		d.loop.AddAfter(refreshKey{name: t.name, rightsOnly: true}, rightsInterval)
 	}
 	return nil
 }
 
-// refresh judges a kind from live reads, and starts or stops its store if anything has changed.
+// refresh inspects a kind with live reads, and starts, replaces or stops its store if anything has changed.
 func (d *discovery) refresh(ctx context.Context, name string) error {
 	d.refreshing.Lock()
 	defer d.refreshing.Unlock()
-	found, kind, err := d.judge(ctx, name)
+	found, kind, err := d.inspect(ctx, name)
 	if err != nil || d.caching.Err() != nil {
 		return errors.Join(err, d.caching.Err())
 	}
 	if found.missingRights != "" {
-		d.loop.AddAfter(task{name: name, rightsOnly: true}, rightsInterval)
+		d.loop.AddAfter(refreshKey{name: name, rightsOnly: true}, rightsInterval)
 	}
 	var old finding
-	if s := d.standing(name); s != nil {
+	if s := d.entry(name); s != nil {
 		old = s.finding
 	}
 	if found == old {
 		return nil
 	}
-	next := &standing{finding: found}
+	next := &kindEntry{finding: found}
 	if kind != nil {
 		if next.store, err = d.startStore(kind, found); err != nil {
 			return fmt.Errorf("caching %s: %w", name, err)
@@ -211,17 +213,17 @@ func (d *discovery) refresh(ctx context.Context, name string) error {
 	return nil
 }
 
-// startStore makes a store. Without the rights or a valid description to fill it, it still serves the webhooks, which hold new jobs.
+// startStore makes a store. Without the rights or a valid JobKind it stays empty, but lets the webhooks suspend new jobs.
 func (d *discovery) startStore(kind *jobkind.Kind, found finding) (*Store, error) {
 	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled)
 	if err != nil {
 		return nil, err
 	}
 	store.Custom, store.permitted = found.custom, found.installed && found.missingRights == ""
-	err = errors.Join(loop.WatchEach(store.informer, d.jobTouched),
+	err = errors.Join(loop.WatchEach(store.informer, d.notifyJobWatchers),
 		store.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 			if apierrors.IsForbidden(err) {
-				d.loop.Add(task{name: kind.Name(), rightsOnly: true})
+				d.loop.Add(refreshKey{name: kind.Name(), rightsOnly: true})
 			} else if !apierrors.IsNotFound(err) { // The CRD is coming or going, and its own event follows.
 				cache.DefaultWatchErrorHandler(ctx, reflector, err)
 			}

@@ -26,29 +26,29 @@ type Verdict struct {
 	Reason, Message string
 }
 
-// IsAbout reports whether the verdict was reached on the spec that kind has.
+// IsAbout reports whether the verdict is about the current spec of kind.
 func (v Verdict) IsAbout(kind *sluice.JobKind) bool {
 	return v.UID == kind.UID && v.Generation == kind.Generation
 }
 
-// finding is what one look at a kind has shown. While it stays the same, so does the kind's store.
+// finding is the result of inspecting a kind. The kind's store is replaced only when its finding changes.
 type finding struct {
 	Verdict
-	// installed is whether the CRD is there and fits the description, which a JobKind gave if custom is set.
+	// installed is whether the CRD exists and fits the descriptor, and custom whether that descriptor is a JobKind.
 	installed, custom bool
 	missingRights     string
-	// notes name the optional fields that the description reads and the CRD lacks.
+	// notes name the optional fields that the descriptor reads and the CRD lacks.
 	notes string
 }
 
-// standing is a finding and what was made of it. It is never changed.
-type standing struct {
+// kindEntry is a finding and the store that was started for it, if any. It is never changed.
+type kindEntry struct {
 	finding
 	store *Store
 }
 
-// judge looks at the kind whose CRD has that name. It returns the description if there is one to act on.
-func (d *discovery) judge(ctx context.Context, name string) (found finding, kind *jobkind.Kind, err error) {
+// inspect inspects the kind whose CRD has that name. It returns a Kind if the registry should have a store for it.
+func (d *discovery) inspect(ctx context.Context, name string) (found finding, kind *jobkind.Kind, err error) {
 	custom, err := d.clients.Ours.SluiceV1alpha1().JobKinds().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		custom, err = nil, nil
@@ -58,9 +58,9 @@ func (d *discovery) judge(ctx context.Context, name string) (found finding, kind
 	listing := d.enabled[name]
 	switch {
 	case listing.Queued:
-		found, kind, err = d.judgeBuiltin(ctx, listing)
+		found, kind, err = d.inspectBuiltin(ctx, listing)
 	case custom != nil:
-		found, kind, err = d.judgeCustom(ctx, custom)
+		found, kind, err = d.inspectCustom(ctx, custom)
 	}
 	if err == nil && kind != nil && found.installed {
 		found.Reason, found.Message = sluice.ReasonReady, kind.GVK.Kind+" objects are queued"
@@ -83,13 +83,13 @@ func (d *discovery) judge(ctx context.Context, name string) (found finding, kind
 	return found, kind, err
 }
 
-func (d *discovery) judgeBuiltin(ctx context.Context, listing jobkind.Listing) (finding, *jobkind.Kind, error) {
+func (d *discovery) inspectBuiltin(ctx context.Context, listing jobkind.Listing) (finding, *jobkind.Kind, error) {
 	if hasCRD(listing.Kind.GVR) {
 		crd, err := d.readCRD(ctx, listing.Kind.Name())
 		if err != nil || crd == nil {
 			return finding{}, nil, err
 		}
-		if err := crd.CheckServes(listing.Kind.GVK); err != nil {
+		if _, err := crd.ServedVersion(listing.Kind.GVK); err != nil {
 			return failure(sluice.ReasonInvalid, err.Error()), nil, nil
 		}
 	}
@@ -99,7 +99,7 @@ func (d *discovery) judgeBuiltin(ctx context.Context, listing jobkind.Listing) (
 	return finding{installed: true}, listing.Kind, nil
 }
 
-func (d *discovery) judgeCustom(ctx context.Context, custom *sluice.JobKind) (finding, *jobkind.Kind, error) {
+func (d *discovery) inspectCustom(ctx context.Context, custom *sluice.JobKind) (finding, *jobkind.Kind, error) {
 	switch groupKind := (schema.GroupKind{Group: custom.Spec.Group, Kind: custom.Spec.Kind}); {
 	case slices.Contains(d.external, groupKind):
 		return failure(sluice.ReasonConflict, "This kind is in integrations.externalFrameworks, so another controller makes its Workloads"), nil, nil

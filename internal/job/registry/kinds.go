@@ -16,7 +16,7 @@ import (
 type KindState int
 
 const (
-	// KindHandled means that the jobs controller, or somebody else's, looks after the Workload.
+	// KindHandled means that a controller, Sluice's or another, looks after the Workload.
 	KindHandled KindState = iota
 	// KindNotQueued means that the job may exist, but can be neither started nor stopped.
 	KindNotQueued
@@ -24,7 +24,7 @@ const (
 	KindUninstalled
 )
 
-// KindStateOf judges a Workload. It is meaningful only once the kinds have been surveyed.
+// KindStateOf returns the state of the kind that owns a Workload. It is meaningful only once Discovered is closed.
 func (r *Registry) KindStateOf(wl metav1.Object) KindState {
 	owner := metav1.GetControllerOfNoCopy(wl)
 	if owner == nil {
@@ -48,7 +48,7 @@ func (r *Registry) KindStateOf(wl metav1.Object) KindState {
 	}
 }
 
-// Known returns the built-in kinds, enabled or not, and those that a JobKind describes, by name.
+// Known returns the built-in kinds, enabled or not, and those that a JobKind describes, sorted by name.
 func (r *Registry) Known() (kinds []*jobkind.Kind) {
 	for _, listing := range r.catalog.Builtin {
 		if listing.Framework != "" {
@@ -71,7 +71,7 @@ func (r *Registry) Listing(kind schema.GroupKind) jobkind.Listing {
 	return listing
 }
 
-// Dispatchable returns a kind whose jobs can be sent to another cluster, or nil.
+// Dispatchable returns the Kind if its jobs can be dispatched to a worker cluster, or else nil.
 func (r *Registry) Dispatchable(kind schema.GroupKind) *jobkind.Kind {
 	switch kind {
 	case jobkind.PodKind, jobkind.StatefulSetKind, jobkind.LeaderWorkerSetKind:
@@ -83,7 +83,7 @@ func (r *Registry) Dispatchable(kind schema.GroupKind) *jobkind.Kind {
 	return nil
 }
 
-// DispatchableKinds returns those that are queued now.
+// DispatchableKinds returns the kinds that are queued now and can be dispatched.
 func (r *Registry) DispatchableKinds() []schema.GroupVersionKind {
 	var kinds []schema.GroupVersionKind
 	for _, store := range r.Stores() {
@@ -99,7 +99,7 @@ func (r *Registry) DispatchableKinds() []schema.GroupVersionKind {
 	return kinds
 }
 
-// DispatchableFramework returns the framework under which a kind is enabled and can be sent, or "".
+// DispatchableFramework returns the framework of a built-in kind that is enabled and can be dispatched, or else "".
 func (r *Registry) DispatchableFramework(kind schema.GroupKind) string {
 	if b := r.catalog.Builtin[kind]; b.Queued && (b.Kind.ManagedByPath != nil || !b.Suspendable()) {
 		return b.Framework
@@ -107,7 +107,7 @@ func (r *Registry) DispatchableFramework(kind schema.GroupKind) string {
 	return ""
 }
 
-// External returns a kind of which we know only that it has spec.managedBy, or nil if its group lacks it.
+// External returns a Kind that has only its names and spec.managedBy, or nil if the API server does not serve it.
 func (r *Registry) External(gvk schema.GroupVersionKind) (*jobkind.Kind, error) {
 	kind, err := r.externalKind(gvk)
 	if kind != nil {

@@ -22,7 +22,7 @@ const MaxOwnerDepth = 10
 // ErrTooDeep means that a job's owners form a cycle or too long a chain.
 var ErrTooDeep = fmt.Errorf("the job's chain of owners is a cycle, or longer than %d", MaxOwnerDepth)
 
-// Ownership is the answer to whether an object is ours. The webhooks and the controllers share it.
+// Ownership says whether Sluice manages an object. The webhooks and the controllers use the same answer.
 type Ownership struct {
 	// Selected is whether jobs in this namespace are queued at all.
 	Selected bool
@@ -35,7 +35,7 @@ type Ownership struct {
 	Managed bool
 }
 
-// OwnershipOf decides whether obj, which is of a kind that is queued, is ours.
+// OwnershipOf decides whether Sluice manages obj, which is of a kind that is queued.
 func (r *Registry) OwnershipOf(ctx context.Context, obj metav1.Object) (Ownership, error) {
 	selected, err := r.Selects(ctx, obj.GetNamespace())
 	if err != nil || !selected {
@@ -72,26 +72,26 @@ func (r *Registry) Selects(ctx context.Context, name string) (bool, error) {
 // controller. Such an object gets no default queue.
 func (r *Registry) OwnerIsQueued(obj metav1.Object) bool {
 	owner := metav1.GetControllerOfNoCopy(obj)
-	return owner != nil && r.charges(kindOf(owner)) && r.mayCover(owner, obj)
+	return owner != nil && r.canHaveWorkload(kindOf(owner)) && r.mayCover(owner, obj)
 }
 
-// mayCover reports whether the Workload of owner, or of an owner above it, can include the pods of obj. One that pays
-// for a pod does not pay for a job that the pod creates.
+// mayCover reports whether the Workload of owner, or of an owner above it, can include the pods of obj. The Workload of a
+// pod or of its parent does not cover a job that the pod creates.
 func (r *Registry) mayCover(owner *metav1.OwnerReference, obj metav1.Object) bool {
 	job, isJob := obj.(*jobkind.Job)
 	kind, isBuiltin := r.catalog.Builtin[kindOf(owner)]
 	return !isJob || job.Kind.Suspend == nil || !isBuiltin || kind.Suspendable()
 }
 
-// charges reports whether an object of that kind can have a Workload.
-func (r *Registry) charges(kind schema.GroupKind) bool {
+// canHaveWorkload reports whether an object of that kind can have a Workload.
+func (r *Registry) canHaveWorkload(kind schema.GroupKind) bool {
 	return r.catalog.Builtin[kind].Queued || slices.Contains(r.external, kind) || r.Store(kind) != nil
 }
 
-// followOwners returns the part of a Claim that is about the owners of obj.
+// followOwners returns the part of an Ownership that is about the owners of obj.
 func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Ownership, error) {
 	var ownership Ownership
-	// job is the topmost object so far that can be suspended, or else the first.
+	// job is the topmost object so far that has a suspend switch, or else obj itself.
 	job := obj
 	for range MaxOwnerDepth + 1 {
 		ref := metav1.GetControllerOfNoCopy(obj)
@@ -102,7 +102,7 @@ func (r *Registry) followOwners(ctx context.Context, obj metav1.Object) (Ownersh
 		if err != nil || owner == nil || owner.UID != ref.UID {
 			return ownership, err
 		}
-		if r.charges(kindOf(ref)) && r.wantsQueue(owner) && r.mayCover(ref, job) {
+		if r.canHaveWorkload(kindOf(ref)) && r.wantsQueue(owner) && r.mayCover(ref, job) {
 			ownership.Ancestor = owner
 		}
 		if owner.Kind.Suspend != nil {

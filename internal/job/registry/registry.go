@@ -32,8 +32,7 @@ type Clients struct {
 	Metadata metadata.Interface
 }
 
-// Registry holds the kinds that are queued now, each with a running cache, and decides which jobs are ours.
-// It follows CRDs and JobKinds on every replica, and writes nothing.
+// Registry has a Store for each kind that is queued now, and decides which jobs Sluice manages. It runs on every replica.
 type Registry struct {
 	// ManageUnlabelled is the option of that name.
 	ManageUnlabelled bool
@@ -48,10 +47,10 @@ type Registry struct {
 	externalResources sync.Map
 	discovery         *discovery
 
-	mu           sync.RWMutex         // Guards the fields below.
-	standings    map[string]*standing // by the name of the CRD
+	mu           sync.RWMutex          // Guards the fields below.
+	entries      map[string]*kindEntry // by the name of the CRD
 	stores       map[schema.GroupKind]*Store
-	changed      chan struct{} // closed at the next change of a standing
+	changed      chan struct{} // closed at the next change of any kind
 	jobWatchers  []func(*jobkind.Job)
 	kindWatchers []func()
 }
@@ -61,7 +60,7 @@ func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformer
 	r := &Registry{
 		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: opts.Selector(),
 		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
-		standings: map[string]*standing{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
+		entries: map[string]*kindEntry{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}
 	var err error
 	if r.catalog, err = builtin.NewCatalog(opts); err != nil {
@@ -76,31 +75,28 @@ func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformer
 	return r, err
 }
 
-// Run follows the kinds and caches their jobs until ctx ends, and returns once every cache has stopped.
-func (r *Registry) Run(ctx context.Context) { r.discovery.run(ctx) }
+// Discovered is closed once every kind that existed at the start has been inspected, whatever was found.
+func (r *Registry) Discovered() <-chan struct{} { return r.discovery.discovered }
 
-// Discovered is closed once every kind that existed at the start has been looked at, whatever was found.
-func (r *Registry) Discovered() <-chan struct{} { return r.discovery.surveyed }
-
-// set replaces what is known of a kind. A nil standing forgets it.
-func (r *Registry) set(name string, next *standing) {
+// set replaces what is known of a kind, and stops its old store. If next is nil, the kind is forgotten.
+func (r *Registry) set(name string, next *kindEntry) {
 	r.mu.Lock()
-	if old := r.standings[name]; old != nil && old.store != nil {
+	if old := r.entries[name]; old != nil && old.store != nil {
 		old.store.stop()
 		delete(r.stores, old.store.GVK.GroupKind())
 	}
-	delete(r.standings, name)
+	delete(r.entries, name)
 	if next != nil {
-		r.standings[name] = next
+		r.entries[name] = next
 		if next.store != nil {
 			r.stores[next.store.GVK.GroupKind()] = next.store
 		}
 	}
 	r.mu.Unlock()
-	r.announce()
+	r.notifyKindWatchers()
 }
 
-func (r *Registry) announce() {
+func (r *Registry) notifyKindWatchers() {
 	r.mu.Lock()
 	close(r.changed)
 	r.changed = make(chan struct{})
@@ -111,15 +107,15 @@ func (r *Registry) announce() {
 	}
 }
 
-func (r *Registry) standing(name string) *standing {
+func (r *Registry) entry(name string) *kindEntry {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.standings[name]
+	return r.entries[name]
 }
 
-// Verdict returns what was found of the JobKind of that name. It is empty if there is none.
+// Verdict says whether the JobKind of that name works. It is empty if there is no such JobKind.
 func (r *Registry) Verdict(name string) Verdict {
-	if s := r.standing(name); s != nil && s.UID != "" {
+	if s := r.entry(name); s != nil && s.UID != "" {
 		return s.Verdict
 	}
 	return Verdict{}
@@ -128,7 +124,7 @@ func (r *Registry) Verdict(name string) Verdict {
 // Queues reports whether a kind is enabled or described by a JobKind, and is installed.
 func (r *Registry) Queues(kind schema.GroupKind) bool {
 	if b := r.catalog.Builtin[kind]; b.Queued && !b.Suspendable() {
-		s := r.standing(b.Kind.Name())
+		s := r.entry(b.Kind.Name())
 		return !hasCRD(b.Kind.GVR) || s != nil && s.installed
 	}
 	return r.Store(kind) != nil
@@ -163,21 +159,21 @@ func (r *Registry) await(ctx context.Context, kind schema.GroupKind, queued bool
 	return false
 }
 
-// WatchJobs calls touched with each version of a job that a later event carries, whatever its kind.
+// WatchJobs calls touched with the old and the new version of a job at each later event, whatever the job's kind.
 func (r *Registry) WatchJobs(touched func(*jobkind.Job)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.jobWatchers = append(r.jobWatchers, touched)
 }
 
-// WatchKinds calls changed whenever a kind has come or gone, or its description or verdict has changed.
+// WatchKinds calls changed whenever a kind has come or gone, or its descriptor or verdict has changed.
 func (r *Registry) WatchKinds(changed func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.kindWatchers = append(r.kindWatchers, changed)
 }
 
-func (r *Registry) jobTouched(job *jobkind.Job) {
+func (r *Registry) notifyJobWatchers(job *jobkind.Job) {
 	r.mu.RLock()
 	watchers := r.jobWatchers
 	r.mu.RUnlock()
@@ -193,14 +189,14 @@ func (r *Registry) Store(kind schema.GroupKind) *Store {
 	return r.stores[kind]
 }
 
-// Lookup is Store for a webhook, which may be called for a kind that only another replica has heard of yet.
+// Lookup is Store for a webhook. Another replica may have seen the kind first, so an unknown kind is inspected at once.
 func (r *Registry) Lookup(ctx context.Context, resource schema.GroupResource) (*Store, error) {
 	name := resource.String()
-	if s := r.standing(name); s != nil && s.store != nil {
+	if s := r.entry(name); s != nil && s.store != nil {
 		return s.store, nil
 	}
 	err := r.discovery.refresh(ctx, name)
-	if s := r.standing(name); s != nil {
+	if s := r.entry(name); s != nil {
 		return s.store, err
 	}
 	return nil, err
@@ -213,13 +209,13 @@ func (r *Registry) Stores() []*Store {
 	return slices.SortedFunc(maps.Values(r.stores), func(a, b *Store) int { return strings.Compare(a.GVR.String(), b.Kind.GVR.String()) })
 }
 
-// Find returns the cached jobs, of any kind, that depend on topic.
-func (r *Registry) Find(topic Dependency) []*jobkind.Job {
+// Find returns the cached jobs, of any kind, that have that dependency.
+func (r *Registry) Find(dependency Dependency) []*jobkind.Job {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	var jobs []*jobkind.Job
 	for _, store := range r.stores {
-		objects, _ := store.informer.GetIndexer().ByIndex(topicIndex, string(topic)) // The index exists.
+		objects, _ := store.informer.GetIndexer().ByIndex(dependencyIndex, string(dependency)) // The index exists.
 		jobs = append(jobs, views(objects)...)
 	}
 	return jobs

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// KeptChildren reads the batch Jobs that outlast a stop of job and have not ended. Its controller resumes them with the
-// job's templates merged into their own, so by itself it never takes an earlier start out of them.
+// KeptChildren reads the unfinished batch Jobs that the controller of job keeps while job is suspended. It resumes them by
+// merging the job's templates into theirs, so it never removes what an earlier start added to them.
 func (r *Registry) KeptChildren(ctx context.Context, job *jobkind.Job) ([]*jobkind.Job, error) {
 	if job.Kind.KeptChildLabel == "" {
 		return nil, nil
@@ -28,7 +28,7 @@ func (r *Registry) KeptChildren(ctx context.Context, job *jobkind.Job) ([]*jobki
 	}
 	var children []*jobkind.Job
 	for i := range list.Items {
-		// A TrainJob's belong to a JobSet of its name.
+		// The children of a TrainJob are owned by a JobSet that has the TrainJob's name.
 		owner := metav1.GetControllerOfNoCopy(&list.Items[i])
 		if owner == nil || owner.Name != job.Name || owner.UID != job.UID && kindOf(owner) == job.Kind.GVK.GroupKind() {
 			continue

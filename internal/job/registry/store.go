@@ -17,61 +17,61 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-const topicIndex = "topic"
+const dependencyIndex = "dependency"
 
-// Dependency is something outside a job that its sync depends on.
+// Dependency is something outside a job that its sync reads. Stores index their jobs by it.
 type Dependency string
 
-// InNamespace is the topic of the whole views in a namespace.
+// InNamespace finds the queued jobs of a namespace that have not ended.
 func InNamespace(namespace string) Dependency { return Dependency("namespace/" + namespace) }
 
-// OwnedBy is the topic of the jobs that an object controls.
+// OwnedBy finds the jobs that an object controls.
 func OwnedBy(uid types.UID) Dependency { return Dependency("owner/" + uid) }
 
-// Adopting is the topic of the jobs that name a prebuilt Workload.
+// Adopting finds the jobs that name a prebuilt Workload.
 func Adopting(namespace, name string) Dependency {
 	return Dependency("prebuilt/" + namespace + "/" + name)
 }
 
-// WithPriorityClass is the topic of the jobs that name a priority class of either kind.
+// WithPriorityClass finds the jobs that name a PriorityClass or a WorkloadPriorityClass.
 func WithPriorityClass(name string) Dependency { return Dependency("class/" + name) }
 
-func topicsOf(obj any) ([]string, error) {
+func dependenciesOf(obj any) ([]string, error) {
 	job := obj.(*jobkind.Job)
-	var topics []string
+	var dependencies []string
 	if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
-		topics = append(topics, string(OwnedBy(owner.UID)))
+		dependencies = append(dependencies, string(OwnedBy(owner.UID)))
 	}
 	if !job.Whole || job.Outcome != "" {
-		return topics, nil
+		return dependencies, nil
 	}
-	topics = append(topics, string(InNamespace(job.Namespace)))
+	dependencies = append(dependencies, string(InNamespace(job.Namespace)))
 	if name := job.Prebuilt(); name != "" {
-		topics = append(topics, string(Adopting(job.Namespace, name)))
+		dependencies = append(dependencies, string(Adopting(job.Namespace, name)))
 	}
 	for _, class := range []string{job.Labels[workload.PriorityClassLabel], job.PodPriorityClass()} {
 		if class != "" {
-			topics = append(topics, string(WithPriorityClass(class)))
+			dependencies = append(dependencies, string(WithPriorityClass(class)))
 		}
 	}
-	return topics, nil
+	return dependencies, nil
 }
 
-// Store is the jobs of one kind: cached as views, and live.
+// Store reads the jobs of one kind, from a cache of their views or from the API server.
 type Store struct {
 	*jobkind.Kind
 	Client dynamic.NamespaceableResourceInterface
 	// Custom is whether a JobKind describes the kind.
 	Custom bool
 
-	// permitted is false while the operator lacks a right or the description is invalid, and the cache then stays empty.
+	// permitted is false while the operator lacks a right or the JobKind is invalid. The cache then stays empty.
 	permitted bool
 	informer  cache.SharedIndexInformer
 	stop      context.CancelFunc
 }
 
 func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool) (*Store, error) {
-	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{topicIndex: topicsOf}, nil).Informer()
+	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{dependencyIndex: dependenciesOf}, nil).Informer()
 	err := informer.SetTransform(func(obj any) (any, error) {
 		doc, raw := obj.(*unstructured.Unstructured)
 		switch {

@@ -1,7 +1,7 @@
-// Package codec makes clients that read the API server's JSON at a fraction of the usual cost. client-go passes
-// over each watched object about ten times, and decodes its managed fields, which are half of it.
+// Package codec makes clients that decode the API server's JSON at a fraction of the usual cost. client-go scans each
+// watched object about ten times, and decodes its managed fields, which are half of its bytes.
 //
-// Objects from a watch, and single unstructured ones, come without managed fields. All else is as usual.
+// Objects from a watch, and single unstructured objects, come without managed fields. All else is as usual.
 package codec
 
 import (
@@ -27,7 +27,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
-// Dynamic is dynamic.NewForConfig.
+// Dynamic is dynamic.NewForConfig with the faster decoders.
 func Dynamic(config *rest.Config) (dynamic.Interface, error) {
 	config = dynamic.ConfigFor(config)
 	config.GroupVersion = nil
@@ -38,7 +38,7 @@ func Dynamic(config *rest.Config) (dynamic.Interface, error) {
 	return dynamic.New(client), err
 }
 
-// Clientset is versioned.NewForConfig.
+// Clientset is versioned.NewForConfig with the faster decoders for kueue.x-k8s.io/v1beta2.
 func Clientset(config *rest.Config) (versioned.Interface, error) {
 	usual, err := versioned.NewForConfig(config)
 	if err != nil {
@@ -84,7 +84,7 @@ type objects struct {
 	create func(schema.GroupVersionKind) (runtime.Object, error)
 }
 
-// Decode is given no object to fill by a watch.
+// Decode decodes an object in one pass. A watch passes a nil into.
 func (o objects) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	kind := schema.FromAPIVersionAndKind(jsondoc.Peek[string](data, "apiVersion"), jsondoc.Peek[string](data, "kind"))
 	_, list := into.(*unstructured.UnstructuredList)
@@ -116,7 +116,7 @@ func WithoutManagedFields(object []byte) []byte {
 	return jsondoc.Replace(object, "[]", "metadata", "managedFields")
 }
 
-// events only splits a watch event: its object is checked when that is decoded.
+// events splits a watch event into its type and its object, without validating the object, which is decoded next.
 type events struct{ runtime.Serializer }
 
 func (e events) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
@@ -129,7 +129,7 @@ func (e events) Decode(data []byte, defaults *schema.GroupVersionKind, into runt
 	return event, &schema.GroupVersionKind{Kind: metav1.WatchEventKind}, nil
 }
 
-// lines frames a watch, which has one event a line.
+// lines splits a watch stream at newlines, since the API server writes one event on each line.
 type lines struct{ runtime.Framer }
 
 func (lines) NewFrameReader(stream io.ReadCloser) io.ReadCloser {

@@ -19,15 +19,15 @@ import (
 const (
 	// Old is the apiVersion that is converted.
 	Old = kueue.GroupName + "/v1beta1"
-	// spellingAnnotation keeps, on a v1beta2 object, the fields of v1beta1 that converting back would not give.
-	// It is a stored format: JSON, by the first key of each change.
-	spellingAnnotation = "sluice.dev/v1beta1"
+	// originalsAnnotation keeps, on a v1beta2 object, the v1beta1 fields that converting back would not reproduce. It is a
+	// stored format: a JSON object with an entry for the first key of each such change.
+	originalsAnnotation = "sluice.dev/v1beta1"
 )
 
 type object = map[string]any
 
-// change is one difference between the versions. Its functions turn some fields of one into those of the
-// other, and leave their argument alone.
+// change is one difference between the versions. Its function up turns some fields of v1beta1 into those of v1beta2, and
+// down does the reverse. Neither changes its argument.
 type change struct {
 	// in is the path of the object that has the fields, and keys are their names in either version.
 	in       string
@@ -61,31 +61,31 @@ func CRDs() []string {
 	return names
 }
 
-// Up makes obj, which is of v1beta1, one of v1beta2.
+// Up converts obj from v1beta1 to v1beta2, in place.
 func Up(obj *unstructured.Unstructured) error {
-	spellings := map[string]object{}
+	originals := map[string]object{}
 	for _, c := range changes[obj.GetKind()] {
 		c.apply(obj, func(old object) object {
 			cur := c.up(old)
 			if !reflect.DeepEqual(c.down(cur), old) {
-				spellings[c.keys[0]] = old
+				originals[c.keys[0]] = old
 			}
 			return cur
 		})
 	}
-	setSpellings(obj, spellings)
+	setOriginals(obj, originals)
 	obj.SetAPIVersion(kueue.SchemeGroupVersion.String())
 	return eachPlacement(obj, placementUp)
 }
 
-// Down makes obj, which is of v1beta2, one of v1beta1.
+// Down converts obj from v1beta2 to v1beta1, in place.
 func Down(obj *unstructured.Unstructured) error {
-	var spellings map[string]object
-	_ = kjson.Unmarshal([]byte(obj.GetAnnotations()[spellingAnnotation]), &spellings) // Without them the meaning is the same.
+	var originals map[string]object
+	_ = kjson.Unmarshal([]byte(obj.GetAnnotations()[originalsAnnotation]), &originals) // If they are lost, the object still means the same.
 	for _, c := range changes[obj.GetKind()] {
 		c.apply(obj, func(cur object) object {
-			old := spellings[c.keys[0]]
-			// Whoever may annotate the object could otherwise set any field beside these, in its status too.
+			old := originals[c.keys[0]]
+			// Without this, anyone who may annotate the object could set other fields through it, in the status too.
 			maps.DeleteFunc(old, func(key string, _ any) bool { return !slices.Contains(c.keys, key) })
 			// A write through v1beta2 may have changed the fields since.
 			if old != nil && reflect.DeepEqual(c.up(old), cur) {
@@ -94,12 +94,12 @@ func Down(obj *unstructured.Unstructured) error {
 			return c.down(cur)
 		})
 	}
-	setSpellings(obj, nil)
+	setOriginals(obj, nil)
 	obj.SetAPIVersion(Old)
 	return eachPlacement(obj, placementDown)
 }
 
-func (c change) apply(obj *unstructured.Unstructured, turn func(object) object) {
+func (c change) apply(obj *unstructured.Unstructured, convert func(object) object) {
 	parent, fields := jsondoc.At[object](obj.Object, strings.Split(c.in, ".")...), object{}
 	if parent == nil {
 		return
@@ -110,16 +110,16 @@ func (c change) apply(obj *unstructured.Unstructured, turn func(object) object) 
 			delete(parent, key)
 		}
 	}
-	maps.Copy(parent, turn(fields))
+	maps.Copy(parent, convert(fields))
 }
 
-func setSpellings(obj *unstructured.Unstructured, spellings map[string]object) {
+func setOriginals(obj *unstructured.Unstructured, originals map[string]object) {
 	annotations := jsondoc.At[object](obj.Object, "metadata", "annotations")
-	if len(spellings) > 0 {
+	if len(originals) > 0 {
 		// That fails only for metadata which is no object, and which validation refuses.
-		_ = unstructured.SetNestedField(obj.Object, string(jsondoc.Encode(spellings)), "metadata", "annotations", spellingAnnotation)
-	} else if _, set := annotations[spellingAnnotation]; set {
-		delete(annotations, spellingAnnotation)
+		_ = unstructured.SetNestedField(obj.Object, string(jsondoc.Encode(originals)), "metadata", "annotations", originalsAnnotation)
+	} else if _, set := annotations[originalsAnnotation]; set {
+		delete(annotations, originalsAnnotation)
 		if len(annotations) == 0 {
 			obj.SetAnnotations(nil)
 		}

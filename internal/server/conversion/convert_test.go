@@ -149,13 +149,13 @@ func TestThereAndBackLosesNothing(t *testing.T) {
 					written.SetAnnotations(map[string]string{"team": "a"})
 				}
 				obj := written.DeepCopy()
-				if err := to("kueue.x-k8s.io/"+other, obj); err != nil {
+				if err := convertTo("kueue.x-k8s.io/"+other, obj); err != nil {
 					t.Fatal(err)
 				}
 				if found := strays(kind, obj.Object, versions[other]); found != nil {
 					t.Fatalf("%s has no place for %v", other, found)
 				}
-				if err := to(written.GetAPIVersion(), obj); err != nil {
+				if err := convertTo(written.GetAPIVersion(), obj); err != nil {
 					t.Fatal(err)
 				}
 				if diff := cmp.Diff(written, obj); diff != "" {
@@ -213,7 +213,7 @@ func TestTheAnnotationSetsNoOtherField(t *testing.T) {
 	const stored = "{kind: Workload, spec: {queueName: a}, status: {}}"
 	obj := &unstructured.Unstructured{Object: parse[object](t, stored)}
 	obj.SetAnnotations(map[string]string{
-		spellingAnnotation: `{"priorityClassName": {"queueName": "b"}, "accumulatedPastExexcutionTimeSeconds": {"admission": {"clusterQueue": "b"}}}`,
+		originalsAnnotation: `{"priorityClassName": {"queueName": "b"}, "accumulatedPastExexcutionTimeSeconds": {"admission": {"clusterQueue": "b"}}}`,
 	})
 	if err := Down(obj); err != nil {
 		t.Fatal(err)

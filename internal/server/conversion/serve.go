@@ -16,7 +16,7 @@ import (
 const Path = "/convert"
 
 // The API server sends one object at a time, and accepts none above 3 MiB.
-const largestReview = 7 << 20
+const maxReviewBytes = 7 << 20
 
 // review is a ConversionReview. Its own package would add all the types of a CRD to the operator.
 type review struct {
@@ -40,13 +40,13 @@ type response struct {
 // Serve answers one ConversionReview.
 func Serve(w http.ResponseWriter, r *http.Request) {
 	var in review
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestReview)).Decode(&in); err != nil || in.Request == nil {
-		http.Error(w, fmt.Sprintf("the body is not a ConversionReview with a request, of at most %d bytes", largestReview), http.StatusBadRequest)
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReviewBytes)).Decode(&in); err != nil || in.Request == nil {
+		http.Error(w, fmt.Sprintf("the body is not a ConversionReview with a request, of at most %d bytes", maxReviewBytes), http.StatusBadRequest)
 		return
 	}
 	out := &response{UID: in.Request.UID, Objects: in.Request.Objects, Result: metav1.Status{Status: metav1.StatusSuccess}}
 	for _, obj := range in.Request.Objects {
-		if err := to(in.Request.Desired, obj); err != nil {
+		if err := convertTo(in.Request.Desired, obj); err != nil {
 			out.Objects, out.Result = nil, metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
 			break
 		}
@@ -57,7 +57,7 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func to(version string, obj *unstructured.Unstructured) error {
+func convertTo(version string, obj *unstructured.Unstructured) error {
 	if obj == nil {
 		return fmt.Errorf("cannot convert null to %s", version)
 	}

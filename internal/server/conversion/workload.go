@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// largestSlice is how many domains the schema lets one slice have.
-	largestSlice = 100000
-	// largestDomains bounds the bytes that a Workload's slices may spell out to. A few bytes of them can stand for
-	// gigabytes, and the API server converts an object before it validates it.
-	largestDomains = 8 << 20
+	// maxSliceDomains is how many domains the schema lets one slice have.
+	maxSliceDomains = 100000
+	// maxDomainBytes limits the bytes of the domains that a Workload's slices expand to. A few bytes of slices can stand
+	// for gigabytes, and the API server converts an object before it validates it.
+	maxDomainBytes = 8 << 20
 )
 
 func priorityUp(fields object) object {
@@ -42,15 +42,15 @@ func priorityDown(fields object) object {
 	return object{"priorityClassName": jsondoc.At[string](ref, "name"), "priorityClassSource": jsondoc.At[string](ref, "group") + "/" + strings.ToLower(jsondoc.At[string](ref, "kind"))}
 }
 
-func eachPlacement(obj *unstructured.Unstructured, turn func(placement object) error) error {
+func eachPlacement(obj *unstructured.Unstructured, convert func(placement object) error) error {
 	var size int64
 	for _, assignment := range jsondoc.At[[]any](obj.Object, "status", "admission", "podSetAssignments") {
 		if placement := jsondoc.At[object](assignment, "topologyAssignment"); placement != nil {
-			size += spelledOut(jsondoc.At[[]any](placement, "slices"))
-			if size > largestDomains {
-				return fmt.Errorf("the topologyAssignments would take more than %d MiB as domains of v1beta1", largestDomains>>20)
+			size += expandedSize(jsondoc.At[[]any](placement, "slices"))
+			if size > maxDomainBytes {
+				return fmt.Errorf("the topologyAssignments would take more than %d MiB as domains of v1beta1", maxDomainBytes>>20)
 			}
-			if err := turn(placement); err != nil {
+			if err := convert(placement); err != nil {
 				return err
 			}
 		}
@@ -79,15 +79,15 @@ func placementDown(placement object) error {
 	return nil
 }
 
-// spelledOut returns how many bytes of JSON domainsOf would make of what slices state only once.
-func spelledOut(stored []any) (size int64) {
+// expandedSize estimates the bytes of JSON that domainsOf would make by repeating what the slices state only once.
+func expandedSize(stored []any) (size int64) {
 	for _, slice := range stored {
 		each := len(`{"values":[],"count":1},`)
 		for _, level := range jsondoc.At[[]any](slice, "valuesPerLevel") {
 			each += len(`"",`) + len(jsondoc.At[string](level, "universal")) +
 				len(jsondoc.At[string](level, "individual", "prefix")) + len(jsondoc.At[string](level, "individual", "suffix"))
 		}
-		size += int64(each) * min(max(jsondoc.At[int64](slice, "domainCount"), 0), largestSlice)
+		size += int64(each) * min(max(jsondoc.At[int64](slice, "domainCount"), 0), maxSliceDomains)
 	}
 	return size
 }
@@ -95,7 +95,7 @@ func spelledOut(stored []any) (size int64) {
 func domainsOf(stored []any) []any {
 	domains := []any{}
 	for _, slice := range stored {
-		for i := range int(min(jsondoc.At[int64](slice, "domainCount"), largestSlice)) {
+		for i := range int(min(jsondoc.At[int64](slice, "domainCount"), maxSliceDomains)) {
 			values := []any{}
 			for _, level := range jsondoc.At[[]any](slice, "valuesPerLevel") {
 				value := jsondoc.At[string](level, "universal")
@@ -114,13 +114,13 @@ func domainsOf(stored []any) []any {
 	return domains
 }
 
-// slicesOf spells out every value. Levels is 0 where it is not known: the API server converts parts of objects too.
+// slicesOf returns uncompressed slices. levels is 0 if it is unknown, since the API server also converts partial objects.
 func slicesOf(domains []any, levels int) ([]any, error) {
 	if levels == 0 && len(domains) > 0 {
 		levels = len(jsondoc.At[[]any](domains[0], "values"))
 	}
 	all := []any{}
-	for chunk := range slices.Chunk(domains, largestSlice) {
+	for chunk := range slices.Chunk(domains, maxSliceDomains) {
 		var counts []any
 		roots := make([][]any, levels)
 		for _, domain := range chunk {
