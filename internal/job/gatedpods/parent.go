@@ -93,9 +93,7 @@ func (k *ParentKind) Read(doc *unstructured.Unstructured) *Parent {
 		ObjectMeta: readMetadata(doc), Kind: k, Marked: true, Replicas: int(count("spec", "replicas")),
 		present: jsondoc.At[int64](doc.Object, "status", "replicas"), ready: jsondoc.At[int64](doc.Object, "status", "readyReplicas"),
 	}
-	p.RollingOut = slices.ContainsFunc(jsondoc.At[[]any](doc.Object, "status", "conditions"), func(condition any) bool {
-		return jsondoc.At[string](condition, "type") == "UpdateInProgress" && jsondoc.At[string](condition, "status") == string(metav1.ConditionTrue)
-	})
+	p.RollingOut = isTrue(doc.Object, "UpdateInProgress")
 	p.InOrder = jsondoc.At[string](doc.Object, "spec", "podManagementPolicy") == "OrderedReady" || jsondoc.At[string](doc.Object, "spec", "startupPolicy") == "LeaderReady"
 	var found []jsondoc.Pointer
 	for _, path := range k.Templates {

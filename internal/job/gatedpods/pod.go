@@ -50,16 +50,16 @@ func ReadPod(doc *unstructured.Unstructured) *Pod {
 		Gated:    jobkind.HasGate(doc.Object, Gate),
 		NodeName: jsondoc.At[string](doc.Object, "spec", "nodeName"), PriorityClassName: jsondoc.At[string](doc.Object, "spec", "priorityClassName"),
 	}
-	ready := false
-	for _, condition := range jsondoc.At[[]any](doc.Object, "status", "conditions") {
-		pod.conditions++
-		if jsondoc.At[string](condition, "status") == string(corev1.ConditionTrue) {
-			ready = ready || jsondoc.At[string](condition, "type") == string(corev1.PodReady)
-			pod.HasTerminationTarget = pod.HasTerminationTarget || jsondoc.At[string](condition, "type") == TerminationTarget
-		}
-	}
-	pod.Health = healthOf(pod, doc.Object, ready)
+	pod.conditions, pod.HasTerminationTarget = len(jsondoc.At[[]any](doc.Object, "status", "conditions")), isTrue(doc.Object, TerminationTarget)
+	pod.Health = healthOf(pod, doc.Object)
 	return pod
+}
+
+// isTrue reports whether an object has a condition of that type with the status True.
+func isTrue(doc object, conditionType string) bool {
+	return slices.ContainsFunc(jsondoc.At[[]any](doc, "status", "conditions"), func(condition any) bool {
+		return jsondoc.At[string](condition, "type") == conditionType && jsondoc.At[string](condition, "status") == string(metav1.ConditionTrue)
+	})
 }
 
 func templateOf(doc object) []byte { return jsondoc.Encode(object{"spec": doc["spec"]}) }
@@ -239,11 +239,11 @@ func (p *Pod) SetTerminationTarget(reason, message string, now time.Time) write.
 }
 
 // healthOf returns the health of a pod. It decodes the pod, which is slow, only if the phase and readiness do not decide.
-func healthOf(pod *Pod, doc object, ready bool) live.Health {
+func healthOf(pod *Pod, doc object) live.Health {
 	switch {
 	case pod.DeletionTimestamp != nil || pod.Ended():
 		return live.Unhealthy
-	case ready:
+	case isTrue(doc, string(corev1.PodReady)):
 		return live.Healthy
 	case pod.Phase != corev1.PodRunning && jsondoc.At[[]any](doc, "status", "initContainerStatuses") == nil:
 		return live.Unhealthy

@@ -166,7 +166,7 @@ func (d *discovery) sync(ctx context.Context, t refreshKey) error {
 		return d.refresh(ctx, t.name)
 	}
 	old := d.entry(t.name)
-	if old == nil || old.store == nil {
+	if old.store == nil {
 		return nil
 	}
 	missing, err := d.missingRights(ctx, old.store.Kind)
@@ -192,21 +192,14 @@ func (d *discovery) refresh(ctx context.Context, name string) error {
 	if found.missingRights != "" {
 		d.loop.AddAfter(refreshKey{name: name, rightsOnly: true}, rightsInterval)
 	}
-	var old finding
-	if s := d.entry(name); s != nil {
-		old = s.finding
-	}
-	if found == old {
+	if found == d.entry(name).finding {
 		return nil
 	}
-	next := &kindEntry{finding: found}
+	next := kindEntry{finding: found}
 	if kind != nil {
 		if next.store, err = d.startStore(kind, found); err != nil {
 			return fmt.Errorf("caching %s: %w", name, err)
 		}
-	}
-	if found == (finding{}) {
-		next = nil
 	}
 	d.set(name, next)
 	klog.FromContext(ctx).Info("A job kind has changed", "kind", name, "queued", found.installed && found.missingRights == "", "message", found.Message)

@@ -41,7 +41,7 @@ type finding struct {
 	notes string
 }
 
-// kindEntry is a finding and the store that was started for it, if any. It is never changed.
+// kindEntry is a finding and the store that was started for it, if any. It is zero for an unknown kind.
 type kindEntry struct {
 	finding
 	store *Store

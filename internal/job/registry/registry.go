@@ -47,8 +47,8 @@ type Registry struct {
 	externalResources sync.Map
 	discovery         *discovery
 
-	mu           sync.RWMutex          // Guards the fields below.
-	entries      map[string]*kindEntry // by the name of the CRD
+	mu           sync.RWMutex         // Guards the fields below.
+	entries      map[string]kindEntry // by the name of the CRD
 	stores       map[schema.GroupKind]*Store
 	changed      chan struct{} // closed at the next change of any kind
 	jobWatchers  []func(*jobkind.Job)
@@ -60,7 +60,7 @@ func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformer
 	r := &Registry{
 		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: opts.Selector(),
 		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
-		entries: map[string]*kindEntry{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
+		entries: map[string]kindEntry{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}
 	var err error
 	if r.catalog, err = builtin.NewCatalog(opts); err != nil {
@@ -78,19 +78,18 @@ func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformer
 // Discovered is closed once every kind that existed at the start has been inspected, whatever was found.
 func (r *Registry) Discovered() <-chan struct{} { return r.discovery.discovered }
 
-// set replaces what is known of a kind, and stops its old store. If next is nil, the kind is forgotten.
-func (r *Registry) set(name string, next *kindEntry) {
+// set replaces what is known of a kind, and stops its old store. If next is zero, the kind is forgotten.
+func (r *Registry) set(name string, next kindEntry) {
 	r.mu.Lock()
-	if old := r.entries[name]; old != nil && old.store != nil {
-		old.store.stop()
-		delete(r.stores, old.store.GVK.GroupKind())
+	if old := r.entries[name].store; old != nil {
+		old.stop()
+		delete(r.stores, old.GVK.GroupKind())
 	}
-	delete(r.entries, name)
-	if next != nil {
-		r.entries[name] = next
-		if next.store != nil {
-			r.stores[next.store.GVK.GroupKind()] = next.store
-		}
+	r.entries[name] = next
+	if next.store != nil {
+		r.stores[next.store.GVK.GroupKind()] = next.store
+	} else if next == (kindEntry{}) {
+		delete(r.entries, name)
 	}
 	r.mu.Unlock()
 	r.notifyKindWatchers()
@@ -107,7 +106,7 @@ func (r *Registry) notifyKindWatchers() {
 	}
 }
 
-func (r *Registry) entry(name string) *kindEntry {
+func (r *Registry) entry(name string) kindEntry {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.entries[name]
@@ -115,8 +114,8 @@ func (r *Registry) entry(name string) *kindEntry {
 
 // Verdict says whether the JobKind of that name works. It is empty if there is no such JobKind.
 func (r *Registry) Verdict(name string) Verdict {
-	if s := r.entry(name); s != nil && s.UID != "" {
-		return s.Verdict
+	if entry := r.entry(name); entry.UID != "" {
+		return entry.Verdict
 	}
 	return Verdict{}
 }
@@ -124,8 +123,7 @@ func (r *Registry) Verdict(name string) Verdict {
 // Queues reports whether a kind is enabled or described by a JobKind, and is installed.
 func (r *Registry) Queues(kind schema.GroupKind) bool {
 	if b := r.catalog.Builtin[kind]; b.Queued && !b.Suspendable() {
-		s := r.entry(b.Kind.Name())
-		return !hasCRD(b.Kind.GVR) || s != nil && s.installed
+		return !hasCRD(b.Kind.GVR) || r.entry(b.Kind.Name()).installed
 	}
 	return r.Store(kind) != nil
 }
@@ -192,14 +190,11 @@ func (r *Registry) Store(kind schema.GroupKind) *Store {
 // Lookup is Store for a webhook. Another replica may have seen the kind first, so an unknown kind is inspected at once.
 func (r *Registry) Lookup(ctx context.Context, resource schema.GroupResource) (*Store, error) {
 	name := resource.String()
-	if s := r.entry(name); s != nil && s.store != nil {
-		return s.store, nil
+	if store := r.entry(name).store; store != nil {
+		return store, nil
 	}
 	err := r.discovery.refresh(ctx, name)
-	if s := r.entry(name); s != nil {
-		return s.store, err
-	}
-	return nil, err
+	return r.entry(name).store, err
 }
 
 // Stores returns the jobs of every kind, in a fixed order.

@@ -36,10 +36,8 @@ func hasNulls(value any) bool {
 func dropNulls(value any) {
 	switch value := value.(type) {
 	case object:
-		for key, child := range value {
-			if child == nil {
-				delete(value, key)
-			}
+		maps.DeleteFunc(value, func(_ string, child any) bool { return child == nil })
+		for _, child := range value {
 			dropNulls(child)
 		}
 	case []any:
