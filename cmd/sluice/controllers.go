@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
@@ -20,12 +22,14 @@ import (
 	"github.com/sluice/sluice/controllers/workloads"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/explain/responder"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/nodes"
+	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/server/webhook"
@@ -45,27 +49,31 @@ func built() config.Built {
 	return config.Built{Frameworks: builtin.AllFrameworks(), GroupKinds: []string{jobWorkers, podWorkers, workloadWorkers, queueWorkers}}
 }
 
-// controllers are the parts that do the queueing.
+// controllers are the parts that do the queueing. Only those that another part calls have a field.
 type controllers struct {
-	// registry, nodes, webhooks and reviewer run on every replica.
-	registry *registry.Registry
-	nodes    *nodes.Watch
-	webhooks *webhook.Hooks
-	reviewer *responder.Responder
-	writes   write.Workloads
+	// These run on every replica.
+	registry  *registry.Registry
+	nodes     *nodes.Watch
+	webhooks  *webhook.Hooks
+	responder *responder.Responder
 
+	// These run on the leader.
 	admission     *admission.Controller
-	jobs          *jobs.Controller
-	kinds         *kinds.Controller
-	ledger        *usage.Controller
-	pods          *pods.Controller
-	workloads     *workloads.Controller
 	queues        *queues.Controller
-	topology      *topology.Controller
+	pods          *pods.Controller
+	multicluster  *multicluster.Controller
 	webhookConfig *webhookconfig.Controller
 
-	provisioning *provisioning.Controller
-	dispatch     *multicluster.Controller
+	// all has every controller that runs on the leader, and err the errors of their constructors.
+	all []controller
+	err error
+}
+
+type controller interface{ Run(context.Context) }
+
+// add takes the results of a controller's constructor.
+func (c *controllers) add(added controller, err error) {
+	c.all, c.err = append(c.all, added), errors.Join(c.err, err)
 }
 
 // newControllers registers every handler, so it comes before the informers start.
@@ -85,84 +93,107 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}
 	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count}
 
-	o.engineConfig = o.readEngineConfig(ctx)
-	c := controllers{registry: jobKinds, writes: writes}
-	c.ledger = usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
-	// Storing a decision is one request and no work, so admission gets more workers.
-	if c.admission, err = admission.New(kueue, kube, writes, admission.Options{
-		Engine: o.engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: c.ledger.Extras,
+	engineConfig := o.readEngineConfig(ctx)
+	c := &controllers{registry: jobKinds}
+	ledger := usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{Loop: pool(1), Interval: s.UsageInterval, Counted: counts.Used})
+	c.add(ledger, nil)
+	// Admission gets twice the workers, since each of them only waits for the request that stores a decision.
+	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
+		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledger.Extras,
 		ReportsChanged: func(changed engine.Changed) { c.queues.ReportsChanged(changed) },
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
+	c.add(c.admission, nil)
 	c.admission.FeedPods(o.caches.pods)
 	syncing := workloadsync.Options{Clock: clock.RealClock{}, Pods: o.caches.pods, WorkloadCreated: counts.WorkloadCreated, Settings: workloadsync.Settings{
 		LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(),
 	}}
-	if c.jobs, err = jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
+	c.add(jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
 		Options: syncing, Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata,
-		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.dispatch.HealthyOnWorker(wl) },
-	}); err != nil {
-		return nil, err
-	}
-	if c.workloads, err = workloads.New(kueue, writes, api, workloads.Options{
+		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.multicluster.HealthyOnWorker(wl) },
+	}))
+	c.add(workloads.New(kueue, writes, api, workloads.Options{
 		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods,
 		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
-	}); err != nil {
+	}))
+	c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
+	c.add(c.queues, err)
+	cluster := o.listers(engineConfig)
+	c.responder = responder.New(responder.Options{
+		Fork: c.admission.Fork, Cluster: cluster, Workloads: kueue.Kueue().V1beta2().Workloads().Lister(), Kinds: jobKinds, Access: o.clients.reviews,
+	})
+	c.webhookConfig, err = webhookconfig.New(jobKinds, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
+		Kube: o.clients.kube, Dynamic: o.clients.dynamic, Loop: pool(1),
+	})
+	c.add(c.webhookConfig, err)
+	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])}); err != nil {
-		return nil, err
-	}
-	c.reviewer = o.newReviewer(c.admission, jobKinds)
-	if c.webhookConfig, err = webhookconfig.New(jobKinds, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
-		Kube: o.clients.kube, Dynamic: o.clients.dynamic, Loop: pool(1), Clock: clock.RealClock{},
-	}); err != nil {
-		return nil, err
-	}
-	if c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Configurations: c.webhookConfig, Answer: c.reviewer.Answer, StartedPods: o.caches.pods.Store(),
-		Cluster: o.listers(),
-	}); err != nil {
-		return nil, err
-	}
-	if c.kinds, err = kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Clock: clock.RealClock{}, Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}); err != nil {
-		return nil, err
-	}
-	if c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
+	c.add(kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Clock: clock.RealClock{}, Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}))
+	c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
 		Options: syncing, Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, Ungated: counts.Ungated,
-		Cost: o.engineConfig.Cost, IgnoreUndeclared: o.engineConfig.IgnoreUndeclared,
-	}); err != nil {
-		return nil, err
-	}
-	if err = counts.Observe(c.admission.View); err != nil {
-		return nil, err
-	}
-	if c.provisioning, err = provisioning.New(kueue, writes, provisioning.Options{
+		Cost: engineConfig.Cost, IgnoreUndeclared: engineConfig.IgnoreUndeclared,
+	})
+	c.add(c.pods, err)
+	c.add(provisioning.New(kueue, writes, provisioning.Options{
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
-	}); err != nil {
+	}))
+	c.nodes, err = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer())
+	if err != nil {
 		return nil, err
 	}
-	if c.nodes, err = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer()); err != nil {
-		return nil, err
-	}
-	if c.topology, err = topology.New(c.nodes, kueue, kube, writes, topology.Options{
+	c.add(topology.New(c.nodes, kueue, kube, writes, topology.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
-	}); err != nil {
-		return nil, err
-	}
-	c.dispatch, err = o.newMulticluster(&c)
-	return &c, err
+	}))
+	c.multicluster, err = o.newMulticluster(jobKinds, writes)
+	c.add(c.multicluster, err)
+	return c, errors.Join(c.err, counts.Observe(c.admission.View))
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
 func (c *controllers) run(ctx context.Context) {
-	// The queues' controller reads the engine, and must not drop a finalizer on old counts.
+	// The engine must be current before the queues controller reads it, or that could remove a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){c.admission.Run, c.jobs.Run, c.kinds.Run, c.pods.Run, c.workloads.Run, c.queues.Run, c.topology.Run, c.webhookConfig.Run, c.provisioning.Run, c.ledger.Run, c.dispatch.Run} {
-		running.Go(func() { run(ctx) })
+	for _, controller := range c.all {
+		running.Go(func() { controller.Run(ctx) })
 	}
 	running.Wait()
+}
+
+// listers returns the cached objects that warnings and QueueReviews consult. The controllers use all of these informers too.
+func (o *operator) listers(config engine.Config) lint.Cluster {
+	kube, ours := o.caches.kube, o.caches.kueue.Kueue().V1beta2()
+	return lint.Cluster{
+		Config: config, ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
+		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
+		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
+		Classes: workloadsync.NewClasses(o.caches.kueue, kube),
+	}
+}
+
+// newMulticluster returns the controller that sends jobs to other clusters, with its connections to them.
+func (o *operator) newMulticluster(jobKinds *registry.Registry, writes write.Workloads) (*multicluster.Controller, error) {
+	s := o.settings
+	workers, err := remote.New(o.clients.kube, o.caches.kueue, remote.Options{
+		Namespace: s.Namespace, KubeconfigDir: s.WorkerKubeconfigDir, Origin: s.MultiKueue.Origin,
+		QPS: s.ClientConnection.QPS, Burst: s.ClientConnection.Burst, Write: o.writing, Clock: clock.RealClock{},
+	})
+	if err != nil {
+		return nil, err
+	}
+	metrics.RegisterWorkers(o.registry, workers.All, o.role)
+	return multicluster.New(jobKinds, workers, o.caches.kueue, writes, multicluster.Options{
+		Loop:  loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues},
+		Kueue: o.clients.kueue.KueueV1beta2(), Dynamic: o.clients.dynamic,
+		Origin: s.MultiKueue.Origin, GCInterval: s.MultiKueue.GCInterval.Duration, LostTimeout: s.MultiKueue.WorkerLostTimeout.Duration,
+		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
+		StepSize:   int(ptr.Deref(s.MultiKueue.IncrementalDispatcherConfig.StepSize, 0)), ExternalKinds: s.MultiKueue.ExternalKinds(),
+	})
 }

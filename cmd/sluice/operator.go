@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -14,10 +16,8 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kube/leader"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -45,8 +45,6 @@ type operator struct {
 	writer     *write.Writer
 	serving    certs.Serving
 	tracker    *loop.Tracker
-
-	engineConfig engine.Config
 
 	synced, leading atomic.Bool
 }
@@ -116,7 +114,7 @@ func operate(ctx context.Context, settings *config.Settings) error {
 		o.synced.Store(true)
 		watching.run(func(ctx context.Context) {
 			controllers.admission.CatchUp()
-			controllers.reviewer.Run(ctx)
+			controllers.responder.Run(ctx)
 		})
 		err = o.election.Run(working, func(term context.Context) error { return o.lead(term, controllers) })
 	}
@@ -164,7 +162,7 @@ func (o *operator) provideCertificate(watching *stage) error {
 	keeper, err := certs.NewKeeper(o.clients.kube, &o.serving, certs.Options{
 		Namespace: o.settings.Namespace, Secret: own.WebhookSecretName, Services: []string{own.WebhookServiceName, metricsService},
 		Mutating: entries.MutatingName, Validating: entries.ValidatingName, CRDs: conversion.CRDs(), APIServices: visibility.APIServices(),
-		Dynamic: o.clients.dynamic, Metrics: o.workqueues, Clock: clock.RealClock{},
+		Dynamic: o.clients.dynamic, Loop: loop.Options{Metrics: o.workqueues},
 	})
 	if err == nil {
 		watching.run(keeper.Run)
@@ -172,7 +170,8 @@ func (o *operator) provideCertificate(watching *stage) error {
 	return err
 }
 
-// listen starts the listeners that are not turned off. If one breaks later, failed is called with its error.
+// listen starts the listeners that are not turned off. It binds their ports before it returns, so that a port that is
+// taken stops the start. If a listener breaks later, failed is called with its error.
 func (o *operator) listen(listening *stage, webhooks, debug http.Handler, ready func() error, failed func(error)) error {
 	s := o.settings
 	secure := s.TLS.Config()
@@ -193,12 +192,15 @@ func (o *operator) listen(listening *stage, webhooks, debug http.Handler, ready 
 		if l.address == config.Off {
 			continue
 		}
-		listener, err := server.Listen(l.name, l.address, l.tls)
+		listener, err := net.Listen("tcp", l.address)
 		if err != nil {
-			return err
+			return fmt.Errorf("listening for %s: %w", l.name, err)
+		}
+		if l.tls != nil {
+			listener = tls.NewListener(listener, l.tls)
 		}
 		listening.Go(func() {
-			if err := listener.Serve(listening.ctx, l.handler); err != nil {
+			if err := server.Serve(listening.ctx, l.name, listener, l.handler); err != nil {
 				failed(err)
 			}
 		})

@@ -1,29 +1,35 @@
 package main
 
 import (
+	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 func readinessTimeouts(s *config.Settings) *workloadsync.ReadinessTimeouts {
-	if wait := s.WaitForPodsReady; wait != nil {
-		return &workloadsync.ReadinessTimeouts{Start: wait.Timeout.Duration, Recovery: wait.RecoveryTimeout.Duration}
+	if ready := s.WaitForPodsReady; ready != nil {
+		return &workloadsync.ReadinessTimeouts{Start: ready.Timeout.Duration, Recovery: ready.RecoveryTimeout.Duration}
 	}
 	return nil
 }
 
 func podsReady(s *config.Settings) *lifecycle.PodsReady {
-	wait := s.WaitForPodsReady
-	if wait == nil {
+	ready := s.WaitForPodsReady
+	if ready == nil {
 		return nil
 	}
-	requeuing := wait.RequeuingStrategy
+	requeuing := ready.RequeuingStrategy
 	return &lifecycle.PodsReady{
-		Timeout: wait.Timeout.Duration, RecoveryTimeout: wait.RecoveryTimeout.Duration,
+		Timeout: ready.Timeout.Duration, RecoveryTimeout: ready.RecoveryTimeout.Duration,
 		BackoffBase:  time.Duration(*requeuing.BackoffBaseSeconds) * time.Second,
 		BackoffMax:   time.Duration(*requeuing.BackoffMaxSeconds) * time.Second,
 		BackoffLimit: requeuing.BackoffLimitCount,
@@ -36,4 +42,26 @@ func metricsOptions(s *config.Settings, role func() string) metrics.Options {
 		opts.LocalQueues = config.Selector(local.LocalQueueSelector)
 	}
 	return opts
+}
+
+// The probes are not served until the API server's release is known, so the wait for it is short.
+const versionRetry, versionTimeout = 200 * time.Millisecond, 3 * time.Second
+
+// readEngineConfig completes the engine's settings with what depends on the API server's release. If the server does
+// not answer, it assumes the oldest release. That never charges too little, since no pod requests more on a newer one.
+func (o *operator) readEngineConfig(ctx context.Context) engine.Config {
+	config, server := o.settings.Engine(), o.clients.kube.Discovery()
+	var failure error
+	err := wait.PollUntilContextTimeout(ctx, versionRetry, versionTimeout, true, func(ctx context.Context) (bool, error) {
+		info, err := server.ServerVersionWithContext(ctx)
+		failure = err
+		if err == nil {
+			config.LatePodLevelDefaults = cost.DefaultsPodLevelLate(info)
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		klog.FromContext(ctx).Error(failure, "Could not read the version of Kubernetes, so pod-level resources are defaulted as before 1.37")
+	}
+	return config
 }

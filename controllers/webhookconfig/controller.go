@@ -45,12 +45,12 @@ type Options struct {
 	Kube    kubernetes.Interface
 	Dynamic dynamic.Interface
 	Loop    loop.Options
-	Clock   clock.PassiveClock
 }
 
 // Controller syncs the two webhook configurations. Its keys are their names.
 type Controller struct {
 	opts   Options
+	clock  clock.PassiveClock
 	kinds  *registry.Registry
 	queues kueueinformers.LocalQueueInformer
 	// writer does not need the Lease, because MatchUnlabelled runs on any replica. Every write is conditional.
@@ -67,7 +67,7 @@ func New(kinds *registry.Registry, queues kueueinformers.LocalQueueInformer, opt
 		return func(opts *metav1.ListOptions) { opts.FieldSelector = "metadata.name=" + name }
 	}
 	c := &Controller{
-		opts: opts, kinds: kinds, queues: queues, writer: write.New(write.Options{}),
+		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}), kinds: kinds, queues: queues, writer: write.New(write.Options{}),
 		mutating:   registrationinformers.NewFilteredMutatingWebhookConfigurationInformer(opts.Kube, 0, nil, named(entries.MutatingName)),
 		validating: registrationinformers.NewFilteredValidatingWebhookConfigurationInformer(opts.Kube, 0, nil, named(entries.ValidatingName)),
 	}
@@ -141,7 +141,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 			withDefault.Insert(queue.Namespace)
 		}
 	}
-	next := namespacesToMatch(entries.DefaultQueueNamespaces(config.added), withDefault, c.missingSince, c.opts.Clock.Now())
+	next := namespacesToMatch(entries.DefaultQueueNamespaces(config.added), withDefault, c.missingSince, c.clock.Now())
 	c.missingSince = next.missingSince
 	if next.recheckAfter > 0 {
 		c.loop.AddAfter(name, next.recheckAfter)

@@ -4,7 +4,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -25,30 +24,11 @@ const (
 	quietPeriod = 300 * time.Millisecond
 )
 
-// Listener is a bound address that answers once it is served.
-type Listener struct {
-	name     string
-	listener net.Listener
-}
-
-// Listen binds address at once, so that a port that is taken stops the start. With a nil config it speaks
-// plain HTTP.
-func Listen(name, address string, config *tls.Config) (*Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("listening for %s: %w", name, err)
-	}
-	if config != nil {
-		listener = tls.NewListener(listener, config)
-	}
-	return &Listener{name: name, listener: listener}, nil
-}
-
-// Serve answers with handler until ctx ends, and returns once the requests in flight are answered.
+// Serve answers on listener with handler until ctx ends, and returns once the requests in flight are answered.
 // The API server does not repeat a webhook call whose connection was closed under it. So before the listener
 // closes, it goes on answering for a moment with "Connection: close", which makes busy clients hang up by themselves.
-func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
-	logger := klog.FromContext(ctx).WithName(l.name)
+func Serve(ctx context.Context, name string, listener net.Listener, handler http.Handler) error {
+	logger := klog.FromContext(ctx).WithName(name)
 	var lastRequest atomic.Int64
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -63,12 +43,12 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		ErrorLog:    klog.NewStandardLogger("INFO"),
 		BaseContext: func(net.Listener) context.Context { return klog.NewContext(context.WithoutCancel(ctx), logger) },
 	}
-	logger.Info("Listening", "address", l.listener.Addr().String())
+	logger.Info("Listening", "address", listener.Addr().String())
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l.listener) }()
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
-		return fmt.Errorf("serving %s: %w", l.name, err)
+		return fmt.Errorf("serving %s: %w", name, err)
 	case <-ctx.Done():
 	}
 	latest := time.Now().Add(drainTimeout / 2)

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -20,7 +21,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	certutil "k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -46,9 +46,7 @@ type Options struct {
 	// CRDs and APIServices get the CA if they exist and call the first Service.
 	CRDs, APIServices []string
 	Dynamic           dynamic.Interface
-	// Metrics receives the workqueue series. It may be nil.
-	Metrics workqueue.MetricsProvider
-	Clock   clock.PassiveClock
+	Loop              loop.Options
 }
 
 // Keeper stores a valid certificate in the Secret, puts its CA into every caBundle, and only then serves it.
@@ -56,6 +54,7 @@ type Options struct {
 // all writes are conditional and all replicas want the same result.
 type Keeper struct {
 	opts    Options
+	clock   clock.PassiveClock
 	client  kubernetes.Interface
 	writer  *write.Writer
 	serving *Serving
@@ -73,10 +72,10 @@ type Keeper struct {
 // NewKeeper returns a Keeper that fills serving.
 func NewKeeper(client kubernetes.Interface, serving *Serving, opts Options) (*Keeper, error) {
 	k := &Keeper{
-		opts: opts, client: client, writer: write.New(write.Options{}), serving: serving,
+		opts: opts, clock: cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{}), client: client, writer: write.New(write.Options{}), serving: serving,
 		secrets: coreinformers.NewFilteredSecretInformer(client, opts.Namespace, 0, nil, named(opts.Secret)),
 	}
-	k.loop = loop.New("certificates", loop.Options{Metrics: opts.Metrics}, k.sync)
+	k.loop = loop.New("certificates", opts.Loop, k.sync)
 	k.loop.Add(struct{}{})
 	errs := []error{loop.WatchEach(k.secrets, func(*corev1.Secret) { k.loop.Add(struct{}{}) })}
 	watch := func(group, plural, path string, names ...string) {
@@ -119,25 +118,25 @@ func (k *Keeper) sync(ctx context.Context, key struct{}) error {
 	if secret == nil {
 		return k.createSecret(ctx)
 	}
-	current, fault := read(secret.Data, k.hostName(k.opts.Services[0]), k.opts.Clock.Now())
+	current, fault := read(secret.Data, k.hostName(k.opts.Services[0]), k.clock.Now())
 	if fault != nil {
 		return k.renewSecret(ctx, secret, fault)
 	}
 	var errs []error
 	for _, informer := range k.callers {
 		if c := only[caller](informer); c != nil {
-			errs = append(errs, k.publish(ctx, c, current.ca, k.opts.Clock.Now()))
+			errs = append(errs, k.publish(ctx, c, current.ca, k.clock.Now()))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	if !current.ca.Equal(k.trusted) {
-		k.trusted, k.trustedSince = current.ca, k.opts.Clock.Now()
+		k.trusted, k.trustedSince = current.ca, k.clock.Now()
 	}
 	// A replica that has no usable certificate loses nothing by switching at once.
 	_, unusable := k.serving.Get(nil)
-	if left := trustDelay - k.opts.Clock.Since(k.trustedSince); left > 0 && unusable == nil {
+	if left := trustDelay - k.clock.Since(k.trustedSince); left > 0 && unusable == nil {
 		k.loop.AddAfter(key, left)
 		return nil
 	}
