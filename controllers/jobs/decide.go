@@ -136,7 +136,7 @@ func (f *facts) planWaiting() plan {
 	expired, timer := f.Expired(wl)
 	switch {
 	case expired:
-		return plan{strays, workloadsync.Confirm(wl), deleteJob{"Deleted " + f.AfterDeactivated.String() + " after its Workload was deactivated: " + workloadsync.WhyLeaving(wl)}}
+		return plan{strays, workloadsync.Confirm(wl), deleteJob{"Deleted " + f.AfterDeactivated.String() + " after its Workload was deactivated: " + workload.WhyLeaving(wl)}}
 	case job.Held:
 		return plan{strays, timer, f.keepOutOfQueue(job.WhyHeld())}
 	}
@@ -159,12 +159,12 @@ func (f *facts) planReserved() plan {
 	moved := request.QueueName != wl.Spec.QueueName
 	switch {
 	case workload.Leaving(wl) && !job.Stopped():
-		return f.stop(workloadsync.WhyLeaving(wl))
+		return f.stop(workload.WhyLeaving(wl))
 	case misfit && workload.Is(wl, workload.Evicted) && workload.Condition(wl, workload.Evicted).Reason == workload.ReasonPodsExceedAdmission:
 		// When a job is made larger, its new pods may be seen before the edit is. The result must not depend on that order.
 		return f.replace()
 	case workload.Is(wl, workload.Evicted):
-		return f.release(misfit || moved, workloadsync.WhyLeaving(wl))
+		return f.release(misfit || moved, workload.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		return workloadsync.AwaitEviction()
 	case job.Held && !job.Stopped():

@@ -60,7 +60,7 @@ func (f *facts) planEnding(wl *kueue.Workload) plan {
 		return f.planDeleted(wl)
 	case workload.Is(wl, workload.Evicted):
 		// A job that is being deleted ignores a suspension, and makes no new pods.
-		return plan{stopPods{wl, workloadsync.WhyLeaving(wl)}, f.planDeleted(wl)}
+		return plan{stopPods{wl, workload.WhyLeaving(wl)}, f.planDeleted(wl)}
 	default:
 		return plan{workloadsync.Wait{For: "the pods of a deleted job to end"}}
 	}

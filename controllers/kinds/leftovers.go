@@ -10,7 +10,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/registry"
-	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -53,7 +52,7 @@ func (c *Controller) stopIfEvicted(ctx context.Context, wl *kueue.Workload) erro
 	if !workload.Is(wl, workload.Evicted) {
 		return nil
 	}
-	_, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, workloadsync.WhyLeaving(wl), func() error { return c.writes.ConfirmVersion(ctx, wl) })
+	_, err := c.opts.Pods.Stop(ctx, c.writes.Writer, wl, workload.WhyLeaving(wl), func() error { return c.writes.ConfirmVersion(ctx, wl) })
 	return err
 }
 

@@ -11,7 +11,6 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
-	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -112,7 +111,7 @@ func (a assignment) nextForCopy() step {
 		// If its job was deleted, the worker will finish the copy first.
 		return step{}
 	case !workload.MayRun(a.copied):
-		return a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workloadsync.WhyLeaving(a.copied))
+		return a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workload.WhyLeaving(a.copied))
 	case differs(a.copied, a.wl):
 		return a.retry(corev1.EventTypeNormal, "has a copy of the Workload that differs from it")
 	default:
@@ -132,7 +131,7 @@ func (a assignment) finish() (next step) {
 		next.obstacle = &obstacle{end.Message, a.now.Add(longPause)}
 	case end.Reason != workload.ReasonSucceeded && a.job.isPods() && workload.Is(a.copied, workload.Evicted):
 		// A worker evicts pods by deleting them.
-		next = a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workloadsync.WhyLeaving(a.copied))
+		next = a.retry(corev1.EventTypeNormal, "has evicted the Workload: "+workload.WhyLeaving(a.copied))
 	default:
 		next.want = workload.EditStatus(a.wl)
 		workload.Finish(next.want, end.Reason, end.Message, a.now)

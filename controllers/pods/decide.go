@@ -107,7 +107,7 @@ func (m *members) planUnfinished() plan {
 	case !workload.HasQuota(wl):
 		return m.planWaiting()
 	case workload.Is(wl, workload.Evicted):
-		return m.release(moved || m.whyNotQueued() != "" || !m.fits(), workloadsync.WhyLeaving(wl))
+		return m.release(moved || m.whyNotQueued() != "" || !m.fits(), workload.WhyLeaving(wl))
 	case workload.Leaving(wl):
 		return workloadsync.AwaitEviction()
 	case !running && m.whyNotQueued() != "":

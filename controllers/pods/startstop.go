@@ -81,7 +81,7 @@ func (m *members) rejectSurplus() plan {
 func stopUnadmitted(pods []*gatedpods.Pod, wl *kueue.Workload) plan {
 	switch {
 	case workload.Is(wl, workload.Evicted):
-		return plan{stopPods{pods, "WorkloadEvictedDueTo" + workload.Condition(wl, workload.Evicted).Reason, workloadsync.WhyLeaving(wl)}}
+		return plan{stopPods{pods, "WorkloadEvictedDueTo" + workload.Condition(wl, workload.Evicted).Reason, workload.WhyLeaving(wl)}}
 	case workload.Leaving(wl) && workload.HasQuota(wl):
 		return workloadsync.AwaitEviction()
 	default:

@@ -1,7 +1,6 @@
 package workloadsync
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -103,15 +102,6 @@ func (p Planner) Released(wl *kueue.Workload, keepOut bool, message string) *kue
 	}
 	workload.Release(want, reason, message, p.Now)
 	return want
-}
-
-// WhyLeaving says why the job of an evicted or deactivated Workload is stopped.
-func WhyLeaving(wl *kueue.Workload) string {
-	if workload.Is(wl, workload.Evicted) {
-		evicted := workload.Condition(wl, workload.Evicted)
-		return cmp.Or(evicted.Message, evicted.Reason)
-	}
-	return "Its Workload was deactivated"
 }
 
 // AwaitEviction is the plan for a deactivated Workload that still has quota. The workloads controller records the
