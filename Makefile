@@ -1,7 +1,9 @@
 # Go and make are all that these need. hack/tool.sh gets the other programs.
 
-# Each package of integration tests runs a control plane, which keeps half a core busy.
-PACKAGES_AT_ONCE ?= 3
+# Each package of integration tests runs a control plane, which keeps a third of a core busy and takes about 1 GB.
+PACKAGES_AT_ONCE ?= 6
+# These take longest, in this order. They start first, so that no core is idle while the last of them ends.
+SLOW_TESTS = faults $(addprefix integration/,multicluster install operator jobs lifecycle pods admission topology customkinds kinds)
 
 .PHONY: help demo demo-multicluster up build dist push test test-packages test-upgrade test-node test-browser bench soak mutants lint generate verify bin/demo
 
@@ -38,13 +40,17 @@ push: ## Run make dist, and push the image; set IMAGE=REGISTRY/sluice
 	  go -C hack/tools/image tool crane push "$$layout" '$(IMAGE):$(VERSION)'
 
 # The programs come first: go test would hide what the script says, and time out on a long build.
+# "go run" links the operator once for all clusters. With several clusters to a core, more threads for each only cost time.
+test: export SLUICE_CLUSTER_ENV ?= GOGC=200 GOMAXPROCS=1
 test: ## Run the unit, property and integration tests
 	@hack/tool.sh etcd >/dev/null
 	@hack/tool.sh kube-apiserver >/dev/null
 	@hack/tool.sh jobset >/dev/null
 	@hack/tool.sh lws >/dev/null
 	go build ./...
-	go test -p $(PACKAGES_AT_ONCE) -timeout 20m $$(go list ./... | grep -v -e /test/packages -e /test/upgrade)
+	go run ./cmd/sluice --version
+	GOGC=200 go test -vet=off -p $(PACKAGES_AT_ONCE) -timeout 20m \
+	  $$(go list $(addprefix ./test/,$(SLOW_TESTS)) ./test/... ./... | grep -v -e /test/packages -e /test/upgrade)
 
 test-packages: ## Install from the image, the chart and a clone, and try the monitoring
 	@for tool in etcd kubectl helm prometheus; do hack/tool.sh $$tool >/dev/null || exit; done

@@ -60,7 +60,7 @@ type Options struct {
 	// RealNodes makes a control plane for real kubelets, which the caller starts. Nothing is simulated.
 	RealNodes *RealNodes
 	// Measured leaves the Go runtime of the control plane at its defaults, for benchmarks. Otherwise it collects
-	// garbage less often, to save CPU time.
+	// garbage less often, to save CPU time, or has the variables that SLUICE_CLUSTER_ENV lists.
 	Measured bool
 }
 
@@ -100,7 +100,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	c := &Cluster{Root: filepath.Dir(module), Dir: dir, realNodes: opts.RealNodes}
 	c.audit.path = c.path("audit.log")
 	if !opts.Measured {
-		c.runtimeEnv = []string{"GOGC=200"}
+		c.runtimeEnv = strings.Fields(cmp.Or(os.Getenv("SLUICE_CLUSTER_ENV"), "GOGC=200"))
 	}
 	c.buildOperator = sync.OnceValues(func() (string, error) { return c.path("sluice"), BuildOperator(c.Root, c.path("sluice")) })
 	if err := c.start(ctx, opts); err != nil {

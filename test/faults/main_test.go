@@ -60,9 +60,7 @@ func begin(t *testing.T) *run {
 			r.replicas.stop()
 		}
 	})
-	serial := suite.Serial(t)
-	serial.Kill()
-	r.Env = serial.Env
+	r.Env = suite.SerialWithoutOperator(t).Env
 	log, err := os.Create(filepath.Join(r.Cluster.Dir, r.Namespace+"-faults.log"))
 	r.Must(err)
 	r.faults = newInjector(r.Namespace, log)

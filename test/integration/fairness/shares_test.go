@@ -101,7 +101,7 @@ func TestQueuesOfWeightZeroDoNotPreemptEachOtherForEver(t *testing.T) {
 }
 
 func TestTheStrategiesDifferOverALargeVictim(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	e.Restart(configured("fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare]}"))
 	rivals(e.Env, "cpu=12")
 	e.Run("large", "b", harness.Requests("cpu=8"), e.PriorityOf(2))

@@ -50,6 +50,10 @@ type Suite struct {
 	history     *history
 	operator    *cluster.Operator
 	noteSources sync.Once
+	// restoring keeps parallel tests from each starting an operator.
+	restoring sync.Mutex
+	// disturbed means that a serial test has run since the operator was last restored.
+	disturbed bool
 }
 
 // Main starts the cluster and the operator, runs the tests and stops them again.
@@ -97,6 +101,7 @@ func (s *Suite) Parallel(t *testing.T) *Env {
 	t.Helper()
 	t.Parallel()
 	e := s.newEnv(t)
+	s.restoreOperator(e)
 	e.operator = s.operator
 	t.Cleanup(e.close)
 	return e
@@ -110,19 +115,41 @@ type SerialEnv struct{ *Env }
 // one, which later tests get in any case.
 func (s *Suite) Serial(t testing.TB) SerialEnv {
 	t.Helper()
+	e := s.newSerialEnv(t)
+	s.restoreOperator(e.Env)
+	return e
+}
+
+// SerialWithoutOperator is Serial for a test that starts its own operator first of all, and so need not wait for the usual one.
+func (s *Suite) SerialWithoutOperator(t testing.TB) SerialEnv {
+	t.Helper()
+	e := s.newSerialEnv(t)
+	e.Kill()
+	return e
+}
+
+func (s *Suite) newSerialEnv(t testing.TB) SerialEnv {
+	t.Helper()
 	e := SerialEnv{s.newEnv(t)}
 	t.Cleanup(func() {
-		if running := s.cluster.Operators(); len(running) != 1 || running[0] != s.operator {
-			s.operator = e.Restart(s.Operator)
-		}
-	})
-	t.Cleanup(func() {
+		s.disturbed = true
 		if len(s.cluster.Operators()) == 0 {
 			s.operator = e.Restart(s.Operator)
 		}
 		e.close()
 	})
 	return e
+}
+
+// restoreOperator starts the usual operator, if a serial test has left another or none.
+func (s *Suite) restoreOperator(e *Env) {
+	e.T.Helper()
+	s.restoring.Lock()
+	defer s.restoring.Unlock()
+	if running := s.cluster.Operators(); s.disturbed && (len(running) != 1 || running[0] != s.operator) {
+		s.operator = SerialEnv{e}.Restart(s.Operator)
+	}
+	s.disturbed = false
 }
 
 // Kill ends every replica without warning.

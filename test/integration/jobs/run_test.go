@@ -45,7 +45,7 @@ func TestAJobThatDoesNotWaitCostsFiveWritesAndOneEvent(t *testing.T) {
 }
 
 func TestRoutineEventsOnRequest(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	e.Restart(cluster.OperatorOptions{Config: config, Flags: []string{"--all-events"}})
 	checkedQueue(e.Env, "main")
 	e.Job("job", "main")

@@ -89,7 +89,7 @@ func TestOnlyTheJobSetGetsTheDefaultQueue(t *testing.T) {
 }
 
 func TestOnlyTheJobSetIsHeldWhenUnlabelledJobsAre(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	e.Restart(cluster.OperatorOptions{Flags: []string{"--manage-jobs-without-queue-name"}})
 	e.Queue("main", "cpu=3")
 	sets := jobSets(e.Env)

@@ -70,7 +70,7 @@ func wantHandOver(e *harness.Env, successor *cluster.Operator) {
 }
 
 func TestACleanStopHandsOverWithoutWaitingForTheLease(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	// Waiting for this Lease, or even for one retry period, would outlast the test's patience.
 	leader, standby := pair(e, longLease)
 	queueTwo(e.Env)
@@ -85,7 +85,7 @@ func TestACleanStopHandsOverWithoutWaitingForTheLease(t *testing.T) {
 }
 
 func TestAStandbyKnowsItsRoleAndLeavesTheLeaseAlone(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	leader, standby := pair(e, flags())
 	e.Queue("main", "cpu=1")
 	reader := token(e.Env, "reader", "sluice-metrics-reader")
@@ -100,7 +100,7 @@ func TestAStandbyKnowsItsRoleAndLeavesTheLeaseAlone(t *testing.T) {
 }
 
 func TestAStandbyTakesOverFromAKilledLeader(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	leader, standby := pair(e, longLease)
 	queueTwo(e.Env)
 	leader.Kill()
@@ -112,7 +112,7 @@ func TestAStandbyTakesOverFromAKilledLeader(t *testing.T) {
 }
 
 func TestALeaderExitsWhenItsLeaseIsTaken(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	leader := e.Restart(flags())
 	wantLog(e.Env, leader, leading)
 	harness.Update(e.Env, e.Kube.CoordinationV1().Leases(cluster.Namespace), "sluice", func(lease *coordinationv1.Lease) {
@@ -125,7 +125,7 @@ func TestALeaderExitsWhenItsLeaseIsTaken(t *testing.T) {
 }
 
 func TestALeaderExitsWhenItCannotRenew(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	leader := e.Restart(flags("--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=1s"))
 	wantLog(e.Env, leader, leading)
 	lift, err := e.Cluster.Refuse(e.Ctx, cluster.Refusal{Resource: "leases", Namespace: cluster.Namespace})
@@ -186,7 +186,7 @@ func TestATenantsLeaseStopsNothing(t *testing.T) {
 }
 
 func TestAStandbyStandsAsideWhenKueueComesBack(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	leader, standby := pair(e, flags("--kueue-namespaces="+e.Namespace))
 	stopKueue := runKueue(e.Env)
 	wantExit(e.Env, leader, "Kueue is running")

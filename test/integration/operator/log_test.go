@@ -41,7 +41,7 @@ func wantJobLog(e *harness.Env, operator *cluster.Operator, job string, want ...
 }
 
 func TestTheLogFollowsAPreemptedJob(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	operator := e.Restart(cluster.OperatorOptions{})
 	e.Queue("main", "cpu=3", harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptNever))
 	e.Run("patient", "main", harness.Pods(3))
@@ -67,7 +67,7 @@ func TestTheLogFollowsAPreemptedJob(t *testing.T) {
 }
 
 func TestEveryWriteIsLoggedAtLevelTwo(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	operator := e.Restart(cluster.OperatorOptions{Flags: []string{"--v=2"}})
 	e.Queue("main", "cpu=1")
 	e.Run("job", "main")

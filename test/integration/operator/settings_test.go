@@ -30,7 +30,7 @@ func TestABadStartExitsNamingTheCause(t *testing.T) {
 }
 
 func TestWhatIsNotFollowedIsLoggedAtStart(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	operator := e.Restart(cluster.OperatorOptions{Config: header + `
 leaderElection: {resourceName: c1f6bfd2.kueue.x-k8s.io}
 multiKueue: {clusterProfile: {}}
@@ -41,7 +41,7 @@ featureGates: {ShortWorkloadNames: true}
 }
 
 func TestFlagsAndFileReachTheControllers(t *testing.T) {
-	e := suite.Serial(t)
+	e := suite.SerialWithoutOperator(t)
 	e.Restart(cluster.OperatorOptions{
 		Flags:  []string{"--label-keys-to-copy=team", "--all-events", "--workers=1", "--kube-api-qps=-1"},
 		Config: header + "integrations: {labelKeysToCopy: [project]}\nobjectRetentionPolicies: {workloads: {afterFinished: 0s}}",
