@@ -79,8 +79,7 @@ func expectNotices(t *testing.T, s *Settings, want ...string) {
 	t.Helper()
 	var got []string
 	for _, notice := range s.Notices {
-		key, _, _ := strings.Cut(notice, ": ")
-		got = append(got, key)
+		got = append(got, notice.Key)
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("notices (-want +got):\n%s", diff)

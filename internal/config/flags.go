@@ -34,8 +34,7 @@ type Settings struct {
 	workers             int
 	gates               map[string]bool
 
-	// Notices name the settings that were accepted but are not acted on as written.
-	Notices []string
+	Notices []Notice
 }
 
 // Built lists what is compiled into the operator, so that other names can be refused or reported.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +24,16 @@ func (s *Settings) normalize(built Built) {
 	s.dropIneffective()
 }
 
+// Notice is about a setting that was accepted, but is not acted on as written.
+type Notice struct{ Key, Message string }
+
+func (n Notice) String() string { return n.Key + ": " + n.Message }
+
+// AboutWorkers reports whether n is about the section controller, which only the operator can judge: it alone knows which controllers it has.
+func (n Notice) AboutWorkers() bool { return strings.HasPrefix(n.Key, "controller.") }
+
 func (s *Settings) notice(key, format string, args ...any) {
-	s.Notices = append(s.Notices, key+": "+fmt.Sprintf(format, args...))
+	s.Notices = append(s.Notices, Notice{key, fmt.Sprintf(format, args...)})
 }
 
 func (s *Settings) dropUnsupported() {

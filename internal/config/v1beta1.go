@@ -17,7 +17,7 @@ var retiredKeys = []string{"waitForPodsReady.enable", "fairSharing.enable", "que
 
 // Upgrade returns a configuration file as decoded JSON of the current version, with the same meaning, and a
 // notice for each setting that this loses. It checks only what it changes.
-func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
+func Upgrade(text []byte) (file map[string]any, notices []Notice, err error) {
 	if text, err = yaml.YAMLToJSON(text); err == nil {
 		err = kjson.Unmarshal(text, &file)
 	}
@@ -25,7 +25,7 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 		return file, nil, err
 	}
 	file["apiVersion"] = apiVersion
-	notices = []string{"apiVersion: " + oldAPIVersion + " is deprecated; --check-config prints this file as " + apiVersion}
+	notices = []Notice{{"apiVersion", oldAPIVersion + " is deprecated; --check-config prints this file as " + apiVersion}}
 	for _, key := range []string{"waitForPodsReady", "fairSharing"} {
 		section, isMapping := file[key].(map[string]any)
 		enabled, isSwitch := section["enable"].(bool)
@@ -39,7 +39,7 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 		if !enabled {
 			delete(file, key)
 			if len(section) > 0 {
-				notices = append(notices, key+": no effect, as its enable is not true")
+				notices = append(notices, Notice{key, "no effect, as its enable is not true"})
 			}
 		}
 	}
@@ -54,11 +54,11 @@ func Upgrade(text []byte) (file map[string]any, notices []string, err error) {
 		}
 	}
 	if file["queueVisibility"] != nil {
-		notices = append(notices, "queueVisibility: no effect; kubectl sluice jobs lists what waits")
+		notices = append(notices, Notice{"queueVisibility", "no effect; kubectl sluice jobs lists what waits"})
 	}
 	integrations := jsondoc.At[map[string]any](file, "integrations")
 	if integrations["podOptions"] != nil {
-		notices = append(notices, "integrations.podOptions: no effect; managedJobsNamespaceSelector chooses the namespaces for every kind")
+		notices = append(notices, Notice{"integrations.podOptions", "no effect; managedJobsNamespaceSelector chooses the namespaces for every kind"})
 	}
 	delete(file, "queueVisibility")
 	delete(integrations, "podOptions")

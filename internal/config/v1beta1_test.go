@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func TestAV1beta1FileKeepsItsMeaning(t *testing.T) {
 		{"integrations: {podOptions: {namespaceSelector: {}}}", off, "integrations.podOptions: no effect"},
 	} {
 		old, current := parse(oldAPIVersion, test.old), parse(apiVersion, test.current)
-		if notices := strings.Join(old.Notices, "\n"); !strings.Contains(notices, test.notice) {
+		if notices := fmt.Sprint(old.Notices); !strings.Contains(notices, test.notice) {
 			t.Errorf("%s: got the notices %q, want %q", test.old, notices, test.notice)
 		}
 		old.Notices = nil

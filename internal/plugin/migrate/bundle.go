@@ -175,10 +175,8 @@ func (m *Migration) carryConfiguration(b *bundle, shipped string) error {
 		return err
 	}
 	for _, notice := range append(notices, b.settings.Notices...) {
-		key, message, _ := strings.Cut(notice, ": ")
-		// Skip notices about the number of workers: only the operator knows which controllers it has.
-		if !strings.HasPrefix(key, "controller.") {
-			m.note("In the configuration: "+message, key)
+		if !notice.AboutWorkers() {
+			m.note("In the configuration: "+notice.Message, notice.Key)
 		}
 	}
 	return nil

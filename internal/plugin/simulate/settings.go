@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,9 +43,8 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 	}
 	w.report.Assumptions = append(w.report.Assumptions, "The operator's configuration is that of "+origin)
 	for _, notice := range w.settings.Notices {
-		// Skip notices about the number of workers: only the operator knows which controllers it has.
-		if !strings.HasPrefix(notice, "controller.") {
-			w.report.Warnings = append(w.report.Warnings, Warning{Code: configuration, Message: origin + ": " + notice})
+		if !notice.AboutWorkers() {
+			w.report.Warnings = append(w.report.Warnings, Warning{Code: configuration, Message: origin + ": " + notice.String()})
 		}
 	}
 	w.catalog, err = builtin.NewCatalog(w.settings.Kinds())
