@@ -61,6 +61,17 @@ linters:
             - {pkg: github.com/sluice/sluice/internal/explain, desc: &below internal/kube lies below the other groups}
             - {pkg: github.com/sluice/sluice/internal/job, desc: *below}
             - {pkg: github.com/sluice/sluice/internal/server, desc: *below}
+        job:
+          list-mode: lax
+          files: ["${config-path}/internal/job/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/explain, desc: internal/job lies below internal/explain}
+            - {pkg: github.com/sluice/sluice/internal/server, desc: internal/job lies below internal/server}
+        explain:
+          list-mode: lax
+          files: ["${config-path}/internal/explain/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/internal/server, desc: internal/explain lies below internal/server}
         plugin:
           list-mode: lax
           files: [$all, "!$test", "!${config-path}/cmd/kubectl-sluice/**", "!${config-path}/internal/plugin/**", "!${config-path}/test/**"]
