@@ -70,6 +70,8 @@ linters:
         explain:
           list-mode: lax
           files: ["${config-path}/internal/explain/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/internal/server/auth # to ask what the caller of a QueueReview may see
           deny:
             - {pkg: github.com/sluice/sluice/internal/server, desc: internal/explain lies below internal/server}
         plugin:
