@@ -1,8 +1,8 @@
 // Package auth asks the API server who a caller is, and what it may do.
 //
 // It sends the two kinds of review itself. k8s.io/apiserver's authenticatorfactory and authorizerfactory do the same,
-// but link gRPC and OpenTelemetry. With v0.37.2 of them the operator's resident memory at start was 58 MiB instead
-// of 37, and its stripped binary 75 MiB instead of 44.
+// but link gRPC and OpenTelemetry. With v0.37.2 of them the operator's resident memory at start was 49 MiB instead
+// of 33, and its stripped binary 75 MiB instead of 44.
 package auth
 
 import (
