@@ -103,6 +103,7 @@ func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
 	}
 	e.observeVersion(w, stored)
 	if w.inFlight == d {
+		e.preemptions.history.endFlight(d, w.obj)
 		e.update(w, func() { w.inFlight = nil })
 	}
 }
@@ -110,6 +111,7 @@ func (e *Engine) Settle(d *Decision, stored *kueue.Workload) {
 // Refuse tells the engine that d was certainly not stored. Its Workload is passed over until Resume.
 func (e *Engine) Refuse(d *Decision, why error) {
 	if w := e.entries[d.Workload.UID]; w != nil && w.inFlight == d {
+		e.preemptions.history.endFlight(d, w.obj)
 		e.update(w, func() { w.inFlight, w.refusal = nil, new(why.Error()) })
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cause"
@@ -54,6 +55,9 @@ type Decision struct {
 	Preemption *Preemption
 	// Amounts are those of workload.ExcessAllowed for AllowExcess. An Evict may have those of workload.LargerPods.
 	Amounts workload.Amounts
+
+	// recordedFor is the preemptor in whose history this decision has put the Workload.
+	recordedFor types.UID
 }
 
 // Preemption says for whom a Workload is evicted.

@@ -3,6 +3,9 @@ package engine
 import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // history says whom each Workload has preempted since its spec or the quota of its tree last changed. With several
@@ -15,6 +18,18 @@ func (h history) record(preemptor, victim types.UID) {
 		h[preemptor] = sets.New[types.UID]()
 	}
 	h[preemptor].Insert(victim)
+}
+
+// endFlight is for a decision that is no longer in flight, with the stored version of its Workload. If that does not show
+// the preemption which d recorded, the record is taken back, or the next try could pass for the second round of a cycle.
+func (h history) endFlight(d *Decision, stored *kueue.Workload) {
+	if d == nil || d.recordedFor == "" {
+		return
+	}
+	evicted := workload.Evictions(stored, workload.ReasonPreempted, "") > workload.Evictions(d.Workload, workload.ReasonPreempted, "")
+	if d.Action == Evict && !evicted || d.Action == DropEarmark && workload.Is(stored, workload.QuotaHeld) {
+		h[d.recordedFor].Delete(stored.UID)
+	}
 }
 
 // wouldRepeatCycle reports whether the preemptor has evicted that victim before, and a chain of preemptions leads from the

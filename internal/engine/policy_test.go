@@ -49,8 +49,7 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && (!limited || length > spec.MaxRunTime.Duration) {
 		w.fail("%s is admitted for longer than maxRunTime", want.Name)
 	}
-	// A hold was checked when it was made, perhaps under other caps.
-	if spec.PerLocalQueue == nil || workload.EarmarkOf(d.Workload) != nil {
+	if spec.PerLocalQueue == nil {
 		return
 	}
 	running, held := int32(0), map[corev1.ResourceName]float64{}

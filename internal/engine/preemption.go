@@ -87,6 +87,10 @@ func (e *Engine) review(w *entry) {
 	if w.role != preempting || w.busy() {
 		return
 	}
+	if w.earmarkBlocked() {
+		e.issue(w, Decision{Action: DropEarmark})
+		return
+	}
 	marked := e.preemptions.marked[w]
 	e.unmarkVictims(w, e.updateWithoutWaking)
 	// Its earmarked room on the nodes is freed for the search. Whatever follows books its room again.
@@ -152,13 +156,15 @@ func (s *searcher) outlookOf(w *entry, g *gang, marked []victim) outlook {
 // evict is the second step. A victim that is itself only a preemptor just loses its earmark.
 func (e *Engine) evict(w *entry, victims []victim) {
 	for _, v := range victims {
-		e.preemptions.history.record(w.obj.UID, v.obj.UID)
-		if v.obj.Status.Admission == nil {
-			e.issue(v.entry, Decision{Action: DropEarmark})
-			continue
+		d := Decision{Action: DropEarmark}
+		if v.obj.Status.Admission != nil {
+			d = Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason, Last: v.queue.rules.IsLastPreemption(v.obj)}}
 		}
-		preemption := &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason, Last: v.queue.rules.IsLastPreemption(v.obj)}
-		e.issue(v.entry, Decision{Action: Evict, Preemption: preemption})
+		if !e.preemptions.history[w.obj.UID].Has(v.obj.UID) {
+			e.preemptions.history.record(w.obj.UID, v.obj.UID)
+			d.recordedFor = w.obj.UID
+		}
+		e.issue(v.entry, d)
 	}
 }
 

@@ -81,6 +81,14 @@ func (w *entry) rulesAllowGrowth(from, to charges) bool {
 	}}) == nil
 }
 
+// earmarkBlocked reports whether a rule would not let the preemptor w start. The rules allowed its earmark when that was
+// made, but they may have changed, and they do not count an earmark while a write to its Workload is refused.
+func (w *entry) earmarkBlocked() bool {
+	w.queue.unbookRules(w.local, w.charges)
+	defer w.queue.bookRules(w.local, w.charges)
+	return w.earmark.plan.blockedByRule(w.earmark.counts) != nil
+}
+
 // wouldBlock reports whether a rule would block the Workloads of l if another one of their ClusterQueue took that offer.
 func (o *offer) wouldBlock(l *line) bool {
 	l.queue.bookRules(o.plan.line.local, o.charges)

@@ -59,6 +59,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
 	e.pods.noteAdmission(w, w.obj, wl)
 	// The decision in flight named an older version, so its write has either been applied or never will be.
+	e.preemptions.history.endFlight(w.inFlight, wl)
 	w.obj, w.inFlight, w.grace = wl, nil, 0
 	w.priority, w.queuedAt = workload.Priority(wl), e.config.queuedAt(wl)
 	if w.finished() {
