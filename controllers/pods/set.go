@@ -30,7 +30,7 @@ func (f *facts) set() *set {
 		if parent == nil || !parent.Marked || parent.DeletionTimestamp != nil {
 			return nil
 		}
-		// A group beyond the replicas is being scaledronWorker, or is a surge, of whatever size the rollout chose.
+		// A group beyond the replicas is being scaled away, or is a surge, of whatever size the rollout chose.
 		idle := f.parent == gatedpods.LeaderWorkerSet && f.index >= parent.Replicas && !slices.ContainsFunc(f.pods, (*gatedpods.Pod).Present)
 		// The pods of an evicted surge come back, and must find the deactivation or backoff on its Workload.
 		evicted := func(wl *kueue.Workload) bool {

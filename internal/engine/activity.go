@@ -131,7 +131,7 @@ func (q *clusterQueue) activity() Activity {
 	if q.obj.Spec.ConcurrentAdmissionPolicy != nil {
 		message += "; spec.concurrentAdmissionPolicy is not supported and has no effect"
 	}
-	if scope := q.obj.Spec.AdmissionScope; scope != nil && scope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing && !q.policy.byUsage {
+	if scope := q.obj.Spec.AdmissionScope; scope != nil && scope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing && !q.spec.byUsage {
 		message += "; spec.admissionScope has no effect until the operator's configuration has admissionFairSharing"
 	}
 	return Activity{Active: true, Reason: "Ready", Message: message}

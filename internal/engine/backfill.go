@@ -124,7 +124,7 @@ func (b *backfill) keepSlotsThrough(s *searcher, w *entry, o *offer, admit func(
 	var kept []*backfillQueue
 	for _, q := range b.queues {
 		// Where LocalQueues are ordered by usage, an admission can give the slot to another Workload.
-		if q.version == s.version && q.slot != nil && q.owner != w && !q.policy.byUsage && q.slot.count(w, o.charges, s.time.endOf(w, o.plan.queue)) {
+		if q.version == s.version && q.slot != nil && q.owner != w && !q.spec.byUsage && q.slot.count(w, o.charges, s.time.endOf(w, o.plan.queue)) {
 			kept = append(kept, q)
 		}
 	}

@@ -62,7 +62,7 @@ func (b *backlog) recount(l *line) {
 	b.request(l, (*quota.Sum).Remove)
 	old, n := l.counted, &l.states
 	l.counted = backlogShare{pending: n[inLine] + n[underWay] + n[returning], parked: n[returning], perPod: l.perPod}
-	if l.queue == nil || !l.queue.policy.strict {
+	if l.queue == nil || !l.queue.spec.strict {
 		l.counted.parked += n[inLine]
 	}
 	b.pending, b.parked = b.pending+l.counted.pending-old.pending, b.parked+l.counted.parked-old.parked

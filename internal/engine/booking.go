@@ -20,7 +20,7 @@ func (w *entry) ledgers() []quota.Ledger {
 	switch {
 	case w.role == preempting:
 		return []quota.Ledger{quota.Later}
-	case w.role == stopping && !w.stuck:
+	case w.role == stopping && !w.podsReturn:
 		return []quota.Ledger{quota.Reserved, quota.Now}
 	}
 	return []quota.Ledger{quota.Reserved, quota.Now, quota.Later}
@@ -28,7 +28,7 @@ func (w *entry) ledgers() []quota.Ledger {
 
 // book enters w, whose role is set, in a queue with those charges.
 func (e *Engine) book(w *entry, q *clusterQueue, cs charges) {
-	w.booking, w.stuck = booking{queue: q, charges: cs}, e.pods.keepComing(w)
+	w.booking, w.podsReturn = booking{queue: q, charges: cs}, e.pods.keepComing(w)
 	if w.line != nil {
 		w.local = w.line.local
 	} else {
@@ -72,7 +72,7 @@ func (e *Engine) unbook(w *entry) {
 		w.local.withQuota.Delete(w)
 		e.countStarting(w, false)
 	}
-	w.booking, w.stuck = booking{}, false
+	w.booking, w.podsReturn = booking{}, false
 }
 
 // chargeTree enters the booking of w in the accounts and rules of its queue, which must not be stale.
@@ -83,7 +83,7 @@ func (w *entry) chargeTree() {
 	for _, ledger := range w.ledgers() {
 		w.charges.charge(ledger)
 	}
-	w.queue.bookRules(w.local, w.charges)
+	w.bookRules()
 	if w.role == stopping {
 		w.queue.node.tree.stopping.Insert(w)
 	}
@@ -93,7 +93,7 @@ func (w *entry) refundTree() {
 	for _, ledger := range w.ledgers() {
 		w.charges.refund(ledger)
 	}
-	w.queue.unbookRules(w.local, w.charges)
+	w.unbookRules()
 	if w.role == stopping {
 		w.queue.node.tree.stopping.Delete(w)
 	}

@@ -9,14 +9,14 @@ import (
 
 // candidates walks, in victim order, the Workloads of one queue that a search may take.
 type candidates struct {
-	// rest ends with the current candidate.
+	// rest is in reverse victim order, like clusterQueue.evictable, so the current candidate is its last item.
 	rest []*entry
 	// byPriority means that priorities only rise during the walk, so the first that is too high ends it.
 	byPriority bool
 }
 
 func (s *victimSearch) candidatesIn(q *clusterQueue) candidates {
-	c := candidates{rest: q.evictable, byPriority: !q.policy.byUsage}
+	c := candidates{rest: q.evictable, byPriority: !q.spec.byUsage}
 	if !q.active() {
 		c.rest = nil
 	}
@@ -58,7 +58,7 @@ func (s *victimSearch) skipUntakeable(c *candidates) {
 
 // mayOutrankLater is for a v that w does not outrank. It reports whether w may still outrank one that comes after v in victim order.
 func (q *clusterQueue) mayOutrankLater(w, v *entry) bool {
-	return v.priority == w.priority && q.policy.own == kueue.PreemptLowerOrNewerEqualPriority
+	return v.priority == w.priority && q.spec.own == kueue.PreemptLowerOrNewerEqualPriority
 }
 
 // mayTake reports whether evicting v, which the preemptor outranks, would help and is allowed now.

@@ -72,7 +72,7 @@ func (e *Engine) lineCause(l *line) (why *cause.Cause, steady bool) {
 	switch {
 	case l.plan == nil:
 		return l.barred, true
-	case l.queue.policy.strict:
+	case l.queue.spec.strict:
 		return l.strictCause()
 	}
 	if why := e.policyCause(l); why != nil {
@@ -90,7 +90,7 @@ func (e *Engine) lineCause(l *line) (why *cause.Cause, steady bool) {
 	l.setThresholds(thresholds)
 	// A rule or a minRunTime can change the cause while the free quota stays the same.
 	q := l.queue
-	return why, steady && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.policy.preempts())
+	return why, steady && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.spec.preempts())
 }
 
 // strictCause is lineCause for a StrictFIFO queue. Its first Workload gets firstCause instead.
@@ -116,7 +116,7 @@ func (e *Engine) firstCause(l *line) *cause.Cause {
 	why := e.policyCause(l)
 	switch {
 	case why != nil:
-	case l.queue.policy.strict:
+	case l.queue.spec.strict:
 		// What the head itself keeps from others is no reason for it to wait.
 		why, _ = e.shortage(l.plan, charge.fitsIgnoringStrictHeads)
 	default:

@@ -40,8 +40,8 @@ type entry struct {
 	outgrown bool
 	// podsGrew means that its pods have come to request more than it was charged, and that has not been judged yet.
 	podsGrew bool
-	// stuck means that it is stopping, but is counted as if it stayed, because its pods keep coming back.
-	stuck bool
+	// podsReturn means that it is stopping, but is counted as if it stayed, because its pods keep coming back.
+	podsReturn bool
 }
 
 // role is how the engine counts a Workload, as if the decision in flight were stored already.

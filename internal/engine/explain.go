@@ -103,7 +103,7 @@ func (l *line) front() []*entry {
 // transient reports whether c is one of the causes that turn into each other as jobs in q, which may be nil, start and end.
 func (q *clusterQueue) transient(c *cause.Cause) bool {
 	return q != nil && (c.Is(cause.OtherPodsNotReady) || c.Is(cause.Nodes) || c.Is(cause.Quota) && c.ClusterQueue == q.name ||
-		c.Is(cause.Turn) && q.policy.strict && q.rules.Reads(rules.State))
+		c.Is(cause.Turn) && q.spec.strict && q.rules.Reads(rules.State))
 }
 
 func (e *Engine) explainLine(l *line) {
@@ -135,7 +135,7 @@ func (e *Engine) explainLine(l *line) {
 // slot. Its cause differs from that of its line.
 func (e *Engine) explainFirst(q *clusterQueue) {
 	var first *line
-	if q.policy.strict {
+	if q.spec.strict {
 		first = q.firstUnblockedLine()
 	} else if q.rules.Backfill {
 		first = q.slotLine()

@@ -40,7 +40,7 @@ type offer struct {
 type flavorSearch struct {
 	*searcher
 	entry      *entry
-	policy     *policy
+	policy     *queueSpec
 	mayPreempt bool
 	retreats   int
 }
@@ -48,7 +48,7 @@ type flavorSearch struct {
 // bestOffer returns nil if w cannot get quota. Partial admission is the last resort, after preemption.
 func (s *searcher) bestOffer(w *entry) *offer {
 	p := w.line.plan
-	mayPreempt := p.queue.policy.preempts() && !w.line.shape.PreemptionGated
+	mayPreempt := p.queue.spec.preempts() && !w.line.shape.PreemptionGated
 	if best := s.offerFor(w, p.full, mayPreempt); best != nil || slices.Equal(p.full, p.least) {
 		return best
 	}
@@ -73,7 +73,7 @@ func (s *searcher) offerFor(w *entry, counts []int32, mayPreempt bool) *offer {
 	if len(p.uncovered) > 0 || w.role != preempting && p.blockedByRule(counts) != nil {
 		return nil
 	}
-	search := flavorSearch{searcher: s, entry: w, policy: &p.queue.policy, mayPreempt: mayPreempt}
+	search := flavorSearch{searcher: s, entry: w, policy: &p.queue.spec, mayPreempt: mayPreempt}
 	return search.complete(offer{assignment: assignment{plan: p, counts: counts}})
 }
 
@@ -186,7 +186,7 @@ func (s *flavorSearch) rank(a, b offer) int {
 func (s *searcher) keptByStrictHead(w *entry) *offer {
 	p := w.line.plan
 	q := p.queue
-	if q.node.parent == nil || q.policy.reclaim == kueue.PreemptAny || len(p.uncovered) > 0 || p.outgrowsNodes() {
+	if q.node.parent == nil || q.spec.reclaim == kueue.PreemptAny || len(p.uncovered) > 0 || p.outgrowsNodes() {
 		return nil
 	}
 	whole, short := p.greedy(p.full, func(c charge) bool {

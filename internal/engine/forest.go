@@ -67,6 +67,11 @@ func (f *forest) dropIfUnused(lq *localQueue) {
 	}
 }
 
+// unused means that q has been deleted, and that nothing is booked in it any more.
+func (q *clusterQueue) unused() bool {
+	return q.obj == nil && len(q.withQuota) == 0 && len(q.preemptors) == 0
+}
+
 func (q *clusterQueue) stale() bool { return q.node == nil || q.node.tree.stale }
 
 func (f *forest) markStale(q *clusterQueue) {
@@ -132,6 +137,9 @@ func (e *Engine) rebuild() {
 // staleQueues returns the queues to rebuild, by name. A tree that one of them joins is stale too.
 func (f *forest) staleQueues() map[string]*clusterQueue {
 	for _, q := range f.clusterQueues {
+		if q.unused() {
+			f.markStale(q)
+		}
 		if q.stale() && q.obj != nil && f.cohorts[q.obj.Spec.CohortName] != nil {
 			f.cohorts[q.obj.Spec.CohortName].tree.stale = true
 		}
@@ -172,7 +180,7 @@ func (f *forest) replant(queues map[string]*clusterQueue, cat *catalog, changed 
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
-		if q := queues[name]; q.obj == nil && len(q.withQuota) == 0 && len(q.preemptors) == 0 {
+		if q := queues[name]; q.unused() {
 			delete(f.clusterQueues, name)
 		} else {
 			parent := cat.configure(q)
@@ -190,10 +198,10 @@ func (cat *catalog) configure(q *clusterQueue) (parent string) {
 	}
 	spec := &q.obj.Spec
 	cycle := cat.cycleAbove(spec.CohortName)
-	q.policy, q.inactive = cat.config.policyOf(spec), cat.whyInactive(q.obj, cycle)
+	q.spec, q.inactive = cat.config.specOf(spec), cat.whyInactive(q.obj, cycle)
 	q.rules, q.topology = rules.For(cat.policies[q.name], spec.ResourceGroups), cat.topologyOf(q.obj)
 	// Backfill protects the first Workload in its own way.
-	q.policy.strict = q.policy.strict && !q.rules.Backfill
+	q.spec.strict = q.spec.strict && !q.rules.Backfill
 	q.node.groups, q.node.weight = spec.ResourceGroups, weightOf(spec.FairSharing)
 	if cycle != nil {
 		return ""

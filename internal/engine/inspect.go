@@ -67,7 +67,7 @@ func (w *entry) part() int {
 	switch {
 	case w.role == running || w.role == stopping:
 		return partWithQuota
-	case w.role != setAside && w.line.queue != nil && (w.line.queue.policy.strict || !w.line.cause.Warning()):
+	case w.role != setAside && w.line.queue != nil && (w.line.queue.spec.strict || !w.line.cause.Warning()):
 		return partInOrder
 	}
 	return partOutside

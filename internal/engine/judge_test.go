@@ -76,14 +76,14 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 	if workload.EarmarkOf(preemptor) == nil {
 		w.fail("%s preempts before its hold is stored", preemptor.Name)
 	}
-	cq, need := m.queueOf(preemptor), m.heldFor(preemptor)
+	cq, need := m.queueOf(preemptor), m.earmarkedFor(preemptor)
 	reclaims := slices.ContainsFunc(victims, func(d *Decision) bool { return d.Preemption.Reason == workload.ReasonReclamation })
 	for _, d := range victims {
 		victim, queue := d.Workload, d.Workload.Status.Admission.ClusterQueue
 		if !mayEvict(cq, preemptor, victim) || !m.active(queue) || m.root(queue) != m.root(cq.Name) {
 			w.fail("%s may not preempt %s", preemptor.Name, victim.Name)
 		}
-		if now, _ := m.usage(); queue != cq.Name && len(w.namesIn("held")) == 1 && len(w.flights) == 0 && !m.borrows(queue, need, nil, now) {
+		if now, _ := m.usage(); queue != cq.Name && len(w.namesIn("earmarked")) == 1 && len(w.flights) == 0 && !m.borrows(queue, need, nil, now) {
 			w.fail("%s preempts %s, whose queue does not borrow", preemptor.Name, victim.Name)
 		}
 		_, later := m.usage()
@@ -92,7 +92,7 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 		// Its own queue's Workloads may also have to go for the preemptor not to borrow, or not to borrow more.
 		limitsBorrowing := queue == cq.Name && m.borrows(queue, need, need, later) && (reclaims || m.borrows(queue, need, need, nil))
 		// The model cannot see the holds that are void, or about to be taken, for the engine.
-		if m.fits(cq.Name, need, later) && !limitsBorrowing && len(w.namesIn("held")) == 1 {
+		if m.fits(cq.Name, need, later) && !limitsBorrowing && len(w.namesIn("earmarked")) == 1 {
 			w.fail("%s did not need to preempt %s", preemptor.Name, victim.Name)
 		}
 		w.judged++
@@ -125,14 +125,14 @@ func (w *world) checkAtRest() {
 			}
 		}
 	}
-	for _, name := range slices.Concat(w.namesIn("waiting"), w.namesIn("held")) {
+	for _, name := range slices.Concat(w.namesIn("waiting"), w.namesIn("earmarked")) {
 		if reserved := workload.Condition(m.workloads[name], workload.QuotaReserved); reserved == nil || reserved.Message == "Stopped" {
 			w.fail("%s does not say why it waits", name)
 		}
 	}
-	for _, name := range w.namesIn("held") {
+	for _, name := range w.namesIn("earmarked") {
 		wl := m.workloads[name]
-		queue, need := workload.EarmarkOf(wl).ClusterQueue, m.heldFor(wl)
+		queue, need := workload.EarmarkOf(wl).ClusterQueue, m.earmarkedFor(wl)
 		_, later := m.usage()
 		if later.add(queue, need, -1); need == nil || !m.fits(queue, need, later) {
 			w.fail("%s keeps the hold %s, which will never be an admission; usage will be %v", name, compact(workload.EarmarkOf(wl)), later)
@@ -193,7 +193,7 @@ func (m *model) couldPreempt(wl *kueue.Workload, cq *kueue.ClusterQueue, need lo
 func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workload {
 	var queued []*kueue.Workload
 	for _, wl := range m.workloads {
-		if s := state(wl); (s == "waiting" || s == "held") && m.queueOf(wl) == cq {
+		if s := state(wl); (s == "waiting" || s == "earmarked") && m.queueOf(wl) == cq {
 			queued = append(queued, wl)
 		}
 	}
@@ -206,7 +206,7 @@ func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workloa
 	case !unsure:
 		return nil
 	}
-	return slices.DeleteFunc(queued, func(wl *kueue.Workload) bool { return state(wl) == "held" })
+	return slices.DeleteFunc(queued, func(wl *kueue.Workload) bool { return state(wl) == "earmarked" })
 }
 
 // addBlocks charges the most that the heads of the other StrictFIFO queues could keep from one queue.

@@ -42,7 +42,7 @@ func (q *clusterQueue) addToIndex(l *line) {
 	for i, amount := range l.floor {
 		sizes[i] = byte(bits.Len64(uint64(amount))+1) / 2
 	}
-	key := indexKey{orNil(l.local, q.policy.byUsage), string(sizes)}
+	key := indexKey{orNil(l.local, q.spec.byUsage), string(sizes)}
 	i := slices.IndexFunc(q.indexes, func(n *lineIndex) bool { return n.key == key })
 	if i < 0 {
 		i, q.indexes = len(q.indexes), append(q.indexes, &lineIndex{key: key})

@@ -169,15 +169,15 @@ func (m *model) usage() (now, later loads) {
 			fallthrough
 		case "leaving":
 			now.add(wl.Status.Admission.ClusterQueue, reservedBy(wl), 1)
-		case "held":
-			later.add(workload.EarmarkOf(wl).ClusterQueue, m.heldFor(wl), 1)
+		case "earmarked":
+			later.add(workload.EarmarkOf(wl).ClusterQueue, m.earmarkedFor(wl), 1)
 		}
 	}
 	return now, later
 }
 
-// heldFor returns nil for a hold that no longer stands for a possible admission.
-func (m *model) heldFor(wl *kueue.Workload) load {
+// earmarkedFor returns nil for a hold that no longer stands for a possible admission.
+func (m *model) earmarkedFor(wl *kueue.Workload) load {
 	hold, cq := workload.EarmarkOf(wl), m.queueOf(wl)
 	if cq == nil || cq.Name != hold.ClusterQueue {
 		return nil

@@ -73,7 +73,7 @@ func (n *nodeLedger) drop(rooms map[*entry]*nodeRoom, w *entry) {
 
 // count books the room of w as its role says or, unless it stays, as if it had been evicted.
 func (n *nodeLedger) count(w *entry, stays bool) {
-	n.book(n.placed[w], true, stays && (w.role == running || w.stuck))
+	n.book(n.placed[w], true, stays && (w.role == running || w.podsReturn))
 	n.book(n.earmarked[w], false, stays && w.role != setAside)
 }
 

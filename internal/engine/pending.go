@@ -27,7 +27,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 	}
 	add := func(w *entry) bool {
 		key := sortKey{obj: w.obj, queuedAt: w.queuedAt, priority: w.priority}
-		if q.policy.byUsage {
+		if q.spec.byUsage {
 			key.score = w.line.local.usage.score
 		}
 		pending = append(pending, key)

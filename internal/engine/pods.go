@@ -233,15 +233,15 @@ func (e *Engine) chargeWorkloadPods(g *workloadPods) {
 // runsWithinAdmission reports whether w is charged just its admission, and will be with the pods that it has now.
 // That is so for nearly every change of a pod, which then costs nothing more.
 func (e *Engine) runsWithinAdmission(w *entry) bool {
-	if !workload.HasQuota(w.obj) || e.nodes.placed[w] != nil || e.pods.extras.current[w] != nil || w.stuck != e.pods.keepComing(w) {
+	if !workload.HasQuota(w.obj) || e.nodes.placed[w] != nil || e.pods.extras.current[w] != nil || w.podsReturn != e.pods.keepComing(w) {
 		return false
 	}
 	g := e.pods.of(w)
 	return g == nil || w.charges.covers(e.catalog.chargesOfPods(g, w.queue, w.obj.Status.Admission, (*podClass).all))
 }
 
-// stuckAfter is how long after an eviction a new pod shows that the job's controller has not been stopped.
-const stuckAfter = time.Minute
+// returnsAfter is how long after an eviction a new pod shows that the job's controller has not been stopped.
+const returnsAfter = time.Minute
 
 // keepComing reports whether something replaces the pods of w although it was evicted, as a Deployment does that a
 // deleted job has left. Its quota will not come back, so preemptors must not wait for it.
@@ -250,7 +250,7 @@ func (p *livePods) keepComing(w *entry) bool {
 		return false
 	}
 	g := p.of(w)
-	return g != nil && g.stray != w && g.newest.After(workload.Condition(w.obj, workload.Evicted).LastTransitionTime.Add(stuckAfter))
+	return g != nil && g.stray != w && g.newest.After(workload.Condition(w.obj, workload.Evicted).LastTransitionTime.Add(returnsAfter))
 }
 
 // rechargeStale is for a rebuild of the stale trees or of all. The resources that a queue covers and the nodes that matter may have changed.

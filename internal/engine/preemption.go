@@ -50,7 +50,8 @@ func (e *Engine) reviewPreemptors(t *tree) {
 		return
 	}
 	preemptors := t.preemptors()
-	// A marked victim may be spared after all. It may be a preemptor itself, or leave an earlier one short, so all are reviewed twice.
+	// If victims are marked, a first review evicts or spares them. One that is spared may be a preemptor itself, or leave an
+	// earlier preemptor short, so all are then reviewed again.
 	if slices.ContainsFunc(preemptors, func(w *entry) bool { return len(e.preemptions.marked[w]) > 0 }) {
 		for _, w := range preemptors {
 			e.review(w)
@@ -133,7 +134,7 @@ func (s *searcher) outlookOf(w *entry, g *gang, marked []victim) outlook {
 		fitsLater:  earmark.charges.fit(quota.Later) && g.hasRoom(placement.Later),
 	}
 	// Unless the queue prefers to preempt, another flavor that has become free is better than waiting.
-	if !next.fitsNow && !q.policy.stopAtPreempt && !q.policy.lowerLevelFirst {
+	if !next.fitsNow && !q.spec.stopAtPreempt && !q.spec.lowerLevelFirst {
 		if elsewhere := s.offerFor(w, earmark.counts, false); elsewhere != nil {
 			next.assignment, next.fitsNow = elsewhere.assignment, true
 		}

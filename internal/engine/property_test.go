@@ -197,7 +197,7 @@ func (c *chaos) actions() map[string]func(*rapid.T) {
 		"refuse":         c.inFlight(c.refuse),
 		"release":        c.on(func(_ *rapid.T, name string) { c.release(name) }, "leaving"),
 		"finish":         c.on(func(_ *rapid.T, name string) { c.finish(name) }, "running", "leaving"),
-		"edit":           c.on(c.editWorkload, "running", "leaving", "held", "waiting"),
+		"edit":           c.on(c.editWorkload, "running", "leaving", "earmarked", "waiting"),
 		"configure":      c.configure,
 		"check": func(*rapid.T) {
 			c.resume()

@@ -26,9 +26,9 @@ type clusterQueue struct {
 	// evictable are the running Workloads and the preemptors, in reverse victim order: the first victim stands last.
 	evictable []*entry
 
-	// These are set by a rebuild.
+	// These are set by a rebuild. The spec is the ClusterQueue's, and the rules are its QueuePolicy's.
 	node      *treeNode
-	policy    policy
+	spec      queueSpec
 	rules     rules.Policy
 	topology  queueTopology
 	inactive  Activity // This is zero while the queue admits.
@@ -52,8 +52,8 @@ type clusterQueue struct {
 	firstCause *cause.Cause
 }
 
-// policy is a ClusterQueue's spec with its defaults.
-type policy struct {
+// queueSpec is a ClusterQueue's spec with its defaults.
+type queueSpec struct {
 	// strict is StrictFIFO, and byUsage is admission fair sharing.
 	strict, byUsage bool
 	// These are spec.flavorFungibility: whether to take the first flavor that works by borrowing, or by preempting, and
@@ -66,11 +66,11 @@ type policy struct {
 	borrowThreshold  *int32
 }
 
-func (c *Config) policyOf(spec *kueue.ClusterQueueSpec) policy {
+func (c *Config) specOf(spec *kueue.ClusterQueueSpec) queueSpec {
 	fungibility := ptr.Deref(spec.FlavorFungibility, kueue.FlavorFungibility{})
 	preemption := ptr.Deref(spec.Preemption, kueue.ClusterQueuePreemption{})
 	borrow := ptr.Deref(preemption.BorrowWithinCohort, kueue.BorrowWithinCohort{})
-	p := policy{
+	p := queueSpec{
 		strict:           spec.QueueingStrategy == kueue.StrictFIFO,
 		byUsage:          c.UsageSharing != nil && spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing,
 		stopAtBorrow:     fungibility.WhenCanBorrow != kueue.TryNextFlavor,
@@ -88,13 +88,13 @@ func (c *Config) policyOf(spec *kueue.ClusterQueueSpec) policy {
 	return p
 }
 
-func (p *policy) preempts() bool { return p.own != "" || p.reclaim != "" }
+func (p *queueSpec) preempts() bool { return p.own != "" || p.reclaim != "" }
 
 func (q *clusterQueue) active() bool { return q.obj != nil && q.inactive.Reason == "" }
 
 // order is negative if a, which like b has no stored reservation, is to be admitted first.
 func (q *clusterQueue) order(a, b *entry) int {
-	if q.policy.byUsage {
+	if q.spec.byUsage {
 		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), queueOrder(a, b))
 	}
 	return queueOrder(a, b)

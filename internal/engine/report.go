@@ -125,7 +125,7 @@ func (v View) LocalQueue(name types.NamespacedName) (LocalQueueReport, bool) {
 		return LocalQueueReport{}, false
 	}
 	report := LocalQueueReport{Object: lq.obj, Activity: lq.activity(), Tally: tally(lq.queue, lq.withQuota, []*localQueue{lq})}
-	if lq.queue != nil && lq.queue.policy.byUsage {
+	if lq.queue != nil && lq.queue.spec.byUsage {
 		report.Consumed, report.Score = lq.usageStatus(), lq.usage.score
 	}
 	return report, true

@@ -91,7 +91,7 @@ func (e *Engine) accept(q *clusterQueue) {
 
 // nominate finds the first Workload of q that can get quota.
 func (s *searcher) nominate(q *clusterQueue) {
-	if q.policy.strict {
+	if q.spec.strict {
 		q.nomination = s.nominateStrict(q)
 	} else {
 		q.nomination = s.nominateBestEffort(q)
@@ -175,7 +175,7 @@ func (s *searcher) reconfirm(q *clusterQueue) bool {
 // still fits as it did.
 func (o *offer) stillBest() bool {
 	q := o.plan.queue
-	return o.effort == fits && o.plan.nodes == nil && !q.node.tree.backfill.inUse() && (o.level == 0 || q.policy.stopAtBorrow) &&
+	return o.effort == fits && o.plan.nodes == nil && !q.node.tree.backfill.inUse() && (o.level == 0 || q.spec.stopAtBorrow) &&
 		slices.Equal(o.counts, o.plan.full) && !slices.ContainsFunc(o.picks, func(pick int) bool { return pick > 0 }) &&
 		o.charges.fitAtOnce() && o.charges.level() == o.level
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/rules"
 )
 
-// This file is all that the engine knows of package rules. It turns lines and bookings into the requests that rules judge.
+// This file builds every rules.Request: that of a line in plan.ruleRequest, and that of a booking in booking.ruleRequest.
 
 func (p *plan) ruleRequest(counts []int32) rules.Request {
 	return rules.Request{LocalQueue: p.line.local.name, RunTime: p.line.shape.Run.Whole, Amount: func(name corev1.ResourceName) (total quota.Amount) {
@@ -57,41 +57,49 @@ func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 	return nil
 }
 
-func (q *clusterQueue) bookRules(lq *localQueue, cs charges) {
-	for _, rule := range q.rules.Rules {
-		rule.Book(rules.Request{LocalQueue: lq.name, Amount: cs.total})
+// ruleRequest must agree with that of the line in which the Workload has waited.
+func (b booking) ruleRequest() rules.Request {
+	return rules.Request{LocalQueue: b.local.name, Amount: b.charges.total}
+}
+
+func (b *booking) bookRules() {
+	for _, rule := range b.queue.rules.Rules {
+		rule.Book(b.ruleRequest())
 	}
 }
 
-func (q *clusterQueue) unbookRules(lq *localQueue, cs charges) {
-	for _, rule := range q.rules.Rules {
-		rule.Unbook(rules.Request{LocalQueue: lq.name, Amount: cs.total})
+func (b *booking) unbookRules() {
+	for _, rule := range b.queue.rules.Rules {
+		rule.Unbook(b.ruleRequest())
 	}
 }
 
 // rulesAllowGrowth reports whether the charges of w, which has quota, may rise between two sizes.
 func (w *entry) rulesAllowGrowth(from, to charges) bool {
-	w.queue.unbookRules(w.local, w.charges)
-	defer w.queue.bookRules(w.local, w.charges)
-	return w.queue.firstBlock(rules.Request{LocalQueue: w.local.name, Grows: true, Amount: func(name corev1.ResourceName) quota.Amount {
+	w.unbookRules()
+	defer w.bookRules()
+	r := w.ruleRequest()
+	r.Grows, r.Amount = true, func(name corev1.ResourceName) quota.Amount {
 		if to.total(name) <= from.total(name) {
 			return 0
 		}
 		return to.total(name)
-	}}) == nil
+	}
+	return w.queue.firstBlock(r) == nil
 }
 
 // earmarkBlocked reports whether a rule would not let the preemptor w start. The rules allowed its earmark when that was
 // made, but they may have changed, and they do not count an earmark while a write to its Workload is refused.
 func (w *entry) earmarkBlocked() bool {
-	w.queue.unbookRules(w.local, w.charges)
-	defer w.queue.bookRules(w.local, w.charges)
+	w.unbookRules()
+	defer w.bookRules()
 	return w.earmark.plan.blockedByRule(w.earmark.counts) != nil
 }
 
 // wouldBlock reports whether a rule would block the Workloads of l if another one of their ClusterQueue took that offer.
 func (o *offer) wouldBlock(l *line) bool {
-	l.queue.bookRules(o.plan.line.local, o.charges)
-	defer l.queue.unbookRules(o.plan.line.local, o.charges)
+	taken := booking{queue: l.queue, local: o.plan.line.local, charges: o.charges}
+	taken.bookRules()
+	defer taken.unbookRules()
 	return l.blocked()
 }

@@ -112,7 +112,7 @@ func (s *script) commands() map[string]func() {
 		"wait":    func() { s.now = s.now.Add(must(time.ParseDuration(s.words[0]))) },
 		"want":    s.want,
 	}
-	for _, wanted := range []string{"running", "leaving", "held"} {
+	for _, wanted := range []string{"running", "leaving", "earmarked"} {
 		commands[wanted] = func() {
 			if got := s.namesIn(wanted); !slices.Equal(got, slices.Sorted(slices.Values(s.words))) {
 				s.fail("%s are %v", wanted, got)

@@ -127,7 +127,7 @@ func (e *Engine) placePostponed(w *entry) {
 		return
 	}
 	var victims []victim
-	if !g.hasRoom(placement.Later) && w.queue.active() && w.queue.policy.preempts() && !preemptionGated(w.obj) {
+	if !g.hasRoom(placement.Later) && w.queue.active() && w.queue.spec.preempts() && !preemptionGated(w.obj) {
 		view := w.queue.node.tree.whatIf()
 		view.subtract(w.charges)
 		victims, _ = e.search.victimsFor(w, w.queue, w.charges, g, nil)

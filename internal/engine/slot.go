@@ -35,7 +35,7 @@ type release struct {
 // slotFor returns nil if w would not fit even with everybody gone.
 func (tl *timeline) slotFor(w *entry) *slot {
 	s := tl.firstFit(w, false)
-	if q := w.line.queue; q.policy.reclaim != "" && q.node.parent != nil && (s == nil || s.at > 0) {
+	if q := w.line.queue; q.spec.reclaim != "" && q.node.parent != nil && (s == nil || s.at > 0) {
 		if sooner := tl.firstFit(w, true); sooner != nil && (s == nil || sooner.at < s.at) {
 			s = sooner
 		}

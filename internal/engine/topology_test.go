@@ -189,7 +189,7 @@ func (w *world) checkNodesAtRest(exact bool) {
 	w.t.Helper()
 	m := w.model()
 	now, _ := m.usage()
-	if held := w.namesIn("held"); len(held) > 0 {
+	if held := w.namesIn("earmarked"); len(held) > 0 {
 		w.fail("%v wait for victims, and there are none", held)
 	}
 	for held := range w.engine.nodes.earmarked {

@@ -28,7 +28,7 @@ type siblingVictims struct {
 // readFreeQuota prepares q for upper bounds.
 func (q *clusterQueue) readFreeQuota() {
 	for i := range q.resources {
-		if r := &q.resources[i]; q.policy.preempts() {
+		if r := &q.resources[i]; q.spec.preempts() {
 			r.free = r.account.Free(quota.Later)
 		} else {
 			r.free = freeAtOnce(r.account)
@@ -44,7 +44,7 @@ func (s *searcher) nextWorthTrying(q *clusterQueue, index *lineIndex) *line {
 	}
 	b := upperBound{preemptor: next.head, queue: q, fair: s.fair()}
 	// A survey costs about as much as a search for victims, so it waits until one has failed.
-	if index.failed != nil && q.policy.reclaim != "" {
+	if index.failed != nil && q.spec.reclaim != "" {
 		b.surveySiblings()
 	}
 	return index.root.firstAfter(index.failed, b.allows)
@@ -74,7 +74,7 @@ func (b *upperBound) mayGet(r *queueResource, amount quota.Amount) bool {
 	switch {
 	case amount <= r.free:
 		return true
-	case !q.policy.preempts() || amount > r.account.Ceiling():
+	case !q.spec.preempts() || amount > r.account.Ceiling():
 		return false
 	case b.mayReclaim(r.account, amount):
 		return true
@@ -95,7 +95,7 @@ func (b *upperBound) mayGet(r *queueResource, amount quota.Amount) bool {
 
 // mayReclaim reports whether a queue that is to use that much more may have a victim in another.
 func (b *upperBound) mayReclaim(account *quota.Account, amount quota.Amount) bool {
-	policy, n := &b.queue.policy, b.queue.node
+	policy, n := &b.queue.spec, b.queue.node
 	if policy.reclaim == "" {
 		return false
 	}
@@ -139,7 +139,7 @@ func (b *upperBound) hasVictim(n *treeNode) bool {
 	if q == nil {
 		return slices.ContainsFunc(n.children, b.hasVictim)
 	}
-	if len(q.evictable) > 0 && (b.queue.policy.reclaim != kueue.PreemptLowerPriority || b.queue.outranks(b.preemptor, q.evictable[len(q.evictable)-1])) {
+	if len(q.evictable) > 0 && (b.queue.spec.reclaim != kueue.PreemptLowerPriority || b.queue.outranks(b.preemptor, q.evictable[len(q.evictable)-1])) {
 		for _, account := range n.accounts {
 			if account.Borrowed(quota.Later) > 0 {
 				return true

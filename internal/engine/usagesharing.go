@@ -102,7 +102,7 @@ func (sharing *UsageSharing) countEntering(w *entry, enters bool) {
 // sampleAdmission counts a Workload that was just admitted as one sample, so that even a run between two samples is paid for.
 func (e *Engine) sampleAdmission(w *entry) {
 	sharing := e.config.UsageSharing
-	if sharing == nil || sharing.HalfLife <= 0 || !e.leading || w.local.obj == nil || !w.queue.policy.byUsage {
+	if sharing == nil || sharing.HalfLife <= 0 || !e.leading || w.local.obj == nil || !w.queue.spec.byUsage {
 		return
 	}
 	for _, c := range w.charges {
@@ -122,7 +122,7 @@ func (e *Engine) sampleUsage(now time.Time) {
 	e.time.nextSample = now.Add(sharing.Interval)
 	for _, siblings := range e.forest.localQueues {
 		for _, lq := range siblings {
-			if lq.queue == nil || !lq.queue.policy.byUsage {
+			if lq.queue == nil || !lq.queue.spec.byUsage {
 				continue
 			}
 			if lq.usage.sampledAt.IsZero() {

@@ -50,6 +50,7 @@ func (s *searcher) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, 
 		contested: need.short(quota.Later), crowded: !g.hasRoom(placement.Later),
 	}
 	if len(search.contested) == 0 && !search.crowded && len(marked) == 0 {
+		// It needs no new victim, only the quota of those that are stopping.
 		return nil, search.mayAwait()
 	}
 	for _, c := range search.contested {
@@ -68,7 +69,14 @@ func (s *searcher) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, 
 		search.contested = slices.DeleteFunc(slices.Clone(need), func(c charge) bool { return c.amount == 0 })
 	}
 	defer search.view.drop()
-	found = search.reuse(marked) || s.fair() && search.findFairly() || !s.fair() && search.findClassically()
+	switch {
+	case search.reuse(marked):
+		found = true
+	case s.fair():
+		found = search.findFairly()
+	default:
+		found = search.findClassically()
+	}
 	return search.taken, found
 }
 
@@ -97,7 +105,7 @@ func (s *victimSearch) reuse(marked []victim) bool {
 // queue, preemption would only win it quota that others can take back at once.
 func (s *searcher) mayBorrowByPreempting(q *clusterQueue, c charge) bool {
 	return c.amount <= c.account.Nominal || c.account.Level(quota.Later, c.amount) < q.node.tree.root.height ||
-		q.policy.borrowAndPreempt || s.fair() && q.policy.reclaim != ""
+		q.spec.borrowAndPreempt || s.fair() && q.spec.reclaim != ""
 }
 
 // mayAwait is for a preemptor that fits once the stopping Workloads have gone. It reports whether the preemptor could have
@@ -124,9 +132,9 @@ func (s *victimSearch) sharesNodes(v *entry) bool {
 
 // outranks reports whether the preemption policy of q lets its Workload w evict v.
 func (q *clusterQueue) outranks(w, v *entry) bool {
-	policy := q.policy.reclaim
+	policy := q.spec.reclaim
 	if v.queue == q {
-		policy = q.policy.own
+		policy = q.spec.own
 	}
 	return policy == kueue.PreemptAny || policy != "" && v.priority < w.priority ||
 		policy == kueue.PreemptLowerOrNewerEqualPriority && v.priority == w.priority && v.queuedAt > w.queuedAt

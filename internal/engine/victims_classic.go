@@ -31,12 +31,17 @@ type victimSource struct {
 	ancestor *treeNode
 }
 
+// These are the two kinds of attempt.
+const mayEndUpBorrowing, mustEndWithinQuota = true, false
+
 // findClassically makes up to two attempts. In one the preemptor may end up borrowing, and so may take a Workload that
 // borrows alike only by borrowWithinCohort. In the other it may take any such borrower, and must end up within its own quota.
 func (s *victimSearch) findClassically() bool {
-	policy, sources, level := &s.queue.policy, s.ownSource(), s.need.level()
+	policy, sources, level := &s.queue.spec, s.ownSource(), s.need.level()
 	couldStopBorrowing := len(sources) > 0 && !slices.ContainsFunc(s.need, func(c charge) bool { return c.amount > c.account.Nominal })
-	if policy.reclaim != "" && (level < s.queue.node.tree.root.height || policy.borrowAndPreempt || couldStopBorrowing) {
+	// A preemptor that must borrow from the root has no better right to the quota than any other borrower.
+	borrowsFromRoot := level >= s.queue.node.tree.root.height
+	if policy.reclaim != "" && (!borrowsFromRoot || policy.borrowAndPreempt || couldStopBorrowing) {
 		sources = s.appendBorrowers(sources, level)
 	}
 	anyBorrower := slices.ContainsFunc(sources, func(from victimSource) bool { return from.class != ownQueue })
@@ -45,12 +50,12 @@ func (s *victimSearch) findClassically() bool {
 	switch {
 	case !anyBorrower || !policy.borrowAndPreempt && atQuota:
 		// There is nobody to reclaim from, or the queue uses all its own quota and so has nothing to reclaim.
-		return s.attempt(sources, true)
+		return s.attempt(sources, mayEndUpBorrowing)
 	case !policy.borrowAndPreempt && !anyFurther:
 		// An attempt that borrows could take only the queue's own Workloads, so reclaiming comes first.
-		return s.attempt(sources, false) || s.attempt(sources, true)
+		return s.attempt(sources, mustEndWithinQuota) || s.attempt(sources, mayEndUpBorrowing)
 	}
-	return s.attempt(sources, true) || s.attempt(sources, false)
+	return s.attempt(sources, mayEndUpBorrowing) || s.attempt(sources, mustEndWithinQuota)
 }
 
 func (s *victimSearch) ownSource() []victimSource {
@@ -134,7 +139,7 @@ func (n *treeNode) borrowsUpTo(ancestor *treeNode, contested charges) bool {
 
 // classicReason is empty if this attempt may not take the source's current candidate.
 func (s *victimSearch) classicReason(from *victimSource, mayBorrow bool) string {
-	policy, v := &s.queue.policy, from.current()
+	policy, v := &s.queue.spec, from.current()
 	switch {
 	case from.class == ownQueue:
 		return workload.ReasonInClusterQueue

@@ -44,7 +44,7 @@ func (s *victimSearch) findFairly() bool {
 			}
 			s.giveUp()
 			// The preemptor's own queue may have enough by itself, and for that no share matters.
-			return s.attempt(s.ownSource(), true)
+			return s.attempt(s.ownSource(), mayEndUpBorrowing)
 		}
 	}
 	return s.giveUp()
@@ -84,7 +84,7 @@ func (s *victimSearch) fitsWhileCounted() bool {
 
 // branchOf returns nil if nothing below n can be taken.
 func (s *victimSearch) branchOf(n *treeNode, second bool) *branch {
-	if !n.contains(s.queue.node) && (s.queue.policy.reclaim == "" || !n.borrowsAny(quota.Later, s.contested)) {
+	if !n.contains(s.queue.node) && (s.queue.spec.reclaim == "" || !n.borrowsAny(quota.Later, s.contested)) {
 		return nil
 	}
 	b := &branch{node: n, share: n.share(quota.Later)}

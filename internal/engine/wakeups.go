@@ -53,7 +53,7 @@ func (a *agenda) wakeTreeOf(q *clusterQueue, change treeChange) {
 // needsTurn reports whether anything that has happened since the last round can help a Workload of q.
 func (q *clusterQueue) needsTurn() bool {
 	change := q.node.tree.change
-	return q.newHead || change == roomFreed || change == usageChanged && (q.policy.preempts() || q.policy.strict)
+	return q.newHead || change == roomFreed || change == usageChanged && (q.spec.preempts() || q.spec.strict)
 }
 
 // headChanged is for a line that has a new head or a new plan.
@@ -66,7 +66,7 @@ func (a *agenda) headChanged(l *line) {
 
 // lineLeft is for a queue that has lost a line, whose head may have been the one that the others wait behind.
 func (a *agenda) lineLeft(q *clusterQueue) {
-	if q.policy.strict || q.rules.Backfill {
+	if q.spec.strict || q.rules.Backfill {
 		a.wakeTreeOf(q, usageChanged)
 	}
 }
@@ -92,7 +92,7 @@ type effect struct {
 	role                 role
 	priority             int32
 	queuedAt, reservedAt int64
-	busy, stuck          bool
+	busy, podsReturn     bool
 	// headOf is the line whose head the Workload is, or nil.
 	headOf           *line
 	onNodes          footprint
@@ -101,7 +101,7 @@ type effect struct {
 
 func (e *Engine) effectOf(w *entry) effect {
 	return effect{
-		booking: w.booking, role: w.role, priority: w.priority, queuedAt: w.queuedAt, reservedAt: w.reservedAt, busy: w.busy(), stuck: w.stuck,
+		booking: w.booking, role: w.role, priority: w.priority, queuedAt: w.queuedAt, reservedAt: w.reservedAt, busy: w.busy(), podsReturn: w.podsReturn,
 		headOf: orNil(w.line, w.line != nil && w.line.head == w), onNodes: e.nodes.footprintOf(w), admissionBlocked: e.admissionBlocked(),
 	}
 }
@@ -116,7 +116,7 @@ func (e *Engine) wakeAfterUpdate(w *entry, was *effect) {
 	}
 	switch q := was.queue; {
 	case q == nil || q.stale():
-	case was.role != w.role || was.stuck != w.stuck || q != w.queue || !was.charges.equals(w.charges):
+	case was.role != w.role || was.podsReturn != w.podsReturn || q != w.queue || !was.charges.equals(w.charges):
 		e.agenda.wakeTreeOf(q, roomFreed)
 	case was.priority != w.priority || was.queuedAt != w.queuedAt || was.reservedAt != w.reservedAt || was.role == preempting && was.busy:
 		// A search that failed can succeed with the victims in another order, or with an earmark that can now be taken.

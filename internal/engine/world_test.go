@@ -206,7 +206,7 @@ func state(wl *kueue.Workload) string {
 	case workload.HasQuota(wl):
 		return "running"
 	case workload.EarmarkOf(wl) != nil:
-		return "held"
+		return "earmarked"
 	}
 	return "waiting"
 }

@@ -52,7 +52,7 @@ func ForEveryKind(t *testing.T, test func(*testing.T, Specimen)) {
 func (s Specimen) Read(doc *unstructured.Unstructured) *jobkind.Job {
 	job := s.Compiled.Read(doc)
 	if job.NeedsRuntime() && job.Outcome == "" {
-		job.Namespace = "team" // A sample has none, and a TrainingRuntime is found only in a namespace.
+		job.Namespace = "team"                                                                                    // A sample has none, and a TrainingRuntime is found only in a namespace.
 		job, _ = job.Complete(func(schema.GroupVersionKind, string, string) (*unstructured.Unstructured, error) { // This getter never fails.
 			if s.Runtime == nil {
 				return nil, nil

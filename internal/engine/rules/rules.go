@@ -26,7 +26,8 @@ type Request struct {
 	Amount func(corev1.ResourceName) quota.Amount
 	// RunTime is the Workload's own limit, or zero. It is given only to Bars, and only if a rule reads RunTimes.
 	RunTime time.Duration
-	// Grows means that the Workload runs already. Amount then has the new totals of the resources that grow, and zero for the others.
+	// Grows means that the Workload runs already, so a cap on the number of Workloads must let it pass. Amount then has the new
+	// totals of the resources that grow, and zero for the others.
 	Grows bool
 	// Now is given only to Blocks.
 	Now time.Time
@@ -52,7 +53,8 @@ type Rule interface {
 	// Blocks returns why the Workload may not start now, or nil. The engine asks again when a Workload is unbooked and, unless
 	// it is zero, at the time until. A blocked Workload is passed over, so it delays nobody.
 	Blocks(Request) (fact cause.Fact, until time.Time)
-	// Book counts a Workload that has quota, stopping or not, or has quota earmarked. Unbook takes that back.
+	// Book counts a Workload that has quota, stopping or not, or has quota earmarked. So it does the live pods that a finished or
+	// deleted Workload has left. Unbook takes that back.
 	Book(Request)
 	Unbook(Request)
 }

@@ -201,7 +201,7 @@ func (r *Registry) Lookup(ctx context.Context, resource schema.GroupResource) (*
 func (r *Registry) Stores() []*Store {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(r.stores), func(a, b *Store) int { return strings.Compare(a.GVR.String(), b.Kind.GVR.String()) })
+	return slices.SortedFunc(maps.Values(r.stores), func(a, b *Store) int { return strings.Compare(a.GVR.String(), b.GVR.String()) })
 }
 
 // Find returns the cached jobs, of any kind, that have that dependency.
