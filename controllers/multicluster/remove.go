@@ -43,6 +43,10 @@ func (w *worker) withdraw(ctx context.Context, f facts) error {
 	if err != nil {
 		return err
 	}
+	// The end of an object that the cache has never had may bring no event.
+	if next.want == nil && len(w.cachedJobs(cache.MetaObjectToName(f.wl))) < len(toDelete) {
+		w.syncAt(f.wl, f.now.Add(pollInterval))
+	}
 	return w.apply(ctx, f.wl, next)
 }
 
