@@ -62,12 +62,18 @@ func (c *Controller) watch(ours externalversions.SharedInformerFactory, kube inf
 	return nil
 }
 
+// informerFor names Kubernetes' own kinds one by one, because kube.ForResource would link every informer of client-go.
 func informerFor(kind schema.GroupVersionKind, ours externalversions.SharedInformerFactory, kube informers.SharedInformerFactory) (cache.SharedIndexInformer, error) {
-	resource, _ := meta.UnsafeGuessKindToResource(kind)
-	if informer, err := ours.ForResource(resource); err == nil {
-		return informer.Informer(), nil
+	switch kind.Kind {
+	case "Namespace":
+		return kube.Core().V1().Namespaces().Informer(), nil
+	case "LimitRange":
+		return kube.Core().V1().LimitRanges().Informer(), nil
+	case "RuntimeClass":
+		return kube.Node().V1().RuntimeClasses().Informer(), nil
 	}
-	informer, err := kube.ForResource(resource)
+	resource, _ := meta.UnsafeGuessKindToResource(kind)
+	informer, err := ours.ForResource(resource)
 	if err != nil {
 		return nil, fmt.Errorf("watching for the engine: %w", err)
 	}

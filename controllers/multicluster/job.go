@@ -54,7 +54,8 @@ func jobOf(wl *kueue.Workload) job {
 // resolve is jobOf with the kind.
 func (c *Controller) resolve(wl *kueue.Workload) (j job, err error) {
 	j = jobOf(wl)
-	if j.kind = c.kinds.Dispatchable(j.gvk.GroupKind()); j.kind != nil {
+	j.kind = c.kinds.Dispatchable(j.gvk.GroupKind())
+	if j.kind != nil {
 		j.gvk = j.kind.GVK
 	} else if i := slices.IndexFunc(c.opts.ExternalKinds, func(kind schema.GroupVersionKind) bool { return kind.GroupKind() == j.gvk.GroupKind() }); i >= 0 {
 		j.gvk = c.opts.ExternalKinds[i]

@@ -49,7 +49,8 @@ func (w *worker) readJob(ctx context.Context, a *assignment) (jobs *remote.Jobs,
 	if a.job, err = w.c.resolve(a.wl); a.job.kind == nil {
 		return nil, err
 	}
-	if jobs, a.kindErr = w.Jobs(a.job.gvk); a.kindErr != nil {
+	jobs, a.kindErr = w.Jobs(a.job.gvk)
+	if a.kindErr != nil {
 		return nil, nil
 	}
 	a.originals, err = w.c.originals(ctx, a.wl, a.job)

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
@@ -62,7 +61,11 @@ func TotalRequests(podSets []kueue.PodSetRequest) corev1.ResourceList {
 	}
 	total := corev1.ResourceList{}
 	for _, podSet := range podSets {
-		total = quotav1.Add(total, podSet.Resources)
+		for name, quantity := range podSet.Resources {
+			sum := total[name]
+			sum.Add(quantity)
+			total[name] = sum
+		}
 	}
 	return total
 }

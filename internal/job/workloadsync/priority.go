@@ -54,7 +54,8 @@ func (c Classes) setPriority(job Desired, spec *kueue.WorkloadSpec) error {
 	}
 	name := job.PodClass
 	if name == "" {
-		if name = c.defaultPodClass(); name == "" {
+		name = c.defaultPodClass()
+		if name == "" {
 			spec.Priority = new(int32(0))
 			return nil
 		}

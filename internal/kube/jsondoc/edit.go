@@ -83,7 +83,8 @@ type Op struct {
 // Parents counts the leading keys of p that are objects in doc, not counting the last key.
 func (p Pointer) Parents(doc object) int {
 	for i, key := range p[:len(p)-1] {
-		if doc, _ = doc[key].(object); doc == nil {
+		doc, _ = doc[key].(object)
+		if doc == nil {
 			return i
 		}
 	}

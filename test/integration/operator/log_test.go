@@ -80,7 +80,15 @@ func TestEveryWriteIsLoggedAtLevelTwo(t *testing.T) {
 	} {
 		wantLog(e.Env, operator, fmt.Sprintf(`verb=%q kind=%q object=%q subresource=%q result="Stored"`, write[0], write[1], write[2], write[3]))
 	}
+	wantJobLog(e.Env, operator, "job", "Job queued", "Job admitted", "Job started")
 	_, err := e.Cluster.Kubectl(e.Ctx, "delete", "job", "job", "--namespace", e.Namespace)
 	e.Must(err)
-	wantJobLog(e.Env, operator, "job", "Job queued", "Job admitted", "Job started", "Workload deleted")
+	// The Workload is finished if the operator sees the deletion before the garbage collector does.
+	e.Eventually("one line for the end of the deleted job", func() error {
+		lines, got := grep(e.Env, operator, fmt.Sprintf("job=%q", e.Namespace+"/job"))
+		if len(got) != 4 || got[3] != "Workload deleted" && got[3] != "Job finished" {
+			return fmt.Errorf("got:\n%s", strings.Join(lines, ""))
+		}
+		return nil
+	})
 }
