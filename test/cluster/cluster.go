@@ -27,6 +27,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 )
 
 const (
@@ -192,7 +193,19 @@ func (c *Cluster) awaitCRDs(ctx context.Context) error {
 
 // Kubectl runs kubectl as the administrator, in the repository's root, and
 // returns what it printed.
-func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+// A replace is tried again if it conflicts, since it reads the object's version first and so races with every controller.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (out string, err error) {
+	conflicts := func(err error) bool {
+		return slices.Contains(args, "replace") && strings.Contains(err.Error(), "the object has been modified")
+	}
+	err = retry.OnError(retry.DefaultRetry, conflicts, func() error {
+		out, err = c.kubectl(ctx, args)
+		return err
+	})
+	return out, err
+}
+
+func (c *Cluster) kubectl(ctx context.Context, args []string) (string, error) {
 	cmd := exec.CommandContext(ctx, c.KubectlPath, args...)
 	cmd.Dir = c.Root
 	// A home of its own keeps the user's preferences and discovery cache out.
