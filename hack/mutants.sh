@@ -31,7 +31,7 @@ mutant() {
 
 # An admission whose reply is lost gives its quota back, although it was stored.
 mutant doubt controllers/admission/commit.go \
-  'case write.Refused(err) && !d.inDoubt:' 'case write.Refused(err) || !d.inDoubt:' TestWritesInDoubt 'over quota'
+  'case write.Refused(err) && !d.inDoubt:' 'case write.Refused(err) || !d.inDoubt:' TestWritesInDoubt 'over quota\|live pods overran'
 
 # Events are emitted for a write that failed.
 mutant boast internal/kube/write/writer.go \

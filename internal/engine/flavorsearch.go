@@ -118,6 +118,9 @@ func (s *flavorSearch) try(sofar offer, pick int) (offer, bool) {
 		return offer{}, false
 	}
 	chosen, drawn := sofar.choose(pick)
+	if chosen.plan.nodes != nil && s.couldTakeBackNodes(s.entry, chosen) {
+		return offer{}, false
+	}
 	next := offer{assignment: chosen}
 	if drawn.fitAtOnce() && chosen.gang().hasRoom(placement.AtOnce) {
 		next.level = drawn.level()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // gang is the pod sets of a Workload that need nodes. A nil one always has room.
@@ -64,6 +65,28 @@ func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
 		return g.kept
 	}
 	return g.nodes.Place(g.requests, ledger)
+}
+
+// couldTakeBackNodes reports whether w, with that assignment, might take the very nodes from which a preemptor has evicted
+// it and for which that still waits. A Topology without hosts leaves the choice of nodes to the scheduler, so the room
+// beside the earmark proves nothing, and w would be evicted again each time.
+func (s *searcher) couldTakeBackNodes(w *entry, a assignment) bool {
+	for preemptor, room := range s.nodes.earmarked {
+		if !s.preemptions.history[preemptor.obj.UID].Has(w.obj.UID) {
+			continue
+		}
+		for choice := range a.picks {
+			o := a.option(choice)
+			sharesNodes := func(b *placement.Booking) bool {
+				_, differs := firstDifference(o.flavor.Spec.NodeLabels, b.Labels)
+				return !differs
+			}
+			if o.requests != nil && !o.delayed && !workload.ByHost(o.requests[0].Scope.Levels) && slices.ContainsFunc(room.bookings, sharesNodes) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // earmarkNodes keeps room for w, if there will be any once those who are stopping have gone. The earmark of its quota is

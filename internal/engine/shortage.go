@@ -22,6 +22,9 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (why *cause.Cause, st
 	if sofar, crowded := p.crowded(free, placement.AtOnce); crowded {
 		return cause.New(cause.Nodes, q, sofar.shortage(free, placement.AtOnce)), false
 	}
+	if sofar, _ := p.greedy(p.least, free); p.line.head != nil && e.search.couldTakeBackNodes(p.line.head, sofar) {
+		return cause.New(cause.Nodes, q, cause.KeptForPreemptor{}), false
+	}
 	if e.admissionBlocked() {
 		return cause.AdmissionBlocked, false
 	}
