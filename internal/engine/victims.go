@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -34,6 +35,8 @@ type victimSearch struct {
 	contested charges
 	// crowded means that the nodes have no room for the gang.
 	crowded bool
+	// onNodes means that the view follows the victims on the nodes too, because this or another preemptor needs some.
+	onNodes bool
 	// usageLimits bound the queue's usage of the resources that the preemptor may not borrow more of by preempting. There
 	// it can only replace Workloads of its own queue.
 	usageLimits charges
@@ -47,7 +50,7 @@ type victimSearch struct {
 func (s *searcher) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, marked []victim) (victims []victim, found bool) {
 	search := victimSearch{
 		searcher: s, view: q.node.tree.whatIf(), preemptor: w, queue: q, need: need, gang: g,
-		contested: need.short(quota.Later), crowded: !g.hasRoom(placement.Later),
+		contested: need.short(quota.Later), crowded: !g.hasRoom(placement.Later), onNodes: g != nil || len(marked) > 0 && len(s.nodes.earmarked) > 0,
 	}
 	if len(search.contested) == 0 && !search.crowded && len(marked) == 0 {
 		// It needs no new victim, only the quota of those that are stopping.
@@ -155,10 +158,10 @@ func (s *victimSearch) take(v victim) {
 	s.taken = append(s.taken, v)
 }
 
-// setStays counts v in a view, or leaves it out. The nodes are touched only if the preemptor needs some.
+// setStays counts v in a view, or leaves it out.
 func (s *victimSearch) setStays(view whatIf, v *entry, stays bool) {
 	view.change(quota.Later, v.charges, stays)
-	if s.gang != nil {
+	if s.onNodes {
 		view.setOnNodes(v, stays)
 	}
 }
@@ -189,6 +192,28 @@ func (s *victimSearch) othersNeedGone(v *entry) bool {
 	if !s.reusing {
 		return false
 	}
+	return s.othersNeedQuotaOf(v) || s.onNodes && s.othersNeedNodesOf(v)
+}
+
+func (s *victimSearch) othersNeedNodesOf(v *entry) bool {
+	for _, other := range slices.Collect(maps.Keys(s.nodes.earmarked)) {
+		if other.role != preempting || other == s.preemptor || s.took(other) {
+			continue
+		}
+		g, view := s.nodes.gangOf(other, *other.earmark), s.innerView()
+		view.setOnNodes(other, false)
+		fitsBeside := g.hasRoom(placement.Later)
+		view.setOnNodes(v, false)
+		needsGone := !fitsBeside && g.hasRoom(placement.Later)
+		view.drop()
+		if needsGone {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *victimSearch) othersNeedQuotaOf(v *entry) bool {
 	view := s.innerView()
 	defer view.drop()
 	view.add(s.need)
