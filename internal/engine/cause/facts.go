@@ -104,7 +104,9 @@ func (PodSetsDoNotFitTogether) text() string { return "its pod sets do not fit t
 // KeptForPreemptor means that the Workload could get in the way of the one that has evicted it.
 type KeptForPreemptor struct{}
 
-func (KeptForPreemptor) text() string { return "they are kept for a preemptor that has not started yet" }
+func (KeptForPreemptor) text() string {
+	return "they are kept for a preemptor that has not started yet"
+}
 
 // AboveCap means that the Workload alone is more than a LocalQueue may have.
 type AboveCap struct{ Amounts }
