@@ -43,11 +43,12 @@ func newCaches(c *clients) (*caches, error) {
 		}
 		return stripManagedFields(obj)
 	}
-	pods, err := livepods.New(c.kube, c.metadata, clock.RealClock{})
+	ours := kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(compact))
+	pods, err := livepods.New(c.kube, c.metadata, ours.Kueue().V1beta2().Workloads().Informer(), clock.RealClock{})
 	return &caches{
 		pods:   pods,
 		kube:   kubeinformers.NewSharedInformerFactoryWithOptions(c.kube, 0, kubeinformers.WithTransform(stripManagedFields)),
-		kueue:  kueueinformers.NewSharedInformerFactoryWithOptions(c.kueue, 0, kueueinformers.WithTransform(compact)),
+		kueue:  ours,
 		stores: map[schema.GroupVersionResource]cache.Store{},
 	}, err
 }

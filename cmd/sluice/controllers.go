@@ -121,7 +121,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(),
 	}}
 	c.add(jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
-		Options: syncing, Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata,
+		Options: syncing, Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata, Ungated: counts.Ungated,
 		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.multicluster.HealthyOnWorker(wl) },
 	}))
 	c.add(workloads.New(kueue, writes, api, workloads.Options{

@@ -29,6 +29,12 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 		if d.Cause.Warning() {
 			effects = append(effects, write.Warning(self, secondPassFailed, d.Cause.Message()))
 		}
+	case engine.Replace:
+		effects = append(effects, write.Normal(self, workload.ReasonReplaced, workload.Condition(want, workload.Finished).Message))
+	case engine.Shrink:
+		message := fmt.Sprintf("Shrunk from %d to %d pods %s. It grows back by itself",
+			workload.Granted(d.Workload).Total(), workload.Granted(want).Total(), d.Preemption.ForWhom(want))
+		effects = append(effects, write.Normal(write.JobRef(want), "Shrunk", message))
 	case engine.Evict:
 		evicted := workload.Condition(want, workload.Evicted)
 		effects = append(effects, write.Detail(write.Normal(self, "EvictedDueTo"+evicted.Reason, evicted.Message)))

@@ -42,6 +42,8 @@ type Options struct {
 	Metadata metadata.Interface
 	// HealthyOnWorker reports whether the worker cluster that runs a Workload finds nothing wrong with its pods.
 	HealthyOnWorker func(*kueue.Workload) bool
+	// Ungated is told of each pod of an elastic job that starts.
+	Ungated func(gate string, wl *kueue.Workload)
 }
 
 // key names a job. Earlier jobs of the same name share it, and are told apart by UID.
@@ -83,6 +85,8 @@ type Controller struct {
 	stops sync.Map
 	// succeeded maps the UID of a Workload to a succeededList, while pods are missing from it.
 	succeeded sync.Map
+	// ungatings maps the key of an elastic job to its ungatings, while the cache does not show them all.
+	ungatings sync.Map
 }
 
 // New returns a Controller. It must be called before the factories start.
@@ -95,7 +99,7 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 	c.runner, runnerErr = workloadsync.NewRunner(c.loop, factory, kubeFactory, writes, opts.Options)
 	c.arrivals, c.backlog = loop.NewLowPriority(c.loop), loop.NewLowPriority(c.loop)
 	// An edit, such as a hold, must not wait behind the backlog.
-	kinds.WatchJobs(func(job *jobkind.Job) { c.route(keyOf(job), c.loop.Add) })
+	kinds.WatchJobs(c.jobTouched)
 	kinds.WatchKinds(c.addAll)
 	opts.Pods.Watch(c.podTouched)
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
@@ -129,6 +133,14 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Go(func() { c.backlog.Run(ctx) })
 	c.addAll()
 	running.Wait()
+}
+
+func (c *Controller) jobTouched(job *jobkind.Job) {
+	c.route(keyOf(job), c.loop.Add)
+	// The size of an elastic job may be that of its child.
+	if owner := metav1.GetControllerOfNoCopy(job); owner != nil && workload.Elastic(job) {
+		c.route(key{schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(), cache.NewObjectName(job.Namespace, owner.Name)}, c.loop.Add)
+	}
 }
 
 func (c *Controller) add(k key) { c.route(k, c.backlog.Add) }
@@ -202,6 +214,9 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 			}
 		}
 		c.addDependents(registry.Adopting(wl.Namespace, wl.Name))
+		if predecessor := workload.Predecessor(wl); predecessor != "" {
+			c.addDependents(registry.Adopting(wl.Namespace, predecessor))
+		}
 	}
 	if old != nil && (cur == nil || !workload.HasQuota(cur)) {
 		c.noPods.Delete(old.UID)
@@ -219,8 +234,11 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 
 // podTouched looks again at the job under whose Workload a pod was started.
 func (c *Controller) podTouched(pod *live.Pod) {
-	if wl := c.runner.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
-		if owner, ok := ownerKey(wl); ok {
+	if wl := c.opts.Pods.WorkloadOf(pod); wl != nil && c.leading.Load() {
+		switch owner, ok := ownerKey(wl); {
+		case ok && pod.AwaitsRoom():
+			c.loop.Add(owner)
+		case ok:
 			c.loop.AddAfter(owner, batchTime(c.cachedJob(owner), wl))
 		}
 	}
@@ -244,10 +262,10 @@ func (c *Controller) workloadsOf(k key) []*kueue.Workload {
 // batchTime returns for how long the events of a job's pods are collected before one sync. Since a sync may look at
 // every pod, one for each event would take quadratic time.
 func batchTime(job *jobkind.Job, wl *kueue.Workload) time.Duration {
-	if job != nil && !job.Suspended && job.Outcome == "" && job.DeletionTimestamp == nil && workload.MayRun(wl) {
+	if job != nil && !job.Suspended && job.Outcome == "" && job.DeletionTimestamp == nil && workload.MayRun(wl) && !job.Elastic() {
 		return 500 * time.Millisecond
 	}
-	// Quota may be waiting for the last pod to go. This is no time for a small job, and 100 ms for one of 10,000 pods.
+	// Quota, or a gated pod, may be waiting for a pod to go. This is no time for a small job, and 100 ms for one of 10,000 pods.
 	var wait time.Duration
 	for _, podSet := range wl.Spec.PodSets {
 		wait += time.Duration(podSet.Count) * 10 * time.Microsecond

@@ -38,6 +38,8 @@ type facts struct {
 	podsReplaced bool
 	// readiness is nil unless the job runs and its readiness is to be reported.
 	readiness *workloadsync.Readiness
+	// elastic is nil unless the job is. Then wl is its current slice.
+	elastic *elasticFacts
 }
 
 func (f *facts) ref() *corev1.ObjectReference { return write.Ref(f.job.Kind.GVK, f.job) }
@@ -59,9 +61,25 @@ func (f *facts) decide() []plan {
 	return plans
 }
 
-func (f *facts) planJob() (plans []plan) {
+func (f *facts) planJob() []plan {
+	if f.elastic == nil {
+		return f.planWorkloads(f.own)
+	}
+	plans, settled := f.planChain()
+	switch {
+	case !settled:
+		return plans
+	case f.wl == nil:
+		return append(plans, f.planWorkloads(nil)...)
+	default:
+		return append(plans, f.planWorkloads([]*kueue.Workload{f.wl})...)
+	}
+}
+
+// planWorkloads returns the plans for the job, and for these of its Workloads.
+func (f *facts) planWorkloads(own []*kueue.Workload) (plans []plan) {
 	if f.ending() {
-		for _, wl := range f.own {
+		for _, wl := range own {
 			plans = append(plans, f.planEnding(wl))
 		}
 		return plans
@@ -72,7 +90,7 @@ func (f *facts) planJob() (plans []plan) {
 	if f.job.Unreadable != nil {
 		plans = append(plans, plan{f.warn(reasonInvalid, whyInvalid(f.job.Unreadable))})
 	}
-	for _, surplus := range f.own {
+	for _, surplus := range own {
 		if surplus == f.wl {
 			continue
 		}
@@ -152,21 +170,21 @@ func (f *facts) planWaiting() plan {
 	case job.Held:
 		return plan{strays, timer, f.keepOutOfQueue(job.WhyHeld())}
 	}
-	request := job.Request()
+	request := f.request()
 	if job.Check() != nil || job.Prebuilt() != "" && !fits(job, request, wl) {
 		return plan{strays, timer, f.replace()}
 	}
 	want := f.QueuedUnless(wl, "")
 	setReclaimable(job, want, f.Now)
 	return plan{
-		strays, timer, f.Align(workloadsync.DesiredBy(job, request), wl),
+		strays, timer, f.keepMarked(), f.Align(workloadsync.DesiredBy(job, request), wl),
 		workloadsync.WriteStatus{Read: wl, Want: want, Effects: []write.Effect{workloadsync.Mended(f.ref())}},
 	}
 }
 
 // planReserved runs the job for as long as its Workload, which has quota, covers it and lets it run.
 func (f *facts) planReserved() plan {
-	job, wl, request := f.job, f.wl, f.job.Request()
+	job, wl, request := f.job, f.wl, f.request()
 	misfit := job.Unreadable != nil || !fits(job, request, wl) || job.Suspended && job.Check() != nil
 	moved := request.QueueName != wl.Spec.QueueName
 	switch {
@@ -201,6 +219,7 @@ func (f *facts) planReserved() plan {
 		// The admission covers the pods of one run, so those of an earlier run must go first.
 		return append(steps, stopAbandonedPods{wl: wl, why: "It belongs to an earlier run"}, f.start())
 	}
+	steps = append(steps, f.planResize(request))
 	if f.readiness != nil {
 		steps = append(steps, workloadsync.ReportReadiness{Want: want, Found: *f.readiness})
 	}

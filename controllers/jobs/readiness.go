@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -20,17 +19,18 @@ import (
 func (s *syncer) gatherReadiness(ctx context.Context) error {
 	var pods []*live.Pod
 	if !s.job.PodsReady || slices.ContainsFunc(s.job.PodSets, func(p jobkind.PodSet) bool { return p.NotDue }) {
-		pods = s.opts.Pods.Started(types.NamespacedName{Namespace: s.wl.Namespace, Name: s.wl.Name})
+		pods = s.opts.Pods.Started(s.wl)
 	}
+	job, pods := s.withGrantedSize(pods)
 	counts := countPods(pods)
-	found, onlyMissing := assess(s.job, counts, nil)
+	found, onlyMissing := assess(job, counts, nil)
 	if onlyMissing && len(counts) > 0 && !s.job.Kind.CountsSucceededPods {
 		// The missing pods may have succeeded, which neither the cache nor the status of such a job shows.
-		succeeded, err := s.succeededPods(ctx, counts)
+		succeeded, err := s.succeededPods(ctx, job, counts)
 		if err != nil {
 			return err
 		}
-		found, _ = assess(s.job, counts, succeeded)
+		found, _ = assess(job, counts, succeeded)
 	} else {
 		s.succeeded.Delete(s.wl.UID)
 	}
@@ -54,11 +54,11 @@ type succeededList struct {
 
 // succeededPods returns how many pods of each pod set have succeeded. It lists them again only if the last answer
 // leaves the job late, and at most once in StatusLag.
-func (s *syncer) succeededPods(ctx context.Context, running map[string]podCount) (map[string]int32, error) {
+func (s *syncer) succeededPods(ctx context.Context, job *jobkind.Job, running map[string]podCount) (map[string]int32, error) {
 	wl := s.wl
 	if stored, listed := s.succeeded.Load(wl.UID); listed {
 		last := stored.(succeededList)
-		if found, _ := assess(s.job, running, last.counts); found.State != workloadsync.Late {
+		if found, _ := assess(job, running, last.counts); found.State != workloadsync.Late {
 			return last.counts, nil
 		}
 		if wait := last.at.Add(workloadsync.StatusLag).Sub(s.Now); wait > 0 {
@@ -66,7 +66,7 @@ func (s *syncer) succeededPods(ctx context.Context, running map[string]podCount)
 			return last.counts, nil
 		}
 	}
-	list, err := s.opts.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(wl.Namespace).List(ctx, metav1.ListOptions{
+	list, err := s.podClient(wl.Namespace).List(ctx, metav1.ListOptions{
 		LabelSelector: workload.LocalQueueLabel + "=" + wl.Spec.QueueName, FieldSelector: "status.phase=" + string(corev1.PodSucceeded),
 	})
 	if err != nil {
@@ -74,7 +74,7 @@ func (s *syncer) succeededPods(ctx context.Context, running map[string]podCount)
 	}
 	counts := map[string]int32{}
 	for i := range list.Items {
-		if pod := &list.Items[i]; pod.Annotations[workload.NameAnnotation] == wl.Name && pod.DeletionTimestamp == nil {
+		if pod := &list.Items[i]; workload.RunNameIn(pod.Annotations) == workload.RunName(wl) && pod.DeletionTimestamp == nil {
 			counts[pod.Labels[workload.PodSetLabel]]++
 		}
 	}

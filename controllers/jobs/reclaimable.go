@@ -18,6 +18,13 @@ func aboutToEnd(job *jobkind.Job) bool {
 // setReclaimable records in wl how many of its job's pods are done, if their pod sets line up. Quota that was given back
 // may be another job's by now, so a job that needs it again has to ask.
 func setReclaimable(job *jobkind.Job, wl *kueue.Workload, now time.Time) {
+	// An elastic job lowers its counts instead. Only Kueue gives a slice reclaimable pods, which hold for as long as its quota.
+	if job.Elastic() {
+		if !workload.HasQuota(wl) {
+			wl.Status.ReclaimablePods = nil
+		}
+		return
+	}
 	if workload.Is(wl, workload.PodsWanted) || aboutToEnd(job) || len(job.PodSets) != len(wl.Spec.PodSets) {
 		return
 	}

@@ -25,7 +25,14 @@ func (f *facts) start() plan {
 	injections := make([]jobkind.Injection, len(wl.Spec.PodSets))
 	for i, podSet := range wl.Spec.PodSets {
 		var err error
-		if injections[i], err = workloadsync.InjectionFor(podSet, wl, flavors); err != nil {
+		if job.Elastic() {
+			// A pod set that starts empty has taken no quota, so it gets its flavor with its first pods. Two clusters could not agree on that.
+			anyFlavor := workloadsync.AdmittedCount(wl, podSet) == 0 && job.PodSets[i].Elastic != nil && job.Prebuilt() == "" && wl.Status.ClusterName == ""
+			injections[i], _, err = workloadsync.SplitForElastic(podSet, wl, flavors, anyFlavor)
+		} else {
+			injections[i], err = workloadsync.InjectionFor(podSet, wl, flavors)
+		}
+		if err != nil {
 			return cannotStart(err.Error())
 		}
 	}

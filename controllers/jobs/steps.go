@@ -103,6 +103,10 @@ func (s *syncer) do(ctx context.Context, step workloadsync.Step) (goOn bool, err
 	case stopJob:
 		err = s.patch(ctx, s.job, patchJob(step))
 		s.runner.WarnIfRefused(s.ref(), "FailedStop", err)
+	case ungatePods:
+		return true, s.ungatePods(ctx, step)
+	case takePods:
+		return true, s.takePods(ctx, step)
 	case timeStop:
 		s.timeStop()
 	case suspendChildren:

@@ -45,6 +45,13 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	}
 	s := &syncer{Controller: c, key: k, store: store, facts: facts{Planner: c.runner.Planner(), job: job, custom: store.Custom}}
 	var ownerless []plan
+	// A growth goes before its predecessor, without which it would ask for its whole size.
+	if job == nil && len(workloads) > 1 {
+		current := workload.ChainOf(workloads).Current
+		if i := slices.Index(workloads, current); i >= 0 {
+			workloads = append(slices.Delete(workloads, i, i+1), current)
+		}
+	}
 	for _, wl := range workloads {
 		if job != nil && metav1.IsControlledBy(wl, job) {
 			s.own = append(s.own, wl)
@@ -55,6 +62,7 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	err := c.runner.Run(ctx, k, s.do, ownerless...)
 	if job == nil {
 		c.stops.Delete(k)
+		c.ungatings.Delete(k)
 		return err
 	}
 	complete, gatherErr := s.gather(ctx)
@@ -78,6 +86,9 @@ func (s *syncer) gather(ctx context.Context) (complete bool, err error) {
 		}
 		s.job = live
 	}
+	if s.job.Elastic() {
+		s.gatherElastic()
+	}
 	if s.ending() {
 		return true, nil
 	}
@@ -91,7 +102,9 @@ func (s *syncer) gather(ctx context.Context) (complete bool, err error) {
 	default:
 		return false, err
 	}
-	s.wl = choose(s.job, s.own)
+	if s.elastic == nil {
+		s.wl = choose(s.job, s.own)
+	}
 	progress := s.progressOfStop()
 	s.stopOverdue = progress.overdue && progress.job == s.job.UID
 	s.podsReplaced = s.stopOverdue && s.wl != nil && progress.next(s.job.UID, s.opts.Pods.Live(s.wl), s.Now).replaced
@@ -108,12 +121,15 @@ func (s *syncer) gather(ctx context.Context) (complete bool, err error) {
 	switch {
 	case !s.queued():
 		if ancestor := s.ownership.Ancestor; ancestor != nil {
-			s.ancestorWorkload = choose(ancestor, slices.DeleteFunc(s.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) }))
+			own := slices.DeleteFunc(s.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
+			if s.ancestorWorkload = choose(ancestor, own); ancestor.Elastic() {
+				s.ancestorWorkload = workload.ChainOf(own).Current
+			}
 		}
 	case s.wl == nil && s.job.Prebuilt() != "":
 		s.named = s.runner.Cached(s.job.Namespace, s.job.Prebuilt())
 	case s.wl == nil && s.job.Stopped():
-		s.named, err = s.runner.Named(ctx, s.job.Namespace, s.job.WorkloadName())
+		s.named, err = s.runner.Named(ctx, s.job.Namespace, s.workloadName())
 		return err == nil, err
 	case s.wl == nil:
 	case s.mayBeRestarted() && s.ranHere():

@@ -16,7 +16,7 @@ const reasonNameConflict = "WorkloadNameConflict"
 
 // planWithoutWorkload gets a Workload for a job that has none in the cache.
 func (f *facts) planWithoutWorkload() (steps plan) {
-	job, name, problem := f.job, f.job.WorkloadName(), f.job.Check()
+	job, name, problem := f.job, f.workloadName(), f.job.Check()
 	if problem != nil {
 		steps = plan{f.warn(reasonInvalid, whyInvalid(problem))}
 	}
@@ -34,7 +34,11 @@ func (f *facts) planWithoutWorkload() (steps plan) {
 		if job.Generation == 1 {
 			since = job.CreationTimestamp.Time
 		}
-		return f.Create(workloadsync.DesiredBy(job, job.Request()), name, since, f.attach)
+		return f.Create(workloadsync.DesiredBy(job, f.request()), name, since, func(wl *kueue.Workload) {
+			if f.attach(wl); f.elastic != nil {
+				workloadsync.MarkSlice(wl, job.Elasticity())
+			}
+		})
 	case !metav1.IsControlledBy(f.named, job):
 		steps = plan{f.warn(reasonNameConflict, "The job waits for Workload "+name+" to be deleted, which has the name of its own but is not")}
 	}

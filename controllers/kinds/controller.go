@@ -106,7 +106,7 @@ func (c *Controller) addWorkload(wl *kueue.Workload) {
 }
 
 func (c *Controller) podTouched(pod *live.Pod) {
-	if wl, err := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); err == nil {
+	if wl := c.opts.Pods.WorkloadOf(pod); wl != nil {
 		c.addWorkload(wl)
 	}
 }

@@ -142,8 +142,12 @@ func New(kinds *registry.Registry, remotes *remote.Workers, factory kueueinforme
 	_, checksErr := loop.Watch(api.AdmissionChecks().Informer(), c.checkChanged)
 	return c, errors.Join(err, checksErr,
 		workloads.AddIndexers(cache.Indexers{bySet: func(obj any) ([]string, error) {
-			if k := keyOf(obj.(*kueue.Workload)); k.set {
+			wl := obj.(*kueue.Workload)
+			if k := keyOf(wl); k.set {
 				return []string{k.String()}, nil
+			}
+			if workload.Elastic(wl) {
+				return []string{slicesOf(write.JobRef(wl).UID)}, nil
 			}
 			return nil, nil
 		}}),
@@ -272,11 +276,18 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	}
 	c.add(old)
 	c.add(cur)
+	// The current slice of an elastic job may be waiting for its growth.
+	if wl := cmp.Or(cur, old); c.inUse.Load() && workload.Predecessor(wl) != "" {
+		c.add(c.writes.Cached(wl.Namespace, workload.Predecessor(wl)))
+	}
 }
 
 func (c *Controller) jobTouched(job *jobkind.Job) {
 	if c.inUse.Load() && c.leading.Load() && job.Whole {
 		c.add(c.writes.Cached(job.Namespace, job.WorkloadName()))
+		for _, wl := range loop.Indexed[*kueue.Workload](c.workloads, bySet, slicesOf(job.UID)) {
+			c.add(wl)
+		}
 	}
 }
 
@@ -292,7 +303,7 @@ func (c *Controller) checkOf(wl *kueue.Workload) *kueue.AdmissionCheck {
 
 // factsOf gathers what every decision about wl needs.
 func (c *Controller) factsOf(wl *kueue.Workload) facts {
-	f := facts{wl: wl, lostTimeout: c.opts.LostTimeout, now: c.clock.Now()}
+	f := facts{wl: wl, chain: c.chainOf(wl), lostTimeout: c.opts.LostTimeout, now: c.clock.Now()}
 	if check := c.checkOf(wl); check != nil {
 		f.check = check.Name
 		if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {

@@ -103,5 +103,7 @@ func isCurrent(copied, wl *kueue.Workload, worker string) bool {
 
 // differs reports whether admitting a copy is no longer the same as admitting wl.
 func differs(copied, wl *kueue.Workload) bool {
-	return copied.Spec.QueueName != wl.Spec.QueueName || !workloadsync.Fits(wl.Spec, copied, jobkind.SameToAdmission)
+	lowered := *copied
+	lowered.Spec.PodSets = withCountsOf(wl, copied)
+	return copied.Spec.QueueName != wl.Spec.QueueName || !workloadsync.Fits(wl.Spec, &lowered, jobkind.SameToAdmission)
 }

@@ -35,7 +35,7 @@ const (
 	withdraw              // Take the job off that worker, and then end the dispatch.
 	clean                 // Remove what a worker has of a job that is not dispatched to it.
 	createCopy            // Create the copy of the Workload.
-	updateCopy            // Pass on the Workload's priority.
+	updateCopy            // Pass on the Workload's priority, and the lower counts of a slice.
 	deactivateCopy        // Have the worker stop the job.
 	sendJob               // Create the objects of the job that the worker lacks, and then pass on edits and status.
 	followJob             // Check that the job is still there, and then pass on edits and status.
@@ -102,6 +102,10 @@ func (a assignment) nextForCopy() step {
 		return a.retry(corev1.EventTypeNormal, "no longer has the Workload")
 	case a.kindErr != nil && !errors.Is(a.kindErr, remote.ErrPending):
 		return a.retry(corev1.EventTypeWarning, "cannot run the job: "+a.kindErr.Error())
+	case a.beingReplaced():
+		return step{}
+	case workload.Replaced(a.copied):
+		return a.retry(corev1.EventTypeNormal, "has given the job a growth that it no longer has here")
 	case workload.Is(a.copied, workload.Finished):
 		return a.finish()
 	case !a.jobRead:
@@ -156,7 +160,7 @@ func (a assignment) nextForJob() step {
 		switch here := a.job.kind.Read(a.originals[0]); {
 		case here.Outcome != "":
 			return step{}
-		case unsent && (!here.Suspended || here.Started()):
+		case unsent && !a.grows() && (!here.Suspended || here.Started()):
 			// The job must first be suspended here, so that it arrives without what a start on the manager has added.
 			return step{}
 		case !unsent && here.Suspended && here.Active:

@@ -32,6 +32,9 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 	pinned, offered := "", false
 	for _, wl := range workloads {
 		pinned = cmp.Or(pinned, workload.Worker(wl))
+		if f := c.factsOf(wl); f.grows() {
+			pinned = workload.Worker(f.chain.Current)
+		}
 		offered = offered || len(wl.Status.NominatedClusterNames) > 0 && c.factsOf(wl).needsWorker()
 	}
 	var failures []error
@@ -121,7 +124,7 @@ func (c *Controller) store(ctx context.Context, wl *kueue.Workload, s step) (wro
 		return false, nil
 	}
 	// Before a dispatch ends, the job must stop showing the worker's pods, or it would keep its quota for ever.
-	if workload.Worker(wl) != "" && workload.Worker(s.want) == "" {
+	if workload.Worker(wl) != "" && workload.Worker(s.want) == "" && workload.HasPods(wl) {
 		if err := c.clearMirroredStatus(ctx, wl); err != nil {
 			return false, err
 		}

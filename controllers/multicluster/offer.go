@@ -12,6 +12,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 func nameTaken(kind, name string) string {
@@ -27,9 +28,9 @@ func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
 	case clean:
 		return w.clean(ctx, name, here.copied)
 	case updateCopy:
-		return w.sendPriority(ctx, f.wl, here.copied)
+		return w.updateCopy(ctx, f.wl, here.copied)
 	case createCopy:
-		found, err := w.createCopy(ctx, f.wl)
+		found, err := w.createCopy(ctx, f.wl, f.grows())
 		w.noteObstacle(f.wl, found)
 		return err
 	default:
@@ -38,7 +39,7 @@ func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
 }
 
 // createCopy creates the copy of wl, or returns why this worker cannot take the job.
-func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) (*obstacle, error) {
+func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload, grows bool) (*obstacle, error) {
 	polled := func(cause string) *obstacle { return &obstacle{cause, w.c.clock.Now().Add(pollInterval)} }
 	j, err := w.c.resolve(wl)
 	if j.kind == nil {
@@ -56,7 +57,7 @@ func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) (*obstacle,
 		return nil, err
 	case found != nil && !w.ours(found):
 		return polled(nameTaken(j.gvk.Kind, found.GetName())), nil
-	case found != nil && !w.shared(found):
+	case found != nil && !w.shared(found) && !grows:
 		// It is about to be cleaned up, perhaps under another key.
 		return nil, write.ErrStale
 	}
@@ -80,18 +81,21 @@ func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload) (*obstacle,
 	}
 }
 
-// sendPriority passes on the one change to a Workload that its copy can take.
-func (w *worker) sendPriority(ctx context.Context, wl, copied *kueue.Workload) error {
-	if copied.Annotations[priorityAnnotation] == priorityOf(wl) {
+// updateCopy passes on the two changes to a Workload that its copy can take: a new priority, and the lower counts of a slice.
+func (w *worker) updateCopy(ctx context.Context, wl, copied *kueue.Workload) error {
+	podSets, samePriority := withCountsOf(wl, copied), copied.Annotations[priorityAnnotation] == priorityOf(wl)
+	if samePriority && workload.SamePodSets(podSets, copied.Spec.PodSets) {
 		return nil
 	}
 	want := copied.DeepCopy()
-	want.Spec.Priority, want.Spec.PriorityClassRef = wl.Spec.Priority, wl.Spec.PriorityClassRef
-	metav1.SetMetaDataAnnotation(&want.ObjectMeta, priorityAnnotation, priorityOf(wl))
+	if want.Spec.PodSets = podSets; !samePriority {
+		want.Spec.Priority, want.Spec.PriorityClassRef = wl.Spec.Priority, wl.Spec.PriorityClassRef
+		metav1.SetMetaDataAnnotation(&want.ObjectMeta, priorityAnnotation, priorityOf(wl))
+	}
 	_, err := w.copies.Update(ctx, copied, want)
 	if refused(err) {
-		// The job goes on with the priority that it has there.
-		w.warn(wl, "Worker "+w.Name+" refuses the new priority: "+err.Error())
+		// The job goes on as it is there.
+		w.warn(wl, "Worker "+w.Name+" refuses the new priority or size: "+err.Error())
 		return nil
 	}
 	return err

@@ -32,7 +32,7 @@ func (w *worker) run(ctx context.Context, a assignment) error {
 	jobs, readErr := w.readJob(ctx, &a)
 	next := a.nextForCopy()
 	if next.action == updateCopy {
-		return errors.Join(w.sendPriority(ctx, a.wl, a.copied), w.follow(ctx, a, jobs))
+		return errors.Join(w.updateCopy(ctx, a.wl, a.copied), w.follow(ctx, a, jobs))
 	}
 	if err := w.apply(ctx, a.wl, next); err != nil || next.want != nil {
 		return err
@@ -71,7 +71,11 @@ func (w *worker) follow(ctx context.Context, a assignment, jobs *remote.Jobs) er
 	case next.action == noAction:
 		return w.apply(ctx, a.wl, next)
 	case next.action == sendJob:
-		err := w.send(ctx, a, jobs, copies)
+		send := w.send
+		if a.grows() {
+			send = w.move
+		}
+		err := send(ctx, a, jobs, copies)
 		if cause, ok := errors.AsType[refusal](err); ok {
 			next = a.afterRefusal(string(cause))
 			err = w.apply(ctx, a.wl, next)
@@ -90,7 +94,7 @@ func (w *worker) follow(ctx context.Context, a assignment, jobs *remote.Jobs) er
 	if err := errors.Join(w.forward(ctx, a, jobs, copies), w.c.mirrorAll(ctx, a.wl, a.job, a.originals, copies)); err != nil {
 		return err
 	}
-	return w.apply(ctx, a.wl, a.confirm())
+	return errors.Join(w.apply(ctx, a.wl, a.confirm()), w.followAutoscaler(ctx, a, copies[a.job.Name]))
 }
 
 // send creates the objects that the worker lacks and adds them to copies. It deletes the members of a group that have left it.
@@ -154,7 +158,7 @@ func (w *worker) forward(ctx context.Context, a assignment, jobs *remote.Jobs, c
 	if copied == nil {
 		return nil
 	}
-	if _, err := write.Patch(ctx, w.Writer, jobs.Client.Namespace(a.job.Namespace), copied, write.Spec, a.job.kind.Forward(original, copied)); err != nil {
+	if _, err := write.Patch(ctx, w.Writer, jobs.Client.Namespace(a.job.Namespace), copied, write.Spec, append(a.job.kind.Forward(original, copied), a.sizeForWorker(copied)...)); err != nil {
 		w.c.writes.WarnIfRefused(write.Ref(a.job.gvk, original), eventReason, err)
 		return fmt.Errorf("patching %s %s: %w", a.job.gvk.Kind, a.job.ObjectName, err)
 	}

@@ -13,6 +13,8 @@ import (
 // facts are what every decision knows about a Workload of the manager. Their methods are pure.
 type facts struct {
 	wl *kueue.Workload
+	// chain is empty unless wl is a slice.
+	chain workload.Chain
 	// check names the Workload's MultiKueue admission check, if it has one.
 	check string
 	// clusters are the workers of that check's MultiKueueConfig, in order. They are nil if that is not known.

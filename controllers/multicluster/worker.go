@@ -1,6 +1,7 @@
 package multicluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -130,6 +131,15 @@ func (w *worker) JobTouched(copied object) {
 	delay := statusDelay
 	if copied.GetDeletionTimestamp() != nil {
 		delay = 0
+	}
+	// The autoscaler of an elastic job may have edited its child.
+	if workload.Elastic(copied) {
+		if owner := metav1.GetControllerOfNoCopy(copied); owner != nil {
+			if jobs, err := w.Jobs(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)); err == nil {
+				parent, _ := jobs.Cached.Namespace(copied.GetNamespace()).Get(owner.Name) // A lister fails only for an object that does not exist.
+				copied = cmp.Or(parent, copied)
+			}
+		}
 	}
 	for _, under := range workloadsOf(copied) {
 		name := cache.NewObjectName(copied.GetNamespace(), under)

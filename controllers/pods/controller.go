@@ -134,7 +134,7 @@ func (c *Controller) podTouched(pod *gatedpods.Pod) {
 
 // livePodTouched looks again at a Workload that may be waiting for its live pods to go. Those need not be members of its set.
 func (c *Controller) livePodTouched(pod *live.Pod) {
-	if wl := c.runner.Cached(pod.Namespace, pod.Workload().Name); wl != nil && c.leading.Load() {
+	if wl := c.opts.Pods.WorkloadOf(pod); wl != nil && c.leading.Load() {
 		if k, ours := keyOfWorkload(wl); ours {
 			c.loop.AddAfter(k, batchTime)
 		}

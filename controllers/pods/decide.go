@@ -42,7 +42,10 @@ func (f *facts) decide(s *set) []plan {
 	if i := slices.IndexFunc(f.workloads, s.isOffered); i >= 0 {
 		return []plan{workloadsync.Adopt(f.workloads[i], s.Attach)}
 	}
-	workloads := slices.DeleteFunc(slices.Clone(f.workloads), workload.Unadopted)
+	workloads, plans, settled := f.settleChains(s, slices.DeleteFunc(slices.Clone(f.workloads), workload.Unadopted))
+	if !settled {
+		return plans
+	}
 	var own *kueue.Workload
 	if s != nil {
 		if i := slices.IndexFunc(workloads, s.owns); i >= 0 {
@@ -51,7 +54,7 @@ func (f *facts) decide(s *set) []plan {
 			return []plan{workloadsync.Adopt(workloads[i], s.Attach)}
 		}
 	}
-	plans := []plan{f.planSinglePods(workloads)}
+	plans = append(plans, f.planSinglePods(workloads))
 	for _, wl := range workloads {
 		if wl != own {
 			plans = append(plans, f.planUnwanted(wl))
@@ -112,7 +115,7 @@ func (m *members) planUnfinished() plan {
 		return workloadsync.AwaitEviction()
 	case !running && m.whyNotQueued() != "":
 		return m.release(true, m.whyNotQueued())
-	case !running && (moved || !m.fits() && !m.scaledDown()):
+	case !running && (moved || !m.fits() && !m.onlyScaled()):
 		return m.release(true, "The job was edited")
 	case !running && m.undersized():
 		return m.release(true, "The pods request more than their template")
@@ -132,7 +135,7 @@ func (m *members) planWaiting() plan {
 		expired, timer = m.Expired(m.wl)
 	}
 	switch {
-	case expired || m.superseded():
+	case expired || m.superseded() || m.returnsToFirstName():
 		return plan{workloadsync.Delete{Workload: m.wl}}
 	case m.parent != nil && len(m.wl.Status.ReclaimablePods) > 0:
 		// Another controller released the Workload and left these counts, which would be taken off its new size.
@@ -155,6 +158,7 @@ func (m *members) planReserved() plan {
 	if workload.MayRun(m.wl) && !m.Paused && !m.onWorker() {
 		steps = append(steps, m.start())
 	}
+	steps = append(steps, m.planGrowth())
 	want := workload.EditStatus(m.wl)
 	m.reportMembers(want)
 	if m.PodsReady != nil && workload.MayRun(m.wl) {

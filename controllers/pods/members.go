@@ -94,7 +94,7 @@ func (m *members) sortWaiting() {
 }
 
 func (f *facts) activeUnder(pods []*gatedpods.Pod, wl *kueue.Workload) []*gatedpods.Pod {
-	return gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool { return pod.Workload() == wl.Name && pod.Active(f.Now) })
+	return gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool { return pod.Workload() == workload.RunName(wl) && pod.Active(f.Now) })
 }
 
 func (m *members) roleOf(pod *gatedpods.Pod) *role {

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// scalable reports whether the set is a StatefulSet that runs on this cluster. Its charge then follows its replicas, up to
-// the size that was admitted. That of one on a worker cluster does not, because the copy there is not told of a new size.
+// scalable reports whether the set is a StatefulSet that runs on this cluster. Its charge then follows its replicas.
+// That of one on a worker cluster does not, because the copy there is not told of a new size.
 func (m *members) scalable() bool {
 	return m.parent == gatedpods.StatefulSet && !m.Paused && len(m.roles) == 1 && workload.MayRun(m.wl) && !m.onWorker()
 }
@@ -33,9 +33,9 @@ func (m *members) quotaFor(role role) int {
 	return min(int(workloadsync.AdmittedCount(m.wl, role.PodSet)), int(role.Count)-max(role.succeeded, int(workload.Reclaimable(m.wl, role.Name))))
 }
 
-// scaledDown reports whether a StatefulSet differs from its Workload only in having fewer replicas.
-func (m *members) scaledDown() bool {
-	if !m.scalable() || m.replicas() > workloadsync.AdmittedCount(m.wl, m.roles[0].PodSet) {
+// onlyScaled reports whether a StatefulSet differs from its Workload only in its replicas.
+func (m *members) onlyScaled() bool {
+	if !m.scalable() {
 		return false
 	}
 	full := m.desired.Spec
@@ -64,10 +64,10 @@ const admissionTime = 2 * time.Second
 // askForReplicas keeps the annotation with which a StatefulSet asks for quota that it has given back.
 func (m *members) askForReplicas() (steps plan) {
 	var wanted string
-	if m.scalable() {
-		covered := m.quotaFor(m.roles[0])
-		if count := min(m.replicas(), workloadsync.AdmittedCount(m.wl, m.roles[0].PodSet)); int(count) > covered {
-			wanted, steps = strconv.Itoa(int(count)), m.warnOfReplicas(covered)
+	if m.scalable() && int(m.replicas()) > m.quotaFor(m.roles[0]) {
+		steps = m.warnOfReplicas(m.quotaFor(m.roles[0]))
+		if !m.outgrowsAdmission() {
+			wanted = strconv.Itoa(int(min(m.replicas(), workloadsync.AdmittedCount(m.wl, m.roles[0].PodSet))))
 		}
 	}
 	if wanted == m.wl.Annotations[workload.WantedAnnotation] {

@@ -19,6 +19,8 @@ type set struct {
 	pods []*gatedpods.Pod
 	// idleSurge says that this is a group of a LeaderWorkerSet beyond its replicas, and has no pods for now.
 	idleSurge bool
+	// chain is empty unless the set's Workload is a slice.
+	chain workload.Chain
 }
 
 // set returns the set that the key names, or nil if nothing wants a Workload under that key.

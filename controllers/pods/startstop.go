@@ -65,7 +65,7 @@ func (m *members) approved(waiting []*gatedpods.Pod) (_ []*gatedpods.Pod, warnin
 // rejectSurplus warns or deletes the waiting pods that the Workload does not cover.
 func (m *members) rejectSurplus() plan {
 	steps := append(warnWaiting(m.unmatched, reasonNoMatch, "The pod stays gated, because Workload "+m.wl.Name+" has no pod set that covers it"), m.warnOversized())
-	if m.parent == gatedpods.StatefulSet && int(m.replicas()) > m.size() && workload.HasQuota(m.wl) {
+	if m.parent == gatedpods.StatefulSet && int(m.replicas()) > m.size() && workload.HasQuota(m.wl) && (m.onWorker() || m.fromManager()) {
 		steps = append(steps, m.warn(reasonNoMatch, fmt.Sprintf("Only the %d replicas that were admitted can run: for more, scale to 0 first", m.size())))
 	}
 	if len(m.repeats) > 0 {
@@ -98,7 +98,7 @@ func (f *facts) planSinglePods(workloads []*kueue.Workload) (steps plan) {
 	for _, pod := range f.pods {
 		switch name := pod.Workload(); {
 		case pod.Present():
-			if name != "" && !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return wl.Name == name }) {
+			if name != "" && !slices.ContainsFunc(workloads, func(wl *kueue.Workload) bool { return workload.RunName(wl) == name }) {
 				strays[name] = append(strays[name], pod)
 			}
 		case slices.Contains(pod.Finalizers, gatedpods.KueueFinalizer):

@@ -104,7 +104,7 @@ func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Worklo
 		return fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
 	}
 	for i := range list.Items {
-		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == wl.Name && pod.Active(c.opts.Clock.Now()) {
+		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == workload.RunName(wl) && pod.Active(c.opts.Clock.Now()) {
 			return write.ErrStale
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 func (c *Controller) sync(ctx context.Context, k key) (err error) {
@@ -31,7 +32,7 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 	s := f.set()
 	if name, prebuilt := s.wantedName(); prebuilt {
 		f.named = c.runner.Cached(k.Namespace, name)
-	} else if name != "" && !slices.ContainsFunc(f.workloads, s.owns) {
+	} else if name != "" && !slices.ContainsFunc(f.workloads, func(wl *kueue.Workload) bool { return s.owns(wl) && !workload.Superseded(wl) }) {
 		if f.named, err = c.runner.Named(ctx, k.Namespace, name); err != nil {
 			return err
 		}

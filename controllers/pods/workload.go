@@ -70,6 +70,9 @@ func (s *set) adopt() plan {
 
 // release gives back the quota of a set whose pods have stopped. See Planner.Released for keepOut.
 func (m *members) release(keepOut bool, message string) plan {
+	if m.chain.Growth != nil {
+		return plan{m.Drop(m.chain.Growth)}
+	}
 	want := m.Released(m.wl, keepOut, message)
 	m.reportMembers(want)
 	return plan{stopLivePods{m.wl, message}, confirmStopped{m.wl}, workloadsync.WriteStatus{Read: m.wl, Want: want}}

@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 const (
@@ -65,8 +66,9 @@ func desiredFor(wl *kueue.Workload, check *kueue.AdmissionCheckState, config *ku
 			return nil, fmt.Errorf("pod set %s cannot be read: %w", podSet.Name, err)
 		}
 		stored, _ := cost.StoredPod(spec, cost.Surroundings{Lenient: true}) // Pods that would be refused get no quota.
-		count := int64(workloadsync.AdmittedCount(wl, podSet))
-		if count == 0 || len(config.ManagedResources) > 0 && !usesAny(stored, workloadsync.AssignmentOf(wl, podSet.Name), config.ManagedResources) {
+		// The pods that a growing job has already need no new nodes.
+		count := int64(workloadsync.AdmittedCount(wl, podSet) - workload.CountsIn(wl, workload.Grown)[podSet.Name])
+		if count <= 0 || len(config.ManagedResources) > 0 && !usesAny(stored, workloadsync.AssignmentOf(wl, podSet.Name), config.ManagedResources) {
 			continue
 		}
 		template := templateFor(podSet.Template.Raw, stored, flavors[podSet.Name])

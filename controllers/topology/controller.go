@@ -146,6 +146,9 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 			c.loop.Add(cache.MetaObjectToName(cur))
 		} else if placed(old) {
 			c.loop.Add(cache.MetaObjectToName(old))
+			if next := workload.ChainOf(c.opts.Started.Slices(old)).Current; next != nil {
+				c.loop.Add(cache.MetaObjectToName(next))
+			}
 		}
 	})
 	if err != nil {
@@ -159,8 +162,11 @@ func (c *Controller) listen(caches *nodes.Caches) (stop func()) {
 }
 
 func (c *Controller) podTouched(pod *live.Pod) {
-	if key := cache.NamespacedNameAsObjectName(pod.Workload()); c.listening.Load() && placed(c.workload(key)) {
-		c.loop.AddAfter(key, eventDelay)
+	if !c.listening.Load() {
+		return
+	}
+	if wl := c.opts.Started.WorkloadOf(pod); placed(wl) {
+		c.loop.AddAfter(cache.MetaObjectToName(wl), eventDelay)
 	}
 }
 
@@ -187,10 +193,14 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	if caches == nil {
 		return nil
 	}
-	// The Workload is read last, so that it is no older than the admission under which the pods were made.
-	pods := c.opts.Started.Started(key.AsNamespacedName())
+	// The Workload is read again last, so that it is no older than the admission under which the pods were made.
+	var pods []*live.Pod
+	if wl := c.workload(key); wl != nil {
+		pods = c.opts.Started.Started(wl)
+	}
 	wl := c.workload(key)
-	if !placed(wl) {
+	// The pods of an elastic job follow its current slice alone.
+	if !placed(wl) || workload.Elastic(wl) && workload.ChainOf(c.opts.Started.Slices(wl)).Current != wl {
 		c.unconfirmed.Delete(key)
 		return nil
 	}
@@ -199,10 +209,12 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	now := c.clock.Now()
-	// A deleted pod takes no room if it never had a domain, or has been written off.
-	sets := podSetsOf(wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool { return pod.Terminating() && !pod.Live(now) }))
+	// A deleted pod takes no room if it never had a domain, or has been written off. An elastic job's pod gets one once it has quota.
+	sets := podSetsOf(wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool {
+		return pod.Terminating() && !pod.Live(now) || pod.AwaitsRoom() && pod.AwaitsDomain()
+	}))
 	for _, set := range sets {
-		if workload.Reclaimable(wl, set.Name) > 0 {
+		if set.gaveBackPods(wl) {
 			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
 		}
 		set.readHealth(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -97,7 +98,7 @@ func failedHosts(wl *kueue.Workload, podSets []*podSet, unconfirmed sentDomains)
 	}
 	for _, s := range podSets {
 		needed := sync.OnceValue(func() sets.Set[int] { return s.needed(wl, unconfirmed) })
-		partlyDone := workload.Reclaimable(wl, s.Name) > 0
+		partlyDone := s.gaveBackPods(wl)
 		for i, h := range s.health {
 			if h == healthy || h.unfit() && inUse.Has(s.host(i)) {
 				continue
@@ -179,11 +180,7 @@ func failStranded(wl *kueue.Workload, podSets []*podSet, now time.Time) (patches
 			condition := corev1.PodCondition{
 				Type: "TerminatedByKueue", Status: corev1.ConditionTrue, Reason: "UnschedulableOnAssignedNode", Message: message, LastTransitionTime: metav1.NewTime(now),
 			}
-			explain := write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
-			if !pod.HasConditions {
-				explain = write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
-			}
-			ops := []write.Op{explain, {Op: "add", Path: "/status/phase", Value: corev1.PodFailed}}
+			ops := []write.Op{livepods.SetCondition(pod, condition), {Op: "add", Path: "/status/phase", Value: corev1.PodFailed}}
 			patches = append(patches, patch{pod, ops, write.Normal(refOf(pod), "PodTerminatedByKueue", message)})
 		}
 	}

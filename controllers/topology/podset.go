@@ -57,6 +57,12 @@ func podSetsOf(wl *kueue.Workload, pods []*live.Pod) (sets []*podSet) {
 	return sets
 }
 
+// gaveBackPods reports whether the pod set has quota for fewer pods than it has domains for.
+func (s *podSet) gaveBackPods(wl *kueue.Workload) bool {
+	admitted, granted := workload.PodCounts(wl, *s.assignment)
+	return granted < admitted
+}
+
 // nameOf joins a domain's values with a character that no label value contains.
 func nameOf(values []string) string { return strings.Join(values, "/") }
 

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,7 +42,12 @@ type request struct {
 func erases(read, want *kueue.Workload) bool {
 	hasFinalizer := func(wl *kueue.Workload) bool { return slices.Contains(wl.Finalizers, workload.Finalizer) }
 	return admitted(read) && (!admitted(want) || hasFinalizer(read) && !hasFinalizer(want) ||
-		running(read) && !slices.Equal(read.Status.ReclaimablePods, want.Status.ReclaimablePods))
+		running(read) && resized(read, want))
+}
+
+// resized reports whether two versions of a running Workload have quota for different numbers of pods.
+func resized(a, b *kueue.Workload) bool {
+	return !slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) || workload.Elastic(b) && !maps.Equal(workload.Granted(a), workload.Granted(b))
 }
 
 // Keep puts into the ledger what a change to a Workload would erase, and implements write.Workloads.Keep. A change that frees

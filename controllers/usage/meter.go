@@ -87,7 +87,7 @@ func (m *meter) observe(old, cur *kueue.Workload, now int64) {
 	}
 	sameRun := admitted(old) && admitted(cur) && changedAt(old, workload.Admitted) == changedAt(cur, workload.Admitted)
 	goesOn := sameRun && running(old) && running(cur)
-	if goesOn && old.Generation == cur.Generation && slices.Equal(old.Status.ReclaimablePods, cur.Status.ReclaimablePods) {
+	if goesOn && old.Generation == cur.Generation && !resized(old, cur) {
 		return
 	}
 	if running(old) {

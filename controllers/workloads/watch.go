@@ -47,8 +47,7 @@ func (c *Controller) watch(api kueueinformers.Interface) error {
 		}
 	})
 	c.opts.Pods.Watch(func(pod *live.Pod) {
-		// A lister fails only for an object that does not exist, and then returns nil.
-		if wl, _ := c.workloads.Workloads(pod.Namespace).Get(pod.Workload().Name); wl != nil && lifecycle.DependsOnPods(wl) {
+		if wl := c.opts.Pods.WorkloadOf(pod); wl != nil && lifecycle.DependsOnPods(wl) {
 			c.add(wl)
 		}
 	})

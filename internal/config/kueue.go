@@ -27,6 +27,7 @@ func knownGate(name string) bool {
 func gatesOn() []string {
 	return []string{
 		"AdmissionGatedBy", "AssignQueueLabelsForPods", "CleanupProvisioningRequestsOnEviction", "FairSharingPreemptWithinNominal",
+		"ElasticJobsViaWorkloadSlices", "ElasticJobsViaWorkloadSlicesWithTAS",
 		"FairSharingPrioritizeNonBorrowing", "FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts",
 		"KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity", "KueueDRAIntegrationExtendedResource",
 		"KueueDRAIntegrationPartitionableDevices", "KueueDRARejectWorkloadsWhenDRADisabled",
@@ -52,8 +53,7 @@ func gatesOn() []string {
 func gatesOff() []string {
 	return []string{
 		"ConcurrentAdmission", "CustomMetricLabels",
-		"DeferRayServiceFinalizationForRedisCleanup", "ElasticJobsViaWorkloadSlices",
-		"ElasticJobsViaWorkloadSlicesWithTAS", "FailureRecoveryPolicy", "FastQuotaReleaseInPodIntegration",
+		"DeferRayServiceFinalizationForRedisCleanup", "FailureRecoveryPolicy", "FastQuotaReleaseInPodIntegration",
 		"FlavorFungibilityPreserveScanProgress", "MultiKueueAllowInsecureKubeconfigs", "MultiKueueClusterProfile",
 		"MultiKueueManagerQuotaAutomation", "MultiKueueOrchestratedPreemption",
 		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "PriorityBoost",

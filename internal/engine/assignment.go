@@ -123,7 +123,7 @@ func (a assignment) admission() *kueue.Admission {
 	admission := &kueue.Admission{ClusterQueue: a.plan.queue.name, PodSetAssignments: make([]kueue.PodSetAssignment, len(a.counts))}
 	for i, count := range a.counts {
 		admission.PodSetAssignments[i] = kueue.PodSetAssignment{
-			Name: l.shape.PodSets[i].Name, Count: &count,
+			Name: l.shape.PodSets[i].Name, Count: new(l.shape.Growth.has(i) + count),
 			Flavors: map[corev1.ResourceName]string{}, ResourceUsage: corev1.ResourceList{},
 		}
 	}
@@ -135,7 +135,7 @@ func (a assignment) admission() *kueue.Admission {
 			for _, name := range choice.resources {
 				if _, named := l.request(i, name); named {
 					admission.PodSetAssignments[i].Flavors[name] = a.option(n).flavor.Name
-					admission.PodSetAssignments[i].ResourceUsage[name] = l.total(i, name, a.counts[i]).Quantity(name)
+					admission.PodSetAssignments[i].ResourceUsage[name] = l.usage(i, name, a.counts[i]).Quantity(name)
 				}
 			}
 		}
@@ -158,7 +158,7 @@ func (p *plan) assignmentOf(earmark *workload.Earmark) *assignment {
 		return nil
 	}
 	for i, count := range earmark.Counts {
-		if count < p.least[i] || count > p.full[i] {
+		if count < 0 || count < p.least[i] && !p.growsInPart() || count > p.full[i] {
 			return nil
 		}
 	}

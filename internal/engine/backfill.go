@@ -57,9 +57,11 @@ func (b *backfill) reset() {
 	clear(b.deferred)
 }
 
-// slotLine returns the line whose head has the slot of q, or nil: the first that no rule blocks and that could ever fit.
+// slotLine returns the line whose head has the slot of q, or nil: the first that is no growth, that no rule blocks and that could ever fit.
 func (q *clusterQueue) slotLine() *line {
-	return q.firstLine(func(l *line) bool { return !l.blocked() && l.plan.possible() && !l.plan.outgrowsNodes() })
+	return q.firstLine(func(l *line) bool {
+		return l.shape.Growth == nil && !l.blocked() && l.plan.possible() && !l.plan.outgrowsNodes()
+	})
 }
 
 // allows reports whether w can take an offer without delaying a Workload that has a slot. If not, its line is deferred.

@@ -34,6 +34,9 @@ func (e *Engine) book(w *entry, q *clusterQueue, cs charges) {
 	} else {
 		w.local = e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName)
 	}
+	if w.slice {
+		q.slices++
+	}
 	if w.role == preempting {
 		q.preemptors = append(q.preemptors, w)
 	} else {
@@ -64,6 +67,9 @@ func (e *Engine) unbook(w *entry) {
 	if w.role != stopping {
 		i := q.evictableIndex(w)
 		q.evictable = slices.Delete(q.evictable, i, i+1)
+	}
+	if w.slice {
+		q.slices--
 	}
 	if w.role == preempting {
 		q.preemptors = slices.DeleteFunc(q.preemptors, func(other *entry) bool { return other == w })

@@ -25,6 +25,9 @@ func (s *victimSearch) candidatesIn(q *clusterQueue) candidates {
 		c.rest = slices.Clone(c.rest)
 		slices.SortStableFunc(c.rest, func(a, b *entry) int { return cmp.Compare(a.local.usage.score, b.local.usage.score) })
 	}
+	if q.slices > 0 {
+		c.rest = s.withSurplusFirst(c.rest)
+	}
 	s.skipUntakeable(&c)
 	return c
 }
@@ -63,8 +66,22 @@ func (q *clusterQueue) mayOutrankLater(w, v *entry) bool {
 
 // mayTake reports whether evicting v, which the preemptor outranks, would help and is allowed now.
 func (s *victimSearch) mayTake(v *entry) bool {
+	if v.slice {
+		whole := s.chains.wholeOf(v)
+		if c := s.chains.of(whole); s.took(v) || slices.Contains(c, s.preemptor) || c.handsOver(whole) {
+			return false
+		}
+	}
 	// Another preemptor whose own victims are not evicted yet will be done with that in a moment, and can be taken then.
 	undecided := v.role == preempting && (v.busy() || len(s.preemptions.marked[v]) > 0)
 	return !undecided && (!s.sparesRefused || !v.refused()) && (v.charges.overlaps(s.contested) || s.sharesNodes(v)) &&
 		!s.preemptions.history.wouldRepeatCycle(s.preemptor.obj.UID, v.obj.UID) && !s.mustSpare(v)
+}
+
+// earlierIf is the result of a comparison.
+func earlierIf(earlier bool) int {
+	if earlier {
+		return -1
+	}
+	return 1
 }

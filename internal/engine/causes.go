@@ -13,7 +13,7 @@ import (
 // cause returns why w, which is in a line, waits. It is nil if that is not the engine's to say.
 func (w *entry) cause() *cause.Cause {
 	l := w.line
-	out, excluded := exclusionOf(w.obj)
+	out, excluded := w.exclusion()
 	switch {
 	// A stopped queue says more than the eviction that it led to.
 	case excluded && (!out.returns || l.barred.Reason() != workload.ReasonInadmissible):
@@ -36,7 +36,8 @@ type exclusion struct {
 	returns bool
 }
 
-func exclusionOf(wl *kueue.Workload) (out exclusion, excluded bool) {
+func (w *entry) exclusion() (out exclusion, excluded bool) {
+	wl := w.obj
 	reserved, requeued := workload.Condition(wl, workload.QuotaReserved), workload.Condition(wl, workload.Requeued)
 	gates := workload.Gates(wl.Annotations)
 	switch {
@@ -54,6 +55,7 @@ func exclusionOf(wl *kueue.Workload) (out exclusion, excluded bool) {
 		out = exclusion{cause.AwaitsRequeue(requeued.Reason), true}
 	case wl.Status.RequeueState != nil && wl.Status.RequeueState.RequeueAt != nil:
 		out = exclusion{cause.AwaitsRequeueTime, true}
+	case w.sidelined:
 	default:
 		return exclusion{}, false
 	}
@@ -72,8 +74,9 @@ func (e *Engine) lineCause(l *line) (why *cause.Cause, steady bool) {
 	switch {
 	case l.plan == nil:
 		return l.barred, true
-	case l.queue.spec.strict:
-		return l.strictCause()
+	case l.queue.spec.strict && (l.shape.Growth == nil || l.waitsItsTurn()):
+		why, steady = l.strictCause()
+		return why, steady && l.shape.Growth == nil
 	}
 	if why := e.policyCause(l); why != nil {
 		return why, false
@@ -90,7 +93,7 @@ func (e *Engine) lineCause(l *line) (why *cause.Cause, steady bool) {
 	l.setThresholds(thresholds)
 	// A rule or a minRunTime can change the cause while the free quota stays the same.
 	q := l.queue
-	return why, steady && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.spec.preempts())
+	return why, steady && !q.spec.strict && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.spec.preempts())
 }
 
 // strictCause is lineCause for a StrictFIFO queue. Its first Workload gets firstCause instead.

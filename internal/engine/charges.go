@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -142,19 +141,25 @@ func chargesOf(wl *kueue.Workload, admission *kueue.Admission, lessReclaimable b
 	var cs charges
 	for _, assigned := range admission.PodSetAssignments {
 		admitted, charged := podCounts(wl, assigned, lessReclaimable)
-		// An admission does not say which part of it is for a shared claim, which the remaining pods still need whole.
-		shares := charged < admitted && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool {
-			return podSet.Name == assigned.Name && workload.SharesClaim(podSet.Template.Raw)
-		})
-		for name, flavor := range assigned.Flavors {
-			amount := quota.AmountOf(name, assigned.ResourceUsage[name])
-			if charged < admitted && (!shares || name == corev1.ResourceCPU || name == corev1.ResourcePods || quota.CountsBytes(name)) {
-				amount = (amount / quota.Amount(admitted)).Times(charged)
-			}
-			cs = cs.with(charge{key: keyOf(flavor, name), amount: amount})
-		}
+		cs = cs.withPodSet(wl, assigned, admitted, charged)
 	}
 	return cs.sorted()
+}
+
+// withPodSet adds, in place, what some of the admitted pods of a pod set cost.
+func (cs charges) withPodSet(wl *kueue.Workload, assigned kueue.PodSetAssignment, admitted, charged int32) charges {
+	// An admission does not say which part of it is for a shared claim, which the remaining pods still need whole.
+	shares := charged < admitted && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool {
+		return podSet.Name == assigned.Name && workload.SharesClaim(podSet.Template.Raw)
+	})
+	for name, flavor := range assigned.Flavors {
+		amount := quota.AmountOf(name, assigned.ResourceUsage[name])
+		if charged < admitted && (!shares || name == corev1.ResourceCPU || name == corev1.ResourcePods || quota.CountsBytes(name)) {
+			amount = (amount / quota.Amount(admitted)).Times(charged)
+		}
+		cs = cs.with(charge{key: keyOf(flavor, name), amount: amount})
+	}
+	return cs
 }
 
 // sorted sorts in place.
@@ -163,17 +168,22 @@ func (cs charges) sorted() charges {
 	return cs
 }
 
-// podCounts returns how many pods of a pod set were admitted, and for how many the Workload is still charged.
+// podCounts returns how many pods of a pod set were admitted, and for how many the Workload is still charged. Unless lessReclaimable, that
+// includes the pods that it has given back, which an elastic job does by lowering its count.
 func podCounts(wl *kueue.Workload, assigned kueue.PodSetAssignment, lessReclaimable bool) (admitted, charged int32) {
-	for _, podSet := range wl.Spec.PodSets {
-		if podSet.Name == assigned.Name {
-			admitted, charged = ptr.Deref(assigned.Count, podSet.Count), podSet.Count
-			if lessReclaimable {
-				charged = max(charged-workload.Reclaimable(wl, podSet.Name), 0)
+	admitted, charged = workload.PodCounts(wl, assigned)
+	switch {
+	case lessReclaimable:
+	case workload.Elastic(wl):
+		charged = admitted
+	default:
+		for _, podSet := range wl.Spec.PodSets {
+			if podSet.Name == assigned.Name {
+				charged = min(admitted, podSet.Count)
 			}
 		}
 	}
-	return admitted, min(admitted, charged)
+	return admitted, charged
 }
 
 func (a FlavorResource) compare(b FlavorResource) int {

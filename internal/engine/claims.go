@@ -94,7 +94,7 @@ func (cat *catalog) priceClaims(l *line, elsewhere bool) (barred *cause.Cause) {
 			if problem := cmp.Or(claim.Problem, claim.Lack); claim.Problem != "" || problem != "" && !elsewhere {
 				barred = cmp.Or(barred, cause.UnusableClaim(podSet.Name, key, problem))
 			}
-			first := podSet.Count > 0 && !seen.Has(key)
+			first := podSet.Count+l.shape.Growth.has(i) > 0 && !seen.Has(key)
 			if first {
 				seen.Insert(key)
 				for _, sentence := range claim.SetBy {

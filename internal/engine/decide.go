@@ -61,7 +61,9 @@ func (e *Engine) rounds(trees []*tree) {
 
 // decideOutOfTurn makes a decision that does not depend on the order of any queue.
 func (e *Engine) decideOutOfTurn(w *entry) {
-	switch {
+	switch successor := e.chains.of(w).successorOf(w); {
+	case successor != nil:
+		e.issue(w, Decision{Action: Replace, OtherSlice: successor.obj})
 	case w.role != running:
 		e.issue(w, Decision{Action: DropEarmark})
 	case !w.wantsPodsBack():
@@ -83,16 +85,30 @@ func (e *Engine) issue(w *entry, d Decision) {
 }
 
 func (e *Engine) admit(w *entry, a assignment) {
+	if g := a.plan.line.shape.Growth; g != nil {
+		has := workload.Counts{}
+		for i, podSet := range a.plan.line.shape.PodSets {
+			has[podSet.Name] = g.has(i)
+		}
+		admission := e.withSurvivors(e.placedAtOnce(w, a, a.admission()), g.predecessor, has)
+		e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(a.plan.queue.obj, admission), OtherSlice: g.predecessor.obj})
+		return
+	}
 	last := &a.plan.last
 	if last.admission == nil || !slices.Equal(last.picks, a.picks) || !slices.Equal(last.counts, a.counts) {
 		last.assignment, last.admission = a, a.admission()
 		last.charges = chargesOf(w.obj, last.admission, true)
 	}
-	q, admission := a.plan.queue, last.admission
-	if g := e.nodes.gangOf(w, a); g != nil {
-		admission = withDomains(admission, g.place(placement.AtOnce))
-	}
+	q, admission := a.plan.queue, e.placedAtOnce(w, a, last.admission)
 	e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(q.obj, admission), DefaultRunTime: q.rules.DefaultRunTimeFor(w.obj)})
+}
+
+// placedAtOnce returns the admission for an assignment with the domains of its pods, if it places any.
+func (e *Engine) placedAtOnce(w *entry, a assignment, admission *kueue.Admission) *kueue.Admission {
+	if g := e.nodes.gangOf(w, a); g != nil {
+		return withDomains(admission, g.place(placement.AtOnce))
+	}
+	return admission
 }
 
 // Settle tells the engine how d ended, with what is stored: the reply to its write, or a read made after a conflict.

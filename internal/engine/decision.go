@@ -32,6 +32,10 @@ const (
 	Postpone
 	// AllowExcess records that there is quota for the pods that a Workload runs beyond its admission.
 	AllowExcess
+	// Replace finishes a slice whose growth is admitted.
+	Replace
+	// Shrink takes surplus pods from an elastic job, for a preemptor.
+	Shrink
 	// Explain says why a Workload waits. It changes nothing in the engine, and is never in flight.
 	Explain
 )
@@ -51,10 +55,14 @@ type Decision struct {
 	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node or for excess pods.
 	Cause    *cause.Cause
 	Requests []kueue.PodSetRequest
-	// Preemption is for Evict. Without it or a Cause, the Workload wants back pods for which there is no room.
+	// Preemption is for Shrink and Evict. Without it or a Cause, an evicted Workload wants back pods for which there is no room.
 	Preemption *Preemption
 	// Amounts are those of workload.ExcessAllowed for AllowExcess. An Evict may have those of workload.LargerPods.
 	Amounts workload.Amounts
+	// OtherSlice is the growth for Replace, and the predecessor for the Admit of a growth.
+	OtherSlice *kueue.Workload
+	// Left is for Shrink. It has the pods that are left to the pod sets which lose some.
+	Left workload.Counts
 
 	// recordedFor is the preemptor in whose history this decision has put the Workload.
 	recordedFor types.UID
@@ -77,6 +85,13 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case Admit:
 		workload.Reserve(wl, d.Admission, d.Checks, now)
 		workload.SetDefaultRunTime(wl, d.DefaultRunTime, now)
+		if d.OtherSlice != nil {
+			workload.ContinueRun(wl, d.OtherSlice, now)
+		}
+	case Replace:
+		workload.Replace(wl, d.OtherSlice)
+	case Shrink:
+		workload.Shrink(wl, d.Left, d.Preemption.Reason, now)
 	case Earmark, Explain:
 		if d.Earmark != nil {
 			workload.SetEarmark(wl, *d.Earmark, now)
@@ -87,7 +102,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		workload.ClearEarmark(wl)
 	case Evict:
 		if d.Preemption != nil {
-			workload.Preempt(wl, d.Preemption.Reason, d.Preemption.message(wl), now)
+			workload.Preempt(wl, d.Preemption.Reason, "Preempted "+d.Preemption.ForWhom(wl), now)
 			if d.Preemption.Last {
 				workload.SetCondition(wl, workload.DeactivationTarget, true, workload.CausePreemptionLimit,
 					"The Workload was preempted, and has reached the maxPreemptions of its queue", now)
@@ -114,8 +129,8 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	return wl
 }
 
-// message names the preemptor only to its own namespace.
-func (p *Preemption) message(victim *kueue.Workload) string {
+// ForWhom ends a sentence about the victim. It names the preemptor only to its own namespace.
+func (p *Preemption) ForWhom(victim *kueue.Workload) string {
 	who := "a Workload"
 	if p.For.Namespace == victim.Namespace {
 		who = "Workload " + p.For.Name
@@ -126,5 +141,5 @@ func (p *Preemption) message(victim *kueue.Workload) string {
 		workload.ReasonFairSharing:           "has a lower share of the cohort",
 		workload.ReasonReclaimWhileBorrowing: "has a higher priority for borrowed quota",
 	}[p.Reason]
-	return fmt.Sprintf("Preempted for %s in ClusterQueue %q (UID %s), which %s", who, p.ClusterQueue, p.For.UID, why)
+	return fmt.Sprintf("for %s in ClusterQueue %q (UID %s), which %s", who, p.ClusterQueue, p.For.UID, why)
 }

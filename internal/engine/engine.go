@@ -47,6 +47,7 @@ type Engine struct {
 	lines   lines
 	nodes   nodeLedger
 	pods    livePods
+	chains  chains
 
 	// These parts make the decisions.
 	time        timeline
@@ -69,11 +70,12 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := &Engine{
 		config: config, catalog: newCatalog(config), forest: newForest(), entries: map[types.UID]*entry{},
-		lines: lines{unresolved: sets.New[*line]()}, nodes: newNodeLedger(), pods: newLivePods(),
+		lines: lines{unresolved: sets.New[*line]()}, nodes: newNodeLedger(), pods: newLivePods(), chains: newChains(),
 		time: timeline{timers: map[*tree]instant{}}, agenda: newAgenda(), preemptions: newPreemptions(),
 		explanations: explanations{lines: sets.New[*line]()}, changes: newChanges(1),
 	}
-	e.search = searcher{strategies: config.FairSharing, time: &e.time, nodes: &e.nodes, preemptions: &e.preemptions}
+	e.search = searcher{strategies: config.FairSharing, time: &e.time, nodes: &e.nodes, preemptions: &e.preemptions, catalog: &e.catalog, pods: &e.pods, chains: &e.chains}
+	e.nodes.pods, e.nodes.surpluses = &e.pods, &e.chains.surpluses
 	return e
 }
 

@@ -22,7 +22,7 @@ func (e *Engine) podsGrew(w *entry) bool {
 	if g == nil || !e.leading {
 		return false
 	}
-	staying := e.catalog.chargesOfPods(g, e.forest.clusterQueue(w.obj.Status.Admission.ClusterQueue), w.obj, (*podClass).onlyStaying)
+	staying := e.stayingCharges(w, e.forest.clusterQueue(w.obj.Status.Admission.ClusterQueue), g)
 	// The quota of terminating pods may have been promised to others already.
 	if w.finished() && w.role == stopping {
 		return len(staying) > 0
@@ -107,7 +107,7 @@ func (e *Engine) judgeExcess() {
 	for _, w := range slices.SortedFunc(maps.Keys(e.pods.exceeding), victimOrder) {
 		g := e.pods.of(w)
 		allowed, stored := e.catalog.allowance(w, w.queue, g, w.podsGrew), e.catalog.allowance(w, w.queue, g, false)
-		staying := e.catalog.chargesOfPods(g, w.queue, w.obj, (*podClass).onlyStaying)
+		staying := e.stayingCharges(w, w.queue, g)
 		// Room that Workloads are about to give back is as good as free, since a stop would take as long.
 		if w.couldGrowIn(allowed, staying, quota.Later) {
 			e.update(w, func() { w.podsGrew = false })

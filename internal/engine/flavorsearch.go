@@ -52,6 +52,9 @@ func (s *searcher) bestOffer(w *entry) *offer {
 	if best := s.offerFor(w, p.full, mayPreempt); best != nil || slices.Equal(p.full, p.least) {
 		return best
 	}
+	if p.growsInPart() {
+		return s.largestGrowth(w, mayPreempt)
+	}
 	var best *offer
 	least, full := int(p.least[p.partial]), int(p.full[p.partial])
 	sort.Search(full-least, func(extra int) bool {
@@ -70,7 +73,7 @@ func (s *searcher) bestOffer(w *entry) *offer {
 func (s *searcher) offerFor(w *entry, counts []int32, mayPreempt bool) *offer {
 	p := w.line.plan
 	// The rules have booked a preemptor already, and would count it twice.
-	if len(p.uncovered) > 0 || w.role != preempting && p.blockedByRule(counts) != nil {
+	if len(p.uncovered) > 0 || s.awaitsPredecessor(w) || w.role != preempting && p.blockedByRule(counts) != nil {
 		return nil
 	}
 	search := flavorSearch{searcher: s, entry: w, policy: &p.queue.spec, mayPreempt: mayPreempt}
@@ -165,7 +168,7 @@ func (o *offer) levelWithoutVictims(cs charges) int {
 	view := o.plan.queue.node.tree.whatIf()
 	defer view.drop()
 	for _, v := range o.victims {
-		view.subtract(v.charges)
+		view.subtract(v.frees())
 	}
 	return cs.level()
 }

@@ -38,6 +38,9 @@ func (a assignment) gang() *gang {
 			}
 		}
 	}
+	if growth := a.plan.line.shape.Growth; growth != nil {
+		g.keepWithSurvivors(growth.current)
+	}
 	return orNil(g, len(g.requests) > 0)
 }
 

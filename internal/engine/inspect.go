@@ -33,6 +33,8 @@ type Standing struct {
 	Charged []Charge
 	// Pods are its live pods, in no order, if it is stopping, has finished, or is charged more for them.
 	Pods []*live.Pod
+	// Predecessor is the UID of the current slice of an elastic job, if Workload is its growth.
+	Predecessor types.UID
 	// Stray means that Workload is not stored, and only stands for pods that have outlived their admission.
 	Stray bool
 }
@@ -106,6 +108,9 @@ func (v View) Standings() []Standing {
 		slices.SortFunc(groups[g], order)
 		for i, w := range groups[g] {
 			s := Standing{Workload: w.obj, ClusterQueue: g.queue}
+			if predecessor := v.engine.chains.of(w).predecessorOf(w); predecessor != nil {
+				s.Predecessor = predecessor.obj.UID
+			}
 			switch {
 			case w.doing(Admit):
 				s.Admission, s.Requests = w.inFlight.Admission, w.line.totals()

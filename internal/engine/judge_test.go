@@ -49,7 +49,7 @@ func samePreemptor(a, b *Decision) bool {
 
 func (w *world) judgeCharge(m *model, d *Decision, want *kueue.Workload) {
 	w.t.Helper()
-	queue, need := want.Status.Admission.ClusterQueue, reservedBy(want)
+	queue, need := want.Status.Admission.ClusterQueue, m.addedBy(want)
 	if d.Action == Regrow {
 		for fr, amount := range reservedBy(d.Workload) {
 			need[fr] -= amount
@@ -63,6 +63,11 @@ func (w *world) judgeCharge(m *model, d *Decision, want *kueue.Workload) {
 	if now, _ := m.usage(); !m.fits(queue, need, now) {
 		w.fail("charging %v for %s takes %s past a limit; usage is %v", need, want.Name, queue, now)
 	}
+}
+
+func (m *model) borrowsNow(queue string, resources load) bool {
+	now, _ := m.usage()
+	return m.borrows(queue, resources, nil, now)
 }
 
 // judgeVictims checks that the policy allows each victim, and that none could have stayed.
@@ -83,18 +88,20 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 		if !mayEvict(cq, preemptor, victim) || !m.active(queue) || m.root(queue) != m.root(cq.Name) {
 			w.fail("%s may not preempt %s", preemptor.Name, victim.Name)
 		}
-		if now, _ := m.usage(); queue != cq.Name && len(w.namesIn("earmarked")) == 1 && len(w.flights) == 0 && !m.borrows(queue, need, nil, now) {
+		// The state before this pass counts too, since the model has no pods that a shrunk job is still charged for.
+		if queue != cq.Name && len(w.namesIn("earmarked")) == 1 && len(w.flights) == 0 && !w.model().borrowsNow(queue, need) && !m.borrowsNow(queue, need) {
 			w.fail("%s preempts %s, whose queue does not borrow", preemptor.Name, victim.Name)
 		}
 		_, later := m.usage()
 		later.add(cq.Name, need, -1)
-		later.add(queue, reservedBy(victim), 1)
+		later.add(queue, m.leastSpared(d), 1)
 		// Its own queue's Workloads may also have to go for the preemptor not to borrow, or not to borrow more.
 		limitsBorrowing := queue == cq.Name && m.borrows(queue, need, need, later) && (reclaims || m.borrows(queue, need, need, nil))
 		// The model cannot see the holds that are void, or about to be taken, for the engine.
-		if m.fits(cq.Name, need, later) && !limitsBorrowing && len(w.namesIn("earmarked")) == 1 {
+		if m.fits(cq.Name, need, later) && !limitsBorrowing && len(w.namesIn("earmarked")) == 1 && !goesWithItsJob(d, victims) {
 			w.fail("%s did not need to preempt %s", preemptor.Name, victim.Name)
 		}
+		w.judgeSurplus(m, d, victims, need)
 		w.judged++
 	}
 }
@@ -106,7 +113,7 @@ func mayEvict(cq *kueue.ClusterQueue, preemptor, victim *kueue.Workload) bool {
 		policy = policies.WithinClusterQueue
 	}
 	lower := workload.Priority(victim) < workload.Priority(preemptor)
-	newer := workload.Priority(victim) == workload.Priority(preemptor) && preemptor.CreationTimestamp.Before(&victim.CreationTimestamp)
+	newer := workload.Priority(victim) == workload.Priority(preemptor) && queuedAt(preemptor).Before(queuedAt(victim))
 	return policy == kueue.PreemptAny || policy == kueue.PreemptLowerPriority && lower || policy == kueue.PreemptLowerOrNewerEqualPriority && (lower || newer)
 }
 
@@ -153,7 +160,7 @@ func (w *world) checkNothingFits() {
 		now, later := m.usage()
 		m.addBlocks(now, cq)
 		for _, wl := range m.contenders(cq, false) {
-			for _, c := range m.choices(wl, cq, leastCounts(wl)) {
+			for _, c := range m.leastChoices(wl, cq) {
 				fitsLater := m.fits(cq.Name, c.need, later)
 				if fitsLater && m.fits(cq.Name, c.need, now) {
 					w.fail("%s waits although it fits %s in flavors %v", wl.Name, cq.Name, c.flavors)
@@ -181,8 +188,8 @@ func (m *model) couldPreempt(wl *kueue.Workload, cq *kueue.ClusterQueue, need lo
 		return true
 	}
 	for _, victim := range m.workloads {
-		if state(victim) == "running" && victim.Status.Admission.ClusterQueue == cq.Name && mayEvict(cq, wl, victim) {
-			later.add(cq.Name, reservedBy(victim), -1)
+		if state(victim) == "running" && victim.Status.Admission.ClusterQueue == cq.Name && mayEvict(cq, wl, victim) && workload.RunName(victim) != workload.RunName(wl) {
+			later.add(cq.Name, m.addedBy(victim), -1)
 		}
 	}
 	return m.fits(cq.Name, need, later)
@@ -193,7 +200,7 @@ func (m *model) couldPreempt(wl *kueue.Workload, cq *kueue.ClusterQueue, need lo
 func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workload {
 	var queued []*kueue.Workload
 	for _, wl := range m.workloads {
-		if s := state(wl); (s == "waiting" || s == "earmarked") && m.queueOf(wl) == cq {
+		if s := state(wl); (s == "waiting" || s == "earmarked") && m.queueOf(wl) == cq && (cq.Spec.QueueingStrategy != kueue.StrictFIFO || m.predecessor(wl) == nil || s == "earmarked") {
 			queued = append(queued, wl)
 		}
 	}
@@ -201,7 +208,7 @@ func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workloa
 	case cq.Spec.QueueingStrategy != kueue.StrictFIFO || len(queued) == 0:
 	case cq.Spec.AdmissionScope == nil:
 		queued = []*kueue.Workload{slices.MinFunc(queued, func(a, b *kueue.Workload) int {
-			return cmp.Or(cmp.Compare(workload.Priority(b), workload.Priority(a)), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+			return cmp.Or(cmp.Compare(workload.Priority(b), workload.Priority(a)), queuedAt(a).Compare(queuedAt(b)), cmp.Compare(a.UID, b.UID))
 		})}
 	case !unsure:
 		return nil

@@ -39,6 +39,8 @@ type line struct {
 	perPod []requests
 	// shared is what each pod set costs once, for the claims that its pods share. It is nil if none does.
 	shared []requests
+	// sharedClaims takes its place for a growth, whose shared is what it pays once for the pods that it has.
+	sharedClaims []requests
 	// priceSetBy says which devices decide the price of its claims.
 	priceSetBy []string
 	// requests caches totals.
@@ -70,12 +72,23 @@ const (
 )
 
 func (e *Engine) joinLine(w *entry) {
-	if w.line != nil {
+	// The shape of a slice also depends on its predecessor.
+	if w.line != nil && !w.slice && w.line.shape.Growth == nil {
 		return
 	}
 	lq, s := e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.catalog.shapes.shapeOf(w.obj)
 	s.Run = runLimitIn(lq, w.obj)
+	if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
+		e.asGrowth(&s, w, predecessor)
+	}
 	key := s.appendKey(make([]byte, 0, 256))
+	if w.line != nil && w.line.key == string(key) {
+		return
+	} else if w.line != nil {
+		e.leaveLine(w)
+		e.joinLine(w)
+		return
+	}
 	l := lq.lines[string(key)]
 	if l == nil {
 		e.lines.made++

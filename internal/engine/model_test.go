@@ -152,6 +152,9 @@ func reservedBy(wl *kueue.Workload) load {
 	reserved := load{}
 	for i, assigned := range wl.Status.Admission.PodSetAssignments {
 		pods := min(*assigned.Count, wl.Spec.PodSets[i].Count-workload.Reclaimable(wl, assigned.Name))
+		if left, shrunk := workload.CountsIn(wl, workload.Shrunk)[assigned.Name]; shrunk {
+			pods = min(pods, left)
+		}
 		for name, flavor := range assigned.Flavors {
 			reserved[FlavorResource{flavor, name}] += units(assigned.ResourceUsage[name]) * float64(pods) / float64(max(*assigned.Count, 1))
 		}
@@ -165,10 +168,12 @@ func (m *model) usage() (now, later loads) {
 	for _, wl := range m.workloads {
 		switch state(wl) {
 		case "running":
-			later.add(wl.Status.Admission.ClusterQueue, reservedBy(wl), 1)
+			if p := m.predecessor(wl); p == nil || state(p) == "running" {
+				later.add(wl.Status.Admission.ClusterQueue, m.addedBy(wl), 1)
+			}
 			fallthrough
 		case "leaving":
-			now.add(wl.Status.Admission.ClusterQueue, reservedBy(wl), 1)
+			now.add(wl.Status.Admission.ClusterQueue, m.addedBy(wl), 1)
 		case "earmarked":
 			later.add(workload.EarmarkOf(wl).ClusterQueue, m.earmarkedFor(wl), 1)
 		}
@@ -183,7 +188,7 @@ func (m *model) earmarkedFor(wl *kueue.Workload) load {
 		return nil
 	}
 	for i, podSet := range wl.Spec.PodSets {
-		if hold.Counts[i] > podSet.Count-workload.Reclaimable(wl, podSet.Name) || hold.Counts[i] < leastCounts(wl)[i] {
+		if hold.Counts[i] > podSet.Count-workload.Reclaimable(wl, podSet.Name) || hold.Counts[i] < leastCounts(wl)[i] && m.predecessor(wl) == nil {
 			return nil
 		}
 	}
@@ -199,6 +204,9 @@ func (m *model) earmarkedFor(wl *kueue.Workload) load {
 func (m *model) queueOf(wl *kueue.Workload) *kueue.ClusterQueue {
 	lq := m.locals[wl.Spec.QueueName]
 	if lq == nil || lq.Spec.StopPolicy != "" || !workload.Active(wl) || len(workload.Gates(wl.Annotations)) > 0 {
+		return nil
+	}
+	if p := m.predecessor(wl); p != nil && (state(p) != "running" || p.Status.Admission.ClusterQueue != lq.Spec.ClusterQueue) {
 		return nil
 	}
 	return orNil(m.queues[lq.Spec.ClusterQueue], m.active(lq.Spec.ClusterQueue))
@@ -250,7 +258,7 @@ func (m *model) choices(wl *kueue.Workload, cq *kueue.ClusterQueue, counts []int
 				}
 			}
 			if len(asked) > 0 {
-				choices = m.extend(choices, group, asked, counts[i], len(template.Spec.Tolerations) > 0)
+				choices = m.extend(choices, m.withJobsFlavor(wl, i, group), asked, counts[i], len(template.Spec.Tolerations) > 0)
 			}
 		}
 		if len(uncovered) > 0 && podSet.Count > workload.Reclaimable(wl, podSet.Name) {

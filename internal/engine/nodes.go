@@ -28,6 +28,9 @@ type nodeLedger struct {
 	postponed sets.Set[*entry]
 	// trees are those that have a queue which places pods.
 	trees []*tree
+	// pods and surpluses are the engine's. They tell which room a part of an elastic job has.
+	pods      *livePods
+	surpluses *surpluses
 	// These say what has happened since wakeForNodes last ran: anything at all, room was made, and a node itself changed.
 	moved, freed, reshaped bool
 }
@@ -41,14 +44,16 @@ func (n *nodeLedger) inUse() bool { return len(n.placed)+len(n.earmarked) > 0 }
 // nodeRoom is the room on nodes that the pods of one Workload take.
 type nodeRoom struct {
 	bookings []*placement.Booking
+	// lasting, unless it is nil, takes their place in the ledger Later.
+	lasting []*placement.Booking
 	// booked says whether they are in the ledgers Now and Later.
 	booked [2]bool
 	// The room was made either from an admission of that generation of the Workload, or from an earmark.
 	admission  *kueue.Admission
 	generation int64
 	earmark    assignment
-	// trimmed means that it has less than the admission, because some pods are done.
-	trimmed bool
+	// trimmed means that it has less than the admission, because some pods are done. That of a growth has only what it adds.
+	trimmed, ofGrowth bool
 }
 
 // book puts room, which may be nil, in just these ledgers.
@@ -57,7 +62,7 @@ func (n *nodeLedger) book(room *nodeRoom, now, later bool) {
 		return
 	}
 	for ledger, wanted := range [...]bool{placement.Now: now, placement.Later: later} {
-		for _, b := range room.bookings {
+		for _, b := range room.inLedger(placement.Ledger(ledger)) {
 			if wanted && !room.booked[ledger] {
 				n.cluster.Book(b, placement.Ledger(ledger))
 			} else if !wanted && room.booked[ledger] {
@@ -75,6 +80,10 @@ func (n *nodeLedger) drop(rooms map[*entry]*nodeRoom, w *entry) {
 
 // count books the room of w as its role says or, unless it stays, as if it had been evicted.
 func (n *nodeLedger) count(w *entry, stays bool) {
+	if p := n.surpluses.parts[w]; w.slice && p != nil {
+		n.countPart(p, stays)
+		return
+	}
 	n.book(n.placed[w], true, stays && (w.role == running || w.podsReturn))
 	n.book(n.earmarked[w], false, stays && w.role != setAside)
 }
@@ -123,22 +132,29 @@ func (e *Engine) bookNodes(w *entry) {
 			return
 		}
 		n.drop(n.placed, w)
-	} else if old := n.placed[w]; old != nil && old.follows(admission, w.obj.Generation) && !old.tooSmallFor(w) {
+	} else if old := n.placed[w]; old != nil && old.follows(admission, w.obj.Generation) && !old.tooSmallFor(w) && !old.ofGrowth && !w.grows {
 		old.admission = admission
 	} else {
 		// A booking needs no Topology, so pods keep their nodes when that is deleted and made again.
-		room := &nodeRoom{admission: admission, generation: w.obj.Generation}
+		room := &nodeRoom{admission: admission, generation: w.obj.Generation, ofGrowth: w.grows}
 		for _, podSet := range e.catalog.admittedPodSets(w.obj, admission, isPlaced, nil) {
-			room.bookings = append(room.bookings, podSet.booking(admission))
+			b := podSet.booking(admission)
+			if w.grows {
+				b = without(b, n.placed[e.chains.of(w).predecessorOf(w)])
+			}
+			room.bookings = append(room.bookings, b)
 		}
 		n.drop(n.placed, w)
 		n.placed[w] = room
 	}
 	pods := e.pods.of(w)
-	if whole := n.placed[w]; whole != nil {
+	if whole := n.placed[w]; whole != nil && !w.grows {
 		if trimmed := whole.withoutDonePods(w, pods); trimmed != whole {
 			n.drop(n.placed, w)
 			n.placed[w] = trimmed
+		}
+		if w.slice && workload.HasQuota(w.obj) {
+			n.keepOnly(w, pods, e.chains.kept(w), map[string][]int32{})
 		}
 	}
 	if pods != nil && pods.nodes.matched && pods.nodes.room != n.placed[w] {
@@ -185,13 +201,21 @@ func (e *Engine) rebookAllNodes() {
 type footprint struct {
 	placed, earmarked *nodeRoom
 	role              role
+	// lasting counts the pods that a slice has room for in the ledger Later.
+	lasting int32
 }
 
 func (n *nodeLedger) footprintOf(w *entry) footprint {
 	if !n.inUse() {
 		return footprint{}
 	}
-	return footprint{n.placed[w], n.earmarked[w], w.role}
+	f := footprint{placed: n.placed[w], earmarked: n.earmarked[w], role: w.role}
+	if w.slice && f.placed != nil {
+		for _, b := range f.placed.inLedger(placement.Later) {
+			f.lasting += bookedPods(b)
+		}
+	}
+	return f
 }
 
 func (n *nodeLedger) noteChange(w *entry, was footprint) {

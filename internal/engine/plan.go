@@ -20,7 +20,7 @@ type plan struct {
 	choices []flavorChoice
 	// uncovered are requested, but have no quota in the queue. A plan with any never fits.
 	uncovered []string
-	// full and least are the pod counts of the pod sets. They differ in at most one, at index partial.
+	// full and least are the pod counts of the pod sets. They differ in at most one, at index partial, unless the plan growsInPart.
 	full, least []int32
 	partial     int
 	// nodes is nil unless an option places pods.
@@ -91,6 +91,9 @@ func (cat *catalog) planFor(l *line, q *clusterQueue) *plan {
 	}
 	slices.Sort(p.uncovered)
 	p.uncovered = slices.Compact(p.uncovered)
+	if p.growsInPart() {
+		p.setLeastGrowth()
+	}
 	return p
 }
 
@@ -145,6 +148,9 @@ func (cat *catalog) choiceFor(l *line, q *clusterQueue, podSets []int, group kue
 		for _, i := range podSets {
 			if o.problem == "" {
 				o.problem = flavorProblem(l.shape.PodSets[i].pod.spec, o.flavor)
+			}
+			if l.shape.Growth.forbids(i, quotas.Name, a.resources) {
+				o.problem = cause.NotTheJobsFlavor
 			}
 		}
 		for _, name := range a.resources {

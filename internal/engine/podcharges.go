@@ -118,7 +118,7 @@ func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
 		return whole
 	}
 	if g != nil {
-		staying = e.catalog.chargesOfPods(g, q, w.obj, (*podClass).onlyStaying)
+		staying = e.stayingCharges(w, q, g)
 		if !w.busy() && e.catalog.exceeds(w, q, g, staying) {
 			e.pods.exceeding.Insert(w)
 		}
@@ -129,6 +129,11 @@ func (e *Engine) withPods(w *entry, q *clusterQueue, reserved charges) charges {
 		whole[i].terminating = c.amount.Minus(lasting.amountOf(c.key))
 	}
 	return whole
+}
+
+// stayingCharges returns what those pods of w cost that are neither terminating nor taken by a preemptor.
+func (e *Engine) stayingCharges(w *entry, q *clusterQueue, g *workloadPods) charges {
+	return e.catalog.chargesOfPods(g, q, w.obj, g.stayingWithin(e.chains.limits(w)))
 }
 
 // atLeast returns, for each resource, the larger of two charges.

@@ -77,8 +77,9 @@ type podClass struct {
 	seenLeading bool
 }
 
+// nameOf returns the name by which pods refer to wl.
 func nameOf(wl *kueue.Workload) types.NamespacedName {
-	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}
+	return types.NamespacedName{Namespace: wl.Namespace, Name: workload.RunName(wl)}
 }
 
 // setLivePod stores the pod of that name, or forgets it if it is nil.

@@ -224,7 +224,10 @@ func (v View) KeptDomains(uid types.UID, podSet string) (_ []workload.Domain, ga
 	}
 	admitted, needed := w.neededPods(room.admission, podSet)
 	if needed >= admitted || bookedPods(b) < admitted {
-		return b.Domains, needed < admitted
+		return room.lastingOf(podSet).Domains, needed < admitted
+	}
+	if staying, _ := e.pods.of(w).count(podSet); w.slice && staying >= needed {
+		return room.lastingOf(podSet).Domains, true
 	}
 	// After a restart or a rebuild, the engine does not know where a pod that is missing was, and has booked all
 	// domains again. Those that were given away are the ones that have no room.

@@ -35,18 +35,18 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 		if d.Preemption.ClusterQueue != queue {
 			least = cmp.Or(spec.MinRunTimeBeforeReclaim, least)
 		}
-		if least != nil && w.now.Sub(workload.Condition(want, workload.Admitted).LastTransitionTime.Time) < least.Duration {
+		if least != nil && w.now.Sub(workload.RunStart(want)) < least.Duration {
 			w.fail("%s is preempted within its minRunTime", want.Name)
 		}
 		preemptions := workload.Evictions(want, workload.ReasonPreempted, "")
-		if last := spec.MaxPreemptions != nil && preemptions >= *spec.MaxPreemptions; last != workload.Is(want, workload.DeactivationTarget) {
+		if last := d.Action == Evict && spec.MaxPreemptions != nil && preemptions >= *spec.MaxPreemptions; last != workload.Is(want, workload.DeactivationTarget) {
 			w.fail("after %d preemptions, %s has conditions %s", preemptions, want.Name, compact(want.Status.Conditions))
 		}
 	}
 	if d.Action != Admit {
 		return
 	}
-	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && (!limited || length > spec.MaxRunTime.Duration) {
+	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && m.predecessor(want) == nil && (!limited || length > spec.MaxRunTime.Duration) {
 		w.fail("%s is admitted for longer than maxRunTime", want.Name)
 	}
 	if spec.PerLocalQueue == nil {
@@ -55,18 +55,20 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 	running, held := int32(0), map[corev1.ResourceName]float64{}
 	for _, wl := range append(slices.Collect(maps.Values(m.workloads)), want) {
 		if workload.HasQuota(wl) && wl.Spec.QueueName == want.Spec.QueueName && wl.Status.Admission.ClusterQueue == queue {
-			running++
-			for fr, amount := range reservedBy(wl) {
+			if m.predecessor(wl) == nil {
+				running++
+			}
+			for fr, amount := range m.addedBy(wl) {
 				held[fr.Resource] += amount
 			}
 		}
 	}
-	for fr, amount := range reservedBy(want) {
+	for fr, amount := range m.addedBy(want) {
 		if most, capped := spec.PerLocalQueue.MaxResources[fr.Resource]; capped && amount > 0 && held[fr.Resource] > units(most) {
 			w.fail("%s takes its LocalQueue past the cap on %s", want.Name, fr.Resource)
 		}
 	}
-	if running > ptr.Deref(spec.PerLocalQueue.MaxRunning, running) {
+	if running > ptr.Deref(spec.PerLocalQueue.MaxRunning, running) && m.predecessor(want) == nil {
 		w.fail("%s takes its LocalQueue past maxRunning", want.Name)
 	}
 }

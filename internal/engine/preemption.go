@@ -85,7 +85,7 @@ type outlook struct {
 
 // review moves a preemptor on: it is admitted, goes on waiting, evicts, or loses its earmark.
 func (e *Engine) review(w *entry) {
-	if w.role != preempting || w.busy() {
+	if w.role != preempting || w.busy() || e.search.awaitsPredecessor(w) {
 		return
 	}
 	if w.earmarkBlocked() {
@@ -117,9 +117,14 @@ func (e *Engine) review(w *entry) {
 		e.earmarkNodes(w, g, *w.earmark)
 	}
 	// Preemptors in other trees may have counted on the nodes of a victim that is now spared.
-	if len(e.nodes.earmarked) > 0 && slices.ContainsFunc(marked, func(v victim) bool { return v.role == running || v.role == preempting }) {
+	if len(e.nodes.earmarked) > 0 && slices.ContainsFunc(marked, e.spared) {
 		e.nodes.moved = true
 	}
+}
+
+// spared reports whether v, which was marked before a review, is a victim no more.
+func (e *Engine) spared(v victim) bool {
+	return (v.role == running || v.role == preempting) && (v.pods == nil || e.chains.marked[v.entry] == nil && !v.doing(Shrink))
 }
 
 // outlookOf judges a preemptor against the ledgers as they are without its own earmark.
@@ -161,6 +166,9 @@ func (e *Engine) evict(w *entry, victims []victim) {
 		if v.obj.Status.Admission != nil {
 			d = Decision{Action: Evict, Preemption: &Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason, Last: v.queue.rules.IsLastPreemption(v.obj)}}
 		}
+		if v.pods != nil {
+			d = v.shrinking(&Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason})
+		}
 		if !e.preemptions.history[w.obj.UID].Has(v.obj.UID) {
 			e.preemptions.history.record(w.obj.UID, v.obj.UID)
 			d.recordedFor = w.obj.UID
@@ -173,7 +181,7 @@ func (e *Engine) evict(w *entry, victims []victim) {
 func (e *Engine) markVictims(w *entry, victims []victim) {
 	e.preemptions.marked[w] = victims
 	for _, v := range victims {
-		e.updateWithoutWaking(v.entry, func() { v.markedForEviction = true })
+		e.updateWithoutWaking(v.entry, func() { e.setMarked(v, true) })
 	}
 }
 
@@ -182,12 +190,25 @@ func (e *Engine) unmarkVictims(w *entry, update func(*entry, func())) {
 	victims := e.preemptions.marked[w]
 	delete(e.preemptions.marked, w)
 	for _, v := range victims {
-		update(v.entry, func() { v.markedForEviction = false })
+		update(v.entry, func() { e.setMarked(v, false) })
+	}
+}
+
+func (e *Engine) setMarked(v victim, marked bool) {
+	switch {
+	case v.pods == nil:
+		v.markedForEviction = marked
+	case marked:
+		e.chains.mark(v.entry, v.pods, 1)
+	default:
+		e.chains.mark(v.entry, v.pods, -1)
 	}
 }
 
 // forgetStalePreemptions is for a rebuild. What was planned or remembered in a stale tree was right for the old quota.
 func (e *Engine) forgetStalePreemptions() {
+	clear(e.chains.partitions)
+	clear(e.chains.parts)
 	for w := range e.preemptions.marked {
 		if w.queue == nil || w.queue.stale() {
 			e.unmarkVictims(w, e.updateWithoutWaking)

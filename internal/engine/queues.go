@@ -25,6 +25,8 @@ type clusterQueue struct {
 	preemptors []*entry
 	// evictable are the running Workloads and the preemptors, in reverse victim order: the first victim stands last.
 	evictable []*entry
+	// slices counts those of all these that belong to elastic jobs.
+	slices int
 
 	// These are set by a rebuild. The spec is the ClusterQueue's, and the rules are its QueuePolicy's.
 	node      *treeNode

@@ -31,6 +31,10 @@ func (e *Engine) resolve(l *line) {
 		return
 	}
 	q := l.local.queue
+	if g := l.shape.Growth; g != nil && g.current.Status.Admission.ClusterQueue != q.name {
+		l.barred = cause.RunsElsewhere(g.current.Status.Admission.ClusterQueue)
+		return
+	}
 	p := e.catalog.planFor(l, q)
 	l.barred = cmp.Or(e.catalog.planTopology(p, e.nodes.cluster), p.barredByRule())
 	if l.barred != nil {
@@ -80,6 +84,7 @@ func (cat *catalog) price(l *line) (barred *cause.Cause) {
 	elsewhere := dispatches || q != nil && q.obj != nil && cat.hasCheck(q.obj, provisioningController, "")
 	barred = cmp.Or(barred, cat.meteredResource(l), cat.priceClaims(l, elsewhere))
 	l.raiseToLargerPods()
+	l.chargeDifference()
 	return barred
 }
 

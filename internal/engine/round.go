@@ -100,9 +100,21 @@ func (s *searcher) nominate(q *clusterQueue) {
 }
 
 func (s *searcher) nominateStrict(q *clusterQueue) nomination {
-	l := q.firstUnblockedLine()
+	// A growth waits its turn, but nobody waits behind it, or a job that asks for too much would stop its queue.
+	grown := map[*line]*offer{}
+	l := q.firstLine(func(l *line) bool {
+		if l.shape.Growth == nil {
+			return !l.blocked()
+		}
+		s.evaluations++
+		grown[l] = s.bestOffer(l.head)
+		return grown[l] != nil
+	})
 	if l == nil || q.behindPreemptor(l.head) {
 		return nomination{}
+	}
+	if o := grown[l]; o != nil {
+		return nomination{nominee: l.head, offer: o}
 	}
 	s.evaluations++
 	if o := s.bestOffer(l.head); o != nil {
@@ -117,7 +129,13 @@ func (s *searcher) nominateStrict(q *clusterQueue) nomination {
 
 // firstUnblockedLine returns the line whose head is next in a StrictFIFO queue, or nil.
 func (q *clusterQueue) firstUnblockedLine() *line {
-	return q.firstLine(func(l *line) bool { return !l.blocked() })
+	return q.firstLine(func(l *line) bool { return l.shape.Growth == nil && !l.blocked() })
+}
+
+// waitsItsTurn reports whether another Workload of a StrictFIFO queue must start before the head of l may.
+func (l *line) waitsItsTurn() bool {
+	first := l.queue.firstUnblockedLine()
+	return l.head != nil && (first != nil && l.queue.lineOrder(first, l) < 0 || l.queue.behindPreemptor(l.head))
 }
 
 // behindPreemptor reports whether a preemptor of q comes before w in the order of q.
@@ -175,7 +193,7 @@ func (s *searcher) reconfirm(q *clusterQueue) bool {
 // still fits as it did.
 func (o *offer) stillBest() bool {
 	q := o.plan.queue
-	return o.effort == fits && o.plan.nodes == nil && !q.node.tree.backfill.inUse() && (o.level == 0 || q.spec.stopAtBorrow) &&
+	return o.effort == fits && o.plan.nodes == nil && o.plan.line.shape.Growth == nil && !q.node.tree.backfill.inUse() && (o.level == 0 || q.spec.stopAtBorrow) &&
 		slices.Equal(o.counts, o.plan.full) && !slices.ContainsFunc(o.picks, func(pick int) bool { return pick > 0 }) &&
 		o.charges.fitAtOnce() && o.charges.level() == o.level
 }

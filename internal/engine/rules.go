@@ -10,10 +10,10 @@ import (
 	"github.com/sluice/sluice/internal/engine/rules"
 )
 
-// This file builds every rules.Request: that of a line in plan.ruleRequest, and that of a booking in booking.ruleRequest.
+// This file builds every rules.Request: that of a line in plan.ruleRequest, and that of a booking in entry.ruleRequest.
 
 func (p *plan) ruleRequest(counts []int32) rules.Request {
-	return rules.Request{LocalQueue: p.line.local.name, RunTime: p.line.shape.Run.Whole, Amount: func(name corev1.ResourceName) (total quota.Amount) {
+	return rules.Request{LocalQueue: p.line.local.name, RunTime: p.line.shape.Run.Whole, Grows: p.line.shape.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
 		for i, count := range counts {
 			total = total.Plus(p.line.total(i, name, count))
 		}
@@ -57,19 +57,19 @@ func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 }
 
 // ruleRequest must agree with that of the line in which the Workload has waited.
-func (b booking) ruleRequest() rules.Request {
-	return rules.Request{LocalQueue: b.local.name, Amount: b.charges.total}
+func (w *entry) ruleRequest() rules.Request {
+	return rules.Request{LocalQueue: w.local.name, Grows: w.grows, Amount: w.charges.total}
 }
 
-func (b *booking) bookRules() {
-	for _, rule := range b.queue.rules.Rules {
-		rule.Book(b.ruleRequest())
+func (w *entry) bookRules() {
+	for _, rule := range w.queue.rules.Rules {
+		rule.Book(w.ruleRequest())
 	}
 }
 
-func (b *booking) unbookRules() {
-	for _, rule := range b.queue.rules.Rules {
-		rule.Unbook(b.ruleRequest())
+func (w *entry) unbookRules() {
+	for _, rule := range w.queue.rules.Rules {
+		rule.Unbook(w.ruleRequest())
 	}
 }
 
@@ -97,7 +97,7 @@ func (w *entry) earmarkBlocked() bool {
 
 // wouldBlock reports whether a rule would block the Workloads of l if another one of their ClusterQueue took that offer.
 func (o *offer) wouldBlock(l *line) bool {
-	taken := booking{queue: l.queue, local: o.plan.line.local, charges: o.charges}
+	taken := entry{booking: booking{queue: l.queue, local: o.plan.line.local, charges: o.charges}, grows: o.plan.line.shape.Growth != nil}
 	taken.bookRules()
 	defer taken.unbookRules()
 	return l.blocked()

@@ -71,6 +71,9 @@ func (tl *timeline) stopOf(w *entry, q *clusterQueue) instant {
 	if w.finished() {
 		return forever
 	}
+	if w.line != nil && w.line.shape.Growth != nil {
+		return tl.stopOf(w.line.shape.Growth.predecessor, q)
+	}
 	if end, ends := workload.EndsAt(w.obj); ends {
 		return instant(end.Unix())
 	}
@@ -92,8 +95,8 @@ func (tl *timeline) protectedUntil(v *entry, q *clusterQueue) instant {
 	switch {
 	case least == 0 || v.finished():
 	case workload.Is(v.obj, workload.Admitted):
-		return instant(workload.Condition(v.obj, workload.Admitted).LastTransitionTime.Unix()).after(least)
-	case v.doing(Admit) && len(v.inFlight.Checks) == 0:
+		return instant(workload.RunStart(v.obj).Unix()).after(least)
+	case v.doing(Admit) && !v.grows && len(v.inFlight.Checks) == 0:
 		return tl.now.after(least)
 	}
 	return 0

@@ -100,6 +100,8 @@ func (s *script) commands() map[string]func() {
 		"start": s.startPods, "terminate": each(s.terminatePod), "end": each(s.endPod),
 		"edit":    func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },
 		"mark":    func() { s.edit(s.words[0], s.mark) },
+		"grow":    s.grow,
+		"scale":   func() { s.resize(s.words[0], s.words[1:]...) },
 		"finish":  each(s.finish),
 		"release": each(s.release),
 		"pause":   func() { s.paused = true },
@@ -198,7 +200,7 @@ func (s *script) putPolicy() {
 func (s *script) submit() {
 	limit := int32(must(time.ParseDuration(s.option("limit", "0s"))).Seconds())
 	priority, least, group := s.number("priority", 0), s.number("min", 0), s.option("group", "")
-	request := s.topologyRequest(group)
+	request, elastic := s.topologyRequest(group), s.elasticPodSet()
 	extra := *decodeInto(s, &map[string]any{})
 	var podSets []kueue.PodSet
 	for i, text := range s.words[2:] {
@@ -215,6 +217,9 @@ func (s *script) submit() {
 		s.now = s.now.Add(time.Second)
 		wl := newWorkload(name, s.words[1], priority, podSets...)
 		wl.Spec.MaximumExecutionTimeSeconds = orNil(&limit, limit > 0)
+		if elastic != nil {
+			markSlice(wl, *elastic)
+		}
 		if s.put(wl); !s.paused {
 			s.settle()
 		}

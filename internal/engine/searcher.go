@@ -8,6 +8,9 @@ type searcher struct {
 	time        *timeline
 	nodes       *nodeLedger
 	preemptions *preemptions
+	catalog     *catalog
+	pods        *livePods
+	chains      *chains
 
 	// version grows whenever an entry or usage changes, which outdates the offers that were found before.
 	version     int

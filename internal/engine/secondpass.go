@@ -91,7 +91,7 @@ func (p admittedPodSet) booking(admission *kueue.Admission) *placement.Booking {
 
 // postponedGang returns the pod sets of w whose placement was put off, or what keeps them from being placed.
 func (e *Engine) postponedGang(w *entry) (*gang, error) {
-	g := &gang{nodes: e.nodes.cluster}
+	g, has := &gang{nodes: e.nodes.cluster}, workload.CountsIn(w.obj, workload.Grown)
 	for _, p := range e.catalog.admittedPodSets(w.obj, w.obj.Status.Admission, func(a kueue.PodSetAssignment) bool {
 		return a.DelayedTopologyRequest == kueue.DelayedTopologyPending
 	}, nil) {
@@ -101,12 +101,15 @@ func (e *Engine) postponedGang(w *entry) (*gang, error) {
 		if err := p.Check(p.Scope); err != nil {
 			return nil, fmt.Errorf("its Topology %q %w", p.flavor.Spec.TopologyName, err)
 		}
-		if p.Count > 0 {
+		if p.Count -= has[p.Owner.PodSet]; p.Count > 0 {
 			g.requests = append(g.requests, p.Request)
 		}
 	}
 	if len(g.requests) == 0 {
 		return nil, fmt.Errorf("no pod set of its admission in ClusterQueue %q has pods that can be read", w.queue.name)
+	}
+	if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
+		g.keepWithSurvivors(predecessor.obj)
 	}
 	return g, nil
 }
@@ -124,7 +127,13 @@ func (e *Engine) placePostponed(w *entry) {
 		e.nodes.book(room, false, false)
 	}
 	if found := g.place(placement.AtOnce); found != nil {
-		e.issue(w, Decision{Action: Place, Admission: withDomains(w.obj.Status.Admission, found)})
+		admission := withDomains(w.obj.Status.Admission, found)
+		if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
+			has := workload.CountsIn(w.obj, workload.Grown)
+			maps.DeleteFunc(has, func(podSet string, _ int32) bool { return isPlaced(assignmentFor(w.obj.Status.Admission, podSet)) })
+			admission = e.withSurvivors(admission, predecessor, has)
+		}
+		e.issue(w, Decision{Action: Place, Admission: admission})
 		return
 	}
 	var victims []victim

@@ -24,6 +24,8 @@ type shape struct {
 	Run runLimit
 	// LargerPods is the message of that condition, if it applies.
 	LargerPods string
+	// Growth is set if the pod sets have only what a growth adds.
+	Growth *growth
 	// Problem says why the Workload cannot be read.
 	Problem string
 }
@@ -113,6 +115,9 @@ func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
 	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
+	if key = appendFlag(key, s.Growth != nil); s.Growth != nil {
+		key = appendText(key, s.Growth.key)
+	}
 	for _, podSet := range s.PodSets {
 		key = appendText(appendText(appendText(key, podSet.Name), podSet.Group), podSet.pod.key)
 		key = append(key, byte(podSet.source))

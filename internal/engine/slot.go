@@ -146,8 +146,8 @@ func (s *slot) survives(o *offer) bool {
 	defer s.usage.subtract(o.charges)
 	for _, v := range o.victims {
 		if !s.gone.Has(v.entry) {
-			s.usage.subtract(v.charges)
-			defer s.usage.add(v.charges)
+			s.usage.subtract(v.frees())
+			defer s.usage.add(v.frees())
 		}
 	}
 	return s.fits()

@@ -48,6 +48,10 @@ func (p *plan) floor() []quota.Amount {
 	if len(p.uncovered) > 0 {
 		return slices.Repeat([]quota.Amount{quota.Unlimited}, len(floor))
 	}
+	// Any one of its pod sets may grow alone.
+	if p.growsInPart() {
+		return floor
+	}
 	for n := range p.choices {
 		choice := &p.choices[n]
 		// Pod sets may spread over the flavors of a group, so only one choice can be counted on each.

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
@@ -96,8 +98,14 @@ func cpusByHost(wl *kueue.Workload) map[string]int {
 	cpus := map[string]int{}
 	for i := 0; workload.HasQuota(wl) && i < len(wl.Spec.PodSets); i++ {
 		if stored := wl.Status.Admission.PodSetAssignments[i].TopologyAssignment; stored != nil && workload.ByHost(stored.Levels) {
+			// An elastic job that has no pods keeps its first domains.
+			left := int32(math.MaxInt32)
+			if workload.Elastic(wl) {
+				left = workload.Granted(wl)[wl.Spec.PodSets[i].Name]
+			}
 			for _, d := range workload.DecodeTopology(stored) {
-				cpus[d.Values[0]] += int(d.Count) * cpusOf(wl.Spec.PodSets[i])
+				cpus[d.Values[0]] += int(min(d.Count, left)) * cpusOf(wl.Spec.PodSets[i])
+				left -= min(d.Count, left)
 			}
 		}
 	}
@@ -115,6 +123,9 @@ func (w *world) freeCPUs(m *model, stays func(*kueue.Workload) bool) map[string]
 	}
 	for _, wl := range m.workloads {
 		for host, cpus := range cpusByHost(wl) {
+			if p := m.predecessor(wl); p != nil {
+				cpus = max(cpus-cpusByHost(p)[host], 0)
+			}
 			if stays(wl) {
 				free[host] -= cpus
 			}
@@ -128,7 +139,7 @@ func anybody(*kueue.Workload) bool { return true }
 // judgeSites checks that new pods go only where there is room, and that all pods have a place.
 func (w *world) judgeSites(m *model, d *Decision, want *kueue.Workload) {
 	w.t.Helper()
-	before := cpusByHost(d.Workload)
+	before := cpusByHost(cmp.Or(m.predecessor(want), d.Workload))
 	for host, cpus := range cpusByHost(want) {
 		if free := w.freeCPUs(m, anybody)[host]; cpus > before[host] && cpus-before[host] > free {
 			w.fail("%s puts %d CPUs on %s, which has %d", want.Name, cpus-before[host], host, free)
@@ -151,6 +162,9 @@ func (w *world) rackHolds(wl *kueue.Workload, free map[string]int) bool {
 	count := ptr.Deref(podSet.MinCount, podSet.Count)
 	if workload.HasQuota(wl) {
 		count = *wl.Status.Admission.PodSetAssignments[0].Count
+	}
+	if workload.Predecessor(wl) != "" {
+		count = 1
 	}
 	for _, node := range all[*placement.Node](w) {
 		rack := node.Labels[ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{}).Required]
@@ -199,6 +213,7 @@ func (w *world) checkNodesAtRest(exact bool) {
 		if state(wl) == "running" && len(wl.Status.UnhealthyNodes) > 0 && workload.Is(wl, workload.Admitted) {
 			w.fail("%s is neither repaired nor evicted", name)
 		}
+		w.checkOneRack(wl)
 		if !exact || len(wl.Spec.PodSets) > 1 {
 			continue
 		}
@@ -217,6 +232,22 @@ func (w *world) checkNodesAtRest(exact bool) {
 	}
 }
 
+// checkOneRack is for an elastic job, whose pods are placed at different times.
+func (w *world) checkOneRack(wl *kueue.Workload) {
+	if request := wl.Spec.PodSets[0].TopologyRequest; !workload.Elastic(wl) || request == nil || request.Required == "" {
+		return
+	}
+	racks := sets.New[string]()
+	for host := range cpusByHost(wl) {
+		if node := get[placement.Node](w, host); node != nil {
+			racks.Insert(node.Labels["rack"])
+		}
+	}
+	if len(racks) > 1 {
+		w.fail("%s is in the racks %v", wl.Name, racks)
+	}
+}
+
 // TestModelOnNodes mixes queues of several trees on the same nodes with failing nodes, foreign pods, late writes and crashes.
 func TestModelOnNodes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -232,7 +263,7 @@ func TestModelOnNodes(t *testing.T) {
 		}
 		w.addTopology("f", "rack", "host")
 		// With these a Workload may rightly wait although the model finds room for it.
-		twist := rapid.SampledFrom([]string{"", "", "", "racks only", "strict", "backfill"}).Draw(t, "twist")
+		twist := rapid.SampledFrom([]string{"", "", "", "racks only", "strict", "backfill", "elastic", "elastic"}).Draw(t, "twist")
 		if twist == "racks only" {
 			w.addTopology("g", "rack")
 		} else {
@@ -286,7 +317,12 @@ func TestModelOnNodes(t *testing.T) {
 					podSet.MinCount = orNil(new(int32(1)), action == 4)
 					podSets = append(podSets, podSet)
 				}
-				w.put(newWorkload(fmt.Sprint("w", step), fmt.Sprint("q", number("queue", 0, 2)), int32(number("priority", 0, 3)), podSets...))
+				wl := newWorkload(fmt.Sprint("w", step), fmt.Sprint("q", number("queue", 0, 2)), int32(number("priority", 0, 3)), podSets...)
+				if twist == "elastic" && action < 3 {
+					markSlice(wl, workload.ElasticPodSet{Min: new(int32(1))})
+					w.wanted[wl.Name] = int32(number("wanted", 1, 6))
+				}
+				w.put(wl)
 			case 6:
 				pick(w.namesIn("running"), w.finish)
 			case 7:

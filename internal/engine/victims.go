@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -19,6 +21,16 @@ type victim struct {
 	*entry
 	// reason is that of the Preempted condition.
 	reason string
+	// pods are nil unless it loses only those, and is shrunk. Then freed is what they are charged.
+	pods  workload.Counts
+	freed charges
+}
+
+func (v victim) frees() charges {
+	if v.pods != nil {
+		return v.freed
+	}
+	return v.charges
 }
 
 // victimSearch is one search. It works on a what-if view of the ledger Later, in which whoever is already stopping is
@@ -41,6 +53,8 @@ type victimSearch struct {
 	// it can only replace Workloads of its own queue.
 	usageLimits charges
 	taken       []victim
+	// takenSlices has those of taken that belong to elastic jobs, which may be thousands of parts.
+	takenSlices sets.Set[*entry]
 	// reusing means that the victims are those that were marked earlier, which other earmarks may count on too.
 	reusing bool
 }
@@ -80,18 +94,18 @@ func (s *searcher) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, 
 	default:
 		found = search.findClassically()
 	}
-	return search.taken, found
+	return search.victims(), found
 }
 
 // reuse keeps the marked victims if they are still allowed and still enough. A new search could fail only because other
 // preemptors have since planned on top of this one, and all would then lose their earmarks and plan again for ever.
 func (s *victimSearch) reuse(marked []victim) bool {
 	for _, v := range marked {
-		if v.role != running && v.role != preempting || !s.queue.outranks(s.preemptor, v.entry) || s.mustSpare(v.entry) {
+		if v.role != running && v.role != preempting || !s.queue.outranks(s.preemptor, v.entry) || s.mustSpare(v.entry) || s.chains.of(v.entry).handsOver(v.entry) {
 			continue
 		}
 		if n := v.queue.node; v.queue == s.queue || n.borrowsAny(quota.Reserved, s.need) || n.borrowsAny(quota.Later, s.need) {
-			s.take(v)
+			s.takeAgain(v)
 		}
 	}
 	if len(s.taken) == 0 || !s.need.fit(quota.Later) || !s.gang.hasRoom(placement.Later) {
@@ -130,7 +144,7 @@ func (s *victimSearch) mayAwait() bool {
 
 // sharesNodes reports whether v, of the preemptor's queue, may be in the way although it has another flavor.
 func (s *victimSearch) sharesNodes(v *entry) bool {
-	return s.crowded && v.queue == s.queue && s.nodes.placed[v] != nil
+	return s.crowded && v.queue == s.queue && s.nodes.placed[s.chains.wholeOf(v)] != nil
 }
 
 // outranks reports whether the preemption policy of q lets its Workload w evict v.
@@ -154,6 +168,18 @@ func (s *victimSearch) exceeds(limit charge) bool {
 }
 
 func (s *victimSearch) take(v victim) {
+	if v.slice {
+		if s.took(v.entry) {
+			return
+		}
+		if p := s.chains.parts[v.entry]; p != nil {
+			s.takeNeeded(p, v.reason)
+		}
+		if s.takenSlices == nil {
+			s.takenSlices = sets.New[*entry]()
+		}
+		s.takenSlices.Insert(v.entry)
+	}
 	s.setStays(s.view, v.entry, false)
 	s.taken = append(s.taken, v)
 }
@@ -172,10 +198,14 @@ func (s *victimSearch) innerView() whatIf { return s.queue.node.tree.whatIf() }
 // spareNeedless puts back, from the last taken to the first, each victim that can stay while the preemptor still fits.
 func (s *victimSearch) spareNeedless(mayBorrow bool) {
 	for i, v := range slices.Backward(s.taken) {
+		if v.slice && s.neededByTaken(v.entry) {
+			continue
+		}
 		trial := s.innerView()
 		s.setStays(trial, v.entry, true)
 		if s.fits(mayBorrow) && !s.othersNeedGone(v.entry) {
 			s.taken[i].entry = nil
+			s.takenSlices.Delete(v.entry)
 		} else {
 			trial.drop()
 		}
@@ -232,12 +262,15 @@ func (s *victimSearch) othersNeedQuotaOf(v *entry) bool {
 }
 
 func (s *victimSearch) took(w *entry) bool {
+	if w.slice {
+		return s.takenSlices.Has(w)
+	}
 	return slices.ContainsFunc(s.taken, func(v victim) bool { return v.entry == w })
 }
 
 // giveUp puts all victims back, and returns false for its caller to pass on.
 func (s *victimSearch) giveUp() bool {
 	s.view.drop()
-	s.taken = nil
+	s.taken, s.takenSlices = nil, nil
 	return false
 }

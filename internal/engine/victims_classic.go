@@ -99,6 +99,9 @@ func (s *victimSearch) appendBorrowers(sources []victimSource, level int) []vict
 // attempt takes candidates in order until the preemptor fits. A queue gives up Workloads only while it still borrows.
 func (s *victimSearch) attempt(sources []victimSource, mayBorrow bool) bool {
 	order := rank(slices.Clone(sources), func(a, b victimSource) int {
+		if first := a.current().first(); first != b.current().first() {
+			return earlierIf(first)
+		}
 		if a.class != b.class {
 			return int(a.class - b.class)
 		}
@@ -111,7 +114,7 @@ func (s *victimSearch) attempt(sources []victimSource, mayBorrow bool) bool {
 			continue
 		}
 		if reason := s.classicReason(from, mayBorrow); reason != "" {
-			s.take(victim{from.current(), reason})
+			s.take(victim{entry: from.current(), reason: reason})
 			if s.fits(mayBorrow) {
 				s.spareNeedless(mayBorrow)
 				return true

@@ -51,7 +51,7 @@ func (s *victimSearch) findFairly() bool {
 }
 
 // takeByShare takes victims, always from the branch with the highest share, until there is room.
-// A second strategy takes at most one from each queue.
+// A second strategy takes at most one whole job from each queue.
 func (s *victimSearch) takeByShare(strategy Strategy, reclaims, second bool) bool {
 	// The shares must count the preemptor.
 	s.view.add(s.need)
@@ -69,7 +69,7 @@ func (s *victimSearch) takeByShare(strategy Strategy, reclaims, second bool) boo
 				return true
 			}
 		}
-		root = reorder(path, exhausted || second)
+		root = reorder(path, exhausted || second && (v.entry == nil || !v.first()))
 	}
 	return false
 }
@@ -106,8 +106,19 @@ func (s *victimSearch) branchOf(n *treeNode, second bool) *branch {
 	return orNil(b, len(children) > 0)
 }
 
-// branchOrder puts the highest share first, then cohorts, then the queue with the first victim.
+// next returns the candidate that b would give.
+func (b *branch) next() *entry {
+	if b.node.queue != nil {
+		return b.candidates.current()
+	}
+	return b.children.first().next()
+}
+
+// branchOrder puts surplus pods first, then the highest share, then cohorts, then the queue with the first victim.
 func branchOrder(a, b *branch) int {
+	if first := a.next().first(); first != b.next().first() {
+		return earlierIf(first)
+	}
 	if byShare := b.share.Compare(a.share); byShare != 0 {
 		return byShare
 	}
@@ -139,7 +150,7 @@ func reorder(path []*branch, exhausted bool) *branch {
 func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, reclaims bool) (v victim, exhausted bool) {
 	c := &leaf.candidates
 	if leaf.node == s.queue.node {
-		v = victim{c.current(), workload.ReasonInClusterQueue}
+		v = victim{entry: c.current(), reason: workload.ReasonInClusterQueue}
 		s.advance(c)
 		return v, c.current() == nil
 	}
@@ -148,7 +159,7 @@ func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, reclaims 
 		return victim{}, true
 	}
 	if reclaims {
-		v = victim{c.current(), workload.ReasonReclamation}
+		v = victim{entry: c.current(), reason: workload.ReasonReclamation}
 		s.advance(c)
 		return v, c.current() == nil
 	}
@@ -158,7 +169,7 @@ func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, reclaims 
 	}
 	for ; c.current() != nil && v.entry == nil; s.advance(c) {
 		if strategy == InitialShare || share.Compare(theirs.shareWithout(c.current())) <= 0 {
-			v = victim{c.current(), workload.ReasonFairSharing}
+			v = victim{entry: c.current(), reason: workload.ReasonFairSharing}
 		}
 	}
 	return v, c.current() == nil

@@ -45,7 +45,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		}
 		e.setVersion(w, wl)
 	})
-	if workload.HasQuota(old) && w.role == running && !w.finished() && tookBackPods(old, wl) {
+	if workload.HasQuota(old) && w.role == running && !w.finished() && !w.grows && tookBackPods(old, wl) {
 		e.refresh()
 		if !w.admittedAll(true) || !w.couldGrow(chargesOf(old, old.Status.Admission, true), chargesOf(wl, wl.Status.Admission, true)) {
 			e.update(w, func() { w.outgrown = true })
@@ -57,10 +57,11 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 }
 
 func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
-	e.pods.noteAdmission(w, w.obj, wl)
 	// The decision in flight named an older version, so its write has either been applied or never will be.
 	e.preemptions.history.endFlight(w.inFlight, wl)
+	old := w.obj
 	w.obj, w.inFlight, w.grace = wl, nil, 0
+	e.noteVersion(w, old)
 	w.priority, w.queuedAt = workload.Priority(wl), e.config.queuedAt(wl)
 	if w.finished() {
 		w.priority = leftoverPriority
@@ -75,6 +76,12 @@ func (c *Config) queuedAt(wl *kueue.Workload) int64 {
 			return evicted.LastTransitionTime.Unix()
 		}
 	}
+	// A growth queues by its own creation. Once it has taken over, it has the position of its job.
+	if workload.Predecessor(wl) != "" && workload.Condition(wl, workload.Admitted) != nil {
+		if first := workload.ElasticityOf(wl).QueuedAt; !first.IsZero() {
+			return first.Unix()
+		}
+	}
 	return wl.CreationTimestamp.Unix()
 }
 
@@ -85,12 +92,20 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 	}
 	delete(e.entries, uid)
 	delete(e.preemptions.history, uid)
-	e.pods.noteAdmission(w, w.obj, nil)
-	e.update(w, func() { w.forgotten = true })
+	e.update(w, func() {
+		w.forgotten = true
+		e.noteVersion(w, w.obj)
+	})
 }
 
 // update applies change to w, and wakes whom the difference may help.
 func (e *Engine) update(w *entry, change func()) {
+	e.updateAlone(w, change)
+	e.updateSlices(e.chains.of(w), w)
+}
+
+// updateAlone leaves the other slices of w's chain as they are.
+func (e *Engine) updateAlone(w *entry, change func()) {
 	before := e.effectOf(w)
 	e.updateWithoutWaking(w, change)
 	e.nodes.noteChange(w, before.onNodes)
@@ -126,7 +141,10 @@ func (e *Engine) remove(w *entry) {
 		e.pods.extras.set(w, nil)
 	}
 	e.explanations.remove(w)
-	w.role, w.earmark = absent, nil
+	if w.slice {
+		e.chains.forget(w)
+	}
+	w.role, w.earmark, w.grows, w.sidelined = absent, nil, false, false
 }
 
 // insert derives the role of w from its stored version and the decision in flight, and enters it where that role belongs.
@@ -157,14 +175,26 @@ func (e *Engine) insertWithQuota(w *entry, admission *kueue.Admission) {
 	if workload.HasQuota(wl) {
 		w.reservedAt = workload.Condition(wl, workload.QuotaReserved).LastTransitionTime.Unix()
 	}
+	c := e.chains.of(w)
+	predecessor := c.predecessorOf(w)
+	if w.slice && predecessor == nil && workload.Is(wl, workload.Grown) {
+		w.reservedAt = workload.RunStart(wl).Unix()
+	}
 	if workload.Leaving(wl) || w.doing(Evict) || w.markedForEviction {
 		w.role = stopping
 	}
 	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl)) {
 		e.agenda.workloads.Insert(w)
 	}
+	if w.slice && !w.busy() && c.successorOf(w) != nil {
+		e.agenda.workloads.Insert(w)
+	}
 	q := e.forest.clusterQueue(admission.ClusterQueue)
-	e.book(w, q, e.withPods(w, q, w.chargesFor(admission)))
+	if predecessor != nil && predecessor.obj.Status.Admission.ClusterQueue == q.name {
+		e.insertGrowth(w, predecessor, q, w.chargesFor(admission))
+		return
+	}
+	e.book(w, q, e.lessSurplus(w, q, e.withPods(w, q, w.chargesFor(admission))))
 }
 
 // insertLeftovers charges a finished Workload for the pods that its job has left, if any. Those that nobody has deleted
@@ -196,7 +226,8 @@ func (e *Engine) insertPending(w *entry) {
 	e.joinLine(w)
 	e.explanations.add(w)
 	l := w.line
-	out, excluded := exclusionOf(w.obj)
+	w.sidelined = w.slice && e.chains.of(w).sidelines(w)
+	out, excluded := w.exclusion()
 	var earmark *workload.Earmark
 	if w.inFlight != nil {
 		earmark = w.inFlight.Earmark
@@ -215,7 +246,7 @@ func (e *Engine) insertPending(w *entry) {
 			e.agenda.workloads.Insert(w)
 		}
 		if w.earmark != nil && !w.markedForEviction {
-			w.role, w.reservedAt = preempting, justNow
+			w.role, w.reservedAt, w.grows = preempting, justNow, l.shape.Growth != nil
 			e.book(w, l.queue, slices.Clone(w.earmark.charges))
 		}
 	case !excluded && !w.busy():

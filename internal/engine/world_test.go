@@ -40,10 +40,14 @@ type world struct {
 	// causesJudged counts the amounts in stored causes that the model has checked.
 	causesJudged int
 	hadPods      bool
+	// wanted is the size of each elastic job's first pod set, by the name of its chain.
+	wanted map[string]int32
+	// shrinks counts the decisions of that kind that the model has checked.
+	shrinks int
 }
 
 func newWorld(t failer, config Config) *world {
-	return &world{t: t, config: config, engine: New(config), now: time.Unix(1e9, 0), objects: map[string]metav1.Object{}}
+	return &world{t: t, config: config, engine: New(config), now: time.Unix(1e9, 0), objects: map[string]metav1.Object{}, wanted: map[string]int32{}}
 }
 
 func objectKey(obj metav1.Object) string { return fmt.Sprintf("%T/%s", obj, obj.GetName()) }
@@ -105,11 +109,13 @@ func (w *world) edit(name string, change func(*kueue.Workload)) {
 }
 
 func (w *world) finish(name string) {
+	w.dropGrowthOf(name)
 	w.edit(name, func(wl *kueue.Workload) { workload.Finish(wl, workload.ReasonSucceeded, "", w.now) })
 }
 
 // release does what a job's controller does once the pods of a leaving Workload are gone.
 func (w *world) release(name string) {
+	w.dropGrowthOf(name)
 	w.edit(name, func(wl *kueue.Workload) { workload.Release(wl, workload.ReasonPending, "Stopped", w.now) })
 }
 
@@ -160,7 +166,7 @@ func (w *world) resume() {
 // settle stores decisions until there are none, and then the causes.
 func (w *world) settle() {
 	w.t.Helper()
-	for passes := 0; w.decide() || len(w.flights) > 0; passes++ {
+	for passes := 0; w.decide() || len(w.flights) > 0 || w.followAll(); passes++ {
 		if passes > 200 {
 			w.fail("the engine does not come to rest")
 		}

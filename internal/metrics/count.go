@@ -75,6 +75,12 @@ func (m *Metrics) Count(before, after *kueue.Workload) {
 	}
 	m.cluster.count(c, cq.Name)
 	m.countEviction(c, cq.Name)
+	if workload.Replaced(after) && !workload.Replaced(before) {
+		m.replaced.WithLabelValues(cq.Name, c.role).Inc()
+	}
+	if lost := workload.PodsTaken(before, after); lost > 0 {
+		m.shrunk.WithLabelValues(cq.Name, workload.Condition(after, workload.Shrunk).Reason, c.role).Add(float64(lost))
+	}
 	if c.became(workload.Admitted) {
 		for _, cohort := range m.withAncestors(cq.Spec.CohortName) {
 			m.cohortAdmitted.WithLabelValues(cohort, c.class, c.role).Inc()

@@ -67,7 +67,7 @@ type counters struct {
 	other          *family
 
 	evictedOnce, preempted, cohortAdmitted, attempts *prometheus.CounterVec
-	used                                             *prometheus.CounterVec
+	replaced, shrunk, used                           *prometheus.CounterVec
 	ungating                                         *prometheus.HistogramVec
 	readyToEvicted, stopping, attempting, creating   *prometheus.HistogramVec
 }
@@ -82,6 +82,7 @@ func newCounters() counters {
 	c.readyToEvicted = c.cluster.histogram("pods_ready_to_evicted_time_seconds", "Time from ready pods to eviction.", waitBuckets(14), "reason", "underlying_cause")
 	c.stopping = c.cluster.histogram("workload_eviction_latency_seconds", "Time from eviction to the release of quota.", waitBuckets(14), "reason")
 	c.ungating = c.cluster.histogram("pod_scheduling_gate_removal_seconds", "Time from admission to the removal of a pod's admission or topology gate.", prometheus.DefBuckets, "name", "is_group")
+	c.replaced = c.cluster.counter("replaced_workload_slices_total", "Slices of elastic jobs that a larger one has replaced.")
 	c.preempted = c.other.counter("preempted_workloads_total", "Preemptions, by the queue that gains from them.", "preempting_cluster_queue", "reason")
 	c.cohortAdmitted = c.other.counter("cohort_subtree_admitted_workloads_total", "Admissions in all queues below a cohort.", "cohort", "priority_class")
 	c.attempts = c.other.counter("admission_attempts_total", "Admission passes: success if one admitted anything, else inadmissible.", "result")
@@ -91,6 +92,10 @@ func newCounters() counters {
 		Name: "sluice_local_queue_resource_seconds_total", Help: "What admitted Workloads were charged, times seconds, as of the last checkpoint.",
 	}, c.local.with([]string{"flavor", "resource"}))
 	c.local.vectors = append(c.local.vectors, c.used.MetricVec)
+	c.shrunk = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "sluice_shrunk_pods_total", Help: "Pods that preemptors have taken from elastic jobs.",
+	}, c.cluster.with([]string{"reason"}))
+	c.cluster.vectors = append(c.cluster.vectors, c.shrunk.MetricVec)
 	return c
 }
 

@@ -37,13 +37,13 @@ func RunTime(wl *kueue.Workload) (_ time.Duration, limited bool) {
 	return limit, err == nil
 }
 
-// EndsAt returns when an admitted Workload is stopped for its run time, if it ever is.
+// EndsAt returns when an admitted Workload, or a growth that has quota, is stopped for its run time, if it ever is.
 func EndsAt(wl *kueue.Workload) (_ time.Time, ends bool) {
 	length, limited := RunTime(wl)
-	if !limited || !Is(wl, Admitted) {
+	if !limited || !Is(wl, Admitted) && !Is(wl, Grown) {
 		return time.Time{}, false
 	}
-	return Condition(wl, Admitted).LastTransitionTime.Add(length), true
+	return RunStart(wl).Add(length), true
 }
 
 // Evictions returns how often wl was evicted for that reason and cause.

@@ -88,19 +88,19 @@ func Evict(wl *kueue.Workload, reason, cause, message string, now time.Time) {
 	}
 	ResetChecks(wl, now)
 	wl.Status.ClusterName, wl.Status.NominatedClusterNames, wl.Status.UnhealthyNodes = "", nil, nil
-	countEviction(wl, reason, cause)
+	countEvictions(wl, reason, cause, 1)
 }
 
-func countEviction(wl *kueue.Workload, reason, cause string) {
+func countEvictions(wl *kueue.Workload, reason, cause string, count int32) {
 	if wl.Status.SchedulingStats == nil {
 		wl.Status.SchedulingStats = &kueue.SchedulingStats{}
 	}
 	stats := wl.Status.SchedulingStats
 	i := slices.IndexFunc(stats.Evictions, func(e kueue.EvictionCount) bool { return e.Reason == reason && e.UnderlyingCause == cause })
 	if i < 0 {
-		stats.Evictions = append(stats.Evictions, kueue.EvictionCount{Reason: reason, UnderlyingCause: cause, Count: 1})
+		stats.Evictions = append(stats.Evictions, kueue.EvictionCount{Reason: reason, UnderlyingCause: cause, Count: count})
 	} else {
-		stats.Evictions[i].Count++
+		stats.Evictions[i].Count += count
 	}
 }
 
@@ -152,7 +152,9 @@ func endRun(wl *kueue.Workload, now time.Time) {
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
 	}
-	removeCondition(wl, ExcessAllowed)
+	for _, ofRun := range []string{ExcessAllowed, Grown, Shrunk} {
+		removeCondition(wl, ofRun)
+	}
 }
 
 // CauseOutOfTime is the cause of a deactivation for exceeding a limit on run time.
@@ -167,7 +169,7 @@ func ranOutOfTime(wl *kueue.Workload) bool {
 func ExecutionTime(wl *kueue.Workload, now time.Time) time.Duration {
 	total := time.Duration(ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second
 	if Is(wl, Admitted) {
-		total += max(now.Sub(Condition(wl, Admitted).LastTransitionTime.Time), 0)
+		total += max(now.Sub(RunStart(wl)), 0)
 	}
 	return total
 }

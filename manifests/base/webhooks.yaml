@@ -83,6 +83,7 @@ webhooks:
       ["kueue.x-k8s.io/admission-gated-by",
       "kueue.x-k8s.io/prebuilt-workload-name",
       "kueue.x-k8s.io/elastic-job",
+      "sluice.dev/min-pods",
       "sluice.dev/injected",
       "sluice.dev/hold",
       "kueue.x-k8s.io/job-min-parallelism",
@@ -109,7 +110,9 @@ webhooks:
       request.operation == "CREATE" ||
       object.?spec.?podSets != oldObject.?spec.?podSets ||
       ["kueue.x-k8s.io/admission-gated-by",
-      "kueue.x-k8s.io/elastic-job"].exists(key,
+      "kueue.x-k8s.io/elastic-job",
+      "kueue.x-k8s.io/workload-slice-name",
+      "kueue.x-k8s.io/workload-slice-replacement-for"].exists(key,
       object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
 # A LocalQueue named "default" takes its namespace's unlabelled jobs. This call extends the webhooks to
 # that namespace before the queue is stored, so that a job in the same file cannot slip past it.

@@ -140,11 +140,12 @@ type SuspendValues struct {
 }
 
 // PodSetSource describes one group of equal pods or, with each, one for every item of a list or map. The other
-// paths then start at the item, and expressions can use the variable item.
+// paths then start at the item, and expressions can use the variables item and podSet, which is the name.
 // +kubebuilder:validation:XValidation:rule="has(self.name) != has(self.each)",message="set exactly one of name and each"
 // +kubebuilder:validation:XValidation:rule="!has(self.nameFrom) || has(self.each)",fieldPath=".nameFrom",message="needs each"
 // +kubebuilder:validation:XValidation:rule="has(self.template) != has(self.requests)",message="set exactly one of template and requests"
 // +kubebuilder:validation:XValidation:rule="has(self.requests) == has(self.placement)",fieldPath=".placement",message="must be set together with requests"
+// +kubebuilder:validation:XValidation:rule="!has(self.elastic) || has(self.template)",fieldPath=".elastic",message="needs template, since the pods are gated"
 type PodSetSource struct {
 	// The pod set's name.
 	// +kubebuilder:validation:MaxLength=63
@@ -187,6 +188,27 @@ type PodSetSource struct {
 
 	// How the pods are divided, if their indexes start again in each part.
 	SubGroups *SubGroups `json:"subGroups,omitempty"`
+	// Says that the number of these pods may change while the job runs. Only a kind with such a pod set takes the
+	// annotation kueue.x-k8s.io/elastic-job.
+	Elastic *ElasticPods `json:"elastic,omitempty"`
+}
+
+// ElasticPods describes pods that a running job can gain and lose. Its controller must make a pod again that has been deleted.
+type ElasticPods struct {
+	// Reads whether this pod set is one of those. Defaults to true.
+	When Expression `json:"when,omitempty"`
+	// Reads the fewest pods that a preemptor leaves the job. Without it, that is the job's annotation sluice.dev/min-pods,
+	// and a job that has none is not shrunk.
+	MinCount Expression `json:"minCount,omitempty"`
+	// Reads how many pods make up one replica, and so come and go together. Defaults to 1.
+	Step Expression `json:"step,omitempty"`
+	// The pod label that holds the index of each pod's replica. Defaults to indexLabel.
+	// +kubebuilder:validation:MaxLength=317
+	ReplicaLabel string `json:"replicaLabel,omitempty"`
+	// The paths of the fields that set the number of pods. Their edits reach a job that runs on a worker cluster.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	SizeFields []Path `json:"sizeFields,omitempty"`
 }
 
 // SubGroups are equal parts of a pod set, such as the Jobs made from one template of a JobSet.

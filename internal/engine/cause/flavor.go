@@ -15,6 +15,7 @@ const (
 	AffinityMismatch   FlavorProblem = "does not match the pods' node affinity"
 	UnwantedTopology   FlavorProblem = "has a topologyName, and the pods ask for no topology"
 	MissingTopology    FlavorProblem = "has no topologyName, and the pods ask for a topology"
+	NotTheJobsFlavor   FlavorProblem = "is not the flavor that the job runs in"
 	NoRoomForOtherPods FlavorProblem = "leaves no room for the other pod sets"
 )
 

@@ -146,3 +146,8 @@ func NoRoomAfterChecks(podSet, lack string) *Cause {
 func NodesFailed(nodes []string, err error) *Cause {
 	return plain(NodeFailure, "Node %s has failed, and %v", strings.Join(nodes, ", "), err)
 }
+
+// RunsElsewhere is for the growth of a job whose LocalQueue has come to lead to another ClusterQueue than the one that it runs in.
+func RunsElsewhere(clusterQueue string) *Cause {
+	return plain(Inadmissible, "The job runs in ClusterQueue %q, to which its LocalQueue no longer leads, so it cannot grow", clusterQueue)
+}

@@ -28,12 +28,15 @@ type Pod struct {
 	Requests Requests
 	// Claims are the ResourceClaims that it shares, and those that have been made for it so far.
 	Claims []Claim
-	// TopologyGate is the index of that gate among the pod's scheduling gates, or -1.
-	TopologyGate int
+	// TopologyGate and ElasticGate are the indexes of those gates among the pod's scheduling gates, or -1.
+	TopologyGate, ElasticGate int32
+	// Disruption is the index of the condition DisruptionTarget, or -1. Disrupted means that it is True.
+	Disruption int32
+	Disrupted  bool
 	// Schedulable means that the pod has no scheduling gate at all, whether Sluice's or another controller's.
-	Schedulable   bool
-	HasConditions bool
-	Health        Health
+	Schedulable                   bool
+	HasConditions, HasTolerations bool
+	Health                        Health
 
 	workload string
 	selector []entry[unique.Handle[string]]
@@ -86,9 +89,10 @@ func Labelled(pod metav1.Object) bool {
 
 // NewPod trims a pod.
 func NewPod(whole *corev1.Pod) *Pod {
-	gate := func(name string) int {
-		return slices.Index(whole.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: name})
+	gate := func(name string) int32 {
+		return int32(slices.Index(whole.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: name}))
 	}
+	disruption := slices.IndexFunc(whole.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
 	pod := &Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: whole.Namespace, Name: whole.Name, UID: whole.UID, ResourceVersion: whole.ResourceVersion, CreationTimestamp: whole.CreationTimestamp,
@@ -97,10 +101,12 @@ func NewPod(whole *corev1.Pod) *Pod {
 		PodSet: whole.Labels[workload.PodSetLabel], LocalQueue: whole.Labels[workload.LocalQueueLabel],
 		NodeName: whole.Spec.NodeName, Requests: requestsOf(whole), Claims: claimsOf(whole), TopologyGate: gate(workload.TopologyGate),
 		Schedulable: len(whole.Spec.SchedulingGates) == 0, HasConditions: len(whole.Status.Conditions) > 0, Health: HealthOf(whole),
+		ElasticGate: gate(workload.ElasticGate), HasTolerations: len(whole.Spec.Tolerations) > 0,
+		Disruption: int32(disruption), Disrupted: disruption >= 0 && whole.Status.Conditions[disruption].Status == corev1.ConditionTrue,
 	}
 	// A copy of a started pod inherits the annotation. While it has the admission gate, it does not belong to that Workload.
 	if gate(workload.AdmissionGate) < 0 {
-		pod.workload = whole.Annotations[workload.NameAnnotation]
+		pod.workload = workload.RunNameIn(whole.Annotations)
 	}
 	for key, value := range whole.Spec.NodeSelector {
 		pod.selector = append(pod.selector, entry[unique.Handle[string]]{unique.Make(key), unique.Make(value)})
@@ -113,7 +119,7 @@ func NewPod(whole *corev1.Pod) *Pod {
 	return pod
 }
 
-// Workload names the Workload under which the pod was started. The name is empty if there is none. The namespace is
+// Workload names the Workload, or the chain of slices, under which the pod was started. The name is empty if there is none. The namespace is
 // always the pod's own, so whatever a user writes on a pod cannot charge another namespace's Workload.
 func (p *Pod) Workload() types.NamespacedName {
 	return types.NamespacedName{Namespace: p.Namespace, Name: p.workload}
@@ -143,6 +149,9 @@ func WrittenOff(pod *metav1.ObjectMeta) time.Time {
 
 // AwaitsDomain reports whether the pod is still gated until it is given a topology domain.
 func (p *Pod) AwaitsDomain() bool { return p.TopologyGate >= 0 }
+
+// AwaitsRoom reports whether the pod is still gated until its elastic job has quota for it.
+func (p *Pod) AwaitsRoom() bool { return p.ElasticGate >= 0 }
 
 // HasSelector reports whether the pod has any node selector.
 func (p *Pod) HasSelector() bool { return len(p.selector) > 0 }

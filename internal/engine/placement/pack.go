@@ -54,6 +54,10 @@ func (c *Cluster) packer(workers, leader *Request, ledger Ledger) *packer {
 
 // fits reports whether that many pods fit in the scope or, if the level is required, in one domain of that level.
 func (p *packer) fits(pods int) bool {
+	if within := p.request.within; len(within) > 0 {
+		d, found := p.tree.find(within)
+		return found && p.roomFor(len(within), d, p.roomWithLeader != nil) >= pods
+	}
 	if !p.request.Required {
 		return p.roomFor(0, 0, p.roomWithLeader != nil) >= pods
 	}
@@ -117,8 +121,8 @@ type startRange struct {
 func (p *packer) start() (startRange, bool) {
 	r, withLeader := p.request, p.roomWithLeader != nil
 	if len(r.within) > 0 {
-		d, found := p.tree.find(r.within)
-		return startRange{len(r.within), span{d, d + 1}}, found && p.roomFor(len(r.within), d, withLeader) >= p.count
+		d, _ := p.tree.find(r.within)
+		return startRange{len(r.within), span{d, d + 1}}, p.fits(p.count)
 	}
 	if p.roomFor(0, 0, withLeader) < p.count {
 		return startRange{}, false

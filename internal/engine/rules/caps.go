@@ -23,7 +23,8 @@ type localQueueCaps struct {
 }
 
 type localQueueUsage struct {
-	workloads int32
+	// workloads leaves out the growths among the bookings.
+	bookings, workloads int32
 	// amounts are in the order of maxResources.
 	amounts []quota.Sum
 }
@@ -71,7 +72,9 @@ func (c *localQueueCaps) Blocks(r Request) (cause.Fact, time.Time) {
 func (c *localQueueCaps) Book(r Request) {
 	used := c.usageOf(r.LocalQueue)
 	c.booked[r.LocalQueue] = used
-	used.workloads++
+	if used.bookings++; !r.Grows {
+		used.workloads++
+	}
 	for i, capped := range c.maxResources {
 		used.amounts[i].Add(r.Amount(capped.Resource))
 	}
@@ -79,11 +82,13 @@ func (c *localQueueCaps) Book(r Request) {
 
 func (c *localQueueCaps) Unbook(r Request) {
 	used := c.usageOf(r.LocalQueue)
-	used.workloads--
+	if used.bookings--; !r.Grows {
+		used.workloads--
+	}
 	for i, capped := range c.maxResources {
 		used.amounts[i].Remove(r.Amount(capped.Resource))
 	}
-	if used.workloads == 0 {
+	if used.bookings == 0 {
 		delete(c.booked, r.LocalQueue)
 	}
 }

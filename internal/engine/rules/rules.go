@@ -26,8 +26,8 @@ type Request struct {
 	Amount func(corev1.ResourceName) quota.Amount
 	// RunTime is the Workload's own limit, or zero. It is given only to Bars, and only if a rule reads RunTimes.
 	RunTime time.Duration
-	// Grows means that the Workload runs already, so a cap on the number of Workloads must let it pass. Amount then has the new
-	// totals of the resources that grow, and zero for the others.
+	// Grows means that the job runs already, so a cap on the number of Workloads must neither count nor stop it. Amount then has
+	// what is needed beyond all that is booked.
 	Grows bool
 	// Now is given only to Blocks.
 	Now time.Time

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -70,6 +71,35 @@ func TotalRequests(podSets []kueue.PodSetRequest) corev1.ResourceList {
 	return total
 }
 
+// TotalCharges adds up the flavors of each resource.
+func TotalCharges(charges []engine.Charge) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	for _, charge := range charges {
+		sum := total[charge.Resource]
+		sum.Add(charge.Amount.Quantity(charge.Resource))
+		total[charge.Resource] = sum
+	}
+	return total
+}
+
+// SetGrowth adds to j, which describes the current slice, what is known of its growth.
+func (j *Job) SetGrowth(current, growth *kueue.Workload, known Job) {
+	if j.State != Running && j.State != PodsPending {
+		return
+	}
+	j.Growth = &Growth{Workload: growth.Name, Pods: workload.Granted(current).Total(), State: known.State, Cause: known.Cause, Position: known.Position, EstimatedStart: known.EstimatedStart}
+	for _, podSet := range growth.Spec.PodSets {
+		j.Growth.WantedPods += int64(podSet.Count)
+	}
+	if j.Cause == "" {
+		j.Cause = j.Growth.String()
+	}
+}
+
+func (g *Growth) String() string {
+	return fmt.Sprintf("It has quota for %d of %d pods. %s", g.Pods, g.WantedPods, g.Cause)
+}
+
 // StoredJob describes a Workload's job from the stored Workload alone, without the engine.
 func StoredJob(wl *kueue.Workload) Job {
 	job := Job{
@@ -77,6 +107,9 @@ func StoredJob(wl *kueue.Workload) Job {
 		Worker: workload.Worker(wl), QueuedAt: TimeOrNil(wl.CreationTimestamp.Time),
 	}
 	job.State, job.Cause = StoredState(wl)
+	if first := workload.ElasticityOf(wl).QueuedAt; !first.IsZero() {
+		job.QueuedAt = &first
+	}
 	if requeued := workload.Condition(wl, workload.Requeued); requeued != nil {
 		job.QueuedAt = TimeOrNil(requeued.LastTransitionTime.Time)
 	}
@@ -91,8 +124,12 @@ func StoredJob(wl *kueue.Workload) Job {
 		job.Flavors = slices.Compact(job.Flavors)
 	}
 	job.Requests = TotalRequests(requests)
+	if workload.Elastic(wl) && workload.HasQuota(wl) {
+		// Its admission stays as it is when the job shrinks.
+		job.Requests = TotalCharges(engine.ChargesOf(wl))
+	}
 	if workload.Is(wl, workload.Admitted) {
-		job.Start = TimeOrNil(workload.Condition(wl, workload.Admitted).LastTransitionTime.Time)
+		job.Start = TimeOrNil(workload.RunStart(wl))
 	}
 	if end, ends := workload.EndsAt(wl); ends && job.State == Running {
 		job.End = TimeOrNil(end)

@@ -59,7 +59,7 @@ const (
 	NotQueued   State = "NotQueued"
 )
 
-// Job is one Workload, under the name of its job.
+// Job is one Workload or one chain of slices, under the name of its job.
 type Job struct {
 	Object `json:"job,omitzero"`
 	// Hidden is set, and all names are left out, if the user may not read the job.
@@ -92,6 +92,22 @@ type Job struct {
 	// EstimatedStart and EstimatedEnd are those of its next run.
 	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
 	EstimatedEnd   *metav1.Time `json:"estimatedEnd,omitempty"`
+
+	// Growth is set while a running job waits for quota for more pods.
+	Growth *Growth `json:"growth,omitempty"`
+}
+
+// Growth is the pods that an elastic job or a StatefulSet wants beyond those that it has quota for.
+type Growth struct {
+	Workload string `json:"workload"`
+	// Pods have quota, of the WantedPods.
+	Pods       int64 `json:"pods"`
+	WantedPods int64 `json:"wantedPods"`
+	// The rest is as for a Job.
+	State          State        `json:"state"`
+	Cause          string       `json:"cause,omitempty"`
+	Position       int          `json:"position,omitempty"`
+	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
 }
 
 // Why is all that is known of one job.

@@ -25,6 +25,8 @@ type play struct {
 	jobs          map[types.UID]*job
 	order         []*job
 
+	// slices has those of the jobs that belong to elastic jobs, by the name of their chain.
+	slices map[types.NamespacedName][]*job
 	// pods are those that were live at the start, by the name of their Workload. placing means that there is a Topology.
 	pods    map[types.NamespacedName][]*live.Pod
 	placing bool
@@ -68,7 +70,7 @@ func newPlay(ctx context.Context, in Input) *play {
 	p := &play{
 		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
-		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*live.Pod{},
+		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*live.Pod{}, slices: map[types.NamespacedName][]*job{},
 	}
 	var workloads []*kueue.Workload
 	for _, obj := range in.Objects {
@@ -124,6 +126,9 @@ func (p *play) enter(wl *kueue.Workload) {
 	}
 	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HasQuota(wl) && workload.Is(wl, workload.Admitted)}
 	p.jobs[wl.UID], p.order = j, append(p.order, j)
+	if workload.Elastic(wl) {
+		p.slices[runOf(wl)] = append(p.slices[runOf(wl)], j)
+	}
 	p.store(j, wl)
 }
 
@@ -133,10 +138,16 @@ func (p *play) settle() {
 		decisions := p.engine.Decide(p.now)
 		for _, d := range decisions {
 			j := p.jobs[d.Workload.UID]
-			if d.Preemption != nil {
+			if d.Action == engine.Evict && d.Preemption != nil {
 				j.preemptor = p.jobs[d.Preemption.For.UID].Workload
 			}
-			p.store(j, d.Apply(p.now))
+			switch {
+			case j.wl == nil:
+			case d.Action == engine.Replace:
+				p.replace(j, d.Apply(p.now))
+			default:
+				p.store(j, d.Apply(p.now))
+			}
 		}
 		// Jobs without a grace period stop now, once the engine has nothing more to decide.
 		if len(decisions) == 0 && !p.fireDue() {
@@ -183,6 +194,9 @@ func (p *play) recordPresent() {
 			if workload.HasQuota(j.wl) && workload.Leaving(j.wl) {
 				j.Cause, j.Requests = "It is queued again once it has stopped", requestsOf(j.wl.Status.Admission)
 			}
+			continue
+		}
+		if len(j.Runs) == 0 {
 			continue
 		}
 		run := j.Runs[len(j.Runs)-1]

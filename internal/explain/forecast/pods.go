@@ -27,8 +27,15 @@ func (p *play) addPod(pod *live.Pod) {
 	}
 }
 
+func runOf(wl *kueue.Workload) types.NamespacedName {
+	return types.NamespacedName{Namespace: wl.Namespace, Name: workload.RunName(wl)}
+}
+
 func (p *play) podsOf(wl *kueue.Workload) []*live.Pod {
-	return p.pods[types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name}]
+	if !workload.HasPods(wl) {
+		return nil
+	}
+	return p.pods[runOf(wl)]
 }
 
 // removePods ends the pods that a Workload had at the start.
@@ -36,7 +43,9 @@ func (p *play) removePods(wl *kueue.Workload) {
 	for _, pod := range p.podsOf(wl) {
 		p.engine.Forget(pod)
 	}
-	delete(p.pods, types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name})
+	if workload.HasPods(wl) {
+		delete(p.pods, runOf(wl))
+	}
 }
 
 // stoppedBy returns when the job of wl, which has to stop, has no pods left.

@@ -97,6 +97,9 @@ func (p *play) follow(j *job, wl *kueue.Workload) {
 	if !j.running && !j.stopping && workload.Is(wl, workload.Admitted) {
 		p.start(j, wl)
 	}
+	if workload.Is(wl, workload.Shrunk) {
+		p.takeSurplus(wl)
+	}
 	if !j.stopping && workload.Is(wl, workload.Evicted) {
 		p.stop(j, wl)
 	}
@@ -164,6 +167,7 @@ func (p *play) sortEndless() {
 
 // release gives back the quota of a job that was told to stop.
 func (p *play) release(j *job) {
+	p.dropGrowth(j.wl)
 	wl := workload.EditStatus(j.wl)
 	evicted := workload.Condition(wl, workload.Evicted)
 	p.removePods(j.wl)
@@ -173,6 +177,7 @@ func (p *play) release(j *job) {
 }
 
 func (p *play) finish(j *job) {
+	p.dropGrowth(j.wl)
 	p.removePods(j.wl)
 	p.engine.Forget(j.wl)
 	j.wl, j.running = nil, false

@@ -70,6 +70,8 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 	limit := min(cmp.Or(int(question.Limit), maxJobs), maxJobs)
 	for i := range r.rows {
 		switch row := &r.rows[i]; {
+		case row.Predecessor != "":
+			// The row of its job shows it.
 		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace:
 			// A user who may not see all namespaces is told only how many other jobs share a ClusterQueue with this namespace.
 			if q := r.queues[row.ClusterQueue]; question.AllNamespaces && q != nil && q.namespaces.Has(namespace) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -18,11 +16,8 @@ func (r *row) showPods(job *api.Job) {
 	if len(r.Pods) == 0 {
 		return
 	}
-	job.Requests = corev1.ResourceList{}
+	job.Requests = api.TotalCharges(r.Charged)
 	for _, charge := range r.Charged {
-		sum := job.Requests[charge.Resource]
-		sum.Add(charge.Amount.Quantity(charge.Resource))
-		job.Requests[charge.Resource] = sum
 		if !slices.Contains(job.Flavors, charge.Flavor) {
 			job.Flavors = append(job.Flavors, charge.Flavor)
 		}

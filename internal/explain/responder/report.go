@@ -39,6 +39,8 @@ type row struct {
 	outcome    forecast.Outcome
 	start, end time.Time
 	blocker    *kueue.Workload
+	// growth is the row of the growth of an elastic job, or nil.
+	growth *row
 }
 
 type jobCounts struct{ running, waiting int }
@@ -53,8 +55,8 @@ type clusterQueue struct {
 	engine.ClusterQueueReport
 	jobCounts
 	rooms []engine.Room
-	// first is the index of the queue's first row. The rows of its running Workloads come first.
-	first int
+	// first is the index of the queue's first row. The rows of its Workloads withQuota come first.
+	first, withQuota int
 	// namespaces are those with a LocalQueue that leads here.
 	namespaces sets.Set[string]
 }
@@ -107,8 +109,11 @@ func (r *report) readView(view engine.View) {
 	for i, s := range standings {
 		r.rows[i].Standing, r.rowNumbers[s.Workload.UID] = s, i+1
 		if q := r.queues[s.ClusterQueue]; q != nil {
-			if q.jobCounts == (jobCounts{}) {
+			if i == 0 || standings[i-1].ClusterQueue != s.ClusterQueue {
 				q.first = i
+			}
+			if s.Admission != nil {
+				q.withQuota++
 			}
 			q.count(s)
 		}
@@ -116,12 +121,19 @@ func (r *report) readView(view engine.View) {
 			local.count(s)
 		}
 	}
+	for i, s := range standings {
+		if at := r.find(s.Predecessor); at >= 0 {
+			r.rows[at].growth = &r.rows[i]
+		}
+	}
 }
 
 func (h *jobCounts) count(s engine.Standing) {
-	if s.Admission != nil {
+	switch {
+	case s.Predecessor != "":
+	case s.Admission != nil:
 		h.running++
-	} else {
+	default:
 		h.waiting++
 	}
 }
@@ -148,6 +160,9 @@ func (r *row) job() api.Job {
 	}
 	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
 		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
+	}
+	if r.growth != nil {
+		job.SetGrowth(r.Workload, r.growth.Workload, r.growth.job())
 	}
 	return job
 }

@@ -28,7 +28,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	}
 	other := func(at int) api.Job {
 		job := r.rows[at].job()
-		job.Cause = ""
+		job.Cause, job.Growth = "", nil
 		if readable(job.Namespace) {
 			return job
 		}
@@ -72,6 +72,9 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 	var pods int64
 	for _, podSet := range row.Workload.Spec.PodSets {
 		pods += int64(podSet.Count - workload.Reclaimable(row.Workload, podSet.Name))
+	}
+	if at := r.find(row.Predecessor); at >= 0 {
+		pods -= workload.Granted(r.rows[at].Workload).Total()
 	}
 	if slices.ContainsFunc(q.rooms, func(room engine.Room) bool { return room.Resource == corev1.ResourcePods }) {
 		asked[corev1.ResourcePods] = *resource.NewQuantity(pods, resource.DecimalSI)
@@ -143,7 +146,7 @@ func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
 			borrows := room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
 			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
 		})
-		for at := q.first; at < q.first+q.running; at++ {
+		for at := q.first; at < q.first+q.withQuota; at++ {
 			if chargedForAny(r.rows[at].Charged, contested) {
 				rows = append(rows, at)
 			}

@@ -26,4 +26,4 @@
           [spec, spec.?rayClusterSpec.orValue({}), spec.?rayClusterConfig.orValue({})].exists(ray, ray.?enableInTreeAutoscaling.orValue(false))
             || spec.?dynamicAllocation.?enabled.orValue(false) || size(spec.?elasticPolicy.?metrics.orValue([])) > 0))
       message: >-
-        a component scales itself, by enableInTreeAutoscaling, dynamicAllocation or elasticPolicy.metrics, but Sluice does not support elastic jobs
+        a component scales itself, by enableInTreeAutoscaling, dynamicAllocation or elasticPolicy.metrics, but an AppWrapper cannot be elastic

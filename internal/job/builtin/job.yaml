@@ -8,6 +8,13 @@
     saysSuspended: true
     countsSucceededPods: true
     minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
+    elasticWarnings:
+    - when: >-
+        job.metadata.annotations[?"sluice.dev/min-pods"].hasValue() && !job.spec.?podFailurePolicy.?rules.orValue([]).exists(rule,
+          rule.action == "Ignore" && rule.?onPodConditions.orValue([]).exists(c, c.type == "DisruptionTarget"))
+      message: >-
+        each pod that a preemptor takes counts towards backoffLimit: give spec.podFailurePolicy a rule with the action Ignore
+        for the pod condition DisruptionTarget
     shrinkFields:
     - {path: /spec/parallelism}
     - {path: /spec/completions, ifAnnotation: kueue.x-k8s.io/job-completions-equal-parallelism}
@@ -32,6 +39,7 @@
       template: /spec/template
       indexLabel: batch.kubernetes.io/job-completion-index
       count: math.least(job.spec.parallelism, job.spec.?completions.orValue(job.spec.parallelism))
+      elastic: {sizeFields: [/spec/parallelism, /spec/completions]}
       # Once its outcome is decided, a Job only waits for its last pods to go.
       due: '!job.?status.?conditions.orValue([]).exists(c, c.type in ["SuccessCriteriaMet", "FailureTarget"] && c.status == "True")'
       remaining: >-

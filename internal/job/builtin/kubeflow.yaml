@@ -135,7 +135,17 @@
     ownController: kubeflow.org/training-operator
     notCopied: [/spec/runPolicy/ttlSecondsAfterFinished]
     podSets:
-    - {each: /spec/pytorchReplicaSpecs, template: /template, count: "item.?replicas.orValue(1)", indexLabel: *index}
+    - each: /spec/pytorchReplicaSpecs
+      template: /template
+      count: item.?replicas.orValue(1)
+      indexLabel: *index
+      elastic:
+        when: podSet == "worker"
+        # The controller counts a worker that is being deleted as failed, which ends a job that restarts none.
+        minCount: >-
+          item.?restartPolicy.orValue("") == "Never" ? item.?replicas.orValue(1)
+            : math.greatest(job.spec.?elasticPolicy.?minReplicas.orValue(item.?replicas.orValue(1)), 1)
+        sizeFields: [/replicas]
     succeeded: *succeeded
     failed: *failed
     message: *message
@@ -143,10 +153,11 @@
     podsReady: *podsReady
     priorityClass: *priorityClass
     refuse:
-    - when: job.spec.?elasticPolicy.?metrics.hasValue()
+    - when: job.spec.?elasticPolicy.?metrics.hasValue() && job.?metadata.?annotations[?"kueue.x-k8s.io/elastic-job"].orValue("") != "true"
       message: >-
-        spec.elasticPolicy.metrics is set, but Sluice does not support elastic jobs: each step of the autoscaler would restart the training.
-        Remove it, and set the replicas of Worker
+        spec.elasticPolicy.metrics needs the annotation kueue.x-k8s.io/elastic-job with the value "true", or each step of the autoscaler would restart the training
+    - when: '!has(job.spec.elasticPolicy) && job.?metadata.?annotations[?"kueue.x-k8s.io/elastic-job"].orValue("") == "true"'
+      message: the annotation kueue.x-k8s.io/elastic-job needs spec.elasticPolicy, without which training does not go on with other workers
 
 - metadata: {name: xgboostjobs.kubeflow.org}
   builtin: {framework: kubeflow.org/xgboostjob}

@@ -58,6 +58,11 @@ func (ray) Template(body object, p jobkind.PodSet) (object, error) {
 		sidecars = append(sidecars, collector)
 	}
 	if p.Name == "head" {
+		if cluster["enableInTreeAutoscaling"] == true {
+			autoscaler := object{"name": "autoscaler", "resources": object{"requests": amounts("500m", "512Mi"), "limits": amounts("500m", "512Mi")}}
+			jsondoc.CopyKeys(autoscaler, jsondoc.At[object](cluster, "autoscalerOptions"), "image", "resources")
+			sidecars = append(sidecars, autoscaler)
+		}
 		if jsondoc.At[string](body, "spec", "submissionMode") == "SidecarMode" {
 			sidecars = append(sidecars, jsondoc.At[object](defaultSubmitter(body), "spec", "containers", "0"))
 		}

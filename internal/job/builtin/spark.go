@@ -135,14 +135,14 @@ func (spark) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobki
 	}
 	maps.Copy(selector, add.NodeSelector)
 	add.NodeSelector = selector
-	placed := add.Placed
-	add.Placed = false
+	gates := jobkind.Injection{Placed: add.Placed, Elastic: add.Elastic}
+	add.Placed, add.Elastic = false, false
 	role := jsondoc.At[object](body, p.Path...)
 	record, err := jobkind.Inject(flat(role), add)
 	// Only the operator's pod webhook, which is optional, applies a role's selector and tolerations. Spark itself applies
 	// the role's template, from release 3. A gate has no other place.
 	mirrored := len(selector)+len(add.Tolerations) > 0 && !oldSpark.MatchString(jsondoc.At[string](spec, "sparkVersion"))
-	if err == nil && (placed || mirrored) {
+	if err == nil && (gates.Placed || gates.Elastic || mirrored) {
 		var template object
 		template, err = jobkind.Open(&record, role, "template", bareSparkTemplate(p))
 		if err == nil && mirrored {
@@ -150,8 +150,8 @@ func (spark) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobki
 			record.InTemplate = new(jobkind.Record)
 			*record.InTemplate, err = jobkind.Inject(template, jobkind.Injection{NodeSelector: selector, Tolerations: add.Tolerations})
 		}
-		if err == nil && placed {
-			err = record.AddGate(template)
+		if err == nil {
+			err = record.AddGates(template, gates)
 		}
 	}
 	if p.Name == "executor" && shared != nil {
@@ -164,12 +164,12 @@ func (spark) Inject(body object, p jobkind.PodSet, add jobkind.Injection) (jobki
 func (spark) Undo(body object, p jobkind.PodSet, record jobkind.Record) {
 	role := jsondoc.At[object](body, p.Path...)
 	record.Undo(flat(role))
-	template, gate := jsondoc.At[object](role, "template"), jobkind.Record{Gated: record.Gated, Absent: record.Absent, Null: record.Null}
+	template, gate := jsondoc.At[object](role, "template"), jobkind.Record{Gated: record.Gated, Elastic: record.Elastic, Absent: record.Absent, Null: record.Null}
 	if record.InTemplate == nil && slices.Contains(record.Absent, "template") {
 		// The record was worked out afterwards, for a copy or a takeover, and only from what the role has gained.
 		gate.NodeSelector, gate.Tolerations = record.NodeSelector, record.Tolerations
 	}
-	if gate.Gated || len(gate.NodeSelector)+len(gate.Tolerations) > 0 {
+	if gate.Gated || gate.Elastic || len(gate.NodeSelector)+len(gate.Tolerations) > 0 {
 		gate.Undo(template)
 	}
 	if record.InTemplate != nil {

@@ -1,5 +1,5 @@
 - metadata: {name: sparkapplications.sparkoperator.k8s.io}
-  builtin: {framework: sparkoperator.k8s.io/sparkapplication, hook: spark}
+  builtin: {framework: sparkoperator.k8s.io/sparkapplication, hook: spark, sizedByPods: true}
   spec:
     group: sparkoperator.k8s.io
     version: v1beta2
@@ -12,7 +12,16 @@
     - {name: driver, template: /spec/driver}
     - name: executor
       template: /spec/executor
-      count: job.spec.?executor.?instances.orValue(int(job.spec.?sparkConf[?"spark.executor.instances"].orValue("1")))
+      count: >-
+        cel.bind(instances, job.spec.?executor.?instances.orValue(int(job.spec.?sparkConf[?"spark.executor.instances"].orValue("1"))),
+          job.?metadata.?annotations[?"kueue.x-k8s.io/elastic-job"].orValue("") != "true" ? instances : math.greatest(instances,
+            job.spec.?dynamicAllocation.?initialExecutors.orValue(int(job.spec.?sparkConf[?"spark.dynamicAllocation.initialExecutors"].orValue("0"))),
+            job.spec.?dynamicAllocation.?minExecutors.orValue(int(job.spec.?sparkConf[?"spark.dynamicAllocation.minExecutors"].orValue("0")))))
+      elastic:
+        # A driver with no executor at all would have quota and do nothing.
+        minCount: >-
+          math.greatest(1, job.spec.?dynamicAllocation.?minExecutors.orValue(int(job.spec.?sparkConf[?"spark.dynamicAllocation.minExecutors"].orValue("0"))))
+        replicaLabel: spark-exec-id
       # The driver asks for executors when it likes, and may go on after it has let them go.
       due: >-
         cel.bind(pods, job.?status.?executorState.orValue({}), size(pods) > 2000 || pods.exists(p, pods[p] in ["PENDING", "RUNNING"]))
@@ -32,10 +41,13 @@
     - when: '!(job.spec.?mode.orValue("") in ["", "cluster"])'
       message: spec.mode must be cluster, since otherwise the driver is not a pod
     - when: >-
-        job.spec.?dynamicAllocation.?enabled.orValue(false)
+        job.?metadata.?annotations[?"kueue.x-k8s.io/elastic-job"].orValue("") != "true" && (job.spec.?dynamicAllocation.?enabled.orValue(false)
           || ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"].exists(key,
-            job.spec.?sparkConf[?key].orValue("").matches("(?i)^ *true *$"))
-      message: spec.dynamicAllocation, spark.dynamicAllocation.enabled or its like for streaming is on, but Sluice does not support elastic jobs
+            job.spec.?sparkConf[?key].orValue("").matches("(?i)^ *true *$")))
+      message: >-
+        spec.dynamicAllocation, spark.dynamicAllocation.enabled or its like for streaming is on, which needs the annotation kueue.x-k8s.io/elastic-job with the value "true"
+    - when: job.?metadata.?annotations[?"kueue.x-k8s.io/elastic-job"].orValue("") == "true" && job.spec.?sparkVersion.orValue("").matches("^[012][.]")
+      message: an elastic job needs Spark 3 or later, since no earlier release gives its pods a scheduling gate
     - when: '["driver", "executor"].exists(role, job.spec.?sparkConf[?"spark.kubernetes." + role + ".podTemplateFile"].hasValue())'
       message: >-
         spec.sparkConf names a podTemplateFile, whose containers and resource claims cannot be charged: use the role's template instead

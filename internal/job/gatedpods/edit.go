@@ -14,11 +14,11 @@ import (
 // CheckedKeys returns the labels and annotations that the CheckEdit methods look at. An edit of any other needs no webhook.
 func CheckedKeys() (labels, annotations []string) {
 	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, indexLabel},
-		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, jobkind.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
+		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, workload.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
 }
 
 func fixedAnnotations() []string {
-	return append(jobkind.TopologyAnnotations(), ParentAnnotation, RoleAnnotation, FastAnnotation, ServingAnnotation, workload.NameAnnotation, jobkind.AddedAnnotation)
+	return append(jobkind.TopologyAnnotations(), ParentAnnotation, RoleAnnotation, FastAnnotation, ServingAnnotation, workload.NameAnnotation, workload.ChainAnnotation, jobkind.AddedAnnotation)
 }
 
 // checkQueueEdit has the rules that pods and parents share. If the object is running, busy says so, to end a message.
@@ -70,10 +70,10 @@ func (p *Pod) unretriable() bool { return p.Annotations[RetriableAnnotation] == 
 // and so shows no ready replicas here.
 func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	var busy string
-	if old.ready > 0 {
-		busy = "while replicas are ready: scale to 0 first"
-	} else if onWorker {
+	if onWorker {
 		busy = "while it runs on a worker cluster: scale to 0 first"
+	} else if old.ready > 0 {
+		busy = "while replicas are ready: scale to 0 first"
 	}
 	problems := checkQueueEdit(&old.ObjectMeta, &p.ObjectMeta, busy)
 	if p.Kind == Deployment || !old.Marked {
@@ -85,6 +85,6 @@ func (p *Parent) CheckEdit(old *Parent, onWorker bool) error {
 	})
 	problems.AddIf(!same && (old.Replicas > 0 || old.present > 0),
 		"what the pods request, where they may run and the size of a group cannot change while there are replicas: scale to 0 first")
-	problems.AddIf(p.Kind == StatefulSet && busy != "" && p.Replicas != old.Replicas && p.Replicas > 0 && old.Replicas > 0, "spec.replicas cannot change %s", busy)
+	problems.AddIf(p.Kind == StatefulSet && onWorker && p.Replicas != old.Replicas && p.Replicas > 0 && old.Replicas > 0, "spec.replicas cannot change %s", busy)
 	return errors.Join(problems...)
 }

@@ -135,6 +135,7 @@ func (p *Parent) addTemplate(path jsondoc.Pointer, template object) {
 // Check says why the object cannot be queued as it is written, or returns nil.
 func (p *Parent) Check() error {
 	problems := jobkind.Problems{p.problem, jobkind.CheckMetadata(p.Labels, p.Annotations)}
+	problems.AddIf(workload.Elastic(p), "the annotation %s is set, but a %s scales without it", workload.ElasticAnnotation, p.Kind.GVK.Kind)
 	problems.AddIf(p.Kind == LeaderWorkerSet && p.Replicas > MaxGroups, "spec.replicas is %d, but at most %d groups can be queued", p.Replicas, MaxGroups)
 	return errors.Join(problems...)
 }

@@ -172,6 +172,7 @@ func (p *Pod) Check() error {
 		value, set := p.Annotations[key]
 		problems.AddIf(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
 	}
+	problems.AddIf(workload.Elastic(p), "%w", jobkind.NotElastic("Pod"))
 	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
 }
 

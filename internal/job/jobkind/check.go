@@ -61,7 +61,7 @@ func (j *Job) check() (refusal, malformed error) {
 }
 
 func (j *Job) findProblems() (refusal, malformed error) {
-	refusal = CheckMetadata(j.Labels, j.Annotations)
+	refusal = errors.Join(CheckMetadata(j.Labels, j.Annotations), j.checkElasticity())
 	body := jsondoc.WithoutNulls(j.original())
 	var requests []kueue.PodSet
 	for _, podSet := range j.PodSets {
@@ -129,9 +129,6 @@ func CheckTemplate(field string, template []byte) error {
 
 // CheckAnnotations checks the annotations that jobs and Workloads have in common.
 func CheckAnnotations(annotations map[string]string) error {
-	if annotations[ElasticAnnotation] == "true" {
-		return fmt.Errorf("the annotation %s is set, but Sluice does not support elastic jobs", ElasticAnnotation)
-	}
 	const longestGate = 63
 	gates, seen := workload.Gates(annotations), map[string]bool{}
 	if len(gates) > maxGates {
@@ -164,7 +161,8 @@ func (j *Job) CheckEdit(old *Job) error {
 	problems.AddIf(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)
 	problems.AddIf(class != "" && oldClass == "" && !j.Suspended, "the label %s cannot be added while the job is running", workload.PriorityClassLabel)
 	problems.AddIf(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning, "the label "+workload.MaxExecTimeLabel)
-	problems.AddIf(j.Prebuilt() != old.Prebuilt() && !j.Suspended, whileRunning, PrebuiltKey)
+	problems.AddIf(j.Prebuilt() != old.Prebuilt() && !j.Suspended && (!j.Elastic() || j.Prebuilt() == "" || old.Prebuilt() == ""), whileRunning, PrebuiltKey)
+	problems.AddIf(workload.Elastic(j) != workload.Elastic(old) && j.Kind.CanBeElastic(), "the annotation %s cannot be turned on or off: create the job anew", workload.ElasticAnnotation)
 	problems.AddIf(j.Annotations[InjectedAnnotation] != old.Annotations[InjectedAnnotation], "the annotation %s is written only by Sluice", InjectedAnnotation)
 	problems.AddIf(old.Started() && old.sizes != nil && len(j.PodSets) > 0 && !maps.Equal(old.sizes, j.sizes),
 		"the size of a job with the annotation %s cannot change while it is running", j.Kind.MinCountAnnotation)

@@ -60,6 +60,14 @@ type Extras struct {
 	SaysSuspended bool `json:"saysSuspended"`
 	// CountsSucceededPods is whether remaining goes down with each single pod that succeeds.
 	CountsSucceededPods bool `json:"countsSucceededPods"`
+	// SizedByChild is the kind of the child job whose size an elastic job has while that exists.
+	SizedByChild string `json:"sizedByChild"`
+	// SizedByPods is whether an elastic job may make more pods than its spec says, so that only they tell its size.
+	SizedByPods bool `json:"sizedByPods"`
+	// Autoscaler is the path of the boolean that gives a job an autoscaler of its own.
+	Autoscaler jsondoc.Pointer `json:"autoscaler"`
+	// ElasticWarnings are told to the author of an elastic job, which is queued all the same.
+	ElasticWarnings []v1alpha1.Refusal `json:"elasticWarnings"`
 	// MinCountAnnotation is the annotation with which a job of one pod set names the fewest pods that it
 	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`
@@ -81,7 +89,7 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	if err != nil {
 		return nil, err
 	}
-	itemEnv, err := env.Extend(cel.Variable("item", cel.DynType))
+	itemEnv, err := env.Extend(cel.Variable("item", cel.DynType), cel.Variable("podSet", cel.StringType))
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +124,9 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	for i, r := range spec.Refuse {
 		k.refusals = append(k.refusals, refusal{c.expression(fmt.Sprintf("refuse[%d].when", i), r.When, cel.BoolType), r.Message})
 	}
+	for _, w := range k.ElasticWarnings {
+		k.warnings = append(k.warnings, refusal{c.expression("elasticWarnings.when", w.When, cel.BoolType), w.Message})
+	}
 	for i, podSet := range spec.PodSets {
 		c.env = env
 		if podSet.Each != "" {
@@ -125,7 +136,7 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	}
 	k.Checked.Fields = []jsondoc.Pointer{k.Suspend}
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
-	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, ElasticAnnotation, InjectedAnnotation, HoldAnnotation}
+	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, workload.ElasticAnnotation, MinPodsAnnotation, InjectedAnnotation, HoldAnnotation}
 	if k.MinCountAnnotation != "" {
 		k.Checked.Annotations = append(k.Checked.Annotations, k.MinCountAnnotation)
 	}
@@ -173,6 +184,7 @@ func (c *compiler) source(prefix string, podSet v1alpha1.PodSetSource) podSetSou
 		firstIndex: c.expression(prefix+"firstIndex", podSet.FirstIndex, cel.IntType),
 		due:        c.expression(prefix+"due", podSet.Due, cel.BoolType),
 		indexLabel: podSet.IndexLabel,
+		elastic:    c.elastic(prefix+"elastic.", podSet),
 	}
 	outside := []string{"metadata", "status"}
 	if podSet.Each != "" {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // Injection is what a start adds to one pod set.
@@ -22,6 +23,8 @@ type Injection struct {
 	Placed bool
 	// Levels are the node labels of that assignment's levels.
 	Levels []string
+	// Elastic means that the pods wait behind ElasticGate. With AnyFlavor they get what their flavor adds only as that is lifted.
+	Elastic, AnyFlavor bool
 }
 
 // Record is the part of an Injection that the job did not have before. InjectedAnnotation has one for each pod set, by
@@ -32,6 +35,9 @@ type Record struct {
 	NodeSelector []string            `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
 	Gated        bool                `json:"gated,omitempty"`
+	// Elastic means that ElasticGate was added, which the template has as a rule. AnyFlavor is that of the Injection.
+	Elastic   bool `json:"elastic,omitempty"`
+	AnyFlavor bool `json:"anyFlavor,omitempty"`
 	// Absent and Null name the maps and lists that the start had to make, because they were missing or null.
 	Absent []string `json:"absent,omitempty"`
 	Null   []string `json:"null,omitempty"`
@@ -94,10 +100,10 @@ func Inject(template object, add Injection) (record Record, err error) {
 	if record.NodeSelector, err = record.addKeys(template, "spec", "nodeSelector", add.NodeSelector); err != nil {
 		return record, err
 	}
-	err = record.addTolerations(template, add.Tolerations)
-	if err == nil && add.Placed {
-		err = record.AddGate(template)
+	if err = record.addTolerations(template, add.Tolerations); err != nil {
+		return record, err
 	}
+	err = record.AddGates(template, add)
 	return record, err
 }
 
@@ -191,7 +197,7 @@ func (record Record) Additions(template object) Injection {
 	has := tolerationKeys(jsondoc.At[[]any](template, "spec", "tolerations"))
 	return Injection{
 		Labels: values("metadata", "labels", record.Labels), Annotations: values("metadata", "annotations", record.Annotations),
-		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && HasGate(template, TopologyGate),
+		NodeSelector: values("spec", "nodeSelector", record.NodeSelector), Placed: record.Gated && HasGate(template, TopologyGate), Elastic: record.Elastic,
 		Tolerations: slices.DeleteFunc(slices.Clone(record.Tolerations), func(t corev1.Toleration) bool { return !has.Has(keyOf(t)) }),
 	}
 }
@@ -202,10 +208,11 @@ func (record Record) Undo(template object) {
 	record.removeKeys(metadata, "labels", record.Labels)
 	record.removeKeys(metadata, "annotations", record.Annotations)
 	record.removeKeys(spec, "nodeSelector", record.NodeSelector)
-	if gates, ok := spec["schedulingGates"].([]any); ok && record.Gated {
-		gates = jsondoc.DeleteWhere(gates, "name", TopologyGate)
-		spec["schedulingGates"] = gates
-		record.CloseEmpty(spec, "schedulingGates", len(gates))
+	if record.Gated {
+		record.removeGate(spec, TopologyGate)
+	}
+	if record.Elastic {
+		record.removeGate(spec, workload.ElasticGate)
 	}
 	if list, ok := spec["tolerations"].([]any); ok {
 		added := map[tolerationKey]int{}
@@ -246,15 +253,32 @@ func HasGate(template object, name string) bool {
 	return jsondoc.Find(jsondoc.At[[]any](template, "spec", "schedulingGates"), "name", name) != nil
 }
 
-// AddGate gives template the TopologyGate, unless it has it already.
-func (record *Record) AddGate(template object) error {
-	if HasGate(template, TopologyGate) {
-		return nil
+// AddGates gives template the scheduling gates that add asks for, unless it has them already.
+func (record *Record) AddGates(template object, add Injection) (err error) {
+	if add.Elastic {
+		record.Elastic, err = record.addGate(template, workload.ElasticGate)
+	}
+	if add.Placed && err == nil {
+		record.Gated, err = record.addGate(template, TopologyGate)
+	}
+	return err
+}
+
+func (record *Record) addGate(template object, name string) (added bool, _ error) {
+	if HasGate(template, name) {
+		return false, nil
 	}
 	gates, err := openField(record, template, "spec", "schedulingGates", []any{})
 	if err == nil {
-		record.Gated = true
-		jsondoc.Put(template, append(gates, object{"name": TopologyGate}), "spec", "schedulingGates")
+		jsondoc.Put(template, append(gates, object{"name": name}), "spec", "schedulingGates")
 	}
-	return err
+	return err == nil, err
+}
+
+func (record Record) removeGate(spec object, name string) {
+	if gates, ok := spec["schedulingGates"].([]any); ok {
+		gates = jsondoc.DeleteWhere(gates, "name", name)
+		spec["schedulingGates"] = gates
+		record.CloseEmpty(spec, "schedulingGates", len(gates))
+	}
 }

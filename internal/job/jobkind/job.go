@@ -38,6 +38,8 @@ type Job struct {
 	PodSets []PodSet
 	// Provisional means that PodSets may ask for too much, and that the job's controller is about to settle that.
 	Provisional bool
+	// Warning is for the job's author, and mostly empty.
+	Warning string
 	// Unreadable says why the job does not have the shape that its descriptor expects.
 	Unreadable error
 
@@ -134,6 +136,11 @@ func (j *Job) readState(r *Reader, doc object) {
 			j.refusal = refusal.message
 		}
 	}
+	for _, warning := range k.warnings {
+		if j.Elastic() && evaluate(r, warning.when, false) {
+			j.Warning = warning.message
+		}
+	}
 }
 
 func (j *Job) readPods(state *Reader, doc object) {
@@ -204,12 +211,12 @@ func (j *Job) WorkloadName() string {
 	return WorkloadName(j.Kind.GVK.GroupKind(), j.Name, j.UID)
 }
 
-// WorkloadName returns the name of the Workload that is made for an object.
-func WorkloadName(kind schema.GroupKind, name string, uid types.UID) string {
+// WorkloadName returns the name of the Workload that is made for an object. The slices of an elastic job differ in version.
+func WorkloadName(kind schema.GroupKind, name string, uid types.UID, version ...string) string {
 	const longestPrefix = 247
 	prefix := strings.ToLower(kind.Kind) + "-" + name
 	// A cut just after a dot would leave a name that is not valid.
 	prefix = strings.TrimSuffix(prefix[:min(len(prefix), longestPrefix)], ".")
-	digest := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, name, string(uid)}, "\n")))
+	digest := sha1.Sum([]byte(strings.Join(append([]string{kind.Kind, kind.Group, name, string(uid)}, version...), "\n")))
 	return prefix + "-" + fmt.Sprintf("%x", digest)[:5]
 }

@@ -12,8 +12,6 @@ import (
 const (
 	// PrebuiltKey, an annotation or a label, names an existing Workload for the job to adopt.
 	PrebuiltKey = "kueue.x-k8s.io/prebuilt-workload-name"
-	// ElasticAnnotation asks for resizing while running, which is not supported.
-	ElasticAnnotation = "kueue.x-k8s.io/elastic-job"
 	// InjectedAnnotation records what a start added, so that the stop can undo exactly that. It is a stored format.
 	InjectedAnnotation = "sluice.dev/injected"
 	// HoldAnnotation, if "true", keeps a job stopped and out of its queue. It is for those who may not edit Workloads.
@@ -44,7 +42,7 @@ type Kind struct {
 	sources                                       []podSetSource
 	succeeded, failed, message, active, podsReady expression
 	priorityClass, skip, hold                     expression
-	refusals                                      []refusal
+	refusals, warnings                            []refusal
 
 	// ManagedByPath is the field that hands a job to MultiKueue. It is nil for a kind that has none.
 	ManagedByPath jsondoc.Pointer
@@ -62,6 +60,8 @@ type podSetSource struct {
 	when, requests, count, remaining, subCount expression
 	firstIndex, due                            expression
 	indexLabel, subIndexLabel                  string
+	// elastic is nil unless the number of pods may change.
+	elastic *elasticSource
 	// userDefined means that a user wrote the path. If it ended a level too high or too low, the pods would cost nothing.
 	userDefined bool
 }

@@ -53,7 +53,7 @@ func (add Injection) noteFor(template object) addedNote {
 	}
 	note := addedNote{
 		Labels:       missing(slices.Sorted(maps.Keys(add.Labels)), startLabels(), "metadata", "labels"),
-		Annotations:  missing(slices.Sorted(maps.Keys(add.Annotations)), []string{workload.NameAnnotation}, "metadata", "annotations"),
+		Annotations:  missing(slices.Sorted(maps.Keys(add.Annotations)), []string{workload.NameAnnotation, workload.ChainAnnotation}, "metadata", "annotations"),
 		NodeSelector: map[string]string{},
 		Tolerations:  missingTolerations(jsondoc.At[[]any](template, "spec", "tolerations"), add.Tolerations),
 		Levels:       missing(slices.Clone(add.Levels), nil, "spec", "nodeSelector"),
@@ -83,7 +83,7 @@ func (add Injection) withAddedAnnotation(template object) Injection {
 // showsStart reports whether a template has keys that only a start writes.
 func showsStart(template object) bool {
 	labels := jsondoc.At[object](template, "metadata", "labels")
-	return annotationOf(template, workload.NameAnnotation) != "" || annotationOf(template, AddedAnnotation) != "" ||
+	return annotationOf(template, workload.NameAnnotation) != "" || annotationOf(template, workload.ChainAnnotation) != "" || annotationOf(template, AddedAnnotation) != "" ||
 		labels[workload.PodSetLabel] != nil && labels[workload.LocalQueueLabel] != nil
 }
 
@@ -95,7 +95,7 @@ func shownStart(template object) (record Record, found bool) {
 	note, isNoted := addedTo(template)
 	record = Record{
 		Labels:       append(startLabels(), note.Labels...),
-		Annotations:  append(note.Annotations, workload.NameAnnotation, AddedAnnotation),
+		Annotations:  append(note.Annotations, workload.NameAnnotation, workload.ChainAnnotation, AddedAnnotation),
 		NodeSelector: slices.Collect(maps.Keys(note.NodeSelector)), Tolerations: note.Tolerations, Gated: true,
 		// Any of these may have been made by the start, so each is removed if nothing else is in it.
 		Absent: []string{"labels", "annotations", "nodeSelector", "tolerations", "schedulingGates", "template", "podSetInfos", "submitterPodTemplate"},

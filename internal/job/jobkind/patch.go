@@ -70,6 +70,7 @@ func (j *Job) Start(injections []Injection) (ops []write.Op, final bool, err err
 				ops = append(ops, write.Op{Op: "replace", Path: path, Value: count})
 			}
 		}
+		record.AnyFlavor = add.AnyFlavor
 		records[podSet.Name] = record
 	}
 	// Trainer 2.2 refuses an edit of runtimePatches in the write that resumes the job.

@@ -12,6 +12,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 const (
@@ -35,6 +36,9 @@ type PodSet struct {
 	PriorityClass string
 	Ranking       *kueue.PodSetTopologyRequest
 	firstIndex    int64
+	// Elastic is nil unless the job is elastic, and the number of these pods may change.
+	Elastic    *workload.ElasticPodSet
+	sizeFields []jsondoc.Pointer
 	// HookData is whatever the kind's Hook wants to remember of the pod set.
 	HookData any
 }
@@ -61,6 +65,7 @@ func (r *Reader) podSetsOf(s podSetSource, job object) []PodSet {
 				r.Fail("%s is not a name", r.item.Child(s.nameFrom...).Field())
 			}
 		}
+		r.variables["podSet"] = strings.ToLower(name)
 		podSets = append(podSets, r.podSet(s, strings.ToLower(name), r.item.Child(s.path...), job))
 		if r.Err != nil || len(podSets) > MaxPodSets {
 			break
@@ -93,6 +98,7 @@ func (r *Reader) podSet(s podSetSource, name string, path jsondoc.Pointer, job o
 	p.Ranking = RankedBy(s.indexLabel, s.subIndexLabel, evaluate(r, s.subCount, int64(0)))
 	p.firstIndex = int64(toCount(evaluate(r, s.firstIndex, int64(0))))
 	p.Staged, p.NotDue = s.due.program != nil, !evaluate(r, s.due, true)
+	r.readElasticity(s.elastic, &p, job)
 	value := path.Get(job)
 	_, isObject := value.(object)
 	switch {

@@ -19,7 +19,7 @@ import (
 
 // MentionsStart reports whether an encoded object has any key that a start writes. If not, Reapply would change nothing.
 func MentionsStart(encoded []byte) bool {
-	return slices.ContainsFunc([]string{workload.NameAnnotation, workload.PodSetLabel, AddedAnnotation, InjectedAnnotation}, func(key string) bool {
+	return slices.ContainsFunc([]string{workload.NameAnnotation, workload.ChainAnnotation, workload.PodSetLabel, AddedAnnotation, InjectedAnnotation}, func(key string) bool {
 		return bytes.Contains(encoded, []byte(`"`+key+`"`))
 	})
 }
@@ -172,8 +172,9 @@ func (v *jobVersion) removeStarts(result object, old *jobVersion, starts []*podS
 
 // isShownBy reports whether the start that template shows is the one that made this injection.
 func (add Injection) isShownBy(template object) bool {
-	return annotationOf(template, workload.NameAnnotation) == add.Annotations[workload.NameAnnotation] &&
-		annotationOf(template, AddedAnnotation) == add.Annotations[AddedAnnotation]
+	return !slices.ContainsFunc([]string{workload.NameAnnotation, workload.ChainAnnotation, AddedAnnotation}, func(key string) bool {
+		return annotationOf(template, key) != add.Annotations[key]
+	})
 }
 
 // repeatStart repeats the start of old in result, which is v without any start.

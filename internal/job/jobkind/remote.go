@@ -58,15 +58,21 @@ func (k *Kind) Strip(copied object) {
 func (k *Kind) Forward(job, copied *unstructured.Unstructured) []write.Op {
 	var ops []write.Op
 	for _, field := range k.Forwarded {
-		switch want := field.Get(job.Object); {
-		case reflect.DeepEqual(want, field.Get(copied.Object)):
-		case want == nil:
-			ops = append(ops, field.RemoveOp())
-		default:
-			ops = append(ops, field.AddOp(field.Parents(copied.Object), want))
-		}
+		ops = append(ops, copyField(field, copied.Object, field.Get(job.Object))...)
 	}
 	return ops
+}
+
+// copyField returns the operation, if any, that gives a field of doc a value, which may be nil.
+func copyField(field jsondoc.Pointer, doc object, want any) []write.Op {
+	switch {
+	case reflect.DeepEqual(want, field.Get(doc)):
+		return nil
+	case want == nil:
+		return []write.Op{field.RemoveOp()}
+	default:
+		return []write.Op{field.AddOp(field.Parents(doc), want)}
+	}
 }
 
 // MirrorStatus returns the operations that give a job the status of its copy on a worker cluster. If copied is nil, they

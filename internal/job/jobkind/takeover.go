@@ -43,7 +43,7 @@ func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 
 // RecordTakeover is RecordKueueStart for a migration, which knows that Kueue started every running job. It also records
 // that wl covers the job as it is now, even if Kueue described its pods differently than Sluice would. It returns nil if
-// the job does not run, or has more pods than wl.
+// the job does not run, or has more pods than wl and is not elastic.
 func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 	if j.Started() || j.Suspended || j.Unreadable != nil || len(j.PodSets) == 0 {
 		return nil
@@ -51,7 +51,7 @@ func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 	theirs := make([]kueue.PodSet, len(j.PodSets))
 	for i, podSet := range j.PodSets {
 		same := slices.IndexFunc(wl.Spec.PodSets, func(p kueue.PodSet) bool { return p.Name == podSet.Name })
-		if same < 0 || podSet.Count > wl.Spec.PodSets[same].Count {
+		if same < 0 || podSet.Count > wl.Spec.PodSets[same].Count && !j.Elastic() {
 			return nil
 		}
 		theirs[i] = wl.Spec.PodSets[same]
@@ -77,14 +77,21 @@ func (j *Job) CoveredBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
 	return j.TakenOver() && j.records[j.PodSets[0].Name].TakeoverDigest == takeoverDigest(request, wl)
 }
 
-// takeoverDigest covers all that admission reads of a request, and all that can change in a Workload while it has quota.
+// takeoverDigest covers all that admission reads of a request, and all that can change in a Workload while it has quota. For an
+// elastic job it leaves out the size, and holds for every slice.
 func takeoverDigest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
-	parts := []any{wl.UID, request.MaximumExecutionTimeSeconds}
+	parts, counted := []any{wl.UID, request.MaximumExecutionTimeSeconds}, wl.Spec.PodSets
+	if workload.Elastic(wl) {
+		parts[0], counted = workload.RunName(wl), nil
+	}
 	for _, podSet := range request.PodSets {
+		if workload.Elastic(wl) {
+			podSet.Count = 0
+		}
 		spec, _ := PodSpec(podSet.Template.Raw) // Check reports it.
 		parts = append(parts, podSet.Count, podSet.MinCount, topologyConstraints(podSet), spec)
 	}
-	for _, podSet := range wl.Spec.PodSets {
+	for _, podSet := range counted {
 		parts = append(parts, podSet.Count)
 	}
 	return fmt.Sprintf("%.12x", sha256.Sum256(jsondoc.Encode(parts)))

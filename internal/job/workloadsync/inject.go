@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -61,7 +62,7 @@ func AdmittedCount(wl *kueue.Workload, podSet kueue.PodSet) int32 {
 func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor) (jobkind.Injection, error) {
 	add := jobkind.Injection{
 		Labels:       map[string]string{workload.PodSetLabel: podSet.Name, workload.LocalQueueLabel: wl.Spec.QueueName},
-		Annotations:  map[string]string{workload.NameAnnotation: wl.Name},
+		Annotations:  map[string]string{workload.NameAnnotation: workload.RunName(wl)},
 		NodeSelector: map[string]string{},
 	}
 	if workload.FromManager(wl) {
@@ -98,6 +99,30 @@ func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*k
 		}
 	}
 	return add, nil
+}
+
+// SplitForElastic divides what a slice gives the pods of a pod set between their template and each pod as it is ungated. The
+// template gets only what holds for every later slice. So it has nothing from admission checks and, with anyFlavor, nothing from flavors.
+func SplitForElastic(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor, anyFlavor bool) (template, pod jobkind.Injection, err error) {
+	if pod, err = InjectionFor(podSet, wl, flavors); err != nil {
+		return template, pod, err
+	}
+	unchecked := *wl
+	unchecked.Status.AdmissionChecks = nil
+	template, _ = InjectionFor(podSet, &unchecked, flavors) // It has succeeded with more.
+	template.Elastic, template.AnyFlavor, template.Annotations[workload.ChainAnnotation] = true, anyFlavor, workload.RunName(wl)
+	if AdmittedCount(wl, podSet) == 0 {
+		// A gate cannot be added to a pod later, so the template gets it if its pods may come to be placed.
+		template.Placed = placement.RuleOf(podSet.TopologyRequest) != nil
+		for _, name := range AssignmentOf(wl, podSet.Name).Flavors {
+			template.Placed = template.Placed || flavors[name].Spec.TopologyName != ""
+		}
+	}
+	if anyFlavor {
+		template.NodeSelector, template.Tolerations = nil, nil
+	}
+	pod.Tolerations = pod.Tolerations[len(template.Tolerations):]
+	return template, pod, nil
 }
 
 func merge(add *jobkind.Injection, update kueue.PodSetUpdate) error {

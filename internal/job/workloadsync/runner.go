@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // createsRemembered bounds Runner.created. Forgetting a Workload that the cache has yet to show costs one refused create.
@@ -111,6 +113,9 @@ func (r *Runner[K]) do(ctx context.Context, key K, step Step, other func(context
 			r.loop.AddAfter(key, again)
 		}
 	case Create:
+		if made, err := r.hasMadeSlice(ctx, step); made || err != nil {
+			return false, err
+		}
 		if full := r.quotas.whyFull(key, step.Workload.Namespace); full != "" {
 			r.Writer.Warn(step.Job, "FailedCreate", full)
 			return false, nil
@@ -150,9 +155,33 @@ func (r *Runner[K]) create(ctx context.Context, step Create) error {
 	}
 	if !write.Refused(err) {
 		r.created.Add(cache.MetaObjectToName(step.Workload), nil)
+		if workload.Elastic(step.Workload) {
+			r.created.Add(positionOf(step), step.Workload.Name)
+		}
 	}
 	r.WarnIfRefused(step.Job, "FailedCreate", err)
 	return err
+}
+
+// slicePosition is where a slice stands in the chain of its job.
+type slicePosition struct {
+	job         types.UID
+	predecessor string
+}
+
+func positionOf(step Create) slicePosition {
+	return slicePosition{step.Job.UID, workload.Predecessor(step.Workload)}
+}
+
+// hasMadeSlice reports whether the step is for a slice that exists under another name, which the sync has not seen yet. Unlike other
+// Workloads, a slice has a name that depends on when it is made, so the API server would not refuse the second.
+func (r *Runner[K]) hasMadeSlice(ctx context.Context, step Create) (bool, error) {
+	name, made := r.created.Get(positionOf(step))
+	if !made {
+		return false, nil
+	}
+	earlier, err := r.Live(ctx, step.Workload.Namespace, name.(string))
+	return earlier != nil && !workload.Is(earlier, workload.Finished), err
 }
 
 func (r *Runner[K]) syncOnChange(key K, wl *kueue.Workload) {

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/kube/leader"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -44,6 +44,8 @@ type Cache struct {
 	client   kubernetes.Interface
 	metadata metadata.Interface
 	informer cache.SharedIndexInformer
+	// workloads is the cache of Workloads.
+	workloads cache.Indexer
 	// watchers are told of each pod that changes or is written off.
 	watchers []func(*live.Pod)
 	// timers notify the watchers of a pod at a deadline, since no event of the informer marks that.
@@ -54,10 +56,10 @@ type Cache struct {
 	deletions *lru.Cache
 }
 
-// New returns a Cache that has not been started.
-func New(client kubernetes.Interface, meta metadata.Interface, clock clock.WithTicker) (*Cache, error) {
+// New returns a Cache that has not been started. Nor may the informer of Workloads have been.
+func New(client kubernetes.Interface, meta metadata.Interface, workloads cache.SharedIndexInformer, clock clock.WithTicker) (*Cache, error) {
 	indexers := cache.Indexers{byWorkload: func(obj any) ([]string, error) { return []string{obj.(*live.Pod).Workload().String()}, nil }}
-	c := &Cache{clock: clock, client: client, metadata: meta, progress: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
+	c := &Cache{clock: clock, client: client, metadata: meta, workloads: workloads.GetIndexer(), progress: lru.New(workloadsRemembered), deletions: lru.New(workloadsRemembered)}
 	c.informer = coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, indexers, func(opts *metav1.ListOptions) {
 		opts.LabelSelector, opts.FieldSelector = selection.LabelSelector, selection.FieldSelector
 		// Version 0 may be answered from the cache of a lagging API server, by which nothing may be charged or freed.
@@ -67,7 +69,7 @@ func New(client kubernetes.Interface, meta metadata.Interface, clock clock.WithT
 	})
 	c.timers = loop.New("pod-timers", loop.Options{Clock: clock}, c.checkDeadline)
 	_, err := loop.Watch(c.informer, c.changed)
-	return c, errors.Join(err, c.informer.SetTransform(trim))
+	return c, errors.Join(err, c.informer.SetTransform(trim), workloads.AddIndexers(cache.Indexers{byChain: indexChain}))
 }
 
 func trim(obj any) (any, error) {
@@ -137,20 +139,18 @@ func (c *Cache) CatchUp(ctx context.Context) error {
 func (c *Cache) Store() cache.Store { return c.informer.GetStore() }
 
 // Started returns the pods of a Workload that have not ended, in no order. They may be gated or written off.
-func (c *Cache) Started(workload types.NamespacedName) []*live.Pod {
-	return loop.Indexed[*live.Pod](c.informer.GetIndexer(), byWorkload, workload.String())
+func (c *Cache) Started(wl *kueue.Workload) []*live.Pod {
+	if !workload.HasPods(wl) {
+		return nil
+	}
+	return loop.Indexed[*live.Pod](c.informer.GetIndexer(), byWorkload, nameOf(wl).String())
 }
 
 // Live returns the pods that a Workload is charged for now, in no order.
-func (c *Cache) Live(wl metav1.Object) []*live.Pod {
+func (c *Cache) Live(wl *kueue.Workload) []*live.Pod {
 	now := c.clock.Now()
-	pods := c.Started(nameOf(wl))
-	return slices.DeleteFunc(pods, func(pod *live.Pod) bool { return !pod.Live(now) })
+	return slices.DeleteFunc(c.Started(wl), func(pod *live.Pod) bool { return !pod.Live(now) })
 }
 
 // AnyLive reports whether a Workload is charged for any pod now.
-func (c *Cache) AnyLive(wl metav1.Object) bool { return len(c.Live(wl)) > 0 }
-
-func nameOf(wl metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: wl.GetNamespace(), Name: wl.GetName()}
-}
+func (c *Cache) AnyLive(wl *kueue.Workload) bool { return len(c.Live(wl)) > 0 }

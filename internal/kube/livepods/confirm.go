@@ -53,7 +53,9 @@ func (c *Cache) Confirm(ctx context.Context, wl *kueue.Workload) error {
 	for i := range stored.Items {
 		meta := &stored.Items[i]
 		cached := loop.Cached[live.Pod](c.informer.GetStore(), cache.MetaObjectToName(meta))
-		if meta.Annotations[workload.NameAnnotation] == wl.Name && (cached == nil || cached.UID != meta.UID) {
+		// A pod of an elastic job may have lost its gate since.
+		behind := cached == nil || cached.UID != meta.UID || cached.AwaitsRoom() && cached.ResourceVersion != meta.ResourceVersion
+		if workload.RunNameIn(meta.Annotations) == workload.RunName(wl) && behind {
 			return write.ErrStale
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"testing"
 
+	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions/kueue/v1beta2"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
@@ -43,7 +45,7 @@ func TestTheMemoryOfTenThousandRunningPods(t *testing.T) {
 		for i := range pods {
 			pods[i], _ = yaml.YAMLToJSON(fmt.Appendf(nil, runningPod, i, i/c.podsPerJob))
 		}
-		cached, err := New(nil, nil, clock.RealClock{})
+		cached, err := New(nil, nil, kueueinformers.NewWorkloadInformer(nil, "", 0, cache.Indexers{}), clock.RealClock{})
 		if err != nil {
 			t.Fatal(err)
 		}

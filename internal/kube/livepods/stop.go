@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -29,21 +30,21 @@ type stopProgress struct {
 // StopIfAbandoned is Stop for a suspended job that reports that it has stopped. Its controller may still be
 // deleting the pods, and would count one that somebody else deletes as a failure of the job. So they are left alone for
 // as long as their number keeps falling. Watchers are notified when that wait is over.
-func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
+func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl *kueue.Workload, why string, confirm func() error) (gone bool, _ error) {
 	pods := c.Live(wl)
 	staying := slices.DeleteFunc(slices.Clone(pods), (*live.Pod).Terminating)
 	if len(staying) == 0 {
-		c.progress.Remove(wl.GetUID())
+		c.progress.Remove(wl.UID)
 		return len(pods) == 0, nil
 	}
 	first := slices.MinFunc(staying, func(a, b *live.Pod) int { return cmp.Compare(a.UID, b.UID) })
-	seen, _ := c.progress.Get(wl.GetUID())
+	seen, _ := c.progress.Get(wl.UID)
 	last, _ := seen.(stopProgress)
 	if len(staying) < last.count || !slices.ContainsFunc(staying, func(pod *live.Pod) bool { return pod.UID == last.first }) {
 		last = stopProgress{since: c.clock.Now(), first: first.UID}
 	}
 	last.count = len(staying)
-	c.progress.Add(wl.GetUID(), last)
+	c.progress.Add(wl.UID, last)
 	if left := workload.PodCleanupTimeout - c.clock.Since(last.since); left > 0 {
 		c.timers.AddAfter(cache.MetaObjectToName(first), left)
 		return false, nil
@@ -56,7 +57,7 @@ func (c *Cache) StopIfAbandoned(ctx context.Context, writer *write.Writer, wl me
 //
 // The caches of pods, Workloads and jobs move independently, so these pods could belong to a later run than the caller
 // knows of. Before it deletes any, Stop therefore calls confirm, which must fail unless the caller's reason is still true.
-func (c *Cache) Stop(ctx context.Context, writer *write.Writer, wl metav1.Object, why string, confirm func() error) (gone bool, _ error) {
+func (c *Cache) Stop(ctx context.Context, writer *write.Writer, wl *kueue.Workload, why string, confirm func() error) (gone bool, _ error) {
 	pods := c.Live(wl)
 	if len(pods) == 0 {
 		return true, nil
@@ -78,4 +79,16 @@ func (c *Cache) Stop(ctx context.Context, writer *write.Writer, wl metav1.Object
 		}
 		return nil
 	})
+}
+
+// SetCondition returns the operation that gives a pod a condition. Only DisruptionTarget may be one that it has already.
+func SetCondition(pod *live.Pod, condition corev1.PodCondition) write.Op {
+	switch {
+	case condition.Type == corev1.DisruptionTarget && pod.Disruption >= 0:
+		return write.Op{Op: "replace", Path: fmt.Sprint("/status/conditions/", pod.Disruption), Value: condition}
+	case pod.HasConditions:
+		return write.Op{Op: "add", Path: "/status/conditions/-", Value: condition}
+	default:
+		return write.Op{Op: "add", Path: "/status/conditions", Value: []corev1.PodCondition{condition}}
+	}
 }

@@ -36,6 +36,19 @@ func logStatus(ctx context.Context, before, after *kueue.Workload) {
 		condition := workload.Condition(after, conditionType)
 		logJob(ctx, message, after, "reason", condition.Reason, "cause", condition.Message)
 	}
+	if lost := workload.PodsTaken(before, after); lost > 0 {
+		logJob(ctx, "Job shrunk", after, "podsTaken", lost, "reason", workload.Condition(after, workload.Shrunk).Reason)
+	}
+	if workload.Superseded(after) {
+		if became(workload.Finished) {
+			logCondition("Slice finished", workload.Finished)
+		}
+		return
+	}
+	if became(workload.Admitted) && workload.Is(after, workload.Grown) {
+		logJob(ctx, "Growth admitted", after, "pods", workload.Granted(after).Total())
+		return
+	}
 	if became(workload.Finished) {
 		logCondition("Job finished", workload.Finished)
 		return

@@ -31,6 +31,8 @@ func (w Workloads) Create(ctx context.Context, wl *kueue.Workload, effects ...Ef
 	}, effects...)
 	if err == nil && workload.FromManager(wl) {
 		logJob(ctx, "Workload copied to a worker", wl)
+	} else if err == nil && workload.Predecessor(wl) != "" {
+		logJob(ctx, "Growth queued", wl)
 	} else if err == nil {
 		logJob(ctx, "Job queued", wl)
 	}

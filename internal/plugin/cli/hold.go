@@ -194,8 +194,10 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		}
 		changed = true
 	}
+	// The growth of an elastic job ends with its current slice, and may do so at any moment.
+	growth := workload.ChainOf(workloads).Growth
 	for _, wl := range workloads {
-		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil {
+		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil && (wl != growth || !h.hold) {
 			_, err = h.cluster.Sluice.KueueV1beta2().Workloads(wl.Namespace).
 				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, nil, fields{"active": !h.hold}), metav1.PatchOptions{})
 			changed = true

@@ -127,7 +127,14 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	case why.Start != nil:
 		s.line("Start:", relative(why.Start, now.Truncate(time.Second)))
 	}
-	if why.EstimatedStart != nil {
+	grows := why.Growth != nil && why.Growth.EstimatedStart != nil
+	if why.Growth != nil {
+		s.line("Growth:", why.Growth.String())
+	}
+	if grows {
+		s.line("Grows:", due(why.Growth.EstimatedStart, now))
+	}
+	if why.EstimatedStart != nil || grows {
 		s.line("Assumes:", strings.Join(why.Assumptions, ". "))
 	}
 	if why.End != nil {

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -45,12 +44,13 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 	}
 	var wanted, present, running int
 	for _, assigned := range wl.Status.Admission.PodSetAssignments {
-		wanted += int(max(ptr.Deref(assigned.Count, 1)-workload.Reclaimable(wl, assigned.Name), 0))
+		_, granted := workload.PodCounts(wl, assigned)
+		wanted += int(granted)
 	}
 	succeeded := false
 	for i := range list.Items {
 		pod := &list.Items[i]
-		if pod.Annotations[workload.NameAnnotation] != wl.Name || pod.DeletionTimestamp != nil {
+		if workload.RunNameIn(pod.Annotations) != workload.RunName(wl) || pod.DeletionTimestamp != nil || live.NewPod(pod).AwaitsRoom() {
 			continue
 		}
 		switch pod.Status.Phase {
@@ -82,7 +82,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 // explainLeftovers names the pods for which a finished Workload is still charged. A Workload keeps its finalizer until its pods have gone,
 // so one without the finalizer has none.
 func (c *Client) explainLeftovers(ctx context.Context, why *api.Why, wl *kueue.Workload) {
-	if !slices.Contains(wl.Finalizers, workload.Finalizer) {
+	if !slices.Contains(wl.Finalizers, workload.Finalizer) || !workload.HasPods(wl) {
 		return
 	}
 	list, err := c.Kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
@@ -92,7 +92,7 @@ func (c *Client) explainLeftovers(ctx context.Context, why *api.Why, wl *kueue.W
 	}
 	var names []string
 	for i := range list.Items {
-		if pod := live.NewPod(&list.Items[i]); pod.Workload().Name == wl.Name && pod.Live(why.Time.Time) {
+		if pod := live.NewPod(&list.Items[i]); pod.Workload().Name == workload.RunName(wl) && pod.Live(why.Time.Time) {
 			names = append(names, pod.Name)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 func (c *Client) localQueues(ctx context.Context, scope Scope) ([]kueue.LocalQueue, error) {
@@ -39,16 +40,26 @@ func (c *Client) storedJobs(ctx context.Context, scope Scope, filter api.Filter,
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return c.Sluice.KueueV1beta2().Workloads(scope.Listed()).List(ctx, opts)
 	})
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-		job := api.StoredJob(obj.(*kueue.Workload))
-		job.ClusterQueue = cmp.Or(job.ClusterQueue, leadsTo[[2]string{job.Namespace, job.LocalQueue}])
-		if job.State != api.Finished && filter.Passes(job.ClusterQueue, job.LocalQueue) {
-			jobs.Items = append(jobs.Items, job)
+	var all []*kueue.Workload
+	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
+		if wl := obj.(*kueue.Workload); !workload.Is(wl, workload.Finished) {
+			all = append(all, wl)
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("listing Workloads: %w", err)
+	}
+	current, growths := withoutOtherSlices(all)
+	for _, wl := range current {
+		job := api.StoredJob(wl)
+		if growth := growths[wl.UID]; growth != nil {
+			job.SetGrowth(wl, growth, api.StoredJob(growth))
+		}
+		job.ClusterQueue = cmp.Or(job.ClusterQueue, leadsTo[[2]string{job.Namespace, job.LocalQueue}])
+		if filter.Passes(job.ClusterQueue, job.LocalQueue) {
+			jobs.Items = append(jobs.Items, job)
+		}
 	}
 	slices.SortStableFunc(jobs.Items, func(a, b api.Job) int {
 		return cmp.Or(cmp.Compare(a.ClusterQueue, b.ClusterQueue), cmp.Compare(quotaFirst(a), quotaFirst(b)),

@@ -26,13 +26,18 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*api.
 	if err == nil && len(workloads) == 0 {
 		workloads, err = c.CoveringWorkloads(ctx, job)
 	}
+	workloads, growths := withoutOtherSlices(workloads)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(workloads) == 0:
 		return c.explainAbsence(ctx, job), nil
 	}
-	why := c.WhyWorkload(ctx, worstOff(workloads))
+	wl := worstOff(workloads)
+	why := c.WhyWorkload(ctx, wl)
+	if growth := growths[wl.UID]; growth != nil {
+		c.explainGrowth(ctx, why, wl, growth)
+	}
 	if why.State == api.Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
 		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
 	}
@@ -71,7 +76,7 @@ func (c *Client) WorkloadsOf(ctx context.Context, job *unstructured.Unstructured
 	switch kind := job.GroupVersionKind().GroupKind(); {
 	case kind.Group == kueue.GroupName:
 		opts = named(job.GetName())
-	case prebuilt != "":
+	case prebuilt != "" && !workload.Elastic(job):
 		// Until the job has adopted the prebuilt Workload, that may belong to another job.
 		workloads, err := c.workloads(ctx, job.GetNamespace(), named(prebuilt))
 		return slices.DeleteFunc(workloads, func(wl *kueue.Workload) bool { return !workload.OwnedBy(wl, job.GetUID()) }), err

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/plugin/simulate"
 	"github.com/sluice/sluice/internal/server/conversion"
 	"github.com/sluice/sluice/internal/workload"
@@ -197,6 +198,9 @@ func (m *Migration) inspectForBack(ctx context.Context) error {
 		if wl.Annotations[workload.KindAnnotation] != "" {
 			m.block("Kueue cannot start or stop the job of a JobKind", nameOf(doc))
 		}
+		if workload.Elastic(wl) {
+			m.inspectSliceForBack(nameOf(doc), wl)
+		}
 		return nil
 	})
 	if err != nil {
@@ -212,4 +216,24 @@ func (m *Migration) inspectForBack(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// inspectSliceForBack finds the elastic jobs that Kueue could not have made.
+func (m *Migration) inspectSliceForBack(name string, wl *kueue.Workload) {
+	switch kind := write.JobRef(wl).Kind; {
+	case workload.OfGroup(wl) && workload.Predecessor(wl) != "":
+		m.block("Kueue cannot follow a StatefulSet that has grown beyond its first size: scale it to 0 first", name)
+	case workload.OfGroup(wl):
+	case kind != "Job" && !strings.HasPrefix(kind, "Ray"):
+		m.block("Kueue has no elastic jobs of this kind, and would leave its new pods gated", name)
+	case slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool {
+		return podSet.TopologyRequest != nil && podSet.TopologyRequest.Required+podSet.TopologyRequest.Preferred != ""
+	}):
+		m.block("Kueue does not keep the new pods of an elastic job in its topology domain", name)
+	}
+	for _, podSet := range workload.ElasticityOf(wl).PodSets {
+		if podSet.AnyFlavor {
+			m.note("It was started with an empty pod set, whose new pods Kueue does not give their flavor's node selector: hold and release the job under Kueue", name)
+		}
+	}
 }

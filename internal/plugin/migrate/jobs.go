@@ -35,7 +35,7 @@ func (m *Migration) readWorkloads(ctx context.Context, visit func(*document, *ku
 			return err
 		}
 		wl.ManagedFields = nil
-		if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && (all[owner.UID] == nil || workload.HasQuota(wl)) {
+		if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && (all[owner.UID] == nil || workload.HasQuota(wl) && !workload.Replaces(wl, all[owner.UID])) {
 			all[owner.UID] = wl
 		}
 		return visit(doc, wl)

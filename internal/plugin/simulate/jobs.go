@@ -133,6 +133,9 @@ func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.
 			return in.get(ctx, kind, namespace, name)
 		})
 	}
+	if err == nil && job.Warning != "" {
+		in.warn(doc, noEffect, job.Warning)
+	}
 	switch {
 	case err != nil || job.Outcome != "":
 		return err
@@ -145,7 +148,11 @@ func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.
 	case job.Held:
 		in.addWithoutWorkload(doc, "", forecast.Blocked, job.WhyHeld())
 	default:
-		in.addWorkload(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) { workloadsync.Attach(wl, job, listing.Custom) })
+		in.addWorkload(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) {
+			if workloadsync.Attach(wl, job, listing.Custom); job.Elastic() {
+				workloadsync.MarkSlice(wl, job.Elasticity())
+			}
+		})
 	}
 	return nil
 }

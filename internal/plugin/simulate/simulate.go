@@ -96,7 +96,11 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 	for _, doc := range w.documents {
 		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.fromCluster && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
 			w.applyPriorityClass(wl)
-			byJob[jobKey(wl)], stored = len(stored), append(stored, wl)
+			// Of the slices of an elastic job, the current one stands for it.
+			if at, seen := byJob[jobKey(wl)]; !seen || !workload.Replaces(wl, stored[at]) {
+				byJob[jobKey(wl)] = len(stored)
+			}
+			stored = append(stored, wl)
 		} else if ok && doc.fromCluster || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
 			// A Workload that has ended is among these, since it is charged for any pods that are left.
 			in.Objects = append(in.Objects, doc.typed)
@@ -113,10 +117,18 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		}
 		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
-			stored[at] = edited(stored[at], s.wl)
-			if stored[at] != nil {
+			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
 				uids[i] = stored[at].UID
-				continue
+				if !workload.Elastic(s.wl) || !workload.HasQuota(stored[at]) {
+					continue
+				}
+				// The answer is about the growth, if the file asks for one. It takes the place of any that is stored.
+				if other := slices.IndexFunc(stored, func(wl *kueue.Workload) bool { return wl != nil && workload.Replaces(wl, stored[at]) }); other >= 0 {
+					stored[other] = nil
+				}
+				if s.wl = growthTo(s.wl, stored[at]); s.wl == nil {
+					continue
+				}
 			}
 		}
 		arrival := *s.wl
@@ -146,8 +158,27 @@ func edited(stored, wanted *kueue.Workload) *kueue.Workload {
 	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef
 	if !workload.HasQuota(stored) {
 		wl.Spec.QueueName, wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds = wanted.Spec.QueueName, wanted.Spec.PodSets, wanted.Spec.MaximumExecutionTimeSeconds
-	} else if stored.Spec.QueueName != wanted.Spec.QueueName || !workloadsync.Fits(wanted.Spec, stored, gatedpods.SameShape) {
+		return &wl
+	}
+	request := wanted.Spec
+	if workload.Elastic(stored) && workload.Elastic(wanted) && len(request.PodSets) == len(wl.Spec.PodSets) {
+		wl.Spec.PodSets, request.PodSets = slices.Clone(wl.Spec.PodSets), slices.Clone(request.PodSets)
+		for i := range request.PodSets {
+			count := min(request.PodSets[i].Count, wl.Spec.PodSets[i].Count)
+			request.PodSets[i].Count, wl.Spec.PodSets[i].Count = count, count
+		}
+	}
+	if stored.Spec.QueueName != request.QueueName || !workloadsync.Fits(request, &wl, gatedpods.SameShape) {
 		return nil
 	}
 	return &wl
+}
+
+// growthTo returns the growth that takes the current slice of an elastic job to the size that is wanted, or nil if that needs none.
+func growthTo(wanted, current *kueue.Workload) *kueue.Workload {
+	granted := workload.Granted(current)
+	if !slices.ContainsFunc(wanted.Spec.PodSets, func(podSet kueue.PodSet) bool { return podSet.Count > granted[podSet.Name] }) {
+		return nil
+	}
+	return workloadsync.NewGrowth(current, current.Name+"-growth", wanted.Spec.PodSets)
 }

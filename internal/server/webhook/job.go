@@ -1,6 +1,8 @@
 package webhook
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
@@ -56,7 +59,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	case old.Outcome != "" && job.Outcome != "":
 		return verdict{}, nil
 	case job.Ancestor != nil && !old.Managed:
-		return h.checkGrowth(ctx, request, old.Job, job.Job)
+		return h.checkGrowth(ctx, request, old.Job, job.Job, job.Ancestor.Elastic())
 	}
 	v, err := h.checkEdit(ctx, old, job)
 	if err == nil && job.joins(old) {
@@ -68,15 +71,19 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 // mutateJob first sets right what a start adds to a job, such as node selectors: a copy of a started job loses them, and a
 // running job whose file is applied again keeps them. Then it suspends a new job, or undoes an edit of the suspend switch.
 func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionRequest, old, job jobVersion) (v verdict, err error) {
-	var ops []write.Op
+	ops, doc, err := gateIfElastic(request, job)
+	if err != nil {
+		return v, err
+	}
 	// A child job inherits what was added to its ancestor, and must keep it.
 	if job.Ancestor == nil && (job.Selected || metav1.GetControllerOfNoCopy(job) == nil) &&
 		(jobkind.MentionsStart(request.Object.Raw) || jobkind.MentionsStart(request.OldObject.Raw)) {
-		doc, stored, err := decodeBoth(request)
+		sent, stored, err := decodeBoth(request)
 		if err != nil {
 			return v, err
 		}
-		doc, ops, err = job.Kind.Reapply(doc, stored)
+		doc, reapplied, err := job.Kind.Reapply(cmp.Or(doc, sent), stored)
+		ops = append(ops, reapplied...)
 		if err != nil && old.Outcome == "" {
 			return verdict{refusal: fmt.Errorf("%w: stop the job first, with kubectl sluice hold", err)}, nil
 		}
@@ -91,6 +98,21 @@ func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionReq
 	}
 	v.ops = append(ops, v.ops...)
 	return v, err
+}
+
+// gateIfElastic gives the pod templates of an elastic job their gate, and takes it from a copy that is not elastic, whose pods nobody would
+// ungate. If it has to look, it also returns the job as it then is.
+func gateIfElastic(request *admissionv1.AdmissionRequest, job jobVersion) ([]write.Op, *unstructured.Unstructured, error) {
+	elastic := job.Elastic() && (job.Managed || job.Ancestor != nil && job.Ancestor.Elastic())
+	copied := !workload.Elastic(job) && job.Ancestor == nil && request.Operation == admissionv1.Create && bytes.Contains(request.Object.Raw, []byte(workload.ElasticGate))
+	if !elastic && !copied {
+		return nil, nil, nil
+	}
+	doc, err := decode(request, request.Object.Raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	return job.Kind.Gate(doc, elastic), doc, nil
 }
 
 // suspendNew gives a new job the default queue if it should get one, and suspends the job if it is ours. If its queue
@@ -169,6 +191,9 @@ func warnUnlessRefused(job jobVersion, refusal error) verdict {
 	}
 	if problem := job.Check(); problem != nil {
 		return warn("the job cannot be queued, and stays suspended until this is mended: %s", strings.Join(strings.Fields(problem.Error()), " "))
+	}
+	if job.Warning != "" {
+		return warn("%s", job.Warning)
 	}
 	return verdict{}
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
@@ -23,6 +24,10 @@ func (h *Hooks) keepStopped(ctx context.Context, request *admissionv1.AdmissionR
 	}
 	job, name := store.ReadBrief(doc), jobkind.StartedUnder(doc.Object)
 	if job.Suspended || !store.ReadBrief(stored).Suspended || name == "" || metav1.GetControllerOfNoCopy(job) == nil {
+		return verdict{}, nil
+	}
+	// The pods of an elastic job wait for quota behind their gate, and the Workload that they name may be gone.
+	if workload.Elastic(doc) && bytes.Contains(request.Object.Raw, []byte(workload.ChainAnnotation)) {
 		return verdict{}, nil
 	}
 	// The Workload is read live, since it may have been admitted only a moment ago.

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -61,16 +62,16 @@ func (h *Hooks) requireController(ctx context.Context, request *admissionv1.Admi
 }
 
 // checkGrowth lets only its owner's controller enlarge a child job. The child has no Workload of its own, so nothing
-// else would notice that it takes more.
-func (h *Hooks) checkGrowth(ctx context.Context, request *admissionv1.AdmissionRequest, old, job *jobkind.Job) (verdict, error) {
-	if !grows(old, job) {
+// else would notice that it takes more. Anybody may add pods to the child of an elastic job, as its autoscaler does, since those wait for quota.
+func (h *Hooks) checkGrowth(ctx context.Context, request *admissionv1.AdmissionRequest, old, job *jobkind.Job, elastic bool) (verdict, error) {
+	if !grows(old, job, elastic) {
 		return verdict{}, nil
 	}
 	owner := metav1.GetControllerOfNoCopy(job)
 	return h.requireControllerOf(ctx, request, owner, fmt.Sprintf("the job runs on the quota of %s %s, and this edit lets it take more", owner.Kind, owner.Name))
 }
 
-func grows(old, job *jobkind.Job) bool {
+func grows(old, job *jobkind.Job, elastic bool) bool {
 	switch {
 	case job.Refusal() != nil && old.Refusal() == nil:
 		return true
@@ -80,7 +81,8 @@ func grows(old, job *jobkind.Job) bool {
 	before := old.Request().PodSets
 	return slices.ContainsFunc(job.Request().PodSets, func(now kueue.PodSet) bool {
 		return now.Count > 0 && !slices.ContainsFunc(before, func(was kueue.PodSet) bool {
-			return was.Name == now.Name && was.Count >= now.Count && gatedpods.Covers(was.Template.Raw, now.Template.Raw)
+			waits := elastic && jobkind.HasGate(jsondoc.Decode(now.Template.Raw), workload.ElasticGate)
+			return was.Name == now.Name && (was.Count >= now.Count || waits) && gatedpods.Covers(was.Template.Raw, now.Template.Raw)
 		})
 	})
 }

@@ -44,6 +44,12 @@ func checkWorkload(request *admissionv1.AdmissionRequest) error {
 			return err
 		}
 		problems = append(problems, jobkind.CheckGateEdit(old.Annotations, wl.Annotations))
+		if workload.RunName(&old) != workload.RunName(&wl) || workload.Predecessor(&old) != workload.Predecessor(&wl) {
+			problems = append(problems, fmt.Errorf("the annotations %s and %s cannot change", workload.ChainAnnotation, workload.PredecessorAnnotation))
+		}
+	}
+	if workload.Elastic(&wl) && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool { return podSet.MinCount != nil }) {
+		problems = append(problems, fmt.Errorf("a Workload with the annotation %s cannot have a minCount", workload.ElasticAnnotation))
 	}
 	for i, podSet := range wl.Spec.PodSets {
 		if i >= len(old.Spec.PodSets) || !bytes.Equal(podSet.Template.Raw, old.Spec.PodSets[i].Template.Raw) {

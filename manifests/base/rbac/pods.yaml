@@ -1,4 +1,5 @@
 # The operator's rights to queue pods: it lifts their gates, and stops them by deleting them.
+# A pod that a preemptor takes from an elastic job first gets the condition DisruptionTarget in its status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

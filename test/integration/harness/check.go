@@ -130,7 +130,7 @@ func holdsQuota(workload *kueue.Workload) bool {
 
 func (w *world) checkReservation(workload *kueue.Workload) (problem error) {
 	queue := workload.Status.Admission.ClusterQueue
-	for of, amount := range charge(workload) {
+	for of, amount := range w.addedBy(workload) {
 		if free := w.tree(of).free(node{name: queue}); amount > free {
 			problem = errors.Join(problem, fmt.Errorf("over quota: at version %s, Workload %s reserved %s in %s, which had %s free",
 				workload.ResourceVersion, workload.Name, of.format(amount), queue, of.format(free)))

@@ -37,6 +37,9 @@ func (a *auditor) foreignToJob(job *batchv1.Job) *batchv1.JobSpec {
 	ours := func(key, _ string) bool { return !foreign(key) }
 	maps.DeleteFunc(spec.Template.Labels, ours)
 	maps.DeleteFunc(spec.Template.Annotations, ours)
+	if job.Annotations[ElasticKey] != "" {
+		spec.Parallelism, spec.Completions = nil, nil // The test scales it.
+	}
 	spec.Suspend, spec.Template.Spec = nil, *a.foreignToPod(spec.Template.Spec)
 	return spec
 }

@@ -98,7 +98,12 @@ func stillCounts(pod *corev1.Pod) bool {
 // chargeWithPods is what a Workload that has an admission is charged: the larger of that and its live pods.
 func (w *world) chargeWithPods(workload *kueue.Workload) amounts {
 	sum := amounts{}
-	for _, pod := range w.livePods[workload.Namespace+"/"+workload.Name] {
+	if Superseded(workload) {
+		return sum
+	} else if predecessorIn(w.workloads, workload) != nil {
+		return w.addedBy(workload)
+	}
+	for _, pod := range w.livePods[workload.Namespace+"/"+runName(workload)] {
 		requests := podresources.PodRequests(pod, podresources.PodResourcesOptions{})
 		for _, assignment := range workload.Status.Admission.PodSetAssignments {
 			for name, flavor := range assignment.Flavors {

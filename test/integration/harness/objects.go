@@ -92,6 +92,7 @@ func (o Objects) Workload(name string) (workload string) {
 	o.e.Must(err)
 	o.e.Eventually("the Workload of "+name, func() error {
 		owned := slices.DeleteFunc(o.e.AllWorkloads(), func(w kueue.Workload) bool { return !ownedBy(&w, object) })
+		owned = withoutOtherSlices(owned)
 		if len(owned) != 1 {
 			return fmt.Errorf("it has %d", len(owned))
 		}

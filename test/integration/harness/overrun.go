@@ -110,8 +110,13 @@ func (l *liveUsage) observeLimits(c change) {
 }
 
 func (l *liveUsage) observeWorkload(workload *kueue.Workload, deleted bool) {
-	holds, name := !deleted && holdsQuota(workload), workload.Namespace+"/"+workload.Name
-	if holds && !l.reserved[workload.UID] {
+	holds, name := !deleted && holdsQuota(workload), workload.Namespace+"/"+runName(workload)
+	// A growth goes on with the reservation of its predecessor, once it is admitted.
+	grown := is(workload, "sluice.dev/Grown") && l.grants[name] != nil
+	if grown && !is(workload, admitted) {
+		return
+	}
+	if holds && !l.reserved[workload.UID] && !grown {
 		l.grants[name] = &grant{workload: workload.Name, firstLimits: len(l.limits) - 1}
 	}
 	store(l.reserved, workload.UID, true, !holds)
@@ -141,7 +146,7 @@ func (l *liveUsage) startOf(pod *corev1.Pod) podStart {
 
 func (l *liveUsage) observePod(pod *corev1.Pod, deleted bool) error {
 	start, known := l.starts[pod.UID]
-	if !known && !Gated(pod) {
+	if !known && !Gated(pod) && !AwaitsRoom(pod) {
 		start = l.startOf(pod)
 		l.starts[pod.UID] = start
 	}
@@ -151,7 +156,7 @@ func (l *liveUsage) observePod(pod *corev1.Pod, deleted bool) error {
 	// A pod that is deleted with no grace never had a node, or has been confirmed stopped.
 	stopped := deleted || podEnded(pod) || pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	before := l.admitted()[start.grant]
-	store(l.live, pod.UID, pod, stopped || awaitsDomain(pod))
+	store(l.live, pod.UID, pod, stopped || awaitsDomain(pod) || AwaitsRoom(pod))
 
 	after := l.admitted()
 	for of, amount := range after[start.grant] {

@@ -112,7 +112,23 @@ func needsOf(podSet kueue.PodSet) map[corev1.ResourceName]float64 {
 	return needs(template.Spec)
 }
 
+// shrunk says whether a slice has quota for fewer pods than it was admitted with.
+func shrunk(workload *kueue.Workload) bool {
+	for i, assigned := range workload.Status.Admission.PodSetAssignments {
+		if min(workload.Spec.PodSets[i].Count, podsLeft(workload, assigned.Name)) < *assigned.Count {
+			return true
+		}
+	}
+	return false
+}
+
+// bookings leaves out those of a slice whose growth has quota, since that has them too.
 func (s *site) bookings(workload *kueue.Workload) (all []booking) {
+	for _, other := range s.workloads {
+		if IsGrowthOf(other, workload) {
+			return nil
+		}
+	}
 	for i, assigned := range workload.Status.Admission.PodSetAssignments {
 		if assigned.TopologyAssignment == nil || !slices.Contains(slices.Collect(maps.Values(assigned.Flavors)), s.flavor) {
 			continue
@@ -151,8 +167,8 @@ func (s *site) unbooked(domain labels.Set) map[corev1.ResourceName]float64 {
 	}
 	for _, workload := range s.workloads {
 		for _, b := range s.bookings(workload) {
-			// Once some pods are done, only the room of the others is sure to be kept.
-			if slices.ContainsFunc(workload.Status.ReclaimablePods, func(done kueue.ReclaimablePod) bool { return done.Name == b.podSet }) {
+			// Once some pods are done or taken, only the room of the others is sure to be kept.
+			if shrunk(workload) || slices.ContainsFunc(workload.Status.ReclaimablePods, func(done kueue.ReclaimablePod) bool { return done.Name == b.podSet }) {
 				b.count = min(b.count, s.podsIn(workload, b))
 			}
 			for name, amount := range b.each {
@@ -179,7 +195,7 @@ func (s *site) checkBooked(workload *kueue.Workload) error {
 
 // has reports whether a pod was sent to the domain of b, which is a booking of that Workload.
 func (b booking) has(workload *kueue.Workload, pod *corev1.Pod) bool {
-	return !awaitsDomain(pod) && pod.Annotations[workloadAnnotation] == workload.Name && pod.Labels[podSetLabel] == b.podSet && within(b.domain, pod.Spec.NodeSelector)
+	return !awaitsDomain(pod) && pod.Annotations[workloadAnnotation] == runName(workload) && pod.Labels[podSetLabel] == b.podSet && within(b.domain, pod.Spec.NodeSelector)
 }
 
 func (s *site) podsIn(workload *kueue.Workload, b booking) (count int32) {

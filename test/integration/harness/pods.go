@@ -80,7 +80,7 @@ func checkPods(changes []change, namespace string) error {
 			return fmt.Errorf("at version %s, %w", c.object.GetResourceVersion(), err)
 		}
 	}
-	return nil
+	return checkUngatings(changes, namespace)
 }
 
 func checkRoom(running map[types.UID]*corev1.Pod, workloads map[string]*kueue.Workload) error {
@@ -91,7 +91,7 @@ func checkRoom(running map[types.UID]*corev1.Pod, workloads map[string]*kueue.Wo
 			continue
 		}
 		name, podSet := pod.Annotations[workloadAnnotation], pod.Labels[podSetLabel]
-		workload := workloads[name]
+		workload := currentSlice(workloads, name)
 		if workload == nil || !holdsQuota(workload) || !is(workload, admitted) {
 			return fmt.Errorf("pod %s ran without an admitted Workload", pod.Name)
 		}

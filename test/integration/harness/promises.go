@@ -159,7 +159,7 @@ func (a *auditor) pod(old, cur *corev1.Pod, deleted bool) {
 		a.forbid(queued(cur) && !Gated(cur), cur, "was created running")
 		return
 	}
-	if cur.Labels[managedLabel] == "" {
+	if cur.Labels[managedLabel]+cur.Annotations[chainAnnotation] == "" {
 		return
 	}
 	a.did(Gated(old) && !Gated(cur), cur, "Started")
@@ -184,10 +184,23 @@ func (a *auditor) workload(old, cur *kueue.Workload, deleted bool) {
 	case holds && !holdsQuota(old):
 		a.forbid(cur.Annotations[gatesAnnotation] != "" || job != nil && job.Annotations[gatesAnnotation] != "", cur, "reserved quota while gated")
 		a.forbid(deactivated(cur), cur, "reserved quota while deactivated")
+	case Superseded(cur) || a.isGrowth(cur):
 	case !holds && holdsQuota(old) && job != nil && !jobEnded(job) && job.DeletionTimestamp == nil:
 		a.forbid(a.running[job.UID], cur, "gave up its quota while its Job ran")
 		a.forbid(!equality.Semantic.DeepEqual(job.Spec.Template, a.submitted[job.UID].Spec.Template), cur, "gave up its quota before its Job's template was restored")
 	}
+}
+
+func (a *auditor) isGrowth(workload *kueue.Workload) bool {
+	if workload.Annotations[predecessorAnnotation] == "" {
+		return false
+	}
+	for _, object := range a.latest {
+		if other, ok := object.(*kueue.Workload); ok && IsGrowthOf(workload, other) {
+			return true
+		}
+	}
+	return false
 }
 
 // jobOf returns the Job that controls a Workload, or nil.
@@ -219,6 +232,9 @@ func (a *auditor) checkEnd() {
 	for _, object := range a.latest {
 		switch object := object.(type) {
 		case *kueue.Workload:
+			if Superseded(object) || a.isGrowth(object) {
+				continue
+			}
 			for _, owner := range object.OwnerReferences {
 				key := string(owner.UID)
 				if owner.Kind == "LeaderWorkerSet" {
@@ -243,7 +259,7 @@ func (a *auditor) checkEnd() {
 			a.forbid(Gated(object) && !a.explained(object, own), object, "neither runs nor says why")
 		case *kueue.Workload:
 			job := a.jobOf(object)
-			used := ran[object.Name] || job != nil && !suspended(job) && !jobEnded(job) || is(object, "WaitingForReplacementPods")
+			used := ran[runName(object)] || job != nil && !suspended(job) && !jobEnded(job) || is(object, "WaitingForReplacementPods")
 			a.forbid(holdsQuota(object) && !used, object, "holds quota for nothing")
 			a.forbid(holdsQuota(object) && (is(object, evicted) || deactivated(object)), object, "was never stopped")
 			a.forbid(job != nil && jobEnded(job) && !is(object, finished), object, "did not finish with its Job")

@@ -56,7 +56,7 @@ func charge(workload *kueue.Workload) amounts {
 			if podSet.Name != assignment.Name || granted == 0 {
 				continue
 			}
-			charged := min(granted, neededPods(workload, podSet))
+			charged := min(granted, neededPods(workload, podSet), podsLeft(workload, podSet.Name))
 			sharesClaim := strings.Contains(string(podSet.Template.Raw), `"resourceClaimName"`)
 			for name, usage := range assignment.ResourceUsage {
 				pods := charged

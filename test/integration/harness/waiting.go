@@ -40,6 +40,15 @@ func (w *world) checkDoesNotFit(workload *kueue.Workload) error {
 	if queue == nil || !plain || w.limited(workload.Namespace) || heldBack(workload) || !w.open(workload, queue) {
 		return nil
 	}
+	if predecessorIn(w.workloads, workload) != nil {
+		// A growth takes a single pod if that is all that fits, but only in its job's flavor and domain.
+		if groups := queue.Spec.ResourceGroups; len(groups) != 1 || len(groups[0].Flavors) != 1 || asksForTopology(workload.Spec.PodSets[0]) {
+			return nil
+		}
+		for name := range request {
+			request[name] /= float64(workload.Spec.PodSets[0].Count)
+		}
+	}
 	mayTake, mayBorrow := w.unopposed(workload, queue)
 	if !mayTake {
 		return nil

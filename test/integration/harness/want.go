@@ -140,7 +140,7 @@ func (e *Env) WantEver(job string, want Condition) (workload *kueue.Workload) {
 }
 
 // WorkloadOf waits for the one Workload of the named Job or, if there is no such
-// Job, for the Workload of that name.
+// Job, for the Workload of that name. That of an elastic Job is its current slice.
 func (e *Env) WorkloadOf(name string) (workload *kueue.Workload) {
 	e.T.Helper()
 	e.Eventually("the Workload of "+name, func() (err error) {
@@ -163,6 +163,7 @@ func (e *Env) findWorkload(name string) (*kueue.Workload, error) {
 		return nil, err
 	}
 	owned := slices.DeleteFunc(list.Items, func(w kueue.Workload) bool { return !ownedBy(&w, job) })
+	owned = withoutOtherSlices(owned)
 	if len(owned) != 1 {
 		return nil, fmt.Errorf("the Job has %d Workloads", len(owned))
 	}

@@ -76,7 +76,7 @@ func TestAJobCannotBeEditedPastItsQueue(t *testing.T) {
 func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	e := suite.Parallel(t)
 	for text, opt := range map[string]harness.JobOption{
-		"elastic-job":              harness.Annotation("kueue.x-k8s.io/elastic-job", "true"),
+		"elastic-job":              harness.Annotation("sluice.dev/min-pods", "1"),
 		"podset-required-topology": harness.PodAnnotation("kueue.x-k8s.io/podset-required-topology", "not a label"),
 		"max-exec-time-seconds":    harness.Label("kueue.x-k8s.io/max-exec-time-seconds", "1h"),
 		"admission-gated-by":       harness.Annotation(gates, "approver"),

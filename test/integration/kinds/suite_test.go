@@ -91,7 +91,7 @@ func begin(t *testing.T, kind string) env {
 		if stored, err := e.jobs.Create(e.Ctx, probe, dryRun); err != nil || switchesAre(true, stored) != nil {
 			return errors.Join(err, errors.New("a new job is not suspended"))
 		}
-		probe.SetAnnotations(map[string]string{"kueue.x-k8s.io/elastic-job": "true"})
+		probe.SetAnnotations(map[string]string{"sluice.dev/min-pods": "1"})
 		_, err := e.jobs.Create(e.Ctx, probe, dryRun)
 		return refusedFor(err, "elastic")
 	})

@@ -110,7 +110,7 @@ func TestAStatefulSetHasOneWorkloadThroughRolloutsAndEvictions(t *testing.T) {
 	e.WantWorkloads(0)
 }
 
-func TestAStatefulSetIsResizedByWayOfZero(t *testing.T) {
+func TestTheRequestsOfAStatefulSetChangeByWayOfZero(t *testing.T) {
 	e := begin(t, "cpu=6")
 	sets, typed := e.Objects("statefulsets.v1.apps"), e.Kube.AppsV1().StatefulSets(e.Namespace)
 	e.statefulSet("db", 2)
@@ -120,12 +120,6 @@ func TestAStatefulSetIsResizedByWayOfZero(t *testing.T) {
 		set.Spec.Template.Spec.Containers[0].Resources.Requests = harness.Resources("cpu=2")
 	}
 	wantRefusal(t, harness.TryUpdate(e.Env, typed, "db", larger), "scale to 0 first")
-	wantRefusal(t, harness.TryUpdate(e.Env, typed, "db", func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(3)) }), "scale to 0 first")
-
-	// No webhook sees the scale subresource.
-	e.kubectl("scale", "statefulset/db", "--replicas=3")
-	e.WantEvent("db", "NoMatchingWorkload", "Only the 2 replicas")
-	e.WantPods(2, 1)
 
 	sets.Merge("db", `{"spec": {"replicas": 0}}`)
 	e.WantCondition(name, isNot("QuotaReserved", "OnHold"))

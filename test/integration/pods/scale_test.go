@@ -139,3 +139,46 @@ func TestAStatefulSetFromBeforeTheUpgradeReplacesPodsThatCostMore(t *testing.T) 
 	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "db-0").UID, first))
 	e.WantEvictions()
 }
+
+func TestAStatefulSetGrowsBeyondItsFirstSize(t *testing.T) {
+	e := begin(t, "cpu=5")
+	sets := e.Objects("statefulsets.v1.apps")
+	e.pod("other", requests("cpu=2"))
+	first := e.parallelDB(1)
+	e.WantPods(2, 0)
+	survivor := harness.Get(e.Env, e.pods, "db-0").UID
+
+	harness.Update(e.Env, e.Kube.AppsV1().StatefulSets(e.Namespace), "db", func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(5)) })
+	e.WantPods(4, 2)
+	e.WantGrowth(waitsFor("cpu"))
+	e.end("other", 0)
+	e.WantPods(5, 0)
+	e.WantUsage("main", "default", "cpu=5")
+	e.scaleDB(2)
+	e.WantUsage("main", "default", "cpu=2")
+	e.scaleDB(4)
+	e.WantPods(4, 0)
+	e.Must(harness.Differ(harness.Get(e.Env, e.pods, "db-0").UID, survivor))
+	e.WantEvictions()
+
+	// It is stopped and started as one job, and a pod that is lost is replaced.
+	current := sets.Workload("db")
+	e.setActive(current, false)
+	e.WantPods(0, 4)
+	e.setActive(current, true)
+	e.WantPods(4, 0)
+	harness.Delete(e.Env, e.pods, "db-1")
+	e.Settle()
+	e.WantPods(4, 0)
+
+	e.scaleDB(0)
+	e.WantUsage("main", "default", "cpu=0")
+	e.WantWorkloads(2)
+	e.scaleDB(2)
+	e.WantPods(2, 0)
+	e.Must(harness.Differ(sets.Workload("db"), first))
+	e.scaleDB(3)
+	e.WantPods(3, 0)
+	sets.Delete("db")
+	e.WantWorkloads(1)
+}

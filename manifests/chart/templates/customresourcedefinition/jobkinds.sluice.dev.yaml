@@ -129,7 +129,7 @@ spec:
                   items:
                     description: |-
                       PodSetSource describes one group of equal pods or, with each, one for every item of a list or map. The other
-                      paths then start at the item, and expressions can use the variable item.
+                      paths then start at the item, and expressions can use the variables item and podSet, which is the name.
                     properties:
                       count:
                         description: Reads how many pods run at once. Defaults to 1.
@@ -146,6 +146,45 @@ spec:
                         maxLength: 256
                         minLength: 2
                         type: string
+                      elastic:
+                        description: |-
+                          Says that the number of these pods may change while the job runs. Only a kind with such a pod set takes the
+                          annotation kueue.x-k8s.io/elastic-job.
+                        properties:
+                          minCount:
+                            description: |-
+                              Reads the fewest pods that a preemptor leaves the job. Without it, that is the job's annotation sluice.dev/min-pods,
+                              and a job that has none is not shrunk.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          replicaLabel:
+                            description: The pod label that holds the index of each pod's replica. Defaults to indexLabel.
+                            maxLength: 317
+                            type: string
+                          sizeFields:
+                            description: The paths of the fields that set the number of pods. Their edits reach a job that
+                              runs on a worker cluster.
+                            items:
+                              description: Path is a JSON pointer, such as /spec/suspend.
+                              maxLength: 256
+                              minLength: 2
+                              type: string
+                            maxItems: 8
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          step:
+                            description: Reads how many pods make up one replica, and so come and go together. Defaults to
+                              1.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          when:
+                            description: Reads whether this pod set is one of those. Defaults to true.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                        type: object
                       firstIndex:
                         description: Reads the index of the first pod. Defaults to 0.
                         maxLength: 4096
@@ -223,6 +262,9 @@ spec:
                       - fieldPath: .placement
                         message: must be set together with requests
                         rule: has(self.requests) == has(self.placement)
+                      - fieldPath: .elastic
+                        message: needs template, since the pods are gated
+                        rule: '!has(self.elastic) || has(self.template)'
                   maxItems: 18
                   minItems: 1
                   type: array

@@ -1,0 +1,187 @@
+package jobs
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// An elastic job is not stopped for a change of its size. Its pods are created with a gate, which is lifted for as many as its
+// current slice has quota for (ungate.go), and its slices follow its size. In all else it is a job like any other, whose Workload is that slice.
+
+// elasticFacts are those that only an elastic job has.
+type elasticFacts struct {
+	chain workload.Chain
+	// offered is a growth that a manager cluster has sent, and that the job has yet to adopt, or nil.
+	offered *kueue.Workload
+	// wanted is the job's size, and pods are those of its chain that have not ended.
+	wanted workload.Counts
+	pods   []*live.Pod
+	// ungating are those whose gate we may have lifted, although the cache does not show it.
+	ungating ungatings
+}
+
+// gatherElastic also chooses the job's Workload.
+func (s *syncer) gatherElastic() {
+	job := s.job
+	if named := slices.ContainsFunc(s.own, func(wl *kueue.Workload) bool { return wl.Name == job.Prebuilt() }); job.Prebuilt() != "" && job.Suspended && !named {
+		// It has been given another Workload, which it adopts as any job would.
+		return
+	}
+	e := &elasticFacts{chain: workload.ChainOf(s.own), wanted: job.Sizes()}
+	s.elastic, s.wl = e, e.chain.Current
+	for _, wl := range s.own {
+		if !workload.FromManager(wl) {
+			continue
+		}
+		// The worker may have replaced the job's slice already, so that the growth is the only one that is left.
+		for _, other := range s.opts.Pods.Slices(wl) {
+			if workload.Unadopted(other) && other.DeletionTimestamp == nil && !workload.Is(other, workload.Finished) {
+				e.offered = other
+			}
+		}
+		break
+	}
+	if s.wl == nil {
+		return
+	}
+	e.pods = s.opts.Pods.Started(s.wl)
+	e.ungating = s.unconfirmedUngatings(e.pods)
+	if !job.Suspended {
+		s.followRealSize(e)
+	}
+}
+
+// followRealSize is for a running job whose own spec does not tell its size.
+func (s *syncer) followRealSize(e *elasticFacts) {
+	kind := s.job.Kind
+	if kind.SizedByChild != "" {
+		// A RayService has two clusters while it is upgraded.
+		total := workload.Counts{}
+		for _, child := range s.kinds.Find(registry.OwnedBy(s.job.UID)) {
+			for _, podSet := range child.PodSets {
+				// A cluster that is being deleted may yet need a pod in the place of its head.
+				if child.Kind.GVK.Kind == kind.SizedByChild && !child.Suspended && (child.DeletionTimestamp == nil || podSet.Elastic == nil) {
+					total[podSet.Name] = int32(min(int64(total[podSet.Name])+int64(podSet.Count), math.MaxInt32))
+				}
+			}
+		}
+		if maps.Copy(e.wanted, total); len(total) > 0 {
+			return
+		}
+	}
+	// The children cannot be seen unless their kind is queued too.
+	if kind.SizedByPods || kind.SizedByChild != "" {
+		present := workload.Counts{}
+		for _, pod := range e.pods {
+			if !pod.Terminating() {
+				present[pod.PodSet]++
+			}
+		}
+		for _, podSet := range s.job.PodSets {
+			if podSet.Elastic != nil {
+				e.wanted[podSet.Name] = max(e.wanted[podSet.Name], present[podSet.Name])
+			}
+		}
+	}
+}
+
+// planChain returns the plans for the slices of an elastic job. Unless settled, its current slice must be left alone for now.
+func (f *facts) planChain() (plans []plan, settled bool) {
+	e := f.elastic
+	if e.offered != nil {
+		return []plan{workloadsync.Adopt(e.offered, f.attach)}, false
+	}
+	runs := !f.ending() && f.queued() && !f.job.Suspended && !f.job.Held
+	plans = f.Settle(e.chain, runs)
+	settled = len(plans) == 0
+	if f.wl != nil && (runs || f.ending()) && !e.chain.HandsOver() {
+		plans = append(plans, f.planUngating(), f.planSurplus())
+	}
+	return append(plans, workloadsync.Tidy(e.chain, workloadsync.KeptSlices)...), settled
+}
+
+// request returns what the job asks of its Workload. For an elastic job the counts are those that the Workload is to have.
+func (f *facts) request() kueue.WorkloadSpec {
+	request := f.job.Request()
+	if f.elastic == nil {
+		return request
+	}
+	has, elasticity := workload.Counts{}, f.job.Elasticity()
+	if f.wl != nil {
+		for _, podSet := range f.wl.Spec.PodSets {
+			has[podSet.Name] = podSet.Count
+		}
+	}
+	request.PodSets = workloadsync.WithCounts(request.PodSets, func(podSet kueue.PodSet) int32 {
+		count, known := has[podSet.Name]
+		switch wanted := f.elastic.wanted[podSet.Name]; {
+		case !known && f.wl != nil && workload.HasQuota(f.wl):
+			// Pods find their pod set by name, so a new name must not pass for the same job.
+			return -1
+		case !known:
+			return wanted
+		case workload.HasQuota(f.wl) || f.job.Prebuilt() != "":
+			return count
+		case workload.Condition(f.wl, workload.Admitted) != nil:
+			// A job that has been evicted comes back at the size that it had, and then grows. Its autoscaler may have asked for more than can ever fit.
+			return min(wanted, max(count, ptr.Deref(elasticity[podSet.Name].Min, 0), 1))
+		default:
+			return wanted
+		}
+	})
+	return request
+}
+
+// planResize keeps the slices of a running job in line with its size. A prebuilt job's are somebody else's to make.
+func (f *facts) planResize(request kueue.WorkloadSpec) plan {
+	job, e := f.job, f.elastic
+	if e == nil || job.Prebuilt() != "" || job.Suspended || aboutToEnd(job) {
+		return nil
+	}
+	size := workloadsync.Size{Wanted: e.wanted, Staying: workload.Counts{}, PodSets: job.Elasticity(), NewName: func() string { return job.SliceName(e.chain.Uses) }}
+	for _, pod := range e.pods {
+		if e.started(pod) && !pod.Terminating() {
+			size.Staying[pod.PodSet]++
+		}
+	}
+	return f.Resize(workloadsync.DesiredBy(job, request), e.chain, size)
+}
+
+// keepMarked is for a slice that waits.
+func (f *facts) keepMarked() workloadsync.Step {
+	if f.elastic == nil || f.job.Prebuilt() != "" {
+		return nil
+	}
+	return workloadsync.KeepMarked(f.wl, f.job.Elasticity())
+}
+
+// workloadName returns the name of the Workload that the job is to have if it has none.
+func (f *facts) workloadName() string {
+	if f.elastic == nil || f.job.Prebuilt() != "" {
+		return f.job.WorkloadName()
+	}
+	return f.job.SliceName(f.elastic.chain.Uses)
+}
+
+// withGrantedSize returns the job and its pods as far as they have quota, which is all that can be expected to become ready.
+func (f *facts) withGrantedSize(pods []*live.Pod) (*jobkind.Job, []*live.Pod) {
+	if f.elastic == nil {
+		return f.job, pods
+	}
+	job, granted := *f.job, workload.Granted(f.wl)
+	job.PodSets = slices.Clone(job.PodSets)
+	for i, podSet := range job.PodSets {
+		job.PodSets[i].Count = min(granted[podSet.Name], f.elastic.wanted[podSet.Name])
+	}
+	return &job, slices.DeleteFunc(pods, (*live.Pod).AwaitsRoom)
+}
