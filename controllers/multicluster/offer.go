@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -60,6 +61,14 @@ func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload, grows bool)
 	case found != nil && !w.shared(found) && !grows:
 		// It is about to be cleaned up, perhaps under another key.
 		return nil, write.ErrStale
+	case grows && found != nil:
+		// A worker that admits the growth has replaced the job's slice, and there is no way back from that but a restart.
+		_, err := jobs.Client.Namespace(wl.Namespace).Patch(ctx, found.GetName(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		if write.Denied(err) {
+			return polled("the job cannot be resized there: " + err.Error()), nil
+		} else if err != nil {
+			return nil, fmt.Errorf("trying a patch of %s %s: %w", j.gvk.Kind, j.ObjectName, err)
+		}
 	}
 	copied, err := copyWorkload(wl, w.Name, w.c.opts.Origin)
 	if err == nil {

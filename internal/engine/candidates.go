@@ -66,6 +66,9 @@ func (q *clusterQueue) mayOutrankLater(w, v *entry) bool {
 
 // mayTake reports whether evicting v, which the preemptor outranks, would help and is allowed now.
 func (s *victimSearch) mayTake(v *entry) bool {
+	if g := s.preemptor.growth(); g != nil && g.regrows && v.queue == s.queue && !v.first() {
+		return false
+	}
 	if v.slice {
 		whole := s.chains.wholeOf(v)
 		if c := s.chains.of(whole); s.took(v) || slices.Contains(c, s.preemptor) || c.handsOver(whole) {

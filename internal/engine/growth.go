@@ -27,6 +27,8 @@ type growth struct {
 	current *kueue.Workload
 	// podSets go with those of the shape.
 	podSets []growingPodSet
+	// regrows means that the job has lost pods to a preemptor. Those were taken to spare the other jobs of its queue, so it evicts none of these.
+	regrows bool
 	// key is equal only for equal growths.
 	key string
 }
@@ -50,7 +52,7 @@ func (e *Engine) asGrowth(s *shape, w, predecessor *entry) {
 		larger = e.catalog.perPodCosts(predecessor, pods)
 		s.LargerPods = string(encoded(larger))
 	}
-	g := &growth{predecessor: predecessor, current: current, podSets: make([]growingPodSet, len(s.PodSets))}
+	g := &growth{predecessor: predecessor, current: current, podSets: make([]growingPodSet, len(s.PodSets)), regrows: workload.Is(current, workload.Shrunk)}
 	for i := range s.PodSets {
 		podSet, grows := &s.PodSets[i], &g.podSets[i]
 		declared := elasticity.PodSets[podSet.Name]
@@ -72,12 +74,13 @@ func (e *Engine) asGrowth(s *shape, w, predecessor *entry) {
 		podSet.Count -= grows.Has
 		podSet.MinCount = podSet.Count
 	}
-	g.key = string(current.UID) + string(encoded(g.podSets))
+	// The new pods go near those that the job has, so a repair of its domains makes another growth.
+	g.key = string(encoded([]any{current.UID, current.Status.Admission, g.regrows, g.podSets}))
 	s.Growth = g
 }
 
 func encoded(value any) []byte {
-	text, _ := json.Marshal(value) // It is given only strings, numbers and quantities.
+	text, _ := json.Marshal(value) // It is given only what the API stores.
 	return text
 }
 
@@ -89,6 +92,14 @@ func stepOf(declared workload.ElasticPodSet, rule *placement.Rule) int32 {
 		step *= size / new(big.Int).GCD(nil, nil, big.NewInt(step), big.NewInt(size)).Int64()
 	}
 	return int32(min(step, math.MaxInt32))
+}
+
+// growth returns nil unless w is a growth without quota.
+func (w *entry) growth() *growth {
+	if w.line == nil {
+		return nil
+	}
+	return w.line.shape.Growth
 }
 
 // has returns how many pods of a pod set are paid for already. The growth may be nil.
@@ -183,15 +194,15 @@ func (s *searcher) largestGrowth(w *entry, mayPreempt bool) (best *offer) {
 	return best
 }
 
-// awaitsPredecessor reports whether w, which is in a line, is a growth of a slice that may be about to shrink or is still
-// shrinking. What it would add to is then not settled.
+// awaitsPredecessor reports whether w, which is in a line, is a growth of a slice that may be about to shrink, is still
+// shrinking or has lost a node. What it would add to is then not settled.
 func (s *searcher) awaitsPredecessor(w *entry) bool {
 	g := w.line.shape.Growth
 	if g == nil {
 		return false
 	}
 	p := g.predecessor
-	if p.busy() || p.role != running || s.chains.marked[p] != nil {
+	if p.busy() || p.role != running || s.chains.marked[p] != nil || needsSecondPass(p.obj) {
 		return true
 	}
 	for podSet, left := range workload.CountsIn(p.obj, workload.Shrunk) {

@@ -187,6 +187,9 @@ func (m *model) couldPreempt(wl *kueue.Workload, cq *kueue.ClusterQueue, need lo
 	if cq.Spec.Preemption.ReclaimWithinCohort == kueue.PreemptAny && reachable && !m.borrows(cq.Name, need, need, later) {
 		return true
 	}
+	if p := m.predecessor(wl); p != nil && workload.Is(p, workload.Shrunk) {
+		return false
+	}
 	for _, victim := range m.workloads {
 		if state(victim) == "running" && victim.Status.Admission.ClusterQueue == cq.Name && mayEvict(cq, wl, victim) && workload.RunName(victim) != workload.RunName(wl) {
 			later.add(cq.Name, m.addedBy(victim), -1)

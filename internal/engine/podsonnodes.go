@@ -151,7 +151,7 @@ func (room *nodeRoom) tooSmallFor(w *entry) bool {
 
 // withoutDonePods returns room less the room of the pods that w has given back, or room itself if there is none. Only the
 // live pods tell which room that is, so nothing is given up while a pod that is still needed is missing: its
-// replacement is sent where it was.
+// replacement is sent where it was. An elastic job does not wait for that, since a preemptor may need the room.
 func (room *nodeRoom) withoutDonePods(w *entry, g *workloadPods) *nodeRoom {
 	trimmed := room
 	for i, b := range room.bookings {
@@ -159,11 +159,15 @@ func (room *nodeRoom) withoutDonePods(w *entry, g *workloadPods) *nodeRoom {
 		if needed >= admitted {
 			continue
 		}
-		if staying, all := g.count(b.Owner.PodSet); staying < needed || all >= bookedPods(b) {
+		if staying, all := g.count(b.Owner.PodSet); staying < needed && !w.slice || all >= bookedPods(b) || needed >= bookedPods(b) {
 			continue
 		}
 		if trimmed == room {
 			trimmed = &nodeRoom{bookings: slices.Clone(room.bookings), admission: room.admission, generation: room.generation, trimmed: true}
+		}
+		if w.slice {
+			trimmed.bookings[i] = keptOrInUse(b, w, g, needed)
+			continue
 		}
 		trimmed.bookings[i] = wherePodsAre(b, g)
 		// Pods outside their domains are no reason to give those up.
@@ -223,11 +227,8 @@ func (v View) KeptDomains(uid types.UID, podSet string) (_ []workload.Domain, ga
 		return nil, false
 	}
 	admitted, needed := w.neededPods(room.admission, podSet)
-	if needed >= admitted || bookedPods(b) < admitted {
+	if needed >= admitted || bookedPods(b) < admitted || w.slice {
 		return room.lastingOf(podSet).Domains, needed < admitted
-	}
-	if staying, _ := e.pods.of(w).count(podSet); w.slice && staying >= needed {
-		return room.lastingOf(podSet).Domains, true
 	}
 	// After a restart or a rebuild, the engine does not know where a pod that is missing was, and has booked all
 	// domains again. Those that were given away are the ones that have no room.

@@ -71,8 +71,8 @@ func (tl *timeline) stopOf(w *entry, q *clusterQueue) instant {
 	if w.finished() {
 		return forever
 	}
-	if w.line != nil && w.line.shape.Growth != nil {
-		return tl.stopOf(w.line.shape.Growth.predecessor, q)
+	if g := w.growth(); g != nil {
+		return tl.stopOf(g.predecessor, q)
 	}
 	if end, ends := workload.EndsAt(w.obj); ends {
 		return instant(end.Unix())

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -190,6 +191,13 @@ func (e *Engine) replaceNodes(w *entry) {
 	for _, node := range wl.Status.UnhealthyNodes {
 		failed = append(failed, node.Name)
 	}
+	// The admission of a growth names the nodes of the pods that are about to move.
+	if growth := e.chains.of(w).growthOf(w); growth != nil && (growth.busy() || growth.role == running) {
+		if !growth.busy() {
+			e.issue(growth, Decision{Action: Evict, Cause: cause.NodesFailed(failed, errors.New("the growth waits until the job's pods have moved"))})
+		}
+		return
+	}
 	// A single pod is not created again, so it has no use for another node.
 	single := workload.OfOnePod(wl)
 	var requests []placement.Request
@@ -201,7 +209,13 @@ func (e *Engine) replaceNodes(w *entry) {
 		if p.Scope == nil || !workload.ByHost(p.Scope.Levels) || p.Check(p.Scope) != nil {
 			return
 		}
-		requests, bookings = append(requests, p.Request), append(bookings, p.booking(admission))
+		b := p.booking(admission)
+		// An elastic job never takes back the room that it has given up, so that leaves its assignment.
+		if has, granted := e.nodes.placed[w].bookingOf(b.Owner.PodSet), workload.Granted(wl)[b.Owner.PodSet]; w.slice && has != nil && !workload.OfGroup(wl) && granted > 0 {
+			b = firstSlots(has, slotsInOrder(has, w, e.pods.of(w)), granted)
+			p.Count = bookedPods(b)
+		}
+		requests, bookings = append(requests, p.Request), append(bookings, b)
 	}
 	replaced, err := e.nodes.cluster.Replace(requests, bookings, failed)
 	if err != nil {

@@ -55,6 +55,22 @@ func firstSlots(b *placement.Booking, slots []int32, count int32) *placement.Boo
 	return &kept
 }
 
+// keptOrInUse returns the part of b that w keeps for so many pods, or that any of its pods is still in.
+func keptOrInUse(b *placement.Booking, w *entry, g *workloadPods, kept int32) *placement.Booking {
+	counts := map[domainKey]int32{}
+	for _, d := range slices.Concat(firstSlots(b, slotsInOrder(b, w, g), kept).Domains, wherePodsAre(b, g).Domains) {
+		counts[keyOfDomain(b, d)] = max(counts[keyOfDomain(b, d)], d.Count)
+	}
+	rest := *b
+	rest.Domains = nil
+	for _, d := range b.Domains {
+		if d.Count = counts[keyOfDomain(b, d)]; d.Count > 0 {
+			rest.Domains = append(rest.Domains, d)
+		}
+	}
+	return &rest
+}
+
 // inLedger returns the bookings that room has in a ledger.
 func (room *nodeRoom) inLedger(ledger placement.Ledger) []*placement.Booking {
 	if ledger == placement.Later && room.lasting != nil {

@@ -150,7 +150,7 @@ func (w *world) judgeSites(m *model, d *Decision, want *kueue.Workload) {
 		for _, domain := range workload.DecodeTopology(assigned.TopologyAssignment) {
 			placed += domain.Count
 		}
-		if assigned.TopologyAssignment != nil && placed != *assigned.Count {
+		if assigned.TopologyAssignment != nil && placed != *assigned.Count && placed != workload.Granted(want)[assigned.Name] {
 			w.fail("%s has a place for %d of %d pods", want.Name, placed, *assigned.Count)
 		}
 	}

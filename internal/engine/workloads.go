@@ -77,7 +77,7 @@ func (c *Config) queuedAt(wl *kueue.Workload) int64 {
 		}
 	}
 	// A growth queues by its own creation. Once it has taken over, it has the position of its job.
-	if workload.Predecessor(wl) != "" && workload.Condition(wl, workload.Admitted) != nil {
+	if workload.Predecessor(wl) != "" && !workload.IsGrowth(wl) {
 		if first := workload.ElasticityOf(wl).QueuedAt; !first.IsZero() {
 			return first.Unix()
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,7 @@ const (
 	// of its transition is when the job's run began.
 	Grown = "sluice.dev/Grown"
 	// Shrunk marks a slice from which a preemptor has taken pods. It has the pods that are left to those pod sets.
+	// A growth that brings back only some of them has the mark too, with no pod sets.
 	Shrunk = "sluice.dev/Shrunk"
 )
 
@@ -89,6 +91,11 @@ func Predecessor(wl *kueue.Workload) string {
 	return name
 }
 
+// IsGrowth reports whether wl was made to replace another slice, and has never been admitted.
+func IsGrowth(wl *kueue.Workload) bool {
+	return Predecessor(wl) != "" && Condition(wl, Admitted) == nil
+}
+
 // Replaces reports whether wl was made to replace other, and is a slice of the same job in the same queue. On a worker
 // cluster a growth arrives before any job has adopted it.
 func Replaces(wl, other *kueue.Workload) bool {
@@ -136,6 +143,10 @@ func PodCounts(wl *kueue.Workload, assigned kueue.PodSetAssignment) (admitted, g
 // ContinueRun makes wl, which has just got its quota as a growth, part of the run of its predecessor.
 func ContinueRun(wl, predecessor *kueue.Workload, now time.Time) {
 	setCounts(wl, Grown, "ElasticJob", Granted(predecessor), RunStart(predecessor))
+	granted := Granted(wl)
+	if Is(predecessor, Shrunk) && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool { return granted[podSet.Name] < podSet.Count }) {
+		setCounts(wl, Shrunk, Condition(predecessor, Shrunk).Reason, Counts{}, now)
+	}
 	wl.Status.AccumulatedPastExecutionTimeSeconds = predecessor.Status.AccumulatedPastExecutionTimeSeconds
 	limit, limited := RunTime(predecessor)
 	if !limited || predecessor.Spec.MaximumExecutionTimeSeconds != nil {

@@ -61,8 +61,7 @@ func OnHold(wl *kueue.Workload) bool {
 
 // Waits reports whether wl, which may be nil, counts towards its LocalQueue's maxWaiting. The growth of a job that runs does not.
 func Waits(wl *kueue.Workload) bool {
-	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HasQuota(wl) && !OnHold(wl) &&
-		(Predecessor(wl) == "" || Condition(wl, Admitted) != nil)
+	return wl != nil && wl.DeletionTimestamp == nil && Active(wl) && !Is(wl, Finished) && !HasQuota(wl) && !OnHold(wl) && !IsGrowth(wl)
 }
 
 // OfGroup reports whether wl stands for a set of pods. Such a Workload may have no owners.

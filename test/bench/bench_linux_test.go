@@ -23,7 +23,7 @@ func output(t *testing.T, name string, args ...string) string {
 }
 
 func small(scenarios string) plan {
-	return plan{runs: 1, scenarios: scenarios, churn: 4, backlog: 5, handOvers: 1, burst: 2, timeout: 10 * time.Minute}
+	return plan{runs: 1, scenarios: scenarios, churn: 4, backlog: 5, handOvers: 1, burst: 2, large: 3, timeout: 10 * time.Minute}
 }
 
 // Sluice stands in for a peer, so that the way to run one is tested too. No figure that is a time is judged.
@@ -46,6 +46,17 @@ func TestAPeerGoesThroughChurn(t *testing.T) {
 		if got := median(all[which][peer]); got < least {
 			t.Errorf("%s: got %v, want at least %v", about[which].name, got, least)
 		}
+	}
+}
+
+func TestAnElasticJobIsGrown(t *testing.T) {
+	all, err := small("elastic").execute(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A growth is created and admitted, its predecessor finished, and a pod ungated.
+	if got := median(all[growWrites][sluice]); got < 4 {
+		t.Errorf("a growth took %v writes", got)
 	}
 }
 

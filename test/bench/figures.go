@@ -45,6 +45,9 @@ const (
 	whyHandOverAlone
 	whyHandOver
 	whyMemory
+	growSmall
+	growLarge
+	growWrites
 )
 
 var about = map[figure]struct {
@@ -75,6 +78,10 @@ var about = map[figure]struct {
 	whyHandOverAlone: {name: "Why: hand-over with nobody asking, ms"},
 	whyHandOver:      {name: "Why: hand-over during the loop, ms"},
 	whyMemory:        {name: "Why: rise in peak memory, MiB"},
+
+	growSmall:  {name: "Elastic: edit to ungating, small Job, ms"},
+	growLarge:  {name: "Elastic: edit to ungating, large Job, ms"},
+	growWrites: {name: "Elastic: API writes per growth"},
 }
 
 // figures are what one run measured.

@@ -22,6 +22,7 @@ type plan struct {
 	runs                             int
 	scenarios                        string
 	churn, backlog, handOvers, burst int
+	large                            int
 	peer                             cluster.Peer
 	peerOnly                         bool
 	pprof                            string
@@ -31,10 +32,11 @@ type plan struct {
 func main() {
 	var p plan
 	flag.IntVar(&p.runs, "runs", 3, "Runs of each scenario")
-	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run, of these and why")
+	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run, of these, why and elastic")
 	flag.IntVar(&p.churn, "churn", 2000, "Jobs in the churn scenario. The limit is measured with half as many")
 	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog and why scenarios")
-	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario")
+	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario, and growths of each Job in the elastic one")
+	flag.IntVar(&p.large, "large", 1000, "Pods of the large Job in the elastic scenario")
 	flag.IntVar(&p.burst, "burst", 1000, "Jobs for which quota arrives at once in the backlog scenario")
 	flag.StringVar(&p.peer.Binary, "peer-binary", "", "Another operator to measure")
 	flag.StringVar(&p.peer.Manifests, "peer-manifests", "", "Its manifests, in one file")
@@ -60,7 +62,7 @@ func main() {
 func (p plan) check() error {
 	for name := range strings.SplitSeq(p.scenarios, ",") {
 		if scenarios[name] == nil {
-			return fmt.Errorf("there is no scenario %q: choose from limit, churn, backlog and why", name)
+			return fmt.Errorf("there is no scenario %q: choose from limit, churn, backlog, why and elastic", name)
 		}
 	}
 	switch {
@@ -68,15 +70,15 @@ func (p plan) check() error {
 		return errors.New("it needs Linux, where /proc tells a process's CPU time and peak memory")
 	case (p.peer.Binary == "") != (p.peer.Manifests == "") || p.peerOnly && p.peer.Binary == "":
 		return errors.New("a peer needs both -peer-binary and -peer-manifests")
-	case min(p.runs, p.churn/2, p.handOvers, p.burst) < 1:
-		return errors.New("-runs, -hand-overs and -burst must be at least 1, and -churn at least 2")
+	case min(p.runs, p.churn/2, p.handOvers, p.burst, p.large) < 1:
+		return errors.New("-runs, -hand-overs, -burst and -large must be at least 1, and -churn at least 2")
 	case p.backlog < p.handOvers+p.burst+2:
 		return errors.New("-backlog must be at least 2 more than the sum of -hand-overs and -burst")
 	}
 	return nil
 }
 
-var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog, "why": why}
+var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog, "why": why, "elastic": elastic}
 
 // turn is one scenario for one subject.
 type turn struct {

@@ -122,7 +122,17 @@ func (l *load) story(name string, dice *rand.Rand, kept bool) {
 		l.tell("Job without pods")
 		job.Spec.ManagedBy = new("example.com/test")
 		l.job(job, dice)
-	case roll < 25:
+	case roll < 14:
+		l.tell("elastic Job")
+		if dice.IntN(3) == 0 {
+			placed(job)
+		}
+		if dice.IntN(2) == 0 {
+			job.Labels[harness.QueueLabel] = "alone"
+		}
+		l.elastic(job, dice)
+		return
+	case roll < 28:
 		l.tell("Job")
 		sleeps(dice.IntN(3))(job)
 		l.job(job, dice)

@@ -90,13 +90,16 @@ func (r *run) deleteSet(set metav1.Object) {
 
 var inBackground = metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 
-// workloadOf returns the cached Workload that an object owns, or nil.
+// workloadOf returns the cached Workload that an object owns, or nil. That of an elastic Job is its current slice.
 func (r *run) workloadOf(owner metav1.Object) *kueue.Workload {
 	owned, _ := r.workloads.ByIndex(byOwner, string(owner.GetUID())) // The index exists.
-	if len(owned) == 0 {
-		return nil
+	for _, object := range owned {
+		wl := object.(*kueue.Workload)
+		if !harness.Superseded(wl) && !slices.ContainsFunc(owned, func(other any) bool { return harness.IsGrowthOf(wl, other.(*kueue.Workload)) }) {
+			return wl
+		}
 	}
-	return owned[0].(*kueue.Workload)
+	return nil
 }
 
 func is(condition string) func(*kueue.Workload) bool {

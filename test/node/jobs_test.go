@@ -68,3 +68,23 @@ func TestAPodGroupStartsTogether(t *testing.T) {
 	})
 	e.WantCondition("pair", harness.Condition{Type: "Finished", Status: metav1.ConditionTrue, Reason: "Succeeded"})
 }
+
+func TestAnElasticJobGrowsAndIsShrunkWhileItsOtherContainersRunOn(t *testing.T) {
+	e := newEnv(suite.Parallel(t))
+	e.WatchPods()
+	e.Queue("main", "cpu=30m", harness.Preemption("LowerPriority", "Never"))
+	e.Job("train", "main", harness.Elastic(1, 1), script(`trap 'note end $JOB_COMPLETION_INDEX; exit 1' TERM; note start $JOB_COMPLETION_INDEX; await never`))
+	e.awaitNotes("start 0")
+	e.Scale("train", 4)
+	e.awaitNotes("start 1", "start 2")
+	e.wantWhy("job/train", "job/train is running", "quota for 3 of 4 pods")
+
+	e.Job("urgent", "main", e.PriorityOf(1), untilSignalled("urgent"))
+	e.awaitNotes("start urgent")
+	e.signal("urgent")
+	e.await("a pod to come back", func() error { return harness.Differ(len(e.journal()), 7) })
+	journal := e.journal()
+	e.Must(harness.Differ(journal[3:6], []string{"end 2", "start urgent", "end urgent"}))
+	e.Must(harness.Differ(mostAtOnce(journal), 3))
+	harness.Delete(e.Env, e.Jobs, "train")
+}

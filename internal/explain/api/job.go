@@ -44,6 +44,9 @@ func ObjectOf(wl *kueue.Workload) Object {
 	if index := wl.Annotations[gatedpods.IndexAnnotation]; index != "" {
 		job.Part = "group " + index
 	}
+	if workload.IsGrowth(wl) {
+		job.Part = "growth"
+	}
 	return job
 }
 

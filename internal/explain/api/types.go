@@ -18,7 +18,7 @@ type Object struct {
 	Kind       string `json:"kind,omitempty"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name,omitempty"`
-	// Part tells apart the pods or groups of a job that are queued separately.
+	// Part tells apart the pods, groups or growth of a job that are queued separately.
 	Part string `json:"part,omitempty"`
 }
 

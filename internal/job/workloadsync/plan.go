@@ -30,6 +30,8 @@ type (
 		About           *corev1.ObjectReference
 		Reason, Message string
 	}
+	// Aside is a plan within a plan, which goes on whatever becomes of this one.
+	Aside struct{ Plan Plan }
 	// Wait does nothing but log why, where nothing stored says so.
 	Wait struct{ For string }
 	// SyncAfter asks for another sync at a moment that no event marks.

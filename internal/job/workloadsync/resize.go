@@ -81,24 +81,28 @@ func (p Planner) Resize(job Desired, c workload.Chain, size Size) Plan {
 		steps = append(steps, KeepMarked(c.Current, size.PodSets))
 	}
 
-	switch growth := c.Growth; {
-	case growth == nil && grows:
-		return append(steps, Create{Job: job.Ref, Workload: NewGrowth(c.Current, size.NewName(), job.Spec.PodSets)})
+	if c.Growth == nil && grows {
+		return append(steps, Aside{Plan{Create{Job: job.Ref, Workload: NewGrowth(c.Current, size.NewName(), job.Spec.PodSets)}}})
+	}
+	growth := c.Growth
+	var next Plan
+	switch {
 	case growth == nil:
 		return steps
 	case !grows && workload.Worker(c.Current) == "", !grows && !workload.HasQuota(growth), growth.DeletionTimestamp != nil:
 		// One for a worker cluster that has quota stays, since the worker may be handing the job to its copy just now.
-		return append(steps, p.Drop(growth))
+		next = Plan{p.Drop(growth)}
 	case workload.HasQuota(growth) && workload.Is(growth, workload.Evicted) && !workload.LeavingWorker(growth):
-		return append(steps, WriteStatus{Read: growth, Want: p.Released(growth, false, workload.WhyLeaving(growth))})
+		next = Plan{WriteStatus{Read: growth, Want: p.Released(growth, false, workload.WhyLeaving(growth))}}
 	case workload.HasQuota(growth):
-		return append(steps, lower(growth, wholeCount), p.Align(job, growth))
+		next = Plan{lower(growth, wholeCount), p.Align(job, growth)}
 	case !workload.Active(growth) && !workload.SamePodSets(growth.Spec.PodSets, job.Spec.PodSets):
 		// A growth that was refused is not asked for again, but one to another size is.
-		return append(steps, p.Drop(growth))
+		next = Plan{p.Drop(growth)}
 	default:
-		return append(steps, p.Align(job, growth), KeepMarked(growth, size.PodSets), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")})
+		next = Plan{p.Align(job, growth), KeepMarked(growth, size.PodSets), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")}}
 	}
+	return append(steps, Aside{next})
 }
 
 // NewGrowth returns a slice that is like the current one but for its size.

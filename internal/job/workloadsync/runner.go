@@ -98,6 +98,8 @@ func (r *Runner[K]) do(ctx context.Context, key K, step Step, other func(context
 	switch step := step.(type) {
 	case error:
 		return true, step
+	case Aside:
+		return true, r.Run(ctx, key, other, step.Plan)
 	case Warn:
 		r.Writer.Warn(step.About, step.Reason, step.Message)
 	case Wait:

@@ -96,11 +96,7 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 	for _, doc := range w.documents {
 		if wl, ok := doc.typed.(*kueue.Workload); ok && doc.fromCluster && !workload.Is(wl, workload.Finished) && wl.DeletionTimestamp == nil {
 			w.applyPriorityClass(wl)
-			// Of the slices of an elastic job, the current one stands for it.
-			if at, seen := byJob[jobKey(wl)]; !seen || !workload.Replaces(wl, stored[at]) {
-				byJob[jobKey(wl)] = len(stored)
-			}
-			stored = append(stored, wl)
+			byJob[jobKey(wl)], stored = len(stored), append(stored, wl)
 		} else if ok && doc.fromCluster || doc.typed != nil && stateKinds[doc.GroupVersionKind()].observed {
 			// A Workload that has ended is among these, since it is charged for any pods that are left.
 			in.Objects = append(in.Objects, doc.typed)
@@ -129,6 +125,7 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 				if s.wl = growthTo(s.wl, stored[at]); s.wl == nil {
 					continue
 				}
+				submissions[i].wl = s.wl
 			}
 		}
 		arrival := *s.wl

@@ -20,7 +20,7 @@ rules:
   verbs: [patch]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get, list, watch, create, patch, delete] # patch is to resize an elastic job
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, create, delete]
@@ -36,15 +36,15 @@ rules:
 - apiGroups: [kubeflow.org]
   resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [get, list, watch, create, delete]
+- apiGroups: [kubeflow.org]
+  resources: [pytorchjobs] # to resize an elastic one
+  verbs: [patch]
 - apiGroups: [trainer.kubeflow.org]
   resources: [trainjobs]
   verbs: [get, list, watch, create, delete]
 - apiGroups: [ray.io]
   resources: [rayclusters, rayjobs, rayservices]
-  verbs: [get, list, watch, create, delete]
-- apiGroups: [ray.io]
-  resources: [rayservices] # to pass on a new serveConfigV2
-  verbs: [patch]
+  verbs: [get, list, watch, create, patch, delete] # patch is to resize one, and to pass on a new serveConfigV2
 - apiGroups: [sparkoperator.k8s.io]
   resources: [sparkapplications]
   verbs: [get, list, watch, create, delete]

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	podresource "k8s.io/component-helpers/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -101,6 +103,18 @@ func (e Env) apply(object *unstructured.Unstructured, flags ...string) error {
 func (e Env) Rival(opts ...harness.JobOption) {
 	e.T.Helper()
 	e.Job(rival, "main", append(opts, e.PriorityOf(100), harness.Requests("cpu=16"))...)
+}
+
+// SmallRival is Rival for only so many CPUs.
+func (e Env) SmallRival(cpus int) {
+	e.T.Helper()
+	e.Run(rival, "main", e.PriorityOf(100), harness.Requests(fmt.Sprint("cpu=", cpus)))
+}
+
+// WantJobSize is WantSize for the job's pods.
+func (e Env) WantJobSize(running, gated int) sets.Set[types.UID] {
+	e.T.Helper()
+	return e.WantSize("batch.kubernetes.io/job-name!="+rival, running, gated)
 }
 
 // Preempting lets a queue's Rival preempt.

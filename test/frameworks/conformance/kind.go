@@ -66,3 +66,8 @@ func (k Kind) With(pairs ...string) Kind {
 	k.Job = strings.NewReplacer(pairs...).Replace(k.Job)
 	return k
 }
+
+// Elastic returns the kind with a job that is marked as elastic.
+func (k Kind) Elastic() Kind {
+	return k.With("metadata: {name: job}", `metadata: {name: job, annotations: {`+harness.ElasticKey+`: "true"}}`)
+}

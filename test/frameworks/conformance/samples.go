@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
@@ -34,7 +35,8 @@ type Samples struct {
 	Added []string
 	// Unfit maps a part of a file's path to why its job cannot run on this cluster, queued or not.
 	Unfit map[string]string
-	// Elastic is a text by which the spec of a job, as Go prints it, shows that it scales itself, which Sluice must refuse.
+	// Elastic is a text by which the spec of a job, as Go prints it, shows that it scales itself. Sluice must refuse it
+	// until it is marked as elastic.
 	Elastic string
 	// Edit, if set, changes each job first.
 	Edit func(*unstructured.Unstructured)
@@ -101,10 +103,11 @@ func (s Samples) try(e Env, job *unstructured.Unstructured, file []*unstructured
 	}
 	stored, err := jobs.Client.Create(e.Ctx, job, metav1.CreateOptions{})
 	if s.Elastic != "" && strings.Contains(fmt.Sprint(job.Object["spec"]), s.Elastic) {
-		if err == nil || !strings.Contains(err.Error(), "elastic jobs") {
-			e.T.Fatalf("got %v, want it refused as elastic", err)
+		if err == nil || !strings.Contains(err.Error(), harness.ElasticKey) {
+			e.T.Fatalf("got %v, want a refusal that names the annotation", err)
 		}
-		return
+		job.SetAnnotations(labels.Merge(job.GetAnnotations(), labels.Set{harness.ElasticKey: "true"}))
+		stored, err = jobs.Client.Create(e.Ctx, job, metav1.CreateOptions{})
 	}
 	e.Must(err)
 	e.Eventually("the job's pods to equal its charge", func() error {

@@ -30,17 +30,16 @@ spec: {entrypoint: python main.py, shutdownAfterJobFinishes: true, rayClusterSpe
 
 func TestRayJob(t *testing.T) { conformance.Run(t, &fleet, rayJob) }
 
-func TestRayCluster(t *testing.T) {
-	conformance.Run(t, &fleet, conformance.Kind{Resource: "rayclusters.v1.ray.io", Pods: 3, Job: `
+var rayCluster = conformance.Kind{Resource: "rayclusters.v1.ray.io", Pods: 3, Job: `
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: job}
-spec: ` + clusterSpec})
-}
+spec: ` + clusterSpec}
 
-func TestRayService(t *testing.T) {
-	// KubeRay finds a service ready by its endpoints. Simulated pods have no address, so Kubernetes would list none.
-	conformance.Run(t, &fleet, conformance.Kind{Resource: "rayservices.v1.ray.io", Pods: 3, Needs: `
+func TestRayCluster(t *testing.T) { conformance.Run(t, &fleet, rayCluster) }
+
+// KubeRay finds a service ready by its endpoints. Simulated pods have no address, so Kubernetes would list none.
+var rayService = conformance.Kind{Resource: "rayservices.v1.ray.io", Pods: 3, Needs: `
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata: {name: job, labels: {kubernetes.io/service-name: job-serve-svc}}
@@ -51,8 +50,9 @@ apiVersion: ray.io/v1
 kind: RayService
 metadata: {name: job}
 spec: {serveConfigV2: "applications: [{name: app, import_path: app.main}]", rayClusterConfig: ` + clusterSpec + `}
-`})
-}
+`}
+
+func TestRayService(t *testing.T) { conformance.Run(t, &fleet, rayService) }
 
 func TestAnInteractiveJobThatWaitsForItsUserIsPreempted(t *testing.T) {
 	kind := rayJob.With("entrypoint: python main.py", "submissionMode: InteractiveMode")

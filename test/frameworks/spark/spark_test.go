@@ -64,6 +64,30 @@ func TestPodsGetTheirFlavorWithoutThePodWebhook(t *testing.T) {
 	}
 }
 
+func TestTheExecutorsOfDynamicAllocationAreChargedAsTheyCome(t *testing.T) {
+	e := conformance.Begin(t, &fleet, application.Elastic().With("  driver:", "  dynamicAllocation: {enabled: true, minExecutors: 1, maxExecutors: 9}\n  driver:"))
+	e.WatchPods()
+	e.Queue("main", "cpu=9 memory=64Gi", conformance.Preempting())
+	e.Submit()
+	e.WantUp()
+	first := e.WantJobSize(3, 0)
+	e.Settle()
+	allocate, _ := allocators.Load(e.Namespace)
+	allocate.(func(int))(3)
+	grown := e.WantJobSize(5, 1)
+	e.WantSurvivors(first, grown)
+	e.WantUsage("main", "default", "cpu=8500m")
+
+	e.SmallRival(2)
+	e.WantSurvivors(first, e.WantJobSize(4, 1))
+	e.Finish("rival")
+	e.WantJobSize(5, 0)
+	// The driver lets an idle executor go.
+	e.EndPods("exec-5", 0)
+	e.WantUsage("main", "default", "cpu=6500m")
+	e.WantEvictions()
+}
+
 func TestSamples(t *testing.T) {
 	conformance.RunSamples(t, &fleet, conformance.Samples{
 		Program: "spark-operator", Folder: "examples", Kinds: []string{"SparkApplication"},

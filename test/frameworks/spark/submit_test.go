@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,9 @@ type submission struct {
 	python bool
 }
 
+// allocators maps a namespace to the function by which its driver makes more executors, as dynamic allocation has it do.
+var allocators sync.Map
+
 // submit stands in for spark-submit, which makes the driver's pod, and for the driver, which makes those of the executors.
 // It follows "Running Spark on Kubernetes" in Spark's manual.
 func submit(ctx context.Context, c *cluster.Cluster, root string, args []string) error {
@@ -42,7 +46,8 @@ func submit(ctx context.Context, c *cluster.Cluster, root string, args []string)
 	driver, driverErr := s.pod("driver")
 	executor, executorErr := s.pod("executor")
 	count, countErr := strconv.Atoi(cmp.Or(s.conf["spark.executor.instances"], "2"))
-	if err := errors.Join(driverErr, executorErr, countErr); err != nil {
+	initial, initialErr := strconv.Atoi(cmp.Or(s.conf["spark.dynamicAllocation.initialExecutors"], "0"))
+	if err := errors.Join(driverErr, executorErr, countErr, initialErr); err != nil {
 		return err
 	}
 	pods := c.Client.CoreV1().Pods(s.conf["spark.kubernetes.namespace"])
@@ -68,12 +73,18 @@ func submit(ctx context.Context, c *cluster.Cluster, root string, args []string)
 		}
 		executor.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(driver, corev1.SchemeGroupVersion.WithKind("Pod"))}
 		executor.Labels["spark-app-selector"] = string(driver.UID)
-		for i := 1; i <= count; i++ {
-			executor.Name, executor.Labels["spark-exec-id"] = fmt.Sprintf("%.8s-exec-%d", driver.UID, i), strconv.Itoa(i)
-			if _, err := pods.Create(ctx, executor, metav1.CreateOptions{}); err != nil {
-				klog.FromContext(ctx).Error(err, "Cannot create an executor")
+		made := 0
+		allocate := func(more int) {
+			for range more {
+				made++
+				executor.Name, executor.Labels["spark-exec-id"] = fmt.Sprintf("%.8s-exec-%d", driver.UID, made), strconv.Itoa(made)
+				if _, err := pods.Create(ctx, executor, metav1.CreateOptions{}); err != nil {
+					klog.FromContext(ctx).Error(err, "Cannot create an executor")
+				}
 			}
 		}
+		allocate(max(count, initial))
+		allocators.Store(driver.Namespace, allocate)
 		await(corev1.PodRunning)
 		// If this fails, the test finds the pods.
 		_ = pods.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "spark-app-selector=" + string(driver.UID)})

@@ -68,6 +68,30 @@ func TestAPyTorchJobThatScalesItselfIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnElasticPyTorchJobScalesAndIsShrunk(t *testing.T) {
+	e := conformance.Begin(t, &fleet, kindOf("PyTorchJob", "pytorchReplicaSpecs", "pytorch").Elastic().With(
+		"runPolicy:", "elasticPolicy: {minReplicas: 2, maxReplicas: 9, rdzvBackend: c10d}\n  runPolicy:", "Never", "OnFailure"))
+	e.WatchPods()
+	scale := func(replicas int) {
+		_, err := e.Cluster.Kubectl(e.Ctx, "scale", "--namespace", e.Namespace, "pytorchjob/job", fmt.Sprint("--replicas=", replicas))
+		e.Must(err)
+	}
+	e.Queue("main", "cpu=5 memory=64Gi", conformance.Preempting())
+	e.Submit()
+	two := e.WantJobSize(2, 0)
+	scale(6)
+	five := e.WantJobSize(5, 1)
+	e.WantSurvivors(two, five)
+	e.SmallRival(3)
+	e.Must(harness.Differ(e.WantJobSize(2, 4), two))
+	e.Finish("rival")
+	e.WantJobSize(5, 1)
+	scale(3)
+	e.WantSurvivors(two, e.WantJobSize(3, 0))
+	e.WantUsage("main", "default", "cpu=3")
+	e.WantEvictions()
+}
+
 func TestSamples(t *testing.T) {
 	conformance.RunSamples(t, &fleet, conformance.Samples{
 		Program: "training-operator", Folder: "examples", Kinds: []string{"PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob", "MPIJob"},

@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/test/integration/harness"
@@ -87,4 +90,24 @@ func TestAnArgoWorkflowIsQueued(t *testing.T) {
 	workflows.WantField("sample", false, "spec", "suspend")
 	workflows.Merge("sample", `{"status": {"phase": "Error", "message": "no such image"}}`)
 	e.WantCondition(workload, harness.Condition{Type: "Finished", Reason: "Failed", Text: "no such image"})
+}
+
+func TestAJobKindDeclaresWhichPodsAreElastic(t *testing.T) {
+	e := suite.Parallel(t)
+	w := newWidgets(e)
+	e.Queue("user-queue", "cpu=3")
+	w.installCRD()
+	install(e, w.example("widget-role.yaml")+"---\n"+w.example("widget-kind.yaml", "count: item.size", `count: item.size, elastic: {minCount: "1"}`))
+	wantVerdict(e, w.name, sluice.ReasonReady, "")
+	w.Create(w.example("widget.yaml", "metadata:", "metadata:\n  annotations: {"+harness.ElasticKey+`: "true"}`))
+	w.wantPaused("sample", false)
+	first := w.Workload("sample")
+	e.Must(harness.Differ(w.Field("sample", "spec", "driver", "spec", "schedulingGates"), any([]any{map[string]any{"name": harness.ElasticKey}})))
+
+	_, err := w.Client.Patch(e.Ctx, "sample", types.JSONPatchType, []byte(`[{"op": "replace", "path": "/spec/roles/0/size", "value": 20}]`), metav1.PatchOptions{})
+	e.Must(err)
+	e.WantCondition(first, is("Finished", "WorkloadSliceReplaced"))
+	e.WantUsage("user-queue", "default", "cpu=3")
+	e.WantGrowth(waits("Pending", "cpu"))
+	e.Must(harness.Differ(len(e.Events("sample", "Stopped")), 0))
 }

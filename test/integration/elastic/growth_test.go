@@ -41,9 +41,10 @@ func TestAJobGrowsAsFarAsItFitsAndShrinksWithoutARestart(t *testing.T) {
 	e.Must(harness.Differ(strings.Count(e.wantSaid("jobs", "job/job", "6 of 8"), "job/job"), 1))
 
 	e.Finish("other")
-	e.WantSurvivors(six, e.wantSize(8, 0))
+	eight := e.wantSize(8, 0)
+	e.WantSurvivors(six, eight)
 	e.Scale("job", 2)
-	e.WantSurvivors(three, e.wantSize(2, 0))
+	e.WantSurvivors(eight, e.wantSize(2, 0))
 	e.wantUsed("2")
 	e.Scale("job", 4)
 	e.wantSize(4, 0)
@@ -78,11 +79,13 @@ func TestAWaitingJobIsResizedInPlace(t *testing.T) {
 // In kueue#11327 this left two admitted slices, and in kueue#11977 pods were ungated beyond the grant. The closing checks find either.
 func TestRapidScalingLeavesOneSliceAndFewFinishedOnes(t *testing.T) {
 	e := begin(t, "cpu=12")
-	first := e.run(1, 0)
+	e.run(1, 0)
 	for _, size := range []int32{3, 20, 2, 9, 4, 15, 1, 6} {
 		e.Scale("job", size)
 	}
-	e.wantSize(6, 0)
+	// The Job controller chooses which pods a shrink ends, and may still be at it.
+	e.Outlast(time.Second)
+	first := e.wantSize(6, 0)
 	for size := 7; size <= 12; size++ {
 		e.Scale("job", int32(size))
 		e.WantSurvivors(first, e.wantSize(size, 0))
@@ -138,7 +141,7 @@ func TestAJobWhoseWorkloadIsDeletedStopsAndQueuesAgain(t *testing.T) {
 // In kueue#12670 finished pods above a lowered count blocked every write. In kueue#12958 and kueue#13117 they made the charge too low.
 func TestTheChargeIsRightWhenPodsHaveSucceededBeforeAResize(t *testing.T) {
 	e := begin(t, "cpu=6")
-	resize := func(size int32) harness.JobOption { return harness.Pods(size) }
+	resize := harness.Pods
 	e.run(6, 0, resize(6))
 	for _, pod := range e.PodsOf("job") {
 		if pod.Labels[batchv1.JobCompletionIndexAnnotation] >= "2" {

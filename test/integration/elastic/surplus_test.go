@@ -53,7 +53,10 @@ func TestApplyingTheFileAgainResizes(t *testing.T) {
 	}
 	apply(1)
 	one := e.wantSize(1, 0)
-	e.wantSaid("simulate --cluster -f "+apply(20, "--dry-run=server"), "job/job", "9")
+	e.Run("other", "main", harness.Requests("cpu=8"))
+	e.wantSaid("simulate --live -f "+apply(4, "--dry-run=server"), "job/job (growth)", "Starts after job/other")
+	e.Finish("other")
+	e.wantSaid("simulate --live -f "+apply(4, "--dry-run=server"), "Starts")
 	apply(2)
 	e.wantSize(2, 0)
 	apply(3, "--server-side", "--force-conflicts")
@@ -139,9 +142,9 @@ func TestAJobGrowsAndIsShrunkWithinItsRack(t *testing.T) {
 	wantHosts(whole)
 
 	// A shrink of its own frees nodes too.
-	e.Scale("job", 2)
-	e.Job("next", "main", harness.Requests("cpu=2"), harness.Required(harness.Host))
-	e.WantHosts(podsOf("next"), "", map[string]string{"n2": "1"})
-	e.Must(harness.Differ(e.wantSize(2, 0), two))
+	e.Scale("job", 1)
+	e.Run("next", "main", harness.Requests("cpu=2"), harness.Required(harness.Host))
+	e.WantSize(podsOf("next"), 1, 0)
+	e.wantSize(1, 0)
 	e.WantEvictions()
 }

@@ -8,6 +8,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sluice/sluice/test/cluster"
 )
 
 // foreign says whether a key is not Sluice's to change.
@@ -19,7 +21,7 @@ func (a *auditor) keepsMetadata(old, cur metav1.Object) {
 	keeps := func(what string, before, after map[string]string) {
 		for key, value := range before {
 			now, kept := after[key]
-			a.forbid(foreign(key) && (!kept || now != value), cur, "lost the foreign %s %s", what, key)
+			a.forbid(foreign(key) && key != cluster.StopAfter && (!kept || now != value), cur, "lost the foreign %s %s", what, key)
 		}
 	}
 	keeps("label", old.GetLabels(), cur.GetLabels())

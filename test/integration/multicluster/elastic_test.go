@@ -3,11 +3,10 @@ package multicluster
 import (
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -21,24 +20,28 @@ func TestAnElasticJobGrowsAndShrinksOnItsWorker(t *testing.T) {
 	one := w.WantSize(pods, 1, 0)
 
 	// The other worker has more room, but not the job.
-	p.Workers[0].EditQueue("main", func(spec *kueue.ClusterQueueSpec) {
-		spec.ResourceGroups[0].Flavors[0].Resources[0].NominalQuota = resource.MustParse("9")
-	})
+	p.setCPUs(0, 9)
+	// A worker that lets the manager resize no job keeps it as it is.
+	lift := refuse(w.Env, admissionv1.Update, "jobs", "request.dryRun")
 	p.Scale("job", 3)
+	p.WantEvent("job", "MultiKueue", "cannot be resized there")
+	lift()
 	w.WantSurvivors(one, w.WantSize(pods, 3, 0))
 	p.WantUsage("main", "default", "cpu=3")
 	w.WantUsage("main", "default", "cpu=3")
 
+	three := w.WantSize(pods, 3, 0)
 	p.Scale("job", 5)
 	w.WantGrowth(harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse, Text: "cpu"})
 	p.Settle()
 	p.wantClean(0)
 	p.Scale("job", 2)
-	w.WantSurvivors(one, w.WantSize(pods, 2, 0))
+	two := w.WantSize(pods, 2, 0)
+	w.WantSurvivors(three, two)
 	p.WantUsage("main", "default", "cpu=2")
 	w.WantUsage("main", "default", "cpu=2")
 	p.Scale("job", 4)
-	w.WantSurvivors(one, w.WantSize(pods, 4, 0))
+	w.WantSurvivors(two, w.WantSize(pods, 4, 0))
 	jobs.want(w.Env, "job", 1, 0)
 	p.WantEvictions()
 

@@ -173,7 +173,7 @@ func TestAStatefulSetGrowsBeyondItsFirstSize(t *testing.T) {
 
 	e.scaleDB(0)
 	e.WantUsage("main", "default", "cpu=0")
-	e.WantWorkloads(2)
+	e.WantWorkloads(1)
 	e.scaleDB(2)
 	e.WantPods(2, 0)
 	e.Must(harness.Differ(sets.Workload("db"), first))
