@@ -81,7 +81,7 @@ func newCounters() counters {
 	c.evictedOnce = c.cluster.counter("evicted_workloads_once_total", "Workloads evicted for a reason and cause, each counted once.", "reason", "underlying_cause", "priority_class")
 	c.readyToEvicted = c.cluster.histogram("pods_ready_to_evicted_time_seconds", "Time from ready pods to eviction.", waitBuckets(14), "reason", "underlying_cause")
 	c.stopping = c.cluster.histogram("workload_eviction_latency_seconds", "Time from eviction to the release of quota.", waitBuckets(14), "reason")
-	c.ungating = c.cluster.histogram("pod_scheduling_gate_removal_seconds", "Time from admission to the removal of a pod's admission or topology gate.", prometheus.DefBuckets, "name", "is_group")
+	c.ungating = c.cluster.histogram("pod_scheduling_gate_removal_seconds", "Time from admission to the removal of a pod's admission, topology or elastic gate.", prometheus.DefBuckets, "name", "is_group")
 	c.replaced = c.cluster.counter("replaced_workload_slices_total", "Slices of elastic jobs that a larger one has replaced.")
 	c.preempted = c.other.counter("preempted_workloads_total", "Preemptions, by the queue that gains from them.", "preempting_cluster_queue", "reason")
 	c.cohortAdmitted = c.other.counter("cohort_subtree_admitted_workloads_total", "Admissions in all queues below a cohort.", "cohort", "priority_class")

@@ -82,6 +82,10 @@ type Op struct {
 
 // Parents counts the leading keys of p that are objects in doc, not counting the last key.
 func (p Pointer) Parents(doc object) int {
+	if At[object](doc, p[:len(p)-1]...) != nil {
+		// This also holds for a path through a list.
+		return len(p) - 1
+	}
 	for i, key := range p[:len(p)-1] {
 		doc, _ = doc[key].(object)
 		if doc == nil {
