@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -26,9 +27,14 @@ type elasticFacts struct {
 	// wanted is the job's size, and pods are those of its chain that have not ended.
 	wanted workload.Counts
 	pods   []*live.Pod
+	// followsPods means that the job needs no more elastic pods than it has made.
+	followsPods bool
 	// ungating are those whose gate we may have lifted, although the cache does not show it.
 	ungating ungatings
 }
+
+// startingTime is for how long a job that is sized by its pods keeps the quota for those that it has yet to make.
+const startingTime = 10 * time.Minute
 
 // gatherElastic also chooses the job's Workload.
 func (s *syncer) gatherElastic() {
@@ -81,6 +87,12 @@ func (s *syncer) followRealSize(e *elasticFacts) {
 	}
 	// The children cannot be seen unless their kind is queued too.
 	if kind.SizedByPods || kind.SizedByChild != "" {
+		if kind.SizedByPods && workload.MayRun(s.wl) {
+			left := workload.RunStart(s.wl).Add(startingTime).Sub(s.Now)
+			if e.followsPods = left <= 0; !e.followsPods {
+				s.loop.AddAfter(s.key, left)
+			}
+		}
 		present := workload.Counts{}
 		for _, pod := range e.pods {
 			if !pod.Terminating() {
@@ -88,9 +100,13 @@ func (s *syncer) followRealSize(e *elasticFacts) {
 			}
 		}
 		for _, podSet := range s.job.PodSets {
-			if podSet.Elastic != nil {
-				e.wanted[podSet.Name] = max(e.wanted[podSet.Name], present[podSet.Name])
+			if podSet.Elastic == nil {
+				continue
 			}
+			if e.followsPods {
+				e.wanted[podSet.Name] = ptr.Deref(podSet.Elastic.Min, 0)
+			}
+			e.wanted[podSet.Name] = max(e.wanted[podSet.Name], present[podSet.Name])
 		}
 	}
 }
@@ -134,7 +150,7 @@ func (f *facts) request() kueue.WorkloadSpec {
 			return count
 		case workload.Condition(f.wl, workload.Admitted) != nil:
 			// A job that has been evicted comes back at the size that it had, and then grows. Its autoscaler may have asked for more than can ever fit.
-			return min(wanted, max(count, ptr.Deref(elasticity[podSet.Name].Min, 0), 1))
+			return min(wanted, max(count, ptr.Deref(elasticity[podSet.Name].Min, 0)))
 		default:
 			return wanted
 		}
@@ -182,6 +198,9 @@ func (f *facts) withGrantedSize(pods []*live.Pod) (*jobkind.Job, []*live.Pod) {
 	job.PodSets = slices.Clone(job.PodSets)
 	for i, podSet := range job.PodSets {
 		job.PodSets[i].Count = min(granted[podSet.Name], f.elastic.wanted[podSet.Name])
+		if f.elastic.followsPods && podSet.Elastic != nil {
+			job.PodSets[i].Count = min(job.PodSets[i].Count, int32(len(live.Staying(pods, podSet.Name))))
+		}
 	}
 	return &job, slices.DeleteFunc(pods, (*live.Pod).AwaitsRoom)
 }

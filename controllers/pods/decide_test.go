@@ -133,7 +133,7 @@ func TestDecide(t *testing.T) {
 		"all members have succeeded":     {kind: member, pods: pods{succeeded, succeeded}, wl: admitted, want: "WriteStatus:Succeeded"},
 
 		"a StatefulSet is admitted":     {kind: replica, replicas: 2, pods: pods{gated, gated}, wl: admitted, want: "startPods WriteStatus:QuotaReserved"},
-		"scaled beyond its admission":   {kind: replica, replicas: 3, pods: pods{running, running}, wl: admitted, want: "Warn:NoMatchingWorkload WriteStatus:QuotaReserved"},
+		"scaled beyond its admission":   {kind: replica, replicas: 3, pods: pods{running, running}, wl: admitted, want: "Update Aside WriteStatus:QuotaReserved"},
 		"scaled to zero":                {kind: replica, pods: pods{failed}, wl: admitted, want: released + "OnHold"},
 		"retention spares its Workload": {kind: replica, replicas: 2, pods: pods{gated}, wl: plans.Edits{plans.DeactivatedAgo(time.Hour)}, want: "WriteStatus"},
 	} {

@@ -43,6 +43,7 @@ func (s *set) membersOf(wl *kueue.Workload) *members {
 	for _, podSet := range wl.Spec.PodSets {
 		m.roles = append(m.roles, role{PodSet: podSet})
 	}
+	m.keepSizeWhileStopped()
 	for _, pod := range m.active {
 		if role := m.roleOf(pod); role != nil {
 			role.active++

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
@@ -62,4 +63,12 @@ func (m *members) planGrowth() plan {
 // only the name of the first.
 func (m *members) returnsToFirstName() bool {
 	return m.Paused && workload.Predecessor(m.wl) != "" && workload.Active(m.wl)
+}
+
+// keepSizeWhileStopped has a StatefulSet that was evicted come back at the size that it had, and grow from there. All its replicas may never fit.
+func (m *members) keepSizeWhileStopped() {
+	stopped := workload.Elastic(m.wl) && !workload.MayRun(m.wl) && workload.Condition(m.wl, workload.Admitted) != nil
+	if stopped && m.parent == gatedpods.StatefulSet && len(m.roles) == 1 && len(m.desired.Spec.PodSets) == 1 && !workload.OnHold(m.wl) {
+		m.desired.Spec.PodSets = workloadsync.WithCounts(m.desired.Spec.PodSets, func(podSet kueue.PodSet) int32 { return min(podSet.Count, m.roles[0].Count) })
+	}
 }

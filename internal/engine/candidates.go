@@ -78,7 +78,7 @@ func (s *victimSearch) mayTake(v *entry) bool {
 	// Another preemptor whose own victims are not evicted yet will be done with that in a moment, and can be taken then.
 	undecided := v.role == preempting && (v.busy() || len(s.preemptions.marked[v]) > 0)
 	return !undecided && (!s.sparesRefused || !v.refused()) && (v.charges.overlaps(s.contested) || s.sharesNodes(v)) &&
-		!s.preemptions.history.wouldRepeatCycle(s.preemptor.obj.UID, v.obj.UID) && !s.mustSpare(v)
+		!s.preemptions.history.wouldRepeatCycle(jobID(s.preemptor.obj), jobID(v.obj)) && !s.mustSpare(v)
 }
 
 // earlierIf is the result of a comparison.

@@ -132,6 +132,10 @@ func (e *Engine) noteVersion(w *entry, old *kueue.Workload) {
 	}
 	if moved {
 		e.chains.byName[name] = append(e.chains.byName[name], w)
+		// A growth that no preemptor has caused is an edit of the job.
+		if p := e.chains.byName[name].predecessorOf(w); p != nil && !workload.Is(p.obj, workload.Shrunk) {
+			delete(e.preemptions.history, jobID(w.obj))
+		}
 	}
 	e.choosePayer(name, w, old)
 }

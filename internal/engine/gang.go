@@ -75,7 +75,7 @@ func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
 // beside the earmark proves nothing, and w would be evicted again each time.
 func (s *searcher) couldTakeBackNodes(w *entry, a assignment) bool {
 	for preemptor, room := range s.nodes.earmarked {
-		if !s.preemptions.history[preemptor.obj.UID].Has(w.obj.UID) {
+		if !s.preemptions.history[jobID(preemptor.obj)].Has(jobID(w.obj)) {
 			continue
 		}
 		for choice := range a.picks {

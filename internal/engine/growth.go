@@ -46,12 +46,8 @@ type growingPodSet struct {
 // asGrowth turns the shape of w into that of the pods which it adds to its predecessor.
 func (e *Engine) asGrowth(s *shape, w, predecessor *entry) {
 	current, elasticity := predecessor.obj, workload.ElasticityOf(w.obj)
-	// If the job's pods are larger than their templates, so will the new ones be.
-	var larger workload.Amounts
-	if pods := e.pods.of(predecessor); pods != nil && (workload.Is(current, workload.ExcessAllowed) || !workload.EvictableForExcess(current)) {
-		larger = e.catalog.perPodCosts(predecessor, pods)
-		s.LargerPods = string(encoded(larger))
-	}
+	larger := e.podCostsOf(predecessor)
+	s.LargerPods = string(encoded(larger))
 	g := &growth{predecessor: predecessor, current: current, podSets: make([]growingPodSet, len(s.PodSets)), regrows: workload.Is(current, workload.Shrunk)}
 	for i := range s.PodSets {
 		podSet, grows := &s.PodSets[i], &g.podSets[i]
@@ -63,7 +59,8 @@ func (e *Engine) asGrowth(s *shape, w, predecessor *entry) {
 			}
 			admitted, granted := workload.PodCounts(current, assigned)
 			grows.Has = min(granted, podSet.Count)
-			if grows.Has > 0 || !declared.AnyFlavor {
+			// Pods that are still stopping are charged in the flavor of the current slice.
+			if _, live := e.pods.of(predecessor).count(podSet.Name); grows.Has > 0 || live > 0 || !declared.AnyFlavor {
 				grows.Flavors = assigned.Flavors
 			}
 			for _, c := range charges(nil).withPodSet(current, assigned, admitted, grows.Has) {
@@ -77,6 +74,26 @@ func (e *Engine) asGrowth(s *shape, w, predecessor *entry) {
 	// The new pods go near those that the job has, so a repair of its domains makes another growth.
 	g.key = string(encoded([]any{current.UID, current.Status.Admission, g.regrows, g.podSets}))
 	s.Growth = g
+}
+
+// podCostsOf returns the least that a new pod of a running job costs. If its pods are larger than their templates, so will the new ones be.
+func (e *Engine) podCostsOf(w *entry) workload.Amounts {
+	if pods := e.pods.of(w); pods != nil && (workload.Is(w.obj, workload.ExcessAllowed) || !workload.EvictableForExcess(w.obj)) {
+		return e.catalog.perPodCosts(w, pods)
+	}
+	// The job may have been admitted at the price that an earlier run showed.
+	costs := workload.Amounts{}
+	for i, assigned := range w.obj.Status.Admission.PodSetAssignments {
+		admitted, _ := workload.PodCounts(w.obj, assigned)
+		if admitted == 0 || i >= len(w.obj.Spec.PodSets) || workload.SharesClaim(w.obj.Spec.PodSets[i].Template.Raw) {
+			continue
+		}
+		costs[assigned.Name] = corev1.ResourceList{}
+		for name, usage := range assigned.ResourceUsage {
+			costs[assigned.Name][name] = (quota.AmountOf(name, usage) / quota.Amount(admitted)).Quantity(name)
+		}
+	}
+	return costs
 }
 
 func encoded(value any) []byte {

@@ -13,6 +13,14 @@ import (
 // preemption would have to go round such a cycle twice, so the second round is refused.
 type history map[types.UID]sets.Set[types.UID]
 
+// jobID is the key of a Workload in the history. The slices of a chain have the same, since a job that grows back is the same job.
+func jobID(wl *kueue.Workload) types.UID {
+	if workload.Elastic(wl) {
+		return types.UID(nameOf(wl).String())
+	}
+	return wl.UID
+}
+
 func (h history) record(preemptor, victim types.UID) {
 	if h[preemptor] == nil {
 		h[preemptor] = sets.New[types.UID]()
@@ -27,8 +35,9 @@ func (h history) endFlight(d *Decision, stored *kueue.Workload) {
 		return
 	}
 	evicted := workload.Evictions(stored, workload.ReasonPreempted, "") > workload.Evictions(d.Workload, workload.ReasonPreempted, "")
-	if d.Action == Evict && !evicted || d.Action == DropEarmark && workload.Is(stored, workload.QuotaHeld) {
-		h[d.recordedFor].Delete(stored.UID)
+	if d.Action == Evict && !evicted || d.Action == DropEarmark && workload.Is(stored, workload.QuotaHeld) ||
+		d.Action == Shrink && workload.PodsTaken(d.Workload, stored) == 0 {
+		h[d.recordedFor].Delete(jobID(stored))
 	}
 }
 

@@ -169,9 +169,9 @@ func (e *Engine) evict(w *entry, victims []victim) {
 		if v.pods != nil {
 			d = v.shrinking(&Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason})
 		}
-		if !e.preemptions.history[w.obj.UID].Has(v.obj.UID) {
-			e.preemptions.history.record(w.obj.UID, v.obj.UID)
-			d.recordedFor = w.obj.UID
+		if !e.preemptions.history[jobID(w.obj)].Has(jobID(v.obj)) {
+			e.preemptions.history.record(jobID(w.obj), jobID(v.obj))
+			d.recordedFor = jobID(w.obj)
 		}
 		e.issue(v.entry, d)
 	}

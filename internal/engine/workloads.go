@@ -36,8 +36,10 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		return
 	}
 	old := w.obj
-	if old.Generation != wl.Generation || workload.Is(wl, workload.Finished) {
-		delete(e.preemptions.history, wl.UID)
+	// A slice that has quota is edited for each shrink.
+	edited := old.Generation != wl.Generation && !(w.slice && wl.Status.Admission != nil && workload.Priority(old) == workload.Priority(wl))
+	if edited || workload.Is(wl, workload.Finished) && !workload.Superseded(wl) {
+		delete(e.preemptions.history, jobID(wl))
 	}
 	e.update(w, func() {
 		if w.line != nil && !workload.HasQuota(wl) && !sameShape(old, wl) {
@@ -91,7 +93,9 @@ func (e *Engine) forgetWorkload(uid types.UID) {
 		return
 	}
 	delete(e.entries, uid)
-	delete(e.preemptions.history, uid)
+	if len(e.chains.of(w)) <= 1 {
+		delete(e.preemptions.history, jobID(w.obj))
+	}
 	e.update(w, func() {
 		w.forgotten = true
 		e.noteVersion(w, w.obj)

@@ -272,12 +272,30 @@ func TestSeriesGoWithTheirObjects(t *testing.T) {
 	b.want(`^cohort`)
 }
 
+func (b *bench) shrinkAndReplace() {
+	slice := b.submit("slice")
+	slice(reserve)
+	slice(admit)
+	slice(func(wl *kueue.Workload) {
+		workload.Shrink(wl, workload.Counts{"main": 0}, workload.ReasonInClusterQueue, time.Now())
+	})
+	slice(func(wl *kueue.Workload) { workload.Finish(wl, workload.ReasonReplaced, "", time.Now()) })
+}
+
+func TestShrinksAndReplacementsAreCounted(t *testing.T) {
+	b := newBench(t, everything)
+	b.live()
+	b.shrinkAndReplace()
+	b.want(`shrunk|replaced`, "replaced_workload_slices_total{cq} 1", "sluice_shrunk_pods_total{cq,InClusterQueue} 1")
+}
+
 func TestDocsListEverySeries(t *testing.T) {
 	b := newBench(t, everything)
 	b.live()
 	for _, lq := range list(b.localQueues.List) {
 		b.Used(types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name}, "spot", "cpu", 60)
 	}
+	b.shrinkAndReplace()
 	families, err := b.registry.Gather()
 	b.must(err)
 	if described := len(b.all()) + len(newGauges(b.Metrics, nil).descs); len(families) != described {

@@ -153,9 +153,12 @@ func ContinueRun(wl, predecessor *kueue.Workload, now time.Time) {
 		limit = 0
 	}
 	SetDefaultRunTime(wl, limit, now)
-	if missing := Evictions(predecessor, ReasonPreempted, "") - Evictions(wl, ReasonPreempted, ""); missing > 0 {
-		countEvictions(wl, ReasonPreempted, "", missing)
+	for _, past := range ptr.Deref(predecessor.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
+		if missing := past.Count - Evictions(wl, past.Reason, past.UnderlyingCause); missing > 0 {
+			countEvictions(wl, past.Reason, past.UnderlyingCause, missing)
+		}
 	}
+	wl.Status.RequeueState = predecessor.Status.RequeueState
 }
 
 // RunStart returns when the present run of an admitted Workload or of a growth began.

@@ -15,7 +15,11 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 )
 
-const elasticKey = "kueue.x-k8s.io/elastic-job"
+const (
+	elasticKey = "kueue.x-k8s.io/elastic-job"
+	// After stallTime the driver edits a pod that is still gated, in case the operator has missed it. A real cluster would bring some event too.
+	stallTime = 3 * time.Second
+)
 
 // elastic adds one pod at a time to a small Job and to a large one, in a queue that has room, and times each from the edit until the pod has lost its gate.
 func elastic(ctx context.Context, p plan, who subject) (_ figures, err error) {
@@ -57,6 +61,7 @@ func elastic(ctx context.Context, p plan, who subject) (_ figures, err error) {
 		if err != nil {
 			return f, err
 		}
+		f[growStalls] += float64(job.stalls)
 		f[[]figure{growSmall, growLarge}[i]], f[growWrites] = median(waits), float64(len(after.writes)-len(before.writes))/float64(p.handOvers)
 	}
 	return f, nil
@@ -65,9 +70,9 @@ func elastic(ctx context.Context, p plan, who subject) (_ figures, err error) {
 // growingJob is an elastic Job, for which the driver makes pods as the Job controller would.
 type growingJob struct {
 	*driver
-	stored *batchv1.Job
-	events <-chan watch.Event
-	pods   int
+	stored       *batchv1.Job
+	events       <-chan watch.Event
+	pods, stalls int
 }
 
 func (j *growingJob) start(ctx context.Context, number, size int) error {
@@ -116,6 +121,12 @@ func (j *growingJob) addPods(ctx context.Context, count int) error {
 					return fmt.Errorf("pod %s was made without a gate", pod.Name)
 				default:
 					ungated++
+				}
+			case <-time.After(stallTime):
+				j.stalls++
+				touch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/touched":"%d"}}}`, j.stalls)
+				if _, err := j.cluster.Client.CoreV1().Pods(namespace).Patch(ctx, fmt.Sprint(j.stored.Name, "-", j.pods-1), types.MergePatchType, touch, metav1.PatchOptions{}); err != nil {
+					return err
 				}
 			case <-ctx.Done():
 				return fmt.Errorf("waiting for a pod to be ungated: %w", ctx.Err())

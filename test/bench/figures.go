@@ -48,6 +48,7 @@ const (
 	growSmall
 	growLarge
 	growWrites
+	growStalls
 )
 
 var about = map[figure]struct {
@@ -81,6 +82,7 @@ var about = map[figure]struct {
 
 	growSmall:  {name: "Elastic: edit to ungating, small Job, ms"},
 	growLarge:  {name: "Elastic: edit to ungating, large Job, ms"},
+	growStalls: {name: "Elastic: waits of over 3 s"},
 	growWrites: {name: "Elastic: API writes per growth"},
 }
 

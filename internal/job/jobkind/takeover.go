@@ -86,7 +86,7 @@ func takeoverDigest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 	}
 	for _, podSet := range request.PodSets {
 		if workload.Elastic(wl) {
-			podSet.Count = 0
+			podSet.Count, parts = 0, append(parts, podSet.Name)
 		}
 		spec, _ := PodSpec(podSet.Template.Raw) // Check reports it.
 		parts = append(parts, podSet.Count, podSet.MinCount, topologyConstraints(podSet), spec)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/workload"
@@ -95,22 +96,36 @@ func (p Planner) Resize(job Desired, c workload.Chain, size Size) Plan {
 	case workload.HasQuota(growth) && workload.Is(growth, workload.Evicted) && !workload.LeavingWorker(growth):
 		next = Plan{WriteStatus{Read: growth, Want: p.Released(growth, false, workload.WhyLeaving(growth))}}
 	case workload.HasQuota(growth):
-		next = Plan{lower(growth, wholeCount), p.Align(job, growth)}
+		next = Plan{lower(growth, wholeCount), p.Align(job, growth), followPriority(growth, c.Current)}
 	case !workload.Active(growth) && !workload.SamePodSets(growth.Spec.PodSets, job.Spec.PodSets):
 		// A growth that was refused is not asked for again, but one to another size is.
 		next = Plan{p.Drop(growth)}
 	default:
-		next = Plan{p.Align(job, growth), KeepMarked(growth, size.PodSets), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")}}
+		next = Plan{p.Align(job, growth), followPriority(growth, c.Current), KeepMarked(growth, size.PodSets), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")}}
 	}
 	return append(steps, Aside{next})
+}
+
+// followPriority returns the step, if any, that passes on to a growth a priority that somebody has given the current slice by hand.
+func followPriority(growth, current *kueue.Workload) Step {
+	if workload.Priority(growth) == workload.Priority(current) || !ptr.Equal(growth.Spec.PriorityClassRef, current.Spec.PriorityClassRef) {
+		return nil
+	}
+	want := *growth
+	want.Spec.Priority = current.Spec.Priority
+	return Update{Read: growth, Want: &want}
 }
 
 // NewGrowth returns a slice that is like the current one but for its size.
 func NewGrowth(current *kueue.Workload, name string, podSets []kueue.PodSet) *kueue.Workload {
 	growth := &kueue.Workload{Spec: current.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: current.Namespace, Name: name, Labels: current.Labels, Annotations: maps.Clone(current.Annotations),
-		OwnerReferences: current.OwnerReferences, Finalizers: []string{workload.Finalizer},
+		OwnerReferences: slices.Clone(current.OwnerReferences), Finalizers: []string{workload.Finalizer},
 	}}
+	for i := range growth.OwnerReferences {
+		// Kueue sets this, which takes a right to the job's finalizers that Sluice does not have.
+		growth.OwnerReferences[i].BlockOwnerDeletion = nil
+	}
 	growth.Spec.PodSets = podSets
 	elasticity := workload.ElasticityOf(current)
 	elasticity.QueuedAt = cmp.Or(elasticity.QueuedAt, current.CreationTimestamp)
@@ -136,6 +151,12 @@ func (p Planner) Settle(c workload.Chain, runs bool) (steps []Plan) {
 	}
 	if c.Growth != nil && (!runs || !workload.MayRun(c.Current)) {
 		steps = append(steps, Plan{p.Drop(c.Growth)})
+	}
+	// The counts are all that is left of the job's size once its admission has gone, and a growth may have got only a part of them.
+	if wl := c.Current; wl != nil && workload.HasQuota(wl) && workload.Is(wl, workload.Grown) && !workload.MayRun(wl) && wl.DeletionTimestamp == nil {
+		if step := lower(wl, func(podSet kueue.PodSet) int32 { return AdmittedCount(wl, podSet) }); step != nil {
+			steps = append(steps, Plan{step})
+		}
 	}
 	return steps
 }

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -27,7 +26,7 @@ func (h *Hooks) keepStopped(ctx context.Context, request *admissionv1.AdmissionR
 		return verdict{}, nil
 	}
 	// The pods of an elastic job wait for quota behind their gate, and the Workload that they name may be gone.
-	if workload.Elastic(doc) && bytes.Contains(request.Object.Raw, []byte(workload.ChainAnnotation)) {
+	if job.Elastic() && workload.Elastic(stored) && len(job.Kind.Gate(doc, true)) == 0 {
 		return verdict{}, nil
 	}
 	// The Workload is read live, since it may have been admitted only a moment ago.

@@ -17,5 +17,6 @@ func TakesClassValue(wl *kueue.Workload, class *kueue.WorkloadPriorityClass) boo
 	}
 	_, applied := class.Annotations[AppliedValueAnnotation]
 	// A job's Workload that nobody has edited can differ only because it was made while the class changed.
-	return !applied || wl.Generation == 1 && wl.Labels[workload.JobUIDLabel] != ""
+	// A later slice has the priority of its predecessor.
+	return !applied || wl.Generation == 1 && wl.Labels[workload.JobUIDLabel] != "" && workload.Predecessor(wl) == ""
 }

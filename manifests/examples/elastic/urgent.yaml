@@ -13,5 +13,5 @@ spec:
       containers:
       - name: main
         image: busybox
-        command: [sleep, "60"]
+        command: [sleep, "120"]
         resources: {requests: {cpu: 3}}

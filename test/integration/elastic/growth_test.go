@@ -263,3 +263,30 @@ func TestARunningJobStaysElastic(t *testing.T) {
 		t.Errorf("got %v, want a refusal", refusal)
 	}
 }
+
+func TestAPriorityThatWasSetByHandOutlastsGrowths(t *testing.T) {
+	e := begin(t, "cpu=2")
+	e.run(1, 0, e.PriorityOf(9))
+	demote := func(priority int32) {
+		harness.Update(e.Env, e.Workloads, e.WorkloadOf("job").Name, func(wl *kueue.Workload) { wl.Spec.Priority = &priority })
+	}
+	e.Settle()
+	demote(2)
+	e.Scale("job", 3)
+	e.wantSize(2, 1)
+	e.Settle()
+	e.Must(harness.Differ(*e.WorkloadOf("job").Spec.Priority, 2))
+	demote(1)
+	e.Eventually("the growth to follow", func() error { return harness.Differ(*e.WantGrowth(waitsFor("cpu")).Spec.Priority, 1) })
+}
+
+func TestASliceThatKueueHasMadeGrows(t *testing.T) {
+	e := begin(t, "cpu=2")
+	one := e.run(1, 0)
+	harness.Update(e.Env, e.Workloads, e.WorkloadOf("job").Name, func(wl *kueue.Workload) {
+		wl.OwnerReferences[0].BlockOwnerDeletion = new(true)
+		delete(wl.Annotations, "sluice.dev/elasticity")
+	})
+	e.Scale("job", 2)
+	e.WantSurvivors(one, e.wantSize(2, 0))
+}

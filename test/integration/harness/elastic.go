@@ -54,7 +54,8 @@ func AwaitsRoom(pod *corev1.Pod) bool {
 // have ended. It returns the UIDs of those that run.
 func (e *Env) WantSize(selector string, running, gated int) (uids sets.Set[types.UID]) {
 	e.T.Helper()
-	e.Eventually(fmt.Sprintf("%d running and %d gated pods %q", running, gated, selector), func() error {
+	// The Job controller waits up to 40 s before it replaces three pods.
+	e.Within(2*patience, fmt.Sprintf("%d running and %d gated pods %q", running, gated, selector), func() error {
 		list, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.Ctx, metav1.ListOptions{LabelSelector: selector})
 		e.Must(err)
 		uids = sets.New[types.UID]()

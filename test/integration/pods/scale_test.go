@@ -162,14 +162,16 @@ func TestAStatefulSetGrowsBeyondItsFirstSize(t *testing.T) {
 	e.WantEvictions()
 
 	// It is stopped and started as one job, and a pod that is lost is replaced.
+	e.scaleDB(7)
+	e.WantPods(5, 2)
 	current := sets.Workload("db")
 	e.setActive(current, false)
-	e.WantPods(0, 4)
+	e.WantPods(0, 7)
 	e.setActive(current, true)
-	e.WantPods(4, 0)
+	e.WantPods(5, 2)
 	harness.Delete(e.Env, e.pods, "db-1")
 	e.Settle()
-	e.WantPods(4, 0)
+	e.WantPods(5, 2)
 
 	e.scaleDB(0)
 	e.WantUsage("main", "default", "cpu=0")

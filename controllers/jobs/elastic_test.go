@@ -1,0 +1,65 @@
+package jobs
+
+import (
+	"testing"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/builtin"
+	"github.com/sluice/sluice/internal/job/jobkind"
+	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/workload"
+	"github.com/sluice/sluice/test/plans"
+)
+
+func elasticFactsOf(t *testing.T, job *jobkind.Job, wl *kueue.Workload) *facts {
+	t.Helper()
+	workloadsync.MarkSlice(wl, job.Elasticity())
+	all := []*kueue.Workload{wl}
+	return &facts{
+		Planner: plans.Planner(), job: job, wl: wl, own: all, ownership: registry.Ownership{Managed: true},
+		elastic: &elasticFacts{chain: workload.ChainOf(all), wanted: job.Sizes()},
+	}
+}
+
+const wants1000 = "metadata: {annotations: {kueue.x-k8s.io/elastic-job: 'true'}}, spec: {parallelism: 1000}"
+
+func TestAnEvictedGrowthIsLoweredToWhatItGotBeforeItIsReleased(t *testing.T) {
+	wl := workloadOf(t, plans.Edits{plans.Admitted, plans.Evicted})
+	wl.Spec.PodSets[0].Count, wl.Status.Admission.PodSetAssignments[0].Count = 1000, new(int32(6))
+	workload.SetCondition(wl, workload.Grown, true, "ElasticJob", "{}", time.Time{})
+	steps, settled := elasticFactsOf(t, readJob(t, wants1000), wl).planChain()
+	if settled || len(steps) != 1 || steps[0].Steps()[0].(workloadsync.Update).Want.Spec.PodSets[0].Count != 6 {
+		t.Errorf("got the plans %+v, want only one that lowers the count to 6", steps)
+	}
+}
+
+func TestAJobReturnsAtTheSizeThatItHadEvenIfThatIsNone(t *testing.T) {
+	for _, had := range []int32{0, 6} {
+		wl := workloadOf(t, plans.Edits{plans.Admitted, plans.Evicted})
+		workload.Release(wl, workload.ReasonPending, "", time.Time{})
+		wl.Spec.PodSets[0].Count = had
+		if got := elasticFactsOf(t, readJob(t, wants1000), wl).request().PodSets[0].Count; got != had {
+			t.Errorf("a job that had %d pods asks for %d", had, got)
+		}
+	}
+}
+
+func TestTheExecutorsThatADriverHasLetGoAreNeitherChargedNorLate(t *testing.T) {
+	kind, err := builtin.Kind("sparkoperator.k8s.io/sparkapplication")
+	if err != nil {
+		t.Fatal(err)
+	}
+	job := readMerged(t, kind, map[string]any{"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication"},
+		"{metadata: {name: job, annotations: {kueue.x-k8s.io/elastic-job: 'true'}}, spec: {driver: {}, executor: {instances: 10}, dynamicAllocation: {enabled: true, minExecutors: 2}}}")
+	wl := workloadOf(t, nil)
+	wl.Spec.PodSets = job.Request().PodSets
+	workload.Reserve(wl, &kueue.Admission{PodSetAssignments: []kueue.PodSetAssignment{{Name: "driver"}, {Name: "executor"}}}, nil, plans.Planner().Now.Add(-time.Hour))
+	s := &syncer{facts: *elasticFactsOf(t, job, wl)}
+	s.followRealSize(s.elastic)
+	awaited, _ := s.withGrantedSize(nil)
+	if charged := s.elastic.wanted["executor"]; charged != 2 || awaited.PodSets[1].Count != 0 {
+		t.Errorf("%d executors are charged and %d awaited, want 2 and 0", charged, awaited.PodSets[1].Count)
+	}
+}
