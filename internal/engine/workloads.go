@@ -37,7 +37,8 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 	}
 	old := w.obj
 	// A slice that has quota is edited for each shrink.
-	edited := old.Generation != wl.Generation && !(w.slice && wl.Status.Admission != nil && workload.Priority(old) == workload.Priority(wl))
+	resized := w.slice && wl.Status.Admission != nil && workload.Priority(old) == workload.Priority(wl)
+	edited := old.Generation != wl.Generation && !resized
 	if edited || workload.Is(wl, workload.Finished) && !workload.Superseded(wl) {
 		delete(e.preemptions.history, jobID(wl))
 	}

@@ -29,11 +29,11 @@ func TestMain(m *testing.M) { suite.Main(m) }
 type env struct{ *harness.Env }
 
 // begin starts a parallel test that has the queue "main", in which a higher priority preempts.
-func begin(t *testing.T, quota string, opts ...harness.QueueOption) env {
+func begin(t *testing.T, quota string) env {
 	t.Helper()
 	e := suite.Parallel(t)
 	e.WatchPromises()
-	e.Queue("main", quota, append(opts, preempting)...)
+	e.Queue("main", quota, preempting)
 	return env{e}
 }
 

@@ -28,11 +28,12 @@ webhooks:
           != oldObject.?spec.?completions || ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/priority-class",
           "kueue.x-k8s.io/max-exec-time-seconds", "kueue.x-k8s.io/prebuilt-workload-name"].exists(key,
           object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) || ["kueue.x-k8s.io/admission-gated-by",
-          "kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/elastic-job", "sluice.dev/injected",
-          "sluice.dev/hold", "kueue.x-k8s.io/job-min-parallelism", "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
-          !has(object.metadata.deletionTimestamp) && object.metadata.?ownerReferences.orValue([]).exists(owner,
-          owner.?controller.orValue(false) && !(owner in oldObject.metadata.?ownerReferences.orValue([]))))
+          "kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/elastic-job", "sluice.dev/min-pods",
+          "sluice.dev/injected", "sluice.dev/hold", "kueue.x-k8s.io/job-min-parallelism",
+          "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key, object.metadata.?annotations[?key]
+          != oldObject.metadata.?annotations[?key]) || !has(object.metadata.deletionTimestamp)
+          && object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+          && !(owner in oldObject.metadata.?ownerReferences.orValue([]))))
         name: checked-field-changes
     name: jobs.batch.sluice.dev
     namespaceSelector:
@@ -71,8 +72,9 @@ webhooks:
       - expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:sluice"
         name: not-the-operator
       - expression: request.operation == "CREATE" || object.?spec.?podSets != oldObject.?spec.?podSets
-          || ["kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job"].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          || ["kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job", "kueue.x-k8s.io/workload-slice-name",
+          "kueue.x-k8s.io/workload-slice-replacement-for"].exists(key, object.metadata.?annotations[?key]
+          != oldObject.metadata.?annotations[?key])
         name: checked-field-changes
     name: workloads.kueue.x-k8s.io.sluice.dev
     namespaceSelector:
