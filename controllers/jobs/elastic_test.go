@@ -4,7 +4,12 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/builtin"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
@@ -62,4 +67,32 @@ func TestTheExecutorsThatADriverHasLetGoAreNeitherChargedNorLate(t *testing.T) {
 	if charged := s.elastic.wanted["executor"]; charged != 2 || awaited.PodSets[1].Count != 0 {
 		t.Errorf("%d executors are charged and %d awaited, want 2 and 0", charged, awaited.PodSets[1].Count)
 	}
+}
+
+func TestAPodThatIsMadeEarlyDoesNotTakeTheRoomOfALowerIndex(t *testing.T) {
+	const index = batchv1.JobCompletionIndexAnnotation
+	now, e := time.Unix(1e9, 0), &elasticFacts{wanted: workload.Counts{"main": 3}}
+	add := func(number string) {
+		e.pods = append(e.pods, live.NewPod(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: number, CreationTimestamp: metav1.NewTime(now), Labels: map[string]string{workload.PodSetLabel: "main", index: number}},
+			Spec:       corev1.PodSpec{SchedulingGates: []corev1.PodSchedulingGate{{Name: workload.ElasticGate}}},
+		}))
+	}
+	want := func(after time.Duration, names string, wait time.Duration) {
+		t.Helper()
+		next, left := e.nextToStart("main", 2, workload.ElasticPodSet{IndexLabel: index}, now.Add(after))
+		var got string
+		for _, pod := range next {
+			got += pod.Name
+		}
+		if got != names || left != wait {
+			t.Errorf("after %s the pods %q start and the rest wait %s, want %q and %s", after, got, left, names, wait)
+		}
+	}
+	add("0")
+	add("2")
+	want(0, "0", creationSkew)
+	want(creationSkew, "02", 0)
+	add("1")
+	want(0, "01", 0)
 }

@@ -85,7 +85,11 @@ func (f *facts) planUngating() (steps plan) {
 			room = min(room, wanted)
 		}
 		var add *jobkind.Injection
-		for _, pod := range e.nextToStart(podSet.Name, room, declared, f.Now) {
+		next, wait := e.nextToStart(podSet.Name, room, declared, f.Now)
+		if wait > 0 {
+			steps = append(steps, workloadsync.SyncAfter{Delay: wait})
+		}
+		for _, pod := range next {
 			var err error
 			if add == nil {
 				add = new(jobkind.Injection)
@@ -107,9 +111,12 @@ func (f *facts) planUngating() (steps plan) {
 	return append(steps, ungating)
 }
 
+// creationSkew is how long a pod waits for one with a lower index to be made. A job's controller makes several at once, and in no order.
+const creationSkew = 5 * time.Second
+
 // nextToStart returns the gated pods of a pod set that fit beside those which have started, terminating ones too. They go by index,
-// and a replica of several pods starts only if there is quota for all of them.
-func (e *elasticFacts) nextToStart(podSet string, granted int32, declared workload.ElasticPodSet, now time.Time) (next []*live.Pod) {
+// and a replica of several pods starts only if there is quota for all of them. If a pod waits for lower ones, wait says for how long.
+func (e *elasticFacts) nextToStart(podSet string, granted int32, declared workload.ElasticPodSet, now time.Time) (next []*live.Pod, wait time.Duration) {
 	var gated []*live.Pod
 	room, replicas := int(granted), sets.New[int]()
 	for _, pod := range e.pods {
@@ -129,11 +136,17 @@ func (e *elasticFacts) nextToStart(podSet string, granted int32, declared worklo
 		}
 	}
 	if room <= 0 {
-		return next
+		return next, 0
 	}
+	missing := int(e.wanted[podSet]) - (int(granted) - room) - len(gated)
+	contested := missing > 0 && granted < e.wanted[podSet]
 	live.SortByIndex(gated, declared.IndexLabel)
 	for _, pod := range gated {
-		if replica, numbered := pod.Index(declared.IndexLabel); numbered && declared.Step > 1 && !replicas.Has(replica) {
+		replica, numbered := pod.Index(declared.IndexLabel)
+		if left := pod.CreationTimestamp.Add(creationSkew).Sub(now); contested && numbered && replica >= int(granted/max(declared.Step, 1)) && left > 0 {
+			return next, left
+		}
+		if numbered && declared.Step > 1 && !replicas.Has(replica) {
 			if replicas.Len() >= int(granted/declared.Step) || room < int(declared.Step) {
 				continue
 			}
@@ -143,7 +156,7 @@ func (e *elasticFacts) nextToStart(podSet string, granted int32, declared worklo
 			next = append(next, pod)
 		}
 	}
-	return next
+	return next, 0
 }
 
 // ungate returns the operations that give a pod what its template lacks of its slice, and lift its gate.

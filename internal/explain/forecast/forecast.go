@@ -100,6 +100,7 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 	}
 	p.recordPresent()
 	p.passTime()
+	p.endGrowingJobsLast()
 	for i := 0; i < len(p.endless) && ctx.Err() == nil; i++ {
 		if run := p.endless[i]; run.current() {
 			p.blocker, p.now = run.job.Workload, p.now.Add(time.Second)

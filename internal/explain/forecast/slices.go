@@ -32,6 +32,20 @@ func (p *play) takeSurplus(wl *kueue.Workload) {
 	})
 }
 
+// endGrowingJobsLast reorders the runs without a limit, so that a growth learns whose end it waits for before its own job is ended.
+func (p *play) endGrowingJobsLast() {
+	var others, growing []jobPhase
+	for _, run := range p.endless {
+		wl := run.job.wl
+		if wl != nil && slices.ContainsFunc(p.slices[runOf(wl)], func(j *job) bool { return j.wl != nil && workload.Replaces(j.wl, wl) }) {
+			growing = append(growing, run)
+		} else {
+			others = append(others, run)
+		}
+	}
+	p.endless = append(others, growing...)
+}
+
 // dropGrowth is for a slice that is about to give up its quota.
 func (p *play) dropGrowth(wl *kueue.Workload) {
 	for _, j := range p.slices[runOf(wl)] {

@@ -20,6 +20,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
@@ -125,7 +126,7 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 				if s.wl = growthTo(s.wl, stored[at]); s.wl == nil {
 					continue
 				}
-				submissions[i].wl = s.wl
+				submissions[i].wl, submissions[i].part = s.wl, api.ObjectOf(s.wl).Part
 			}
 		}
 		arrival := *s.wl

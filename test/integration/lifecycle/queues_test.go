@@ -193,10 +193,11 @@ func TestDeletingANamespaceAndThenItsQueue(t *testing.T) {
 
 	harness.Delete(e, e.Kube.CoreV1().Namespaces(), e.Namespace)
 	harness.Delete(e, e.Kueue.ClusterQueues(), e.Name("main"))
-	harness.WantGone(e, e.Kueue.ClusterQueues(), e.Name("main"))
+	// The namespace comes first, since its controller may take long to reach the Workloads that keep the queue.
+	harness.WantGone(e, e.Kube.CoreV1().Namespaces(), e.Namespace)
 	harness.WantGone(e, e.Jobs, "lost")
 	harness.WantGone(e, e.Kueue.LocalQueues(e.Namespace), "main")
-	harness.WantGone(e, e.Kube.CoreV1().Namespaces(), e.Namespace)
+	harness.WantGone(e, e.Kueue.ClusterQueues(), e.Name("main"))
 }
 
 func TestSixtyFourFlavors(t *testing.T) {
