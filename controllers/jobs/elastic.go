@@ -67,6 +67,18 @@ func (s *syncer) gatherElastic() {
 	}
 }
 
+// currentSlice returns the slice that covers a job with those Workloads, or nil. On a worker that may be a growth which has replaced the job's own
+// slice, and which the job has not adopted yet. slicesOf returns all slices in the chain of one.
+func currentSlice(own []*kueue.Workload, slicesOf func(*kueue.Workload) []*kueue.Workload) *kueue.Workload {
+	current := workload.ChainOf(own).Current
+	for _, wl := range own {
+		if current == nil && workload.Replaced(wl) {
+			current = workload.ChainOf(slicesOf(wl)).Current
+		}
+	}
+	return current
+}
+
 // followRealSize is for a running job whose own spec does not tell its size.
 func (s *syncer) followRealSize(e *elasticFacts) {
 	kind := s.job.Kind

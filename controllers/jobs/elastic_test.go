@@ -96,3 +96,13 @@ func TestAPodThatIsMadeEarlyDoesNotTakeTheRoomOfALowerIndex(t *testing.T) {
 	add("1")
 	want(0, "01", 0)
 }
+
+func TestAGrowthCoversTheChildrenOfAJobThatHasNotAdoptedItYet(t *testing.T) {
+	now, replaced, growth := time.Unix(1e9, 0), new(kueue.Workload), new(kueue.Workload)
+	replaced.Annotations = map[string]string{workload.ElasticAnnotation: "true"}
+	workload.Finish(replaced, workload.ReasonReplaced, "", now)
+	workload.Reserve(growth, new(kueue.Admission), nil, now)
+	if currentSlice([]*kueue.Workload{replaced}, func(*kueue.Workload) []*kueue.Workload { return []*kueue.Workload{replaced, growth} }) != growth {
+		t.Error("the children would be suspended")
+	}
+}

@@ -112,7 +112,7 @@ func TestSamples(t *testing.T) {
 		Unfit: map[string]string{
 			"use-existing-raycluster": "it needs no quota", "deletion-rules": "its rules exclude shutdownAfterJobFinishes",
 			"vllm-tpu-v6e": "it has a shell variable", "network-policy": "a feature gate", "mtls": "a feature gate",
-			"historyserver": "a feature gate", "embedded-gcs-ft": "a feature gate",
+			"historyserver": "a feature gate", "embedded-gcs-ft": "a feature gate", "incremental-upgrade": "it needs the Gateway API",
 		},
 	})
 }
