@@ -140,7 +140,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	})
 	c.add(c.webhookConfig, err)
 	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata,
+		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
 	})
 	if err != nil {
 		return nil, err

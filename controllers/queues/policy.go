@@ -2,11 +2,12 @@ package queues
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -37,11 +38,13 @@ func describePolicy(spec *sluice.QueuePolicySpec, cq *kueue.ClusterQueue) string
 	if spec.Backfill && cq.Spec.QueueingStrategy == kueue.StrictFIFO {
 		message += "; backfill replaces its StrictFIFO"
 	}
-	if spec.PerLocalQueue != nil {
-		for _, name := range slices.Sorted(maps.Keys(spec.PerLocalQueue.MaxResources)) {
-			if !slices.ContainsFunc(cq.Spec.ResourceGroups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) }) {
-				message += fmt.Sprintf("; the cap on %.100q has no effect, as that is not among its coveredResources", name)
-			}
+	if scope := cq.Spec.AdmissionScope; spec.UsersTakeTurns && (scope == nil || scope.AdmissionMode != kueue.UsageBasedAdmissionFairSharing) {
+		message += "; usersTakeTurns has no effect without admission fair sharing"
+	}
+	capped := sets.KeySet(ptr.Deref(spec.PerLocalQueue, sluice.LocalQueueCaps{}).MaxResources).Union(sets.KeySet(ptr.Deref(spec.PerUser, sluice.UserCaps{}).MaxResources))
+	for _, name := range sets.List(capped) {
+		if !slices.ContainsFunc(cq.Spec.ResourceGroups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) }) {
+			message += fmt.Sprintf("; the cap on %.100q has no effect, as that is not among its coveredResources", name)
 		}
 	}
 	return message

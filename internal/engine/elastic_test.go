@@ -204,7 +204,7 @@ func (c *chaos) submitElastic(t *rapid.T) {
 	wl := newWorkload(fmt.Sprint("e", c.submitted), pick(t, randomQueues...), pick[int32](t, 0, 0, 1, 2), podSet)
 	markSlice(wl, workload.ElasticPodSet{Min: pick(t, new(int32(1)), new(int32(2)), nil)})
 	c.wanted[wl.Name] = pick(t, podSet.Count, 6)
-	c.put(wl)
+	c.putAsSomebody(wl)
 }
 
 // TestElasticJobsAgainstTheModel adds jobs that grow and shrink to the random runs. Their controller is as slow as any other writer.

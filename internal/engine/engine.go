@@ -103,7 +103,7 @@ func (e *Engine) refresh() {
 		e.update(w, func() {})
 	}
 	if e.lines.mustRegroup {
-		e.regroupByRunTime()
+		e.regroup()
 		e.refresh()
 	}
 }

@@ -202,6 +202,7 @@ func (cat *catalog) configure(q *clusterQueue) (parent string) {
 	q.rules, q.topology = rules.For(cat.policies[q.name], spec.ResourceGroups), cat.topologyOf(q.obj)
 	// Backfill protects the first Workload in its own way.
 	q.spec.strict = q.spec.strict && !q.rules.Backfill
+	q.spec.byUser = q.spec.byUsage && q.rules.UsersTakeTurns
 	q.node.groups, q.node.weight = spec.ResourceGroups, weightOf(spec.FairSharing)
 	if cycle != nil {
 		return ""

@@ -67,14 +67,18 @@ func (h history) clone() history {
 	return cloned
 }
 
-// Memory is what an engine knows that no object says: who has preempted whom. It never changes.
-type Memory struct{ history history }
+// Memory is what an engine knows that no object says: who has preempted whom, and what users have consumed. It never changes.
+type Memory struct {
+	history history
+	users   map[types.NamespacedName]consumedByUsers
+}
 
 // Memory returns a copy of it, with which another engine decides as this one would.
-func (e *Engine) Memory() Memory { return Memory{e.preemptions.history.clone()} }
+func (e *Engine) Memory() Memory { return Memory{e.preemptions.history.clone(), e.forest.usersUsage()} }
 
 // Recall takes over another engine's memory. Call it after showing the objects, since new quota wipes the memory.
 func (e *Engine) Recall(m Memory) {
 	e.refresh()
 	e.preemptions.history = m.history.clone()
+	e.recallUsers(m.users)
 }

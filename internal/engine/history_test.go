@@ -27,7 +27,7 @@ func TestAnEvictionThatWasNotStoredDoesNotCountTowardsACycle(t *testing.T) {
 			w.settle()
 			w.put(newWorkload("high", "q", 1, newPodSet("main", 1, "cpu=1", nil)))
 			// The victim has once preempted the preemptor, so a second eviction of it would repeat a cycle.
-			w.engine.Recall(Memory{history{w.workload("low").UID: sets.New(w.workload("high").UID)}})
+			w.engine.Recall(Memory{history: history{w.workload("low").UID: sets.New(w.workload("high").UID)}})
 			w.decide()
 			w.land(0)
 			w.decide()

@@ -8,6 +8,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -61,7 +62,7 @@ type lines struct {
 	made uint64
 	// unresolved are those whose plan the next refresh must work out again.
 	unresolved sets.Set[*line]
-	// mustRegroup means that run times have begun or ceased to tell the lines of some LocalQueue apart.
+	// mustRegroup means that run times or submitters have begun or ceased to tell the lines of some LocalQueue apart.
 	mustRegroup bool
 }
 
@@ -77,7 +78,7 @@ func (e *Engine) joinLine(w *entry) {
 		return
 	}
 	lq, s := e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.catalog.shapes.shapeOf(w.obj)
-	s.Run = runLimitIn(lq, w.obj)
+	s.Run, s.Submitter = runLimitIn(lq, w.obj), submitterIn(lq, w.obj)
 	if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
 		e.asGrowth(&s, w, predecessor)
 	}
@@ -103,6 +104,37 @@ func (e *Engine) joinLine(w *entry) {
 	}
 	l.members++
 	w.line = l
+}
+
+// submitterIn returns the submitter as part of a shape. It is zero where it does not matter to admission, since each one makes another line.
+func submitterIn(lq *localQueue, wl *kueue.Workload) workload.Submitter {
+	if !lq.bySubmitter {
+		return workload.Submitter{}
+	}
+	return workload.SubmitterOf(wl)
+}
+
+// noteGrouping is for a LocalQueue that has just been attached to its ClusterQueue.
+func (ls *lines) noteGrouping(lq *localQueue) {
+	q := lq.queue
+	if q == nil || q.stale() {
+		return
+	}
+	byRunTime, bySubmitter := q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse(), q.rules.Reads(rules.Submitters) || q.spec.byUser
+	if lq.byRunTime != byRunTime || lq.bySubmitter != bySubmitter {
+		lq.byRunTime, lq.bySubmitter = byRunTime, bySubmitter
+		ls.mustRegroup = ls.mustRegroup || len(lq.lines) > 0
+	}
+}
+
+// regroup moves Workloads to other lines where run times or submitters have begun or ceased to matter.
+func (e *Engine) regroup() {
+	e.lines.mustRegroup = false
+	for _, w := range e.entries {
+		if l := w.line; l != nil && (l.shape.Run != runLimitIn(l.local, w.obj) || l.shape.Submitter != submitterIn(l.local, w.obj)) {
+			e.update(w, func() { e.leaveLine(w) })
+		}
+	}
 }
 
 // leaveLine is for an entry in the middle of an update.

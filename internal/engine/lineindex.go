@@ -22,6 +22,8 @@ type lineIndex struct {
 type indexKey struct {
 	// local is set where LocalQueues are ordered by usage, so that the order within an index never changes.
 	local *localQueue
+	// user is set where users are ordered in the same way.
+	user string
 	// sizes keeps apart the lines that lack different things, which would hide each other's minimum.
 	sizes string
 }
@@ -42,7 +44,10 @@ func (q *clusterQueue) addToIndex(l *line) {
 	for i, amount := range l.floor {
 		sizes[i] = byte(bits.Len64(uint64(amount))+1) / 2
 	}
-	key := indexKey{orNil(l.local, q.spec.byUsage), string(sizes)}
+	key := indexKey{local: orNil(l.local, q.spec.byUsage), sizes: string(sizes)}
+	if q.spec.byUser {
+		key.user = l.shape.Submitter.User
+	}
 	i := slices.IndexFunc(q.indexes, func(n *lineIndex) bool { return n.key == key })
 	if i < 0 {
 		i, q.indexes = len(q.indexes), append(q.indexes, &lineIndex{key: key})

@@ -13,10 +13,10 @@ import (
 type Unsorted []sortKey
 
 type sortKey struct {
-	obj      *kueue.Workload
-	score    float64
-	queuedAt int64
-	priority int32
+	obj              *kueue.Workload
+	score, userScore float64
+	queuedAt         int64
+	priority         int32
 }
 
 // PendingIn returns the Workloads that the Tally of a ClusterQueue counts as pending.
@@ -28,7 +28,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 	add := func(w *entry) bool {
 		key := sortKey{obj: w.obj, queuedAt: w.queuedAt, priority: w.priority}
 		if q.spec.byUsage {
-			key.score = w.line.local.usage.score
+			key.score, key.userScore = w.line.local.usage.score, q.userScore(w.line)
 		}
 		pending = append(pending, key)
 		return true
@@ -57,7 +57,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 // Sorted returns the Workloads in the order in which their queue considers them.
 func (u Unsorted) Sorted() []*kueue.Workload {
 	slices.SortFunc(u, func(a, b sortKey) int {
-		if order := cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(b.priority, a.priority), cmp.Compare(a.queuedAt, b.queuedAt)); order != 0 {
+		if order := cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.userScore, b.userScore), cmp.Compare(b.priority, a.priority), cmp.Compare(a.queuedAt, b.queuedAt)); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.obj.UID, b.obj.UID)

@@ -49,12 +49,19 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && m.predecessor(want) == nil && (!limited || length > spec.MaxRunTime.Duration) {
 		w.fail("%s is admitted for longer than maxRunTime", want.Name)
 	}
-	if spec.PerLocalQueue == nil {
+	w.judgeCaps(m, want, "LocalQueue", spec.PerLocalQueue, func(wl *kueue.Workload) string { return wl.Spec.QueueName })
+	w.judgeCaps(m, want, "user", (*sluice.LocalQueueCaps)(spec.PerUser), func(wl *kueue.Workload) string { return workload.User(wl) })
+}
+
+// judgeCaps holds an admission against the caps on all Workloads that have the same holder.
+func (w *world) judgeCaps(m *model, want *kueue.Workload, holder string, caps *sluice.LocalQueueCaps, holderOf func(*kueue.Workload) string) {
+	w.t.Helper()
+	if caps == nil || holderOf(want) == "" {
 		return
 	}
 	running, held := int32(0), map[corev1.ResourceName]float64{}
 	for _, wl := range append(slices.Collect(maps.Values(m.workloads)), want) {
-		if workload.HasQuota(wl) && wl.Spec.QueueName == want.Spec.QueueName && wl.Status.Admission.ClusterQueue == queue {
+		if workload.HasQuota(wl) && holderOf(wl) == holderOf(want) && wl.Status.Admission.ClusterQueue == want.Status.Admission.ClusterQueue {
 			if m.predecessor(wl) == nil {
 				running++
 			}
@@ -64,12 +71,12 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 		}
 	}
 	for fr, amount := range m.addedBy(want) {
-		if most, capped := spec.PerLocalQueue.MaxResources[fr.Resource]; capped && amount > 0 && held[fr.Resource] > units(most) {
-			w.fail("%s takes its LocalQueue past the cap on %s", want.Name, fr.Resource)
+		if most, capped := caps.MaxResources[fr.Resource]; capped && amount > 0 && held[fr.Resource] > units(most) {
+			w.fail("%s takes its %s past the cap on %s", want.Name, holder, fr.Resource)
 		}
 	}
-	if running > ptr.Deref(spec.PerLocalQueue.MaxRunning, running) && m.predecessor(want) == nil {
-		w.fail("%s takes its LocalQueue past maxRunning", want.Name)
+	if running > ptr.Deref(caps.MaxRunning, running) && m.predecessor(want) == nil {
+		w.fail("%s takes its %s past maxRunning", want.Name, holder)
 	}
 }
 
@@ -84,6 +91,9 @@ func (c *chaos) putPolicy(t *rapid.T, queue string) {
 	}
 	if oneIn(t, 3) {
 		spec.PerLocalQueue = &sluice.LocalQueueCaps{MaxRunning: pick(t, nil, new(int32(2))), MaxResources: pick(t, nil, corev1.ResourceList{"cpu": resource.MustParse("4")})}
+	}
+	if oneIn(t, 3) {
+		spec.PerUser = &sluice.UserCaps{MaxRunning: pick(t, new(int32(1)), nil), MaxResources: pick(t, nil, corev1.ResourceList{"cpu": resource.MustParse("3")})}
 	}
 	c.put(&sluice.QueuePolicy{ObjectMeta: named(queue), Spec: spec})
 }
@@ -145,6 +155,10 @@ func (c *chaos) barredByRules(wl *kueue.Workload) bool {
 		return true
 	}
 	most, capped := ptr.Deref(spec.PerLocalQueue, sluice.LocalQueueCaps{}).MaxResources["cpu"]
+	// A user's cap is the lower one.
+	if ofUser, set := ptr.Deref(spec.PerUser, sluice.UserCaps{}).MaxResources["cpu"]; set && workload.User(wl) != "" {
+		most, capped = ofUser, true
+	}
 	return capped && slices.ContainsFunc(m.choices(wl, cq, leastCounts(wl)), func(c choice) bool {
 		return c.need[FlavorResource{"f1", "cpu"}]+c.need[FlavorResource{"f2", "cpu"}] > units(most)
 	})

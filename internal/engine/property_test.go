@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -161,7 +162,15 @@ func (c *chaos) submit(t *rapid.T) {
 	if oneIn(t, 6) {
 		podSets[0].MinCount = new(int32(1))
 	}
-	c.put(newWorkload(fmt.Sprint("w", c.submitted), pick(t, randomQueues...), pick[int32](t, 0, 1, 2, 3), podSets...))
+	c.putAsSomebody(newWorkload(fmt.Sprint("w", c.submitted), pick(t, randomQueues...), pick[int32](t, 0, 1, 2, 3), podSets...))
+}
+
+// putAsSomebody gives most Workloads one of two users.
+func (c *chaos) putAsSomebody(wl *kueue.Workload) {
+	if user := []string{"", "alice", "bob", "alice"}[c.submitted%4]; user != "" {
+		metav1.SetMetaDataAnnotation(&wl.ObjectMeta, workload.UserAnnotation, user)
+	}
+	c.put(wl)
 }
 
 // on applies act to a random Workload in one of the states.

@@ -56,8 +56,8 @@ type clusterQueue struct {
 
 // queueSpec is a ClusterQueue's spec with its defaults.
 type queueSpec struct {
-	// strict is StrictFIFO, and byUsage is admission fair sharing.
-	strict, byUsage bool
+	// strict is StrictFIFO, and byUsage is admission fair sharing. With byUser, that also orders the users of each LocalQueue.
+	strict, byUsage, byUser bool
 	// These are spec.flavorFungibility: whether to take the first flavor that works by borrowing, or by preempting, and
 	// whether borrowing less counts for more than preempting less.
 	stopAtBorrow, stopAtPreempt, lowerLevelFirst bool
@@ -97,9 +97,17 @@ func (q *clusterQueue) active() bool { return q.obj != nil && q.inactive.Reason 
 // order is negative if a, which like b has no stored reservation, is to be admitted first.
 func (q *clusterQueue) order(a, b *entry) int {
 	if q.spec.byUsage {
-		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), queueOrder(a, b))
+		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), cmp.Compare(q.userScore(a.line), q.userScore(b.line)), queueOrder(a, b))
 	}
 	return queueOrder(a, b)
+}
+
+// userScore orders the lines of one LocalQueue, the lowest first.
+func (q *clusterQueue) userScore(l *line) float64 {
+	if u := l.local.users[l.shape.Submitter.User]; q.spec.byUser && u != nil {
+		return u.score
+	}
+	return 0
 }
 
 func (q *clusterQueue) lineOrder(a, b *line) int { return q.order(a.head, b.head) }
@@ -118,8 +126,10 @@ type localQueue struct {
 	backlog    backlog
 	withQuota  sets.Set[*entry]
 	usage      pastUsage
-	// byRunTime means that run time limits are part of the shapes.
-	byRunTime bool
+	// users has the part of that usage which is each user's. It is not stored, so a new leader begins with none.
+	users map[string]*pastUsage
+	// byRunTime and bySubmitter mean that those are part of the shapes.
+	byRunTime, bySubmitter bool
 }
 
 // attach connects lq to the ClusterQueue that it names.
@@ -136,7 +146,7 @@ func (e *Engine) attach(lq *localQueue) {
 			e.time.nextSample = time.Time{}
 		}
 	}
-	e.lines.noteRunTimes(lq)
+	e.lines.noteGrouping(lq)
 	e.config.UsageSharing.score(lq)
 	e.changes.add(lq, lq.queue)
 	e.replan(lq)

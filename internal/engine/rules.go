@@ -8,12 +8,14 @@ import (
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/engine/rules"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // This file builds every rules.Request: that of a line in plan.ruleRequest, and that of a booking in entry.ruleRequest.
 
 func (p *plan) ruleRequest(counts []int32) rules.Request {
-	return rules.Request{LocalQueue: p.line.local.name, RunTime: p.line.shape.Run.Whole, Grows: p.line.shape.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
+	s := &p.line.shape
+	return rules.Request{LocalQueue: p.line.local.name, Submitter: s.Submitter, RunTime: s.Run.Whole, Grows: s.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
 		for i, count := range counts {
 			total = total.Plus(p.line.total(i, name, count))
 		}
@@ -58,7 +60,7 @@ func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 
 // ruleRequest must agree with that of the line in which the Workload has waited.
 func (w *entry) ruleRequest() rules.Request {
-	return rules.Request{LocalQueue: w.local.name, Grows: w.grows, Amount: w.charges.total}
+	return rules.Request{LocalQueue: w.local.name, Submitter: workload.SubmitterOf(w.obj), Grows: w.grows, Amount: w.charges.total}
 }
 
 func (w *entry) bookRules() {
@@ -97,8 +99,11 @@ func (w *entry) earmarkBlocked() bool {
 
 // wouldBlock reports whether a rule would block the Workloads of l if another one of their ClusterQueue took that offer.
 func (o *offer) wouldBlock(l *line) bool {
-	taken := entry{booking: booking{queue: l.queue, local: o.plan.line.local, charges: o.charges}, grows: o.plan.line.shape.Growth != nil}
-	taken.bookRules()
-	defer taken.unbookRules()
+	taken := o.plan.ruleRequest(nil)
+	taken.Amount = o.charges.total
+	for _, rule := range l.queue.rules.Rules {
+		rule.Book(taken)
+		defer rule.Unbook(taken)
+	}
 	return l.blocked()
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -32,24 +31,6 @@ func runLimitIn(lq *localQueue, wl *kueue.Workload) runLimit {
 	limit := runLimitOf(wl)
 	limit.Grace = workload.Grace(wl)
 	return limit
-}
-
-// noteRunTimes is for a LocalQueue that has just been attached to its ClusterQueue.
-func (ls *lines) noteRunTimes(lq *localQueue) {
-	if q := lq.queue; q != nil && !q.stale() && lq.byRunTime != (q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse()) {
-		lq.byRunTime = !lq.byRunTime
-		ls.mustRegroup = ls.mustRegroup || len(lq.lines) > 0
-	}
-}
-
-// regroupByRunTime moves Workloads to other lines where run times have begun or ceased to matter.
-func (e *Engine) regroupByRunTime() {
-	e.lines.mustRegroup = false
-	for _, w := range e.entries {
-		if w.line != nil && w.line.shape.Run != runLimitIn(w.line.local, w.obj) {
-			e.update(w, func() { e.leaveLine(w) })
-		}
-	}
 }
 
 // endOf returns when w, which has or wants quota in q, has given that back at the latest: a grace period after it

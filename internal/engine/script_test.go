@@ -200,6 +200,7 @@ func (s *script) putPolicy() {
 func (s *script) submit() {
 	limit := int32(must(time.ParseDuration(s.option("limit", "0s"))).Seconds())
 	priority, least, group := s.number("priority", 0), s.number("min", 0), s.option("group", "")
+	user, class := s.option("user", ""), s.option("class", "")
 	request, elastic := s.topologyRequest(group), s.elasticPodSet()
 	extra := *decodeInto(s, &map[string]any{})
 	var podSets []kueue.PodSet
@@ -217,6 +218,10 @@ func (s *script) submit() {
 		s.now = s.now.Add(time.Second)
 		wl := newWorkload(name, s.words[1], priority, podSets...)
 		wl.Spec.MaximumExecutionTimeSeconds = orNil(&limit, limit > 0)
+		if user != "" {
+			metav1.SetMetaDataAnnotation(&wl.ObjectMeta, workload.UserAnnotation, user)
+		}
+		wl.Spec.PriorityClassRef = orNil(&kueue.PriorityClassRef{Name: class}, class != "")
 		if elastic != nil {
 			markSlice(wl, *elastic)
 		}

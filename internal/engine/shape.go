@@ -22,6 +22,8 @@ type shape struct {
 	PreemptionGated bool
 	// Run is zero unless a QueuePolicy makes it matter.
 	Run runLimit
+	// Submitter is zero unless a QueuePolicy makes it matter.
+	Submitter workload.Submitter
 	// LargerPods is the message of that condition, if it applies.
 	LargerPods string
 	// Growth is set if the pod sets have only what a growth adds.
@@ -115,6 +117,7 @@ func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
 	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
+	key = appendText(key, s.Submitter.Key())
 	if key = appendFlag(key, s.Growth != nil); s.Growth != nil {
 		key = appendText(key, s.Growth.key)
 	}
@@ -152,6 +155,6 @@ func preemptionGated(wl *kueue.Workload) bool {
 // sameShape saves reading the templates again at every status change.
 func sameShape(a, b *kueue.Workload) bool {
 	return a.Spec.QueueName == b.Spec.QueueName && preemptionGated(a) == preemptionGated(b) && runLimitOf(a) == runLimitOf(b) &&
-		workload.SourceOf(a) == workload.SourceOf(b) && workload.LargerPodsOf(a) == workload.LargerPodsOf(b) &&
+		workload.SourceOf(a) == workload.SourceOf(b) && workload.LargerPodsOf(a) == workload.LargerPodsOf(b) && workload.SubmitterOf(a) == workload.SubmitterOf(b) &&
 		slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) && workload.SamePodSets(a.Spec.PodSets, b.Spec.PodSets)
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -32,13 +33,13 @@ func (sharing *UsageSharing) gain(elapsed time.Duration) float64 {
 	return -math.Expm1(-math.Ln2 * elapsed.Seconds() / sharing.HalfLife.Seconds())
 }
 
-// pastUsage is what a LocalQueue has used. It is the one thing that a leader knows better than the stored objects.
+// pastUsage is what a LocalQueue, or one user in it, has used. It is the one thing that a leader knows better than the stored objects.
 type pastUsage struct {
 	consumed  map[corev1.ResourceName]float64
 	sampledAt time.Time
 	// entering is reserved but not admitted. It counts as one sample, so that a burst takes turns.
 	entering map[corev1.ResourceName]quota.Amount
-	// score orders the LocalQueues of a ClusterQueue, the lowest first.
+	// score orders the LocalQueues of a ClusterQueue, or the users of a LocalQueue, the lowest first.
 	score float64
 }
 
@@ -66,11 +67,18 @@ func (sharing *UsageSharing) score(lq *localQueue) {
 		u.score = 0
 		return
 	}
+	u.score = math.Inf(1)
+	if weight := weightOf(lq.obj.Spec.FairSharing); weight > 0 {
+		u.score = sharing.weigh(u) / (float64(weight) / float64(quota.WeightOf(nil)))
+	}
+}
+
+// weigh adds up the resources of u.
+func (sharing *UsageSharing) weigh(u *pastUsage) (total float64) {
 	units := maps.Clone(u.consumed)
 	for name, amount := range u.entering {
 		units[name] += sharing.gain(sharing.Interval) * amount.Units(name)
 	}
-	total := 0.0
 	for _, name := range slices.Sorted(maps.Keys(units)) {
 		weight, listed := sharing.Weights[name]
 		if !listed {
@@ -78,25 +86,50 @@ func (sharing *UsageSharing) score(lq *localQueue) {
 		}
 		total += weight * units[name]
 	}
-	u.score = math.Inf(1)
-	if weight := weightOf(lq.obj.Spec.FairSharing); weight > 0 {
-		u.score = total / (float64(weight) / float64(quota.WeightOf(nil)))
+	return total
+}
+
+// change applies an edit to the past usage of the LocalQueue of w, and to that of its user there.
+func (sharing *UsageSharing) change(w *entry, edit func(*pastUsage)) {
+	edit(&w.local.usage)
+	sharing.score(w.local)
+	u := w.local.usageOf(workload.User(w.obj))
+	edit(u)
+	u.score = sharing.weigh(u)
+	w.local.dropIfIdle(workload.User(w.obj))
+}
+
+// usageOf returns the past usage of a user, which it adds if need be. Jobs without a user take their turns together.
+func (lq *localQueue) usageOf(user string) *pastUsage {
+	if lq.users == nil {
+		lq.users = map[string]*pastUsage{}
+	}
+	if lq.users[user] == nil {
+		lq.users[user] = &pastUsage{consumed: map[corev1.ResourceName]float64{}}
+	}
+	return lq.users[user]
+}
+
+func (lq *localQueue) dropIfIdle(user string) {
+	if u := lq.users[user]; len(u.consumed) == 0 && len(u.entering) == 0 {
+		delete(lq.users, user)
 	}
 }
 
 func (sharing *UsageSharing) countEntering(w *entry, enters bool) {
-	u := &w.local.usage
-	if u.entering == nil {
-		u.entering = map[corev1.ResourceName]quota.Amount{}
-	}
-	for _, c := range w.charges {
-		if name := c.key.Value().Resource; enters {
-			u.entering[name] = u.entering[name].Plus(c.amount)
-		} else {
-			u.entering[name] = u.entering[name].Minus(c.amount)
+	sharing.change(w, func(u *pastUsage) {
+		if u.entering == nil {
+			u.entering = map[corev1.ResourceName]quota.Amount{}
 		}
-	}
-	sharing.score(w.local)
+		for _, c := range w.charges {
+			if name := c.key.Value().Resource; enters {
+				u.entering[name] = u.entering[name].Plus(c.amount)
+			} else {
+				u.entering[name] = u.entering[name].Minus(c.amount)
+			}
+		}
+		maps.DeleteFunc(u.entering, func(_ corev1.ResourceName, amount quota.Amount) bool { return amount == 0 })
+	})
 }
 
 // sampleAdmission counts a Workload that was just admitted as one sample, so that even a run between two samples is paid for.
@@ -105,12 +138,13 @@ func (e *Engine) sampleAdmission(w *entry) {
 	if sharing == nil || sharing.HalfLife <= 0 || !e.leading || w.local.obj == nil || !w.queue.spec.byUsage {
 		return
 	}
-	for _, c := range w.charges {
-		if name := c.key.Value().Resource; c.amount > 0 {
-			w.local.usage.consumed[name] += sharing.gain(sharing.Interval) * c.amount.Units(name)
+	sharing.change(w, func(u *pastUsage) {
+		for _, c := range w.charges {
+			if name := c.key.Value().Resource; c.amount > 0 {
+				u.consumed[name] += sharing.gain(sharing.Interval) * c.amount.Units(name)
+			}
 		}
-	}
-	sharing.score(w.local)
+	})
 	e.scoreChanged(w.local)
 }
 
@@ -143,16 +177,35 @@ func (e *Engine) sampleUsage(now time.Time) {
 const leastConsumed = 1e-9
 
 func (e *Engine) sample(lq *localQueue, now time.Time) {
-	u := &lq.usage
-	gain := e.config.UsageSharing.gain(now.Sub(u.sampledAt))
-	admitted := requests{}
+	sharing := e.config.UsageSharing
+	gain := sharing.gain(now.Sub(lq.usage.sampledAt))
+	admitted := map[*pastUsage]requests{}
 	for w := range lq.withQuota {
-		if workload.Is(w.obj, workload.Admitted) {
+		if !workload.Is(w.obj, workload.Admitted) {
+			continue
+		}
+		for _, u := range []*pastUsage{&lq.usage, lq.usageOf(workload.User(w.obj))} {
+			if admitted[u] == nil {
+				admitted[u] = requests{}
+			}
 			for _, c := range w.charges {
-				admitted[c.key.Value().Resource] = admitted[c.key.Value().Resource].Plus(c.amount)
+				admitted[u][c.key.Value().Resource] = admitted[u][c.key.Value().Resource].Plus(c.amount)
 			}
 		}
 	}
+	for user, u := range lq.users {
+		u.average(admitted[u], gain)
+		u.score = sharing.weigh(u)
+		lq.dropIfIdle(user)
+	}
+	lq.usage.average(admitted[&lq.usage], gain)
+	lq.usage.sampledAt = now
+	sharing.score(lq)
+	e.scoreChanged(lq)
+}
+
+// average moves the decaying average towards what is admitted now.
+func (u *pastUsage) average(admitted requests, gain float64) {
 	for name := range u.consumed {
 		u.consumed[name] *= 1 - gain
 	}
@@ -162,9 +215,42 @@ func (e *Engine) sample(lq *localQueue, now time.Time) {
 	maps.DeleteFunc(u.consumed, func(name corev1.ResourceName, units float64) bool {
 		return units == 0 || units < leastConsumed && admitted[name] == 0
 	})
-	u.sampledAt = now
-	e.config.UsageSharing.score(lq)
-	e.scoreChanged(lq)
+}
+
+// consumedByUsers is a copy of what the users of one LocalQueue have consumed.
+type consumedByUsers map[string]map[corev1.ResourceName]float64
+
+// usersUsage copies the past usage of users, in the LocalQueues where it decides the order.
+func (f *forest) usersUsage() map[types.NamespacedName]consumedByUsers {
+	all := map[types.NamespacedName]consumedByUsers{}
+	for _, q := range f.clusterQueues {
+		if !q.spec.byUser {
+			continue
+		}
+		for lq := range q.locals {
+			all[lq.name] = consumedByUsers{}
+			for user, u := range lq.users {
+				all[lq.name][user] = maps.Clone(u.consumed)
+			}
+		}
+	}
+	return all
+}
+
+// recallUsers takes over the result of usersUsage.
+func (e *Engine) recallUsers(all map[types.NamespacedName]consumedByUsers) {
+	for name, users := range all {
+		lq := e.forest.localQueues[name.Namespace][name.Name]
+		if lq == nil || e.config.UsageSharing == nil {
+			continue
+		}
+		for user, consumed := range users {
+			u := lq.usageOf(user)
+			u.consumed = maps.Clone(consumed)
+			u.score = e.config.UsageSharing.weigh(u)
+		}
+		e.scoreChanged(lq)
+	}
 }
 
 // usageStatus returns what the LocalQueue's status should say, which is what it does say if nothing changed.

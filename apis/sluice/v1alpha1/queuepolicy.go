@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue to the ClusterQueue
+// QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue and user to the ClusterQueue
 // of the same name.
 //
 // +genclient
@@ -62,6 +62,18 @@ type QueuePolicySpec struct {
 
 	// Caps that hold for each LocalQueue by itself.
 	PerLocalQueue *LocalQueueCaps `json:"perLocalQueue,omitempty"`
+
+	// Caps that hold for each user, over all LocalQueues of the ClusterQueue. A job without a user has none.
+	PerUser *UserCaps `json:"perUser,omitempty"`
+
+	// The priority classes that only some may use in this queue. All others stay open.
+	// +listType=map
+	// +listMapKey=priorityClass
+	// +kubebuilder:validation:MaxItems=64
+	RestrictedPriorities []RestrictedPriority `json:"restrictedPriorities,omitempty"`
+
+	// Within each LocalQueue, the user who has used least goes first. It needs admission fair sharing.
+	UsersTakeTurns bool `json:"usersTakeTurns,omitempty"`
 }
 
 // LocalQueueCaps bound the jobs of one LocalQueue together.
@@ -76,6 +88,38 @@ type LocalQueueCaps struct {
 	// The most jobs that may wait for quota. Another is refused when it is submitted.
 	// +kubebuilder:validation:Minimum=1
 	MaxWaiting *int32 `json:"maxWaiting,omitempty"`
+}
+
+// UserCaps bound the jobs of one user together.
+type UserCaps struct {
+	// The most jobs that may hold quota. Others wait.
+	// +kubebuilder:validation:Minimum=1
+	MaxRunning *int32 `json:"maxRunning,omitempty"`
+
+	// The most of each resource that they may hold, over all flavors.
+	MaxResources corev1.ResourceList `json:"maxResources,omitempty"`
+
+	// The most jobs that may wait for quota. Another is refused when it is submitted.
+	// +kubebuilder:validation:Minimum=1
+	MaxWaiting *int32 `json:"maxWaiting,omitempty"`
+}
+
+// RestrictedPriority keeps a priority class for some users and groups. With neither, nobody may use it.
+type RestrictedPriority struct {
+	// The name of a WorkloadPriorityClass, or of a pod's PriorityClass.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	PriorityClass string `json:"priorityClass"`
+
+	// User names, as kubectl auth whoami shows them.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1000
+	Users []string `json:"users,omitempty"`
+
+	// Groups whose members may use the class.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=1000
+	Groups []string `json:"groups,omitempty"`
 }
 
 // QueuePolicyStatus says whether the policy is in force.

@@ -108,24 +108,43 @@ func (KeptForPreemptor) text() string {
 	return "they are kept for a preemptor that has not started yet"
 }
 
-// AboveCap means that the Workload alone is more than a LocalQueue may have.
-type AboveCap struct{ Amounts }
+// AboveCap means that the Workload alone is more than a LocalQueue, or a user, may have.
+type AboveCap struct {
+	PerUser bool
+	Amounts
+}
 
-func (f AboveCap) text() string { return "its QueuePolicy caps each LocalQueue at " + f.limitAndNeed() }
+func (f AboveCap) text() string {
+	if f.PerUser {
+		return "its QueuePolicy caps each user at " + f.limitAndNeed()
+	}
+	return "its QueuePolicy caps each LocalQueue at " + f.limitAndNeed()
+}
 
-// CapReached means that a LocalQueue would pass a cap with the Workload: that on Workloads if it is set, or else that on a resource.
+// CapReached means that a LocalQueue or a user would pass a cap with the Workload: that on Workloads if it is set, or else that on a resource.
 type CapReached struct {
-	LocalQueue string
-	Workloads  int32
+	// One of these is set.
+	LocalQueue, User string
+	Workloads        int32
 	Amounts
 }
 
 func (f CapReached) text() string {
-	most := fmt.Sprintf("run at most %d Workloads at once", f.Workloads)
+	who, most := fmt.Sprintf("LocalQueue %q", f.LocalQueue), fmt.Sprintf("run at most %d Workloads at once", f.Workloads)
+	if f.User != "" {
+		who = fmt.Sprintf("user %q", f.User)
+	}
 	if f.Workloads == 0 {
 		most = "hold at most " + f.limitAndNeed()
 	}
-	return fmt.Sprintf("its QueuePolicy lets LocalQueue %q %s, and others must end first", f.LocalQueue, most)
+	return fmt.Sprintf("its QueuePolicy lets %s %s, and others must end first", who, most)
+}
+
+// PriorityRestricted means that the user who chose the Workload's priority class may not use it in this queue.
+type PriorityRestricted struct{ Class, User string }
+
+func (f PriorityRestricted) text() string {
+	return fmt.Sprintf("its QueuePolicy keeps the priority class %q for certain users and groups, and %q is not among them; use another class", f.Class, f.User)
 }
 
 // AboveMaxRunTime means that the Workload asks to run for longer than its queue allows.

@@ -14,27 +14,37 @@ import (
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// localQueueCaps is spec.perLocalQueue: how many Workloads each LocalQueue may run, and how much of each resource it may have.
-type localQueueCaps struct {
+// caps is spec.perLocalQueue or spec.perUser: how many Workloads each of those may run, and how much of each resource it may have.
+type caps struct {
+	perUser    bool
 	maxRunning int32
 	// maxResources are sorted by name, and all covered by the ClusterQueue.
 	maxResources []cause.Amounts
-	booked       map[types.NamespacedName]*localQueueUsage
+	booked       map[holder]*holding
 }
 
-type localQueueUsage struct {
+// holder is a LocalQueue or a user.
+type holder struct {
+	localQueue types.NamespacedName
+	user       string
+}
+
+// holding is what is booked for one holder.
+type holding struct {
 	// workloads leaves out the growths among the bookings.
 	bookings, workloads int32
 	// amounts are in the order of maxResources.
 	amounts []quota.Sum
 }
 
-func newLocalQueueCaps(spec *sluice.QueuePolicySpec, groups kueue.ResourceGroups) Rule {
-	caps := ptr.Deref(spec.PerLocalQueue, sluice.LocalQueueCaps{})
-	c := &localQueueCaps{maxRunning: ptr.Deref(caps.MaxRunning, 0), booked: map[types.NamespacedName]*localQueueUsage{}}
-	for _, name := range slices.Sorted(maps.Keys(caps.MaxResources)) {
+func newCaps(spec *sluice.LocalQueueCaps, perUser bool, groups kueue.ResourceGroups) Rule {
+	if spec == nil {
+		return nil
+	}
+	c := &caps{perUser: perUser, maxRunning: ptr.Deref(spec.MaxRunning, 0), booked: map[holder]*holding{}}
+	for _, name := range slices.Sorted(maps.Keys(spec.MaxResources)) {
 		if slices.ContainsFunc(groups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) }) {
-			c.maxResources = append(c.maxResources, cause.Amounts{Resource: name, Limit: quota.AmountOf(name, caps.MaxResources[name])})
+			c.maxResources = append(c.maxResources, cause.Amounts{Resource: name, Limit: quota.AmountOf(name, spec.MaxResources[name])})
 		}
 	}
 	if c.maxRunning == 0 && len(c.maxResources) == 0 {
@@ -43,35 +53,54 @@ func newLocalQueueCaps(spec *sluice.QueuePolicySpec, groups kueue.ResourceGroups
 	return c
 }
 
-func (*localQueueCaps) Reads() Input { return State }
+func (c *caps) Reads() Input {
+	if c.perUser {
+		return State | Submitters
+	}
+	return State
+}
 
-func (c *localQueueCaps) Bars(r Request) cause.Fact {
+// holderOf also reports whether the caps apply. Jobs without a user are not one person's, so they share no cap.
+func (c *caps) holderOf(r Request) (_ holder, applies bool) {
+	if c.perUser {
+		return holder{user: r.User}, r.User != ""
+	}
+	return holder{localQueue: r.LocalQueue}, true
+}
+
+func (c *caps) Bars(r Request) cause.Fact {
+	_, applies := c.holderOf(r)
 	for _, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
-		if capped.Needed > capped.Limit {
-			return cause.AboveCap{Amounts: capped}
+		if applies && capped.Needed > capped.Limit {
+			return cause.AboveCap{PerUser: c.perUser, Amounts: capped}
 		}
 	}
 	return nil
 }
 
-func (c *localQueueCaps) Blocks(r Request) (cause.Fact, time.Time) {
-	used := c.usageOf(r.LocalQueue)
+func (c *caps) Blocks(r Request) (cause.Fact, time.Time) {
+	h, applies := c.holderOf(r)
+	if !applies {
+		return nil, time.Time{}
+	}
+	used := c.holdingOf(h)
 	if c.maxRunning > 0 && !r.Grows && used.workloads >= c.maxRunning {
-		return cause.CapReached{LocalQueue: r.LocalQueue.Name, Workloads: c.maxRunning}, time.Time{}
+		return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Workloads: c.maxRunning}, time.Time{}
 	}
 	for i, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
 		if capped.Needed > 0 && used.amounts[i].Amount().Plus(capped.Needed) > capped.Limit {
-			return cause.CapReached{LocalQueue: r.LocalQueue.Name, Amounts: capped}, time.Time{}
+			return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Amounts: capped}, time.Time{}
 		}
 	}
 	return nil, time.Time{}
 }
 
-func (c *localQueueCaps) Book(r Request) {
-	used := c.usageOf(r.LocalQueue)
-	c.booked[r.LocalQueue] = used
+func (c *caps) Book(r Request) {
+	h, _ := c.holderOf(r)
+	used := c.holdingOf(h)
+	c.booked[h] = used
 	if used.bookings++; !r.Grows {
 		used.workloads++
 	}
@@ -80,8 +109,9 @@ func (c *localQueueCaps) Book(r Request) {
 	}
 }
 
-func (c *localQueueCaps) Unbook(r Request) {
-	used := c.usageOf(r.LocalQueue)
+func (c *caps) Unbook(r Request) {
+	h, _ := c.holderOf(r)
+	used := c.holdingOf(h)
 	if used.bookings--; !r.Grows {
 		used.workloads--
 	}
@@ -89,13 +119,13 @@ func (c *localQueueCaps) Unbook(r Request) {
 		used.amounts[i].Remove(r.Amount(capped.Resource))
 	}
 	if used.bookings == 0 {
-		delete(c.booked, r.LocalQueue)
+		delete(c.booked, h)
 	}
 }
 
-func (c *localQueueCaps) usageOf(localQueue types.NamespacedName) *localQueueUsage {
-	if used := c.booked[localQueue]; used != nil {
+func (c *caps) holdingOf(h holder) *holding {
+	if used := c.booked[h]; used != nil {
 		return used
 	}
-	return &localQueueUsage{amounts: make([]quota.Sum, len(c.maxResources))}
+	return &holding{amounts: make([]quota.Sum, len(c.maxResources))}
 }

@@ -16,12 +16,15 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // Request is what a rule sees of a Workload. The engine judges only the first of the waiting Workloads that share a
 // LocalQueue and a shape, so every field must be the same for all of those: a new field must be added to the shape too.
 type Request struct {
 	LocalQueue types.NamespacedName
+	// Submitter may be zero unless a rule reads Submitters.
+	workload.Submitter
 	// Amount returns how much of a resource the Workload needs, over all flavors.
 	Amount func(corev1.ResourceName) quota.Amount
 	// RunTime is the Workload's own limit, or zero. It is given only to Bars, and only if a rule reads RunTimes.
@@ -39,6 +42,8 @@ type Input uint8
 const (
 	// RunTimes makes the engine tell waiting Workloads apart by their run time limits.
 	RunTimes Input = 1 << iota
+	// Submitters makes it tell them apart by their users and priority classes.
+	Submitters
 	// State is what the rule has booked, or the time. Only a rule that reads it may block.
 	State
 )
@@ -64,6 +69,8 @@ type Policy struct {
 	// Rules are asked in this order, and the first that refuses gives the cause.
 	Rules    []Rule
 	Backfill bool
+	// UsersTakeTurns counts only under admission fair sharing.
+	UsersTakeTurns bool
 	RunTimeLimits
 }
 
@@ -74,8 +81,14 @@ func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
 	}
 	spec := &policy.Spec
 	// A constructor returns nil if the spec does not ask for its rule.
-	all := []Rule{newMaxRunTime(spec), newLocalQueueCaps(spec, groups)}
-	return Policy{Rules: slices.DeleteFunc(all, func(r Rule) bool { return r == nil }), Backfill: spec.Backfill, RunTimeLimits: runTimeLimitsOf(spec)}
+	all := []Rule{
+		newRestrictedPriorities(spec), newMaxRunTime(spec),
+		newCaps(spec.PerLocalQueue, false, groups), newCaps((*sluice.LocalQueueCaps)(spec.PerUser), true, groups),
+	}
+	return Policy{
+		Rules:    slices.DeleteFunc(all, func(r Rule) bool { return r == nil }),
+		Backfill: spec.Backfill, UsersTakeTurns: spec.UsersTakeTurns, RunTimeLimits: runTimeLimitsOf(spec),
+	}
 }
 
 // Reads reports whether any rule depends on that input.

@@ -106,7 +106,7 @@ func (g *Growth) String() string {
 // StoredJob describes a Workload's job from the stored Workload alone, without the engine.
 func StoredJob(wl *kueue.Workload) Job {
 	job := Job{
-		Object: ObjectOf(wl), Workload: wl.Name, UID: wl.UID, LocalQueue: wl.Spec.QueueName, Priority: new(workload.Priority(wl)),
+		Object: ObjectOf(wl), Workload: wl.Name, UID: wl.UID, User: workload.User(wl), LocalQueue: wl.Spec.QueueName, Priority: new(workload.Priority(wl)),
 		Worker: workload.Worker(wl), QueuedAt: TimeOrNil(wl.CreationTimestamp.Time),
 	}
 	job.State, job.Cause = StoredState(wl)

@@ -67,6 +67,8 @@ type Job struct {
 	Workload string    `json:"workload,omitempty"`
 	UID      types.UID `json:"workloadUID,omitempty"`
 
+	// User is who submitted it, if that is known.
+	User         string `json:"user,omitempty"`
 	LocalQueue   string `json:"localQueue,omitempty"`
 	ClusterQueue string `json:"clusterQueue,omitempty"`
 	Priority     *int32 `json:"priority,omitempty"`

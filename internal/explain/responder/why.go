@@ -85,9 +85,10 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 		if amount, wanted := asked[room.Resource]; wanted {
 			delete(uncovered, room.Resource)
 			left, most := capOf(q, r.localOf(row.Workload), room.Resource)
+			leftToUser, mostOfUser := r.userCapOf(q, workload.User(row.Workload), room.Resource)
 			needs = append(needs, api.Need{
 				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: string(row.Unusable[room.Flavor]),
-				Free: min(room.Free, left).Quantity(room.Resource), Allowed: min(room.Ceiling, most).Quantity(room.Resource),
+				Free: min(room.Free, left, leftToUser).Quantity(room.Resource), Allowed: min(room.Ceiling, most, mostOfUser).Quantity(room.Resource),
 			})
 		}
 	}
@@ -114,6 +115,27 @@ func capOf(q *clusterQueue, local *localQueue, name corev1.ResourceName) (left, 
 	for _, used := range local.Usage {
 		if used.Resource == name {
 			left = left.Minus(used.Reserved)
+		}
+	}
+	return left, most
+}
+
+// userCapOf is capOf for a user.
+func (r *report) userCapOf(q *clusterQueue, user string, name corev1.ResourceName) (left, most quota.Amount) {
+	if q.Policy == nil || q.Policy.Spec.PerUser == nil || user == "" {
+		return quota.Unlimited, quota.Unlimited
+	}
+	limit, capped := q.Policy.Spec.PerUser.MaxResources[name]
+	if !capped {
+		return quota.Unlimited, quota.Unlimited
+	}
+	most = quota.AmountOf(name, limit)
+	left = most
+	for at := q.first; at < q.first+q.withQuota; at++ {
+		for _, charge := range r.rows[at].Charged {
+			if charge.Resource == name && workload.User(r.rows[at].Workload) == user {
+				left = left.Minus(charge.Amount)
+			}
 		}
 	}
 	return left, most

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -68,7 +69,8 @@ func (c Classes) Draft(job Desired, name string, labelKeys []string) (*kueue.Wor
 		}
 	}
 	for key, value := range job.Annotations {
-		if strings.HasPrefix(key, jobkind.ProvisioningPrefix) || key == workload.GatesAnnotation && len(workload.Gates(job.Annotations)) > 0 {
+		if strings.HasPrefix(key, jobkind.ProvisioningPrefix) || slices.Contains(workload.UserAnnotations, key) ||
+			key == workload.GatesAnnotation && len(workload.Gates(job.Annotations)) > 0 {
 			metav1.SetMetaDataAnnotation(&wl.ObjectMeta, key, value)
 		}
 	}
@@ -81,6 +83,15 @@ func Fits(request kueue.WorkloadSpec, wl *kueue.Workload, same func(a, b []byte)
 		slices.EqualFunc(request.PodSets, wl.Spec.PodSets, func(a, b kueue.PodSet) bool {
 			return a.Count == b.Count && ptr.Equal(a.MinCount, b.MinCount) && jobkind.SameTopology(a, b) && same(a.Template.Raw, b.Template.Raw)
 		})
+}
+
+// withPriorityChoice returns a Workload's annotations with its job's record of who chose the priority class.
+func withPriorityChoice(annotations, ofJob map[string]string) map[string]string {
+	choice := ofJob[workload.PriorityByAnnotation]
+	if choice == "" || choice == annotations[workload.PriorityByAnnotation] {
+		return annotations
+	}
+	return labels.Merge(annotations, labels.Set{workload.PriorityByAnnotation: choice})
 }
 
 // withGates returns a Workload's annotations with the gates of its job. A gate that was lifted on the

@@ -59,7 +59,7 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 		if !workload.HasQuota(wl) {
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
 		}
-		want.Annotations = withGates(wl.Annotations, job.Annotations)
+		want.Annotations = withPriorityChoice(withGates(wl.Annotations, job.Annotations), job.Annotations)
 		if needsClass(job, wl) {
 			switch missing := p.Classes.setPriority(job, &want.Spec); {
 			case missing != nil && workload.HasQuota(wl):

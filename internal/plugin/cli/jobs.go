@@ -76,6 +76,7 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 			{"NAMESPACE", l.scope.AllNamespaces, func(j job) string { return j.Namespace }},
 			{"JOB", true, func(j job) string { return j.Address() }},
 			{"WORKLOAD", wide, func(j job) string { return j.Workload }},
+			{"USER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.User != "" }), func(j job) string { return j.User }},
 			{"QUEUE", true, func(j job) string { return j.LocalQueue }},
 			{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
 			{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},

@@ -146,6 +146,7 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	}
 	if wide && why.Workload != "" {
 		s.line("Name:", "workload/"+why.Workload)
+		s.line("User:", why.User)
 	}
 
 	type need = api.Need

@@ -11,16 +11,19 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// warnOfBacklogs warns of new jobs whose LocalQueue has reached its maxWaiting. They stay in the forecast, because whether the cluster
+// warnOfBacklogs warns of new jobs whose LocalQueue or user has reached its maxWaiting. They stay in the forecast, because whether the cluster
 // refuses one depends on how fast the jobs before it start.
 func (w *world) warnOfBacklogs(result *forecast.Forecast, submissions []submission, uids []types.UID) {
 	waiting, arrivals := map[types.NamespacedName]int32{}, map[types.UID]forecast.Estimate{}
 	queueOf := func(e forecast.Estimate) types.NamespacedName {
 		return types.NamespacedName{Namespace: e.Workload.Namespace, Name: e.Workload.Spec.QueueName}
 	}
+	type userIn struct{ user, clusterQueue string }
+	ofUser := map[userIn]int32{}
 	count := func(e forecast.Estimate) {
 		if e.Outcome != forecast.Starts && workload.Waits(e.Workload) {
 			waiting[queueOf(e)]++
+			ofUser[userIn{workload.User(e.Workload), e.ClusterQueue}]++
 		}
 	}
 	for _, e := range result.Estimates {
@@ -36,9 +39,13 @@ func (w *world) warnOfBacklogs(result *forecast.Forecast, submissions []submissi
 		if !isNew || doc == nil || !workload.Waits(e.Workload) {
 			continue
 		}
-		if caps := doc.typed.(*sluice.QueuePolicy).Spec.PerLocalQueue; caps != nil && caps.MaxWaiting != nil && waiting[queueOf(e)] >= *caps.MaxWaiting {
+		spec, who := doc.typed.(*sluice.QueuePolicy).Spec, userIn{workload.User(e.Workload), e.ClusterQueue}
+		if caps := spec.PerLocalQueue; caps != nil && caps.MaxWaiting != nil && waiting[queueOf(e)] >= *caps.MaxWaiting {
 			w.warn(s.doc, tooManyWaiting, fmt.Sprintf("it would be refused: LocalQueue %q has %d waiting jobs before it, and QueuePolicy %q allows %d (perLocalQueue.maxWaiting)",
 				e.Workload.Spec.QueueName, waiting[queueOf(e)], e.ClusterQueue, *caps.MaxWaiting))
+		} else if caps := spec.PerUser; caps != nil && caps.MaxWaiting != nil && who.user != "" && ofUser[who] >= *caps.MaxWaiting {
+			w.warn(s.doc, tooManyWaiting, fmt.Sprintf("it would be refused: user %q has %d waiting jobs before it, and QueuePolicy %q allows %d (perUser.maxWaiting)",
+				who.user, ofUser[who], e.ClusterQueue, *caps.MaxWaiting))
 		} else {
 			count(e)
 		}

@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
-	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -22,22 +21,25 @@ type arrival struct {
 	metav1.Object
 	// workload names the Workload that will wait for it. It is empty if none will.
 	workload string
+	// podClass is the PriorityClass of its pods.
+	podClass string
 	// desired is what it asks for. That is costly to work out, so it is called only if somebody will read the warnings.
 	desired func() workloadsync.Desired
 }
 
-// checkArrival adds to a verdict a refusal if the queue has too many waiting jobs, or else warnings about the job.
+// checkArrival adds to a verdict a refusal if the job may not have its priority or the queue has too many waiting jobs, or else warnings about the job.
 func (h *Hooks) checkArrival(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, job arrival) verdict {
 	if !fromAPIServer(ctx) {
 		return v
 	}
+	v = h.checkPriority(ctx, request, v, job, job.podClass)
 	if v.refusal == nil && job.workload != "" {
 		queue := types.NamespacedName{Namespace: request.Namespace, Name: job.GetLabels()[workload.QueueLabel]}
-		v.refusal = h.waitingCaps.join(queue, job.workload, ptr.Deref(request.DryRun, false))
+		v.refusal = h.waitingCaps.join(queue, job.workload, workload.User(job), ptr.Deref(request.DryRun, false))
 	}
 	if v.refusal == nil && len(job.GetOwnerReferences()) == 0 {
 		// A misspelt annotation is only in the raw object, since our view of a job keeps just the ones that it knows.
-		written := metav1.ObjectMeta{Namespace: request.Namespace, Labels: job.GetLabels(), Annotations: jsondoc.Peek[map[string]string](request.Object.Raw, "metadata", "annotations")}
+		written := metav1.ObjectMeta{Namespace: request.Namespace, Labels: job.GetLabels(), Annotations: annotationsIn(request.Object.Raw)}
 		v.warnings = append(v.warnings, h.adviser.inJob(ctx, &written, job.desired())...)
 	}
 	return v
@@ -49,7 +51,7 @@ func (job jobVersion) joins(old jobVersion) bool {
 }
 
 func (job jobVersion) arrival() arrival {
-	a := arrival{Object: job.Job, workload: job.WorkloadName(), desired: func() workloadsync.Desired {
+	a := arrival{Object: job.Job, workload: job.WorkloadName(), podClass: job.PodPriorityClass(), desired: func() workloadsync.Desired {
 		spec := kueue.WorkloadSpec{QueueName: job.Queue()}
 		if !job.NeedsRuntime() && job.Check() == nil {
 			spec = job.Request()
@@ -66,13 +68,14 @@ func podArrival(pod *gatedpods.Pod) arrival {
 	a := arrival{Object: pod, desired: func() workloadsync.Desired { return pod.Want().Ask }}
 	// The pods of a StatefulSet or LeaderWorkerSet were counted when their parent arrived.
 	if kind, _, _ := pod.Parent(); kind == nil {
+		a.podClass = pod.PriorityClassName
 		a.workload = cmp.Or(pod.Prebuilt(), pod.Group(), jobkind.WorkloadName(jobkind.PodKind, pod.Name, pod.UID))
 	}
 	return a
 }
 
 func (parent parentVersion) arrival() arrival {
-	a := arrival{Object: parent.Parent, desired: func() workloadsync.Desired {
+	a := arrival{Object: parent.Parent, podClass: parent.PriorityClassName, desired: func() workloadsync.Desired {
 		return workloadsync.Desired{
 			Labels: parent.Labels, PodClass: parent.PriorityClassName,
 			Spec: kueue.WorkloadSpec{QueueName: parent.Labels[workload.QueueLabel], PodSets: parent.PodSets},

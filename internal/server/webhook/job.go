@@ -64,12 +64,15 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	v, err := h.checkEdit(ctx, old, job)
 	if err == nil && job.joins(old) {
 		v = h.checkArrival(ctx, request, v, job.arrival())
+	} else if err == nil && job.Managed && relabelled(old, job) {
+		v = h.checkPriority(ctx, request, v, job, "")
 	}
 	return v, err
 }
 
 // mutateJob first sets right what a start adds to a job, such as node selectors: a copy of a started job loses them, and a
 // running job whose file is applied again keeps them. Then it suspends a new job, or undoes an edit of the suspend switch.
+// Last, it records the job's user.
 func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionRequest, old, job jobVersion) (v verdict, err error) {
 	ops, doc, err := gateIfElastic(request, job)
 	if err != nil {
@@ -92,12 +95,19 @@ func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionReq
 	}
 	switch {
 	case old.Job == nil:
-		v, err = h.suspendNew(ctx, job)
+		v, err = h.suspendNew(ctx, &job)
 	case old.Outcome == "" || job.Outcome == "":
 		v = revertSuspendEdit(old, job)
 	}
 	v.ops = append(ops, v.ops...)
-	return v, err
+	if err != nil || !needsRecord(job, job.Ownership) {
+		return v, err
+	}
+	s := submission{owner: metav1.GetControllerOfNoCopy(job), ancestor: job.Ancestor, class: classOf(job.Labels, job.PodPriorityClass())}
+	if old.Job != nil {
+		s.oldClass, s.recorded = classOf(old.Labels, old.PodPriorityClass()), needsRecord(old, old.Ownership)
+	}
+	return h.recordUser(ctx, request, v, s)
 }
 
 // gateIfElastic gives the pod templates of an elastic job their gate, and takes it from a copy that is not elastic, whose pods nobody would
@@ -117,11 +127,11 @@ func gateIfElastic(request *admissionv1.AdmissionRequest, job jobVersion) ([]wri
 
 // suspendNew gives a new job the default queue if it should get one, and suspends the job if it is ours. If its queue
 // sends jobs to worker clusters, it also tells the job's own controller to leave it alone.
-func (h *Hooks) suspendNew(ctx context.Context, job jobVersion) (verdict, error) {
+func (h *Hooks) suspendNew(ctx context.Context, job *jobVersion) (verdict, error) {
 	var v verdict
 	queue := job.Queue()
 	if queue == "" {
-		due, err := h.jobGetsDefaultQueue(ctx, job)
+		due, err := h.jobGetsDefaultQueue(ctx, *job)
 		if err != nil {
 			return v, err
 		}

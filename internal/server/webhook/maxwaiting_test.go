@@ -27,7 +27,7 @@ func TestAJobCountsOnceFromItsReviewUntilItStopsWaiting(t *testing.T) {
 	}
 	want := func(name string, dryRun, allowed bool) {
 		t.Helper()
-		if err := b.join(queue, name, dryRun); (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "has 2 waiting jobs") {
+		if err := b.join(queue, name, "alice", dryRun); (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "has 2 waiting jobs") {
 			t.Fatalf("%s: got %v", name, err)
 		}
 	}
@@ -39,7 +39,7 @@ func TestAJobCountsOnceFromItsReviewUntilItStopsWaiting(t *testing.T) {
 	want("group", false, true)
 	want("c", true, false)
 
-	b.expected[queue]["group"] = time.Now().Add(-2 * expectationTimeout)
+	b.expected[queue]["group"] = expectation{since: time.Now().Add(-2 * expectationTimeout)}
 	want("c", false, true)
 	want("d", false, false)
 	b.observe(a, nil)

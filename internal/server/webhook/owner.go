@@ -48,17 +48,20 @@ func (h *Hooks) requireControllerOf(ctx context.Context, request *admissionv1.Ad
 	return h.requireController(ctx, request, resource, reason)
 }
 
-// requireController refuses a request unless its user may write the status or the finalizers of a resource, which
-// only that resource's controller should. reason says what in the request needs that right.
+// requireController refuses a request unless it comes from the controller of a resource. reason says what in the request needs that.
 func (h *Hooks) requireController(ctx context.Context, request *admissionv1.AdmissionRequest, resource schema.GroupResource, reason string) (verdict, error) {
-	user := request.UserInfo
+	if allowed, err := h.controls(ctx, request, resource); allowed || err != nil {
+		return verdict{}, err
+	}
+	return verdict{refusal: fmt.Errorf("%s: only the controller of %s may say so, and %s may write neither their status nor their finalizers", reason, resource, request.UserInfo.Username)}, nil
+}
+
+// controls reports whether the user of a request may write the status or the finalizers of a resource, which only that resource's controller should.
+func (h *Hooks) controls(ctx context.Context, request *admissionv1.AdmissionRequest, resource schema.GroupResource) (bool, error) {
 	right := func(verb, subresource string) authorizationv1.ResourceAttributes {
 		return authorizationv1.ResourceAttributes{Verb: verb, Namespace: request.Namespace, Group: resource.Group, Resource: resource.Resource, Subresource: subresource}
 	}
-	if allowed, err := h.rights.Allow(ctx, user, right("update", "status"), right("patch", "status"), right("update", "finalizers")); allowed || err != nil {
-		return verdict{}, err
-	}
-	return verdict{refusal: fmt.Errorf("%s: only the controller of %s may say so, and %s may write neither their status nor their finalizers", reason, resource, user.Username)}, nil
+	return h.rights.Allow(ctx, request.UserInfo, right("update", "status"), right("patch", "status"), right("update", "finalizers"))
 }
 
 // checkGrowth lets only its owner's controller enlarge a child job. The child has no Workload of its own, so nothing

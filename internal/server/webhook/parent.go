@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/registry"
@@ -37,30 +38,32 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 	if v, err := h.checkOwner(ctx, request, parent, parent.Ownership); v.refusal != nil || err != nil {
 		return v, err
 	}
-	if mutating {
-		return h.mutateParent(ctx, parent, request)
-	}
 	var old parentVersion
 	var onWorker bool
 	if request.Operation == admissionv1.Update {
 		old, err = h.readParent(ctx, kind, request, request.OldObject.Raw)
-		if err == nil {
+		if err == nil && !mutating {
 			onWorker, err = h.runsOnWorker(ctx, old.Parent)
 		}
 		if err != nil {
 			return verdict{}, err
 		}
 	}
+	if mutating {
+		return h.mutateParent(ctx, old, parent, request)
+	}
 	v := checkParent(old, parent, onWorker)
 	if parent.Managed && (!old.Managed || old.Labels[workload.QueueLabel] != parent.Labels[workload.QueueLabel]) {
 		v = h.checkArrival(ctx, request, v, parent.arrival())
+	} else if parent.Managed && relabelled(old, parent) {
+		v = h.checkPriority(ctx, request, v, parent, "")
 	}
 	return v, nil
 }
 
 // mutateParent gives a new parent the default queue if it should get one. If the parent is ours, it marks the pod
-// templates so that its pods will be gated.
-func (h *Hooks) mutateParent(ctx context.Context, parent parentVersion, request *admissionv1.AdmissionRequest) (v verdict, err error) {
+// templates so that its pods will be gated, and records its user.
+func (h *Hooks) mutateParent(ctx context.Context, old, parent parentVersion, request *admissionv1.AdmissionRequest) (v verdict, err error) {
 	var queue string
 	if request.Operation == admissionv1.Create {
 		queue, err = h.defaultQueueFor(ctx, parent, parent.Ownership)
@@ -68,7 +71,14 @@ func (h *Hooks) mutateParent(ctx context.Context, parent parentVersion, request 
 	if err == nil && (parent.Managed || queue != "") {
 		v.ops, err = parent.Kind.Mark(request.Object.Raw, queue)
 	}
-	return v, err
+	if err != nil || queue == "" && !needsRecord(parent, parent.Ownership) {
+		return v, err
+	}
+	s := submission{owner: metav1.GetControllerOfNoCopy(parent), ancestor: parent.Ancestor, class: classOf(parent.Labels, parent.PriorityClassName)}
+	if old.Parent != nil {
+		s.oldClass, s.recorded = classOf(old.Labels, old.PriorityClassName), needsRecord(old, old.Ownership)
+	}
+	return h.recordUser(ctx, request, v, s)
 }
 
 // checkParent validates a parent. For a new one, old is empty.

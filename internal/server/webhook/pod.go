@@ -28,11 +28,13 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		old := gatedpods.ReadPod(stored)
 		if mutating {
 			ops, refusal := pod.Reapply(old)
-			return verdict{ops: ops, refusal: refusal}, nil
+			return h.recordUserOfPod(ctx, request, verdict{ops: ops, refusal: refusal}, old, pod)
 		}
 		v, err := h.checkPodEdit(ctx, old, pod)
 		if err == nil && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
 			v = h.checkArrival(ctx, request, v, podArrival(pod))
+		} else if err == nil && old.Managed() && relabelled(old, pod) {
+			v = h.checkPriority(ctx, request, v, pod, "")
 		}
 		return v, err
 	}
@@ -53,7 +55,10 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 			return verdict{refusal: gatedpods.ErrNodeName}, nil
 		}
 		ops, err := pod.GateOnCreate(queue)
-		return verdict{ops: ops}, err
+		if err != nil {
+			return verdict{}, err
+		}
+		return h.recordUserOfPod(ctx, request, verdict{ops: ops}, nil, pod)
 	case !ownership.Managed:
 		return warnIfUnselected(pod, ownership), nil
 	case !pod.Gated || !pod.Managed():
@@ -69,6 +74,19 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		}
 	}
 	return h.checkArrival(ctx, request, verdict{refusal: pod.Check()}, podArrival(pod)), nil
+}
+
+// recordUserOfPod is recordUser for a pod that is queued by itself. The stored version, old, is nil for a new one.
+func (h *Hooks) recordUserOfPod(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, old, pod *gatedpods.Pod) (verdict, error) {
+	// The Workload of a StatefulSet or LeaderWorkerSet has the user of that parent.
+	if kind, _, _ := pod.Parent(); kind != nil || old != nil && !old.Managed() {
+		return v, nil
+	}
+	s := submission{owner: metav1.GetControllerOfNoCopy(pod), class: classOf(pod.Labels, pod.PriorityClassName), recorded: old != nil}
+	if old != nil {
+		s.oldClass = classOf(old.Labels, old.PriorityClassName)
+	}
+	return h.recordUser(ctx, request, v, s)
 }
 
 // ownershipOfPod decides whether a new pod is to be gated. A pod of a queued parent is, wherever jobs are queued at all.

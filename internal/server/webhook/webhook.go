@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -28,6 +29,7 @@ import (
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -58,6 +60,7 @@ type Configurations interface {
 type Options struct {
 	Kube           kubernetes.Interface
 	Kueue          versioned.Interface
+	Metadata       metadata.Interface
 	Configurations Configurations
 	Answer         Answerer
 	// StartedPods has objects of type *live.Pod.
@@ -70,6 +73,7 @@ type Options struct {
 type Hooks struct {
 	kinds          *registry.Registry
 	client         versioned.Interface
+	metadata       metadata.Interface
 	configurations Configurations
 	answer         Answerer
 	adviser        adviser
@@ -79,6 +83,7 @@ type Hooks struct {
 	queues        kueuelisters.LocalQueueLister
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
+	policies      sluicelisters.QueuePolicyLister
 	startedPods   cache.Store
 	// self is the operator's user name.
 	self string
@@ -95,10 +100,10 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 	informers := factory.Kueue().V1beta2()
 	waitingCaps, err := newWaitingCaps(factory)
 	return &Hooks{
-		kinds: kinds, configurations: opts.Configurations, client: opts.Kueue, answer: opts.Answer,
+		kinds: kinds, configurations: opts.Configurations, client: opts.Kueue, metadata: opts.Metadata, answer: opts.Answer,
 		adviser: newAdviser(opts), waitingCaps: waitingCaps, rights: auth.New(opts.Kube, auth.Keep{Yes: controllerRightsMaxAge}),
 		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
-		startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
+		policies: factory.Sluice().V1alpha1().QueuePolicies().Lister(), startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
 	}, err
 }
 
@@ -192,6 +197,9 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 		if kind == parent.GVK {
 			return h.reviewParent(ctx, parent, request, mutating)
 		}
+	}
+	if maker := entries.MakerOf(kind.GroupKind()); mutating && maker != nil && h.kinds.Store(kind.GroupKind()) == nil {
+		return h.mutateMaker(ctx, request, maker)
 	}
 	store, err := h.kinds.Lookup(ctx, schema.GroupVersionResource(request.Resource).GroupResource())
 	switch {

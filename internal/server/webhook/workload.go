@@ -27,7 +27,7 @@ func (h *Hooks) reviewWorkload(ctx context.Context, request *admissionv1.Admissi
 	var wl kueue.Workload
 	refusal := checkWorkload(request)
 	if refusal == nil && fromAPIServer(ctx) && request.Operation == admissionv1.Create && json.Unmarshal(request.Object.Raw, &wl) == nil && workload.Active(&wl) {
-		refusal = h.waitingCaps.join(types.NamespacedName{Namespace: request.Namespace, Name: wl.Spec.QueueName}, wl.Name, ptr.Deref(request.DryRun, false))
+		refusal = h.waitingCaps.join(types.NamespacedName{Namespace: request.Namespace, Name: wl.Spec.QueueName}, wl.Name, workload.User(&wl), ptr.Deref(request.DryRun, false))
 	}
 	return verdict{refusal: refusal}
 }

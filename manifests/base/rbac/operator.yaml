@@ -46,6 +46,9 @@ rules:
 - apiGroups: [batch]
   resources: [jobs/status]
   verbs: [patch]
+- apiGroups: [batch]
+  resources: [cronjobs] # to give a Job the user of its CronJob
+  verbs: [get]
 - apiGroups: [""]
   resources: [pods] # to charge what really runs, and to stop the pods that no job will
   verbs: [list, watch, delete]

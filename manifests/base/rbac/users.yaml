@@ -135,6 +135,16 @@ rules:
   resources: [events]
   verbs: [get, list, watch]
 ---
+# For a portal or pipeline that submits jobs for others, and names them in the annotation sluice.dev/user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sluice-gateway
+rules:
+- apiGroups: [sluice.dev]
+  resources: [users]
+  verbs: [submit]
+---
 # For Prometheus. Grant it with a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -18,6 +18,9 @@ rules:
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads/status] # to stop a job that the manager has evicted
   verbs: [patch]
+- apiGroups: [sluice.dev]
+  resources: [users] # so that a job keeps its user here
+  verbs: [submit]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, patch, delete] # patch is to resize an elastic job

@@ -53,6 +53,8 @@ func TestAJobIsCopiedOnceRunsOnAWorkerAndEndsOnTheManager(t *testing.T) {
 		[]any{len(copied.OwnerReferences), len(copied.Finalizers), copied.Spec.ManagedBy == nil, copied.Spec.TTLSecondsAfterFinished == nil,
 			copied.Labels[originLabel], copied.Annotations[prebuiltKey], copied.Annotations["example.com/note"]},
 		[]any{0, 0, true, true, "multikueue", wl.Name, "kept"}))
+	user := wl.Annotations["sluice.dev/user"]
+	p.Must(harness.Differ([]any{user != "", copied.Annotations["sluice.dev/user"], w.WorkloadOf("train").Annotations["sluice.dev/user"]}, []any{true, user, user}))
 	p.Must(harness.Differ(w.WorkloadOf("train").Labels["kueue.x-k8s.io/job-uid"], string(copied.UID)))
 	p.Must(harness.Differ(w.PodsOf("train")[0].Labels["kueue.x-k8s.io/multikueue-worker-workload-pod"], "true"))
 	original := harness.Get(p.Env, p.Jobs, "train")

@@ -19,9 +19,11 @@ func queuePolicy(s *schema) {
 			}
 		})
 	}
-	edit(s, "perLocalQueue", func(caps *schema) {
-		edit(caps, "maxResources", func(resources *schema) { resources.MaxProperties = new(int64(64)) })
-	})
+	for _, name := range []string{"perLocalQueue", "perUser"} {
+		edit(s, name, func(caps *schema) {
+			edit(caps, "maxResources", func(resources *schema) { resources.MaxProperties = new(int64(64)) })
+		})
+	}
 	rule(s, ".defaultRunTime", "must not exceed maxRunTime",
 		"!has(self.defaultRunTime) || !has(self.maxRunTime) || !"+isDuration("self.defaultRunTime")+" || !"+isDuration("self.maxRunTime")+
 			" || duration(self.defaultRunTime) <= duration(self.maxRunTime)")

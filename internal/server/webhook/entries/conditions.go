@@ -48,14 +48,20 @@ func jobSubject(kind *jobkind.Kind) subject {
 		checked = append(checked, childChanges)
 	}
 	reapplied := fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (%s)", jobkind.InjectedAnnotation, strings.Join(anyChanges(kind.StartFields()), " || "))
-	mutated := []string{fieldChanges(kind.Suspend), keyChanges("annotations", []string{jobkind.InjectedAnnotation}), reapplied}
+	mutated := []string{fieldChanges(kind.Suspend), keyChanges("annotations", []string{jobkind.InjectedAnnotation}), reapplied, userRecordChanges()}
 	return subject{resource: kind.GVR, mutated: mutated, checked: checked}
+}
+
+// userRecordChanges returns a condition that is true for an edit after which a job's record of its user may have to be set right.
+func userRecordChanges() string {
+	return keyChanges("annotations", workload.UserAnnotations) + " || " + keyChanges("labels", []string{workload.QueueLabel, workload.PriorityClassLabel})
 }
 
 func parentSubject(kind *gatedpods.ParentKind) subject {
 	labels, annotations := gatedpods.CheckedKeys()
 	mutated := append(anyChanges(kind.Templates), keyChanges("labels", labels))
-	return subject{resource: kind.GVR, mutated: mutated, checked: slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations), gainsController})}
+	checked := slices.Concat(mutated, anyChanges(kind.Sizes), []string{keyChanges("annotations", annotations), gainsController})
+	return subject{resource: kind.GVR, mutated: append(mutated, keyChanges("annotations", workload.UserAnnotations)), checked: checked}
 }
 
 func podSubject(only string) subject {
@@ -67,7 +73,7 @@ func podSubject(only string) subject {
 		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
 		// Kubernetes refuses nearly all of these edits anyway, so little is lost if they fail while the operator is down.
 		mutated: []string{fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector || "+
-			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation)},
+			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation), userRecordChanges()},
 		checked: []string{
 			`request.?subResource.orValue("") == "resize"`, isGated("object") + " != " + isGated("oldObject"),
 			keyChanges("labels", labels), keyChanges("annotations", annotations),
@@ -98,6 +104,11 @@ func anyChanges(paths []jsondoc.Pointer) []string {
 var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 
 func fieldChanges(path jsondoc.Pointer) string {
+	return fmt.Sprintf("object%[1]s != oldObject%[1]s", selectorOf(path))
+}
+
+// selectorOf returns the CEL that follows a variable to select an optional field of it.
+func selectorOf(path jsondoc.Pointer) string {
 	var selector strings.Builder
 	for _, key := range path {
 		if identifier.MatchString(key) {
@@ -106,7 +117,7 @@ func fieldChanges(path jsondoc.Pointer) string {
 			selector.WriteString("[?" + strconv.Quote(key) + "]")
 		}
 	}
-	return fmt.Sprintf("object%[1]s != oldObject%[1]s", selector.String())
+	return selector.String()
 }
 
 func keyChanges(field string, keys []string) string {

@@ -70,7 +70,7 @@ func Wanted(shipped []Entry, key string, mutating bool, kinds *registry.Registry
 	if kinds.Queues(jobkind.PodKind) {
 		failOpen = append(failOpen, podChildrenEntry(shipped[0]))
 	}
-	return slices.Concat(want, answerEntries(key, shipped), withKey(key, failOpen...))
+	return slices.Concat(want, s.makerEntries(shipped[0]), answerEntries(key, shipped), withKey(key, failOpen...))
 }
 
 // ForTakeover returns the entries that match jobs and pods, as a leader would add them if every enabled kind were
@@ -150,12 +150,20 @@ func (s scope) defaultQueueEntries(model Entry) (added []Entry) {
 			added[i].Rules = append(added[i].Rules, e.Rules[0])
 			continue
 		}
-		e.NamespaceSelector = s.namespaces.DeepCopy()
-		e.NamespaceSelector.MatchExpressions = append(e.NamespaceSelector.MatchExpressions,
-			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: s.withDefault})
+		e.NamespaceSelector = s.unlabelledNamespaces()
 		byCondition[kind.only], added = len(added), append(added, e)
 	}
 	return added
+}
+
+// unlabelledNamespaces selects where a job is queued without a label.
+func (s scope) unlabelledNamespaces() *metav1.LabelSelector {
+	selector := s.namespaces.DeepCopy()
+	if !s.unlabelled {
+		selector.MatchExpressions = append(selector.MatchExpressions,
+			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: s.withDefault})
+	}
+	return selector
 }
 
 // DefaultQueueNamespaces returns the namespaces whose unlabelled jobs the entries match for a default queue.

@@ -89,6 +89,12 @@ rules:
     verbs:
       - patch
   - apiGroups:
+      - batch
+    resources:
+      - cronjobs
+    verbs:
+      - get
+  - apiGroups:
       - ""
     resources:
       - pods

@@ -41,7 +41,7 @@ spec:
       schema:
         openAPIV3Schema:
           description: |-
-            QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue to the ClusterQueue
+            QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue and user to the ClusterQueue
             of the same name.
           properties:
             apiVersion:
@@ -150,6 +150,75 @@ spec:
                       minimum: 1
                       type: integer
                   type: object
+                perUser:
+                  description: Caps that hold for each user, over all LocalQueues of the ClusterQueue. A job without
+                    a user has none.
+                  properties:
+                    maxResources:
+                      additionalProperties:
+                        anyOf:
+                          - type: integer
+                          - type: string
+                        maxLength: 32
+                        minimum: 0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                          - message: must not be negative
+                            rule: type(self) == int || !self.startsWith('-')
+                      description: The most of each resource that they may hold, over all flavors.
+                      maxProperties: 64
+                      type: object
+                    maxRunning:
+                      description: The most jobs that may hold quota. Others wait.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    maxWaiting:
+                      description: The most jobs that may wait for quota. Another is refused when it is submitted.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                  type: object
+                restrictedPriorities:
+                  description: The priority classes that only some may use in this queue. All others stay open.
+                  items:
+                    description: RestrictedPriority keeps a priority class for some users and groups. With neither,
+                      nobody may use it.
+                    properties:
+                      groups:
+                        description: Groups whose members may use the class.
+                        items:
+                          type: string
+                        maxItems: 1000
+                        type: array
+                        x-kubernetes-list-type: set
+                      priorityClass:
+                        description: The name of a WorkloadPriorityClass, or of a pod's PriorityClass.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      users:
+                        description: User names, as kubectl auth whoami shows them.
+                        items:
+                          type: string
+                        maxItems: 1000
+                        type: array
+                        x-kubernetes-list-type: set
+                    required:
+                      - priorityClass
+                    type: object
+                  maxItems: 64
+                  type: array
+                  x-kubernetes-list-map-keys:
+                    - priorityClass
+                  x-kubernetes-list-type: map
+                usersTakeTurns:
+                  description: Within each LocalQueue, the user who has used least goes first. It needs admission
+                    fair sharing.
+                  type: boolean
               type: object
               x-kubernetes-validations:
                 - fieldPath: .defaultRunTime

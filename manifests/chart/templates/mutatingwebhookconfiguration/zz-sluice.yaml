@@ -26,7 +26,10 @@ webhooks:
           || ["sluice.dev/injected"].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || oldObject.metadata.?annotations[?"sluice.dev/injected"].hasValue() && (object.?spec.?template
           != oldObject.?spec.?template || object.?spec.?parallelism != oldObject.?spec.?parallelism
-          || object.?spec.?completions != oldObject.?spec.?completions)
+          || object.?spec.?completions != oldObject.?spec.?completions) || ["sluice.dev/user",
+          "sluice.dev/priority-by"].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          || ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/priority-class"].exists(key, object.metadata.?labels[?key]
+          != oldObject.metadata.?labels[?key])
         name: checked-field-changes
     name: jobs.batch.sluice.dev
     namespaceSelector:

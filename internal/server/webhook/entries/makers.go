@@ -1,0 +1,68 @@
+package entries
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/sluice/sluice/internal/kube/jsondoc"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Maker is a kind that is not queued itself, and whose controller makes jobs or pods that are. Those get the user of their maker, so
+// the webhook must record that user, and see every write that could change the record.
+type Maker struct {
+	Kind     string
+	Resource schema.GroupVersionResource
+	// Labels leads to the labels of what it makes, and PodClass to the PriorityClass of the pods.
+	Labels, PodClass jsondoc.Pointer
+}
+
+// The kinds of Maker.
+var (
+	CronJobs = &Maker{
+		Kind: "CronJob", Resource: schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "cronjobs"},
+		Labels:   jsondoc.Pointer{"spec", "jobTemplate", "metadata", "labels"},
+		PodClass: jsondoc.Pointer{"spec", "jobTemplate", "spec", "template", "spec", "priorityClassName"},
+	}
+	ReplicaSets = &Maker{
+		Kind: "ReplicaSet", Resource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"},
+		Labels: jsondoc.Pointer{"spec", "template", "metadata", "labels"}, PodClass: jsondoc.Pointer{"spec", "template", "spec", "priorityClassName"},
+	}
+)
+
+// MakerOf returns the Maker of that kind, or nil.
+func MakerOf(kind schema.GroupKind) *Maker {
+	for _, m := range []*Maker{CronJobs, ReplicaSets} {
+		if kind.Group == m.Resource.Group && kind.Kind == m.Kind {
+			return m
+		}
+	}
+	return nil
+}
+
+// makerEntries match the makers that name a queue or have a record, and all new ones where no label is needed to be queued.
+func (s scope) makerEntries(model Entry) (added []Entry) {
+	makers := []*Maker{CronJobs}
+	if s.parented {
+		makers = append(makers, ReplicaSets)
+	}
+	for _, m := range makers {
+		queue, class := append(slices.Clip(m.Labels), workload.QueueLabel), append(slices.Clip(m.Labels), workload.PriorityClassLabel)
+		ours := fmt.Sprintf("[object, oldObject].exists(o, o != null && (o%s.hasValue() || o%s.hasValue() || o%s.hasValue()))", selectorOf(queue),
+			selectorOf(jsondoc.Pointer{"metadata", "annotations", workload.UserAnnotation}), selectorOf(jsondoc.Pointer{"metadata", "annotations", workload.PriorityByAnnotation}))
+		changes := append(anyChanges([]jsondoc.Pointer{queue, class, m.PodClass}), keyChanges("annotations", workload.UserAnnotations))
+		name := m.Resource.GroupResource().String() + addedSuffix
+		e := jobEntry(model, "users."+name, subject{resource: m.Resource, mutated: changes, only: ours}, metav1.LabelSelectorOpExists, true)
+		e.ObjectSelector = new(metav1.LabelSelector)
+		added = append(added, e)
+		if s.unlabelled || len(s.withDefault) > 0 {
+			e := jobEntry(model, "unlabelled.users."+name, subject{resource: m.Resource}, metav1.LabelSelectorOpExists, true)
+			e.ObjectSelector, e.NamespaceSelector = new(metav1.LabelSelector), s.unlabelledNamespaces()
+			added = append(added, e)
+		}
+	}
+	return added
+}
