@@ -100,6 +100,9 @@ func (w *worker) updateCopy(ctx context.Context, wl, copied *kueue.Workload) err
 	if want.Spec.PodSets = podSets; !samePriority {
 		want.Spec.Priority, want.Spec.PriorityClassRef = wl.Spec.Priority, wl.Spec.PriorityClassRef
 		metav1.SetMetaDataAnnotation(&want.ObjectMeta, priorityAnnotation, priorityOf(wl))
+		if choice := wl.Annotations[workload.PriorityByAnnotation]; choice != "" {
+			want.Annotations[workload.PriorityByAnnotation] = choice
+		}
 	}
 	_, err := w.copies.Update(ctx, copied, want)
 	if refused(err) {

@@ -25,8 +25,14 @@ func (p *plan) ruleRequest(counts []int32) rules.Request {
 
 // barredByRule returns why the Workloads of p could never start, even at their smallest size, or nil.
 func (p *plan) barredByRule() *cause.Cause {
+	r := p.ruleRequest(p.least)
+	for _, podSet := range p.line.shape.PodSets {
+		if podSet.pod.class != "" {
+			r.PodClasses = append(r.PodClasses, podSet.pod.class)
+		}
+	}
 	for _, rule := range p.queue.rules.Rules {
-		if fact := rule.Bars(p.ruleRequest(p.least)); fact != nil {
+		if fact := rule.Bars(r); fact != nil {
 			return cause.New(cause.TooLarge, p.queue.name, fact)
 		}
 	}

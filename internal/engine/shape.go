@@ -52,6 +52,8 @@ type pod struct {
 	err  error
 	// namesImage is false for a template that only states amounts.
 	namesImage bool
+	// class is the PriorityClass that it names.
+	class string
 }
 
 // mostTemplateBytes bounds the bytes of the templates that a shapeReader remembers.
@@ -81,9 +83,11 @@ func (r *shapeReader) podOf(template []byte) *pod {
 	key = appendFlag(key, namesImage)
 	// A forecast gives all Workloads of one key the same template, and needs each one's grace period.
 	key = binary.AppendVarint(key, int64(workload.GraceOf(template)))
+	class := workload.PodClassOf(template)
+	key = appendText(key, class)
 	p := r.byKey[string(key)]
 	if p == nil {
-		p = &pod{key: string(key), namesImage: namesImage}
+		p = &pod{key: string(key), namesImage: namesImage, class: class}
 		p.spec, p.err = picked.Spec()
 		r.byKey[p.key] = p
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
 // The webhooks write these annotations on a job, and its Workloads get a copy. They are a stored format.
@@ -63,4 +64,9 @@ func (s Submitter) Key() string {
 		return ""
 	}
 	return fmt.Sprintf("%q%q%q", s.User, s.Class, s.priorityBy)
+}
+
+// PodClassOf returns the PriorityClass that a pod template names, or "".
+func PodClassOf(template []byte) string {
+	return jsondoc.Peek[string](template, "spec", "priorityClassName")
 }

@@ -22,8 +22,9 @@ func newRestrictedPriorities(spec *sluice.QueuePolicySpec) Rule {
 func (restrictedPriorities) Reads() Input { return Submitters }
 
 func (all restrictedPriorities) Bars(r Request) cause.Fact {
-	if choice := r.Choice(); !MayUse(all, choice) {
-		return cause.PriorityRestricted{Class: choice.Class, User: choice.User}
+	choice := r.Choice()
+	if class := FirstForbidden(all, choice, append([]string{r.Class}, r.PodClasses...)); class != "" {
+		return cause.PriorityRestricted{Class: class, User: choice.User}
 	}
 	return nil
 }
@@ -32,11 +33,14 @@ func (restrictedPriorities) Blocks(Request) (cause.Fact, time.Time) { return nil
 func (restrictedPriorities) Book(Request)                           {}
 func (restrictedPriorities) Unbook(Request)                         {}
 
-// MayUse reports whether the restrictions allow a choice. They do if nobody is known to have made it, as for a job that is older than the
-// record of users.
-func MayUse(restrictions []sluice.RestrictedPriority, choice workload.PriorityChoice) bool {
-	return choice.User == "" || !slices.ContainsFunc(restrictions, func(r sluice.RestrictedPriority) bool {
-		return r.PriorityClass == choice.Class && !slices.Contains(r.Users, choice.User) &&
-			!slices.ContainsFunc(choice.Groups, func(group string) bool { return slices.Contains(r.Groups, group) })
-	})
+// FirstForbidden returns one of the classes that the maker of a choice may not use, or "". If nobody is known to have made it, as for a job that is
+// older than the record of users, all are allowed.
+func FirstForbidden(restrictions []sluice.RestrictedPriority, choice workload.PriorityChoice, classes []string) string {
+	for _, r := range restrictions {
+		if choice.User != "" && slices.Contains(classes, r.PriorityClass) && !slices.Contains(r.Users, choice.User) &&
+			!slices.ContainsFunc(choice.Groups, func(group string) bool { return slices.Contains(r.Groups, group) }) {
+			return r.PriorityClass
+		}
+	}
+	return ""
 }

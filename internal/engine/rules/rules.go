@@ -25,6 +25,8 @@ type Request struct {
 	LocalQueue types.NamespacedName
 	// Submitter may be zero unless a rule reads Submitters.
 	workload.Submitter
+	// PodClasses are the PriorityClasses that its pod templates name. They are given only to Bars.
+	PodClasses []string
 	// Amount returns how much of a resource the Workload needs, over all flavors.
 	Amount func(corev1.ResourceName) quota.Amount
 	// RunTime is the Workload's own limit, or zero. It is given only to Bars, and only if a rule reads RunTimes.

@@ -21,8 +21,7 @@ type arrival struct {
 	metav1.Object
 	// workload names the Workload that will wait for it. It is empty if none will.
 	workload string
-	// podClass is the PriorityClass of its pods.
-	podClass string
+	classes  classes
 	// desired is what it asks for. That is costly to work out, so it is called only if somebody will read the warnings.
 	desired func() workloadsync.Desired
 }
@@ -32,7 +31,7 @@ func (h *Hooks) checkArrival(ctx context.Context, request *admissionv1.Admission
 	if !fromAPIServer(ctx) {
 		return v
 	}
-	v = h.checkPriority(ctx, request, v, job, job.podClass)
+	v = h.checkPriority(ctx, request, v, job.GetLabels()[workload.QueueLabel], nil, job.classes)
 	if v.refusal == nil && job.workload != "" {
 		queue := types.NamespacedName{Namespace: request.Namespace, Name: job.GetLabels()[workload.QueueLabel]}
 		v.refusal = h.waitingCaps.join(queue, job.workload, workload.User(job), ptr.Deref(request.DryRun, false))
@@ -51,7 +50,7 @@ func (job jobVersion) joins(old jobVersion) bool {
 }
 
 func (job jobVersion) arrival() arrival {
-	a := arrival{Object: job.Job, workload: job.WorkloadName(), podClass: job.PodPriorityClass(), desired: func() workloadsync.Desired {
+	a := arrival{Object: job.Job, workload: job.WorkloadName(), classes: job.classes(), desired: func() workloadsync.Desired {
 		spec := kueue.WorkloadSpec{QueueName: job.Queue()}
 		if !job.NeedsRuntime() && job.Check() == nil {
 			spec = job.Request()
@@ -68,14 +67,14 @@ func podArrival(pod *gatedpods.Pod) arrival {
 	a := arrival{Object: pod, desired: func() workloadsync.Desired { return pod.Want().Ask }}
 	// The pods of a StatefulSet or LeaderWorkerSet were counted when their parent arrived.
 	if kind, _, _ := pod.Parent(); kind == nil {
-		a.podClass = pod.PriorityClassName
+		a.classes = classesOfPod(pod)
 		a.workload = cmp.Or(pod.Prebuilt(), pod.Group(), jobkind.WorkloadName(jobkind.PodKind, pod.Name, pod.UID))
 	}
 	return a
 }
 
 func (parent parentVersion) arrival() arrival {
-	a := arrival{Object: parent.Parent, podClass: parent.PriorityClassName, desired: func() workloadsync.Desired {
+	a := arrival{Object: parent.Parent, classes: parent.classes(), desired: func() workloadsync.Desired {
 		return workloadsync.Desired{
 			Labels: parent.Labels, PodClass: parent.PriorityClassName,
 			Spec: kueue.WorkloadSpec{QueueName: parent.Labels[workload.QueueLabel], PodSets: parent.PodSets},

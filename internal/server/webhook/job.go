@@ -64,8 +64,8 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	v, err := h.checkEdit(ctx, old, job)
 	if err == nil && job.joins(old) {
 		v = h.checkArrival(ctx, request, v, job.arrival())
-	} else if err == nil && job.Managed && relabelled(old, job) {
-		v = h.checkPriority(ctx, request, v, job, "")
+	} else if err == nil && job.Managed {
+		v = h.checkPriority(ctx, request, v, job.Queue(), old.classes(), job.classes())
 	}
 	return v, err
 }
@@ -103,9 +103,9 @@ func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionReq
 	if err != nil || !needsRecord(job, job.Ownership) {
 		return v, err
 	}
-	s := submission{owner: metav1.GetControllerOfNoCopy(job), ancestor: job.Ancestor, class: classOf(job.Labels, job.PodPriorityClass())}
+	s := submission{owner: metav1.GetControllerOfNoCopy(job), ancestor: job.Ancestor, classes: job.classes()}
 	if old.Job != nil {
-		s.oldClass, s.recorded = classOf(old.Labels, old.PodPriorityClass()), needsRecord(old, old.Ownership)
+		s.oldClasses, s.recorded = old.classes(), needsRecord(old, old.Ownership)
 	}
 	return h.recordUser(ctx, request, v, s)
 }

@@ -55,8 +55,8 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 	v := checkParent(old, parent, onWorker)
 	if parent.Managed && (!old.Managed || old.Labels[workload.QueueLabel] != parent.Labels[workload.QueueLabel]) {
 		v = h.checkArrival(ctx, request, v, parent.arrival())
-	} else if parent.Managed && relabelled(old, parent) {
-		v = h.checkPriority(ctx, request, v, parent, "")
+	} else if parent.Managed {
+		v = h.checkPriority(ctx, request, v, parent.Labels[workload.QueueLabel], old.classes(), parent.classes())
 	}
 	return v, nil
 }
@@ -71,12 +71,19 @@ func (h *Hooks) mutateParent(ctx context.Context, old, parent parentVersion, req
 	if err == nil && (parent.Managed || queue != "") {
 		v.ops, err = parent.Kind.Mark(request.Object.Raw, queue)
 	}
-	if err != nil || queue == "" && !needsRecord(parent, parent.Ownership) {
+	switch {
+	case err != nil:
 		return v, err
+	case queue != "" || needsRecord(parent, parent.Ownership):
+	case parent.Kind == gatedpods.Deployment:
+		// Its template may still name a queue.
+		return h.reviewMaker(ctx, request, entries.Deployments, true)
+	default:
+		return v, nil
 	}
-	s := submission{owner: metav1.GetControllerOfNoCopy(parent), ancestor: parent.Ancestor, class: classOf(parent.Labels, parent.PriorityClassName)}
+	s := submission{owner: metav1.GetControllerOfNoCopy(parent), ancestor: parent.Ancestor, classes: parent.classes()}
 	if old.Parent != nil {
-		s.oldClass, s.recorded = classOf(old.Labels, old.PriorityClassName), needsRecord(old, old.Ownership)
+		s.oldClasses, s.recorded = old.classes(), needsRecord(old, old.Ownership)
 	}
 	return h.recordUser(ctx, request, v, s)
 }

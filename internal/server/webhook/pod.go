@@ -33,8 +33,8 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		v, err := h.checkPodEdit(ctx, old, pod)
 		if err == nil && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
 			v = h.checkArrival(ctx, request, v, podArrival(pod))
-		} else if err == nil && old.Managed() && relabelled(old, pod) {
-			v = h.checkPriority(ctx, request, v, pod, "")
+		} else if err == nil && old.Managed() {
+			v = h.checkPriority(ctx, request, v, pod.Labels[workload.QueueLabel], classesOfPod(old), classesOfPod(pod))
 		}
 		return v, err
 	}
@@ -82,9 +82,9 @@ func (h *Hooks) recordUserOfPod(ctx context.Context, request *admissionv1.Admiss
 	if kind, _, _ := pod.Parent(); kind != nil || old != nil && !old.Managed() {
 		return v, nil
 	}
-	s := submission{owner: metav1.GetControllerOfNoCopy(pod), class: classOf(pod.Labels, pod.PriorityClassName), recorded: old != nil}
+	s := submission{owner: metav1.GetControllerOfNoCopy(pod), classes: classesOfPod(pod), recorded: old != nil}
 	if old != nil {
-		s.oldClass = classOf(old.Labels, old.PriorityClassName)
+		s.oldClasses = classesOfPod(old)
 	}
 	return h.recordUser(ctx, request, v, s)
 }

@@ -41,8 +41,8 @@ type submission struct {
 	// owner is its controller, if it has one, and ancestor the job whose Workload covers it.
 	owner    *metav1.OwnerReference
 	ancestor *jobkind.Job
-	// class is the priority class that it names, and oldClass the one that its stored version does.
-	class, oldClass string
+	// oldClasses are those of its stored version.
+	classes, oldClasses classes
 	// recorded means that the stored version has been through this webhook, or has no user because it is older than that.
 	recorded bool
 }
@@ -56,11 +56,6 @@ func recordIn(annotations map[string]string) record {
 
 func annotationsIn(raw []byte) map[string]string {
 	return jsondoc.Peek[map[string]string](raw, "metadata", "annotations")
-}
-
-// classOf returns the priority class that counts for a job with those labels and that class of its pods.
-func classOf(labels map[string]string, podClass string) string {
-	return cmp.Or(labels[workload.PriorityClassLabel], podClass)
 }
 
 // needsRecord reports whether an object is queued, or could come to be by an edit that the mutating webhook does not see.
@@ -94,9 +89,9 @@ func (h *Hooks) recordUser(ctx context.Context, request *admissionv1.AdmissionRe
 	}
 	for i, value := range []string{want.user, want.priorityBy} {
 		key := workload.UserAnnotations[i]
-		switch path := (jsondoc.Pointer{"metadata", "annotations", key}).String(); {
-		case value == annotations[key]:
-		case value == "":
+		switch path := (jsondoc.Pointer{"metadata", "annotations", key}).String(); value {
+		case annotations[key]:
+		case "":
 			v.ops = append(v.ops, write.Op{Op: "remove", Path: path})
 		default:
 			v.ops = append(v.ops, write.Op{Op: "add", Path: path, Value: value})
@@ -119,12 +114,14 @@ func (h *Hooks) recordFor(ctx context.Context, request *admissionv1.AdmissionReq
 	requester := request.UserInfo
 	if s.recorded {
 		stored := recordIn(annotationsIn(request.OldObject.Raw))
-		if s.class != s.oldClass {
-			stored.priorityBy = h.choiceBy(requester, s.class)
+		if !slices.Equal(s.classes, s.oldClasses) {
+			stored.priorityBy = h.choiceBy(requester, s.classes.effective())
 		}
 		return stored, nil
 	}
-	if sent.user != "" && sent.user != requester.Username {
+	// The copy that a manager cluster sends of a job without a user has none either.
+	copied := jsondoc.Peek[string](request.Object.Raw, "metadata", "labels", workload.OriginLabel) != ""
+	if copied || sent.user != "" && sent.user != requester.Username {
 		isGateway, err := h.rights.Allow(ctx, requester, authorizationv1.ResourceAttributes{
 			Verb: "submit", Namespace: request.Namespace, Group: sluice.GroupName, Resource: "users", Name: sent.user,
 		})
@@ -132,7 +129,7 @@ func (h *Hooks) recordFor(ctx context.Context, request *admissionv1.AdmissionReq
 			return sent, err
 		}
 	}
-	return record{requester.Username, h.choiceBy(requester, s.class)}, nil
+	return record{requester.Username, h.choiceBy(requester, s.classes.effective())}, nil
 }
 
 // choiceBy returns the value of workload.PriorityByAnnotation.
@@ -164,10 +161,8 @@ func (h *Hooks) recordOfOwner(ctx context.Context, request *admissionv1.Admissio
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 	maker := entries.MakerOf(kind)
 	switch {
-	case maker != nil:
+	case maker != nil && (maker == entries.CronJobs || h.queuesPods()):
 		resource = maker.Resource
-	case kind == jobkind.DeploymentKind && h.kinds.Queues(kind):
-		resource = gatedpods.Deployment.GVR
 	case kind == jobkind.PodKind && h.kinds.Queues(kind) && slices.Contains(request.UserInfo.Extra[podUIDKey], string(ref.UID)):
 		resource = corev1.SchemeGroupVersion.WithResource("pods")
 	default:
@@ -187,27 +182,37 @@ func (h *Hooks) recordOfOwner(ctx context.Context, request *admissionv1.Admissio
 	case maker != nil:
 		return recordIn(owner.Annotations), true, nil
 	}
-	// The webhooks see a Deployment or pod only if it is queued.
+	// The webhooks see a pod only if it is queued.
 	ownership, err := h.kinds.OwnershipOf(ctx, owner)
 	return recordIn(owner.Annotations), ownership.Managed, err
 }
 
-// mutateMaker records the user of a CronJob or ReplicaSet, for the jobs or pods that it will make.
-func (h *Hooks) mutateMaker(ctx context.Context, request *admissionv1.AdmissionRequest, maker *entries.Maker) (verdict, error) {
+// queuesPods reports whether there are webhook entries for the makers of pods.
+func (h *Hooks) queuesPods() bool {
+	return h.kinds.Queues(jobkind.PodKind) || slices.ContainsFunc(gatedpods.ParentKinds, func(kind *gatedpods.ParentKind) bool { return h.kinds.Queues(kind.GVK.GroupKind()) })
+}
+
+// reviewMaker records the user of an object for the jobs or pods that it will make, or checks their priority, since nobody would see those refused.
+func (h *Hooks) reviewMaker(ctx context.Context, request *admissionv1.AdmissionRequest, maker *entries.Maker, mutating bool) (verdict, error) {
 	doc, stored, err := decodeBoth(request)
 	if err != nil {
 		return verdict{}, err
 	}
-	label := func(doc *unstructured.Unstructured, key string) string {
-		return jsondoc.At[string](maker.Labels.Get(doc.Object), key)
+	read := func(doc *unstructured.Unstructured) (queue string, _ classes) {
+		labels, _, _ := unstructured.NestedStringMap(doc.Object, maker.Labels...) // The API server has decoded it.
+		return labels[workload.QueueLabel], classesIn(labels, jsondoc.At[string](doc.Object, maker.PodClass...))
 	}
-	class := func(doc *unstructured.Unstructured) string {
-		return cmp.Or(label(doc, workload.PriorityClassLabel), jsondoc.At[string](doc.Object, maker.PodClass...))
+	var queue, oldQueue string
+	s := submission{owner: metav1.GetControllerOf(doc)}
+	if queue, s.classes = read(doc); stored != nil {
+		oldQueue, s.oldClasses = read(stored)
+		s.recorded = oldQueue != "" || queue == "" || workload.User(stored) != ""
 	}
-	s := submission{owner: metav1.GetControllerOf(doc), class: class(doc)}
-	if stored != nil {
-		joins := label(stored, workload.QueueLabel) == "" && label(doc, workload.QueueLabel) != ""
-		s.oldClass, s.recorded = class(stored), !joins || workload.User(stored) != ""
+	if mutating {
+		return h.recordUser(ctx, request, verdict{}, s)
 	}
-	return h.recordUser(ctx, request, verdict{}, s)
+	if queue != oldQueue {
+		s.oldClasses = nil
+	}
+	return h.checkPriority(ctx, request, verdict{}, cmp.Or(queue, entries.DefaultQueue), s.oldClasses, s.classes), nil
 }

@@ -193,13 +193,13 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 	case kind.GroupKind() == jobkind.PodKind:
 		return h.reviewPod(ctx, request, mutating)
 	}
+	if maker := entries.MakerOf(kind.GroupKind()); maker != nil && !h.kinds.Queues(kind.GroupKind()) && h.kinds.Store(kind.GroupKind()) == nil {
+		return h.reviewMaker(ctx, request, maker, mutating)
+	}
 	for _, parent := range gatedpods.ParentKinds {
 		if kind == parent.GVK {
 			return h.reviewParent(ctx, parent, request, mutating)
 		}
-	}
-	if maker := entries.MakerOf(kind.GroupKind()); mutating && maker != nil && h.kinds.Store(kind.GroupKind()) == nil {
-		return h.mutateMaker(ctx, request, maker)
 	}
 	store, err := h.kinds.Lookup(ctx, schema.GroupVersionResource(request.Resource).GroupResource())
 	switch {

@@ -125,7 +125,7 @@ func TestWhatAControllerMakesBelongsToWhoeverSubmittedItsOwner(t *testing.T) {
 	pods := func(app string) (*metav1.LabelSelector, corev1.PodTemplateSpec) {
 		template := harness.NewJob(app, "").Spec.Template
 		template.Spec.RestartPolicy, template.Labels, template.Annotations = corev1.RestartPolicyAlways, map[string]string{"app": app}, forged.Annotations
-		return metav1.SetAsLabelSelector(template.Labels), template
+		return &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}, template
 	}
 
 	nightly := harness.Create(e, alice.kube.BatchV1().CronJobs(e.Namespace), &batchv1.CronJob{ObjectMeta: named("nightly"), Spec: batchv1.CronJobSpec{
@@ -147,7 +147,12 @@ func TestWhatAControllerMakesBelongsToWhoeverSubmittedItsOwner(t *testing.T) {
 	harness.Create(e, dave.kube.AppsV1().ReplicaSets(e.Namespace), &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "bare", Annotations: forged.Annotations}, Spec: appsv1.ReplicaSetSpec{Selector: selector, Template: template},
 	})
-	wantUsers(e, "alice", "bob", "carol", "dave")
+	selector, template = pods("unqueued")
+	template.Labels[harness.QueueLabel] = "main"
+	harness.Create(e, member(e, "erin", nil).kube.AppsV1().Deployments(e.Namespace), &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "unqueued", Annotations: forged.Annotations}, Spec: appsv1.DeploymentSpec{Selector: selector, Template: template},
+	})
+	wantUsers(e, "alice", "bob", "carol", "dave", "erin")
 
 	// Naming an owner is not enough.
 	wantUser(e, bob.submit("by-hand", "main", func(job *batchv1.Job) {
@@ -237,6 +242,17 @@ func TestARestrictedPriorityIsOnlyForThoseEntitledToIt(t *testing.T) {
 	bob.refused(bob.trySubmit("refused", "main", critical, e.Priority("low")), refusal)
 	bob.refused(bob.tryPod("refused", "main", e.Priority("urgent")), refusal)
 	bob.refused(bob.tryEdit("open", e.Priority("urgent")), refusal)
+	urgent := harness.NewJob("", "main", e.Priority("urgent"))
+	_, err := bob.kube.BatchV1().CronJobs(e.Namespace).Create(e.Ctx, &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Name: "nightly"}, Spec: batchv1.CronJobSpec{
+		Schedule: "0 0 * * *", JobTemplate: batchv1.JobTemplateSpec{ObjectMeta: urgent.ObjectMeta, Spec: urgent.Spec},
+	}}, dryRun)
+	bob.refused(err, refusal)
+	store, sets := harness.NewJob("store", "main", e.Priority("low")), bob.kube.AppsV1().StatefulSets(e.Namespace)
+	store.Spec.Template.Labels, store.Spec.Template.Spec.RestartPolicy = map[string]string{"app": "store"}, corev1.RestartPolicyAlways
+	harness.Create(e, sets, &appsv1.StatefulSet{ObjectMeta: store.ObjectMeta, Spec: appsv1.StatefulSetSpec{
+		Replicas: new(int32(0)), Selector: metav1.SetAsLabelSelector(store.Spec.Template.Labels), Template: store.Spec.Template,
+	}})
+	bob.refused(harness.TryUpdate(e, sets, "store", func(set *appsv1.StatefulSet) { set.Spec.Template.Spec.PriorityClassName = e.Name("critical") }), refusal)
 
 	// The webhook cannot judge a job whose queue does not exist yet.
 	bob.submit("early", "later", e.Priority("urgent"), forged)

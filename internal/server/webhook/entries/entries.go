@@ -64,13 +64,13 @@ func Wanted(shipped []Entry, key string, mutating bool, kinds *registry.Registry
 	s.addGated(kinds.Queues)
 	want := s.entries(shipped, mutating)
 	if !mutating {
-		return slices.Concat(want, secretCopies(key, slices.Concat(shipped, want)), withKey(key, adviceEntries(shipped[0], kinds)...))
+		return slices.Concat(want, secretCopies(key, slices.Concat(shipped, want, s.makerEntries(shipped[0], false))), withKey(key, adviceEntries(shipped[0], kinds)...))
 	}
 	failOpen := []Entry{copiesEntry(shipped[0], s.kinds), fieldOwnersEntry(shipped[0], s.kinds), keptStoppedEntry(shipped[0], s.kinds)}
 	if kinds.Queues(jobkind.PodKind) {
 		failOpen = append(failOpen, podChildrenEntry(shipped[0]))
 	}
-	return slices.Concat(want, s.makerEntries(shipped[0]), answerEntries(key, shipped), withKey(key, failOpen...))
+	return slices.Concat(want, s.makerEntries(shipped[0], true), answerEntries(key, shipped), withKey(key, failOpen...))
 }
 
 // ForTakeover returns the entries that match jobs and pods, as a leader would add them if every enabled kind were

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Maker is a kind that is not queued itself, and whose controller makes jobs or pods that are. Those get the user of their maker, so
+// Maker is a kind that need not be queued itself, and whose controller makes jobs or pods that are. Those get the user of their maker, so
 // the webhook must record that user, and see every write that could change the record.
 type Maker struct {
 	Kind     string
@@ -27,15 +27,20 @@ var (
 		Labels:   jsondoc.Pointer{"spec", "jobTemplate", "metadata", "labels"},
 		PodClass: jsondoc.Pointer{"spec", "jobTemplate", "spec", "template", "spec", "priorityClassName"},
 	}
-	ReplicaSets = &Maker{
-		Kind: "ReplicaSet", Resource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"},
+	Deployments = makerOfPods("Deployment", "deployments")
+	ReplicaSets = makerOfPods("ReplicaSet", "replicasets")
+)
+
+func makerOfPods(kind, resource string) *Maker {
+	return &Maker{
+		Kind: kind, Resource: schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: resource},
 		Labels: jsondoc.Pointer{"spec", "template", "metadata", "labels"}, PodClass: jsondoc.Pointer{"spec", "template", "spec", "priorityClassName"},
 	}
-)
+}
 
 // MakerOf returns the Maker of that kind, or nil.
 func MakerOf(kind schema.GroupKind) *Maker {
-	for _, m := range []*Maker{CronJobs, ReplicaSets} {
+	for _, m := range []*Maker{CronJobs, Deployments, ReplicaSets} {
 		if kind.Group == m.Resource.Group && kind.Kind == m.Kind {
 			return m
 		}
@@ -43,11 +48,12 @@ func MakerOf(kind schema.GroupKind) *Maker {
 	return nil
 }
 
-// makerEntries match the makers that name a queue or have a record, and all new ones where no label is needed to be queued.
-func (s scope) makerEntries(model Entry) (added []Entry) {
+// makerEntries match the makers that name a queue or have a record, and all where no label is needed to be queued.
+func (s scope) makerEntries(model Entry, mutating bool) (added []Entry) {
 	makers := []*Maker{CronJobs}
-	if s.parented {
-		makers = append(makers, ReplicaSets)
+	// The pods of the others are refused where their owner's events show it.
+	if s.parented && mutating {
+		makers = append(makers, Deployments, ReplicaSets)
 	}
 	for _, m := range makers {
 		queue, class := append(slices.Clip(m.Labels), workload.QueueLabel), append(slices.Clip(m.Labels), workload.PriorityClassLabel)
@@ -59,7 +65,7 @@ func (s scope) makerEntries(model Entry) (added []Entry) {
 		e.ObjectSelector = new(metav1.LabelSelector)
 		added = append(added, e)
 		if s.unlabelled || len(s.withDefault) > 0 {
-			e := jobEntry(model, "unlabelled.users."+name, subject{resource: m.Resource}, metav1.LabelSelectorOpExists, true)
+			e := jobEntry(model, "unlabelled.users."+name, subject{resource: m.Resource, mutated: changes}, metav1.LabelSelectorOpExists, true)
 			e.ObjectSelector, e.NamespaceSelector = new(metav1.LabelSelector), s.unlabelledNamespaces()
 			added = append(added, e)
 		}
