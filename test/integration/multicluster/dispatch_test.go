@@ -3,6 +3,7 @@ package multicluster
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -175,6 +176,7 @@ func TestACopyFollowsItsWorkload(t *testing.T) {
 
 	harness.Update(p.Env, p.Jobs, "job", p.Priority("high"))
 	w.Eventually("the copy to have the new priority", func() error { return harness.Differ(*w.WorkloadOf(name).Spec.Priority, 9) })
+	p.Must(harness.Differ(strings.Contains(w.WorkloadOf(name).Annotations["sluice.dev/priority-by"], p.Name("high")), true))
 	copies.want(w.Env, name, 1, 0)
 
 	harness.Update(w.Env, w.Workloads, name, func(wl *kueue.Workload) { wl.Spec.PodSets[0].Count = 5 })
