@@ -62,8 +62,8 @@ func (c *Controller) writeNext(ctx context.Context) {
 	c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, matchTimeout)
 	defer cancel()
-	// Retrying at once is safe: each conflict means that another writer succeeded.
-	for b.err = write.ErrStale; write.Stale(b.err); {
+	// Retrying at once is safe: each conflict means that another writer succeeded. A busy API server may also drop the connection.
+	for b.err = write.ErrStale; write.Stale(b.err) || b.err != nil && !write.Refused(b.err) && loop.Sleep(ctx, batchPause) == nil; {
 		var config *configuration
 		if config, b.err = c.read(ctx, entries.MutatingName); b.err == nil {
 			b.err = c.write(ctx, config, append(entries.DefaultQueueNamespaces(config.added), b.namespaces...))

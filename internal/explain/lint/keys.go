@@ -39,7 +39,7 @@ var labelNames = slices.Sorted(maps.Keys(labelsByName))
 
 // meantLabel returns the label of which key is a misspelling, or "".
 func meantLabel(key string) string {
-	if key == workload.QueueLabel || !aimedAtUs.MatchString(key) {
+	if key == workload.QueueLabel || key == workload.PriorityByAnnotation || !aimedAtUs.MatchString(key) {
 		return ""
 	}
 	name := noSeparators.Replace(keyPrefix.ReplaceAllString(strings.ToLower(key), ""))

@@ -52,7 +52,7 @@ func wantUser(e *harness.Env, obj metav1.Object, user string) {
 	}
 }
 
-// wantUsers waits until the namespace has one Workload for each of these users, which are sorted.
+// wantUsers waits until the namespace has Workloads of these users, which are sorted, and of no others.
 func wantUsers(e *harness.Env, users ...string) {
 	e.T.Helper()
 	e.Eventually("a Workload for each user", func() error {
@@ -63,7 +63,7 @@ func wantUsers(e *harness.Env, users ...string) {
 			got = append(got, wl.Annotations[userKey])
 		}
 		slices.Sort(got)
-		return harness.Differ(strings.Join(got, " "), strings.Join(users, " "))
+		return harness.Differ(strings.Join(slices.Compact(got), " "), strings.Join(users, " "))
 	})
 }
 
@@ -96,7 +96,9 @@ func TestAUserCannotBeForgedOrChanged(t *testing.T) {
 	// The webhook does not see a job without a queue, so what that says must not count once it gets one.
 	bob.submit("later", "", harness.Annotation(userKey, "alice"), func(job *batchv1.Job) { job.Spec.Suspend = new(true) })
 	e.Must(bob.tryEdit("later", harness.Label(harness.QueueLabel, "main")))
-	wantUsers(e, "alice", "bob", "bob", "bob")
+	for job, user := range map[string]string{"plain": "alice", "forged": "bob", "later": "bob"} {
+		wantUser(e, e.WorkloadOf(job), user)
+	}
 
 	viewer := newPerson(e, "sluice-batch-user", false)
 	viewer.want(0, "User:    alice", "why job/plain -o wide")

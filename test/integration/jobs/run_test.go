@@ -73,7 +73,7 @@ func TestAJobThatKueueStartedKeepsRunningAndIsRestored(t *testing.T) {
 	e.Must(err)
 	running := harness.Get(e.Env, e.Jobs, "job")
 	e.Restart(suite.Operator)
-	e.Eventually("the start to be recorded", func() error { return harness.Differ(len(harness.Get(e.Env, e.Jobs, "job").Annotations), 2) })
+	e.Eventually("the start to be recorded", func() error { return harness.Differ(len(harness.Get(e.Env, e.Jobs, "job").Annotations), 3) })
 	e.Settle()
 	e.Must(harness.Differ(harness.Get(e.Env, e.Jobs, "job").Spec, running.Spec))
 

@@ -22,7 +22,7 @@ func TestListedLabelsAreCopiedAtCreationOnly(t *testing.T) {
 	edit(e, "job", harness.Label("team", "b"), harness.Label("absent", "now"), harness.Label(harness.QueueLabel, "elsewhere"))
 	wl := e.WantWaiting("job", "elsewhere")
 	e.Must(harness.Differ(wl.Labels, map[string]string{"team": "a", "empty": "", "kueue.x-k8s.io/job-uid": string(job.UID)}))
-	e.Must(harness.Differ(wl.Annotations, map[string]string{"provreq.kueue.x-k8s.io/zone": "z"}))
+	e.Must(harness.Differ(wl.Annotations, map[string]string{"provreq.kueue.x-k8s.io/zone": "z", "sluice.dev/user": "admin"}))
 }
 
 func TestAGatedJobWaitsAndBlocksNobody(t *testing.T) {
@@ -40,7 +40,7 @@ func TestAGatedJobWaitsAndBlocksNobody(t *testing.T) {
 	e.Must(harness.Differ(e.WantWaiting("gated", "example.com/b").Annotations[gates], "example.com/b"))
 	edit(e, "gated", harness.Annotation(gates, ""))
 	e.WantRunning("gated")
-	e.Must(harness.Differ(len(e.WorkloadOf("gated").Annotations), 0))
+	e.Must(harness.Differ(e.WorkloadOf("gated").Annotations, map[string]string{"sluice.dev/user": "admin"}))
 }
 
 func TestQueueGateAndPriorityArriveInOneWrite(t *testing.T) {

@@ -14,10 +14,18 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
+// withoutUser returns annotations without the record of who submitted the job, which the webhook adds.
+func withoutUser(annotations map[string]string) map[string]string {
+	if delete(annotations, "sluice.dev/user"); len(annotations) == 0 {
+		return nil
+	}
+	return annotations
+}
+
 // content is all that a job's author wrote.
 func content(job *unstructured.Unstructured) map[string]any {
 	fields := maps.Clone(job.Object)
-	fields["metadata"] = map[string]any{"labels": job.GetLabels(), "annotations": job.GetAnnotations(), "finalizers": job.GetFinalizers()}
+	fields["metadata"] = map[string]any{"labels": job.GetLabels(), "annotations": withoutUser(job.GetAnnotations()), "finalizers": job.GetFinalizers()}
 	delete(fields, "status")
 	return fields
 }

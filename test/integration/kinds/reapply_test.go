@@ -73,6 +73,7 @@ func TestACopyOfEveryKindKeepsNothingOfItsModelsStart(t *testing.T) {
 						return err
 					}
 					stored.SetManagedFields(nil)
+					stored.SetAnnotations(withoutUser(stored.GetAnnotations()))
 					text, err := stored.MarshalJSON()
 					e.Must(err)
 					if !strings.Contains(string(text), `"ssd"`) {

@@ -55,6 +55,7 @@ func (s scope) makerEntries(model Entry, mutating bool) (added []Entry) {
 	if s.parented && mutating {
 		makers = append(makers, Deployments, ReplicaSets)
 	}
+	var allChanges []string
 	for _, m := range makers {
 		queue, class := append(slices.Clip(m.Labels), workload.QueueLabel), append(slices.Clip(m.Labels), workload.PriorityClassLabel)
 		ours := fmt.Sprintf("[object, oldObject].exists(o, o != null && (o%s.hasValue() || o%s.hasValue() || o%s.hasValue()))", selectorOf(queue),
@@ -64,11 +65,17 @@ func (s scope) makerEntries(model Entry, mutating bool) (added []Entry) {
 		e := jobEntry(model, "users."+name, subject{resource: m.Resource, mutated: changes, only: ours}, metav1.LabelSelectorOpExists, true)
 		e.ObjectSelector = new(metav1.LabelSelector)
 		added = append(added, e)
-		if s.unlabelled || len(s.withDefault) > 0 {
-			e := jobEntry(model, "unlabelled.users."+name, subject{resource: m.Resource, mutated: changes}, metav1.LabelSelectorOpExists, true)
-			e.ObjectSelector, e.NamespaceSelector = new(metav1.LabelSelector), s.unlabelledNamespaces()
-			added = append(added, e)
+		allChanges = append(allChanges, changes...)
+	}
+	// They share one entry, since it has the whole list of namespaces. Once it has given one a record, the entries above take over.
+	if mutating && (s.unlabelled || len(s.withDefault) > 0) {
+		slices.Sort(allChanges)
+		e := jobEntry(model, "unlabelled.users"+addedSuffix, subject{mutated: slices.Compact(allChanges)}, metav1.LabelSelectorOpExists, true)
+		e.ObjectSelector, e.NamespaceSelector, e.Rules = new(metav1.LabelSelector), s.unlabelledNamespaces(), nil
+		for _, other := range added {
+			e.Rules = append(e.Rules, other.Rules...)
 		}
+		added = append(added, e)
 	}
 	return added
 }
