@@ -227,7 +227,8 @@ func TestAFailedCheckCostsOnlyTheGrowth(t *testing.T) {
 
 func TestAChainHasOneRunTimeAndOneUsage(t *testing.T) {
 	e := begin(t, "cpu=9")
-	e.run(1, 0, harness.Label("kueue.x-k8s.io/max-exec-time-seconds", "12"))
+	const limit = 60 // A busy machine must have grown the job before this many seconds are over.
+	e.run(1, 0, harness.Label("kueue.x-k8s.io/max-exec-time-seconds", fmt.Sprint(limit)))
 	admittedAt := func(wl *kueue.Workload) time.Time {
 		return meta.FindStatusCondition(wl.Status.Conditions, "Admitted").LastTransitionTime.Time
 	}
@@ -238,8 +239,9 @@ func TestAChainHasOneRunTimeAndOneUsage(t *testing.T) {
 	grown := admittedAt(e.WorkloadOf("job"))
 	var job struct{ Start, End time.Time }
 	e.Must(json.Unmarshal([]byte(e.wantSaid("why job/job -o json", `"end"`)), &job))
-	e.Must(harness.Differ([]int64{job.Start.Unix(), job.End.Unix()}, []int64{began.Unix(), began.Unix() + 12}))
+	e.Must(harness.Differ([]int64{job.Start.Unix(), job.End.Unix()}, []int64{began.Unix(), began.Unix() + limit}))
 
+	e.Outlast(time.Until(job.End))
 	stopped := e.WantCondition("job", harness.Condition{Type: "Admitted", Status: metav1.ConditionFalse})
 	e.Must(is("Evicted", "DeactivatedDueToMaximumExecutionTimeExceeded").In(stopped.Status.Conditions))
 	want := grown.Sub(began).Seconds() + 3*admittedAt(stopped).Sub(grown).Seconds()

@@ -164,7 +164,7 @@ func TestWhyOfADeployment(t *testing.T) {
 		t.Errorf("another Deployment's pods are counted:\n%s", text)
 	}
 
-	e.Queue("other", "cpu=2")
+	e.Queue("other", "cpu=1")
 	job := harness.NewJob("db", "other")
 	template := job.Spec.Template
 	template.Labels, template.Spec.RestartPolicy = map[string]string{"app": "db"}, corev1.RestartPolicyAlways
