@@ -27,6 +27,7 @@ linters:
           allow:
             - github.com/sluice/sluice/internal/engine
             - github.com/sluice/sluice/internal/kube/jsondoc
+            - github.com/sluice/sluice/internal/ledger
             - github.com/sluice/sluice/internal/workload
           deny: &pure
             - {pkg: github.com/sluice/sluice/generated, desc: this package must stay free of clients}
@@ -39,6 +40,13 @@ linters:
             - github.com/sluice/sluice/internal/kube/jsondoc
             - github.com/sluice/sluice/internal/workload
           deny: *pure
+        ledger:
+          list-mode: lax
+          files: ["${config-path}/internal/ledger/**", "!$test"]
+          allow:
+            - github.com/sluice/sluice/internal/engine/quota
+            - github.com/sluice/sluice/internal/kube/packed
+          deny: *pure
         inventory:
           list-mode: lax
           files: ["${config-path}/internal/inventory/**", "!$test"]
@@ -48,7 +56,7 @@ linters:
           deny: *pure
         jsondoc:
           list-mode: lax
-          files: ["${config-path}/internal/kube/jsondoc/**", "${config-path}/internal/spelling/**", "!$test"]
+          files: ["${config-path}/internal/kube/jsondoc/**", "${config-path}/internal/kube/packed/**", "${config-path}/internal/spelling/**", "!$test"]
           deny: *pure
         jobkind:
           list-mode: lax

@@ -21,7 +21,8 @@ client-gen "${common[@]}" --output-dir "$out/generated/clientset" --output-pkg "
 lister-gen "${common[@]}" --output-dir "$out/generated/listers" --output-pkg "$module/generated/listers" "${apis[@]}"
 informer-gen "${common[@]}" --output-dir "$out/generated/informers" --output-pkg "$module/generated/informers" \
   --versioned-clientset-package "$module/generated/clientset/versioned" --listers-package "$module/generated/listers" "${apis[@]}"
-controller-gen crd paths=./apis/... output:crd:dir="$out/crds"
+# Hours are a number, so that 0.5 needs no quotes.
+controller-gen crd:allowDangerousTypes=true paths=./apis/... output:crd:dir="$out/crds"
 tighten -workload-patch "$out/crd.yaml" "$out"/crds/*.yaml
 
 rm -rf generated manifests/base/crds/*_*.yaml

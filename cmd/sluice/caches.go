@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/clock"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuescheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/kube/leader"
@@ -38,8 +39,11 @@ type caches struct {
 func newCaches(c *clients) (*caches, error) {
 	var pool workload.Pool
 	compact := func(obj any) (any, error) {
-		if wl, ok := obj.(*kueue.Workload); ok {
-			pool.Share(wl)
+		switch obj := obj.(type) {
+		case *kueue.Workload:
+			pool.Share(obj)
+		case *sluice.UsageLedger:
+			obj.Recent = nil
 		}
 		return stripManagedFields(obj)
 	}

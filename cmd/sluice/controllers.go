@@ -96,12 +96,15 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 	engineConfig := o.readEngineConfig(ctx)
 	c := &controllers{registry: jobKinds}
-	ledger := usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{Loop: pool(workers[workloadWorkers]), Interval: s.UsageInterval, Counted: counts.Used})
-	c.add(ledger, nil)
-	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count, Keep: ledger.Keep}
+	ledgers, err := usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{
+		Loop: pool(workers[workloadWorkers]), Interval: s.UsageInterval, HistoryMaxAge: s.HistoryMaxAge, HistoryMaxBytes: s.HistoryMaxBytes.Value(),
+		Namespace: s.Namespace, Metadata: o.clients.metadata, JobGoesOn: jobKinds.JobGoesOn, Counted: counts.Used,
+	})
+	c.add(ledgers, err)
+	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count, Keep: ledgers.Keep}
 	// Admission gets twice the workers, since each of them only waits for the request that stores a decision.
 	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
-		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledger.Extras,
+		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledgers.Extras,
 		ReportsChanged: func(changed engine.Changed) { c.queues.ReportsChanged(changed) },
 	})
 	if err != nil {

@@ -85,6 +85,9 @@ type Controller struct {
 	stops sync.Map
 	// succeeded maps the UID of a Workload to a succeededList, while pods are missing from it.
 	succeeded sync.Map
+	// outcomes maps the UID of a Workload that is not finished to its job, once that has ended. With ttlSecondsAfterFinished, the job may
+	// be gone before its sync.
+	outcomes sync.Map
 	// ungatings maps the key of an elastic job to its ungatings, while the cache does not show them all.
 	ungatings sync.Map
 }
@@ -136,6 +139,13 @@ func (c *Controller) Run(ctx context.Context) {
 }
 
 func (c *Controller) jobTouched(job *jobkind.Job) {
+	if job.Outcome != "" {
+		for _, wl := range c.workloadsOf(keyOf(job)) {
+			if metav1.IsControlledBy(wl, job) && !workload.Is(wl, workload.Finished) {
+				c.outcomes.Store(wl.UID, job)
+			}
+		}
+	}
 	c.route(keyOf(job), c.loop.Add)
 	// The size of an elastic job may be that of its child.
 	if owner := metav1.GetControllerOfNoCopy(job); owner != nil && workload.Elastic(job) {
@@ -200,6 +210,9 @@ func (c *Controller) addDependents(dependency registry.Dependency) {
 }
 
 func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
+	if old != nil && (cur == nil || cur.UID != old.UID || workload.Is(cur, workload.Finished)) {
+		c.outcomes.Delete(old.UID)
+	}
 	if !c.leading.Load() {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/builtin"
@@ -161,8 +162,19 @@ func TestPlanOwnerless(t *testing.T) {
 		"confirmPodCache DropFinalizer":                                  {plans.Admitted, plans.Finished},
 	} {
 		f := facts{Planner: plans.Planner()}
-		if got := plans.Summary([]plan{f.planOwnerless(workloadOf(t, edits))}); got != want {
+		if got := plans.Summary([]plan{f.planOwnerless(workloadOf(t, edits), nil)}); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestTheOutcomeOfAJobThatWasDeletedAsItEndedIsStored(t *testing.T) {
+	f, job := facts{Planner: plans.Planner()}, new(jobkind.Job)
+	job.Outcome = workload.ReasonSucceeded
+	wl := workloadOf(t, nil)
+	wl.DeletionTimestamp = new(metav1.Now())
+	steps := f.planOwnerless(wl, job).Steps()
+	if last, writes := steps[len(steps)-1].(workloadsync.WriteStatus); !writes || workload.Condition(last.Want, workload.Finished).Reason != workload.ReasonSucceeded {
+		t.Errorf("the plan is %s", plans.Summary([]plan{steps}))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -70,10 +71,13 @@ func (f *facts) planEnding(wl *kueue.Workload) plan {
 	}
 }
 
-// planOwnerless handles a Workload whose job is not in the cache.
-func (f *facts) planOwnerless(wl *kueue.Workload) plan {
+// planOwnerless handles a Workload whose job is not in the cache. If that was seen to end, ended is that version of it.
+func (f *facts) planOwnerless(wl *kueue.Workload, ended *jobkind.Job) plan {
 	if workload.Is(wl, workload.Finished) {
 		return f.planDeleted(wl)
+	}
+	if ended != nil {
+		return plan{confirmJobGone{wl}, f.Conclude(wl, ended.Outcome, cmp.Or(ended.Message, "The job has ended"))}
 	}
 	return plan{confirmJobGone{wl}, f.planDeleted(wl)}
 }

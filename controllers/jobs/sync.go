@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
@@ -56,7 +57,9 @@ func (c *Controller) sync(ctx context.Context, k key) error {
 		if job != nil && metav1.IsControlledBy(wl, job) {
 			s.own = append(s.own, wl)
 		} else {
-			ownerless = append(ownerless, s.planOwnerless(wl))
+			seen, _ := c.outcomes.Load(wl.UID)
+			ended, _ := seen.(*jobkind.Job)
+			ownerless = append(ownerless, s.planOwnerless(wl, ended))
 		}
 	}
 	err := c.runner.Run(ctx, k, s.do, ownerless...)

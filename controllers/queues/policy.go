@@ -2,15 +2,16 @@ package queues
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/rules"
 )
 
 // policyStep sets the Active condition of a QueuePolicy. Its ClusterQueue is nil if that does not exist, and applied is
@@ -42,10 +43,18 @@ func describePolicy(spec *sluice.QueuePolicySpec, cq *kueue.ClusterQueue) string
 		message += "; usersTakeTurns has no effect without admission fair sharing"
 	}
 	capped := sets.KeySet(ptr.Deref(spec.PerLocalQueue, sluice.LocalQueueCaps{}).MaxResources).Union(sets.KeySet(ptr.Deref(spec.PerUser, sluice.UserCaps{}).MaxResources))
-	for _, name := range sets.List(capped) {
-		if !slices.ContainsFunc(cq.Spec.ResourceGroups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) }) {
-			message += fmt.Sprintf("; the cap on %.100q has no effect, as that is not among its coveredResources", name)
+	budgeted := sets.New[corev1.ResourceName]()
+	for _, budget := range spec.Budgets {
+		budgeted.Insert(budget.Resource)
+	}
+	noteUncovered := func(what string, names sets.Set[corev1.ResourceName]) {
+		for _, name := range sets.List(names) {
+			if !rules.Covers(cq.Spec.ResourceGroups, name) {
+				message += fmt.Sprintf("; the %s on %.100q has no effect, as that is not among its coveredResources", what, name)
+			}
 		}
 	}
+	noteUncovered("cap", capped)
+	noteUncovered("budget", budgeted)
 	return message
 }

@@ -40,7 +40,6 @@ type request struct {
 // erases reports whether a new leader could no longer tell what read has used, once it has become want. That is nil for a
 // deletion. A Workload without our finalizer can go at any moment.
 func erases(read, want *kueue.Workload) bool {
-	hasFinalizer := func(wl *kueue.Workload) bool { return slices.Contains(wl.Finalizers, workload.Finalizer) }
 	return admitted(read) && (!admitted(want) || hasFinalizer(read) && !hasFinalizer(want) ||
 		running(read) && resized(read, want))
 }
@@ -50,22 +49,20 @@ func resized(a, b *kueue.Workload) bool {
 	return !slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) || workload.Elastic(b) && !maps.Equal(workload.Granted(a), workload.Granted(b))
 }
 
-// Keep puts into the ledger what a change to a Workload would erase, and implements write.Workloads.Keep. A change that frees
+// Keep puts into the ledger what a change to a Workload would erase, with the record of a job that it ends, and implements write.Workloads.Keep. A change that frees
 // quota waits here for a checkpoint. Any other is postponed until its queue's turn.
 //
 // If the ledger cannot be written the change goes ahead, since usage must not hold up jobs. The meter then still has the run.
 func (c *Controller) Keep(ctx context.Context, read, want *kueue.Workload) error {
-	if c.opts.Interval == 0 || !erases(read, want) {
+	if c.opts.Interval == 0 || !erases(read, want) && !ends(read, want) {
 		return nil
 	}
-	queue, until := queueOf(read), c.clock.Now().Unix()
-	if want != nil {
-		until = endOf(want, until)
-	}
-	switch owes, known := c.meter.owes(read, until); {
-	case !known || !c.measuring.Load():
+	if !c.measuring.Load() || !c.meter.knows(read) {
 		return write.ErrStale
-	case !owes || c.failedLately(queue):
+	}
+	queue, until := queueOf(read), c.meter.prepare(read, want, c.clock.Now().Unix())
+	switch {
+	case !c.meter.owes(read, until) || c.failedLately(queue):
 		return nil
 	case !running(read):
 		return &write.Postponed{Notify: func(retry func()) {
@@ -131,7 +128,7 @@ func (c *Controller) serve(ctx context.Context, queue types.NamespacedName) erro
 	}
 	// The time runs out before the steps do.
 	backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 12}
-	if err := retry.OnError(backoff, mayPass, func() error { return c.checkpoint(limited, queue, r.further) }); err != nil && ctx.Err() == nil {
+	if err := retry.OnError(backoff, mayPass, func() error { return c.checkpoint(limited, queue, r.further, false) }); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Cannot store usage, which a crash would now lose", "queue", queue)
 		c.mu.Lock()
 		c.failed[queue] = c.clock.Now()

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -10,43 +11,62 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // run is an interval, in Unix seconds, during which a Workload was charged the same. While it lasts, to is unset.
 type run struct {
-	from, to int64
-	charges  []engine.Charge
+	// began stays as it is, while from moves up as a ledger counts the run.
+	began, from, to int64
+	charges         []engine.Charge
+	// of is the latest version of its Workload, and job the ID of the record that it belongs to. That is empty for stray pods.
+	of  *kueue.Workload
+	job string
+	// ofPods means that it is for what the pods took beyond the admission.
+	ofPods bool
+	// shown means that the stored Workload goes on showing the run, so that its job's record does not need it yet.
+	shown bool
+	// stale means that the job was over before this leader began.
+	stale bool
 }
 
-// runs are those of one LocalQueue, by key. A key is a Workload's UID, or that of extraKey.
+func runOf(wl *kueue.Workload, from int64) run {
+	return run{began: from, from: from, charges: engine.ChargesOf(wl), of: wl, job: recordID(wl)}
+}
+
+// runs are those of one LocalQueue, by key. A key is a Workload's UID, or that of ledger.PodsKey.
 type runs map[types.UID][]run
 
+// add keeps even a run of no length, which counts among the runs of its job.
 func (all runs) add(key types.UID, r run, to int64) {
-	if r.to = to; r.from < to && len(r.charges) > 0 {
+	if r.of != nil {
+		r.to = max(to, r.began)
+		r.from = min(r.from, r.to)
 		all[key] = append(all[key], r)
 	}
 }
 
-// extraKey names what a Workload's live pods are charged beyond its admission.
-func extraKey(uid types.UID) types.UID { return uid + "/pods" }
-
-// account has the runs of one LocalQueue.
+// account has what the ledger of one LocalQueue may lack.
 type account struct {
 	running map[types.UID]run
 	ended   runs
+	// ends are by the ID of their record.
+	ends map[string]*end
 }
 
-// end moves the run that a key has now, if any, to those that have ended.
-func (a *account) end(key types.UID, at int64) {
+// stop moves the run that a key has now, if any, to those that have ended.
+func (a *account) stop(key types.UID, at int64) {
 	a.ended.add(key, a.running[key], at)
 	delete(a.running, key)
 }
 
-// meter remembers the runs that no checkpoint has wholly counted. The zero value is ready.
+// meter remembers the runs and the ends of jobs that no checkpoint has wholly counted. The zero value is ready.
 type meter struct {
 	mu       sync.Mutex
 	accounts map[types.NamespacedName]*account
+	// announced has the ID of the record of each Workload whose end was noted before the write that shows it.
+	announced map[types.UID]string
 	// version is the highest resourceVersion among the Workloads that it has observed.
 	version string
 }
@@ -57,22 +77,7 @@ func admitted(wl *kueue.Workload) bool {
 
 func running(wl *kueue.Workload) bool { return admitted(wl) && workload.HasQuota(wl) }
 
-// changedAt returns when a condition that wl has was last changed.
-func changedAt(wl *kueue.Workload, conditionType string) int64 {
-	return max(workload.Condition(wl, conditionType).LastTransitionTime.Unix(), wl.CreationTimestamp.Unix())
-}
-
-// endOf returns when a run ended, given the first version of its Workload that no longer runs, or nil if that was deleted.
-func endOf(wl *kueue.Workload, now int64) int64 {
-	switch {
-	case wl == nil:
-	case workload.Condition(wl, workload.Admitted) != nil && !workload.Is(wl, workload.Admitted):
-		return min(changedAt(wl, workload.Admitted), now)
-	case workload.Is(wl, workload.Finished):
-		return min(changedAt(wl, workload.Finished), now)
-	}
-	return now
-}
+func admittedAt(wl *kueue.Workload) int64 { return workload.ChangedAt(wl, workload.Admitted) }
 
 // observe records the starts and ends that one event of the Workload informer shows. Either version may be nil.
 func (m *meter) observe(old, cur *kueue.Workload, now int64) {
@@ -85,26 +90,72 @@ func (m *meter) observe(old, cur *kueue.Workload, now int64) {
 	if cur != nil && !atLeast(m.version, cur.ResourceVersion) {
 		m.version = cur.ResourceVersion
 	}
-	sameRun := admitted(old) && admitted(cur) && changedAt(old, workload.Admitted) == changedAt(cur, workload.Admitted)
+	m.observeRun(old, cur, now)
+	m.observeEnd(old, cur, now)
+}
+
+func (m *meter) observeRun(old, cur *kueue.Workload, now int64) {
+	sameRun := admitted(old) && admitted(cur) && admittedAt(old) == admittedAt(cur)
 	goesOn := sameRun && running(old) && running(cur)
 	if goesOn && old.Generation == cur.Generation && !resized(old, cur) {
+		// The older version would otherwise stay in memory.
+		r := m.accountOf(cur).running[cur.UID]
+		r.of, r.job = cur, recordID(cur)
+		m.accountOf(cur).running[cur.UID] = r
 		return
 	}
 	if running(old) {
-		end := endOf(cur, now)
+		at := workload.RunEnd(cur, now)
 		if !sameRun && admitted(cur) {
-			end = min(end, changedAt(cur, workload.Admitted)) // The watch missed a release.
+			at = min(at, admittedAt(cur)) // The watch missed a release.
 		}
-		m.accountOf(old).end(old.UID, end)
+		m.accountOf(old).stop(old.UID, at)
 	}
 	switch {
 	case goesOn:
-		m.accountOf(cur).running[cur.UID] = run{from: now, charges: engine.ChargesOf(cur)}
+		m.accountOf(cur).running[cur.UID] = runOf(cur, now)
 	case running(cur):
-		m.accountOf(cur).running[cur.UID] = run{from: changedAt(cur, workload.Admitted), charges: engine.ChargesOf(cur)}
+		m.accountOf(cur).running[cur.UID] = runOf(cur, admittedAt(cur))
 	case admitted(cur) && !sameRun && workload.Is(cur, workload.Finished):
-		m.accountOf(cur).ended.add(cur.UID, run{from: changedAt(cur, workload.Admitted), charges: engine.ChargesOf(cur)}, endOf(cur, now))
+		r := runOf(cur, admittedAt(cur))
+		r.stale = old == nil && over(cur)
+		m.accountOf(cur).ended.add(cur.UID, r, workload.RunEnd(cur, now))
 	}
+}
+
+// observeEnd notes the ends that were not announced, because somebody else made the write or no leader saw it.
+func (m *meter) observeEnd(old, cur *kueue.Workload, now int64) {
+	var e *end
+	switch {
+	case old == nil && over(cur) && getsRecord(cur):
+		e = &end{of: cur, id: recordID(cur), at: endedAt(cur, now), stale: true}
+	case old == nil:
+	case ends(old, cur) && m.announced[old.UID] != recordID(cmp.Or(cur, old)):
+		last := cmp.Or(cur, old)
+		e = &end{of: last, id: recordID(last), at: endedAt(last, now)}
+	case over(cur):
+		delete(m.announced, old.UID)
+	case old.Spec.QueueName != cur.Spec.QueueName && getsRecord(old) && workload.Condition(old, workload.Admitted) != nil:
+		e = &end{of: old, id: recordID(old), at: now, moved: true}
+	}
+	if cur == nil {
+		delete(m.announced, old.UID)
+	}
+	if e != nil {
+		m.accountOf(e.of).ends[e.id] = e
+	}
+}
+
+// prepare is for a write that turns read into want, which is nil for a deletion. It notes the end of the job, if that write ends it, and
+// returns up to when the ledger must have the present run.
+func (m *meter) prepare(read, want *kueue.Workload, now int64) (until int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if id := recordID(cmp.Or(want, read)); ends(read, want) && m.announced[read.UID] != id {
+		m.accountOf(read).ends[id] = &end{of: cmp.Or(want, read), id: id, at: now, final: true}
+		m.announced[read.UID] = id
+	}
+	return workload.RunEnd(want, now)
 }
 
 // observeExtras keeps each Workload's extra charge as a run of its own, beside that of its admission.
@@ -112,18 +163,23 @@ func (m *meter) observeExtras(changed []engine.Extra, now int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, extra := range changed {
-		if extra.LocalQueue.Name == "" {
+		wl := extra.Workload
+		if wl.Spec.QueueName == "" {
 			continue
 		}
-		a, key := m.accountFor(extra.LocalQueue), extraKey(extra.UID)
-		a.end(key, now)
-		switch {
-		case len(extra.Charges) == 0:
-		case extra.Since.IsZero():
-			a.running[key] = run{from: now, charges: extra.Charges}
-		default:
-			a.running[key] = run{from: min(extra.Since.Unix(), now), charges: extra.Charges}
+		a, key := m.accountOf(wl), ledger.PodsKey(wl.UID)
+		if a.stop(key, now); len(extra.Charges) == 0 {
+			continue
 		}
+		r := run{began: now, charges: extra.Charges, of: wl, ofPods: true}
+		if !extra.Since.IsZero() {
+			r.began = min(extra.Since.Unix(), now)
+		}
+		if !extra.Stray {
+			r.job = recordID(wl)
+		}
+		r.from = r.began
+		a.running[key] = r
 	}
 }
 
@@ -131,14 +187,13 @@ func queueOf(wl *kueue.Workload) types.NamespacedName {
 	return types.NamespacedName{Namespace: wl.Namespace, Name: wl.Spec.QueueName}
 }
 
-func (m *meter) accountOf(wl *kueue.Workload) *account { return m.accountFor(queueOf(wl)) }
-
-func (m *meter) accountFor(queue types.NamespacedName) *account {
+func (m *meter) accountOf(wl *kueue.Workload) *account {
 	if m.accounts == nil {
-		m.accounts = map[types.NamespacedName]*account{}
+		m.accounts, m.announced = map[types.NamespacedName]*account{}, map[types.UID]string{}
 	}
+	queue := queueOf(wl)
 	if m.accounts[queue] == nil {
-		m.accounts[queue] = &account{running: map[types.UID]run{}, ended: runs{}}
+		m.accounts[queue] = &account{running: map[types.UID]run{}, ended: runs{}, ends: map[string]*end{}}
 	}
 	return m.accounts[queue]
 }
@@ -150,47 +205,77 @@ func (m *meter) queues() []types.NamespacedName {
 	return slices.Collect(maps.Keys(m.accounts))
 }
 
-// uncounted returns the runs of a queue that have ended, and those that go on. The latter are cut off at until, or at
-// the later time that further has for their key.
-func (m *meter) uncounted(queue types.NamespacedName, until int64, further map[types.UID]int64) runs {
+// idle reports whether the ledger of a queue lacks nothing.
+func (m *meter) idle(queue types.NamespacedName) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a, all := m.accounts[queue], runs{}
-	if a == nil {
-		return nil
-	}
-	for key, ended := range a.ended {
-		all[key] = slices.Clone(ended)
-	}
-	for key, r := range a.running {
-		all.add(key, r, max(until, further[key]))
-	}
-	return all
+	return m.accounts[queue] == nil
 }
 
-// forget drops what a ledger has counted, given the result of uncounted and its time until.
-func (m *meter) forget(queue types.NamespacedName, counted runs, until int64) {
+// batch is what one checkpoint adds to a ledger. Its runs cover all that was used before until.
+type batch struct {
+	until int64
+	runs  runs
+	ends  map[string]*end
+	// ended says how many of the first runs of each key had ended.
+	ended map[types.UID]int
+}
+
+// uncounted returns the runs of a queue that have ended, and those that go on. The latter are cut off at until, or at
+// the time that further has for their key, since a write is about to erase them.
+func (m *meter) uncounted(queue types.NamespacedName, until int64, further map[types.UID]int64) batch {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a, b := m.accounts[queue], batch{until: until, runs: runs{}, ended: map[types.UID]int{}}
+	if a == nil {
+		return b
+	}
+	b.ends = maps.Clone(a.ends)
+	for key, ended := range a.ended {
+		b.runs[key], b.ended[key] = slices.Clone(ended), len(ended)
+	}
+	for key, r := range a.running {
+		erasedAt := further[key]
+		if e := b.ends[r.job]; e != nil && e.final {
+			erasedAt = e.at
+		}
+		r.shown = erasedAt == 0 && !r.ofPods
+		if to := cmp.Or(erasedAt, until); to > r.from || erasedAt != 0 {
+			b.runs.add(key, r, to)
+		}
+	}
+	return b
+}
+
+// forget drops what a ledger has counted, given the result of uncounted.
+func (m *meter) forget(queue types.NamespacedName, counted batch) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a := m.accounts[queue]
 	if a == nil {
 		return
 	}
-	// The map is replaced, because maps never shrink and the first one has a run for every stored finished Workload.
-	left := runs{}
+	// The maps are replaced, because maps never shrink and the first ones have something for every stored finished Workload.
+	left, endsLeft := runs{}, map[string]*end{}
 	for key, ended := range a.ended {
-		for _, r := range ended {
-			r.from = max(r.from, lastEnd(counted[key]))
+		for _, r := range ended[counted.ended[key]:] {
+			r.from = max(r.from, lastEnd(counted.runs[key]))
 			left.add(key, r, r.to)
 		}
 	}
-	a.ended = left
-	for key, r := range a.running {
-		if end := lastEnd(counted[key]); end > max(until, r.from) {
-			a.running[key] = run{from: end, charges: r.charges}
+	for id, e := range a.ends {
+		if counted.ends[id] != e {
+			endsLeft[id] = e
 		}
 	}
-	if len(left) == 0 && len(a.running) == 0 {
+	a.ended, a.ends = left, endsLeft
+	for key, r := range a.running {
+		if end := lastEnd(counted.runs[key]); end > max(counted.until, r.from) {
+			r.from = end
+			a.running[key] = r
+		}
+	}
+	if len(left)+len(endsLeft)+len(a.running) == 0 {
 		delete(m.accounts, queue)
 	}
 }
@@ -202,16 +287,25 @@ func lastEnd(some []run) (end int64) {
 	return end
 }
 
-// owes reports whether wl has used anything before a time that is not yet in its ledger. That is known only once the
-// meter has observed this version of it.
-func (m *meter) owes(wl *kueue.Workload, until int64) (owes, known bool) {
+// knows reports whether the meter has observed this version of a Workload.
+func (m *meter) knows(wl *kueue.Workload) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if a := m.accounts[queueOf(wl)]; a != nil {
-		r, goesOn := a.running[wl.UID]
-		owes = goesOn && r.from < until || len(a.ended[wl.UID])+len(a.ended[extraKey(wl.UID)]) > 0
+	return atLeast(m.version, wl.ResourceVersion)
+}
+
+// owes reports whether the ledger of wl lacks its end, or anything that it has used before a time.
+func (m *meter) owes(wl *kueue.Workload, until int64) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a := m.accounts[queueOf(wl)]
+	if a == nil {
+		return false
 	}
-	return owes, atLeast(m.version, wl.ResourceVersion)
+	r, goesOn := a.running[wl.UID]
+	uncounted := func(r run) bool { return r.from < r.to }
+	return goesOn && r.from < until || a.ends[recordID(wl)] != nil ||
+		slices.ContainsFunc(a.ended[wl.UID], uncounted) || slices.ContainsFunc(a.ended[ledger.PodsKey(wl.UID)], uncounted)
 }
 
 func atLeast(version, other string) bool {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	cliflag "k8s.io/component-base/cli/flag"
 )
@@ -29,6 +30,8 @@ type Settings struct {
 	KueueNamespaces     []string
 	WorkerKubeconfigDir string
 	UsageInterval       time.Duration
+	HistoryMaxAge       time.Duration
+	HistoryMaxBytes     resource.QuantityValue
 	StallTimeout        time.Duration
 	AllEvents           bool
 	CheckConfig         bool
@@ -128,6 +131,9 @@ func (s *Settings) flags(logging *flag.FlagSet) *pflag.FlagSet {
 	f.StringVar(&s.WorkerKubeconfigDir, "worker-kubeconfig-dir", "/etc/multikueue/kubeconfigs", "The only folder from which a MultiKueueCluster's Path is read")
 	f.DurationVar(&s.StallTimeout, "stall-timeout", 5*time.Minute, "Fail the liveness probe when one piece of work has taken this long")
 	f.DurationVar(&s.UsageInterval, "usage-interval", time.Minute, "Time between checkpoints of the usage ledgers, or 0 to keep none")
+	f.DurationVar(&s.HistoryMaxAge, "history-max-age", 90*24*time.Hour, "How long the records of ended jobs are kept")
+	s.HistoryMaxBytes.Quantity = resource.MustParse("128Mi")
+	f.Var(&s.HistoryMaxBytes, "history-max-bytes", "The most room that those records may take in etcd, over all namespaces")
 	f.IntVar(&s.workers, "workers", 0, fmt.Sprintf("Workers of every controller. Without it: controller.groupKindConcurrency, then %d", defaultWorkers))
 	f.Var(cliflag.NewMapStringBool(&s.gates), "feature-gates", "Kueue's feature gates, as `Name=true,Other=false`. Others in the file stay")
 	s.overridingFlags(f)

@@ -82,6 +82,8 @@ func (s *Settings) validate(built Built, workersGiven bool) field.ErrorList {
 	var p problems
 	p.require(s.StallTimeout >= time.Second, key("--stall-timeout"), s.StallTimeout.String(), "must be at least 1s")
 	p.require(s.UsageInterval == 0 || s.UsageInterval >= time.Second, key("--usage-interval"), s.UsageInterval.String(), "must be at least 1s, or 0 for none")
+	p.require(s.HistoryMaxAge > 0, key("--history-max-age"), s.HistoryMaxAge.String(), "must be above 0")
+	p.require(s.HistoryMaxBytes.Sign() > 0, key("--history-max-bytes"), s.HistoryMaxBytes.String(), "must be above 0")
 	if workersGiven {
 		p.workers(key("--workers"), s.workers)
 	}

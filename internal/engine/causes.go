@@ -154,7 +154,7 @@ func (e *Engine) policyCause(l *line) *cause.Cause {
 // ruleCause is nil for a line that could never fit anyway, since waiting for the rule would not help it.
 func (l *line) ruleCause() *cause.Cause {
 	if fact := l.plan.blockedByRule(l.plan.least); fact != nil && l.plan.possible() {
-		return cause.New(cause.Quota, l.queue.name, fact)
+		return cause.OfRule(l.queue.name, fact)
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 	e.refresh()
 	e.leading = true
 	e.wakeForTime(now)
+	e.settleRuns()
+	e.stopExhausted()
 	e.sampleUsage(now)
 	e.restoreEarmarkedNodes()
 	e.evictForUnpaidClaims()
@@ -37,6 +39,7 @@ func (e *Engine) Decide(now time.Time) []*Decision {
 		trees := e.agenda.trees
 		e.agenda.trees = nil
 		e.rounds(trees)
+		e.stopExhausted()
 		e.wakeForNodes()
 	}
 	decisions := e.decisions

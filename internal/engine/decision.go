@@ -52,7 +52,7 @@ type Decision struct {
 	DefaultRunTime time.Duration
 	// Earmark is for the action of that name.
 	Earmark *workload.Earmark
-	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node or for excess pods.
+	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node, excess pods or a budget.
 	Cause    *cause.Cause
 	Requests []kueue.PodSetRequest
 	// Preemption is for Shrink and Evict. Without it or a Cause, an evicted Workload wants back pods for which there is no room.

@@ -34,6 +34,8 @@ type Config struct {
 	BlockAdmission bool
 	// KeepPositionAfterTimeout orders a Workload whose pods were not ready in time by its creation, not its eviction.
 	KeepPositionAfterTimeout bool
+	// NoLedgers means that no UsageLedgers are written, so that no budget can be kept.
+	NoLedgers bool
 }
 
 // Engine owns the parts below, and has the steps that change several of them. It is not safe for concurrent use.
@@ -41,13 +43,14 @@ type Engine struct {
 	config Config
 
 	// These parts keep what the objects say.
-	catalog catalog
-	forest  forest
-	entries map[types.UID]*entry
-	lines   lines
-	nodes   nodeLedger
-	pods    livePods
-	chains  chains
+	catalog  catalog
+	forest   forest
+	entries  map[types.UID]*entry
+	lines    lines
+	nodes    nodeLedger
+	pods     livePods
+	chains   chains
+	spending spending
 
 	// These parts make the decisions.
 	time        timeline
@@ -75,6 +78,7 @@ func New(config Config) *Engine {
 		explanations: explanations{lines: sets.New[*line]()}, changes: newChanges(1),
 	}
 	e.search = searcher{strategies: config.FairSharing, time: &e.time, nodes: &e.nodes, preemptions: &e.preemptions, catalog: &e.catalog, pods: &e.pods, chains: &e.chains}
+	e.spending = e.newSpending()
 	e.nodes.pods, e.nodes.surpluses = &e.pods, &e.chains.surpluses
 	return e
 }

@@ -22,7 +22,7 @@ type entry struct {
 	inFlight *Decision
 	// refusal is why the last write failed. While it is set, no decision is made about the entry.
 	refusal *string
-	// grace is its grace period in seconds, plus one. It is 0 until backfill has asked, since reading it scans the templates.
+	// grace is its grace period in seconds, plus one. It is 0 until backfill or a budget has asked, since reading it scans the templates.
 	grace int32
 	// slice means that it is in a chain. If it grows, it is charged only what it adds to its predecessor, and if it is sidelined, another
 	// slice keeps it from getting quota. Only a step of a job's surplus, which stands for no Workload, is surplus.

@@ -102,7 +102,7 @@ func (l *line) front() []*entry {
 
 // transient reports whether c is one of the causes that turn into each other as jobs in q, which may be nil, start and end.
 func (q *clusterQueue) transient(c *cause.Cause) bool {
-	return q != nil && (c.Is(cause.OtherPodsNotReady) || c.Is(cause.Nodes) || c.Is(cause.Quota) && c.ClusterQueue == q.name ||
+	return q != nil && (c.Is(cause.OtherPodsNotReady) || c.Is(cause.Nodes) || (c.Is(cause.Quota) || c.Is(cause.Budget)) && c.ClusterQueue == q.name ||
 		c.Is(cause.Turn) && q.spec.strict && q.rules.Reads(rules.State))
 }
 

@@ -2,18 +2,20 @@ package engine
 
 import (
 	"slices"
+	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // Extra is what live pods are charged beyond what their stored Workload says, which is what ChargesOf returns.
 type Extra struct {
-	UID        types.UID
-	LocalQueue types.NamespacedName
+	// Workload is not stored if Stray is set; see Standing.
+	Workload *kueue.Workload
+	Stray    bool
 	// Charges are empty once the extra charge has ended.
 	Charges []Charge
 	// Since is how far back the stored objects show the charge. Only the first call of TakeExtras sets it: later ones
@@ -50,7 +52,7 @@ func (e *Engine) TakeExtras() (taken []Extra) {
 		x.changed = sets.KeySet(x.current)
 	}
 	for w := range x.changed {
-		extra := Extra{UID: w.obj.UID, LocalQueue: types.NamespacedName{Namespace: w.obj.Namespace, Name: w.obj.Spec.QueueName}, Charges: x.current[w].exported()}
+		extra := Extra{Workload: w.obj, Stray: strings.HasPrefix(string(w.obj.UID), strayPrefix), Charges: x.current[w].exported()}
 		if first {
 			extra.Since = e.pods.extraSince(w)
 		}

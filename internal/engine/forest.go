@@ -111,6 +111,7 @@ func (e *Engine) rebuild() {
 			f.trees = append(f.trees, t)
 		}
 	}
+	e.attachBudgets(queues)
 	e.nodes.setTrees(f.trees)
 	if all {
 		e.rebookAllNodes()
@@ -181,6 +182,7 @@ func (f *forest) replant(queues map[string]*clusterQueue, cat *catalog, changed 
 	}
 	for _, name := range slices.Sorted(maps.Keys(queues)) {
 		if q := queues[name]; q.unused() {
+			q.rules = rules.Policy{}
 			delete(f.clusterQueues, name)
 		} else {
 			parent := cat.configure(q)

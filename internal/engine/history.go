@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -67,18 +68,23 @@ func (h history) clone() history {
 	return cloned
 }
 
-// Memory is what an engine knows that no object says: who has preempted whom, and what users have consumed. It never changes.
+// Memory is what an engine knows that no object says: who has preempted whom, what users have consumed, and the runs that no
+// ledger has yet. It never changes.
 type Memory struct {
 	history history
 	users   map[types.NamespacedName]consumedByUsers
+	runs    rules.Runs
 }
 
 // Memory returns a copy of it, with which another engine decides as this one would.
-func (e *Engine) Memory() Memory { return Memory{e.preemptions.history.clone(), e.forest.usersUsage()} }
+func (e *Engine) Memory() Memory {
+	return Memory{e.preemptions.history.clone(), e.forest.usersUsage(), e.spending.Runs()}
+}
 
 // Recall takes over another engine's memory. Call it after showing the objects, since new quota wipes the memory.
 func (e *Engine) Recall(m Memory) {
 	e.refresh()
 	e.preemptions.history = m.history.clone()
 	e.recallUsers(m.users)
+	e.spending.Recall(m.runs)
 }

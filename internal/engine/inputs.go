@@ -51,6 +51,7 @@ var Inputs = []Input{
 	clusterWide(sluice.SchemeGroupVersion, (*Engine).setQueuePolicy),
 	clusterWide(kueue.SchemeGroupVersion, (*Engine).setClusterQueue),
 	namespaced(kueue.SchemeGroupVersion, (*Engine).setLocalQueue),
+	namespaced(sluice.SchemeGroupVersion, (*Engine).setLedger),
 	namespaced(kueue.SchemeGroupVersion, (*Engine).setWorkload),
 }
 
@@ -167,6 +168,12 @@ func (e *Engine) setLocalQueue(obj *kueue.LocalQueue, exists bool) {
 	}
 	if differs(old, lq.obj, func(lq *kueue.LocalQueue) any { return [2]any{lq.Spec, lq.DeletionTimestamp != nil} }) {
 		e.attach(lq)
+		// What an earlier release has counted goes with the LocalQueue.
+		for _, version := range []*kueue.LocalQueue{old, lq.obj} {
+			if version != nil && e.spending.Outdate(version.Spec.ClusterQueue) {
+				e.spendingChanged(version.Spec.ClusterQueue)
+			}
+		}
 		e.pods.reviewStrays(obj.Namespace)
 	}
 	if !exists {

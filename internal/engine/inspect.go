@@ -55,7 +55,7 @@ func (w *entry) why() (*cause.Cause, []kueue.PodSetRequest) {
 	if why == nil {
 		why = cause.Read(workload.Condition(w.obj, workload.QuotaReserved))
 	}
-	return w.line.plan.withNodeDetails(why.WithPrices(w.line.priceSetBy)), w.line.totals()
+	return w.line.plan.withNodeDetails(why.WithPrices(w.line.priceSetBy).WithRemainder()), w.line.totals()
 }
 
 // The parts of a queue's standings, in their order.

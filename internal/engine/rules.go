@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"time"
+	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,7 +15,12 @@ import (
 
 func (p *plan) ruleRequest(counts []int32) rules.Request {
 	s := &p.line.shape
-	return rules.Request{LocalQueue: p.line.local.name, Submitter: s.Submitter, RunTime: s.Run.Whole, Grows: s.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
+	term := rules.Term{Lasts: cmp.Or(s.Run.Left, p.queue.rules.DefaultRunTime)}
+	if s.Growth != nil {
+		term = s.Growth.predecessor.termIn(p.queue)
+	}
+	term.Grace = s.Run.Grace
+	return rules.Request{LocalQueue: p.line.local.name, Submitter: s.Submitter, RunTime: s.Run.Whole, Term: term, Grows: s.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
 		for i, count := range counts {
 			total = total.Plus(p.line.total(i, name, count))
 		}
@@ -52,12 +57,10 @@ func (l *line) blocked() bool { return l.plan.blockedByRule(l.plan.least) != nil
 
 func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 	t := q.node.tree
-	r.Now = time.Unix(int64(t.time.now), 0)
+	r.Now = t.time.now.time()
 	for _, rule := range q.rules.Rules {
-		if fact, until := rule.Blocks(r); fact != nil {
-			if !until.IsZero() {
-				t.time.wakeAt(t, instant(until.Add(time.Second-1).Unix()))
-			}
+		fact, until := rule.Blocks(r)
+		if t.time.wakeBy(t, until); fact != nil {
 			return fact
 		}
 	}
@@ -66,7 +69,12 @@ func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 
 // ruleRequest must agree with that of the line in which the Workload has waited.
 func (w *entry) ruleRequest() rules.Request {
-	return rules.Request{LocalQueue: w.local.name, Submitter: workload.SubmitterOf(w.obj), Grows: w.grows, Amount: w.charges.total}
+	r := rules.Request{UID: w.obj.UID, LocalQueue: w.local.name, Submitter: workload.SubmitterOf(w.obj), Grows: w.grows, Amount: w.charges.total}
+	if w.queue.rules.Reads(rules.Terms) {
+		r.Term = w.termIn(w.queue)
+		r.Term.Grace, r.Term.Runs = w.gracePeriod(), w.counted()
+	}
+	return r
 }
 
 func (w *entry) bookRules() {

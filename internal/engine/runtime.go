@@ -4,6 +4,7 @@ import (
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -40,31 +41,47 @@ func (tl *timeline) endOf(w *entry, q *clusterQueue) instant {
 	if stop == forever {
 		return forever
 	}
+	return stop.after(w.gracePeriod())
+}
+
+func (w *entry) gracePeriod() time.Duration {
 	if w.grace == 0 {
 		w.grace = int32(workload.Grace(w.obj)/time.Second) + 1
 	}
-	return stop + instant(w.grace-1)
+	return time.Duration(w.grace-1) * time.Second
 }
 
 // stopOf returns when w reaches its run time limit. If it has not been admitted yet, it is taken to start now.
 func (tl *timeline) stopOf(w *entry, q *clusterQueue) instant {
-	// Nothing stops the pods that a job has left.
-	if w.finished() {
-		return forever
-	}
-	if g := w.growth(); g != nil {
-		return tl.stopOf(g.predecessor, q)
-	}
-	if end, ends := workload.EndsAt(w.obj); ends {
-		return instant(end.Unix())
-	}
-	if length, limited := workload.RunTime(w.obj); limited {
-		return tl.now.after(length)
-	}
-	if q.rules.DefaultRunTime > 0 && !workload.HasQuota(w.obj) {
-		return tl.now.after(q.rules.DefaultRunTime)
+	switch term := w.termIn(q); {
+	case term.Ends != 0:
+		return instant(term.Ends)
+	case term.Limited():
+		return tl.now.after(term.Lasts)
 	}
 	return forever
+}
+
+// termIn returns the Ends or Lasts of w, which has or wants quota in q.
+func (w *entry) termIn(q *clusterQueue) rules.Term {
+	// Nothing stops the pods that a job has left.
+	if w.finished() {
+		return rules.Term{}
+	}
+	if g := w.growth(); g != nil {
+		return g.predecessor.termIn(q)
+	}
+	if end, ends := workload.EndsAt(w.obj); ends {
+		return rules.Term{Ends: end.Unix()}
+	}
+	if length, limited := workload.RunTime(w.obj); limited {
+		// One whose time is used up has a limit all the same.
+		return rules.Term{Lasts: max(length, time.Nanosecond)}
+	}
+	if !workload.HasQuota(w.obj) {
+		return rules.Term{Lasts: q.rules.DefaultRunTime}
+	}
+	return rules.Term{}
 }
 
 // protectedUntil returns when minRunTime first lets a Workload of q preempt v. It is 0 if v was never protected.

@@ -16,6 +16,9 @@ import (
 // took the admission away. Strays are charged to an entry that stands for no stored object. It counts as stopping, so no
 // decision is ever made about it.
 
+// strayPrefix begins the UID of a stand-in.
+const strayPrefix = "pods/"
+
 // leftoverPriority is that of the pods of a job that has ended. They have no work to lose, and are the first victims.
 const leftoverPriority = math.MinInt32
 
@@ -65,7 +68,7 @@ func (e *Engine) standInFor(g *workloadPods) *kueue.Workload {
 		wl = e.inferWorkload(g)
 	}
 	if wl != nil {
-		wl.UID = types.UID("pods/" + g.name.String())
+		wl.UID = types.UID(strayPrefix + g.name.String())
 		const message = "Its pods have not stopped yet"
 		workload.SetCondition(wl, workload.Evicted, true, workload.ReasonOwnerNotFound, message, time.Time{})
 		workload.Finish(wl, workload.ReasonOwnerNotFound, message, time.Time{})

@@ -14,6 +14,8 @@ const forever instant = math.MaxInt64
 
 func (t instant) after(d time.Duration) instant { return t + instant(d/time.Second) }
 
+func (t instant) time() time.Time { return time.Unix(int64(t), 0) }
+
 // timeline is the engine's only notion of time. Whatever refuses a Workload until some moment sets a timer here, and the
 // first pass from then on wakes the tree.
 type timeline struct {
@@ -28,6 +30,13 @@ type timeline struct {
 func (tl *timeline) wakeAt(t *tree, at instant) {
 	if earlier, set := tl.timers[t]; !set || at < earlier {
 		tl.timers[t] = at
+	}
+}
+
+// wakeBy is wakeAt for a time that may be zero, which means never.
+func (tl *timeline) wakeBy(t *tree, at time.Time) {
+	if !at.IsZero() {
+		tl.wakeAt(t, instant(at.Add(time.Second-1).Unix()))
 	}
 }
 
@@ -49,5 +58,5 @@ func (e *Engine) NextWake() (_ time.Time, due bool) {
 	if len(e.time.timers) == 0 {
 		return time.Time{}, false
 	}
-	return time.Unix(int64(slices.Min(slices.Collect(maps.Values(e.time.timers)))), 0), true
+	return slices.Min(slices.Collect(maps.Values(e.time.timers))).time(), true
 }

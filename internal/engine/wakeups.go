@@ -77,6 +77,11 @@ func (e *Engine) scoreChanged(lq *localQueue) {
 	e.agenda.wakeTreeOf(lq.queue, usageChanged)
 }
 
+// spendingChanged is for a ClusterQueue whose budgets may have more or less left than its runs explain.
+func (e *Engine) spendingChanged(name string) {
+	e.agenda.wakeTreeOf(e.forest.clusterQueues[name], roomFreed)
+}
+
 // victimsMarked is for a queue in which a preemptor has chosen victims. They may free more than it needs.
 func (a *agenda) victimsMarked(q *clusterQueue) { a.wakeTreeOf(q, roomFreed) }
 

@@ -24,6 +24,7 @@ func (e *Engine) observeWorkload(wl *kueue.Workload) {
 	copy(start[:], wl.UID)
 	w := &entry{obj: wl, uidPrefix: binary.BigEndian.Uint64(start[:])}
 	e.entries[wl.UID] = w
+	e.noteFinishedRun(w)
 	e.update(w, func() { e.setVersion(w, wl) })
 }
 
@@ -130,6 +131,7 @@ func (e *Engine) updateWithoutWaking(w *entry, change func()) {
 	change()
 	e.insert(w)
 	e.bookNodes(w)
+	e.followRun(w)
 	e.outdateReportsOf(w)
 }
 

@@ -27,6 +27,7 @@ type gauges struct {
 	requested, reservation, usage, nominal, borrowLimit, lendLimit    *prometheus.Desc
 	localStatus, localUnadmitted, localReservation, localUsage, score *prometheus.Desc
 	oldestWaiting, oldestStopping, unready, oldestUnready             *prometheus.Desc
+	budget, budgetSpent, budgetCommitted                              *prometheus.Desc
 	cohortInfo, cohortShare, cohortQuota, cohortReserved, cohortBusy  *prometheus.Desc
 }
 
@@ -57,6 +58,11 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g.oldestStopping = g.gauge(own, "oldest_eviction_seconds", "For how long the slowest evicted or deleted Workload has kept its quota. 0 if none does.")
 	g.unready = g.gauge(own, "unready_workloads", "Workloads that hold quota while their admission checks or pods are not ready.")
 	g.oldestUnready = g.gauge(own, "oldest_unready_workload_seconds", "For how long the slowest of the unready Workloads has been so. 0 if none is.")
+
+	budgets := family{prefix: "sluice_budget_", labels: []string{"cluster_queue", "per", "name", "resource", "period"}}
+	g.budget = g.gauge(budgets, "hours", "The resource-hours that a ClusterQueue, LocalQueue or user may use in a period.")
+	g.budgetSpent = g.gauge(budgets, "spent_hours", "What has been used of a budget in this period.")
+	g.budgetCommitted = g.gauge(budgets, "committed_hours", "What the jobs that have quota may still use of a budget, by their limits.")
 
 	resources := family{prefix: prefix + "cluster_queue_", labels: []string{"cohort", "cluster_queue", "flavor", "resource"}}
 	g.reservation = g.gauge(resources, "resource_reservation", "What Workloads that hold quota are charged.")

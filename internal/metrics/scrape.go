@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/engine/rules"
 )
 
 // Collect locks the engine for one report at a time, so that a scrape never delays admission for long.
@@ -26,6 +28,11 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 		return !g.selects(lq)
 	})
 	each(g.view, clusterQueues, engine.View.ClusterQueue, s.clusterQueue)
+	for _, name := range clusterQueues {
+		var balances []rules.Balance
+		g.view(func(v engine.View) { balances = v.Balances(name, time.Now()) })
+		s.budgets(name, balances)
+	}
 	each(g.view, localQueues, engine.View.LocalQueue, s.localQueue)
 	each(g.view, cohorts, engine.View.Cohort, s.cohort)
 }
@@ -117,6 +124,15 @@ func (s scrape) resources(r engine.ClusterQueueReport) {
 	maps.Copy(requested, r.Requested)
 	for resource, amount := range requested {
 		s.show(s.requested, units(amount, resource), r.Object.Name, string(resource))
+	}
+}
+
+func (s scrape) budgets(clusterQueue string, balances []rules.Balance) {
+	for _, b := range balances {
+		labels := []string{clusterQueue, string(b.Per), b.Name, string(b.Resource), string(b.Period)}
+		s.show(s.budget, b.Hours, labels...)
+		s.show(s.budgetSpent, b.Spent, labels...)
+		s.show(s.budgetCommitted, b.Committed, labels...)
 	}
 }
 

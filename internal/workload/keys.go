@@ -84,6 +84,7 @@ const (
 	ReasonLocalQueueStopped   = "LocalQueueStopped"
 	ReasonNodeFailures        = "NodeFailures"
 	ReasonPodsWanted          = "PodsWanted"
+	ReasonBudgetSpent         = "BudgetSpent"
 	ReasonDeactivated         = "Deactivated"
 	// DeactivatedDueTo, followed by a cause, is the reason when the operator deactivated the Workload.
 	DeactivatedDueTo = "DeactivatedDueTo"

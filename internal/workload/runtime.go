@@ -55,3 +55,26 @@ func Evictions(wl *kueue.Workload, reason, cause string) int32 {
 	}
 	return 0
 }
+
+// ChangedAt returns when a condition that wl has was last changed, in Unix seconds.
+func ChangedAt(wl *kueue.Workload, conditionType string) int64 {
+	return max(Condition(wl, conditionType).LastTransitionTime.Unix(), wl.CreationTimestamp.Unix())
+}
+
+// RunEnd returns when a run ended, given the first version of its Workload that no longer runs, or nil if that was deleted. If
+// nothing stored says when, it is now. Both are Unix seconds.
+func RunEnd(wl *kueue.Workload, now int64) int64 {
+	switch {
+	case wl == nil:
+	case Condition(wl, Admitted) != nil && !Is(wl, Admitted):
+		return min(ChangedAt(wl, Admitted), now)
+	case Is(wl, Finished):
+		return min(ChangedAt(wl, Finished), now)
+	}
+	return now
+}
+
+// TimedOut reports whether wl was deactivated for reaching its run time limit, and still is.
+func TimedOut(wl *kueue.Workload) bool {
+	return !Active(wl) && Is(wl, Evicted) && Condition(wl, Evicted).Reason == DeactivatedDueTo+CauseOutOfTime
+}

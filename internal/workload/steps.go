@@ -129,7 +129,7 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 	if Is(wl, Evicted) {
 		evicted := Condition(wl, Evicted)
-		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission}, evicted.Reason)
+		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission, ReasonBudgetSpent}, evicted.Reason)
 		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
 	}
 }

@@ -57,6 +57,15 @@ spec:
       annotations:
         summary: A job in ClusterQueue {{ $labels.cluster_queue }} has held quota for {{ $value | humanizeDuration }} without ready pods.
         description: An admission check is pending, or its pods cannot be created, scheduled or started.
+    - alert: SluiceBudgetRunningOut
+      # A budget of 0 hours is a ban, and nothing to be told of.
+      expr: max by (cluster_queue, per, name, resource, period) ((sluice_budget_spent_hours + sluice_budget_committed_hours) / (sluice_budget_hours > 0)) > 0.9
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $value | humanizePercentage }} of the {{ $labels.resource }} budget per {{ $labels.per }} {{ $labels.name }} in ClusterQueue {{ $labels.cluster_queue }} is spent or committed.'
+        description: Once it is used up, jobs wait for its renewal, and those without a time limit are stopped. Its QueuePolicy can raise it.
     - alert: SluiceWorkerLost
       expr: max by (cluster) (sluice_worker_cluster_connected) == 0
       for: 5m

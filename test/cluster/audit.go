@@ -64,7 +64,7 @@ func (c *Cluster) AllWrites() (Writes, error) { return c.audit.read() }
 // Writes leaves out the checkpoints of usage, which the clock brings into any count.
 func (c *Cluster) Writes() (Writes, error) {
 	all, err := c.AllWrites()
-	return slices.DeleteFunc(all, func(w Write) bool { return w.Resource == "usageledgers" }), err
+	return slices.DeleteFunc(all, func(w Write) bool { return w.Resource == "usageledgers" || w.Resource == "usagepages" }), err
 }
 
 type auditLog struct {

@@ -50,5 +50,9 @@ func storedUsage(e *harness.Env) func() {
 		first := user.checkpointAfter(time.Now())
 		e.Must(harness.Differ(first.cpusSince(stored), 3))
 		e.Must(harness.Differ(user.checkpointAfter(first.CountedUntil).cpusSince(first), 3))
+		// What the previous release has counted has no user, and is in the totals all the same.
+		var byUser struct{ Totals map[string]float64 }
+		e.Must(user.decode(&byUser, "usage --by user --by-day"))
+		e.Must(harness.Differ(byUser.Totals["cpu"] > first.ResourceHours["cpu"], true))
 	}
 }

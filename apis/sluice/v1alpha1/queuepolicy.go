@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue and user to the ClusterQueue
+// QueuePolicy adds planning in time, limits on preemption, caps and budgets to the ClusterQueue
 // of the same name.
 //
 // +genclient
@@ -74,7 +74,67 @@ type QueuePolicySpec struct {
 
 	// Within each LocalQueue, the user who has used least goes first. It needs admission fair sharing.
 	UsersTakeTurns bool `json:"usersTakeTurns,omitempty"`
+
+	// Allowances of resource-hours. A job starts only if its run time limit fits what each of them has left.
+	// +listType=map
+	// +listMapKey=per
+	// +listMapKey=name
+	// +listMapKey=resource
+	// +listMapKey=period
+	// +kubebuilder:validation:MaxItems=2000
+	Budgets []Budget `json:"budgets,omitempty"`
 }
+
+// Budget is an allowance of one resource, over all flavors, that is renewed with each period.
+//
+// +kubebuilder:validation:XValidation:rule="self.per != 'ClusterQueue' || size(self.name) == 0",message="a budget per ClusterQueue is for the policy's own, and takes no name"
+// +kubebuilder:validation:XValidation:rule="self.per != 'LocalQueue' || self.name.matches('^([a-z0-9-]+/[a-z0-9.-]+)?$')",message="the name of a LocalQueue is written as namespace/name"
+type Budget struct {
+	// Who has the allowance: the whole ClusterQueue, each LocalQueue, or each user.
+	Per BudgetScope `json:"per"`
+
+	// The one LocalQueue, as namespace/name, or the one user that it is for. For those it replaces the budget
+	// without a name that has the same per, resource and period.
+	// +kubebuilder:default=""
+	// +kubebuilder:validation:MaxLength=512
+	Name string `json:"name,omitempty"`
+
+	// A resource that the ClusterQueue covers, such as nvidia.com/gpu.
+	Resource corev1.ResourceName `json:"resource"`
+
+	// Hours of one core or piece, or of one GiB for memory and storage.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000000000
+	Hours float64 `json:"hours"`
+
+	// The calendar month, quarter or year, in UTC. What is left at its end is not carried over.
+	// +kubebuilder:default=Month
+	Period BudgetPeriod `json:"period,omitempty"`
+}
+
+// BudgetScope says who has a budget.
+//
+// +kubebuilder:validation:Enum=ClusterQueue;LocalQueue;User
+type BudgetScope string
+
+// The scopes of a budget.
+const (
+	PerClusterQueue BudgetScope = "ClusterQueue"
+	PerLocalQueue   BudgetScope = "LocalQueue"
+	PerUser         BudgetScope = "User"
+)
+
+// BudgetPeriod says how often a budget is renewed.
+//
+// +kubebuilder:validation:Enum=Month;Quarter;Year
+type BudgetPeriod string
+
+// The periods of a budget.
+const (
+	Month   BudgetPeriod = "Month"
+	Quarter BudgetPeriod = "Quarter"
+	Year    BudgetPeriod = "Year"
+)
 
 // LocalQueueCaps bound the jobs of one LocalQueue together.
 type LocalQueueCaps struct {

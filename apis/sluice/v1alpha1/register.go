@@ -19,7 +19,7 @@ func Resource(resource string) schema.GroupResource {
 
 // AddToScheme registers the kinds that are stored, which leaves out QueueReview.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{}, &UsageLedger{}, &UsageLedgerList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{}, &UsageLedger{}, &UsageLedgerList{}, &UsagePage{}, &UsagePageList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // UsageLedger adds up what the jobs of the LocalQueue of the same name have used. The operator writes it, and
@@ -26,6 +27,19 @@ type UsageLedger struct {
 	// The sums, by month and then by flavor.
 	// +listType=atomic
 	Entries []UsageEntry `json:"entries,omitempty"`
+
+	// The ClusterQueues that spending has sums for.
+	// +listType=atomic
+	ClusterQueues []string `json:"clusterQueues,omitempty"`
+
+	// What budgets go by: the sums of this month, quarter and year for each ClusterQueue and user, as JSON in gzip.
+	Spending []byte `json:"spending,omitempty"`
+
+	// The latest days and ended jobs, as JSON in gzip. Older ones are in UsagePages.
+	Recent []byte `json:"recent,omitempty"`
+
+	// Set on a ledger in the operator's namespace that keeps the spending of one whose namespace was deleted.
+	KeptFor *KeptLedger `json:"keptFor,omitempty"`
 }
 
 // UsageLedgerList is a list of UsageLedgers.
@@ -52,4 +66,11 @@ type UsageEntry struct {
 
 	// Each resource's amount, in cores, bytes or pieces, times the seconds for which it was held.
 	ResourceSeconds corev1.ResourceList `json:"resourceSeconds"`
+}
+
+// KeptLedger names a UsageLedger that was deleted with its namespace.
+type KeptLedger struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
 }

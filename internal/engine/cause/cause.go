@@ -19,6 +19,7 @@ type Kind string
 const (
 	Quota             Kind = "Quota"
 	Nodes             Kind = "Nodes"
+	Budget            Kind = "Budget"
 	Turn              Kind = "Turn"
 	Victims           Kind = "Victims"
 	OtherPodsNotReady Kind = "OtherPodsNotReady"
@@ -49,6 +50,7 @@ const (
 	VictimsOnNodes Kind = "VictimsOnNodes"
 	NodeFailure    Kind = "NodeFailure"
 	ExcessPods     Kind = "ExcessPods"
+	BudgetSpent    Kind = "BudgetSpent"
 )
 
 // Other is the kind of a stored cause of which only the text is known.
@@ -56,9 +58,10 @@ const Other Kind = "Other"
 
 // These are how the messages of some kinds begin. Read recognises a stored cause by them.
 const (
-	quotaOpening = "Waiting for quota in ClusterQueue "
-	nodesOpening = "Waiting for nodes in ClusterQueue "
-	turnOpening  = "Waiting its turn"
+	quotaOpening  = "Waiting for quota in ClusterQueue "
+	nodesOpening  = "Waiting for nodes in ClusterQueue "
+	budgetOpening = "Waiting for budget in ClusterQueue "
+	turnOpening   = "Waiting its turn"
 )
 
 // kinds has the traits of each kind. An opening is a format for the name of the ClusterQueue, and the fact follows it.
@@ -68,6 +71,7 @@ var kinds = map[Kind]struct {
 }{
 	Quota:             {reason: workload.ReasonPending, opening: quotaOpening + "%q: "},
 	Nodes:             {reason: workload.ReasonPending, opening: nodesOpening + "%q: "},
+	Budget:            {reason: workload.ReasonPending, opening: budgetOpening + "%q: "},
 	Turn:              {reason: workload.ReasonPending},
 	Victims:           {reason: workload.ReasonPending},
 	OtherPodsNotReady: {reason: workload.ReasonWaiting},
@@ -86,6 +90,7 @@ var kinds = map[Kind]struct {
 	VictimsOnNodes:    {reason: workload.ReasonAwaitsNodes},
 	NodeFailure:       {reason: workload.ReasonNodeFailures},
 	ExcessPods:        {reason: workload.ReasonPodsExceedAdmission},
+	BudgetSpent:       {reason: workload.ReasonBudgetSpent, opening: "Stopped in ClusterQueue %q: "},
 }
 
 // Cause is shared by many Workloads and goroutines, so it is never changed once it is made. A nil one means that there
@@ -111,6 +116,14 @@ func New(kind Kind, clusterQueue string, fact Fact) *Cause {
 		c.message = fmt.Sprintf(traits.opening, clusterQueue) + c.message
 	}
 	return c
+}
+
+// OfRule returns the cause of a Workload that a rule of its ClusterQueue blocks for now.
+func OfRule(clusterQueue string, fact Fact) *Cause {
+	if _, isBudget := fact.(BudgetShort); isBudget {
+		return New(Budget, clusterQueue, fact)
+	}
+	return New(Quota, clusterQueue, fact)
 }
 
 // Is reports whether c is of that kind.

@@ -26,6 +26,8 @@ func Read(stored *metav1.Condition) *Cause {
 		c.Kind, c.ClusterQueue = Quota, firstQuoted(stored.Message)
 	case strings.HasPrefix(stored.Message, nodesOpening):
 		c.Kind, c.ClusterQueue = Nodes, firstQuoted(stored.Message)
+	case strings.HasPrefix(stored.Message, budgetOpening):
+		c.Kind, c.ClusterQueue = Budget, firstQuoted(stored.Message)
 	case strings.HasPrefix(stored.Message, turnOpening):
 		c.Kind = Turn
 	}

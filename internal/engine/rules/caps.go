@@ -23,7 +23,7 @@ type caps struct {
 	booked       map[holder]*holding
 }
 
-// holder is a LocalQueue or a user.
+// holder is a LocalQueue or a user. For a budget, the zero value is the ClusterQueue.
 type holder struct {
 	localQueue types.NamespacedName
 	user       string
@@ -43,7 +43,7 @@ func newCaps(spec *sluice.LocalQueueCaps, perUser bool, groups kueue.ResourceGro
 	}
 	c := &caps{perUser: perUser, maxRunning: ptr.Deref(spec.MaxRunning, 0), booked: map[holder]*holding{}}
 	for _, name := range slices.Sorted(maps.Keys(spec.MaxResources)) {
-		if slices.ContainsFunc(groups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) }) {
+		if Covers(groups, name) {
 			c.maxResources = append(c.maxResources, cause.Amounts{Resource: name, Limit: quota.AmountOf(name, spec.MaxResources[name])})
 		}
 	}

@@ -3,6 +3,7 @@
 // Workload, so a new rule needs no change there, and forecasts and simulations follow it by themselves.
 //
 // A rule can only refuse what quota would allow. It never makes a victim: a blocked Workload waits until the rule lets it pass.
+// Only Budgets also stop Workloads, those without a run time limit, and only they depend on the past, which Spending keeps.
 package rules
 
 import (
@@ -34,9 +35,27 @@ type Request struct {
 	// Grows means that the job runs already, so a cap on the number of Workloads must neither count nor stop it. Amount then has
 	// what is needed beyond all that is booked.
 	Grows bool
+	// Term is given only if a rule reads Terms.
+	Term Term
+	// UID is given only to Book and Unbook. It is empty for a Workload that is only supposed to start.
+	UID types.UID
 	// Now is given only to Blocks.
 	Now time.Time
 }
+
+// Term says when a Workload is stopped for its run time. If it has no limit, Ends and Lasts are zero.
+type Term struct {
+	// Ends is in Unix seconds. Lasts takes its place while the run has not begun.
+	Ends  int64
+	Lasts time.Duration
+	// Grace is how much longer its pods may take to stop.
+	Grace time.Duration
+	// Runs means that it is admitted, or has left pods, so that its usage is being counted.
+	Runs bool
+}
+
+// Limited reports whether the Workload is ever stopped for its run time.
+func (t Term) Limited() bool { return t.Ends != 0 || t.Lasts != 0 }
 
 // Input is something that a rule's answers may depend on, and that costs the engine work to keep track of.
 type Input uint8
@@ -46,6 +65,8 @@ const (
 	RunTimes Input = 1 << iota
 	// Submitters makes it tell them apart by their users and priority classes.
 	Submitters
+	// Terms makes it work out each Request's Term. A rule that reads it must read RunTimes too.
+	Terms
 	// State is what the rule has booked, or the time. Only a rule that reads it may block.
 	State
 )
@@ -58,7 +79,7 @@ type Rule interface {
 	// Bars returns why the Workload could never start, whatever else ends, or nil.
 	Bars(Request) cause.Fact
 	// Blocks returns why the Workload may not start now, or nil. The engine asks again when a Workload is unbooked and, unless
-	// it is zero, at the time until. A blocked Workload is passed over, so it delays nobody.
+	// it is zero, at the time until, when either answer may change. A blocked Workload is passed over, so it delays nobody.
 	Blocks(Request) (fact cause.Fact, until time.Time)
 	// Book counts a Workload that has quota, stopping or not, or has quota earmarked. So it does the live pods that a finished or
 	// deleted Workload has left. Unbook takes that back.
@@ -69,7 +90,9 @@ type Rule interface {
 // Policy is the spec of a QueuePolicy, with its defaults. What is zero does not apply.
 type Policy struct {
 	// Rules are asked in this order, and the first that refuses gives the cause.
-	Rules    []Rule
+	Rules []Rule
+	// Budgets is nil, or the last of the Rules.
+	Budgets  *Budgets
 	Backfill bool
 	// UsersTakeTurns counts only under admission fair sharing.
 	UsersTakeTurns bool
@@ -87,8 +110,12 @@ func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
 		newRestrictedPriorities(spec), newMaxRunTime(spec),
 		newCaps(spec.PerLocalQueue, false, groups), newCaps((*sluice.LocalQueueCaps)(spec.PerUser), true, groups),
 	}
+	budgets := newBudgets(spec.Budgets, groups)
+	if budgets != nil {
+		all = append(all, budgets)
+	}
 	return Policy{
-		Rules:    slices.DeleteFunc(all, func(r Rule) bool { return r == nil }),
+		Rules: slices.DeleteFunc(all, func(r Rule) bool { return r == nil }), Budgets: budgets,
 		Backfill: spec.Backfill, UsersTakeTurns: spec.UsersTakeTurns, RunTimeLimits: runTimeLimitsOf(spec),
 	}
 }
@@ -96,4 +123,9 @@ func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
 // Reads reports whether any rule depends on that input.
 func (p *Policy) Reads(input Input) bool {
 	return slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.Reads()&input != 0 })
+}
+
+// Covers reports whether a ClusterQueue with those groups has quota for a resource. A limit on any other has no effect.
+func Covers(groups kueue.ResourceGroups, name corev1.ResourceName) bool {
+	return slices.ContainsFunc(groups, func(g kueue.ResourceGroup) bool { return slices.Contains(g.CoveredResources, name) })
 }

@@ -6,11 +6,16 @@
 package api
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// ReceivedAnnotation is on a QueueReview that the operator has seen, whether or not it has answered.
+const ReceivedAnnotation = "sluice.dev/received"
 
 // Object names a job or a queue.
 type Object struct {
@@ -129,8 +134,36 @@ type Why struct {
 
 	// PodTroubles say why pods of an admitted job do not run.
 	PodTroubles []PodTrouble `json:"podTroubles,omitempty"`
+	// Ended is the record of a job that no longer exists.
+	Ended *EndedJob `json:"ended,omitempty"`
 	// Notes are likely mistakes, and whatever else is worth knowing.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// EndedJob is one record of the history.
+type EndedJob struct {
+	Object       `json:"job"`
+	Workload     string   `json:"workload"`
+	User         string   `json:"user,omitempty"`
+	LocalQueue   string   `json:"localQueue"`
+	ClusterQueue string   `json:"clusterQueue,omitempty"`
+	Priority     int32    `json:"priority"`
+	Flavors      []string `json:"flavors,omitempty"`
+
+	// Outcome is Succeeded, Failed, TimedOut, Deleted or Requeued.
+	Outcome string `json:"outcome"`
+	Message string `json:"message,omitempty"`
+
+	// Start is that of its first run. WaitSeconds is all the time from QueuedAt to End in which it did not run.
+	QueuedAt    time.Time `json:"queuedAt"`
+	Start       time.Time `json:"start,omitzero"`
+	End         time.Time `json:"end"`
+	WaitSeconds int64     `json:"waitSeconds"`
+	RunSeconds  int64     `json:"runSeconds"`
+	Runs        int32     `json:"runs"`
+	// Evictions are counted by their cause.
+	Evictions     map[string]int32                `json:"evictions,omitempty"`
+	ResourceHours map[corev1.ResourceName]float64 `json:"resourceHours"`
 }
 
 // Need is one resource that a job asks for, in one flavor that has it.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -49,4 +50,11 @@ func newWorkload(name, queue string, cpus, seconds int) *kueue.Workload {
 		wl.Spec.MaximumExecutionTimeSeconds = new(int32(seconds))
 	}
 	return wl
+}
+
+// budget gives the ClusterQueue q so many CPU-hours a month.
+func budget(hours float64) *sluice.QueuePolicy {
+	return &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Spec: sluice.QueuePolicySpec{
+		Budgets: []sluice.Budget{{Per: sluice.PerClusterQueue, Resource: corev1.ResourceCPU, Hours: hours}},
+	}}
 }

@@ -131,6 +131,7 @@ func (p *play) assumptions() []string {
 	note(len(p.order) > 0, "Each job runs to its time limit, and one without a limit keeps running")
 	note(slices.ContainsFunc(p.order, func(j *job) bool { return j.checked }), "Admission checks pass at once")
 	note(len(p.slices) > 0, "An elastic job that is shrunk, or gets only a part of its growth, does not ask again")
+	note(p.outOfBudget, "A job without a limit that is stopped for its budget does not start again")
 	note(p.placing, "Pods are placed on the nodes as they are, where pods without a Workload stay, and an admission check that brings nodes brings enough")
 	note(p.sampling > 0, "Past usage is sampled at other moments than the operator will, so close LocalQueues may change places")
 	return all

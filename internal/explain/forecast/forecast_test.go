@@ -96,6 +96,18 @@ func TestForecasts(t *testing.T) {
 			arrivals: workloads{with(newWorkload("b", "q", 1, 30), urgent), newWorkload("c", "q", 1, 5)},
 			want:     []string{"a Waits at 30, Preempted at 0 by b", "b Starts at 0", "c Waits at 80"},
 		},
+		"a budget is renewed": {
+			queues: append(queue("q", 9), budget(1)), arrivals: workloads{newWorkload("a", "q", 1, 3600), newWorkload("b", "q", 1, 3000), newWorkload("c", "q", 1, 3000)},
+			want: []string{"a Starts at 0", "b Waits at 2678400", "c Waits at 5097600"}, cause: "0 hours are left",
+		},
+		"a budget stops a job without a limit": {
+			queues: append(queue("q", 1), budget(1)), stored: workloads{admitted(0, 0)}, arrivals: workloads{newWorkload("b", "q", 1, 60)},
+			want: []string{"a Running at 0, BudgetSpent at 3600", "b Waits at 2678400"},
+		},
+		"a budget that a job without a limit never spends": {
+			queues: append(queue("q", 1), budget(800)), stored: workloads{admitted(0, 0)}, arrivals: workloads{newWorkload("b", "q", 1, 60)},
+			want: []string{"a Running at 0", "b Unknown after a"},
+		},
 		"overdue": {
 			queues: queue("q", 1), stored: workloads{admitted(-99, 60), newWorkload("b", "q", 1, 0)},
 			want: []string{"a Running at -99", "b Starts at 0"},

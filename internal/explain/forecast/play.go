@@ -37,6 +37,8 @@ type play struct {
 	// sampling is the interval of admission fair sharing, if a queue uses that.
 	sampling time.Duration
 
+	// outOfBudget means that a job was taken to end because its budget was spent.
+	outOfBudget bool
 	// arrived is set once all of Input.Arrivals have been created.
 	arrived bool
 	// blocker is nil in the first stage. In the second it is the job without a limit that was last ended.

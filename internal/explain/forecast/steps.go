@@ -167,6 +167,12 @@ func (p *play) sortEndless() {
 
 // release gives back the quota of a job that was told to stop.
 func (p *play) release(j *job) {
+	// It would otherwise start again at each renewal, and the forecast would never end.
+	if j.Outcome != "" && workload.Condition(j.wl, workload.Evicted).Reason == workload.ReasonBudgetSpent {
+		p.outOfBudget = true
+		p.finish(j)
+		return
+	}
 	p.dropGrowth(j.wl)
 	wl := workload.EditStatus(j.wl)
 	evicted := workload.Condition(wl, workload.Evicted)

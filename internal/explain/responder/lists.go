@@ -10,6 +10,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/packed"
 )
 
 const (
@@ -19,13 +20,13 @@ const (
 )
 
 // list computes an answer from the latest report. Such answers grow with the cluster, so they are throttled.
-func (r *Responder) list(ctx context.Context, answer func(*report) ([]byte, error)) (packed []byte, err error) {
+func (r *Responder) list(ctx context.Context, answer func(*report) ([]byte, error)) (data []byte, err error) {
 	latest, err := r.reports.get(ctx, func(*report) bool { return true })
 	if err != nil {
 		return nil, err
 	}
-	_, late := r.lists.run(ctx, func() { packed, err = answer(latest) })
-	return packed, cmp.Or(late, err)
+	_, late := r.lists.run(ctx, func() { data, err = answer(latest) })
+	return data, cmp.Or(late, err)
 }
 
 // visibleNamespace returns NamespaceAll if the user asks for all namespaces and may list the resource in all. Otherwise it returns the
@@ -52,11 +53,11 @@ func (r *Responder) jobs(ctx context.Context, who asker, question sluice.QueueRe
 // packFirst drops jobs from the end until the answer is small enough.
 func packFirst(jobs *api.Jobs) ([]byte, error) {
 	for {
-		packed, err := api.Pack(jobs)
-		if err != nil || len(packed) <= largestAnswer {
-			return packed, err
+		data, err := packed.Encode(jobs)
+		if err != nil || len(data) <= largestAnswer {
+			return data, err
 		}
-		kept := len(jobs.Items) * 9 / 10 * largestAnswer / len(packed)
+		kept := len(jobs.Items) * 9 / 10 * largestAnswer / len(data)
 		jobs.Items, jobs.Omitted = jobs.Items[:kept], jobs.Omitted+len(jobs.Items)-kept
 	}
 }
@@ -98,7 +99,7 @@ func (r *Responder) queues(ctx context.Context, who asker, question sluice.Queue
 		if question.AllNamespaces {
 			queues.OnlyNamespace = namespace
 		}
-		return api.Pack(queues)
+		return packed.Encode(queues)
 	})
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/lint"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
+	"github.com/sluice/sluice/internal/kube/packed"
 	"github.com/sluice/sluice/internal/server/auth"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -69,34 +70,34 @@ func New(opts Options) *Responder {
 func (r *Responder) Run(ctx context.Context) { r.reports.run(ctx) }
 
 // Answer returns the packed answer to a question that a user asks in a namespace.
-func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) (packed []byte, err error) {
+func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) (data []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	switch who := (asker{r.rights, user, namespace}); question.Question {
 	case sluice.QuestionWhy:
-		packed, err = pack(r.why(ctx, who, question))
+		data, err = pack(r.why(ctx, who, question))
 	case sluice.QuestionKind:
 		kinds := r.opts.Kinds
 		selected, selectErr := kinds.Selects(ctx, namespace)
-		packed, err = pack(api.Queued{Namespace: selected, Kind: kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: kinds.Queues(jobkind.PodKind)}, selectErr)
+		data, err = pack(api.Queued{Namespace: selected, Kind: kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: kinds.Queues(jobkind.PodKind)}, selectErr)
 	case sluice.QuestionJobs:
-		packed, err = r.jobs(ctx, who, question)
+		data, err = r.jobs(ctx, who, question)
 	case sluice.QuestionQueues:
-		packed, err = r.queues(ctx, who, question)
+		data, err = r.queues(ctx, who, question)
 	default:
 		err = fmt.Errorf("spec.question is %q, which this operator does not know", question.Question)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("the operator is starting or busy, and found no answer within %s", answerTimeout)
 	}
-	return packed, err
+	return data, err
 }
 
 func pack(answer any, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return api.Pack(answer)
+	return packed.Encode(answer)
 }
 
 // atLeast reports whether wl is as new as version. A version that is empty or cannot be compared is always satisfied.

@@ -27,6 +27,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/packed"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -287,11 +288,11 @@ func TestALongListIsCutAndTheRestCounted(t *testing.T) {
 		_, _ = random.Read(noise) // It never fails.
 		jobs.Items = append(jobs.Items, api.Job{Position: i + 1, Cause: hex.EncodeToString(noise)})
 	}
-	packed, err := packFirst(&jobs)
-	if err != nil || len(packed) > largestAnswer || len(packed) < largestAnswer/2 {
-		t.Fatalf("got %d bytes and %v, want nearly %d", len(packed), err, largestAnswer)
+	data, err := packFirst(&jobs)
+	if err != nil || len(data) > largestAnswer || len(data) < largestAnswer/2 {
+		t.Fatalf("got %d bytes and %v, want nearly %d", len(data), err, largestAnswer)
 	}
-	text, err := gzip.NewReader(bytes.NewReader(packed))
+	text, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -364,8 +365,8 @@ func BenchmarkBehind10000(b *testing.B) {
 		for name, part := range map[string]func(){
 			"fork":   func() { w.engine.Snapshot() },
 			"report": func() { r = w.report(b.Context()) },
-			"why":    func() { _, _ = api.Pack(r.why(len(r.rows)-1, func(string) bool { return true })) },
-			"jobs":   func() { _, _ = api.Pack(r.jobs("a", sluice.QueueReviewSpec{})) },
+			"why":    func() { _, _ = packed.Encode(r.why(len(r.rows)-1, func(string) bool { return true })) },
+			"jobs":   func() { _, _ = packed.Encode(r.jobs("a", sluice.QueueReviewSpec{})) },
 		} {
 			b.Run(queue+"/"+name, func(b *testing.B) {
 				b.ReportAllocs()

@@ -7,11 +7,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
@@ -118,4 +120,18 @@ func views(objects []any) []*jobkind.Job {
 		jobs[i] = obj.(*jobkind.Job)
 	}
 	return jobs
+}
+
+// JobGoesOn reports whether the cache has the job that controls wl, and that has neither ended nor been deleted.
+func (r *Registry) JobGoesOn(wl *kueue.Workload) bool {
+	owner := metav1.GetControllerOfNoCopy(wl)
+	if owner == nil {
+		return false
+	}
+	store := r.Store(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind())
+	if store == nil {
+		return false
+	}
+	job := store.Cached(cache.NewObjectName(wl.Namespace, owner.Name))
+	return job != nil && job.UID == owner.UID && job.DeletionTimestamp == nil && job.Outcome == ""
 }

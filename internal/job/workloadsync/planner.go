@@ -145,10 +145,10 @@ func (p Planner) CompleteDeletion(wl *kueue.Workload, confirmStopped func(why st
 	}
 }
 
-// Conclude finishes the Workload of a job that has ended and, in the next sync, drops its finalizer. A Workload that is about
-// to vanish skips the first write, unless a manager cluster has to learn from it how the job ended.
+// Conclude finishes the Workload of a job that has ended and, in the next sync, drops its finalizer. The Workload of a deleted job
+// skips the first write if it is about to vanish, unless a manager cluster has to learn from it how the job ended.
 func (p Planner) Conclude(wl *kueue.Workload, reason, message string, effects ...write.Effect) Step {
-	if !workload.Is(wl, workload.Finished) && (OutlivesFinalizer(wl) || workload.FromManager(wl)) {
+	if !workload.Is(wl, workload.Finished) && (OutlivesFinalizer(wl) || workload.FromManager(wl) || reason != workload.ReasonOwnerNotFound) {
 		return p.finish(wl, reason, message, effects...)
 	}
 	return DropFinalizer{wl}

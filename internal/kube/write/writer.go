@@ -115,6 +115,12 @@ func Informing(ctx context.Context) context.Context {
 	return context.WithValue(ctx, informingKey{}, true)
 }
 
+// GiveWay is Informing for a caller that must not wait while it has a lock. It gives way now, so that the writes need not.
+func (w *Writer) GiveWay(ctx context.Context) context.Context {
+	w.load.awaitUrgent()
+	return context.WithValue(ctx, informingKey{}, false)
+}
+
 // send makes one request for the object that was read, which is nil for a create. It reports whether a change was stored.
 func (w *Writer) send(ctx context.Context, read metav1.Object, request func(context.Context) (changed bool, err error), effects []Effect) (bool, error) {
 	if w.opts.Regain != nil && time.Until(w.opts.Until()) <= 0 {
@@ -123,9 +129,9 @@ func (w *Writer) send(ctx context.Context, read metav1.Object, request func(cont
 			return false, ErrStale
 		}
 	}
-	if ctx.Value(informingKey{}) != nil {
+	if waits, informs := ctx.Value(informingKey{}).(bool); waits {
 		w.load.awaitUrgent()
-	} else {
+	} else if !informs {
 		w.load.begin()
 		defer w.load.end()
 	}

@@ -56,13 +56,19 @@ func inUnitOf(name corev1.ResourceName, amount, like resource.Quantity) string {
 	return text + suffix
 }
 
+var withoutZeros = strings.NewReplacer("h0m0s", "h", "m0s", "m")
+
+func lengthOf(seconds int64) string {
+	return withoutZeros.Replace((time.Duration(seconds) * time.Second).String())
+}
+
 // relative formats a time as a distance from now. It does not round, since rounded times would not add up.
 func relative(moment *metav1.Time, now time.Time) string {
 	if moment == nil {
 		return ""
 	}
 	ahead := moment.Sub(now)
-	length := strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(ahead.Abs().String())
+	length := withoutZeros.Replace(ahead.Abs().String())
 	switch {
 	case ahead > 0:
 		return "in " + length

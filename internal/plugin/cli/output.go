@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -21,24 +23,34 @@ const (
 	formatJSON format = "json"
 	formatYAML format = "yaml"
 	formatWide format = "wide"
+	formatCSV  format = "csv"
 )
 
-var formats = []string{string(formatJSON), string(formatYAML), string(formatWide)}
+// formatFlag is -o for a command that has these formats.
+type formatFlag struct {
+	*format
+	formats []string
+}
 
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "format" }
+func (f formatFlag) String() string { return string(*f.format) }
+func (f formatFlag) Type() string   { return "format" }
 
-func (f *format) Set(value string) error {
-	if !slices.Contains(formats, value) {
-		return fmt.Errorf("must be one of %s", strings.Join(formats, ", "))
+func (f formatFlag) Set(value string) error {
+	if !slices.Contains(f.formats, value) {
+		return fmt.Errorf("must be one of %s", strings.Join(f.formats, ", "))
 	}
-	*f = format(value)
+	*f.format = format(value)
 	return nil
 }
 
-func (f *format) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(formats, ", "))
-	complete(cmd, "output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+// addFlag gives a command the formats that all have, and more.
+func (f *format) addFlag(cmd *cobra.Command, more ...format) {
+	flag := formatFlag{format: f}
+	for _, name := range append([]format{formatJSON, formatYAML, formatWide}, more...) {
+		flag.formats = append(flag.formats, string(name))
+	}
+	cmd.Flags().VarP(flag, "output", "o", "Output format: "+strings.Join(flag.formats, ", "))
+	complete(cmd, "output", cobra.FixedCompletions(flag.formats, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }
@@ -87,9 +99,10 @@ func printTable[T any](out io.Writer, rows []T, columns []column[T]) error {
 		}
 	}
 	// kubectl's writer pads with spaces, and aligns all that comes before a flush.
-	table := printers.GetNewTabWriter(out)
+	buffered := bufio.NewWriter(out)
+	table := printers.GetNewTabWriter(buffered)
 	for _, cells := range lines {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	return table.Flush()
+	return errors.Join(table.Flush(), buffered.Flush())
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -25,7 +26,7 @@ func (s *session) whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why TYPE/NAME",
 		Short: "Say why a job waits, until when, and what to do",
-		Long: `Say why a job waits, until when, and what to do. A NAME alone is a Job's.
+		Long: `Say why a job waits, until when, and what to do. A NAME alone is a Job's. For a job that has gone, say how it ended.
 
 It takes rights in the job's namespace only. Jobs of other namespaces are named only if you may list them.`,
 		Example:           "  kubectl sluice why job/train\n  kubectl sluice why rayjob/tune -o json",
@@ -60,7 +61,7 @@ func (s *session) why(ctx context.Context, args []string) (*api.Why, error) {
 	found, err := resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().SingleResourceType().
 		ResourceTypeOrNameArgs(false, args...).Do().Object()
 	if err != nil {
-		return nil, err
+		return s.whyGone(ctx, namespace, err)
 	}
 	job, single := found.(*unstructured.Unstructured)
 	if !single || job.GetNamespace() == "" || job.GroupVersionKind().Group == kueue.GroupName && job.GetKind() != "Workload" {
@@ -71,6 +72,26 @@ func (s *session) why(ctx context.Context, args []string) (*api.Why, error) {
 		return nil, err
 	}
 	return cluster.Why(ctx, job)
+}
+
+// whyGone looks in the history for a job that was not found. If it is not there either, the error stays.
+func (s *session) whyGone(ctx context.Context, namespace string, notRead error) (*api.Why, error) {
+	status, _ := errors.AsType[*apierrors.StatusError](notRead)
+	if !apierrors.IsNotFound(notRead) || status == nil || status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "" {
+		return nil, notRead
+	}
+	cluster, err := connect(s, client.New)
+	if err != nil {
+		return nil, err
+	}
+	why, err := cluster.WhyGone(ctx, namespace, status.ErrStatus.Details.Kind, status.ErrStatus.Details.Name)
+	if err != nil {
+		fmt.Fprintln(s.ErrOut, "Warning: The history may know the job, but could not be read:", printers.EscapeTerminal(err.Error()))
+	}
+	if why == nil {
+		return nil, notRead
+	}
+	return why, nil
 }
 
 func (s *session) warnIfPartial(basis api.Basis) {
@@ -115,6 +136,9 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	if why.Position > 0 && why.State != api.Never {
 		headline += fmt.Sprintf(", at position %d in ClusterQueue %q", why.Position, why.ClusterQueue)
 	}
+	if why.Ended != nil {
+		headline = why.Address() + " no longer exists. Its outcome was " + why.Ended.Outcome
+	}
 	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
 	s.line("Cause:", why.Cause)
 	switch {
@@ -139,6 +163,12 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	}
 	if why.End != nil {
 		s.line("End:", due(why.End, now)+" at the latest, by its time limit")
+	}
+	if ended := why.Ended; ended != nil {
+		s.line("End:", relative(api.TimeOrNil(ended.End), now.Truncate(time.Second))+", at "+timestamp(ended.End.Local()))
+		s.line("Runs:", fmt.Sprintf("%d, for %s in all. It waited for %s in LocalQueue %q", ended.Runs, lengthOf(ended.RunSeconds), lengthOf(ended.WaitSeconds), ended.LocalQueue))
+		s.line("Evicted:", evictionsOf(ended))
+		s.line("Hours:", hoursOf(ended))
 	}
 	s.line("Next:", why.NextStep)
 	for _, note := range why.Notes {

@@ -18,6 +18,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/packed"
 )
 
 // Client reads from a cluster with the rights of its user. Its methods change nothing.
@@ -100,7 +101,7 @@ func (c *Client) ask(ctx context.Context, namespace string, question sluice.Queu
 	case err != nil:
 		return err
 	case len(review.Answer) > 0:
-		return api.Unpack(review.Answer, answer)
+		return packed.Decode(review.Answer, answer)
 	case review.Annotations[api.ReceivedAnnotation] != "":
 		return errors.New("it is starting or stopping, or no replica has led since it was installed")
 	case question.AllNamespaces && namespace != metav1.NamespaceDefault:

@@ -14,6 +14,7 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/packed"
 )
 
 // standIn takes the place of the API server and the operator, for what a real cluster cannot be made to do
@@ -44,7 +45,7 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review sluice.QueueReview
 	answer := s.answers[path.Base(r.URL.Path)]
 	if path.Base(r.URL.Path) == "queuereviews" && json.NewDecoder(r.Body).Decode(&review) == nil {
-		review.Answer, _ = api.Pack(s.answers[string(review.Spec.Question)]) // The tests' answers all encode.
+		review.Answer, _ = packed.Encode(s.answers[string(review.Spec.Question)]) // The tests' answers all encode.
 		answer = review
 	}
 	status := s.failure

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -37,7 +38,7 @@ func (m *Migration) stepsBack() []Step {
 			Description: "Put Kueue's webhooks back"},
 		// Sluice gates new pods in its own way until it has stopped, so the pods are returned a second time. After that, an API server that
 		// has not seen Kueue's webhooks yet fails on Sluice's, so a successful probe shows that it has.
-		{Name: "stop-sluice", take: inOrder(m.stopSluice, m.awaitWebhooks, m.returnPods),
+		{Name: "stop-sluice", take: inOrder(m.stopSluice, m.awaitWebhooks, m.returnPods, m.releaseLedgers),
 			Description: "Remove Sluice's webhooks, scale its Deployment to 0, and put Kueue's APIServices back"},
 		{Name: "start-admitting", take: inOrder(m.promoteKueue, m.deleteRecord),
 			Description: "Let Kueue lead"},
@@ -134,6 +135,18 @@ func admissionPart(wl *document) *document {
 		"apiVersion": wl.GetAPIVersion(), "kind": wl.GetKind(), "status": status,
 		"metadata": object{"name": wl.GetName(), "resourceVersion": wl.GetResourceVersion()},
 	}}
+}
+
+// releaseLedgers removes the finalizer that budgets put on UsageLedgers. Without Sluice, their namespaces could never be deleted.
+func (m *Migration) releaseLedgers(ctx context.Context) error {
+	return m.each(ctx, sluice.SchemeGroupVersion.WithKind("UsageLedger"), "", func(doc *document) error {
+		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) {
+			if i := slices.Index(doc.GetFinalizers(), workload.Finalizer); i >= 0 {
+				return []write.Op{{Op: "remove", Path: fmt.Sprint("/metadata/finalizers/", i)}}, nil
+			}
+			return nil, nil
+		})
+	})
 }
 
 // returnJobs removes Sluice's record of each start, which Kueue would not keep up to date. Kueue restores a job from its Workload.

@@ -22,3 +22,4 @@ resources:
 - sluice.dev_queuepolicies.yaml
 - sluice.dev_queuereviews.yaml
 - sluice.dev_usageledgers.yaml
+- sluice.dev_usagepages.yaml

@@ -31,7 +31,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          QueuePolicy adds planning in time, limits on preemption and caps for each LocalQueue and user to the ClusterQueue
+          QueuePolicy adds planning in time, limits on preemption, caps and budgets to the ClusterQueue
           of the same name.
         properties:
           apiVersion:
@@ -61,6 +61,68 @@ spec:
                   running jobs allow. A later job starts only if it ends by then, or uses what that job does not need.
                   This replaces the ClusterQueue's queueingStrategy.
                 type: boolean
+              budgets:
+                description: Allowances of resource-hours. A job starts only if its
+                  run time limit fits what each of them has left.
+                items:
+                  description: Budget is an allowance of one resource, over all flavors,
+                    that is renewed with each period.
+                  properties:
+                    hours:
+                      description: Hours of one core or piece, or of one GiB for memory
+                        and storage.
+                      maximum: 1000000000000
+                      minimum: 0
+                      type: number
+                    name:
+                      default: ""
+                      description: |-
+                        The one LocalQueue, as namespace/name, or the one user that it is for. For those it replaces the budget
+                        without a name that has the same per, resource and period.
+                      maxLength: 512
+                      type: string
+                    per:
+                      description: 'Who has the allowance: the whole ClusterQueue,
+                        each LocalQueue, or each user.'
+                      enum:
+                      - ClusterQueue
+                      - LocalQueue
+                      - User
+                      type: string
+                    period:
+                      default: Month
+                      description: The calendar month, quarter or year, in UTC. What
+                        is left at its end is not carried over.
+                      enum:
+                      - Month
+                      - Quarter
+                      - Year
+                      type: string
+                    resource:
+                      description: A resource that the ClusterQueue covers, such as
+                        nvidia.com/gpu.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                  required:
+                  - hours
+                  - per
+                  - resource
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a budget per ClusterQueue is for the policy's own, and
+                      takes no name
+                    rule: self.per != 'ClusterQueue' || size(self.name) == 0
+                  - message: the name of a LocalQueue is written as namespace/name
+                    rule: self.per != 'LocalQueue' || self.name.matches('^([a-z0-9-]+/[a-z0-9.-]+)?$')
+                maxItems: 2000
+                type: array
+                x-kubernetes-list-map-keys:
+                - per
+                - name
+                - resource
+                - period
+                x-kubernetes-list-type: map
               defaultRunTime:
                 description: |-
                   How long each run of a job with no limit of its own may last. It is fixed when the job gets quota.

@@ -38,7 +38,10 @@ rules:
   verbs: [patch]
 - apiGroups: [sluice.dev]
   resources: [usageledgers]
-  verbs: [get, list, create, patch]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [sluice.dev]
+  resources: [usagepages]
+  verbs: [list, create, delete]
 # Starting and stopping Jobs.
 - apiGroups: [batch]
   resources: [jobs]

@@ -38,7 +38,7 @@ rules:
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list]
 - apiGroups: [sluice.dev]
-  resources: [usageledgers]
+  resources: [usageledgers, usagepages]
   verbs: [get, list, watch]
 - apiGroups: [visibility.kueue.x-k8s.io]
   resources: [localqueues/pendingworkloads]
@@ -86,7 +86,7 @@ rules:
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list]
 - apiGroups: [sluice.dev]
-  resources: [usageledgers]
+  resources: [usageledgers, usagepages]
   verbs: [get, list, watch, delete]
 - apiGroups: [visibility.kueue.x-k8s.io]
   resources: [clusterqueues/pendingworkloads, localqueues/pendingworkloads]

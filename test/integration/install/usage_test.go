@@ -84,7 +84,7 @@ func TestUsageOutlivesTheOperatorTheJobAndTheQueue(t *testing.T) {
 	user.want(0, "No usage is recorded", "usage --to 2020-01")
 	config, err := e.Cluster.ConfigFor(e.Ctx, e.Namespace, e.Name("sluice-batch-user"))
 	e.Must(err)
-	wantRights(e.Env, config, e.Namespace, nil, writesTo("usageledgers.sluice.dev"))
+	wantRights(e.Env, config, e.Namespace, nil, append(writesTo("usageledgers.sluice.dev"), writesTo("usagepages.sluice.dev")...))
 }
 
 func TestAKillLosesNoUsageOfDeletedOrEvictedJobs(t *testing.T) {

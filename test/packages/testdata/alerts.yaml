@@ -127,3 +127,23 @@ tests:
       exp_annotations:
         summary: A replica of Sluice runs with an earlier configuration, and the next upgrade will not start.
         description: The first lines of its log say what is wrong with the ConfigMap sluice-config.
+
+- name: a budget counts what is committed, and one of no hours is no alert
+  interval: 1m
+  input_series:
+  - {series: 'sluice_budget_hours{cluster_queue="gpus",per="User",name="alice",resource="cpu",period="Month"}', values: 100x12}
+  - {series: 'sluice_budget_spent_hours{cluster_queue="gpus",per="User",name="alice",resource="cpu",period="Month"}', values: 80x12}
+  - {series: 'sluice_budget_committed_hours{cluster_queue="gpus",per="User",name="alice",resource="cpu",period="Month"}', values: 5x5 15x6}
+  - {series: 'sluice_budget_hours{cluster_queue="gpus",per="User",name="bob",resource="cpu",period="Month"}', values: 0x12}
+  - {series: 'sluice_budget_spent_hours{cluster_queue="gpus",per="User",name="bob",resource="cpu",period="Month"}', values: 1x12}
+  - {series: 'sluice_budget_committed_hours{cluster_queue="gpus",per="User",name="bob",resource="cpu",period="Month"}', values: 0x12}
+  alert_rule_test:
+  - eval_time: 5m
+    alertname: SluiceBudgetRunningOut
+  - eval_time: 12m
+    alertname: SluiceBudgetRunningOut
+    exp_alerts:
+    - exp_labels: {severity: warning, cluster_queue: gpus, per: User, name: alice, resource: cpu, period: Month}
+      exp_annotations:
+        summary: 95% of the cpu budget per User alice in ClusterQueue gpus is spent or committed.
+        description: Once it is used up, jobs wait for its renewal, and those without a time limit are stopped. Its QueuePolicy can raise it.

@@ -19,3 +19,11 @@ type UsageLedgerListerExpansion interface{}
 // UsageLedgerNamespaceListerExpansion allows custom methods to be added to
 // UsageLedgerNamespaceLister.
 type UsageLedgerNamespaceListerExpansion interface{}
+
+// UsagePageListerExpansion allows custom methods to be added to
+// UsagePageLister.
+type UsagePageListerExpansion interface{}
+
+// UsagePageNamespaceListerExpansion allows custom methods to be added to
+// UsagePageNamespaceLister.
+type UsagePageNamespaceListerExpansion interface{}

@@ -24,6 +24,9 @@ func queuePolicy(s *schema) {
 			edit(caps, "maxResources", func(resources *schema) { resources.MaxProperties = new(int64(64)) })
 		})
 	}
+	edit(s, "budgets", func(budgets *schema) {
+		edit(budgets.Items.Schema, "resource", func(name *schema) { name.MinLength, name.MaxLength = new(int64(1)), new(int64(317)) })
+	})
 	rule(s, ".defaultRunTime", "must not exceed maxRunTime",
 		"!has(self.defaultRunTime) || !has(self.maxRunTime) || !"+isDuration("self.defaultRunTime")+" || !"+isDuration("self.maxRunTime")+
 			" || duration(self.defaultRunTime) <= duration(self.maxRunTime)")

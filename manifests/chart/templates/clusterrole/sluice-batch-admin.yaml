@@ -70,6 +70,7 @@ rules:
       - sluice.dev
     resources:
       - usageledgers
+      - usagepages
     verbs:
       - get
       - list

@@ -85,6 +85,7 @@ rules:
       - sluice.dev
     resources:
       - usageledgers
+      - usagepages
     verbs:
       - get
       - list

@@ -70,8 +70,18 @@ rules:
     verbs:
       - get
       - list
+      - watch
       - create
       - patch
+      - delete
+  - apiGroups:
+      - sluice.dev
+    resources:
+      - usagepages
+    verbs:
+      - list
+      - create
+      - delete
   - apiGroups:
       - batch
     resources:

@@ -45,6 +45,12 @@ spec:
                 may reject unrecognized values.
                 More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
               type: string
+            clusterQueues:
+              description: The ClusterQueues that spending has sums for.
+              items:
+                type: string
+              type: array
+              x-kubernetes-list-type: atomic
             countedAhead:
               additionalProperties:
                 format: date-time
@@ -90,6 +96,25 @@ spec:
                 type: object
               type: array
               x-kubernetes-list-type: atomic
+            keptFor:
+              description: Set on a ledger in the operator's namespace that keeps the spending of one whose namespace
+                was deleted.
+              properties:
+                name:
+                  type: string
+                namespace:
+                  type: string
+                uid:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+              required:
+                - name
+                - namespace
+                - uid
+              type: object
             kind:
               description: |-
                 Kind is a string value representing the REST resource this object represents.
@@ -100,6 +125,15 @@ spec:
               type: string
             metadata:
               type: object
+            recent:
+              description: The latest days and ended jobs, as JSON in gzip. Older ones are in UsagePages.
+              format: byte
+              type: string
+            spending:
+              description: 'What budgets go by: the sums of this month, quarter and year for each ClusterQueue
+                and user, as JSON in gzip.'
+              format: byte
+              type: string
           required:
             - countedUntil
           type: object

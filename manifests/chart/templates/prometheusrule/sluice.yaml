@@ -65,6 +65,17 @@ spec:
           for: 5m
           labels:
             severity: warning
+        - alert: SluiceBudgetRunningOut
+          annotations:
+            description: Once it is used up, jobs wait for its renewal, and those without a time limit are
+              stopped. Its QueuePolicy can raise it.
+            summary: '{{"{{"}} $value | humanizePercentage }} of the {{"{{"}} $labels.resource }} budget per {{"{{"}} $labels.per
+              }} {{"{{"}} $labels.name }} in ClusterQueue {{"{{"}} $labels.cluster_queue }} is spent or committed.'
+          expr: max by (cluster_queue, per, name, resource, period) ((sluice_budget_spent_hours +
+            sluice_budget_committed_hours) / (sluice_budget_hours > 0)) > 0.9
+          for: 5m
+          labels:
+            severity: warning
         - alert: SluiceWorkerLost
           annotations:
             description: The Active condition of its MultiKueueCluster says why. Its jobs are queued again

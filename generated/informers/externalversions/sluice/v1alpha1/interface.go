@@ -16,6 +16,8 @@ type Interface interface {
 	QueuePolicies() TypedQueuePolicyInformer
 	// UsageLedgers returns a UsageLedgerInformer.
 	UsageLedgers() TypedUsageLedgerInformer
+	// UsagePages returns a UsagePageInformer.
+	UsagePages() TypedUsagePageInformer
 }
 
 type version struct {
@@ -42,4 +44,9 @@ func (v *version) QueuePolicies() TypedQueuePolicyInformer {
 // UsageLedgers returns a TypedUsageLedgerInformer.
 func (v *version) UsageLedgers() TypedUsageLedgerInformer {
 	return &usageLedgerInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
+}
+
+// UsagePages returns a TypedUsagePageInformer.
+func (v *version) UsagePages() TypedUsagePageInformer {
+	return &usagePageInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

@@ -9,3 +9,5 @@ type JobKindExpansion interface{}
 type QueuePolicyExpansion interface{}
 
 type UsageLedgerExpansion interface{}
+
+type UsagePageExpansion interface{}

@@ -7,9 +7,10 @@ package v1alpha1
 import (
 	http "net/http"
 
+	rest "k8s.io/client-go/rest"
+
 	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	scheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
-	rest "k8s.io/client-go/rest"
 )
 
 type SluiceV1alpha1Interface interface {
@@ -17,6 +18,7 @@ type SluiceV1alpha1Interface interface {
 	JobKindsGetter
 	QueuePoliciesGetter
 	UsageLedgersGetter
+	UsagePagesGetter
 }
 
 // SluiceV1alpha1Client is used to interact with features provided by the sluice.dev group.
@@ -34,6 +36,10 @@ func (c *SluiceV1alpha1Client) QueuePolicies() QueuePolicyInterface {
 
 func (c *SluiceV1alpha1Client) UsageLedgers(namespace string) UsageLedgerInterface {
 	return newUsageLedgers(c, namespace)
+}
+
+func (c *SluiceV1alpha1Client) UsagePages(namespace string) UsagePageInterface {
+	return newUsagePages(c, namespace)
 }
 
 // NewForConfig creates a new SluiceV1alpha1Client for the given config.

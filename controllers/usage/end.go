@@ -1,0 +1,133 @@
+package usage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// end is a job that is to get its record.
+type end struct {
+	// of is the last version of its Workload.
+	of *kueue.Workload
+	id string
+	at int64
+	// final means that its pods have gone, stale that it was over before this leader began, and moved that it has only
+	// left for another LocalQueue.
+	final, stale, moved bool
+}
+
+func hasFinalizer(wl *kueue.Workload) bool { return slices.Contains(wl.Finalizers, workload.Finalizer) }
+
+// over reports whether the job of a Workload, which is nil if it has gone, can use nothing more. A finished Workload keeps our
+// finalizer for as long as it has pods.
+func over(wl *kueue.Workload) bool {
+	switch {
+	case wl == nil:
+		return true
+	case workload.HasQuota(wl):
+		return wl.DeletionTimestamp != nil && len(wl.Finalizers) == 0
+	case workload.TimedOut(wl) && wl.Status.Admission == nil:
+		return true
+	}
+	return !hasFinalizer(wl) && (wl.DeletionTimestamp != nil || workload.Is(wl, workload.Finished))
+}
+
+// getsRecord is false for a slice that its job outlives, and for a worker's copy that was only an offer.
+func getsRecord(wl *kueue.Workload) bool {
+	return wl.Spec.QueueName != "" && !workload.Superseded(wl) && !workload.IsGrowth(wl) &&
+		(!workload.FromManager(wl) || workload.Condition(wl, workload.Admitted) != nil)
+}
+
+// ends reports whether a job is to get its record when its Workload changes so. After is nil for a deletion.
+func ends(before, after *kueue.Workload) bool {
+	return !over(before) && over(after) && getsRecord(cmp.Or(after, before))
+}
+
+// endedAt returns when a job that is over ended, as far as its Workload says.
+func endedAt(wl *kueue.Workload, now int64) int64 {
+	switch {
+	case workload.Is(wl, workload.Finished):
+		return min(workload.ChangedAt(wl, workload.Finished), now)
+	case workload.TimedOut(wl):
+		return max(workload.ChangedAt(wl, workload.Evicted), workload.RunEnd(wl, now))
+	}
+	return now
+}
+
+// recordID is the same for all slices of an elastic job. A job that is activated again after its time has run out gets
+// another record, and so another ID.
+func recordID(wl *kueue.Workload) string {
+	id := string(wl.UID)
+	if workload.Elastic(wl) {
+		id = fmt.Sprint(workload.RunName(wl), "@", queuedAt(wl))
+	}
+	earlier := workload.Evictions(wl, workload.ReasonDeactivated, workload.CauseOutOfTime)
+	if workload.TimedOut(wl) {
+		earlier--
+	}
+	if earlier > 0 {
+		id = fmt.Sprint(id, "/", earlier)
+	}
+	return id
+}
+
+func queuedAt(wl *kueue.Workload) int64 {
+	if first := workload.ElasticityOf(wl).QueuedAt; workload.Predecessor(wl) != "" && !first.IsZero() {
+		return first.Unix()
+	}
+	return wl.CreationTimestamp.Unix()
+}
+
+// describe fills in what a version of its Workload says about a job.
+func describe(r *ledger.Record, id string, wl *kueue.Workload) {
+	job := api.ObjectOf(wl)
+	r.ID, r.APIVersion, r.Kind, r.Name, r.Part = id, job.APIVersion, job.Kind, job.Name, job.Part
+	r.Workload, r.User, r.Priority, r.QueuedAt, r.Evictions = wl.Name, workload.User(wl), workload.Priority(wl), queuedAt(wl), nil
+	for _, evictions := range ptr.Deref(wl.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
+		why := evictions.Reason
+		if why == workload.ReasonDeactivated {
+			why = cmp.Or(evictions.UnderlyingCause, why)
+		}
+		// Running out of time is the outcome.
+		if why != workload.CauseOutOfTime {
+			if r.Evictions == nil {
+				r.Evictions = map[string]int32{}
+			}
+			r.Evictions[why] += evictions.Count
+		}
+	}
+}
+
+// longestMessage bounds the size of a record, in characters.
+const longestMessage = 300
+
+// outcome says how the job ended. goesOn reports whether the job of a Workload is still there, and has not ended.
+func (e *end) outcome(goesOn func(*kueue.Workload) bool) (outcome ledger.Outcome, message string) {
+	wl := e.of
+	finished := workload.Condition(wl, workload.Finished)
+	switch {
+	case e.moved:
+		outcome, message = ledger.Requeued, "It was moved to another LocalQueue"
+	case workload.Is(wl, workload.Finished) && finished.Reason == workload.ReasonSucceeded:
+		outcome, message = ledger.Succeeded, finished.Message
+	case workload.TimedOut(wl):
+		outcome, message = ledger.TimedOut, workload.WhyLeaving(wl)
+	case workload.Is(wl, workload.Finished) && finished.Reason != workload.ReasonOwnerNotFound:
+		outcome, message = ledger.Failed, finished.Message
+	case goesOn(wl):
+		outcome, message = ledger.Requeued, "Its Workload was replaced"
+	case wl.Status.Admission == nil && workload.Condition(wl, workload.QuotaReserved) != nil:
+		outcome, message = ledger.Deleted, "It was deleted while it waited: "+workload.Condition(wl, workload.QuotaReserved).Message
+	default:
+		outcome = ledger.Deleted
+	}
+	return outcome, fmt.Sprintf("%.*s", longestMessage, message)
+}
