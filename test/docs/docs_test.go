@@ -186,6 +186,7 @@ func TestTheReferenceHasExactlyTheFieldsOfOurAPI(t *testing.T) {
 		reflect.TypeFor[sluice.JobKindSpec]():     sections(t, "docs/custom-kinds.md")["fields"],
 		reflect.TypeFor[sluice.QueuePolicySpec](): sections(t, "docs/planning.md")["planning-in-time"],
 		reflect.TypeFor[sluice.UsageLedger]():     sections(t, "docs/api.md")["usageledger"],
+		reflect.TypeFor[sluice.UsagePage]():       sections(t, "docs/api.md")["usagepage"],
 		reflect.TypeFor[sluice.QueueReview]():     sections(t, "docs/api.md")["queuereview"],
 	}
 	if crds := files(t, ".yaml", "manifests/base/crds"); len(captures(`(?m)^  group: (sluice\.dev)$`, joined(t, crds))) != len(references) {

@@ -207,14 +207,12 @@ type Balance struct {
 	Spent, Committed float64
 }
 
-// Balances returns those of the holders that have used or booked anything, or have a budget of their own, in no order.
+// Balances returns those of the holders that have used or booked anything, or have a budget of their own, in no order. A budget for
+// each LocalQueue or user also has one without a name, which stands for all the others.
 func (b *Budgets) Balances(moment time.Time) (balances []Balance) {
 	now := b.spending.load(b, moment)
 	for _, k := range b.kinds {
 		unseen := maps.Clone(k.hours)
-		if k.per != sluice.PerClusterQueue {
-			delete(unseen, "")
-		}
 		budget := func(name string, hours float64) sluice.Budget {
 			return sluice.Budget{Per: k.per, Name: name, Resource: k.resource, Hours: hours, Period: k.period}
 		}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 // ReceivedAnnotation is on a QueueReview that the operator has seen, whether or not it has answered.
@@ -209,6 +211,20 @@ type Jobs struct {
 type Queues struct {
 	Basis
 	Items []Queue `json:"items"`
+	// Budgets are those of these queues, and those of users that the one who asks may know of.
+	Budgets []Budget `json:"budgets,omitempty"`
+}
+
+// Budget is what is left of one holder's budget in the present period. Its amounts are resource-hours.
+type Budget struct {
+	ClusterQueue string `json:"clusterQueue"`
+	// Budget names the holder. Per LocalQueue or user and without a name, it stands for each one that has used nothing yet.
+	sluice.Budget
+	// Committed is what the jobs that have quota may still use.
+	Spent     float64   `json:"spent"`
+	Committed float64   `json:"committed"`
+	Left      float64   `json:"left"`
+	Renewal   time.Time `json:"renewal"`
 }
 
 // The kinds of Queue.

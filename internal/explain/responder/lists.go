@@ -91,11 +91,13 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 func (r *Responder) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
 	namespace, localErr := who.visibleNamespace(ctx, "localqueues", question)
 	everyQueue, clusterErr := who.mayList(ctx, "clusterqueues", metav1.NamespaceAll)
-	if err := cmp.Or(localErr, clusterErr); err != nil {
+	everyUser, userErr := who.mayList(ctx, "workloads", metav1.NamespaceAll)
+	if err := cmp.Or(localErr, clusterErr, userErr); err != nil {
 		return nil, err
 	}
 	return r.list(ctx, func(latest *report) ([]byte, error) {
 		queues := latest.queueTree(namespace, everyQueue)
+		queues.Budgets = latest.budgetsOf(queues.Items, func(user string) bool { return everyUser || user == who.user.Username })
 		if question.AllNamespaces {
 			queues.OnlyNamespace = namespace
 		}

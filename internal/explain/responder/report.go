@@ -11,6 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
 	"github.com/sluice/sluice/internal/workload"
@@ -54,7 +55,8 @@ type cohort struct {
 type clusterQueue struct {
 	engine.ClusterQueueReport
 	jobCounts
-	rooms []engine.Room
+	rooms    []engine.Room
+	balances []rules.Balance
 	// first is the index of the queue's first row. The rows of its Workloads withQuota come first.
 	first, withQuota int
 	// namespaces are those with a LocalQueue that leads here.
@@ -70,10 +72,10 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	for _, wl := range snapshot.Workloads(now) {
 		objects = append(objects, wl)
 	}
-	r := &report{queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
+	r := &report{basis: api.Basis{Time: metav1.NewTime(now)}, queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
 	// A forecast that is cut short still has the nearest starts.
 	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.readView})
-	r.basis = api.Basis{Time: metav1.NewTime(now), Assumptions: played.Assumptions}
+	r.basis.Assumptions = played.Assumptions
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
 			row := &r.rows[at]
@@ -95,7 +97,7 @@ func (r *report) readView(view engine.View) {
 	}
 	for _, name := range view.ClusterQueues() {
 		seen, _ := view.ClusterQueue(name)
-		r.queues[name] = &clusterQueue{ClusterQueueReport: seen, rooms: view.QueueRoom(name), namespaces: sets.New[string]()}
+		r.queues[name] = &clusterQueue{ClusterQueueReport: seen, rooms: view.QueueRoom(name), balances: view.Balances(name, r.basis.Time.Time), namespaces: sets.New[string]()}
 	}
 	for _, name := range view.LocalQueues() {
 		seen, _ := view.LocalQueue(name)

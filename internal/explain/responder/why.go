@@ -8,8 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -42,7 +46,8 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	}
 	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
 		why.Needs = r.needs(row, q)
-		if row.Position > 0 && why.State != api.Never {
+		// Nobody who stands ahead or has quota is in the way of a job that waits for its budget.
+		if row.Position > 0 && why.State != api.Never && !row.Cause.Is(cause.Budget) {
 			why.Ahead.Count = row.Position - 1
 			for i := range min(why.Ahead.Count, maxNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
@@ -84,11 +89,10 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 	for _, room := range q.rooms {
 		if amount, wanted := asked[room.Resource]; wanted {
 			delete(uncovered, room.Resource)
-			left, most := capOf(q, r.localOf(row.Workload), room.Resource)
-			leftToUser, mostOfUser := r.userCapOf(q, workload.User(row.Workload), room.Resource)
+			left, most := r.capsOf(row, q, room.Resource)
 			needs = append(needs, api.Need{
 				Flavor: room.Flavor, Resource: room.Resource, Asked: amount, Unusable: string(row.Unusable[room.Flavor]),
-				Free: min(room.Free, left, leftToUser).Quantity(room.Resource), Allowed: min(room.Ceiling, most, mostOfUser).Quantity(room.Resource),
+				Free: min(room.Free, left).Quantity(room.Resource), Allowed: min(room.Ceiling, most).Quantity(room.Resource),
 			})
 		}
 	}
@@ -101,42 +105,33 @@ func (r *report) needs(row *row, q *clusterQueue) (needs []api.Need) {
 	return needs
 }
 
-// capOf returns what a QueuePolicy leaves a LocalQueue of a resource, and what it allows in all.
-func capOf(q *clusterQueue, local *localQueue, name corev1.ResourceName) (left, most quota.Amount) {
-	if q.Policy == nil || q.Policy.Spec.PerLocalQueue == nil || local == nil {
-		return quota.Unlimited, quota.Unlimited
-	}
-	limit, capped := q.Policy.Spec.PerLocalQueue.MaxResources[name]
-	if !capped {
-		return quota.Unlimited, quota.Unlimited
-	}
-	most = quota.AmountOf(name, limit)
-	left = most
-	for _, used := range local.Usage {
-		if used.Resource == name {
-			left = left.Minus(used.Reserved)
+// capsOf returns what the caps of a QueuePolicy leave the job of a row of a resource, and what they allow in all.
+func (r *report) capsOf(row *row, q *clusterQueue, name corev1.ResourceName) (left, most quota.Amount) {
+	left, most = quota.Unlimited, quota.Unlimited
+	apply := func(caps *sluice.LocalQueueCaps, shares func(*kueue.Workload) bool) {
+		limit, capped := ptr.Deref(caps, sluice.LocalQueueCaps{}).MaxResources[name]
+		if !capped {
+			return
 		}
-	}
-	return left, most
-}
-
-// userCapOf is capOf for a user.
-func (r *report) userCapOf(q *clusterQueue, user string, name corev1.ResourceName) (left, most quota.Amount) {
-	if q.Policy == nil || q.Policy.Spec.PerUser == nil || user == "" {
-		return quota.Unlimited, quota.Unlimited
-	}
-	limit, capped := q.Policy.Spec.PerUser.MaxResources[name]
-	if !capped {
-		return quota.Unlimited, quota.Unlimited
-	}
-	most = quota.AmountOf(name, limit)
-	left = most
-	for at := q.first; at < q.first+q.withQuota; at++ {
-		for _, charge := range r.rows[at].Charged {
-			if charge.Resource == name && workload.User(r.rows[at].Workload) == user {
-				left = left.Minus(charge.Amount)
+		allowed, used := quota.AmountOf(name, limit), quota.Amount(0)
+		for _, other := range r.rows[q.first : q.first+q.withQuota] {
+			for _, charge := range other.Charged {
+				if charge.Resource == name && shares(other.Workload) {
+					used = used.Plus(charge.Amount)
+				}
 			}
 		}
+		left, most = min(left, allowed.Minus(used)), min(most, allowed)
+	}
+	if q.Policy == nil {
+		return left, most
+	}
+	own := row.Workload
+	apply(q.Policy.Spec.PerLocalQueue, func(wl *kueue.Workload) bool {
+		return wl.Namespace == own.Namespace && wl.Spec.QueueName == own.Spec.QueueName
+	})
+	if user := workload.User(own); user != "" {
+		apply((*sluice.LocalQueueCaps)(q.Policy.Spec.PerUser), func(wl *kueue.Workload) bool { return workload.User(wl) == user })
 	}
 	return left, most
 }
@@ -206,6 +201,8 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 		return "", "Nothing: it has just been admitted"
 	case why.State == api.Blocked && row.outcome == forecast.Starts:
 		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
+	case why.EstimatedStart != nil && row.Cause.Is(cause.Budget):
+		return "", "Wait: it starts by itself, and sooner if running jobs end early. Or give it a time limit (" + setLimits + ") that fits what is left, or ask an administrator for more hours"
 	case why.EstimatedStart != nil && why.State == api.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
 		return "", "Wait: it starts by itself. With a shorter time limit (" + setLimits + ") it may fit a gap sooner"
 	case why.EstimatedStart != nil:

@@ -12,13 +12,15 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func (s *session) queuesCommand() *cobra.Command {
 	l := &lister{session: s}
-	return l.command(&cobra.Command{
+	var budgets bool
+	cmd := l.command(&cobra.Command{
 		Use:   "queues",
 		Short: "Show cohorts and queues as a tree, with what is used, borrowed and free",
 		Long: `Show cohorts and queues as a tree, with what is used, borrowed and free of each flavor.
@@ -35,12 +37,44 @@ FREE is what a queue could take now, borrowing included.`,
 			return l.output.print(l.Out, "QueueList", queues)
 		}
 		l.warnIfPartial(queues.Basis)
+		if budgets {
+			return l.printBudgets(queues.Budgets)
+		}
 		if len(queues.Items) == 0 {
 			l.none("queues")
 			return nil
 		}
 		defer fmt.Fprint(l.ErrOut, age(queues.Basis, time.Now()))
 		return printQueues(l.Out, queues.Items, l.scope.AllNamespaces, l.output == formatWide)
+	})
+	cmd.Flags().BoolVar(&budgets, "budgets", false, "Show what is left of the budgets instead")
+	return cmd
+}
+
+func (l *lister) printBudgets(budgets []api.Budget) error {
+	if len(budgets) == 0 {
+		l.none("budgets")
+		return nil
+	}
+	type budget = api.Budget
+	hours := func(title string, of func(budget) float64) column[budget] {
+		return column[budget]{title, true, func(b budget) string { return fmt.Sprintf("%.2f", of(b)) }}
+	}
+	return printTable(l.Out, budgets, []column[budget]{
+		{"CLUSTERQUEUE", true, func(b budget) string { return b.ClusterQueue }},
+		{"PER", true, func(b budget) string { return string(b.Per) }},
+		{"NAME", true, func(b budget) string {
+			if b.Name == "" && b.Per != sluice.PerClusterQueue {
+				return "(each)"
+			}
+			return b.Name
+		}},
+		{"RESOURCE", true, func(b budget) string { return withUnit(b.Resource) }},
+		hours("HOURS", func(b budget) float64 { return b.Hours }),
+		hours("SPENT", func(b budget) float64 { return b.Spent }),
+		hours("COMMITTED", func(b budget) float64 { return b.Committed }),
+		hours("LEFT", func(b budget) float64 { return b.Left }),
+		{"RENEWAL", true, func(b budget) string { return b.Renewal.UTC().Format(time.DateOnly) }},
 	})
 }
 

@@ -34,7 +34,11 @@ func TestABudgetHoldsAJobBackUntilItIsRaised(t *testing.T) {
 	reader.await("why second", `takes 2 hours, which is more than is left of the budget of user "alice", 2.5 hours of cpu a year`,
 		"renewed on "+renewal.Format(time.DateOnly), "0.5 hours are left", "at "+renewal.Local().Format(time.RFC3339))
 	reader.await("why large", "can never start", "takes 4 hours")
-	admin.await("simulate --live", "job/second main Waits")
+	admin.want(3, `is left of the budget of user "alice"`, "simulate --live")
+	admin.await("queues --budgets", "User alice cpu 2.50 0.0", "User bob cpu 2.50")
+	if said := reader.await("queues --budgets", "User (each) cpu 2.50 0.00 0.00 2.50 "+renewal.Format(time.DateOnly)); strings.Contains(said, "alice") {
+		t.Errorf("somebody who is not alice is shown her budget:\n%s", said)
+	}
 	_, body := askReplica(e, "metrics", "/metrics", http.Header{"Authorization": {"Bearer " + scraper.BearerToken}})
 	if series := `sluice_budget_hours{cluster_queue="` + e.Name("main") + `",name="alice",per="User",period="Year",`; !strings.Contains(body, series) {
 		t.Errorf("there is no series %s", series)
@@ -44,6 +48,7 @@ func TestABudgetHoldsAJobBackUntilItIsRaised(t *testing.T) {
 		policy.Spec.Budgets = append(policy.Spec.Budgets, sluice.Budget{Per: sluice.PerUser, Name: "alice", Resource: "cpu", Hours: 4, Period: sluice.Year})
 	})
 	e.WantRunning("second")
+	harness.Delete(e, e.Jobs, "large")
 }
 
 func TestBadBudgetsAreRefused(t *testing.T) {
@@ -91,4 +96,5 @@ func TestASpentBudgetStopsAJobAndOutlivesTheOperatorAndTheNamespace(t *testing.T
 	if said := reader.await("why next", "Waiting for budget", "0 hours are left"); strings.Contains(said, other) || strings.Contains(said, "endless") {
 		t.Errorf("another namespace shows in:\n%s", said)
 	}
+	harness.Delete(e.Env, e.Jobs, "next")
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
@@ -48,19 +47,19 @@ func TestHistoryHasEachEndedJobOnceAndAgreesWithUsage(t *testing.T) {
 	e.Finish("preempted")
 	alice.submit("fails", "main")
 	bob.submit("cancelled", "main")
-	alice.submit("brief", "main", func(job *batchv1.Job) { job.Spec.TTLSecondsAfterFinished = new(int32(0)) })
-	for _, name := range []string{"fails", "cancelled", "brief"} {
+	alice.submit("brief", "main", func(job *batchv1.Job) {
+		job.Spec.TTLSecondsAfterFinished, job.Spec.Template.Spec.Containers[0].Command = new(int32(0)), []string{"sleep", "1"}
+	})
+	for _, name := range []string{"fails", "cancelled"} {
 		e.WantRunning(name)
 	}
 	e.Outlast(time.Second)
 	e.Fail("fails")
-	e.Finish("brief")
-	reader.await("history --state failed", "job/fails")
+	reader.await("history --state failed,succeeded", "job/fails", "job/preempted")
 	for _, name := range []string{"cancelled", "never", "late", "preempted", "fails"} {
 		harness.Delete(e, e.Jobs, name)
 	}
 	reader.await("history", "job/brief")
-	e.Must(ignoreNotFound(e.Jobs.Delete(e.Ctx, "brief", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})))
 	e.WantWorkloads(0)
 
 	var got []string
@@ -97,13 +96,6 @@ func TestHistoryHasEachEndedJobOnceAndAgreesWithUsage(t *testing.T) {
 	for _, elsewhere := range []string{"history -A", "history -n default", "usage -A --by user"} {
 		reader.want(1, "forbidden", elsewhere)
 	}
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // storeHistory makes pages of jobs that ended at even steps up to some time.

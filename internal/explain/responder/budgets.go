@@ -1,0 +1,39 @@
+package responder
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/ledger"
+)
+
+// budgetsOf returns the budgets of the queues that an answer shows, and those of the users who may be named.
+func (r *report) budgetsOf(queues []api.Queue, mayName func(user string) bool) (budgets []api.Budget) {
+	locals := sets.New[string]()
+	for _, q := range queues {
+		if q.Kind == api.LocalQueue {
+			locals.Insert(q.Namespace + "/" + q.Name)
+		}
+	}
+	for _, shown := range queues {
+		if shown.Kind != api.ClusterQueue {
+			continue
+		}
+		for _, b := range r.queues[shown.Name].balances {
+			if b.Name == "" || b.Per == sluice.PerLocalQueue && locals.Has(b.Name) || b.Per == sluice.PerUser && mayName(b.Name) {
+				budgets = append(budgets, api.Budget{
+					ClusterQueue: shown.Name, Budget: b.Budget, Spent: b.Spent, Committed: b.Committed, Left: max(b.Hours-b.Spent-b.Committed, 0),
+					Renewal: ledger.PeriodAt(b.Period, r.basis.Time.Time).End,
+				})
+			}
+		}
+	}
+	slices.SortFunc(budgets, func(a, b api.Budget) int {
+		return cmp.Or(cmp.Compare(a.ClusterQueue, b.ClusterQueue), cmp.Compare(a.Per, b.Per), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Period, b.Period))
+	})
+	return budgets
+}
