@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -289,6 +290,21 @@ func TestShrinksAndReplacementsAreCounted(t *testing.T) {
 	b.want(`shrunk|replaced`, "replaced_workload_slices_total{cq} 1", "sluice_shrunk_pods_total{cq,InClusterQueue} 1")
 }
 
+func (b *bench) setBudgets() {
+	b.engine.Observe(parse[sluice.QueuePolicy](b, `{metadata: {name: cq}, spec: {budgets: [
+		{per: LocalQueue, resource: cpu, hours: 10, period: Year}, {per: User, name: alice, resource: cpu, hours: 2}]}}`))
+}
+
+func TestBudgetsAreShownForWhoeverHasSpentOrIsNamed(t *testing.T) {
+	b := newBench(t, everything)
+	b.setBudgets()
+	b.engine.Observe(parse[sluice.UsageLedger](b, `{metadata: {name: lq, namespace: ns}, entries: [
+		{month: `+time.Now().UTC().Format(sluice.UsageMonthLayout)+`, flavor: f, resourceSeconds: {cpu: 14400}}]}`))
+	b.want(`budget_(spent_)?hours`,
+		"sluice_budget_hours{cq,,LocalQueue,Year,cpu} 10", "sluice_budget_hours{cq,alice,User,Month,cpu} 2", "sluice_budget_hours{cq,ns/lq,LocalQueue,Year,cpu} 10",
+		"sluice_budget_spent_hours{cq,,LocalQueue,Year,cpu} 0", "sluice_budget_spent_hours{cq,alice,User,Month,cpu} 0", "sluice_budget_spent_hours{cq,ns/lq,LocalQueue,Year,cpu} 4")
+}
+
 func TestDocsListEverySeries(t *testing.T) {
 	b := newBench(t, everything)
 	b.live()
@@ -296,6 +312,7 @@ func TestDocsListEverySeries(t *testing.T) {
 		b.Used(types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name}, "spot", "cpu", 60)
 	}
 	b.shrinkAndReplace()
+	b.setBudgets()
 	families, err := b.registry.Gather()
 	b.must(err)
 	if described := len(b.all()) + len(newGauges(b.Metrics, nil).descs); len(families) != described {
