@@ -16,8 +16,6 @@ import (
 
 // Annotations on the copy of a Workload. They are a stored format.
 const (
-	// attemptAnnotation tells the copy that is wanted now from one that a worker has kept while it was lost.
-	attemptAnnotation = "sluice.dev/attempt"
 	// workerAnnotation names the MultiKueueCluster through which the copy was made, as two may lead to one cluster.
 	workerAnnotation = "sluice.dev/worker"
 	// priorityAnnotation is the priority that was last sent, so that a change made on the worker is not overwritten again and again.
@@ -67,7 +65,7 @@ func copyWorkload(wl *kueue.Workload, worker, origin string) (*kueue.Workload, e
 	delete(copied.Labels, workload.JobUIDLabel)
 	// No controller on the worker would open them.
 	copied.Spec.PreemptionGates = nil
-	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, attemptAnnotation, attemptOf(wl))
+	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, workload.AttemptAnnotation, attemptOf(wl))
 	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, workerAnnotation, worker)
 	metav1.SetMetaDataAnnotation(&copied.ObjectMeta, priorityAnnotation, priorityOf(wl))
 	return copied, nil
@@ -97,7 +95,7 @@ func isCurrent(copied, wl *kueue.Workload, worker string) bool {
 	if copied == nil {
 		return false
 	}
-	attempt, marked := copied.Annotations[attemptAnnotation]
+	attempt, marked := copied.Annotations[workload.AttemptAnnotation]
 	return attempt == attemptOf(wl) && copied.Annotations[workerAnnotation] == worker || !marked && wl.Status.ClusterName == worker
 }
 

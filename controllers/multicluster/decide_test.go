@@ -44,7 +44,7 @@ func TestOnlyTheWorkerInTheStoredConditionRunsTheJob(t *testing.T) {
 
 func TestANomineeKeepsOneCurrentCopy(t *testing.T) {
 	avoided := func(until time.Time) workerFacts { return workerFacts{name: "a", obstacle: &obstacle{until: until}} }
-	earlier := func(wl *kueue.Workload) { wl.Annotations[attemptAnnotation] = "uid/0" }
+	earlier := func(wl *kueue.Workload) { wl.Annotations[workload.AttemptAnnotation] = "uid/0" }
 	for name, test := range map[string]struct {
 		worker workerFacts
 		hasJob bool

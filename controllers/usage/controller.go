@@ -67,6 +67,7 @@ type Controller struct {
 
 	workloadLister kueuelisters.WorkloadLister
 	clusterQueues  kueuelisters.ClusterQueueLister
+	localQueues    kueuelisters.LocalQueueLister
 	ledgers        sluicelisters.UsageLedgerLister
 	policies       sluicelisters.QueuePolicyLister
 
@@ -95,7 +96,8 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client s
 	theirs, ours := factory.Kueue().V1beta2(), factory.Sluice().V1alpha1()
 	c := &Controller{
 		opts: opts, writer: writer, client: client, workloads: theirs.Workloads().Informer(), writing: keymutex.NewHashed(1024),
-		workloadLister: theirs.Workloads().Lister(), clusterQueues: theirs.ClusterQueues().Lister(), ledgers: ours.UsageLedgers().Lister(), policies: ours.QueuePolicies().Lister(),
+		workloadLister: theirs.Workloads().Lister(), clusterQueues: theirs.ClusterQueues().Lister(), localQueues: theirs.LocalQueues().Lister(),
+		ledgers: ours.UsageLedgers().Lister(), policies: ours.QueuePolicies().Lister(),
 	}
 	c.clock = cmp.Or[clock.WithTicker](opts.Loop.Clock, clock.RealClock{})
 	c.requests, c.failed = map[types.NamespacedName]*request{}, map[types.NamespacedName]time.Time{}

@@ -3,7 +3,9 @@ package usage
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -67,16 +69,22 @@ func endedAt(wl *kueue.Workload, now int64) int64 {
 func recordID(wl *kueue.Workload) string {
 	id := string(wl.UID)
 	if workload.Elastic(wl) {
-		id = fmt.Sprint(workload.RunName(wl), "@", queuedAt(wl))
+		// On a worker, the slices of one attempt differ only in the UID before the number.
+		_, attempt, _ := strings.Cut(wl.Annotations[workload.AttemptAnnotation], "/")
+		id = fmt.Sprint(workload.RunName(wl), "@", queuedAt(wl), "#", attempt)
 	}
-	earlier := workload.Evictions(wl, workload.ReasonDeactivated, workload.CauseOutOfTime)
-	if workload.TimedOut(wl) {
-		earlier--
-	}
-	if earlier > 0 {
+	if earlier := earlierTimeouts(wl); earlier > 0 {
 		id = fmt.Sprint(id, "/", earlier)
 	}
 	return id
+}
+
+func earlierTimeouts(wl *kueue.Workload) int32 {
+	all := workload.Evictions(wl, workload.ReasonDeactivated, workload.CauseOutOfTime)
+	if workload.TimedOut(wl) {
+		return all - 1
+	}
+	return all
 }
 
 func queuedAt(wl *kueue.Workload) int64 {
@@ -86,24 +94,43 @@ func queuedAt(wl *kueue.Workload) int64 {
 	return wl.CreationTimestamp.Unix()
 }
 
-// describe fills in what a version of its Workload says about a job.
-func describe(r *ledger.Record, id string, wl *kueue.Workload) {
-	job := api.ObjectOf(wl)
-	r.ID, r.APIVersion, r.Kind, r.Name, r.Part = id, job.APIVersion, job.Kind, job.Name, job.Part
-	r.Workload, r.User, r.Priority, r.QueuedAt, r.Evictions = wl.Name, workload.User(wl), workload.Priority(wl), queuedAt(wl), nil
+// begin returns the start of a job's record. If the job has had runs that this record will not have, it begins where the job was last queued.
+func begin(wl *kueue.Workload) *ledger.Unfinished {
+	job := &ledger.Unfinished{Record: ledger.Record{QueuedAt: queuedAt(wl)}}
+	ranBefore := earlierTimeouts(wl) > 0 || ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0) > 0
+	if !ranBefore || workload.Condition(wl, workload.Requeued) == nil {
+		return job
+	}
+	job.QueuedAt, job.EarlierEvictions = workload.ChangedAt(wl, workload.Requeued), evictionsOf(wl)
+	if workload.HasQuota(wl) && workload.Is(wl, workload.Evicted) {
+		job.EarlierEvictions[strings.TrimPrefix(workload.Condition(wl, workload.Evicted).Reason, workload.DeactivatedDueTo)]--
+	}
+	return job
+}
+
+// evictionsOf counts by cause.
+func evictionsOf(wl *kueue.Workload) map[string]int32 {
+	counts := map[string]int32{}
 	for _, evictions := range ptr.Deref(wl.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
 		why := evictions.Reason
 		if why == workload.ReasonDeactivated {
 			why = cmp.Or(evictions.UnderlyingCause, why)
 		}
-		// Running out of time is the outcome.
-		if why != workload.CauseOutOfTime {
-			if r.Evictions == nil {
-				r.Evictions = map[string]int32{}
-			}
-			r.Evictions[why] += evictions.Count
-		}
+		counts[why] += evictions.Count
 	}
+	return counts
+}
+
+// describe fills in what a version of its Workload says about a job.
+func describe(job *ledger.Unfinished, id string, wl *kueue.Workload) {
+	name := api.ObjectOf(wl)
+	job.ID, job.APIVersion, job.Kind, job.Name, job.Part = id, name.APIVersion, name.Kind, name.Name, name.Part
+	job.Workload, job.User, job.Priority, job.Evictions = wl.Name, workload.User(wl), workload.Priority(wl), evictionsOf(wl)
+	for why, earlier := range job.EarlierEvictions {
+		job.Evictions[why] -= earlier
+	}
+	// Running out of time is the outcome.
+	maps.DeleteFunc(job.Evictions, func(why string, count int32) bool { return count <= 0 || why == workload.CauseOutOfTime })
 }
 
 // longestMessage bounds the size of a record, in characters.

@@ -19,8 +19,8 @@ import (
 // These bound the size of a ledger, and beyond them the oldest go. Forgetting an unfinished job leaves its earlier runs out of its
 // record. Forgetting that one is recorded can only make a second record, which readers skip.
 const (
-	mostUnfinished = 3000
-	mostRecorded   = 5000
+	mostUnfinished = 2000
+	mostRecorded   = 2000
 )
 
 // addHistory adds the runs of a batch to the records of their jobs, and completes those of the jobs that have ended.
@@ -87,7 +87,7 @@ func (e *edit) addRuns(b batch) sets.Set[string] {
 func (e *edit) addRun(r run) {
 	job := e.recent.Unfinished[r.job]
 	if job == nil {
-		job = new(ledger.Unfinished)
+		job = begin(r.of)
 	}
 	until, start := &job.PodsUntil, int64(0)
 	if !r.ofPods {
@@ -98,7 +98,7 @@ func (e *edit) addRun(r run) {
 		return
 	}
 	e.recent.Unfinished[r.job], e.changed = job, true
-	describe(&job.Record, r.job, r.of)
+	describe(job, r.job, r.of)
 	*until, job.End, job.ClusterQueue = max(*until, r.to), max(job.End, r.to), r.of.Status.Admission.ClusterQueue
 	if start > job.LastStart {
 		job.Start, job.LastStart = cmp.Or(job.Start, start), start
@@ -121,9 +121,9 @@ func (e *edit) record(ended *end) {
 	case ended.moved && !ran:
 		return
 	case !ran:
-		job = new(ledger.Unfinished)
+		job = begin(ended.of)
 	}
-	describe(&job.Record, ended.id, ended.of)
+	describe(job, ended.id, ended.of)
 	job.End = endedAt(ended.of, ended.at)
 	job.Outcome, job.Message = ended.outcome(e.goesOn)
 	if ended.moved {

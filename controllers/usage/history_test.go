@@ -167,6 +167,35 @@ func TestARecordHasEveryRunAndEviction(t *testing.T) {
 	w.want(t, "2026-01 spot cpu 180", "2026-02 spot cpu 334")
 }
 
+func TestASecondRecordBeginsWhereTheJobWasActivatedAgain(t *testing.T) {
+	w := newWorld()
+	run := func(stop func(*kueue.Workload, time.Time)) {
+		w.now += 10
+		w.admit("a", "cpu", "1")
+		w.now += 100
+		w.edit("a", stop)
+		w.edit("a", release)
+	}
+	w.submit("a", "")
+	run(preempt)
+	run(timeOut)
+	w.now += 1000
+	w.edit("a", func(wl *kueue.Workload, now time.Time) {
+		wl.Spec.Active = nil
+		workload.SetCondition(wl, workload.Requeued, true, "Reactivated", "", now)
+	})
+	run(preempt)
+	w.remove("a")
+	var got []string
+	_, records := w.contents()
+	for _, r := range records {
+		got = append(got, fmt.Sprint(r.Outcome, " ", r.WaitSeconds(), r.RunSeconds, r.Evictions))
+	}
+	if diff := gocmp.Diff([]string{"TimedOut 20 200 map[Preempted:1]", "Deleted 10 100 map[Preempted:1]"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestAJobThatLeavesItsQueueLeavesItsRunsThere(t *testing.T) {
 	w := newWorld()
 	for _, uid := range []types.UID{"moves", "stays", "vanishes"} {
@@ -199,6 +228,14 @@ func TestALedgerOfTheFirstFormatCarriesOn(t *testing.T) {
 	w.want(t, "2026-01 spot cpu 1050")
 	if rest := ledger.Unattributed(w.ledger, must(ledger.SpendingOf(w.ledger)), ledger.PeriodAt(sluice.Year, time.Unix(w.now, 0))); rest["cpu"] != 1040e3 {
 		t.Errorf("what the earlier release has counted is now %v", rest)
+	}
+	for range 2 {
+		if err := attribute(w.ledger, "shared"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := fmt.Sprint(must(ledger.SpendingOf(w.ledger))[0]); got != "{{shared  2026} map[cpu:1.05e+06]}" {
+		t.Errorf("once a budget goes by it, the spending has %s", got)
 	}
 }
 
@@ -255,6 +292,37 @@ func TestAHundredThousandJobsOfAThousandUsersKeepEveryObjectSmall(t *testing.T) 
 	}
 	if len(records) != jobs || ofDays["cpu"] != ofQueue["cpu"] || ofJobs["cpu"] != ofQueue["cpu"] || must(ledger.RecentOf(w.ledger)).DayPages == 0 {
 		t.Errorf("%d jobs have used %v, their days %v, and their queue %v", len(records), ofJobs, ofDays, ofQueue)
+	}
+}
+
+func TestALedgerAtAllItsLimitsFitsEtcd(t *testing.T) {
+	t.Parallel()
+	w, random := newWorld(), rand.New(rand.NewPCG(1, 2))
+	w.now = february
+	for i := range 2 * max(mostUsers, mostRecorded, mostUnfinished) {
+		uid := uuid.NewUUID()
+		w.submit(uid, fmt.Sprintf("https://login.example.com/#%016x", random.Uint64()))
+		wl := w.workloads[uid]
+		name := fmt.Sprintf("experiment-%016x", random.Uint64())
+		wl.Name, wl.OwnerReferences = "job-"+name+"-12345", []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: name}}
+		w.workloads[types.UID(wl.Name)] = wl
+		w.admit(uid, "cpu", "1")
+		assigned := w.workloads[uid].Status.Admission.PodSetAssignments[0]
+		for _, name := range []corev1.ResourceName{"memory", "nvidia.com/gpu"} {
+			assigned.Flavors[name], assigned.ResourceUsage[name] = "spot", resource.MustParse(fmt.Sprint(1+random.IntN(999), "Gi"))
+		}
+		r := runOf(w.workloads[uid], w.now)
+		w.meter.accountOf(wl).stop(uid, w.now)
+		w.meter.accountOf(wl).ended.add(uid, r, w.now+1+random.Int64N(9999))
+		if i%2 == 0 {
+			w.meter.prepare(w.workloads[uid], nil, w.now+10000)
+		}
+	}
+	w.checkpoint(w.now+10000, stored)
+	recent, size := must(ledger.RecentOf(w.ledger)), len(must(json.Marshal(w.ledger)))
+	t.Logf("%d bytes", size)
+	if size > 1<<20 || len(recent.Unfinished) != mostUnfinished || len(recent.Recorded) != mostRecorded || len(recent.Days) != mostUsers+1 {
+		t.Errorf("it has %d unfinished jobs, %d recorded ones and %d users", len(recent.Unfinished), len(recent.Recorded), len(recent.Days))
 	}
 }
 

@@ -77,6 +77,8 @@ func (c *Controller) Keep(ctx context.Context, read, want *kueue.Workload) error
 	select {
 	case <-done:
 		return nil
+	case <-c.clock.After(checkpointTimeout):
+		return nil
 	case <-ctx.Done():
 		return write.ErrNotLeading
 	}

@@ -96,7 +96,7 @@ func (e *edit) addUsage(b batch) {
 		counted := ledger.CountedUntil(e.read, key)
 		for _, r := range some {
 			s := span{user: workload.User(r.of), from: max(r.from, counted), to: r.to}
-			if recorded := e.recent.Recorded[r.job]; recorded.Final {
+			if recorded := e.recent.Recorded[r.job]; recorded.Final && r.began <= recorded.At {
 				s.to = min(s.to, recorded.At)
 			}
 			for i := 0; i < len(r.charges) && s.from < s.to; i++ {

@@ -205,11 +205,12 @@ func (m *meter) queues() []types.NamespacedName {
 	return slices.Collect(maps.Keys(m.accounts))
 }
 
-// idle reports whether the ledger of a queue lacks nothing.
-func (m *meter) idle(queue types.NamespacedName) bool {
+// state reports whether the ledger of a queue may lack anything, and whether anything still runs there.
+func (m *meter) state(queue types.NamespacedName) (lacks, runs bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.accounts[queue] == nil
+	a := m.accounts[queue]
+	return a != nil, a != nil && len(a.running) > 0
 }
 
 // batch is what one checkpoint adds to a ledger. Its runs cover all that was used before until.

@@ -12,26 +12,38 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/kube/packed"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // Deleting a namespace deletes its ledgers, and must not give a budget back what was spent there. So a ledger that a budget
 // goes by has our finalizer, and its spending is copied into the operator's namespace before it goes.
 
-// recheckAfter is how often a ledger in a terminating namespace looks whether its jobs have ended.
-const recheckAfter = time.Second
+const (
+	// recheckAfter is how often a ledger in a terminating namespace looks whether its jobs have ended.
+	recheckAfter = time.Second
+	// A ledger whose checkpoints fail holds up its namespace for this long.
+	lastCheckpointTimeout = 5 * time.Minute
+)
 
 // syncFinalizer gives a ledger the finalizer, or takes that away.
 func (c *Controller) syncFinalizer(ctx context.Context, queue types.NamespacedName) error {
 	read, err := c.ledgers.UsageLedgers(queue.Namespace).Get(queue.Name)
-	if err != nil {
-		return nil // It has gone.
+	if err != nil || read.KeptFor != nil {
+		return nil // It has gone, or is in the operator's namespace.
 	}
-	has, needs := slices.Contains(read.Finalizers, workload.Finalizer), read.KeptFor == nil && slices.ContainsFunc(read.ClusterQueues, c.hasBudgets)
+	want, has := *read, slices.Contains(read.Finalizers, workload.Finalizer)
+	if lq, err := c.localQueues.LocalQueues(queue.Namespace).Get(queue.Name); err == nil && !has && read.DeletionTimestamp == nil && c.hasBudgets(lq.Spec.ClusterQueue) {
+		if err := attribute(&want, lq.Spec.ClusterQueue); err != nil {
+			return err
+		}
+	}
+	needs := slices.ContainsFunc(want.ClusterQueues, c.hasBudgets)
 	if read.DeletionTimestamp != nil {
 		if has && needs {
-			if done, err := c.keepSpending(ctx, queue); !done {
+			if done, err := c.keepSpending(ctx, queue, read.DeletionTimestamp.Time); !done {
 				return err
 			}
 		}
@@ -40,12 +52,29 @@ func (c *Controller) syncFinalizer(ctx context.Context, queue types.NamespacedNa
 	if has == needs {
 		return nil
 	}
-	want := *read
 	want.Finalizers = slices.DeleteFunc(slices.Clone(read.Finalizers), func(name string) bool { return name == workload.Finalizer })
 	if needs {
 		want.Finalizers = append(want.Finalizers, workload.Finalizer)
 	}
 	_, err = write.Update(ctx, c.writer, c.client.UsageLedgers(queue.Namespace), write.Spec, read, &want)
+	return err
+}
+
+// attribute enters what an earlier release has counted as spending in a ClusterQueue, so that it no longer depends on the LocalQueue.
+func attribute(stored *sluice.UsageLedger, clusterQueue string) error {
+	spending, err := ledger.SpendingOf(stored)
+	if err != nil {
+		return err
+	}
+	d := newDetails(nil, spending)
+	for _, kind := range ledger.Periods {
+		period := ledger.PeriodAt(kind, stored.CountedUntil.Time)
+		if rest := ledger.Unattributed(stored, spending, period); len(rest) > 0 {
+			addTo(d.spending, ledger.SpentKey{ClusterQueue: clusterQueue, Period: period.Name}, rest)
+		}
+	}
+	spending, stored.ClusterQueues = d.currentSpending(stored.CountedUntil.Time)
+	stored.Spending, err = packed.Encode(spending)
 	return err
 }
 
@@ -56,12 +85,12 @@ func (c *Controller) hasBudgets(clusterQueue string) bool {
 
 // keepSpending is for a ledger that is being deleted, and reports whether that may go. If its namespace stays, an
 // administrator has deleted it in order to start anew.
-func (c *Controller) keepSpending(ctx context.Context, queue types.NamespacedName) (done bool, _ error) {
+func (c *Controller) keepSpending(ctx context.Context, queue types.NamespacedName, deleted time.Time) (done bool, _ error) {
 	namespace, err := c.opts.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, queue.Namespace, metav1.GetOptions{})
 	if err != nil || namespace.DeletionTimestamp == nil {
 		return err == nil, err
 	}
-	if !c.meter.idle(queue) {
+	if lacks, runs := c.meter.state(queue); runs || lacks && c.clock.Since(deleted) < lastCheckpointTimeout {
 		c.periodic.Add(queue)
 		c.finalizers.AddAfter(queue, recheckAfter)
 		return false, nil

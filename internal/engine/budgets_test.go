@@ -225,4 +225,15 @@ func TestABudgetCountsWhatAnEarlierReleaseOrADeletedNamespaceHasSpent(t *testing
 	wantSpent(3)
 	w.remove(leaving)
 	wantSpent(3)
+
+	// The engine sees a job go later than its ledger has. Only that much stays once the ledger has gone too.
+	w.put(newWorkload("a", "q", 0, newPodSet("main", 1, "cpu=1", nil)))
+	w.settle()
+	w.now = w.now.Add(2 * time.Hour)
+	own := &sluice.UsageLedger{ObjectMeta: inNamespace("q"), CountedUntil: metav1.NewTime(w.now.Add(-time.Hour))}
+	w.remove(w.workload("a"))
+	w.settle()
+	w.put(own)
+	w.remove(own)
+	wantSpent(2)
 }

@@ -57,6 +57,8 @@ type Unfinished struct {
 	PodsUntil int64 `json:"podsUntil,omitempty"`
 	// LastStart is when its latest run began.
 	LastStart int64 `json:"lastStart,omitempty"`
+	// EarlierEvictions are those that its Workload had before this record began.
+	EarlierEvictions map[string]int32 `json:"earlierEvictions,omitempty"`
 }
 
 // Recorded notes that a job has its record, for as long as a new leader could come upon its end again.

@@ -66,3 +66,6 @@ func FromManager(obj metav1.Object) bool { return obj.GetLabels()[OriginLabel] !
 func Unadopted(wl *kueue.Workload) bool {
 	return FromManager(wl) && len(wl.OwnerReferences) == 0 && !slices.Contains(wl.Finalizers, Finalizer)
 }
+
+// AttemptAnnotation tells the copy that is wanted now from one that a worker has kept while it was lost.
+const AttemptAnnotation = "sluice.dev/attempt"

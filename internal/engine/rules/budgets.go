@@ -125,8 +125,8 @@ func (b *Budgets) Bars(r Request) cause.Fact {
 		if b.spending.NoLedgers {
 			return cause.BudgetsWithoutLedgers{}
 		}
-		// A growth needs ever less, as its job nears the end.
-		if max(c.at(c.Ends), c.amount) > a.allowed {
+		// One without a limit needs a second at least, and so does a growth, which needs ever less as its job nears the end.
+		if cmp.Or(c.wholeLimit(), c.at(c.Ends)+c.amount) > a.allowed {
 			return cause.AboveBudget{Allowance: a.allowance(), Needed: a.inHours(c.wholeLimit())}
 		}
 	}

@@ -92,6 +92,14 @@ func (s *Spending) dropClosed(localQueue types.NamespacedName, drop func(Run) bo
 	}
 }
 
+// trimClosed forgets what a ledger has counted of its closed runs. That must not count again if the ledger goes.
+func (s *Spending) trimClosed(localQueue types.NamespacedName) {
+	for i, r := range s.runs.closed[localQueue] {
+		s.runs.closed[localQueue][i].From = max(r.From, s.countedUntil(r))
+	}
+	s.dropClosed(localQueue, func(r Run) bool { return r.From >= r.to })
+}
+
 // SetLedger takes the current version of a ledger, or forgets it. It returns the ClusterQueues whose budgets that may change.
 func (s *Spending) SetLedger(stored *sluice.UsageLedger, exists bool) (changed []string) {
 	name := localQueueOf(stored)
@@ -107,7 +115,7 @@ func (s *Spending) SetLedger(stored *sluice.UsageLedger, exists bool) (changed [
 		delete(s.kept, stored.KeptFor.UID)
 	case exists:
 		s.ledgers[name] = seen
-		s.dropClosed(name, func(r Run) bool { return r.to <= s.countedUntil(r) })
+		s.trimClosed(name)
 	default:
 		delete(s.ledgers, name)
 	}
@@ -160,7 +168,7 @@ func (s *Spending) Close(uid types.UID, at int64) {
 	delete(s.runs.open, uid)
 	r.to = max(at, r.From)
 	s.flow(r, -1, r.to)
-	if r.to > max(r.From, s.countedUntil(r)) {
+	if r.From = max(r.From, s.countedUntil(r)); r.From < r.to {
 		s.runs.closed[r.LocalQueue] = append(s.runs.closed[r.LocalQueue], r)
 	}
 }

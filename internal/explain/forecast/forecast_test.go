@@ -105,7 +105,7 @@ func TestForecasts(t *testing.T) {
 			want: []string{"a Running at 0, BudgetSpent at 3600", "b Waits at 2678400"},
 		},
 		"a budget that a job without a limit never spends": {
-			queues: append(queue("q", 1), budget(800)), stored: workloads{admitted(0, 0)}, arrivals: workloads{newWorkload("b", "q", 1, 60)},
+			queues: append(queue("q", 1, strict), budget(800)), stored: workloads{admitted(0, 0)}, arrivals: workloads{newWorkload("b", "q", 1, 100*3600)},
 			want: []string{"a Running at 0", "b Unknown after a"},
 		},
 		"overdue": {

@@ -18,7 +18,8 @@ type play struct {
 	ctx    context.Context
 	config engine.Config
 	engine *engine.Engine
-	now    time.Time
+	// changed is when the engine was last shown a change.
+	now, changed time.Time
 
 	localQueues   map[types.NamespacedName]*kueue.LocalQueue
 	clusterQueues map[string]*kueue.ClusterQueue
@@ -74,6 +75,7 @@ func newPlay(ctx context.Context, in Input) *play {
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
 		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*live.Pod{}, slices: map[types.NamespacedName][]*job{},
 	}
+	p.changed = p.now
 	var workloads []*kueue.Workload
 	for _, obj := range in.Objects {
 		switch obj := obj.(type) {
@@ -158,11 +160,15 @@ func (p *play) settle() {
 	}
 }
 
+// longestLull is for how long wake-ups are followed while nothing happens. The renewals of a budget would go on for ever, and
+// whatever they can bring about has happened after two of the longest period.
+const longestLull = 2 * 366 * 24 * time.Hour
+
 // passTime moves the clock from one timer or wake-up of the engine to the next, until there is none left.
 func (p *play) passTime() {
 	for p.ctx.Err() == nil {
 		next, due := p.timers.next()
-		if wake, asked := p.engine.NextWake(); asked && wake.After(p.now) && (!due || wake.Before(next)) {
+		if wake, asked := p.engine.NextWake(); asked && wake.After(p.now) && (due && wake.Before(next) || !due && p.now.Sub(p.changed) < longestLull) {
 			next, due = wake, true
 		}
 		if !due {

@@ -26,7 +26,7 @@ func (p *play) show(j *job, wl *kueue.Workload) {
 	if wl != j.Workload {
 		wl.ResourceVersion = "" // The engine takes an empty version to be newer than any other.
 	}
-	j.wl = wl
+	j.wl, p.changed = wl, p.now
 	p.engine.Observe(wl)
 }
 
@@ -186,7 +186,7 @@ func (p *play) finish(j *job) {
 	p.dropGrowth(j.wl)
 	p.removePods(j.wl)
 	p.engine.Forget(j.wl)
-	j.wl, j.running = nil, false
+	j.wl, j.running, p.changed = nil, false, p.now
 	j.phase++
 }
 

@@ -13,7 +13,7 @@ import (
 
 // formulaStart finds where a spreadsheet could begin a formula: at the start of a cell, and after each character at
 // which it may split one. Where the comma is the decimal sign, that is the semicolon.
-var formulaStart = regexp.MustCompile(`(^|[;\t\n])([\s\p{Z}"]*[-=+@＝＋－＠])`)
+var formulaStart = regexp.MustCompile(`((?:^|[;\t\n])[\s\p{Z}"]*)([-=+@＝＋－＠])`)
 
 // asText puts an apostrophe before whatever could be read as a formula.
 func asText(cell string) string {
