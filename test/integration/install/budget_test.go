@@ -22,7 +22,7 @@ func TestABudgetHoldsAJobBackUntilItIsRaised(t *testing.T) {
 	alice, bob := member(e, "alice", nil), member(e, "bob", nil)
 	reader, admin, scraper := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true), account(e, "sluice-metrics-reader", true)
 	e.Queue("main", "cpu=8")
-	applyPolicy(e, "main", sluice.QueuePolicySpec{Budgets: []sluice.Budget{{Per: sluice.PerUser, Resource: "cpu", Hours: 2.5, Period: sluice.Year}}})
+	applyPolicy(e, sluice.QueuePolicySpec{Budgets: []sluice.Budget{{Per: sluice.PerUser, Resource: "cpu", Hours: 2.5, Period: sluice.Year}}})
 	twoHours := harness.Label(limitLabel, "7200")
 	alice.submit("first", "main", twoHours)
 	e.WantRunning("first")
@@ -75,7 +75,7 @@ func TestASpentBudgetStopsAJobAndOutlivesTheOperatorAndTheNamespace(t *testing.T
 	reader, ours := newPerson(e.Env, "sluice-batch-user", false), versioned.NewForConfigOrDie(e.Cluster.Config)
 	e.Queue("main", "cpu=8")
 	harness.Update(e.Env, e.Kueue.ClusterQueues(), e.Name("main"), func(cq *kueue.ClusterQueue) { cq.Spec.NamespaceSelector = &metav1.LabelSelector{} })
-	applyPolicy(e.Env, "main", sluice.QueuePolicySpec{Budgets: []sluice.Budget{{Per: sluice.PerClusterQueue, Resource: "cpu", Hours: 3.0 / 3600, Period: sluice.Year}}})
+	applyPolicy(e.Env, sluice.QueuePolicySpec{Budgets: []sluice.Budget{{Per: sluice.PerClusterQueue, Resource: "cpu", Hours: 3.0 / 3600, Period: sluice.Year}}})
 
 	other := harness.Create(e.Env, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Name("other")}}).Name
 	harness.Create(e.Env, e.Kueue.LocalQueues(other), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "theirs"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("main")}})

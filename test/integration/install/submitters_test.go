@@ -67,12 +67,12 @@ func wantUsers(e *harness.Env, users ...string) {
 	})
 }
 
-func applyPolicy(e *harness.Env, queue string, spec sluice.QueuePolicySpec) {
+func applyPolicy(e *harness.Env, spec sluice.QueuePolicySpec) {
 	e.T.Helper()
 	policies := versioned.NewForConfigOrDie(e.Cluster.Config).SluiceV1alpha1().QueuePolicies()
-	harness.Create(e, policies, &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: e.Name(queue)}, Spec: spec})
+	harness.Create(e, policies, &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: e.Name("main")}, Spec: spec})
 	e.Eventually("the policy to be in force", func() error {
-		return harness.Differ(meta.IsStatusConditionTrue(harness.Get(e, policies, e.Name(queue)).Status.Conditions, "Active"), true)
+		return harness.Differ(meta.IsStatusConditionTrue(harness.Get(e, policies, e.Name("main")).Status.Conditions, "Active"), true)
 	})
 }
 
@@ -202,7 +202,7 @@ func TestAUsersCapsHoldOverAllLocalQueues(t *testing.T) {
 	alice, bob := member(e, "alice", nil), member(e, "bob", nil)
 	e.Queue("main", "cpu=8")
 	e.LocalQueue("other", "main")
-	applyPolicy(e, "main", sluice.QueuePolicySpec{PerUser: &sluice.UserCaps{MaxWaiting: new(int32(1)), MaxResources: harness.Resources("cpu=2")}})
+	applyPolicy(e, sluice.QueuePolicySpec{PerUser: &sluice.UserCaps{MaxWaiting: new(int32(1)), MaxResources: harness.Resources("cpu=2")}})
 	alice.submit("first", "main", harness.Requests("cpu=2"))
 	e.WantRunning("first")
 	alice.submit("second", "other")
@@ -227,7 +227,7 @@ func TestARestrictedPriorityIsOnlyForThoseEntitledToIt(t *testing.T) {
 	e.PriorityClass("low", 1)
 	harness.Create(e, e.Kube.SchedulingV1().PriorityClasses(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: e.Name("critical")}, Value: 1000})
 	critical := func(job *batchv1.Job) { job.Spec.Template.Spec.PriorityClassName = e.Name("critical") }
-	applyPolicy(e, "main", sluice.QueuePolicySpec{RestrictedPriorities: []sluice.RestrictedPriority{
+	applyPolicy(e, sluice.QueuePolicySpec{RestrictedPriorities: []sluice.RestrictedPriority{
 		{PriorityClass: e.Name("urgent"), Users: []string{"alice"}, Groups: []string{"on-call"}}, {PriorityClass: e.Name("critical")},
 	}})
 	const refusal = `(restrictedPriorities), and "bob" is not among them`
