@@ -10,6 +10,7 @@ import (
 
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
+	"github.com/sluice/sluice/controllers/dependencies"
 	"github.com/sluice/sluice/controllers/installation"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
@@ -131,6 +132,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods,
 		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
 	}))
+	c.add(dependencies.New(jobKinds, kueue, writes, o.clients.kueue, pool(workers[workloadWorkers])))
 	c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
 	c.add(c.queues, err)
 	cluster := o.listers(engineConfig)

@@ -140,5 +140,7 @@ func (c *Controller) change(f func()) {
 func (c *Controller) View(read func(engine.View)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// A replica that does not lead never decides, and would otherwise report the quota of another date.
+	c.engine.SetDate(c.clock.Now())
 	read(c.engine.View())
 }

@@ -2,9 +2,11 @@ package admission
 
 import (
 	"fmt"
+	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -31,6 +33,13 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 		}
 	case engine.Replace:
 		effects = append(effects, write.Normal(self, workload.ReasonReplaced, workload.Condition(want, workload.Finished).Message))
+	case engine.Extend:
+		if d.Cause != nil {
+			return append(effects, write.Warning(write.JobRef(want), d.Cause.Reason(), d.Cause.Message()))
+		}
+		end, _ := workload.EndsAt(want)
+		message := fmt.Sprintf("The time limit is extended by %s, until %s", d.MoreTime, end.UTC().Format(time.RFC3339))
+		effects = append(effects, write.Normal(write.JobRef(want), workload.ReasonExtended, message))
 	case engine.Shrink:
 		message := fmt.Sprintf("Shrunk from %d to %d pods %s. It grows back by itself",
 			workload.Granted(d.Workload).Total(), workload.Granted(want).Total(), d.Preemption.ForWhom(want))
@@ -41,7 +50,7 @@ func (c *Controller) effects(d *engine.Decision, want *kueue.Workload) []write.E
 		if evicted.Reason == workload.ReasonNodeFailures {
 			effects = append(effects, write.Warning(self, secondPassFailed, evicted.Message))
 		}
-		if evicted.Reason == workload.ReasonPodsExceedAdmission {
+		if d.Cause.Is(cause.ExcessPods) || d.Cause.Is(cause.NodesReserved) || d.Cause.Is(cause.FlavorDrained) {
 			effects = append(effects, write.Warning(write.JobRef(want), evicted.Reason, evicted.Message))
 		}
 		if p := d.Preemption; p != nil {

@@ -34,6 +34,10 @@ func portable(source object, origin string) object {
 	if spec, present := source.Object["spec"]; present {
 		copied.Object["spec"] = runtime.DeepCopyJSONValue(spec)
 	}
+	// A worker may run Kueue, which reads a time limit only as seconds.
+	if seconds := jobkind.TimeLimit(source.GetLabels()); seconds != nil {
+		jsondoc.Put(copied.Object, fmt.Sprint(*seconds), "metadata", "labels", workload.MaxExecTimeLabel)
+	}
 	jsondoc.Put(copied.Object, origin, "metadata", "labels", workload.OriginLabel)
 	return copied
 }

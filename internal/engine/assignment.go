@@ -18,6 +18,8 @@ type assignment struct {
 	// picks are the indexes of the options, by choice.
 	picks   []int
 	charges charges
+	// outset is nil for a question about what is possible at all, which no NodeReservation changes.
+	outset *outset
 }
 
 // next returns the first choice that a has not made.
@@ -36,7 +38,7 @@ func (a assignment) equals(other assignment) bool {
 func (a assignment) choose(pick int) (next assignment, drawn charges) {
 	choice := a.next()
 	drawn = slices.Clone(choice.options[pick].accounts)
-	next = assignment{plan: a.plan, counts: a.counts, picks: append(slices.Clip(a.picks), pick)}
+	next = assignment{plan: a.plan, counts: a.counts, picks: append(slices.Clip(a.picks), pick), outset: a.outset}
 	for r := range drawn {
 		drawn[r].amount = choice.total(r, a.counts)
 	}
@@ -55,7 +57,7 @@ func (a assignment) choose(pick int) (next assignment, drawn charges) {
 // chooseIf is choose, and reports whether the pods can use that option and all of its charges pass.
 func (a assignment) chooseIf(pick int, pass func(charge) bool) (assignment, bool) {
 	next, drawn := a.choose(pick)
-	return next, a.problemWith(pick) == "" && !slices.ContainsFunc(drawn, func(c charge) bool { return !pass(c) })
+	return next, a.problemWith(pick) == "" && !a.closes(&a.next().options[pick]) && !slices.ContainsFunc(drawn, func(c charge) bool { return !pass(c) })
 }
 
 // problemWith says why the next choice cannot have that option, whatever the usage.
@@ -162,7 +164,7 @@ func (p *plan) assignmentOf(earmark *workload.Earmark) *assignment {
 			return nil
 		}
 	}
-	a := assignment{plan: p, counts: earmark.Counts}
+	a := assignment{plan: p, counts: earmark.Counts, outset: startingNow}
 	for _, name := range earmark.Flavors {
 		pick := slices.IndexFunc(a.next().options, func(o option) bool { return o.flavor.Name == name })
 		if pick < 0 || a.problemWith(pick) != "" {

@@ -2,19 +2,27 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// In a queue with backfill, the first waiting Workload has a slot: the time at which it is sure to fit (see slot.go). A later
-// Workload may start only if it does not delay that. This file judges offers against the slots of a tree.
+// In a queue with backfill, the first waiting Workload has a slot: the time at which it is sure to fit, and its nodes (see
+// slot.go). A later Workload may start only if it does not delay that. This file judges offers against the slots of a tree.
 
 // backfill is that of one tree. The zero value is for a tree in which no queue has it.
 type backfill struct {
 	queues []*backfillQueue
-	// deferred has the lines that were refused an offer in this round, and for each the queue whose slot it would delay.
-	deferred map[*line]*clusterQueue
+	// deferred has the lines that were refused an offer in this round.
+	deferred map[*line]*deferral
+}
+
+// deferral names the queue whose slot an offer would delay, and says whether it would take the nodes of that or its quota.
+type deferral struct {
+	queue    *clusterQueue
+	forNodes bool
 }
 
 // backfillQueue is what one queue keeps from later Workloads. It is worked out only when an offer has to be checked against
@@ -31,7 +39,7 @@ type backfillQueue struct {
 const noVersion = -1
 
 func newBackfill(queues []*clusterQueue) backfill {
-	b := backfill{deferred: map[*line]*clusterQueue{}}
+	b := backfill{deferred: map[*line]*deferral{}}
 	for _, q := range queues {
 		if q.rules.Backfill {
 			b.queues = append(b.queues, &backfillQueue{clusterQueue: q, version: noVersion})
@@ -60,55 +68,93 @@ func (b *backfill) reset() {
 // slotLine returns the line whose head has the slot of q, or nil: the first that is no growth, that no rule blocks and that could ever fit.
 func (q *clusterQueue) slotLine() *line {
 	return q.firstLine(func(l *line) bool {
-		return l.shape.Growth == nil && !l.blocked() && l.plan.possible() && !l.plan.outgrowsNodes()
+		return l.shape.Growth == nil && !l.blocked() && (l.plan.possible() || l.plan.possibleFrom() != forever) && !l.plan.outgrowsNodes()
 	})
 }
 
-// allows reports whether w can take an offer without delaying a Workload that has a slot. If not, its line is deferred.
-func (b *backfill) allows(s *searcher, w *entry, o *offer) bool {
+// allows reports whether the Workload of a search can take an offer without delaying one that has a slot. To that end it
+// keeps the pods of the offer off the nodes of the slots. If that is not enough, its line is deferred.
+func (b *backfill) allows(s *flavorSearch, o *offer) bool {
 	if !b.inUse() {
 		return true
 	}
-	for _, q := range b.queues {
-		// Nobody is kept from their queue's own quota for the sake of another queue.
-		if (q.clusterQueue == o.plan.queue || o.level > 0) && q.delayedBy(s, w, o) {
-			if w.role == waiting {
-				b.deferred[w.line] = q.clusterQueue
-			}
-			return false
-		}
+	w := s.entry
+	d := b.deferral(s.searcher, w, o, func(fence *placement.Fence) bool { return s.keepOff(o, fence) })
+	if d == nil {
+		delete(b.deferred, w.line)
+	} else if w.role == waiting {
+		b.deferred[w.line] = d
 	}
-	delete(b.deferred, w.line)
-	return true
+	return d == nil
 }
 
-// delayedBy reports whether an offer for w is in the way of the slot of q.
-func (q *backfillQueue) delayedBy(s *searcher, w *entry, o *offer) bool {
+// deferral returns nil if an offer for w delays no slot. It asks keepOff whether the offer can do without the nodes of one.
+func (b *backfill) deferral(s *searcher, w *entry, o *offer, keepOff func(*placement.Fence) bool) *deferral {
+	for _, q := range b.queues {
+		// Nobody is kept from their queue's own quota for the sake of another queue.
+		if q.clusterQueue != o.plan.queue && o.level == 0 {
+			continue
+		}
+		switch slot, delays := q.slotAgainst(s, w, o); {
+		case slot == nil && !delays:
+		case delays || !slot.survives(o):
+			return &deferral{queue: q.clusterQueue}
+		case slot.fence != nil && o.plan.nodes != nil && (!keepOff(slot.fence) || !slot.survives(o)):
+			return &deferral{queue: q.clusterQueue, forNodes: true}
+		}
+	}
+	return nil
+}
+
+// keepOff puts the pods of o behind a fence, and reports whether they still have room. An offer that preempts may need other victims for that.
+func (s *flavorSearch) keepOff(o *offer, fence *placement.Fence) bool {
+	o.outset = &outset{fences: append(slices.Clip(o.outset.fences), fence)}
+	if o.effort == fits {
+		return o.gang().hasRoom(placement.AtOnce)
+	}
+	found := s.findVictims(o)
+	o.level = o.levelWithoutVictims(o.charges)
+	return found
+}
+
+// currentOwner returns the Workload that has the slot, or nil.
+func (q *backfillQueue) currentOwner(s *searcher) *entry {
 	if q.version != s.version {
 		q.owner, q.slot, q.version = nil, nil, s.version
 		if l := q.slotLine(); l != nil {
 			q.owner = l.head
 		}
 	}
-	sameQueue := q.clusterQueue == o.plan.queue
+	return q.owner
+}
+
+// currentSlot is for a queue whose current owner is not nil. It may return nil.
+func (q *backfillQueue) currentSlot(s *searcher) *slot {
+	if q.slot == nil {
+		q.slot = s.slotFor(q.owner)
+	}
+	return q.slot
+}
+
+// slotAgainst returns the slot of q if an offer for w has to leave room for it. It may know without one that the offer delays its owner.
+func (q *backfillQueue) slotAgainst(s *searcher, w *entry, o *offer) (_ *slot, delays bool) {
+	owner, sameQueue := q.currentOwner(s), q.clusterQueue == o.plan.queue
 	switch {
-	case q.owner == nil || q.owner == w || sameQueue && q.order(w, q.owner) < 0:
-		return false
+	case owner == nil || owner == w || sameQueue && q.order(w, owner) < 0:
+		return nil, false
 	case w.role == preempting:
 		// A preemptor is left out of the ledger while it looks at other flavors, so no slot can be worked out. It keeps its earmark.
-		return true
-	case sameQueue && o.wouldBlock(q.owner.line):
-		return true
-	case !q.owner.line.plan.drawsOn(o.charges):
-		return false
+		return nil, true
+	case sameQueue && o.wouldBlock(owner.line):
+		return nil, true
+	case !owner.line.plan.drawsOn(o.charges) && (owner.line.plan.nodes == nil || o.plan.nodes == nil):
+		return nil, false
 	}
-	if q.slot == nil {
-		q.slot = s.time.slotFor(q.owner)
+	slot := q.currentSlot(s)
+	if slot == nil || !sameQueue && slot.borrows && s.borrowsFirst(w, owner) || slot.comesAfter(s.time.endOf(w, o.plan.queue)) {
+		return nil, false
 	}
-	if q.slot == nil || !sameQueue && q.slot.borrows && s.borrowsFirst(w, q.owner) {
-		return false
-	}
-	return !q.slot.comesAfter(s.time.endOf(w, o.plan.queue)) && !q.slot.survives(o)
+	return slot, false
 }
 
 // borrowsFirst orders two Workloads that both need what their queues do not own. So backfill gives a queue no
@@ -121,30 +167,46 @@ func (s *searcher) borrowsFirst(a, b *entry) bool {
 	return cmp.Or(byShare, queueOrder(a, b)) < 0
 }
 
+// slotQueues returns the queues whose slots a Workload of q can delay: those of its tree and, if it has placed pods, all that share the nodes.
+func (s *searcher) slotQueues(q *clusterQueue, placed bool) []*backfillQueue {
+	if placed && q.node.tree.hasTopology {
+		return s.nodes.slotQueues
+	}
+	return q.node.tree.backfill.queues
+}
+
 // keepSlotsThrough calls admit, which gives w that offer, and brings the slots up to date. That is cheaper than new ones.
-func (b *backfill) keepSlotsThrough(s *searcher, w *entry, o *offer, admit func()) {
+func (s *searcher) keepSlotsThrough(w *entry, o *offer, admit func()) {
 	var kept []*backfillQueue
-	for _, q := range b.queues {
+	end := forever
+	for _, q := range s.slotQueues(o.plan.queue, o.plan.nodes != nil) {
 		// Where LocalQueues are ordered by usage, an admission can give the slot to another Workload.
-		if q.version == s.version && q.slot != nil && q.owner != w && !q.spec.byUsage && q.slot.count(w, o.charges, s.time.endOf(w, o.plan.queue)) {
-			kept = append(kept, q)
+		if q.version == s.version && q.slot != nil && q.owner != w && !q.spec.byUsage {
+			if end = s.time.endOf(w, o.plan.queue); q.slot.count(w, o.charges, end) {
+				kept = append(kept, q)
+			}
 		}
 	}
 	admit()
 	for _, q := range kept {
-		q.version = s.version
+		if q.slot.fence == nil || q.slot.comesAfter(end) || !s.nodes.crosses(w, q.slot.fence) {
+			q.version = s.version
+		}
 	}
 }
 
 // causeOf returns nil unless l is deferred.
 func (b *backfill) causeOf(l *line) *cause.Cause {
-	q, slotQueue := l.queue, b.deferred[l]
-	if slotQueue == nil {
+	d := b.deferred[l]
+	if d == nil {
 		return nil
 	}
-	fact := cause.WouldDelaySlot{RunTime: cmp.Or(l.shape.Run.Left, q.rules.DefaultRunTime), Grace: l.shape.Run.Grace}
-	if slotQueue != q {
-		fact.OtherQueue = slotQueue.name
+	kind, fact := cause.Quota, cause.WouldDelaySlot{ForNodes: d.forNodes, Length: l.length()}
+	if d.forNodes {
+		kind = cause.Nodes
 	}
-	return cause.New(cause.Quota, q.name, fact)
+	if d.queue != l.queue {
+		fact.OtherQueue = d.queue.name
+	}
+	return cause.New(kind, l.queue.name, fact)
 }

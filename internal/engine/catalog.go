@@ -31,6 +31,7 @@ type catalog struct {
 	limitRanges map[string][]*corev1.LimitRange
 	shapes      shapeReader
 	claims      map[device.Key]*device.Claim
+	calendar    calendar
 }
 
 func newCatalog(config Config) catalog {
@@ -38,7 +39,7 @@ func newCatalog(config Config) catalog {
 		config: config, cohorts: map[string]*kueue.Cohort{}, flavors: map[string]*kueue.ResourceFlavor{}, checks: map[string]*kueue.AdmissionCheck{},
 		policies: map[string]*sluice.QueuePolicy{}, topologies: map[string]*kueue.Topology{}, runtimeClasses: map[string]*nodev1.RuntimeClass{},
 		namespaceLabels: map[string]map[string]string{}, limitRanges: map[string][]*corev1.LimitRange{},
-		claims: map[device.Key]*device.Claim{},
+		claims: map[device.Key]*device.Claim{}, calendar: newCalendar(),
 	}
 }
 

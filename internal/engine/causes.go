@@ -15,6 +15,8 @@ func (w *entry) cause() *cause.Cause {
 	l := w.line
 	out, excluded := w.exclusion()
 	switch {
+	case out.cause.Is(cause.Dependency) && l.cause.Never():
+		return l.cause
 	// A stopped queue says more than the eviction that it led to.
 	case excluded && (!out.returns || l.barred.Reason() != workload.ReasonInadmissible):
 		return out.cause
@@ -47,6 +49,9 @@ func (w *entry) exclusion() (out exclusion, excluded bool) {
 		out.cause = cause.NotActive
 	case len(gates) > 0:
 		out.cause = cause.GatedBy(gates)
+	case workload.AwaitsJobs(wl):
+		why := cause.AwaitsJob(workload.VerdictOn(wl))
+		out = exclusion{why, why.Is(cause.Dependency)}
 	case workload.Is(wl, workload.WaitingForReplacementPods):
 		out.cause = cause.AwaitsReplacements
 	case workload.CheckInState(wl, kueue.CheckRejected) != nil || workload.CheckInState(wl, kueue.CheckRetry) != nil:
@@ -64,8 +69,8 @@ func (w *entry) exclusion() (out exclusion, excluded bool) {
 
 // outOfTime means that a waiting Workload is about to be deactivated.
 func outOfTime(wl *kueue.Workload) bool {
-	limit, used := wl.Spec.MaximumExecutionTimeSeconds, wl.Status.AccumulatedPastExecutionTimeSeconds
-	return limit != nil && used != nil && *used >= *limit
+	left, limited := workload.RunTime(wl)
+	return limited && left <= 0 && wl.Status.AccumulatedPastExecutionTimeSeconds != nil
 }
 
 // lineCause returns why the Workloads of l wait. It also reports whether the cause is steady: only a new plan or a
@@ -126,7 +131,7 @@ func (e *Engine) firstCause(l *line) *cause.Cause {
 		why, _ = e.shortage(l.plan, charge.fitsAtOnce)
 	}
 	if l.queue.rules.Backfill {
-		return why.WithSlot(l.plan.nodes != nil)
+		return why.WithSlot()
 	}
 	return why
 }

@@ -15,11 +15,15 @@ import (
 // Decide runs one pass: it makes every decision that the present state allows, at most one for each Workload. They are
 // independent, so they may be stored in any order, or at once.
 func (e *Engine) Decide(now time.Time) []*Decision {
+	e.SetDate(now)
 	e.refresh()
 	e.leading = true
+	// The time and the nodes may have changed, so no slot of an earlier pass is good any more.
+	e.search.version++
 	e.wakeForTime(now)
 	e.settleRuns()
 	e.stopExhausted()
+	e.vacate()
 	e.sampleUsage(now)
 	e.restoreEarmarkedNodes()
 	e.evictForUnpaidClaims()
@@ -69,6 +73,8 @@ func (e *Engine) decideOutOfTurn(w *entry) {
 		e.issue(w, Decision{Action: Replace, OtherSlice: successor.obj})
 	case w.role != running:
 		e.issue(w, Decision{Action: DropEarmark})
+	case w.asksForTime():
+		e.answerTimeRequest(w)
 	case !w.wantsPodsBack():
 		e.secondPass(w)
 	case e.mayRegrow(w):

@@ -36,6 +36,8 @@ const (
 	Replace
 	// Shrink takes surplus pods from an elastic job, for a preemptor.
 	Shrink
+	// Extend answers a request for more time.
+	Extend
 	// Explain says why a Workload waits. It changes nothing in the engine, and is never in flight.
 	Explain
 )
@@ -52,7 +54,8 @@ type Decision struct {
 	DefaultRunTime time.Duration
 	// Earmark is for the action of that name.
 	Earmark *workload.Earmark
-	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node, excess pods or a budget.
+	// Cause and Requests are for Earmark and Explain. Postpone has a Cause too, and so has an Evict for a failed node, excess pods, a budget, a
+	// NodeReservation or a drained flavor, and an Extend that refuses.
 	Cause    *cause.Cause
 	Requests []kueue.PodSetRequest
 	// Preemption is for Shrink and Evict. Without it or a Cause, an evicted Workload wants back pods for which there is no room.
@@ -63,6 +66,10 @@ type Decision struct {
 	OtherSlice *kueue.Workload
 	// Left is for Shrink. It has the pods that are left to the pod sets which lose some.
 	Left workload.Counts
+
+	// TimeRequest is for Extend, and MoreTime what it grants.
+	TimeRequest *workload.TimeRequest
+	MoreTime    time.Duration
 
 	// recordedFor is the preemptor in whose history this decision has put the Workload.
 	recordedFor types.UID
@@ -120,6 +127,8 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		workload.AdmitIfReady(wl, now)
 	case Postpone:
 		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason(), d.Cause.Message(), now)
+	case Extend:
+		workload.AnswerTimeRequest(wl, d.TimeRequest, d.MoreTime, d.Cause.Message(), now)
 	case AllowExcess:
 		workload.SetAmounts(wl, workload.ExcessAllowed, d.Amounts, now)
 	case Regrow:

@@ -55,6 +55,7 @@ type Engine struct {
 	// These parts make the decisions.
 	time        timeline
 	agenda      agenda
+	vacating    vacating
 	preemptions preemptions
 	search      searcher
 	decisions   []*Decision

@@ -77,7 +77,7 @@ func (s *searcher) offerFor(w *entry, counts []int32, mayPreempt bool) *offer {
 		return nil
 	}
 	search := flavorSearch{searcher: s, entry: w, policy: &p.queue.spec, mayPreempt: mayPreempt}
-	return search.complete(offer{assignment: assignment{plan: p, counts: counts}})
+	return search.complete(offer{assignment: assignment{plan: p, counts: counts, outset: startingNow}})
 }
 
 // complete extends an offer for the first choices to one for all, or returns nil.
@@ -117,7 +117,7 @@ func (s *flavorSearch) follow(next offer) (done *offer, over bool) {
 
 // try returns the offer with one more option picked. Its effort and level are those of that option alone.
 func (s *flavorSearch) try(sofar offer, pick int) (offer, bool) {
-	if sofar.problemWith(pick) != "" {
+	if sofar.problemWith(pick) != "" || sofar.closes(&sofar.next().options[pick]) {
 		return offer{}, false
 	}
 	chosen, drawn := sofar.choose(pick)
@@ -146,7 +146,7 @@ func (s *flavorSearch) finish(whole offer) *offer {
 	}
 	whole.level = whole.levelWithoutVictims(whole.charges)
 	o := new(whole)
-	return orNil(o, s.ignoresTime || o.plan.queue.node.tree.backfill.allows(s.searcher, s.entry, o))
+	return orNil(o, s.ignoresTime || o.plan.queue.node.tree.backfill.allows(s, o))
 }
 
 func (s *flavorSearch) findVictims(o *offer) bool {

@@ -95,6 +95,10 @@ func (f *forest) markAllStaleIf(changed bool) {
 // bookings, never the waiting Workloads.
 func (e *Engine) rebuild() {
 	f, all := &e.forest, e.forest.allStale
+	if all {
+		e.catalog.calendar.rebuild()
+	}
+	e.vacating.reset(&e.catalog)
 	queues := f.staleQueues()
 	e.forgetStalePreemptions()
 	maps.DeleteFunc(e.time.timers, func(t *tree, _ instant) bool { return t.stale })
@@ -104,6 +108,7 @@ func (e *Engine) rebuild() {
 	for _, root := range f.replant(queues, &e.catalog, &e.changes) {
 		t := newTree(root, &e.time, &e.nodes)
 		root.openAccounts()
+		e.catalog.calendar.override(t)
 		if e.search.fair() {
 			root.groupAccounts(nil, nil)
 		}
@@ -194,7 +199,7 @@ func (f *forest) replant(queues map[string]*clusterQueue, cat *catalog, changed 
 
 // configure gives q a new node and reads its spec. It returns the cohort to put it in, which is none below a cycle.
 func (cat *catalog) configure(q *clusterQueue) (parent string) {
-	q.node, q.rules, q.topology = &treeNode{name: q.name, queue: q}, rules.Policy{}, queueTopology{}
+	q.node, q.rules, q.topology, q.reservations = &treeNode{name: q.name, queue: q}, rules.Policy{}, queueTopology{}, nil
 	if q.obj == nil {
 		return ""
 	}
@@ -202,6 +207,7 @@ func (cat *catalog) configure(q *clusterQueue) (parent string) {
 	cycle := cat.cycleAbove(spec.CohortName)
 	q.spec, q.inactive = cat.config.specOf(spec), cat.whyInactive(q.obj, cycle)
 	q.rules, q.topology = rules.For(cat.policies[q.name], spec.ResourceGroups), cat.topologyOf(q.obj)
+	q.reservations = cat.reservationsFor(q)
 	// Backfill protects the first Workload in its own way.
 	q.spec.strict = q.spec.strict && !q.rules.Backfill
 	q.spec.byUser = q.spec.byUsage && q.rules.UsersTakeTurns

@@ -31,8 +31,9 @@ func (a assignment) gang() *gang {
 	slices.SortStableFunc(placing, func(m, n int) int { return cmp.Compare(a.option(m).flavor.Name, a.option(n).flavor.Name) })
 	g := &gang{nodes: a.plan.nodes}
 	for _, n := range placing {
+		fences := a.fences(a.option(n))
 		for k, r := range a.option(n).requests {
-			r.Count = a.counts[a.plan.choices[n].podSets[k]]
+			r.Count, r.Fences = a.counts[a.plan.choices[n].podSets[k]], fences
 			if r.Count > 0 {
 				g.requests = append(g.requests, r)
 			}
@@ -68,6 +69,25 @@ func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
 		return g.kept
 	}
 	return g.nodes.Place(g.requests, ledger)
+}
+
+// behind returns a gang like g whose pods keep off one more fence.
+func (g *gang) behind(fence *placement.Fence) *gang {
+	fenced := &gang{nodes: g.nodes, requests: slices.Clone(g.requests)}
+	for i, r := range g.requests {
+		fenced.requests[i].Fences = append(slices.Clip(r.Fences), fence)
+	}
+	return fenced
+}
+
+// requiredLevel returns the first level in one domain of which some pods of g must be, or "".
+func (g *gang) requiredLevel() string {
+	for _, r := range g.requests {
+		if r.Required {
+			return r.Level
+		}
+	}
+	return ""
 }
 
 // couldTakeBackNodes reports whether w, with that assignment, might take the very nodes from which a preemptor has evicted

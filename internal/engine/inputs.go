@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/device"
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // Input is a kind of stored object that the engine reads.
@@ -39,7 +40,7 @@ var Inputs = []Input{
 		e.forest.markAllStaleIf(store(e.catalog.runtimeClasses, obj, exists, func(c *nodev1.RuntimeClass) any { return [2]any{c.Overhead, c.Scheduling} }))
 	}),
 	clusterWide(kueue.SchemeGroupVersion, func(e *Engine, obj *kueue.ResourceFlavor, exists bool) {
-		e.forest.markAllStaleIf(store(e.catalog.flavors, obj, exists, func(f *kueue.ResourceFlavor) any { return f.Spec }))
+		e.forest.markAllStaleIf(store(e.catalog.flavors, obj, exists, func(f *kueue.ResourceFlavor) any { return [2]any{f.Spec, workload.StopPolicyOf(f)} }))
 	}),
 	clusterWide(kueue.SchemeGroupVersion, func(e *Engine, obj *kueue.Topology, exists bool) {
 		e.forest.markAllStaleIf(store(e.catalog.topologies, obj, exists, func(t *kueue.Topology) any { return t.Spec }))
@@ -49,6 +50,12 @@ var Inputs = []Input{
 	}),
 	clusterWide(kueue.SchemeGroupVersion, (*Engine).setCohort),
 	clusterWide(sluice.SchemeGroupVersion, (*Engine).setQueuePolicy),
+	clusterWide(sluice.SchemeGroupVersion, func(e *Engine, obj *sluice.QuotaOverride, exists bool) {
+		e.forest.markAllStaleIf(store(e.catalog.calendar.overrides, obj, exists, func(o *sluice.QuotaOverride) any { return o.Spec }))
+	}),
+	clusterWide(sluice.SchemeGroupVersion, func(e *Engine, obj *sluice.NodeReservation, exists bool) {
+		e.forest.markAllStaleIf(store(e.catalog.calendar.reservations, obj, exists, func(r *sluice.NodeReservation) any { return r.Spec }))
+	}),
 	clusterWide(kueue.SchemeGroupVersion, (*Engine).setClusterQueue),
 	namespaced(kueue.SchemeGroupVersion, (*Engine).setLocalQueue),
 	namespaced(sluice.SchemeGroupVersion, (*Engine).setLedger),

@@ -55,7 +55,7 @@ func (w *entry) why() (*cause.Cause, []kueue.PodSetRequest) {
 	if why == nil {
 		why = cause.Read(workload.Condition(w.obj, workload.QuotaReserved))
 	}
-	return w.line.plan.withNodeDetails(why.WithPrices(w.line.priceSetBy).WithRemainder()), w.line.totals()
+	return w.line.plan.withReservations(w.line.plan.withNodeDetails(why.WithPrices(w.line.priceSetBy).WithRemainder())), w.line.totals()
 }
 
 // The parts of a queue's standings, in their order.
@@ -171,12 +171,16 @@ type Room struct {
 	// Quota is its own and what its members lend. Free is what more it could use now, and Ceiling what it could
 	// use if nothing else ran, both with borrowing.
 	Quota, Used, Borrowed, Free, Ceiling quota.Amount
+	// OnHold means that its flavor admits nothing.
+	OnHold bool
 }
 
-func roomOf(key accountKey, a *quota.Account) Room {
+func (v View) roomOf(key accountKey, a *quota.Account) Room {
+	flavor := v.engine.catalog.flavors[key.Value().Flavor]
 	return Room{
 		FlavorResource: key.Value(), Quota: a.Quota(), Used: a.Used(quota.Reserved), Borrowed: a.Borrowed(quota.Reserved),
 		Free: min(a.Free(quota.Reserved), a.Free(quota.Later)), Ceiling: a.Ceiling(),
+		OnHold: flavor != nil && workload.QueueStopped(workload.StopPolicyOf(flavor)),
 	}
 }
 
@@ -185,7 +189,7 @@ func roomOf(key accountKey, a *quota.Account) Room {
 func (v View) QueueRoom(name string) (rooms []Room) {
 	if q := v.engine.forest.clusterQueues[name]; q != nil {
 		for _, key := range q.reportedAccounts() {
-			rooms = append(rooms, roomOf(key, q.node.accounts[key]))
+			rooms = append(rooms, v.roomOf(key, q.node.accounts[key]))
 		}
 	}
 	return rooms
@@ -195,7 +199,7 @@ func (v View) QueueRoom(name string) (rooms []Room) {
 func (v View) CohortRoom(name string) (rooms []Room) {
 	if n := v.engine.forest.cohorts[name]; n != nil {
 		for key, account := range n.accounts {
-			rooms = append(rooms, roomOf(key, account))
+			rooms = append(rooms, v.roomOf(key, account))
 		}
 	}
 	slices.SortFunc(rooms, func(a, b Room) int { return a.compare(b.FlavorResource) })

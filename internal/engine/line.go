@@ -62,7 +62,7 @@ type lines struct {
 	made uint64
 	// unresolved are those whose plan the next refresh must work out again.
 	unresolved sets.Set[*line]
-	// mustRegroup means that run times or submitters have begun or ceased to tell the lines of some LocalQueue apart.
+	// mustRegroup means that some traits have begun or ceased to tell the lines of some LocalQueue apart.
 	mustRegroup bool
 }
 
@@ -78,7 +78,7 @@ func (e *Engine) joinLine(w *entry) {
 		return
 	}
 	lq, s := e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.catalog.shapes.shapeOf(w.obj)
-	s.Run, s.Submitter = runLimitIn(lq, w.obj), submitterIn(lq, w.obj)
+	s.traits = traitsIn(lq, w.obj)
 	if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
 		e.asGrowth(&s, w, predecessor)
 	}
@@ -106,12 +106,19 @@ func (e *Engine) joinLine(w *entry) {
 	w.line = l
 }
 
-// submitterIn returns the submitter as part of a shape. It is zero where it does not matter to admission, since each one makes another line.
-func submitterIn(lq *localQueue, wl *kueue.Workload) workload.Submitter {
-	if !lq.bySubmitter {
-		return workload.Submitter{}
+// traitsIn leaves out those that do not matter to admission in lq, since each one that differs makes another line.
+func traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
+	if lq.byRunTime {
+		t.Run = runLimitOf(wl)
+		t.Run.Grace = workload.Grace(wl)
 	}
-	return workload.SubmitterOf(wl)
+	if lq.bySubmitter {
+		t.Submitter = workload.SubmitterOf(wl)
+	}
+	if lq.byPriority {
+		t.Priority = workload.Priority(wl)
+	}
+	return t
 }
 
 // noteGrouping is for a LocalQueue that has just been attached to its ClusterQueue.
@@ -120,18 +127,21 @@ func (ls *lines) noteGrouping(lq *localQueue) {
 	if q == nil || q.stale() {
 		return
 	}
-	byRunTime, bySubmitter := q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse(), q.rules.Reads(rules.Submitters) || q.spec.byUser
-	if lq.byRunTime != byRunTime || lq.bySubmitter != bySubmitter {
-		lq.byRunTime, lq.bySubmitter = byRunTime, bySubmitter
+	by := grouping{
+		byRunTime:   q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse() || len(q.reservations) > 0,
+		bySubmitter: q.rules.Reads(rules.Submitters) || q.spec.byUser, byPriority: q.rules.Aging > 0,
+	}
+	if lq.grouping != by {
+		lq.grouping = by
 		ls.mustRegroup = ls.mustRegroup || len(lq.lines) > 0
 	}
 }
 
-// regroup moves Workloads to other lines where run times or submitters have begun or ceased to matter.
+// regroup moves Workloads to other lines where traits have begun or ceased to matter.
 func (e *Engine) regroup() {
 	e.lines.mustRegroup = false
 	for _, w := range e.entries {
-		if l := w.line; l != nil && (l.shape.Run != runLimitIn(l.local, w.obj) || l.shape.Submitter != submitterIn(l.local, w.obj)) {
+		if l := w.line; l != nil && (l.shape.traits != traitsIn(l.local, w.obj)) {
 			e.update(w, func() { e.leaveLine(w) })
 		}
 	}

@@ -24,6 +24,8 @@ type indexKey struct {
 	local *localQueue
 	// user is set where users are ordered in the same way.
 	user string
+	// priority is set under aging, which leaves only Workloads of one priority in their order.
+	priority int32
 	// sizes keeps apart the lines that lack different things, which would hide each other's minimum.
 	sizes string
 }
@@ -44,7 +46,7 @@ func (q *clusterQueue) addToIndex(l *line) {
 	for i, amount := range l.floor {
 		sizes[i] = byte(bits.Len64(uint64(amount))+1) / 2
 	}
-	key := indexKey{local: orNil(l.local, q.spec.byUsage), sizes: string(sizes)}
+	key := indexKey{local: orNil(l.local, q.spec.byUsage), priority: l.shape.Priority, sizes: string(sizes)}
 	if q.spec.byUser {
 		key.user = l.shape.Submitter.User
 	}

@@ -60,7 +60,7 @@ func (w *world) model() *model {
 		m.nodes[cohort.Name] = modelNode{cohort.Spec.ParentName, cohort.Spec.ResourceGroups}
 	}
 	for name, cq := range m.queues {
-		m.nodes[name] = modelNode{cq.Spec.CohortName, cq.Spec.ResourceGroups}
+		m.nodes[name] = modelNode{cq.Spec.CohortName, w.groupsAt(cq, w.now.Unix())}
 	}
 	for _, d := range w.flights {
 		if w.current(d) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -28,6 +29,8 @@ type nodeLedger struct {
 	postponed sets.Set[*entry]
 	// trees are those that have a queue which places pods.
 	trees []*tree
+	// slotQueues are the queues of those trees that have backfill.
+	slotQueues []*backfillQueue
 	// pods and surpluses are the engine's. They tell which room a part of an elastic job has.
 	pods      *livePods
 	surpluses *surpluses
@@ -107,6 +110,17 @@ func (n *nodeLedger) setPod(name types.NamespacedName, pod *placement.Pod) {
 // setTrees is for a rebuild.
 func (n *nodeLedger) setTrees(all []*tree) {
 	n.trees, n.moved = slices.DeleteFunc(slices.Clone(all), func(t *tree) bool { return !t.hasTopology }), true
+	n.slotQueues = nil
+	for _, t := range n.trees {
+		n.slotQueues = append(n.slotQueues, t.backfill.queues...)
+	}
+	slices.SortFunc(n.slotQueues, func(a, b *backfillQueue) int { return cmp.Compare(a.name, b.name) })
+}
+
+// crosses reports whether w has room on a node behind a fence.
+func (n *nodeLedger) crosses(w *entry, fence *placement.Fence) bool {
+	room := n.placed[w]
+	return room != nil && slices.ContainsFunc(room.bookings, func(b *placement.Booking) bool { return n.cluster.Crosses(b, fence) })
 }
 
 // admission returns the one that counts for w, or nil.

@@ -15,6 +15,7 @@ type Unsorted []sortKey
 type sortKey struct {
 	obj              *kueue.Workload
 	score, userScore float64
+	aged             float64
 	queuedAt         int64
 	priority         int32
 }
@@ -26,7 +27,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 		return nil
 	}
 	add := func(w *entry) bool {
-		key := sortKey{obj: w.obj, queuedAt: w.queuedAt, priority: w.priority}
+		key := sortKey{obj: w.obj, aged: q.aged(w), queuedAt: w.queuedAt, priority: w.priority}
 		if q.spec.byUsage {
 			key.score, key.userScore = w.line.local.usage.score, q.userScore(w.line)
 		}
@@ -57,7 +58,7 @@ func (v View) PendingIn(clusterQueue string) (pending Unsorted) {
 // Sorted returns the Workloads in the order in which their queue considers them.
 func (u Unsorted) Sorted() []*kueue.Workload {
 	slices.SortFunc(u, func(a, b sortKey) int {
-		if order := cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.userScore, b.userScore), cmp.Compare(b.priority, a.priority), cmp.Compare(a.queuedAt, b.queuedAt)); order != 0 {
+		if order := cmp.Or(cmp.Compare(a.score, b.score), cmp.Compare(a.userScore, b.userScore), cmp.Compare(b.aged, a.aged), cmp.Compare(b.priority, a.priority), cmp.Compare(a.queuedAt, b.queuedAt)); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.obj.UID, b.obj.UID)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // plan is the ways in which a line can get quota in its queue, whatever the usage.
@@ -26,6 +27,8 @@ type plan struct {
 	// nodes is nil unless an option places pods.
 	nodes       *placement.Cluster
 	nodeDetails cachedDetails
+	// reservations are those that close or fence any option, the first to begin first.
+	reservations []*reservation
 	// last is the latest admission. The next is mostly equal to it, and then shares it.
 	last struct {
 		assignment
@@ -64,6 +67,8 @@ type option struct {
 	// admission checks have passed, or by another cluster.
 	requests []placement.Request
 	delayed  bool
+	// closedBy are the NodeReservations of all the flavor's nodes, and fencedBy those of some. The Workloads may use none of them.
+	closedBy, fencedBy []*reservation
 }
 
 func (cat *catalog) planFor(l *line, q *clusterQueue) *plan {
@@ -153,6 +158,9 @@ func (cat *catalog) choiceFor(l *line, q *clusterQueue, podSets []int, group kue
 				o.problem = cause.NotTheJobsFlavor
 			}
 		}
+		if o.problem == "" && workload.QueueStopped(workload.StopPolicyOf(o.flavor)) {
+			o.problem = cause.OnHold
+		}
 		for _, name := range a.resources {
 			key := keyOf(quotas.Name, name)
 			o.accounts = append(o.accounts, charge{key: key, account: q.node.account(key)})
@@ -195,4 +203,11 @@ func (p *plan) drawsOn(cs charges) bool {
 		}
 	}
 	return false
+}
+
+// hasFlavorOnHold reports whether the pods could use a flavor, were it not on hold.
+func (p *plan) hasFlavorOnHold() bool {
+	return slices.ContainsFunc(p.choices, func(choice flavorChoice) bool {
+		return slices.ContainsFunc(choice.options, func(o option) bool { return o.problem == cause.OnHold })
+	})
 }

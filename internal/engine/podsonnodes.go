@@ -210,6 +210,7 @@ func (e *Engine) couldRetakeNodes(w *entry) bool {
 		if p.Scope == nil {
 			return false
 		}
+		p.Fences = e.time.fencesFor(w)
 		wanted, whole = append(wanted, p.Request), append(whole, p.booking(room.admission))
 	}
 	e.nodes.book(room, false, false)

@@ -248,7 +248,9 @@ func (c *chaos) editWorkload(t *rapid.T, name string) {
 
 func (c *chaos) configure(t *rapid.T) {
 	queue, cohort, flavor := pick(t, randomQueues...), pick(t, randomCohorts...), pick(t, randomFlavors...)
-	switch pick(t, "nothing", "queue", "cohort", "taint", "untaint", "local", "delete", "nothing") {
+	switch pick(t, "nothing", "queue", "cohort", "taint", "untaint", "local", "delete", "override", "nothing") {
+	case "override":
+		c.addOverride(pick(t, "o1", "o2"), c.windowIn(pick[int64](t, 0, 2), pick[int64](t, 3, 6)), fmt.Sprintf("%s/f1:cpu=%d", queue, pick(t, 0, 3, 8)))
 	case "queue":
 		c.putQueue(t, queue)
 	case "cohort":

@@ -35,6 +35,8 @@ type clusterQueue struct {
 	topology  queueTopology
 	inactive  Activity // This is zero while the queue admits.
 	resources []queueResource
+	// reservations are those that affect any of its flavors.
+	reservations []*reservation
 
 	locals sets.Set[*localQueue]
 	// lines are those whose Workloads may be admitted here. Each is in one of the indexes.
@@ -97,9 +99,18 @@ func (q *clusterQueue) active() bool { return q.obj != nil && q.inactive.Reason 
 // order is negative if a, which like b has no stored reservation, is to be admitted first.
 func (q *clusterQueue) order(a, b *entry) int {
 	if q.spec.byUsage {
-		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), cmp.Compare(q.userScore(a.line), q.userScore(b.line)), queueOrder(a, b))
+		return cmp.Or(cmp.Compare(a.line.local.usage.score, b.line.local.usage.score), cmp.Compare(q.userScore(a.line), q.userScore(b.line)), cmp.Compare(q.aged(b), q.aged(a)), queueOrder(a, b))
+	}
+	if q.rules.Aging > 0 {
+		return cmp.Or(cmp.Compare(q.aged(b), q.aged(a)), queueOrder(a, b))
 	}
 	return queueOrder(a, b)
+}
+
+// aged returns the priority that w has with aging, less an amount that is the same for all. Since all age alike, their order does
+// not change as time passes.
+func (q *clusterQueue) aged(w *entry) float64 {
+	return float64(w.priority) - q.rules.Aging*float64(w.queuedAt)
 }
 
 // userScore orders the lines of one LocalQueue, the lowest first.
@@ -128,9 +139,11 @@ type localQueue struct {
 	usage      pastUsage
 	// users has the part of that usage which is each user's. It is not stored, so a new leader begins with none.
 	users map[string]*pastUsage
-	// byRunTime and bySubmitter mean that those are part of the shapes.
-	byRunTime, bySubmitter bool
+	grouping
 }
+
+// grouping says what tells the lines of a LocalQueue apart beside their pods, and so is part of their shapes.
+type grouping struct{ byRunTime, bySubmitter, byPriority bool }
 
 // attach connects lq to the ClusterQueue that it names.
 func (e *Engine) attach(lq *localQueue) {

@@ -40,6 +40,7 @@ func (e *Engine) resolve(l *line) {
 	if l.barred != nil {
 		return
 	}
+	p.planReservations()
 	l.queue, l.plan = q, p
 	q.lines.Insert(l)
 	q.addToIndex(l)

@@ -80,11 +80,12 @@ func (e *Engine) accept(q *clusterQueue) {
 		e.search.version++
 		return
 	case n.offer.effort != fits:
-		e.earmark(n.nominee, n.offer)
+		e.earmark(n.nominee, e.search.withLeastLoss(n.nominee, n.offer))
 	case e.admissionBlocked():
 		return
 	default:
-		t.backfill.keepSlotsThrough(&e.search, n.nominee, n.offer, func() { e.admit(n.nominee, n.offer.assignment) })
+		steered := e.search.steer(n.nominee, n.offer)
+		e.search.keepSlotsThrough(n.nominee, n.offer, func() { e.admit(n.nominee, steered) })
 	}
 	e.search.nominate(q)
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice/sluice/internal/engine/cause"
@@ -15,12 +13,7 @@ import (
 
 func (p *plan) ruleRequest(counts []int32) rules.Request {
 	s := &p.line.shape
-	term := rules.Term{Lasts: cmp.Or(s.Run.Left, p.queue.rules.DefaultRunTime)}
-	if s.Growth != nil {
-		term = s.Growth.predecessor.termIn(p.queue)
-	}
-	term.Grace = s.Run.Grace
-	return rules.Request{LocalQueue: p.line.local.name, Submitter: s.Submitter, RunTime: s.Run.Whole, Term: term, Grows: s.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
+	return rules.Request{LocalQueue: p.line.local.name, Submitter: s.Submitter, RunTime: s.Run.Whole, Term: p.term(), Grows: s.Growth != nil, Amount: func(name corev1.ResourceName) (total quota.Amount) {
 		for i, count := range counts {
 			total = total.Plus(p.line.total(i, name, count))
 		}
@@ -103,12 +96,12 @@ func (w *entry) rulesAllowGrowth(from, to charges) bool {
 	return w.queue.firstBlock(r) == nil
 }
 
-// earmarkBlocked reports whether a rule would not let the preemptor w start. The rules allowed its earmark when that was
+// earmarkBlocked reports whether a rule or a NodeReservation would not let the preemptor w start. The rules allowed its earmark when that was
 // made, but they may have changed, and they do not count an earmark while a write to its Workload is refused.
 func (w *entry) earmarkBlocked() bool {
 	w.unbookRules()
 	defer w.bookRules()
-	return w.earmark.plan.blockedByRule(w.earmark.counts) != nil
+	return w.earmark.closed() || w.earmark.plan.blockedByRule(w.earmark.counts) != nil
 }
 
 // wouldBlock reports whether a rule would block the Workloads of l if another one of their ClusterQueue took that offer.

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -23,25 +25,40 @@ func runLimitOf(wl *kueue.Workload) runLimit {
 	return runLimit{Whole: time.Duration(*whole) * time.Second, Left: left}
 }
 
-// runLimitIn returns the limit as part of a shape. It is zero where run times do not matter to admission, since each
-// one that differs makes another line.
-func runLimitIn(lq *localQueue, wl *kueue.Workload) runLimit {
-	if !lq.byRunTime {
-		return runLimit{}
-	}
-	limit := runLimitOf(wl)
-	limit.Grace = workload.Grace(wl)
-	return limit
-}
-
 // endOf returns when w, which has or wants quota in q, has given that back at the latest: a grace period after it
 // is stopped for its run time.
 func (tl *timeline) endOf(w *entry, q *clusterQueue) instant {
-	stop := tl.stopOf(w, q)
-	if stop == forever {
-		return forever
+	term := w.termIn(q)
+	if term.Limited() {
+		term.Grace = w.gracePeriod()
 	}
-	return stop.after(w.gracePeriod())
+	return endOfTerm(term, tl.now)
+}
+
+// endOfTerm returns when a run has ended, grace period included, if it begins at that time or has begun already.
+func endOfTerm(term rules.Term, start instant) instant {
+	switch {
+	case term.Ends != 0:
+		return instant(term.Ends).after(term.Grace)
+	case term.Limited() && start != forever:
+		return start.after(term.Lasts + term.Grace)
+	}
+	return forever
+}
+
+// term is that of a Workload of p that starts.
+func (p *plan) term() rules.Term {
+	s := &p.line.shape
+	term := rules.Term{Lasts: cmp.Or(s.Run.Left, p.queue.rules.DefaultRunTime)}
+	if s.Growth != nil {
+		term = s.Growth.predecessor.termIn(p.queue)
+	}
+	term.Grace = s.Run.Grace
+	return term
+}
+
+func (l *line) length() cause.Length {
+	return cause.Length{RunTime: cmp.Or(l.shape.Run.Left, l.queue.rules.DefaultRunTime), Grace: l.shape.Run.Grace}
 }
 
 func (w *entry) gracePeriod() time.Duration {
@@ -53,13 +70,7 @@ func (w *entry) gracePeriod() time.Duration {
 
 // stopOf returns when w reaches its run time limit. If it has not been admitted yet, it is taken to start now.
 func (tl *timeline) stopOf(w *entry, q *clusterQueue) instant {
-	switch term := w.termIn(q); {
-	case term.Ends != 0:
-		return instant(term.Ends)
-	case term.Limited():
-		return tl.now.after(term.Lasts)
-	}
-	return forever
+	return endOfTerm(w.termIn(q), tl.now)
 }
 
 // termIn returns the Ends or Lasts of w, which has or wants quota in q.
@@ -72,6 +83,9 @@ func (w *entry) termIn(q *clusterQueue) rules.Term {
 		return g.predecessor.termIn(q)
 	}
 	if end, ends := workload.EndsAt(w.obj); ends {
+		if w.doing(Extend) {
+			end = end.Add(w.inFlight.MoreTime)
+		}
 		return rules.Term{Ends: end.Unix()}
 	}
 	if length, limited := workload.RunTime(w.obj); limited {

@@ -96,7 +96,8 @@ func (s *script) commands() map[string]func() {
 		"limits":    func() { s.put(decodeInto(s, &corev1.LimitRange{ObjectMeta: inNamespace(s.words[0])})) },
 		"runtime":   func() { s.put(decodeInto(s, &nodev1.RuntimeClass{ObjectMeta: named(s.words[0])})) },
 		"namespace": func() { s.put(decodeInto(s, &corev1.Namespace{ObjectMeta: named(testNamespace)})) },
-		"topology":  s.putTopology, "nodes": s.putNodes, "pod": s.putPod, "fail": s.failNode,
+		"override":  s.putOverride, "reserve": s.putReservation, "annotate": s.annotate,
+		"topology": s.putTopology, "nodes": s.putNodes, "pod": s.putPod, "fail": s.failNode,
 		"start": s.startPods, "terminate": each(s.terminatePod), "end": each(s.endPod),
 		"edit":    func() { s.edit(s.words[0], func(wl *kueue.Workload) { decodeInto(s, wl) }) },
 		"mark":    func() { s.edit(s.words[0], s.mark) },
@@ -269,7 +270,7 @@ func (s *script) want() {
 	fact, subject := s.words[0], s.words[1]
 	wanted := strings.TrimSpace(strings.SplitN(s.line, " ", 4)[3])
 	got := s.fact(fact, subject)
-	if got != wanted && (!slices.Contains([]string{"cause", "active", "why", "admitted", "evicted"}, fact) || !strings.Contains(got, wanted)) {
+	if got != wanted && (!slices.Contains([]string{"cause", "active", "why", "admitted", "evicted", "refusal"}, fact) || !strings.Contains(got, wanted)) {
 		s.fail("%s of %s is %q", fact, subject, got)
 	}
 }
@@ -318,6 +319,8 @@ func (s *script) fact(fact, subject string) string {
 			return length.String()
 		}
 		return "endless"
+	case "refusal":
+		return cmp.Or(workload.ExtensionOf(s.workload(subject)).Refusal, "none")
 	case "wake":
 		if at, due := s.engine.NextWake(); due {
 			return at.Sub(s.now).String()

@@ -103,6 +103,7 @@ func (e *Engine) postponedGang(w *entry) (*gang, error) {
 			return nil, fmt.Errorf("its Topology %q %w", p.flavor.Spec.TopologyName, err)
 		}
 		if p.Count -= has[p.Owner.PodSet]; p.Count > 0 {
+			p.Fences = e.time.fencesFor(w)
 			g.requests = append(g.requests, p.Request)
 		}
 	}
@@ -142,6 +143,7 @@ func (e *Engine) placePostponed(w *entry) {
 		view := w.queue.node.tree.whatIf()
 		view.subtract(w.charges)
 		victims, _ = e.search.victimsFor(w, w.queue, w.charges, g, nil)
+		victims = e.search.leastLoss(w, w.queue, w.charges, g, victims, func([]victim) bool { return true })
 		view.drop()
 	}
 	// If a write to one victim is under way, evicting only the others could be in vain.
@@ -215,6 +217,7 @@ func (e *Engine) replaceNodes(w *entry) {
 			b = firstSlots(has, slotsInOrder(has, w, e.pods.of(w)), granted)
 			p.Count = bookedPods(b)
 		}
+		p.Fences = e.time.fencesFor(w)
 		requests, bookings = append(requests, p.Request), append(bookings, b)
 	}
 	replaced, err := e.nodes.cluster.Replace(requests, bookings, failed)

@@ -15,21 +15,25 @@ import (
 )
 
 // shape is all that admission reads of a Workload, apart from its queue and its position in the order.
-// Priority is not in it: whatever a line's head cannot get by preemption, nobody behind it can.
+// Priority is in it only under aging. Otherwise, whatever a line's head cannot get by preemption, nobody behind it can.
 type shape struct {
 	PodSets []podSetShape
 	// PreemptionGated keeps the Workload from preempting.
 	PreemptionGated bool
-	// Run is zero unless a QueuePolicy makes it matter.
-	Run runLimit
-	// Submitter is zero unless a QueuePolicy makes it matter.
-	Submitter workload.Submitter
+	traits
 	// LargerPods is the message of that condition, if it applies.
 	LargerPods string
 	// Growth is set if the pod sets have only what a growth adds.
 	Growth *growth
 	// Problem says why the Workload cannot be read.
 	Problem string
+}
+
+// traits are the parts of a shape that are zero unless a QueuePolicy or a NodeReservation makes them matter.
+type traits struct {
+	Run       runLimit
+	Submitter workload.Submitter
+	Priority  int32
 }
 
 type podSetShape struct {
@@ -121,7 +125,7 @@ func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
 	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
-	key = appendText(key, s.Submitter.Key())
+	key = binary.AppendVarint(appendText(key, s.Submitter.Key()), int64(s.Priority))
 	if key = appendFlag(key, s.Growth != nil); s.Growth != nil {
 		key = appendText(key, s.Growth.key)
 	}

@@ -22,6 +22,9 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (why *cause.Cause, st
 	if sofar, crowded := p.crowded(free, placement.AtOnce); crowded {
 		return cause.New(cause.Nodes, q, sofar.shortage(free, placement.AtOnce)), false
 	}
+	if why := p.reservationCause(free); why != nil {
+		return why, false
+	}
 	if sofar, _ := p.greedy(p.least, free); p.line.head != nil && e.search.couldTakeBackNodes(p.line.head, sofar) {
 		return cause.New(cause.Nodes, q, cause.KeptForPreemptor{}), false
 	}
@@ -39,8 +42,15 @@ func (p *plan) neverFits() *cause.Cause {
 	if p.possible() {
 		return nil
 	}
+	if from := p.possibleFrom(); from != forever {
+		return cause.New(cause.Quota, p.queue.name, cause.AwaitsOverride{From: from.time()})
+	}
+	kind := cause.TooLarge
+	if p.hasFlavorOnHold() {
+		kind = cause.FlavorOnHold
+	}
 	sofar, _ := p.greedy(p.least, charge.possible)
-	return cause.New(cause.TooLarge, p.queue.name, sofar.shortage(charge.possible, placement.Bare))
+	return cause.New(kind, p.queue.name, sofar.shortage(charge.possible, placement.Bare))
 }
 
 // shortage says, for each flavor, why the next choice cannot have it: which charges do not pass, or else what the nodes
@@ -108,7 +118,7 @@ func (p *plan) withNodeDetails(why *cause.Cause) *cause.Cause {
 }
 
 func (p *plan) describeNodes(pass func(charge) bool, ledger placement.Ledger) (details []cause.NodeDetail) {
-	sofar, crowded := p.crowded(pass, ledger)
+	sofar, crowded := p.crowdedAt(orNil(startingNow, ledger != placement.Bare), pass, ledger)
 	if !crowded {
 		return nil
 	}

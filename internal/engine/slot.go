@@ -6,10 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
-// slot is the first time at which a waiting Workload is sure to fit, and the usage at that time. It
+// slot is the first time at which a waiting Workload is sure to fit, the usage at that time, and the nodes that it will get. It
 // follows from the stored objects, so it is not stored itself.
 type slot struct {
 	plan *plan
@@ -22,112 +23,173 @@ type slot struct {
 	reclaims bool
 	// borrows means that it will need more than its queue's own quota.
 	borrows bool
+	// chosen is set for a plan that can place pods. Room on nodes was found in those flavors, so no others will do for its quota.
+	chosen *assignment
+	// fence covers that room. It is nil if no pods are placed.
+	fence *placement.Fence
 }
 
-// release is a time from which the quota of a running Workload or a preemptor can be had.
-type release struct {
-	*entry
+// opening is a time from which a waiting Workload may have more room than before. It has an entry, a change or neither.
+type opening struct {
 	at instant
-	// preempted means that it has to be evicted for that.
+	// entry is a running Workload or a preemptor whose quota and nodes can be had, and preempted means that it has to be evicted for that.
+	*entry
 	preempted bool
+	change    *quotaChange
 }
 
 // slotFor returns nil if w would not fit even with everybody gone.
-func (tl *timeline) slotFor(w *entry) *slot {
-	s := tl.firstFit(w, false)
-	if q := w.line.queue; q.spec.reclaim != "" && q.node.parent != nil && (s == nil || s.at > 0) {
-		if sooner := tl.firstFit(w, true); sooner != nil && (s == nil || sooner.at < s.at) {
-			s = sooner
+func (s *searcher) slotFor(w *entry) *slot {
+	found := s.firstFit(w, false)
+	if q := w.line.queue; q.spec.reclaim != "" && q.node.parent != nil && (found == nil || found.at > 0) {
+		if sooner := s.firstFit(w, true); sooner != nil && (found == nil || sooner.at < found.at) {
+			found = sooner
 		}
 	}
-	if s != nil {
-		s.borrows = !s.fitsWithin(true)
+	if found != nil {
+		found.borrows = !found.fitsWithin(true)
 	}
-	return s
+	return found
 }
 
-// firstFit releases quota in the order of time until w fits.
-func (tl *timeline) firstFit(w *entry, reclaims bool) *slot {
-	s := &slot{plan: w.line.plan, usage: projection{}, gone: sets.New[*entry](), reclaims: reclaims}
-	if s.fits() {
-		return s
+// slotSearch is a slot that is being worked out. Its view has the nodes as they will be at the time of the slot.
+type slotSearch struct {
+	*slot
+	view whatIf
+}
+
+// firstFit goes through the openings in the order of time until w fits.
+func (s *searcher) firstFit(w *entry, reclaims bool) *slot {
+	p := w.line.plan
+	search := slotSearch{&slot{plan: p, usage: projection{}, gone: sets.New[*entry](), reclaims: reclaims}, p.queue.node.tree.whatIf()}
+	defer search.view.drop()
+	if search.fits() {
+		return search.withNodes()
 	}
 	// These go only if w needs them to: its victims, and the Workloads without a limit.
 	var optional []*entry
-	releases := tl.releases(w, reclaims)
-	for i, r := range releases {
-		if !s.gone.Has(r.entry) && (!r.preempted || r.queue == s.plan.queue || s.isBorrowed(r.charges)) {
-			s.usage.subtract(r.charges)
-			s.gone.Insert(r.entry)
-			if r.preempted || r.at == forever {
-				optional = append(optional, r.entry)
+	openings := s.openings(w, reclaims)
+	for i, o := range openings {
+		switch {
+		case o.change != nil:
+			search.usage.of(o.change.account).SetNominal(o.change.nominal)
+		case o.entry != nil && !search.gone.Has(o.entry) && (!o.preempted || o.queue == p.queue || search.isBorrowed(o.charges)):
+			search.setStays(o.entry, false)
+			if o.preempted || o.at == forever {
+				optional = append(optional, o.entry)
 			}
 		}
-		s.at = r.at
-		if (i+1 == len(releases) || releases[i+1].at > r.at) && s.fits() {
-			s.putBackNeedless(tl, optional)
-			return s
+		search.at = o.at
+		if (i+1 == len(openings) || openings[i+1].at > o.at) && search.fits() {
+			search.putBackNeedless(s.time, optional)
+			return search.withNodes()
 		}
 	}
 	return nil
 }
 
+func (s slotSearch) setStays(v *entry, stays bool) {
+	if stays {
+		s.usage.add(v.charges)
+		s.gone.Delete(v)
+	} else {
+		s.usage.subtract(v.charges)
+		s.gone.Insert(v)
+	}
+	if s.plan.nodes != nil {
+		s.view.setOnNodes(v, stays)
+	}
+}
+
 // putBackNeedless counts again those that need not go. Otherwise their quota would look spare, and a stream of later
 // Workloads could take it for ever.
-func (s *slot) putBackNeedless(tl *timeline, optional []*entry) {
+func (s slotSearch) putBackNeedless(tl *timeline, optional []*entry) {
 	for _, v := range slices.Backward(optional) {
 		if s.comesAfter(tl.endOf(v, v.queue)) {
 			continue
 		}
-		s.usage.add(v.charges)
-		if s.fits() {
-			s.gone.Delete(v)
-		} else {
-			s.usage.subtract(v.charges)
+		if s.setStays(v, true); !s.fits() {
+			s.setStays(v, false)
 		}
 	}
 }
 
-// releases returns, in order, those of everybody whose quota w could use.
-func (tl *timeline) releases(w *entry, reclaims bool) []release {
-	var releases []release
-	own := w.line.queue
-	for _, q := range own.node.tree.queues {
-		mayPreempt := (q == own || reclaims) && q.active() && !w.line.shape.PreemptionGated
-		for _, v := range q.evictable {
-			if !w.line.plan.drawsOn(v.charges) {
-				continue
-			}
-			releases = append(releases, release{entry: v, at: tl.endOf(v, q)})
-			if mayPreempt && own.outranks(w, v) {
-				releases = append(releases, release{entry: v, at: tl.protectedUntil(v, own), preempted: true})
+// withNodes ends a search whose Workload fits.
+func (s slotSearch) withNodes() *slot {
+	if s.plan.nodes != nil {
+		s.chosen = new(s.furthest(s.reclaims))
+		if g := s.chosen.gang(); g != nil {
+			s.fence = placement.FenceAround(g.place(placement.Later), "")
+		}
+	}
+	return s.slot
+}
+
+// openings returns, in order, the ends of everybody whose quota or nodes w could use, and the dates that matter to it.
+func (s *searcher) openings(w *entry, reclaims bool) (openings []opening) {
+	p, own := w.line.plan, w.line.queue
+	trees := []*tree{own.node.tree}
+	if p.nodes != nil {
+		trees = s.nodes.trees
+	}
+	for _, t := range trees {
+		for _, q := range t.queues {
+			mayPreempt := (q == own || reclaims && t == own.node.tree) && q.active() && !w.line.shape.PreemptionGated
+			for _, v := range q.evictable {
+				hasQuota := t == own.node.tree && p.drawsOn(v.charges)
+				if !hasQuota && (p.nodes == nil || s.nodes.placed[v] == nil && s.nodes.earmarked[v] == nil) {
+					continue
+				}
+				openings = append(openings, opening{entry: v, at: s.time.endOf(v, q)})
+				if mayPreempt && (hasQuota || q == own) && own.outranks(w, v) {
+					openings = append(openings, opening{entry: v, at: s.time.protectedUntil(v, own), preempted: true})
+				}
 			}
 		}
 	}
-	slices.SortFunc(releases, func(a, b release) int {
+	for _, change := range own.node.tree.quotaChanges {
+		openings = append(openings, opening{at: change.at, change: &change})
+	}
+	for _, r := range p.reservations {
+		openings = append(openings, opening{at: r.until})
+	}
+	slices.SortFunc(openings, func(a, b opening) int {
 		switch {
 		case a.at != b.at:
 			return cmp.Compare(a.at, b.at)
+		case a.entry == nil && b.entry == nil:
+			return 0
+		case a.entry == nil || b.entry == nil:
+			return earlierIf(a.entry == nil)
 		case a.preempted && b.preempted:
 			return victimOrder(a.entry, b.entry)
-		case a.preempted:
-			return 1
-		case b.preempted:
-			return -1
+		case a.preempted != b.preempted:
+			return earlierIf(b.preempted)
 		}
 		return cmp.Or(cmp.Compare(a.reservedAt, b.reservedAt), cmp.Compare(a.obj.UID, b.obj.UID))
 	})
-	return releases
+	return openings
 }
 
 // fits reports whether any choice of flavors has room at the time of s.
 func (s *slot) fits() bool { return s.fitsWithin(s.reclaims) }
 
 func (s *slot) fitsWithin(ownQuota bool) bool {
-	return s.plan.hasAssignment(func(c charge) bool {
-		account := s.usage.of(c.account)
-		return account.Fits(quota.Later, c.amount) && (!ownQuota || account.Level(quota.Later, c.amount) == 0)
-	})
+	if s.chosen != nil {
+		return !slices.ContainsFunc(s.chosen.charges, func(c charge) bool { return !s.hasQuota(c, ownQuota) })
+	}
+	return len(s.furthest(ownQuota).picks) == len(s.plan.choices)
+}
+
+// furthest reads the nodes, so it is right for a plan that places pods only while the slot is being worked out.
+func (s *slot) furthest(ownQuota bool) assignment {
+	a := assignment{plan: s.plan, counts: s.plan.least, outset: &outset{start: s.at}}
+	return a.furthest(func(c charge) bool { return s.hasQuota(c, ownQuota) }, placement.Later, new(mostRetreats))
+}
+
+func (s *slot) hasQuota(c charge, ownQuota bool) bool {
+	account := s.usage.of(c.account)
+	return account.Fits(quota.Later, c.amount) && (!ownQuota || account.Level(quota.Later, c.amount) == 0)
 }
 
 // comesAfter reports whether a Workload that ends at that time is out of the way of s.
@@ -140,7 +202,7 @@ func (s *slot) isBorrowed(cs charges) bool {
 	})
 }
 
-// survives reports whether s is still good if an offer is taken for longer than until then.
+// survives reports whether s still has its quota if an offer is taken for longer than until then.
 func (s *slot) survives(o *offer) bool {
 	s.usage.add(o.charges)
 	defer s.usage.subtract(o.charges)

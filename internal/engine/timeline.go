@@ -55,8 +55,12 @@ func (tl *timeline) advance(now time.Time) (due []*tree) {
 // NextWake returns when Decide may next have something to decide although no object has changed, as of its
 // last call. Samples of past usage are not counted: they are taken at whatever call comes next.
 func (e *Engine) NextWake() (_ time.Time, due bool) {
-	if len(e.time.timers) == 0 {
+	times := slices.Collect(maps.Values(e.time.timers))
+	if dates := e.catalog.calendar.datesAfter(e.time.now); len(dates) > 0 {
+		times = append(times, dates[0])
+	}
+	if len(times) == 0 {
 		return time.Time{}, false
 	}
-	return slices.Min(slices.Collect(maps.Values(e.time.timers))).time(), true
+	return slices.Min(times).time(), true
 }

@@ -131,17 +131,26 @@ func (a assignment) furthest(pass func(charge) bool, ledger placement.Ledger, re
 }
 
 // crowded reports whether a plan that places pods has no assignment with both quota and room, and returns the longest that has.
+// It disregards NodeReservations.
 func (p *plan) crowded(pass func(charge) bool, ledger placement.Ledger) (sofar assignment, found bool) {
+	return p.crowdedAt(nil, pass, ledger)
+}
+
+func (p *plan) crowdedAt(when *outset, pass func(charge) bool, ledger placement.Ledger) (sofar assignment, found bool) {
 	if p.nodes == nil {
 		return assignment{}, false
 	}
-	sofar = assignment{plan: p, counts: p.least}.furthest(pass, ledger, new(mostRetreats))
+	sofar = assignment{plan: p, counts: p.least, outset: when}.furthest(pass, ledger, new(mostRetreats))
 	return sofar, len(sofar.picks) < len(p.choices)
 }
 
 // outgrowsNodes reports whether a plan would not fit even if all placed Workloads ended. No quota is kept for
 // such a plan, since the foreign pods in its way may be a DaemonSet's, which never end.
 func (p *plan) outgrowsNodes() bool {
-	_, found := p.crowded(charge.possible, placement.Vacant)
+	pass := charge.possible
+	if p.nodes != nil && !p.possible() {
+		pass = func(charge) bool { return true } // It may wait for a QuotaOverride.
+	}
+	_, found := p.crowded(pass, placement.Vacant)
 	return found
 }

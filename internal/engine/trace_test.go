@@ -9,17 +9,21 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/engine/placement"
 )
 
 // docs/planning.md describes this trace, and has its figures.
 const (
 	traceGPUs, traceJobs, traceSeeds = 128, 2000, 5
 	largeJob                         = 32
+	// On racks, a job with more GPUs than one node has is a gang that requires a rack.
+	gpusOfNode, gpusOfRack = 8, 32
 )
 
 type traceJob struct {
@@ -52,6 +56,8 @@ func syntheticTrace(seed uint64, load float64, largest int32) []traceJob {
 type outcome struct {
 	used, offered float64
 	large, small  []float64
+	// onRacks means that pods are placed, and that the gangs are the large jobs.
+	onRacks bool
 }
 
 func (o *outcome) utilisation() float64 { return 100 * o.used / o.offered }
@@ -63,11 +69,34 @@ func mean(values []float64) (mean float64) {
 	return mean
 }
 
+func (o *outcome) addFlavor(e *Engine) {
+	if !o.onRacks {
+		e.Observe(&kueue.ResourceFlavor{ObjectMeta: named("f")})
+		return
+	}
+	(&world{engine: e, objects: map[string]metav1.Object{}}).addTopology("f", "rack", "host")
+	for i := range traceGPUs / gpusOfNode {
+		node := newNode(fmt.Sprint("r", i*gpusOfNode/gpusOfRack), fmt.Sprintf("n%02d", i), "1")
+		node.Status.Allocatable["gpu"] = *resource.NewQuantity(gpusOfNode, resource.DecimalSI)
+		e.Observe(placement.NewNode(node))
+	}
+}
+
+func (o *outcome) podSetOf(job traceJob) kueue.PodSet {
+	if !o.onRacks {
+		return newPodSet("main", job.gpus, "gpu=1", nil)
+	}
+	perPod := min(job.gpus, gpusOfNode)
+	podSet := newPodSet("main", job.gpus/perPod, fmt.Sprint("gpu=", perPod), nil)
+	podSet.TopologyRequest = orNil(&kueue.PodSetTopologyRequest{Required: "rack"}, podSet.Count > 1)
+	return podSet
+}
+
 // replay runs a trace to its end on the engine. Starting and stopping take no time.
 func (o *outcome) replay(jobs []traceJob, strategy kueue.QueueingStrategy, backfill bool) {
 	e, cq := New(Config{}), newClusterQueue("q", "", fmt.Sprint("f:gpu=", traceGPUs))
 	cq.Spec.QueueingStrategy = strategy
-	e.Observe(&kueue.ResourceFlavor{ObjectMeta: named("f")})
+	o.addFlavor(e)
 	e.Observe(cq)
 	e.Observe(newLocalQueue("q", "q"))
 	if backfill {
@@ -91,7 +120,7 @@ func (o *outcome) replay(jobs []traceJob, strategy kueue.QueueingStrategy, backf
 			}
 		}
 		for ; next < len(jobs) && jobs[next].arrival == now; next++ {
-			wl := newWorkload(strconv.Itoa(next), "q", 0, newPodSet("main", jobs[next].gpus, "gpu=1", nil))
+			wl := newWorkload(strconv.Itoa(next), "q", 0, o.podSetOf(jobs[next]))
 			wl.UID, wl.CreationTimestamp = types.UID(wl.Name), metav1.Unix(epoch+now, 0)
 			wl.Spec.MaximumExecutionTimeSeconds = new(int32(jobs[next].limit))
 			e.Observe(wl)
@@ -102,7 +131,7 @@ func (o *outcome) replay(jobs []traceJob, strategy kueue.QueueingStrategy, backf
 			job := jobs[must(strconv.Atoi(wl.Name))]
 			ends[wl] = now + job.length
 			o.used += float64(int64(job.gpus) * (min(ends[wl], last) - min(now, last)))
-			if wait := float64(now-job.arrival) / 3600; job.gpus >= largeJob {
+			if wait := float64(now-job.arrival) / 3600; job.gpus >= largeJob || o.onRacks && job.gpus > gpusOfNode {
 				o.large = append(o.large, wait)
 			} else {
 				o.small = append(o.small, wait)
@@ -111,7 +140,8 @@ func (o *outcome) replay(jobs []traceJob, strategy kueue.QueueingStrategy, backf
 	}
 }
 
-func compareOnTrace(tb testing.TB, load float64, largest int32, seeds uint64) (strict, bestEffort, backfill outcome) {
+func compareOnTrace(tb testing.TB, load float64, largest int32, seeds uint64, onRacks bool) (strict, bestEffort, backfill outcome) {
+	strict.onRacks, bestEffort.onRacks, backfill.onRacks = onRacks, onRacks, onRacks
 	for seed := range seeds {
 		jobs := syntheticTrace(seed+1, load, largest)
 		strict.replay(jobs, kueue.StrictFIFO, false)
@@ -131,7 +161,7 @@ func compareOnTrace(tb testing.TB, load float64, largest int32, seeds uint64) (s
 
 func TestBackfillOnASyntheticTrace(t *testing.T) {
 	t.Parallel()
-	strict, bestEffort, backfill := compareOnTrace(t, 0.85, traceGPUs, 1)
+	strict, bestEffort, backfill := compareOnTrace(t, 0.85, traceGPUs, 1, false)
 	if backfill.utilisation() < bestEffort.utilisation()-3 || mean(backfill.large) > mean(strict.large) {
 		t.Error("backfill should be within 3 points of BestEffortFIFO's utilisation, and large jobs wait no longer than under StrictFIFO")
 	}
@@ -143,10 +173,29 @@ func BenchmarkTrace(b *testing.B) {
 		for _, load := range []float64{0.85, 1} {
 			b.Run(fmt.Sprintf("largest=%d/load=%g", largest, load), func(b *testing.B) {
 				for b.Loop() {
-					compareOnTrace(b, load, largest, traceSeeds)
+					compareOnTrace(b, load, largest, traceSeeds, false)
 				}
 			})
 		}
+	}
+}
+
+func TestBackfillOnRacks(t *testing.T) {
+	t.Parallel()
+	_, bestEffort, backfill := compareOnTrace(t, 0.85, gpusOfRack, 1, true)
+	if backfill.utilisation() < bestEffort.utilisation()-1 || mean(backfill.large) > mean(bestEffort.large)/2 {
+		t.Error("backfill should be within a point of BestEffortFIFO's utilisation, and gangs wait at most half as long")
+	}
+}
+
+// BenchmarkTraceOnRacks is run for what it logs.
+func BenchmarkTraceOnRacks(b *testing.B) {
+	for _, load := range []float64{0.7, 0.85, 1} {
+		b.Run(fmt.Sprint("load=", load), func(b *testing.B) {
+			for b.Loop() {
+				compareOnTrace(b, load, gpusOfRack, traceSeeds, true)
+			}
+		})
 	}
 }
 

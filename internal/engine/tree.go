@@ -37,9 +37,11 @@ type tree struct {
 	stopping sets.Set[*entry]
 	// keptByStrictHeads is what the stuck heads of StrictFIFO queues keep from borrowers. It is charged to quota.Now.
 	keptByStrictHeads []charges
-	backfill          backfill
-	journal           journal
-	time              *timeline
+	// quotaChanges are those that QuotaOverrides will make, in order.
+	quotaChanges []quotaChange
+	backfill     backfill
+	journal      journal
+	time         *timeline
 
 	// onAgenda means that the tree gets a round in the next pass, and change is what has happened since its last one.
 	onAgenda bool

@@ -14,7 +14,7 @@ import (
 type agenda struct {
 	trees []*tree
 	// workloads need a decision that takes no turn in a round: to drop an earmark that is no longer valid, to give back
-	// reclaimable pods, or to place pods that have quota already.
+	// reclaimable pods, to place pods that have quota already, or to answer a request for more time.
 	workloads sets.Set[*entry]
 	// scalingUp run on while they wait for room to take reclaimable pods back.
 	scalingUp sets.Set[*entry]

@@ -44,7 +44,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		delete(e.preemptions.history, jobID(wl))
 	}
 	e.update(w, func() {
-		if w.line != nil && !workload.HasQuota(wl) && !sameShape(old, wl) {
+		if w.line != nil && !workload.HasQuota(wl) && (!sameShape(old, wl) || w.line.local.byPriority && w.line.shape.Priority != workload.Priority(wl)) {
 			e.leaveLine(w)
 		}
 		e.setVersion(w, wl)
@@ -132,6 +132,7 @@ func (e *Engine) updateWithoutWaking(w *entry, change func()) {
 	e.insert(w)
 	e.bookNodes(w)
 	e.followRun(w)
+	e.vacating.note(w)
 	e.outdateReportsOf(w)
 }
 
@@ -190,7 +191,7 @@ func (e *Engine) insertWithQuota(w *entry, admission *kueue.Admission) {
 	if workload.Leaving(wl) || w.doing(Evict) || w.markedForEviction {
 		w.role = stopping
 	}
-	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl)) {
+	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl) || predecessor == nil && w.asksForTime()) {
 		e.agenda.workloads.Insert(w)
 	}
 	if w.slice && !w.busy() && c.successorOf(w) != nil {

@@ -195,6 +195,7 @@ func (w *world) explain() (changed []string) {
 // restart loses all that is not stored. The new engine sees the objects in the order of keys.
 func (w *world) restart(keys []string) {
 	w.engine, w.flights, w.refused = New(w.config), nil, nil
+	w.engine.SetDate(w.now)
 	for _, key := range keys {
 		w.engine.Observe(w.objects[key])
 	}

@@ -85,6 +85,8 @@ const (
 	ReasonNodeFailures        = "NodeFailures"
 	ReasonPodsWanted          = "PodsWanted"
 	ReasonBudgetSpent         = "BudgetSpent"
+	ReasonNodesReserved       = "NodesReserved"
+	ReasonFlavorDrained       = "FlavorDrained"
 	ReasonDeactivated         = "Deactivated"
 	// DeactivatedDueTo, followed by a cause, is the reason when the operator deactivated the Workload.
 	DeactivatedDueTo = "DeactivatedDueTo"

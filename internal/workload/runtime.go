@@ -1,6 +1,9 @@
 package workload
 
 import (
+	"errors"
+	"math"
+	"strconv"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -24,17 +27,44 @@ func SetDefaultRunTime(wl *kueue.Workload, limit time.Duration, now time.Time) {
 	}
 }
 
-// RunTime returns how long the present or next run of wl may last, if it has a limit of its own or its
-// reservation has one.
+// Limit returns the time limit of wl with all that it was extended by, if it has one of its own or its reservation has one.
+func Limit(wl *kueue.Workload) (_ time.Duration, limited bool) {
+	if own := wl.Spec.MaximumExecutionTimeSeconds; own != nil {
+		return time.Duration(*own)*time.Second + ExtensionOf(wl).Added(), true
+	}
+	if limit := defaultRunTime(wl); limit > 0 && HasQuota(wl) {
+		return limit + ExtensionOf(wl).Added(), true
+	}
+	return 0, false
+}
+
+// defaultRunTime returns what SetDefaultRunTime has recorded.
+func defaultRunTime(wl *kueue.Workload) (limit time.Duration) {
+	if Is(wl, RunTimeLimited) {
+		limit, _ = time.ParseDuration(Condition(wl, RunTimeLimited).Message) // One that is damaged is no limit.
+	}
+	return limit
+}
+
+// RunTime returns how long the present or next run of wl may last. A limit of its own is for all its runs together.
 func RunTime(wl *kueue.Workload) (_ time.Duration, limited bool) {
-	if limit := wl.Spec.MaximumExecutionTimeSeconds; limit != nil {
-		return time.Duration(*limit-ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second, true
+	limit, limited := Limit(wl)
+	if wl.Spec.MaximumExecutionTimeSeconds != nil {
+		limit -= time.Duration(ptr.Deref(wl.Status.AccumulatedPastExecutionTimeSeconds, 0)) * time.Second
 	}
-	if !Is(wl, RunTimeLimited) || !HasQuota(wl) {
-		return 0, false
+	return limit, limited
+}
+
+// ParseSeconds reads a length of time as users write it: a whole number of seconds, or a duration such as 4h or 1h30m.
+func ParseSeconds(text string) (int32, error) {
+	length, err := time.ParseDuration(text)
+	if _, notANumber := strconv.Atoi(text); notANumber == nil {
+		length, err = time.ParseDuration(text + "s")
 	}
-	limit, err := time.ParseDuration(Condition(wl, RunTimeLimited).Message)
-	return limit, err == nil
+	if err != nil || length < time.Second || length > math.MaxInt32*time.Second || length%time.Second != 0 {
+		return 0, errors.New("must be a whole number of seconds from 1 to 2147483647, or a duration such as 4h or 1h30m; write a day as 24h")
+	}
+	return int32(length / time.Second), nil
 }
 
 // EndsAt returns when an admitted Workload, or a growth that has quota, is stopped for its run time, if it ever is.

@@ -148,11 +148,8 @@ func ContinueRun(wl, predecessor *kueue.Workload, now time.Time) {
 		setCounts(wl, Shrunk, Condition(predecessor, Shrunk).Reason, Counts{}, now)
 	}
 	wl.Status.AccumulatedPastExecutionTimeSeconds = predecessor.Status.AccumulatedPastExecutionTimeSeconds
-	limit, limited := RunTime(predecessor)
-	if !limited || predecessor.Spec.MaximumExecutionTimeSeconds != nil {
-		limit = 0
-	}
-	SetDefaultRunTime(wl, limit, now)
+	SetDefaultRunTime(wl, defaultRunTime(predecessor), now)
+	continueExtension(wl, predecessor, now)
 	for _, past := range ptr.Deref(predecessor.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
 		if missing := past.Count - Evictions(wl, past.Reason, past.UnderlyingCause); missing > 0 {
 			countEvictions(wl, past.Reason, past.UnderlyingCause, missing)

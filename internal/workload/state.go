@@ -123,3 +123,11 @@ func Reclaimable(wl *kueue.Workload, podSet string) int32 {
 func QueueStopped(policy kueue.StopPolicy) bool {
 	return policy == kueue.Hold || policy == kueue.HoldAndDrain
 }
+
+// StopPolicyAnnotation puts a ResourceFlavor on hold, for which it has no field. Its values are those of a queue's stopPolicy.
+const StopPolicyAnnotation = "sluice.dev/stop-policy"
+
+// StopPolicyOf returns that of a flavor.
+func StopPolicyOf(flavor *kueue.ResourceFlavor) kueue.StopPolicy {
+	return kueue.StopPolicy(flavor.Annotations[StopPolicyAnnotation])
+}

@@ -129,7 +129,9 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 	if Is(wl, Evicted) {
 		evicted := Condition(wl, Evicted)
-		atOnce := slices.Contains([]string{ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission, ReasonBudgetSpent}, evicted.Reason)
+		atOnce := slices.Contains([]string{
+			ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission, ReasonBudgetSpent, ReasonNodesReserved, ReasonFlavorDrained,
+		}, evicted.Reason)
 		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
 	}
 }
@@ -152,8 +154,12 @@ func endRun(wl *kueue.Workload, now time.Time) {
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
 	}
-	for _, ofRun := range []string{ExcessAllowed, Grown, Shrunk} {
+	for _, ofRun := range []string{ExcessAllowed, Grown, Shrunk, LimitNear} {
 		removeCondition(wl, ofRun)
+	}
+	// A queue's default limit is for one run, and so is what was added to it.
+	if wl.Spec.MaximumExecutionTimeSeconds == nil {
+		ForgetMoreTime(wl, now)
 	}
 }
 

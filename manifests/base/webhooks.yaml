@@ -92,6 +92,9 @@ webhooks:
       "sluice.dev/min-pods",
       "sluice.dev/injected",
       "sluice.dev/hold",
+      "sluice.dev/after",
+      "sluice.dev/after-any",
+      "sluice.dev/more-time",
       "kueue.x-k8s.io/job-min-parallelism",
       "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key,
       object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||

@@ -60,6 +60,12 @@ type QueuePolicySpec struct {
 	// +kubebuilder:validation:Minimum=1
 	MaxPreemptions *int32 `json:"maxPreemptions,omitempty"`
 
+	// A job whose pods may take longer than this to stop is not admitted. It bounds how long a preemptor waits.
+	MaxGracePeriod *metav1.Duration `json:"maxGracePeriod,omitempty"`
+
+	// Moves a job forward in the queue's order while it waits. Its right to preempt stays as it is.
+	Aging *Aging `json:"aging,omitempty"`
+
 	// Caps that hold for each LocalQueue by itself.
 	PerLocalQueue *LocalQueueCaps `json:"perLocalQueue,omitempty"`
 
@@ -83,6 +89,17 @@ type QueuePolicySpec struct {
 	// +listMapKey=period
 	// +kubebuilder:validation:MaxItems=2000
 	Budgets []Budget `json:"budgets,omitempty"`
+}
+
+// Aging orders the waiting jobs as if the priority of each rose steadily, from when it was submitted.
+type Aging struct {
+	// The time in which it rises by that much.
+	Every metav1.Duration `json:"every"`
+
+	// How much it rises in that time.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	By int32 `json:"by,omitempty"`
 }
 
 // Budget is an allowance of one resource, over all flavors, that is renewed with each period.

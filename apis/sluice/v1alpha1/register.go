@@ -20,6 +20,7 @@ func Resource(resource string) schema.GroupResource {
 // AddToScheme registers the kinds that are stored, which leaves out QueueReview.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion, &JobKind{}, &JobKindList{}, &QueuePolicy{}, &QueuePolicyList{}, &UsageLedger{}, &UsageLedgerList{}, &UsagePage{}, &UsagePageList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &NodeReservation{}, &NodeReservationList{}, &QuotaOverride{}, &QuotaOverrideList{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

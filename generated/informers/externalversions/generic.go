@@ -7,10 +7,11 @@ package externalversions
 import (
 	fmt "fmt"
 
-	v1beta2 "github.com/sluice/sluice/apis/kueue/v1beta2"
-	v1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
+
+	v1beta2 "github.com/sluice/sluice/apis/kueue/v1beta2"
+	v1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 // GenericInformer is type of SharedIndexInformer which will locate and delegate to other
@@ -66,8 +67,12 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		// Group=sluice.dev, Version=v1alpha1
 	case v1alpha1.SchemeGroupVersion.WithResource("jobkinds"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().JobKinds().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("nodereservations"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().NodeReservations().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("queuepolicies"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().QueuePolicies().Informer()}, nil
+	case v1alpha1.SchemeGroupVersion.WithResource("quotaoverrides"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().QuotaOverrides().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("usageledgers"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Sluice().V1alpha1().UsageLedgers().Informer()}, nil
 	case v1alpha1.SchemeGroupVersion.WithResource("usagepages"):

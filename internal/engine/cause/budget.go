@@ -81,6 +81,8 @@ func (f BudgetShort) text() string {
 	return fmt.Sprintf("its run time limit takes %s, which is more than is left of %s; %s", f.hours(f.Needed), f.Allowance, f.renewal())
 }
 
+func (f BudgetShort) left() float64 { return max(f.Hours-f.Spent-f.Committed, 0) }
+
 // WithRemainder returns c, if it is about a budget, followed by how much of that is left. It is only given to somebody who asks.
 func (c *Cause) WithRemainder() *Cause {
 	if !c.Is(Budget) || c.Fact == nil {
@@ -88,7 +90,7 @@ func (c *Cause) WithRemainder() *Cause {
 	}
 	f := c.Fact.(BudgetShort)
 	return c.withNote(fmt.Sprintf(". %s are left: %s are spent, and running jobs may still use %s",
-		f.hours(max(f.Hours-f.Spent-f.Committed, 0)), f.hours(f.Spent), f.hours(f.Committed)))
+		f.hours(f.left()), f.hours(f.Spent), f.hours(f.Committed)))
 }
 
 // NothingLeft is why a Workload without a run time limit is stopped.

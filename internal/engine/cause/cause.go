@@ -32,6 +32,7 @@ const (
 	ReplacementPods Kind = "ReplacementPods"
 	AdmissionCheck  Kind = "AdmissionCheck"
 	Backoff         Kind = "Backoff"
+	Dependency      Kind = "Dependency"
 )
 
 // These kinds last until somebody changes something.
@@ -42,6 +43,8 @@ const (
 	Inadmissible     Kind = "Inadmissible"
 	QueueStopped     Kind = "QueueStopped"
 	WriteRefused     Kind = "WriteRefused"
+	FlavorOnHold     Kind = "FlavorOnHold"
+	BrokenDependency Kind = "BrokenDependency"
 )
 
 // These kinds are about a Workload that has quota.
@@ -51,6 +54,9 @@ const (
 	NodeFailure    Kind = "NodeFailure"
 	ExcessPods     Kind = "ExcessPods"
 	BudgetSpent    Kind = "BudgetSpent"
+	NodesReserved  Kind = "NodesReserved"
+	FlavorDrained  Kind = "FlavorDrained"
+	NotExtended    Kind = "NotExtended"
 )
 
 // Other is the kind of a stored cause of which only the text is known.
@@ -80,17 +86,23 @@ var kinds = map[Kind]struct {
 	ReplacementPods:   {reason: workload.ReasonPending},
 	AdmissionCheck:    {reason: workload.ReasonPending},
 	Backoff:           {reason: workload.ReasonPending},
+	Dependency:        {reason: workload.ReasonPending},
 	TooLarge:          {reason: workload.ReasonPending, warning: true, opening: "Can never fit ClusterQueue %q as it is: "},
 	TooLargeForNodes:  {reason: workload.ReasonPending, warning: true, opening: "Can never fit the nodes of ClusterQueue %q as they are, even if they were empty: "},
 	NotAccepted:       {reason: workload.ReasonPending, warning: true},
 	Inadmissible:      {reason: workload.ReasonInadmissible, warning: true},
 	QueueStopped:      {reason: workload.ReasonInadmissible, warning: true},
 	WriteRefused:      {reason: workload.ReasonRefused, warning: true},
+	FlavorOnHold:      {reason: workload.ReasonInadmissible, warning: true, opening: "Waiting for a flavor of ClusterQueue %q to be released: "},
+	BrokenDependency:  {reason: workload.ReasonInadmissible, warning: true},
 	NotPlaced:         {reason: workload.ReasonAwaitsNodes, warning: true},
 	VictimsOnNodes:    {reason: workload.ReasonAwaitsNodes},
 	NodeFailure:       {reason: workload.ReasonNodeFailures},
 	ExcessPods:        {reason: workload.ReasonPodsExceedAdmission},
 	BudgetSpent:       {reason: workload.ReasonBudgetSpent, opening: "Stopped in ClusterQueue %q: "},
+	NodesReserved:     {reason: workload.ReasonNodesReserved},
+	FlavorDrained:     {reason: workload.ReasonFlavorDrained},
+	NotExtended:       {reason: workload.ReasonExtensionRefused, warning: true},
 }
 
 // Cause is shared by many Workloads and goroutines, so it is never changed once it is made. A nil one means that there
@@ -148,22 +160,19 @@ func (c *Cause) Message() string {
 // Warning reports whether waiting alone will not help.
 func (c *Cause) Warning() bool { return c != nil && c.warning }
 
-// Never reports whether the Workload does not fit its queue as that is set up. A stopped queue is expected to resume.
-func (c *Cause) Never() bool { return c.Warning() && c.Kind != QueueStopped }
+// Never reports whether the Workload does not fit its queue as that is set up. What is on hold is expected to be released.
+func (c *Cause) Never() bool {
+	return c.Warning() && c.Kind != QueueStopped && c.Kind != FlavorOnHold && c.Kind != BrokenDependency
+}
 
 // Equal reports whether both would be stored as the same condition.
 func (c *Cause) Equal(other *Cause) bool {
 	return c.Reason() == other.Reason() && c.Message() == other.Message()
 }
 
-// WithSlot returns c for the Workload that has the backfill slot of its queue. If the Workload needs nodes, it is told
-// that the slot does not keep those.
-func (c *Cause) WithSlot(needsNodes bool) *Cause {
-	note := betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)"
-	if needsNodes {
-		note += ", judged by quota and not by nodes"
-	}
-	return c.withNote(note)
+// WithSlot returns c for the Workload that has the backfill slot of its queue.
+func (c *Cause) WithSlot() *Cause {
+	return c.withNote(betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)")
 }
 
 // NodeDetail says how many pods fit on the nodes, and why the other nodes take none. That changes too often to be

@@ -41,7 +41,7 @@ func TestAStoredCauseIsKeptWhileAllThatItSaysIsTrue(t *testing.T) {
 		"another amount":          {opening + "has too little cpu free (3 needed)" + spot, shortOf("cpu"), false},
 		"a further flavor":        {opening + cpu, shortOf("cpu"), false},
 		"another queue":           {strings.Replace(opening, "main", "old", 1) + cpu + spot, shortOf("cpu"), false},
-		"it keeps its slot":       {opening + cpu + spot + slot, shortOf("cpu", "gpu").WithSlot(false), true},
+		"it keeps its slot":       {opening + cpu + spot + slot, shortOf("cpu", "gpu").WithSlot(), true},
 		"it has lost its slot":    {opening + cpu + spot + slot, shortOf("cpu"), false},
 		"another program's words": {"couldn't assign flavors", shortOf("cpu"), false},
 	} {

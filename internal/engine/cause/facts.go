@@ -154,6 +154,13 @@ func (f AboveMaxRunTime) text() string {
 	return fmt.Sprintf("its run time limit of %s is above the maxRunTime of %s; lower the label %s, or use another queue", f.Limit, f.Max, workload.MaxExecTimeLabel)
 }
 
+// AboveMaxGracePeriod means that the Workload's pods may take longer to stop than its queue allows.
+type AboveMaxGracePeriod struct{ Grace, Max time.Duration }
+
+func (f AboveMaxGracePeriod) text() string {
+	return fmt.Sprintf("its pods may take %s to stop, which is above the maxGracePeriod of %s; lower their terminationGracePeriodSeconds, or use another queue", f.Grace, f.Max)
+}
+
 // VictimsWithinMinRunTime means that the Workload will be able to preempt.
 type VictimsWithinMinRunTime struct{}
 
@@ -165,23 +172,35 @@ func (VictimsWithinMinRunTime) text() string {
 type WouldDelaySlot struct {
 	// OtherQueue is the ClusterQueue that has the slot, unless that is the Workload's own.
 	OtherQueue string
-	// RunTime is zero if the Workload has no limit.
-	RunTime, Grace time.Duration
+	// ForNodes means that there would be quota for both, but no other nodes for this one.
+	ForNodes bool
+	Length
 }
 
 func (f WouldDelaySlot) text() string {
 	kept := "the free quota is kept for an earlier Workload"
-	if f.OtherQueue != "" {
+	switch {
+	case f.ForNodes && f.OtherQueue != "":
+		kept = fmt.Sprintf("the free nodes are kept for a Workload in ClusterQueue %q", f.OtherQueue)
+	case f.ForNodes:
+		kept = "the free nodes are kept for an earlier Workload"
+	case f.OtherQueue != "":
 		kept = fmt.Sprintf("what it could borrow is kept for a Workload in ClusterQueue %q", f.OtherQueue)
 	}
-	length := fmt.Sprintf("has no run time limit (label %s)", workload.MaxExecTimeLabel)
-	if f.RunTime > 0 {
-		length = fmt.Sprint("may run for ", f.RunTime)
-		if f.Grace > 0 {
-			length += fmt.Sprintf(", and take %s to stop", f.Grace)
-		}
+	return fmt.Sprintf("%s (backfill), which this one could delay: it %s", kept, f.Length)
+}
+
+// Length is how long a Workload may keep what it gets. Its RunTime is zero if it has no limit.
+type Length struct{ RunTime, Grace time.Duration }
+
+func (l Length) String() string {
+	switch {
+	case l.RunTime == 0:
+		return fmt.Sprintf("has no run time limit (label %s)", workload.MaxExecTimeLabel)
+	case l.Grace == 0:
+		return fmt.Sprint("may run for ", l.RunTime)
 	}
-	return fmt.Sprintf("%s (backfill), which this one could delay: it %s", kept, length)
+	return fmt.Sprintf("may run for %s, and take %s to stop", l.RunTime, l.Grace)
 }
 
 // Excess means that the pods of a Workload request more than was admitted, which is the Limit of each of the amounts.

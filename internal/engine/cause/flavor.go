@@ -16,6 +16,7 @@ const (
 	UnwantedTopology   FlavorProblem = "has a topologyName, and the pods ask for no topology"
 	MissingTopology    FlavorProblem = "has no topologyName, and the pods ask for a topology"
 	NotTheJobsFlavor   FlavorProblem = "is not the flavor that the job runs in"
+	OnHold             FlavorProblem = "is on hold"
 	NoRoomForOtherPods FlavorProblem = "leaves no room for the other pod sets"
 )
 

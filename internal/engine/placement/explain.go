@@ -124,6 +124,11 @@ func (r *Request) obstacle(h *host, ledger Ledger) string {
 			return "with " + a.lack() + " even when empty"
 		}
 	}
+	for _, f := range r.Fences {
+		if f.covers(h.node) {
+			return f.why
+		}
+	}
 	for _, a := range r.Pods.need {
 		if h.available(a, ledger) < a.value {
 			return "with " + a.lack() + " free"

@@ -44,7 +44,7 @@ func (c *Cluster) packer(workers, leader *Request, ledger Ledger) *packer {
 	if leader != nil {
 		p.count = (count + unit - 1) / unit * unit
 		if p.fits(p.count) {
-			p.addLeader(c, c.slotCounter(tree, workers.Pods, ledger), c.slotCounter(tree, leader.Pods, ledger), leader.Count)
+			p.addLeader(c, c.slotCounter(tree, workers, ledger), c.slotCounter(tree, leader, ledger), leader.Count)
 		}
 	} else if short := count % unit; short > 0 && p.fits(count-short) {
 		p.sumRoomWithLeader(p.sums[tree.nodes()])

@@ -104,7 +104,7 @@ func (c *Cluster) Fits(requests []Request, bookings []*Booking, ledger Ledger) b
 	for i, b := range bookings {
 		trial.book(bookings[:i])
 		tree := c.domainTree(requests[i].Scope)
-		t := c.roomTable(tree, &Request{Pods: b.Pods}, ledger)
+		t := c.roomTable(tree, &Request{Pods: b.Pods, Fences: requests[i].Fences}, ledger)
 		for _, domain := range b.Domains {
 			if c.roomIn(tree, t, b.Levels, domain.Values) < int(domain.Count) {
 				return false

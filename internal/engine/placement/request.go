@@ -201,6 +201,8 @@ type Request struct {
 	Rule
 	// Group pairs a leader with its workers. The leader is the smaller pod set, or the second of two equal ones, and goes to one node.
 	Group string
+	// Fences keep its pods off some nodes, however empty those are.
+	Fences []*Fence
 	// within is the path of the domain that replacements, or the new pods of a growing job, must go to.
 	within []string
 }

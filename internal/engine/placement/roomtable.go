@@ -9,8 +9,10 @@ import (
 // roomTable says how many pods of one kind fit in each domain. It is updated from the Cluster's journal, so asking again costs only the
 // nodes that changed. That matters to a search for victims, which asks after each one.
 type roomTable struct {
-	pods   *Pods
-	ledger Ledger
+	// request has only the Pods and Fences, and filter is their cache key.
+	request Request
+	filter  string
+	ledger  Ledger
 	// units has the size of the slices at each depth, or 1, and outer is the depth of the widest.
 	units []int
 	outer int
@@ -38,13 +40,13 @@ func (t *roomTable) slotsForParent(depth int, d int32) int {
 }
 
 func (c *Cluster) roomTable(tree *domainTree, r *Request, ledger Ledger) *roomTable {
-	t := &roomTable{pods: r.Pods, ledger: ledger, units: slices.Repeat([]int{1}, len(tree.tiers)), outer: tree.leaves(), seen: -1}
+	t := &roomTable{request: Request{Pods: r.Pods, Fences: r.Fences}, filter: r.filter(), ledger: ledger, units: slices.Repeat([]int{1}, len(tree.tiers)), outer: tree.leaves(), seen: -1}
 	for _, layer := range slices.Backward(r.Slices) {
 		t.outer = tree.scope.depthOf(layer.Topology)
 		t.units[t.outer] = int(layer.Size)
 	}
 	i := slices.IndexFunc(tree.roomTables, func(old *roomTable) bool {
-		return old.ledger == ledger && old.outer == t.outer && old.pods.filter == t.pods.filter && old.pods.need.equal(t.pods.need) && slices.Equal(old.units, t.units)
+		return old.ledger == ledger && old.outer == t.outer && old.filter == t.filter && old.request.Pods.need.equal(r.Pods.need) && slices.Equal(old.units, t.units)
 	})
 	switch {
 	case i >= 0:
@@ -72,8 +74,9 @@ type slotCounter struct {
 	mask []bool
 }
 
-func (c *Cluster) slotCounter(tree *domainTree, p *Pods, ledger Ledger) slotCounter {
-	g := slotCounter{need: p.need, mask: c.mask(tree, p)}
+func (c *Cluster) slotCounter(tree *domainTree, r *Request, ledger Ledger) slotCounter {
+	p := r.Pods
+	g := slotCounter{need: p.need, mask: c.fencedMask(tree, r)}
 	if !slices.ContainsFunc(p.need, func(a amount) bool { return a.demand == nil && !a.backed && c.nodesWithResource[a.name] == 0 }) {
 		for _, a := range p.need {
 			g.free = append(g.free, c.column(a, ledger))
@@ -104,7 +107,7 @@ func (c *Cluster) catchUp(tree *domainTree, t *roomTable) {
 	if seen == t.seen {
 		return
 	}
-	g, nodes := c.slotCounter(tree, t.pods, t.ledger), tree.nodes()
+	g, nodes := c.slotCounter(tree, &t.request, t.ledger), tree.nodes()
 	if seen >= c.journalStart {
 		for _, id := range c.journal[seen-c.journalStart:] {
 			if int(id) < len(tree.memberByHost) && tree.memberByHost[id] > 0 {

@@ -23,7 +23,7 @@ type domainTree struct {
 	tiers []tier
 	// memberByHost maps a host ID to its index in members, plus one. Zero means that the host is not in scope.
 	memberByHost []int32
-	// masks say, for each Pods.filter, which members exclude those pods.
+	// masks say, for each filter, which members exclude those pods.
 	masks  map[string][]bool
 	labels map[string][]int32
 	// roomTables has the most recently used first.
@@ -164,9 +164,6 @@ func (c *Cluster) mask(tree *domainTree, p *Pods) []bool {
 	if mask, found := tree.masks[p.filter]; found {
 		return mask
 	}
-	if tree.masks == nil || len(tree.masks) > tree.maxCached() {
-		tree.masks = map[string][]bool{}
-	}
 	var labels [][]int32
 	for _, key := range p.keys {
 		labels = append(labels, c.labelColumn(tree, key))
@@ -184,8 +181,15 @@ func (c *Cluster) mask(tree *domainTree, p *Pods) []bool {
 			lastChecked = i
 		}
 	}
-	tree.masks[p.filter] = mask
+	tree.keepMask(p.filter, mask)
 	return mask
+}
+
+func (tree *domainTree) keepMask(filter string, mask []bool) {
+	if tree.masks == nil || len(tree.masks) > tree.maxCached() {
+		tree.masks = map[string][]bool{}
+	}
+	tree.masks[filter] = mask
 }
 
 // labelColumn returns a number for each member's value of a label, equal for equal values and 0 if the label is missing.

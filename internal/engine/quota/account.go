@@ -39,6 +39,24 @@ func (a *Account) Lend() {
 	}
 }
 
+// SetNominal changes the quota of an account that may have been lent and charged already.
+func (a *Account) SetNominal(nominal Amount) { a.change(func() { a.Nominal = nominal }) }
+
+// change applies an edit, and corrects what the account lends to its parent and what it uses of that.
+func (a *Account) change(edit func()) {
+	before := *a
+	if edit(); a.Parent == nil {
+		return
+	}
+	a.Parent.change(func() {
+		a.Parent.lent = a.Parent.lent.Minus(before.lendable()).Plus(a.lendable())
+		for l := range ledgers {
+			a.Parent.used[l].Remove(before.Used(l).Minus(before.kept()))
+			a.Parent.used[l].Add(a.Used(l).Minus(a.kept()))
+		}
+	})
+}
+
 // Quota returns the node's own quota plus what its children lend to it.
 func (a *Account) Quota() Amount { return a.Nominal.Plus(a.lent) }
 

@@ -35,7 +35,7 @@ type Request struct {
 	// Grows means that the job runs already, so a cap on the number of Workloads must neither count nor stop it. Amount then has
 	// what is needed beyond all that is booked.
 	Grows bool
-	// Term is given only if a rule reads Terms.
+	// Term is given only if a rule reads Terms. Bars also gets its Grace if a rule reads RunTimes.
 	Term Term
 	// UID is given only to Book and Unbook. It is empty for a Workload that is only supposed to start.
 	UID types.UID
@@ -96,6 +96,8 @@ type Policy struct {
 	Backfill bool
 	// UsersTakeTurns counts only under admission fair sharing.
 	UsersTakeTurns bool
+	// Aging is how much priority a second of waiting is worth in the queue's order.
+	Aging float64
 	RunTimeLimits
 }
 
@@ -107,7 +109,7 @@ func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
 	spec := &policy.Spec
 	// A constructor returns nil if the spec does not ask for its rule.
 	all := []Rule{
-		newRestrictedPriorities(spec), newMaxRunTime(spec),
+		newRestrictedPriorities(spec), newMaxRunTime(spec), newMaxGracePeriod(spec),
 		newCaps(spec.PerLocalQueue, false, groups), newCaps((*sluice.LocalQueueCaps)(spec.PerUser), true, groups),
 	}
 	budgets := newBudgets(spec.Budgets, groups)
@@ -116,8 +118,15 @@ func For(policy *sluice.QueuePolicy, groups kueue.ResourceGroups) Policy {
 	}
 	return Policy{
 		Rules: slices.DeleteFunc(all, func(r Rule) bool { return r == nil }), Budgets: budgets,
-		Backfill: spec.Backfill, UsersTakeTurns: spec.UsersTakeTurns, RunTimeLimits: runTimeLimitsOf(spec),
+		Backfill: spec.Backfill, UsersTakeTurns: spec.UsersTakeTurns, Aging: agingOf(spec.Aging), RunTimeLimits: runTimeLimitsOf(spec),
 	}
+}
+
+func agingOf(aging *sluice.Aging) float64 {
+	if aging == nil || aging.Every.Duration <= 0 {
+		return 0
+	}
+	return float64(max(aging.By, 1)) / aging.Every.Seconds()
 }
 
 // Reads reports whether any rule depends on that input.

@@ -36,11 +36,36 @@ func (maxRunTime) Blocks(Request) (cause.Fact, time.Time) { return nil, time.Tim
 func (maxRunTime) Book(Request)                           {}
 func (maxRunTime) Unbook(Request)                         {}
 
+// maxGracePeriod bars the Workloads whose pods may take longer to stop.
+type maxGracePeriod time.Duration
+
+func newMaxGracePeriod(spec *sluice.QueuePolicySpec) Rule {
+	if spec.MaxGracePeriod == nil {
+		return nil
+	}
+	return maxGracePeriod(spec.MaxGracePeriod.Duration)
+}
+
+func (maxGracePeriod) Reads() Input { return RunTimes }
+
+func (longest maxGracePeriod) Bars(r Request) cause.Fact {
+	if r.Term.Grace > time.Duration(longest) {
+		return cause.AboveMaxGracePeriod{Grace: r.Term.Grace, Max: time.Duration(longest)}
+	}
+	return nil
+}
+
+func (maxGracePeriod) Blocks(Request) (cause.Fact, time.Time) { return nil, time.Time{} }
+func (maxGracePeriod) Book(Request)                           {}
+func (maxGracePeriod) Unbook(Request)                         {}
+
 // RunTimeLimits say how long the Workloads of a ClusterQueue may run, and how long they are safe from preemption.
 // They refuse no Workload, so they are not a Rule.
 type RunTimeLimits struct {
 	// DefaultRunTime is the limit of a Workload that has none of its own.
 	DefaultRunTime time.Duration
+	// MaxRunTime is the longest limit to which a job's owner may extend it.
+	MaxRunTime time.Duration
 	// MinRunTime protects a Workload from those of its own queue, and MinRunTimeBeforeReclaim from those of others.
 	MinRunTime, MinRunTimeBeforeReclaim time.Duration
 
@@ -50,6 +75,7 @@ type RunTimeLimits struct {
 func runTimeLimitsOf(spec *sluice.QueuePolicySpec) RunTimeLimits {
 	return RunTimeLimits{
 		DefaultRunTime:          wholeSeconds(cmp.Or(spec.DefaultRunTime, spec.MaxRunTime)),
+		MaxRunTime:              wholeSeconds(spec.MaxRunTime),
 		MinRunTime:              wholeSeconds(spec.MinRunTime),
 		MinRunTimeBeforeReclaim: wholeSeconds(cmp.Or(spec.MinRunTimeBeforeReclaim, spec.MinRunTime)),
 		maxPreemptions:          ptr.Deref(spec.MaxPreemptions, 0),

@@ -50,6 +50,15 @@ func ObjectOf(wl *kueue.Workload) Object {
 	return job
 }
 
+// Names reports whether a dependency names wl or its job.
+func Names(d workload.Dependency, wl *kueue.Workload) bool {
+	if wl.Name == d.Name && workload.IsType(d.Type, "Workload") {
+		return true
+	}
+	job := ObjectOf(wl)
+	return job.Name == d.Name && workload.IsType(d.Type, job.Kind)
+}
+
 // TimeOrNil returns nil for the zero time, so that an unknown time is left out of the JSON.
 func TimeOrNil(moment time.Time) *metav1.Time {
 	if moment.IsZero() {

@@ -213,6 +213,30 @@ type Queues struct {
 	Items []Queue `json:"items"`
 	// Budgets are those of these queues, and those of users that the one who asks may know of.
 	Budgets []Budget `json:"budgets,omitempty"`
+	// Overrides and Reservations are those of these queues that have not ended.
+	Overrides    []Override    `json:"overrides,omitempty"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+}
+
+// Override is one quota of a QuotaOverride.
+type Override struct {
+	Name string `json:"name"`
+	sluice.OverriddenQuota
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
+	// InForce is false before it begins, and while another takes its place.
+	InForce bool `json:"inForce"`
+}
+
+// Reservation is a NodeReservation.
+type Reservation struct {
+	Name         string    `json:"name"`
+	NodeSelector string    `json:"nodeSelector"`
+	From         time.Time `json:"from"`
+	Until        time.Time `json:"until"`
+	// LocalQueues are those that may use the nodes and are in the answer, and Others counts the rest. With neither it is for maintenance.
+	LocalQueues []string `json:"localQueues,omitempty"`
+	Others      int      `json:"others,omitempty"`
 }
 
 // Budget is what is left of one holder's budget in the present period. Its amounts are resource-hours.
@@ -261,6 +285,8 @@ type Quota struct {
 	// Free is what more it could use now, and Allowed what it could use if nothing else ran. Both include borrowing.
 	Free    *resource.Quantity `json:"free,omitempty"`
 	Allowed *resource.Quantity `json:"allowed,omitempty"`
+	// OnHold means that the flavor admits nothing.
+	OnHold bool `json:"onHold,omitempty"`
 }
 
 // Queued says whether the operator makes Workloads for a kind of job in a namespace.

@@ -62,6 +62,8 @@ type Estimate struct {
 	// Blocker is for Unknown: the Workload without a limit whose end lets it start. It is nil if pods without a
 	// Workload take the nodes.
 	Blocker *kueue.Workload
+	// Overtaken is for Unknown too: its turn comes only after the QuotaOverride that it needs has ended.
+	Overtaken bool
 	// Runs are those whose start is known.
 	Runs []Run
 }
@@ -95,7 +97,9 @@ func Play(ctx context.Context, in Input) (*Forecast, error) {
 	p := newPlay(ctx, in)
 	p.settle()
 	for _, wl := range in.Arrivals {
-		p.enter(wl)
+		j := p.enter(wl)
+		p.judge(j)
+		p.judgeDependents(j)
 		p.settle()
 	}
 	p.recordPresent()
@@ -131,7 +135,9 @@ func (p *play) assumptions() []string {
 	note(len(p.order) > 0, "Each job runs to its time limit, and one without a limit keeps running")
 	note(slices.ContainsFunc(p.order, func(j *job) bool { return j.checked }), "Admission checks pass at once")
 	note(len(p.slices) > 0, "An elastic job that is shrunk, or gets only a part of its growth, does not ask again")
-	note(p.outOfBudget, "A job without a limit that is stopped for its budget does not start again")
+	note(p.dependencies.named != nil, "A job that another waits for succeeds")
+	note(p.dated, "QuotaOverrides and NodeReservations begin and end as they say")
+	note(slices.ContainsFunc(p.order, func(j *job) bool { return j.outOfBudget }), "A job without a limit that is stopped for its budget does not start again")
 	note(p.placing, "Pods are placed on the nodes as they are, where pods without a Workload stay, and an admission check that brings nodes brings enough")
 	note(p.sampling > 0, "Past usage is sampled at other moments than the operator will, so close LocalQueues may change places")
 	return all

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -38,8 +39,9 @@ type play struct {
 	// sampling is the interval of admission fair sharing, if a queue uses that.
 	sampling time.Duration
 
-	// outOfBudget means that a job was taken to end because its budget was spent.
-	outOfBudget bool
+	// dated means that there is a QuotaOverride or a NodeReservation.
+	dated        bool
+	dependencies dependencies
 	// arrived is set once all of Input.Arrivals have been created.
 	arrived bool
 	// blocker is nil in the first stage. In the second it is the job without a limit that was last ended.
@@ -59,6 +61,10 @@ type job struct {
 	carried, checked bool
 	// ending means that it had finished or was being deleted before the forecast. It has no estimate.
 	ending bool
+	// outOfBudget means that it was taken to end because its budget was spent.
+	outOfBudget bool
+	// possible means that it was not too large when the forecast began.
+	possible bool
 }
 
 // jobPhase is one run or one wait of a job.
@@ -84,6 +90,8 @@ func newPlay(ctx context.Context, in Input) *play {
 			continue
 		case *kueue.Topology:
 			p.placing = true
+		case *sluice.QuotaOverride, *sluice.NodeReservation:
+			p.dated = true
 		case *live.Pod:
 			p.addPod(obj)
 		case *kueue.LocalQueue:
@@ -96,12 +104,17 @@ func newPlay(ctx context.Context, in Input) *play {
 		}
 		p.engine.Observe(obj)
 	}
+	p.dependencies = newDependencies(workloads, in.Arrivals)
+	p.engine.SetDate(p.now)
 	p.engine.View() // This builds the quota trees, so that Workloads need not be sorted again once their time limits are known.
 	if in.Look != nil {
 		p.look(workloads, in)
 	}
 	for _, wl := range workloads {
 		p.enter(wl)
+	}
+	for _, j := range p.order {
+		p.judge(j)
 	}
 	p.engine.Recall(in.Memory)
 	p.sortEndless()
@@ -123,17 +136,18 @@ func (p *play) look(workloads []*kueue.Workload, in Input) {
 	}
 }
 
-func (p *play) enter(wl *kueue.Workload) {
+func (p *play) enter(wl *kueue.Workload) *job {
 	if workload.Is(wl, workload.Finished) || wl.DeletionTimestamp != nil {
-		p.enterEnding(wl)
-		return
+		return p.enterEnding(wl)
 	}
 	j := &job{Estimate: Estimate{Workload: wl}, carried: workload.HasQuota(wl) && workload.Is(wl, workload.Admitted)}
 	p.jobs[wl.UID], p.order = j, append(p.order, j)
 	if workload.Elastic(wl) {
 		p.slices[runOf(wl)] = append(p.slices[runOf(wl)], j)
 	}
+	p.dependencies.add(j)
 	p.store(j, wl)
+	return j
 }
 
 // settle applies decisions and timers until nothing more happens at this moment.
@@ -198,7 +212,7 @@ func (p *play) recordPresent() {
 		}
 		if !j.running && j.wl != nil {
 			why, requests := view.Why(j.wl.UID)
-			j.Cause, j.Requests = why.Message(), requests
+			j.Cause, j.Requests, j.possible = why.Message(), requests, !why.Never()
 			if workload.HasQuota(j.wl) && workload.Leaving(j.wl) {
 				j.Cause, j.Requests = "It is queued again once it has stopped", requestsOf(j.wl.Status.Admission)
 			}
@@ -232,6 +246,10 @@ func (p *play) explainRest() {
 			continue
 		}
 		why, _ := view.Why(j.wl.UID)
+		if why.Never() && j.possible && p.dated {
+			j.Outcome, j.Overtaken, j.Cause = Unknown, true, j.Cause+". It is not forecast to start before the QuotaOverride that it needs ends"
+			continue
+		}
 		j.Outcome, j.Cause = Blocked, why.Message()
 		if why.Never() {
 			j.Outcome = Never

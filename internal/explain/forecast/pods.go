@@ -69,15 +69,17 @@ func (p *play) stoppedBy(j *job, wl *kueue.Workload) time.Time {
 
 // enterEnding adds a Workload that has finished or is being deleted. It gets no estimate, but its pods are charged until
 // they have gone. Those that a finished job has left do not go by themselves.
-func (p *play) enterEnding(wl *kueue.Workload) {
+func (p *play) enterEnding(wl *kueue.Workload) *job {
+	j := &job{Estimate: Estimate{Workload: wl}, ending: true}
+	p.dependencies.add(j)
 	if wl.Status.Admission == nil || len(p.podsOf(wl)) == 0 {
 		p.engine.Forget(wl)
-		return
+		return j
 	}
-	j := &job{Estimate: Estimate{Workload: wl}, ending: true}
 	p.jobs[wl.UID] = j
 	p.store(j, wl)
 	p.endless = append(p.endless, jobPhase{j, 0})
+	return j
 }
 
 // followEnding removes such a Workload once its pods have stopped, if they have been told to.

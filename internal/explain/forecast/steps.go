@@ -118,6 +118,14 @@ func (p *play) stop(j *job, wl *kueue.Workload) {
 
 // runOut stops a job that has reached its time limit. It too keeps its quota for its grace period.
 func (p *play) runOut(j *job) {
+	// The engine may have granted a request for more time since the run began.
+	if end, _ := workload.EndsAt(j.wl); end.After(p.now) {
+		if p.blocker == nil {
+			j.Runs[len(j.Runs)-1].End = end
+		}
+		p.setTimer(j, end, func() { p.runOut(j) })
+		return
+	}
 	at := p.stoppedBy(j, j.wl)
 	if !at.After(p.now) {
 		p.finish(j)
@@ -169,7 +177,7 @@ func (p *play) sortEndless() {
 func (p *play) release(j *job) {
 	// It would otherwise start again at each renewal, and the forecast would never end.
 	if j.Outcome != "" && workload.Condition(j.wl, workload.Evicted).Reason == workload.ReasonBudgetSpent {
-		p.outOfBudget = true
+		j.outOfBudget = true
 		p.finish(j)
 		return
 	}
@@ -188,6 +196,7 @@ func (p *play) finish(j *job) {
 	p.engine.Forget(j.wl)
 	j.wl, j.running, p.changed = nil, false, p.now
 	j.phase++
+	p.judgeDependents(j)
 }
 
 func (p *play) localQueueOf(wl *kueue.Workload) *kueue.LocalQueue {

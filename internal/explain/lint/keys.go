@@ -61,6 +61,11 @@ func InKeys(obj metav1.Object) []Mistake {
 			found.add(AnnotationForLabel, "%s is an annotation, where it has no effect: move it to metadata.labels", key)
 		}
 	}
+	for _, key := range workload.AfterAnnotations {
+		if labels[key] != "" && annotations[key] == "" {
+			found.add(MisspeltKey, "%s is a label, where it has no effect: move it to metadata.annotations", key)
+		}
+	}
 	found.inSpelling("metadata.labels", labels, "metadata.labels", labels)
 	found.inSpelling("metadata.annotations", annotations, "metadata.labels", labels)
 	return found

@@ -5,6 +5,7 @@ package lint
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +39,8 @@ const (
 	QuotaUnlikeNodes    Code = "QuotaUnlikeNodes"
 	IgnoredSelectorKey  Code = "IgnoredSelectorKey"
 	ClashingFlavors     Code = "ClashingFlavors"
+	NodesNotKept        Code = "NodesNotKept"
+	WindowOver          Code = "WindowOver"
 	OldVersion          Code = "OldVersion"
 )
 
@@ -68,6 +71,8 @@ type Cluster struct {
 	Nodes interface {
 		List(labels.Selector) ([]*corev1.Node, error)
 	}
+	// Now is the time at which a window may be over.
+	Now time.Time
 	// Stored, unless it is nil, checks the API server for an object that the listers lack, which may have been applied just before.
 	Stored func(kind, name string) bool
 	// Extended, unless it is nil, returns the extended resources that stand for devices.

@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InQueue checks a ClusterQueue, Cohort, LocalQueue or QueuePolicy. It finds nothing in other objects.
+// InQueue checks a ClusterQueue, Cohort, LocalQueue, QueuePolicy, QuotaOverride or NodeReservation. It finds nothing in other objects.
 func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 	var found findings
 	switch obj := obj.(type) {
@@ -38,6 +38,10 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 		}
 	case *sluice.QueuePolicy:
 		mustExist(c, &found, c.ClusterQueues, "ClusterQueue", obj.Name)
+	case *sluice.QuotaOverride:
+		c.inOverride(&found, obj)
+	case *sluice.NodeReservation:
+		c.inReservation(&found, obj)
 	}
 	return found
 }

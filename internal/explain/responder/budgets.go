@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/ledger"
@@ -13,12 +11,7 @@ import (
 
 // budgetsOf returns the budgets of the queues that an answer shows, and those of the users who may be named.
 func (r *report) budgetsOf(queues []api.Queue, mayName func(user string) bool) (budgets []api.Budget) {
-	locals := sets.New[string]()
-	for _, q := range queues {
-		if q.Kind == api.LocalQueue {
-			locals.Insert(q.Namespace + "/" + q.Name)
-		}
-	}
+	locals := localsIn(queues)
 	for _, shown := range queues {
 		if shown.Kind != api.ClusterQueue {
 			continue

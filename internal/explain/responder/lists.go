@@ -98,6 +98,7 @@ func (r *Responder) queues(ctx context.Context, who asker, question sluice.Queue
 	return r.list(ctx, func(latest *report) ([]byte, error) {
 		queues := latest.queueTree(namespace, everyQueue)
 		queues.Budgets = latest.budgetsOf(queues.Items, func(user string) bool { return everyUser || user == who.user.Username })
+		latest.addCalendar(queues)
 		if question.AllNamespaces {
 			queues.OnlyNamespace = namespace
 		}
@@ -148,9 +149,12 @@ func newQueue(kind, name string, above []string, activity engine.Activity, count
 	}
 	for _, room := range rooms {
 		name := room.Resource
+		if room.OnHold {
+			room.Free = 0
+		}
 		q.Quotas = append(q.Quotas, api.Quota{
 			Flavor: room.Flavor, Resource: name, Nominal: new(room.Quota.Quantity(name)), Used: room.Used.Quantity(name),
-			Borrowed: new(room.Borrowed.Quantity(name)), Free: new(room.Free.Quantity(name)), Allowed: new(room.Ceiling.Quantity(name)),
+			Borrowed: new(room.Borrowed.Quantity(name)), Free: new(room.Free.Quantity(name)), Allowed: new(room.Ceiling.Quantity(name)), OnHold: room.OnHold,
 		})
 	}
 	return q

@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -40,6 +42,7 @@ type row struct {
 	outcome    forecast.Outcome
 	start, end time.Time
 	blocker    *kueue.Workload
+	overtaken  bool
 	// growth is the row of the growth of an elastic job, or nil.
 	growth *row
 }
@@ -55,8 +58,10 @@ type cohort struct {
 type clusterQueue struct {
 	engine.ClusterQueueReport
 	jobCounts
-	rooms    []engine.Room
-	balances []rules.Balance
+	rooms        []engine.Room
+	balances     []rules.Balance
+	overrides    []engine.Override
+	reservations []*sluice.NodeReservation
 	// first is the index of the queue's first row. The rows of its Workloads withQuota come first.
 	first, withQuota int
 	// namespaces are those with a LocalQueue that leads here.
@@ -79,7 +84,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
 			row := &r.rows[at]
-			row.outcome, row.start, row.blocker = e.Outcome, e.Start, e.Blocker
+			row.outcome, row.start, row.blocker, row.overtaken = e.Outcome, e.Start, e.Blocker, e.Overtaken
 			for _, run := range e.Runs {
 				if run.Start.Equal(e.Start) {
 					row.end = run.End
@@ -97,7 +102,10 @@ func (r *report) readView(view engine.View) {
 	}
 	for _, name := range view.ClusterQueues() {
 		seen, _ := view.ClusterQueue(name)
-		r.queues[name] = &clusterQueue{ClusterQueueReport: seen, rooms: view.QueueRoom(name), balances: view.Balances(name, r.basis.Time.Time), namespaces: sets.New[string]()}
+		r.queues[name] = &clusterQueue{
+			ClusterQueueReport: seen, rooms: view.QueueRoom(name), balances: view.Balances(name, r.basis.Time.Time),
+			overrides: view.Overrides(name), reservations: view.Reservations(name), namespaces: sets.New[string](),
+		}
 	}
 	for _, name := range view.LocalQueues() {
 		seen, _ := view.LocalQueue(name)
@@ -170,7 +178,7 @@ func (r *row) job() api.Job {
 }
 
 func (r *row) waitingState(stored api.State, storedCause string) (api.State, string) {
-	cause, reserved := cmp.Or(r.Cause.Message(), storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
+	message, reserved := cmp.Or(r.Cause.Message(), storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
 	// The forecast's copy of the engine does not know that the API server refused the admission. The stored reason does.
 	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
@@ -178,11 +186,13 @@ func (r *row) waitingState(stored api.State, storedCause string) (api.State, str
 	case r.Admission != nil:
 		return api.Starting, "There is quota, and it is being admitted"
 	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
-		return api.Never, cause
+		return api.Never, message
+	case r.outcome == forecast.Blocked && r.Cause.Is(cause.Dependency):
+		return api.Waiting, message
 	case r.outcome == forecast.Blocked:
-		return api.Blocked, cause
+		return api.Blocked, message
 	case r.outcome == "":
-		return stored, cause
+		return stored, message
 	}
-	return api.Waiting, cause
+	return api.Waiting, message
 }

@@ -203,6 +203,8 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
 	case why.EstimatedStart != nil && row.Cause.Is(cause.Budget):
 		return "", "Wait: it starts by itself, and sooner if running jobs end early. Or give it a time limit (" + setLimits + ") that fits what is left, or ask an administrator for more hours"
+	case why.EstimatedStart != nil && row.Cause.EndsTooLate():
+		return "", "Wait: it starts by itself. With a time limit (" + setLimits + ") that ends before the NodeReservation begins, it may start now"
 	case why.EstimatedStart != nil && why.State == api.Waiting && q != nil && q.Policy != nil && q.Policy.Spec.Backfill && why.Position > 1:
 		return "", "Wait: it starts by itself. With a shorter time limit (" + setLimits + ") it may fit a gap sooner"
 	case why.EstimatedStart != nil:
@@ -217,6 +219,14 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 		}
 		return "It starts after " + name + ", which has no time limit",
 			"Wait: it starts by itself. There is an estimate once the jobs before it have " + setLimits + ", or the queue a defaultRunTime"
+	case row.overtaken:
+		return "It is not forecast to start before the QuotaOverride that it needs ends", "Wait, since the jobs in its way may end early. Or ask for less, or ask an administrator to prolong the QuotaOverride"
+	case row.Cause.Is(cause.Dependency):
+		return "It is not known when the job that it waits for ends", "Wait, or ask: kubectl sluice why " + workload.VerdictOn(row.Workload).Unmet.String()
+	case row.Cause.Is(cause.BrokenDependency):
+		return "What it waits for does not happen by itself", "Do what the cause says"
+	case row.Cause.Is(cause.FlavorOnHold):
+		return "Its flavor is on hold", "Ask an administrator to release that ResourceFlavor, with kubectl sluice release"
 	case row.outcome == forecast.Unknown:
 		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
 	case row.Admission != nil && row.Cause.Reason() == workload.ReasonAwaitsNodes:

@@ -14,7 +14,7 @@ import (
 // CheckedKeys returns the labels and annotations that the CheckEdit methods look at. An edit of any other needs no webhook.
 func CheckedKeys() (labels, annotations []string) {
 	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, indexLabel},
-		append(fixedAnnotations(), workload.GatesAnnotation, jobkind.PrebuiltKey, workload.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
+		append(fixedAnnotations(), workload.GatesAnnotation, workload.AfterAnnotation, workload.AfterAnyAnnotation, jobkind.PrebuiltKey, workload.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
 }
 
 func fixedAnnotations() []string {

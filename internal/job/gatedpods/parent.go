@@ -144,7 +144,7 @@ func (p *Parent) Check() error {
 func (p *Parent) Warnings() []string {
 	keys, hint := []string{workload.MaxExecTimeLabel, jobkind.PrebuiltKey}, ""
 	if p.Kind == Deployment {
-		keys, hint = append(keys, workload.GatesAnnotation), ": its pods are queued one by one, so put it in spec.template"
+		keys, hint = append(keys, workload.GatesAnnotation, workload.AfterAnnotation, workload.AfterAnyAnnotation), ": its pods are queued one by one, so put it in spec.template"
 	}
 	warnings := slices.Clone(p.templateWarnings)
 	for _, key := range keys {

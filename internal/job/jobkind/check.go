@@ -90,7 +90,8 @@ func CheckMetadata(labels, annotations map[string]string) error {
 		CheckAnnotations(annotations),
 	}
 	if text, set := labels[workload.MaxExecTimeLabel]; set {
-		problems.AddIf(parsePositive(text) == nil, "the label %s is %q, but must be a whole number of seconds from 1 to 2147483647", workload.MaxExecTimeLabel, text)
+		_, err := workload.ParseSeconds(text)
+		problems.AddIf(err != nil, "the label %s is %q, but %v", workload.MaxExecTimeLabel, text, err)
 	}
 	return errors.Join(problems...)
 }
@@ -144,7 +145,8 @@ func CheckAnnotations(annotations map[string]string) error {
 		}
 		seen[gate] = true
 	}
-	return nil
+	_, err := workload.DependenciesIn(annotations)
+	return err
 }
 
 // CheckEdit says why the job may not replace old, or returns nil.
@@ -160,7 +162,7 @@ func (j *Job) CheckEdit(old *Job) error {
 	class, oldClass := j.Labels[workload.PriorityClassLabel], old.Labels[workload.PriorityClassLabel]
 	problems.AddIf(class == "" && oldClass != "", "the label %s cannot be removed", workload.PriorityClassLabel)
 	problems.AddIf(class != "" && oldClass == "" && !j.Suspended, "the label %s cannot be added while the job is running", workload.PriorityClassLabel)
-	problems.AddIf(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning, "the label "+workload.MaxExecTimeLabel)
+	problems.AddIf(changed(workload.MaxExecTimeLabel) && (!j.Suspended || !old.Suspended), whileRunning+": kubectl sluice extend asks for more time", "the label "+workload.MaxExecTimeLabel)
 	problems.AddIf(j.Prebuilt() != old.Prebuilt() && !j.Suspended && (!j.Elastic() || j.Prebuilt() == "" || old.Prebuilt() == ""), whileRunning, PrebuiltKey)
 	problems.AddIf(workload.Elastic(j) != workload.Elastic(old) && j.Kind.CanBeElastic(), "the annotation %s cannot be turned on or off: create the job anew", workload.ElasticAnnotation)
 	problems.AddIf(j.Annotations[InjectedAnnotation] != old.Annotations[InjectedAnnotation], "the annotation %s is written only by Sluice", InjectedAnnotation)

@@ -137,6 +137,7 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 	k.Checked.Fields = []jsondoc.Pointer{k.Suspend}
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}
 	k.Checked.Annotations = []string{workload.GatesAnnotation, PrebuiltKey, workload.ElasticAnnotation, MinPodsAnnotation, InjectedAnnotation, HoldAnnotation}
+	k.Checked.Annotations = append(k.Checked.Annotations, workload.AfterAnnotation, workload.AfterAnyAnnotation, workload.MoreTimeAnnotation)
 	if k.MinCountAnnotation != "" {
 		k.Checked.Annotations = append(k.Checked.Annotations, k.MinCountAnnotation)
 	}

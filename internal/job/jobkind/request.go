@@ -65,7 +65,12 @@ func parsePositive(text string) *int32 {
 
 // TimeLimit returns the seconds that a job with these labels may run, or nil.
 func TimeLimit(labels map[string]string) *int32 {
-	return parsePositive(labels[workload.MaxExecTimeLabel])
+	if text := labels[workload.MaxExecTimeLabel]; text != "" {
+		if seconds, err := workload.ParseSeconds(text); err == nil {
+			return &seconds
+		}
+	}
+	return nil
 }
 
 // PodSpec returns the part of a pod template that admission reads. The error names a field that is wrong.

@@ -69,7 +69,7 @@ func (c Classes) Draft(job Desired, name string, labelKeys []string) (*kueue.Wor
 		}
 	}
 	for key, value := range job.Annotations {
-		if strings.HasPrefix(key, jobkind.ProvisioningPrefix) || slices.Contains(workload.UserAnnotations, key) ||
+		if strings.HasPrefix(key, jobkind.ProvisioningPrefix) || slices.Contains(workload.UserAnnotations, key) || slices.Contains(workload.AfterAnnotations, key) ||
 			key == workload.GatesAnnotation && len(workload.Gates(job.Annotations)) > 0 {
 			metav1.SetMetaDataAnnotation(&wl.ObjectMeta, key, value)
 		}
@@ -85,13 +85,19 @@ func Fits(request kueue.WorkloadSpec, wl *kueue.Workload, same func(a, b []byte)
 		})
 }
 
-// withPriorityChoice returns a Workload's annotations with its job's record of who chose the priority class.
-func withPriorityChoice(annotations, ofJob map[string]string) map[string]string {
-	choice := ofJob[workload.PriorityByAnnotation]
-	if choice == "" || choice == annotations[workload.PriorityByAnnotation] {
-		return annotations
+// withCopies returns a Workload's annotations with the values that its job has for some keys. With removes, it also loses those that the job lacks.
+func withCopies(annotations, ofJob map[string]string, removes bool, keys ...string) map[string]string {
+	for _, key := range keys {
+		switch value := ofJob[key]; {
+		case value == annotations[key]:
+		case value != "":
+			annotations = labels.Merge(annotations, labels.Set{key: value})
+		case removes:
+			annotations = maps.Clone(annotations)
+			delete(annotations, key)
+		}
 	}
-	return labels.Merge(annotations, labels.Set{workload.PriorityByAnnotation: choice})
+	return annotations
 }
 
 // withGates returns a Workload's annotations with the gates of its job. A gate that was lifted on the

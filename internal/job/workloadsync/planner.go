@@ -49,17 +49,19 @@ func Adopt(wl *kueue.Workload, attach func(*kueue.Workload), effects ...write.Ef
 	return Plan{Update{wl, want, effects}}
 }
 
-// Align brings the queue, gates, priority and pod sets of wl in line with its job, as far as its reservation allows.
+// Align brings the queue, gates, dependencies, priority and pod sets of wl in line with its job, as far as its reservation allows.
 // The steps after it are taken only if wl needed no change. If the job names a priority class that is missing, a
 // Workload with quota goes on as it is, and one without is kept out of its queue.
 func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 	want := *wl
 	want.Spec.QueueName = job.Spec.QueueName
+	want.Annotations = withCopies(wl.Annotations, job.Annotations, false, workload.MoreTimeAnnotation)
 	if !job.Prebuilt {
 		if !workload.HasQuota(wl) {
+			want.Annotations = withCopies(want.Annotations, job.Annotations, true, workload.AfterAnnotations...)
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
 		}
-		want.Annotations = withPriorityChoice(withGates(wl.Annotations, job.Annotations), job.Annotations)
+		want.Annotations = withCopies(withGates(want.Annotations, job.Annotations), job.Annotations, false, workload.PriorityByAnnotation)
 		if needsClass(job, wl) {
 			switch missing := p.Classes.setPriority(job, &want.Spec); {
 			case missing != nil && workload.HasQuota(wl):

@@ -35,7 +35,7 @@ func (s *session) completeTarget(_ *cobra.Command, _ []string, begun string) ([]
 	if kind, _, typed := strings.Cut(begun, "/"); typed {
 		return beginning(s.names(kind, kind+"/"), begun), cobra.ShellCompDirectiveNoFileComp
 	}
-	types := []string{"clusterqueue/", "job/", "jobset/", "localqueue/", "pod/", "pytorchjob/", "rayjob/", "statefulset/", "workload/"}
+	types := []string{"clusterqueue/", "job/", "jobset/", "localqueue/", "pod/", "pytorchjob/", "rayjob/", "resourceflavor/", "statefulset/", "workload/"}
 	return beginning(types, begun), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 

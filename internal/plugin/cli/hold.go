@@ -45,20 +45,20 @@ func (s *session) holdCommand() *cobra.Command {
 	h := &holder{session: s, hold: true}
 	cmd := h.command(&cobra.Command{
 		Use:   "hold TYPE/NAME...",
-		Short: "Keep jobs from running, or queues from admitting",
-		Long: `Keep jobs from running, or queues from admitting, until they are released.
+		Short: "Keep jobs from running, or queues and flavors from admitting",
+		Long: `Keep jobs from running, or queues and flavors from admitting, until they are released.
 
-A job that runs is stopped. The jobs that run in a queue go on, unless --drain is given.`,
-		Example: "  kubectl sluice hold job/train\n  kubectl sluice hold clusterqueue/gpu --drain",
+A job that runs is stopped. The jobs that run in a queue or flavor go on, unless --drain is given.`,
+		Example: "  kubectl sluice hold job/train\n  kubectl sluice hold clusterqueue/gpu --drain\n  kubectl sluice hold resourceflavor/a100 --drain",
 	})
-	cmd.Flags().BoolVar(&h.drain, "drain", false, "Evict the jobs that run in a queue. Also needed for plain pods that run, which are deleted")
+	cmd.Flags().BoolVar(&h.drain, "drain", false, "Evict the jobs that run in a queue or flavor. Also needed for plain pods that run, which are deleted")
 	return cmd
 }
 
 func (s *session) releaseCommand() *cobra.Command {
 	return (&holder{session: s}).command(&cobra.Command{
 		Use:     "release TYPE/NAME...",
-		Short:   "Queue held or deactivated jobs again, or let queues admit",
+		Short:   "Queue held or deactivated jobs again, or let queues and flavors admit",
 		Example: "  kubectl sluice release job/train\n  kubectl sluice release clusterqueue/gpu",
 	})
 }
@@ -67,7 +67,7 @@ func (h *holder) command(cmd *cobra.Command) *cobra.Command {
 	cmd.ValidArgsFunction = h.completeTarget
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 || len(args) == 1 && !strings.Contains(args[0], "/") {
-			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME or clusterqueue/NAME", cmd.Name())
+			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME, clusterqueue/NAME or resourceflavor/NAME", cmd.Name())
 		}
 		return h.run(cmd.Context(), args)
 	}
@@ -84,8 +84,7 @@ func (h *holder) run(ctx context.Context, args []string) error {
 	if h.cluster, err = connect(h.session, client.New); err != nil {
 		return err
 	}
-	infos, err := resource.NewBuilder(h.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
-		ResourceTypeOrNameArgs(false, args...).ContinueOnError().Flatten().Do().Infos()
+	infos, err := h.namedObjects(namespace, args)
 	problems, changes := []error{err}, []change{}
 	for _, info := range infos {
 		obj := info.Object.(*unstructured.Unstructured)
@@ -103,6 +102,12 @@ func (h *holder) run(ctx context.Context, args []string) error {
 		problems = append(problems, h.output.print(h.Out, "HoldList", fields{"items": changes}))
 	}
 	return errors.Join(problems...)
+}
+
+// namedObjects returns those that exist, and an error for the others.
+func (s *session) namedObjects(namespace string, args []string) ([]*resource.Info, error) {
+	return resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
+		ResourceTypeOrNameArgs(false, args...).ContinueOnError().Flatten().Do().Infos()
 }
 
 func (c change) verb() string {
@@ -144,10 +149,28 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 		return false, errors.New("its pods are queued one by one and would be replaced: scale it to 0, or hold its queue")
 	case kind.Group != kueue.GroupName || kind.Kind == "Workload":
 		return h.setJob(ctx, info, obj)
+	case kind.Kind == "ResourceFlavor":
+		want, differs := h.stopPolicy(obj.GetAnnotations()[workload.StopPolicyAnnotation])
+		annotations := fields{workload.StopPolicyAnnotation: want}
+		if !differs {
+			return false, nil
+		} else if !h.hold {
+			annotations[workload.StopPolicyAnnotation] = nil
+		}
+		return true, needsAdmin(patch(info, annotations, nil), "changing a flavor")
 	case kind.Kind != "ClusterQueue" && kind.Kind != "LocalQueue":
-		return false, errors.New("it is neither a job nor a queue")
+		return false, errors.New("it is neither a job, a queue nor a flavor")
 	}
-	has := kueue.StopPolicy(jsondoc.At[string](obj.Object, "spec", "stopPolicy"))
+	want, differs := h.stopPolicy(jsondoc.At[string](obj.Object, "spec", "stopPolicy"))
+	if !differs {
+		return false, nil
+	}
+	return true, needsAdmin(patch(info, nil, fields{"stopPolicy": want}), "changing a queue")
+}
+
+// stopPolicy returns the one that a queue or flavor is to have instead of the stored one.
+func (h *holder) stopPolicy(stored string) (_ kueue.StopPolicy, differs bool) {
+	has := kueue.StopPolicy(stored)
 	want := kueue.StopPolicyNone
 	switch {
 	case h.drain, h.hold && has == kueue.HoldAndDrain:
@@ -155,10 +178,7 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 	case h.hold:
 		want = kueue.Hold
 	}
-	if cmp.Or(has, kueue.StopPolicyNone) == want {
-		return false, nil
-	}
-	return true, needsAdmin(patch(info, nil, fields{"stopPolicy": want}), "changing a queue")
+	return want, cmp.Or(has, kueue.StopPolicyNone) != want
 }
 
 func needsAdmin(err error, what string) error {

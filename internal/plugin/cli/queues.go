@@ -26,7 +26,7 @@ func (s *session) queuesCommand() *cobra.Command {
 		Long: `Show cohorts and queues as a tree, with what is used, borrowed and free of each flavor.
 
 It shows this namespace's LocalQueues and all that is above them, and the other ClusterQueues if you may list them.
-FREE is what a queue could take now, borrowing included.`,
+FREE is what a queue could take now, borrowing included. QuotaOverrides and NodeReservations that have not ended follow the tree.`,
 		Example: "  kubectl sluice queues\n  kubectl sluice queues -A -o wide",
 	}, func(cmd *cobra.Command, cluster *client.Client) error {
 		queues, err := cluster.Queues(cmd.Context(), l.scope)
@@ -45,7 +45,7 @@ FREE is what a queue could take now, borrowing included.`,
 			return nil
 		}
 		defer fmt.Fprint(l.ErrOut, age(queues.Basis, time.Now()))
-		return printQueues(l.Out, queues.Items, l.scope.AllNamespaces, l.output == formatWide)
+		return cmp.Or(printQueues(l.Out, queues.Items, l.scope.AllNamespaces, l.output == formatWide), printCalendar(l.Out, queues))
 	})
 	cmd.Flags().BoolVar(&budgets, "budgets", false, "Show what is left of the budgets instead")
 	return cmd
@@ -129,7 +129,12 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 		{"QUEUE", true, func(r row) string { return r.name }},
 		{"RUNNING", true, func(r row) string { return r.running }},
 		{"WAITING", true, func(r row) string { return r.waiting }},
-		{"FLAVOR", true, func(r row) string { return r.Flavor }},
+		{"FLAVOR", true, func(r row) string {
+			if r.OnHold {
+				return r.Flavor + " (on hold)"
+			}
+			return r.Flavor
+		}},
 		{"RESOURCE", true, func(r row) string { return string(r.Resource) }},
 		{"QUOTA", true, func(r row) string { return amount(r, r.Nominal) }},
 		{"USED", true, func(r row) string { return amount(r, &r.Used) }},

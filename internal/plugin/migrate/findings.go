@@ -187,14 +187,22 @@ func sameCost(ours, theirs kueue.PodSet) bool {
 
 func (m *Migration) inspectForBack(ctx context.Context) error {
 	m.note("Kueue comes back with its own configuration, without later edits to Sluice's", "Deployment "+m.record.Kueue.Namespace+"/"+m.record.Kueue.Deployment)
-	err := m.each(ctx, sluice.SchemeGroupVersion.WithKind("QueuePolicy"), "", func(doc *document) error {
-		m.note("Kueue has no such policies", nameOf(doc))
-		return nil
-	})
-	if err != nil {
-		return err
+	for _, lack := range [][2]string{{"QueuePolicy", "policies"}, {"QuotaOverride", "overrides"}, {"NodeReservation", "reservations"}} {
+		err := m.each(ctx, sluice.SchemeGroupVersion.WithKind(lack[0]), "", func(doc *document) error {
+			m.note("Kueue has no such "+lack[1], nameOf(doc))
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
 	workloads, err := m.readWorkloads(ctx, func(doc *document, wl *kueue.Workload) error {
+		if workload.AwaitsJobs(wl) {
+			m.note("Kueue starts these without waiting for the jobs that they name", nameOf(doc))
+		}
+		if workload.ExtensionOf(wl).Seconds > 0 && !workload.Is(wl, workload.Finished) {
+			m.note("Kueue stops these at the time limit that they had before it was extended", nameOf(doc))
+		}
 		if wl.Annotations[workload.KindAnnotation] != "" {
 			m.block("Kueue cannot start or stop the job of a JobKind", nameOf(doc))
 		}

@@ -156,6 +156,10 @@ func edited(stored, wanted *kueue.Workload) *kueue.Workload {
 	wl.Spec.Priority, wl.Spec.PriorityClassRef = wanted.Spec.Priority, wanted.Spec.PriorityClassRef
 	if !workload.HasQuota(stored) {
 		wl.Spec.QueueName, wl.Spec.PodSets, wl.Spec.MaximumExecutionTimeSeconds = wanted.Spec.QueueName, wanted.Spec.PodSets, wanted.Spec.MaximumExecutionTimeSeconds
+		wl.Annotations = withDefaults(wl.Annotations, nil)
+		for _, key := range workload.AfterAnnotations {
+			wl.Annotations[key] = wanted.Annotations[key]
+		}
 		return &wl
 	}
 	request := wanted.Spec

@@ -191,6 +191,7 @@ func (w *world) index() {
 	w.cluster = lint.Cluster{
 		Config:         w.settings.Engine(),
 		Classes:        classes,
+		Now:            w.opts.Now,
 		ClusterQueues:  kueuelisters.NewClusterQueueLister(stores["ClusterQueue"]),
 		LocalQueues:    kueuelisters.NewLocalQueueLister(stores["LocalQueue"]),
 		Flavors:        kueuelisters.NewResourceFlavorLister(stores["ResourceFlavor"]),

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"hash/maphash"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
+	clientcache "k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -53,6 +55,7 @@ func newAdviser(opts Options) adviser {
 // cluster returns the cached objects, with live reads for nodes and for what may be too new to be cached.
 func (a *adviser) cluster(ctx context.Context, namespace string) lint.Cluster {
 	c, deadline := a.cached, time.Now().Add(readTimeout)
+	c.Now = time.Now()
 	c.Nodes = liveNodes(func(selector labels.Selector) []*corev1.Node {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
@@ -65,7 +68,9 @@ func (a *adviser) cluster(ctx context.Context, namespace string) lint.Cluster {
 		api, get := a.ours.KueueV1beta2(), metav1.GetOptions{}
 		switch kind {
 		case "LocalQueue":
-			_, err = api.LocalQueues(namespace).Get(ctx, name, get)
+			// A cluster-scoped object names the namespace too.
+			other, name, _ := clientcache.SplitMetaNamespaceKey(name)
+			_, err = api.LocalQueues(cmp.Or(other, namespace)).Get(ctx, name, get)
 		case "ClusterQueue":
 			_, err = api.ClusterQueues().Get(ctx, name, get)
 		case "ResourceFlavor":
@@ -118,6 +123,10 @@ func (h *Hooks) advise(ctx context.Context, request *admissionv1.AdmissionReques
 		queue = new(kueue.LocalQueue)
 	case sluice.SchemeGroupVersion.WithKind("QueuePolicy"):
 		queue = new(sluice.QueuePolicy)
+	case sluice.SchemeGroupVersion.WithKind("QuotaOverride"):
+		queue = new(sluice.QuotaOverride)
+	case sluice.SchemeGroupVersion.WithKind("NodeReservation"):
+		queue = new(sluice.NodeReservation)
 	default:
 		doc, err := decode(request, request.Object.Raw)
 		if err != nil {

@@ -98,6 +98,7 @@ func Next(wl *kueue.Workload, facts Facts, policy Policy) Step {
 		p.finishOrphan()
 	default:
 		p.advance()
+		p.warnOfLimit()
 	}
 	p.stopLeftovers()
 	p.dropEmptyWrite()

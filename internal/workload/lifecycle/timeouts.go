@@ -25,19 +25,15 @@ type PodsReady struct {
 // limitTime ends a run that is too long, or whose pods are not ready in time.
 func (p *plan) limitTime() {
 	runs := workload.MayRun(p.Want)
-	if limit := p.Want.Spec.MaximumExecutionTimeSeconds; limit != nil {
+	if limit, _ := workload.Limit(p.Want); p.Want.Spec.MaximumExecutionTimeSeconds != nil {
 		// The time can also run out while an evicted job stops.
-		left := seconds(*limit) - workload.ExecutionTime(p.Want, p.Now)
+		left := limit - workload.ExecutionTime(p.Want, p.Now)
 		if runs && p.reached(p.Now.Add(left)) || left <= 0 && !workload.HasQuota(p.Want) {
-			p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
-			p.markForDeactivation(workload.CauseOutOfTime, workload.CauseOutOfTime, "The Workload ran for its maximum execution time of "+seconds(*limit).String())
+			p.timeOut("The Workload ran for its maximum execution time of " + limit.String())
 			return
 		}
 	} else if end, ends := workload.EndsAt(p.Want); runs && ends && p.reached(end) {
-		limit, _ := workload.RunTime(p.Want)
-		p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
-		p.markForDeactivation(workload.CauseOutOfTime, workload.CauseOutOfTime,
-			fmt.Sprintf("The Workload ran for %s, the default run time of its queue; the label %s sets another", limit, workload.MaxExecTimeLabel))
+		p.timeOut(fmt.Sprintf("The Workload ran for %s, the default run time of its queue; the label %s sets another", limit, workload.MaxExecTimeLabel))
 		return
 	}
 	policy := p.policy.PodsReady
@@ -50,6 +46,31 @@ func (p *plan) limitTime() {
 		}
 	} else if policy.RecoveryTimeout > 0 && p.reached(workload.UnreadySince(p.Want).Add(policy.RecoveryTimeout)) {
 		p.backOff(workload.ReasonWaitForRecovery, "The pods were not ready again within "+policy.RecoveryTimeout.String())
+	}
+}
+
+// timeOut has the Workload deactivated. If somebody activates it again, it begins with its whole first limit.
+func (p *plan) timeOut(message string) {
+	p.edit().Status.AccumulatedPastExecutionTimeSeconds = nil
+	workload.ForgetMoreTime(p.edit(), p.Now)
+	p.markForDeactivation(workload.CauseOutOfTime, workload.CauseOutOfTime, message)
+}
+
+// A job is warned when a tenth of its limit is left, or the longest notice if that is less. Below the shortest, nobody could act on it.
+const shortestNotice, longestNotice = 2 * time.Second, 30 * time.Minute
+
+// warnOfLimit tells a running job, once, that its limit is near.
+func (p *plan) warnOfLimit() {
+	end, ends := workload.EndsAt(p.Want)
+	if !ends || p.Action == WriteSpec || !workload.MayRun(p.Want) || workload.Is(p.Want, workload.LimitNear) || workload.Is(p.Want, workload.DeactivationTarget) {
+		return
+	}
+	limit, _ := workload.Limit(p.Want)
+	if notice := min(limit/10, longestNotice); notice >= shortestNotice && p.reached(end.Add(-notice)) {
+		const reason = "TimeLimitNear"
+		message := fmt.Sprintf("The job is stopped at %s, when it reaches its time limit of %s", end.UTC().Format(time.RFC3339), limit)
+		workload.SetCondition(p.edit(), workload.LimitNear, true, reason, message, p.Now)
+		p.Events = append(p.Events, Event{Warning: true, Reason: reason, Message: message + ". kubectl sluice extend asks for more"})
 	}
 }
 

@@ -19,7 +19,9 @@ resources:
 - kueue.x-k8s.io_workloadpriorityclasses.yaml
 - kueue.x-k8s.io_workloads.yaml
 - sluice.dev_jobkinds.yaml
+- sluice.dev_nodereservations.yaml
 - sluice.dev_queuepolicies.yaml
 - sluice.dev_queuereviews.yaml
+- sluice.dev_quotaoverrides.yaml
 - sluice.dev_usageledgers.yaml
 - sluice.dev_usagepages.yaml

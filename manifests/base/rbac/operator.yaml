@@ -31,7 +31,7 @@ rules:
   resources: [workloads]
   verbs: [create, patch, delete]
 - apiGroups: [sluice.dev]
-  resources: [queuepolicies]
+  resources: [nodereservations, queuepolicies, quotaoverrides]
   verbs: [get, list, watch]
 - apiGroups: [sluice.dev]
   resources: [queuepolicies/status]

@@ -77,7 +77,7 @@ rules:
   - workloads/status
   verbs: [get]
 - apiGroups: [sluice.dev]
-  resources: [queuepolicies]
+  resources: [nodereservations, queuepolicies, quotaoverrides]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [sluice.dev]
   resources: [queuereviews] # kubectl sluice asks the operator with these. None is ever stored.

@@ -52,9 +52,9 @@ func TestTheLogFollowsAPreemptedJob(t *testing.T) {
 	e.WantRunning("patient")
 	e.Finish("patient")
 
-	wantJobLog(e.Env, operator, "urgent", "Job queued", "Job admitted", "Job started", "Job finished")
+	wantJobLog(e.Env, operator, "urgent", "Job queued", "Job admitted", "Job started", "Job finished", "Job ended")
 	lines := wantJobLog(e.Env, operator, "patient", "Job queued", "Job admitted", "Job started",
-		"Job evicted", "Job stopped", "Quota released", "Job requeued", "Job admitted", "Job started", "Job finished")
+		"Job evicted", "Job stopped", "Quota released", "Job requeued", "Job admitted", "Job started", "Job finished", "Job ended")
 	t.Log("\n" + strings.Join(lines, ""))
 	keys := fmt.Sprintf(`kind="Job" workload="%s/%s" queue="main" `, e.Namespace, patient.Name)
 	e.Must(contains(strings.Join(lines, ""),

@@ -8,9 +8,17 @@ package v1alpha1
 // JobKindLister.
 type JobKindListerExpansion interface{}
 
+// NodeReservationListerExpansion allows custom methods to be added to
+// NodeReservationLister.
+type NodeReservationListerExpansion interface{}
+
 // QueuePolicyListerExpansion allows custom methods to be added to
 // QueuePolicyLister.
 type QueuePolicyListerExpansion interface{}
+
+// QuotaOverrideListerExpansion allows custom methods to be added to
+// QuotaOverrideLister.
+type QuotaOverrideListerExpansion interface{}
 
 // UsageLedgerListerExpansion allows custom methods to be added to
 // UsageLedgerLister.

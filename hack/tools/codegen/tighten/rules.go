@@ -48,6 +48,10 @@ func addRules(path string, s *schema) {
 			"self.state != 'Ready' || oldSelf.state != 'Ready' || "+sameList("self", "oldSelf", "podSetUpdates", samePodSetUpdate))
 	case path == "QueuePolicy.spec":
 		queuePolicy(s)
+	case path == "QuotaOverride.spec":
+		quotaOverride(s)
+	case path == "NodeReservation.spec":
+		nodeReservation(s)
 	case path == "ResourceFlavor.spec":
 		rule(s, ".tolerations", "is immutable when topologyName is set",
 			"!has(oldSelf.topologyName) || "+sameList("self", "oldSelf", "tolerations", sameToleration))

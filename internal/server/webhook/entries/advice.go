@@ -46,7 +46,10 @@ func adviceEntries(model Entry, kinds *registry.Registry) []Entry {
 	ours := func(api schema.GroupVersion, resources ...string) registrationv1.RuleWithOperations {
 		return ruleFor(api.Group, api.Version, resources, registrationv1.Create, registrationv1.Update)
 	}
-	queues := []registrationv1.RuleWithOperations{ours(kueue.SchemeGroupVersion, "clusterqueues", "cohorts", "localqueues"), ours(sluice.SchemeGroupVersion, "queuepolicies")}
+	queues := []registrationv1.RuleWithOperations{
+		ours(kueue.SchemeGroupVersion, "clusterqueues", "cohorts", "localqueues"),
+		ours(sluice.SchemeGroupVersion, "nodereservations", "queuepolicies", "quotaoverrides"),
+	}
 	return []Entry{
 		adviceEntry(model, "queues", queues, "", `request.operation == "CREATE" || object.?spec != oldObject.?spec`),
 		adviceEntry(model, "misplaced-label", jobs, metav1.LabelSelectorOpDoesNotExist, fmt.Sprintf("%s && (%s)", byPeople, namesQueueElsewhere())),

@@ -43,7 +43,9 @@ rules:
   - apiGroups:
       - sluice.dev
     resources:
+      - nodereservations
       - queuepolicies
+      - quotaoverrides
     verbs:
       - get
       - list

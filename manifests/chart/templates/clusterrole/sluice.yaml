@@ -52,7 +52,9 @@ rules:
   - apiGroups:
       - sluice.dev
     resources:
+      - nodereservations
       - queuepolicies
+      - quotaoverrides
     verbs:
       - get
       - list

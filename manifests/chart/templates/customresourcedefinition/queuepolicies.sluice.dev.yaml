@@ -65,6 +65,31 @@ spec:
               description: QueuePolicySpec has rules that are each optional. Durations are written like 90s,
                 10m or 36h.
               properties:
+                aging:
+                  description: Moves a job forward in the queue's order while it waits. Its right to preempt stays
+                    as it is.
+                  properties:
+                    by:
+                      default: 1
+                      description: How much it rises in that time.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    every:
+                      description: The time in which it rises by that much.
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 10m or 1h30m, with at most 99999 hours; write a day
+                            as 24h
+                          rule: (self != '' && self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h)?([0-9]{1,7}([.][0-9]{1,3})?m)?([0-9]{1,9}([.][0-9]{1,3})?s)?$'))
+                        - message: must be at least 1s
+                          rule: '!(self != '''' && self.matches(''^([0-9]{1,5}([.][0-9]{1,3})?h)?([0-9]{1,7}([.][0-9]{1,3})?m)?([0-9]{1,9}([.][0-9]{1,3})?s)?$''))
+                            || duration(self) >= duration(''1s'')'
+                  required:
+                    - every
+                  type: object
                 backfill:
                   description: |-
                     The first waiting job that could ever fit holds a place, at the earliest time that the limits of the
@@ -142,6 +167,15 @@ spec:
                     - message: must be at least 1s
                       rule: '!(self != '''' && self.matches(''^([0-9]{1,5}([.][0-9]{1,3})?h)?([0-9]{1,7}([.][0-9]{1,3})?m)?([0-9]{1,9}([.][0-9]{1,3})?s)?$''))
                         || duration(self) >= duration(''1s'')'
+                maxGracePeriod:
+                  description: A job whose pods may take longer than this to stop is not admitted. It bounds how
+                    long a preemptor waits.
+                  maxLength: 40
+                  type: string
+                  x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 10m or 1h30m, with at most 99999 hours; write a day
+                        as 24h
+                      rule: (self != '' && self.matches('^([0-9]{1,5}([.][0-9]{1,3})?h)?([0-9]{1,7}([.][0-9]{1,3})?m)?([0-9]{1,9}([.][0-9]{1,3})?s)?$'))
                 maxPreemptions:
                   description: A job that has been preempted this many times is deactivated instead of queued again.
                   format: int32

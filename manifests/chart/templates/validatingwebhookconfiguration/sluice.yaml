@@ -29,11 +29,11 @@ webhooks:
           "kueue.x-k8s.io/max-exec-time-seconds", "kueue.x-k8s.io/prebuilt-workload-name"].exists(key,
           object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) || ["kueue.x-k8s.io/admission-gated-by",
           "kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/elastic-job", "sluice.dev/min-pods",
-          "sluice.dev/injected", "sluice.dev/hold", "kueue.x-k8s.io/job-min-parallelism",
-          "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key, object.metadata.?annotations[?key]
-          != oldObject.metadata.?annotations[?key]) || !has(object.metadata.deletionTimestamp)
-          && object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-          && !(owner in oldObject.metadata.?ownerReferences.orValue([]))))
+          "sluice.dev/injected", "sluice.dev/hold", "sluice.dev/after", "sluice.dev/after-any",
+          "sluice.dev/more-time", "kueue.x-k8s.io/job-min-parallelism", "kueue.x-k8s.io/job-completions-equal-parallelism"].exists(key,
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+          !has(object.metadata.deletionTimestamp) && object.metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.?controller.orValue(false) && !(owner in oldObject.metadata.?ownerReferences.orValue([]))))
         name: checked-field-changes
     name: jobs.batch.sluice.dev
     namespaceSelector:

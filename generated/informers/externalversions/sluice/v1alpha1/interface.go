@@ -12,8 +12,12 @@ import (
 type Interface interface {
 	// JobKinds returns a JobKindInformer.
 	JobKinds() TypedJobKindInformer
+	// NodeReservations returns a NodeReservationInformer.
+	NodeReservations() TypedNodeReservationInformer
 	// QueuePolicies returns a QueuePolicyInformer.
 	QueuePolicies() TypedQueuePolicyInformer
+	// QuotaOverrides returns a QuotaOverrideInformer.
+	QuotaOverrides() TypedQuotaOverrideInformer
 	// UsageLedgers returns a UsageLedgerInformer.
 	UsageLedgers() TypedUsageLedgerInformer
 	// UsagePages returns a UsagePageInformer.
@@ -36,9 +40,19 @@ func (v *version) JobKinds() TypedJobKindInformer {
 	return &jobKindInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
+// NodeReservations returns a TypedNodeReservationInformer.
+func (v *version) NodeReservations() TypedNodeReservationInformer {
+	return &nodeReservationInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
 // QueuePolicies returns a TypedQueuePolicyInformer.
 func (v *version) QueuePolicies() TypedQueuePolicyInformer {
 	return &queuePolicyInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// QuotaOverrides returns a TypedQuotaOverrideInformer.
+func (v *version) QuotaOverrides() TypedQuotaOverrideInformer {
+	return &quotaOverrideInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // UsageLedgers returns a TypedUsageLedgerInformer.

@@ -6,7 +6,11 @@ package v1alpha1
 
 type JobKindExpansion interface{}
 
+type NodeReservationExpansion interface{}
+
 type QueuePolicyExpansion interface{}
+
+type QuotaOverrideExpansion interface{}
 
 type UsageLedgerExpansion interface{}
 

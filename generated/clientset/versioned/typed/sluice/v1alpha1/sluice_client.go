@@ -7,15 +7,18 @@ package v1alpha1
 import (
 	http "net/http"
 
+	rest "k8s.io/client-go/rest"
+
 	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	scheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
-	rest "k8s.io/client-go/rest"
 )
 
 type SluiceV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	JobKindsGetter
+	NodeReservationsGetter
 	QueuePoliciesGetter
+	QuotaOverridesGetter
 	UsageLedgersGetter
 	UsagePagesGetter
 }
@@ -29,8 +32,16 @@ func (c *SluiceV1alpha1Client) JobKinds() JobKindInterface {
 	return newJobKinds(c)
 }
 
+func (c *SluiceV1alpha1Client) NodeReservations() NodeReservationInterface {
+	return newNodeReservations(c)
+}
+
 func (c *SluiceV1alpha1Client) QueuePolicies() QueuePolicyInterface {
 	return newQueuePolicies(c)
+}
+
+func (c *SluiceV1alpha1Client) QuotaOverrides() QuotaOverrideInterface {
+	return newQuotaOverrides(c)
 }
 
 func (c *SluiceV1alpha1Client) UsageLedgers(namespace string) UsageLedgerInterface {

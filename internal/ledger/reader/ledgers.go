@@ -1,13 +1,16 @@
-package client
+// Package reader reads UsageLedgers and UsagePages from the API server, for the plugin and for the operator.
+package reader
 
 import (
 	"context"
 	"fmt"
 	goruntime "runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/pager"
@@ -18,12 +21,12 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 )
 
-// listLedgers lists those of a namespace, or of all, and only those with a name if one is given. It leaves out the ones
+// Ledgers lists those of a namespace, or of all, and only those with a name if one is given. It leaves out the ones
 // that only keep the spending of a deleted namespace.
-func listLedgers(ctx context.Context, client versioned.Interface, namespace, name string) ([]sluice.UsageLedger, error) {
+func Ledgers(ctx context.Context, client versioned.Interface, namespace, name string) ([]sluice.UsageLedger, error) {
 	var opts metav1.ListOptions
 	if name != "" {
-		opts = named(name)
+		opts.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	}
 	list, err := client.SluiceV1alpha1().UsageLedgers(namespace).List(ctx, opts)
 	if err != nil {
@@ -32,17 +35,18 @@ func listLedgers(ctx context.Context, client versioned.Interface, namespace, nam
 	return slices.DeleteFunc(list.Items, func(stored sluice.UsageLedger) bool { return stored.KeptFor != nil }), nil
 }
 
-func queueOf(page *sluice.UsagePage) types.NamespacedName {
+// QueueOf returns the LocalQueue of a page.
+func QueueOf(page *sluice.UsagePage) types.NamespacedName {
 	return types.NamespacedName{Namespace: page.Namespace, Name: page.LocalQueue}
 }
 
-// readPages returns the wanted pages about an interval, and their contents. The ledgers must be read first, since what leaves one is in a
+// Pages returns the wanted pages about the time between two moments, and their contents. The ledgers must be read first, since what leaves one is in a
 // page by then.
-func readPages[T any](ctx context.Context, client versioned.Interface, namespace string, content ledger.Content, about interval, wanted func(*sluice.UsagePage) bool) (pages []sluice.UsagePage, _ []T, _ error) {
+func Pages[T any](ctx context.Context, client versioned.Interface, namespace string, content ledger.Content, from, until time.Time, wanted func(*sluice.UsagePage) bool) (pages []sluice.UsagePage, _ []T, _ error) {
 	lister := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return client.SluiceV1alpha1().UsagePages(namespace).List(ctx, opts)
 	})
-	err := lister.EachListItem(ctx, metav1.ListOptions{LabelSelector: ledger.SelectPages(content, about.from, about.until)}, func(obj runtime.Object) error {
+	err := lister.EachListItem(ctx, metav1.ListOptions{LabelSelector: ledger.SelectPages(content, from, until)}, func(obj runtime.Object) error {
 		if page := obj.(*sluice.UsagePage); wanted(page) {
 			pages = append(pages, *page)
 		}
@@ -51,7 +55,7 @@ func readPages[T any](ctx context.Context, client versioned.Interface, namespace
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the usage pages: %w", err)
 	}
-	contents, err := decodeEach(pages, func(page *sluice.UsagePage) (content T, _ error) {
+	contents, err := DecodeEach(pages, func(page *sluice.UsagePage) (content T, _ error) {
 		if err := packed.Decode(page.Data, &content); err != nil {
 			return content, fmt.Errorf("UsagePage %s/%s is damaged: %w", page.Namespace, page.Name, err)
 		}
@@ -60,8 +64,8 @@ func readPages[T any](ctx context.Context, client versioned.Interface, namespace
 	return pages, contents, err
 }
 
-// decodeEach uses every core, since decoding is most of the time of a long report.
-func decodeEach[In, Out any](all []In, decode func(*In) (Out, error)) ([]Out, error) {
+// DecodeEach uses every core, since decoding is most of the time of a long report.
+func DecodeEach[In, Out any](all []In, decode func(*In) (Out, error)) ([]Out, error) {
 	decoded := make([]Out, len(all))
 	var group errgroup.Group
 	group.SetLimit(goruntime.GOMAXPROCS(0))

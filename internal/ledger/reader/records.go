@@ -1,0 +1,89 @@
+package reader
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// Query selects ended jobs. An empty field selects all.
+type Query struct {
+	Namespace, Queue string
+	// Since and Until bound when they ended.
+	Since, Until time.Time
+	// Type is a kind as kubectl takes it, such as job or rayjobs.ray.io.
+	Type, Name string
+	User       string
+	Outcomes   []ledger.Outcome
+}
+
+// Found is a record with its LocalQueue.
+type Found struct {
+	Queue types.NamespacedName
+	*ledger.Record
+}
+
+func (q *Query) selects(r *ledger.Record) bool {
+	named := q.Name == "" || r.Name == q.Name && (q.Type == "" || workload.IsType(q.Type, r.Kind)) || r.Workload == q.Name && workload.IsType(q.Type, "Workload")
+	return named && r.End >= q.Since.Unix() && (q.Until.IsZero() || r.End < q.Until.Unix()) &&
+		(q.User == "" || r.User == q.User) && (len(q.Outcomes) == 0 || slices.Contains(q.Outcomes, r.Outcome))
+}
+
+// Records returns the selected jobs in the order of their ends. It needs only the right to list UsageLedgers and UsagePages in the query's namespace.
+func Records(ctx context.Context, client versioned.Interface, q Query) ([]Found, error) {
+	ledgers, err := Ledgers(ctx, client, q.Namespace, q.Queue)
+	if err != nil {
+		return nil, err
+	}
+	recents, err := DecodeEach(ledgers, ledger.RecentOf)
+	if err != nil {
+		return nil, err
+	}
+	pages, contents, err := Pages[[]ledger.Record](ctx, client, q.Namespace, ledger.Jobs, q.Since, q.Until, func(page *sluice.UsagePage) bool {
+		return q.Queue == "" || page.LocalQueue == q.Queue
+	})
+	if err != nil {
+		return nil, err
+	}
+	type recordKey struct {
+		queue types.NamespacedName
+		id    string
+	}
+	var all []Found
+	index := map[recordKey]int{}
+	add := func(queue types.NamespacedName, records []ledger.Record) {
+		for i := range records {
+			r := &records[i]
+			if !q.selects(r) {
+				continue
+			}
+			// Of two records of one job, the second may lack runs that the first has taken from the ledger.
+			if at, twice := index[recordKey{queue, r.ID}]; !twice {
+				index[recordKey{queue, r.ID}], all = len(all), append(all, Found{queue, r})
+			} else if r.RunSeconds > all[at].RunSeconds {
+				all[at].Record = r
+			}
+		}
+	}
+	for i, records := range contents {
+		add(QueueOf(&pages[i]), records)
+	}
+	for i, recent := range recents {
+		add(types.NamespacedName{Namespace: ledgers[i].Namespace, Name: ledgers[i].Name}, recent.Jobs)
+	}
+	slices.SortFunc(all, func(a, b Found) int {
+		if a.End != b.End {
+			return cmp.Compare(a.End, b.End)
+		}
+		return cmp.Or(cmp.Compare(a.QueuedAt, b.QueuedAt), cmp.Compare(a.Queue.Namespace, b.Queue.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	return all, nil
+}
