@@ -46,7 +46,7 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 	if d.Action != Admit {
 		return
 	}
-	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && m.predecessor(want) == nil && (!limited || length > spec.MaxRunTime.Duration) {
+	if length, limited := workload.RunTime(want); spec.MaxRunTime != nil && m.predecessor(want) == nil && (!limited || length-workload.ExtensionOf(want).Added() > spec.MaxRunTime.Duration) {
 		w.fail("%s is admitted for longer than maxRunTime", want.Name)
 	}
 	w.judgeCaps(m, want, "LocalQueue", spec.PerLocalQueue, func(wl *kueue.Workload) string { return wl.Spec.QueueName })

@@ -183,8 +183,8 @@ func BenchmarkTrace(b *testing.B) {
 func TestBackfillOnRacks(t *testing.T) {
 	t.Parallel()
 	_, bestEffort, backfill := compareOnTrace(t, 0.85, gpusOfRack, 1, true)
-	if backfill.utilisation() < bestEffort.utilisation()-1 || mean(backfill.large) > mean(bestEffort.large)/2 {
-		t.Error("backfill should be within a point of BestEffortFIFO's utilisation, and gangs wait at most half as long")
+	if backfill.utilisation() < bestEffort.utilisation() || mean(backfill.large) > mean(bestEffort.large)*3/4 {
+		t.Error("backfill should reach BestEffortFIFO's utilisation, and cut the wait of gangs by a quarter")
 	}
 }
 

@@ -188,7 +188,8 @@ func (e *Engine) insertWithQuota(w *entry, admission *kueue.Admission) {
 	if w.slice && predecessor == nil && workload.Is(wl, workload.Grown) {
 		w.reservedAt = workload.RunStart(wl).Unix()
 	}
-	if workload.Leaving(wl) || w.doing(Evict) || w.markedForEviction {
+	// One that is being admitted again still has the Evicted condition of its last run.
+	if workload.HasQuota(wl) && workload.Leaving(wl) || w.doing(Evict) || w.markedForEviction {
 		w.role = stopping
 	}
 	if w.role == running && !w.busy() && (w.wantsPodsBack() || needsSecondPass(wl) || predecessor == nil && w.asksForTime()) {

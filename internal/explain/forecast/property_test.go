@@ -9,12 +9,15 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -118,16 +121,49 @@ func randomPolicy(random *rand.Rand, name string, defaultSeconds int) *sluice.Qu
 		Backfill: pick(random, true, true, false), MinRunTime: pick(random, nil, &metav1.Duration{Duration: 3 * time.Second}),
 		MaxPreemptions: pick(random, nil, new(int32(1))), PerLocalQueue: pick(random, nil, nil, &sluice.LocalQueueCaps{MaxRunning: new(int32(2))}),
 	}}
+	if random.IntN(4) == 0 {
+		policy.Spec.Aging = &sluice.Aging{Every: metav1.Duration{Duration: 2 * time.Second}, By: 1}
+	}
 	if defaultSeconds > 0 {
 		policy.Spec.DefaultRunTime = &metav1.Duration{Duration: time.Duration(defaultSeconds) * time.Second}
 	}
 	return policy
 }
 
+// randomCalendar puts the flavor on two racks, and adds a reservation and an override.
+func randomCalendar(random *rand.Rand) []metav1.Object {
+	window := func() sluice.Window {
+		from := random.IntN(20)
+		return sluice.Window{From: new(metav1.NewTime(at(from))), Until: metav1.NewTime(at(from + 1 + random.IntN(20)))}
+	}
+	objects := []metav1.Object{
+		&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}, Spec: kueue.ResourceFlavorSpec{TopologyName: "racks"}},
+		&kueue.Topology{ObjectMeta: metav1.ObjectMeta{Name: "racks"}, Spec: kueue.TopologySpec{Levels: []kueue.TopologyLevel{{NodeLabel: "rack"}, {NodeLabel: corev1.LabelHostname}}}},
+		&sluice.NodeReservation{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: sluice.NodeReservationSpec{
+			Window: window(), NodeSelector: metav1.LabelSelector{MatchLabels: pick(random, nil, map[string]string{"rack": "r0"})}, LocalQueues: pick(random, nil, []string{"ns/a"}),
+		}},
+		&sluice.QuotaOverride{ObjectMeta: metav1.ObjectMeta{Name: "o"}, Spec: sluice.QuotaOverrideSpec{Window: window(), Quotas: []sluice.OverriddenQuota{
+			{ClusterQueue: "a", Flavor: "f", Resource: corev1.ResourceCPU, NominalQuota: resource.MustParse("8")},
+			{ClusterQueue: "b", Flavor: "f", Resource: corev1.ResourceCPU, NominalQuota: resource.MustParse("1")},
+		}}},
+	}
+	for i := range 4 {
+		name := fmt.Sprint("n", i)
+		objects = append(objects, placement.NewNode(&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"rack": fmt.Sprint("r", i/2), corev1.LabelHostname: name}},
+			Status: corev1.NodeStatus{
+				Allocatable: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourcePods: resource.MustParse("110")},
+				Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			},
+		}))
+	}
+	return objects
+}
+
 func TestEstimatesComeTrue(t *testing.T) {
 	const jobs, longest = 16, 12
 	seen := map[string]int{}
-	for seed := range uint64(400) {
+	for seed := range uint64(600) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		in := Input{Objects: randomQueues(random), Config: engine.Config{FairSharing: pick(random, nil, []engine.Strategy{"LessThanOrEqualToFinalShare", "LessThanInitialShare"})}}
 		c := &cluster{engine: engine.New(in.Config), stored: map[types.UID]*kueue.Workload{}, left: map[types.UID]int{}, events: map[types.UID][]string{}}
@@ -136,6 +172,9 @@ func TestEstimatesComeTrue(t *testing.T) {
 				c.defaults[name] = pick(random, 0, 0, 7)
 				in.Objects = append(in.Objects, randomPolicy(random, name, c.defaults[name]))
 			}
+		}
+		if seed%3 == 0 {
+			in.Objects = append(in.Objects, randomCalendar(random)...)
 		}
 		for _, obj := range in.Objects {
 			c.engine.Observe(obj)
@@ -147,6 +186,9 @@ func TestEstimatesComeTrue(t *testing.T) {
 			}
 			wl := newWorkload(fmt.Sprintf("w%02d", i), pick(random, "a", "b", "c"), 1+random.IntN(4), seconds)
 			wl.CreationTimestamp, wl.Spec.Priority, c.left[wl.UID] = metav1.NewTime(at(c.second)), new(random.Int32N(3)), seconds
+			if seed%3 == 0 && random.IntN(3) == 0 {
+				wl.Spec.PodSets[0].Count, wl.Spec.PodSets[0].TopologyRequest = 2, &kueue.PodSetTopologyRequest{Required: "rack"}
+			}
 			c.engine.Observe(c.write(wl))
 			if c.rest(); random.IntN(3) == 0 {
 				c.tick()
@@ -175,6 +217,7 @@ func TestEstimatesComeTrue(t *testing.T) {
 				if run.Eviction != nil {
 					told = append(told, event("stop", run.End))
 					seen["evicted"]++
+					seen[run.Eviction.Reason]++
 				}
 			}
 			happened := c.events[e.Workload.UID]
@@ -185,12 +228,12 @@ func TestEstimatesComeTrue(t *testing.T) {
 				t.Errorf("seed %d: %s, but what happened is %q", seed, summary(e), happened)
 			case e.Outcome == Running != workload.MayRun(e.Workload), e.Outcome == Starts, e.Outcome != Running && e.Outcome != Waits && len(happened) > 0:
 				t.Errorf("seed %d: %s is the wrong outcome", seed, summary(e))
-			case e.Outcome == Unknown && e.Blocker.Spec.MaximumExecutionTimeSeconds != nil:
+			case e.Outcome == Unknown && e.Blocker != nil && e.Blocker.Spec.MaximumExecutionTimeSeconds != nil:
 				t.Errorf("seed %d: %s, which has a limit", seed, summary(e))
 			}
 		}
 	}
-	for _, what := range []Outcome{Running, Waits, Unknown, Blocked, Never, "evicted"} {
+	for _, what := range []Outcome{Running, Waits, Unknown, Blocked, Never, "evicted", workload.ReasonNodesReserved} {
 		if seen[string(what)] == 0 {
 			t.Errorf("no Workload was ever %s", what)
 		}

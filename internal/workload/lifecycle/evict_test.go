@@ -164,7 +164,7 @@ func TestTimeCanRunOutWhileAJobStops(t *testing.T) {
 
 	s.setActive(true)
 	s.reserve()
-	s.wakesIn(100)
+	s.wakesIn(90)
 }
 
 func TestMaximumExecutionTime(t *testing.T) {
@@ -176,8 +176,11 @@ func TestMaximumExecutionTime(t *testing.T) {
 	s.jobStops()
 	s.wait(500)
 	s.reserve()
-	s.wakesIn(30)
-	s.wait(30)
+	s.wakesIn(20)
+	s.wait(20)
+	s.told("TimeLimitNear")
+	s.wakesIn(10)
+	s.wait(10)
 	s.told("MaximumExecutionTimeExceeded", "EvictedDueToDeactivatedDueToMaximumExecutionTimeExceeded")
 	s.shows("Finished=")
 	s.equal("active", workload.Active(s.wl), false)
@@ -185,5 +188,5 @@ func TestMaximumExecutionTime(t *testing.T) {
 	s.jobStops()
 	s.setActive(true)
 	s.reserve()
-	s.wakesIn(100)
+	s.wakesIn(90)
 }

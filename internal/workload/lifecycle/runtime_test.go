@@ -22,7 +22,7 @@ func TestDefaultRunTime(t *testing.T) {
 			s.jobStops()
 			for range 2 {
 				reserve(s)
-				s.wakesIn(60)
+				s.wakesIn(54)
 				s.wait(60)
 				s.shows("Evicted=True/DeactivatedDueToMaximumExecutionTimeExceeded")
 				s.jobStops()
@@ -36,7 +36,30 @@ func TestDefaultRunTime(t *testing.T) {
 			reserve(s)
 			s.wait(100)
 			s.answer("a", kueue.CheckReady)
-			s.wakesIn(60)
+			s.wakesIn(54)
 		},
 	})
+}
+
+func TestMoreTimeMovesTheLimitAndItsWarning(t *testing.T) {
+	s := begin(t)
+	s.wl.Spec.MaximumExecutionTimeSeconds = new(int32(36000))
+	s.reserve()
+	s.wait(34200)
+	s.told("TimeLimitNear")
+	s.wait(1)
+	s.told()
+
+	workload.AnswerTimeRequest(s.wl, &workload.TimeRequest{Text: "1h"}, time.Hour, "", s.Now)
+	s.settle()
+	s.wakesIn(3599)
+	s.wait(3599)
+	s.told("TimeLimitNear")
+	s.wait(1800)
+	s.shows("Evicted=True/DeactivatedDueToMaximumExecutionTimeExceeded")
+
+	s.jobStops()
+	s.setActive(true)
+	s.reserve()
+	s.wakesIn(34200)
 }
