@@ -172,8 +172,9 @@ func fields(of reflect.Type) []string {
 	var names []string
 	for field := range of.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous {
-			names = append(append(names, name), fields(field.Type)...)
+			names = append(names, name)
 		}
+		names = append(names, fields(field.Type)...)
 	}
 	return names
 }
@@ -183,11 +184,13 @@ func TestTheReferenceHasExactlyTheFieldsOfOurAPI(t *testing.T) {
 		return captures(`(\w+)`, strings.Join(captures("`([^`]+)`", text), " "))
 	}
 	references := map[reflect.Type]string{
-		reflect.TypeFor[sluice.JobKindSpec]():     sections(t, "docs/custom-kinds.md")["fields"],
-		reflect.TypeFor[sluice.QueuePolicySpec](): sections(t, "docs/planning.md")["planning-in-time"],
-		reflect.TypeFor[sluice.UsageLedger]():     sections(t, "docs/api.md")["usageledger"],
-		reflect.TypeFor[sluice.UsagePage]():       sections(t, "docs/api.md")["usagepage"],
-		reflect.TypeFor[sluice.QueueReview]():     sections(t, "docs/api.md")["queuereview"],
+		reflect.TypeFor[sluice.JobKindSpec]():         sections(t, "docs/custom-kinds.md")["fields"],
+		reflect.TypeFor[sluice.QueuePolicySpec]():     sections(t, "docs/planning.md")["planning-in-time"],
+		reflect.TypeFor[sluice.NodeReservationSpec](): sections(t, "docs/calendar.md")["nodereservation"],
+		reflect.TypeFor[sluice.QuotaOverrideSpec]():   sections(t, "docs/calendar.md")["quotaoverride"],
+		reflect.TypeFor[sluice.UsageLedger]():         sections(t, "docs/api.md")["usageledger"],
+		reflect.TypeFor[sluice.UsagePage]():           sections(t, "docs/api.md")["usagepage"],
+		reflect.TypeFor[sluice.QueueReview]():         sections(t, "docs/api.md")["queuereview"],
 	}
 	if crds := files(t, ".yaml", "manifests/base/crds"); len(captures(`(?m)^  group: (sluice\.dev)$`, joined(t, crds))) != len(references) {
 		t.Errorf("sluice.dev does not have the %d kinds of this test", len(references))

@@ -130,18 +130,18 @@ func randomPolicy(random *rand.Rand, name string, defaultSeconds int) *sluice.Qu
 	return policy
 }
 
-// randomCalendar puts the flavor on two racks, and adds a reservation and an override.
+// randomCalendar puts the flavor on two racks, and adds an override. The first object is a reservation.
 func randomCalendar(random *rand.Rand) []metav1.Object {
 	window := func() sluice.Window {
 		from := random.IntN(20)
 		return sluice.Window{From: new(metav1.NewTime(at(from))), Until: metav1.NewTime(at(from + 1 + random.IntN(20)))}
 	}
 	objects := []metav1.Object{
-		&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}, Spec: kueue.ResourceFlavorSpec{TopologyName: "racks"}},
-		&kueue.Topology{ObjectMeta: metav1.ObjectMeta{Name: "racks"}, Spec: kueue.TopologySpec{Levels: []kueue.TopologyLevel{{NodeLabel: "rack"}, {NodeLabel: corev1.LabelHostname}}}},
 		&sluice.NodeReservation{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: sluice.NodeReservationSpec{
 			Window: window(), NodeSelector: metav1.LabelSelector{MatchLabels: pick(random, nil, map[string]string{"rack": "r0"})}, LocalQueues: pick(random, nil, []string{"ns/a"}),
 		}},
+		&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}, Spec: kueue.ResourceFlavorSpec{TopologyName: "racks"}},
+		&kueue.Topology{ObjectMeta: metav1.ObjectMeta{Name: "racks"}, Spec: kueue.TopologySpec{Levels: []kueue.TopologyLevel{{NodeLabel: "rack"}, {NodeLabel: corev1.LabelHostname}}}},
 		&sluice.QuotaOverride{ObjectMeta: metav1.ObjectMeta{Name: "o"}, Spec: sluice.QuotaOverrideSpec{Window: window(), Quotas: []sluice.OverriddenQuota{
 			{ClusterQueue: "a", Flavor: "f", Resource: corev1.ResourceCPU, NominalQuota: resource.MustParse("8")},
 			{ClusterQueue: "b", Flavor: "f", Resource: corev1.ResourceCPU, NominalQuota: resource.MustParse("1")},
@@ -173,8 +173,11 @@ func TestEstimatesComeTrue(t *testing.T) {
 				in.Objects = append(in.Objects, randomPolicy(random, name, c.defaults[name]))
 			}
 		}
+		// The reservation is announced once jobs run, so that it has some to stop.
+		var late []metav1.Object
 		if seed%3 == 0 {
-			in.Objects = append(in.Objects, randomCalendar(random)...)
+			calendar := randomCalendar(random)
+			late, in.Objects = calendar[:1], append(in.Objects, calendar[1:]...)
 		}
 		for _, obj := range in.Objects {
 			c.engine.Observe(obj)
@@ -195,6 +198,11 @@ func TestEstimatesComeTrue(t *testing.T) {
 			}
 		}
 
+		for _, obj := range late {
+			in.Objects = append(in.Objects, obj)
+			c.engine.Observe(obj)
+			c.rest()
+		}
 		in.Now, in.Memory = at(c.second), c.engine.Memory()
 		for _, wl := range c.workloads() {
 			in.Objects = append(in.Objects, wl)

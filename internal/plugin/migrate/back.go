@@ -153,12 +153,23 @@ func (m *Migration) releaseLedgers(ctx context.Context) error {
 func (m *Migration) returnJobs(ctx context.Context) error {
 	return m.eachJob(ctx, func(_ *jobkind.Kind, doc *document) error {
 		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) {
-			if _, started := doc.GetAnnotations()[jobkind.InjectedAnnotation]; !started {
-				return nil, nil
+			ops := limitInSeconds(doc)
+			if _, started := doc.GetAnnotations()[jobkind.InjectedAnnotation]; started {
+				ops = append(ops, write.Op{Op: "remove", Path: jsondoc.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}.String()})
 			}
-			return []write.Op{{Op: "remove", Path: jsondoc.Pointer{"metadata", "annotations", jobkind.InjectedAnnotation}.String()}}, nil
+			return ops, nil
 		})
 	})
+}
+
+// limitInSeconds rewrites a time limit such as 4h. Kueue would take it for none, and restart the job for not matching its Workload.
+func limitInSeconds(doc *document) []write.Op {
+	labels := doc.GetLabels()
+	seconds := jobkind.TimeLimit(labels)
+	if seconds == nil || fmt.Sprint(*seconds) == labels[workload.MaxExecTimeLabel] {
+		return nil
+	}
+	return []write.Op{{Op: "replace", Path: jsondoc.Pointer{"metadata", "labels", workload.MaxExecTimeLabel}.String(), Value: fmt.Sprint(*seconds)}}
 }
 
 // returnPods gives pods the labels, annotations and finalizer that Kueue would have. Its webhook would refuse them later.
@@ -185,7 +196,7 @@ func (m *Migration) returnPods(ctx context.Context) error {
 				}
 			case pod.Annotations[gatedpods.ParentAnnotation] == "" && !slices.Contains(pod.Finalizers, gatedpods.KueueFinalizer):
 				// Kueue needs its finalizer in order to count a pod that is deleted as soon as it has ended.
-				return []write.Op{{Op: "add", Path: "/metadata/finalizers", Value: append(pod.Finalizers, gatedpods.KueueFinalizer)}}, nil
+				return append(limitInSeconds(doc), write.Op{Op: "add", Path: "/metadata/finalizers", Value: append(pod.Finalizers, gatedpods.KueueFinalizer)}), nil
 			}
 			return nil, nil
 		})

@@ -83,6 +83,7 @@ func heldBack(workload *kueue.Workload) bool {
 	cause := meta.FindStatusCondition(status.Conditions, quotaReserved)
 	return deactivated(workload) ||
 		workload.Annotations["kueue.x-k8s.io/admission-gated-by"] != "" ||
+		meta.IsStatusConditionFalse(status.Conditions, "sluice.dev/DependenciesMet") ||
 		meta.IsStatusConditionFalse(status.Conditions, "Requeued") ||
 		is(workload, "WaitingForReplacementPods") ||
 		status.RequeueState != nil && status.RequeueState.RequeueAt != nil ||

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -124,7 +125,7 @@ func TestExtendingAJob(t *testing.T) {
 	e.Run("train", "main", harness.Label(limitLabel, "1h"), harness.Annotation("sluice.dev/add-time", "99h"))
 	e.Job("next", "main")
 	before := e.WantWaiting("next", "cpu")
-	start := e.WantCondition("train", harness.Condition{Type: "Admitted", Status: metav1.ConditionTrue}).Status.Conditions[1].LastTransitionTime
+	start := meta.FindStatusCondition(e.WorkloadOf("train").Status.Conditions, "Admitted").LastTransitionTime
 	endAfter := func(hours time.Duration) string { return start.Add(hours * time.Hour).Local().Format(time.RFC3339) }
 
 	owner.want(0, "job/train extended until "+endAfter(2), "extend job/train --by 1h")
@@ -165,4 +166,20 @@ func TestDrainingAFlavor(t *testing.T) {
 	admin.want(0, flavor+" was already held", "hold "+flavor)
 	admin.want(0, flavor+" released", "release "+flavor)
 	e.WantRunning("waits")
+}
+
+func TestWarningsAboutTheCalendar(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=1")
+	const future = `until: "2099-01-01T00:00:00Z", `
+	for _, tried := range [][3]string{
+		{"NodeReservation", future + "nodeSelector: {matchLabels: {rack: r1}}", "are neither kept off these nodes nor stopped"},
+		{"NodeReservation", future + "nodeSelector: {}, localQueues: [" + e.Namespace + "/main]", ""},
+		{"NodeReservation", future + "nodeSelector: {}, localQueues: [nowhere/main]", `does not exist in namespace "nowhere"`},
+		{"NodeReservation", `until: "2020-01-01T00:00:00Z", nodeSelector: {}`, "which has passed"},
+		{"QuotaOverride", future + moreCPUs(e, 2), "lists no cpu in flavor"},
+	} {
+		manifest := fmt.Sprintf("{apiVersion: sluice.dev/v1alpha1, kind: %s, metadata: {name: tried}, spec: {%s}}", tried[0], tried[1])
+		wantWarning(e, "/apis/sluice.dev/v1alpha1/"+strings.ToLower(tried[0])+"s", manifest, tried[2])
+	}
 }
