@@ -18,13 +18,12 @@ import (
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/job/dependency"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // byAwaited indexes the Workloads that wait by the namespace and name of each job that they wait for.
@@ -98,8 +97,8 @@ func (c *Controller) workloadChanged(old, cur *kueue.Workload) {
 	name := cache.NewObjectName(wl.Namespace, job.Name)
 	c.gone.Delete(name)
 	// This version may be the last that shows how the job has ended, if the operator keeps no history.
-	if outcome := lifecycle.ProgressOf(wl).Outcome; cur == nil && !workload.Superseded(wl) && len(c.dependentsOf(name)) > 0 {
-		c.gone.Set(name, []goneJob{{job.Kind, cmp.Or(outcome, ledger.Deleted)}}, goneMaxAge)
+	if outcome := dependency.ProgressOf(wl).Outcome; cur == nil && outcome != "" && len(c.dependentsOf(name)) > 0 {
+		c.gone.Set(name, []goneJob{{job.Kind, outcome}}, goneMaxAge)
 	}
 	c.addDependents(name)
 	c.addDependents(cache.MetaObjectToName(wl))
@@ -123,13 +122,17 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	now := c.clock.Now()
 	young := wl.CreationTimestamp.Add(arrivalTime).Sub(now)
 	var failure error
-	want := lifecycle.JudgeDependencies(wl, func(d workload.Dependency) lifecycle.Progress {
-		progress, err := c.present(ctx, wl.Namespace, d)
-		if progress.Missing && young > 0 {
+	want := dependency.Judge(wl, func(d workload.Dependency) dependency.Progress {
+		progress, exists, err := c.ofJob(ctx, wl.Namespace, d)
+		if !exists {
+			progress = c.ofWorkload(wl.Namespace, d)
+		}
+		switch gone := !exists && (progress.Missing || progress.Outcome != ""); {
+		case gone && young > 0:
 			c.loop.AddAfter(key, young)
-			return lifecycle.Progress{}
-		} else if progress.Missing {
-			progress, err = c.past(ctx, wl.Namespace, d)
+			return dependency.Progress{}
+		case progress.Missing:
+			progress, err = c.ofHistory(ctx, wl.Namespace, d)
 		}
 		failure = cmp.Or(failure, err)
 		return progress

@@ -11,10 +11,10 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/job/dependency"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/ledger/reader"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 const (
@@ -25,8 +25,8 @@ const (
 	goneMaxAge = time.Minute
 )
 
-// present looks among the jobs and Workloads that exist.
-func (c *Controller) present(ctx context.Context, namespace string, d workload.Dependency) (lifecycle.Progress, error) {
+// ofJob looks among the jobs of the kinds that have a suspend switch.
+func (c *Controller) ofJob(ctx context.Context, namespace string, d workload.Dependency) (_ dependency.Progress, exists bool, _ error) {
 	name, workloads := cache.NewObjectName(namespace, d.Name), c.workloads.Workloads(namespace)
 	for _, store := range c.kinds.Stores() {
 		job := store.Cached(name)
@@ -37,26 +37,31 @@ func (c *Controller) present(ctx context.Context, namespace string, d workload.D
 		if !job.Whole {
 			var err error
 			if job, err = store.Live(ctx, name); job == nil {
-				return lifecycle.Progress{}, err
+				return dependency.Progress{}, true, err
 			}
 		}
 		if job.Outcome != "" {
-			return lifecycle.Progress{Outcome: ledger.Outcome(job.Outcome)}, nil
+			return dependency.Progress{Outcome: ledger.Outcome(job.Outcome)}, true, nil
 		}
 		wl, _ := workloads.Get(job.WorkloadName()) // It fails only for one that is not there.
 		if workload.Elastic(job) {
 			wl = c.workloadOf(namespace, func(wl *kueue.Workload) bool { return workload.OwnedBy(wl, job.UID) })
 		}
 		if wl == nil {
-			return lifecycle.Progress{}, nil
+			return dependency.Progress{}, true, nil
 		}
-		return lifecycle.ProgressOf(wl), nil
+		return dependency.ProgressOf(wl), true, nil
 	}
+	return dependency.Progress{}, false, nil
+}
+
+// ofWorkload looks among the Workloads, which stand for gated pods too, and may outlive their jobs.
+func (c *Controller) ofWorkload(namespace string, d workload.Dependency) dependency.Progress {
 	wl := c.workloadOf(namespace, func(wl *kueue.Workload) bool { return api.Names(d, wl) })
 	if wl == nil {
-		return lifecycle.Progress{Missing: true}, nil
+		return dependency.Progress{Missing: true}
 	}
-	return lifecycle.ProgressOf(wl), nil
+	return dependency.ProgressOf(wl)
 }
 
 // workloadOf returns the one that stands for a job among those that pass, or nil.
@@ -71,16 +76,16 @@ type goneJob struct {
 	outcome ledger.Outcome
 }
 
-// past looks for the latest job of that name that has gone. A Workload stays until its record is stored, so the history is not behind.
-func (c *Controller) past(ctx context.Context, namespace string, d workload.Dependency) (lifecycle.Progress, error) {
+// ofHistory looks for the latest job of that name that has gone. A Workload stays until its record is stored, so the history is not behind.
+func (c *Controller) ofHistory(ctx context.Context, namespace string, d workload.Dependency) (dependency.Progress, error) {
 	name := cache.NewObjectName(namespace, d.Name)
 	remembered, _ := c.gone.Get(name)
 	jobs, _ := remembered.([]goneJob)
 	ofType := func(job goneJob) bool { return job.kind == d.Type || workload.IsType(d.Type, job.kind) }
 	if !slices.ContainsFunc(jobs, ofType) {
-		records, err := reader.Records(ctx, c.client, reader.Query{Namespace: namespace, Type: d.Type, Name: d.Name})
+		records, err := ledgerreader.Records(ctx, c.client, ledgerreader.Query{Namespace: namespace, Type: d.Type, Name: d.Name})
 		if err != nil {
-			return lifecycle.Progress{}, fmt.Errorf("looking for %s in the history: %w", d, err)
+			return dependency.Progress{}, fmt.Errorf("looking for %s in the history: %w", d, err)
 		}
 		found := goneJob{kind: d.Type}
 		for _, r := range records {
@@ -92,5 +97,5 @@ func (c *Controller) past(ctx context.Context, namespace string, d workload.Depe
 		c.gone.Set(name, jobs, goneMaxAge)
 	}
 	outcome := jobs[slices.IndexFunc(jobs, ofType)].outcome
-	return lifecycle.Progress{Missing: outcome == "", Outcome: outcome}, nil
+	return dependency.Progress{Missing: outcome == "", Outcome: outcome}, nil
 }

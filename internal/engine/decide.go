@@ -73,8 +73,10 @@ func (e *Engine) decideOutOfTurn(w *entry) {
 		e.issue(w, Decision{Action: Replace, OtherSlice: successor.obj})
 	case w.role != running:
 		e.issue(w, Decision{Action: DropEarmark})
-	case w.asksForTime():
+	case w.asksForTime() && !e.awaitsGrowth(w):
 		e.answerTimeRequest(w)
+	case !w.wantsPodsBack() && !needsSecondPass(w.obj):
+		e.agenda.workloads.Delete(w)
 	case !w.wantsPodsBack():
 		e.secondPass(w)
 	case e.mayRegrow(w):

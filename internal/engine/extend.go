@@ -17,6 +17,12 @@ func (w *entry) asksForTime() bool {
 	return workload.OpenTimeRequest(w.obj) != nil && workload.MayRun(w.obj) && !w.grows
 }
 
+// awaitsGrowth reports whether the request of w must wait until its growth has taken over or gone. The growth has a copy of an
+// owner's request, and would answer it again.
+func (e *Engine) awaitsGrowth(w *entry) bool {
+	return e.chains.of(w).growthOf(w) != nil && !workload.OpenTimeRequest(w.obj).ByAdministrator
+}
+
 func (e *Engine) answerTimeRequest(w *entry) {
 	request := workload.OpenTimeRequest(w.obj)
 	d := Decision{Action: Extend, TimeRequest: request}

@@ -144,6 +144,7 @@ func (e *Engine) restoreEarmarkedNodes() {
 	}
 	for _, w := range slices.SortedFunc(maps.Keys(e.preemptions.earmarked), queueOrder) {
 		if w.role == preempting && e.nodes.earmarked[w] == nil {
+			*w.earmark = e.search.steer(w, *w.earmark, placement.Later)
 			e.earmarkNodes(w, w.earmark.gang(), *w.earmark)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 )
 
@@ -84,7 +85,7 @@ func (e *Engine) accept(q *clusterQueue) {
 	case e.admissionBlocked():
 		return
 	default:
-		steered := e.search.steer(n.nominee, n.offer)
+		steered := e.search.steer(n.nominee, n.offer.assignment, placement.AtOnce)
 		e.search.keepSlotsThrough(n.nominee, n.offer, func() { e.admit(n.nominee, steered) })
 	}
 	e.search.nominate(q)

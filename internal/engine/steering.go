@@ -4,17 +4,17 @@ import (
 	"github.com/sluice/sluice/internal/engine/placement"
 )
 
-// steer returns the assignment of o with its pods kept, as far as they still have room, on the nodes that are reserved for their queue and off the
+// steer returns a with its pods kept, as far as they still have room in that ledger, on the nodes that are reserved for their queue and off the
 // nodes of every slot. Unlike a fence that backfill demands, that keeps nobody from starting.
-func (s *searcher) steer(w *entry, o *offer) assignment {
-	a, q := o.assignment, o.plan.queue
-	if o.plan.nodes == nil {
+func (s *searcher) steer(w *entry, a assignment, ledger placement.Ledger) assignment {
+	q := a.plan.queue
+	if a.plan.nodes == nil {
 		return a
 	}
 	prefer := func(fence *placement.Fence) {
 		steered := a
 		steered.outset = &outset{fences: append([]*placement.Fence{fence}, a.outset.fences...)}
-		if steered.gang().hasRoom(placement.AtOnce) {
+		if steered.gang().hasRoom(ledger) {
 			a = steered
 		}
 	}

@@ -251,6 +251,10 @@ func (e *Engine) insertPending(w *entry) {
 		if !excluded && l.plan != nil && !l.queue.stale() && !e.lines.unresolved.Has(l) {
 			w.earmark = l.plan.assignmentOf(earmark)
 		}
+		// The fences of backfill slots are not stored. Without them a review would spare victims, and take the nodes of a slot instead.
+		if room := e.nodes.earmarked[w]; room != nil && w.earmark != nil && room.earmark.equals(*w.earmark) {
+			w.earmark.outset = room.earmark.outset
+		}
 		if w.earmark == nil && w.inFlight == nil {
 			e.agenda.workloads.Insert(w)
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 )
 
@@ -32,6 +34,8 @@ const (
 // Extension is what has been added to a Workload's limit, and how the last requests were answered.
 type Extension struct {
 	Seconds int64 `json:"seconds"`
+	// For names the queue and the limit that the Seconds were judged against. They do not count beside any other.
+	For string `json:"for"`
 	// Asked and Ordered are the values of the owner's and of the administrator's annotation that were last answered.
 	Asked   string `json:"asked,omitempty"`
 	Ordered string `json:"ordered,omitempty"`
@@ -50,7 +54,14 @@ func ExtensionOf(wl *kueue.Workload) Extension {
 	}
 	var x Extension
 	_ = json.Unmarshal([]byte(stored.Message), &x) // One that is damaged adds nothing.
+	if x.For != basisOf(wl) {
+		x.Seconds = 0
+	}
 	return x
+}
+
+func basisOf(wl *kueue.Workload) string {
+	return fmt.Sprint(wl.Spec.QueueName, "/", ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0))
 }
 
 func setExtension(wl *kueue.Workload, x Extension, now time.Time) {
@@ -58,6 +69,7 @@ func setExtension(wl *kueue.Workload, x Extension, now time.Time) {
 	if x.Refusal != "" {
 		reason = ReasonExtensionRefused
 	}
+	x.For = basisOf(wl)
 	message, _ := json.Marshal(x) // Strings and numbers always encode.
 	SetCondition(wl, Extended, x.Seconds > 0, reason, string(message), now)
 }

@@ -16,7 +16,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
-	"github.com/sluice/sluice/internal/ledger/reader"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -25,7 +25,7 @@ import (
 func (r *run) wantAccountsAgree(jobs int) {
 	r.T.Helper()
 	ours := versioned.NewForConfigOrDie(r.Cluster.Config)
-	history, err := client.ReadHistory(r.Ctx, ours, client.HistoryQuery{Query: reader.Query{Namespace: r.Namespace}})
+	history, err := client.ReadHistory(r.Ctx, ours, client.HistoryQuery{Query: ledgerreader.Query{Namespace: r.Namespace}})
 	r.Must(err)
 	usage, err := client.ReadUsage(r.Ctx, ours, client.UsageQuery{Namespace: r.Namespace, By: []string{"user"}})
 	r.Must(err)

@@ -7,9 +7,9 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/job/dependency"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
-	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // dependencies stands in for their controller. A job that ends in the forecast is taken to succeed. Both maps are by the
@@ -46,20 +46,20 @@ func (d *dependencies) add(j *job) {
 }
 
 // progressOf knows only the jobs that have a Workload. Of several with one name, any that has not ended counts.
-func (d *dependencies) progressOf(namespace string, awaited workload.Dependency) lifecycle.Progress {
-	progress := lifecycle.Progress{Unknown: true}
+func (d *dependencies) progressOf(namespace string, awaited workload.Dependency) dependency.Progress {
+	progress := dependency.Progress{Unknown: true}
 	for _, j := range d.named[types.NamespacedName{Namespace: namespace, Name: awaited.Name}] {
 		switch {
 		case !api.Names(awaited, j.Workload) || workload.Superseded(j.Workload):
 		case j.ending && progress.Unknown && workload.Is(j.Workload, workload.Finished):
-			progress = lifecycle.ProgressOf(j.Workload)
+			progress = dependency.ProgressOf(j.Workload)
 		case j.ending:
 		case j.wl != nil:
-			return lifecycle.ProgressOf(j.wl)
+			return dependency.ProgressOf(j.wl)
 		case j.outOfBudget:
-			return lifecycle.Progress{}
+			return dependency.Progress{}
 		default:
-			progress = lifecycle.Progress{Outcome: ledger.Succeeded}
+			progress = dependency.Progress{Outcome: ledger.Succeeded}
 		}
 	}
 	return progress
@@ -70,10 +70,10 @@ func (p *play) judge(j *job) {
 	if j.wl == nil || p.dependencies.named == nil || !workload.AwaitsJobs(j.wl) {
 		return
 	}
-	progressOf := func(d workload.Dependency) lifecycle.Progress {
+	progressOf := func(d workload.Dependency) dependency.Progress {
 		return p.dependencies.progressOf(j.Workload.Namespace, d)
 	}
-	if judged := lifecycle.JudgeDependencies(j.wl, progressOf, p.now); judged != j.wl {
+	if judged := dependency.Judge(j.wl, progressOf, p.now); judged != j.wl {
 		wasCircular := workload.VerdictOn(j.wl).State == workload.DependencyCircular
 		// The others in a circle learn of it from the one that closes it.
 		if p.show(j, judged); wasCircular != (workload.VerdictOn(judged).State == workload.DependencyCircular) {

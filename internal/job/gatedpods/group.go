@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -37,7 +38,7 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 		return w
 	}
 	w.Ask = askOf(members[0])
-	w.Ask.Annotations = withAllGates(members)
+	w.Ask.Annotations = mergedAnnotations(members)
 	for _, pod := range members {
 		w.owners = append(w.owners, ownerRef(pod.Ref()))
 	}
@@ -60,8 +61,9 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	return w
 }
 
-// withAllGates returns the annotations of the first member, with every admission gate that any member has.
-func withAllGates(members []*Pod) map[string]string {
+// mergedAnnotations returns the annotations of the first member, with every admission gate and dependency that any member has, and the
+// latest request for more time.
+func mergedAnnotations(members []*Pod) map[string]string {
 	var gates []string
 	seen := map[string]bool{}
 	for _, pod := range members {
@@ -76,6 +78,24 @@ func withAllGates(members []*Pod) map[string]string {
 	maps.Copy(annotations, members[0].Annotations)
 	if len(gates) > len(workload.Gates(annotations)) {
 		annotations[workload.GatesAnnotation] = strings.Join(gates, ",")
+	}
+	for _, key := range workload.AfterAnnotations {
+		lists := sets.New[string]()
+		for _, pod := range members {
+			if list := pod.Annotations[key]; list != "" {
+				lists.Insert(list)
+			}
+		}
+		if len(lists) > 0 {
+			annotations[key] = strings.Join(sets.List(lists), ",")
+		}
+	}
+	// The plugin writes the time of a request after its duration.
+	askedAt := func(request string) string { _, at, _ := strings.Cut(request, " "); return at }
+	for _, pod := range members {
+		if request := pod.Annotations[workload.MoreTimeAnnotation]; request != "" && askedAt(request) >= askedAt(annotations[workload.MoreTimeAnnotation]) {
+			annotations[workload.MoreTimeAnnotation] = request
+		}
 	}
 	return annotations
 }

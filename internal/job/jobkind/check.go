@@ -89,6 +89,11 @@ func CheckMetadata(labels, annotations map[string]string) error {
 		checkName(PrebuiltKey, cmp.Or(annotations[PrebuiltKey], labels[PrebuiltKey])),
 		CheckAnnotations(annotations),
 	}
+	// A manager's copy names a prebuilt Workload too, and has waited for its dependencies there.
+	for _, key := range workload.AfterAnnotations {
+		problems.AddIf(annotations[key] != "" && cmp.Or(annotations[PrebuiltKey], labels[PrebuiltKey]) != "" && labels[workload.OriginLabel] == "",
+			"the annotation %s cannot delay a job that has a prebuilt Workload: put it on that Workload", key)
+	}
 	if text, set := labels[workload.MaxExecTimeLabel]; set {
 		_, err := workload.ParseSeconds(text)
 		problems.AddIf(err != nil, "the label %s is %q, but %v", workload.MaxExecTimeLabel, text, err)

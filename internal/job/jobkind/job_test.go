@@ -107,12 +107,13 @@ func annotation(key, value string) string {
 func TestCheck(t *testing.T) {
 	kind := batchKind(t)
 	for edit, want := range map[string]string{
-		`{}`:                                           "",
-		label("queue-name", "Main_1"):                  "must be an object's name",
-		label("max-exec-time-seconds", `"60"`):         "",
-		label("max-exec-time-seconds", `"0"`):          "whole number of seconds",
-		label("max-exec-time-seconds", "1h"):           "whole number of seconds",
-		label("max-exec-time-seconds", `"3000000000"`): "whole number of seconds",
+		`{}`:                                   "",
+		label("queue-name", "Main_1"):          "must be an object's name",
+		label("max-exec-time-seconds", `"60"`): "",
+		label("max-exec-time-seconds", `"0"`):  "whole number of seconds",
+		`metadata: {annotations: {sluice.dev/after: job/a, kueue.x-k8s.io/prebuilt-workload-name: w}}`: "put it on that Workload",
+		label("max-exec-time-seconds", "1d"):                                                                     "whole number of seconds",
+		label("max-exec-time-seconds", `"3000000000"`):                                                           "whole number of seconds",
 		annotation("admission-gated-by", "example.com/a , example.com/b"):                                        "",
 		annotation("admission-gated-by", "  "):                                                                   "",
 		annotation("admission-gated-by", "approver"):                                                             `has the item "approver"`,

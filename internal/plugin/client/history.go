@@ -10,13 +10,13 @@ import (
 
 	"github.com/sluice/sluice/generated/clientset/versioned"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/ledger/reader"
 )
 
 // HistoryQuery selects ended jobs.
 type HistoryQuery struct {
-	reader.Query
+	ledgerreader.Query
 	// Limit keeps only the latest.
 	Limit int
 }
@@ -31,7 +31,7 @@ type History struct {
 
 // ReadHistory needs only the right to list UsageLedgers and UsagePages in the query's namespace.
 func ReadHistory(ctx context.Context, client versioned.Interface, q HistoryQuery) (*History, error) {
-	all, err := reader.Records(ctx, client, q.Query)
+	all, err := ledgerreader.Records(ctx, client, q.Query)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func endedJob(queue types.NamespacedName, r *ledger.Record) api.EndedJob {
 
 // WhyGone explains the latest job of that name from the history. It returns nil if there is none.
 func (c *Client) WhyGone(ctx context.Context, namespace, kind, name string) (*api.Why, error) {
-	history, err := ReadHistory(ctx, c.Sluice, HistoryQuery{Query: reader.Query{Namespace: namespace, Type: kind, Name: name}, Limit: 1})
+	history, err := ReadHistory(ctx, c.Sluice, HistoryQuery{Query: ledgerreader.Query{Namespace: namespace, Type: kind, Name: name}, Limit: 1})
 	if err != nil || len(history.Items) == 0 {
 		return nil, err
 	}

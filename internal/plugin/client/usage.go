@@ -14,8 +14,8 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
 	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/ledger/reader"
 )
 
 // Dimension is something by which usage can be grouped.
@@ -145,7 +145,7 @@ func ReadUsage(ctx context.Context, client versioned.Interface, q UsageQuery) (*
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	ledgers, err := reader.Ledgers(ctx, client, q.Namespace, q.Queue)
+	ledgers, err := ledgerreader.Ledgers(ctx, client, q.Namespace, q.Queue)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func ReadUsage(ctx context.Context, client versioned.Interface, q UsageQuery) (*
 
 // readDays returns the days of each ledger, those of an interval at least.
 func readDays(ctx context.Context, client versioned.Interface, namespace string, ledgers []sluice.UsageLedger, wanted interval) (map[types.NamespacedName][]ledger.Day, error) {
-	recents, err := reader.DecodeEach(ledgers, ledger.RecentOf)
+	recents, err := ledgerreader.DecodeEach(ledgers, ledger.RecentOf)
 	if err != nil {
 		return nil, err
 	}
@@ -180,14 +180,14 @@ func readDays(ctx context.Context, client versioned.Interface, namespace string,
 	if len(sealed) == 0 {
 		return days, nil
 	}
-	pages, contents, err := reader.Pages[ledger.DayPage](ctx, client, namespace, ledger.Days, wanted.from, wanted.until, func(page *sluice.UsagePage) bool { return sealed[reader.QueueOf(page)].DayPages > 0 })
+	pages, contents, err := ledgerreader.Pages[ledger.DayPage](ctx, client, namespace, ledger.Days, wanted.from, wanted.until, func(page *sluice.UsagePage) bool { return sealed[ledgerreader.QueueOf(page)].DayPages > 0 })
 	type pageID struct {
 		queue  types.NamespacedName
 		number int
 	}
 	seen := sets.New[pageID]()
 	for i, content := range contents {
-		id := pageID{reader.QueueOf(&pages[i]), content.Number}
+		id := pageID{ledgerreader.QueueOf(&pages[i]), content.Number}
 		if recent := sealed[id.queue]; content.Series == recent.Series && content.Number < recent.DayPages && !seen.Has(id) {
 			seen.Insert(id)
 			days[id.queue] = append(days[id.queue], content.Days...)

@@ -126,7 +126,9 @@ func TestExtendingAJob(t *testing.T) {
 	e.Job("next", "main")
 	before := e.WantWaiting("next", "cpu")
 	start := meta.FindStatusCondition(e.WorkloadOf("train").Status.Conditions, "Admitted").LastTransitionTime
-	endAfter := func(hours time.Duration) string { return start.Add(hours * time.Hour).Local().Format(time.RFC3339) }
+	endAfter := func(hours int) string {
+		return start.Add(time.Duration(hours) * time.Hour).Local().Format(time.RFC3339)
+	}
 
 	owner.want(0, "job/train extended until "+endAfter(2), "extend job/train --by 1h")
 	owner.want(0, "job/train extended until "+endAfter(3), "extend job train --by 1h")

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sluice/sluice/test/cluster"
@@ -68,4 +69,18 @@ func TestAJobThatSucceededAndWasDeletedStillCounts(t *testing.T) {
 	harness.WantGone(e.Env, e.Workloads, workload)
 	e.Restart(cluster.OperatorOptions{})
 	e.Run("train", "main", after("job/prepare"))
+}
+
+func TestAPodGroupWaitsForTheJobThatAnyMemberNames(t *testing.T) {
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=8")
+	e.Run("prepare", "main")
+	pods := e.WatchPods()
+	for i, opt := range []harness.JobOption{harness.Annotation("note", "none"), after("job/prepare")} {
+		job := harness.NewJob(fmt.Sprint("member-", i), "main", opt, harness.Label(keyPrefix+"pod-group-name", "group"), harness.Annotation(keyPrefix+"pod-group-total-count", "2"))
+		harness.Create(e, pods, &corev1.Pod{ObjectMeta: job.ObjectMeta, Spec: job.Spec.Template.Spec})
+	}
+	e.WantCondition("group", harness.Condition{Type: "sluice.dev/DependenciesMet", Status: metav1.ConditionFalse, Reason: "Waiting"})
+	e.Finish("prepare")
+	e.WantCondition("group", harness.Condition{Type: "Admitted", Status: metav1.ConditionTrue})
 }

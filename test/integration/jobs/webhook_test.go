@@ -78,7 +78,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	for text, opt := range map[string]harness.JobOption{
 		"elastic-job":              harness.Annotation("sluice.dev/min-pods", "1"),
 		"podset-required-topology": harness.PodAnnotation("kueue.x-k8s.io/podset-required-topology", "not a label"),
-		"max-exec-time-seconds":    harness.Label("kueue.x-k8s.io/max-exec-time-seconds", "1h"),
+		"max-exec-time-seconds":    harness.Label("kueue.x-k8s.io/max-exec-time-seconds", "1d"),
 		"admission-gated-by":       harness.Annotation(gates, "approver"),
 		"job-min-parallelism":      harness.Annotation(minPods, "1"),
 	} {

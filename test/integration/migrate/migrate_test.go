@@ -98,6 +98,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.kubectl("create", "--filename", testdata+"statefulset.yaml")
 	before = s.running()
 
+	s.kubectl("label", "job", "waits-long", prefix+"max-exec-time-seconds=4h")
 	s.startOperator() // The leader exits when it loses its Lease.
 	s.migrate(inKueue+" --back", 0, "own configuration", "Let Kueue lead")
 	s.interrupted(migrate.Options{Back: true})
@@ -106,6 +107,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.Must(harness.Differ(harness.Get(s.Env, s.Workloads, member.Annotations[prefix+"pod-group-name"]).Spec.QueueName, member.Labels[prefix+"queue-name"]))
 	s.Must(harness.Differ(harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "single").Finalizers, []string{prefix + "managed"}))
 	s.Must(harness.Differ(harness.Get(s.Env, s.Jobs, "waits-long").Annotations["sluice.dev/injected"], ""))
+	s.Must(harness.Differ(harness.Get(s.Env, s.Jobs, "waits-long").Labels[prefix+"max-exec-time-seconds"], "14400"))
 	s.Must(harness.Differ(s.applyStatus("waits-long", conditions("False")).Status.Admission, nil))
 	s.Must(harness.Differ(s.replicas(kueueNamespace, "old"), 2))
 	s.Must(harness.Differ(s.holder(kueueNamespace, "old-leader"), ""))

@@ -1,4 +1,4 @@
-package reader
+package ledgerreader
 
 import (
 	"cmp"

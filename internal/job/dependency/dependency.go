@@ -1,4 +1,6 @@
-package lifecycle
+// Package dependency judges whether the jobs that a Workload waits for have ended. It has no client or clock, so the dependencies
+// controller and the forecast run the same rules.
+package dependency
 
 import (
 	"slices"
@@ -35,7 +37,7 @@ func ProgressOf(wl *kueue.Workload) Progress {
 		return Progress{Outcome: ledger.Succeeded}
 	case finished.Reason == workload.ReasonOwnerNotFound:
 		return Progress{Outcome: ledger.Deleted}
-	case finished.Reason == workload.ReasonOutOfSync || finished.Reason == workload.ReasonReplaced:
+	case workload.Superseded(wl):
 		return Progress{} // The job goes on under another Workload.
 	}
 	return Progress{Outcome: ledger.Failed}
@@ -45,8 +47,8 @@ var byGravity = []workload.DependencyState{
 	workload.DependencyMet, workload.DependencyWaiting, workload.DependencyMissing, workload.DependencyCircular, workload.DependencyFailed,
 }
 
-// JudgeDependencies returns wl, which AwaitsJobs, with the verdict on its dependencies. It returns wl itself if that is stored already.
-func JudgeDependencies(wl *kueue.Workload, progressOf func(workload.Dependency) Progress, now time.Time) *kueue.Workload {
+// Judge returns wl, which AwaitsJobs, with the verdict on its dependencies. It returns wl itself if that is stored already.
+func Judge(wl *kueue.Workload, progressOf func(workload.Dependency) Progress, now time.Time) *kueue.Workload {
 	stored := workload.VerdictOn(wl)
 	if stored.State == workload.DependencyUnreadable {
 		return wl

@@ -1,5 +1,5 @@
-// Package reader reads UsageLedgers and UsagePages from the API server, for the plugin and for the operator.
-package reader
+// Package ledgerreader reads UsageLedgers and UsagePages from the API server, for the plugin and for the operator.
+package ledgerreader
 
 import (
 	"context"
