@@ -69,6 +69,9 @@ func (s *victimSearch) mayTake(v *entry) bool {
 	if g := s.preemptor.growth(); g != nil && g.regrows && v.queue == s.queue && !v.first() {
 		return false
 	}
+	if s.only != nil && !s.only.Has(s.chains.wholeOf(v)) {
+		return false
+	}
 	if v.slice {
 		whole := s.chains.wholeOf(v)
 		if c := s.chains.of(whole); s.took(v) || slices.Contains(c, s.preemptor) || c.handsOver(whole) {

@@ -71,17 +71,8 @@ func (g *gang) place(ledger placement.Ledger) []*placement.Booking {
 	return g.nodes.Place(g.requests, ledger)
 }
 
-// behind returns a gang like g whose pods keep off one more fence.
-func (g *gang) behind(fence *placement.Fence) *gang {
-	fenced := &gang{nodes: g.nodes, requests: slices.Clone(g.requests)}
-	for i, r := range g.requests {
-		fenced.requests[i].Fences = append(slices.Clip(r.Fences), fence)
-	}
-	return fenced
-}
-
-// requiredLevel returns the first level in one domain of which some pods of g must be, or "".
-func (g *gang) requiredLevel() string {
+// confiningLevel returns the first level in one domain of which some pods of g must be, or "".
+func (g *gang) confiningLevel() string {
 	for _, r := range g.requests {
 		if r.Required {
 			return r.Level

@@ -1,5 +1,7 @@
 package engine
 
+import "k8s.io/apimachinery/pkg/util/sets"
+
 // searcher finds out how a Workload could get quota: in which flavors, and with which victims. It decides nothing. It
 // changes ledgers only in what-if views, and leaves behind only timers and the lines that backfill has deferred.
 type searcher struct {
@@ -16,8 +18,9 @@ type searcher struct {
 	version     int
 	evaluations int
 
-	// These are set only in the copies that the two methods below return.
+	// These are set only in the copies that the methods below return.
 	ignoresTime, sparesRefused bool
+	only                       sets.Set[*entry]
 }
 
 func (s *searcher) fair() bool { return len(s.strategies) > 0 }
@@ -33,5 +36,12 @@ func (s *searcher) ignoringTime() *searcher {
 func (s *searcher) sparingRefused() *searcher {
 	other := *s
 	other.sparesRefused = true
+	return &other
+}
+
+// takingOnly returns a searcher that takes no victim but those.
+func (s *searcher) takingOnly(candidates sets.Set[*entry]) *searcher {
+	other := *s
+	other.only = candidates
 	return &other
 }

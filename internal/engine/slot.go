@@ -119,7 +119,7 @@ func (s slotSearch) withNodes() *slot {
 	if s.plan.nodes != nil {
 		s.chosen = new(s.furthest(s.reclaims))
 		if g := s.chosen.gang(); g != nil {
-			s.fence = placement.FenceAround(g.place(placement.Later), "")
+			s.fence = placement.FenceAround(g.place(placement.Later))
 		}
 	}
 	return s.slot

@@ -336,6 +336,25 @@ type Booking struct {
 	Domains []workload.Domain
 }
 
+// DomainsOf returns the values that the nodes of some bookings have at a level, each once. A stored assignment may name a
+// host without the levels above it.
+func (c *Cluster) DomainsOf(bookings []*Booking, level string) (values []string) {
+	for _, b := range bookings {
+		at := slices.Index(b.Levels, level)
+		for _, d := range b.Domains {
+			if at >= 0 {
+				values = append(values, d.Values[at])
+			} else if named := c.byHostname[d.Values[len(d.Values)-1]]; named != nil && workload.ByHost(b.Levels) {
+				for _, h := range named.hosts {
+					values = append(values, h.node.Labels[level])
+				}
+			}
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}
+
 // Book enters b in a ledger.
 func (c *Cluster) Book(b *Booking, ledger Ledger) { c.count(b, ledger, true) }
 

@@ -32,9 +32,8 @@ func (f *Fence) Outside() *Fence {
 	return &Fence{key: "not " + f.key, why: "not " + f.why, covers: func(n *Node) bool { return !f.covers(n) }}
 }
 
-// FenceAround covers the domains of a level that have any of the pods which Place has found room for. If the level is
-// empty, it is the narrowest.
-func FenceAround(bookings []*Booking, level string) *Fence {
+// FenceAround covers the domains in which Place has found room.
+func FenceAround(bookings []*Booking) *Fence {
 	type region struct {
 		*Booking
 		levels []string
@@ -42,16 +41,13 @@ func FenceAround(bookings []*Booking, level string) *Fence {
 	}
 	regions, digest := make([]region, len(bookings)), sha256.New()
 	for i, b := range bookings {
-		from, to := 0, slices.Index(b.Levels, level)+1
-		if to == 0 {
-			to = len(b.Levels)
+		from := 0
+		if workload.ByHost(b.Levels) {
+			from = len(b.Levels) - 1
 		}
-		if workload.ByHost(b.Levels[:to]) {
-			from = to - 1
-		}
-		regions[i] = region{b, b.Levels[from:to], sets.New[string]()}
+		regions[i] = region{b, b.Levels[from:], sets.New[string]()}
 		for _, d := range b.Domains {
-			regions[i].paths.Insert(strings.Join(d.Values[from:to], "/"))
+			regions[i].paths.Insert(strings.Join(d.Values[from:], "/"))
 		}
 		fmt.Fprintf(digest, "%q%q%q", b.Labels, regions[i].levels, sets.List(regions[i].paths))
 	}
