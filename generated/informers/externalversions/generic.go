@@ -7,11 +7,10 @@ package externalversions
 import (
 	fmt "fmt"
 
-	schema "k8s.io/apimachinery/pkg/runtime/schema"
-	cache "k8s.io/client-go/tools/cache"
-
 	v1beta2 "github.com/sluice/sluice/apis/kueue/v1beta2"
 	v1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	schema "k8s.io/apimachinery/pkg/runtime/schema"
+	cache "k8s.io/client-go/tools/cache"
 )
 
 // GenericInformer is type of SharedIndexInformer which will locate and delegate to other

@@ -5,11 +5,10 @@
 package v1alpha1
 
 import (
+	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	labels "k8s.io/apimachinery/pkg/labels"
 	listers "k8s.io/client-go/listers"
 	cache "k8s.io/client-go/tools/cache"
-
-	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
 // NodeReservationLister helps list NodeReservations.

@@ -8,16 +8,15 @@ import (
 	context "context"
 	time "time"
 
+	apissluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	versioned "github.com/sluice/sluice/generated/clientset/versioned"
+	internalinterfaces "github.com/sluice/sluice/generated/informers/externalversions/internalinterfaces"
+	sluicev1alpha1 "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	watch "k8s.io/apimachinery/pkg/watch"
 	cache "k8s.io/client-go/tools/cache"
-
-	apissluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	versioned "github.com/sluice/sluice/generated/clientset/versioned"
-	internalinterfaces "github.com/sluice/sluice/generated/informers/externalversions/internalinterfaces"
-	sluicev1alpha1 "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 )
 
 // NodeReservationInformer provides access to a shared informer and lister for

@@ -7,13 +7,12 @@ package v1alpha1
 import (
 	context "context"
 
+	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	scheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	types "k8s.io/apimachinery/pkg/types"
 	watch "k8s.io/apimachinery/pkg/watch"
 	gentype "k8s.io/client-go/gentype"
-
-	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
-	scheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
 )
 
 // QuotaOverridesGetter has a method to return a QuotaOverrideInterface.

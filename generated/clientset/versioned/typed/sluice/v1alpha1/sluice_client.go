@@ -7,10 +7,9 @@ package v1alpha1
 import (
 	http "net/http"
 
-	rest "k8s.io/client-go/rest"
-
 	sluicev1alpha1 "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	scheme "github.com/sluice/sluice/generated/clientset/versioned/scheme"
+	rest "k8s.io/client-go/rest"
 )
 
 type SluiceV1alpha1Interface interface {
