@@ -139,6 +139,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	cluster.Extended = c.devices.Extended
 	c.responder = responder.New(responder.Options{
 		Fork: c.admission.Fork, Cluster: cluster, Workloads: kueue.Kueue().V1beta2().Workloads().Lister(), Kinds: jobKinds, Access: o.clients.reviews,
+		Reservations: kueue.Sluice().V1alpha1().NodeReservations().Lister(),
 	})
 	c.webhookConfig, err = webhookconfig.New(jobKinds, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
 		Kube: o.clients.kube, Dynamic: o.clients.dynamic, Loop: pool(1),

@@ -58,6 +58,10 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
 	ClearEarmark(wl)
+	// A verdict that is not met is about dependencies which have been removed since.
+	if !Is(wl, DependenciesMet) {
+		removeCondition(wl, DependenciesMet)
+	}
 	SetCondition(wl, QuotaReserved, true, QuotaReserved, "Quota is reserved in ClusterQueue "+admission.ClusterQueue, now)
 	for _, past := range []string{Evicted, Preempted} {
 		if Is(wl, past) {

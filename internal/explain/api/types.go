@@ -98,6 +98,8 @@ type Job struct {
 	// Start is when it was admitted, and End when it reaches its time limit.
 	Start *metav1.Time `json:"start,omitempty"`
 	End   *metav1.Time `json:"end,omitempty"`
+	// StopsAt is when a NodeReservation cuts its present run short.
+	StopsAt *metav1.Time `json:"stopsAt,omitempty"`
 	// EstimatedStart and EstimatedEnd are those of its next run.
 	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
 	EstimatedEnd   *metav1.Time `json:"estimatedEnd,omitempty"`

@@ -43,6 +43,8 @@ type row struct {
 	start, end time.Time
 	blocker    *kueue.Workload
 	overtaken  bool
+	// reserved means that its run ends because a NodeReservation begins.
+	reserved bool
 	// growth is the row of the growth of an elastic job, or nil.
 	growth *row
 }
@@ -87,7 +89,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 			row.outcome, row.start, row.blocker, row.overtaken = e.Outcome, e.Start, e.Blocker, e.Overtaken
 			for _, run := range e.Runs {
 				if run.Start.Equal(e.Start) {
-					row.end = run.End
+					row.end, row.reserved = run.End, run.Eviction != nil && run.Eviction.Reason == workload.ReasonNodesReserved
 				}
 			}
 		}
@@ -170,6 +172,9 @@ func (r *row) job() api.Job {
 	}
 	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
 		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
+	}
+	if r.reserved && job.State == api.Running {
+		job.StopsAt = api.TimeOrNil(r.end)
 	}
 	if r.growth != nil {
 		job.SetGrowth(r.Workload, r.growth.Workload, r.growth.job())

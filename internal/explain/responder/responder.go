@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -19,6 +21,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
@@ -39,11 +42,12 @@ const (
 // Options are what a Responder reads.
 type Options struct {
 	// Fork returns the engine's Workloads, and all else that it has observed.
-	Fork      func() (engine.Snapshot, []metav1.Object)
-	Cluster   lint.Cluster
-	Workloads kueuelisters.WorkloadLister
-	Kinds     *registry.Registry
-	Access    kubernetes.Interface
+	Fork         func() (engine.Snapshot, []metav1.Object)
+	Cluster      lint.Cluster
+	Workloads    kueuelisters.WorkloadLister
+	Reservations sluicelisters.NodeReservationLister
+	Kinds        *registry.Registry
+	Access       kubernetes.Interface
 }
 
 // Responder answers QueueReviews while Run runs.
@@ -115,6 +119,10 @@ func (r *Responder) why(ctx context.Context, who asker, question sluice.QueueRev
 	if err != nil {
 		return nil, fmt.Errorf("the operator has not seen that version of Workload %q", question.Workload)
 	}
+	if workload.MayRun(wl) && wl.ResourceVersion == question.ResourceVersion && !r.anyReservation() {
+		// Only a NodeReservation makes it worth a forecast to explain a job that is known to run.
+		return &api.Why{Basis: api.Basis{Time: metav1.Now()}, Job: api.StoredJob(wl), Notes: r.mistakesOf(wl)}, nil
+	}
 	at := -1
 	if !workload.Is(wl, workload.Finished) {
 		latest, err := r.reports.get(ctx, func(latest *report) bool {
@@ -131,6 +139,11 @@ func (r *Responder) why(ctx context.Context, who asker, question sluice.QueueRev
 		}
 	}
 	return &api.Why{Basis: api.Basis{Time: metav1.Now()}, Job: api.StoredJob(wl)}, nil
+}
+
+func (r *Responder) anyReservation() bool {
+	all, _ := r.opts.Reservations.List(labels.Everything()) // A lister never fails to list.
+	return slices.ContainsFunc(all, func(reservation *sluice.NodeReservation) bool { return reservation.Spec.Until.After(time.Now()) })
 }
 
 // mistakesOf returns the likely mistakes in a Workload, and those in its queues that can keep it from starting.

@@ -161,7 +161,9 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	if why.EstimatedStart != nil || grows {
 		s.line("Assumes:", strings.Join(why.Assumptions, ". "))
 	}
-	if why.End != nil {
+	if why.StopsAt != nil {
+		s.line("End:", fmt.Sprintf("%s, at %s, when a NodeReservation takes its nodes. It is then queued again", due(why.StopsAt, now), timestamp(why.StopsAt.Local())))
+	} else if why.End != nil {
 		s.line("End:", due(why.End, now)+" at the latest, by its time limit")
 	}
 	if ended := why.Ended; ended != nil {
@@ -192,7 +194,7 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	printOthers(s, "Ahead", why.Ahead, why, wide, column[api.Job]{"START", true, func(j api.Job) string { return estimate(j, now) }})
 	printOthers(s, "Holding the quota", why.Holders, why, wide, column[api.Job]{"END", true, func(j api.Job) string {
 		if j.State == api.Running {
-			return cmp.Or(due(j.End, now), "no limit")
+			return cmp.Or(due(cmp.Or(j.StopsAt, j.End), now), "no limit")
 		}
 		return ""
 	}})

@@ -103,7 +103,7 @@ func (c *Client) workloads(ctx context.Context, namespace string, opts metav1.Li
 	return workloads, nil
 }
 
-// WhyWorkload explains the job of a Workload. It needs the operator's answer only if the job has yet to start.
+// WhyWorkload explains the job of a Workload. For one that runs it can do without the operator's answer.
 func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 	why := &api.Why{Basis: api.Basis{Time: metav1.NewTime(time.Now())}, Job: api.StoredJob(wl)}
 	answer := new(api.Why)
@@ -114,8 +114,12 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 		return why
 	case api.Running:
 		c.explainPods(ctx, why, wl)
+		// The reservations of this cluster say nothing about a job that runs on a worker.
+		if why.Worker == "" && c.ask(ctx, wl.Namespace, question, answer) == nil {
+			why.StopsAt = answer.StopsAt
+		}
 		// The operator's notes tell if a flavor was chosen in spite of the pods' node selector.
-		if why.State == api.PodsPending && c.ask(ctx, wl.Namespace, question, answer) == nil {
+		if why.State == api.PodsPending {
 			why.Notes = append(why.Notes, answer.Notes...)
 		}
 		return why

@@ -54,6 +54,9 @@ func TestAReservationAndAnOverrideAreSeenComing(t *testing.T) {
 		t.Errorf("after the window, the simulation says:\n%s", said)
 	}
 
+	admin.want(0, "extended", "extend job/short --by 45m")
+	reader.await("why short", "at "+from.Local().Format(time.RFC3339)+", when a NodeReservation takes its nodes")
+
 	reservations.Delete(e.Name("tuesday"))
 	e.WantRunning("long")
 	overrides.Delete(e.Name("more"))
