@@ -26,6 +26,8 @@ const (
 	startsFirst = 200 * time.Millisecond
 	// checkpointTimeout is the most that usage can delay a write.
 	checkpointTimeout = 10 * time.Second
+	// One refusal may be an accident, as from an API server that is starting. So many mean that waiting will not help.
+	mostRefusals = 5
 	// After a failed checkpoint, the writes to a queue's Workloads do not wait for another for this long.
 	failurePause = time.Minute
 )
@@ -125,8 +127,12 @@ func (c *Controller) serve(ctx context.Context, queue types.NamespacedName) erro
 	}
 	limited, cancel := context.WithTimeout(ctx, checkpointTimeout)
 	defer cancel()
+	refusals := 0
 	mayPass := func(err error) bool {
-		return limited.Err() == nil && (!write.Refused(err) || write.Stale(err) || apierrors.IsAlreadyExists(err) || apierrors.IsTooManyRequests(err))
+		if write.Refused(err) && !write.Stale(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsTooManyRequests(err) {
+			refusals++
+		}
+		return limited.Err() == nil && refusals < mostRefusals
 	}
 	// The time runs out before the steps do.
 	backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 12}

@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"math"
+	"net/http"
 	"testing"
 	"time"
 
@@ -94,4 +95,25 @@ func TestFaultsPassNoBudgetOrCapAndLoseNoRecord(t *testing.T) {
 	t.Logf("%d faults: %s", r.faults.count(), r.faults)
 	r.Must(harness.Differ(most, map[string]int{"alice": 3, "bob": 2}))
 	r.wantAccountsAgree(jobs)
+}
+
+func TestAJobDoesNotGoWithoutItsRecordBecauseTheLedgerWasRefusedOnce(t *testing.T) {
+	r := begin(t)
+	r.Queue("main", "cpu=1")
+	everyOtherRead := func(asked request) fault {
+		if asked.method == http.MethodGet && asked.resource == "usageledgers" && asked.nth%2 == 1 {
+			return fault{kind: refuse, code: http.StatusForbidden}
+		}
+		return fault{}
+	}
+	r.play(everyOtherRead, 1, func() {
+		job := harness.NewJob("only", "main")
+		sleeps(2)(job)
+		stored := r.createJob(job)
+		r.awaitWorkload(stored, "finished", is("Finished"))
+		r.deleteJob(job)
+		r.awaitNoWorkload(stored)
+	})
+	r.Must(harness.Differ(r.faults.count(refuse) > 0, true))
+	r.wantAccountsAgree(1)
 }
