@@ -79,6 +79,8 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 		s.Must(harness.Differ(entry.APIVersion, kueue.SchemeGroupVersion.String()))
 	}
 
+	s.kubectl("label", "job", "waits-long", prefix+"max-exec-time-seconds=4h")
+
 	// Sluice has looked at all that runs by the time it has started the job that waited longest.
 	s.evict("plain")
 	s.WantRunning("waits-long")
@@ -98,7 +100,6 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	s.kubectl("create", "--filename", testdata+"statefulset.yaml")
 	before = s.running()
 
-	s.kubectl("label", "job", "waits-long", prefix+"max-exec-time-seconds=4h")
 	s.startOperator() // The leader exits when it loses its Lease.
 	s.migrate(inKueue+" --back", 0, "own configuration", "Let Kueue lead")
 	s.interrupted(migrate.Options{Back: true})
