@@ -12,7 +12,11 @@ import (
 )
 
 var fleet = harness.Fleet{OneWorker: true, Controllers: []cluster.Controller{
-	cluster.Project{Program: "kuberay", Manifests: cluster.Kustomize("config/default-with-webhooks"), HTTP: dashboard},
+	cluster.Project{
+		Program: "kuberay", Manifests: cluster.Kustomize("config/default-with-webhooks"), HTTP: dashboard,
+		// If a pod goes before KubeRay has checked that it came, KubeRay leaves its group alone for 30 s, and by default only looks again after 300 s.
+		Env: []string{"RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV=15"},
+	},
 }}
 
 func TestMain(m *testing.M) { fleet.Main(m) }
