@@ -178,9 +178,11 @@ func TestARelease(t *testing.T) {
 	for _, resource := range []string{"pods", "services", "endpoints", "endpointslices.discovery.k8s.io"} {
 		s.want(`kubectl auth can-i watch `+resource+` -n 007 --as system:serviceaccount:monitoring:prometheus-k8s`, "yes")
 	}
+	s.run(`kubectl apply -f "$TESTDATA/budget.yaml"`)
 	prometheus := s.startPrometheus(namespace, operator)
 	prometheus.wantDashboard()
 	prometheus.wantAlerts("SluiceWorkerLost")
+	s.run(`kubectl delete -f "$TESTDATA/budget.yaml"`)
 	operator.Kill()
 	prometheus.wantAlerts("SluiceNoLeader")
 	prometheus.stop()

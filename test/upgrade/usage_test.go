@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -51,8 +53,8 @@ func storedUsage(e *harness.Env) func() {
 		e.Must(harness.Differ(first.cpusSince(stored), 3))
 		e.Must(harness.Differ(user.checkpointAfter(first.CountedUntil).cpusSince(first), 3))
 		// What the previous release has counted has no user, and is in the totals all the same.
-		var byUser struct{ Totals map[string]float64 }
-		e.Must(user.decode(&byUser, "usage --by user --by-day"))
+		byUser, err := client.ReadUsage(e.Ctx, versioned.NewForConfigOrDie(e.Cluster.Config), client.UsageQuery{Namespace: e.Namespace, By: []string{"user"}, ByDay: true})
+		e.Must(err)
 		e.Must(harness.Differ(byUser.Totals["cpu"] > first.ResourceHours["cpu"], true))
 	}
 }
