@@ -196,6 +196,14 @@ func TestAGateInAFlagLeavesTheOthersOfTheFile(t *testing.T) {
 	}
 }
 
+func TestAnUnknownGateIsReportedAndSwitchesNothing(t *testing.T) {
+	s := load(t, header+"featureGates: {ConfigurablePreemptions: true, PriorityBost: true}")
+	expectNotices(t, s, "featureGates[ConfigurablePreemptions]", "featureGates[PriorityBost]")
+	if s.Enabled(PriorityBoost) || !strings.Contains(s.Notices[1].Message, `did you mean "PriorityBoost"`) {
+		t.Errorf("the misspelt gate got %q", s.Notices[1])
+	}
+}
+
 func TestAFileFromKueueLoadsAndWhatIsNotFollowedIsNamed(t *testing.T) {
 	s := load(t, readText(t, "testdata/migrated.yaml"))
 	expectNotices(t, s,

@@ -2,6 +2,7 @@ package config
 
 import (
 	"flag"
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -34,7 +35,7 @@ func keys(prefix string, t reflect.Type) []string {
 
 func TestTheReferenceListsEveryFlagKeyAndGate(t *testing.T) {
 	reference := strings.ReplaceAll(readText(t, "../../docs/configuration.md"), "[]", "")
-	names := slices.Concat(keys("", reflect.TypeFor[Config]()), gatesOn(), []string{disableWaitForPodsReady, admissionFairSharing, localQueueMetrics})
+	names := slices.Concat(keys("", reflect.TypeFor[Config]()), gatesOn(), slices.Collect(maps.Keys(switches())))
 	logging := flag.NewFlagSet("", flag.ContinueOnError)
 	klog.InitFlags(logging)
 	new(Settings).flags(logging).VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })

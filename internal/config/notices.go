@@ -62,30 +62,6 @@ func (s *Settings) resolveWorkers(groupKinds []string) {
 	}
 }
 
-func (s *Settings) applyGates() {
-	for _, gate := range slices.Sorted(maps.Keys(s.FeatureGates)) {
-		switch on := s.FeatureGates[gate]; gate {
-		case disableWaitForPodsReady:
-			if on && s.WaitForPodsReady != nil {
-				s.notice("waitForPodsReady", "no effect, as the feature gate %s is on", gate)
-				s.WaitForPodsReady = nil
-			}
-		case admissionFairSharing:
-			if !on && s.AdmissionFairSharing != nil {
-				s.notice("admissionFairSharing", "no effect, as the feature gate %s is off", gate)
-				s.AdmissionFairSharing = nil
-			}
-		case localQueueMetrics:
-			s.Metrics.LocalQueueMetrics.Enable = s.Metrics.LocalQueueMetrics.Enable && on
-		default:
-			if fixed := slices.Contains(gatesOn(), gate); on != fixed {
-				s.notice("featureGates["+gate+"]", "not followed; Sluice always behaves as if it were %t", fixed)
-				s.FeatureGates[gate] = fixed
-			}
-		}
-	}
-}
-
 // replaceKueueNames replaces the names of Kueue's own Lease, Service and Secret. They are in a file that was copied
 // from a Kueue installation, and the operator has no right to those objects.
 func (s *Settings) replaceKueueNames() {

@@ -60,7 +60,6 @@ func TestABadKeyOrValueIsNamed(t *testing.T) {
 		{"controller: {cacheSyncTimeout: -1s}", "controller.cacheSyncTimeout"},
 		{"controller: {groupKindConcurrency: {Job.batch: 0}}", "controller.groupKindConcurrency[Job.batch]"},
 		{"controller: {groupKindConcurrency: {Job.batch: 1001}}", "controller.groupKindConcurrency[Job.batch]"},
-		{"featureGates: {PartialAdmision: true}", `featureGates: Invalid value: "PartialAdmision"`},
 		{"integrations: {frameworks: [batch/jobs]}", "integrations.frameworks[0]: Unsupported"},
 		{"integrations: {frameworks: [pod, pod]}", "integrations.frameworks[1]: Duplicate"},
 		{"integrations: {externalFrameworks: [Widget]}", "integrations.externalFrameworks[0]"},
@@ -140,7 +139,6 @@ func TestABadFlagIsNamed(t *testing.T) {
 		"--kube-api-qps=NaN":            "--kube-api-qps: Invalid",
 		"--webhook-bind-address=9443":   "--webhook-bind-address",
 		"--metrics-bind-address=8443":   "--metrics-bind-address: Invalid",
-		"--feature-gates=Nothing=true":  `"Nothing"`,
 	} {
 		_, err := tryLoad(t, "", strings.Fields(args)...)
 		expectRefusal(t, err, want)

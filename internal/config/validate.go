@@ -126,9 +126,6 @@ func (c *Config) validateProcess(p *problems) {
 	for _, groupKind := range slices.Sorted(maps.Keys(c.Controller.GroupKindConcurrency)) {
 		p.workers(key("controller.groupKindConcurrency").Key(groupKind), c.Controller.GroupKindConcurrency[groupKind])
 	}
-	for _, gate := range slices.Sorted(maps.Keys(c.FeatureGates)) {
-		p.require(knownGate(gate), key("featureGates"), gate, "is not a feature gate of Kueue")
-	}
 
 	election := c.LeaderElection
 	lease, renew, retry := election.LeaseDuration.Duration, election.RenewDeadline.Duration, election.RetryPeriod.Duration

@@ -1,0 +1,117 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/spelling"
+)
+
+// The feature gates that switch something in Sluice. They have Kueue's names and defaults.
+const (
+	disableWaitForPodsReady = "DisableWaitForPodsReady"
+	admissionFairSharing    = "AdmissionFairSharing"
+	localQueueMetrics       = "LocalQueueMetrics"
+
+	CustomMetricLabels               = "CustomMetricLabels"
+	FailureRecoveryPolicy            = "FailureRecoveryPolicy"
+	MultiKueueClusterProfile         = "MultiKueueClusterProfile"
+	MultiKueueOrchestratedPreemption = "MultiKueueOrchestratedPreemption"
+	PriorityBoost                    = "PriorityBoost"
+	UnadmittedWorkloadsObservability = "UnadmittedWorkloadsObservability"
+	WorkloadPriorityClassDefaulting  = "WorkloadPriorityClassDefaulting"
+)
+
+// switches returns those gates with their defaults.
+func switches() map[string]bool {
+	return map[string]bool{
+		disableWaitForPodsReady:          false,
+		admissionFairSharing:             true,
+		localQueueMetrics:                true,
+		CustomMetricLabels:               false,
+		FailureRecoveryPolicy:            false,
+		MultiKueueClusterProfile:         false,
+		MultiKueueOrchestratedPreemption: false,
+		PriorityBoost:                    false,
+		UnadmittedWorkloadsObservability: false,
+		WorkloadPriorityClassDefaulting:  false,
+	}
+}
+
+// Enabled reports whether one of the gates that switch something is on.
+func (c *Config) Enabled(gate string) bool {
+	if on, given := c.FeatureGates[gate]; given {
+		return on
+	}
+	return switches()[gate]
+}
+
+// applyGates drops the sections that a gate turns off, and reports each gate that is not followed.
+func (s *Settings) applyGates() {
+	if s.Enabled(disableWaitForPodsReady) && s.WaitForPodsReady != nil {
+		s.notice("waitForPodsReady", "no effect, as the feature gate %s is on", disableWaitForPodsReady)
+		s.WaitForPodsReady = nil
+	}
+	if !s.Enabled(admissionFairSharing) && s.AdmissionFairSharing != nil {
+		s.notice("admissionFairSharing", "no effect, as the feature gate %s is off", admissionFairSharing)
+		s.AdmissionFairSharing = nil
+	}
+	s.Metrics.LocalQueueMetrics.Enable = s.Metrics.LocalQueueMetrics.Enable && s.Enabled(localQueueMetrics)
+
+	switched := slices.Sorted(maps.Keys(switches()))
+	known := slices.Concat(switched, gatesOn(), gatesOff())
+	for _, gate := range slices.Sorted(maps.Keys(s.FeatureGates)) {
+		key, fixed := "featureGates["+gate+"]", slices.Contains(gatesOn(), gate)
+		switch {
+		case !slices.Contains(known, gate):
+			// A file that was written for a newer Kueue must still load.
+			s.notice(key, "no effect, as Kueue v0.19.2 has no such gate%s", spelling.Hint(gate, known))
+			delete(s.FeatureGates, gate)
+		case !slices.Contains(switched, gate) && s.FeatureGates[gate] != fixed:
+			s.notice(key, "not followed; Sluice always behaves as if it were %t", fixed)
+			s.FeatureGates[gate] = fixed
+		}
+	}
+}
+
+// gatesOn lists the feature gates whose behaviour Sluice always has.
+func gatesOn() []string {
+	return []string{
+		"AdmissionGatedBy", "AssignQueueLabelsForPods", "CleanupProvisioningRequestsOnEviction", "FairSharingPreemptWithinNominal",
+		"ElasticJobsViaWorkloadSlices", "ElasticJobsViaWorkloadSlicesWithTAS",
+		"FairSharingPrioritizeNonBorrowing", "FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts",
+		"KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity", "KueueDRAIntegrationExtendedResource",
+		"KueueDRAIntegrationPartitionableDevices", "KueueDRARejectWorkloadsWhenDRADisabled",
+		"LWSImmutableGroupSize", "SkipFinalizersForPodsSuspendedByParent",
+		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts",
+		"MultiKueue", "MultiKueueAdaptersForCustomJobs", "MultiKueueIncrementalDispatcherConfig",
+		"MultiKueueIncrementalDispatcherRespectConfigOrder", "MultiKueueKubeConfigPathValidation",
+		"MultiKueueRedoAdmissionOnEvictionInWorker", "MultiKueueRemoteSpecSync", "MultiKueueWaitForWorkloadAdmitted",
+		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort",
+		"PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy", "ReclaimablePods", "RemoveFinalizersWithStrictPatch",
+		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "SparkApplicationIntegration",
+		"TLSOptions", "VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
+		"WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
+		"SkipReassignmentForPodOwnedWorkloads", "TASAssignmentsEncodingByHostnamePrefix", "TASCacheNodeMatchResults",
+		"TASCachingRemainingResources", "TASFailedNodeReplacement", "TASFailedNodeReplacementFailFast",
+		"TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
+		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination",
+		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling",
+	}
+}
+
+// gatesOff lists the feature gates whose behaviour Sluice never has.
+func gatesOff() []string {
+	return []string{
+		"ConcurrentAdmission",
+		"DeferRayServiceFinalizationForRedisCleanup", "FastQuotaReleaseInPodIntegration",
+		"FlavorFungibilityPreserveScanProgress", "MultiKueueAllowInsecureKubeconfigs",
+		"MultiKueueManagerQuotaAutomation",
+		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads",
+		"RecomputeAssignmentUponPreemptionTargetsOverlap", "RejectUpdatesToCQWithInvalidOnFlavors",
+		"SchedulerLibraryIntegration", "SchedulerLongRequeueInterval", "SchedulerTimestampPreemptionBuffer",
+		"ShortWorkloadNames", "TASBalancedPlacement", "TASCacheTopologyTree", "TASReplaceNodeDueToNotReadyOverFixedTime",
+		"TASRespectNodeAffinityPreferred", "UnadmittedWorkloadsExplicitStatus",
+		"ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
+	}
+}
