@@ -139,16 +139,13 @@ const longestMessage = 300
 // outcome says how the job ended. goesOn reports whether the job of a Workload is still there, and has not ended.
 func (e *end) outcome(goesOn func(*kueue.Workload) bool) (outcome ledger.Outcome, message string) {
 	wl := e.of
-	finished := workload.Condition(wl, workload.Finished)
-	switch {
+	switch outcome = ledger.OutcomeOf(wl); {
 	case e.moved:
 		outcome, message = ledger.Requeued, "It was moved to another LocalQueue"
-	case workload.Is(wl, workload.Finished) && finished.Reason == workload.ReasonSucceeded:
-		outcome, message = ledger.Succeeded, finished.Message
-	case workload.TimedOut(wl):
-		outcome, message = ledger.TimedOut, workload.WhyLeaving(wl)
-	case workload.Is(wl, workload.Finished) && finished.Reason != workload.ReasonOwnerNotFound:
-		outcome, message = ledger.Failed, finished.Message
+	case outcome == ledger.TimedOut:
+		message = workload.WhyLeaving(wl)
+	case outcome == ledger.Succeeded, outcome == ledger.Failed:
+		message = workload.Condition(wl, workload.Finished).Message
 	case goesOn(wl):
 		outcome, message = ledger.Requeued, "Its Workload was replaced"
 	case wl.Status.Admission == nil && workload.Condition(wl, workload.QuotaReserved) != nil:

@@ -1,5 +1,10 @@
 package ledger
 
+import (
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
+)
+
 // Outcome is how a job ended.
 type Outcome string
 
@@ -14,6 +19,25 @@ const (
 
 // Outcomes lists them all.
 var Outcomes = []Outcome{Succeeded, Failed, TimedOut, Deleted, Requeued}
+
+// OutcomeOf returns the one that a Workload states, or "". A job that succeeds in the grace period after its time limit has succeeded.
+func OutcomeOf(wl *kueue.Workload) Outcome {
+	var reason string
+	if workload.Is(wl, workload.Finished) {
+		reason = workload.Condition(wl, workload.Finished).Reason
+	}
+	switch {
+	case reason == workload.ReasonSucceeded:
+		return Succeeded
+	case workload.TimedOut(wl):
+		return TimedOut
+	case reason == workload.ReasonOwnerNotFound:
+		return Deleted
+	case reason != "":
+		return Failed
+	}
+	return ""
+}
 
 // Record is one ended job. Its times are Unix seconds.
 type Record struct {

@@ -28,19 +28,13 @@ type Progress struct {
 
 // ProgressOf returns what a job's Workload says of it.
 func ProgressOf(wl *kueue.Workload) Progress {
-	switch finished := workload.Condition(wl, workload.Finished); {
-	case workload.TimedOut(wl) && !workload.HasQuota(wl):
-		return Progress{Outcome: ledger.TimedOut}
-	case !workload.Is(wl, workload.Finished):
-		return Progress{Workload: wl}
-	case finished.Reason == workload.ReasonSucceeded:
-		return Progress{Outcome: ledger.Succeeded}
-	case finished.Reason == workload.ReasonOwnerNotFound:
-		return Progress{Outcome: ledger.Deleted}
+	switch {
 	case workload.Superseded(wl):
 		return Progress{} // The job goes on under another Workload.
+	case workload.Is(wl, workload.Finished), workload.TimedOut(wl) && !workload.HasQuota(wl):
+		return Progress{Outcome: ledger.OutcomeOf(wl)}
 	}
-	return Progress{Outcome: ledger.Failed}
+	return Progress{Workload: wl}
 }
 
 var byGravity = []workload.DependencyState{
