@@ -84,9 +84,9 @@ func TestEveryWriteIsLoggedAtLevelTwo(t *testing.T) {
 	_, err := e.Cluster.Kubectl(e.Ctx, "delete", "job", "job", "--namespace", e.Namespace)
 	e.Must(err)
 	// The Workload is finished if the operator sees the deletion before the garbage collector does.
-	e.Eventually("one line for the end of the deleted job", func() error {
+	e.Eventually("one line for the deletion of the job, and one for its record", func() error {
 		lines, got := grep(e.Env, operator, fmt.Sprintf("job=%q", e.Namespace+"/job"))
-		if len(got) != 4 || got[3] != "Workload deleted" && got[3] != "Job finished" {
+		if len(got) != 5 || !slices.Contains(got, "Job ended") || !slices.Contains(got, "Workload deleted") && !slices.Contains(got, "Job finished") {
 			return fmt.Errorf("got:\n%s", strings.Join(lines, ""))
 		}
 		return nil
