@@ -12,6 +12,7 @@ import (
 // Engine returns the settings that the engine follows.
 func (s *Settings) Engine() engine.Config {
 	c := engine.Config{Cost: costRules(s.Resources), IgnoreUndeclared: s.Resources.QuotaCheckStrategy == IgnoreUndeclared, NoLedgers: s.UsageInterval == 0}
+	c.PriorityBoost, c.FinerReasons = s.Enabled(PriorityBoost), s.Enabled(UnadmittedWorkloadsObservability)
 	if s.FairSharing != nil {
 		for _, strategy := range s.FairSharing.PreemptionStrategies {
 			c.FairSharing = append(c.FairSharing, engine.Strategy(strategy))

@@ -25,11 +25,38 @@ func (s *victimSearch) candidatesIn(q *clusterQueue) candidates {
 		c.rest = slices.Clone(c.rest)
 		slices.SortStableFunc(c.rest, func(a, b *entry) int { return cmp.Compare(a.local.usage.score, b.local.usage.score) })
 	}
+	if len(q.preemptors) > 0 && q.active() && s.takesEarmarksIn(q) {
+		c.rest = withEarmarksFirst(c.rest, q.preemptors)
+	}
 	if q.slices > 0 {
 		c.rest = s.withSurplusFirst(c.rest)
 	}
 	s.skipUntakeable(&c)
 	return c
+}
+
+// takesEarmarksIn reports whether the shares alone decide who gets the quota that is earmarked in q. Free quota goes to the lowest
+// share whatever the priorities, and having asked first must not change that.
+func (s *victimSearch) takesEarmarksIn(q *clusterQueue) bool {
+	return s.fair() && q != s.queue && s.queue.spec.reclaim != ""
+}
+
+// withEarmarksFirst moves the preemptors among the candidates to their end, where a walk begins.
+func withEarmarksFirst(rest, preemptors []*entry) []*entry {
+	ordered, earmarks := make([]*entry, 0, len(rest)), make([]*entry, 0, len(preemptors))
+	for _, v := range rest {
+		if v.role == preempting {
+			earmarks = append(earmarks, v)
+		} else {
+			ordered = append(ordered, v)
+		}
+	}
+	return append(ordered, earmarks...)
+}
+
+// outranks reports whether the preemptor has the right to take v, as far as priorities go.
+func (s *victimSearch) outranks(v *entry) bool {
+	return s.queue.outranks(s.preemptor, v) || v.role == preempting && s.takesEarmarksIn(v.queue)
 }
 
 // current returns nil at the end.
@@ -48,7 +75,7 @@ func (s *victimSearch) advance(c *candidates) {
 
 func (s *victimSearch) skipUntakeable(c *candidates) {
 	for v := c.current(); v != nil; v = c.current() {
-		outranked := s.queue.outranks(s.preemptor, v)
+		outranked := s.outranks(v)
 		if outranked && s.mayTake(v) {
 			return
 		}

@@ -34,6 +34,10 @@ type Config struct {
 	BlockAdmission bool
 	// KeepPositionAfterTimeout orders a Workload whose pods were not ready in time by its creation, not its eviction.
 	KeepPositionAfterTimeout bool
+	// PriorityBoost adds each Workload's boost to its priority.
+	PriorityBoost bool
+	// FinerReasons stores the finer reason of each cause of waiting.
+	FinerReasons bool
 	// NoLedgers means that no UsageLedgers are written, so that no budget can be kept.
 	NoLedgers bool
 }

@@ -98,6 +98,10 @@ func victimOrder(a, b *entry) int {
 	if a.reservedAt != b.reservedAt {
 		return cmp.Compare(b.reservedAt, a.reservedAt)
 	}
+	// Among those that have not started, the last in the queue gives way.
+	if a.reservedAt == justNow {
+		return queueOrder(b, a)
+	}
 	return uidOrder(a, b)
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -118,17 +119,71 @@ func (e *Engine) explainLine(l *line) {
 	} else if l.queue != nil {
 		l.queue.unsteady.Delete(l)
 	}
-	if !why.Equal(old) && (!l.queue.transient(old) || !l.queue.transient(why)) {
+	switch changed := !why.Equal(old); {
+	case changed && (!l.queue.transient(old) || !l.queue.transient(why)):
 		l.waiting.Ascend(func(w *entry) bool { e.explanations.add(w); return true })
 		for w := range l.setAside {
 			e.explanations.add(w)
 		}
+	// A budget's cause changes when the budget is renewed.
+	case l.replanned && l.queue.transient(why), changed && old.Is(cause.Budget) && why.Is(cause.Budget):
+		e.explainGroundless(l)
 	}
+	l.replanned = false
 	for _, w := range l.front() {
-		if !why.Covers(workload.Condition(w.obj, workload.QuotaReserved)) {
+		if !e.config.asStored(why).Covers(workload.Condition(w.obj, workload.QuotaReserved)) {
 			e.explanations.add(w)
 		}
 	}
+}
+
+// explainGroundless finds the Workloads of l whose stored cause may no longer lag, since it names what has been changed or removed.
+func (e *Engine) explainGroundless(l *line) {
+	// Most have the same message as the one before them.
+	var message string
+	var lags bool
+	l.waiting.Ascend(func(w *entry) bool {
+		stored := workload.Condition(w.obj, workload.QuotaReserved)
+		if stored != nil && stored.Message != message {
+			message, lags = stored.Message, e.mayLag(l, stored)
+		}
+		if stored != nil && !lags {
+			e.explanations.add(w)
+		}
+		return true
+	})
+}
+
+// mayLag reports whether a stored cause is one that l, which has a plan, may come back to as jobs start and end.
+func (e *Engine) mayLag(l *line, condition *metav1.Condition) bool {
+	stored, q, p := cause.Read(condition), l.queue, l.plan
+	if !q.transient(stored) || e.config.FinerReasons == (condition.Reason == workload.CoarseReason(condition.Reason)) {
+		return false
+	}
+	t := q.node.tree
+	grounds := cause.Grounds{Backfill: t.backfill.inUse(), MinRunTime: t.hasMinRunTime, BlockAdmission: e.config.BlockAdmission}
+	for _, choice := range p.choices {
+		for _, o := range choice.options {
+			grounds.Flavors = append(grounds.Flavors, o.flavor.Name)
+		}
+	}
+	for _, r := range p.reservations {
+		grounds.Reservations = append(grounds.Reservations, r.fact())
+	}
+	for _, rule := range q.rules.Rules {
+		request := p.ruleRequest(p.least)
+		request.Now = t.time.now.time()
+		grounds.Rules = append(grounds.Rules, rule.MayBlock(request)...)
+	}
+	return grounds.Support(stored)
+}
+
+// asStored returns a cause of waiting with the reason that its Workloads are to show.
+func (c *Config) asStored(why *cause.Cause) *cause.Cause {
+	if c.FinerReasons {
+		return why.WithFinerReason()
+	}
+	return why
 }
 
 // explainFirst finds the one Workload of a StrictFIFO queue that does not wait for its turn, or the one that has a backfill
@@ -162,13 +217,13 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 	if w == nil || w.line == nil || w.inFlight != nil {
 		return nil
 	}
-	why := w.cause()
+	why := e.config.asStored(w.cause())
 	if why == nil {
 		return nil
 	}
 	l, stored := w.line, workload.Condition(w.obj, workload.QuotaReserved)
-	mayLag := l.queue.transient(why) && l.queue.transient(cause.Read(stored)) && !slices.Contains(l.front(), w)
-	if sameRequests(l.totals(), w.obj.Status.ResourceRequests) && (mayLag || why.Covers(stored)) {
+	if sameRequests(l.totals(), w.obj.Status.ResourceRequests) &&
+		(why.Covers(stored) || l.queue.transient(why) && !slices.Contains(l.front(), w) && e.mayLag(l, stored)) {
 		return nil
 	}
 	return &Decision{Action: Explain, Workload: w.obj, Cause: why, Requests: l.totals()}

@@ -101,6 +101,7 @@ func (e *Engine) rebuild() {
 	e.vacating.reset(&e.catalog)
 	queues := f.staleQueues()
 	e.forgetStalePreemptions()
+	oldTerms := e.preemptions.history.staleTerms(f)
 	maps.DeleteFunc(e.time.timers, func(t *tree, _ instant) bool { return t.stale })
 	e.agenda.trees = slices.DeleteFunc(e.agenda.trees, func(t *tree) bool { return t.stale })
 	e.pods.rechargeStale(all)
@@ -116,6 +117,7 @@ func (e *Engine) rebuild() {
 			f.trees = append(f.trees, t)
 		}
 	}
+	e.preemptions.history.forgetChanged(f, oldTerms)
 	e.attachBudgets(queues)
 	e.nodes.setTrees(f.trees)
 	if all {

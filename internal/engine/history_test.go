@@ -27,7 +27,7 @@ func TestAnEvictionThatWasNotStoredDoesNotCountTowardsACycle(t *testing.T) {
 			w.settle()
 			w.put(newWorkload("high", "q", 1, newPodSet("main", 1, "cpu=1", nil)))
 			// The victim has once preempted the preemptor, so a second eviction of it would repeat a cycle.
-			w.engine.Recall(Memory{history: history{w.workload("low").UID: sets.New(w.workload("high").UID)}})
+			w.engine.Recall(Memory{history: history{w.workload("low").UID: {sets.New(w.workload("high").UID), "q"}}})
 			w.decide()
 			w.land(0)
 			w.decide()
@@ -41,6 +41,34 @@ func TestAnEvictionThatWasNotStoredDoesNotCountTowardsACycle(t *testing.T) {
 			}
 			if !w.guarded() {
 				t.Error("the eviction that was stored is not remembered")
+			}
+		})
+	}
+}
+
+func TestOnlyNewTermsOfItsOwnTreeWipeTheMemoryOfACycle(t *testing.T) {
+	for edit, wiped := range map[string]bool{
+		"queue other in=elsewhere f:cpu=7":                                      false,
+		"cohort elsewhere f:cpu=1":                                              false,
+		"flavor f {spec: {nodeLabels: {pool: new}}}":                            false,
+		"queue sibling in=c f:cpu=0 {namespaceSelector: {matchLabels: {a: b}}}": false,
+		"policy q {backfill: true}":                                             false,
+		"queue sibling in=c f:cpu=0/borrow=1":                                   true,
+		"queue sibling in=c reclaim=Any f:cpu=0":                                true,
+		"queue other in=c f:cpu=1":                                              true,
+		"cohort c f:cpu=1":                                                      true,
+		"override more from=0s until=1h q/f:cpu=2":                              true,
+	} {
+		t.Run(edit, func(t *testing.T) {
+			w := play(t, `queue q in=c own=LowerPriority f:cpu=1
+				queue sibling in=c f:cpu=0
+				queue other in=elsewhere f:cpu=1
+				submit low q cpu=1
+				submit high q priority=1 elastic=fixed cpu=1
+				release low
+				`+edit)
+			if remembers := len(w.engine.preemptions.history) > 0; remembers == wiped {
+				t.Errorf("the preemption is remembered: %t", remembers)
 			}
 		})
 	}

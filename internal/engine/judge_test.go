@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
@@ -85,7 +86,7 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 	reclaims := slices.ContainsFunc(victims, func(d *Decision) bool { return d.Preemption.Reason == workload.ReasonReclamation })
 	for _, d := range victims {
 		victim, queue := d.Workload, d.Workload.Status.Admission.ClusterQueue
-		if !mayEvict(cq, preemptor, victim) || !m.active(queue) || m.root(queue) != m.root(cq.Name) {
+		if !mayEvict(cq, w.boosted(preemptor), w.boosted(victim)) || !m.active(queue) || m.root(queue) != m.root(cq.Name) {
 			w.fail("%s may not preempt %s", preemptor.Name, victim.Name)
 		}
 		// The state before this pass counts too, since the model has no pods that a shrunk job is still charged for.
@@ -104,6 +105,15 @@ func (w *world) judgeVictims(m *model, victims []*Decision) {
 		w.judgeSurplus(m, d, victims, need)
 		w.judged++
 	}
+}
+
+// boosted returns wl with the priority that it has under the world's configuration.
+func (w *world) boosted(wl *kueue.Workload) *kueue.Workload {
+	if boost, err := strconv.ParseInt(wl.Annotations[workload.BoostAnnotation], 10, 32); err == nil && w.config.PriorityBoost {
+		wl = wl.DeepCopy()
+		wl.Spec.Priority = new(workload.Priority(wl) + int32(boost))
+	}
+	return wl
 }
 
 func mayEvict(cq *kueue.ClusterQueue, preemptor, victim *kueue.Workload) bool {
@@ -240,7 +250,7 @@ func (m *model) addBlocks(now loads, except *kueue.ClusterQueue) {
 // guarded reports whether the engine remembers a cycle of preemptions, which it refuses to go round again.
 func (w *world) guarded() bool {
 	for preemptor, victims := range w.engine.preemptions.history {
-		for victim := range victims {
+		for victim := range victims.Set {
 			if w.engine.preemptions.history.wouldRepeatCycle(preemptor, victim) {
 				return true
 			}

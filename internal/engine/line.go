@@ -55,6 +55,8 @@ type line struct {
 	cause         *cause.Cause
 	thresholds    []threshold
 	causeOutdated bool
+	// replanned means that its queue may have been set up differently since its cause was last explained.
+	replanned bool
 }
 
 // lines is what the engine keeps about all lines. Each line itself belongs to its LocalQueue.
@@ -78,7 +80,7 @@ func (e *Engine) joinLine(w *entry) {
 		return
 	}
 	lq, s := e.forest.localQueue(w.obj.Namespace, w.obj.Spec.QueueName), e.catalog.shapes.shapeOf(w.obj)
-	s.traits = traitsIn(lq, w.obj)
+	s.traits = e.config.traitsIn(lq, w.obj)
 	if predecessor := e.chains.of(w).predecessorOf(w); predecessor != nil {
 		e.asGrowth(&s, w, predecessor)
 	}
@@ -107,7 +109,7 @@ func (e *Engine) joinLine(w *entry) {
 }
 
 // traitsIn leaves out those that do not matter to admission in lq, since each one that differs makes another line.
-func traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
+func (c *Config) traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
 	if lq.byRunTime {
 		t.Run = runLimitOf(wl)
 		t.Run.Grace = workload.Grace(wl)
@@ -116,7 +118,7 @@ func traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
 		t.Submitter = workload.SubmitterOf(wl)
 	}
 	if lq.byPriority {
-		t.Priority = workload.Priority(wl)
+		t.Priority = c.priority(wl)
 	}
 	return t
 }
@@ -141,7 +143,7 @@ func (ls *lines) noteGrouping(lq *localQueue) {
 func (e *Engine) regroup() {
 	e.lines.mustRegroup = false
 	for _, w := range e.entries {
-		if l := w.line; l != nil && (l.shape.traits != traitsIn(l.local, w.obj)) {
+		if l := w.line; l != nil && (l.shape.traits != e.config.traitsIn(l.local, w.obj)) {
 			e.update(w, func() { e.leaveLine(w) })
 		}
 	}

@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sluice/sluice/internal/engine/cause"
@@ -38,7 +36,7 @@ func newPreemptions() preemptions {
 // earmark is the first step.
 func (e *Engine) earmark(w *entry, o *offer) {
 	q := o.plan.queue
-	e.issue(w, Decision{Action: Earmark, Earmark: o.asEarmark(), Cause: cause.AwaitsVictims(q.name), Requests: w.line.totals()})
+	e.issue(w, Decision{Action: Earmark, Earmark: o.asEarmark(), Cause: e.config.asStored(cause.AwaitsVictims(q.name)), Requests: w.line.totals()})
 	e.markVictims(w, o.victims)
 	e.earmarkNodes(w, o.gang(), o.assignment)
 	e.agenda.victimsMarked(q)
@@ -170,7 +168,7 @@ func (e *Engine) evict(w *entry, victims []victim) {
 			d = v.shrinking(&Preemption{For: w.obj, ClusterQueue: w.queue.name, Reason: v.reason})
 		}
 		if !e.preemptions.history[jobID(w.obj)].Has(jobID(v.obj)) {
-			e.preemptions.history.record(jobID(w.obj), jobID(v.obj))
+			e.preemptions.history.record(jobID(w.obj), w.queue.name, jobID(v.obj))
 			d.recordedFor = jobID(w.obj)
 		}
 		e.issue(v.entry, d)
@@ -205,7 +203,7 @@ func (e *Engine) setMarked(v victim, marked bool) {
 	}
 }
 
-// forgetStalePreemptions is for a rebuild. What was planned or remembered in a stale tree was right for the old quota.
+// forgetStalePreemptions is for a rebuild. What was planned in a stale tree was right for the old quota.
 func (e *Engine) forgetStalePreemptions() {
 	clear(e.chains.partitions)
 	clear(e.chains.parts)
@@ -214,15 +212,4 @@ func (e *Engine) forgetStalePreemptions() {
 			e.unmarkVictims(w, e.updateWithoutWaking)
 		}
 	}
-	maps.DeleteFunc(e.preemptions.history, func(uid types.UID, _ sets.Set[types.UID]) bool {
-		w := e.entries[uid]
-		if w == nil {
-			return true
-		}
-		q := w.queue
-		if q == nil && w.line != nil {
-			q = w.line.local.queue
-		}
-		return q == nil || q.stale()
-	})
 }

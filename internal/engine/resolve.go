@@ -22,6 +22,7 @@ func (e *Engine) replan(lq *localQueue) {
 // resolve works out all that does not depend on usage: what the pods of l cost, and either its plan or what bars it.
 func (e *Engine) resolve(l *line) {
 	e.withdraw(l)
+	l.replanned = true
 	e.explanations.recheck(l)
 	l.local.backlog.outdate(l)
 	e.changes.add(l.local, l.local.queue)
@@ -102,7 +103,9 @@ func (cat *catalog) queueBar(lq *localQueue) *cause.Cause {
 	switch state, q := lq.activity(), lq.queue; {
 	case state.Reason == ReasonStopped || q != nil && q.inactive.Reason == ReasonStopped:
 		return cause.InactiveQueue(cause.QueueStopped, state.Message)
-	case q != nil && q.inactive.Reason == reasonCohortCycle:
+	case q == nil:
+		return cause.NoClusterQueue(state.Message)
+	case q.inactive.Reason == reasonCohortCycle:
 		return cause.InactiveQueue(cause.NotAccepted, state.Message)
 	case !state.Active:
 		return cause.InactiveQueue(cause.Inadmissible, state.Message)

@@ -20,6 +20,8 @@ func (closedUntil) Bars(rules.Request) cause.Fact { return nil }
 func (closedUntil) Book(rules.Request)            {}
 func (closedUntil) Unbook(rules.Request)          {}
 
+func (closedUntil) MayBlock(rules.Request) []cause.Fact { return nil }
+
 func (opens closedUntil) Blocks(r rules.Request) (cause.Fact, time.Time) {
 	if r.Now.Before(time.Time(opens)) {
 		return cause.CapReached{LocalQueue: r.LocalQueue.Name, Workloads: 1}, time.Time(opens)

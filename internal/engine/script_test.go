@@ -36,7 +36,10 @@ func TestScenarios(t *testing.T) {
 		}
 		for _, scenario := range strings.Split("\n"+string(text), "\n== ")[1:] {
 			title, body, _ := strings.Cut(scenario, "\n")
-			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+title, func(t *testing.T) { play(t, body) })
+			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+title, func(t *testing.T) {
+				w := play(t, body)
+				w.checkRebuild(w.keys())
+			})
 		}
 	}
 }
@@ -58,7 +61,7 @@ func (s *script) Fatalf(format string, args ...any) {
 	s.test.Fatalf("at %q: %s", s.line, fmt.Sprintf(format, args...))
 }
 
-func play(t *testing.T, body string) {
+func play(t *testing.T, body string) *world {
 	s := &script{test: t}
 	s.world = newWorld(s, Config{})
 	commands := s.commands()
@@ -78,7 +81,7 @@ func play(t *testing.T, body string) {
 		}
 	}
 	s.line = "the end"
-	s.checkRebuild(s.keys())
+	return s.world
 }
 
 func (s *script) commands() map[string]func() {

@@ -63,7 +63,7 @@ func (cat *catalog) planTopology(p *plan, nodes *placement.Cluster) *cause.Cause
 				cat.planOption(p, a, o, nodes)
 			case o.flavor.Spec.TopologyName != "":
 				o.problem = cause.UnwantedTopology
-			case wanted && !p.onlyCountsPods(a):
+			case wanted && !cat.onlyCounts(p, a):
 				o.problem = cause.MissingTopology
 			}
 		}
@@ -71,17 +71,28 @@ func (cat *catalog) planTopology(p *plan, nodes *placement.Cluster) *cause.Cause
 	return nil
 }
 
-// onlyCountsPods reports whether a choice is only for the resource "pods", while another choice has what its pod sets really request.
-func (p *plan) onlyCountsPods(a *flavorChoice) bool {
-	requests := func(a flavorChoice) bool {
+// onlyCounts reports whether a choice is mere accounting, because another choice is closer to what its pod sets take of a node.
+// Its flavor then says nothing about nodes, and needs no Topology.
+func (cat *catalog) onlyCounts(p *plan, a *flavorChoice) bool {
+	const onlyPods, transformed, requested = 0, 1, 2
+	closeness := func(a flavorChoice) int {
+		closest := onlyPods
 		for r, name := range a.resources {
-			if name != corev1.ResourcePods && a.total(r, p.full) > 0 {
-				return true
+			if name == corev1.ResourcePods || a.total(r, p.full) == 0 {
+				continue
+			}
+			closest = transformed
+			if !cat.config.Cost.Outputs(name) || slices.ContainsFunc(a.podSets, func(i int) bool {
+				podSet := p.line.shape.PodSets[i]
+				return cost.OnNode(podSet.pod.spec, cat.surroundings(p.line.local.name.Namespace, podSet))[name] > 0
+			}) {
+				return requested
 			}
 		}
-		return false
+		return closest
 	}
-	return !requests(*a) && slices.ContainsFunc(p.choices, func(other flavorChoice) bool { return other.podSets[0] == a.podSets[0] && requests(other) })
+	own := closeness(*a)
+	return slices.ContainsFunc(p.choices, func(other flavorChoice) bool { return other.podSets[0] == a.podSets[0] && closeness(other) > own })
 }
 
 func (cat *catalog) planOption(p *plan, a *flavorChoice, o *option, nodes *placement.Cluster) {

@@ -110,7 +110,7 @@ func (b *upperBound) mayReclaim(account *quota.Account, amount quota.Amount) boo
 	defer view.drop()
 	view.add(charges{{account: account, amount: amount}})
 	for _, victims := range b.siblings {
-		if victims.exist && (!b.fair || level == 0 || n.shareIn(account).Compare(victims.share) <= 0) {
+		if victims.exist && (!b.fair || level <= n.height || n.shareIn(account).Compare(victims.share) <= 0) {
 			return true
 		}
 		n, account = n.parent, account.Parent
@@ -133,13 +133,14 @@ func (b *upperBound) surveySiblings() {
 	}
 }
 
-// hasVictim reports whether a queue at or below n borrows, and has a Workload that is outranked.
+// hasVictim reports whether a queue at or below n borrows, and has a Workload or an earmark that may be taken.
 func (b *upperBound) hasVictim(n *treeNode) bool {
 	q := n.queue
 	if q == nil {
 		return slices.ContainsFunc(n.children, b.hasVictim)
 	}
-	if len(q.evictable) > 0 && (b.queue.spec.reclaim != kueue.PreemptLowerPriority || b.queue.outranks(b.preemptor, q.evictable[len(q.evictable)-1])) {
+	if b.fair && len(q.preemptors) > 0 ||
+		len(q.evictable) > 0 && (b.queue.spec.reclaim != kueue.PreemptLowerPriority || b.queue.outranks(b.preemptor, q.evictable[len(q.evictable)-1])) {
 		for _, account := range n.accounts {
 			if account.Borrowed(quota.Later) > 0 {
 				return true

@@ -101,7 +101,7 @@ func (s *searcher) victimsFor(w *entry, q *clusterQueue, need charges, g *gang, 
 // preemptors have since planned on top of this one, and all would then lose their earmarks and plan again for ever.
 func (s *victimSearch) reuse(marked []victim) bool {
 	for _, v := range marked {
-		if v.role != running && v.role != preempting || !s.queue.outranks(s.preemptor, v.entry) || s.mustSpare(v.entry) || s.chains.of(v.entry).handsOver(v.entry) {
+		if v.role != running && v.role != preempting || !s.outranks(v.entry) || s.mustSpare(v.entry) || s.chains.of(v.entry).handsOver(v.entry) {
 			continue
 		}
 		if n := v.queue.node; v.queue == s.queue || n.borrowsAny(quota.Reserved, s.need) || n.borrowsAny(quota.Later, s.need) {

@@ -31,13 +31,9 @@ type branch struct {
 
 // findFairly tries the strategies in order. The victims of one stay taken for the next.
 func (s *victimSearch) findFairly() bool {
-	// A queue that stays within its own quota takes from any borrower, whatever the shares.
-	view := s.innerView()
-	view.add(s.need)
-	reclaims := !s.queue.node.borrowsAny(quota.Later, s.contested)
-	view.drop()
+	owner := s.ownerOfQuota()
 	for i, strategy := range s.strategies {
-		if s.takeByShare(strategy, reclaims, i > 0) {
+		if s.takeByShare(strategy, owner, i > 0) {
 			s.spareNeedless(true)
 			if s.improvesFairness() {
 				return true
@@ -50,9 +46,22 @@ func (s *victimSearch) findFairly() bool {
 	return s.giveUp()
 }
 
+// ownerOfQuota returns the lowest node at or above the preemptor's queue that stays within its own quota with the preemptor, or else
+// the root. It takes from any borrower outside itself, whatever the shares.
+func (s *victimSearch) ownerOfQuota() *treeNode {
+	view := s.innerView()
+	defer view.drop()
+	view.add(s.need)
+	n := s.queue.node
+	for n.parent != nil && n.borrowsAny(quota.Later, s.contested) {
+		n = n.parent
+	}
+	return n
+}
+
 // takeByShare takes victims, always from the branch with the highest share, until there is room.
 // A second strategy takes at most one whole job from each queue.
-func (s *victimSearch) takeByShare(strategy Strategy, reclaims, second bool) bool {
+func (s *victimSearch) takeByShare(strategy Strategy, owner *treeNode, second bool) bool {
 	// The shares must count the preemptor.
 	s.view.add(s.need)
 	defer s.view.subtract(s.need)
@@ -62,7 +71,7 @@ func (s *victimSearch) takeByShare(strategy Strategy, reclaims, second bool) boo
 		for b := root; b.node.queue == nil; path = append(path, b) {
 			b = b.children.first()
 		}
-		v, exhausted := s.nextFairVictim(path[len(path)-1], strategy, reclaims)
+		v, exhausted := s.nextFairVictim(path[len(path)-1], strategy, owner)
 		if v.entry != nil {
 			s.take(v)
 			if s.fitsWhileCounted() {
@@ -114,21 +123,20 @@ func (b *branch) next() *entry {
 	return b.children.first().next()
 }
 
-// branchOrder puts surplus pods first, then the highest share, then cohorts, then the queue with the first victim.
+// branchOrder puts surplus pods first, and then the highest share. Between equal shares the candidates decide, at every level
+// of the tree, so that no name does: an earmark goes before a running Workload, since it loses no work.
 func branchOrder(a, b *branch) int {
-	if first := a.next().first(); first != b.next().first() {
-		return earlierIf(first)
+	va, vb := a.next(), b.next()
+	if va.first() != vb.first() {
+		return earlierIf(va.first())
 	}
 	if byShare := b.share.Compare(a.share); byShare != 0 {
 		return byShare
 	}
-	switch qa, qb := a.node.queue, b.node.queue; {
-	case qa != nil && qb != nil:
-		return victimOrder(a.candidates.current(), b.candidates.current())
-	case qa == nil && (qb != nil || a.node.name < b.node.name):
-		return -1
+	if earmarked := va.role == preempting; earmarked != (vb.role == preempting) {
+		return earlierIf(earmarked)
 	}
-	return 1
+	return victimOrder(va, vb)
 }
 
 // reorder ranks the branches again from a leaf up, after a visit to that leaf. It returns the root unless that is used up.
@@ -147,7 +155,7 @@ func reorder(path []*branch, exhausted bool) *branch {
 }
 
 // nextFairVictim returns the first candidate of a queue that passes the strategy, if any.
-func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, reclaims bool) (v victim, exhausted bool) {
+func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, owner *treeNode) (v victim, exhausted bool) {
 	c := &leaf.candidates
 	if leaf.node == s.queue.node {
 		v = victim{entry: c.current(), reason: workload.ReasonInClusterQueue}
@@ -158,12 +166,13 @@ func (s *victimSearch) nextFairVictim(leaf *branch, strategy Strategy, reclaims 
 	if !leaf.node.borrowsUpTo(theirs.parent, s.contested) {
 		return victim{}, true
 	}
-	if reclaims {
+	share := ours.share(quota.Later)
+	// A cohort without any share passes both strategies anyway, and Kueue calls that fair sharing.
+	if owner == s.queue.node || ours.contains(owner) && share.Borrowed > 0 {
 		v = victim{entry: c.current(), reason: workload.ReasonReclamation}
 		s.advance(c)
 		return v, c.current() == nil
 	}
-	share := ours.share(quota.Later)
 	if order := share.Compare(theirs.share(quota.Later)); order > 0 || order == 0 && strategy == InitialShare {
 		return victim{}, true
 	}

@@ -38,13 +38,13 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 	}
 	old := w.obj
 	// A slice that has quota is edited for each shrink.
-	resized := w.slice && wl.Status.Admission != nil && workload.Priority(old) == workload.Priority(wl)
-	edited := old.Generation != wl.Generation && !resized
+	resized := w.slice && wl.Status.Admission != nil
+	edited := old.Generation != wl.Generation && !resized || e.config.priority(old) != e.config.priority(wl)
 	if edited || workload.Is(wl, workload.Finished) && !workload.Superseded(wl) {
 		delete(e.preemptions.history, jobID(wl))
 	}
 	e.update(w, func() {
-		if w.line != nil && !workload.HasQuota(wl) && (!sameShape(old, wl) || w.line.local.byPriority && w.line.shape.Priority != workload.Priority(wl)) {
+		if w.line != nil && !workload.HasQuota(wl) && (!sameShape(old, wl) || w.line.local.byPriority && w.line.shape.Priority != e.config.priority(wl)) {
 			e.leaveLine(w)
 		}
 		e.setVersion(w, wl)
@@ -66,10 +66,18 @@ func (e *Engine) setVersion(w *entry, wl *kueue.Workload) {
 	old := w.obj
 	w.obj, w.inFlight, w.grace = wl, nil, 0
 	e.noteVersion(w, old)
-	w.priority, w.queuedAt = workload.Priority(wl), e.config.queuedAt(wl)
+	w.priority, w.queuedAt = e.config.priority(wl), e.config.queuedAt(wl)
 	if w.finished() {
 		w.priority = leftoverPriority
 	}
+}
+
+// priority returns the one that orders wl, and decides whom it may preempt.
+func (c *Config) priority(wl *kueue.Workload) int32 {
+	if c.PriorityBoost {
+		return workload.BoostedPriority(wl)
+	}
+	return workload.Priority(wl)
 }
 
 // queuedAt returns the time that orders wl in its queue. Some evictions send a Workload to the back.

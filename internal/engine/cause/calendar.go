@@ -27,9 +27,9 @@ type WouldCrossReservation struct {
 
 func (f WouldCrossReservation) text() string {
 	if f.Open {
-		return fmt.Sprintf("the free nodes are kept by %s", f.Reservation)
+		return fmt.Sprintf(reservedOpening+"%s", f.Reservation)
 	}
-	return fmt.Sprintf("the free nodes are kept by %s, and it would not have ended by then: it %s", f.Reservation, f.Length)
+	return fmt.Sprintf(reservedOpening+"%s, and it would not have ended by then: it %s", f.Reservation, f.Length)
 }
 
 // EndsTooLate reports whether c is about a NodeReservation that has not begun, so that a shorter limit would help.
@@ -71,5 +71,5 @@ func StoppedForDrain(flavor string) *Cause {
 type AwaitsOverride struct{ From time.Time }
 
 func (f AwaitsOverride) text() string {
-	return fmt.Sprintf("it needs more than the queue can give until %s, when a QuotaOverride begins or ends", timestamp(f.From))
+	return fmt.Sprintf("it needs more than the queue can give until %s"+overrideClosing, timestamp(f.From))
 }

@@ -70,6 +70,15 @@ const (
 	turnOpening   = "Waiting its turn"
 )
 
+// These are parts of some facts. Grounds.Support recognises a stored fact by them.
+const (
+	capOpening      = "its QueuePolicy lets "
+	reservedOpening = "the free nodes are kept by "
+	backfillMark    = " (backfill), "
+	overrideClosing = ", when a QuotaOverride begins or ends"
+	slotNote        = "it holds a place, so later Workloads start only if they do not delay it (backfill)"
+)
+
 // kinds has the traits of each kind. An opening is a format for the name of the ClusterQueue, and the fact follows it.
 var kinds = map[Kind]struct {
 	reason, opening string
@@ -172,7 +181,7 @@ func (c *Cause) Equal(other *Cause) bool {
 
 // WithSlot returns c for the Workload that has the backfill slot of its queue.
 func (c *Cause) WithSlot() *Cause {
-	return c.withNote(betweenFlavors + "it holds a place, so later Workloads start only if they do not delay it (backfill)")
+	return c.withNote(betweenFlavors + slotNote)
 }
 
 // NodeDetail says how many pods fit on the nodes, and why the other nodes take none. That changes too often to be

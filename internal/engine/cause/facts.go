@@ -137,7 +137,7 @@ func (f CapReached) text() string {
 	if f.Workloads == 0 {
 		most = "hold at most " + f.limitAndNeed()
 	}
-	return fmt.Sprintf("its QueuePolicy lets %s %s, and others must end first", who, most)
+	return fmt.Sprintf(capOpening+"%s %s, and others must end first", who, most)
 }
 
 // PriorityRestricted means that the user who chose the Workload's priority class may not use it in this queue.
@@ -187,7 +187,7 @@ func (f WouldDelaySlot) text() string {
 	case f.OtherQueue != "":
 		kept = fmt.Sprintf("what it could borrow is kept for a Workload in ClusterQueue %q", f.OtherQueue)
 	}
-	return fmt.Sprintf("%s (backfill), which this one could delay: it %s", kept, f.Length)
+	return fmt.Sprintf("%s"+backfillMark+"which this one could delay: it %s", kept, f.Length)
 }
 
 // Length is how long a Workload may keep what it gets. Its RunTime is zero if it has no limit.

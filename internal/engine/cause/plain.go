@@ -72,8 +72,19 @@ func LocalQueueDeleted(name string) *Cause {
 	return plain(Inadmissible, "LocalQueue %q is being deleted", name)
 }
 
+// These sentences have a finer reason than their kind.
+type (
+	inactiveQueue struct{ sentence }
+	notCovered    struct{ sentence }
+)
+
 // InactiveQueue repeats the message of a queue's Active condition.
-func InactiveQueue(kind Kind, message string) *Cause { return plain(kind, "%s", message) }
+func InactiveQueue(kind Kind, message string) *Cause {
+	return New(kind, "", inactiveQueue{sentence(message)})
+}
+
+// NoClusterQueue repeats that of a LocalQueue whose ClusterQueue is missing.
+func NoClusterQueue(message string) *Cause { return plain(Inadmissible, "%s", message) }
 
 // NamespaceNotSelected is for a ClusterQueue with that namespaceSelector.
 func NamespaceNotSelected(clusterQueue, namespace string, wanted *metav1.LabelSelector) *Cause {
@@ -89,8 +100,9 @@ func NamespaceNotSelected(clusterQueue, namespace string, wanted *metav1.LabelSe
 
 // NotCovered is for resources that a ClusterQueue does not list.
 func NotCovered(clusterQueue string, resources []string) *Cause {
-	return plain(NotAccepted, "ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
+	text := fmt.Sprintf("ClusterQueue %q has no quota for %s: add that to its coveredResources, or to resources.excludeResourcePrefixes in the operator's configuration",
 		clusterQueue, List(resources, ", "))
+	return New(NotAccepted, "", notCovered{sentence(text)})
 }
 
 // Unreadable is for a Workload whose pod sets cannot be decoded.

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ func Read(stored *metav1.Condition) *Cause {
 	}
 	c := &Cause{Kind: Other, reason: stored.Reason, message: stored.Message}
 	switch {
-	case stored.Reason == workload.ReasonWaiting:
+	case workload.CoarseReason(stored.Reason) == workload.ReasonWaiting:
 		c.Kind = OtherPodsNotReady
 	case strings.HasPrefix(stored.Message, quotaOpening):
 		c.Kind, c.ClusterQueue = Quota, firstQuoted(stored.Message)
@@ -58,4 +59,37 @@ func (c *Cause) Covers(stored *metav1.Condition) bool {
 		shortage.Flavors[i].Short = slices.DeleteFunc(slices.Clone(flavor.Short), func(a Amounts) bool { return !strings.Contains(clause, a.tooLittleFree()) })
 	}
 	return stored.Message == New(c.Kind, c.ClusterQueue, shortage).message+c.note
+}
+
+// Grounds are all that some Workloads could come to wait for, as their queue is set up now.
+type Grounds struct {
+	Flavors []string
+	// Rules has what each cap and budget would say if it were used up.
+	Rules        []Fact
+	Reservations []Reservation
+
+	Backfill, MinRunTime, BlockAdmission bool
+}
+
+var namedFlavor = regexp.MustCompile(`flavor "([^"]+)"`)
+
+// Support reports whether a stored cause that ends by itself could be true again. It cannot if it names a limit that has been changed or removed.
+func (g Grounds) Support(stored *Cause) bool {
+	says := func(text string) bool { return strings.Contains(stored.message, text) }
+	switch {
+	case stored.Is(OtherPodsNotReady):
+		return g.BlockAdmission
+	case says(slotNote), says(overrideClosing):
+		// These are never among the causes that a line goes back and forth between.
+		return false
+	case stored.Is(Budget), says(capOpening):
+		return slices.ContainsFunc(g.Rules, func(fact Fact) bool { return says(fact.text()) })
+	case says(reservedOpening):
+		return slices.ContainsFunc(g.Reservations, func(r Reservation) bool { return says(r.String()) })
+	case says(backfillMark):
+		return g.Backfill
+	case says(VictimsWithinMinRunTime{}.text()):
+		return g.MinRunTime
+	}
+	return !slices.ContainsFunc(namedFlavor.FindAllStringSubmatch(stored.message, -1), func(match []string) bool { return !slices.Contains(g.Flavors, match[1]) })
 }

@@ -79,6 +79,11 @@ func (r Rules) Charge(requests corev1.ResourceList) map[corev1.ResourceName]quot
 	return amountsOf(charged)
 }
 
+// Outputs reports whether some transformation charges that resource.
+func (r Rules) Outputs(name corev1.ResourceName) bool {
+	return slices.ContainsFunc(r.Transformations, func(t Transformation) bool { _, charges := t.Outputs[name]; return charges })
+}
+
 func (r Rules) excludes(name corev1.ResourceName) bool {
 	return slices.ContainsFunc(r.ExcludePrefixes, func(prefix string) bool { return strings.HasPrefix(string(name), prefix) })
 }

@@ -133,6 +133,15 @@ func (b *Budgets) Bars(r Request) cause.Fact {
 	return nil
 }
 
+// MayBlock implements Rule.
+func (b *Budgets) MayBlock(r Request) (facts []cause.Fact) {
+	b.spending.load(b, r.Now)
+	for a, c := range b.commitments(r) {
+		facts = append(facts, cause.BudgetShort{Allowance: a.allowance(), Needed: a.inHours(c.wholeLimit())})
+	}
+	return facts
+}
+
 // Blocks implements Rule.
 func (b *Budgets) Blocks(r Request) (_ cause.Fact, until time.Time) {
 	now := b.spending.load(b, r.Now)

@@ -86,15 +86,31 @@ func (c *caps) Blocks(r Request) (cause.Fact, time.Time) {
 	}
 	used := c.holdingOf(h)
 	if c.maxRunning > 0 && !r.Grows && used.workloads >= c.maxRunning {
-		return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Workloads: c.maxRunning}, time.Time{}
+		return h.reached(c.maxRunning, cause.Amounts{}), time.Time{}
 	}
 	for i, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
 		if capped.Needed > 0 && used.amounts[i].Amount().Plus(capped.Needed) > capped.Limit {
-			return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Amounts: capped}, time.Time{}
+			return h.reached(0, capped), time.Time{}
 		}
 	}
 	return nil, time.Time{}
+}
+
+func (c *caps) MayBlock(r Request) (facts []cause.Fact) {
+	h, _ := c.holderOf(r)
+	if c.maxRunning > 0 {
+		facts = append(facts, h.reached(c.maxRunning, cause.Amounts{}))
+	}
+	for _, capped := range c.maxResources {
+		capped.Needed = r.Amount(capped.Resource)
+		facts = append(facts, h.reached(0, capped))
+	}
+	return facts
+}
+
+func (h holder) reached(workloads int32, amounts cause.Amounts) cause.Fact {
+	return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Workloads: workloads, Amounts: amounts}
 }
 
 func (c *caps) Book(r Request) {

@@ -30,8 +30,10 @@ func (all restrictedPriorities) Bars(r Request) cause.Fact {
 }
 
 func (restrictedPriorities) Blocks(Request) (cause.Fact, time.Time) { return nil, time.Time{} }
-func (restrictedPriorities) Book(Request)                           {}
-func (restrictedPriorities) Unbook(Request)                         {}
+
+func (restrictedPriorities) MayBlock(Request) []cause.Fact { return nil }
+func (restrictedPriorities) Book(Request)                  {}
+func (restrictedPriorities) Unbook(Request)                {}
 
 // FirstForbidden returns one of the classes that the maker of a choice may not use, or "". If nobody is known to have made it, as for a job that is
 // older than the record of users, all are allowed.

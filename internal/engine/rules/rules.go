@@ -39,7 +39,7 @@ type Request struct {
 	Term Term
 	// UID is given only to Book and Unbook. It is empty for a Workload that is only supposed to start.
 	UID types.UID
-	// Now is given only to Blocks.
+	// Now is given only to Blocks and MayBlock.
 	Now time.Time
 }
 
@@ -81,6 +81,8 @@ type Rule interface {
 	// Blocks returns why the Workload may not start now, or nil. The engine asks again when a Workload is unbooked and, unless
 	// it is zero, at the time until, when either answer may change. A blocked Workload is passed over, so it delays nobody.
 	Blocks(Request) (fact cause.Fact, until time.Time)
+	// MayBlock returns each fact that Blocks could give for the Workload, whatever is booked.
+	MayBlock(Request) []cause.Fact
 	// Book counts a Workload that has quota, stopping or not, or has quota earmarked. So it does the live pods that a finished or
 	// deleted Workload has left. Unbook takes that back.
 	Book(Request)

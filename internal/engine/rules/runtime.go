@@ -33,8 +33,10 @@ func (longest maxRunTime) Bars(r Request) cause.Fact {
 }
 
 func (maxRunTime) Blocks(Request) (cause.Fact, time.Time) { return nil, time.Time{} }
-func (maxRunTime) Book(Request)                           {}
-func (maxRunTime) Unbook(Request)                         {}
+
+func (maxRunTime) MayBlock(Request) []cause.Fact { return nil }
+func (maxRunTime) Book(Request)                  {}
+func (maxRunTime) Unbook(Request)                {}
 
 // maxGracePeriod bars the Workloads whose pods may take longer to stop.
 type maxGracePeriod time.Duration
@@ -56,8 +58,10 @@ func (longest maxGracePeriod) Bars(r Request) cause.Fact {
 }
 
 func (maxGracePeriod) Blocks(Request) (cause.Fact, time.Time) { return nil, time.Time{} }
-func (maxGracePeriod) Book(Request)                           {}
-func (maxGracePeriod) Unbook(Request)                         {}
+
+func (maxGracePeriod) MayBlock(Request) []cause.Fact { return nil }
+func (maxGracePeriod) Book(Request)                  {}
+func (maxGracePeriod) Unbook(Request)                {}
 
 // RunTimeLimits say how long the Workloads of a ClusterQueue may run, and how long they are safe from preemption.
 // They refuse no Workload, so they are not a Rule.

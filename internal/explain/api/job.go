@@ -168,7 +168,7 @@ func StoredState(wl *kueue.Workload) (State, string) {
 		return Waiting, "The operator has given no cause yet"
 	case reserved == nil:
 		return Blocked, "The Workload is deactivated"
-	case !workload.Active(wl) || reserved.Reason != workload.ReasonPending && reserved.Reason != workload.ReasonWaiting:
+	case !workload.Active(wl) || !slices.Contains([]string{workload.ReasonPending, workload.ReasonWaiting}, workload.CoarseReason(reserved.Reason)):
 		return Blocked, reserved.Message
 	}
 	return Waiting, reserved.Message
