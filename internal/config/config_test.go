@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -201,6 +202,21 @@ func TestAnUnknownGateIsReportedAndSwitchesNothing(t *testing.T) {
 	expectNotices(t, s, "featureGates[ConfigurablePreemptions]", "featureGates[PriorityBost]")
 	if s.Enabled(PriorityBoost) || !strings.Contains(s.Notices[1].Message, `did you mean "PriorityBoost"`) {
 		t.Errorf("the misspelt gate got %q", s.Notices[1])
+	}
+}
+
+func TestTheNoticeOfAGateSaysWhatSluiceDoes(t *testing.T) {
+	for gate, want := range map[string]string{
+		"ValidateRayAndSparkJobUpdates=true":         "",
+		"ValidateRayAndSparkJobUpdates=false":        "as if it were true",
+		"ConcurrentAdmission=true":                   "as if it were false",
+		"VisibilityOnDemand=true":                    "manifests/visibility",
+		"FlavorFungibilityPreserveScanProgress=true": "none is needed",
+	} {
+		notices := load(t, header, "--feature-gates="+gate).Notices
+		if got := fmt.Sprint(notices); !strings.Contains(got, want) || want == "" && len(notices) > 0 {
+			t.Errorf("%s gets the notices %s", gate, got)
+		}
 	}
 }
 

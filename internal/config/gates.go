@@ -22,6 +22,8 @@ const (
 	WorkloadPriorityClassDefaulting  = "WorkloadPriorityClassDefaulting"
 )
 
+const visibilityOnDemand = "VisibilityOnDemand"
+
 // switches returns those gates with their defaults.
 func switches() map[string]bool {
 	return map[string]bool{
@@ -59,13 +61,19 @@ func (s *Settings) applyGates() {
 	s.Metrics.LocalQueueMetrics.Enable = s.Metrics.LocalQueueMetrics.Enable && s.Enabled(localQueueMetrics)
 
 	switched := slices.Sorted(maps.Keys(switches()))
-	known := slices.Concat(switched, gatesOn(), gatesOff())
+	known := slices.Concat(switched, gatesOn(), gatesOff(), gatesOfInternals(), []string{visibilityOnDemand})
 	for _, gate := range slices.Sorted(maps.Keys(s.FeatureGates)) {
 		key, fixed := "featureGates["+gate+"]", slices.Contains(gatesOn(), gate)
 		switch {
 		case !slices.Contains(known, gate):
 			// A file that was written for a newer Kueue must still load.
 			s.notice(key, "no effect, as Kueue v0.19.2 has no such gate%s", spelling.Hint(gate, known))
+			delete(s.FeatureGates, gate)
+		case slices.Contains(gatesOfInternals(), gate):
+			s.notice(key, "no effect, and none is needed: it tunes the inside of Kueue")
+			delete(s.FeatureGates, gate)
+		case gate == visibilityOnDemand:
+			s.notice(key, "no effect; the pending-workloads API is served if manifests/visibility is installed")
 			delete(s.FeatureGates, gate)
 		case !slices.Contains(switched, gate) && s.FeatureGates[gate] != fixed:
 			s.notice(key, "not followed; Sluice always behaves as if it were %t", fixed)
@@ -77,41 +85,37 @@ func (s *Settings) applyGates() {
 // gatesOn lists the feature gates whose behaviour Sluice always has.
 func gatesOn() []string {
 	return []string{
-		"AdmissionGatedBy", "AssignQueueLabelsForPods", "CleanupProvisioningRequestsOnEviction", "FairSharingPreemptWithinNominal",
-		"ElasticJobsViaWorkloadSlices", "ElasticJobsViaWorkloadSlicesWithTAS",
-		"FairSharingPrioritizeNonBorrowing", "FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts",
-		"KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity", "KueueDRAIntegrationExtendedResource",
-		"KueueDRAIntegrationPartitionableDevices", "KueueDRARejectWorkloadsWhenDRADisabled",
-		"LWSImmutableGroupSize", "SkipFinalizersForPodsSuspendedByParent",
-		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts",
-		"MultiKueue", "MultiKueueAdaptersForCustomJobs", "MultiKueueIncrementalDispatcherConfig",
-		"MultiKueueIncrementalDispatcherRespectConfigOrder", "MultiKueueKubeConfigPathValidation",
-		"MultiKueueRedoAdmissionOnEvictionInWorker", "MultiKueueRemoteSpecSync", "MultiKueueWaitForWorkloadAdmitted",
-		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort",
-		"PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy", "ReclaimablePods", "RemoveFinalizersWithStrictPatch",
-		"SchedulingEquivalenceHashing", "SkipAncestorCheckForDeletedWorkloads", "SparkApplicationIntegration",
-		"TLSOptions", "VectorizedResourceRequests", "WorkloadIdentifierAnnotations", "WorkloadRequestUseMergePatch",
-		"WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
-		"SkipReassignmentForPodOwnedWorkloads", "TASAssignmentsEncodingByHostnamePrefix", "TASCacheNodeMatchResults",
-		"TASCachingRemainingResources", "TASFailedNodeReplacement", "TASFailedNodeReplacementFailFast",
-		"TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed",
-		"TASRecomputeAssignmentWithinSchedulingCycle", "TASReplaceNodeOnNodeTaints", "TASReplaceNodeOnPodTermination",
-		"TASValidateWorkloadSliceSize", "TopologyAwareScheduling",
+		"AdmissionGatedBy", "AssignQueueLabelsForPods", "CleanupProvisioningRequestsOnEviction", "DeferRayServiceFinalizationForRedisCleanup",
+		"ElasticJobsViaWorkloadSlices", "ElasticJobsViaWorkloadSlicesWithTAS", "FairSharingPreemptWithinNominal", "FairSharingPrioritizeNonBorrowing",
+		"FinishOrphanedWorkloads", "FlavorFungibility", "HierarchicalCohorts", "KueueDRAIntegration", "KueueDRAIntegrationConsumableCapacity",
+		"KueueDRAIntegrationExtendedResource", "KueueDRAIntegrationPartitionableDevices", "KueueDRARejectWorkloadsWhenDRADisabled", "LWSImmutableGroupSize",
+		"ManagedJobsNamespaceSelectorAlwaysRespected", "MetricForWorkloadCreationLatency", "MetricsForCohorts", "MultiKueue",
+		"MultiKueueAdaptersForCustomJobs", "MultiKueueIncrementalDispatcherConfig", "MultiKueueIncrementalDispatcherRespectConfigOrder",
+		"MultiKueueKubeConfigPathValidation", "MultiKueueRedoAdmissionOnEvictionInWorker", "MultiKueueRemoteSpecSync", "MultiKueueWaitForWorkloadAdmitted",
+		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort", "PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy",
+		"ReclaimablePods", "RejectUpdatesToCQWithInvalidOnFlavors", "SkipAncestorCheckForDeletedWorkloads", "SkipFinalizersForPodsSuspendedByParent",
+		"SkipReassignmentForPodOwnedWorkloads", "SparkApplicationIntegration", "TASAssignmentsEncodingByHostnamePrefix", "TASFailedNodeReplacement",
+		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed", "TASReplaceNodeOnNodeTaints",
+		"TASReplaceNodeOnPodTermination", "TASValidateWorkloadSliceSize", "TLSOptions", "TopologyAwareScheduling", "ValidateRayAndSparkJobUpdates",
+		"WorkloadIdentifierAnnotations", "WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
 	}
 }
 
 // gatesOff lists the feature gates whose behaviour Sluice never has.
 func gatesOff() []string {
 	return []string{
-		"ConcurrentAdmission",
-		"DeferRayServiceFinalizationForRedisCleanup", "FastQuotaReleaseInPodIntegration",
-		"FlavorFungibilityPreserveScanProgress", "MultiKueueAllowInsecureKubeconfigs",
-		"MultiKueueManagerQuotaAutomation",
-		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads",
-		"RecomputeAssignmentUponPreemptionTargetsOverlap", "RejectUpdatesToCQWithInvalidOnFlavors",
-		"SchedulerLibraryIntegration", "SchedulerLongRequeueInterval", "SchedulerTimestampPreemptionBuffer",
-		"ShortWorkloadNames", "TASBalancedPlacement", "TASCacheTopologyTree", "TASReplaceNodeDueToNotReadyOverFixedTime",
-		"TASRespectNodeAffinityPreferred", "UnadmittedWorkloadsExplicitStatus",
-		"ValidateRayAndSparkJobUpdates", "VisibilityOnDemand",
+		"ConcurrentAdmission", "FastQuotaReleaseInPodIntegration", "MultiKueueAllowInsecureKubeconfigs", "MultiKueueManagerQuotaAutomation",
+		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "SchedulerLibraryIntegration", "SchedulerTimestampPreemptionBuffer",
+		"ShortWorkloadNames", "TASBalancedPlacement", "TASReplaceNodeDueToNotReadyOverFixedTime", "TASRespectNodeAffinityPreferred",
+		"UnadmittedWorkloadsExplicitStatus",
+	}
+}
+
+// gatesOfInternals lists the feature gates that tune how Kueue computes or writes, for which Sluice has no counterpart.
+func gatesOfInternals() []string {
+	return []string{
+		"FlavorFungibilityPreserveScanProgress", "RecomputeAssignmentUponPreemptionTargetsOverlap", "RemoveFinalizersWithStrictPatch",
+		"SchedulerLongRequeueInterval", "SchedulingEquivalenceHashing", "TASCacheNodeMatchResults", "TASCacheTopologyTree", "TASCachingRemainingResources",
+		"TASRecomputeAssignmentWithinSchedulingCycle", "VectorizedResourceRequests", "WorkloadRequestUseMergePatch",
 	}
 }

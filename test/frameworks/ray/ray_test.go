@@ -1,8 +1,11 @@
 package ray
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -57,6 +60,30 @@ spec: {serveConfigV2: "applications: [{name: app, import_path: app.main}]", rayC
 `}
 
 func TestRayService(t *testing.T) { conformance.Run(t, &fleet, rayService) }
+
+// KubeRay lets the cluster go only once a Job of its own has cleaned Redis, and that Job starts after the service has been deleted.
+func TestADeletedFaultTolerantServiceGetsToCleanRedis(t *testing.T) {
+	e := conformance.Begin(t, &fleet, rayService.With("headGroupSpec:", "gcsFaultToleranceOptions: {redisAddress: redis.invalid}, headGroupSpec:"))
+	e.Queue("main", conformance.Quota)
+	e.Submit()
+	e.WantUp()
+	e.Stored.Delete("job")
+	e.Eventually("the pod that cleans Redis to run, alone", func() error {
+		if pods := e.Pods(); len(pods) != 1 || !strings.Contains(pods[0].Name, "redis-cleanup") || pods[0].Status.Phase != corev1.PodRunning {
+			return fmt.Errorf("there are %d pods, and not just that one", len(pods))
+		}
+		return nil
+	})
+	e.EndPods("redis-cleanup", 0)
+	e.Eventually("the cluster to go", func() error {
+		clusters, err := e.Objects("rayclusters.v1.ray.io").Client.List(e.Ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		return harness.Differ(len(clusters.Items), 0)
+	})
+	e.WantUsage("main", "default", "cpu=0")
+}
 
 func TestAnInteractiveJobThatWaitsForItsUserIsPreempted(t *testing.T) {
 	kind := rayJob.With("entrypoint: python main.py", "submissionMode: InteractiveMode")
