@@ -160,7 +160,7 @@ func (f *facts) request() kueue.WorkloadSpec {
 			return wanted
 		case workload.HasQuota(f.wl) || f.job.Prebuilt() != "":
 			return count
-		case workload.Condition(f.wl, workload.Admitted) != nil:
+		case workload.HasRun(f.wl):
 			// A job that has been evicted comes back at the size that it had, and then grows. Its autoscaler may have asked for more than can ever fit.
 			return min(wanted, max(count, ptr.Deref(elasticity[podSet.Name].Min, 0)))
 		default:

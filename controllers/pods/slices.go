@@ -67,7 +67,7 @@ func (m *members) returnsToFirstName() bool {
 
 // keepSizeWhileStopped has a StatefulSet that was evicted come back at the size that it had, and grow from there. All its replicas may never fit.
 func (m *members) keepSizeWhileStopped() {
-	stopped := workload.Elastic(m.wl) && !workload.MayRun(m.wl) && workload.Condition(m.wl, workload.Admitted) != nil
+	stopped := workload.Elastic(m.wl) && !workload.MayRun(m.wl) && workload.HasRun(m.wl)
 	if stopped && m.parent == gatedpods.StatefulSet && len(m.roles) == 1 && len(m.desired.Spec.PodSets) == 1 && !workload.OnHold(m.wl) {
 		m.desired.Spec.PodSets = workloadsync.WithCounts(m.desired.Spec.PodSets, func(podSet kueue.PodSet) int32 { return min(podSet.Count, m.roles[0].Count) })
 	}

@@ -45,7 +45,7 @@ func over(wl *kueue.Workload) bool {
 // getsRecord is false for a slice that its job outlives, and for a worker's copy that was only an offer.
 func getsRecord(wl *kueue.Workload) bool {
 	return wl.Spec.QueueName != "" && !workload.Superseded(wl) && !workload.IsGrowth(wl) &&
-		(!workload.FromManager(wl) || workload.Condition(wl, workload.Admitted) != nil)
+		(!workload.FromManager(wl) || workload.HasRun(wl))
 }
 
 // ends reports whether a job is to get its record when its Workload changes so. After is nil for a deletion.

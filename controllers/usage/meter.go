@@ -135,7 +135,7 @@ func (m *meter) observeEnd(old, cur *kueue.Workload, now int64) {
 		e = &end{of: last, id: recordID(last), at: endedAt(last, now)}
 	case over(cur):
 		delete(m.announced, old.UID)
-	case old.Spec.QueueName != cur.Spec.QueueName && getsRecord(old) && workload.Condition(old, workload.Admitted) != nil:
+	case old.Spec.QueueName != cur.Spec.QueueName && getsRecord(old) && workload.HasRun(old):
 		e = &end{of: old, id: recordID(old), at: now, moved: true}
 	}
 	if cur == nil {

@@ -96,7 +96,7 @@ func gatesOn() []string {
 		"ReclaimablePods", "RejectUpdatesToCQWithInvalidOnFlavors", "SkipAncestorCheckForDeletedWorkloads", "SkipFinalizersForPodsSuspendedByParent",
 		"SkipReassignmentForPodOwnedWorkloads", "SparkApplicationIntegration", "TASAssignmentsEncodingByHostnamePrefix", "TASFailedNodeReplacement",
 		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed", "TASReplaceNodeOnNodeTaints",
-		"TASReplaceNodeOnPodTermination", "TASValidateWorkloadSliceSize", "TLSOptions", "TopologyAwareScheduling", "ValidateRayAndSparkJobUpdates",
+		"TASReplaceNodeOnPodTermination", "TASValidateWorkloadSliceSize", "TLSOptions", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus", "ValidateRayAndSparkJobUpdates",
 		"WorkloadIdentifierAnnotations", "WorkloadValidateResourcesAreNonNegative", "WorkloadValidationForPodSetMetadata",
 	}
 }
@@ -107,7 +107,6 @@ func gatesOff() []string {
 		"ConcurrentAdmission", "FastQuotaReleaseInPodIntegration", "MultiKueueAllowInsecureKubeconfigs", "MultiKueueManagerQuotaAutomation",
 		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "SchedulerLibraryIntegration", "SchedulerTimestampPreemptionBuffer",
 		"ShortWorkloadNames", "TASBalancedPlacement", "TASReplaceNodeDueToNotReadyOverFixedTime", "TASRespectNodeAffinityPreferred",
-		"UnadmittedWorkloadsExplicitStatus",
 	}
 }
 

@@ -90,7 +90,7 @@ func (e *Engine) decideOutOfTurn(w *entry) {
 
 // issue puts d in flight. From now on the engine counts w as if d were stored.
 func (e *Engine) issue(w *entry, d Decision) {
-	d.Workload = w.obj
+	d.Workload, d.finerReasons = w.obj, e.config.FinerReasons && (d.Action == Admit || d.Action == Earmark)
 	e.decisions = append(e.decisions, &d)
 	e.update(w, func() { w.inFlight = &d })
 }

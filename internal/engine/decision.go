@@ -71,6 +71,8 @@ type Decision struct {
 	TimeRequest *workload.TimeRequest
 	MoreTime    time.Duration
 
+	// finerReasons is that of the Config, for Admit, Earmark and Explain.
+	finerReasons bool
 	// recordedFor is the preemptor in whose history this decision has put the Workload.
 	recordedFor types.UID
 }
@@ -134,6 +136,9 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 	case Regrow:
 		wl.Status.ReclaimablePods = workload.WithWantedPods(wl).Status.ReclaimablePods
 		meta.RemoveStatusCondition(&wl.Status.Conditions, workload.PodsWanted)
+	}
+	if d.finerReasons {
+		workload.SayWhyNotAdmitted(wl, now)
 	}
 	return wl
 }

@@ -226,5 +226,5 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 		(why.Covers(stored) || l.queue.transient(why) && !slices.Contains(l.front(), w) && e.mayLag(l, stored)) {
 		return nil
 	}
-	return &Decision{Action: Explain, Workload: w.obj, Cause: why, Requests: l.totals()}
+	return &Decision{Action: Explain, Workload: w.obj, Cause: why, Requests: l.totals(), finerReasons: e.config.FinerReasons}
 }

@@ -91,6 +91,11 @@ func ChangedAt(wl *kueue.Workload, conditionType string) int64 {
 	return max(Condition(wl, conditionType).LastTransitionTime.Unix(), wl.CreationTimestamp.Unix())
 }
 
+// HasRun reports whether wl is or has been admitted. Admitted=False alone does not say so, since it may be stored while a Workload first waits.
+func HasRun(wl *kueue.Workload) bool {
+	return Is(wl, Admitted) || Condition(wl, Admitted) != nil && (wl.Status.AccumulatedPastExecutionTimeSeconds != nil || Condition(wl, Evicted) != nil)
+}
+
 // RunEnd returns when a run ended, given the first version of its Workload that no longer runs, or nil if that was deleted. If
 // nothing stored says when, it is now. Both are Unix seconds.
 func RunEnd(wl *kueue.Workload, now int64) int64 {

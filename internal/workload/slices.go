@@ -93,7 +93,7 @@ func Predecessor(wl *kueue.Workload) string {
 
 // IsGrowth reports whether wl was made to replace another slice, and has never been admitted.
 func IsGrowth(wl *kueue.Workload) bool {
-	return Predecessor(wl) != "" && Condition(wl, Admitted) == nil
+	return Predecessor(wl) != "" && !HasRun(wl)
 }
 
 // Replaces reports whether wl was made to replace other, and is a slice of the same job in the same queue. On a worker

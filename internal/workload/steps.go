@@ -140,6 +140,8 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 }
 
+const reasonNoReservation, noReservationMessage = "NoReservation", "The Workload has no quota"
+
 // endRun resets the conditions that describe a run, and adds its length to the accumulated execution time.
 func endRun(wl *kueue.Workload, now time.Time) {
 	if Is(wl, Admitted) {
@@ -147,13 +149,13 @@ func endRun(wl *kueue.Workload, now time.Time) {
 		if _, limited := RunTime(wl); !limited || !ranOutOfTime(wl) {
 			wl.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(ExecutionTime(wl, now)/time.Second, math.MaxInt32)))
 		}
-		why := "NoReservation"
+		why := reasonNoReservation
 		if !ChecksReady(wl) {
 			why = "NoReservationUnsatisfiedChecks"
 		}
-		SetCondition(wl, Admitted, false, why, "The Workload has no quota", now)
-	} else if admitted := Condition(wl, Admitted); admitted != nil && admitted.Reason == ReasonAwaitsNodes {
-		SetCondition(wl, Admitted, false, "NoReservation", "The Workload has no quota", now)
+		SetCondition(wl, Admitted, false, why, noReservationMessage, now)
+	} else if admitted := Condition(wl, Admitted); admitted != nil && !strings.HasPrefix(admitted.Reason, reasonNoReservation) {
+		SetCondition(wl, Admitted, false, reasonNoReservation, noReservationMessage, now)
 	}
 	if Condition(wl, PodsReady) != nil {
 		SetCondition(wl, PodsReady, false, ReasonWaitForStart, "The Workload is not admitted", now)
