@@ -24,6 +24,11 @@ type (
 	optional string
 	// more stands for the items or fields of a value, beside the others. Its key is not used.
 	more string
+	// either is a field that has the content of a value, or if that is empty its usual node, which may be nil.
+	either struct {
+		value string
+		usual any
+	}
 )
 
 const baseNamespace = "sluice-system"
@@ -104,6 +109,12 @@ func entry(lead string, node any, indent string) string {
 		return fmt.Sprintf("%s%s {{ %s }}\n", indent, lead, n)
 	case optional:
 		return included(string(n), indent+lead+"\n", len(indent)+2)
+	case either:
+		otherwise := ""
+		if n.usual != nil {
+			otherwise = "{{- else }}\n" + entry(lead, n.usual, indent)
+		}
+		return strings.Replace(entry(lead, optional(n.value), indent), "{{- end }}\n", otherwise+"{{- end }}\n", 1)
 	case more:
 		return included(string(n), "", len(indent))
 	}

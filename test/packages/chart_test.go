@@ -135,7 +135,7 @@ func TestEveryValueReachesItsObject(t *testing.T) {
 		}
 	}
 
-	s.wantRefusal(template+`--set controllerManager.replicas=1`, "controllerManager")
+	s.wantRefusal(template+`--set replicaCount=1`, "replicaCount")
 	s.wantRefusal(template+`--set image.name=mine`, "name")
 }
 
