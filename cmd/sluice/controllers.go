@@ -59,6 +59,7 @@ type controllers struct {
 	devices   *admission.Devices
 	webhooks  *webhook.Hooks
 	responder *responder.Responder
+	counts    *metrics.Metrics
 
 	// These run on the leader.
 	admission     *admission.Controller
@@ -96,13 +97,13 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	}
 
 	engineConfig := o.readEngineConfig(ctx)
-	c := &controllers{registry: jobKinds}
+	c := &controllers{registry: jobKinds, counts: counts}
 	ledgers, err := usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{
 		Loop: pool(workers[workloadWorkers]), Interval: s.UsageInterval, HistoryMaxAge: s.HistoryMaxAge, HistoryMaxBytes: s.HistoryMaxBytes.Value(),
 		Namespace: s.Namespace, Metadata: o.clients.metadata, JobGoesOn: jobKinds.JobGoesOn, Counted: counts.Used,
 	})
 	c.add(ledgers, err)
-	writes := write.Workloads{Writer: o.writer, Client: api, Count: counts.Count, Keep: ledgers.Keep}
+	writes := write.Workloads{Writer: o.writer, Client: api, Keep: ledgers.Keep}
 	// Admission gets twice the workers, since each of them only waits for the request that stores a decision.
 	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledgers.Extras,
@@ -120,8 +121,9 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if c.devices, err = c.admission.FeedDevices(s.Devices(), deviceInformers, o.caches.pods); err != nil {
 		return nil, err
 	}
+	copiedLabels, copiedAnnotations := s.KeysToCopy()
 	syncing := workloadsync.Options{Clock: clock.RealClock{}, Pods: o.caches.pods, WorkloadCreated: counts.WorkloadCreated, Settings: workloadsync.Settings{
-		LabelKeysToCopy: s.Integrations.LabelKeysToCopy, PodsReady: readinessTimeouts(s),
+		LabelKeysToCopy: copiedLabels, AnnotationKeysToCopy: copiedAnnotations, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(),
 	}}
 	c.add(jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
@@ -148,6 +150,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata,
 		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
+		DefaultsClass: s.Enabled(config.WorkloadPriorityClassDefaulting),
 	})
 	if err != nil {
 		return nil, err
@@ -176,6 +179,8 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
 func (c *controllers) run(ctx context.Context) {
+	stopCounting := c.counts.StartCounting()
+	defer stopCounting()
 	// The engine must be current before the queues controller reads it, or that could remove a finalizer on old counts.
 	c.admission.CatchUp()
 	var running sync.WaitGroup

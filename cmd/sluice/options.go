@@ -41,7 +41,9 @@ func podsReady(s *config.Settings) *lifecycle.PodsReady {
 }
 
 func metricsOptions(s *config.Settings, role func() string) metrics.Options {
-	opts := metrics.Options{ClusterQueueResources: s.Metrics.EnableClusterQueueResources, PodsReady: s.WaitForPodsReady != nil, Role: role}
+	opts := metrics.Options{
+		ClusterQueueResources: s.Metrics.EnableClusterQueueResources, CustomLabels: s.Metrics.CustomLabels, PodsReady: s.WaitForPodsReady != nil, Role: role,
+	}
 	if local := s.Metrics.LocalQueueMetrics; local.Enable {
 		opts.LocalQueues = config.Selector(local.LocalQueueSelector)
 	}

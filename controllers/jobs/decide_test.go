@@ -77,7 +77,7 @@ func TestDecide(t *testing.T) {
 	}{
 		"a new job":                   {"", nil, "Create"},
 		"one that is held":            {held, nil, "Warn:OnHold"},
-		"one whose class is missing":  {missingClass, nil, "Warn:PriorityClassNotFound"},
+		"one whose class is missing":  {missingClass, nil, "Warn:WorkloadPriorityClassNotFound"},
 		"one that runs by itself":     {running, nil, "ConfirmWorkload timeStop stopJob"},
 		"its prebuilt one is missing": {"metadata: {labels: {kueue.x-k8s.io/prebuilt-workload-name: other}}", nil, "ConfirmWorkload Warn:WorkloadNotFound"},
 
@@ -91,7 +91,7 @@ func TestDecide(t *testing.T) {
 
 		"admitted":                    {"", admitted, "stopAbandonedPods stripChildren startJob"},
 		"admitted to a lost flavor":   {"", plans.Edits{plans.Admitted, missingFlavor}, "stopAbandonedPods Warn:FailedStart StatusError"},
-		"a missing class stops none":  {missingClass, plans.Edits{withClass, plans.Admitted}, "Warn:PriorityClassNotFound stopAbandonedPods stripChildren startJob"},
+		"a missing class stops none":  {missingClass, plans.Edits{withClass, plans.Admitted}, "Warn:WorkloadPriorityClassNotFound stopAbandonedPods stripChildren startJob"},
 		"running":                     {running, admitted, "WriteStatus:QuotaReserved"},
 		"edited after its admission":  {larger, admitted, "Delete"},
 		"moved after its admission":   {"", plans.Edits{plans.Admitted, plans.InQueue("old")}, stopped + "WriteStatus:OnHold"},

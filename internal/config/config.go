@@ -81,7 +81,7 @@ type Metrics struct {
 		Enable             bool                 `json:"enable"`
 		LocalQueueSelector metav1.LabelSelector `json:"localQueueSelector,omitzero"`
 	} `json:"localQueueMetrics"`
-	CustomLabels []customLabel `json:"customLabels,omitempty"`
+	CustomLabels []CustomLabel `json:"customLabels,omitempty"`
 }
 
 // Health is the listener of the probes and their paths.
@@ -176,12 +176,4 @@ type Retention struct {
 type visibilityServer struct {
 	BindAddress string `json:"bindAddress"`
 	BindPort    int32  `json:"bindPort"`
-}
-
-type customLabel struct {
-	Name                string   `json:"name"`
-	SourceLabelKey      string   `json:"sourceLabelKey"`
-	SourceAnnotationKey string   `json:"sourceAnnotationKey"`
-	SourceKind          string   `json:"sourceKind"`
-	TrackedValues       []string `json:"trackedValues"`
 }

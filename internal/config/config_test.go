@@ -223,8 +223,8 @@ func TestTheNoticeOfAGateSaysWhatSluiceDoes(t *testing.T) {
 func TestAFileFromKueueLoadsAndWhatIsNotFollowedIsNamed(t *testing.T) {
 	s := load(t, readText(t, "testdata/migrated.yaml"))
 	expectNotices(t, s,
-		"multiKueue.clusterProfile", "visibilityServer", "metrics.customLabels",
-		"controller.groupKindConcurrency[Pod]",
+		"multiKueue.clusterProfile", "visibilityServer",
+		"controller.groupKindConcurrency[Pod]", "metrics.customLabels",
 		"featureGates[PartialAdmission]", "featureGates[ShortWorkloadNames]",
 		"leaderElection.resourceName", "leaderElection.resourceNamespace",
 		"internalCertManagement.webhookServiceName", "internalCertManagement.webhookSecretName", "managedJobsNamespaceSelector")

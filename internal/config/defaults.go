@@ -68,6 +68,9 @@ func (c *Config) complete() {
 	for _, path := range []*string{&c.Health.ReadinessEndpointName, &c.Health.LivenessEndpointName} {
 		*path = "/" + strings.TrimPrefix(*path, "/")
 	}
+	for i := range c.Metrics.CustomLabels {
+		c.Metrics.CustomLabels[i].complete()
+	}
 	for i := range c.Resources.Transformations {
 		fill(&c.Resources.Transformations[i].Strategy, Retain)
 	}

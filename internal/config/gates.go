@@ -58,6 +58,10 @@ func (s *Settings) applyGates() {
 		s.notice("admissionFairSharing", "no effect, as the feature gate %s is off", admissionFairSharing)
 		s.AdmissionFairSharing = nil
 	}
+	if !s.Enabled(CustomMetricLabels) && len(s.Metrics.CustomLabels) > 0 {
+		s.notice("metrics.customLabels", "no effect, as the feature gate %s is off", CustomMetricLabels)
+		s.Metrics.CustomLabels = nil
+	}
 	s.Metrics.LocalQueueMetrics.Enable = s.Metrics.LocalQueueMetrics.Enable && s.Enabled(localQueueMetrics)
 
 	switched := slices.Sorted(maps.Keys(switches()))

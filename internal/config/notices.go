@@ -44,9 +44,7 @@ func (s *Settings) dropUnsupported() {
 	}
 	unsupported(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
 	unsupported(s.VisibilityServer != nil, "visibilityServer", "with manifests/visibility, the pending-workloads API shares the webhooks' listener, "+s.Webhook.Address())
-	unsupported(len(s.Metrics.CustomLabels) > 0, "metrics.customLabels", "no label is added to the series")
 	s.MultiKueue.ClusterProfile, s.VisibilityServer = nil, nil
-	s.Metrics.CustomLabels = nil
 }
 
 func (s *Settings) resolveWorkers(groupKinds []string) {

@@ -50,8 +50,9 @@ func (s *Settings) Kinds() jobkind.Options {
 		kind, _ := schema.ParseKindArg(name) // Load has refused what does not parse.
 		external = append(external, kind.GroupKind())
 	}
+	_, copied := s.KeysToCopy()
 	return jobkind.Options{
-		Frameworks: s.Integrations.Frameworks, External: external, Namespace: s.Namespace,
+		Frameworks: s.Integrations.Frameworks, External: external, Namespace: s.Namespace, AnnotationKeysToCopy: copied,
 		DeletesJobs:      s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional() != nil,
 		ManageUnlabelled: s.ManageJobsWithoutQueueName, NamespaceSelector: &s.ManagedJobsNamespaceSelector,
 	}

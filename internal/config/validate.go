@@ -88,6 +88,7 @@ func (s *Settings) validate(built Built, workersGiven bool) field.ErrorList {
 		p.workers(key("--workers"), s.workers)
 	}
 	s.validateListeners(&p)
+	s.Metrics.validateCustomLabels(&p)
 	s.validateProcess(&p)
 	s.validateJobs(&p, built.Frameworks)
 	s.Resources.validate(&p)

@@ -34,6 +34,8 @@ func pendingStateOf(r role, out exclusion, excluded bool) pendingState {
 
 // backlog sums the lines of a LocalQueue. A report counts again only those that changed since the last.
 type backlog struct {
+	activeLines, parkedLines int32
+
 	pending, parked int32
 	requested       map[corev1.ResourceName]quota.Sum
 	outdated        sets.Set[*line]
@@ -66,6 +68,8 @@ func (b *backlog) recount(l *line) {
 		l.counted.parked += n[inLine]
 	}
 	b.pending, b.parked = b.pending+l.counted.pending-old.pending, b.parked+l.counted.parked-old.parked
+	b.activeLines += min(l.counted.pending-l.counted.parked, 1) - min(old.pending-old.parked, 1)
+	b.parkedLines += min(l.counted.parked, 1) - min(old.parked, 1)
 	b.request(l, (*quota.Sum).Add)
 }
 
@@ -94,6 +98,7 @@ func (t *Tally) addBacklog(b *backlog) {
 		b.outdated = sets.New[*line]()
 	}
 	t.Pending, t.Parked = t.Pending+b.pending, t.Parked+b.parked
+	t.ActiveLines, t.ParkedLines = t.ActiveLines+b.activeLines, t.ParkedLines+b.parkedLines
 	for name, sum := range b.requested {
 		t.Requested[name] = t.Requested[name].Plus(sum.Amount())
 	}

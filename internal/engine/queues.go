@@ -47,7 +47,8 @@ type clusterQueue struct {
 	newHead    bool
 	nomination nomination
 	// skips counts the preemptions of the last round that an earlier decision made impossible.
-	skips int
+	skips          int
+	recomputations Recomputations
 
 	// unsteady are the lines whose cause can change without the free quota crossing one of their thresholds.
 	unsteady sets.Set[*line]

@@ -29,6 +29,8 @@ type Tally struct {
 	// rather than for their turn or their victims.
 	Pending, Parked     int32
 	Reserving, Admitted int32
+	// ActiveLines and ParkedLines count the lines that have a pending Workload which is not parked, and one which is.
+	ActiveLines, ParkedLines int32
 	// Requested is what the pending Workloads ask for.
 	Requested map[corev1.ResourceName]quota.Amount
 	// Usage has every resource that the ClusterQueue lists: flavors in the order of its spec, resources by name.
@@ -56,11 +58,17 @@ type ClusterQueueReport struct {
 	Cohorts []string
 	// WithQuota counts the Workloads that have quota, or will once a write is stored.
 	WithQuota int
-	// WeightedShare is nil without fair sharing.
+	// WeightedShare is nil without fair sharing. It is ExactShare rounded up.
 	WeightedShare *int64
+	ExactShare    float64
 	// PreemptionSkips counts the preemptions of the queue's last round that an earlier decision made impossible.
 	PreemptionSkips int
+	Recomputations  Recomputations
 }
+
+// Recomputations counts how often a nominee had to be judged again because an earlier preemptor of its round had taken one of its victims.
+// It then found other victims, needed none beside those that are stopping, or lost its turn.
+type Recomputations struct{ NewVictims, NoVictims, Skipped int }
 
 // LocalQueueReport describes a LocalQueue.
 type LocalQueueReport struct {
@@ -83,6 +91,7 @@ type CohortReport struct {
 	// Quota is its own and what its children lend. Reserved is all that is reserved below it.
 	Quota, Reserved map[FlavorResource]quota.Amount
 	WeightedShare   *int64
+	ExactShare      float64
 }
 
 // ClusterQueues returns the sorted names of the ClusterQueues.
@@ -115,6 +124,7 @@ func (v View) ClusterQueue(name string) (ClusterQueueReport, bool) {
 	return ClusterQueueReport{
 		Object: q.obj, Policy: v.engine.catalog.policies[name], Activity: q.activity(), Tally: tally(q, q.withQuota, q.locals.UnsortedList()),
 		Cohorts: q.node.ancestors(), WithQuota: len(q.withQuota), WeightedShare: v.weightedShare(q.node), PreemptionSkips: q.skips,
+		ExactShare: q.node.share(quota.Reserved).Thousandths(), Recomputations: q.recomputations,
 	}, true
 }
 
@@ -125,7 +135,7 @@ func (v View) LocalQueue(name types.NamespacedName) (LocalQueueReport, bool) {
 		return LocalQueueReport{}, false
 	}
 	report := LocalQueueReport{Object: lq.obj, Activity: lq.activity(), Tally: tally(lq.queue, lq.withQuota, []*localQueue{lq})}
-	if lq.queue != nil && lq.queue.spec.byUsage {
+	if lq.queue != nil && v.engine.config.UsageSharing != nil {
 		report.Consumed, report.Score = lq.usageStatus(), lq.usage.score
 	}
 	return report, true
@@ -138,7 +148,7 @@ func (v View) Cohort(name string) (CohortReport, bool) {
 		return CohortReport{}, false
 	}
 	report := CohortReport{
-		Name: name, Object: v.engine.catalog.cohorts[name], Cohorts: n.ancestors(), WeightedShare: v.weightedShare(n),
+		Name: name, Object: v.engine.catalog.cohorts[name], Cohorts: n.ancestors(), WeightedShare: v.weightedShare(n), ExactShare: n.share(quota.Reserved).Thousandths(),
 		Quota: map[FlavorResource]quota.Amount{}, Reserved: map[FlavorResource]quota.Amount{},
 	}
 	for key, account := range n.accounts {

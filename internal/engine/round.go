@@ -187,8 +187,27 @@ func (s *searcher) reconfirm(q *clusterQueue) bool {
 	if now.nominee != was.nominee && len(was.offer.victims) > 0 {
 		q.skips++
 	}
+	if slices.ContainsFunc(was.offer.victims, s.taken) {
+		q.recomputations.count(was, *now)
+	}
 	return now.nominee == was.nominee && now.keepsOnly == was.keepsOnly && now.offer.level == was.offer.level &&
 		slices.Equal(now.offer.picks, was.offer.picks) && slices.Equal(now.offer.counts, was.offer.counts)
+}
+
+// taken reports whether a preemptor has marked v.
+func (s *searcher) taken(v victim) bool {
+	return v.markedForEviction || s.chains.marked[v.entry] != nil
+}
+
+func (r *Recomputations) count(was, now nomination) {
+	switch {
+	case now.nominee != was.nominee || now.keepsOnly:
+		r.Skipped++
+	case len(now.offer.victims) > 0:
+		r.NewVictims++
+	default:
+		r.NoVictims++
+	}
 }
 
 // stillBest reports whether a new search would find o again, because o is for all pods, in the first flavors, and

@@ -156,7 +156,7 @@ func (e *Engine) sampleUsage(now time.Time) {
 	e.time.nextSample = now.Add(sharing.Interval)
 	for _, siblings := range e.forest.localQueues {
 		for _, lq := range siblings {
-			if lq.queue == nil || !lq.queue.spec.byUsage {
+			if lq.queue == nil {
 				continue
 			}
 			if lq.usage.sampledAt.IsZero() {

@@ -74,7 +74,9 @@ func (a *agenda) lineLeft(q *clusterQueue) {
 // scoreChanged is for a LocalQueue whose past usage has changed, which can put another Workload first.
 func (e *Engine) scoreChanged(lq *localQueue) {
 	e.changes.add(lq, nil)
-	e.agenda.wakeTreeOf(lq.queue, usageChanged)
+	if lq.queue != nil && lq.queue.spec.byUsage {
+		e.agenda.wakeTreeOf(lq.queue, usageChanged)
+	}
 }
 
 // spendingChanged is for a ClusterQueue whose budgets may have more or less left than its runs explain.

@@ -11,11 +11,12 @@ const (
 	roleLabel = "replica_role"
 )
 
-// family makes series that share a name prefix and their first labels. It remembers them, so that all series of a
-// queue can be deleted with it.
+// family makes series that share a name prefix, their first labels and their custom labels. It remembers them, so that all
+// series of a queue can be deleted with it.
 type family struct {
 	prefix  string
 	labels  []string
+	custom  []string
 	vectors []*prometheus.MetricVec
 }
 
@@ -32,7 +33,7 @@ func (f *family) histogram(name, help string, buckets []float64, labels ...strin
 }
 
 func (f *family) with(labels []string) []string {
-	return slices.Concat(f.labels, labels, []string{roleLabel})
+	return slices.Concat(f.labels, labels, []string{roleLabel}, f.custom)
 }
 
 // waitBuckets returns 1, 2.5, 5, 10, 20 and so on.
@@ -45,6 +46,7 @@ type queueCounters struct {
 	family
 	reserved, admitted, evicted, finished                        *prometheus.CounterVec
 	untilReserved, untilAdmitted, untilReady, checking, starting *prometheus.HistogramVec
+	running                                                      *prometheus.HistogramVec
 }
 
 func newQueueCounters(f family, admissionBuckets int) *queueCounters {
@@ -59,12 +61,14 @@ func newQueueCounters(f family, admissionBuckets int) *queueCounters {
 	q.untilReady = q.histogram("ready_wait_time_seconds", "Time from creation or requeueing to ready pods.", waits, class)
 	q.checking = q.histogram("admission_checks_wait_time_seconds", "Time from reservation to admission.", waits, class)
 	q.starting = q.histogram("admitted_until_ready_wait_time_seconds", "Time from admission to ready pods.", waits, class)
+	q.running = q.histogram("execution_time_seconds", "For how long a Workload that finished while admitted has been so, over all its runs.", waitBuckets(16), class)
 	return q
 }
 
 type counters struct {
 	cluster, local *queueCounters
-	other          *family
+	// others have series that do not begin with the name of a queue.
+	others []*family
 
 	evictedOnce, preempted, cohortAdmitted, attempts *prometheus.CounterVec
 	replaced, shrunk, used                           *prometheus.CounterVec
@@ -72,22 +76,26 @@ type counters struct {
 	readyToEvicted, stopping, attempting, creating   *prometheus.HistogramVec
 }
 
-func newCounters() counters {
+func newCounters(custom custom) counters {
 	c := counters{
-		cluster: newQueueCounters(family{prefix: prefix, labels: []string{"cluster_queue"}}, 16),
-		local:   newQueueCounters(family{prefix: prefix + "local_queue_", labels: []string{"name", "namespace"}}, 14),
-		other:   &family{prefix: prefix},
+		cluster: newQueueCounters(family{prefix: prefix, labels: []string{"cluster_queue"}, custom: custom.clusterQueue.names()}, 16),
+		local:   newQueueCounters(family{prefix: prefix + "local_queue_", labels: []string{"name", "namespace"}, custom: custom.localQueue.names()}, 14),
+	}
+	other := func(custom []string) *family {
+		f := &family{prefix: prefix, custom: custom}
+		c.others = append(c.others, f)
+		return f
 	}
 	c.evictedOnce = c.cluster.counter("evicted_workloads_once_total", "Workloads evicted for a reason and cause, each counted once.", "reason", "underlying_cause", "priority_class")
 	c.readyToEvicted = c.cluster.histogram("pods_ready_to_evicted_time_seconds", "Time from ready pods to eviction.", waitBuckets(14), "reason", "underlying_cause")
 	c.stopping = c.cluster.histogram("workload_eviction_latency_seconds", "Time from eviction to the release of quota.", waitBuckets(14), "reason")
 	c.ungating = c.cluster.histogram("pod_scheduling_gate_removal_seconds", "Time from admission to the removal of a pod's admission, topology or elastic gate.", prometheus.DefBuckets, "name", "is_group")
 	c.replaced = c.cluster.counter("replaced_workload_slices_total", "Slices of elastic jobs that a larger one has replaced.")
-	c.preempted = c.other.counter("preempted_workloads_total", "Preemptions, by the queue that gains from them.", "preempting_cluster_queue", "reason")
-	c.cohortAdmitted = c.other.counter("cohort_subtree_admitted_workloads_total", "Admissions in all queues below a cohort.", "cohort", "priority_class")
-	c.attempts = c.other.counter("admission_attempts_total", "Admission passes: success if one admitted anything, else inadmissible.", "result")
-	c.attempting = c.other.histogram("admission_attempt_duration_seconds", "Time that an admission pass took.", prometheus.DefBuckets, "result")
-	c.creating = c.other.histogram("workload_creation_latency_seconds", "Time from the creation of a job to that of its Workload.", prometheus.ExponentialBuckets(0.01, 2, 11), "job_kind")
+	c.preempted = other(c.cluster.custom).counter("preempted_workloads_total", "Preemptions, by the queue that gains from them.", "preempting_cluster_queue", "reason")
+	c.cohortAdmitted = other(custom.cohort.names()).counter("cohort_subtree_admitted_workloads_total", "Admissions in all queues below a cohort.", "cohort", "priority_class")
+	c.attempts = other(nil).counter("admission_attempts_total", "Admission passes: success if one admitted anything, else inadmissible.", "result")
+	c.attempting = other(nil).histogram("admission_attempt_duration_seconds", "Time that an admission pass took.", prometheus.DefBuckets, "result")
+	c.creating = other(c.local.custom).histogram("workload_creation_latency_seconds", "Time from the creation of a job to that of its Workload.", prometheus.ExponentialBuckets(0.01, 2, 11), "job_kind")
 	c.used = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "sluice_local_queue_resource_seconds_total", Help: "What admitted Workloads were charged, times seconds, as of the last checkpoint.",
 	}, c.local.with([]string{"flavor", "resource"}))
@@ -100,5 +108,9 @@ func newCounters() counters {
 }
 
 func (c *counters) all() []*prometheus.MetricVec {
-	return slices.Concat(c.cluster.vectors, c.local.vectors, c.other.vectors)
+	all := slices.Concat(c.cluster.vectors, c.local.vectors)
+	for _, f := range c.others {
+		all = append(all, f.vectors...)
+	}
+	return all
 }

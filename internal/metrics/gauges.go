@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -23,6 +25,7 @@ type gauges struct {
 
 	ofCluster, ofLocal queueGauges
 
+	shapes, recomputations                                            *prometheus.Desc
 	status, info, share, skips, unadmitted                            *prometheus.Desc
 	requested, reservation, usage, nominal, borrowLimit, lendLimit    *prometheus.Desc
 	localStatus, localUnadmitted, localReservation, localUsage, score *prometheus.Desc
@@ -33,27 +36,32 @@ type gauges struct {
 
 func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g := &gauges{Metrics: m, view: view}
-	shared := func(f family) queueGauges {
+	shared := func(f family, ofWorkloads []string) queueGauges {
+		admitted := f
+		admitted.custom = slices.Concat(f.custom, ofWorkloads)
 		return queueGauges{
 			pending:   g.gauge(f, "pending_workloads", "Waiting Workloads: active ones wait for their turn, inadmissible ones for a change.", "status"),
 			reserving: g.gauge(f, "reserving_active_workloads", "Workloads that hold quota."),
-			admitted:  g.gauge(f, "admitted_active_workloads", "Admitted Workloads that have not finished."),
+			admitted:  g.gauge(admitted, "admitted_active_workloads", "Admitted Workloads that have not finished."),
 			finished:  g.gauge(f, "finished_workloads", "Finished Workloads that still exist."),
 		}
 	}
 	cluster, local := m.cluster.family, m.local.family
-	g.ofCluster, g.ofLocal = shared(cluster), shared(local)
+	g.ofCluster, g.ofLocal = shared(cluster, m.custom.workload.names()), shared(local, nil)
 
 	const unadmitted = "Unfinished Workloads that are not admitted. The cause says why one has no quota."
-	const share = "The share that fair sharing compares, in thousandths. NaN while borrowing at weight 0."
+	const share = "The share that fair sharing compares, in thousandths."
 	g.status = g.gauge(cluster, "cluster_queue_status", "1 for the queue's status, which is pending, active or terminating.", "status")
 	g.info = g.gauge(cluster, "cluster_queue_info", "Always 1; the labels place the queue in its cohort tree.", "parent_cohort", "root_cohort")
-	g.share = g.gauge(cluster, "cluster_queue_weighted_share", share, "cohort")
+	g.share = g.gauge(cluster, "cluster_queue_weighted_share", share+" NaN while borrowing at weight 0.", "cohort")
 	g.skips = g.gauge(cluster, "admission_cycle_preemption_skips", "Preemptions of the last pass that an earlier decision made impossible.")
+	g.recomputations = g.gauge(cluster, "preemption_target_recomputations_total",
+		"Preemptors that were judged again, since an earlier one of the same pass had taken a victim of theirs.", "result")
+	g.shapes = g.gauge(cluster, "pending_scheduling_hashes", "Sets of waiting Workloads that are of one LocalQueue and ask for the same, and so are judged as one.", "status")
 	g.unadmitted = g.gauge(cluster, "unadmitted_workloads", unadmitted, "reason", "underlying_cause")
 	g.requested = g.gauge(cluster, "cluster_queue_resource_pending", "What waiting Workloads request.", "resource")
 
-	own := family{prefix: "sluice_", labels: cluster.labels}
+	own := family{prefix: "sluice_", labels: cluster.labels, custom: cluster.custom}
 	g.oldestWaiting = g.gauge(own, "oldest_waiting_workload_seconds", "For how long the longest wait for quota has lasted, since creation or requeueing. 0 if none waits.")
 	g.oldestStopping = g.gauge(own, "oldest_eviction_seconds", "For how long the slowest evicted or deleted Workload has kept its quota. 0 if none does.")
 	g.unready = g.gauge(own, "unready_workloads", "Workloads that hold quota while their admission checks or pods are not ready.")
@@ -64,7 +72,7 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g.budgetSpent = g.gauge(budgets, "spent_hours", "What has been used of a budget in this period.")
 	g.budgetCommitted = g.gauge(budgets, "committed_hours", "What the jobs that have quota may still use of a budget, by their limits.")
 
-	resources := family{prefix: prefix + "cluster_queue_", labels: []string{"cohort", "cluster_queue", "flavor", "resource"}}
+	resources := family{prefix: prefix + "cluster_queue_", labels: []string{"cohort", "cluster_queue", "flavor", "resource"}, custom: cluster.custom}
 	g.reservation = g.gauge(resources, "resource_reservation", "What Workloads that hold quota are charged.")
 	g.usage = g.gauge(resources, "resource_usage", "What admitted Workloads are charged.")
 	g.nominal = g.gauge(resources, "nominal_quota", "The queue's own quota.")
@@ -77,9 +85,9 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g.localUsage = g.gauge(local, "resource_usage", "What admitted Workloads are charged.", "flavor", "resource")
 	g.score = g.gauge(local, "admission_fair_sharing_usage", "The weighted past usage that admission fair sharing compares.", "cluster_queue")
 
-	cohort := family{prefix: prefix + "cohort_", labels: []string{"cohort"}}
+	cohort := family{prefix: prefix + "cohort_", labels: []string{"cohort"}, custom: m.custom.cohort.names()}
 	g.cohortInfo = g.gauge(cohort, "info", "Always 1; the labels place the cohort in its tree.", "parent_cohort", "root_cohort")
-	g.cohortShare = g.gauge(cohort, "weighted_share", share)
+	g.cohortShare = g.gauge(cohort, "weighted_share", share+" +Inf while borrowing at weight 0.")
 	g.cohortQuota = g.gauge(cohort, "subtree_quota", "The cohort's own quota and what its children lend.", "flavor", "resource")
 	g.cohortReserved = g.gauge(cohort, "subtree_resource_reservations", "What is reserved in all queues below the cohort.", "flavor", "resource")
 	g.cohortBusy = g.gauge(cohort, "subtree_admitted_active_workloads", "Admitted Workloads in all queues below the cohort.")

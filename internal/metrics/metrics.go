@@ -1,8 +1,9 @@
-// Package metrics serves Kueue's Prometheus series. Counters move only after a stored write, gauges are
+// Package metrics serves Kueue's Prometheus series. Counters move only after a stored change, gauges are
 // computed at each scrape, and a series exists only while the queue or cohort that it names does.
 package metrics
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -11,10 +12,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	informers "github.com/sluice/sluice/generated/informers/externalversions"
 	listers "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/kube/loop"
 )
 
@@ -31,6 +34,8 @@ type Options struct {
 	ClusterQueueResources bool
 	// LocalQueues selects the LocalQueues that have series. If nil, none has.
 	LocalQueues labels.Selector
+	// CustomLabels are added to the series of their kinds.
+	CustomLabels []config.CustomLabel
 	// PodsReady is true if Workloads get the PodsReady condition.
 	PodsReady bool
 	// Role returns what this replica is at the moment.
@@ -41,7 +46,9 @@ type Options struct {
 type Metrics struct {
 	opts     Options
 	registry prometheus.Registerer
+	custom   custom
 
+	workloadStore cache.Store
 	workloads     listers.WorkloadLister
 	localQueues   listers.LocalQueueLister
 	clusterQueues listers.ClusterQueueLister
@@ -54,24 +61,29 @@ type Metrics struct {
 	mu sync.Mutex
 	// countedCohorts names the cohorts that have a counter.
 	countedCohorts sets.Set[string]
+	// countAfter is the resource version after which changes of Workloads are counted. While it is empty, none is.
+	countAfter string
 }
 
 // New registers the counters and histograms. The informers of factory must not have been started.
 func New(registry prometheus.Registerer, factory informers.SharedInformerFactory, opts Options) (*Metrics, error) {
 	api := factory.Kueue().V1beta2()
+	custom := newCustom(opts.CustomLabels)
 	m := &Metrics{
-		opts: opts, registry: registry,
+		opts: opts, registry: registry, custom: custom,
+		workloadStore:  api.Workloads().Informer().GetStore(),
 		workloads:      api.Workloads().Lister(),
 		localQueues:    api.LocalQueues().Lister(),
 		clusterQueues:  api.ClusterQueues().Lister(),
 		cohorts:        api.Cohorts().Lister(),
-		counters:       newCounters(),
+		counters:       newCounters(custom),
 		countedCohorts: sets.New[string](),
 	}
 	_, clusterQueues := loop.Watch(api.ClusterQueues().Informer(), m.clusterQueueChanged)
 	_, localQueues := loop.Watch(api.LocalQueues().Informer(), m.localQueueChanged)
 	_, cohorts := loop.Watch(api.Cohorts().Informer(), m.cohortChanged)
-	problems := []error{clusterQueues, localQueues, cohorts}
+	_, workloads := loop.Watch(api.Workloads().Informer(), m.workloadChanged)
+	problems := []error{clusterQueues, localQueues, cohorts, workloads}
 	for _, vector := range m.all() {
 		problems = append(problems, registry.Register(vector))
 	}
@@ -83,9 +95,9 @@ func (m *Metrics) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
 		return
 	}
 	gone := cur == nil || cur.UID != old.UID
-	if gone {
-		m.forget(prometheus.Labels{"cluster_queue": old.Name}, m.cluster.vectors...)
-		m.forget(prometheus.Labels{"preempting_cluster_queue": old.Name}, m.preempted.MetricVec)
+	if custom := m.custom.clusterQueue; gone || !custom.same(old, cur) {
+		m.forget(custom.match(old, prometheus.Labels{"cluster_queue": old.Name}), m.cluster.vectors...)
+		m.forget(custom.match(old, prometheus.Labels{"preempting_cluster_queue": old.Name}), m.preempted.MetricVec)
 	}
 	if gone || cur.Spec.CohortName != old.Spec.CohortName {
 		m.forgetCohorts()
@@ -93,12 +105,20 @@ func (m *Metrics) clusterQueueChanged(old, cur *kueue.ClusterQueue) {
 }
 
 func (m *Metrics) localQueueChanged(old, cur *kueue.LocalQueue) {
-	if m.selects(old) && (!m.selects(cur) || cur.UID != old.UID) {
-		m.forget(prometheus.Labels{"name": old.Name, "namespace": old.Namespace}, m.local.vectors...)
+	custom := m.custom.localQueue
+	if m.selects(old) && (!m.selects(cur) || cur.UID != old.UID || !custom.same(old, cur)) {
+		m.forget(custom.match(old, prometheus.Labels{"name": old.Name, "namespace": old.Namespace}), m.local.vectors...)
+	}
+	// This series names no queue, so it stays while any has its values.
+	if old != nil && !custom.same(old, cur) && !slices.ContainsFunc(list(m.localQueues.List), func(lq *kueue.LocalQueue) bool { return custom.same(lq, old) }) {
+		m.forget(custom.match(old, nil), m.creating.MetricVec)
 	}
 }
 
 func (m *Metrics) cohortChanged(old, cur *kueue.Cohort) {
+	if custom := m.custom.cohort; !custom.same(old, cur) {
+		m.forget(custom.match(old, prometheus.Labels{"cohort": cmp.Or(old, cur).Name}), m.cohortAdmitted.MetricVec)
+	}
 	if old != nil && (cur == nil || cur.Spec.ParentName != old.Spec.ParentName) {
 		m.forgetCohorts()
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,9 @@ type bench struct {
 	factory  informers.SharedInformerFactory
 	cq       *kueue.ClusterQueue
 	lq       *kueue.LocalQueue
+
+	version      int
+	stopCounting func()
 }
 
 var everything = Options{ClusterQueueResources: true, LocalQueues: labels.Everything()}
@@ -61,6 +65,8 @@ func newBench(t *testing.T, opts Options) *bench {
 	b.store(b.cq)
 	b.store(b.lq)
 	b.engine.Decide(time.Now())
+	b.storeOf(&kueue.Workload{}).Bookmark(strconv.Itoa(b.version))
+	b.stopCounting = b.StartCounting()
 	return b
 }
 
@@ -91,6 +97,8 @@ func (b *bench) storeOf(obj metav1.Object) cache.Store {
 }
 
 func (b *bench) store(obj metav1.Object) {
+	b.version++
+	obj.SetResourceVersion(strconv.Itoa(b.version))
 	b.must(b.storeOf(obj).Add(obj))
 	b.engine.Observe(obj)
 }
@@ -114,7 +122,7 @@ func (b *bench) submit(name string) func(func(*kueue.Workload)) {
 		wl = workload.EditStatus(before)
 		edit(wl)
 		b.store(wl)
-		b.Count(before, wl)
+		b.workloadChanged(before, wl)
 	}
 }
 
@@ -153,12 +161,14 @@ func (b *bench) live() {
 	} {
 		change(edit)
 	}
-	change(func(wl *kueue.Workload) { b.Ungated("gate", wl) })
+	change(func(wl *kueue.Workload) {
+		b.Ungated("gate", wl)
+		b.WorkloadCreated("Job", wl, time.Millisecond)
+	})
 	b.submit("waiting")(evict(workload.ReasonDeactivated, ""))
 	b.submit("finished")(finish)
 	b.Preempted("cq", workload.ReasonInClusterQueue)
 	b.Attempt(time.Millisecond, true)
-	b.WorkloadCreated("Job", time.Millisecond)
 }
 
 // samples returns "name{values} number" for each series, with label values in the order of their names.
@@ -235,7 +245,7 @@ func TestGaugesShowThePresent(t *testing.T) {
 		"cohort_subtree_admitted_active_workloads{root} 1", "cohort_subtree_admitted_active_workloads{team} 1",
 		"cohort_subtree_quota{root,f,cpu} 8", "cohort_subtree_quota{team,f,cpu} 8",
 		"cohort_subtree_resource_reservations{root,f,cpu} 3", "cohort_subtree_resource_reservations{team,f,cpu} 3")
-	b.want(`^(pending|unadmitted)`, "pending_workloads{cq,active} 0", "pending_workloads{cq,inadmissible} 1", "unadmitted_workloads{cq,NoReservation,PendingEvaluation} 1")
+	b.want(`^(pending_w|unadmitted)`, "pending_workloads{cq,active} 0", "pending_workloads{cq,inadmissible} 1", "unadmitted_workloads{cq,NoReservation,PendingEvaluation} 1")
 }
 
 func TestOptionsChooseSeries(t *testing.T) {
@@ -305,14 +315,23 @@ func TestBudgetsAreShownForWhoeverHasSpentOrIsNamed(t *testing.T) {
 		"sluice_budget_spent_hours{cq,,LocalQueue,Year,cpu} 0", "sluice_budget_spent_hours{cq,alice,User,Month,cpu} 0", "sluice_budget_spent_hours{cq,ns/lq,LocalQueue,Year,cpu} 4")
 }
 
-func TestDocsListEverySeries(t *testing.T) {
-	b := newBench(t, everything)
+func (b *bench) reachEverySeries() {
+	b.contend(1, 1)
 	b.live()
+	ran := b.submit("ran")
+	ran(reserve)
+	ran(admit)
+	ran(finish)
 	for _, lq := range list(b.localQueues.List) {
 		b.Used(types.NamespacedName{Namespace: lq.Namespace, Name: lq.Name}, "spot", "cpu", 60)
 	}
 	b.shrinkAndReplace()
 	b.setBudgets()
+}
+
+func TestDocsListEverySeries(t *testing.T) {
+	b := newBench(t, everything)
+	b.reachEverySeries()
 	families, err := b.registry.Gather()
 	b.must(err)
 	if described := len(b.all()) + len(newGauges(b.Metrics, nil).descs); len(families) != described {

@@ -17,7 +17,7 @@ import (
 
 // Collect locks the engine for one report at a time, so that a scrape never delays admission for long.
 func (g *gauges) Collect(out chan<- prometheus.Metric) {
-	s := scrape{gauges: g, out: out, role: g.opts.Role(), workloadCounts: g.countWorkloads(), admittedBelow: map[string]int32{}}
+	s := scrape{gauges: g, out: out, last: []string{g.opts.Role()}, workloadCounts: g.countWorkloads(), admittedBelow: map[string]int32{}}
 	var clusterQueues, cohorts []string
 	var localQueues []types.NamespacedName
 	g.view(func(v engine.View) {
@@ -53,14 +53,21 @@ func each[N, R any](view func(func(engine.View)), names []N, read func(engine.Vi
 type scrape struct {
 	*gauges
 	workloadCounts
-	out  chan<- prometheus.Metric
-	role string
+	out chan<- prometheus.Metric
+	// last has the values with which each series ends: the role, and those of the custom labels of the object that is being shown.
+	last []string
 	// admittedBelow is filled from the ClusterQueues before the cohorts are shown.
 	admittedBelow map[string]int32
 }
 
+// with returns a scrape that adds the values of custom labels.
+func (s scrape) with(custom []string) scrape {
+	s.last = slices.Concat(s.last, custom)
+	return s
+}
+
 func (s scrape) show(desc *prometheus.Desc, value float64, labels ...string) {
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(labels, []string{s.role})...)
+	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(labels, s.last)...)
 }
 
 // showOneOf shows 1 for the current state, and 0 for the others.
@@ -74,14 +81,18 @@ func (s scrape) tally(q queueGauges, t engine.Tally, finished int, queue ...stri
 	s.show(q.pending, float64(t.Pending-t.Parked), append(queue, "active")...)
 	s.show(q.pending, float64(t.Parked), append(queue, "inadmissible")...)
 	s.show(q.reserving, float64(t.Reserving), queue...)
-	s.show(q.admitted, float64(t.Admitted), queue...)
 	s.show(q.finished, float64(finished), queue...)
 }
 
 func (s scrape) clusterQueue(r engine.ClusterQueueReport) {
 	name, cohort := r.Object.Name, r.Object.Spec.CohortName
+	s = s.with(s.custom.clusterQueue.values(r.Object))
 	counted := s.byClusterQueue[name]
 	s.tally(s.ofCluster, r.Tally, counted.finished, name)
+	s.admittedByLabels(name, r.Admitted)
+	s.show(s.shapes, float64(r.ActiveLines), name, "active")
+	s.show(s.shapes, float64(r.ParkedLines), name, "inadmissible")
+	s.recomputed(name, r.Recomputations)
 	for why, count := range counted.unadmitted {
 		s.show(s.unadmitted, float64(count), name, why.reason, why.cause)
 	}
@@ -100,13 +111,41 @@ func (s scrape) clusterQueue(r engine.ClusterQueueReport) {
 	s.show(s.info, 1, name, cohort, last(r.Cohorts, ""))
 	s.show(s.skips, float64(r.PreemptionSkips), name)
 	if r.WeightedShare != nil {
-		s.show(s.share, shareValue(*r.WeightedShare), name, cohort)
+		share := r.ExactShare
+		if math.IsInf(share, 1) {
+			share = math.NaN() // Kueue does this for ClusterQueues, and not for cohorts.
+		}
+		s.show(s.share, share, name, cohort)
 	}
 	for _, above := range r.Cohorts {
 		s.admittedBelow[above] += r.Admitted
 	}
 	if s.opts.ClusterQueueResources {
 		s.resources(r)
+	}
+}
+
+// admittedByLabels splits a ClusterQueue's admitted Workloads by their custom labels, if they have any.
+func (s scrape) admittedByLabels(clusterQueue string, total int32) {
+	labels, counts := len(s.custom.workload), s.admitted[clusterQueue]
+	switch {
+	case labels == 0:
+		s.show(s.ofCluster.admitted, float64(total), clusterQueue)
+	case len(counts) == 0:
+		// A sum over the queue is then 0, and not absent.
+		s.with(make([]string, labels)).show(s.ofCluster.admitted, 0, clusterQueue)
+	}
+	for values, count := range counts {
+		s.with(values[:labels]).show(s.ofCluster.admitted, float64(count), clusterQueue)
+	}
+}
+
+// recomputed shows the one counter that the engine keeps itself, since no write follows from what it counts.
+func (s scrape) recomputed(clusterQueue string, r engine.Recomputations) {
+	for result, count := range map[string]int{"new_targets": r.NewVictims, "deferred_fit": r.NoVictims, "skipped": r.Skipped} {
+		if count > 0 {
+			s.out <- prometheus.MustNewConstMetric(s.recomputations, prometheus.CounterValue, float64(count), append([]string{clusterQueue, result}, s.last...)...)
+		}
 	}
 }
 
@@ -139,7 +178,9 @@ func (s scrape) budgets(clusterQueue string, balances []rules.Balance) {
 func (s scrape) localQueue(r engine.LocalQueueReport) {
 	name, namespace, cq := r.Object.Name, r.Object.Namespace, r.Object.Spec.ClusterQueue
 	counted := s.byLocalQueue[types.NamespacedName{Namespace: namespace, Name: name}]
+	s = s.with(s.custom.localQueue.values(r.Object))
 	s.tally(s.ofLocal, r.Tally, counted.finished, name, namespace)
+	s.show(s.ofLocal.admitted, float64(r.Admitted), name, namespace)
 	for why, count := range counted.unadmitted {
 		s.show(s.localUnadmitted, float64(count), name, namespace, cq, why.reason, why.cause)
 	}
@@ -158,6 +199,7 @@ func (s scrape) localQueue(r engine.LocalQueueReport) {
 }
 
 func (s scrape) cohort(r engine.CohortReport) {
+	s = s.with(s.custom.cohort.values(r.Object))
 	parent := ""
 	if len(r.Cohorts) > 0 {
 		parent = r.Cohorts[0]
@@ -165,7 +207,7 @@ func (s scrape) cohort(r engine.CohortReport) {
 	s.show(s.cohortInfo, 1, r.Name, parent, last(r.Cohorts, r.Name))
 	s.show(s.cohortBusy, float64(s.admittedBelow[r.Name]), r.Name)
 	if r.WeightedShare != nil {
-		s.show(s.cohortShare, shareValue(*r.WeightedShare), r.Name)
+		s.show(s.cohortShare, r.ExactShare, r.Name)
 	}
 	for of, amount := range r.Quota {
 		s.show(s.cohortQuota, units(amount, of.Resource), r.Name, of.Flavor, string(of.Resource))
@@ -185,13 +227,6 @@ func units(amount quota.Amount, resource corev1.ResourceName) float64 {
 		return math.Inf(1)
 	}
 	return amount.Units(resource)
-}
-
-func shareValue(perMille int64) float64 {
-	if perMille == math.MaxInt64 {
-		return math.NaN()
-	}
-	return float64(perMille)
 }
 
 func last(names []string, otherwise string) string {

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -14,7 +15,12 @@ type workloadCounts struct {
 	byClusterQueue map[string]queueCounts
 	byLocalQueue   map[types.NamespacedName]queueCounts
 	delays         map[string]delays // by ClusterQueue
+	// admitted is by ClusterQueue too. It is empty unless Workloads have custom labels.
+	admitted map[string]map[workloadValues]int
 }
+
+// workloadValues has room for those of all the custom labels that Workloads can have.
+type workloadValues [config.MostWorkloadLabels]string
 
 type queueCounts struct {
 	finished   int
@@ -25,6 +31,7 @@ type unadmittedReason struct{ reason, cause string }
 
 func (m *Metrics) countWorkloads() workloadCounts {
 	c := workloadCounts{byClusterQueue: map[string]queueCounts{}, byLocalQueue: map[types.NamespacedName]queueCounts{}, delays: map[string]delays{}}
+	c.admitted = map[string]map[workloadValues]int{}
 	now := time.Now()
 	localQueues := map[types.NamespacedName]*kueue.LocalQueue{}
 	for _, lq := range list(m.localQueues.List) {
@@ -36,8 +43,20 @@ func (m *Metrics) countWorkloads() workloadCounts {
 		c.byLocalQueue[local] = c.byLocalQueue[local].with(wl)
 		c.byClusterQueue[cluster] = c.byClusterQueue[cluster].with(wl)
 		c.delays[cluster] = c.delays[cluster].with(wl, m.opts.PodsReady, now)
+		if len(m.custom.workload) > 0 && workload.HasQuota(wl) && workload.Is(wl, workload.Admitted) {
+			c.addAdmitted(cluster, m.custom.workload.values(wl))
+		}
 	}
 	return c
+}
+
+func (c workloadCounts) addAdmitted(clusterQueue string, values []string) {
+	if c.admitted[clusterQueue] == nil {
+		c.admitted[clusterQueue] = map[workloadValues]int{}
+	}
+	var key workloadValues
+	copy(key[:], values)
+	c.admitted[clusterQueue][key]++
 }
 
 func (h queueCounts) with(wl *kueue.Workload) queueCounts {

@@ -25,6 +25,9 @@ var UserAnnotations = []string{UserAnnotation, PriorityByAnnotation}
 // User returns who submitted a job or Workload, or "" if that is not known.
 func User(obj metav1.Object) string { return obj.GetAnnotations()[UserAnnotation] }
 
+// DefaultClass is the WorkloadPriorityClass of the jobs that name none, under the feature gate WorkloadPriorityClassDefaulting.
+const DefaultClass = "default"
+
 // PriorityChoice says who gave a job its priority class. It is stored because only the request itself shows a person's groups.
 type PriorityChoice struct {
 	Class  string   `json:"class"`
@@ -51,8 +54,9 @@ func SubmitterOf(wl *kueue.Workload) Submitter {
 }
 
 // Choice returns who answers for the class. If the record is missing, or is about another class, that is the job's user without any group.
+// Any record counts for DefaultClass, since a job that is given that may have the record of its CronJob or gateway, which is about its pods' class.
 func (s Submitter) Choice() (choice PriorityChoice) {
-	if json.Unmarshal([]byte(s.priorityBy), &choice) != nil || choice.Class != s.Class {
+	if json.Unmarshal([]byte(s.priorityBy), &choice) != nil || choice.Class != s.Class && s.Class != DefaultClass {
 		return PriorityChoice{Class: s.Class, User: s.User}
 	}
 	return choice

@@ -69,3 +69,11 @@ func (s Share) PerMille() int64 {
 	}
 	return dividend.Int64()
 }
+
+// Thousandths returns 1000 × s without rounding it, as the metrics show it.
+func (s Share) Thousandths() float64 {
+	if s.Infinite() {
+		return math.Inf(1)
+	}
+	return 1000 * float64(s.Borrowed) / float64(max(s.Lendable, 1)) / (float64(max(s.Weight, 1)) / float64(unitWeight))
+}

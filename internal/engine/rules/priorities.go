@@ -46,3 +46,8 @@ func FirstForbidden(restrictions []sluice.RestrictedPriority, choice workload.Pr
 	}
 	return ""
 }
+
+// AllowDefaultClass reports whether the restrictions let a job with these annotations have workload.DefaultClass.
+func AllowDefaultClass(restrictions []sluice.RestrictedPriority, annotations map[string]string) bool {
+	return FirstForbidden(restrictions, workload.SubmitterIn(annotations, workload.DefaultClass).Choice(), []string{workload.DefaultClass}) == ""
+}

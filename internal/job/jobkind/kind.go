@@ -104,6 +104,8 @@ type Options struct {
 	NamespaceSelector *metav1.LabelSelector
 	// DeletesJobs is whether the operator is configured to delete jobs, and so needs the right to do that.
 	DeletesJobs bool
+	// AnnotationKeysToCopy go from a job to its Workload, so the cached views of jobs must have them.
+	AnnotationKeysToCopy []string
 }
 
 // Selector matches the namespaces whose jobs are queued, which are never kube-system or our own.

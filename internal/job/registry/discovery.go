@@ -208,7 +208,7 @@ func (d *discovery) refresh(ctx context.Context, name string) error {
 
 // startStore makes a store. Without the rights or a valid JobKind it stays empty, but lets the webhooks suspend new jobs.
 func (d *discovery) startStore(kind *jobkind.Kind, found finding) (*Store, error) {
-	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled)
+	store, err := newStore(d.clients.Dynamic, kind, d.ManageUnlabelled, d.copied)
 	if err != nil {
 		return nil, err
 	}

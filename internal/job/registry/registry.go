@@ -43,6 +43,7 @@ type Registry struct {
 	namespaces corelisters.NamespaceLister
 	catalog    *builtin.Catalog
 	external   []schema.GroupKind
+	copied     []string // the option AnnotationKeysToCopy
 	// externalResources remembers the resource of each external GroupVersionKind.
 	externalResources sync.Map
 	discovery         *discovery
@@ -59,7 +60,7 @@ type Registry struct {
 func New(clients Clients, kube informers.SharedInformerFactory, ours ourinformers.SharedInformerFactory, opts jobkind.Options) (*Registry, error) {
 	r := &Registry{
 		ManageUnlabelled: opts.ManageUnlabelled, NamespaceSelector: opts.Selector(),
-		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External,
+		clients: clients, namespaces: kube.Core().V1().Namespaces().Lister(), external: opts.External, copied: opts.AnnotationKeysToCopy,
 		entries: map[string]kindEntry{}, stores: map[schema.GroupKind]*Store{}, changed: make(chan struct{}),
 	}
 	var err error

@@ -68,12 +68,14 @@ type Store struct {
 
 	// permitted is false while the operator lacks a right or the JobKind is invalid. The cache then stays empty.
 	permitted bool
+	copied    []string // the keys of the annotations that its views have beyond the usual ones
 	informer  cache.SharedIndexInformer
 	stop      context.CancelFunc
 }
 
-func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool) (*Store, error) {
+func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool, copied []string) (*Store, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, kind.GVR, metav1.NamespaceAll, 0, cache.Indexers{dependencyIndex: dependenciesOf}, nil).Informer()
+	s := &Store{Kind: kind, Client: client.Resource(kind.GVR), copied: copied, informer: informer}
 	err := informer.SetTransform(func(obj any) (any, error) {
 		doc, raw := obj.(*unstructured.Unstructured)
 		switch {
@@ -81,12 +83,22 @@ func newStore(client dynamic.Interface, kind *jobkind.Kind, readAll bool) (*Stor
 			return obj, nil
 		case readAll, jsondoc.At[any](doc.Object, "metadata", "labels", workload.QueueLabel) != nil,
 			jsondoc.At[any](doc.Object, "metadata", "annotations", jobkind.InjectedAnnotation) != nil:
-			return kind.Read(doc), nil
+			return s.readWithCopied(doc), nil
 		default:
 			return kind.ReadBrief(doc), nil
 		}
 	})
-	return &Store{Kind: kind, Client: client.Resource(kind.GVR), informer: informer}, err
+	return s, err
+}
+
+func (s *Store) readWithCopied(doc *unstructured.Unstructured) *jobkind.Job {
+	job := s.Read(doc)
+	for _, key := range s.copied {
+		if value, set := jsondoc.Lookup[string](doc.Object, "metadata", "annotations", key); set {
+			metav1.SetMetaDataAnnotation(&job.ObjectMeta, key, value)
+		}
+	}
+	return job
 }
 
 // Synced reports whether the cache has been filled.
@@ -108,7 +120,7 @@ func (s *Store) Live(ctx context.Context, name cache.ObjectName) (*jobkind.Job, 
 	if err != nil {
 		return nil, fmt.Errorf("reading %s %s: %w", s.GVK.Kind, name, err)
 	}
-	return s.Read(doc), nil
+	return s.readWithCopied(doc), nil
 }
 
 // All returns the cached jobs.

@@ -24,8 +24,8 @@ type Planner struct {
 
 // Settings are the parts of the configuration that decisions depend on.
 type Settings struct {
-	// LabelKeysToCopy are the labels that a new Workload takes from its job.
-	LabelKeysToCopy []string
+	// LabelKeysToCopy and AnnotationKeysToCopy say what a new Workload takes from its job.
+	LabelKeysToCopy, AnnotationKeysToCopy []string
 	// PodsReady, unless nil, turns on the Workload condition of that name.
 	PodsReady *ReadinessTimeouts
 	// AfterDeactivated is how long a job is kept once the operator has deactivated its Workload. Nil is for ever.
@@ -38,6 +38,7 @@ func (p Planner) Create(job Desired, name string, since time.Time, attach func(*
 	if err != nil {
 		return Plan{warnOfClass(job, err)}
 	}
+	wl.Annotations = withCopies(wl.Annotations, job.Annotations, false, p.AnnotationKeysToCopy...)
 	attach(wl)
 	return Plan{Create{job.Ref, wl, since}}
 }

@@ -14,6 +14,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueinformers "github.com/sluice/sluice/generated/informers/externalversions"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -81,12 +82,22 @@ func (c Classes) defaultPodClass() string {
 	}).Name
 }
 
+// TakesDefaultClass reports whether a new job with that metadata leaves room for workload.DefaultClass. A prebuilt Workload has a
+// priority of its own, and so has a job that a manager cluster has sent.
+func TakesDefaultClass(labels, annotations map[string]string) bool {
+	return cmp.Or(labels[workload.PriorityClassLabel], labels[jobkind.PrebuiltKey], annotations[jobkind.PrebuiltKey], labels[workload.OriginLabel]) == ""
+}
+
 func missingClass(kind, name string, known []string) error {
 	return fmt.Errorf("%s %q does not exist%s", kind, name, spelling.Hint(name, known))
 }
 
 func warnOfClass(job Desired, missing error) Warn {
-	return Warn{job.Ref, "PriorityClassNotFound", missing.Error() + ". A job that has no quota yet waits for it"}
+	reason := "PriorityClassNotFound"
+	if job.Labels[workload.PriorityClassLabel] != "" {
+		reason = "WorkloadPriorityClassNotFound"
+	}
+	return Warn{job.Ref, reason, missing.Error() + ". A job that has no quota yet waits for it"}
 }
 
 func names[T metav1.Object](objects []T, _ error) []string {

@@ -33,7 +33,7 @@ type Options struct {
 	Clock clock.PassiveClock
 	Pods  *livepods.Cache
 	// WorkloadCreated is told how long an unedited job waited for its Workload.
-	WorkloadCreated func(jobKind string, took time.Duration)
+	WorkloadCreated func(jobKind string, wl *kueue.Workload, took time.Duration)
 }
 
 // Runner carries out the plans of one controller, whose loop has keys of type K.
@@ -147,7 +147,7 @@ func (r *Runner[K]) do(ctx context.Context, key K, step Step, other func(context
 func (r *Runner[K]) create(ctx context.Context, step Create) error {
 	measure := write.Then(func() {
 		if !step.Since.IsZero() {
-			r.opts.WorkloadCreated(step.Job.Kind, r.opts.Clock.Since(step.Since))
+			r.opts.WorkloadCreated(step.Job.Kind, step.Workload, r.opts.Clock.Since(step.Since))
 		}
 	})
 	_, err := r.Create(ctx, step.Workload, measure, write.Detail(write.Normal(step.Job, "CreatedWorkload", "Created Workload "+step.Workload.Name)))

@@ -13,12 +13,10 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// Workloads writes Workloads, which several controllers do, and counts and logs each change in one place.
+// Workloads writes Workloads, which several controllers do, and logs each change in one place.
 type Workloads struct {
 	Writer *Writer
 	Client kueueclient.WorkloadsGetter
-	// Count is told of every stored status change.
-	Count func(before, after *kueue.Workload)
 	// Keep, unless it is nil, is called before each change, which is not sent if it fails. It saves what the change would
 	// erase. For a deletion, after is nil.
 	Keep func(ctx context.Context, before, after *kueue.Workload) error
@@ -59,7 +57,7 @@ func (w Workloads) StoreStatus(ctx context.Context, read, want *kueue.Workload, 
 	if err := w.keep(ctx, read, want); err != nil {
 		return nil, err
 	}
-	effects = append([]Effect{Then(func() { w.Count(read, want) }), Then(func() { logStatus(ctx, read, want) })}, effects...)
+	effects = append([]Effect{Then(func() { logStatus(ctx, read, want) })}, effects...)
 	stored, wrote, err := update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Status, statusOnly(read), statusOnly(want), effects)
 	if err == nil && !wrote {
 		return read, nil

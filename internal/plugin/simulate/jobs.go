@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
 	"github.com/sluice/sluice/internal/explain/lint"
@@ -169,7 +172,11 @@ func (in *intake) addWorkload(doc *document, part string, ask workloadsync.Desir
 		}
 		return
 	}
-	wl, err := in.cluster.Classes.Draft(ask, name, in.settings.Integrations.LabelKeysToCopy)
+	if !doc.fromCluster && in.getsDefaultClass(ask) {
+		ask.Labels = labels.Merge(ask.Labels, labels.Set{workload.PriorityClassLabel: workload.DefaultClass})
+	}
+	copied, _ := in.settings.KeysToCopy()
+	wl, err := in.cluster.Classes.Draft(ask, name, copied)
 	if err != nil {
 		in.warn(doc, lint.MissingObject, err.Error())
 		in.addWithoutWorkload(doc, part, forecast.Never, err.Error())
@@ -178,6 +185,22 @@ func (in *intake) addWorkload(doc *document, part string, ask workloadsync.Desir
 	attach(wl)
 	wl.SetGroupVersionKind(workloadKind)
 	in.submissions = append(in.submissions, submission{doc: doc, part: part, wl: wl})
+}
+
+// getsDefaultClass reports whether the webhook would give a new job the default priority class.
+func (in *intake) getsDefaultClass(ask workloadsync.Desired) bool {
+	if !in.settings.Enabled(config.WorkloadPriorityClassDefaulting) || !workloadsync.TakesDefaultClass(ask.Labels, ask.Annotations) {
+		return false
+	}
+	if _, err := in.cluster.Classes.Workload.Get(workload.DefaultClass); err != nil {
+		return false
+	}
+	queue, err := in.cluster.LocalQueues.LocalQueues(ask.Ref.Namespace).Get(ask.Spec.QueueName)
+	if err != nil {
+		return true
+	}
+	policy := in.byKey[key{kind: sluice.SchemeGroupVersion.WithKind("QueuePolicy").GroupKind(), name: queue.Spec.ClusterQueue}]
+	return policy == nil || rules.AllowDefaultClass(policy.typed.(*sluice.QueuePolicy).Spec.RestrictedPriorities, ask.Annotations)
 }
 
 var workloadKind = kueue.SchemeGroupVersion.WithKind("Workload")

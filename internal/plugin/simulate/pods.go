@@ -96,9 +96,10 @@ func (w *world) applyPodDefaults(pod *unstructured.Unstructured) error {
 
 // closeGroups makes the Workload of each pod group, and puts it at the position of the group's first member.
 func (in *intake) closeGroups() {
+	copied, _ := in.settings.KeysToCopy()
 	for k, g := range in.groups {
 		slot, one := &in.submissions[g.index], &intake{world: in.world}
-		one.submitWant(slot.doc, slot.part, gatedpods.GroupWant(k.name, g.members, in.settings.Integrations.LabelKeysToCopy))
+		one.submitWant(slot.doc, slot.part, gatedpods.GroupWant(k.name, g.members, copied))
 		if len(one.submissions) > 0 {
 			*slot = one.submissions[0]
 		}

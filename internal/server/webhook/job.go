@@ -106,6 +106,8 @@ func (h *Hooks) mutateJob(ctx context.Context, request *admissionv1.AdmissionReq
 	s := submission{owner: metav1.GetControllerOfNoCopy(job), ancestor: job.Ancestor, classes: job.classes()}
 	if old.Job != nil {
 		s.oldClasses, s.recorded = old.classes(), needsRecord(old, old.Ownership)
+	} else if job.Managed {
+		return h.recordNewcomer(ctx, request, v, s, newcomer{Object: job, queue: cmp.Or(job.Queue(), entries.DefaultQueue)})
 	}
 	return h.recordUser(ctx, request, v, s)
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,6 +85,12 @@ func (h *Hooks) mutateParent(ctx context.Context, old, parent parentVersion, req
 	s := submission{owner: metav1.GetControllerOfNoCopy(parent), ancestor: parent.Ancestor, classes: parent.classes()}
 	if old.Parent != nil {
 		s.oldClasses, s.recorded = old.classes(), needsRecord(old, old.Ownership)
+	} else if parent.Managed || queue != "" {
+		n := newcomer{Object: parent, queue: cmp.Or(queue, parent.Labels[workload.QueueLabel])}
+		if parent.Kind == gatedpods.Deployment && len(parent.PodSets) > 0 {
+			n.template = parent.Kind.Templates[0]
+		}
+		return h.recordNewcomer(ctx, request, v, s, n)
 	}
 	return h.recordUser(ctx, request, v, s)
 }

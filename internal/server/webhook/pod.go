@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,9 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		if err != nil {
 			return verdict{}, err
 		}
+		if gatedpods.ParentKindOf(pod) == nil {
+			return h.recordNewcomer(ctx, request, verdict{ops: ops}, submissionOf(pod), newcomer{Object: pod, queue: cmp.Or(queue, pod.Labels[workload.QueueLabel])})
+		}
 		return h.recordUserOfPod(ctx, request, verdict{ops: ops}, nil, pod)
 	case !ownership.Managed:
 		return warnIfUnselected(pod, ownership), nil
@@ -82,11 +86,15 @@ func (h *Hooks) recordUserOfPod(ctx context.Context, request *admissionv1.Admiss
 	if kind, _, _ := pod.Parent(); kind != nil || old != nil && !old.Managed() {
 		return v, nil
 	}
-	s := submission{owner: metav1.GetControllerOfNoCopy(pod), classes: classesOfPod(pod), recorded: old != nil}
+	s := submissionOf(pod)
 	if old != nil {
-		s.oldClasses = classesOfPod(old)
+		s.oldClasses, s.recorded = classesOfPod(old), true
 	}
 	return h.recordUser(ctx, request, v, s)
+}
+
+func submissionOf(pod *gatedpods.Pod) submission {
+	return submission{owner: metav1.GetControllerOfNoCopy(pod), classes: classesOfPod(pod)}
 }
 
 // ownershipOfPod decides whether a new pod is to be gated. A pod of a queued parent is, wherever jobs are queued at all.

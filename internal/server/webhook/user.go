@@ -77,16 +77,7 @@ func (h *Hooks) recordUser(ctx context.Context, request *admissionv1.AdmissionRe
 	if sent.user != "" && sent.user != want.user {
 		v.warnings = append(v.warnings, fmt.Sprintf("the annotation %s is %q and not %q: it names who submitted the job", workload.UserAnnotation, want.user, sent.user))
 	}
-	// An earlier operation may have added or removed all annotations.
-	exist := len(annotations) > 0
-	for _, op := range v.ops {
-		if op.Path == "/metadata/annotations" {
-			exist = op.Op != "remove"
-		}
-	}
-	if !exist {
-		v.ops = append(v.ops, write.Op{Op: "add", Path: "/metadata/annotations", Value: map[string]string{}})
-	}
+	v.ops = withMap(v.ops, "annotations", len(annotations) > 0)
 	for i, value := range []string{want.user, want.priorityBy} {
 		key := workload.UserAnnotations[i]
 		switch path := (jsondoc.Pointer{"metadata", "annotations", key}).String(); value {
@@ -98,6 +89,20 @@ func (h *Hooks) recordUser(ctx context.Context, request *admissionv1.AdmissionRe
 		}
 	}
 	return v, nil
+}
+
+// withMap returns operations after which an object has the map of its labels or annotations. One of ops may have added or removed it whole.
+func withMap(ops []write.Op, field string, exists bool) []write.Op {
+	path := "/metadata/" + field
+	for _, op := range ops {
+		if op.Path == path {
+			exists = op.Op != "remove"
+		}
+	}
+	if exists {
+		return ops
+	}
+	return append(ops, write.Op{Op: "add", Path: path, Value: map[string]string{}})
 }
 
 func (h *Hooks) recordFor(ctx context.Context, request *admissionv1.AdmissionRequest, s submission, sent record) (record, error) {

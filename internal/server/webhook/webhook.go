@@ -67,6 +67,8 @@ type Options struct {
 	StartedPods cache.Store
 	// Cluster has the cached objects that are consulted for warnings.
 	Cluster lint.Cluster
+	// DefaultsClass gives a new job that names no WorkloadPriorityClass the default one, if that exists.
+	DefaultsClass bool
 }
 
 // Hooks is the handler of all admission and conversion webhooks.
@@ -79,10 +81,12 @@ type Hooks struct {
 	adviser        adviser
 	waitingCaps    *waitingCaps
 	rights         *auth.Rights
+	defaultsClass  bool
 
 	queues        kueuelisters.LocalQueueLister
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
+	classes       kueuelisters.WorkloadPriorityClassLister
 	policies      sluicelisters.QueuePolicyLister
 	startedPods   cache.Store
 	// self is the operator's user name.
@@ -104,6 +108,7 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 		adviser: newAdviser(opts), waitingCaps: waitingCaps, rights: auth.New(opts.Kube, auth.Keep{Yes: controllerRightsMaxAge}),
 		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
 		policies: factory.Sluice().V1alpha1().QueuePolicies().Lister(), startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
+		classes: informers.WorkloadPriorityClasses().Lister(), defaultsClass: opts.DefaultsClass,
 	}, err
 }
 

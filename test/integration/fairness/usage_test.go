@@ -85,3 +85,15 @@ func TestTinyUsageCountsOnHoldAndAfterARestart(t *testing.T) {
 	e.WantRunning("newcomer")
 	e.Kill() // A sample every second is never at rest, so the closing checks get the usual operator.
 }
+
+func TestUsageIsRecordedWithoutAnAdmissionScope(t *testing.T) {
+	e := suite.SerialWithoutOperator(t)
+	e.Restart(configured("admissionFairSharing: {usageHalfLifeTime: 1m, usageSamplingInterval: 1s}"))
+	e.Queue("main", "cpu=1")
+	e.Run("job", "main")
+	e.Eventually("the consumption to be stored", func() error {
+		sharing := harness.Get(e.Env, e.Kueue.LocalQueues(e.Namespace), "main").Status.FairSharing
+		return harness.Differ(sharing != nil && sharing.AdmissionFairSharingStatus != nil && sharing.AdmissionFairSharingStatus.ConsumedResources.Cpu().Sign() > 0, true)
+	})
+	e.Kill() // A sample every second is never at rest, so the closing checks get the usual operator.
+}

@@ -94,7 +94,7 @@ func TestAJobWaitsForItsPriorityClass(t *testing.T) {
 	e.PriorityClass("urgent", 9)
 	e.Job("labelled", "main", e.Priority("urgnt"))
 	e.Job("templated", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.PriorityClassName = e.Name("pods") })
-	e.Must(harness.Differ(e.WantEvent("labelled", "PriorityClassNotFound", `did you mean "`+e.Name("urgent")).Type, "Warning"))
+	e.Must(harness.Differ(e.WantEvent("labelled", "WorkloadPriorityClassNotFound", `did you mean "`+e.Name("urgent")).Type, "Warning"))
 	e.WantEvent("templated", "PriorityClassNotFound", `PriorityClass "`+e.Name("pods"))
 	wantNoWorkloads(e)
 

@@ -23,6 +23,8 @@ import (
 type prometheus struct {
 	*harness.Env
 	token string
+	// replica is the index of the operator that is scraped.
+	replica int
 }
 
 func newPrometheus(e *harness.Env) prometheus {
@@ -36,11 +38,11 @@ func newPrometheus(e *harness.Env) prometheus {
 	})
 	config, err := e.Cluster.ConfigFor(e.Ctx, e.Namespace, name.Name)
 	e.Must(err)
-	return prometheus{e, config.BearerToken}
+	return prometheus{Env: e, token: config.BearerToken}
 }
 
 func (p prometheus) scrape() ([]string, error) {
-	request, err := http.NewRequestWithContext(p.Ctx, http.MethodGet, "https://"+p.Cluster.Operators()[0].Address("metrics")+"/metrics", nil)
+	request, err := http.NewRequestWithContext(p.Ctx, http.MethodGet, "https://"+p.Cluster.Operators()[p.replica].Address("metrics")+"/metrics", nil)
 	p.Must(err)
 	request.Header.Set("Authorization", "Bearer "+p.token)
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
@@ -131,4 +133,82 @@ func TestCountersAreExactWhenWritesAreRefused(t *testing.T) {
 	p.want("20", "kueue_local_queue_evicted_workloads_total{")
 	p.want("1", "kueue_evicted_workloads_once_total{")
 	p.want("21", "kueue_admitted_workloads_total{")
+}
+
+// say sets a condition of a Workload, as another controller would.
+func say(e *harness.Env, name string, condition harness.Condition) {
+	e.T.Helper()
+	editStatus(e, name, func(status *kueue.WorkloadStatus) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: condition.Type, Status: condition.Status, Reason: condition.Reason})
+		if condition == isNot("QuotaReserved", condition.Reason) {
+			status.Admission = nil
+			meta.RemoveStatusCondition(&status.Conditions, "Admitted")
+		}
+	})
+}
+
+func TestWhatAnotherControllerDoesIsCountedOnceByTheLeader(t *testing.T) {
+	e := suite.Serial(t)
+	e.Settle()
+	leader := e.Cluster.Operators()[0]
+	_, err := e.Cluster.StartOperator(e.Ctx, suite.Operator)
+	e.Must(err)
+	p := newPrometheus(e.Env)
+	standby := p
+	standby.replica = 1
+	e.Queue("main", "cpu=1", harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptNever))
+	e.BareWorkload("low", "main", 0)
+	e.WantCondition("low", is("Admitted", ""))
+	e.BareWorkload("high", "main", 10)
+	e.WantCondition("low", is("Evicted", "Preempted"))
+	say(e.Env, "low", isNot("QuotaReserved", "Pending"))
+	e.WantCondition("high", is("Admitted", ""))
+	say(e.Env, "high", is("Finished", "Succeeded"))
+	e.WantCondition("low", is("Admitted", ""))
+	p.want("1", "kueue_workload_eviction_latency_seconds_count{", "Preempted")
+	for _, series := range []string{"finished_workloads_total{", "execution_time_seconds_count{"} {
+		p.want("1 1", series)
+	}
+	standby.want("1", "kueue_finished_workloads{")
+	standby.want("", "_total{")
+
+	// The standby takes over, and counts only what is new.
+	e.Must(leader.Stop())
+	p.want("1", "kueue_finished_workloads{", `replica_role="leader"`)
+	e.Settle()
+	p.want("", "_total{")
+	say(e.Env, "low", is("Finished", "Succeeded"))
+	p.want("1", "kueue_finished_workloads_total{")
+
+	e.Restart(suite.Operator)
+	e.Settle()
+	p.want("2", "kueue_finished_workloads{")
+	p.want("", "finished_workloads_total{")
+}
+
+func TestCustomLabelsFollowTheirObjects(t *testing.T) {
+	e := suite.SerialWithoutOperator(t)
+	e.Restart(configured(`
+featureGates: {CustomMetricLabels: true}
+metrics:
+  customLabels:
+  - name: team
+  - {name: tier, sourceKind: Workload, trackedValues: [gold]}
+  - {name: site, sourceKind: Workload, sourceAnnotationKey: example.com/site, trackedValues: [oslo]}`))
+	p := newPrometheus(e.Env)
+	e.Queue("main", "cpu=2")
+	belongTo := func(team string) {
+		harness.Update(e.Env, e.Kueue.ClusterQueues(), e.Name("main"), func(cq *kueue.ClusterQueue) { cq.Labels = map[string]string{"team": team} })
+		p.want("1", "kueue_cluster_queue_info{", `custom_team="`+team+`"`)
+	}
+	belongTo("vision")
+	e.Job("first", "main", harness.Label("tier", "gold"), harness.Annotation("example.com/site", "oslo"))
+	p.want("1", "kueue_admitted_active_workloads{", `custom_site="oslo",custom_team="vision",custom_tier="gold"`)
+	p.want("1", "kueue_admitted_workloads_total{", `custom_team="vision"`)
+
+	belongTo("speech")
+	p.want("", "vision")
+	e.Job("second", "main", harness.Label("tier", "tin"))
+	p.want("1", "kueue_admitted_active_workloads{", `custom_team="speech",custom_tier="kueue.x-k8s.io/_UNTRACKED_VALUE_"`)
+	p.want("1", "kueue_admitted_workloads_total{")
 }

@@ -42,7 +42,7 @@ func TestAPreemptedPodKeepsItsQuotaUntilItHasStopped(t *testing.T) {
 	e.WantPods(1, 0)
 	low := e.workloadOf("low")
 	e.pod("high", label(harness.PriorityLabel, e.Name("high")))
-	e.WantEvent("high", "PriorityClassNotFound", e.Name("high"))
+	e.WantEvent("high", "WorkloadPriorityClassNotFound", e.Name("high"))
 	e.PriorityClass("high", 10)
 	e.WantEvent("low", "Stopped", "")
 	e.Settle()
