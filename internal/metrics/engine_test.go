@@ -48,8 +48,9 @@ func TestEqualWaitingWorkloadsAreOneHash(t *testing.T) {
 	b.want(`hashes`, "pending_scheduling_hashes{cq,active} 0", "pending_scheduling_hashes{cq,inadmissible} 1")
 }
 
-// contend has the queues "first" and "second" each reclaim their one CPU in the same pass. A third queue has borrowed both for jobs of these sizes.
-func (b *bench) contend(borrowers ...int) {
+// contend has the queues "first" and "second" each ask for that many CPUs in the same pass. They have one each, and a third queue
+// has borrowed both for jobs of the other sizes.
+func (b *bench) contend(asked int, borrowers ...int) {
 	for name, cpus := range map[string]int{"first": 1, "second": 1, "borrower": 0} {
 		b.store(parse[kueue.ClusterQueue](b, fmt.Sprintf(`{metadata: {name: %s}, spec: {cohortName: pool, namespaceSelector: {}, preemption: {reclaimWithinCohort: Any},
 			resourceGroups: [{coveredResources: [cpu], flavors: [{name: f, resources: [{name: cpu, nominalQuota: %d}]}]}]}}`, name, cpus)))
@@ -65,17 +66,21 @@ func (b *bench) contend(borrowers ...int) {
 			b.engine.Settle(d, stored)
 		}
 	}
-	b.job("reclaiming-1", "first", 1)
-	b.job("reclaiming-2", "second", 1)
+	b.job("reclaiming-1", "first", asked)
+	b.job("reclaiming-2", "second", asked)
 	b.engine.Decide(time.Now())
 }
 
 func TestAPreemptorWhoseVictimWasTakenIsCounted(t *testing.T) {
 	b := newBench(t, everything)
-	b.contend(1, 1)
+	b.contend(1, 1, 1)
 	b.want(`recomputations`, "preemption_target_recomputations_total{second,new_targets} 1")
 
 	b = newBench(t, everything)
-	b.contend(2)
+	b.contend(1, 2)
 	b.want(`recomputations`, "preemption_target_recomputations_total{second,deferred_fit} 1")
+
+	b = newBench(t, everything)
+	b.contend(2, 2)
+	b.want(`recomputations`, "preemption_target_recomputations_total{second,skipped} 1")
 }

@@ -316,7 +316,7 @@ func TestBudgetsAreShownForWhoeverHasSpentOrIsNamed(t *testing.T) {
 }
 
 func (b *bench) reachEverySeries() {
-	b.contend(1, 1)
+	b.contend(1, 1, 1)
 	b.live()
 	ran := b.submit("ran")
 	ran(reserve)
