@@ -51,10 +51,12 @@ func (sharing *UsageSharing) load(lq *localQueue) {
 	lq.usage.consumed, lq.usage.sampledAt = map[corev1.ResourceName]float64{}, time.Time{}
 	if lq.obj != nil && lq.obj.Status.FairSharing != nil && sharing.HalfLife > 0 {
 		// An idle queue's samples are not stored, so its time says nothing.
-		if stored := lq.obj.Status.FairSharing.AdmissionFairSharingStatus; stored != nil && len(stored.ConsumedResources) > 0 {
+		if stored := lq.obj.Status.FairSharing.AdmissionFairSharingStatus; stored != nil && !nothingIn(stored.ConsumedResources) {
 			lq.usage.sampledAt = stored.LastUpdate.Time
 			for name, quantity := range stored.ConsumedResources {
-				lq.usage.consumed[name] = quantity.AsApproximateFloat64()
+				if !quantity.IsZero() {
+					lq.usage.consumed[name] = quantity.AsApproximateFloat64()
+				}
 			}
 		}
 	}
@@ -254,6 +256,10 @@ func (e *Engine) recallUsers(all map[types.NamespacedName]consumedByUsers) {
 }
 
 // usageStatus returns what the LocalQueue's status should say, which is what it does say if nothing changed.
+func nothingIn(consumed corev1.ResourceList) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(consumed)), func(q resource.Quantity) bool { return !q.IsZero() })
+}
+
 func (lq *localQueue) usageStatus() *kueue.AdmissionFairSharingStatus {
 	status := &kueue.AdmissionFairSharingStatus{ConsumedResources: corev1.ResourceList{}, LastUpdate: metav1.NewTime(lq.usage.sampledAt.Truncate(time.Second))}
 	var stored kueue.AdmissionFairSharingStatus
@@ -267,7 +273,13 @@ func (lq *localQueue) usageStatus() *kueue.AdmissionFairSharingStatus {
 			status.ConsumedResources[name] = resource.MustParse(strconv.FormatFloat(units, 'f', 9, 64))
 		}
 	}
-	if len(status.ConsumedResources) == 0 && len(stored.ConsumedResources) == 0 && !stored.LastUpdate.IsZero() {
+	// As in Kueue, each resource of the ClusterQueue is listed.
+	for _, r := range lq.queue.resources {
+		if name := r.key.Value().Resource; lq.usage.consumed[name] == 0 {
+			status.ConsumedResources[name] = resource.Quantity{}
+		}
+	}
+	if nothingIn(status.ConsumedResources) && nothingIn(stored.ConsumedResources) && !stored.LastUpdate.IsZero() {
 		status.LastUpdate = stored.LastUpdate
 	}
 	return orNil(status, !status.LastUpdate.IsZero())
