@@ -98,7 +98,7 @@ func (e *Engine) lineCause(l *line) (why *cause.Cause, steady bool) {
 	l.setThresholds(thresholds)
 	// A rule or a minRunTime can change the cause while the free quota stays the same.
 	q := l.queue
-	return why, steady && !q.spec.strict && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.spec.preempts())
+	return why, steady && !q.spec.strict && !l.mayBeBlockedOnGates() && !q.rules.Reads(rules.State) && (!q.node.tree.hasMinRunTime || !q.spec.preempts())
 }
 
 // strictCause is lineCause for a StrictFIFO queue. Its first Workload gets firstCause instead.
@@ -136,12 +136,15 @@ func (e *Engine) firstCause(l *line) *cause.Cause {
 	return why
 }
 
-// policyCause returns what in the QueuePolicies keeps the head of l from quota that it could otherwise get, or nil.
+// policyCause returns what in the QueuePolicies, or which preemption gate, keeps the head of l from quota that it could otherwise get, or nil.
 func (e *Engine) policyCause(l *line) *cause.Cause {
 	if why := l.ruleCause(); why != nil {
 		return why
 	}
 	if why := l.queue.node.tree.backfill.causeOf(l); why != nil {
+		return why
+	}
+	if why := e.gateCause(l); why != nil {
 		return why
 	}
 	if !e.search.awaitsMinRunTime(l) {

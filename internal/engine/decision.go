@@ -106,6 +106,7 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 			workload.SetEarmark(wl, *d.Earmark, now)
 		}
 		workload.SetCondition(wl, workload.QuotaReserved, false, d.Cause.Reason(), d.Cause.Message(), now)
+		workload.SetBlockedOnGates(wl, d.Cause.Is(cause.PreemptionGate), now)
 		wl.Status.ResourceRequests = d.Requests
 	case DropEarmark:
 		workload.ClearEarmark(wl)
@@ -126,9 +127,11 @@ func (d *Decision) Apply(now time.Time) *kueue.Workload {
 		}
 	case Place:
 		wl.Status.Admission, wl.Status.UnhealthyNodes = d.Admission, nil
+		workload.SetBlockedOnGates(wl, false, now)
 		workload.AdmitIfReady(wl, now)
 	case Postpone:
 		workload.SetCondition(wl, workload.Admitted, false, d.Cause.Reason(), d.Cause.Message(), now)
+		workload.SetBlockedOnGates(wl, d.Cause.Is(cause.GateOnNodes), now)
 	case Extend:
 		workload.AnswerTimeRequest(wl, d.TimeRequest, d.MoreTime, d.Cause.Message(), now)
 	case AllowExcess:

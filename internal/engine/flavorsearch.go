@@ -48,7 +48,7 @@ type flavorSearch struct {
 // bestOffer returns nil if w cannot get quota. Partial admission is the last resort, after preemption.
 func (s *searcher) bestOffer(w *entry) *offer {
 	p := w.line.plan
-	mayPreempt := p.queue.spec.preempts() && !w.line.shape.PreemptionGated
+	mayPreempt := p.queue.spec.preempts() && (!w.line.shape.PreemptionGated || s.ignoresGates)
 	if best := s.offerFor(w, p.full, mayPreempt); best != nil || slices.Equal(p.full, p.least) {
 		return best
 	}
@@ -146,7 +146,7 @@ func (s *flavorSearch) finish(whole offer) *offer {
 	}
 	whole.level = whole.levelWithoutVictims(whole.charges)
 	o := new(whole)
-	return orNil(o, s.ignoresTime || o.plan.queue.node.tree.backfill.allows(s, o))
+	return orNil(o, s.ignoresTime || s.ignoresGates || o.plan.queue.node.tree.backfill.allows(s, o))
 }
 
 func (s *flavorSearch) findVictims(o *offer) bool {

@@ -117,7 +117,7 @@ func (c *Config) traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
 	if lq.bySubmitter {
 		t.Submitter = workload.SubmitterOf(wl)
 	}
-	if lq.byPriority {
+	if lq.byPriority || preemptionGated(wl) {
 		t.Priority = c.priority(wl)
 	}
 	return t

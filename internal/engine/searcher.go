@@ -20,6 +20,7 @@ type searcher struct {
 
 	// These are set only in the copies that the methods below return.
 	ignoresTime, sparesRefused bool
+	ignoresGates               bool
 	only                       sets.Set[*entry]
 }
 

@@ -139,12 +139,16 @@ func (e *Engine) placePostponed(w *entry) {
 		return
 	}
 	var victims []victim
-	if !g.hasRoom(placement.Later) && w.queue.active() && w.queue.spec.preempts() && !preemptionGated(w.obj) {
+	if !g.hasRoom(placement.Later) && w.queue.active() && w.queue.spec.preempts() {
 		view := w.queue.node.tree.whatIf()
 		view.subtract(w.charges)
 		victims, _ = e.search.victimsFor(w, w.queue, w.charges, g, nil)
 		victims = e.search.leastLoss(w, w.queue, w.charges, g, victims, func([]victim) bool { return true })
 		view.drop()
+	}
+	if len(victims) > 0 && preemptionGated(w.obj) {
+		e.postpone(w, cause.GatedAfterChecks)
+		return
 	}
 	// If a write to one victim is under way, evicting only the others could be in vain.
 	if !slices.ContainsFunc(victims, victim.busy) {

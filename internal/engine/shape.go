@@ -15,7 +15,7 @@ import (
 )
 
 // shape is all that admission reads of a Workload, apart from its queue and its position in the order.
-// Priority is in it only under aging. Otherwise, whatever a line's head cannot get by preemption, nobody behind it can.
+// Priority is in it only under aging or a preemption gate. Otherwise, whatever a line's head cannot get by preemption, nobody behind it can.
 type shape struct {
 	PodSets []podSetShape
 	// PreemptionGated keeps the Workload from preempting.
@@ -153,11 +153,7 @@ func appendFlag(key []byte, set bool) []byte {
 }
 
 func preemptionGated(wl *kueue.Workload) bool {
-	return slices.ContainsFunc(wl.Spec.PreemptionGates, func(gate kueue.PreemptionGate) bool {
-		return !slices.ContainsFunc(wl.Status.PreemptionGates, func(state kueue.PreemptionGateState) bool {
-			return state.Name == gate.Name && state.Position == kueue.GateOpen
-		})
-	})
+	return len(workload.ClosedPreemptionGates(wl)) > 0
 }
 
 // sameShape saves reading the templates again at every status change.

@@ -44,7 +44,7 @@ func (e *Engine) observeVersion(w *entry, wl *kueue.Workload) {
 		delete(e.preemptions.history, jobID(wl))
 	}
 	e.update(w, func() {
-		if w.line != nil && !workload.HasQuota(wl) && (!sameShape(old, wl) || w.line.local.byPriority && w.line.shape.Priority != e.config.priority(wl)) {
+		if w.line != nil && !workload.HasQuota(wl) && (!sameShape(old, wl) || (w.line.local.byPriority || w.line.shape.PreemptionGated) && w.line.shape.Priority != e.config.priority(wl)) {
 			e.leaveLine(w)
 		}
 		e.setVersion(w, wl)

@@ -50,6 +50,7 @@ func LeavingWorker(wl *kueue.Workload) bool { return Worker(wl) != "" && Leaving
 // Dispatch gives the job of wl to a worker.
 func Dispatch(wl *kueue.Workload, worker string, now time.Time) {
 	wl.Status.ClusterName, wl.Status.NominatedClusterNames = worker, nil
+	removeCondition(wl, PreemptionAllowed)
 	SetCondition(wl, Dispatched, true, "WorkerChosen", worker, now)
 }
 

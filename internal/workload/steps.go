@@ -58,6 +58,7 @@ func Reserve(wl *kueue.Workload, admission *kueue.Admission, checks []string, no
 	wl.Status.Admission = admission
 	wl.Status.ResourceRequests = nil
 	ClearEarmark(wl)
+	unblock(wl, QuotaReserved, now)
 	// A verdict that is not met is about dependencies which have been removed since.
 	if !Is(wl, DependenciesMet) {
 		removeCondition(wl, DependenciesMet)
@@ -91,6 +92,8 @@ func Evict(wl *kueue.Workload, reason, cause, message string, now time.Time) {
 		SetCondition(wl, Evicted, true, reason, message, now)
 	}
 	ResetChecks(wl, now)
+	unblock(wl, reason, now)
+	closePreemptionGates(wl, now)
 	wl.Status.ClusterName, wl.Status.NominatedClusterNames, wl.Status.UnhealthyNodes = "", nil, nil
 	countEvictions(wl, reason, cause, 1)
 }
@@ -144,6 +147,7 @@ const reasonNoReservation, noReservationMessage = "NoReservation", "The Workload
 
 // endRun resets the conditions that describe a run, and adds its length to the accumulated execution time.
 func endRun(wl *kueue.Workload, now time.Time) {
+	removeCondition(wl, PreemptionAllowed)
 	if Is(wl, Admitted) {
 		// A run that was ended for its length must not count against a reactivated Workload.
 		if _, limited := RunTime(wl); !limited || !ranOutOfTime(wl) {

@@ -22,6 +22,7 @@ const (
 	Budget            Kind = "Budget"
 	Turn              Kind = "Turn"
 	Victims           Kind = "Victims"
+	PreemptionGate    Kind = "PreemptionGate"
 	OtherPodsNotReady Kind = "OtherPodsNotReady"
 )
 
@@ -51,6 +52,7 @@ const (
 const (
 	NotPlaced      Kind = "NotPlaced"
 	VictimsOnNodes Kind = "VictimsOnNodes"
+	GateOnNodes    Kind = "GateOnNodes"
 	NodeFailure    Kind = "NodeFailure"
 	ExcessPods     Kind = "ExcessPods"
 	BudgetSpent    Kind = "BudgetSpent"
@@ -89,6 +91,7 @@ var kinds = map[Kind]struct {
 	Budget:            {reason: workload.ReasonPending, opening: budgetOpening + "%q: "},
 	Turn:              {reason: workload.ReasonPending},
 	Victims:           {reason: workload.ReasonPending},
+	PreemptionGate:    {reason: workload.ReasonPending},
 	OtherPodsNotReady: {reason: workload.ReasonWaiting},
 	Deactivated:       {reason: workload.ReasonPending},
 	Gated:             {reason: workload.ReasonAdmissionGated},
@@ -106,6 +109,7 @@ var kinds = map[Kind]struct {
 	BrokenDependency:  {reason: workload.ReasonInadmissible, warning: true},
 	NotPlaced:         {reason: workload.ReasonAwaitsNodes, warning: true},
 	VictimsOnNodes:    {reason: workload.ReasonAwaitsNodes},
+	GateOnNodes:       {reason: workload.ReasonAwaitsNodes},
 	NodeFailure:       {reason: workload.ReasonNodeFailures},
 	ExcessPods:        {reason: workload.ReasonPodsExceedAdmission},
 	BudgetSpent:       {reason: workload.ReasonBudgetSpent, opening: "Stopped in ClusterQueue %q: "},

@@ -30,6 +30,7 @@ var (
 	AwaitsRequeueTime  = plain(Backoff, "Waiting to be queued again at status.requeueState.requeueAt")
 	AdmissionBlocked   = plain(OtherPodsNotReady, "There is quota, but blockAdmission is on and the pods of another Workload are not ready yet")
 	AwaitsFreedNodes   = plain(VictimsOnNodes, "The admission checks have passed, and the pods are placed once the preempted Workloads have stopped")
+	GatedAfterChecks   = plain(GateOnNodes, "The admission checks have passed, and the Workload would preempt others for their nodes, but one of its spec.preemptionGates is closed")
 )
 
 // AwaitsTurn is for a Workload behind the first one of a StrictFIFO queue.
@@ -40,6 +41,11 @@ func AwaitsTurn(clusterQueue string, resources []string) *Cause {
 // AwaitsVictims is for a preemptor that has quota earmarked.
 func AwaitsVictims(clusterQueue string) *Cause {
 	return plain(Victims, "Quota in ClusterQueue %q is held for this Workload until the preempted ones have stopped", clusterQueue)
+}
+
+// AwaitsPreemptionGates is for a Workload that has found victims, and may not preempt them.
+func AwaitsPreemptionGates(clusterQueue string) *Cause {
+	return plain(PreemptionGate, "It could start in ClusterQueue %q by preempting others, but one of its spec.preemptionGates is closed", clusterQueue)
 }
 
 // GatedBy is for a Workload with admission gates.
