@@ -204,19 +204,28 @@ func (o *operator) listers(config engine.Config) lint.Cluster {
 // newMulticluster returns the controller that sends jobs to other clusters, with its connections to them.
 func (o *operator) newMulticluster(jobKinds *registry.Registry, writes write.Workloads) (*multicluster.Controller, error) {
 	s := o.settings
+	var providers []remote.AccessProvider
+	for _, provider := range s.MultiKueue.AccessProviders() {
+		providers = append(providers, remote.AccessProvider(provider))
+	}
 	workers, err := remote.New(o.clients.kube, o.caches.kueue, remote.Options{
 		Namespace: s.Namespace, KubeconfigDir: s.WorkerKubeconfigDir, Origin: s.MultiKueue.Origin,
+		Profiles: s.Enabled(config.MultiKueueClusterProfile), Dynamic: o.clients.dynamic, AccessProviders: providers,
 		QPS: s.ClientConnection.QPS, Burst: s.ClientConnection.Burst, Write: o.writing, Clock: clock.RealClock{},
 	})
 	if err != nil {
 		return nil, err
 	}
-	metrics.RegisterWorkers(o.registry, workers.All, o.role)
+	counters, err := metrics.NewWorkers(o.registry, o.caches.kueue, workers.All, o.role)
+	if err != nil {
+		return nil, err
+	}
 	return multicluster.New(jobKinds, workers, o.caches.kueue, writes, multicluster.Options{
 		Loop:  loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues},
 		Kueue: o.clients.kueue.KueueV1beta2(), Dynamic: o.clients.dynamic,
 		Origin: s.MultiKueue.Origin, GCInterval: s.MultiKueue.GCInterval.Duration, LostTimeout: s.MultiKueue.WorkerLostTimeout.Duration,
 		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
 		StepSize:   int(ptr.Deref(s.MultiKueue.IncrementalDispatcherConfig.StepSize, 0)), ExternalKinds: s.MultiKueue.ExternalKinds(),
+		OrchestratePreemption: s.Enabled(config.MultiKueueOrchestratedPreemption), Dispatched: counters.Dispatched, Admitted: counters.Admitted,
 	})
 }

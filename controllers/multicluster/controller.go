@@ -76,6 +76,10 @@ type Options struct {
 	StepSize int
 	// ExternalKinds are sent although another controller makes their Workloads.
 	ExternalKinds []schema.GroupVersionKind
+	// OrchestratePreemption lets the nominated workers preempt for a job one after another, and not all at once.
+	OrchestratePreemption bool
+	// Dispatched is told of each copy that is created, and Admitted of each check that turns Ready.
+	Dispatched, Admitted func(clusterQueue, worker string)
 }
 
 // key names a Workload or, with set, the LeaderWorkerSet whose Workloads are decided together.
@@ -303,7 +307,7 @@ func (c *Controller) checkOf(wl *kueue.Workload) *kueue.AdmissionCheck {
 
 // factsOf gathers what every decision about wl needs.
 func (c *Controller) factsOf(wl *kueue.Workload) facts {
-	f := facts{wl: wl, chain: c.chainOf(wl), lostTimeout: c.opts.LostTimeout, now: c.clock.Now()}
+	f := facts{wl: wl, chain: c.chainOf(wl), lostTimeout: c.opts.LostTimeout, orchestrated: c.opts.OrchestratePreemption, now: c.clock.Now()}
 	if check := c.checkOf(wl); check != nil {
 		f.check = check.Name
 		if config, err := workload.ParametersOf(check, "MultiKueueConfig", c.configs.Get); err == nil {

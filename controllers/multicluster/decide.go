@@ -36,6 +36,7 @@ const (
 	clean                 // Remove what a worker has of a job that is not dispatched to it.
 	createCopy            // Create the copy of the Workload.
 	updateCopy            // Pass on the Workload's priority, and the lower counts of a slice.
+	openGate              // Let the worker preempt for its copy.
 	deactivateCopy        // Have the worker stop the job.
 	sendJob               // Create the objects of the job that the worker lacks, and then pass on edits and status.
 	followJob             // Check that the job is still there, and then pass on edits and status.
@@ -71,6 +72,8 @@ func (f facts) nextOffer(w workerFacts, hasJob bool) step {
 		return step{action: clean, obstacle: &obstacle{"its copy of the Workload was changed", f.now.Add(pollInterval)}}
 	case workload.Is(w.copied, workload.Finished) || !workload.Active(w.copied):
 		return step{action: clean, obstacle: &obstacle{"it has deactivated or finished its copy of the Workload", f.now.Add(longPause)}}
+	case gateClosed(w.copied) && f.mayPreempt(w.name):
+		return step{action: openGate}
 	default:
 		return step{action: updateCopy}
 	}
@@ -208,6 +211,7 @@ func (a assignment) confirm() (next step) {
 	switch {
 	case a.checkState() == kueue.CheckPending:
 		next = a.answer(kueue.CheckReady, corev1.EventTypeNormal, "The job was sent to worker "+a.name)
+		next.turnsReady = true
 	case workload.Is(a.wl, workload.Admitted):
 		return step{}
 	default:

@@ -1,6 +1,7 @@
 package multicluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,22 +56,39 @@ func (s search) next() step {
 		s.setCheck(want, kueue.CheckPending, "Worker "+winner+" has admitted the Workload, and is being sent the job")
 		return step{want: want}
 	}
-	if s.dispatcher == External && !s.pinned {
-		// A write now would only conflict with those of the controller that nominates.
-		return step{}
+	preemptor, due := s.nextToPreempt()
+	if preemptor == "" {
+		return s.nominate()
 	}
-	return s.nominate()
+	if s.now.Before(due) {
+		next := s.nominate()
+		if next.deadline.IsZero() || due.Before(next.deadline) {
+			next.deadline = due
+		}
+		return next
+	}
+	// The check's message, which the same write stores, must already show the permission.
+	s.wl = workload.EditStatus(s.wl)
+	workload.AllowPreemption(s.wl, preemptor, s.now)
+	next := s.nominate()
+	next.want, next.eventType, next.eventMessage = cmp.Or(next.want, s.wl), corev1.EventTypeNormal, "Worker "+preemptor+" may preempt for the job"
+	return next
 }
 
 func (s search) isNominated(w workerFacts) bool {
 	return slices.Contains(s.wl.Status.NominatedClusterNames, w.name)
 }
 
+// hasGoodCopy reports whether w is a nominee that could be given the job once it has admitted its copy.
+func (s search) hasGoodCopy(w workerFacts) bool {
+	return s.isNominated(w) && w.kindErr == nil && isCurrent(w.copied, s.wl, w.name) && !w.copyOutdated && !differs(w.copied, s.wl)
+}
+
 // firstToAdmit returns the nominee that was the first to admit its copy, or "".
 func (s search) firstToAdmit() (winner string) {
 	var earliest time.Time
 	for _, w := range s.workers {
-		if !s.isNominated(w) || w.kindErr != nil || !isCurrent(w.copied, s.wl, w.name) || !workload.MayRun(w.copied) || w.copyOutdated || differs(w.copied, s.wl) {
+		if !s.hasGoodCopy(w) || !workload.MayRun(w.copied) {
 			continue
 		}
 		if at := workload.Condition(w.copied, workload.Admitted).LastTransitionTime.Time; winner == "" || at.Before(earliest) {
@@ -82,6 +100,10 @@ func (s search) firstToAdmit() (winner string) {
 
 // nominate lists the workers that are to be offered the Workload, and says in the check what hinders each of them.
 func (s search) nominate() step {
+	if s.dispatcher == External && !s.pinned {
+		// A write now would only conflict with those of the controller that nominates.
+		return step{}
+	}
 	due, nextRound := s.rounds()
 	var nominees, described []string
 	allKnown := true
@@ -126,8 +148,8 @@ func (s search) rounds() (due int, next time.Time) {
 	return s.stepSize * (1 + int(waited/round)), s.now.Add(round - waited%round)
 }
 
-// hindrance returns what somebody must mend before a nominee can admit the Workload, and whether that is known yet.
-// A wait for quota there is left out, because it would cost a write here for each worker.
+// hindrance returns what somebody must mend before a nominee can admit the Workload, or where it stands with preemption, and whether
+// that is known yet. A wait for quota there is left out, because it would cost a write here for each worker.
 func (s search) hindrance(w workerFacts) (cause string, known bool) {
 	switch {
 	case w.loopBegan.IsZero():
@@ -135,6 +157,12 @@ func (s search) hindrance(w workerFacts) (cause string, known bool) {
 	case isCurrent(w.copied, s.wl, w.name) && !differs(w.copied, s.wl):
 		if reserved := workload.Condition(w.copied, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonInadmissible {
 			return reserved.Message, true
+		}
+		if s.orchestrated && s.mayPreempt(w.name) {
+			return "may preempt", true
+		}
+		if gateClosed(w.copied) && workload.Is(w.copied, workload.BlockedOnPreemptionGates) && !s.mayPreempt(w.name) {
+			return fmt.Sprintf("could preempt, but workers take turns of %.0f minutes", preemptionTurn.Minutes()), true
 		}
 		return "", true
 	case w.obstacle != nil:

@@ -136,5 +136,8 @@ func (c *Controller) store(ctx context.Context, wl *kueue.Workload, s step) (wro
 	case corev1.EventTypeWarning:
 		events = append(events, write.Warning(write.WorkloadRef(wl), eventReason, s.eventMessage))
 	}
+	if s.turnsReady {
+		events = append(events, write.Then(func() { c.opts.Admitted(wl.Status.Admission.ClusterQueue, wl.Status.ClusterName) }))
+	}
 	return c.writes.Status(ctx, wl, s.want, events...)
 }

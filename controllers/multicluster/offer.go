@@ -30,8 +30,10 @@ func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
 		return w.clean(ctx, name, here.copied)
 	case updateCopy:
 		return w.updateCopy(ctx, f.wl, here.copied)
+	case openGate:
+		return w.openGate(ctx, here.copied, f.now)
 	case createCopy:
-		found, err := w.createCopy(ctx, f.wl, f.grows())
+		found, err := w.createCopy(ctx, f)
 		w.noteObstacle(f.wl, found)
 		return err
 	default:
@@ -39,8 +41,9 @@ func (w *worker) offer(ctx context.Context, f facts, here workerFacts) error {
 	}
 }
 
-// createCopy creates the copy of wl, or returns why this worker cannot take the job.
-func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload, grows bool) (*obstacle, error) {
+// createCopy creates the copy of the Workload, or returns why this worker cannot take the job.
+func (w *worker) createCopy(ctx context.Context, f facts) (*obstacle, error) {
+	wl, grows := f.wl, f.grows()
 	polled := func(cause string) *obstacle { return &obstacle{cause, w.c.clock.Now().Add(pollInterval)} }
 	j, err := w.c.resolve(wl)
 	if j.kind == nil {
@@ -72,7 +75,10 @@ func (w *worker) createCopy(ctx context.Context, wl *kueue.Workload, grows bool)
 	}
 	copied, err := copyWorkload(wl, w.Name, w.c.opts.Origin)
 	if err == nil {
-		_, err = w.copies.Create(ctx, copied)
+		if f.gatesCopies() {
+			copied.Spec.PreemptionGates = []kueue.PreemptionGate{{Name: preemptionGate}}
+		}
+		_, err = w.copies.Create(ctx, copied, write.Then(func() { w.c.opts.Dispatched(wl.Status.Admission.ClusterQueue, w.Name) }))
 	}
 	if refused(err) {
 		return polled(errors.Unwrap(err).Error()), nil

@@ -20,7 +20,9 @@ type facts struct {
 	// clusters are the workers of that check's MultiKueueConfig, in order. They are nil if that is not known.
 	clusters    []string
 	lostTimeout time.Duration
-	now         time.Time
+	// orchestrated is Options.OrchestratePreemption.
+	orchestrated bool
+	now          time.Time
 }
 
 // workerFacts are what a decision knows about one worker, with regard to one Workload.
@@ -53,6 +55,8 @@ type step struct {
 	// want, unless it is nil, is the Workload whose status is to be stored on the manager. The event follows that write.
 	want                    *kueue.Workload
 	eventType, eventMessage string
+	// turnsReady means that the write turns the check Ready, which is counted.
+	turnsReady bool
 	// warning is a failure that the job's author is told of without a write.
 	warning  string
 	obstacle *obstacle

@@ -104,7 +104,8 @@ func describe(f facts, s step) string {
 		}
 	}
 	add(s.action != noAction, map[action]string{
-		clean: "clean", createCopy: "create copy", updateCopy: "update copy", deactivateCopy: "deactivate copy", sendJob: "send job", followJob: "follow job",
+		clean: "clean", createCopy: "create copy", updateCopy: "update copy", openGate: "open gate",
+		deactivateCopy: "deactivate copy", sendJob: "send job", followJob: "follow job",
 	}[s.action])
 	add(s.warning != "", "warn")
 	if s.obstacle != nil {
@@ -113,6 +114,8 @@ func describe(f facts, s step) string {
 	if want := s.want; want != nil {
 		add(workload.Worker(want) != workload.Worker(f.wl), "dispatch to", cmp.Or(workload.Worker(want), "nobody"))
 		add(len(want.Status.NominatedClusterNames) > 0, "nominate", want.Status.NominatedClusterNames)
+		preempting, last := workload.PreemptingWorkers(want)
+		add(len(preempting) > 0, "allow", preempting, "at", last.Sub(t0))
 		for _, conditionType := range []string{workload.Evicted, workload.Finished} {
 			if workload.Is(want, conditionType) && !workload.Is(f.wl, conditionType) {
 				add(true, conditionType, workload.Condition(want, conditionType).Reason)

@@ -18,7 +18,7 @@ func keys(prefix string, t reflect.Type) []string {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
-	if t.Kind() != reflect.Struct || slices.Contains([]string{"Duration", "LabelSelector"}, t.Name()) {
+	if t.Kind() != reflect.Struct || slices.Contains([]string{"AccessProvider", "Duration", "LabelSelector"}, t.Name()) {
 		return []string{prefix}
 	}
 	// The sections that are not acted on have the unexported types, and are listed whole.

@@ -16,6 +16,7 @@ import (
 
 // normalize removes or replaces the valid settings that the operator will not act on, and adds a notice for each.
 func (s *Settings) normalize(built Built) {
+	s.applyClusterProfileGate()
 	s.dropUnsupported()
 	s.resolveWorkers(built.GroupKinds)
 	s.applyGates()
@@ -37,14 +38,10 @@ func (s *Settings) notice(key, format string, args ...any) {
 }
 
 func (s *Settings) dropUnsupported() {
-	unsupported := func(given bool, key, consequence string) {
-		if given {
-			s.notice(key, "not supported; %s", consequence)
-		}
+	if s.VisibilityServer != nil {
+		s.notice("visibilityServer", "not supported; with manifests/visibility, the pending-workloads API shares the webhooks' listener, %s", s.Webhook.Address())
+		s.VisibilityServer = nil
 	}
-	unsupported(s.MultiKueue.ClusterProfile != nil, "multiKueue.clusterProfile", "a MultiKueueCluster needs a kubeConfig")
-	unsupported(s.VisibilityServer != nil, "visibilityServer", "with manifests/visibility, the pending-workloads API shares the webhooks' listener, "+s.Webhook.Address())
-	s.MultiKueue.ClusterProfile, s.VisibilityServer = nil, nil
 }
 
 func (s *Settings) resolveWorkers(groupKinds []string) {

@@ -94,6 +94,7 @@ func (s *Settings) validate(built Built, workersGiven bool) field.ErrorList {
 	s.Resources.validate(&p)
 	p.require(filepath.IsAbs(s.WorkerKubeconfigDir), key("--worker-kubeconfig-dir"), s.WorkerKubeconfigDir, "must be an absolute path")
 	s.MultiKueue.validate(&p)
+	s.validateClusterProfile(&p)
 	s.validateSharing(&p)
 	s.validateLifetimes(&p)
 	return p.list

@@ -2,10 +2,12 @@ package remote
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
-	"k8s.io/client-go/rest"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -27,21 +29,21 @@ func (c *connector) report(reason, message string) {
 	c.publish(Worker{Name: c.cluster.Name, Reason: reason, Message: message, cluster: c.cluster})
 }
 
-// run connects with the kubeconfig, and connects anew whenever its content changes.
+// run connects as the kubeconfig or ClusterProfile says, and connects anew whenever its content changes.
 func (c *connector) run(ctx context.Context) {
-	source := c.cluster.Spec.ClusterSource.KubeConfig
+	source := c.sourceOf(c.cluster.Spec.ClusterSource)
 	if source == nil {
-		c.report(reasonProfile, "spec.clusterSource.clusterProfileRef is not supported; use kubeConfig")
+		c.report(reasonProfilesOff, "spec.clusterSource.clusterProfileRef needs the feature gate MultiKueueClusterProfile")
 		<-ctx.Done()
 		return
 	}
 	c.report("", "")
 	var (
-		last       *kubeconfigRead
+		last       *sourceRead
 		connecting sync.WaitGroup
 		disconnect = func() {}
 	)
-	c.follow(ctx, *source, func(read kubeconfigRead) {
+	source.follow(ctx, func(read sourceRead) {
 		if last != nil && read == *last {
 			return
 		}
@@ -49,27 +51,27 @@ func (c *connector) run(ctx context.Context) {
 		disconnect()
 		connecting.Wait()
 		if read.fault != "" {
-			c.report(reasonUnreadable, read.fault)
+			c.report(source.reasonUnreadable, read.fault)
 			return
 		}
-		config, err := parseKubeconfig([]byte(read.content))
+		way, err := source.parse([]byte(read.content))
 		if err != nil {
-			c.report(reasonRefused, "The kubeconfig is refused: "+err.Error())
+			c.report(source.reasonRefused, "The "+source.what+" is refused: "+err.Error())
 			return
 		}
 		c.report("", "")
 		ctx, cancel := context.WithCancel(ctx)
 		disconnect = cancel
-		connecting.Go(func() { c.stayConnected(ctx, config) })
+		connecting.Go(func() { c.stayConnected(ctx, way) })
 	})
 	disconnect()
 	connecting.Wait()
 }
 
-func (c *connector) stayConnected(ctx context.Context, config *rest.Config) {
+func (c *connector) stayConnected(ctx context.Context, way *access) {
 	for pause := firstRetry; ctx.Err() == nil; pause = min(2*pause, slowestRetry) {
 		began := time.Now()
-		c.connect(ctx, config)
+		c.connect(ctx, way)
 		if time.Since(began) > slowestRetry {
 			pause = firstRetry
 		}
@@ -78,12 +80,15 @@ func (c *connector) stayConnected(ctx context.Context, config *rest.Config) {
 }
 
 // connect returns once one Link has failed or parent has ended, and all that used the Link has stopped.
-func (c *connector) connect(parent context.Context, config *rest.Config) {
+func (c *connector) connect(parent context.Context, way *access) {
 	ctx, end := context.WithCancelCause(parent)
 	var running sync.WaitGroup
 	defer running.Wait()
-	link, err := c.newLink(ctx, c.cluster.Name, config)
+	link, err := c.newLink(ctx, c.cluster.Name, way)
 	if err == nil {
+		if way.login != nil {
+			running.Go(func() { end(way.login.renew(ctx)) })
+		}
 		running.Go(func() { end(link.probe(ctx)) })
 		err = link.cacheWorkloads(ctx, func() {
 			klog.FromContext(ctx).Info("Connected to a worker")
@@ -95,8 +100,13 @@ func (c *connector) connect(parent context.Context, config *rest.Config) {
 	}
 	end(err)
 	cause := context.Cause(ctx)
-	message := "Cannot connect: " + explain(cause, "Workloads of "+kueue.SchemeGroupVersion.String())
-	if parent.Err() != nil {
+	if way.login != nil && apierrors.IsUnauthorized(cause) {
+		way.login.refused.Store(true)
+	}
+	// The number of tries and the time of the next are left out, since each try would then cost a write.
+	message := fmt.Sprintf("Cannot connect: %s. It is tried again with a backoff from %s to %s",
+		explain(cause, "Workloads of "+kueue.SchemeGroupVersion.String()), firstRetry, slowestRetry)
+	if parent.Err() != nil || errors.Is(cause, errNewCertificate) {
 		c.report("", "")
 	} else if message != c.Get(c.cluster.Name).Message {
 		klog.FromContext(ctx).Error(cause, "A worker is disconnected")

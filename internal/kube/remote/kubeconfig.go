@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -18,9 +19,9 @@ import (
 
 const largestKubeconfig = 256 << 10
 
-// parseKubeconfig takes from an untrusted kubeconfig an address, a CA and an inline credential, and nothing else.
+// parseKubeconfig takes from an untrusted kubeconfig an address, a proxy, a CA, an inline credential and whom to impersonate, and nothing else.
 // Any part of the input may be a credential, so an error quotes none of it, not even by way of another error.
-func parseKubeconfig(data []byte) (*rest.Config, error) {
+func parseKubeconfig(data []byte) (*access, error) {
 	if len(data) > largestKubeconfig {
 		return nil, fmt.Errorf("it is larger than %d KiB", largestKubeconfig>>10)
 	}
@@ -28,61 +29,81 @@ func parseKubeconfig(data []byte) (*rest.Config, error) {
 	if err != nil {
 		return nil, errors.New("it does not parse; kubectl config view says why")
 	}
-	if found := unsafeParts(file); len(found) > 0 {
-		return nil, errors.New(strings.Join(found, "; "))
-	}
 	current := file.Contexts[file.CurrentContext]
 	if current == nil {
 		return nil, errors.New("current-context names none of its contexts")
 	}
 	cluster, user := file.Clusters[current.Cluster], file.AuthInfos[current.AuthInfo]
-	switch {
-	case cluster == nil || user == nil:
+	if cluster == nil || user == nil {
 		return nil, errors.New("the cluster or the user of the current context is missing")
-	case len(cluster.CertificateAuthorityData) > 0 && !x509.NewCertPool().AppendCertsFromPEM(cluster.CertificateAuthorityData):
-		return nil, errors.New("certificate-authority-data holds no PEM certificate")
-	case strings.ContainsFunc(user.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+	}
+	if found := unsafeParts(file, cluster, user); len(found) > 0 {
+		return nil, errors.New(strings.Join(found, "; "))
+	}
+	switch {
+	case !usableCA(cluster.CertificateAuthorityData):
+		return nil, errUnusableCA
+	case !usableToken(user.Token):
 		return nil, errors.New("token has a space, a line break or another character that no token has")
-	case len(user.ClientCertificateData)+len(user.ClientKeyData) > 0:
-		if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err != nil {
-			return nil, errors.New("client-certificate-data and client-key-data are not a PEM certificate and its key")
-		}
-	case user.Token == "":
+	case !usableCertificate(user.ClientCertificateData, user.ClientKeyData):
+		return nil, errors.New("client-certificate-data and client-key-data are not a PEM certificate and its key")
+	case user.Token == "" && len(user.ClientCertificateData) == 0:
 		return nil, errors.New("the current user has neither token nor client-certificate-data")
 	}
-	return &rest.Config{
+	config := &rest.Config{
 		Host: cluster.Server, BearerToken: user.Token, DisableCompression: cluster.DisableCompression,
+		Impersonate: rest.ImpersonationConfig{UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra},
 		TLSClientConfig: rest.TLSClientConfig{
 			ServerName: cluster.TLSServerName, CAData: cluster.CertificateAuthorityData,
 			CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
 		},
-	}, nil
+	}
+	// The server is reached by HTTPS, so a proxy sees neither the credential nor the requests.
+	if cluster.ProxyURL != "" {
+		proxy, err := url.Parse(cluster.ProxyURL)
+		if err != nil || proxy.Host == "" || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
+			return nil, errors.New("proxy-url is not a URL that begins with http://, https:// or socks5://")
+		}
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	return &access{config: config}, nil
 }
 
-// unsafeParts names what is refused in any entry, whether or not it is the current one.
-func unsafeParts(file *api.Config) []string {
+var errUnusableCA = errors.New("certificate-authority-data holds no PEM certificate")
+
+// usableCA is also true for none, and so are the next two.
+func usableCA(data []byte) bool { return len(data) == 0 || x509.NewCertPool().AppendCertsFromPEM(data) }
+
+func usableToken(token string) bool {
+	return !strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+func usableCertificate(certificate, key []byte) bool {
+	_, err := tls.X509KeyPair(certificate, key)
+	return err == nil || len(certificate)+len(key) == 0
+}
+
+// unsafeParts names what is refused in the current cluster and user. Like Kueue, it refuses a few things in the other entries too.
+func unsafeParts(file *api.Config, cluster *api.Cluster, user *api.AuthInfo) []string {
 	var found []string
 	refuse := func(present bool, why string) {
 		if present {
 			found = append(found, why)
 		}
 	}
+	refuse(user.Exec != nil, "exec would run a program")
+	refuse(user.AuthProvider != nil, "auth-provider would run a plugin")
+	refuse(user.ClientCertificate != "", "client-certificate names a file, so use client-certificate-data")
+	refuse(user.ClientKey != "", "client-key names a file, so use client-key-data")
+	refuse(user.Username+user.Password != "", "username and password are not supported")
+	fault := serverFault(cluster.Server)
+	refuse(fault != "", "server "+fault)
 	for _, user := range file.AuthInfos {
-		refuse(user.Exec != nil, "exec would run a program")
-		refuse(user.AuthProvider != nil, "auth-provider would run a plugin")
 		refuse(user.TokenFile != "", "tokenFile names a file, so use token")
-		refuse(user.ClientCertificate != "", "client-certificate names a file, so use client-certificate-data")
-		refuse(user.ClientKey != "", "client-key names a file, so use client-key-data")
-		refuse(user.Username+user.Password != "", "username and password are not supported")
-		refuse(user.Impersonate+user.ImpersonateUID != "" || len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) > 0,
-			"as, as-uid, as-groups and as-user-extra would impersonate another user")
 	}
 	for _, cluster := range file.Clusters {
 		refuse(cluster.CertificateAuthority != "", "certificate-authority names a file, so use certificate-authority-data")
 		refuse(cluster.InsecureSkipTLSVerify, "insecure-skip-tls-verify would trust any server")
-		refuse(cluster.ProxyURL != "", "proxy-url would send requests elsewhere")
-		fault := serverFault(cluster.Server)
-		refuse(fault != "", "server "+fault)
 	}
 	slices.Sort(found)
 	return slices.Compact(found)

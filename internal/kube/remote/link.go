@@ -54,7 +54,13 @@ type Link struct {
 	kinds map[schema.GroupVersionKind]*kindState
 }
 
-func (ws *Workers) newLink(ctx context.Context, name string, config *rest.Config) (*Link, error) {
+func (ws *Workers) newLink(ctx context.Context, name string, way *access) (_ *Link, err error) {
+	config := way.config
+	if way.login != nil {
+		if config, err = way.login.authorize(ctx, config); err != nil {
+			return nil, err
+		}
+	}
 	l := &Link{Name: name, Writer: write.New(ws.opts.Write), owner: ws, pingNow: make(chan struct{}, 1), kinds: map[schema.GroupVersionKind]*kindState{}}
 	free := rest.CopyConfig(config)
 	free.QPS, free.UserAgent, free.WarningHandler = -1, rest.DefaultKubernetesUserAgent(), rest.NoWarnings{}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,8 +27,7 @@ const largestErrorBody = 1 << 20
 
 // transport carries the requests of one Link, over sockets that nothing else shares and that close with it.
 type transport struct {
-	next  http.RoundTripper
-	token []byte
+	next http.RoundTripper
 	// link ends with the Link.
 	link context.Context
 	// pingNow has the Link check the worker at once, after a request has failed.
@@ -42,12 +42,12 @@ func newTransport(ctx context.Context, config *rest.Config, pingNow chan<- struc
 	dialer := connrotation.NewDialer((&net.Dialer{Timeout: callTimeout}).DialContext)
 	context.AfterFunc(ctx, dialer.CloseAll)
 	sockets := utilnet.SetTransportDefaults(&http.Transport{
-		TLSClientConfig: secure, TLSHandshakeTimeout: callTimeout, DisableCompression: config.DisableCompression,
+		TLSClientConfig: secure, TLSHandshakeTimeout: callTimeout, DisableCompression: config.DisableCompression, Proxy: config.Proxy,
 		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, network, address)
 		},
 	})
-	return rest.HTTPWrappersForConfig(config, &transport{next: sockets, token: []byte(config.BearerToken), link: ctx, pingNow: pingNow})
+	return rest.HTTPWrappersForConfig(config, &transport{next: sockets, link: ctx, pingNow: pingNow})
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -76,8 +76,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// A gateway may quote the request, and client-go puts the body in its error.
-	if len(t.token) > 0 {
-		body = bytes.ReplaceAll(body, t.token, []byte("REDACTED"))
+	if token, sent := strings.CutPrefix(request.Header.Get("Authorization"), "Bearer "); sent {
+		body = bytes.ReplaceAll(body, []byte(token), []byte("REDACTED"))
 	}
 	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return response, nil
@@ -91,8 +91,11 @@ func explain(err error, what string) string {
 		certificate *tls.CertificateVerificationError
 		lookup      *net.DNSError
 		network     net.Error
+		program     *loginError
 	)
 	switch {
+	case errors.As(err, &program):
+		return program.summary
 	case apierrors.IsUnauthorized(err):
 		return "the server does not accept the credential"
 	case apierrors.IsForbidden(err):

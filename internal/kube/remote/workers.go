@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -30,16 +31,23 @@ const (
 	reasonUnreadable       = "BadKubeConfig"
 	reasonRefused          = "InsecureKubeConfig"
 	reasonConnectionFailed = "ClientConnectionFailed"
-	reasonProfile          = "MultiKueueClusterProfileFeatureDisabled"
+	reasonProfilesOff      = "MultiKueueClusterProfileFeatureDisabled"
+	reasonBadProfile       = "BadClusterProfile"
+	reasonProfileRefused   = "BadRestConfig"
 	reasonMissing          = "NotFound"
 )
 
 // Options configure the connections.
 type Options struct {
-	// Namespace is the operator's, and the only one whose Secrets are read.
+	// Namespace is the operator's, and the only one whose Secrets and ClusterProfiles are read.
 	Namespace string
 	// KubeconfigDir is the only folder whose files are read.
 	KubeconfigDir string
+	// Profiles lets a MultiKueueCluster name a ClusterProfile, which is read with Dynamic.
+	Profiles bool
+	Dynamic  dynamic.Interface
+	// AccessProviders are in order of preference. Their programs are the only ones that are run.
+	AccessProviders []AccessProvider
 	// Origin is this manager's value of workload.OriginLabel.
 	Origin string
 	// QPS and Burst limit the requests to each worker.
@@ -59,7 +67,7 @@ type Worker struct {
 	// DisconnectedSince is when the last Link ended, whatever the cause, or else when Run began. It is zero while there is a Link.
 	DisconnectedSince time.Time
 	// Reason and Message are those of the Active condition, and contain no credential. They are empty while the first
-	// try with a kubeconfig is under way.
+	// try with a kubeconfig or a ClusterProfile is under way.
 	Reason, Message string
 
 	cluster *kueue.MultiKueueCluster

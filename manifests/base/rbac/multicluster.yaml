@@ -24,7 +24,7 @@ subjects:
   name: sluice
   namespace: sluice-system
 ---
-# The workers' kubeconfigs. The operator asks for each by name, so resourceNames may be added.
+# The workers' kubeconfigs and ClusterProfiles. The operator asks for each by name, so resourceNames may be added.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -33,6 +33,9 @@ metadata:
 rules:
 - apiGroups: [""]
   resources: [secrets]
+  verbs: [list, watch]
+- apiGroups: [multicluster.x-k8s.io]
+  resources: [clusterprofiles]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

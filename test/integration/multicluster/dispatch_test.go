@@ -108,16 +108,7 @@ func TestWhatCannotBeSentIsRejectedAndOtherChecksComeFirst(t *testing.T) {
 	rejected("early", "spec.managedBy is not "+multiKueue)
 	rejected("bare", "no job to send")
 
-	checks := p.Kueue.AdmissionChecks()
-	approval := harness.Create(p.Env, checks, &kueue.AdmissionCheck{
-		ObjectMeta: metav1.ObjectMeta{Name: p.Name("approval")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/approval"},
-	})
-	p.Eventually("the other check to be active", func() error {
-		approval = harness.Get(p.Env, checks, approval.Name)
-		approval.Status.Conditions = []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue, Reason: "Active", LastTransitionTime: metav1.Now()}}
-		_, err := checks.UpdateStatus(p.Ctx, approval, metav1.UpdateOptions{})
-		return err
-	})
+	approval := createApproval(p.Env)
 	p.Queue("approved", "cpu=1", p.viaWorkers, func(spec *kueue.ClusterQueueSpec) {
 		rules := &spec.AdmissionChecksStrategy.AdmissionChecks
 		*rules = append(*rules, kueue.AdmissionCheckStrategyRule{Name: approval.Name})

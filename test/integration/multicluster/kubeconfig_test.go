@@ -4,17 +4,21 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/test/cluster"
@@ -84,19 +88,15 @@ func TestAnUnsafeKubeconfigIsRefusedBeforeAnyConnection(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte("-----BEGIN " + planted + "-----\nAAAA\n-----END " + planted + "-----\n"))
 	cases := []struct{ kubeconfig, cause string }{
 		{kubeconfigOf(server, "exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: /usr/bin/touch, args: ["+ran+"]}"), "exec would"},
-		{kubeconfigOf(server, token) + "- {name: " + planted + ", user: {exec: {command: /usr/bin/true}}}", "exec would"},
+		{kubeconfigOf(server, token) + "- {name: " + planted + ", user: {tokenFile: " + file + "}}", "tokenFile names a file"},
 		{kubeconfigOf(server, "auth-provider: {name: oidc, config: {id-token: "+planted+"}}"), "auth-provider"},
 		{kubeconfigOf(server, "tokenFile: "+file), "tokenFile names a file"},
 		{kubeconfigOf(server, token+", client-certificate: "+file), "client-certificate names a file"},
 		{kubeconfigOf(server, token+", client-key: "+file), "client-key names a file"},
 		{kubeconfigOf(server+", certificate-authority: "+file, token), "certificate-authority names a file"},
 		{kubeconfigOf(server, "username: a, password: "+planted), "password"},
-		{kubeconfigOf(server, token+", as: admin"), "impersonate"},
-		{kubeconfigOf(server, token+", as-uid: a"), "impersonate"},
-		{kubeconfigOf(server, token+", as-groups: [a]"), "impersonate"},
-		{kubeconfigOf(server, token+", as-user-extra: {a: [b]}"), "impersonate"},
 		{kubeconfigOf(server+", insecure-skip-tls-verify: true", token), "insecure-skip-tls-verify"},
-		{kubeconfigOf(server+", proxy-url: 'http://a:"+planted+"@"+address+"'", token), "proxy-url"},
+		{kubeconfigOf(server+", proxy-url: 'ftp://a:"+planted+"@"+address+"'", token), "proxy-url"},
 		{kubeconfigOf("server: 'http://"+address+"'", token), "plain HTTP"},
 		{kubeconfigOf("server: 'https://a:"+planted+"@"+address+"'", token), "no user name, password"},
 		{kubeconfigOf("server: '"+link.URL+"?token="+planted+"'", token), "query"},
@@ -153,7 +153,7 @@ func TestAKubeconfigThatCannotBeReadIsNamed(t *testing.T) {
 	harness.Create(e.Env, e.Kube.CoreV1().Secrets(e.Namespace), secret)
 	e.WantCluster(createCluster(e.Env, "elsewhere", located(kueue.LocationSecret, e.Namespace+"/"+secret.Name)), "BadKubeConfig", "name of a Secret in namespace sluice-system")
 	e.WantCluster(createCluster(e.Env, "profile", kueue.ClusterSource{ClusterProfileRef: &kueue.ClusterProfileRef{Name: "a"}}),
-		"MultiKueueClusterProfileFeatureDisabled", "clusterProfileRef is not supported")
+		"MultiKueueClusterProfileFeatureDisabled", "needs the feature gate MultiKueueClusterProfile")
 
 	name, secrets := createCluster(e.Env, "late", located(kueue.LocationSecret, secret.Name)), e.Kube.CoreV1().Secrets(cluster.Namespace)
 	e.WantCluster(name, "BadKubeConfig", "sluice-system/"+secret.Name+" does not exist")
@@ -234,4 +234,48 @@ func TestFilesAreConfinedAndTheFullestLogHasNoCredential(t *testing.T) {
 	e.Must(harness.Differ(harness.Get(e.Env, e.Kueue.MultiKueueClusters(), good.ClusterName), before))
 	harness.Delete(e.Env, e.Kueue.MultiKueueClusters(), e.Name("quoting"))
 	harness.Delete(e.Env, e.Kueue.MultiKueueClusters(), e.Name("redirecting"))
+}
+
+// tunnelTo returns the address of a loopback proxy that leads only to one server, and counts its tunnels.
+func tunnelTo(t *testing.T, server string, tunnels *atomic.Int32) string {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		there, err := net.Dial("tcp", strings.TrimPrefix(server, "https://"))
+		if err != nil {
+			return
+		}
+		defer func() { _ = there.Close() }()
+		here, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer func() { _ = here.Close() }()
+		tunnels.Add(1)
+		fmt.Fprint(here, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(here, there) }()
+		_, _ = io.Copy(there, here)
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+func TestAKubeconfigMayUseAProxyImpersonateAndHaveOtherEntries(t *testing.T) {
+	e := fleet.Parallel(t)
+	w := e.Workers[0]
+	narrow, grant := narrowAccount(w)
+	grant(allowing("impersonate", "", "serviceaccounts"))
+	file, err := clientcmd.Load(narrow)
+	e.Must(err)
+	var tunnels atomic.Int32
+	ran := filepath.Join(t.TempDir(), "ran")
+	file.Clusters["worker"].ProxyURL = tunnelTo(t, w.Link.URL, &tunnels)
+	file.AuthInfos["worker"].Impersonate = "system:serviceaccount:" + cluster.Namespace + ":" + cluster.ManagerAccount
+	file.AuthInfos["unused"] = &clientcmdapi.AuthInfo{Exec: &clientcmdapi.ExecConfig{Command: "touch", Args: []string{ran}}}
+	kubeconfig, err := clientcmd.Write(*file)
+	e.Must(err)
+	e.Register(w.ClusterName, kubeconfig)
+	e.WantCluster(w.ClusterName, "Active", "")
+	e.Must(harness.Differ(tunnels.Load() > 0, true))
+	if _, err := os.Stat(ran); err == nil {
+		t.Error("the program of a kubeconfig was run")
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -47,17 +48,7 @@ func wantCheckActive(e *harness.Env, status metav1.ConditionStatus, reason, text
 // wantGauges waits until the test's workers have series with these values, in order.
 func wantGauges(e *harness.FleetEnv, values ...string) {
 	e.T.Helper()
-	scraper := "https://" + e.Cluster.Operators()[0].Address("metrics")
-	e.Eventually("the gauges of the workers", func() error {
-		page, err := e.Cluster.Kubectl(e.Ctx, "get", "--raw=/metrics", "--server="+scraper, "--insecure-skip-tls-verify")
-		var got []string
-		for line := range strings.Lines(page) {
-			if strings.HasPrefix(line, `sluice_worker_cluster_connected{cluster="`+e.Namespace) {
-				got = append(got, strings.Fields(line)[1])
-			}
-		}
-		return errors.Join(err, harness.Differ(got, values))
-	})
+	wantSeries(e.Env, `sluice_worker_cluster_connected{cluster="`+e.Namespace, values...)
 }
 
 func TestConditionsFollowTheLinks(t *testing.T) {
@@ -325,4 +316,19 @@ func TestAServerErrorLeavesAKindInDoubt(t *testing.T) {
 		return errors.Join(harness.Differ(errors.Is(err, remote.ErrPending), true),
 			harness.Differ(faults, []string{"Job of batch/v1 cannot be read: the server answers with status 500"}))
 	})
+}
+
+func TestAWorkerThatStaysDownShowsTheBackoffAndCostsNoWrite(t *testing.T) {
+	e := fleet.Parallel(t)
+	var tries atomic.Int32
+	name := e.Workers[0].ClusterName
+	e.Register(name, mockServer(t, func(w http.ResponseWriter, _ *http.Request) {
+		tries.Add(1)
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	e.WantCluster(name, "ClientConnectionFailed", "status 502. It is tried again with a backoff from 250ms to 4s")
+	before, sofar := harness.Get(e.Env, e.Kueue.MultiKueueClusters(), name), tries.Load()
+	e.Eventually("three more tries", func() error { return harness.Differ(tries.Load() >= sofar+3, true) })
+	e.Settle()
+	e.Must(harness.Differ(harness.Get(e.Env, e.Kueue.MultiKueueClusters(), name), before))
 }

@@ -256,3 +256,19 @@ func refuse(e *harness.Env, operation admissionv1.OperationType, resource, when 
 	})
 	return func() { harness.Delete(e, api.ValidatingAdmissionPolicyBindings(), named.Name) }
 }
+
+// createApproval creates an active admission check that only the test answers.
+func createApproval(e *harness.Env) *kueue.AdmissionCheck {
+	e.T.Helper()
+	checks := e.Kueue.AdmissionChecks()
+	approval := harness.Create(e, checks, &kueue.AdmissionCheck{
+		ObjectMeta: metav1.ObjectMeta{Name: e.Name("approval")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/approval"},
+	})
+	e.Eventually("the check to be active", func() error {
+		approval = harness.Get(e, checks, approval.Name)
+		approval.Status.Conditions = []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue, Reason: "Active", LastTransitionTime: metav1.Now()}}
+		_, err := checks.UpdateStatus(e.Ctx, approval, metav1.UpdateOptions{})
+		return err
+	})
+	return approval
+}

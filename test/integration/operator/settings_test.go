@@ -37,7 +37,7 @@ multiKueue: {clusterProfile: {}}
 featureGates: {ShortWorkloadNames: true}
 `})
 	wantLog(e.Env, operator, leading)
-	e.Must(contains(logOf(e.Env, operator), "leaderElection.resourceName: ", "multiKueue.clusterProfile: not supported", "featureGates[ShortWorkloadNames]: not followed"))
+	e.Must(contains(logOf(e.Env, operator), "leaderElection.resourceName: ", "multiKueue.clusterProfile: no effect", "featureGates[ShortWorkloadNames]: not followed"))
 }
 
 func TestFlagsAndFileReachTheControllers(t *testing.T) {

@@ -14,3 +14,10 @@ rules:
     verbs:
       - list
       - watch
+  - apiGroups:
+      - multicluster.x-k8s.io
+    resources:
+      - clusterprofiles
+    verbs:
+      - list
+      - watch
