@@ -38,6 +38,8 @@ type bundle struct {
 	operator, webhooks, crds, apiServices []*document
 	// placeholder means that the Deployment still has placeholderImage, which no cluster can pull.
 	placeholder bool
+	// mounts are the folders and files that volumes add to the operator's container.
+	mounts []string
 
 	configuration []byte
 	settings      *config.Settings
@@ -117,6 +119,9 @@ func (m *Migration) prepare() (*bundle, error) {
 		return nil, errors.New("the Deployment in the manifests needs a namespace and an image")
 	}
 	container := jsondoc.At[object](containers[0])
+	for _, mount := range jsondoc.At[[]any](container, "volumeMounts") {
+		b.mounts = append(b.mounts, jsondoc.At[string](mount, "mountPath"))
+	}
 	b.placeholder = m.opts.Image == "" && container["image"] == placeholderImage
 	container["image"] = cmp.Or(m.opts.Image, jsondoc.At[string](container, "image"))
 

@@ -49,6 +49,7 @@ func (m *Migration) inspect(ctx context.Context) error {
 		return err
 	}
 	m.inspectInstallation()
+	m.inspectAccessProviders()
 	return inOrder(m.inspectBindings, m.inspectQueues, m.inspectJobs)(ctx)
 }
 
@@ -110,11 +111,13 @@ func (m *Migration) inspectQueues(ctx context.Context) error {
 			case jsondoc.At[string](spec, "quotaManagement") == "Automated":
 				m.note("Automated quota is not supported, so the manager's quotas stay as they are now", name)
 			case jsondoc.At[any](spec, "clusterSource", "clusterProfileRef") != nil:
-				m.block("ClusterProfiles are not supported, so this worker would be lost: give it a kubeConfig", name)
+				if err := m.inspectProfile(ctx, jsondoc.At[string](spec, "clusterSource", "clusterProfileRef", "name"), name); err != nil {
+					return err
+				}
 			case jsondoc.At[string](spec, "clusterSource", "kubeConfig", "locationType") == string(kueue.LocationPath):
 				m.block("This worker would be lost unless Sluice's Deployment mounts that file below /etc/multikueue/kubeconfigs", name)
 			case jsondoc.At[any](spec, "clusterSource") != nil:
-				m.note("Its Secret is copied to namespace "+m.sluice.Namespace+". Sluice refuses a kubeconfig that names files, a proxy or a command", name)
+				m.note("Its Secret is copied to namespace "+m.sluice.Namespace+". Sluice refuses a kubeconfig that names a file or a plain HTTP server", name)
 			}
 		}
 	}

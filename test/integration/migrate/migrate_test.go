@@ -47,6 +47,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
 	s.reportsWhatWouldSlip(earlier)
 	s.takesDevicesOver()
+	s.reportsWhatAProfileNeeds()
 	s.migrate(inKueue+" -f testdata/queues.yaml", 1, "one whole installation of Sluice")
 	s.migrate(inKueue+" -k ../../../manifests/v1beta1-workloads -o json", 0, `"kind": "Migration"`, `"blocks": true`, "LessThanInitialShare", "DisableWaitForPodsReady: true")
 	s.migrate(inKueue+" --apply --image=sluice:test", 1, "--force")
@@ -124,18 +125,20 @@ func (s stage) reportsWhatWouldSlip(parent *kueue.Workload) {
 		Name: "variant", OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(parent, kueue.SchemeGroupVersion.WithKind("Workload"))},
 	}}, metav1.CreateOptions{})
 	s.Must(err)
-	edited := func(from, to string) string {
-		var all []byte
-		for _, doc := range s.manifests {
-			text, err := doc.MarshalJSON()
-			s.Must(err)
-			all = append(all, text...)
-		}
-		return " -f " + s.file([]byte(strings.ReplaceAll(string(all), from, to)))
-	}
-	s.migrate(inKueue+edited(cluster.Namespace, s.Namespace), 0, "LocalQueue default/main\n    Jobs in Sluice's own namespace", "Workload default/variant\n    It is a variant")
-	s.migrate(inKueue+edited(`"--leader-elect"`, `"--leader-elect", "--leader-elect=false"`), 1, "turn leader election off")
+	s.migrate(inKueue+s.editedManifests(cluster.Namespace, s.Namespace), 0, "LocalQueue default/main\n    Jobs in Sluice's own namespace", "Workload default/variant\n    It is a variant")
+	s.migrate(inKueue+s.editedManifests(`"--leader-elect"`, `"--leader-elect", "--leader-elect=false"`), 1, "turn leader election off")
 	s.Must(s.Workloads.Delete(s.Ctx, "variant", metav1.DeleteOptions{}))
+}
+
+// editedManifests returns the flag for Sluice's manifests with a text replaced.
+func (s stage) editedManifests(from, to string) string {
+	var all []byte
+	for _, doc := range s.manifests {
+		text, err := doc.MarshalJSON()
+		s.Must(err)
+		all = append(all, text...)
+	}
+	return " -f " + s.file([]byte(strings.ReplaceAll(string(all), from, to)))
 }
 
 func (s stage) takesDevicesOver() {
