@@ -15,6 +15,7 @@ var finerReasons = map[Kind]string{
 	TooLargeForNodes:  workload.ReasonPlacementFailed,
 	TooLarge:          workload.ReasonExceedsMaxQuota,
 	Victims:           workload.ReasonWaitingForVictims,
+	PreemptionGate:    workload.ReasonAdmissionGated,
 	OtherPodsNotReady: workload.ReasonWaitingForPodsReady,
 	Deactivated:       workload.ReasonDeactivated,
 	ReplacementPods:   workload.ReasonPendingEvaluation,
