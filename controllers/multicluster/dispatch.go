@@ -155,7 +155,7 @@ func (s search) hindrance(w workerFacts) (cause string, known bool) {
 	case w.loopBegan.IsZero():
 		return "not connected", w.failed
 	case isCurrent(w.copied, s.wl, w.name) && !differs(w.copied, s.wl):
-		if reserved := workload.Condition(w.copied, workload.QuotaReserved); reserved != nil && reserved.Reason == workload.ReasonInadmissible {
+		if reserved := workload.Condition(w.copied, workload.QuotaReserved); reserved != nil && workload.CoarseReason(reserved.Reason) == workload.ReasonInadmissible {
 			return reserved.Message, true
 		}
 		if s.orchestrated && s.mayPreempt(w.name) {

@@ -125,7 +125,10 @@ func (e *Engine) rebuild() {
 	}
 	for name, q := range queues {
 		if f.clusterQueues[name] == nil {
-			e.changes.queues.Delete(name)
+			// The owner must learn that its flavors are free. Nobody takes the changes of a follower, which must not collect names.
+			if e.changes.queues.Insert(name); !e.leading {
+				e.changes.queues.Delete(name)
+			}
 			continue
 		}
 		for _, w := range slices.Concat(q.withQuota.UnsortedList(), q.preemptors) {

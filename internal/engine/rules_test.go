@@ -74,6 +74,16 @@ func TestAChangeRebuildsOnlyItsOwnTree(t *testing.T) {
 	w.checkRebuild(w.keys())
 }
 
+// The controller of queues lets a flavor go only when a report changes, and its cache may have lost the queue before the engine has.
+func TestTheEndOfAClusterQueueIsReported(t *testing.T) {
+	w := play(t, "queue q f:cpu=1\ndelete LocalQueue q")
+	w.engine.Changed()
+	w.remove(get[kueue.ClusterQueue](w, "q"))
+	if changed := w.engine.Changed(); len(changed.ClusterQueues) != 1 || w.engine.View().FlavorInUse("f") {
+		t.Errorf("the changes are %+v", changed)
+	}
+}
+
 // BenchmarkWhatIf compares the two ways to ask whether a Workload would fit without another, three levels below the root.
 func BenchmarkWhatIf(b *testing.B) {
 	var account *quota.Account

@@ -119,6 +119,7 @@ func (record Record) exceptEdited(template object, started map[string]string) Re
 func StripTemplate(template, selector map[string]any) {
 	if record, found := shownStart(template); found {
 		record.Labels = slices.DeleteFunc(record.Labels, func(key string) bool { return selector[key] != nil })
+		record.Elastic = true
 		record.Undo(template)
 	}
 }
@@ -127,7 +128,8 @@ func StripTemplate(template, selector map[string]any) {
 func StripPod(pod map[string]any) {
 	note, _ := addedTo(pod)
 	if record, found := shownStart(pod); found {
-		record.NodeSelector = append(record.NodeSelector, note.Levels...)
+		// Nobody would lift the gate of an elastic job from a pod that is not that job's.
+		record.NodeSelector, record.Elastic = append(record.NodeSelector, note.Levels...), true
 		record.Undo(pod)
 	}
 }
