@@ -54,6 +54,7 @@ func metricsOptions(s *config.Settings, role func() string) metrics.Options {
 // not tell, it assumes the oldest release. That never charges too little, since no pod requests more on a newer one.
 func (o *operator) readEngineConfig(ctx context.Context) engine.Config {
 	config, server := o.settings.Engine(), o.clients.kube.Discovery()
+	config.NodeRecoveryTime = time.Second
 	info, err := outage.Retry(ctx, func() (*version.Info, error) { return server.ServerVersionWithContext(ctx) })
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not read the version of Kubernetes, so pod-level resources are defaulted as before 1.37")

@@ -218,6 +218,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
 		}
 		set.readHealth(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
+		set.findConflict(caches.Named, c.flavorsOf(set))
 	}
 	earlier, _ := c.unconfirmed.Load(key)
 	unconfirmed := stillUnconfirmed(earlier, sets)

@@ -26,8 +26,10 @@ type health int
 
 const (
 	healthy health = iota
-	// unschedulable is ready, but cordoned or tainted.
+	// unschedulable is ready, but cordoned or tainted so that no new pod is bound.
 	unschedulable
+	// evicting is ready, but has a taint for which its pods are deleted, now or later.
+	evicting
 	// notReady has a Ready condition that is not True.
 	notReady
 	// gone is deleted, or has no Ready condition.
@@ -35,7 +37,7 @@ const (
 )
 
 // unfit reports whether a node takes no new pods, although those that it has may run on.
-func (h health) unfit() bool { return h == unschedulable || h == notReady }
+func (h health) unfit() bool { return h != healthy && h != gone }
 
 // tolerationsOf returns those of a pod set's template, with what its RuntimeClass, flavors and admission checks add.
 func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) []corev1.Toleration {
@@ -45,13 +47,17 @@ func (c *Controller) tolerationsOf(wl *kueue.Workload, s *podSet) []corev1.Toler
 	}
 	// A lister fails only for what is not there.
 	class, _ := c.runtimeClasses.Get(ptr.Deref(spec.RuntimeClassName, ""))
-	var flavors []*kueue.ResourceFlavor
+	return placement.Started(*spec, class, placement.UpdatesFor(wl, s.Name), c.flavorsOf(s)...).Tolerations
+}
+
+// flavorsOf returns the flavors of a pod set that exist, as they are now.
+func (c *Controller) flavorsOf(s *podSet) (flavors []*kueue.ResourceFlavor) {
 	for _, name := range s.assignment.Flavors {
 		if flavor, _ := c.flavors.Get(name); flavor != nil {
 			flavors = append(flavors, flavor)
 		}
 	}
-	return placement.Started(*spec, class, placement.UpdatesFor(wl, s.Name), flavors...).Tolerations
+	return flavors
 }
 
 func healthOf(node *placement.Node, tolerated func() []corev1.Toleration) health {
@@ -61,6 +67,8 @@ func healthOf(node *placement.Node, tolerated func() []corev1.Toleration) health
 		return gone
 	case node.Ready != corev1.ConditionTrue:
 		return notReady
+	case slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute && keepsOff(taint) }):
+		return evicting
 	case slices.ContainsFunc(node.Taints, keepsOff),
 		// kube-scheduler does not wait for the taint of a cordon.
 		node.Unschedulable && keepsOff(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
@@ -78,6 +86,31 @@ func (s *podSet) readHealth(named func(hostname string) []*placement.Node, toler
 		s.health[i] = gone
 		for _, node := range named(s.host(i)) {
 			s.health[i] = min(s.health[i], healthOf(node, tolerated))
+		}
+	}
+}
+
+// findConflict looks for a pod that was sent to a node which it cannot be bound to, because the two have different values for a
+// label of the flavor. That is so if the flavor or the node has changed since the admission, and only a new admission mends it.
+func (s *podSet) findConflict(named func(hostname string) []*placement.Node, flavors []*kueue.ResourceFlavor) {
+	for _, pod := range s.pods {
+		if pod.NodeName != "" || pod.Terminating() || pod.AwaitsDomain() || !workload.ByHost(s.levels) {
+			continue
+		}
+		at, assigned := s.domainIndex[s.selected(pod)]
+		if !assigned || s.health[at] != healthy {
+			continue
+		}
+		nodes := named(s.host(at))
+		for _, flavor := range flavors {
+			for key := range flavor.Spec.NodeLabels {
+				value, selects := pod.Selects(key)
+				if selects && flavor.Spec.TopologyName != "" && len(nodes) > 0 &&
+					!slices.ContainsFunc(nodes, func(node *placement.Node) bool { return node.Labels[key] == value }) {
+					s.conflict = fmt.Sprintf("Pod %s selects %s=%s, which its node %s does not have: ResourceFlavor %s or the node has changed", pod.Name, key, value, s.host(at), flavor.Name)
+					return
+				}
+			}
 		}
 	}
 }
@@ -132,24 +165,28 @@ func (s *podSet) needed(wl *kueue.Workload, unconfirmed sentDomains) sets.Set[in
 }
 
 // failureReport returns the status to store, or nil if the stored one is right. It lists one failed node for admission
-// to replace, and evicts a Workload that has more.
+// to replace, and evicts a Workload that has more, or has a conflict.
 func failureReport(wl *kueue.Workload, podSets []*podSet, unconfirmed sentDomains, now time.Time) (want *kueue.Workload, effects []write.Effect) {
 	var failed []string
 	if !workload.OfOnePod(wl) {
 		failed = failedHosts(wl, podSets, unconfirmed)
 	}
-	if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
+	var whyEvict string
+	if i := slices.IndexFunc(podSets, func(s *podSet) bool { return s.conflict != "" }); i >= 0 {
+		whyEvict = podSets[i].conflict
+	} else if slices.EqualFunc(failed, wl.Status.UnhealthyNodes, func(host string, listed kueue.UnhealthyNode) bool { return host == listed.Name }) {
 		return nil, nil
+	} else if len(failed) > 1 {
+		whyEvict = fmt.Sprintf("%d of its nodes have failed, and only one at a time is replaced: %s", len(failed), strings.Join(failed, ", "))
 	}
 	want = workload.EditStatus(wl)
 	want.Status.UnhealthyNodes = nil
 	switch {
+	case whyEvict != "":
+		workload.Evict(want, workload.ReasonNodeFailures, "", whyEvict, now)
+		effects = append(effects, write.Detail(write.Normal(write.WorkloadRef(wl), "EvictedDueTo"+workload.ReasonNodeFailures, workload.Condition(want, workload.Evicted).Message)))
 	case len(failed) == 1:
 		want.Status.UnhealthyNodes = []kueue.UnhealthyNode{{Name: failed[0]}}
-	case len(failed) > 1:
-		message := fmt.Sprintf("%d of its nodes have failed, and only one at a time is replaced: %s", len(failed), strings.Join(failed, ", "))
-		workload.Evict(want, workload.ReasonNodeFailures, "", message, now)
-		effects = append(effects, write.Detail(write.Normal(write.WorkloadRef(wl), "EvictedDueTo"+workload.ReasonNodeFailures, workload.Condition(want, workload.Evicted).Message)))
 	}
 	return want, effects
 }

@@ -25,6 +25,8 @@ type podSet struct {
 	pods       []*live.Pod
 	// health has an item for each domain.
 	health []health
+	// conflict says why one of the pods can never be bound to its healthy node, or is empty.
+	conflict string
 	// gaveUpRoom means that the room of finished pods may be another job's by now. Then only the domains in kept may be used.
 	gaveUpRoom bool
 	kept       []workload.Domain

@@ -13,6 +13,8 @@
 package engine
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -38,6 +40,8 @@ type Config struct {
 	PriorityBoost bool
 	// FinerReasons stores the finer reason of each cause of waiting.
 	FinerReasons bool
+	// NodeRecoveryTime is for how long, at least, a node that a Workload lists as unhealthy may recover before it is replaced.
+	NodeRecoveryTime time.Duration
 	// NoLedgers means that no UsageLedgers are written, so that no budget can be kept.
 	NoLedgers bool
 }

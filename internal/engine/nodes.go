@@ -27,6 +27,8 @@ type nodeLedger struct {
 	earmarked map[*entry]*nodeRoom
 	// postponed have quota, and wait for nodes.
 	postponed sets.Set[*entry]
+	// recoverBy has the time at which the unhealthy node of a Workload is given up.
+	recoverBy map[*entry]instant
 	// trees are those that have a queue which places pods.
 	trees []*tree
 	// slotQueues are the queues of those trees that have backfill.
@@ -39,7 +41,10 @@ type nodeLedger struct {
 }
 
 func newNodeLedger() nodeLedger {
-	return nodeLedger{cluster: placement.NewCluster(), placed: map[*entry]*nodeRoom{}, earmarked: map[*entry]*nodeRoom{}, postponed: sets.New[*entry]()}
+	return nodeLedger{
+		cluster: placement.NewCluster(), placed: map[*entry]*nodeRoom{}, earmarked: map[*entry]*nodeRoom{},
+		postponed: sets.New[*entry](), recoverBy: map[*entry]instant{},
+	}
 }
 
 func (n *nodeLedger) inUse() bool { return len(n.placed)+len(n.earmarked) > 0 }
@@ -141,6 +146,9 @@ func isPlaced(a kueue.PodSetAssignment) bool {
 // bookNodes brings the room of w up to date with its role, after an update.
 func (e *Engine) bookNodes(w *entry) {
 	n, admission := &e.nodes, w.admission()
+	if admission == nil || len(w.obj.Status.UnhealthyNodes) == 0 {
+		delete(n.recoverBy, w)
+	}
 	if admission == nil || !slices.ContainsFunc(admission.PodSetAssignments, isPlaced) {
 		if !n.inUse() {
 			return

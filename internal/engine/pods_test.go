@@ -15,6 +15,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
+	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -29,6 +30,9 @@ func (w *world) startPod(name, wl, queue, requests, node string) {
 		NodeName: node, NodeSelector: map[string]string{corev1.LabelHostname: node},
 		Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: list}}},
 	}}
+	if bound := get[placement.Node](w, node); bound != nil {
+		pod.Spec.NodeSelector["rack"] = bound.Labels["rack"]
+	}
 	pod.CreationTimestamp = metav1.NewTime(w.now)
 	pod.Labels = map[string]string{workload.PodSetLabel: "set0", workload.LocalQueueLabel: queue}
 	pod.Annotations = map[string]string{workload.NameAnnotation: wl}

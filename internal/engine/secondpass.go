@@ -32,10 +32,29 @@ func (e *Engine) secondPass(w *entry) {
 	e.nodes.postponed.Insert(w)
 	switch {
 	case !readyForNodes(w.obj):
-		e.replaceNodes(w)
+		if !e.awaitRecovery(w) {
+			e.replaceNodes(w)
+		}
 	case !w.queue.topology.remote:
 		e.placePostponed(w)
 	}
+}
+
+// awaitRecovery reports whether the unhealthy node of w may still come back, and then sets a timer.
+func (e *Engine) awaitRecovery(w *entry) bool {
+	if e.config.NodeRecoveryTime == 0 || w.queue.node == nil {
+		return false
+	}
+	until, waiting := e.nodes.recoverBy[w]
+	if !waiting {
+		// The current second may be nearly over.
+		until = e.time.now.after(e.config.NodeRecoveryTime) + 1
+		e.nodes.recoverBy[w] = until
+	}
+	if until > e.time.now {
+		e.time.wakeAt(w.queue.node.tree, until)
+	}
+	return until > e.time.now
 }
 
 // admittedPodSet is a pod set of a Workload that has quota. Its request has no scope while its flavor or Topology is missing.
@@ -212,7 +231,11 @@ func (e *Engine) replaceNodes(w *entry) {
 		return !single && isPlaced(a) && workload.ByHost(a.TopologyAssignment.Levels)
 	}, failed) {
 		// Without the Topology the nodes may not be known, and an eviction would be rash.
-		if p.Scope == nil || !workload.ByHost(p.Scope.Levels) || p.Check(p.Scope) != nil {
+		if p.Scope == nil || !workload.ByHost(p.Scope.Levels) {
+			return
+		}
+		if err := p.Check(p.Scope); err != nil {
+			e.issue(w, Decision{Action: Evict, Cause: cause.NodesFailed(failed, fmt.Errorf("its Topology %q %w", p.flavor.Spec.TopologyName, err))})
 			return
 		}
 		b := p.booking(admission)

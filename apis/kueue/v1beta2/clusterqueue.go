@@ -43,7 +43,6 @@ type ClusterQueueList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.resourceGroups) || self.resourceGroups.map(g, size(g.coveredResources)).sum() <= 256",fieldPath=".resourceGroups",message="at most 256 coveredResources in all groups together"
 // +kubebuilder:validation:XValidation:rule="!has(self.resourceGroups) || self.resourceGroups.all(g, size(g.flavors) * size(g.coveredResources) <= 512)",fieldPath=".resourceGroups",message="at most 512 pairs of flavor and resource in one group"
 // +kubebuilder:validation:XValidation:rule="has(self.concurrentAdmissionPolicy) ? has(oldSelf.concurrentAdmissionPolicy) && self.concurrentAdmissionPolicy == oldSelf.concurrentAdmissionPolicy : !has(oldSelf.concurrentAdmissionPolicy)",fieldPath=".concurrentAdmissionPolicy",message="is immutable"
-// +kubebuilder:validation:XValidation:rule="!has(self.admissionChecksStrategy) || self.admissionChecksStrategy.admissionChecks.all(c, !has(c.onFlavors) || size(c.onFlavors) == 0 || (has(self.resourceGroups) && [c.onFlavors.transformMapEntry(i, name, {name: true})].all(named, size(c.onFlavors) == self.resourceGroups.map(g, g.flavors.filter(f, f.name in named).size()).sum())))",fieldPath=".admissionChecksStrategy.admissionChecks",message="onFlavors may name only flavors of resourceGroups"
 type ClusterQueueSpec struct {
 	// The quota. A resource or a flavor may be in only one group.
 	ResourceGroups ResourceGroups `json:"resourceGroups,omitempty"`

@@ -33,7 +33,6 @@ type ResourceFlavorList struct {
 // ResourceFlavorSpec says which nodes belong to a flavor and who may use them.
 // +kubebuilder:validation:XValidation:rule="!has(self.topologyName) || (has(self.nodeLabels) && size(self.nodeLabels) > 0)",fieldPath=".nodeLabels",message="needs at least one label when topologyName is set"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.topologyName) || (has(self.topologyName) && self.topologyName == oldSelf.topologyName)",fieldPath=".topologyName",message="is immutable"
-// +kubebuilder:validation:XValidation:rule="!has(oldSelf.topologyName) || (has(self.nodeLabels) && self.nodeLabels == oldSelf.nodeLabels)",fieldPath=".nodeLabels",message="is immutable when topologyName is set"
 type ResourceFlavorSpec struct {
 	// The labels of the flavor's nodes. A pod set gets the flavor only if its node selector and affinity
 	// allow them, and they are added to its node selector when it starts.
@@ -54,6 +53,6 @@ type ResourceFlavorSpec struct {
 	// +kubebuilder:validation:MaxItems=8
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
-	// The Topology of the flavor's nodes. Once it is set, it, nodeLabels and tolerations are immutable.
+	// The Topology of the flavor's nodes. Once it is set, it is immutable.
 	TopologyName ObjectName `json:"topologyName,omitempty"`
 }

@@ -29,11 +29,11 @@ type TopologyList struct {
 
 // TopologySpec lists the levels of a Topology.
 type TopologySpec struct {
-	// The levels, from the widest to the narrowest. Immutable.
+	// The levels, from the widest to the narrowest. They can change only if the last is kubernetes.io/hostname, before and after.
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf || [self, oldSelf].all(levels, levels.exists(l, l.nodeLabel == 'kubernetes.io/hostname'))",message="can change only if the last level is kubernetes.io/hostname, before and after"
 	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.nodeLabel == b.nodeLabel))",message="must not repeat a nodeLabel"
 	// +kubebuilder:validation:XValidation:rule="self.all(i, l, l.nodeLabel != 'kubernetes.io/hostname' || i == size(self) - 1)",message="kubernetes.io/hostname can only be the last level"
 	Levels []TopologyLevel `json:"levels"`

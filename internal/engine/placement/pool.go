@@ -30,9 +30,12 @@ type pool struct {
 	key    string
 	labels map[string]string
 	// level is the narrowest of the labels.
-	level  string
-	hosts  []*host
-	shares []share
+	level string
+	hosts []*host
+	// outliers are nodes of the domain that lack the flavor's labels, but on which pods of the shares are or were bound. That
+	// happens when the labels of the flavor or of a node change. No further pods are assumed to go there.
+	outliers []*host
+	shares   []share
 }
 
 // share is a booking's part of a pool.
@@ -114,14 +117,38 @@ func (c *Cluster) link(p *pool) {
 	}
 }
 
+// linkOutliers adds the outliers that p has come to have.
+func (c *Cluster) linkOutliers(p *pool) {
+	inDomain := c.byLabel[p.level][p.labels[p.level]]
+	if len(inDomain) == len(p.hosts)+len(p.outliers) {
+		return
+	}
+	for _, h := range inDomain {
+		hasPods := func(s share) bool {
+			return c.bound[s.Owner][h.node.Name] > 0 && !slices.ContainsFunc(s.Levels, func(level string) bool { return h.node.Labels[level] != p.labels[level] })
+		}
+		if !slices.Contains(h.pools, p) && slices.ContainsFunc(p.shares, hasPods) {
+			p.outliers, h.pools = append(p.outliers, h), append(h.pools, p)
+		}
+	}
+}
+
+// linked returns the hosts on which the pool may count pods.
+func (p *pool) linked() []*host {
+	if len(p.outliers) == 0 {
+		return p.hosts
+	}
+	return slices.Concat(p.hosts, p.outliers)
+}
+
 func (c *Cluster) relink() {
 	c.linksStale, c.byLabel = false, map[string]map[string][]*host{}
 	for _, p := range c.pools {
-		for _, h := range p.hosts {
+		for _, h := range p.linked() {
 			h.pools, h.pooled = nil, [bookedLedgers]usage{}
 			c.recordChange(h)
 		}
-		p.hosts = nil
+		p.hosts, p.outliers = nil, nil
 	}
 	for _, p := range c.pools {
 		c.link(p)
@@ -141,7 +168,8 @@ func (c *Cluster) repackPools() {
 	hosts := sets.New[*host]()
 	for rest := c.dirtyPools.UnsortedList(); len(rest) > 0; rest = rest[1:] {
 		shares = append(shares, rest[0].shares...)
-		for _, h := range rest[0].hosts {
+		c.linkOutliers(rest[0])
+		for _, h := range rest[0].linked() {
 			hosts.Insert(h)
 			h.pooled = [bookedLedgers]usage{}
 			for _, p := range h.pools {
@@ -182,7 +210,7 @@ func (s *share) put(h *host, pods int32) {
 }
 
 func (s *share) takeBound(byNode map[string]int32) {
-	for _, h := range s.pool.hosts {
+	for _, h := range s.pool.linked() {
 		if pods := min(byNode[h.node.Name], s.count); pods > 0 {
 			s.put(h, pods)
 		}

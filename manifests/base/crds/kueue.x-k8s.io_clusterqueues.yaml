@@ -522,11 +522,17 @@ spec:
                 : !has(oldSelf.concurrentAdmissionPolicy)'
             - fieldPath: .admissionChecksStrategy.admissionChecks
               message: onFlavors may name only flavors of resourceGroups
+              optionalOldSelf: true
               rule: '!has(self.admissionChecksStrategy) || self.admissionChecksStrategy.admissionChecks.all(c,
                 !has(c.onFlavors) || size(c.onFlavors) == 0 || (has(self.resourceGroups)
                 && [c.onFlavors.transformMapEntry(i, name, {name: true})].all(named,
                 size(c.onFlavors) == self.resourceGroups.map(g, g.flavors.filter(f,
-                f.name in named).size()).sum())))'
+                f.name in named).size()).sum()))) || (oldSelf.hasValue() && has(oldSelf.value().admissionChecksStrategy)
+                && self.admissionChecksStrategy == oldSelf.value().admissionChecksStrategy
+                && has(self.resourceGroups) == has(oldSelf.value().resourceGroups)
+                && (!has(self.resourceGroups) || self.resourceGroups.map(g, g.flavors.map(f,
+                f.name)) == oldSelf.value().resourceGroups.map(g, g.flavors.map(f,
+                f.name))))'
           status:
             description: ClusterQueueStatus is what a ClusterQueue holds now.
             properties:
@@ -1118,11 +1124,17 @@ spec:
                 : !has(oldSelf.concurrentAdmissionPolicy)'
             - fieldPath: .admissionChecksStrategy.admissionChecks
               message: onFlavors may name only flavors of resourceGroups
+              optionalOldSelf: true
               rule: '!has(self.admissionChecksStrategy) || self.admissionChecksStrategy.admissionChecks.all(c,
                 !has(c.onFlavors) || size(c.onFlavors) == 0 || (has(self.resourceGroups)
                 && [c.onFlavors.transformMapEntry(i, name, {name: true})].all(named,
                 size(c.onFlavors) == self.resourceGroups.map(g, g.flavors.filter(f,
-                f.name in named).size()).sum())))'
+                f.name in named).size()).sum()))) || (oldSelf.hasValue() && has(oldSelf.value().admissionChecksStrategy)
+                && self.admissionChecksStrategy == oldSelf.value().admissionChecksStrategy
+                && has(self.resourceGroups) == has(oldSelf.value().resourceGroups)
+                && (!has(self.resourceGroups) || self.resourceGroups.map(g, g.flavors.map(f,
+                f.name)) == oldSelf.value().resourceGroups.map(g, g.flavors.map(f,
+                f.name))))'
             - fieldPath: .admissionChecks
               message: cannot be set together with admissionChecksStrategy
               optionalOldSelf: true

@@ -177,8 +177,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               topologyName:
-                description: The Topology of the flavor's nodes. Once it is set, it,
-                  nodeLabels and tolerations are immutable.
+                description: The Topology of the flavor's nodes. Once it is set, it
+                  is immutable.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -192,26 +192,6 @@ spec:
               message: is immutable
               rule: '!has(oldSelf.topologyName) || (has(self.topologyName) && self.topologyName
                 == oldSelf.topologyName)'
-            - fieldPath: .nodeLabels
-              message: is immutable when topologyName is set
-              rule: '!has(oldSelf.topologyName) || (has(self.nodeLabels) && self.nodeLabels
-                == oldSelf.nodeLabels)'
-            - fieldPath: .tolerations
-              message: is immutable when topologyName is set
-              rule: '!has(oldSelf.topologyName) || (size((has(self.tolerations) ?
-                self.tolerations : [])) == size((has(oldSelf.tolerations) ? oldSelf.tolerations
-                : [])) && (!has(self.tolerations) || self.tolerations.all(tolerationsIndex,
-                tolerationsItem, (has(tolerationsItem.key) ? tolerationsItem.key :
-                '''') == (has(oldSelf.tolerations[tolerationsIndex].key) ? oldSelf.tolerations[tolerationsIndex].key
-                : '''') && (has(tolerationsItem.operator) ? tolerationsItem.operator
-                : '''') == (has(oldSelf.tolerations[tolerationsIndex].operator) ?
-                oldSelf.tolerations[tolerationsIndex].operator : '''') && (has(tolerationsItem.value)
-                ? tolerationsItem.value : '''') == (has(oldSelf.tolerations[tolerationsIndex].value)
-                ? oldSelf.tolerations[tolerationsIndex].value : '''') && (has(tolerationsItem.effect)
-                ? tolerationsItem.effect : '''') == (has(oldSelf.tolerations[tolerationsIndex].effect)
-                ? oldSelf.tolerations[tolerationsIndex].effect : '''') && (has(tolerationsItem.tolerationSeconds)
-                ? tolerationsItem.tolerationSeconds : -1) == (has(oldSelf.tolerations[tolerationsIndex].tolerationSeconds)
-                ? oldSelf.tolerations[tolerationsIndex].tolerationSeconds : -1))))'
         type: object
     served: true
     storage: true
@@ -333,26 +313,6 @@ spec:
               message: is immutable
               rule: '!has(oldSelf.topologyName) || (has(self.topologyName) && self.topologyName
                 == oldSelf.topologyName)'
-            - fieldPath: .nodeLabels
-              message: is immutable when topologyName is set
-              rule: '!has(oldSelf.topologyName) || (has(self.nodeLabels) && self.nodeLabels
-                == oldSelf.nodeLabels)'
-            - fieldPath: .tolerations
-              message: is immutable when topologyName is set
-              rule: '!has(oldSelf.topologyName) || (size((has(self.tolerations) ?
-                self.tolerations : [])) == size((has(oldSelf.tolerations) ? oldSelf.tolerations
-                : [])) && (!has(self.tolerations) || self.tolerations.all(tolerationsIndex,
-                tolerationsItem, (has(tolerationsItem.key) ? tolerationsItem.key :
-                '''') == (has(oldSelf.tolerations[tolerationsIndex].key) ? oldSelf.tolerations[tolerationsIndex].key
-                : '''') && (has(tolerationsItem.operator) ? tolerationsItem.operator
-                : '''') == (has(oldSelf.tolerations[tolerationsIndex].operator) ?
-                oldSelf.tolerations[tolerationsIndex].operator : '''') && (has(tolerationsItem.value)
-                ? tolerationsItem.value : '''') == (has(oldSelf.tolerations[tolerationsIndex].value)
-                ? oldSelf.tolerations[tolerationsIndex].value : '''') && (has(tolerationsItem.effect)
-                ? tolerationsItem.effect : '''') == (has(oldSelf.tolerations[tolerationsIndex].effect)
-                ? oldSelf.tolerations[tolerationsIndex].effect : '''') && (has(tolerationsItem.tolerationSeconds)
-                ? tolerationsItem.tolerationSeconds : -1) == (has(oldSelf.tolerations[tolerationsIndex].tolerationSeconds)
-                ? oldSelf.tolerations[tolerationsIndex].tolerationSeconds : -1))))'
         type: object
     served: true
     storage: false

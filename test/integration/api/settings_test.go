@@ -35,11 +35,8 @@ func TestResourceFlavorRules(t *testing.T) {
 			good: values("nodeLabels: {pool: a}"), bad: values("", "nodeLabels: {}"), field: "spec.nodeLabels"},
 		{name: "topology stays", object: racks, patch: "spec: $",
 			good: values("{nodeTaints: [{key: a, effect: NoSchedule}]}"), bad: values("{topologyName: b}", "{topologyName: null}", "null"), field: "spec.topologyName"},
-		{name: "topology freezes labels", object: racks, patch: "spec: {nodeLabels: {pool: $}}", good: values("a"), bad: values("b"), field: "spec.nodeLabels"},
-		{name: "topology freezes tolerations", object: racks, patch: "spec: {tolerations: [$]}", good: values(""), bad: values("{key: a}"), field: "spec.tolerations"},
-		{name: "topology freezes each toleration", object: "spec: {topologyName: racks, nodeLabels: {pool: a}, tolerations: [{key: a, value: '', effect: NoExecute}]}",
-			patch: "spec: {tolerations: [{effect: NoExecute, $}]}", good: values("key: a"),
-			bad: values("key: b", "key: a, value: b", "key: a, operator: Exists", "key: a, tolerationSeconds: 0"), field: "spec.tolerations"},
+		{name: "a flavor with a topology may change", object: racks, patch: "spec: {$}",
+			good: values("nodeLabels: {pool: b}", "tolerations: [{key: a}]"), bad: values("nodeLabels: null"), field: "spec.nodeLabels"},
 		{name: "plain flavor may change", object: "spec: {nodeLabels: {pool: a}}", patch: "spec: {$}",
 			good: values("nodeLabels: {pool: b}, tolerations: [{key: a}]", "topologyName: racks"), bad: values("topologyName: Racks"), field: "spec.topologyName"},
 	}...))
@@ -62,7 +59,9 @@ func TestTopologyRules(t *testing.T) {
 	checkRules(t, "Topology", []rule{
 		{name: "levels", object: "spec: {levels: [$]}", good: values(rack, rack+","+host), bad: values("", rack+","+rack, host+","+rack), field: "spec.levels"},
 		{name: "label", object: "spec: {levels: [{nodeLabel: $}]}", good: values("example.com/rack"), bad: values("no spaces"), field: "spec.levels[0].nodeLabel"},
-		{name: "levels stay", object: "spec: {levels: [" + rack + "]}", patch: "spec: {levels: [$]}", good: values(rack), bad: values(host), field: "spec.levels"},
+		{name: "levels stay", object: "spec: {levels: [" + rack + "]}", patch: "spec: {levels: [$]}", good: values(rack), bad: values(host, rack+","+host), field: "spec.levels"},
+		{name: "levels above the hostname may change", object: "spec: {levels: [" + rack + "," + host + "]}", patch: "spec: {levels: [$]}",
+			good: values(host, "{nodeLabel: block},"+rack+","+host), bad: values(rack, host+","+rack), field: "spec.levels"},
 	})
 }
 

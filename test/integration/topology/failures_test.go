@@ -235,3 +235,21 @@ func TestANodeWhosePodsAreDoneMayGo(t *testing.T) {
 	awaitNodes(e)
 	wantFinish(e, "job")
 }
+
+func TestANodeThatEvictsItsPodsIsReplacedOnceTheyGo(t *testing.T) {
+	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
+	group(e, "g", 3)
+	wantGroup(e, "n1 n2 n2")
+	e.Node("racks", "r1/n3", "cpu=1")
+	harness.Update(e, e.Kube.CoreV1().Nodes(), e.Name("n1"), func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "example.com/broken", Effect: corev1.TaintEffectNoExecute})
+	})
+	awaitNodes(e)
+	e.Settle()
+	e.Must(harness.Differ(fmt.Sprint(assigned(e, "g", "n1"), e.WorkloadOf("g").Status.UnhealthyNodes), "true []"))
+
+	// Kubernetes deletes the pod for the taint. No other pod needs the node yet.
+	harness.Delete(e, e.Kube.CoreV1().Pods(e.Namespace), podsOn(e, "n1")[0].Name)
+	wantAssigned(e, "g", "n3")
+	e.Must(harness.Differ(evictions(e, "g"), ""))
+}

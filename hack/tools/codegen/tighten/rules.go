@@ -52,9 +52,8 @@ func addRules(path string, s *schema) {
 		quotaOverride(s)
 	case path == "NodeReservation.spec":
 		nodeReservation(s)
-	case path == "ResourceFlavor.spec":
-		rule(s, ".tolerations", "is immutable when topologyName is set",
-			"!has(oldSelf.topologyName) || "+sameList("self", "oldSelf", "tolerations", sameToleration))
+	case path == "ClusterQueue.spec":
+		onFlavors(s)
 	case path == "ClusterQueue.spec.namespaceSelector":
 		labelSelector(s)
 	case path == "ClusterQueue.spec.resourceGroups[].flavors[].resources[]":
@@ -127,6 +126,20 @@ func labelSelector(s *schema) {
 	matches(labelValue, 63)(expression.Properties["values"].Items.Schema)
 	rule(expression, ".values", "must be given for In and NotIn, and only for them",
 		"(self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)")
+}
+
+// onFlavors refuses a check for a flavor that the queue does not list. Older releases of Kueue stored such queues, and those
+// can still be edited in every other way.
+func onFlavors(s *schema) {
+	const listed = "!has(self.admissionChecksStrategy) || self.admissionChecksStrategy.admissionChecks.all(c, !has(c.onFlavors) || size(c.onFlavors) == 0 || " +
+		"(has(self.resourceGroups) && [c.onFlavors.transformMapEntry(i, name, {name: true})].all(named, " +
+		"size(c.onFlavors) == self.resourceGroups.map(g, g.flavors.filter(f, f.name in named).size()).sum())))"
+	const old = "oldSelf.value()"
+	flavors := func(spec string) string { return spec + ".resourceGroups.map(g, g.flavors.map(f, f.name))" }
+	unchanged := "oldSelf.hasValue() && has(" + old + ".admissionChecksStrategy) && self.admissionChecksStrategy == " + old + ".admissionChecksStrategy && " +
+		"has(self.resourceGroups) == has(" + old + ".resourceGroups) && (!has(self.resourceGroups) || " + flavors("self") + " == " + flavors(old) + ")"
+	rule(s, ".admissionChecksStrategy.admissionChecks", "onFlavors may name only flavors of resourceGroups", listed+" || ("+unchanged+")")
+	s.XValidations[len(s.XValidations)-1].OptionalOldSelf = new(true)
 }
 
 func rule(s *schema, fieldPath, message, expression string) {

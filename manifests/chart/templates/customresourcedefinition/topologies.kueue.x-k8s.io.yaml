@@ -52,7 +52,8 @@ spec:
               description: TopologySpec lists the levels of a Topology.
               properties:
                 levels:
-                  description: The levels, from the widest to the narrowest. Immutable.
+                  description: The levels, from the widest to the narrowest. They can change only if the last is
+                    kubernetes.io/hostname, before and after.
                   items:
                     description: TopologyLevel is one level of a Topology.
                     properties:
@@ -70,8 +71,8 @@ spec:
                   type: array
                   x-kubernetes-list-type: atomic
                   x-kubernetes-validations:
-                    - message: is immutable
-                      rule: self == oldSelf
+                    - message: can change only if the last level is kubernetes.io/hostname, before and after
+                      rule: self == oldSelf || [self, oldSelf].all(levels, levels.exists(l, l.nodeLabel == 'kubernetes.io/hostname'))
                     - message: must not repeat a nodeLabel
                       rule: self.all(a, self.exists_one(b, a.nodeLabel == b.nodeLabel))
                     - message: kubernetes.io/hostname can only be the last level
@@ -115,8 +116,8 @@ spec:
                   type: array
                   x-kubernetes-list-type: atomic
                   x-kubernetes-validations:
-                    - message: is immutable
-                      rule: self == oldSelf
+                    - message: can change only if the last level is kubernetes.io/hostname, before and after
+                      rule: self == oldSelf || [self, oldSelf].all(levels, levels.exists(l, l.nodeLabel == 'kubernetes.io/hostname'))
                     - message: must not repeat a nodeLabel
                       rule: self.all(a, self.exists_one(b, a.nodeLabel == b.nodeLabel))
                     - message: kubernetes.io/hostname can only be the last level
