@@ -71,7 +71,7 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 	ours := factory.Kueue().V1beta2()
 	workloads := ours.Workloads().Informer()
 	c := &Controller{opts: opts, kinds: kinds, workloads: workloads.GetIndexer(), queues: ours.ClusterQueues().Lister()}
-	c.successes.byWorkload = map[types.UID]succeededPods{}
+	c.successes.byWorkload, c.successes.exits = map[types.UID]succeededPods{}, map[types.UID]cleanExits{}
 	c.loop = loop.New("pods", opts.Loop, c.sync)
 	var runnerErr, podErr error
 	c.runner, runnerErr = workloadsync.NewRunner(c.loop, factory, kubeFactory, writes, opts.Options)
@@ -124,7 +124,7 @@ func (c *Controller) podTouched(pod *gatedpods.Pod) {
 	}
 	k := keyOfPod(pod)
 	// The pod may be deleted before a sync has seen this.
-	if k.group && pod.Succeeded() {
+	if k.group && (pod.Succeeded() || pod.ExitedCleanly()) {
 		if wl := c.runner.Cached(k.Namespace, k.Name); wl != nil && !workload.Is(wl, workload.Finished) {
 			c.successes.note(wl, pod)
 		}

@@ -28,8 +28,11 @@ type facts struct {
 	parentWatched bool
 	// named is the Workload that has the name which a set without one wants, or nil.
 	named *kueue.Workload
-	// seenSucceeded are the members of a group that events have shown to succeed.
+	// older is the Workload that has the name which older releases of Kueue gave the set's, or nil.
+	older *kueue.Workload
+	// seenSucceeded and seenExits are the members of a group that events have shown to succeed, and to exit cleanly.
 	seenSucceeded succeededPods
+	seenExits     cleanExits
 
 	// These say what a pod is charged, as they do for admission.
 	cost             cost.Rules
@@ -52,6 +55,8 @@ func (f *facts) decide(s *set) []plan {
 			own = workloads[i]
 		} else if i := slices.IndexFunc(workloads, s.inherits); i >= 0 {
 			return []plan{workloadsync.Adopt(workloads[i], s.Attach)}
+		} else if s.adoptsOlder() {
+			return []plan{workloadsync.Adopt(s.older, s.Attach)}
 		}
 	}
 	plans = append(plans, f.planSinglePods(workloads))
@@ -81,7 +86,7 @@ func (f *facts) decide(s *set) []plan {
 func (s *set) planWithWorkload(wl *kueue.Workload) plan {
 	if workload.Is(wl, workload.Finished) {
 		message := "The pod stays gated, because its Workload " + wl.Name + " has finished: " + workload.Condition(wl, workload.Finished).Message
-		return plan{warnWaiting(s.pods, "WorkloadFinished", message), workloadsync.DropFinalizer{Workload: wl}}
+		return plan{warnWaiting(s.pods, "WorkloadFinished", message), workloadsync.DropFinalizer{Workload: wl}, deleteIfDeserted(wl)}
 	}
 	m := s.membersOf(wl)
 	if reason, message := m.outcome(); reason != "" {
@@ -90,7 +95,7 @@ func (s *set) planWithWorkload(wl *kueue.Workload) plan {
 	if wl.DeletionTimestamp != nil && !workload.LeavingWorker(wl) {
 		return s.planDeleting(s.pods, wl)
 	}
-	steps := m.recordMembers()
+	steps := append(m.awaitReplacements(), m.recordMembers()...)
 	if s.Obstacle != nil && !s.Obstacle.NewOnly {
 		steps = append(steps, s.warnOfObstacle())
 	}

@@ -25,6 +25,7 @@ type members struct {
 	// repeats are waiting pods with the name of a member that has succeeded.
 	repeats   []*gatedpods.Pod
 	succeeded succeededPods
+	exits     cleanExits
 }
 
 // role is one pod set and its pods.
@@ -33,10 +34,14 @@ type role struct {
 	waiting []*gatedpods.Pod
 	// active counts the pods that take up quota, and staying those of them that are not being deleted.
 	active, staying, succeeded int
+	// excused counts the clean exits that the role does not wait for, although it keeps their quota.
+	excused int
 }
 
 // missing returns how many pods the role lacks, and is negative if it has too many.
-func (r role) missing() int { return int(r.Count) - r.succeeded - r.staying - len(r.waiting) }
+func (r role) missing() int {
+	return int(r.Count) - r.succeeded - r.excused - r.staying - len(r.waiting)
+}
 
 func (s *set) membersOf(wl *kueue.Workload) *members {
 	m := &members{set: s, wl: wl, desired: s.desiredOf(wl), active: s.activeUnder(s.pods, wl)}
@@ -62,6 +67,9 @@ func (s *set) membersOf(wl *kueue.Workload) *members {
 		}
 	}
 	m.sortWaiting()
+	if s.group {
+		m.excuseCleanExits()
+	}
 	if m.incomplete() || m.lacksGated() {
 		// A missing member may be the one that has a gate, and lifting a gate cannot be undone.
 		m.desired.Annotations = wl.Annotations
@@ -133,6 +141,10 @@ func (m *members) composed() bool { return m.group && !m.desired.Prebuilt }
 
 // incomplete reports whether a group lacks pods without which it is not queued.
 func (m *members) incomplete() bool {
+	if len(m.exits.Pods) > 0 && m.sum(func(role role) int { return role.staying + len(role.waiting) }) == 0 {
+		// Nothing would run unless the clean exits are replaced.
+		return m.composed()
+	}
 	fast := m.any(gatedpods.FastAnnotation, "true")
 	return m.composed() && slices.ContainsFunc(m.roles, func(role role) bool { return role.missing() > 0 && (!fast || role.missing() == int(role.Count)) })
 }
@@ -174,9 +186,11 @@ func (m *members) outcome() (reason, message string) {
 	}
 	succeeded := m.sum(func(role role) int { return role.succeeded })
 	message = fmt.Sprintf("%d of %d pods have succeeded", succeeded, m.size())
-	switch {
+	switch left, exitsCount := m.untilExitsCount(); {
 	case succeeded >= m.size():
 		return workload.ReasonSucceeded, message
+	case exitsCount && left <= 0 && !m.unretriable():
+		return workload.ReasonSucceeded, message + ", and the others exited with 0 when they were stopped"
 	case m.unretriable() && !slices.ContainsFunc(m.pods, (*gatedpods.Pod).Present):
 		return workload.ReasonFailed, message
 	default:
@@ -200,21 +214,21 @@ func (m *members) excess() []*gatedpods.Pod {
 	return excess
 }
 
-// reportMembers records in want, a copy of a group's Workload, which members are done and whether any is missing.
+// reportMembers records in want, a copy of the Workload, which members are done and whether any is missing.
 func (m *members) reportMembers(want *kueue.Workload) {
 	if m.parent == gatedpods.StatefulSet {
 		m.reportScale(want)
 	}
-	if !m.group {
-		return
-	}
-	want.Status.ReclaimablePods = nil
-	for _, role := range m.roles {
-		// Quota that was given back may be another job's by now.
-		if done := max(int32(role.succeeded), workload.Reclaimable(m.wl, role.Name)); done > 0 {
-			want.Status.ReclaimablePods = append(want.Status.ReclaimablePods, kueue.ReclaimablePod{Name: role.Name, Count: done})
+	if m.group {
+		want.Status.ReclaimablePods = nil
+		for _, role := range m.roles {
+			// Quota that was given back may be another job's by now.
+			if done := max(int32(role.succeeded), workload.Reclaimable(m.wl, role.Name)); done > 0 {
+				want.Status.ReclaimablePods = append(want.Status.ReclaimablePods, kueue.ReclaimablePod{Name: role.Name, Count: done})
+			}
 		}
 	}
+	// A parent is never incomplete, but may have adopted a Workload that was a group's and has the condition.
 	const message = "The group waits for its missing pods to be created again"
 	switch incomplete := m.incomplete(); {
 	case incomplete && workload.Is(want, workload.Evicted):

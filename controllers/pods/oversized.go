@@ -89,6 +89,8 @@ func (s *set) asEnlargedIn(wl *kueue.Workload) []kueue.PodSet {
 	for i := range min(len(podSets), len(wl.Spec.PodSets)) {
 		if stored := wl.Spec.PodSets[i].Template; gatedpods.EnlargedFrom(stored.Raw, podSets[i].Template.Raw) {
 			podSets[i].Template = stored
+		} else if s.madeFromPod(wl, wl.Spec.PodSets[i], podSets[i]) {
+			podSets[i].Name, podSets[i].Template = wl.Spec.PodSets[i].Name, stored
 		}
 	}
 	return podSets

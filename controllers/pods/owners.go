@@ -52,6 +52,7 @@ func (m *members) recordMembers() plan {
 		encoded, _ := json.Marshal(m.succeeded) // Strings always encode.
 		want.Annotations[succeededAnnotation] = string(encoded)
 	}
+	m.recordExits(want.Annotations)
 	if len(m.active) > 0 && workload.Leaving(m.wl) && !m.unretriable() || m.superseded() {
 		disown(&want)
 	} else {

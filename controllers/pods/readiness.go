@@ -27,7 +27,7 @@ func (m *members) readiness() workloadsync.Readiness {
 			initializing++
 		}
 	}
-	wanted := min(podsIn(m.desired.Spec.PodSets), m.size()) - m.sum(func(role role) int { return role.succeeded })
+	wanted := min(podsIn(m.desired.Spec.PodSets), m.size()) - m.sum(func(role role) int { return role.succeeded + role.excused })
 	if m.scalable() {
 		// Replicas that wait for quota are not late.
 		wanted = min(wanted, m.quotaFor(m.roles[0]))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -42,9 +43,16 @@ func (t succeededPods) names() map[string]bool {
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
 func (t succeededPods) add(wl *kueue.Workload, pod *gatedpods.Pod) {
-	if pod.Succeeded() && pod.Annotations[gatedpods.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod)) {
-		t[digest(pod.Name)+"/"+lastDigits(pod.UID)] = pod.Role()
+	if pod.Succeeded() && worksFor(wl, pod) {
+		t[keyOfMember(pod)] = pod.Role()
 	}
+}
+
+func keyOfMember(pod *gatedpods.Pod) string { return digest(pod.Name) + "/" + lastDigits(pod.UID) }
+
+// worksFor reports whether a pod is or was a member of the group of wl, and has work that can be done.
+func worksFor(wl *kueue.Workload, pod *gatedpods.Pod) bool {
+	return pod.Annotations[gatedpods.ServingAnnotation] != "true" && (workload.OwnedBy(wl, pod.UID) || disowned(wl, pod))
 }
 
 // allSucceeded returns the members of a group that have succeeded, by what wl stores, what the pods show and what events showed.
@@ -64,6 +72,8 @@ func (s *set) allSucceeded(wl *kueue.Workload) succeededPods {
 type successes struct {
 	mu         sync.Mutex
 	byWorkload map[types.UID]succeededPods
+	// exits has only those that are not stored yet.
+	exits map[types.UID]cleanExits
 }
 
 func (s *successes) note(wl *kueue.Workload, pod *gatedpods.Pod) {
@@ -73,16 +83,36 @@ func (s *successes) note(wl *kueue.Workload, pod *gatedpods.Pod) {
 		s.byWorkload[wl.UID] = succeededPods{}
 	}
 	s.byWorkload[wl.UID].add(wl, pod)
+	if pod.ExitedCleanly() && worksFor(wl, pod) {
+		exits := s.exits[wl.UID]
+		if exits.Pods == nil {
+			exits.Pods = succeededPods{}
+		}
+		exits.Pods[keyOfMember(pod)], exits.Bare = pod.Role(), exits.Bare || metav1.GetControllerOfNoCopy(pod) == nil
+		s.exits[wl.UID] = exits
+	}
 }
 
-func (s *successes) of(wl *kueue.Workload) succeededPods {
+// of forgets the clean exits that wl has stored, so that one which is replaced later does not come back.
+func (s *successes) of(wl *kueue.Workload) (succeededPods, cleanExits) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.byWorkload[wl.UID])
+	exits := s.exits[wl.UID]
+	if len(exits.Pods) > 0 {
+		for key := range storedExits(wl).Pods {
+			delete(exits.Pods, key)
+		}
+	}
+	if len(exits.Pods) == 0 {
+		delete(s.exits, wl.UID)
+	}
+	exits.Pods = maps.Clone(exits.Pods)
+	return maps.Clone(s.byWorkload[wl.UID]), exits
 }
 
 func (s *successes) forget(wl *kueue.Workload) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.byWorkload, wl.UID)
+	delete(s.exits, wl.UID)
 }

@@ -27,9 +27,12 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 	}
 	if k.group && len(f.workloads) > 0 {
 		// The Workload has the name of its group, so there is at most one.
-		f.seenSucceeded = c.successes.of(f.workloads[0])
+		f.seenSucceeded, f.seenExits = c.successes.of(f.workloads[0])
 	}
 	s := f.set()
+	if s != nil && s.OlderWorkload != "" {
+		f.older = c.runner.Cached(k.Namespace, s.OlderWorkload)
+	}
 	if name, prebuilt := s.wantedName(); prebuilt {
 		f.named = c.runner.Cached(k.Namespace, name)
 	} else if name != "" && !slices.ContainsFunc(f.workloads, func(wl *kueue.Workload) bool { return s.owns(wl) && !workload.Superseded(wl) }) {

@@ -97,8 +97,8 @@ func gatesOn() []string {
 		"MultiKueueAdaptersForCustomJobs", "MultiKueueIncrementalDispatcherConfig", "MultiKueueIncrementalDispatcherRespectConfigOrder",
 		"MultiKueueKubeConfigPathValidation", "MultiKueueRedoAdmissionOnEvictionInWorker", "MultiKueueRemoteSpecSync",
 		"MultiKueueReuseClientConnectionConfigForWorkers", "MultiKueueWaitForWorkloadAdmitted",
-		"ObjectRetentionPolicies", "PartialAdmission", "PrioritySortingWithinCohort", "PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy",
-		"ReclaimablePods", "RejectUpdatesToCQWithInvalidOnFlavors", "SkipAncestorCheckForDeletedWorkloads", "SkipFinalizersForPodsSuspendedByParent",
+		"ObjectRetentionPolicies", "PartialAdmission", "PodIntegrationValidateGroupOwner", "PrioritySortingWithinCohort", "PropagateBatchJobLabelsToWorkload", "QuotaCheckStrategy",
+		"ReclaimablePods", "SkipAncestorCheckForDeletedWorkloads", "SkipFinalizersForPodsSuspendedByParent",
 		"SkipReassignmentForPodOwnedWorkloads", "SparkApplicationIntegration", "TASAssignmentsEncodingByHostnamePrefix", "TASFailedNodeReplacement",
 		"TASFailedNodeReplacementFailFast", "TASHandleOverlappingFlavors", "TASMultiLayerTopology", "TASProfileMixed", "TASReplaceNodeOnNodeTaints",
 		"TASReplaceNodeOnPodTermination", "TASValidateWorkloadSliceSize", "TLSOptions", "TopologyAwareScheduling", "UnadmittedWorkloadsExplicitStatus", "ValidateRayAndSparkJobUpdates",
@@ -110,7 +110,7 @@ func gatesOn() []string {
 func gatesOff() []string {
 	return []string{
 		"ConcurrentAdmission", "FastQuotaReleaseInPodIntegration", "MultiKueueAllowInsecureKubeconfigs", "MultiKueueManagerQuotaAutomation",
-		"PodIntegrationValidateGroupOwner", "PrioritizePreemptorWorkloads", "SchedulerLibraryIntegration", "SchedulerTimestampPreemptionBuffer",
+		"PrioritizePreemptorWorkloads", "RejectUpdatesToCQWithInvalidOnFlavors", "SchedulerLibraryIntegration", "SchedulerTimestampPreemptionBuffer",
 		"ShortWorkloadNames", "TASBalancedPlacement", "TASReplaceNodeDueToNotReadyOverFixedTime", "TASRespectNodeAffinityPreferred",
 	}
 }

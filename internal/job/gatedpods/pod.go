@@ -102,6 +102,11 @@ func (p *Pod) Succeeded() bool {
 	return p.Phase == corev1.PodSucceeded && p.DeletionTimestamp == nil
 }
 
+// ExitedCleanly reports whether the pod ran here, and has the phase Succeeded but was deleted.
+func (p *Pod) ExitedCleanly() bool {
+	return p.Phase == corev1.PodSucceeded && p.DeletionTimestamp != nil && !p.Gated
+}
+
 // Active reports whether the pod may be using a node.
 func (p *Pod) Active(now time.Time) bool {
 	return !p.Gated && !p.Ended() && (p.DeletionTimestamp == nil || now.Before(p.WrittenOff()))

@@ -23,7 +23,7 @@ func (p *Pod) rank() (index int64, valid bool) {
 
 // ownPodSet returns the pod set of a pod that is in no group.
 func (p *Pod) ownPodSet() (kueue.PodSet, error) {
-	podSet := kueue.PodSet{Name: MainRole, Count: 1}
+	podSet := kueue.PodSet{Name: MainRole, Count: 1, TopologyRequest: &kueue.PodSetTopologyRequest{PodIndexLabel: rankLabel}}
 	podSet.Template.Raw = p.Template
 	err := jobkind.SetTopologyRequest(&podSet, p.Annotations, 0)
 	return podSet, err

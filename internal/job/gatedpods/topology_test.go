@@ -58,6 +58,15 @@ func TestAGroupIsArrangedByItsMembers(t *testing.T) {
 	}
 }
 
+func TestASinglePodNamesItsIndexLabel(t *testing.T) {
+	for annotations, want := range map[string]string{"": `main:  by pod-group-pod-index from "". `, inOneRack: `main: rack by pod-group-pod-index from "". `} {
+		pod := ReadPod(decoded(t, "{kind: Pod, metadata: {annotations: {"+annotations+"}}, spec: {containers: [{}], schedulingGates: [{name: K/admission}]}}"))
+		if got := arrangement(pod.Want().Ask.Spec.PodSets); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestOnlyAPlacedPodKeepsItsTopologyGate(t *testing.T) {
 	for _, placed := range []bool{false, true} {
 		ops, err := member(t, 0, "worker", "").Start(jobkind.Injection{Placed: placed})

@@ -27,6 +27,8 @@ const (
 type Want struct {
 	// Workload is the name that a new Workload gets.
 	Workload string
+	// OlderWorkload is the name that older releases of Kueue gave it. Only a StatefulSet has one.
+	OlderWorkload string
 	// Ask has no pod sets while the pods do not tell what they are.
 	Ask workloadsync.Desired
 
@@ -109,7 +111,7 @@ func (p *Parent) Want(index int) *Want {
 		w.Since = p.CreationTimestamp.Time
 	}
 	if p.Kind == StatefulSet {
-		w.Paused = p.Replicas == 0
+		w.Paused, w.OlderWorkload = p.Replicas == 0, jobkind.WorkloadName(jobkind.StatefulSetKind, p.Name, "")
 	} else {
 		w.annotations[IndexAnnotation] = strconv.Itoa(index)
 	}

@@ -119,7 +119,7 @@ func (e *Env) WantCondition(name string, want Condition) (workload *kueue.Worklo
 }
 
 // WantEver is WantCondition for a state that passes by itself, and so could fall between two looks.
-// It returns the first stored version of a Job's Workload that had the condition.
+// It returns the first stored version of a Job's Workload, or of one of that name, that had the condition.
 func (e *Env) WantEver(job string, want Condition) (workload *kueue.Workload) {
 	e.T.Helper()
 	e.Eventually(fmt.Sprintf("the Workload of %s to have had %+v", job, want), func() error {
@@ -128,7 +128,7 @@ func (e *Env) WantEver(job string, want Condition) (workload *kueue.Workload) {
 			if workload, _ = c.object.(*kueue.Workload); workload == nil || workload.Namespace != e.Namespace {
 				continue
 			}
-			if owner := metav1.GetControllerOfNoCopy(workload); owner != nil && owner.Name == job {
+			if owner := metav1.GetControllerOfNoCopy(workload); owner != nil && owner.Name == job || owner == nil && workload.Name == job {
 				if problem = want.In(workload.Status.Conditions); problem == nil {
 					break
 				}

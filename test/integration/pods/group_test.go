@@ -313,6 +313,26 @@ func TestAGroupThatCannotHaveAWorkloadSaysWhy(t *testing.T) {
 	e.WantWorkloads(1)
 }
 
+func TestAGroupLeavesAnotherWorkloadOfItsNameAlone(t *testing.T) {
+	e := begin(t, "cpu=4")
+	e.BareWorkload("bare", "main", 0)
+	e.Run("job", "main")
+	taken := []*kueue.Workload{e.WantCondition("bare", is("Admitted", "")), e.WantCondition("job", is("PodsReady", ""))}
+	for i, wl := range taken {
+		pod := e.pod(fmt.Sprint("member-", i), inGroup(wl.Name, 1))
+		e.WantEvent(pod.Name, "WorkloadNameConflict", wl.Name)
+	}
+	e.WantPods(1, 2)
+	// Nor does a group end that Workload when its last pod goes.
+	harness.Delete(e.Env, e.pods, "member-1")
+	e.Settle()
+	for _, wl := range taken {
+		e.Must(harness.Differ(harness.Get(e.Env, e.Workloads, wl.Name).ResourceVersion, wl.ResourceVersion))
+	}
+	harness.Delete(e.Env, e.Workloads, "bare")
+	e.WantPods(2, 0)
+}
+
 func TestAPodWithKueuesFinalizerCanBeDeleted(t *testing.T) {
 	e := begin(t, "cpu=1")
 	e.pod("old", inGroup("group", 1), func(pod *corev1.Pod) {

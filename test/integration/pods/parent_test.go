@@ -6,8 +6,10 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
@@ -222,4 +224,28 @@ func TestAKeyThatMeansNothingIsReported(t *testing.T) {
 	_, err = e.Cluster.Kubectl(e.Ctx, "patch", "statefulset/db", "--warnings-as-errors", "--namespace", e.Namespace,
 		"--patch", fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {%q: "example.com/a"}}}}}`, gates))
 	wantRefusal(t, err, "put it on the StatefulSet itself")
+}
+
+func TestAStatefulSetAdoptsTheWorkloadWithKueuesOlderName(t *testing.T) {
+	e := begin(t, "cpu=4")
+	// Kueue made it from a pod, to which the API server had added this toleration. The name is its hash of "db" without a UID.
+	older := harness.NewWorkload("statefulset-db-ae577", "main", 0, harness.Pods(2), func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Tolerations = []corev1.Toleration{{
+			Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
+		}}
+	})
+	older.Annotations = map[string]string{prefix + "is-group-workload": "true"}
+	older = harness.Create(e.Env, e.Workloads, older)
+	e.Settle()
+
+	set := e.statefulSet("db", 2)
+	e.WantPods(2, 0)
+	harness.Delete(e.Env, e.pods, "db-1")
+	e.Settle()
+	e.WantPods(2, 0)
+	wl := e.WantWorkloads(1)[0]
+	e.Must(harness.Differ([]types.UID{wl.UID, wl.OwnerReferences[0].UID}, []types.UID{older.UID, set.UID}))
+	e.WantUsage("main", "default", "cpu=2")
+	e.Objects("statefulsets.v1.apps").Delete("db")
+	e.WantWorkloads(0)
 }
