@@ -79,8 +79,10 @@ func (p *plan) decideCheck(check *kueue.AdmissionCheckState, config *kueue.Provi
 	case misconfigured == nil && p.unavailable == "":
 		p.decideWaiting(check, config)
 		return
-	case check.State == kueue.CheckPending && misconfigured != nil:
+	case misconfigured != nil:
+		// The request is not kept, since the autoscaler would add nodes for a job that cannot be admitted.
 		p.answer(check, kueue.CheckPending, "The check is not active: "+misconfigured.Error())
+		return
 	case check.State == kueue.CheckPending:
 		p.answer(check, kueue.CheckPending, p.unavailable)
 	}

@@ -33,12 +33,13 @@ func TestACheckFollowsItsRequest(t *testing.T) {
 		"expired before a start": {kueue.CheckReady, "BookingExpired", nil, "Retry, keeps 1, creates 0"},
 		"expired after a start":  {kueue.CheckReady, "BookingExpired", with(workload.Admitted), "Ready, keeps 1, creates 0"},
 		// The check must be stored as Pending before the next request is made.
-		"gone before a start": {kueue.CheckReady, "", nil, "Pending, keeps 0, creates 0"},
-		"gone after a start":  {kueue.CheckReady, "", with(workload.Admitted), "Ready, keeps 0, creates 0"},
-		"of another class":    {kueue.CheckPending, "Provisioned", func(p *plan) { p.requests[0].Spec.Class = "other" }, "Pending, keeps 0, creates 1"},
-		"without settings":    {kueue.CheckPending, "Provisioned", func(p *plan) { p.settings["check"] = settings{err: errors.New("why")} }, "Pending, keeps 1, creates 0"},
-		"without the API":     {kueue.CheckPending, "", func(p *plan) { p.unavailable = "why" }, "Pending, keeps 0, creates 0"},
-		"evicted":             {kueue.CheckReady, "Provisioned", with(workload.Evicted), "Ready, keeps 0, creates 0"},
+		"gone before a start":     {kueue.CheckReady, "", nil, "Pending, keeps 0, creates 0"},
+		"gone after a start":      {kueue.CheckReady, "", with(workload.Admitted), "Ready, keeps 0, creates 0"},
+		"of another class":        {kueue.CheckPending, "Provisioned", func(p *plan) { p.requests[0].Spec.Class = "other" }, "Pending, keeps 0, creates 1"},
+		"without settings":        {kueue.CheckPending, "Provisioned", func(p *plan) { p.settings["check"] = settings{err: errors.New("why")} }, "Pending, keeps 0, creates 0"},
+		"ready, without settings": {kueue.CheckReady, "Provisioned", func(p *plan) { p.settings["check"] = settings{err: errors.New("why")} }, "Pending, keeps 0, creates 0"},
+		"without the API":         {kueue.CheckPending, "", func(p *plan) { p.unavailable = "why" }, "Pending, keeps 0, creates 0"},
+		"evicted":                 {kueue.CheckReady, "Provisioned", with(workload.Evicted), "Ready, keeps 0, creates 0"},
 	} {
 		wl := reserved(t, "containers: [{}]")
 		wl.Status.AdmissionChecks = []kueue.AdmissionCheckState{{Name: "check", State: test.state}}

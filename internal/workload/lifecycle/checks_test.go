@@ -60,6 +60,17 @@ func TestAdmissionChecks(t *testing.T) {
 			s.shows("Requeued=True/BackoffFinished")
 			s.equal("requeueState", s.wl.Status.RequeueState, (*kueue.RequeueState)(nil))
 		},
+		"the end of a delay stays in the status until the job has stopped": func(s *story) {
+			s.require("a")
+			s.reserve()
+			s.check("a").RequeueAfterSeconds = new(int32(5))
+			s.answer("a", kueue.CheckRetry)
+			s.wait(10)
+			s.equal("has requeueAt", s.wl.Status.RequeueState != nil && s.wl.Status.RequeueState.RequeueAt != nil, true)
+			s.jobStops()
+			s.shows("Requeued=True/BackoffFinished")
+			s.equal("requeueState", s.wl.Status.RequeueState, (*kueue.RequeueState)(nil))
+		},
 		"the retries of a flavor's check add up": func(s *story) {
 			s.require("a@spot")
 			for range 2 {

@@ -136,6 +136,7 @@ func TestAWaitingRequestFollowsItsConfig(t *testing.T) {
 	harness.Delete(e, e.Kueue.ProvisioningRequestConfigs(), a.check)
 	a.wantActive(isNot("Active", "BadParametersRef"))
 	a.wantCheck("job", kueue.CheckPending, "does not exist")
+	a.wantRequests()
 	harness.Create(e, e.Kueue.ProvisioningRequestConfigs(), &kueue.ProvisioningRequestConfig{
 		ObjectMeta: metav1.ObjectMeta{Name: a.check}, Spec: kueue.ProvisioningRequestConfigSpec{ProvisioningClassName: "second.example.com"},
 	})
