@@ -11,6 +11,7 @@ import (
 	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/controllers/admission"
 	"github.com/sluice/sluice/controllers/dependencies"
+	"github.com/sluice/sluice/controllers/failurerecovery"
 	"github.com/sluice/sluice/controllers/installation"
 	"github.com/sluice/sluice/controllers/jobs"
 	"github.com/sluice/sluice/controllers/kinds"
@@ -148,7 +149,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	})
 	c.add(c.webhookConfig, err)
 	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata,
+		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata, GateEnabled: s.Enabled,
 		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
 		DefaultsClass: s.Enabled(config.WorkloadPriorityClassDefaulting),
 	})
@@ -171,6 +172,9 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.add(topology.New(c.nodes, kueue, kube, writes, topology.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
 	}))
+	if s.Enabled(config.FailureRecoveryPolicy) {
+		c.add(failurerecovery.New(o.clients.kube, o.writer, pool(workers[podWorkers])))
+	}
 	c.add(installation.New(o.clients.kube, o.writer, installationOptions(s, pool(1))), nil)
 	c.multicluster, err = o.newMulticluster(jobKinds, writes)
 	c.add(c.multicluster, err)

@@ -121,7 +121,7 @@ func (c *Controller) gather(wl *kueue.Workload) lifecycle.Facts {
 	}
 	facts.LocalQueue, _ = c.localQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
 	facts.ClusterQueue, _ = c.clusterQueues.Get(lifecycle.ClusterQueueName(wl, facts.LocalQueue))
-	if name := className(wl); name != "" {
+	if name := lifecycle.ClassName(wl); name != "" {
 		facts.Class, _ = c.classes.Get(name)
 	}
 	return facts

@@ -12,24 +12,15 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/internal/workload/lifecycle"
 )
 
 // classDelay gathers the changes of a class's Workloads into one sync of the class, which has to look at all of them.
 const classDelay = 500 * time.Millisecond
 
-// className returns the name of the WorkloadPriorityClass of wl, or "".
-func className(wl *kueue.Workload) string {
-	if ref := wl.Spec.PriorityClassRef; ref != nil && ref.Kind == workload.WorkloadPriorityClassKind {
-		return ref.Name
-	}
-	return ""
-}
-
 // recheckClass asks for a sync of the class of a Workload that has changed or gone, if the class may be waiting for it.
 func (c *Controller) recheckClass(wl *kueue.Workload) {
-	name := className(wl)
+	name := lifecycle.ClassName(wl)
 	if name == "" || !c.running.Load() {
 		return
 	}

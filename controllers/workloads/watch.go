@@ -24,7 +24,7 @@ const (
 
 func (c *Controller) watch(api kueueinformers.Interface) error {
 	workloadIndexes := api.Workloads().Informer().AddIndexers(cache.Indexers{
-		byClass: unfinishedBy(className),
+		byClass: unfinishedBy(lifecycle.ClassName),
 		byLocalQueue: unfinishedBy(func(wl *kueue.Workload) string {
 			return cache.NewObjectName(wl.Namespace, wl.Spec.QueueName).String()
 		}),

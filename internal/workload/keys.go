@@ -9,6 +9,8 @@ const (
 	PriorityClassLabel = "kueue.x-k8s.io/priority-class"
 	MaxExecTimeLabel   = "kueue.x-k8s.io/max-exec-time-seconds"
 	GatesAnnotation    = "kueue.x-k8s.io/admission-gated-by"
+	// ForceDeleteAnnotation, on a pod, allows its deletion by force when its node is unreachable.
+	ForceDeleteAnnotation = "kueue.x-k8s.io/safe-to-forcefully-delete"
 )
 
 // What a start puts on every pod.

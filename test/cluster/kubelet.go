@@ -36,6 +36,10 @@ const (
 	Never = "10000h"
 )
 
+// Unanswered is a pod annotation. Once a pod that has it is deleted, it is treated as on a node that cannot be reached:
+// its status stays, and nobody confirms that it has gone.
+const Unanswered = "simulated.sluice.dev/unanswered"
+
 // AddNode adds a simulated node with room for whatever a test asks of its
 // CPUs, memory and GPUs. Every cluster starts with one that has no special labels.
 func (c *Cluster) AddNode(ctx context.Context, name string, nodeLabels map[string]string) error {
@@ -133,6 +137,9 @@ func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
 	stored, err := k.pods.Pods(name.Namespace).Get(name.Name)
 	if err != nil {
 		return err
+	}
+	if stored.DeletionTimestamp != nil && metav1.HasAnnotation(stored.ObjectMeta, Unanswered) {
+		return nil
 	}
 	pods := k.client.CoreV1().Pods(name.Namespace)
 	if ended(stored) {

@@ -11,6 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -70,6 +71,9 @@ func (m *Migration) inspectInstallation() {
 		if !slices.ContainsFunc(m.sluice.apiServices, func(ours *document) bool { return ours.GetName() == theirs.GetName() }) {
 			m.note("It is removed. Sluice serves pending workloads as v1beta2 once manifests/visibility is installed", nameOf(theirs))
 		}
+	}
+	if m.sluice.settings.Enabled(config.FailureRecoveryPolicy) {
+		m.note("Sluice deletes by force only the pods of queued jobs, where Kueue takes any that has "+workload.ForceDeleteAnnotation, "featureGates["+config.FailureRecoveryPolicy+"]")
 	}
 	for _, kind := range m.sluice.settings.Integrations.ExternalFrameworks {
 		m.note("Sluice needs rights to it, from a ClusterRole labelled sluice.dev/aggregate-to-operator", kind)

@@ -51,7 +51,7 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 		if doc.source == nil {
 			continue
 		}
-		for _, warning := range lint.UnbuiltKeys(jsondoc.Encode(doc.Object)) {
+		for _, warning := range lint.UnbuiltKeys(jsondoc.Encode(doc.Object), w.settings.Enabled) {
 			w.warn(doc, noEffect, warning)
 		}
 		switch obj := doc.typed.(type) {

@@ -27,6 +27,6 @@ func (h *Hooks) route(ctx context.Context, called string) (_ context.Context, pa
 		return ctx, "", false
 	}
 	path = "/" + cmp.Or(name, entries.MutatePath[1:])
-	all := []string{entries.MutatePath, entries.ValidatePath, entries.AdvisePath, entries.StripPath, entries.DisownPath, entries.KeepPath}
+	all := []string{entries.MutatePath, entries.ValidatePath, entries.AdvisePath, entries.StripPath, entries.DisownPath, entries.KeepPath, entries.PresetPath}
 	return context.WithValue(ctx, fromAPIServerKey{}, true), path, slices.Contains(all, path)
 }

@@ -63,6 +63,7 @@ type Options struct {
 	Metadata       metadata.Interface
 	Configurations Configurations
 	Answer         Answerer
+	GateEnabled    func(gate string) bool
 	// StartedPods has objects of type *live.Pod.
 	StartedPods cache.Store
 	// Cluster has the cached objects that are consulted for warnings.
@@ -78,6 +79,7 @@ type Hooks struct {
 	metadata       metadata.Interface
 	configurations Configurations
 	answer         Answerer
+	gateEnabled    func(gate string) bool
 	adviser        adviser
 	waitingCaps    *waitingCaps
 	rights         *auth.Rights
@@ -87,6 +89,7 @@ type Hooks struct {
 	clusterQueues kueuelisters.ClusterQueueLister
 	checks        kueuelisters.AdmissionCheckLister
 	classes       kueuelisters.WorkloadPriorityClassLister
+	workloads     kueuelisters.WorkloadLister
 	policies      sluicelisters.QueuePolicyLister
 	startedPods   cache.Store
 	// self is the operator's user name.
@@ -104,6 +107,7 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 	informers := factory.Kueue().V1beta2()
 	waitingCaps, err := newWaitingCaps(factory)
 	return &Hooks{
+		gateEnabled: opts.GateEnabled, workloads: informers.Workloads().Lister(),
 		kinds: kinds, configurations: opts.Configurations, client: opts.Kueue, metadata: opts.Metadata, answer: opts.Answer,
 		adviser: newAdviser(opts), waitingCaps: waitingCaps, rights: auth.New(opts.Kube, auth.Keep{Yes: controllerRightsMaxAge}),
 		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
@@ -148,7 +152,7 @@ func (h *Hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if path == entries.ValidatePath && !fromAPIServer(ctx) {
 		response.Warnings = nil
 	} else if path == entries.ValidatePath && review.Request.Operation == admissionv1.Create {
-		response.Warnings = append(response.Warnings, lint.UnbuiltKeys(review.Request.Object.Raw)...)
+		response.Warnings = append(response.Warnings, lint.UnbuiltKeys(review.Request.Object.Raw, h.gateEnabled)...)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if err := json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}); err != nil {
@@ -187,6 +191,8 @@ func (h *Hooks) review(ctx context.Context, request *admissionv1.AdmissionReques
 		return h.stripCopy(ctx, request)
 	case path == entries.KeepPath:
 		return h.keepStopped(ctx, request)
+	case path == entries.PresetPath:
+		return h.preset(request), nil
 	case path == entries.AdvisePath:
 		return h.advise(ctx, request), nil
 	case kind == kueue.SchemeGroupVersion.WithKind("Workload"):

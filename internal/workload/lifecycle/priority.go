@@ -10,6 +10,14 @@ import (
 // from a priority that somebody set by hand.
 const AppliedValueAnnotation = "sluice.dev/applied-value"
 
+// ClassName returns the name of the WorkloadPriorityClass of wl, or "".
+func ClassName(wl *kueue.Workload) string {
+	if ref := wl.Spec.PriorityClassRef; ref != nil && ref.Kind == workload.WorkloadPriorityClassKind {
+		return ref.Name
+	}
+	return ""
+}
+
 // TakesClassValue reports whether the priority of wl has to become the value of its class.
 func TakesClassValue(wl *kueue.Workload, class *kueue.WorkloadPriorityClass) bool {
 	if class == nil || workload.Priority(wl) == class.Value || workload.Is(wl, workload.Finished) {

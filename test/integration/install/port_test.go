@@ -47,7 +47,7 @@ func TestAMadeUpReviewChangesNothingAndNamesNothing(t *testing.T) {
 		e.Must(harness.Differ(review("/validate", "job-for-"+queue, queue), want))
 	}
 	e.Must(harness.Differ(call("/validate", "kueue.x-k8s.io", "v1beta2", "Workload", "bare", harness.NewWorkload("bare", "private", 0)), want))
-	for _, path := range []string{"/advise", "/strip", "/keep-stopped", "/answer/guess/validate"} {
+	for _, path := range []string{"/advise", "/strip", "/keep-stopped", "/preset", "/answer/guess/validate"} {
 		if reply := review(path, "job", "privat"); !strings.HasPrefix(reply, "404") {
 			t.Errorf("%s answers %s", path, reply)
 		}

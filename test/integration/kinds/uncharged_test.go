@@ -108,7 +108,7 @@ func TestOnlyItsControllerGrowsAChild(t *testing.T) {
 	e.Must(controller.tryPatch("add", workers+"/replicas", 2))
 }
 
-func TestAKeyOfAFeatureThatIsNotBuiltIsNamed(t *testing.T) {
+func TestAKeyOfAFeatureThatIsOffIsNamed(t *testing.T) {
 	e := suite.Parallel(t)
 	var warnings strings.Builder
 	config := rest.CopyConfig(e.Cluster.Config)
@@ -117,7 +117,7 @@ func TestAKeyOfAFeatureThatIsNotBuiltIsNamed(t *testing.T) {
 	_, err := kubernetes.NewForConfigOrDie(config).BatchV1().Jobs(e.Namespace).Create(e.Ctx,
 		harness.NewJob("job", "main", harness.PodAnnotation(key, "true")), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	e.Must(err)
-	if !strings.Contains(warnings.String(), key+" has no effect") {
+	if !strings.Contains(warnings.String(), key+" has no effect: the feature gate FailureRecoveryPolicy is off") {
 		t.Errorf("the warnings are %q", warnings.String())
 	}
 }

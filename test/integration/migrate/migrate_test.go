@@ -44,7 +44,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 	before := s.running()
 
 	s.migrate(inKueue, 0, "Blocks the handover:\n  ClusterQueue concurrent", "featureGates[PartialAdmission]", "RoleBinding default/researchers", "GitOps",
-		"Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
+		"by force only the pods of queued jobs", "Job default/odd\n    Sluice works out its cost differently", "v1beta1 is deprecated", "Nothing was changed")
 	s.reportsWhatWouldSlip(earlier)
 	s.takesDevicesOver()
 	s.reportsWhatAProfileNeeds()

@@ -22,6 +22,7 @@ const (
 var suite = harness.Suite{Operator: cluster.OperatorOptions{Config: `
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
+featureGates: {FailureRecoveryPolicy: true}
 integrations:
   frameworks: [batch/job, pod, deployment, statefulset]
   labelKeysToCopy: [team, project]

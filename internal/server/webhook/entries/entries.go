@@ -35,6 +35,7 @@ const (
 	StripPath    = "/strip"
 	DisownPath   = "/disown"
 	KeepPath     = "/keep-stopped"
+	PresetPath   = "/preset"
 )
 
 // DefaultQueue is the name of the LocalQueue that takes a namespace's unlabelled jobs.
@@ -66,7 +67,7 @@ func Wanted(shipped []Entry, key string, mutating bool, kinds *registry.Registry
 	if !mutating {
 		return slices.Concat(want, secretCopies(key, slices.Concat(shipped, want, s.makerEntries(shipped[0], false))), withKey(key, adviceEntries(shipped[0], kinds)...))
 	}
-	failOpen := []Entry{copiesEntry(shipped[0], s.kinds), fieldOwnersEntry(shipped[0], s.kinds), keptStoppedEntry(shipped[0], s.kinds)}
+	failOpen := []Entry{copiesEntry(shipped[0], s.kinds), fieldOwnersEntry(shipped[0], s.kinds), keptStoppedEntry(shipped[0], s.kinds), presetEntry(shipped[0])}
 	if kinds.Queues(jobkind.PodKind) {
 		failOpen = append(failOpen, podChildrenEntry(shipped[0]))
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -88,6 +89,18 @@ func fieldOwnersEntry(model Entry, kinds []subject) Entry {
 func keptStoppedEntry(model Entry, kinds []subject) Entry {
 	e := failOpenEntry(model, "kept-stopped", KeepPath, resourcesOf(kinds), []registrationv1.OperationType{registrationv1.Update}, "object.?spec != oldObject.?spec")
 	e.ObjectSelector.MatchLabels = map[string]string{jobkind.KeptStoppedLabel: "true"}
+	return e
+}
+
+// presetEntry matches the writes of our own kinds that a controller would follow with one to the metadata. It fails open, since the
+// controller then does.
+func presetEntry(model Entry) Entry {
+	ours := kueue.SchemeGroupVersion
+	e := failOpenEntry(model, "preset", PresetPath, nil, nil, `request.operation == "CREATE" || object.?value != oldObject.?value`)
+	e.Rules = []registrationv1.RuleWithOperations{
+		ruleFor(ours.Group, ours.Version, []string{"admissionchecks", "clusterqueues", "resourceflavors", "topologies"}, registrationv1.Create),
+		ruleFor(ours.Group, ours.Version, []string{"workloadpriorityclasses"}, registrationv1.Create, registrationv1.Update),
+	}
 	return e
 }
 

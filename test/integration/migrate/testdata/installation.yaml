@@ -29,7 +29,7 @@ spec:
     metadata: {labels: {app: old}}
     spec:
       serviceAccountName: old
-      containers: [{name: main, image: "old:v0.18.0", args: [--feature-gates=PartialAdmission=false]}]
+      containers: [{name: main, image: "old:v0.18.0", args: ["--feature-gates=PartialAdmission=false,FailureRecoveryPolicy=true"]}]
       volumes: [{name: config, configMap: {name: old}}]
 ---
 apiVersion: v1
