@@ -11,7 +11,6 @@ import (
 
 // unbuiltKeys are the labels and annotations of Kueue's features that Sluice lacks, and which do no harm when they are ignored.
 var unbuiltKeys = [...]struct{ key, lack string }{
-	{"kueue.x-k8s.io/priority-boost", "boost priorities"},
 	{"kueue.x-k8s.io/concurrent-admission-parent", "support concurrent admission"},
 	{"kueue.x-k8s.io/workload-allowed-resource-flavors", "support concurrent admission"},
 }
@@ -19,6 +18,7 @@ var unbuiltKeys = [...]struct{ key, lack string }{
 // gatedKeys are those that have an effect only with a feature gate.
 var gatedKeys = [...]struct{ key, gate string }{
 	{workload.ForceDeleteAnnotation, config.FailureRecoveryPolicy},
+	{workload.BoostAnnotation, config.PriorityBoost},
 }
 
 // UnbuiltKeys takes an object as compact JSON. It warns of each of the unbuiltKeys anywhere in it, of each of the gatedKeys whose gate is
