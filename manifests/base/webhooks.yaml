@@ -120,6 +120,7 @@ webhooks:
       object.?spec.?podSets != oldObject.?spec.?podSets ||
       ["kueue.x-k8s.io/admission-gated-by",
       "kueue.x-k8s.io/elastic-job",
+      "kueue.x-k8s.io/priority-boost",
       "kueue.x-k8s.io/workload-slice-name",
       "kueue.x-k8s.io/workload-slice-replacement-for"].exists(key,
       object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])

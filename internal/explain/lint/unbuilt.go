@@ -34,6 +34,9 @@ func UnbuiltKeys(object []byte, enabled func(gate string) bool) (warnings []stri
 			warnings = append(warnings, unbuilt.key+" has no effect: Sluice does not "+unbuilt.lack)
 		}
 	}
+	if enabled(config.PriorityBoost) && bytes.Contains(object, []byte(`"`+workload.BoostAnnotation+`":`)) && jsondoc.Peek[string](object, "kind") != "Workload" {
+		warnings = append(warnings, workload.BoostAnnotation+" has no effect here: an administrator can set it on the Workload")
+	}
 	forPods := bytes.Contains(object, []byte(`"kueue.x-k8s.io/podset-`)) || bytes.Contains(object, []byte(workload.ForceDeleteAnnotation))
 	if !forPods || jsondoc.Peek[string](object, "kind") == jobkind.PodKind.Kind {
 		return warnings

@@ -15,6 +15,7 @@ func TestAKeyIsNamedOnlyWhereItHasNoEffect(t *testing.T) {
 		{`{"kind":"Job","metadata":` + force + `}`, "FailureRecoveryPolicy", "move it to the pod template"},
 		{boost, "FailureRecoveryPolicy", "the feature gate PriorityBoost is off"},
 		{boost, "PriorityBoost", ""},
+		{strings.Replace(boost, "Workload", "Job", 1), "PriorityBoost", "can set it on the Workload"},
 	} {
 		got := strings.Join(UnbuiltKeys([]byte(test.object), func(gate string) bool { return gate == test.gate }), "; ")
 		if !strings.HasSuffix(got, test.want) || (got == "") != (test.want == "") {

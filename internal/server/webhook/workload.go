@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -25,7 +26,7 @@ import (
 // reviewWorkload validates a Workload that someone other than the operator writes.
 func (h *Hooks) reviewWorkload(ctx context.Context, request *admissionv1.AdmissionRequest) verdict {
 	var wl kueue.Workload
-	refusal := checkWorkload(request)
+	refusal := checkWorkload(request, h.gateEnabled(config.PriorityBoost))
 	if refusal == nil && fromAPIServer(ctx) && request.Operation == admissionv1.Create && json.Unmarshal(request.Object.Raw, &wl) == nil && workload.Active(&wl) {
 		refusal = h.waitingCaps.join(types.NamespacedName{Namespace: request.Namespace, Name: wl.Spec.QueueName}, wl.Name, workload.User(&wl), ptr.Deref(request.DryRun, false))
 	}
@@ -33,7 +34,7 @@ func (h *Hooks) reviewWorkload(ctx context.Context, request *admissionv1.Admissi
 }
 
 // checkWorkload applies the rules that the CRD cannot: it has no schema for pod templates, and its CEL cannot see annotations.
-func checkWorkload(request *admissionv1.AdmissionRequest) error {
+func checkWorkload(request *admissionv1.AdmissionRequest, boosts bool) error {
 	var wl, old kueue.Workload
 	if err := kjson.Unmarshal(request.Object.Raw, &wl); err != nil {
 		return err
@@ -47,6 +48,9 @@ func checkWorkload(request *admissionv1.AdmissionRequest) error {
 		if workload.RunName(&old) != workload.RunName(&wl) || workload.Predecessor(&old) != workload.Predecessor(&wl) {
 			problems = append(problems, fmt.Errorf("the annotations %s and %s cannot change", workload.ChainAnnotation, workload.PredecessorAnnotation))
 		}
+	}
+	if _, err := workload.Boost(&wl); boosts {
+		problems = append(problems, err)
 	}
 	if workload.Elastic(&wl) && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool { return podSet.MinCount != nil }) {
 		problems = append(problems, fmt.Errorf("a Workload with the annotation %s cannot have a minCount", workload.ElasticAnnotation))

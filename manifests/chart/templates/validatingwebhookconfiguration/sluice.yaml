@@ -72,9 +72,9 @@ webhooks:
       - expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:sluice"
         name: not-the-operator
       - expression: request.operation == "CREATE" || object.?spec.?podSets != oldObject.?spec.?podSets
-          || ["kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job", "kueue.x-k8s.io/workload-slice-name",
-          "kueue.x-k8s.io/workload-slice-replacement-for"].exists(key, object.metadata.?annotations[?key]
-          != oldObject.metadata.?annotations[?key])
+          || ["kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job", "kueue.x-k8s.io/priority-boost",
+          "kueue.x-k8s.io/workload-slice-name", "kueue.x-k8s.io/workload-slice-replacement-for"].exists(key,
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
         name: checked-field-changes
     name: workloads.kueue.x-k8s.io.sluice.dev
     namespaceSelector:
