@@ -57,6 +57,7 @@ func TestWhatIsCharged(t *testing.T) {
 
 		{"SparkApplication", "/spec/executor: {}", sparkDriver + "executor 1*[cpu=1 memory=1408Mi]"},
 		{"SparkApplication", "/spec/executor: {memory: 10G}\n/spec/type: Python", sparkDriver + "executor 1*[cpu=1 memory=14Gi]"},
+		{"SparkApplication", "/spec/executor: {memory: 512Mi}", sparkDriver + "executor 1*[cpu=1 memory=896Mi]"},
 		{"SparkApplication", "/spec/executor: {memory: 1g, memoryOverhead: '1024', gpu: {name: example.com/gpu, quantity: 2}, sidecars: [{name: s, resources: {requests: {cpu: 1}}}]}",
 			sparkDriver + "executor 1*[cpu=1 example.com/gpu=2 memory=2Gi | cpu=1]"},
 		{"SparkApplication", "/spec/executor: {}\n" + `/spec/sparkConf: {spark.executor.instances: "7", spark.executor.cores: "3", spark.executor.memory: 640m, spark.memory.offHeap.enabled: "true", spark.memory.offHeap.size: 2g}`,
@@ -115,7 +116,7 @@ func TestWhatCannotBeQueued(t *testing.T) {
 		{"AppWrapper", "/spec/components/0/template/spec/enableInTreeAutoscaling: true", "elastic"},
 		{"AppWrapper", "/spec/components/0/template/spec/rayClusterSpec: {enableInTreeAutoscaling: true}", "elastic"},
 		{"AppWrapper", "/spec/components/0/template/spec/elasticPolicy: {metrics: [{type: Resource}]}", "elastic"},
-		{"SparkApplication", "/spec/executor/memory: 1Gi", `spec.executor: memory is "1Gi"`},
+		{"SparkApplication", "/spec/executor/memory: 1.5g", `spec.executor: memory is "1.5g"`},
 	} {
 		s := jobtest.SpecimenOf(t, test.kind)
 		jobtest.WantError(t, test.kind+" with "+test.edit[:min(len(test.edit), 80)], s.Read(jobtest.Edited(t, s.New(), test.edit)).Check(), test.want)

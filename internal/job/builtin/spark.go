@@ -33,9 +33,9 @@ func (s *sparkRole) setting(field, key string) string {
 	return jsondoc.At[string](s.spec, "sparkConf", strings.Replace(key, "*", s.name, 1))
 }
 
-var javaSize = regexp.MustCompile(`^(\d{1,15})(b|[kmgtp]b?)?$`)
+var javaSize = regexp.MustCompile(`^(\d{1,15})(b|[kmgtp]i?b?)?$`)
 
-// mebibytes reads a size as the JVM spells it.
+// mebibytes reads a size as the JVM spells it, or with a binary suffix of Kubernetes, which means the same. Whether that is allowed is up to Spark.
 func (s *sparkRole) mebibytes(what, text, defaultUnit string) int64 {
 	match := javaSize.FindStringSubmatch(strings.ToLower(strings.TrimSpace(cmp.Or(text, "0"))))
 	if match == nil {
