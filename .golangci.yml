@@ -46,6 +46,7 @@ linters:
           allow:
             - github.com/sluice/sluice/internal/engine/quota
             - github.com/sluice/sluice/internal/kube/packed
+            - github.com/sluice/sluice/internal/workload
           deny: *pure
         inventory:
           list-mode: lax

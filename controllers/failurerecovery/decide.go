@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	conditionType corev1.PodConditionType = "KueueFailureRecovery"
-	reason                                = "KueueForcefullyDeleted"
+	conditionType = corev1.PodConditionType("KueueFailureRecovery")
+	reason        = "KueueForcefullyDeleted"
 	// patience is how long a pod may outlast its grace period.
 	patience = time.Minute
 )

@@ -98,9 +98,13 @@ func (m *members) untilExitsCount() (_ time.Duration, counts bool) {
 	case len(m.succeeded) > m.exits.Successes:
 		// The group has gone on without them.
 		return 0, true
-	default:
-		return m.exits.At.Add(replacementTime).Sub(m.Now), !m.exits.Bare && workload.Active(m.wl)
 	}
+	// An owner cannot create pods while no operator answers the webhook, and may not try to while the Workload is out of its queue.
+	since, queued := []time.Time{m.exits.At.Time, m.leadingSince}, workload.Active(m.wl)
+	if requeued := workload.Condition(m.wl, workload.Requeued); requeued != nil {
+		since, queued = append(since, requeued.LastTransitionTime.Time), queued && workload.Is(m.wl, workload.Requeued)
+	}
+	return slices.MaxFunc(since, time.Time.Compare).Add(replacementTime).Sub(m.Now), !m.exits.Bare && queued
 }
 
 // awaitReplacements asks for a sync when the clean exits come to count.

@@ -64,6 +64,8 @@ type Controller struct {
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool
+	// leadingSince is set before the loop runs.
+	leadingSince time.Time
 }
 
 // New returns a Controller. It must be called before the factories start.
@@ -99,6 +101,7 @@ func (c *Controller) Run(ctx context.Context) {
 		c.workloadChanged(nil, obj.(*kueue.Workload))
 	}
 	if cache.WaitForCacheSync(ctx.Done(), c.pods.HasSynced) {
+		c.leadingSince = c.opts.Clock.Now()
 		c.loop.Run(ctx)
 	}
 }

@@ -3,6 +3,7 @@ package pods
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
@@ -33,6 +34,8 @@ type facts struct {
 	// seenSucceeded and seenExits are the members of a group that events have shown to succeed, and to exit cleanly.
 	seenSucceeded succeededPods
 	seenExits     cleanExits
+	// leadingSince is set with those.
+	leadingSince time.Time
 
 	// These say what a pod is charged, as they do for admission.
 	cost             cost.Rules

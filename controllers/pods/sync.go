@@ -28,6 +28,7 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 	if k.group && len(f.workloads) > 0 {
 		// The Workload has the name of its group, so there is at most one.
 		f.seenSucceeded, f.seenExits = c.successes.of(f.workloads[0])
+		f.leadingSince = c.leadingSince
 	}
 	s := f.set()
 	if s != nil && s.OlderWorkload != "" {

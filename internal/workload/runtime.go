@@ -93,7 +93,9 @@ func ChangedAt(wl *kueue.Workload, conditionType string) int64 {
 
 // HasRun reports whether wl is or has been admitted. Admitted=False alone does not say so, since it may be stored while a Workload first waits.
 func HasRun(wl *kueue.Workload) bool {
-	return Is(wl, Admitted) || Condition(wl, Admitted) != nil && (wl.Status.AccumulatedPastExecutionTimeSeconds != nil || Condition(wl, Evicted) != nil)
+	// The time of earlier runs is forgotten only when it has run out.
+	return Is(wl, Admitted) || Condition(wl, Admitted) != nil &&
+		(wl.Status.AccumulatedPastExecutionTimeSeconds != nil || ranOutOfTime(wl) || Evictions(wl, ReasonDeactivated, CauseOutOfTime) > 0)
 }
 
 // RunEnd returns when a run ended, given the first version of its Workload that no longer runs, or nil if that was deleted. If

@@ -32,11 +32,11 @@ func (h *Hooks) recordNewcomer(ctx context.Context, request *admissionv1.Admissi
 	}
 	if due {
 		s.classes = withDefaultClass(s.classes)
-		v.ops = append(withMap(v.ops, "labels", len(n.GetLabels()) > 0), write.Op{Op: "add", Path: classLabelIn(nil).String(), Value: workload.DefaultClass})
-		if n.template != nil {
-			// The template has labels, since it was marked before.
-			v.ops = append(v.ops, write.Op{Op: "add", Path: classLabelIn(n.template).String(), Value: workload.DefaultClass})
+		// A Deployment's own label would outrank a class that its template is given later. The template has labels, since it was marked before.
+		if n.template == nil {
+			v.ops = withMap(v.ops, "labels", len(n.GetLabels()) > 0)
 		}
+		v.ops = append(v.ops, write.Op{Op: "add", Path: classLabelIn(n.template).String(), Value: workload.DefaultClass})
 	}
 	return h.recordUser(ctx, request, v, s)
 }

@@ -64,6 +64,9 @@ func TestTheDefaultPriorityClass(t *testing.T) {
 	harness.Update(e, e.Jobs, "early", func(job *batchv1.Job) { job.Labels["edited"] = "yes" })
 	wantPriorities(e, "job-early=0", "job-own=3", "job-plain=7", "job-ungated=0", "pod-server=7", "pod-single=7", "pod-templated=3", "statefulset-store=7")
 
+	harness.Update(e, e.Kube.AppsV1().Deployments(e.Namespace), "server", func(d *appsv1.Deployment) { d.Spec.Template.Labels[harness.PriorityLabel] = e.Name("own") })
+	e.Must(harness.Differ(harness.Get(e, e.Kube.AppsV1().Deployments(e.Namespace), "server").Spec.Template.Labels[harness.PriorityLabel], e.Name("own")))
+
 	// Whoever may not have the class gets none, and is not refused for it.
 	applyPolicy(e, sluice.QueuePolicySpec{RestrictedPriorities: []sluice.RestrictedPriority{{PriorityClass: "default", Groups: []string{"staff"}}}})
 	for _, who := range []struct{ user, group, class string }{{"alice", "staff", "default"}, {"bob", "guests", ""}} {

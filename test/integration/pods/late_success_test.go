@@ -4,11 +4,13 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/workload"
 	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -141,15 +143,17 @@ func TestAGroupWhoseControllerReplacesNoCleanExitFinishesAndFreesItsName(t *test
 	e.WantTerminating("a")
 	e.end("a", 0)
 	e.WantCondition("group", isNot("QuotaReserved", ""))
-	e.setActive("group", true)
-	e.Settle()
-	e.WantCondition("group", is("WaitingForReplacementPods", ""))
-
-	// The minute is cut short by dating the exit back.
+	// The time for which it was deactivated does not count.
 	harness.Update(e.Env, e.Workloads, "group", func(wl *kueue.Workload) {
 		const key = "sluice.dev/clean-exits"
 		wl.Annotations[key] = regexp.MustCompile(`"at":"\d{4}`).ReplaceAllString(wl.Annotations[key], `"at":"2020`)
 	})
-	e.WantWorkloads(0)
-	e.WantEver("group", is("Finished", "Succeeded"))
+	e.setActive("group", true)
+	requeued := workload.Condition(e.WantCondition("group", is("Requeued", "")), "Requeued").LastTransitionTime
+
+	e.Within(3*time.Minute, "the Workload to go", func() error { return harness.Differ(len(e.AllWorkloads()), 0) })
+	finished := workload.Condition(e.WantEver("group", is("Finished", "Succeeded")), "Finished").LastTransitionTime
+	if waited := finished.Sub(requeued.Time); waited < time.Minute {
+		t.Errorf("the owner had only %s to replace the pod", waited)
+	}
 }

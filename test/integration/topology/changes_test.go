@@ -39,7 +39,7 @@ func TestAGroupWhoseNewPodSelectsOtherNodesStartsAgain(t *testing.T) {
 		e.Node("racks", "r1/"+tier, "cpu=2", func(node *corev1.Node) { node.Labels["tier"] = tier })
 	}
 	setTier("old")
-	group(e, "g", 2)
+	group(e, 2)
 	wantGroup(e, "old old")
 	setTier("new")
 	wantGroup(e, "old old")
@@ -48,6 +48,6 @@ func TestAGroupWhoseNewPodSelectsOtherNodesStartsAgain(t *testing.T) {
 	member(e, "g", 2, 0)
 	e.WantCondition("g", harness.Condition{Type: "Evicted", Reason: "NodeFailures", Text: "selects tier=new"})
 	e.WantPods(0, 0)
-	group(e, "g", 2)
+	group(e, 2)
 	wantGroup(e, "new new")
 }

@@ -14,10 +14,11 @@ import (
 )
 
 // group makes a pod group that requires a rack. Unlike a Job, it gets a pod again without a backoff.
-func group(e *harness.Env, name string, size int, edits ...func(*corev1.Pod)) {
+// group creates the pod group "g".
+func group(e *harness.Env, size int, edits ...func(*corev1.Pod)) {
 	e.T.Helper()
 	for index := range size {
-		member(e, name, size, index, edits...)
+		member(e, "g", size, index, edits...)
 	}
 }
 
@@ -116,7 +117,7 @@ func TestAGangThatCannotBeMendedInItsRackIsEvicted(t *testing.T) {
 
 func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
-	group(e, "g", 3)
+	group(e, 3)
 	wantGroup(e, "n1 n2 n2")
 	e.Node("racks", "r1/n3", "cpu=1")
 	setReady(e, "n1", corev1.ConditionUnknown)
@@ -134,7 +135,7 @@ func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
 func TestAPodThatCannotBeBoundOnItsNodeIsFailed(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1")
 	// Nobody binds this pod.
-	group(e, "g", 1, func(pod *corev1.Pod) { pod.Name, pod.Spec.SchedulerName = "stuck", "absent" })
+	group(e, 1, func(pod *corev1.Pod) { pod.Name, pod.Spec.SchedulerName = "stuck", "absent" })
 	pods := e.Kube.CoreV1().Pods(e.Namespace)
 	e.Eventually("the pod to have a node", func() error {
 		return harness.Differ(harness.Get(e, pods, "stuck").Spec.NodeSelector[harness.Host], e.Name("n1"))
@@ -201,7 +202,7 @@ func TestAGangMayFinishOnCordonedNodes(t *testing.T) {
 
 func TestADrainedNodeIsReplaced(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
-	group(e, "g", 3)
+	group(e, 3)
 	wantGroup(e, "n1 n2 n2")
 	spare(e, "r1/n3")
 	cordon(e, "n1")
@@ -238,7 +239,7 @@ func TestANodeWhosePodsAreDoneMayGo(t *testing.T) {
 
 func TestANodeThatEvictsItsPodsIsReplacedOnceTheyGo(t *testing.T) {
 	e := racks(suite.Parallel(t), "r1/n1=1 r1/n2=2")
-	group(e, "g", 3)
+	group(e, 3)
 	wantGroup(e, "n1 n2 n2")
 	e.Node("racks", "r1/n3", "cpu=1")
 	harness.Update(e, e.Kube.CoreV1().Nodes(), e.Name("n1"), func(node *corev1.Node) {
