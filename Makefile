@@ -5,7 +5,7 @@ PACKAGES_AT_ONCE ?= 6
 # These take longest, in this order. They start first, so that no core is idle while the last of them ends.
 SLOW_TESTS = faults $(addprefix integration/,multicluster install elastic operator jobs lifecycle pods admission topology customkinds kinds readiness migrate recovery devices)
 
-.PHONY: help demo demo-multicluster up build dist push test test-packages test-upgrade test-frameworks test-node test-browser bench soak mutants lint generate verify bin/demo
+.PHONY: help demo demo-multicluster up build dist push test test-gangs test-packages test-upgrade test-frameworks test-node test-browser bench soak mutants lint generate verify bin/demo
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,7 +50,13 @@ test: ## Run the unit, property and integration tests
 	go build ./...
 	go run ./cmd/sluice --version
 	GOGC=200 go test -vet=off -p $(PACKAGES_AT_ONCE) -timeout 20m \
-	  $$(go list $(addprefix ./test/,$(SLOW_TESTS)) ./test/... ./... | grep -v -e /test/packages -e /test/upgrade -e /test/frameworks)
+	  $$(go list $(addprefix ./test/,$(SLOW_TESTS)) ./test/... ./... | grep -v -e /test/packages -e /test/upgrade -e /test/frameworks -e /test/integration/gangs)
+
+test-gangs: export SLUICE_CLUSTER_ENV ?= GOGC=200 GOMAXPROCS=1
+test-gangs: ## Test Kubernetes' own gangs, on the newest Kubernetes
+	@for tool in etcd kube-apiserver; do SLUICE_KUBERNETES=source hack/tool.sh $$tool >/dev/null || exit; done
+	go run ./cmd/sluice --version
+	go test -vet=off -count=1 -timeout 20m ./test/integration/gangs
 
 test-packages: ## Install from the image, the chart and a clone, and try the monitoring
 	@for tool in etcd kubectl helm prometheus; do hack/tool.sh $$tool >/dev/null || exit; done

@@ -142,9 +142,10 @@ func (f *facts) planChain() (plans []plan, settled bool) {
 func (f *facts) request() kueue.WorkloadSpec {
 	request := f.job.Request()
 	if f.elastic == nil {
+		f.keepMinCounts(request.PodSets)
 		return request
 	}
-	has, elasticity := workload.Counts{}, f.job.Elasticity()
+	has, elasticity, grouped := workload.Counts{}, f.job.Elasticity(), f.job.GroupedPodSets()
 	if f.wl != nil {
 		for _, podSet := range f.wl.Spec.PodSets {
 			has[podSet.Name] = podSet.Count
@@ -160,7 +161,7 @@ func (f *facts) request() kueue.WorkloadSpec {
 			return wanted
 		case workload.HasQuota(f.wl) || f.job.Prebuilt() != "":
 			return count
-		case workload.HasRun(f.wl):
+		case workload.HasRun(f.wl) && !slices.Contains(grouped, podSet.Name):
 			// A job that has been evicted comes back at the size that it had, and then grows. Its autoscaler may have asked for more than can ever fit.
 			return min(wanted, max(count, ptr.Deref(elasticity[podSet.Name].Min, 0)))
 		default:
@@ -176,7 +177,10 @@ func (f *facts) planResize(request kueue.WorkloadSpec) plan {
 	if e == nil || job.Prebuilt() != "" || job.Suspended || aboutToEnd(job) {
 		return nil
 	}
-	size := workloadsync.Size{Wanted: e.wanted, Staying: workload.Counts{}, PodSets: job.Elasticity(), NewName: func() string { return job.SliceName(e.chain.Uses) }}
+	size := workloadsync.Size{
+		Wanted: e.wanted, Staying: workload.Counts{}, PodSets: job.Elasticity(), Grouped: job.GroupedPodSets(),
+		NewName: func() string { return job.SliceName(e.chain.Uses) },
+	}
 	for _, pod := range e.pods {
 		if e.started(pod) && !pod.Terminating() {
 			size.Staying[pod.PodSet]++

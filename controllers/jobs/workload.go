@@ -66,6 +66,19 @@ func (f *facts) adopt() plan {
 	}
 }
 
+// keepMinCounts gives the request of a started gang the minimum with which it was admitted. Kubernetes lets a gang's minCount
+// change while it runs, though never to more pods than the job has, so that is no reason to stop it.
+func (f *facts) keepMinCounts(request []kueue.PodSet) {
+	if !f.job.Started() || f.wl == nil || !workload.HasQuota(f.wl) || len(request) != len(f.wl.Spec.PodSets) {
+		return
+	}
+	for i, podSet := range f.job.PodSets {
+		if podSet.Gang.Grouped {
+			request[i].MinCount = f.wl.Spec.PodSets[i].MinCount
+		}
+	}
+}
+
 // fits reports whether admitting wl is the same as admitting job, which asks for request.
 func fits(job *jobkind.Job, request kueue.WorkloadSpec, wl *kueue.Workload) bool {
 	same := workloadsync.Fits(request, wl, jobkind.SameToAdmission)

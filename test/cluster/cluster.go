@@ -60,6 +60,8 @@ type Options struct {
 	Controllers []Controller
 	// Devices turns on the features of Dynamic Resource Allocation that are off by default before Kubernetes 1.36.
 	Devices bool
+	// Gangs turns on Kubernetes' own gang scheduling. The cluster then has the newest Kubernetes, whatever SLUICE_KUBERNETES says.
+	Gangs bool
 	// RealNodes makes a control plane for real kubelets, which the caller starts. Nothing is simulated.
 	RealNodes *RealNodes
 	// Measured leaves the Go runtime of the control plane at its defaults, for benchmarks. Otherwise it collects
@@ -80,6 +82,7 @@ type Cluster struct {
 	etcd, apiServer *process
 	etcdURL         string
 	realNodes       *RealNodes
+	gangs           bool
 	featureFlags    []string // of Kubernetes' own programs
 	runtimeEnv      []string // of every program but the operator
 	peer            *peerInstall
@@ -103,10 +106,13 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Root: root, Dir: dir, realNodes: opts.RealNodes}
+	c := &Cluster{Root: root, Dir: dir, realNodes: opts.RealNodes, gangs: opts.Gangs}
 	c.audit.path = c.path("audit.log")
 	if opts.Devices {
-		c.featureFlags = []string{deviceGates}
+		c.featureFlags = append(c.featureFlags, deviceGates)
+	}
+	if opts.Gangs {
+		c.featureFlags = append(c.featureFlags, "--feature-gates=GenericWorkload=true,WorkloadWithJob=true")
 	}
 	if !opts.Measured {
 		c.runtimeEnv = strings.Fields(cmp.Or(os.Getenv("SLUICE_CLUSTER_ENV"), "GOGC=200"))
@@ -258,6 +264,9 @@ func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 func (c *Cluster) tool(ctx context.Context, name string) (string, error) {
 	cmd := exec.CommandContext(ctx, filepath.Join(c.Root, "hack", "tool.sh"), name)
 	cmd.Stderr = os.Stderr
+	if c.gangs {
+		cmd.Env = append(os.Environ(), "SLUICE_KUBERNETES=source")
+	}
 	path, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("getting %s: %w", name, err)

@@ -61,6 +61,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.gangs {
+		flags = append(flags, "--runtime-config=scheduling.k8s.io/v1beta1=true")
+	}
 	server, err := c.runTool(ctx, "kube-apiserver", append(slices.Concat(flags, nodes.serverFlags, c.featureFlags), "--etcd-servers="+etcdURL,
 		"--bind-address="+nodes.host, "--advertise-address="+nodes.host, "--secure-port="+port,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
@@ -160,6 +163,10 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	scheduler, err := c.runTool(ctx, "kube-scheduler", common...)
 	if err != nil {
 		return err
+	}
+	if c.gangs && c.realNodes == nil {
+		// It removes the finalizer of a PodGroup that is deleted. Earlier releases refuse its name.
+		common = append(common, "--controllers=podgroup-protection-controller")
 	}
 	manager, err := c.runTool(ctx, "kube-controller-manager", append(common, c.nodeSettings().managerFlags...)...)
 	if err != nil {

@@ -7,6 +7,7 @@
     growing: [/status/succeeded, /status/failed]
     saysSuspended: true
     countsSucceededPods: true
+    scheduling: /spec/scheduling
     minCountAnnotation: kueue.x-k8s.io/job-min-parallelism
     elasticWarnings:
     - when: >-
@@ -39,7 +40,8 @@
       template: /spec/template
       indexLabel: batch.kubernetes.io/job-completion-index
       count: math.least(job.spec.parallelism, job.spec.?completions.orValue(job.spec.parallelism))
-      elastic: {sizeFields: [/spec/parallelism, /spec/completions]}
+      # The API server refuses a parallelism below the minCount of a gang, so a worker must get both in one write.
+      elastic: {sizeFields: [/spec/parallelism, /spec/completions, /spec/scheduling/schedulingPolicy/gang/minCount]}
       # Once its outcome is decided, a Job only waits for its last pods to go.
       due: '!job.?status.?conditions.orValue([]).exists(c, c.type in ["SuccessCriteriaMet", "FailureTarget"] && c.status == "True")'
       remaining: >-

@@ -68,6 +68,8 @@ type Extras struct {
 	Autoscaler jsondoc.Pointer `json:"autoscaler"`
 	// ElasticWarnings are told to the author of an elastic job, which is queued all the same.
 	ElasticWarnings []v1alpha1.Refusal `json:"elasticWarnings"`
+	// Scheduling is the path of the settings from which Kubernetes makes a PodGroup for a job of one pod set.
+	Scheduling jsondoc.Pointer `json:"scheduling"`
 	// MinCountAnnotation is the annotation with which a job of one pod set names the fewest pods that it
 	// accepts. The ShrinkFields then receive the admitted count.
 	MinCountAnnotation string `json:"minCountAnnotation"`
@@ -132,7 +134,9 @@ func (d Descriptor) Compile(hook Hook) (*Kind, error) {
 		if podSet.Each != "" {
 			c.env = itemEnv
 		}
-		k.sources = append(k.sources, c.source(fmt.Sprintf("podSets[%d].", i), podSet))
+		source := c.source(fmt.Sprintf("podSets[%d].", i), podSet)
+		source.scheduling = k.Scheduling
+		k.sources = append(k.sources, source)
 	}
 	k.Checked.Fields = []jsondoc.Pointer{k.Suspend}
 	k.Checked.Labels = []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, PrebuiltKey}

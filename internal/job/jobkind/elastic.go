@@ -59,6 +59,7 @@ func (r *Reader) readElasticity(s *elasticSource, p *PodSet, job object) {
 	if s.minCount.program != nil {
 		p.Elastic.Min = new(toCount(evaluate(r, s.minCount, int64(0))))
 	}
+	p.Elastic.Min = p.Gang.fewestLeft(p.Elastic.Min)
 	if step := toCount(evaluate(r, s.step, int64(1))); step > 1 {
 		p.Elastic.Step = step
 	}

@@ -95,6 +95,7 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 	default:
 		job.readState(r, doc.Object)
 		job.readPods(r, doc.Object)
+		job.Warning = cmp.Or(job.gangWarning(), job.Warning)
 	}
 	job.Unreadable = r.Err
 	if !job.NeedsRuntime() {

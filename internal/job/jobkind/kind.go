@@ -62,6 +62,8 @@ type podSetSource struct {
 	indexLabel, subIndexLabel                  string
 	// elastic is nil unless the number of pods may change.
 	elastic *elasticSource
+	// scheduling is that of the kind's Extras.
+	scheduling jsondoc.Pointer
 	// userDefined means that a user wrote the path. If it ended a level too high or too low, the pods would cost nothing.
 	userDefined bool
 }

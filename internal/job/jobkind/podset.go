@@ -39,6 +39,7 @@ type PodSet struct {
 	// Elastic is nil unless the job is elastic, and the number of these pods may change.
 	Elastic    *workload.ElasticPodSet
 	sizeFields []jsondoc.Pointer
+	Gang       Gang
 	// HookData is whatever the kind's Hook wants to remember of the pod set.
 	HookData any
 }
@@ -98,8 +99,9 @@ func (r *Reader) podSet(s podSetSource, name string, path jsondoc.Pointer, job o
 	p.Ranking = RankedBy(s.indexLabel, s.subIndexLabel, evaluate(r, s.subCount, int64(0)))
 	p.firstIndex = int64(toCount(evaluate(r, s.firstIndex, int64(0))))
 	p.Staged, p.NotDue = s.due.program != nil, !evaluate(r, s.due, true)
-	r.readElasticity(s.elastic, &p, job)
 	value := path.Get(job)
+	p.Gang = readGang(value, s.scheduling, job)
+	r.readElasticity(s.elastic, &p, job)
 	_, isObject := value.(object)
 	switch {
 	case s.userDefined && isObject && len(jsondoc.At[[]any](value, "spec", "containers")) == 0:

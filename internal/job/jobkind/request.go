@@ -37,7 +37,7 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 		Name:            p.Name,
 		Template:        runtime.RawExtension{Raw: jsondoc.Encode(template)},
 		Count:           j.fullCount(p),
-		MinCount:        parsePositive(j.Annotations[j.Kind.MinCountAnnotation]),
+		MinCount:        p.Gang.fewestAtStart(parsePositive(j.Annotations[j.Kind.MinCountAnnotation]), j.fullCount(p)),
 		TopologyRequest: p.Ranking.DeepCopy(),
 	}
 	if err := SetTopologyRequest(&request, jsondoc.At[object](template, "metadata", "annotations"), p.firstIndex); err != nil {

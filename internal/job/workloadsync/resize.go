@@ -3,6 +3,7 @@ package workloadsync
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +24,27 @@ type Size struct {
 	Wanted, Staying workload.Counts
 	// PodSets is that part of the slices' Elasticity.
 	PodSets map[string]workload.ElasticPodSet
+	// Grouped names the pod sets whose pods are in a PodGroup.
+	Grouped []string
 	// NewName returns the name for a growth.
 	NewName func() string
+}
+
+// ofGrowth returns PodSets for the growth of a slice. The new pods of a PodGroup come in one step, since a part of them would hold quota
+// without being bound, and get the job evicted for not being ready. The step is the usual one again once the growth is the current slice.
+func (s Size) ofGrowth(current *kueue.Workload) map[string]workload.ElasticPodSet {
+	// A growth for a worker cluster comes whole anyway, and nobody would mend the step of its copy there.
+	if workload.Worker(current) != "" {
+		return s.PodSets
+	}
+	podSets := maps.Clone(s.PodSets)
+	for name, declared := range podSets {
+		if slices.Contains(s.Grouped, name) {
+			declared.Step = math.MaxInt32
+			podSets[name] = declared
+		}
+	}
+	return podSets
 }
 
 // MarkSlice makes wl, whose annotations it replaces, a slice whose pod sets are elastic in that way.
@@ -83,7 +103,9 @@ func (p Planner) Resize(job Desired, c workload.Chain, size Size) Plan {
 	}
 
 	if c.Growth == nil && grows {
-		return append(steps, Aside{Plan{Create{Job: job.Ref, Workload: NewGrowth(c.Current, size.NewName(), job.Spec.PodSets)}}})
+		growth := NewGrowth(c.Current, size.NewName(), job.Spec.PodSets)
+		MarkSlice(growth, size.ofGrowth(c.Current))
+		return append(steps, Aside{Plan{Create{Job: job.Ref, Workload: growth}}})
 	}
 	growth := c.Growth
 	var next Plan
@@ -101,7 +123,7 @@ func (p Planner) Resize(job Desired, c workload.Chain, size Size) Plan {
 		// A growth that was refused is not asked for again, but one to another size is.
 		next = Plan{p.Drop(growth)}
 	default:
-		next = Plan{p.Align(job, growth), followPriority(growth, c.Current), KeepMarked(growth, size.PodSets), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")}}
+		next = Plan{p.Align(job, growth), followPriority(growth, c.Current), KeepMarked(growth, size.ofGrowth(c.Current)), WriteStatus{Read: growth, Want: p.QueuedUnless(growth, "")}}
 	}
 	return append(steps, Aside{next})
 }

@@ -42,7 +42,7 @@ func (s *session) completeTarget(_ *cobra.Command, _ []string, begun string) ([]
 func (s *session) names(kind, prefix string) (names []string) {
 	namespace, _ := s.namespace()
 	// A completion has no way to report an error.
-	infos, _ := resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).ResourceTypeOrNameArgs(true, kind).Flatten().Do().Infos()
+	infos, _ := resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).ResourceTypeOrNameArgs(true, withWorkloadGroup(kind)...).Flatten().Do().Infos()
 	for _, info := range infos {
 		names = append(names, prefix+info.Name)
 	}

@@ -107,7 +107,20 @@ func (h *holder) run(ctx context.Context, args []string) error {
 // namedObjects returns those that exist, and an error for the others.
 func (s *session) namedObjects(namespace string, args []string) ([]*resource.Info, error) {
 	return resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().
-		ResourceTypeOrNameArgs(false, args...).ContinueOnError().Flatten().Do().Infos()
+		ResourceTypeOrNameArgs(false, withWorkloadGroup(args...)...).ContinueOnError().Flatten().Do().Infos()
+}
+
+// withWorkloadGroup adds the API group to the type "workload" in arguments of the form TYPE/NAME... or TYPE NAME... Where
+// Kubernetes' own gangs are turned on, that word would otherwise mean the Workloads of scheduling.k8s.io.
+func withWorkloadGroup(args ...string) []string {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		kind, _, named := strings.Cut(arg, "/")
+		if (named || i == 0) && strings.TrimSuffix(strings.ToLower(kind), "s") == "workload" {
+			args[i] = "workloads." + kueue.GroupName + arg[len(kind):]
+		}
+	}
+	return args
 }
 
 func (c change) verb() string {

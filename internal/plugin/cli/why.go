@@ -59,7 +59,7 @@ func (s *session) why(ctx context.Context, args []string) (*api.Why, error) {
 		return nil, err
 	}
 	found, err := resource.NewBuilder(s.flags).Unstructured().NamespaceParam(namespace).DefaultNamespace().SingleResourceType().
-		ResourceTypeOrNameArgs(false, args...).Do().Object()
+		ResourceTypeOrNameArgs(false, withWorkloadGroup(args...)...).Do().Object()
 	if err != nil {
 		return s.whyGone(ctx, namespace, err)
 	}

@@ -47,7 +47,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 		_, granted := workload.PodCounts(wl, assigned)
 		wanted += int(granted)
 	}
-	succeeded := false
+	succeeded, groups := false, podGroups{c, why, map[string]api.PodTrouble{}}
 	for i := range list.Items {
 		pod := &list.Items[i]
 		if workload.RunNameIn(pod.Annotations) != workload.RunName(wl) || pod.DeletionTimestamp != nil || live.NewPod(pod).AwaitsRoom() {
@@ -61,7 +61,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 			present, running = present+1, running+1
 		default:
 			present++
-			addTrouble(why, troubleOf(pod))
+			addTrouble(why, groups.troubleOf(ctx, pod))
 		}
 	}
 	if present < wanted {
@@ -150,6 +150,14 @@ func podStep(troubles []api.PodTrouble) string {
 	const holds = ". It holds its quota meanwhile"
 	for _, trouble := range troubles {
 		switch {
+		case trouble.Reason == reasonGroupMissing:
+			return "Create that PodGroup in the job's namespace, in the cluster where its pods are" + holds
+		case trouble.Reason == reasonGroupGated:
+			return "Wait until the gated pods have quota too, or scale them away. The pods of a PodGroup should be queued as one job" + holds
+		case trouble.Reason == reasonGroupIncomplete:
+			return "Create the other pods of the gang, or lower its minCount" + holds
+		case trouble.Reason == reasonGroupUnschedulable:
+			return "Wait until the nodes have room for the whole gang, or lower its minCount: quota says nothing about nodes" + holds
 		case trouble.Reason == corev1.PodReasonUnschedulable:
 			return "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes" + holds
 		case trouble.Pod == "" && trouble.Message != "":

@@ -37,6 +37,9 @@ rules:
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list]
+- apiGroups: [scheduling.k8s.io]
+  resources: [podgroups] # they say why the pods of a gang are not bound
+  verbs: [get]
 - apiGroups: [sluice.dev]
   resources: [usageledgers, usagepages]
   verbs: [get, list, watch]
@@ -85,6 +88,9 @@ rules:
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list]
+- apiGroups: [scheduling.k8s.io]
+  resources: [podgroups] # they say why the pods of a gang are not bound
+  verbs: [get]
 - apiGroups: [sluice.dev]
   resources: [usageledgers, usagepages]
   verbs: [get, list, watch, delete]

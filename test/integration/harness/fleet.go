@@ -23,6 +23,8 @@ type Fleet struct {
 	// Controllers are the other projects' controllers that each cluster runs.
 	Controllers []cluster.Controller
 	OneWorker   bool
+	// Gangs is the clusters' option of that name.
+	Gangs bool
 
 	suites []Suite
 }
@@ -39,7 +41,7 @@ func (f *Fleet) Main(m *testing.M) {
 		f.suites = f.suites[:2]
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	clusters, err := cluster.StartWithWorkers(ctx, cluster.Options{Controllers: f.Controllers}, len(f.suites)-1)
+	clusters, err := cluster.StartWithWorkers(ctx, cluster.Options{Controllers: f.Controllers, Gangs: f.Gangs}, len(f.suites)-1)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -69,6 +69,12 @@ rules:
       - get
       - list
   - apiGroups:
+      - scheduling.k8s.io
+    resources:
+      - podgroups
+    verbs:
+      - get
+  - apiGroups:
       - sluice.dev
     resources:
       - usageledgers
