@@ -43,8 +43,9 @@ func (j *Job) RecordKueueStart(wl *kueue.Workload) []write.Op {
 
 // RecordTakeover is RecordKueueStart for a migration, which knows that Kueue started every running job. It also records
 // that wl covers the job as it is now, even if Kueue described its pods differently than Sluice would. It returns nil if
-// the job does not run, or has more pods than wl and is not elastic.
-func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
+// the job does not run, or has more pods than wl and is not elastic. If wl is a later slice, first is the first
+// of its chain, or nil if that has gone.
+func (j *Job) RecordTakeover(wl, first *kueue.Workload) []write.Op {
 	if j.Started() || j.Suspended || j.Unreadable != nil || len(j.PodSets) == 0 {
 		return nil
 	}
@@ -54,17 +55,32 @@ func (j *Job) RecordTakeover(wl *kueue.Workload) []write.Op {
 		if same < 0 || podSet.Count > wl.Spec.PodSets[same].Count && !j.Elastic() {
 			return nil
 		}
-		theirs[i] = wl.Spec.PodSets[same]
+		theirs[i] = beforeStart(wl.Spec.PodSets[same], first)
 	}
 	adopted := *j
 	adopted.records = j.recordsSince(wl, theirs)
 	if adopted.records == nil {
 		return nil
 	}
-	first := adopted.records[j.PodSets[0].Name]
-	first.TakeoverDigest = takeoverDigest(adopted.Request(), wl)
-	adopted.records[j.PodSets[0].Name] = first
+	record := adopted.records[j.PodSets[0].Name]
+	record.TakeoverDigest = takeoverDigest(adopted.Request(), wl)
+	adopted.records[j.PodSets[0].Name] = record
 	return []write.Op{j.setRecords(adopted.records)}
+}
+
+// beforeStart returns a pod set with its template as it was before the job started. Kueue makes a later slice from the running job,
+// so only the first has that. Without the first, the flavor's node selector and tolerations cannot be told from the job's own, and stay.
+func beforeStart(podSet kueue.PodSet, first *kueue.Workload) kueue.PodSet {
+	if first != nil {
+		if same := slices.IndexFunc(first.Spec.PodSets, func(p kueue.PodSet) bool { return p.Name == podSet.Name }); same >= 0 {
+			podSet.Template = first.Spec.PodSets[same].Template
+		}
+	}
+	if template := jsondoc.Decode(podSet.Template.Raw); showsStart(template) {
+		StripTemplate(template, nil)
+		podSet.Template.Raw = jsondoc.Encode(template)
+	}
+	return podSet
 }
 
 // TakenOver reports whether the job has been running since RecordTakeover.

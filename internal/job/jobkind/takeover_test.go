@@ -13,12 +13,12 @@ func TestAnAdoptedJobIsPaidForUntilItOrItsWorkloadChanges(t *testing.T) {
 	jobtest.ForEveryKind(t, func(t *testing.T, s jobtest.Specimen) {
 		before := s.Waiting(t)
 		wl := &kueue.Workload{Spec: s.Read(before).Request()}
-		if ops := s.Read(before).RecordTakeover(wl); ops != nil {
+		if ops := s.Read(before).RecordTakeover(wl, nil); ops != nil {
 			t.Errorf("a job that waits is adopted: %v", ops)
 		}
 		running := s.Start(t, before, jobtest.InPool)
 		running.SetAnnotations(nil)
-		adopted := jobtest.Apply(t, running, s.Read(running).RecordTakeover(wl)...)
+		adopted := jobtest.Apply(t, running, s.Read(running).RecordTakeover(wl, nil)...)
 		job := s.Read(adopted)
 		if !job.CoveredBy(wl, job.Request()) {
 			t.Fatal("it is not paid for")
@@ -35,7 +35,7 @@ func TestAnAdoptedJobIsPaidForUntilItOrItsWorkloadChanges(t *testing.T) {
 		if job.CoveredBy(wl, grown) || job.CoveredBy(wl, dearer) || job.CoveredBy(other, job.Request()) || job.CoveredBy(shrunk, job.Request()) {
 			t.Error("it is still paid for after a change")
 		}
-		if ops := s.Read(running).RecordTakeover(shrunk); ops != nil {
+		if ops := s.Read(running).RecordTakeover(shrunk, nil); ops != nil {
 			t.Errorf("a job with more pods than its Workload is adopted: %v", ops)
 		}
 	})

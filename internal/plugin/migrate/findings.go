@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -180,7 +181,7 @@ func (m *Migration) inspectJob(name string, job *jobkind.Job, wl *kueue.Workload
 		}
 	case job.Check() != nil:
 		m.block("Sluice cannot queue it: "+oneLine(job.Check()), name)
-	case runs && job.RecordTakeover(wl) == nil:
+	case runs && job.RecordTakeover(wl, nil) == nil:
 		m.block("It would restart, because Sluice counts more pods in it than its Workload has", name)
 	case runs && !slices.EqualFunc(job.Request().PodSets, wl.Spec.PodSets, sameCost):
 		m.note("Sluice works out its cost differently. It keeps Kueue's charge until it next stops", name)
@@ -216,7 +217,7 @@ func (m *Migration) inspectForBack(ctx context.Context) error {
 		if workload.Elastic(wl) {
 			m.inspectSliceForBack(nameOf(doc), wl)
 		}
-		return nil
+		return m.inspectClaimsForBack(ctx, nameOf(doc), wl)
 	})
 	if err != nil {
 		return err
@@ -226,11 +227,19 @@ func (m *Migration) inspectForBack(ctx context.Context) error {
 		switch plain := kind.GVK.Kind == "Job" || kind.GVK.Kind == "JobSet"; {
 		case doc.GetAnnotations()[jobkind.HoldAnnotation] == "true":
 			m.block("Kueue does not know "+jobkind.HoldAnnotation+", and may start it", nameOf(doc))
+		case wl != nil && workload.HasQuota(wl) && hasOtherMinCount(wl, doc.GetAnnotations()[kind.MinCountAnnotation]):
+			m.block("Kueue would restart it, because its gang has given its Workload another minimum than "+kind.MinCountAnnotation+": let it end", nameOf(doc))
 		case wl != nil && workload.MayRun(wl) && !plain:
 			m.note("Kueue may describe the pods of this kind differently, and then restarts the job once", nameOf(doc))
 		}
 		return nil
 	})
+}
+
+// hasOtherMinCount reports whether a job's annotation names a fewest number of pods that its Workload does not have.
+func hasOtherMinCount(wl *kueue.Workload, annotation string) bool {
+	asked, err := strconv.ParseInt(annotation, 10, 32)
+	return err == nil && slices.ContainsFunc(wl.Spec.PodSets, func(podSet kueue.PodSet) bool { return podSet.MinCount == nil || *podSet.MinCount != int32(asked) })
 }
 
 // inspectSliceForBack finds the elastic jobs that Kueue could not have made.

@@ -76,7 +76,11 @@ func (m *Migration) adopt(ctx context.Context) error {
 		if wl == nil || !workload.HasQuota(wl) {
 			return nil
 		}
-		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) { return kind.Read(doc).RecordTakeover(wl), nil })
+		first, err := m.firstSlice(ctx, wl)
+		if err != nil {
+			return err
+		}
+		return m.edit(ctx, doc, func(doc *document) ([]write.Op, error) { return kind.Read(doc).RecordTakeover(wl, first), nil })
 	})
 	if err != nil {
 		return err
@@ -101,6 +105,19 @@ func (m *Migration) adopt(ctx context.Context) error {
 			return []write.Op{{Op: "add", Path: "/metadata/annotations", Value: annotations}}, nil
 		})
 	})
+}
+
+// firstSlice returns the Workload with which the chain of a later slice began. It is nil for any other Workload, or if that one has gone.
+func (m *Migration) firstSlice(ctx context.Context, wl *kueue.Workload) (*kueue.Workload, error) {
+	name := workload.RunName(wl)
+	if name == wl.Name {
+		return nil, nil
+	}
+	doc, err := m.resource(workloadKind).Namespace(wl.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, failed("reading", "Workload "+wl.Namespace+"/"+name, ignoreAbsent(err))
+	}
+	return decode[kueue.Workload](doc)
 }
 
 // updateManagers moves a Workload's field managers to v1beta2. If one has a version that is not served, the API server refuses every apply

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/sluice/sluice/internal/kube/write"
 )
@@ -66,6 +67,8 @@ type Migration struct {
 	record *record
 
 	findings []Finding
+	// claimForms has the results of formUnknownToKueue by template, since many jobs share one.
+	claimForms map[cache.ObjectName]string
 }
 
 // Plan reads the installations, and changes nothing.
@@ -79,6 +82,7 @@ func Plan(ctx context.Context, opts Options) (*Migration, error) {
 		return nil, err
 	}
 	m := &Migration{opts: opts, kube: kube, dynamic: client, writer: write.New(write.Options{FieldManager: fieldManager}), findings: []Finding{}}
+	m.claimForms = map[cache.ObjectName]string{}
 	if m.kueue, err = m.findKueue(ctx); err != nil {
 		return nil, err
 	}

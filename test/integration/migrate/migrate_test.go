@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"path"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -103,6 +105,7 @@ func TestTakeoverAndTheWayBack(t *testing.T) {
 
 	s.startOperator() // The leader exits when it loses its Lease.
 	s.migrate(inKueue+" --back", 0, "own configuration", "Let Kueue lead")
+	s.reportsClaimsThatKueueRefuses()
 	s.interrupted(migrate.Options{Back: true})
 	s.Must(harness.Differ(s.running(), before))
 	member := harness.Get(s.Env, s.Kube.CoreV1().Pods(s.Namespace), "set-0")
@@ -151,6 +154,33 @@ func (s stage) takesDevicesOver() {
 	}
 	harness.Update(s.Env, s.Workloads, "with-claims", func(wl *kueue.Workload) { wl.Finalizers = nil })
 	harness.Delete(s.Env, s.Workloads, "with-claims")
+}
+
+// reportsClaimsThatKueueRefuses tries the way back with a waiting job for each way of asking for a device.
+func (s stage) reportsClaimsThatKueueRefuses() {
+	s.T.Helper()
+	claims := map[string]corev1.PodResourceClaim{"shared": {Name: "gpu", ResourceClaimName: new("shared")}}
+	for name, request := range map[string]string{
+		"counted": "exactly: {deviceClassName: gpu}", "all": "exactly: {deviceClassName: gpu, allocationMode: All}", "either": "firstAvailable: [{name: a, deviceClassName: gpu}]",
+	} {
+		const template = "apiVersion: resource.k8s.io/v1\nkind: ResourceClaimTemplate\nmetadata: {name: %s}\nspec: {spec: {devices: {requests: [{name: gpu, %s}]}}}"
+		s.kubectl("create", "--filename", s.file(fmt.Appendf(nil, template, name, request)))
+		claims[name] = corev1.PodResourceClaim{Name: "gpu", ResourceClaimTemplateName: &name}
+	}
+	for name, claim := range claims {
+		wl := harness.NewWorkload(name, "main", 0, func(job *batchv1.Job) { job.Spec.Template.Spec.ResourceClaims = []corev1.PodResourceClaim{claim} })
+		_, err := s.Workloads.Create(s.Ctx, wl, metav1.CreateOptions{})
+		s.Must(err)
+	}
+	report := s.migrate(inKueue+" --back --apply", 1, "nothing was changed", "Workload default/shared\n    Kueue admits no job with a resourceClaimName, so these would wait for ever",
+		"Workload default/all\n    Kueue admits no job with a request with the allocationMode All", "Workload default/either\n    Kueue admits no job with a request for the firstAvailable")
+	if strings.Contains(report, "counted") {
+		s.T.Errorf("the report objects to a count of devices:\n%s", report)
+	}
+	for name := range claims {
+		harness.Delete(s.Env, s.Workloads, name)
+		harness.WantGone(s.Env, s.Workloads, name)
+	}
 }
 
 // abandonsATakeover goes back when Sluice is installed and Kueue is still in charge.
