@@ -117,7 +117,7 @@ build_etcd() {
 build_kubernetes() {
   say "Building $* of Kubernetes $version."
   say "This happens once, takes up to ten minutes on two cores and fills 4 GB of Go's build cache."
-  say "With micromamba on the PATH it is a short download."
+  [[ -n ${SLUICE_KUBERNETES:-} ]] || say "With micromamba on the PATH it is a short download."
   local major minor package flags=
   IFS=. read -r major minor _ <<<"$version"
   # Unstamped programs call themselves v0.0.0.
