@@ -36,7 +36,7 @@ const (
 
 // Recorder is a record.EventRecorder that can take a burst. The one in client-go sends one event at a time, and
 // silently drops what exceeds a backlog of 1,000. Given 5,000 events in five seconds and an API server that takes 10 ms
-// for each, it stores 1,500 and loses the rest, where this one has stored all after 7 s. TestTheGainOverClientGo
+// for each, it stores 1,500 and loses the rest, where this one has stored all after 8 s. TestTheGainOverClientGo
 // measures that.
 type Recorder struct {
 	sink   record.EventSink

@@ -97,8 +97,9 @@ func TestTheGainOverClientGo(t *testing.T) {
 	}
 	recording(t, func(t *testing.T, w *Writer, s *sink, _ func()) {
 		burst(w)
-		if got := len(s.after(2 * time.Second)); got != events {
-			t.Errorf("Recorder had stored %d of %d events after 7 s", got, events)
+		// The events are spread over the senders at random, and the busiest needs about 6.6 s.
+		if got := len(s.after(3 * time.Second)); got != events {
+			t.Errorf("Recorder had stored %d of %d events after 8 s", got, events)
 		}
 	})
 	synctest.Test(t, func(t *testing.T) {
