@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +35,7 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 	for _, key := range j.Kind.OwnLabels {
 		delete(jsondoc.At[object](template, "metadata", "labels"), key)
 	}
+	dropRepeatedVariables(template)
 	request = kueue.PodSet{
 		Name:            p.Name,
 		Template:        runtime.RawExtension{Raw: jsondoc.Encode(template)},
@@ -47,6 +50,28 @@ func (j *Job) requestOf(body object, p PodSet) (request kueue.PodSet, refusal, m
 		malformed = fmt.Errorf("%s: %w", p.Path.Field(), malformed)
 	}
 	return request, refusal, malformed
+}
+
+// dropRepeatedVariables keeps only the last of a container's environment variables of one name, which is the one that counts. Kueue's schema
+// refuses a Workload that has both, and a copy may be sent to a worker that runs Kueue.
+func dropRepeatedVariables(template object) {
+	for _, list := range []string{"initContainers", "containers"} {
+		for _, container := range jsondoc.At[[]any](template, "spec", list) {
+			variables := jsondoc.At[[]any](container, "env")
+			last := make(map[string]int, len(variables))
+			for i, variable := range variables {
+				last[jsondoc.At[string](variable, "name")] = i
+			}
+			if len(last) == len(variables) {
+				continue
+			}
+			var kept []any
+			for _, i := range slices.Sorted(maps.Values(last)) {
+				kept = append(kept, variables[i])
+			}
+			container.(object)["env"] = kept
+		}
+	}
 }
 
 // fullCount returns the size of a pod set before any partial admission lowered it.
