@@ -151,7 +151,6 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
 		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata, GateEnabled: s.Enabled,
 		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
-		DefaultsClass: s.Enabled(config.WorkloadPriorityClassDefaulting),
 	})
 	if err != nil {
 		return nil, err

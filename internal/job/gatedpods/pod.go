@@ -189,6 +189,28 @@ func (p *Pod) document() []byte {
 
 // GateOnCreate returns the operations that gate a new pod. They also set queue, unless it is empty.
 func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
+	// Only a new pod can get a gate, so it also gets the topology gate, in case its flavor has a topology.
+	return p.mark(queue, Gate, jobkind.TopologyGate)
+}
+
+// Joins reports whether the pod, which its creator has gated, gets its queue only with this edit of old.
+func (p *Pod) Joins(old *Pod) bool {
+	return old.Gated && !old.Managed() && old.Labels[workload.QueueLabel] == "" && p.Labels[workload.QueueLabel] != ""
+}
+
+// MarkOnJoin is GateOnCreate for a pod that Joins, and so can get no further gate.
+func (p *Pod) MarkOnJoin() ([]write.Op, error) { return p.mark("") }
+
+// CheckJoin says why a pod that Joins cannot be queued, beyond what Check says.
+func (p *Pod) CheckJoin() error {
+	asksForPlace := slices.ContainsFunc(jobkind.TopologyAnnotations(), func(key string) bool { return p.Annotations[key] != "" })
+	if asksForPlace && !jobkind.HasGate(jsondoc.Decode(p.Template), jobkind.TopologyGate) {
+		return fmt.Errorf("a pod with a topology annotation can be queued later only if it was created with the scheduling gate %s too", jobkind.TopologyGate)
+	}
+	return nil
+}
+
+func (p *Pod) mark(queue string, gates ...string) ([]write.Op, error) {
 	return jsondoc.Edit(p.document(), func(doc object) error {
 		jobkind.StripPod(doc)
 		template := templateOf(doc)
@@ -196,8 +218,7 @@ func (p *Pod) GateOnCreate(queue string) ([]write.Op, error) {
 		if queue != "" {
 			jsondoc.Put(doc, queue, "metadata", "labels", workload.QueueLabel)
 		}
-		// Only a new pod can get a gate, so it also gets the topology gate, in case its flavor has a topology.
-		for _, name := range []string{Gate, jobkind.TopologyGate} {
+		for _, name := range gates {
 			if !jobkind.HasGate(doc, name) {
 				jsondoc.Put(doc, append(jsondoc.At[[]any](doc, "spec", "schedulingGates"), object{"name": name}), "spec", "schedulingGates")
 			}

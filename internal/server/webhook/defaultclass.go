@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
@@ -43,7 +44,7 @@ func (h *Hooks) recordNewcomer(ctx context.Context, request *admissionv1.Admissi
 
 // getsDefaultClass is false if the queue keeps that class for others. Nobody is refused for a class that they have not asked for.
 func (h *Hooks) getsDefaultClass(ctx context.Context, request *admissionv1.AdmissionRequest, s submission, n newcomer) (bool, error) {
-	if !h.defaultsClass || !workloadsync.TakesDefaultClass(n.GetLabels(), n.GetAnnotations()) ||
+	if !h.gateEnabled(config.WorkloadPriorityClassDefaulting) || !workloadsync.TakesDefaultClass(n.GetLabels(), n.GetAnnotations()) ||
 		n.template != nil && jsondoc.Peek[string](request.Object.Raw, classLabelIn(n.template)...) != "" {
 		return false, nil
 	}

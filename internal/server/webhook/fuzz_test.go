@@ -80,7 +80,10 @@ func newHooks(tb testing.TB) *Hooks {
 		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),
 		Classes: workloadsync.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
 	}
-	return must(New(tb.Context(), kinds, ours, Options{Configurations: fixedKey{}, Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours}))
+	return must(New(tb.Context(), kinds, ours, Options{
+		Configurations: fixedKey{}, Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours,
+		GateEnabled: func(string) bool { return true },
+	}))
 }
 
 // post returns the answer to a body, or nil if that is turned down as no review.

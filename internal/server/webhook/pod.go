@@ -27,6 +27,9 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 	pod := gatedpods.ReadPod(doc)
 	if request.Operation == admissionv1.Update {
 		old := gatedpods.ReadPod(stored)
+		if pod.Joins(old) && gatedpods.ParentKindOf(pod) == nil {
+			return h.reviewJoin(ctx, request, pod, mutating)
+		}
 		if mutating {
 			ops, refusal := pod.Reapply(old)
 			return h.recordUserOfPod(ctx, request, verdict{ops: ops, refusal: refusal}, old, pod)
@@ -80,6 +83,24 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 	return h.checkArrival(ctx, request, verdict{refusal: pod.Check()}, podArrival(pod)), nil
 }
 
+// reviewJoin treats a pod as new whose creator has kept it behind our gate until it was given a queue.
+func (h *Hooks) reviewJoin(ctx context.Context, request *admissionv1.AdmissionRequest, pod *gatedpods.Pod, mutating bool) (verdict, error) {
+	ownership, err := h.ownershipOfPod(ctx, pod)
+	switch {
+	case err != nil || !ownership.Managed:
+		return verdict{}, err
+	case mutating:
+		ops, err := pod.MarkOnJoin()
+		if err != nil {
+			return verdict{}, err
+		}
+		return h.recordNewcomer(ctx, request, verdict{ops: ops}, submissionOf(pod), newcomer{Object: pod, queue: pod.Labels[workload.QueueLabel]})
+	case !pod.Gated || !pod.Managed():
+		return verdict{refusal: fmt.Errorf("the pod must keep the scheduling gate %s when it is given a queue", gatedpods.Gate)}, nil
+	}
+	return h.checkArrival(ctx, request, verdict{refusal: errors.Join(pod.Check(), pod.CheckJoin())}, podArrival(pod)), nil
+}
+
 // recordUserOfPod is recordUser for a pod that is queued by itself. The stored version, old, is nil for a new one.
 func (h *Hooks) recordUserOfPod(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, old, pod *gatedpods.Pod) (verdict, error) {
 	// The Workload of a StatefulSet or LeaderWorkerSet has the user of that parent.
@@ -131,7 +152,7 @@ func (h *Hooks) checkPodEdit(ctx context.Context, old, pod *gatedpods.Pod) (verd
 	if err != nil || !ownership.Managed {
 		return verdict{}, err
 	}
-	return verdict{refusal: fmt.Errorf("the label %s cannot be added to a pod that exists: only a new pod can be gated", workload.QueueLabel)}, nil
+	return verdict{refusal: fmt.Errorf("the label %s cannot be added to a pod that exists without the scheduling gate %s: only a new pod can be gated", workload.QueueLabel, gatedpods.Gate)}, nil
 }
 
 // owningPod returns the controller of a pod if that is another pod, as a Spark driver is for its executors. No template

@@ -68,8 +68,6 @@ type Options struct {
 	StartedPods cache.Store
 	// Cluster has the cached objects that are consulted for warnings.
 	Cluster lint.Cluster
-	// DefaultsClass gives a new job that names no WorkloadPriorityClass the default one, if that exists.
-	DefaultsClass bool
 }
 
 // Hooks is the handler of all admission and conversion webhooks.
@@ -83,7 +81,6 @@ type Hooks struct {
 	adviser        adviser
 	waitingCaps    *waitingCaps
 	rights         *auth.Rights
-	defaultsClass  bool
 
 	queues        kueuelisters.LocalQueueLister
 	clusterQueues kueuelisters.ClusterQueueLister
@@ -112,7 +109,7 @@ func New(ctx context.Context, kinds *registry.Registry, factory kueueinformers.S
 		adviser: newAdviser(opts), waitingCaps: waitingCaps, rights: auth.New(opts.Kube, auth.Keep{Yes: controllerRightsMaxAge}),
 		queues: informers.LocalQueues().Lister(), clusterQueues: informers.ClusterQueues().Lister(), checks: informers.AdmissionChecks().Lister(),
 		policies: factory.Sluice().V1alpha1().QueuePolicies().Lister(), startedPods: opts.StartedPods, self: review.Status.UserInfo.Username,
-		classes: informers.WorkloadPriorityClasses().Lister(), defaultsClass: opts.DefaultsClass,
+		classes: informers.WorkloadPriorityClasses().Lister(),
 	}, err
 }
 

@@ -217,7 +217,7 @@ func TestASecondApplyKeepsTheAddedEntries(t *testing.T) {
 	}
 	e.Settle()
 	before, hooks := state()
-	e.Must(harness.Differ(len(hooks), 9))
+	e.Must(harness.Differ(len(hooks), 10))
 	e.Must(harness.Differ(hooks[2].ClientConfig, hooks[0].ClientConfig))
 	_, err := e.Cluster.Kubectl(e.Ctx, "apply", "-k", "manifests")
 	e.Must(err)
