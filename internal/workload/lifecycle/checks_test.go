@@ -71,6 +71,15 @@ func TestAdmissionChecks(t *testing.T) {
 			s.shows("Requeued=True/BackoffFinished")
 			s.equal("requeueState", s.wl.Status.RequeueState, (*kueue.RequeueState)(nil))
 		},
+		"it also ends once another controller has said that the job is not requeued": func(s *story) {
+			s.require("a")
+			s.reserve()
+			s.check("a").RequeueAfterSeconds = new(int32(5))
+			s.answer("a", kueue.CheckRetry)
+			workload.SetCondition(s.wl, workload.Requeued, false, workload.ReasonAdmissionCheck, "", s.Now)
+			s.wait(10)
+			s.shows("Requeued=True/BackoffFinished")
+		},
 		"the retries of a flavor's check add up": func(s *story) {
 			s.require("a@spot")
 			for range 2 {

@@ -73,8 +73,9 @@ func (p *plan) delayRequeue(until time.Time) {
 // does not count as stopped: the Workload is requeued, and admission then reports the missing queue.
 func (p *plan) requeue() {
 	if state := p.Want.Status.RequeueState; state != nil && state.RequeueAt != nil {
-		// The time stays in the status for as long as the job is stopping, as others may be looking for it.
-		if !p.reached(state.RequeueAt.Time) || workload.HasQuota(p.Want) && workload.Is(p.Want, workload.Evicted) {
+		// The time stays in the status until the job's controller has set Requeued=False, as others may be looking for it.
+		stopping := workload.HasQuota(p.Want) && workload.Is(p.Want, workload.Evicted) && notRequeuedReason(p.Want) == ""
+		if !p.reached(state.RequeueAt.Time) || stopping {
 			return
 		}
 		status := &p.edit().Status
