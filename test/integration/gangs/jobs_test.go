@@ -66,8 +66,8 @@ func TestAGangOfAllItsPodsBecomesSmallerWithItsJob(t *testing.T) {
 func TestAJobThatNamesAPodGroupStartsWholeOrNotAtAll(t *testing.T) {
 	e := begin(t, "cpu=2")
 	e.WatchPromises()
-	e.podGroup("group", 3)
-	e.Job("job", "main", harness.Pods(3), atLeast("1"), memberOf("group"))
+	e.podGroup(3)
+	e.Job("job", "main", harness.Pods(3), atLeast("1"), inPodGroup)
 	e.wantTemplateInGroup("job")
 	e.WantWaiting("job", "cpu")
 	e.setQuota("cpu=3")
@@ -85,9 +85,9 @@ func (e env) wantTemplateInGroup(name string) {
 func TestPodsThatAreQueuedAsAGroupAreBoundAsAGang(t *testing.T) {
 	e := begin(t, "cpu=1")
 	e.WatchPods()
-	e.podGroup("group", 2)
+	e.podGroup(2)
 	for _, name := range []string{"first", "second"} {
-		e.pod(name, memberOf("group"), harness.Label("kueue.x-k8s.io/pod-group-name", "pods"), harness.Annotation("kueue.x-k8s.io/pod-group-total-count", "2"))
+		e.pod(name, inPodGroup, harness.Label("kueue.x-k8s.io/pod-group-name", "pods"), harness.Annotation("kueue.x-k8s.io/pod-group-total-count", "2"))
 	}
 	e.wantTemplateInGroup("pods")
 	e.WantPods(0, 2)
@@ -175,9 +175,9 @@ func TestThePodGroupThatAJobNamesIsNeededOnItsWorker(t *testing.T) {
 	manager, worker := env{f.Env}, env{f.Workers[0].Env}
 	manager.Queue("main", "cpu=9", f.Connect())
 	worker.Queue("main", "cpu=9")
-	manager.podGroup("group", 2)
-	manager.Job("job", "main", harness.Pods(2), memberOf("group"))
+	manager.podGroup(2)
+	manager.Job("job", "main", harness.Pods(2), inPodGroup)
 	worker.wantSaid("why job/job", "PodGroup group does not exist")
-	worker.podGroup("group", 2)
+	worker.podGroup(2)
 	worker.wantGang(2, 2)
 }

@@ -64,21 +64,20 @@ func basic(job *batchv1.Job) {
 	job.Spec.Scheduling = &batchv1.JobSchedulingConfiguration{SchedulingPolicy: policy}
 }
 
-// memberOf has a Job's pods name a PodGroup.
-func memberOf(group string) harness.JobOption {
-	return func(job *batchv1.Job) {
-		job.Spec.Template.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: &group}
-	}
+// inPodGroup has a Job's pods name the PodGroup "group".
+func inPodGroup(job *batchv1.Job) {
+	job.Spec.Template.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("group")}
 }
 
 func atLeast(pods string) harness.JobOption {
 	return harness.Annotation("kueue.x-k8s.io/job-min-parallelism", pods)
 }
 
-func (e env) podGroup(name string, minCount int32) {
+// podGroup creates that PodGroup, as a gang.
+func (e env) podGroup(minCount int32) {
 	e.T.Helper()
 	harness.Create(e.Env, e.Kube.SchedulingV1beta1().PodGroups(e.Namespace), &schedulingv1beta1.PodGroup{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: "group"},
 		Spec:       schedulingv1beta1.PodGroupSpec{SchedulingPolicy: schedulingv1beta1.PodGroupSchedulingPolicy{Gang: &schedulingv1beta1.GangSchedulingPolicy{MinCount: minCount}}},
 	})
 }

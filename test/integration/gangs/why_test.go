@@ -14,7 +14,7 @@ import (
 
 func TestWhyNamesAPodGroupThatIsMissing(t *testing.T) {
 	e := begin(t, "cpu=2")
-	e.Job("job", "main", harness.Pods(2), memberOf("group"))
+	e.Job("job", "main", harness.Pods(2), inPodGroup)
 	for _, role := range []string{"sluice-batch-user", "sluice-batch-admin"} {
 		e.wantSaid("why job/job"+e.bind(role), "not all its pods run", "PodGroupNotFound", "PodGroup group does not exist", "Create that PodGroup")
 	}
@@ -26,7 +26,7 @@ func TestWhyNamesAPodGroupThatIsMissing(t *testing.T) {
 	harness.Create(e.Env, e.Kube.RbacV1().ClusterRoles(), &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: e.Name("older")}, Rules: rules})
 	e.wantSaid("why job/job"+e.bind(e.Name("older")), "0 of 2 pods run", "PodGroup group, which could not be read", "forbidden")
 
-	e.podGroup("group", 2)
+	e.podGroup(2)
 	e.wantSaid("why job/job", "is running", "2 of 2 pods run")
 }
 
@@ -45,10 +45,10 @@ func TestWhyShowsAGangThatTheNodesHaveNoRoomFor(t *testing.T) {
 func TestWhyShowsAGangWhosePodsAreAdmittedOneByOne(t *testing.T) {
 	e := begin(t, "cpu=1")
 	e.WatchPods()
-	e.podGroup("group", 2)
-	e.pod("first", memberOf("group"))
+	e.podGroup(2)
+	e.pod("first", inPodGroup)
 	e.wantSaid("why pod/first", "PodGroupIncomplete", "PodGroup group needs 2 pods at once, and has 1")
-	e.pod("second", memberOf("group"))
+	e.pod("second", inPodGroup)
 	e.wantSaid("why pod/first"+e.bind("sluice-batch-user"), "PodGroupGated", "as 1 of 2 are", "queued as one job", "holds its quota")
 	e.setQuota("cpu=2")
 	e.WantPods(2, 0)

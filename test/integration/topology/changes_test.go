@@ -45,7 +45,7 @@ func TestAGroupWhoseNewPodSelectsOtherNodesStartsAgain(t *testing.T) {
 	wantGroup(e, "old old")
 
 	e.Must(e.Cluster.EndPod(e.Ctx, e.Namespace, podsOn(e, "old")[0].Name, 1))
-	member(e, "g", 2, 0)
+	member(e, 2, 0)
 	e.WantCondition("g", harness.Condition{Type: "Evicted", Reason: "NodeFailures", Text: "selects tier=new"})
 	e.WantPods(0, 0)
 	group(e, 2)

@@ -18,15 +18,15 @@ import (
 func group(e *harness.Env, size int, edits ...func(*corev1.Pod)) {
 	e.T.Helper()
 	for index := range size {
-		member(e, "g", size, index, edits...)
+		member(e, size, index, edits...)
 	}
 }
 
-func member(e *harness.Env, group string, size, index int, edits ...func(*corev1.Pod)) {
+func member(e *harness.Env, size, index int, edits ...func(*corev1.Pod)) {
 	e.T.Helper()
 	pod := &corev1.Pod{Spec: harness.NewJob("", "").Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{
-		GenerateName: group + "-",
-		Labels:       map[string]string{harness.QueueLabel: "main", prefix + "pod-group-name": group, "index": fmt.Sprint(index)},
+		GenerateName: "g-",
+		Labels:       map[string]string{harness.QueueLabel: "main", prefix + "pod-group-name": "g", "index": fmt.Sprint(index)},
 		Annotations: map[string]string{
 			prefix + "pod-group-total-count": fmt.Sprint(size), prefix + "pod-group-pod-index-label": "index", prefix + "podset-required-topology": harness.Rack,
 		},
@@ -127,7 +127,7 @@ func TestANodeThatIsNotReadyFailsOnlyOnceItsPodsHaveEnded(t *testing.T) {
 
 	// The ranks shift, so the new pod goes where there is room.
 	failPods(e, "n1")
-	member(e, "g", 3, 0)
+	member(e, 3, 0)
 	wantGroup(e, "n3 n2 n2")
 	e.Must(harness.Differ(evictions(e, "g"), ""))
 }
@@ -207,7 +207,7 @@ func TestADrainedNodeIsReplaced(t *testing.T) {
 	spare(e, "r1/n3")
 	cordon(e, "n1")
 	failPods(e, "n1")
-	member(e, "g", 3, 0)
+	member(e, 3, 0)
 	wantGroup(e, "n3 n2 n2")
 	e.Must(harness.Differ(evictions(e, "g"), ""))
 }

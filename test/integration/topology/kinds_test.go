@@ -105,7 +105,7 @@ func TestAPodGroupIsRankedByItsIndexLabel(t *testing.T) {
 	e := racks(suite.Parallel(t), forFour)
 	e.WatchPods()
 	for _, index := range []int{3, 0, 2, 1} {
-		member(e, "g", 4, index)
+		member(e, 4, index)
 	}
 	wantGroup(e, "n1 n1 n2 n2")
 }
