@@ -130,8 +130,9 @@ func (e *Engine) explainLine(l *line) {
 		e.explainGroundless(l)
 	}
 	l.replanned = false
+	shown := e.config.asStored(why)
 	for _, w := range l.front() {
-		if !e.config.asStored(why).Covers(workload.Condition(w.obj, workload.QuotaReserved)) {
+		if !shown.Covers(workload.Condition(w.obj, workload.QuotaReserved)) {
 			e.explanations.add(w)
 		}
 	}
@@ -157,7 +158,11 @@ func (e *Engine) explainGroundless(l *line) {
 // mayLag reports whether a stored cause is one that l, which has a plan, may come back to as jobs start and end.
 func (e *Engine) mayLag(l *line, condition *metav1.Condition) bool {
 	stored, q, p := cause.Read(condition), l.queue, l.plan
-	if !q.transient(stored) || e.config.FinerReasons == (condition.Reason == workload.CoarseReason(condition.Reason)) {
+	if !q.transient(stored) {
+		return false
+	}
+	// It may have been stored by an operator with the other setting.
+	if isFiner := condition.Reason != workload.CoarseReason(condition.Reason); isFiner != e.config.FinerReasons {
 		return false
 	}
 	t := q.node.tree
@@ -222,7 +227,8 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 		return nil
 	}
 	l, stored := w.line, workload.Condition(w.obj, workload.QuotaReserved)
-	if sameRequests(l.totals(), w.obj.Status.ResourceRequests) &&
+	// Most have no stored cause yet, and are spared the look at the front of their line.
+	if stored != nil && sameRequests(l.totals(), w.obj.Status.ResourceRequests) &&
 		(why.Covers(stored) || l.queue.transient(why) && !slices.Contains(l.front(), w) && e.mayLag(l, stored)) {
 		return nil
 	}
