@@ -23,7 +23,7 @@ func output(t *testing.T, name string, args ...string) string {
 }
 
 func small(scenarios string) plan {
-	return plan{runs: 1, scenarios: scenarios, churn: 4, backlog: 5, handOvers: 1, burst: 2, large: 3, timeout: 10 * time.Minute}
+	return plan{runs: 1, scenarios: scenarios, churn: 4, backlog: 5, handOvers: 1, burst: 2, large: 3, scale: 0.001, timeout: 10 * time.Minute}
 }
 
 // Sluice stands in for a peer, so that the way to run one is tested too. No figure that is a time is judged.
@@ -44,7 +44,7 @@ func TestAPeerGoesThroughChurn(t *testing.T) {
 	// No Job ends without a Workload, an admission and a start, nor is created without both webhooks.
 	for which, least := range map[figure]float64{churnWrites: 3, churnWebhooks: 2} {
 		if got := median(all[which][peer]); got < least {
-			t.Errorf("%s: got %v, want at least %v", about[which].name, got, least)
+			t.Errorf("%s: got %v, want at least %v", which.name, got, least)
 		}
 	}
 }
@@ -68,11 +68,11 @@ func TestRatiosAreOfMediansAndAboveOneWhereSluiceIsBetter(t *testing.T) {
 	for _, value := range []float64{5, 15} {
 		all.add(peer, figures{churnRate: value, handOver: value, churnLostEvents: value})
 	}
-	all.add(nobody, figures{limitRate: 200})
+	all.add(nobody, figures{churnRate: 200, handOver: 40})
 	var printed strings.Builder
 	all.print(&printed)
 	got := strings.Join(strings.Fields(printed.String()), " ")
-	for _, want := range []string{"Jobs a second 50 10 5 3, 2", "unsuspended, ms 50 10 0.2 3, 2", "dropped 0 10 - 3, 2", "limit is 200 Jobs", "Sluice: 25%", "peer: 5%"} {
+	for _, want := range []string{"Jobs a second 50 10 5 200 25% 3, 2, 1", "unsuspended, ms 50 10 0.2 40 80% 3, 2, 1", "dropped 0 10 - - - 3, 2, 0"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, &printed)
 		}
@@ -84,6 +84,7 @@ func TestPlansThatCannotWorkAreRefused(t *testing.T) {
 		`no scenario "chrun"`: func(p *plan) { p.scenarios = "chrun" },
 		"-peer-manifests":     func(p *plan) { p.peer.Binary = "kueue" },
 		"-backlog":            func(p *plan) { p.backlog-- },
+		"-scale":              func(p *plan) { p.scale = 0 },
 		"-runs":               func(p *plan) { p.runs = 0 },
 	} {
 		p := small("backlog")

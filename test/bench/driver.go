@@ -32,7 +32,7 @@ const (
 	submitters = 8
 )
 
-// driver is the user and the Job controller of a cluster of its own, which runs one operator.
+// driver is the user and the Job controller of a cluster of its own, which runs one operator or none.
 type driver struct {
 	cluster  *cluster.Cluster
 	who      subject
@@ -54,20 +54,32 @@ type start struct {
 	overQuota bool
 }
 
-func newDriver(ctx context.Context, p plan, who subject) (*driver, error) {
-	opts := cluster.Options{NoPods: true, Measured: true}
-	if who == peer {
-		opts.Peer = &p.peer
+// setup is what a scenario may change of its cluster and of the operator's configuration, to which it can add lines.
+type setup struct {
+	cluster  cluster.Options
+	settings cluster.OperatorOptions
+}
+
+// newDriver starts a cluster with the subject's operator. For nobody it has only Sluice's CRDs.
+func newDriver(ctx context.Context, p plan, who subject, changes ...func(*setup)) (*driver, error) {
+	s := setup{cluster: cluster.Options{NoPods: true, Measured: true, APIOnly: who == nobody}}
+	// With no rate limit, an operator can crowd out the renewals of its own Lease.
+	s.settings.Amend = "clientConnection: {qps: -1}\nleaderElection: {leaseDuration: 10m, renewDeadline: 9m}\n"
+	if p.pprof != "" {
+		s.settings.Amend += "pprofBindAddress: " + strconv.Quote(p.pprof) + "\n"
 	}
-	c, err := cluster.Start(ctx, opts)
+	if who == peer {
+		s.cluster.Peer = &p.peer
+	}
+	for _, change := range changes {
+		change(&s)
+	}
+	c, err := cluster.Start(ctx, s.cluster)
 	if err != nil {
 		return nil, err
 	}
-	d := &driver{cluster: c, who: who, jobs: c.Client.BatchV1().Jobs(namespace), starts: make(chan start, p.churn+p.backlog)}
-	// With no rate limit, an operator can crowd out the renewals of its own Lease.
-	d.settings.Amend = "clientConnection: {qps: -1}\nleaderElection: {leaseDuration: 10m, renewDeadline: 9m}\n"
+	d := &driver{cluster: c, who: who, settings: s.settings, jobs: c.Client.BatchV1().Jobs(namespace), starts: make(chan start, p.churn+p.backlog)}
 	if p.pprof != "" {
-		d.settings.Amend += "pprofBindAddress: " + strconv.Quote(p.pprof)
 		fmt.Println("Logs and the kubeconfig are in", c.Dir)
 	}
 	if err := d.prepare(ctx); err != nil {
@@ -78,10 +90,17 @@ func newDriver(ctx context.Context, p plan, who subject) (*driver, error) {
 
 func (d *driver) prepare(ctx context.Context) error {
 	client, err := versioned.NewForConfig(d.cluster.Config)
-	if err := errors.Join(err, d.startOperator(ctx)); err != nil {
+	if err != nil {
 		return err
 	}
 	d.queues = client.KueueV1beta2()
+	if d.who == nobody {
+		time.Sleep(freshCRD)
+		return nil
+	}
+	if err := d.startOperator(ctx); err != nil {
+		return err
+	}
 	if _, err := d.queues.ResourceFlavors().Create(ctx, &kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: flavor}}, metav1.CreateOptions{}); err != nil {
 		return err
 	}

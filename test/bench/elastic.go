@@ -21,6 +21,13 @@ const (
 	stallTime = 3 * time.Second
 )
 
+var (
+	growSmall  = lower("Elastic: edit to ungating, small Job, ms")
+	growLarge  = lower("Elastic: edit to ungating, large Job, ms")
+	growWrites = lower("Elastic: API writes per growth")
+	growStalls = lower("Elastic: waits of over 3 s")
+)
+
 // elastic adds one pod at a time to a small Job and to a large one, in a queue that has room, and times each from the edit until the pod has lost its gate.
 func elastic(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	d, err := newDriver(ctx, p, who)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"text/tabwriter"
+	"time"
 )
 
 // subject is who is measured.
@@ -19,79 +20,36 @@ const (
 )
 
 // figure is something that a scenario measures.
-type figure int
-
-const (
-	limitRate figure = iota
-	churnRate
-	churnWrites
-	churnCPU
-	churnServerCPU
-	churnReads
-	churnWebhooks
-	churnLostEvents
-	churnTail
-	fillTime
-	handOver
-	peakMemory
-	restart
-	burstRate
-	burstLostEvents
-	whyFirst
-	whyAgain
-	whyWorst
-	whyList
-	whyCPU
-	whyHandOverAlone
-	whyHandOver
-	whyMemory
-	growSmall
-	growLarge
-	growWrites
-	growStalls
-)
-
-var about = map[figure]struct {
+type figure struct {
 	name         string
 	moreIsBetter bool
-}{
-	limitRate:       {"Limit: Jobs a second", true},
-	churnRate:       {"Churn: Jobs a second", true},
-	churnWrites:     {name: "Churn: API writes per Job"},
-	churnCPU:        {name: "Churn: operator CPU per Job, ms"},
-	churnServerCPU:  {name: "Churn: API server and etcd CPU per Job, ms"},
-	churnReads:      {name: "Churn: live reads per Job"},
-	churnWebhooks:   {name: "Churn: webhook calls per Job"},
-	churnLostEvents: {name: "Churn: Started events dropped"},
-	churnTail:       {name: "Churn: last Job ends to last write, s"},
-	fillTime:        {name: "Backlog: first Job created to last write, s"},
-	handOver:        {name: "Backlog: a Job ends, the next is unsuspended, ms"},
-	peakMemory:      {name: "Backlog: peak memory, MiB"},
-	restart:         {name: "Backlog: restart to first admission, s"},
-	burstRate:       {"Backlog: starts a second when quota arrives", true},
-	burstLostEvents: {name: "Backlog: Started events dropped"},
+	order        int
+}
 
-	whyFirst:         {name: "Why: answer after a rest, ms"},
-	whyAgain:         {name: "Why: answer in a loop, ms"},
-	whyWorst:         {name: "Why: 99th percentile of that, ms"},
-	whyList:          {name: "Why: list of all jobs after a rest, ms"},
-	whyCPU:           {name: "Why: operator CPU in the loop, % of a core"},
-	whyHandOverAlone: {name: "Why: hand-over with nobody asking, ms"},
-	whyHandOver:      {name: "Why: hand-over during the loop, ms"},
-	whyMemory:        {name: "Why: rise in peak memory, MiB"},
+// declared counts the figures, which are printed in the order of their declarations.
+var declared int
 
-	growSmall:  {name: "Elastic: edit to ungating, small Job, ms"},
-	growLarge:  {name: "Elastic: edit to ungating, large Job, ms"},
-	growStalls: {name: "Elastic: waits of over 3 s"},
-	growWrites: {name: "Elastic: API writes per growth"},
+func lower(name string) figure {
+	declared++
+	return figure{name: name, order: declared}
+}
+
+func higher(name string) figure {
+	f := lower(name)
+	f.moreIsBetter = true
+	return f
+}
+
+func inOrder[V any](values map[figure]V) []figure {
+	return slices.SortedFunc(maps.Keys(values), func(a, b figure) int { return a.order - b.order })
 }
 
 // figures are what one run measured.
 type figures map[figure]float64
 
 func (f figures) print(out io.Writer) {
-	for _, which := range slices.Sorted(maps.Keys(f)) {
-		fmt.Fprintf(out, "  %-50s %s\n", about[which].name, format(f[which]))
+	for _, which := range inOrder(f) {
+		fmt.Fprintf(out, "  %-60s %s\n", which.name, format(f[which]))
 	}
 }
 
@@ -112,21 +70,19 @@ func (r results) print(out io.Writer) {
 		return
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nMedians\tSluice\tPeer\tTimes better\tRuns")
-	for _, which := range slices.Sorted(maps.Keys(r)) {
-		if ours, theirs := r[which][sluice], r[which][peer]; which != limitRate {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d, %d\n", about[which].name, cell(ours), cell(theirs), ratio(which, ours, theirs), len(ours), len(theirs))
+	fmt.Fprintln(table, "\nMedians\tSluice\tPeer\tTimes better\tLimit\tShare of it\tRuns")
+	for _, which := range inOrder(r) {
+		ours, theirs, limits := r[which][sluice], r[which][peer], r[which][nobody]
+		better, share := "-", "-"
+		if times, ok := ratio(which, ours, theirs); ok {
+			better = format(times)
 		}
+		if times, ok := ratio(which, ours, limits); ok {
+			share = fmt.Sprintf("%.0f%%", 100*times)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d, %d, %d\n", which.name, cell(ours), cell(theirs), better, cell(limits), share, len(ours), len(theirs), len(limits))
 	}
 	_ = table.Flush()
-	if limits := r[limitRate][nobody]; len(limits) > 0 {
-		fmt.Fprintf(out, "\nThe API server's limit is %s Jobs a second.\n", cell(limits))
-		for _, who := range []subject{sluice, peer} {
-			if rates := r[churnRate][who]; len(rates) > 0 {
-				fmt.Fprintf(out, "Share of it, %s: %.0f%%\n", who, 100*median(rates)/median(limits))
-			}
-		}
-	}
 }
 
 func cell(values []float64) string {
@@ -137,15 +93,17 @@ func cell(values []float64) string {
 }
 
 // ratio is above 1 where ours is better.
-func ratio(which figure, ours, theirs []float64) string {
+func ratio(which figure, ours, theirs []float64) (float64, bool) {
 	if len(ours) == 0 || len(theirs) == 0 || median(ours) == 0 || median(theirs) == 0 {
-		return "-"
+		return 0, false
 	}
-	if about[which].moreIsBetter {
-		return format(median(ours) / median(theirs))
+	if which.moreIsBetter {
+		return median(ours) / median(theirs), true
 	}
-	return format(median(theirs) / median(ours))
+	return median(theirs) / median(ours), true
 }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))

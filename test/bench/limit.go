@@ -12,57 +12,61 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	"github.com/sluice/sluice/generated/clientset/versioned"
-	"github.com/sluice/sluice/test/cluster"
 )
+
+// A load's limit is measured with Sluice's CRDs and no operator or webhook. The driver then sends, with the functions
+// of this file, the writes that the load cannot do without.
 
 // For this long after a CRD is established, the API server delays each create of its kind.
 const freshCRD = 5 * time.Second
 
-// limit measures the API server alone. With Sluice's CRDs and no webhook or watch, it sends the six
-// writes that a queued Job cannot do without.
-func limit(ctx context.Context, p plan, _ subject) (figures, error) {
-	c, err := cluster.Start(ctx, cluster.Options{APIOnly: true, Measured: true})
-	if err != nil {
-		return nil, err
+// inTurn takes a Job through steps, until one fails.
+func inTurn(ctx context.Context, job *batchv1.Job, steps ...func(context.Context, *batchv1.Job) error) error {
+	for _, step := range steps {
+		if err := step(ctx, job); err != nil {
+			return err
+		}
 	}
-	defer c.Stop()
-	client, err := versioned.NewForConfig(c.Config)
-	if err != nil {
-		return nil, err
-	}
-	jobs, workloads := c.Client.BatchV1().Jobs(namespace), client.KueueV1beta2().Workloads(namespace)
-	time.Sleep(freshCRD)
-	count, began := p.churn/2, time.Now()
-	err = inParallel(ctx, count, submitters, func(ctx context.Context, i int) error {
-		job := newJob(i, queueName(0))
-		job.Spec.Suspend = new(true)
-		job, err := jobs.Create(ctx, job, metav1.CreateOptions{})
-		if err != nil {
-			return err
-		}
-		if _, err := workloads.Create(ctx, workloadOf(job), metav1.CreateOptions{}); err != nil {
-			return err
-		}
-		reserved := condition("QuotaReserved") + "," + condition("Admitted")
-		if _, err := workloads.Patch(ctx, job.Name, types.MergePatchType, fmt.Appendf(nil, admission, reserved), metav1.PatchOptions{}, "status"); err != nil {
-			return err
-		}
-		if _, err := jobs.Patch(ctx, job.Name, types.MergePatchType, []byte(`{"spec":{"suspend":false}}`), metav1.PatchOptions{}); err != nil {
-			return err
-		}
-		if _, err := jobs.Patch(ctx, job.Name, types.MergePatchType, completion(), metav1.PatchOptions{}, "status"); err != nil {
-			return err
-		}
-		finished := fmt.Appendf(nil, `{"status":{"conditions":[%s,%s]}}`, reserved, condition("Finished"))
-		_, err = workloads.Patch(ctx, job.Name, types.MergePatchType, finished, metav1.PatchOptions{}, "status")
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return figures{limitRate: float64(count) / time.Since(began).Seconds()}, nil
+	return nil
 }
+
+// queueByHand creates a Job, suspended, and a Workload of the same name.
+func (d *driver) queueByHand(ctx context.Context, job *batchv1.Job) error {
+	job.Spec.Suspend = new(true)
+	stored, err := d.jobs.Create(ctx, job, metav1.CreateOptions{})
+	if err == nil {
+		_, err = d.queues.Workloads(namespace).Create(ctx, workloadOf(stored), metav1.CreateOptions{})
+	}
+	return err
+}
+
+// startByHand admits a Job's Workload, and resumes the Job.
+func (d *driver) startByHand(ctx context.Context, job *batchv1.Job) error {
+	err := d.admitByHand(ctx, job.Name)
+	if err == nil {
+		_, err = d.jobs.Patch(ctx, job.Name, types.MergePatchType, []byte(`{"spec":{"suspend":false}}`), metav1.PatchOptions{})
+	}
+	return err
+}
+
+// finishByHand completes a Job, and marks its Workload as finished.
+func (d *driver) finishByHand(ctx context.Context, job *batchv1.Job) error {
+	if err := d.complete(ctx, job.Name); err != nil {
+		return err
+	}
+	return d.patchStatus(ctx, job.Name, fmt.Appendf(nil, `{"status":{"conditions":[%s,%s]}}`, admitted(), condition("Finished")))
+}
+
+func (d *driver) admitByHand(ctx context.Context, workload string) error {
+	return d.patchStatus(ctx, workload, fmt.Appendf(nil, admission, admitted()))
+}
+
+func (d *driver) patchStatus(ctx context.Context, workload string, patch []byte) error {
+	_, err := d.queues.Workloads(namespace).Patch(ctx, workload, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+func admitted() string { return condition("QuotaReserved") + "," + condition("Admitted") }
 
 const admission = `{"status":{"conditions":[%s],"admission":{"clusterQueue":"queue-0",
 	"podSetAssignments":[{"name":"main","count":1,"flavors":{"cpu":"default"},"resourceUsage":{"cpu":"1"}}]}}}`

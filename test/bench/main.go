@@ -1,5 +1,5 @@
-// Command bench measures Sluice, and a peer if it is given one, on a real control plane. It drives an operator
-// through batch Jobs alone, and stands in for the Job controller. docs/performance.md explains the figures.
+// Command bench measures Sluice, and a peer if it is given one, on a real control plane. In most scenarios
+// it stands in for the controllers of the jobs. docs/performance.md explains the figures.
 package main
 
 import (
@@ -23,8 +23,9 @@ type plan struct {
 	scenarios                        string
 	churn, backlog, handOvers, burst int
 	large                            int
+	scale                            float64
 	peer                             cluster.Peer
-	peerOnly                         bool
+	peerOnly, limits                 bool
 	pprof                            string
 	timeout, budget                  time.Duration
 }
@@ -32,7 +33,9 @@ type plan struct {
 func main() {
 	var p plan
 	flag.IntVar(&p.runs, "runs", 3, "Runs of each scenario")
-	flag.StringVar(&p.scenarios, "scenarios", "limit,churn,backlog", "Which scenarios to run, of these, why and elastic")
+	flag.StringVar(&p.scenarios, "scenarios", scenarioNames(), "Which scenarios to run")
+	flag.BoolVar(&p.limits, "limits", true, "Also measure the API server's limit for each load")
+	flag.Float64Var(&p.scale, "scale", 1, "Multiplies the sizes of the scenarios that have no flag for theirs")
 	flag.IntVar(&p.churn, "churn", 2000, "Jobs in the churn scenario. The limit is measured with half as many")
 	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog and why scenarios")
 	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario, and growths of each Job in the elastic one")
@@ -40,7 +43,7 @@ func main() {
 	flag.IntVar(&p.burst, "burst", 1000, "Jobs for which quota arrives at once in the backlog scenario")
 	flag.StringVar(&p.peer.Binary, "peer-binary", "", "Another operator to measure")
 	flag.StringVar(&p.peer.Manifests, "peer-manifests", "", "Its manifests, in one file")
-	flag.BoolVar(&p.peerOnly, "peer-only", false, "Leave Sluice out")
+	flag.BoolVar(&p.peerOnly, "peer-only", false, "Leave Sluice and the limits out")
 	flag.StringVar(&p.pprof, "pprof", "", "Where the operator serves profiles, such as 127.0.0.1:6060")
 	flag.DurationVar(&p.timeout, "timeout", time.Hour, "Limit for one run of one scenario")
 	flag.DurationVar(&p.budget, "budget", 0, "Leave out the repeated runs that would end later than this after the start")
@@ -61,8 +64,8 @@ func main() {
 
 func (p plan) check() error {
 	for name := range strings.SplitSeq(p.scenarios, ",") {
-		if scenarios[name] == nil {
-			return fmt.Errorf("there is no scenario %q: choose from limit, churn, backlog, why and elastic", name)
+		if _, ok := findScenario(name); !ok {
+			return fmt.Errorf("there is no scenario %q: choose from %s", name, scenarioNames())
 		}
 	}
 	switch {
@@ -72,32 +75,35 @@ func (p plan) check() error {
 		return errors.New("a peer needs both -peer-binary and -peer-manifests")
 	case min(p.runs, p.churn/2, p.handOvers, p.burst, p.large) < 1:
 		return errors.New("-runs, -hand-overs, -burst and -large must be at least 1, and -churn at least 2")
+	case p.scale <= 0:
+		return errors.New("-scale must be above 0")
 	case p.backlog < p.handOvers+p.burst+2:
 		return errors.New("-backlog must be at least 2 more than the sum of -hand-overs and -burst")
 	}
 	return nil
 }
 
-var scenarios = map[string]func(context.Context, plan, subject) (figures, error){"limit": limit, "churn": churn, "backlog": backlog, "why": why, "elastic": elastic}
+// size scales the usual size of a load.
+func (p plan) size(usual int) int { return max(2, int(float64(usual)*p.scale)) }
 
 // turn is one scenario for one subject.
 type turn struct {
-	scenario string
+	scenario scenario
 	who      subject
 }
 
-// turns lets the operators alternate, so that a machine that slows down slows both.
+// turns lets the subjects alternate, so that a machine that slows down slows all.
 func (p plan) turns() (turns []turn) {
 	for name := range strings.SplitSeq(p.scenarios, ",") {
-		if name == "limit" {
-			turns = append(turns, turn{name, nobody})
-			continue
-		}
+		s, _ := findScenario(name)
 		if !p.peerOnly {
-			turns = append(turns, turn{name, sluice})
+			turns = append(turns, turn{s, sluice})
 		}
-		if p.peer.Binary != "" && name != "why" {
-			turns = append(turns, turn{name, peer})
+		if p.peer.Binary != "" && !s.sluiceOnly {
+			turns = append(turns, turn{s, peer})
+		}
+		if p.limits && s.limit && !p.peerOnly {
+			turns = append(turns, turn{s, nobody})
 		}
 	}
 	return turns
@@ -108,20 +114,20 @@ func (p plan) execute(ctx context.Context) (results, error) {
 	if err := p.check(); err != nil {
 		return nil, err
 	}
-	all, took, began := results{}, map[turn]time.Duration{}, time.Now()
+	all, took, began := results{}, map[int]time.Duration{}, time.Now()
 	var failures []error
 	for run := 1; run <= p.runs; run++ {
-		for _, t := range p.turns() {
-			title, turnBegan := fmt.Sprintf("Run %d, %s, %s", run, t.scenario, t.who), time.Now()
-			if ctx.Err() != nil || run > 1 && p.budget > 0 && time.Since(began)+took[t] > p.budget {
+		for i, t := range p.turns() {
+			title, turnBegan := fmt.Sprintf("Run %d, %s, %s", run, t.scenario.name, t.who), time.Now()
+			if ctx.Err() != nil || run > 1 && p.budget > 0 && time.Since(began)+took[i] > p.budget {
 				fmt.Println(title + ", left out")
 				continue
 			}
 			limited, cancel := context.WithTimeout(ctx, p.timeout)
-			measured, err := scenarios[t.scenario](limited, p, t.who)
+			measured, err := t.scenario.run(limited, p, t.who)
 			cancel()
-			took[t] = time.Since(turnBegan)
-			fmt.Printf("%s, took %s\n", title, took[t].Round(time.Second))
+			took[i] = time.Since(turnBegan)
+			fmt.Printf("%s, took %s\n", title, took[i].Round(time.Second))
 			measured.print(os.Stdout)
 			all.add(t.who, measured)
 			if err != nil {

@@ -108,7 +108,7 @@ func (d *driver) startedEvents(ctx context.Context) (int, error) {
 }
 
 // printWrites says where the writes went.
-func printWrites(writes cluster.Writes, jobs int) {
+func printWrites(writes cluster.Writes, units int, unit string) {
 	counts := map[string]int{}
 	for _, w := range writes {
 		if w.Code >= 400 {
@@ -118,11 +118,11 @@ func printWrites(writes cluster.Writes, jobs int) {
 	}
 	var parts []string
 	for _, resource := range slices.Sorted(maps.Keys(counts)) {
-		if share := float64(counts[resource]) / float64(jobs); share >= 0.005 {
+		if share := float64(counts[resource]) / float64(units); share >= 0.005 {
 			parts = append(parts, fmt.Sprintf("%s %.2f", resource, share))
 		}
 	}
-	fmt.Println("\nWrites per Job:", strings.Join(parts, ", "))
+	fmt.Printf("\nWrites per %s: %s\n", unit, strings.Join(parts, ", "))
 }
 
 func cpuTime(pid int) (time.Duration, error) {

@@ -23,6 +23,17 @@ const (
 	firstAsks  = 5
 )
 
+var (
+	whyFirst         = lower("Why: answer after a rest, ms")
+	whyAgain         = lower("Why: answer in a loop, ms")
+	whyWorst         = lower("Why: 99th percentile of that, ms")
+	whyList          = lower("Why: list of all jobs after a rest, ms")
+	whyCPU           = lower("Why: operator CPU in the loop, % of a core")
+	whyHandOverAlone = lower("Why: hand-over with nobody asking, ms")
+	whyHandOver      = lower("Why: hand-over during the loop, ms")
+	whyMemory        = lower("Why: rise in peak memory, MiB")
+)
+
 // why asks about the last Job of a backlog, after a rest and in a loop, and times hand-overs with and without that loop.
 func why(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	d, err := newDriver(ctx, p, who)
