@@ -49,6 +49,17 @@ func TestAPeerGoesThroughChurn(t *testing.T) {
 	}
 }
 
+func TestOneJobPreemptsSeveral(t *testing.T) {
+	all, err := small("preempt").execute(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A victim is evicted, suspended and released.
+	if got := median(all[preemptWrites][sluice]); got < 3 {
+		t.Errorf("a victim took %v writes", got)
+	}
+}
+
 func TestAnElasticJobIsGrown(t *testing.T) {
 	all, err := small("elastic").execute(t.Context())
 	if err != nil {

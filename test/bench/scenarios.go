@@ -20,6 +20,7 @@ var scenarios = []scenario{
 	{name: "churn", run: churn, limit: true},
 
 	{name: "backlog", run: backlog, limit: true},
+	{name: "preempt", run: preempt, limit: true},
 
 	{name: "elastic", run: elastic},
 
