@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -45,18 +46,7 @@ func (s *syncer) gatherElastic() {
 	}
 	e := &elasticFacts{chain: workload.ChainOf(s.own), wanted: job.Sizes()}
 	s.elastic, s.wl = e, e.chain.Current
-	for _, wl := range s.own {
-		if !workload.FromManager(wl) {
-			continue
-		}
-		// The worker may have replaced the job's slice already, so that the growth is the only one that is left.
-		for _, other := range s.opts.Pods.Slices(wl) {
-			if workload.Unadopted(other) && other.DeletionTimestamp == nil && !workload.Is(other, workload.Finished) {
-				e.offered = other
-			}
-		}
-		break
-	}
+	e.offered = offeredSlice(job, s.own, s.opts.Pods.Slices)
 	if s.wl == nil {
 		return
 	}
@@ -65,6 +55,25 @@ func (s *syncer) gatherElastic() {
 	if !job.Suspended {
 		s.followRealSize(e)
 	}
+}
+
+// offeredSlice returns the growth that a manager cluster has sent for a job, and that is not among its own Workloads, or nil.
+// The worker may have replaced the job's slice already, so that the growth is the only one that is left.
+//
+// The cache may show the adoption only since own was read from it. That growth is returned too, because without it the job
+// would seem to have no quota, and be stopped. Adopting it again writes nothing, and its event brings another sync.
+func offeredSlice(job metav1.Object, own []*kueue.Workload, slicesOf func(*kueue.Workload) []*kueue.Workload) *kueue.Workload {
+	i := slices.IndexFunc(own, func(wl *kueue.Workload) bool { return workload.FromManager(wl) })
+	if i < 0 {
+		return nil
+	}
+	for _, other := range slicesOf(own[i]) {
+		known := slices.ContainsFunc(own, func(wl *kueue.Workload) bool { return wl.UID == other.UID })
+		if !known && (workload.Unadopted(other) || metav1.IsControlledBy(other, job)) && other.DeletionTimestamp == nil && !workload.Is(other, workload.Finished) {
+			return other
+		}
+	}
+	return nil
 }
 
 // currentSlice returns the slice that covers a job with those Workloads, or nil. On a worker that may be a growth which has replaced the job's own

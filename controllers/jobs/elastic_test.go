@@ -7,6 +7,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -104,5 +105,28 @@ func TestAGrowthCoversTheChildrenOfAJobThatHasNotAdoptedItYet(t *testing.T) {
 	workload.Reserve(growth, new(kueue.Admission), nil, now)
 	if currentSlice([]*kueue.Workload{replaced}, func(*kueue.Workload) []*kueue.Workload { return []*kueue.Workload{replaced, growth} }) != growth {
 		t.Error("the children would be suspended")
+	}
+}
+
+func TestAGrowthIsNotMissedIfTheCacheShowsItsAdoptionDuringASync(t *testing.T) {
+	job := readJob(t, wants1000)
+	slice := func(uid types.UID, adopted bool) *kueue.Workload {
+		wl := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{workload.OriginLabel: "manager"}}}
+		if adopted {
+			workloadsync.Attach(wl, job, false)
+		}
+		return wl
+	}
+	replaced := slice("replaced", true)
+	workload.Finish(replaced, workload.ReasonReplaced, "", time.Unix(1e9, 0))
+	for _, adopted := range []bool{false, true} {
+		all := []*kueue.Workload{replaced, slice("growth", adopted)}
+		slicesOf := func(*kueue.Workload) []*kueue.Workload { return all }
+		if offeredSlice(job, all[:1], slicesOf) != all[1] {
+			t.Errorf("with adopted=%t the job seems to have no Workload, and would be stopped", adopted)
+		}
+		if adopted && offeredSlice(job, all, slicesOf) != nil {
+			t.Error("the job's own slice is offered to it for ever")
+		}
 	}
 }
