@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -75,12 +76,14 @@ func (l *CustomLabel) validateSource(p *problems, path *field.Path) {
 }
 
 // KeysToCopy returns the labels and annotations that a new Workload takes from its job: those of integrations.labelKeysToCopy, and those
-// that the custom labels read of it.
+// that the custom labels read of it. Sluice's and Kueue's own annotations are not among them: on a Workload some of those, such as a
+// priority boost, are for administrators to set, and the job's owner must not get them there.
 func (c *Config) KeysToCopy() (labels, annotations []string) {
 	labels = slices.Clone(c.Integrations.LabelKeysToCopy)
 	for _, label := range c.Metrics.CustomLabels {
 		switch {
 		case label.SourceKind != WorkloadSource:
+		case strings.HasPrefix(label.SourceAnnotationKey, "sluice.dev/"), strings.HasPrefix(label.SourceAnnotationKey, "kueue.x-k8s.io/"):
 		case label.SourceAnnotationKey != "":
 			annotations = append(annotations, label.SourceAnnotationKey)
 		default:

@@ -34,6 +34,17 @@ metrics:
 	}
 }
 
+func TestACustomLabelCopiesNoAnnotationThatGivesAWorkloadRights(t *testing.T) {
+	s := load(t, header+`
+metrics:
+  customLabels:
+  - {name: boost, sourceKind: Workload, sourceAnnotationKey: kueue.x-k8s.io/priority-boost, trackedValues: ["1"]}
+  - {name: added, sourceKind: Workload, sourceAnnotationKey: sluice.dev/add-time, trackedValues: [1h]}`, "--feature-gates=CustomMetricLabels=true")
+	if _, annotations := s.KeysToCopy(); len(annotations) > 0 {
+		t.Errorf("Workloads get %s from their jobs", annotations)
+	}
+}
+
 func TestABadCustomLabelIsNamed(t *testing.T) {
 	many := func(count int, format string) string {
 		var items []string
