@@ -46,7 +46,7 @@ func (s *syncer) gatherElastic() {
 	}
 	e := &elasticFacts{chain: workload.ChainOf(s.own), wanted: job.Sizes()}
 	s.elastic, s.wl = e, e.chain.Current
-	e.offered = offeredSlice(job, s.own, s.opts.Pods.Slices)
+	e.offered = offeredSlice(job, s.own, s.withNamedSlice(job, s.own), s.opts.Pods.Slices)
 	if s.wl == nil {
 		return
 	}
@@ -57,19 +57,36 @@ func (s *syncer) gatherElastic() {
 	}
 }
 
-// offeredSlice returns the growth that a manager cluster has sent for a job, and that is not among its own Workloads, or nil.
-// The worker may have replaced the job's slice already, so that the growth is the only one that is left.
+// withNamedSlice returns the Workloads that a job controls, and the slice that a manager cluster has moved it to, if it has yet to adopt that.
+// By then the manager may have deleted all its others.
+func (s *syncer) withNamedSlice(job *jobkind.Job, own []*kueue.Workload) []*kueue.Workload {
+	if job.Prebuilt() == "" || job.Suspended {
+		return own
+	}
+	if named := s.runner.Cached(job.Namespace, job.Prebuilt()); named != nil && workload.Elastic(named) && toAdopt(job, own, named) {
+		return append(slices.Clip(own), named)
+	}
+	return own
+}
+
+// toAdopt reports whether wl is a slice from a manager cluster that should be among the job's own, and is not.
 //
-// The cache may show the adoption only since own was read from it. That growth is returned too, because without it the job
-// would seem to have no quota, and be stopped. Adopting it again writes nothing, and its event brings another sync.
-func offeredSlice(job metav1.Object, own []*kueue.Workload, slicesOf func(*kueue.Workload) []*kueue.Workload) *kueue.Workload {
-	i := slices.IndexFunc(own, func(wl *kueue.Workload) bool { return workload.FromManager(wl) })
+// The cache may show an adoption only since own was read from it. Such a slice counts too, because without it the job would seem
+// to have no quota, and be stopped. Adopting it again writes nothing, and its event brings another sync.
+func toAdopt(job metav1.Object, own []*kueue.Workload, wl *kueue.Workload) bool {
+	return (workload.Unadopted(wl) || workload.FromManager(wl) && metav1.IsControlledBy(wl, job)) &&
+		!slices.ContainsFunc(own, func(other *kueue.Workload) bool { return other.UID == wl.UID })
+}
+
+// offeredSlice returns the growth that a manager cluster has sent for a job, and that is not among its own Workloads, or nil. It is looked for in
+// the chain of the known ones. The worker may have replaced the job's slice already, so that the growth is the only one that is left.
+func offeredSlice(job metav1.Object, own, known []*kueue.Workload, slicesOf func(*kueue.Workload) []*kueue.Workload) *kueue.Workload {
+	i := slices.IndexFunc(known, func(wl *kueue.Workload) bool { return workload.FromManager(wl) })
 	if i < 0 {
 		return nil
 	}
-	for _, other := range slicesOf(own[i]) {
-		known := slices.ContainsFunc(own, func(wl *kueue.Workload) bool { return wl.UID == other.UID })
-		if !known && (workload.Unadopted(other) || metav1.IsControlledBy(other, job)) && other.DeletionTimestamp == nil && !workload.Is(other, workload.Finished) {
+	for _, other := range slicesOf(known[i]) {
+		if toAdopt(job, own, other) && other.DeletionTimestamp == nil && !workload.Is(other, workload.Finished) {
 			return other
 		}
 	}

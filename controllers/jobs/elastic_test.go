@@ -122,10 +122,10 @@ func TestAGrowthIsNotMissedIfTheCacheShowsItsAdoptionDuringASync(t *testing.T) {
 	for _, adopted := range []bool{false, true} {
 		all := []*kueue.Workload{replaced, slice("growth", adopted)}
 		slicesOf := func(*kueue.Workload) []*kueue.Workload { return all }
-		if offeredSlice(job, all[:1], slicesOf) != all[1] {
+		if offeredSlice(job, all[:1], all[:1], slicesOf) != all[1] {
 			t.Errorf("with adopted=%t the job seems to have no Workload, and would be stopped", adopted)
 		}
-		if adopted && offeredSlice(job, all, slicesOf) != nil {
+		if adopted && offeredSlice(job, all, all, slicesOf) != nil {
 			t.Error("the job's own slice is offered to it for ever")
 		}
 	}

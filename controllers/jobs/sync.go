@@ -126,7 +126,7 @@ func (s *syncer) gather(ctx context.Context) (complete bool, err error) {
 		if ancestor := s.ownership.Ancestor; ancestor != nil {
 			own := slices.DeleteFunc(s.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
 			if s.ancestorWorkload = choose(ancestor, own); ancestor.Elastic() {
-				s.ancestorWorkload = currentSlice(own, s.opts.Pods.Slices)
+				s.ancestorWorkload = currentSlice(s.withNamedSlice(ancestor, own), s.opts.Pods.Slices)
 			}
 		}
 	case s.wl == nil && s.job.Prebuilt() != "":
