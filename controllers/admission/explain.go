@@ -7,7 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/write"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	explainEvery = 200 * time.Millisecond
 	explainAfter = 500 * time.Millisecond
 	// Under load most Workloads wait only for the operator to get to them, and start before anyone could read a cause.
-	// So while the writer is busy, a Workload younger than this gets none.
+	// So while the writer is busy, a Workload that has waited for less than this gets none. That goes for a preemptor's victims too.
 	explainAfterIfBusy = 5 * time.Second
 	// Few workers, so that a deep backlog of causes does not load the API server.
 	explainers = 2
@@ -30,7 +32,7 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 	if d == nil {
 		return nil
 	}
-	if c.writes.Writer.Busy() && c.clock.Since(d.Workload.CreationTimestamp.Time) < explainAfterIfBusy {
+	if c.writes.Writer.Busy() && c.clock.Since(waitingSince(d.Workload)) < explainAfterIfBusy {
 		c.explains.AddAfter(uid, explainAfter)
 		return nil
 	}
@@ -44,4 +46,12 @@ func (c *Controller) explain(ctx context.Context, uid types.UID) error {
 		c.confirm(d, stored)
 	}
 	return err
+}
+
+// waitingSince returns when wl was created, or queued again after an eviction.
+func waitingSince(wl *kueue.Workload) time.Time {
+	if workload.Is(wl, workload.Requeued) {
+		return workload.Condition(wl, workload.Requeued).LastTransitionTime.Time
+	}
+	return wl.CreationTimestamp.Time
 }
