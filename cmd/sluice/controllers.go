@@ -104,7 +104,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		Namespace: s.Namespace, Metadata: o.clients.metadata, JobGoesOn: jobKinds.JobGoesOn, Counted: counts.Used,
 	})
 	c.add(ledgers, err)
-	writes := write.Workloads{Writer: o.writer, Client: api, Keep: ledgers.Keep}
+	writes := write.Workloads{Writer: o.writer, Client: api, Metadata: o.clients.metadata, Keep: ledgers.Keep}
 	// Admission gets twice the workers, since each of them only waits for the request that stores a decision.
 	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledgers.Extras,

@@ -62,7 +62,7 @@ type record struct {
 func (c *Controller) newWorker(link *remote.Link) remote.Handler {
 	w := &worker{
 		Link: link, c: c, began: c.clock.Now(), obstacles: lru.New(rememberedObstacles), records: map[cache.ObjectName]*record{},
-		copies: &workloadsync.Store{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client}},
+		copies: &workloadsync.Store{Workloads: write.Workloads{Writer: link.Writer, Client: link.Client, Metadata: link.Metadata}},
 	}
 	// The loop has no metrics, because series that are named after workers would outlive them.
 	w.loop = loop.New("dispatch-to-worker", loop.Options{Workers: c.opts.Loop.Workers, Clock: c.clock}, w.sync)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
@@ -38,6 +39,7 @@ type Link struct {
 	Name      string
 	Workloads listers.WorkloadLister
 	Client    kueueclient.WorkloadsGetter
+	Metadata  metadata.Interface
 	// Writer is for writes to this worker alone. With a shared one, a slow worker would delay the manager's status writes.
 	Writer *write.Writer
 
@@ -75,13 +77,14 @@ func (ws *Workers) newLink(ctx context.Context, name string, way *access) (_ *Li
 	var (
 		bounded, endless = &http.Client{Transport: transport, Timeout: callTimeout}, &http.Client{Transport: transport}
 		watching         versioned.Interface
-		errs             [5]error
+		errs             [6]error
 	)
 	l.Client, errs[0] = kueueclient.NewForConfigAndClient(limited, bounded)
 	l.calling, errs[1] = dynamic.NewForConfigAndClient(limited, bounded)
 	l.probing, errs[2] = versioned.NewForConfigAndClient(free, bounded)
 	l.watching, errs[3] = dynamic.NewForConfigAndClient(free, endless)
 	watching, errs[4] = versioned.NewForConfigAndClient(free, endless)
+	l.Metadata, errs[5] = metadata.NewForConfigAndClient(limited, bounded)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

@@ -50,18 +50,19 @@ func Patch[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T], r
 
 // Update turns one of our own objects from read into want, a changed copy of it, and reports whether that changed
 // the object. It sends only the difference, and nothing if there is none.
-func Update[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T], part Part, read, want T, effects ...Effect) (wrote bool, err error) {
+func Update[Reply, T metav1.Object](ctx context.Context, w *Writer, client Patcher[Reply], part Part, read, want T, effects ...Effect) (wrote bool, err error) {
 	_, wrote, err = update(ctx, w, client, part, read, want, effects)
 	return wrote, err
 }
 
-func update[T metav1.Object](ctx context.Context, w *Writer, client Patcher[T], part Part, read, want T, effects []Effect) (stored T, wrote bool, err error) {
+// update also returns the server's reply, if it sent anything.
+func update[Reply, T metav1.Object](ctx context.Context, w *Writer, client Patcher[Reply], part Part, read, want T, effects []Effect) (reply Reply, wrote bool, err error) {
 	body, err := difference(read, want, read.GetResourceVersion())
 	if err != nil {
-		return read, false, fmt.Errorf("encoding a patch for %s: %w", read.GetName(), err)
+		return reply, false, fmt.Errorf("encoding a patch for %s: %w", read.GetName(), err)
 	}
 	if body == nil {
-		return read, false, nil
+		return reply, false, nil
 	}
 	return sendPatch(ctx, w, client, read, part, types.MergePatchType, body, effects)
 }

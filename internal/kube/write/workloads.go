@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueueclient "github.com/sluice/sluice/generated/clientset/versioned/typed/kueue/v1beta2"
@@ -17,6 +18,8 @@ import (
 type Workloads struct {
 	Writer *Writer
 	Client kueueclient.WorkloadsGetter
+	// Metadata makes the changes whose reply is only read for its version. That spares the API server encoding the whole Workload.
+	Metadata metadata.Interface
 	// Keep, unless it is nil, is called before each change, which is not sent if it fails. It saves what the change would
 	// erase. For a deletion, after is nil.
 	Keep func(ctx context.Context, before, after *kueue.Workload) error
@@ -42,27 +45,36 @@ func (w Workloads) Update(ctx context.Context, read, want *kueue.Workload, effec
 	if err := w.keep(ctx, read, want); err != nil {
 		return false, err
 	}
-	wrote, err = Update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Spec, read, want, effects...)
+	wrote, err = Update(ctx, w.Writer, w.patcher(read), Spec, read, want, effects...)
 	return wrote, describe(err, "updating", read)
 }
 
 // Status stores the status of want, a changed copy of read, and reports whether that changed the Workload.
 func (w Workloads) Status(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (wrote bool, err error) {
-	stored, err := w.StoreStatus(ctx, read, want, effects...)
-	return err == nil && stored != read, err
+	_, wrote, err = updateStatus(ctx, w, w.patcher(read), read, want, effects)
+	return wrote, err
 }
 
 // StoreStatus is Status for a caller that needs the stored Workload, which is read itself if nothing changed.
 func (w Workloads) StoreStatus(ctx context.Context, read, want *kueue.Workload, effects ...Effect) (*kueue.Workload, error) {
-	if err := w.keep(ctx, read, want); err != nil {
-		return nil, err
-	}
-	effects = append([]Effect{Then(func() { logStatus(ctx, read, want) })}, effects...)
-	stored, wrote, err := update(ctx, w.Writer, w.Client.Workloads(read.Namespace), Status, statusOnly(read), statusOnly(want), effects)
+	stored, wrote, err := updateStatus(ctx, w, w.Client.Workloads(read.Namespace), read, want, effects)
 	if err == nil && !wrote {
 		return read, nil
 	}
-	return stored, describe(err, "writing the status of", read)
+	return stored, err
+}
+
+func updateStatus[Reply metav1.Object](ctx context.Context, w Workloads, client Patcher[Reply], read, want *kueue.Workload, effects []Effect) (reply Reply, wrote bool, err error) {
+	if err := w.keep(ctx, read, want); err != nil {
+		return reply, false, err
+	}
+	effects = append([]Effect{Then(func() { logStatus(ctx, read, want) })}, effects...)
+	reply, wrote, err = update(ctx, w.Writer, client, Status, statusOnly(read), statusOnly(want), effects)
+	return reply, wrote, describe(err, "writing the status of", read)
+}
+
+func (w Workloads) patcher(wl *kueue.Workload) Patcher[*metav1.PartialObjectMetadata] {
+	return w.Metadata.Resource(kueue.SchemeGroupVersion.WithResource("workloads")).Namespace(wl.Namespace)
 }
 
 // RemoveFinalizer removes our finalizer from wl, if it is there.
@@ -77,7 +89,7 @@ func (w Workloads) RemoveFinalizer(ctx context.Context, wl *kueue.Workload) erro
 		return err
 	}
 	// An operation spares us encoding the templates twice to find this difference.
-	_, err := Patch(ctx, w.Writer, w.Client.Workloads(wl.Namespace), wl, Spec, []Op{{Op: "add", Path: "/metadata/finalizers", Value: want.Finalizers}})
+	_, err := Patch(ctx, w.Writer, w.patcher(wl), wl, Spec, []Op{{Op: "add", Path: "/metadata/finalizers", Value: want.Finalizers}})
 	return describe(err, "removing the finalizer of", wl)
 }
 
