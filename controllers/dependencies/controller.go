@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -26,8 +27,12 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// byAwaited indexes the Workloads that wait by the namespace and name of each job that they wait for.
-const byAwaited = "dependencies/awaited"
+const (
+	// byAwaited indexes the Workloads that wait by the namespace and name of each job that they wait for.
+	byAwaited = "dependencies/awaited"
+	// byJobName indexes all Workloads by the namespace and name of their own job.
+	byJobName = "dependencies/job"
+)
 
 // Controller judges dependencies.
 type Controller struct {
@@ -37,6 +42,7 @@ type Controller struct {
 	kinds     *registry.Registry
 	workloads listers.WorkloadLister
 	index     cache.Indexer
+	indexJobs sync.Once
 	// gone has, by name, the []goneJob that many dependents would otherwise each look up in the history.
 	gone *utilcache.Expiring
 	loop *loop.Loop[cache.ObjectName]

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/job/dependency"
 	"github.com/sluice/sluice/internal/kube/ledgerreader"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -45,7 +45,7 @@ func (c *Controller) ofJob(ctx context.Context, namespace string, d workload.Dep
 		}
 		wl, _ := workloads.Get(job.WorkloadName()) // It fails only for one that is not there.
 		if workload.Elastic(job) {
-			wl = c.workloadOf(namespace, func(wl *kueue.Workload) bool { return workload.OwnedBy(wl, job.UID) })
+			wl = c.workloadOf(name, func(wl *kueue.Workload) bool { return workload.OwnedBy(wl, job.UID) })
 		}
 		if wl == nil {
 			return dependency.Progress{}, true, nil
@@ -57,17 +57,28 @@ func (c *Controller) ofJob(ctx context.Context, namespace string, d workload.Dep
 
 // ofWorkload looks among the Workloads, which stand for gated pods too, and may outlive their jobs.
 func (c *Controller) ofWorkload(namespace string, d workload.Dependency) dependency.Progress {
-	wl := c.workloadOf(namespace, func(wl *kueue.Workload) bool { return api.Names(d, wl) })
+	wl := c.workloadOf(cache.NewObjectName(namespace, d.Name), func(wl *kueue.Workload) bool { return api.Names(d, wl) })
 	if wl == nil {
 		return dependency.Progress{Missing: true}
 	}
 	return dependency.ProgressOf(wl)
 }
 
-// workloadOf returns the one that stands for a job among those that pass, or nil.
-func (c *Controller) workloadOf(namespace string, passes func(*kueue.Workload) bool) *kueue.Workload {
-	all, _ := c.workloads.Workloads(namespace).List(labels.Everything()) // A lister never fails to list.
+// workloadOf returns the one that stands for a job among those that pass, or nil. It looks only at the Workload of that name, and at
+// those of the jobs of that name.
+func (c *Controller) workloadOf(name cache.ObjectName, passes func(*kueue.Workload) bool) *kueue.Workload {
+	// The index is made when it is first needed, so that a cluster without dependencies does not pay for it.
+	c.indexJobs.Do(func() { _ = c.index.AddIndexers(cache.Indexers{byJobName: jobNameOf}) }) // It fails only if that name is taken.
+	all := loop.Indexed[*kueue.Workload](c.index, byJobName, name.String())
+	if named := loop.Cached[kueue.Workload](c.index, name); named != nil && api.ObjectOf(named).Name != name.Name {
+		all = append(all, named)
+	}
 	return workload.ChainOf(slices.DeleteFunc(all, func(wl *kueue.Workload) bool { return !passes(wl) })).Current
+}
+
+func jobNameOf(obj any) ([]string, error) {
+	job := api.ObjectOf(obj.(*kueue.Workload))
+	return []string{cache.NewObjectName(job.Namespace, job.Name).String()}, nil
 }
 
 // goneJob is how a job of some name and that kind has ended.
