@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
@@ -41,6 +42,40 @@ type podGroups struct {
 	client   *Client
 	why      *api.Why
 	troubles map[string]api.PodTrouble
+	// members lists the namespace's pods at its first call, since those of a group may belong to other jobs, or to none.
+	members func() (map[string]groupMembers, error)
+}
+
+// groupMembers counts the pods of a PodGroup that have not ended. Those that are bound are among the ungated.
+type groupMembers struct{ gated, ungated, bound int32 }
+
+func (c *Client) podGroupsIn(ctx context.Context, namespace string, why *api.Why) podGroups {
+	return podGroups{c, why, map[string]api.PodTrouble{}, sync.OnceValues(func() (map[string]groupMembers, error) {
+		pods, err := c.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: livepods.NotEnded})
+		if err != nil {
+			return nil, err
+		}
+		return countMembers(pods.Items), nil
+	})}
+}
+
+func countMembers(pods []corev1.Pod) map[string]groupMembers {
+	groups := map[string]groupMembers{}
+	for i := range pods {
+		pod := &pods[i]
+		members := groups[podGroupOf(pod)]
+		switch {
+		case pod.DeletionTimestamp != nil:
+		case len(pod.Spec.SchedulingGates) > 0:
+			members.gated++
+		case pod.Spec.NodeName != "":
+			members.ungated, members.bound = members.ungated+1, members.bound+1
+		default:
+			members.ungated++
+		}
+		groups[podGroupOf(pod)] = members
+	}
+	return groups
 }
 
 // troubleOf says why a pod does not run, and prefers what its PodGroup says.
@@ -52,7 +87,7 @@ func (g podGroups) troubleOf(ctx context.Context, pod *corev1.Pod) api.PodTroubl
 	found, known := g.troubles[name]
 	if !known {
 		var err error
-		if found, err = g.client.groupTrouble(ctx, pod.Namespace, name); err != nil {
+		if found, err = g.groupTrouble(ctx, pod.Namespace, name); err != nil {
 			g.why.Notes = append(g.why.Notes, fmt.Sprintf("Its pods may be waiting for PodGroup %s, which could not be read: %v", name, err))
 		}
 		g.troubles[name] = found
@@ -70,31 +105,19 @@ func (g podGroups) troubleOf(ctx context.Context, pod *corev1.Pod) api.PodTroubl
 
 // groupTrouble returns a trouble without a reason if the PodGroup cannot be what holds its pods back. For a gang that is
 // complete and not bound it assumes that there is no room, which only the pods can confirm.
-func (c *Client) groupTrouble(ctx context.Context, namespace, name string) (api.PodTrouble, error) {
-	group, err := c.Kube.SchedulingV1beta1().PodGroups(namespace).Get(ctx, name, metav1.GetOptions{})
+func (g podGroups) groupTrouble(ctx context.Context, namespace, name string) (api.PodTrouble, error) {
+	group, err := g.client.Kube.SchedulingV1beta1().PodGroups(namespace).Get(ctx, name, metav1.GetOptions{})
 	if noSuchPodGroup(err) {
 		return api.PodTrouble{Reason: reasonGroupMissing, Message: fmt.Sprintf("PodGroup %s does not exist", name)}, nil
 	}
 	if err != nil {
 		return api.PodTrouble{}, err
 	}
-	// The other members may belong to other jobs, or to none.
-	pods, err := c.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: livepods.NotEnded})
+	all, err := g.members()
 	if err != nil {
 		return api.PodTrouble{}, err
 	}
-	var members, gated, bound int32
-	for i := range pods.Items {
-		switch pod := &pods.Items[i]; {
-		case podGroupOf(pod) != name || pod.DeletionTimestamp != nil:
-		case len(pod.Spec.SchedulingGates) > 0:
-			gated++
-		case pod.Spec.NodeName != "":
-			members, bound = members+1, bound+1
-		default:
-			members++
-		}
-	}
+	gated, members, bound := all[name].gated, all[name].ungated, all[name].bound
 	needed := ptr.Deref(group.Spec.SchedulingPolicy.Gang, schedulingv1beta1.GangSchedulingPolicy{}).MinCount
 	switch {
 	case gated > 0:

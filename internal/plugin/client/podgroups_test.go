@@ -1,9 +1,12 @@
 package client
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,7 +33,7 @@ func TestAnAPIThatIsNotServedIsNotTakenForAMissingPodGroup(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			groups := podGroups{client, new(api.Why), map[string]api.PodTrouble{}}
+			groups := client.podGroupsIn(t.Context(), "team", new(api.Why))
 			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}, Spec: corev1.PodSpec{SchedulingGroup: &corev1.PodSchedulingGroup{PodGroupName: new("group")}}}
 			for range 2 {
 				if trouble := groups.troubleOf(t.Context(), pod); trouble.Reason != reasonStarting {
@@ -41,5 +44,40 @@ func TestAnAPIThatIsNotServedIsNotTakenForAMissingPodGroup(t *testing.T) {
 				t.Errorf("the notes are %q", notes)
 			}
 		})
+	}
+}
+
+func inGroup(group, node string) corev1.Pod {
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team"},
+		Spec:       corev1.PodSpec{NodeName: node, SchedulingGroup: &corev1.PodSchedulingGroup{PodGroupName: &group}},
+	}
+}
+
+func TestPodsAreListedOnceForAllPodGroups(t *testing.T) {
+	var lists atomic.Int32
+	pods := corev1.PodList{Items: []corev1.Pod{inGroup("a", ""), inGroup("b", ""), inGroup("b", "node")}}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if strings.HasSuffix(r.URL.Path, "/pods") {
+			lists.Add(1)
+			_ = json.NewEncoder(w).Encode(pods)
+			return
+		}
+		fmt.Fprint(w, `{"spec": {"schedulingPolicy": {"gang": {"minCount": 3}}}}`)
+	}))
+	defer server.Close()
+	client, err := New(&rest.Config{Host: server.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	groups := client.podGroupsIn(t.Context(), "team", new(api.Why))
+	for i, want := range []string{"PodGroup a needs 3 pods at once, and has 1", "PodGroup b needs 3 pods at once, and has 2"} {
+		if got := groups.troubleOf(t.Context(), &pods.Items[i]).Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	if lists.Load() != 1 {
+		t.Errorf("the pods were listed %d times", lists.Load())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -24,6 +25,19 @@ const (
 	maxTroubles        = 5
 )
 
+// startedPods returns a list that has the pods of a Workload, and maybe others: only an annotation names a pod's Workload, and a list cannot
+// select by that. A batch Job's pods can be selected by its UID, unless it has a manual selector.
+func (c *Client) startedPods(ctx context.Context, wl *kueue.Workload, fieldSelector string) (*corev1.PodList, error) {
+	pods := c.Kube.CoreV1().Pods(wl.Namespace)
+	if owner := metav1.GetControllerOfNoCopy(wl); owner != nil && owner.APIVersion == batchv1.SchemeGroupVersion.String() && owner.Kind == "Job" {
+		ofJob := fmt.Sprintf("%s,%s=%s", workload.PodSetLabel, batchv1.ControllerUidLabel, owner.UID)
+		if list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: ofJob, FieldSelector: fieldSelector}); err != nil || len(list.Items) > 0 {
+			return list, err
+		}
+	}
+	return pods.List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: fieldSelector})
+}
+
 // explainPods describes an admitted Workload: how many of its pods run, and why the others do not.
 func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Workload) {
 	why.Cause = fmt.Sprintf("Admitted by ClusterQueue %q", why.ClusterQueue)
@@ -37,7 +51,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 	if len(wl.OwnerReferences) == 0 {
 		return
 	}
-	list, err := c.Kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel})
+	list, err := c.startedPods(ctx, wl, "")
 	if err != nil {
 		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
 		return
@@ -47,7 +61,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 		_, granted := workload.PodCounts(wl, assigned)
 		wanted += int(granted)
 	}
-	succeeded, groups := false, podGroups{c, why, map[string]api.PodTrouble{}}
+	succeeded, groups := false, c.podGroupsIn(ctx, wl.Namespace, why)
 	for i := range list.Items {
 		pod := &list.Items[i]
 		if workload.RunNameIn(pod.Annotations) != workload.RunName(wl) || pod.DeletionTimestamp != nil || live.NewPod(pod).AwaitsRoom() {
@@ -85,7 +99,7 @@ func (c *Client) explainLeftovers(ctx context.Context, why *api.Why, wl *kueue.W
 	if !slices.Contains(wl.Finalizers, workload.Finalizer) || !workload.HasPods(wl) {
 		return
 	}
-	list, err := c.Kube.CoreV1().Pods(wl.Namespace).List(ctx, metav1.ListOptions{LabelSelector: workload.PodSetLabel, FieldSelector: livepods.NotEnded})
+	list, err := c.startedPods(ctx, wl, livepods.NotEnded)
 	if err != nil {
 		why.Notes = append(why.Notes, "Its pods could not be read: "+err.Error())
 		return
