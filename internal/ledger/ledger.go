@@ -3,6 +3,7 @@
 package ledger
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"time"
@@ -86,10 +87,16 @@ type Recent struct {
 
 // RecentOf decodes that field.
 func RecentOf(stored *sluice.UsageLedger) (recent Recent, _ error) {
-	if err := packed.Decode(stored.Recent, &recent); err != nil {
-		return recent, fmt.Errorf("UsageLedger %s/%s is damaged in the field recent: %w", stored.Namespace, stored.Name, err)
+	err := ReadRecent(stored, func(text []byte) error { return json.Unmarshal(text, &recent) })
+	return recent, err
+}
+
+// ReadRecent calls read with the JSON of that field, if there is any, for a reader that needs only a part of it.
+func ReadRecent(stored *sluice.UsageLedger, read func(text []byte) error) error {
+	if err := packed.Read(stored.Recent, read); err != nil {
+		return fmt.Errorf("UsageLedger %s/%s is damaged in the field recent: %w", stored.Namespace, stored.Name, err)
 	}
-	return recent, nil
+	return nil
 }
 
 // Day is what one user has used of one flavor on one day.

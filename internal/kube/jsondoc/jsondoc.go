@@ -103,6 +103,9 @@ func Replace(encoded []byte, replacement string, keys ...string) []byte {
 }
 
 func search(encoded []byte, keys []string) gjson.Result {
+	if len(keys) == 0 {
+		return gjson.ParseBytes(encoded)
+	}
 	path := make([]string, 0, 8)
 	for _, key := range keys {
 		path = append(path, gjson.Escape(key))

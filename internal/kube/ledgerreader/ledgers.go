@@ -42,7 +42,9 @@ func QueueOf(page *sluice.UsagePage) types.NamespacedName {
 
 // Pages returns the wanted pages about the time between two moments, and their contents. The ledgers must be read first, since what leaves one is in a
 // page by then.
-func Pages[T any](ctx context.Context, client versioned.Interface, namespace string, content ledger.Content, from, until time.Time, wanted func(*sluice.UsagePage) bool) (pages []sluice.UsagePage, _ []T, _ error) {
+func Pages[T any](ctx context.Context, client versioned.Interface, namespace string, content ledger.Content, from, until time.Time, wanted func(*sluice.UsagePage) bool,
+	decode func(text []byte, into *T) error,
+) (pages []sluice.UsagePage, _ []T, _ error) {
 	lister := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return client.SluiceV1alpha1().UsagePages(namespace).List(ctx, opts)
 	})
@@ -56,7 +58,7 @@ func Pages[T any](ctx context.Context, client versioned.Interface, namespace str
 		return nil, nil, fmt.Errorf("reading the usage pages: %w", err)
 	}
 	contents, err := DecodeEach(pages, func(page *sluice.UsagePage) (content T, _ error) {
-		if err := packed.Decode(page.Data, &content); err != nil {
+		if err := packed.Read(page.Data, func(text []byte) error { return decode(text, &content) }); err != nil {
 			return content, fmt.Errorf("UsagePage %s/%s is damaged: %w", page.Namespace, page.Name, err)
 		}
 		return content, nil

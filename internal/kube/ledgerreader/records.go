@@ -1,8 +1,10 @@
 package ledgerreader
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/generated/clientset/versioned"
+	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -37,19 +40,50 @@ func (q *Query) selects(r *ledger.Record) bool {
 		(q.User == "" || r.User == q.User) && (len(q.Outcomes) == 0 || slices.Contains(q.Outcomes, r.Outcome))
 }
 
+// decode decodes those of a list of records that may be selected. Decoding takes many times as long as a search of the text, so it passes
+// over the records in which the name or the user that is asked for does not occur.
+func (q *Query) decode(list []byte, records *[]ledger.Record) error {
+	sought := cmp.Or(q.Name, q.User)
+	switch {
+	case len(list) == 0:
+		return nil
+	case sought == "":
+		return json.Unmarshal(list, records)
+	}
+	encoded := jsondoc.Encode(sought)
+	if !bytes.Contains(list, encoded) {
+		return nil
+	}
+	for _, text := range jsondoc.Peek[[]json.RawMessage](list) {
+		if bytes.Contains(text, encoded) {
+			var r ledger.Record
+			if err := json.Unmarshal(text, &r); err != nil {
+				return err
+			}
+			*records = append(*records, r)
+		}
+	}
+	return nil
+}
+
 // Records returns the selected jobs in the order of their ends. It needs only the right to list UsageLedgers and UsagePages in the query's namespace.
 func Records(ctx context.Context, client versioned.Interface, q Query) ([]Found, error) {
 	ledgers, err := Ledgers(ctx, client, q.Namespace, q.Queue)
 	if err != nil {
 		return nil, err
 	}
-	recents, err := DecodeEach(ledgers, ledger.RecentOf)
+	recents, err := DecodeEach(ledgers, func(stored *sluice.UsageLedger) (records []ledger.Record, _ error) {
+		err := ledger.ReadRecent(stored, func(text []byte) error {
+			return q.decode(jsondoc.Peek[json.RawMessage](text, "jobs"), &records)
+		})
+		return records, err
+	})
 	if err != nil {
 		return nil, err
 	}
-	pages, contents, err := Pages[[]ledger.Record](ctx, client, q.Namespace, ledger.Jobs, q.Since, q.Until, func(page *sluice.UsagePage) bool {
+	pages, contents, err := Pages(ctx, client, q.Namespace, ledger.Jobs, q.Since, q.Until, func(page *sluice.UsagePage) bool {
 		return q.Queue == "" || page.LocalQueue == q.Queue
-	})
+	}, q.decode)
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +110,8 @@ func Records(ctx context.Context, client versioned.Interface, q Query) ([]Found,
 	for i, records := range contents {
 		add(QueueOf(&pages[i]), records)
 	}
-	for i, recent := range recents {
-		add(types.NamespacedName{Namespace: ledgers[i].Namespace, Name: ledgers[i].Name}, recent.Jobs)
+	for i, records := range recents {
+		add(types.NamespacedName{Namespace: ledgers[i].Namespace, Name: ledgers[i].Name}, records)
 	}
 	slices.SortFunc(all, func(a, b Found) int {
 		if a.End != b.End {

@@ -28,12 +28,30 @@ func Encode(value any) ([]byte, error) {
 
 // Decode is the reverse of Encode. Without data it leaves the value as it is.
 func Decode(data []byte, value any) error {
+	return Read(data, func(text []byte) error { return json.Unmarshal(text, value) })
+}
+
+// expander is what Read reuses, since a report reads thousands of pages.
+type expander struct {
+	gzip gzip.Reader
+	text bytes.Buffer
+}
+
+var expanders = sync.Pool{New: func() any { return new(expander) }}
+
+// Read calls read with the JSON in data, unless there is no data. The text is valid only during that call.
+func Read(data []byte, read func(text []byte) error) error {
 	if len(data) == 0 {
 		return nil
 	}
-	text, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
+	e := expanders.Get().(*expander)
+	defer expanders.Put(e)
+	if err := e.gzip.Reset(bytes.NewReader(data)); err != nil {
 		return err
 	}
-	return json.NewDecoder(text).Decode(value)
+	e.text.Reset()
+	if _, err := e.text.ReadFrom(&e.gzip); err != nil {
+		return err
+	}
+	return read(e.text.Bytes())
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -180,7 +181,9 @@ func readDays(ctx context.Context, client versioned.Interface, namespace string,
 	if len(sealed) == 0 {
 		return days, nil
 	}
-	pages, contents, err := ledgerreader.Pages[ledger.DayPage](ctx, client, namespace, ledger.Days, wanted.from, wanted.until, func(page *sluice.UsagePage) bool { return sealed[ledgerreader.QueueOf(page)].DayPages > 0 })
+	pages, contents, err := ledgerreader.Pages(ctx, client, namespace, ledger.Days, wanted.from, wanted.until,
+		func(page *sluice.UsagePage) bool { return sealed[ledgerreader.QueueOf(page)].DayPages > 0 },
+		func(text []byte, page *ledger.DayPage) error { return json.Unmarshal(text, page) })
 	type pageID struct {
 		queue  types.NamespacedName
 		number int
