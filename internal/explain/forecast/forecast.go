@@ -92,6 +92,12 @@ type Forecast struct {
 	Assumptions []string
 }
 
+// Look only calls in.Look, for a caller that needs no estimates.
+func Look(ctx context.Context, in Input) {
+	p, workloads := setUp(ctx, in)
+	p.look(workloads, in)
+}
+
 // Play returns the forecast. It fails only if ctx ends first, and then leaves out the outcomes that it has not reached.
 func Play(ctx context.Context, in Input) (*Forecast, error) {
 	p := newPlay(ctx, in)

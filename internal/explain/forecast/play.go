@@ -75,7 +75,8 @@ type jobPhase struct {
 
 func (s jobPhase) current() bool { return s.job.phase == s.phase }
 
-func newPlay(ctx context.Context, in Input) *play {
+// setUp returns a play that has been shown all objects but the Workloads, and those.
+func setUp(ctx context.Context, in Input) (*play, []*kueue.Workload) {
 	p := &play{
 		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
@@ -107,6 +108,11 @@ func newPlay(ctx context.Context, in Input) *play {
 	p.dependencies = newDependencies(workloads, in.Arrivals)
 	p.engine.SetDate(p.now)
 	p.engine.View() // This builds the quota trees, so that Workloads need not be sorted again once their time limits are known.
+	return p, workloads
+}
+
+func newPlay(ctx context.Context, in Input) *play {
+	p, workloads := setUp(ctx, in)
 	if in.Look != nil {
 		p.look(workloads, in)
 	}

@@ -9,6 +9,18 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 )
 
+// hasBudgetOfUserBeside reports whether any budget names another user. Only then does an answer depend on who may be named.
+func (r *report) hasBudgetOfUserBeside(user string) bool {
+	for _, q := range r.queues {
+		for _, b := range q.balances {
+			if b.Per == sluice.PerUser && b.Name != "" && b.Name != user {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // budgetsOf returns the budgets of the queues that an answer shows, and those of the users who may be named.
 func (r *report) budgetsOf(queues []api.Queue, mayName func(user string) bool) (budgets []api.Budget) {
 	locals := localsIn(queues)

@@ -19,13 +19,11 @@ const (
 	largestAnswer = 2 << 20
 )
 
-// list computes an answer from the latest report. Such answers grow with the cluster, so they are throttled.
-func (r *Responder) list(ctx context.Context, answer func(*report) ([]byte, error)) (data []byte, err error) {
-	latest, err := r.reports.get(ctx, func(*report) bool { return true })
-	if err != nil {
-		return nil, err
-	}
-	_, late := r.lists.run(ctx, func() { data, err = answer(latest) })
+func anyReport(*report) bool { return true }
+
+// list computes an answer that grows with the cluster, which is why it is throttled.
+func (r *Responder) list(ctx context.Context, answer func() ([]byte, error)) (data []byte, err error) {
+	_, late := r.lists.run(ctx, func() { data, err = answer() })
 	return data, cmp.Or(late, err)
 }
 
@@ -45,9 +43,11 @@ func (r *Responder) jobs(ctx context.Context, who asker, question sluice.QueueRe
 	if err != nil {
 		return nil, err
 	}
-	return r.list(ctx, func(latest *report) ([]byte, error) {
-		return packFirst(latest.jobs(namespace, question))
-	})
+	latest, err := r.reports.get(ctx, anyReport)
+	if err != nil {
+		return nil, err
+	}
+	return r.list(ctx, func() ([]byte, error) { return packFirst(latest.jobs(namespace, question)) })
 }
 
 // packFirst drops jobs from the end until the answer is small enough.
@@ -91,11 +91,18 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 func (r *Responder) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {
 	namespace, localErr := who.visibleNamespace(ctx, "localqueues", question)
 	everyQueue, clusterErr := who.mayList(ctx, "clusterqueues", metav1.NamespaceAll)
-	everyUser, userErr := who.mayList(ctx, "workloads", metav1.NamespaceAll)
-	if err := cmp.Or(localErr, clusterErr, userErr); err != nil {
+	if err := cmp.Or(localErr, clusterErr); err != nil {
 		return nil, err
 	}
-	return r.list(ctx, func(latest *report) ([]byte, error) {
+	latest, err := r.present.get(ctx, anyReport)
+	everyUser := false
+	if err == nil && latest.hasBudgetOfUserBeside(who.user.Username) {
+		everyUser, err = who.mayList(ctx, "workloads", metav1.NamespaceAll)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.list(ctx, func() ([]byte, error) {
 		queues := latest.queueTree(namespace, everyQueue)
 		queues.Budgets = latest.budgetsOf(queues.Items, func(user string) bool { return everyUser || user == who.user.Username })
 		latest.addCalendar(queues)

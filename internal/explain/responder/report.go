@@ -75,13 +75,26 @@ type localQueue struct {
 	jobCounts
 }
 
-func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
+// emptyReport returns a report, and the input of a forecast that fills in the present.
+func emptyReport(config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) (*report, forecast.Input) {
 	for _, wl := range snapshot.Workloads(now) {
 		objects = append(objects, wl)
 	}
 	r := &report{basis: api.Basis{Time: metav1.NewTime(now)}, queues: map[string]*clusterQueue{}, locals: map[types.NamespacedName]*localQueue{}}
+	return r, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.readView}
+}
+
+// newPresentReport returns a report whose rows have no outcomes and no estimates.
+func newPresentReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
+	r, input := emptyReport(config, snapshot, objects, now)
+	forecast.Look(ctx, input)
+	return r
+}
+
+func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
+	r, input := emptyReport(config, snapshot, objects, now)
 	// A forecast that is cut short still has the nearest starts.
-	played, _ := forecast.Play(ctx, forecast.Input{Config: config, Now: now, Objects: objects, Memory: snapshot.Memory, Look: r.readView})
+	played, _ := forecast.Play(ctx, input)
 	r.basis.Assumptions = played.Assumptions
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {

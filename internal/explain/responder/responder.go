@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -54,6 +55,8 @@ type Options struct {
 type Responder struct {
 	opts    Options
 	reports *reportCache
+	// present has reports without a forecast, so that a question about queues neither causes one nor waits for one.
+	present *reportCache
 	rights  *auth.Rights
 	// lists throttles the answers whose cost grows with the cluster.
 	lists *throttle
@@ -62,7 +65,11 @@ type Responder struct {
 // New returns a Responder. It starts no goroutine.
 func New(opts Options) *Responder {
 	rights := auth.New(opts.Access, auth.Keep{Yes: rightsMaxAge, No: rightsMaxAge})
-	return &Responder{opts: opts, rights: rights, lists: newThrottle(), reports: newReportCache(func(ctx context.Context) *report {
+	present := newReportCache(func(ctx context.Context) *report {
+		snapshot, objects := opts.Fork()
+		return newPresentReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
+	})
+	return &Responder{opts: opts, rights: rights, lists: newThrottle(), present: present, reports: newReportCache(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
 		ctx, cancel := context.WithTimeout(ctx, longestForecast)
 		defer cancel()
@@ -71,7 +78,12 @@ func New(opts Options) *Responder {
 }
 
 // Run makes reports until ctx ends. The engine must have been shown all objects.
-func (r *Responder) Run(ctx context.Context) { r.reports.run(ctx) }
+func (r *Responder) Run(ctx context.Context) {
+	var caches sync.WaitGroup
+	caches.Go(func() { r.present.run(ctx) })
+	r.reports.run(ctx)
+	caches.Wait()
+}
 
 // Answer returns the packed answer to a question that a user asks in a namespace.
 func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, namespace string, question sluice.QueueReviewSpec) (data []byte, err error) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -73,7 +74,14 @@ func (s *source) allJobs(ctx context.Context, _ *http.Request) (*api.Jobs, error
 
 func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, err error) {
 	name := r.PathValue("queue")
+	// The two answers come from different copies of the operator's state, which it can make at the same time.
+	var jobs errgroup.Group
+	jobs.Go(func() (err error) {
+		result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: maxJobs})
+		return err
+	})
 	queues, err := s.queues(ctx, r)
+	jobsErr := jobs.Wait()
 	if err != nil {
 		return result, err
 	}
@@ -85,8 +93,7 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, 
 		return result, apierrors.NewNotFound(schema.GroupResource{Resource: api.ClusterQueue}, name)
 	}
 	result.Namespace = s.scope.Listed()
-	result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: maxJobs})
-	return result, err
+	return result, jobsErr
 }
 
 // worker is a MultiKueueCluster, and the number of jobs in scope that it has.
