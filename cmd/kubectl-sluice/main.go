@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,13 @@ import (
 	"github.com/sluice/sluice/internal/plugin/cli"
 )
 
+// gcPercent is higher than Go's default, at which collecting garbage is over a quarter of the CPU time of a large simulation.
+const gcPercent = 200
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	// Discovery would log each failed attempt, ahead of the error that the command prints.
 	utilruntime.ErrorHandlers = nil
 	args := os.Args[1:]

@@ -62,7 +62,13 @@ func (f format) print(out io.Writer, kind string, result any) error {
 	if err := formatJSON.encode(&object, result); err != nil {
 		return err
 	}
-	return f.encode(out, json.RawMessage(fmt.Appendf(nil, `{"kind": %q, "apiVersion": "cli.sluice.dev/v1", %s`, kind, object.Bytes()[1:])))
+	// The two fields are indented like the rest, so that a long result need not be encoded again.
+	text := append(fmt.Appendf(nil, "{\n    \"kind\": %q,\n    \"apiVersion\": \"cli.sluice.dev/v1\",", kind), object.Bytes()[1:]...)
+	if f != formatJSON {
+		return f.encode(out, json.RawMessage(text))
+	}
+	_, err := out.Write(text)
+	return err
 }
 
 // encode writes JSON if that was asked for, and otherwise YAML.
