@@ -100,7 +100,7 @@ func (s *session) namespace() (string, error) {
 func (s *session) restConfig() (*rest.Config, error) {
 	config, err := s.flags.ToRESTConfig()
 	if err == nil {
-		config.QPS = -1 // Requests go one at a time, and the default rate would slow a long list.
+		config.QPS = -1 // A command makes few requests at a time, and the default rate would slow a long list.
 	}
 	return config, err
 }

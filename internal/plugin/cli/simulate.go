@@ -15,6 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -76,7 +77,9 @@ func (s *simulation) useCluster(ctx context.Context) error {
 	if s.opts.Server, err = server.ServerVersionWithContext(ctx); err != nil {
 		return fmt.Errorf("reading the version of Kubernetes: %w", err)
 	}
-	s.opts.Cluster, err = connect(s.session, dynamic.NewForConfig)
+	s.opts.Cluster, err = connect(s.session, func(config *rest.Config) (rest.Interface, error) {
+		return rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	})
 	return err
 }
 

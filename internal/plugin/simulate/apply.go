@@ -69,7 +69,7 @@ func (w *world) apply(ctx context.Context, doc *document) error {
 	if gvk.Group == "batch" && jsondoc.At[any](doc.Object, "spec", "parallelism") == nil {
 		_ = unstructured.SetNestedField(doc.Object, int64(1), "spec", "parallelism") // Decoding reports a spec that is no mapping.
 	}
-	if err := w.decode(doc, !doc.fromCluster); err != nil {
+	if err := w.decode(doc, jsondoc.Encode(doc.Object), !doc.fromCluster); err != nil {
 		return err
 	}
 	w.put(doc)
@@ -192,13 +192,13 @@ func (w *world) newUID() types.UID {
 	return types.UID(fmt.Sprintf("%s%012d", newUIDPrefix, w.uids))
 }
 
-// decode checks an object against its Go type, if it has one. For the stateKinds it keeps the result in doc.typed.
-func (w *world) decode(doc *document, strict bool) error {
+// decode checks the JSON of a document against its Go type, if it has one. For the stateKinds it keeps the result in doc.typed.
+func (w *world) decode(doc *document, text []byte, strict bool) error {
 	obj, err := w.scheme.New(doc.GroupVersionKind())
 	if err != nil {
 		return nil //nolint:nilerr // Other people's kinds have no Go type.
 	}
-	if err := unmarshal(jsondoc.Encode(doc.Object), obj, strict); err != nil {
+	if err := unmarshal(text, obj, strict); err != nil {
 		return err
 	}
 	if _, isState := stateKinds[doc.GroupVersionKind()]; isState {

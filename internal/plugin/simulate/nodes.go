@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -36,7 +35,7 @@ func (w *world) nodesAndPods(ctx context.Context) (objects []metav1.Object, _ er
 			if !doc.fromCluster {
 				_ = w.applyPodDefaults(obj) // The file says that the pod is on its node, so it takes its room in any case.
 			}
-			pod, err := w.readPod(obj)
+			pod, err := w.readPod(jsondoc.Encode(obj.Object))
 			objects, problems = append(objects, pod...), append(problems, doc.fail(err))
 		}
 	}
@@ -58,8 +57,8 @@ func (w *world) clusterPods(ctx context.Context, labels, assumed string) (pods [
 		return nil, nil
 	}
 	selection := metav1.ListOptions{LabelSelector: labels, FieldSelector: livepods.NotEnded}
-	err := w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), selection, func(obj *unstructured.Unstructured) error {
-		pod, err := w.readPod(obj)
+	err := w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), selection, func(text []byte) error {
+		pod, err := w.readPod(text)
 		pods = append(pods, pod...)
 		return err
 	})
@@ -86,9 +85,9 @@ func withKubeletDefaults(node *corev1.Node, fromCluster bool) *corev1.Node {
 }
 
 // readPod returns what the engine is shown of a pod, which is nothing if it does not count.
-func (w *world) readPod(obj *unstructured.Unstructured) ([]metav1.Object, error) {
+func (w *world) readPod(text []byte) ([]metav1.Object, error) {
 	whole := new(corev1.Pod)
-	if err := unmarshal(jsondoc.Encode(obj.Object), whole, false); err != nil {
+	if err := unmarshal(text, whole, false); err != nil {
 		return nil, err
 	}
 	if !live.Labelled(whole) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/cli-runtime/pkg/resource"
-	"k8s.io/client-go/dynamic"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -33,8 +34,8 @@ type Options struct {
 	Stdin io.Reader
 	// ConfigFile is the operator's configuration. It may be empty.
 	ConfigFile string
-	// Cluster is nil for files alone.
-	Cluster dynamic.Interface
+	// Cluster is configured as for a dynamic client. It is nil for files alone.
+	Cluster rest.Interface
 	// Server is the release of the cluster. If it is nil, pods are defaulted as by the oldest supported Kubernetes.
 	Server *version.Info
 	// Namespace is for the objects that name none. Of the cluster's jobs, only its own are reported unless AllNamespaces is set.
@@ -78,15 +79,29 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		return nil, err
 	}
 	devices := w.devices(nodesAndPods)
+	// A forecast takes one core, so the Workloads are checked beside it. The copy keeps those that input replaces with a growth.
+	var checks sync.WaitGroup
+	submitted := slices.Clone(submissions)
 	input, uids := w.input(submissions)
+	checks.Go(func() { w.warnOfWorkloads(submitted) })
 	input.Objects = slices.Concat(input.Objects, nodesAndPods, devices)
 	result, err := forecast.Play(ctx, input)
+	checks.Wait()
 	if err != nil {
 		return nil, err
 	}
 	w.reportJobs(result, submissions, uids)
 	w.warnOfBacklogs(result, submissions, uids)
 	return &w.report, nil
+}
+
+// warnOfWorkloads warns of the likely mistakes in the new Workloads.
+func (w *world) warnOfWorkloads(submissions []submission) {
+	for _, s := range submissions {
+		if s.wl != nil && !s.exported() {
+			w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
+		}
+	}
 }
 
 // input returns the forecast's input, and the UID that each submission's Workload has in it.
@@ -108,11 +123,10 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		if s.wl == nil {
 			continue
 		}
-		if s.doc.typed != nil && s.doc.fromCluster {
+		if s.exported() {
 			uids[i] = s.wl.UID
 			continue
 		}
-		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
 			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
 				uids[i] = stored[at].UID

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/sluice/sluice/internal/plugin/simulate"
 	"github.com/sluice/sluice/test/integration/harness"
@@ -28,9 +29,11 @@ func TestSimulatingWithTheLiveNodesAndPods(t *testing.T) {
 	job.APIVersion, job.Kind = "batch/v1", "Job"
 	text, err := json.Marshal(job)
 	e.Must(err)
+	server, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(e.Cluster.Config))
+	e.Must(err)
 	report, err := simulate.Run(e.Ctx, simulate.Options{
 		Files: resource.FilenameOptions{Filenames: []string{"-"}}, Stdin: bytes.NewReader(text),
-		Cluster: dynamic.NewForConfigOrDie(e.Cluster.Config), Namespace: e.Namespace, Now: time.Now(),
+		Cluster: server, Namespace: e.Namespace, Now: time.Now(),
 	})
 	e.Must(err)
 	if got := report.Jobs[0]; got.Outcome != "Unknown" || !strings.Contains(got.Cause, "0 of 1 pod fit. Of 1 node: 1 with too little cpu free") {
