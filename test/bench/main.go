@@ -24,6 +24,7 @@ type plan struct {
 	churn, backlog, handOvers, burst int
 	large                            int
 	scale                            float64
+	seed                             uint64
 	peer                             cluster.Peer
 	peerOnly, limits                 bool
 	pprof                            string
@@ -36,6 +37,7 @@ func main() {
 	flag.StringVar(&p.scenarios, "scenarios", scenarioNames(), "Which scenarios to run")
 	flag.BoolVar(&p.limits, "limits", true, "Also measure the API server's limit for each load")
 	flag.Float64Var(&p.scale, "scale", 1, "Multiplies the sizes of the scenarios that have no flag for theirs")
+	flag.Uint64Var(&p.seed, "seed", 1, "Chooses the queues, jobs and history of the commands scenario")
 	flag.IntVar(&p.churn, "churn", 2000, "Jobs in the churn scenario. The limit is measured with half as many")
 	flag.IntVar(&p.backlog, "backlog", 5000, "Waiting Jobs in the backlog and why scenarios")
 	flag.IntVar(&p.handOvers, "hand-overs", 21, "Hand-overs in the backlog scenario, and growths of each Job in the elastic one")

@@ -25,6 +25,8 @@ var scenarios = []scenario{
 	{name: "elastic", run: elastic},
 
 	{name: "why", run: why, sluiceOnly: true},
+
+	{name: "commands", run: commands, sluiceOnly: true},
 }
 
 func scenarioNames() string {

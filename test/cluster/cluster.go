@@ -130,10 +130,13 @@ func repository(ctx context.Context) (string, error) {
 	return filepath.Dir(module), err
 }
 
-// BuildOperator writes the operator of the repository at root to a file. "go build" would link it again for each
-// cluster, which takes seconds. "go run" keeps the program in the build cache, and here copies it instead of running it.
-func BuildOperator(root, file string) error {
-	_, err := output(exec.Command("go", "run", "-C", root, "-exec=cp", "./cmd/sluice", file))
+// BuildOperator writes the operator of the repository at root to a file.
+func BuildOperator(root, file string) error { return Build(root, "./cmd/sluice", file) }
+
+// Build writes a program of the repository at root to a file. "go build" would link it again for each cluster, which
+// takes seconds. "go run" keeps the program in the build cache, and here copies it instead of running it.
+func Build(root, program, file string) error {
+	_, err := output(exec.Command("go", "run", "-C", root, "-exec=cp", program, file))
 	return err
 }
 

@@ -139,18 +139,3 @@ func TestHistoryIsSealedIntoPagesThatExpire(t *testing.T) {
 		return harness.Differ([]int{len(pages.Items), len(decodeOutput[client.History](reader, "history --since 100d").Items)}, []int{1, many})
 	})
 }
-
-// BenchmarkHistory runs the plugin against 100,000 records, which ended over ten days.
-func BenchmarkHistory(b *testing.B) {
-	e := suite.Serial(b)
-	reader := newPerson(e.Env, "sluice-batch-user", false)
-	storeHistory(e.Env, 100_000, 10*24*time.Hour/100_000, time.Now())
-	name := decodeOutput[client.History](reader, "history --limit 1").Items[0].Name
-	for _, command := range []string{"history", "history -o json", "history --since 11d", "history --since 11d -o csv", "history --since 11d --user oidc:researcher-7@example.com", "why " + name} {
-		b.Run(command, func(b *testing.B) {
-			for b.Loop() {
-				reader.want(0, "experiment-", command)
-			}
-		})
-	}
-}
