@@ -118,6 +118,7 @@ linters:
             - github.com/go-logr/logr
             - github.com/google/cel-go
             - github.com/prometheus/client_golang
+            - github.com/prometheus/client_model
             - github.com/spf13/cobra
             - github.com/spf13/pflag
             - github.com/tidwall/gjson

@@ -15,7 +15,7 @@ func (m *Metrics) Observe(view func(func(engine.View))) error {
 
 // queueGauges are the gauges that ClusterQueues and LocalQueues both have.
 type queueGauges struct {
-	pending, reserving, admitted, finished *prometheus.Desc
+	pending, reserving, admitted, finished *series
 }
 
 type gauges struct {
@@ -25,13 +25,13 @@ type gauges struct {
 
 	ofCluster, ofLocal queueGauges
 
-	shapes, recomputations                                            *prometheus.Desc
-	status, info, share, skips, unadmitted                            *prometheus.Desc
-	requested, reservation, usage, nominal, borrowLimit, lendLimit    *prometheus.Desc
-	localStatus, localUnadmitted, localReservation, localUsage, score *prometheus.Desc
-	oldestWaiting, oldestStopping, unready, oldestUnready             *prometheus.Desc
-	budget, budgetSpent, budgetCommitted                              *prometheus.Desc
-	cohortInfo, cohortShare, cohortQuota, cohortReserved, cohortBusy  *prometheus.Desc
+	shapes, recomputations                                            *series
+	status, info, share, skips, unadmitted                            *series
+	requested, reservation, usage, nominal, borrowLimit, lendLimit    *series
+	localStatus, localUnadmitted, localReservation, localUsage, score *series
+	oldestWaiting, oldestStopping, unready, oldestUnready             *series
+	budget, budgetSpent, budgetCommitted                              *series
+	cohortInfo, cohortShare, cohortQuota, cohortReserved, cohortBusy  *series
 }
 
 func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
@@ -94,10 +94,10 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	return g
 }
 
-func (g *gauges) gauge(f family, name, help string, labels ...string) *prometheus.Desc {
-	desc := prometheus.NewDesc(f.prefix+name, help, f.with(labels), nil)
-	g.descs = append(g.descs, desc)
-	return desc
+func (g *gauges) gauge(f family, name, help string, labels ...string) *series {
+	s := newSeries(f.prefix+name, help, f.with(labels))
+	g.descs = append(g.descs, s.desc)
+	return s
 }
 
 func (g *gauges) Describe(out chan<- *prometheus.Desc) {

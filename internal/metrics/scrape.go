@@ -17,7 +17,7 @@ import (
 
 // Collect locks the engine for one report at a time, so that a scrape never delays admission for long.
 func (g *gauges) Collect(out chan<- prometheus.Metric) {
-	s := scrape{gauges: g, out: out, last: []string{g.opts.Role()}, workloadCounts: g.countWorkloads(), admittedBelow: map[string]int32{}}
+	s := scrape{gauges: g, out: out, pairs: labelPairs{}, last: []string{g.opts.Role()}, workloadCounts: g.countWorkloads(), admittedBelow: map[string]int32{}}
 	var clusterQueues, cohorts []string
 	var localQueues []types.NamespacedName
 	g.view(func(v engine.View) {
@@ -53,7 +53,8 @@ func each[N, R any](view func(func(engine.View)), names []N, read func(engine.Vi
 type scrape struct {
 	*gauges
 	workloadCounts
-	out chan<- prometheus.Metric
+	out   chan<- prometheus.Metric
+	pairs labelPairs
 	// last has the values with which each series ends: the role, and those of the custom labels of the object that is being shown.
 	last []string
 	// admittedBelow is filled from the ClusterQueues before the cohorts are shown.
@@ -66,14 +67,14 @@ func (s scrape) with(custom []string) scrape {
 	return s
 }
 
-func (s scrape) show(desc *prometheus.Desc, value float64, labels ...string) {
-	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat(labels, s.last)...)
+func (s scrape) show(of *series, value float64, labels ...string) {
+	s.out <- s.pairs.sample(of, value, slices.Concat(labels, s.last))
 }
 
 // showOneOf shows 1 for the current state, and 0 for the others.
-func (s scrape) showOneOf(desc *prometheus.Desc, states []string, current string, labels ...string) {
+func (s scrape) showOneOf(of *series, states []string, current string, labels ...string) {
 	for _, state := range states {
-		s.show(desc, oneIf(state == current), append(labels, state)...)
+		s.show(of, oneIf(state == current), append(labels, state)...)
 	}
 }
 
@@ -144,7 +145,7 @@ func (s scrape) admittedByLabels(clusterQueue string, total int32) {
 func (s scrape) recomputed(clusterQueue string, r engine.Recomputations) {
 	for result, count := range map[string]int{"new_targets": r.NewVictims, "deferred_fit": r.NoVictims, "skipped": r.Skipped} {
 		if count > 0 {
-			s.out <- prometheus.MustNewConstMetric(s.recomputations, prometheus.CounterValue, float64(count), append([]string{clusterQueue, result}, s.last...)...)
+			s.out <- prometheus.MustNewConstMetric(s.recomputations.desc, prometheus.CounterValue, float64(count), append([]string{clusterQueue, result}, s.last...)...)
 		}
 	}
 }
