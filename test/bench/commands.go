@@ -13,6 +13,8 @@ const (
 	// The usual size. The second is ten times that.
 	usualQueues, usualJobs, usualRecords, usualFileJobs = 30, 500, 10_000, 1000
 	callsOfEach                                         = 3
+	// oldestCopy is longer than the operator keeps a copy of its state.
+	oldestCopy = 2 * time.Minute
 )
 
 // commandFigures are declared as they are first measured, since there is one for each call and size.
@@ -115,21 +117,23 @@ func callsOf(v *viewer, s *siteFiller, file string, fileJobs int) []call {
 	}
 }
 
-// time returns the median in milliseconds.
+// time returns the median in milliseconds. An answer may rest on a copy that the operator made before the cluster grew, so a wrong
+// one is asked for again for a while, and its time is not counted.
 func (c call) time(ctx context.Context) (float64, error) {
 	var times []float64
-	for range callsOfEach {
+	for first := time.Now(); len(times) == 0 || !c.once && len(times) < callsOfEach; {
 		began := time.Now()
 		out, err := c.do(ctx)
-		times = append(times, milliseconds(time.Since(began)))
-		if err != nil {
+		took := time.Since(began)
+		switch found := strings.Count(out, c.want); {
+		case err != nil:
 			return 0, err
-		}
-		if found := strings.Count(out, c.want); found == 0 || c.times > 0 && found != c.times {
+		case found > 0 && (c.times == 0 || found == c.times):
+			times = append(times, milliseconds(took))
+		case time.Since(first) > oldestCopy:
 			return 0, fmt.Errorf("it has %q %d times, and not %d:\n%.2000s", c.want, found, max(c.times, 1), out)
-		}
-		if c.once {
-			break
+		default:
+			time.Sleep(time.Second)
 		}
 	}
 	return median(times), nil
