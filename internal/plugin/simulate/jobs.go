@@ -52,9 +52,11 @@ type intake struct {
 
 func (w *world) submit(ctx context.Context) ([]submission, error) {
 	in := &intake{world: w, groups: map[key]*group{}}
-	in.readJobsAhead()
 	var problems []error
-	for _, doc := range w.documents {
+	for i, doc := range w.documents {
+		if i%jobsAhead == 0 {
+			in.readJobsAhead(w.documents[i:min(i+jobsAhead, len(w.documents))])
+		}
 		if doc.source == nil {
 			continue
 		}
@@ -74,12 +76,15 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 	return in.submissions, errors.Join(problems...)
 }
 
+// jobsAhead bounds the memory of jobs that have been read and not yet submitted.
+const jobsAhead = 256
+
 // readJobsAhead reads and checks jobs on all cores, since the rest of their submission must go in order. It leaves out a job without a
 // queue label, whose labels may still change.
-func (in *intake) readJobsAhead() {
+func (in *intake) readJobsAhead(documents []*document) {
 	var readers errgroup.Group
 	readers.SetLimit(runtime.GOMAXPROCS(0))
-	for some := range slices.Chunk(in.documents, 100) {
+	for some := range slices.Chunk(documents, 16) {
 		readers.Go(func() error {
 			for _, doc := range some {
 				listing := in.catalog.Lookup(doc.GroupVersionKind().GroupKind()).At(doc.GroupVersionKind().Version)
@@ -160,6 +165,7 @@ func (in *intake) selects(namespace string) bool {
 
 func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.Listing) (err error) {
 	job := doc.job
+	doc.job = nil
 	if job == nil {
 		job = listing.Kind.Read(doc.Unstructured)
 	}
