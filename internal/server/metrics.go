@@ -28,7 +28,6 @@ func Metrics(client kubernetes.Interface, gatherer prometheus.Gatherer) http.Han
 		ErrorLog:      klog.NewStandardLogger("ERROR"),
 		ErrorHandling: promhttp.ContinueOnError,
 	})
-	series = inFastGzip(series)
 	rights, mux := auth.New(client, auth.Keep{}), http.NewServeMux()
 	mux.HandleFunc("GET "+metricsPath, func(w http.ResponseWriter, r *http.Request) {
 		if authorize(w, r, client, rights) {

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,9 +36,6 @@ type submission struct {
 	cause   string
 }
 
-// exported reports whether the document is itself a Workload that a cluster has stored.
-func (s submission) exported() bool { return s.doc.typed != nil && s.doc.fromCluster }
-
 // intake does with the jobs of the files what the webhooks and the controllers of jobs and pods would.
 type intake struct {
 	*world
@@ -53,10 +47,7 @@ type intake struct {
 func (w *world) submit(ctx context.Context) ([]submission, error) {
 	in := &intake{world: w, groups: map[key]*group{}}
 	var problems []error
-	for i, doc := range w.documents {
-		if i%jobsAhead == 0 {
-			in.readJobsAhead(w.documents[i:min(i+jobsAhead, len(w.documents))])
-		}
+	for _, doc := range w.documents {
 		if doc.source == nil {
 			continue
 		}
@@ -74,31 +65,6 @@ func (w *world) submit(ctx context.Context) ([]submission, error) {
 	}
 	in.closeGroups()
 	return in.submissions, errors.Join(problems...)
-}
-
-// jobsAhead bounds the memory of jobs that have been read and not yet submitted.
-const jobsAhead = 256
-
-// readJobsAhead reads and checks jobs on all cores, since the rest of their submission must go in order. It leaves out a job without a
-// queue label, whose labels may still change.
-func (in *intake) readJobsAhead(documents []*document) {
-	var readers errgroup.Group
-	readers.SetLimit(runtime.GOMAXPROCS(0))
-	for some := range slices.Chunk(documents, 16) {
-		readers.Go(func() error {
-			for _, doc := range some {
-				listing := in.catalog.Lookup(doc.GroupVersionKind().GroupKind()).At(doc.GroupVersionKind().Version)
-				if doc.source == nil || !listing.Queued || !listing.Suspendable() || doc.GetLabels()[workload.QueueLabel] == "" {
-					continue
-				}
-				if doc.job = listing.Kind.Read(doc.Unstructured); !doc.job.NeedsRuntime() {
-					_ = doc.job.Refusal() // The job remembers what its check has found.
-				}
-			}
-			return nil
-		})
-	}
-	_ = readers.Wait() // None fails.
 }
 
 func (in *intake) submitDocument(ctx context.Context, doc *document) error {
@@ -164,11 +130,7 @@ func (in *intake) selects(namespace string) bool {
 }
 
 func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.Listing) (err error) {
-	job := doc.job
-	doc.job = nil
-	if job == nil {
-		job = listing.Kind.Read(doc.Unstructured)
-	}
+	job := listing.Kind.Read(doc.Unstructured)
 	if job.NeedsRuntime() && job.Outcome == "" {
 		job, err = job.Complete(func(kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 			return in.get(ctx, kind, namespace, name)

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 )
 
@@ -39,8 +38,6 @@ type document struct {
 	source *Source
 	// typed is set only for the stateKinds.
 	typed metav1.Object
-	// job is set if the object has been read as a job ahead of its turn.
-	job *jobkind.Job
 	// fromCluster means that the object was read or exported from a cluster, rather than written to be applied.
 	fromCluster bool
 	warnings    []string
@@ -72,7 +69,6 @@ func read(files resource.FilenameOptions, stdin io.Reader) ([]*document, error) 
 			r.visit("standard input", local().Stream(transform.NewReader(stdin, unicode.BOMOverride(unicode.UTF8.NewDecoder())), "standard input"))
 		case err == nil && info.IsDir():
 			r.visitFolder(name, files.Recursive)
-		case err == nil && isLarge(info) && r.readInParts(name):
 		default:
 			r.visit(name, local().FilenameParam(false, &resource.FilenameOptions{Filenames: []string{name}, Recursive: files.Recursive}))
 		}
@@ -88,8 +84,6 @@ func local() *resource.Builder { return resource.NewLocalBuilder().Unstructured(
 type reader struct {
 	documents []*document
 	problems  []error
-	// visited counts the documents, of which a List may have any number of objects.
-	visited int
 }
 
 func (r *reader) visitFolder(folder string, recursive bool) {
@@ -119,7 +113,6 @@ func (r *reader) visit(name string, builder *resource.Builder) {
 			at = Source{File: info.Source} // The name was a pattern.
 		}
 		at.Document++
-		r.visited++
 		switch obj := info.Object.(type) {
 		case *unstructured.Unstructured:
 			r.add(obj, at)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,29 +78,15 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 		return nil, err
 	}
 	devices := w.devices(nodesAndPods)
-	// A forecast takes one core, so the Workloads are checked beside it. The copy keeps those that input replaces with a growth.
-	var checks sync.WaitGroup
-	submitted := slices.Clone(submissions)
 	input, uids := w.input(submissions)
-	checks.Go(func() { w.warnOfWorkloads(submitted) })
 	input.Objects = slices.Concat(input.Objects, nodesAndPods, devices)
 	result, err := forecast.Play(ctx, input)
-	checks.Wait()
 	if err != nil {
 		return nil, err
 	}
 	w.reportJobs(result, submissions, uids)
 	w.warnOfBacklogs(result, submissions, uids)
 	return &w.report, nil
-}
-
-// warnOfWorkloads warns of the likely mistakes in the new Workloads.
-func (w *world) warnOfWorkloads(submissions []submission) {
-	for _, s := range submissions {
-		if s.wl != nil && !s.exported() {
-			w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
-		}
-	}
 }
 
 // input returns the forecast's input, and the UID that each submission's Workload has in it.
@@ -123,10 +108,11 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		if s.wl == nil {
 			continue
 		}
-		if s.exported() {
+		if s.doc.typed != nil && s.doc.fromCluster {
 			uids[i] = s.wl.UID
 			continue
 		}
+		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
 			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
 				uids[i] = stored[at].UID
