@@ -90,7 +90,7 @@ func (d *driver) readServer(ctx context.Context, r *reading) error {
 		case "apiserver_admission_webhook_admission_duration_seconds_count":
 			r.webhookCalls += value
 		case "apiserver_request_total":
-			if (has(`verb="GET"`) || has(`verb="LIST"`)) && (has(`group="batch"`) || has(`group="kueue.x-k8s.io"`)) {
+			if (has(`verb="GET"`) || has(`verb="LIST"`)) && (has(`group="batch"`) || has(`group="kueue.x-k8s.io"`) || has(`resource="pods"`)) {
 				r.reads += value
 			}
 		}

@@ -22,6 +22,11 @@ var scenarios = []scenario{
 	{name: "backlog", run: backlog, limit: true},
 	{name: "preempt", run: preempt, limit: true},
 
+	{name: "pods", run: singlePods, limit: true},
+	{name: "group", run: group, limit: true},
+	{name: "gang", run: gang, limit: true},
+	{name: "real", run: realChurn, limit: true},
+
 	{name: "elastic", run: elastic},
 
 	{name: "why", run: why, sluiceOnly: true},
