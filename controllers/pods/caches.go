@@ -109,7 +109,7 @@ func indexed[T metav1.Object](indexer cache.Indexer, k key) []T {
 var podResource = corev1.SchemeGroupVersion.WithResource("pods")
 
 // newInformer returns an informer that keeps the views of the objects that a label selector matches.
-func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionResource, selector string, read func(*unstructured.Unstructured) *T, touched func(*T)) (cache.SharedIndexInformer, error) {
+func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionResource, selector string, read func(*unstructured.Unstructured) *T, changed func(old, cur *T)) (cache.SharedIndexInformer, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, resource, metav1.NamespaceAll, 0, cache.Indexers{}, func(opts *metav1.ListOptions) {
 		opts.LabelSelector = selector
 		// A new leader must not begin with what a lagging API server remembers.
@@ -117,20 +117,27 @@ func newInformer[T any](client dynamic.Interface, resource schema.GroupVersionRe
 			opts.ResourceVersion = ""
 		}
 	}).Informer()
-	return informer, errors.Join(informer.SetTransform(func(obj any) (any, error) {
+	_, err := loop.Watch(informer, changed)
+	return informer, errors.Join(err, informer.SetTransform(func(obj any) (any, error) {
 		if doc, raw := obj.(*unstructured.Unstructured); raw {
 			return read(doc), nil
 		}
 		return obj, nil
-	}), loop.WatchEach(informer, touched))
+	}))
+}
+
+// cachedParent returns the parent that k names, or nil if none is cached.
+func (c *Controller) cachedParent(k key) *gatedpods.Parent {
+	if informer, watched := c.parents.Load(k.parent); watched {
+		return loop.Cached[gatedpods.Parent](informer.(cache.SharedIndexInformer).GetStore(), k.ObjectName)
+	}
+	return nil
 }
 
 // parentOf returns the parent that k names, or nil if there is none, which only a live read can prove.
 func (c *Controller) parentOf(ctx context.Context, k key) (_ *gatedpods.Parent, cached bool, _ error) {
-	if informer, watched := c.parents.Load(k.parent); watched {
-		if parent := loop.Cached[gatedpods.Parent](informer.(cache.SharedIndexInformer).GetStore(), k.ObjectName); parent != nil {
-			return parent, true, nil
-		}
+	if parent := c.cachedParent(k); parent != nil {
+		return parent, true, nil
 	}
 	doc, err := c.opts.Dynamic.Resource(k.parent.GVR).Namespace(k.Namespace).Get(ctx, k.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

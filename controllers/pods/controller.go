@@ -27,13 +27,11 @@ import (
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/livepods"
 	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
-
-// batchTime is for how long the events of live pods are collected before one sync, which reads the whole set.
-const batchTime = 20 * time.Millisecond
 
 // Options configure a Controller. Their AfterDeactivated applies only to a Pod or a group.
 type Options struct {
@@ -77,8 +75,8 @@ func New(kinds *registry.Registry, factory kueueinformers.SharedInformerFactory,
 	c.loop = loop.New("pods", opts.Loop, c.sync)
 	var runnerErr, podErr error
 	c.runner, runnerErr = workloadsync.NewRunner(c.loop, factory, kubeFactory, writes, opts.Options)
-	c.pods, podErr = newInformer(opts.Dynamic, podResource, gatedpods.ManagedLabel+"=true", gatedpods.ReadPod, c.podTouched)
-	opts.Pods.Watch(c.livePodTouched)
+	c.pods, podErr = newInformer(opts.Dynamic, podResource, gatedpods.ManagedLabel+"=true", gatedpods.ReadPod, c.podChanged)
+	opts.Pods.WatchChanges(c.livePodTouched)
 	_, workloadErr := loop.Watch(workloads, c.workloadChanged)
 	_, classErr := loop.Watch(ours.WorkloadPriorityClasses().Informer(), func(old, _ *kueue.WorkloadPriorityClass) { c.classChanged(old == nil) })
 	_, podClassErr := loop.Watch(kubeFactory.Scheduling().V1().PriorityClasses().Informer(), func(old, _ *schedulingv1.PriorityClass) { c.classChanged(old == nil) })
@@ -111,7 +109,7 @@ func (c *Controller) watchParents(ctx context.Context, kind *gatedpods.ParentKin
 	if c.kinds.ManageUnlabelled {
 		selector = ""
 	}
-	informer, err := newInformer(c.opts.Dynamic, kind.GVR, selector, kind.Read, c.parentTouched)
+	informer, err := newInformer(c.opts.Dynamic, kind.GVR, selector, kind.Read, c.parentChanged)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot watch a kind", "resource", kind.GVR.GroupResource())
 		return
@@ -121,8 +119,19 @@ func (c *Controller) watchParents(ctx context.Context, kind *gatedpods.ParentKin
 	informer.RunWithContext(ctx)
 }
 
+// podChanged passes over the updates that would not change a decision, since a sync reads the whole set. A sync may be
+// waiting to see the result of one of our own writes, so that is never passed over.
+func (c *Controller) podChanged(old, cur *gatedpods.Pod) {
+	if old != nil && cur != nil && !cur.DiffersFrom(old) && !c.runner.Writer.Outdated(old) {
+		return
+	}
+	c.podTouched(old)
+	c.podTouched(cur)
+}
+
+// podTouched asks for a sync of the set of a pod, which may be nil.
 func (c *Controller) podTouched(pod *gatedpods.Pod) {
-	if !pod.Managed() {
+	if pod == nil || !pod.Managed() {
 		return
 	}
 	k := keyOfPod(pod)
@@ -132,20 +141,36 @@ func (c *Controller) podTouched(pod *gatedpods.Pod) {
 			c.successes.note(wl, pod)
 		}
 	}
-	c.loop.Add(k)
+	c.loop.AddAfter(k, livepods.BatchTime(c.sizeOfSet(k, pod)))
+}
+
+// sizeOfSet returns about how many pods are in the set of a pod.
+func (c *Controller) sizeOfSet(k key, pod *gatedpods.Pod) int {
+	if parent := c.cachedParent(k); parent != nil {
+		return workload.PodsIn(parent.PodSets)
+	}
+	return pod.Total()
 }
 
 // livePodTouched looks again at a Workload that may be waiting for its live pods to go. Those need not be members of its set.
 func (c *Controller) livePodTouched(pod *live.Pod) {
 	if wl := c.opts.Pods.WorkloadOf(pod); wl != nil && c.leading.Load() {
 		if k, ours := keyOfWorkload(wl); ours {
-			c.loop.AddAfter(k, batchTime)
+			c.loop.AddAfter(k, livepods.BatchTime(workload.PodsIn(wl.Spec.PodSets)))
 		}
 	}
 }
 
+func (c *Controller) parentChanged(old, cur *gatedpods.Parent) {
+	if old == nil || cur == nil || cur.DiffersFrom(old) {
+		c.parentTouched(old)
+		c.parentTouched(cur)
+	}
+}
+
+// parentTouched asks for a sync of every set of a parent, which may be nil.
 func (c *Controller) parentTouched(parent *gatedpods.Parent) {
-	if !parent.Marked {
+	if parent == nil || !parent.Marked {
 		return
 	}
 	groups := 1

@@ -1,8 +1,10 @@
 package pods
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
+	"sync"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
@@ -31,6 +33,8 @@ type members struct {
 // role is one pod set and its pods.
 type role struct {
 	kueue.PodSet
+	// size reads the template when it is first needed.
+	size    func() *gatedpods.Size
 	waiting []*gatedpods.Pod
 	// active counts the pods that take up quota, and staying those of them that are not being deleted.
 	active, staying, succeeded int
@@ -43,10 +47,14 @@ func (r role) missing() int {
 	return int(r.Count) - r.succeeded - r.excused - r.staying - len(r.waiting)
 }
 
+func (r role) covers(pod *gatedpods.Pod) bool {
+	return bytes.Equal(r.Template.Raw, pod.Template) || r.size().Covers(pod.Size())
+}
+
 func (s *set) membersOf(wl *kueue.Workload) *members {
 	m := &members{set: s, wl: wl, desired: s.desiredOf(wl), active: s.activeUnder(s.pods, wl)}
 	for _, podSet := range wl.Spec.PodSets {
-		m.roles = append(m.roles, role{PodSet: podSet})
+		m.roles = append(m.roles, role{PodSet: podSet, size: sync.OnceValue(func() *gatedpods.Size { return gatedpods.SizeOf(podSet.Template.Raw) })})
 	}
 	m.keepSizeWhileStopped()
 	for _, pod := range m.active {
@@ -86,15 +94,15 @@ func (m *members) sortWaiting() {
 		// A pod that names another size is the beginning of a new group under the old name.
 		case m.composed() && pod.Total() != size:
 			m.unmatched = append(m.unmatched, pod)
-		case m.composed() && done[digest(pod.Name)]:
+		case m.composed() && len(done) > 0 && done[digest(pod.Name)]:
 			m.repeats = append(m.repeats, pod)
 		case role != nil && same && m.madeForParent(pod) && workload.HasQuota(m.wl) && !m.onWorker():
-			if excess, cost := m.excessOf(pod, role.PodSet, m.wl); excess != "" {
+			if excess, cost := m.excessOf(pod, role, m.wl); excess != "" {
 				m.oversized = append(m.oversized, oversizedPod{pod, excess, cost})
 			} else {
 				role.waiting = append(role.waiting, pod)
 			}
-		case role != nil && same && (m.madeForParent(pod) || gatedpods.Covers(role.Template.Raw, pod.Template)):
+		case role != nil && same && (m.madeForParent(pod) || role.covers(pod)):
 			role.waiting = append(role.waiting, pod)
 		default:
 			m.unmatched = append(m.unmatched, pod)
@@ -127,14 +135,7 @@ func (m *members) sum(of func(role) int) (total int) {
 	return total
 }
 
-func (m *members) size() int { return podsIn(m.wl.Spec.PodSets) }
-
-func podsIn(podSets []kueue.PodSet) (total int) {
-	for _, podSet := range podSets {
-		total += int(podSet.Count)
-	}
-	return total
-}
+func (m *members) size() int { return workload.PodsIn(m.wl.Spec.PodSets) }
 
 // composed reports whether the Workload was made from the members of a group.
 func (m *members) composed() bool { return m.group && !m.desired.Prebuilt }
@@ -169,7 +170,7 @@ func (m *members) unretriable() bool {
 // cannot take over the Workload, which counts those.
 func (m *members) superseded() bool {
 	podSets := m.Ask.Spec.PodSets
-	return m.composed() && len(m.active) == 0 && len(m.succeeded)+len(m.wl.Status.ReclaimablePods) > 0 && podSets != nil && podsIn(podSets) != m.size()
+	return m.composed() && len(m.active) == 0 && len(m.succeeded)+len(m.wl.Status.ReclaimablePods) > 0 && podSets != nil && workload.PodsIn(podSets) != m.size()
 }
 
 // outcome returns the reason and the message with which the set has ended, if it has.

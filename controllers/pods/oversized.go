@@ -6,12 +6,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/job/gatedpods"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -28,13 +26,12 @@ type oversizedPod struct {
 
 // excessOf returns what a pod requests beyond its share of the reservation of wl, or "", and what such a pod costs.
 // The reservation is compared, not the template, which lacks what LimitRanges give and has what the configuration excludes.
-func (f *facts) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
-	assignment := workloadsync.AssignmentOf(wl, podSet.Name)
-	spec, err := jobkind.PodSpec(pod.Template)
+func (f *facts) excessOf(pod *gatedpods.Pod, role *role, wl *kueue.Workload) (string, map[corev1.ResourceName]quota.Amount) {
+	assignment, size := workloadsync.AssignmentOf(wl, role.Name), pod.Size()
 	switch {
-	case err != nil:
-		return "other amounts (" + err.Error() + ")", nil
-	case gatedpods.ClaimsMore(podSet.Template.Raw, pod.Template):
+	case size.Err != nil:
+		return "other amounts (" + size.Err.Error() + ")", nil
+	case size.ClaimsMore(role.size()):
 		return "other resource claims", nil
 	case assignment == nil:
 		// The start fails, and says why.
@@ -43,10 +40,10 @@ func (f *facts) excessOf(pod *gatedpods.Pod, podSet kueue.PodSet, wl *kueue.Work
 		// It was admitted by rules that may have charged the same pods less, and must still be able to replace them.
 		return "", nil
 	}
-	charge := f.cost.Charge(resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}))
+	charge := f.cost.Charge(size.Requests())
 	for _, name := range slices.Sorted(maps.Keys(charge)) {
 		admitted, reserved := assignment.ResourceUsage[name]
-		if charge[name].Times(workloadsync.AdmittedCount(wl, podSet)) > quota.AmountOf(name, admitted) && (reserved || !f.ignores(wl, name)) {
+		if charge[name].Times(workloadsync.AdmittedCount(wl, role.PodSet)) > quota.AmountOf(name, admitted) && (reserved || !f.ignores(wl, name)) {
 			return "more " + string(name), charge
 		}
 	}

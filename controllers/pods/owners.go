@@ -2,11 +2,13 @@ package pods
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
@@ -39,6 +41,15 @@ func disowned(wl *kueue.Workload, pod *gatedpods.Pod) bool {
 	return strings.Contains(wl.Annotations[disownedAnnotation], lastDigits(pod.UID))
 }
 
+// owners is for asking about many pods, since a group's Workload has an owner for each.
+func owners(wl *kueue.Workload) sets.Set[types.UID] {
+	uids := make(sets.Set[types.UID], len(wl.OwnerReferences))
+	for _, ref := range wl.OwnerReferences {
+		uids.Insert(ref.UID)
+	}
+	return uids
+}
+
 // recordMembers stores which members of a group have succeeded, and makes the others owners of its Workload, so that the
 // garbage collector deletes it with the last of them. Members that we are about to delete stop being owners, so that the
 // Workload stays for their replacements. So do those of a group that supersedes it, which would be deleted with it.
@@ -57,11 +68,14 @@ func (m *members) recordMembers() plan {
 		disown(&want)
 	} else {
 		m.Attach(&want)
+		repeats := sets.New[types.UID]()
 		for _, pod := range m.repeats {
-			want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
+			repeats.Insert(pod.UID)
 		}
+		want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, func(ref metav1.OwnerReference) bool { return repeats.Has(ref.UID) })
 	}
-	if equality.Semantic.DeepEqual(want.ObjectMeta, m.wl.ObjectMeta) {
+	if slices.EqualFunc(want.OwnerReferences, m.wl.OwnerReferences, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID }) &&
+		maps.Equal(want.Annotations, m.wl.Annotations) && slices.Equal(want.Finalizers, m.wl.Finalizers) {
 		return nil
 	}
 	var effects []write.Effect
@@ -80,7 +94,7 @@ func (m *members) restoreOwners() plan {
 	want.OwnerReferences = nil
 	for _, pod := range m.pods {
 		if disowned(m.wl, pod) {
-			want.OwnerReferences = append(want.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: jobkind.PodKind.Kind, Name: pod.Name, UID: pod.UID})
+			want.OwnerReferences = append(want.OwnerReferences, pod.AsOwner())
 		}
 	}
 	return plan{workloadsync.Update{Read: m.wl, Want: &want}}

@@ -4,6 +4,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // readiness judges the pods that are wanted and admitted. Those of a set that runs on a worker cluster stay gated,
@@ -27,7 +28,7 @@ func (m *members) readiness() workloadsync.Readiness {
 			initializing++
 		}
 	}
-	wanted := min(podsIn(m.desired.Spec.PodSets), m.size()) - m.sum(func(role role) int { return role.succeeded + role.excused })
+	wanted := min(workload.PodsIn(m.desired.Spec.PodSets), m.size()) - m.sum(func(role role) int { return role.succeeded + role.excused })
 	if m.scalable() {
 		// Replicas that wait for quota are not late.
 		wanted = min(wanted, m.quotaFor(m.roles[0]))

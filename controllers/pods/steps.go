@@ -7,21 +7,22 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/dynamic"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
-	"github.com/sluice/sluice/internal/workload"
 )
 
 // The checks of a plan.
 type (
 	// confirmStopped checks that no stored pod runs under wl. The cache could be behind a start, and does not show
-	// a pod that has lost its label.
-	confirmStopped struct{ wl *kueue.Workload }
+	// a pod that has lost its label. pods are the cached ones of the set.
+	confirmStopped struct {
+		wl   *kueue.Workload
+		pods []*gatedpods.Pod
+	}
 	// confirmOurs checks that the pod which controls wl is gone or was started under it. Any other is not queued, or has
 	// yet to reach the cache.
 	confirmOurs struct{ wl *kueue.Workload }
@@ -61,7 +62,7 @@ type (
 func (c *Controller) do(ctx context.Context, k key, step workloadsync.Step) (goOn bool, err error) {
 	switch step := step.(type) {
 	case confirmStopped:
-		err = c.confirmStopped(ctx, k, step.wl)
+		err = c.confirmStopped(ctx, k, step)
 		return err == nil, err
 	case confirmOurs:
 		return c.confirmOurs(ctx, step.wl)
@@ -89,26 +90,6 @@ func (c *Controller) do(ctx context.Context, k key, step workloadsync.Step) (goO
 	default:
 		return false, fmt.Errorf("a plan has the unknown step %T", step)
 	}
-}
-
-func (c *Controller) confirmStopped(ctx context.Context, k key, wl *kueue.Workload) error {
-	opts := metav1.ListOptions{LabelSelector: workload.PodSetLabel}
-	switch {
-	case k.parent == gatedpods.LeaderWorkerSet:
-		opts.LabelSelector += "," + gatedpods.SetLabel + "=" + k.Name
-	case k.parent == nil && !k.group:
-		opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", k.Name).String()
-	}
-	list, err := c.podClient(k.Namespace).List(ctx, opts)
-	if err != nil {
-		return fmt.Errorf("listing the pods of Workload %s/%s: %w", wl.Namespace, wl.Name, err)
-	}
-	for i := range list.Items {
-		if pod := gatedpods.ReadPod(&list.Items[i]); pod.Workload() == workload.RunName(wl) && pod.Active(c.opts.Clock.Now()) {
-			return write.ErrStale
-		}
-	}
-	return nil
 }
 
 func (c *Controller) confirmOurs(ctx context.Context, wl *kueue.Workload) (bool, error) {

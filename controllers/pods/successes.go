@@ -43,8 +43,13 @@ func (t succeededPods) names() map[string]bool {
 
 // add records a pod if it has succeeded in this group, and not in an earlier one of the same name.
 func (t succeededPods) add(wl *kueue.Workload, pod *gatedpods.Pod) {
-	if pod.Succeeded() && worksFor(wl, pod) {
-		t[keyOfMember(pod)] = pod.Role()
+	if !pod.Succeeded() {
+		return
+	}
+	// worksFor reads all the owners, so it is asked only about a new success.
+	key := keyOfMember(pod)
+	if _, known := t[key]; !known && worksFor(wl, pod) {
+		t[key] = pod.Role()
 	}
 }
 
@@ -61,10 +66,10 @@ func (s *set) allSucceeded(wl *kueue.Workload) succeededPods {
 	_ = json.Unmarshal([]byte(wl.Annotations[succeededAnnotation]), &stored) // One that is damaged is written anew.
 	all := succeededPods{}
 	maps.Copy(all, stored)
+	maps.Copy(all, s.seenSucceeded)
 	for _, pod := range s.pods {
 		all.add(wl, pod)
 	}
-	maps.Copy(all, s.seenSucceeded)
 	return all
 }
 

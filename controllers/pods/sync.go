@@ -4,9 +4,12 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/client-go/tools/cache"
+
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
+	"github.com/sluice/sluice/internal/kube/loop"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -16,8 +19,14 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 		cost: c.opts.Cost(), ignoreUndeclared: c.opts.IgnoreUndeclared, queues: c.queues,
 	}
 	// The cache does not show one of our own writes yet. Its event will bring another sync.
-	if slices.ContainsFunc(f.pods, func(pod *gatedpods.Pod) bool { return c.runner.Writer.Outdated(pod) }) ||
-		slices.ContainsFunc(f.workloads, func(wl *kueue.Workload) bool { return c.runner.Writer.Outdated(wl) }) {
+	if i := slices.IndexFunc(f.pods, func(pod *gatedpods.Pod) bool { return c.runner.Writer.Outdated(pod) }); i >= 0 {
+		// An event that came before the write's reply may have been passed over.
+		if loop.Cached[gatedpods.Pod](c.pods.GetStore(), cache.MetaObjectToName(f.pods[i])) != f.pods[i] {
+			c.loop.Add(k)
+		}
+		return nil
+	}
+	if slices.ContainsFunc(f.workloads, func(wl *kueue.Workload) bool { return c.runner.Writer.Outdated(wl) }) {
 		return nil
 	}
 	if k.parent != nil {

@@ -75,24 +75,25 @@ func (m *members) release(keepOut bool, message string) plan {
 	}
 	want := m.Released(m.wl, keepOut, message)
 	m.reportMembers(want)
-	return plan{stopLivePods{m.wl, message}, confirmStopped{m.wl}, workloadsync.WriteStatus{Read: m.wl, Want: want}}
+	return plan{stopLivePods{m.wl, message}, confirmStopped{m.wl, m.facts.pods}, workloadsync.WriteStatus{Read: m.wl, Want: want}}
 }
 
 // fail finishes the Workload of a set that will never start.
 func (m *members) fail(reason, message string) plan {
-	return plan{confirmStopped{m.wl}, m.Fail(m.desired.Ref, m.wl, reason, message)}
+	return plan{confirmStopped{m.wl, m.facts.pods}, m.Fail(m.desired.Ref, m.wl, reason, message)}
 }
 
 // planDeleting deletes the pods of a Workload that is being deleted, and lets it go once they have stopped. The
 // waiting pods of a parent are spared, because the parent asks for a new Workload.
 func (f *facts) planDeleting(pods []*gatedpods.Pod, wl *kueue.Workload) plan {
+	owned := owners(wl)
 	toDelete := append(f.activeUnder(pods, wl), gatedpods.Filter(pods, func(pod *gatedpods.Pod) bool {
-		return f.parent == nil && pod.Waiting() && workload.OwnedBy(wl, pod.UID)
+		return f.parent == nil && pod.Waiting() && owned.Has(pod.UID)
 	})...)
 	if len(toDelete) > 0 {
 		return plan{stopPods{toDelete, "WorkloadDeleted", "Its Workload was deleted"}}
 	}
-	return f.CompleteDeletion(wl, func(string) plan { return plan{confirmStopped{wl}} })
+	return f.CompleteDeletion(wl, func(string) plan { return plan{confirmStopped{wl, f.pods}} })
 }
 
 // planUnwanted ends a Workload that no set wants any more. Pods that were left behind run on and stay charged,
@@ -114,7 +115,7 @@ func (f *facts) planUnwanted(wl *kueue.Workload) (steps plan) {
 		steps = append(steps, confirmOurs{wl})
 	}
 	if workload.HasQuota(wl) {
-		steps = append(steps, confirmStopped{wl})
+		steps = append(steps, confirmStopped{wl, f.pods})
 	}
 	return append(steps, f.ConcludeDeleted(wl))
 }

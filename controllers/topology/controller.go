@@ -37,7 +37,7 @@ import (
 const (
 	// byHost indexes the Workloads that run under an assignment by its hosts.
 	byHost = "topology/host"
-	// A sync reads all pods of a Workload, so their events are batched for this long.
+	// A sync reads all pods and nodes of a Workload, so their events are batched for at least this long.
 	eventDelay = 20 * time.Millisecond
 )
 
@@ -86,7 +86,7 @@ func New(watch *nodes.Watch, factory kueueinformers.SharedInformerFactory, kube 
 		workloads: ours.Workloads().Informer(), flavors: ours.ResourceFlavors().Lister(), runtimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
 	}
 	c.loop = loop.New("topology", opts.Loop, c.sync)
-	opts.Started.Watch(c.podTouched)
+	opts.Started.WatchChanges(c.podTouched)
 	return c, c.workloads.AddIndexers(cache.Indexers{byHost: func(obj any) ([]string, error) { return hostsOf(obj.(*kueue.Workload)), nil }})
 }
 
@@ -166,7 +166,7 @@ func (c *Controller) podTouched(pod *live.Pod) {
 		return
 	}
 	if wl := c.opts.Started.WorkloadOf(pod); placed(wl) {
-		c.loop.AddAfter(cache.MetaObjectToName(wl), eventDelay)
+		c.addSoon(wl)
 	}
 }
 
@@ -179,9 +179,13 @@ func (c *Controller) nodeChanged(old, cur *placement.Node) {
 			continue
 		}
 		for _, wl := range loop.Indexed[*kueue.Workload](c.workloads.GetIndexer(), byHost, node.Hostname()) {
-			c.loop.AddAfter(cache.MetaObjectToName(wl), eventDelay)
+			c.addSoon(wl)
 		}
 	}
+}
+
+func (c *Controller) addSoon(wl *kueue.Workload) {
+	c.loop.AddAfter(cache.MetaObjectToName(wl), max(eventDelay, livepods.BatchTime(workload.PodsIn(wl.Spec.PodSets))))
 }
 
 func (c *Controller) workload(key cache.ObjectName) *kueue.Workload {

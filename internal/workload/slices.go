@@ -118,6 +118,14 @@ func HasPods(wl *kueue.Workload) bool {
 	return !Superseded(wl) && (!Is(wl, Grown) || Is(wl, Admitted))
 }
 
+// PodsIn returns how many pods the pod sets have in all.
+func PodsIn(podSets []kueue.PodSet) (total int) {
+	for _, podSet := range podSets {
+		total += int(podSet.Count)
+	}
+	return total
+}
+
 // Granted returns for how many pods of each pod set wl, which has an admission, has quota.
 func Granted(wl *kueue.Workload) Counts {
 	granted := make(Counts, len(wl.Spec.PodSets))

@@ -4,6 +4,7 @@
 package live
 
 import (
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -81,6 +82,15 @@ func lookUp[V any](entries []entry[V], key string) (value V, found bool) {
 	return value, false
 }
 
+// sameEntries compares entries, which are in no order.
+func sameEntries[V comparable](a, b []entry[V]) bool {
+	inA := make(map[entry[V]]bool, len(a))
+	for _, e := range a {
+		inA[e] = true
+	}
+	return len(a) == len(b) && !slices.ContainsFunc(b, func(e entry[V]) bool { return !inA[e] })
+}
+
 // Labelled reports whether a pod has the pod set label, as NewPod expects. A pod without it was started by no queue.
 func Labelled(pod metav1.Object) bool {
 	_, labelled := pod.GetLabels()[workload.PodSetLabel]
@@ -117,6 +127,13 @@ func NewPod(whole *corev1.Pod) *Pod {
 		}
 	}
 	return pod
+}
+
+// Like reports whether two pods differ in nothing but their version.
+func (p *Pod) Like(other *Pod) bool {
+	a, b := *p, *other
+	a.ResourceVersion, a.selector, a.indexes = b.ResourceVersion, b.selector, b.indexes
+	return reflect.DeepEqual(a, b) && sameEntries(p.selector, other.selector) && sameEntries(p.indexes, other.indexes)
 }
 
 // Workload names the Workload, or the chain of slices, under which the pod was started. The name is empty if there is none. The namespace is

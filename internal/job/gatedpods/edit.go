@@ -13,7 +13,7 @@ import (
 
 // CheckedKeys returns the labels and annotations that the CheckEdit methods look at. An edit of any other needs no webhook.
 func CheckedKeys() (labels, annotations []string) {
-	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, indexLabel},
+	return []string{workload.QueueLabel, workload.PriorityClassLabel, workload.MaxExecTimeLabel, jobkind.PrebuiltKey, ManagedLabel, GroupKey, SetLabel, IndexLabel},
 		append(fixedAnnotations(), workload.GatesAnnotation, workload.AfterAnnotation, workload.AfterAnyAnnotation, jobkind.PrebuiltKey, workload.ElasticAnnotation, GroupKey, TotalAnnotation, RetriableAnnotation, leaderAnnotation)
 }
 
@@ -48,7 +48,7 @@ func (p *Pod) CheckEdit(old *Pod) error {
 	}
 	if ParentKindOf(old) == LeaderWorkerSet {
 		// They say which Workload and pod set the pod is charged to.
-		for _, key := range []string{SetLabel, indexLabel} {
+		for _, key := range []string{SetLabel, IndexLabel} {
 			problems.AddIf(p.Labels[key] != old.Labels[key], "the label %s cannot change", key)
 		}
 		problems.AddIf(p.Annotations[leaderAnnotation] != old.Annotations[leaderAnnotation], "the annotation %s cannot change", leaderAnnotation)

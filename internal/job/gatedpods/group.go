@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -39,8 +41,9 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	}
 	w.Ask = askOf(members[0])
 	w.Ask.Annotations = mergedAnnotations(members)
-	for _, pod := range members {
-		w.owners = append(w.owners, ownerRef(pod.Ref()))
+	w.owners = make([]metav1.OwnerReference, len(members))
+	for i, pod := range members {
+		w.owners[i] = pod.AsOwner()
 	}
 	// These two annotations must still apply to the group after the pods that have them are gone.
 	if slices.ContainsFunc(members, (*Pod).unretriable) {
@@ -51,7 +54,7 @@ func GroupWant(name string, pods []*Pod, labelKeys []string) *Want {
 	}
 	w.Obstacle = cmp.Or(
 		disagreement(members, "label", workload.QueueLabel, func(pod *Pod) (string, bool) { return pod.Labels[workload.QueueLabel], true }),
-		disagreement(members, "annotation", TotalAnnotation, func(pod *Pod) (string, bool) { return fmt.Sprint(pod.Total()), true }),
+		disagreement(members, "annotation", TotalAnnotation, func(pod *Pod) (string, bool) { return strconv.Itoa(pod.Total()), true }),
 	)
 	if w.Obstacle != nil {
 		w.Ask.Spec.QueueName = ""
@@ -160,7 +163,7 @@ func rolesOf(pods []*Pod) (roles []kueue.PodSet, unequal *Obstacle) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byRole)) {
 		members, largest := byRole[name], 0
-		exceeds := func(pod *Pod) bool { return !Covers(members[largest].Template, pod.Template) }
+		exceeds := func(pod *Pod) bool { return !members[largest].Size().Covers(pod.Size()) }
 		for i := 1; i < len(members); i++ {
 			if exceeds(members[i]) {
 				largest = i

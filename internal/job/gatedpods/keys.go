@@ -37,9 +37,9 @@ const KueueFinalizer = "kueue.x-k8s.io/managed"
 
 // What LeaderWorkerSet's own controller and webhook put on pods.
 const (
-	// SetLabel names the LeaderWorkerSet of a pod.
+	// SetLabel names the LeaderWorkerSet of a pod, and IndexLabel its group.
 	SetLabel         = "leaderworkerset.sigs.k8s.io/name"
-	indexLabel       = "leaderworkerset.sigs.k8s.io/group-index"
+	IndexLabel       = "leaderworkerset.sigs.k8s.io/group-index"
 	leaderAnnotation = "leaderworkerset.sigs.k8s.io/leader-name"
 )
 

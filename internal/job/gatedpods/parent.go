@@ -2,6 +2,7 @@ package gatedpods
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,6 +131,15 @@ func (p *Parent) addTemplate(path jsondoc.Pointer, template object) {
 	problems := jobkind.Problems{p.problem, jobkind.CheckTemplate(path.Field(), jsondoc.Encode(template))}
 	problems.AddIf(jsondoc.At[string](template, "spec", "nodeName") != "", "in %s, %w", path.Field(), ErrNodeName)
 	p.problem = errors.Join(problems...)
+}
+
+// DiffersFrom reports whether the object and an earlier version differ in anything that a decision about its pods rests on.
+// Its status changes with every pod, and most of that does not count.
+func (p *Parent) DiffersFrom(old *Parent) bool {
+	before := old.ObjectMeta
+	before.ResourceVersion = p.ResourceVersion
+	// The generation stands for the spec.
+	return p.RollingOut != old.RollingOut || !reflect.DeepEqual(before, p.ObjectMeta)
 }
 
 // Check says why the object cannot be queued as it is written, or returns nil.

@@ -1,6 +1,7 @@
 package gatedpods
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/jobkind"
@@ -40,6 +43,7 @@ type Pod struct {
 	NodeName, PriorityClassName string
 
 	conditions int
+	size       atomic.Pointer[Size]
 }
 
 // ReadPod returns the view of a pod.
@@ -73,6 +77,24 @@ func readMetadata(doc *unstructured.Unstructured) metav1.ObjectMeta {
 		meta.Annotations[corev1.LastAppliedConfigAnnotation] = "" // It is a copy of the whole object.
 	}
 	return meta
+}
+
+// DiffersFrom reports whether the pod and an earlier version differ in anything that a decision rests on. Most of the
+// status does not count, and nor do other people's annotations.
+func (p *Pod) DiffersFrom(old *Pod) bool {
+	changedIn := func(a, b map[string]string) bool {
+		for key, value := range a {
+			// Kueue's keys and those of LeaderWorkerSet have the first of these domains.
+			if other, set := b[key]; (!set || other != value) && (strings.Contains(key, "k8s.io/") || strings.Contains(key, "sluice.dev/")) {
+				return true
+			}
+		}
+		return false
+	}
+	return p.UID != old.UID || p.Phase != old.Phase || p.Health != old.Health || p.HasTerminationTarget != old.HasTerminationTarget ||
+		!p.DeletionTimestamp.Equal(old.DeletionTimestamp) || !ptr.Equal(p.DeletionGracePeriodSeconds, old.DeletionGracePeriodSeconds) ||
+		!slices.Equal(p.Finalizers, old.Finalizers) || !bytes.Equal(p.Template, old.Template) || !maps.Equal(p.Labels, old.Labels) ||
+		changedIn(p.Annotations, old.Annotations) || changedIn(old.Annotations, p.Annotations)
 }
 
 // Ref names the pod for an event.
@@ -139,7 +161,7 @@ func (p *Pod) Parent() (kind *ParentKind, name string, index int) {
 	case StatefulSet.framework:
 		return StatefulSet, p.Name[:max(strings.LastIndex(p.Name, "-"), 0)], 0
 	case LeaderWorkerSet.framework:
-		index, _ = strconv.Atoi(p.Labels[indexLabel]) // Check refuses a pod without one.
+		index, _ = strconv.Atoi(p.Labels[IndexLabel]) // Check refuses a pod without one.
 		return LeaderWorkerSet, p.Labels[SetLabel], index
 	}
 	return nil, "", 0
@@ -161,7 +183,7 @@ func (p *Pod) Role() string {
 func (p *Pod) Check() error {
 	var problems jobkind.Problems
 	if kind, _, _ := p.Parent(); kind != nil {
-		for _, key := range []string{SetLabel, indexLabel} {
+		for _, key := range []string{SetLabel, IndexLabel} {
 			problems.AddIf(kind == LeaderWorkerSet && p.Labels[key] == "", "the label %s is missing, which LeaderWorkerSet sets on its pods", key)
 		}
 		return errors.Join(problems...)
@@ -178,7 +200,9 @@ func (p *Pod) Check() error {
 		problems.AddIf(set && value != "true" && value != "false", "the annotation %s is %q, but must be true or false", key, value)
 	}
 	problems.AddIf(workload.Elastic(p), "%w", jobkind.NotElastic("Pod"))
-	return errors.Join(append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations), jobkind.CheckTemplate("the pod", p.document()))...)
+	problems = append(problems, p.checkTopology(), jobkind.CheckMetadata(p.Labels, p.Annotations))
+	problems.AddIf(p.Size().Err != nil, "the pod: %w", p.Size().Err)
+	return errors.Join(problems...)
 }
 
 // document returns the parts of the pod that Sluice patches, as JSON.

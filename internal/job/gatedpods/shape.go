@@ -1,6 +1,7 @@
 package gatedpods
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -11,11 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cost"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/jsondoc"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -48,7 +47,15 @@ func roleHash(template []byte) (string, error) {
 // shapeOf splits what admission reads of a template into the pod's requests, without its overhead, and the rest of its
 // spec. It does not apply the defaults of LimitRanges.
 func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpec, err error) {
-	spec, err := jobkind.PodSpec(template)
+	pod, err := workload.ReadPod(template)
+	if err != nil {
+		return nil, nil, err
+	}
+	return shapeOfPod(pod)
+}
+
+func shapeOfPod(read workload.Pod) (requests corev1.ResourceList, rest *corev1.PodSpec, err error) {
+	spec, err := read.Spec()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -60,6 +67,9 @@ func shapeOf(template []byte) (requests corev1.ResourceList, rest *corev1.PodSpe
 
 // SameShape reports whether pods of two templates request the same and may run on the same nodes.
 func SameShape(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
 	requestsA, placementA, errA := shapeOf(a)
 	requestsB, placementB, errB := shapeOf(b)
 	return errA == nil && errB == nil && equality.Semantic.DeepEqual(requestsA, requestsB) && equality.Semantic.DeepEqual(placementA, placementB)
@@ -81,50 +91,6 @@ func shapeDigest(template []byte) (string, error) {
 	return fmt.Sprintf("%x", sum[:8]), nil
 }
 
-// Covers reports whether quota for a pod of one template is enough for a pod of another.
-func Covers(reserved, other []byte) bool {
-	has, charged, errReserved := shapeOf(reserved)
-	needs, wanted, errOther := shapeOf(other)
-	if errReserved != nil || errOther != nil || ClaimsMore(reserved, other) {
-		return false
-	}
-	// A template that names a RuntimeClass is charged its overhead, although only a pod spells that out.
-	if len(charged.Overhead) > 0 || !ptr.Equal(charged.RuntimeClassName, wanted.RuntimeClassName) {
-		addTo(has, charged.Overhead)
-		addTo(needs, wanted.Overhead)
-	}
-	for name, amount := range needs {
-		if amount.Cmp(has[name]) > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func addTo(sum, more corev1.ResourceList) {
-	for name, amount := range more {
-		amount.Add(sum[name])
-		sum[name] = amount
-	}
-}
-
-// ClaimsMore reports whether a pod of the other template claims devices that the reserved one does not.
-func ClaimsMore(reserved, other []byte) bool {
-	claimsOf := func(template []byte) []workload.PodClaim {
-		pod, _ := workload.ReadPod(template) // The callers refuse a template that cannot be read.
-		return pod.ResourceClaims
-	}
-	unused := claimsOf(reserved)
-	for _, claim := range claimsOf(other) {
-		i := slices.Index(unused, claim)
-		if i < 0 {
-			return true
-		}
-		unused = slices.Delete(unused, i, i+1)
-	}
-	return false
-}
-
 // enlargedAnnotation marks a Workload's template that has the containers of a pod which requested more than its parent's
 // template. The value is the shapeDigest of the parent's template. It is a stored format.
 const enlargedAnnotation = "sluice.dev/enlarged-from"
@@ -136,8 +102,9 @@ func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue
 	podSets = slices.Clone(podSets)
 	added := object{}
 	for i, podSet := range podSets {
+		size := SizeOf(podSet.Template.Raw)
 		for _, pod := range podsOf(podSet.Name) {
-			if Covers(podSets[i].Template.Raw, pod.Template) {
+			if size.Covers(pod.Size()) {
 				continue
 			}
 			actual := jsondoc.At[object](jsondoc.Decode(pod.Template), "spec")
@@ -150,6 +117,7 @@ func Enlarged(podSets []kueue.PodSet, podsOf func(podSet string) []*Pod) []kueue
 					spec[key] = actual[key]
 				}
 			})
+			size = SizeOf(podSets[i].Template.Raw)
 		}
 	}
 	for i, podSet := range podSets {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -71,7 +70,7 @@ func (p *Pod) Present() bool { return p.DeletionTimestamp == nil && !p.Ended() }
 func (p *Pod) Want() *Want {
 	w := &Want{
 		Workload: jobkind.WorkloadName(jobkind.PodKind, p.Name, p.UID), Ask: askOf(p),
-		UID: p.UID, owners: []metav1.OwnerReference{ownerRef(p.Ref())}, Since: p.CreationTimestamp.Time,
+		UID: p.UID, owners: []metav1.OwnerReference{p.AsOwner()}, Since: p.CreationTimestamp.Time,
 	}
 	w.owners[0].Controller = new(true)
 	if w.Ask.Prebuilt {
@@ -92,15 +91,16 @@ func askOf(pod *Pod) workloadsync.Desired {
 	}
 }
 
-func ownerRef(ref *corev1.ObjectReference) metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
+// AsOwner names the pod as an owner of its Workload.
+func (p *Pod) AsOwner() metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "v1", Kind: jobkind.PodKind.Kind, Name: p.Name, UID: p.UID}
 }
 
 // Want returns the Workload that a StatefulSet should have, or the group of a LeaderWorkerSet that has that index.
 func (p *Parent) Want(index int) *Want {
 	ref := write.Ref(p.Kind.GVK, p)
 	w := &Want{
-		Workload: p.Kind.WorkloadName(p, index), UID: p.UID, owners: []metav1.OwnerReference{ownerRef(ref)}, Obstacle: invalid(p.Check()),
+		Workload: p.Kind.WorkloadName(p, index), UID: p.UID, owners: []metav1.OwnerReference{{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}, Obstacle: invalid(p.Check()),
 		annotations: map[string]string{workload.GroupAnnotation: "true", OwnerKindAnnotation: p.Kind.GVK.String(), OwnerNameAnnotation: p.Name},
 		Ask: workloadsync.Desired{
 			Ref: ref, Labels: p.Labels, Annotations: p.Annotations, PodClass: p.PriorityClassName,

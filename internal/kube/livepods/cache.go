@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,6 +49,8 @@ type Cache struct {
 	workloads cache.Indexer
 	// watchers are told of each pod that changes or is written off.
 	watchers []func(*live.Pod)
+	// changeWatchers are not told of a version that is like the last.
+	changeWatchers []func(*live.Pod)
 	// timers notify the watchers of a pod at a deadline, since no event of the informer marks that.
 	timers *loop.Loop[cache.ObjectName]
 	// progress maps the UID of a Workload to its stopProgress. Forgetting one only makes its wait begin again.
@@ -83,8 +86,25 @@ func trim(obj any) (any, error) {
 // the cache may be ahead of it. Watch must be called before Run, and touched may be called on several goroutines.
 func (c *Cache) Watch(touched func(*live.Pod)) { c.watchers = append(c.watchers, touched) }
 
+// WatchChanges is Watch without the versions that are new only in what the cache does not keep. It suits a watcher that
+// looks at all pods of the Workload for each call.
+func (c *Cache) WatchChanges(touched func(*live.Pod)) {
+	c.changeWatchers = append(c.changeWatchers, touched)
+}
+
+// BatchTime returns for how long the events of so many pods are collected before a sync that reads them all. It grows
+// with their number, so that those syncs take a small share of a core whatever the size of the job.
+func BatchTime(pods int) time.Duration {
+	return min(time.Duration(max(pods-1, 0))*50*time.Microsecond, 500*time.Millisecond)
+}
+
 func (c *Cache) notify(pod *live.Pod) {
-	for _, touched := range c.watchers {
+	tell(c.watchers, pod)
+	tell(c.changeWatchers, pod)
+}
+
+func tell(watchers []func(*live.Pod), pod *live.Pod) {
+	for _, touched := range watchers {
 		touched(pod)
 	}
 }
@@ -95,6 +115,10 @@ func (c *Cache) changed(old, cur *live.Pod) {
 		c.notify(old)
 	}
 	if cur == nil {
+		return
+	}
+	if old != nil && cur.Like(old) {
+		tell(c.watchers, cur)
 		return
 	}
 	c.notify(cur)
