@@ -39,6 +39,8 @@ type subject struct {
 	mutated, checked []string
 	// only, unless it is empty, must be true as well.
 	only string
+	// alsoIfLabelled, unless it is empty, may be true in place of only for an object with the queue label.
+	alsoIfLabelled string
 }
 
 func jobSubject(kind *jobkind.Kind) subject {
@@ -64,13 +66,21 @@ func parentSubject(kind *gatedpods.ParentKind) subject {
 	return subject{resource: kind.GVR, mutated: append(mutated, keyChanges("annotations", workload.UserAnnotations)), checked: checked}
 }
 
+var podResource = corev1.SchemeGroupVersion.WithResource("pods")
+
+func isGated(version string) string {
+	return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", version, gatedpods.Gate)
+}
+
+// podCreatedUnsafely is createdUnsafely for a pod. One that names a parent could run on that parent's quota.
+func podCreatedUnsafely() string {
+	return fmt.Sprintf(`%s && (!%s || object.metadata.?labels[?%q].orValue("") != "true" || %s)`, created, isGated("object"), gatedpods.ManagedLabel, hasParent())
+}
+
 func podSubject(only string) subject {
 	labels, annotations := gatedpods.CheckedKeys()
-	isGated := func(version string) string {
-		return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", version, gatedpods.Gate)
-	}
 	return subject{
-		resource: corev1.SchemeGroupVersion.WithResource("pods"), subresources: []string{"pods/resize"}, only: only,
+		resource: podResource, subresources: []string{"pods/resize"}, only: only,
 		// Kubernetes refuses nearly all of these edits anyway, so little is lost if they fail while the operator is down.
 		mutated: []string{fmt.Sprintf("oldObject.metadata.?annotations[?%q].hasValue() && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector || "+
 			"oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))", jobkind.AddedAnnotation), userRecordChanges()},

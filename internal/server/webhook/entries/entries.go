@@ -109,7 +109,9 @@ func (s *scope) addGated(queued func(schema.GroupKind) bool) {
 		}
 	}
 	if queued(jobkind.PodKind) {
-		s.kinds, s.parented = append(s.kinds, podSubject(standsAlone())), true
+		pods := podSubject(standsAlone())
+		pods.alsoIfLabelled = hasParent()
+		s.kinds, s.parented = append(s.kinds, pods), true
 	}
 }
 
@@ -132,8 +134,11 @@ func (s scope) entries(shipped []Entry, mutating bool) []Entry {
 		added = append(added, s.defaultQueueEntries(shipped[0])...)
 	}
 	if s.parented {
-		e := jobEntry(shipped[0], "parented.pods"+addedSuffix, podSubject(hasParent()), metav1.LabelSelectorOpExists, mutating)
-		e.ObjectSelector = new(metav1.LabelSelector)
+		e := jobEntry(shipped[0], "parented.pods"+addedSuffix, podSubject(hasParent()), metav1.LabelSelectorOpDoesNotExist, mutating)
+		// The API server converts a pod anew for each entry whose selector matches it, so a pod is left to one entry where it can be.
+		if !slices.ContainsFunc(s.kinds, func(kind subject) bool { return kind.resource == podResource }) {
+			e.ObjectSelector = new(metav1.LabelSelector)
+		}
 		added = append(added, e)
 	}
 	return added
@@ -212,6 +217,16 @@ func replaceChangesCondition(e *Entry, name, expression string) {
 	e.MatchConditions = append(others, registrationv1.MatchCondition{Name: name, Expression: expression})
 }
 
+// updatedByOthers returns a condition that is true for an update that is not the operator's. An entry skips those anyway, but
+// only after the API server has evaluated each of its conditions in full.
+func updatedByOthers(model Entry) string {
+	terms := []string{`request.operation == "UPDATE"`}
+	if i := slices.IndexFunc(model.MatchConditions, func(c matchCondition) bool { return c.Name == "not-the-operator" }); i >= 0 {
+		terms = append(terms, "("+model.MatchConditions[i].Expression+")")
+	}
+	return strings.Join(terms, " && ")
+}
+
 // jobEntry matches the objects of a kind that have, or lack, the queue label.
 func jobEntry(model Entry, name string, kind subject, hasLabel metav1.LabelSelectorOperator, mutating bool) Entry {
 	e := *model.DeepCopy()
@@ -224,8 +239,14 @@ func jobEntry(model Entry, name string, kind subject, hasLabel metav1.LabelSelec
 		changes = kind.mutated
 	} else if kind.resource.Group == "batch" {
 		creation, changes = createdUnsafely, []string{`request.operation == "UPDATE" && (` + strings.Join(changes, " || ") + ")"}
-	} else {
+	} else if kind.resource == podResource {
+		creation, changes = podCreatedUnsafely(), []string{updatedByOthers(model) + " && (" + strings.Join(changes, " || ") + ")"}
+	}
+	if !mutating {
 		e.Rules[0].Resources = append(e.Rules[0].Resources, kind.subresources...)
+	}
+	if kind.alsoIfLabelled != "" && hasLabel == metav1.LabelSelectorOpExists {
+		kind.only = kind.alsoIfLabelled + " || " + kind.only
 	}
 	replaceChangesCondition(&e, changesCondition, strings.Join(append([]string{creation}, changes...), " || "))
 	if kind.only != "" {

@@ -50,11 +50,12 @@ func withKey(key string, entries ...Entry) []Entry {
 
 // secretCopies returns a copy of each validating entry, which makes the checks and gives the warnings that the public path does not.
 func secretCopies(key string, public []Entry) (copies []Entry) {
+	anyCreation := strings.NewReplacer(createdUnsafely, created, podCreatedUnsafely(), created)
 	for _, e := range public {
 		e = *e.DeepCopy()
 		e.Name = secretPrefix + strings.TrimSuffix(strings.TrimSuffix(e.Name, addedSuffix), ".sluice.dev") + addedSuffix
 		for i, condition := range e.MatchConditions {
-			e.MatchConditions[i].Expression = strings.Replace(condition.Expression, createdUnsafely, created, 1)
+			e.MatchConditions[i].Expression = anyCreation.Replace(condition.Expression)
 		}
 		copies = append(copies, e)
 	}
