@@ -1,4 +1,4 @@
-// Package nodes caches what placement by topology needs of the cluster: every node, and every pod that has not ended and that no Workload
+// Package nodes caches what placement by topology needs of the cluster: every node, and every bound pod that has not ended and that no Workload
 // has started. Package livepods caches the other pods. The caches run on every replica, but only while a Topology exists, and keep only a
 // few fields of each object.
 package nodes
@@ -27,7 +27,8 @@ import (
 
 const byHostname = "hostname"
 
-var foreignPods = metav1.ListOptions{LabelSelector: "!" + workload.PodSetLabel, FieldSelector: livepods.NotEnded}
+// A pod takes no room until it is bound.
+var foreignPods = metav1.ListOptions{LabelSelector: "!" + workload.PodSetLabel, FieldSelector: livepods.NotEnded + ",spec.nodeName!="}
 
 // Caches are the informers of one period in which a Topology exists. The next period gets new ones.
 type Caches struct {
