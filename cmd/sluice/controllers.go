@@ -156,11 +156,6 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 		return nil, err
 	}
 	c.add(kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Clock: clock.RealClock{}, Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}))
-	c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
-		Options: syncing, Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, Ungated: counts.Ungated,
-		Cost: cluster.Cost, IgnoreUndeclared: engineConfig.IgnoreUndeclared,
-	})
-	c.add(c.pods, err)
 	c.add(provisioning.New(kueue, writes, provisioning.Options{
 		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
 	}))
@@ -168,9 +163,15 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.add(topology.New(c.nodes, kueue, kube, writes, topology.Options{
+	placing, err := topology.New(c.nodes, kueue, kube, writes, topology.Options{
 		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
-	}))
+	})
+	c.add(placing, err)
+	c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
+		Options: syncing, Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata, Ungated: counts.Ungated,
+		Cost: cluster.Cost, IgnoreUndeclared: engineConfig.IgnoreUndeclared, PlaceFirst: placing.PlaceFirst,
+	})
+	c.add(c.pods, err)
 	if s.Enabled(config.FailureRecoveryPolicy) {
 		c.add(failurerecovery.New(o.clients.kube, o.writer, pool(workers[podWorkers])))
 	}

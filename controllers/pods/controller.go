@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -38,11 +39,14 @@ type Options struct {
 	workloadsync.Options
 	Loop    loop.Options
 	Dynamic dynamic.Interface
+	// Metadata patches pods, since its replies cost the API server and us far less than JSON.
+	Metadata metadata.Interface
 	// Cost and IgnoreUndeclared say what a pod is charged, as they do for admission.
 	Cost             func() cost.Rules
 	IgnoreUndeclared bool
 	// Ungated is told of each pod that starts.
-	Ungated func(gate string, wl *kueue.Workload)
+	Ungated    func(gate string, wl *kueue.Workload)
+	PlaceFirst PlaceFirst
 }
 
 // Controller reconciles sets of gated pods. It looks after every pod that has the gate until it ends, even if its kind
@@ -59,6 +63,8 @@ type Controller struct {
 	// parents maps a *gatedpods.ParentKind to its informer, for as long as the kind is queued.
 	parents   sync.Map
 	successes successes
+	// inDoubt maps a key to the startPods of the writes whose outcome is unknown. Only the sync of that key uses it.
+	inDoubt sync.Map
 
 	// leading is false on a follower, whose loop would only collect keys.
 	leading atomic.Bool

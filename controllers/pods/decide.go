@@ -36,6 +36,9 @@ type facts struct {
 	seenExits     cleanExits
 	// leadingSince is set with those.
 	leadingSince time.Time
+	// inDoubt has the writes of an earlier sync that may yet be stored, and give their pods a domain.
+	inDoubt    startPods
+	placeFirst PlaceFirst
 
 	// These say what a pod is charged, as they do for admission.
 	cost             cost.Rules

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/job/gatedpods"
 	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/kube/write"
@@ -19,11 +20,15 @@ func (m *members) start() (steps plan) {
 	if m.sum(func(role role) int { return len(role.waiting) }) == 0 {
 		return nil
 	}
+	if m.inDoubt.repeats(m.wl) {
+		return plan{m.inDoubt}
+	}
 	flavors, ifMissing := m.FlavorsOf(m.desired.Ref, m.wl)
 	if ifMissing != nil {
 		return ifMissing
 	}
 	starting := startPods{wl: m.wl, ops: map[*gatedpods.Pod][]write.Op{}}
+	var toPlace []*live.Pod
 	for _, role := range m.roles {
 		add, injectionErr := workloadsync.InjectionFor(role.PodSet, m.wl, flavors)
 		room := m.quotaFor(role) - role.active
@@ -41,12 +46,18 @@ func (m *members) start() (steps plan) {
 			switch {
 			case err == nil:
 				starting.pods = append(starting.pods, pod)
+				if add.Placed && len(m.active) == 0 {
+					toPlace = append(toPlace, pod.AfterStart(add))
+				}
 			case len(m.active) == 0:
 				return append(steps, m.fail(workload.ReasonFailedToStart, "Pod "+pod.Name+" cannot start: "+err.Error()))
 			default:
 				steps = append(steps, workloadsync.Warn{About: pod.Ref(), Reason: workload.ReasonFailedToStart, Message: "The pod cannot start: " + err.Error()})
 			}
 		}
+	}
+	if len(toPlace) > 0 {
+		starting.firstToPlace, starting.domains = true, m.placeFirst(m.wl, toPlace)
 	}
 	return append(steps, starting)
 }

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -39,6 +40,9 @@ type (
 		wl   *kueue.Workload
 		pods []*gatedpods.Pod
 		ops  map[*gatedpods.Pod][]write.Op
+		// firstToPlace says that these are the first pods of a topology assignment. Their domains, if any, follow their ops.
+		firstToPlace bool
+		domains      map[types.UID][]write.Op
 	}
 	// stopPods makes the next write towards the end of each pod: first say why in its status, then delete it.
 	stopPods struct {
@@ -69,12 +73,7 @@ func (c *Controller) do(ctx context.Context, k key, step workloadsync.Step) (goO
 	case stopLivePods:
 		return c.opts.Pods.Stop(ctx, c.runner.Writer, step.wl, step.why, func() error { return c.runner.Confirm(ctx, k.Namespace, step.wl.Name, step.wl) })
 	case startPods:
-		return true, each(ctx, step.pods, func(pod *gatedpods.Pod) error {
-			err := c.patch(ctx, pod, write.Spec, step.ops[pod], write.Normal(pod.Ref(), "Started", "Admitted by ClusterQueue "+step.wl.Status.Admission.ClusterQueue),
-				write.Then(func() { c.opts.Ungated(gatedpods.Gate, step.wl) }))
-			c.runner.WarnIfRefused(pod.Ref(), "FailedStart", err)
-			return err
-		})
+		return true, c.start(ctx, k, step)
 	case stopPods:
 		return true, c.stop(ctx, step)
 	case stopStrays:
@@ -142,7 +141,7 @@ func (c *Controller) podClient(namespace string) dynamic.ResourceInterface {
 }
 
 func (c *Controller) patch(ctx context.Context, pod *gatedpods.Pod, part write.Part, ops []write.Op, effects ...write.Effect) error {
-	_, err := write.Patch(ctx, c.runner.Writer, c.podClient(pod.Namespace), pod, part, ops, effects...)
+	_, err := write.Patch(ctx, c.runner.Writer, c.opts.Metadata.Resource(podResource).Namespace(pod.Namespace), pod, part, ops, effects...)
 	return err
 }
 

@@ -16,7 +16,7 @@ import (
 func (c *Controller) sync(ctx context.Context, k key) (err error) {
 	f := &facts{
 		Planner: c.runner.Planner(), key: k, pods: indexed[*gatedpods.Pod](c.pods.GetIndexer(), k), workloads: indexed[*kueue.Workload](c.workloads, k),
-		cost: c.opts.Cost(), ignoreUndeclared: c.opts.IgnoreUndeclared, queues: c.queues,
+		cost: c.opts.Cost(), ignoreUndeclared: c.opts.IgnoreUndeclared, queues: c.queues, placeFirst: c.opts.PlaceFirst,
 	}
 	// The cache does not show one of our own writes yet. Its event will bring another sync.
 	if i := slices.IndexFunc(f.pods, func(pod *gatedpods.Pod) bool { return c.runner.Writer.Outdated(pod) }); i >= 0 {
@@ -29,6 +29,7 @@ func (c *Controller) sync(ctx context.Context, k key) (err error) {
 	if slices.ContainsFunc(f.workloads, func(wl *kueue.Workload) bool { return c.runner.Writer.Outdated(wl) }) {
 		return nil
 	}
+	f.inDoubt = c.startInDoubt(k, f.pods)
 	if k.parent != nil {
 		if f.parentObject, f.parentWatched, err = c.parentOf(ctx, k); err != nil {
 			return err

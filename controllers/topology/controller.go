@@ -214,16 +214,9 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 	now := c.clock.Now()
 	// A deleted pod takes no room if it never had a domain, or has been written off. An elastic job's pod gets one once it has quota.
-	sets := podSetsOf(wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool {
+	sets := c.readPodSets(caches, wl, slices.DeleteFunc(pods, func(pod *live.Pod) bool {
 		return pod.Terminating() && !pod.Live(now) || pod.AwaitsRoom() && pod.AwaitsDomain()
 	}))
-	for _, set := range sets {
-		if set.gaveBackPods(wl) {
-			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
-		}
-		set.readHealth(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
-		set.findConflict(caches.Named, c.flavorsOf(set))
-	}
 	earlier, _ := c.unconfirmed.Load(key)
 	unconfirmed := stillUnconfirmed(earlier, sets)
 	c.unconfirmed.Store(key, unconfirmed)
@@ -240,6 +233,19 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		c.writes.Writer.Warn(w.about, "FailedPlacement", w.message)
 	}
 	return errors.Join(strandedErr, c.send(ctx, write.Spec, patches))
+}
+
+// readPodSets is podSetsOf with what the nodes and the engine say of the domains.
+func (c *Controller) readPodSets(caches *nodes.Caches, wl *kueue.Workload, pods []*live.Pod) []*podSet {
+	sets := podSetsOf(wl, pods)
+	for _, set := range sets {
+		if set.gaveBackPods(wl) {
+			c.opts.View(func(v engine.View) { set.kept, set.gaveUpRoom = v.KeptDomains(wl.UID, set.Name) })
+		}
+		set.readHealth(caches.Named, sync.OnceValue(func() []corev1.Toleration { return c.tolerationsOf(wl, set) }))
+		set.findConflict(caches.Named, c.flavorsOf(set))
+	}
+	return sets
 }
 
 // patch is one write to a pod.

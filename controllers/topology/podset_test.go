@@ -286,3 +286,18 @@ func TestOneFailedNodeIsListedAndMoreEvict(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstPodsArePlacedAllOrNone(t *testing.T) {
+	wl, pods := assigned(1, 1), podsOf("1 0")
+	sets := podSetsOf(wl, pods)
+	ops := placeAll(wl, sets, len(pods))
+	for pod, host := range map[*live.Pod]string{pods[0]: "n2", pods[1]: "n1"} {
+		if got := ops[pod.UID]; len(got) == 0 || got[len(got)-1].Value != host {
+			t.Errorf("pod %s got %v, want %s", pod.Name, got, host)
+		}
+	}
+	sets[0].health[1] = notReady
+	if ops := placeAll(wl, sets, len(pods)); ops != nil {
+		t.Errorf("with a node that is not ready, got %v", ops)
+	}
+}

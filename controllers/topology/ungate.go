@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/live"
@@ -45,6 +46,29 @@ func ungate(wl *kueue.Workload, sets []*podSet, unconfirmed sentDomains, count w
 		}
 	}
 	return patches, warnings
+}
+
+// PlaceFirst returns for each of the first pods of a Workload the operations that give it its domain, so that the write which starts it
+// can do that too. The pods are as that write would leave them. The result is nil unless every one has a domain. The caller must
+// start no other pod of the Workload until it knows the outcome of those writes, since their domains are recorded nowhere else.
+func (c *Controller) PlaceFirst(wl *kueue.Workload, pods []*live.Pod) map[types.UID][]write.Op {
+	caches, _ := c.watch.Current()
+	if caches == nil || !placed(wl) || len(c.opts.Started.Started(wl)) > 0 {
+		return nil
+	}
+	return placeAll(wl, c.readPodSets(caches, wl, pods), len(pods))
+}
+
+func placeAll(wl *kueue.Workload, sets []*podSet, pods int) map[types.UID][]write.Op {
+	patches, _ := ungate(wl, sets, sentDomains{}, nil) // The sync that finds the pods still gated warns of that.
+	if len(patches) < pods {
+		return nil
+	}
+	ops := make(map[types.UID][]write.Op, pods)
+	for _, p := range patches {
+		ops[p.pod.UID] = p.ops
+	}
+	return ops
 }
 
 // stillUnconfirmed returns the entries of earlier, a sentDomains or nil, whose outcome the cache does not show.

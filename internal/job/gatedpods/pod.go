@@ -3,6 +3,7 @@ package gatedpods
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -278,6 +280,19 @@ func (p *Pod) Start(add jobkind.Injection) ([]write.Op, error) {
 		}), "spec", "schedulingGates")
 		return add.Into(doc)
 	})
+}
+
+// AfterStart returns the pod as Start would leave it, as far as the choice of its topology domain goes.
+func (p *Pod) AfterStart(add jobkind.Injection) *live.Pod {
+	pod := &corev1.Pod{ObjectMeta: p.ObjectMeta}
+	pod.Labels = labels.Merge(p.Labels, add.Labels)
+	pod.Spec.NodeSelector = labels.Merge(jsondoc.Peek[map[string]string](p.Template, "spec", "nodeSelector"), add.NodeSelector)
+	for _, gate := range jsondoc.Peek[[]json.RawMessage](p.Template, "spec", "schedulingGates") {
+		if name := jsondoc.Peek[string](gate, "name"); name != Gate {
+			pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: name})
+		}
+	}
+	return live.NewPod(pod)
 }
 
 // SetTerminationTarget returns the operation on the pod's status that says why it is about to be deleted.

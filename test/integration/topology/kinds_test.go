@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/sluice/sluice/test/cluster"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -108,6 +110,9 @@ func TestAPodGroupIsRankedByItsIndexLabel(t *testing.T) {
 		member(e, 4, index)
 	}
 	wantGroup(e, "n1 n1 n2 n2")
+	e.Settle()
+	// One write lifts both gates of a pod.
+	e.Must(harness.Differ(len(e.Writes().Like(cluster.Write{Verb: "patch", Resource: "pods", Code: http.StatusOK})), 4))
 }
 
 func TestASinglePodIsPlacedAndNeverMoved(t *testing.T) {
