@@ -145,5 +145,8 @@ func (g podGroup) limit(ctx context.Context, d *driver) (figures, error) {
 		}
 		return d.ungateByHand(ctx, pods[i].Name, selector)
 	})
-	return figures{g.time: time.Since(began).Seconds()}, err
+	if err != nil {
+		return nil, err
+	}
+	return figures{g.time: time.Since(began).Seconds()}, nil
 }

@@ -102,7 +102,10 @@ func (d *driver) podsLimit(ctx context.Context, count int) (figures, error) {
 		return errors.Join(d.queuePodsByHand(ctx, pod), d.admitByHand(ctx, pod.Name), d.ungateByHand(ctx, pod.Name, nil), d.endPod(ctx, pod.Name),
 			d.patchStatus(ctx, pod.Name, fmt.Appendf(nil, `{"status":{"conditions":[%s,%s]}}`, admitted(), condition("Finished"))))
 	})
-	return figures{podsRate: float64(count) / time.Since(began).Seconds()}, err
+	if err != nil {
+		return nil, err
+	}
+	return figures{podsRate: float64(count) / time.Since(began).Seconds()}, nil
 }
 
 func (d *driver) createGated(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {

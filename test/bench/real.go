@@ -91,5 +91,8 @@ func (d *driver) realLimit(ctx context.Context, count int) (figures, error) {
 			return d.patchStatus(ctx, name, fmt.Appendf(nil, `{"status":{"conditions":[%s,%s]}}`, admitted(), condition("Finished")))
 		})
 	})
-	return figures{realRate: float64(count) / ended.Sub(began).Seconds()}, err
+	if err != nil {
+		return nil, err
+	}
+	return figures{realRate: float64(count) / ended.Sub(began).Seconds()}, nil
 }
