@@ -29,10 +29,8 @@ func churn(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	if who == nobody {
 		return d.churnLimit(ctx, p.churn/2)
 	}
-	for i := range churnQueues {
-		if err := d.addQueue(ctx, queueName(i), fmt.Sprint("cohort-", i%churnCohorts), churnQuota); err != nil {
-			return nil, err
-		}
+	if err := d.addChurnQueues(ctx); err != nil {
+		return nil, err
 	}
 	before, err := d.awaitRest(ctx)
 	if err != nil {
@@ -42,15 +40,7 @@ func churn(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	began := time.Now()
 	err = together(ctx,
 		func(ctx context.Context) error { return d.submit(ctx, p.churn, churnQueues) },
-		func(ctx context.Context) error {
-			return inParallel(ctx, p.churn, churnQueues*churnQuota, func(ctx context.Context, _ int) error {
-				job, err := d.nextStart(ctx)
-				if err != nil {
-					return err
-				}
-				return d.complete(ctx, job.name)
-			})
-		})
+		func(ctx context.Context) error { return d.endAsTheyStart(ctx, p.churn, d.complete) })
 	ended := time.Now()
 	if err != nil {
 		return nil, err
@@ -76,6 +66,26 @@ func churn(ctx context.Context, p plan, who subject) (_ figures, err error) {
 		churnLostEvents: float64(p.churn - told),
 		churnTail:       max(after.lastWrite().Sub(ended).Seconds(), 0),
 	}, nil
+}
+
+func (d *driver) addChurnQueues(ctx context.Context) error {
+	for i := range churnQueues {
+		if err := d.addQueue(ctx, queueName(i), fmt.Sprint("cohort-", i%churnCohorts), churnQuota); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endAsTheyStart calls end for each of so many jobs, as soon as it has started.
+func (d *driver) endAsTheyStart(ctx context.Context, count int, end func(ctx context.Context, name string) error) error {
+	return inParallel(ctx, count, churnQueues*churnQuota, func(ctx context.Context, _ int) error {
+		job, err := d.nextStart(ctx)
+		if err != nil {
+			return err
+		}
+		return end(ctx, job.name)
+	})
 }
 
 // churnLimit sends the six writes that a queued Job cannot do without.

@@ -29,6 +29,10 @@ var scenarios = []scenario{
 
 	{name: "elastic", run: elastic},
 
+	{name: "dispatch", run: dispatch, limit: true},
+	{name: "queues", run: newQueues, limit: true},
+	{name: "jobsets", run: jobSets, limit: true},
+
 	{name: "why", run: why, sluiceOnly: true},
 
 	{name: "commands", run: commands, sluiceOnly: true},

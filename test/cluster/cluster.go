@@ -56,6 +56,8 @@ type Options struct {
 	NoPods bool
 	// Peer is installed in place of Sluice, for StartPeer. Its writes are audited too.
 	Peer *Peer
+	// CRDs is a file or folder of another project's CRDs, which are installed without their controller.
+	CRDs string
 	// Controllers run beside Kubernetes' own.
 	Controllers []Controller
 	// Devices turns on the features of Dynamic Resource Allocation that are off by default before Kubernetes 1.36.
@@ -66,6 +68,7 @@ type Options struct {
 	RealNodes *RealNodes
 	// Measured leaves the Go runtime of the control plane at its defaults, for benchmarks. Otherwise it collects
 	// garbage less often, to save CPU time, or has the variables that SLUICE_CLUSTER_ENV lists.
+	// The writes of ManagerAccount then count among the operator's.
 	Measured bool
 }
 
@@ -83,6 +86,7 @@ type Cluster struct {
 	etcdURL         string
 	realNodes       *RealNodes
 	gangs           bool
+	measured        bool
 	featureFlags    []string // of Kubernetes' own programs
 	runtimeEnv      []string // of every program but the operator
 	peer            *peerInstall
@@ -106,7 +110,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Root: root, Dir: dir, realNodes: opts.RealNodes, gangs: opts.Gangs}
+	c := &Cluster{Root: root, Dir: dir, realNodes: opts.RealNodes, gangs: opts.Gangs, measured: opts.Measured}
 	c.audit.path = c.path("audit.log")
 	if opts.Devices {
 		c.featureFlags = append(c.featureFlags, deviceGates)
@@ -154,6 +158,11 @@ func (c *Cluster) start(ctx context.Context, opts Options) (err error) {
 	}
 	if err := c.startAPIServer(ctx); err != nil {
 		return err
+	}
+	if opts.CRDs != "" {
+		if _, err := c.Kubectl(ctx, "create", "--validate=false", "--filename", opts.CRDs); err != nil {
+			return err
+		}
 	}
 	if opts.APIOnly {
 		return c.install(ctx, "manifests/base/crds")

@@ -105,6 +105,9 @@ func (c *Cluster) writeAPIServerFiles(address string, nodes nodeSettings) error 
 	if c.peer != nil {
 		audited += "," + strconv.Quote(c.peer.user)
 	}
+	if c.measured {
+		audited += "," + strconv.Quote("system:serviceaccount:"+Namespace+":"+ManagerAccount)
+	}
 	for name, content := range map[string][]byte{
 		"server.crt":   serverCert,
 		"server.key":   serverKey,
@@ -134,13 +137,26 @@ func (c *Cluster) writeAPIServerFiles(address string, nodes nodeSettings) error 
 }
 
 func writeKubeconfig(path string, config *rest.Config) error {
+	return clientcmd.WriteToFile(kubeconfigOf(config), path)
+}
+
+func kubeconfigOf(config *rest.Config) clientcmdapi.Config {
 	const name = "sluice"
-	return clientcmd.WriteToFile(clientcmdapi.Config{
+	return clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
-	}, path)
+	}
+}
+
+// KubeconfigFor returns a kubeconfig with a new token of an existing service account.
+func (c *Cluster) KubeconfigFor(ctx context.Context, namespace, serviceAccount string) ([]byte, error) {
+	config, err := c.ConfigFor(ctx, namespace, serviceAccount)
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.Write(kubeconfigOf(config))
 }
 
 // ConfigFor returns a client configuration with a token of an existing service account.

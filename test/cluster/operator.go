@@ -174,6 +174,9 @@ func (o *Operator) Alive() error { return o.process.alive() }
 // PID returns the replica's process ID.
 func (o *Operator) PID() int { return o.process.cmd.Process.Pid }
 
+// Namespace returns that of the replica's pod.
+func (o *Operator) Namespace() string { return o.pod.Namespace }
+
 // LogPath returns the file that holds the replica's output.
 func (o *Operator) LogPath() string { return o.process.log }
 

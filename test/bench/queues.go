@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const queuesInCohort = 50
+
+var (
+	queuesTime      = lower("New queues: until a Job runs in each, s")
+	queuesWrites    = lower("New queues: API writes per queue")
+	queuesCPU       = lower("New queues: operator CPU per queue, ms")
+	queuesServerCPU = lower("New queues: API server and etcd CPU per queue, ms")
+	queuesReads     = lower("New queues: live reads per queue")
+	queuesWebhooks  = lower("New queues: webhook calls per queue")
+)
+
+// newQueues creates ClusterQueues, each followed at once by its LocalQueue and a Job.
+func newQueues(ctx context.Context, p plan, who subject) (_ figures, err error) {
+	d, err := newDriver(ctx, p, who)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = d.stop(err) }()
+	count := p.size(500)
+	create := func(ctx context.Context) error {
+		return inParallel(ctx, count, submitters, func(ctx context.Context, i int) error {
+			if err := d.addQueue(ctx, queueName(i), fmt.Sprint("cohort-", i/queuesInCohort), 1); err != nil {
+				return err
+			}
+			job := newJob(i, queueName(i))
+			if who == nobody {
+				return inTurn(ctx, job, d.queueByHand, d.startByHand)
+			}
+			_, err := d.jobs.Create(ctx, job, metav1.CreateOptions{})
+			return err
+		})
+	}
+	if who == nobody {
+		began := time.Now()
+		err := create(ctx)
+		return figures{queuesTime: time.Since(began).Seconds()}, err
+	}
+	before, err := d.awaitRest(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	began := time.Now()
+	err = together(ctx, create, func(ctx context.Context) error {
+		for range count {
+			if _, err := d.nextStart(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	took := time.Since(began)
+	if err != nil {
+		return nil, err
+	}
+
+	after, err := d.awaitRest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queues, writes := float64(count), after.writes[len(before.writes):]
+	printWrites(writes, count, "queue")
+	return figures{
+		queuesTime:      took.Seconds(),
+		queuesWrites:    float64(len(writes)) / queues,
+		queuesCPU:       milliseconds(after.cpu-before.cpu) / queues,
+		queuesServerCPU: milliseconds(after.serverCPU-before.serverCPU) / queues,
+		queuesReads:     (after.reads - before.reads) / queues,
+		queuesWebhooks:  (after.webhookCalls - before.webhookCalls) / queues,
+	}, nil
+}
