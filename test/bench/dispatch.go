@@ -40,8 +40,8 @@ func dispatch(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	var starting sync.WaitGroup
 	unprofiled := p
 	unprofiled.pprof = ""
-	starting.Go(func() { manager, managerErr = newDriver(ctx, p, who) })
-	starting.Go(func() { worker, workerErr = newDriver(ctx, unprofiled, who) })
+	starting.Go(func() { manager, managerErr = newDriver(ctx, p, who, onlyJobs) })
+	starting.Go(func() { worker, workerErr = newDriver(ctx, unprofiled, who, onlyJobs) })
 	starting.Wait()
 	for _, d := range []*driver{worker, manager} {
 		if d != nil {
@@ -96,6 +96,9 @@ func dispatch(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	}
 	return f, nil
 }
+
+// onlyJobs turns off all other kinds, since Kueue connects to no worker that lacks the CRD of one that is on.
+func onlyJobs(s *setup) { s.settings.Amend += "integrations: {frameworks: [batch/job]}\n" }
 
 // awaitRestOfBoth waits until neither operator has written anything while it waited for the other.
 func awaitRestOfBoth(ctx context.Context, manager, worker *driver) (both [2]reading, err error) {
