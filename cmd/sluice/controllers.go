@@ -109,6 +109,7 @@ func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
 	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
 		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledgers.Extras,
 		ReportsChanged: func(changed engine.Changed) { c.queues.ReportsChanged(changed) },
+		Reserving:      func(wl *kueueapi.Workload) { c.multicluster.Nominate(wl) },
 	})
 	if err != nil {
 		return nil, err

@@ -30,6 +30,9 @@ func (d *commit) String() string { return klog.KObj(d.Workload).String() }
 // error. The engine then goes on counting the decision's quota as used, and the same conditional write is tried again.
 func (c *Controller) store(ctx context.Context, d *commit) error {
 	want := d.Apply(c.clock.Now())
+	if d.Action == engine.Admit && len(d.Checks) > 0 {
+		c.opts.Reserving(want)
+	}
 	stored, err := c.writes.StoreStatus(ctx, d.Workload, want, c.effects(d.Decision, want)...)
 	switch {
 	case err == nil:

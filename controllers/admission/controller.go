@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/utils/clock"
 
+	kueueapi "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/generated/informers/externalversions"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -25,6 +26,8 @@ type Options struct {
 	Engine engine.Config
 	// Loop tunes the workers that store decisions. Its clock is the whole controller's.
 	Loop loop.Options
+	// Reserving may add to the status of a Workload that is about to be stored with its quota. It must make no request.
+	Reserving func(*kueueapi.Workload)
 	// Attempt is called after each pass that looked for quota.
 	Attempt func(took time.Duration, admitted bool)
 	// Preempted is called for each preemption that was stored.

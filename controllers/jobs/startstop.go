@@ -43,7 +43,11 @@ func (f *facts) start() plan {
 	if !final {
 		return plan{startJob{ops: ops}}
 	}
-	started := write.Normal(f.ref(), "Started", "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue)
+	message := "Admitted by ClusterQueue " + wl.Status.Admission.ClusterQueue
+	if wl.Status.ClusterName != "" {
+		message += ", and sent to worker " + wl.Status.ClusterName
+	}
+	started := write.Normal(f.ref(), "Started", message)
 	return plan{stripChildren{injections}, startJob{ops, []write.Effect{workloadsync.Mended(f.ref()), started}}}
 }
 

@@ -205,13 +205,15 @@ func (a assignment) afterRefusal(cause string) (next step) {
 	return next
 }
 
-// confirm lets the Workload be admitted on the manager, once the job has been sent. The worker has admitted its copy, so it
-// has placed the pods, or does not place by topology at all. Its assignment names nodes that mean nothing here, and is not copied.
+// confirm turns the check Ready once the job has been sent, and admits the Workload in the same write if nothing else is awaited.
+// The worker has admitted its copy, so it has placed the pods, or does not place by topology at all. Its assignment names nodes
+// that mean nothing here, and is not copied.
 func (a assignment) confirm() (next step) {
 	switch {
 	case a.checkState() == kueue.CheckPending:
 		next = a.answer(kueue.CheckReady, corev1.EventTypeNormal, "The job was sent to worker "+a.name)
-		next.turnsReady = true
+		// A job that is started on the manager gets an event then, which names its worker.
+		next.turnsReady, next.routine = true, a.job.kind.Suspend != nil
 	case workload.Is(a.wl, workload.Admitted):
 		return step{}
 	default:
@@ -221,6 +223,9 @@ func (a assignment) confirm() (next step) {
 		if delayed := &next.want.Status.Admission.PodSetAssignments[i].DelayedTopologyRequest; *delayed == kueue.DelayedTopologyPending {
 			*delayed = kueue.DelayedTopologyReady
 		}
+	}
+	if next.turnsReady {
+		workload.AdmitIfReady(next.want, a.now)
 	}
 	return next
 }

@@ -129,11 +129,19 @@ func TestAJobIsSentOnlyWhileTheManagerLeavesItAlone(t *testing.T) {
 }
 
 func TestSendingEndsInAConfirmationOrARefusal(t *testing.T) {
-	unsent := assignment{facts: factsAt(0, dispatched), workerFacts: connected("a")}
+	unsent := assignment{facts: factsAt(0, dispatched), workerFacts: connected("a"), job: batchJob(t)}
 	unsent.wl.Status.Admission.PodSetAssignments = []kueue.PodSetAssignment{{DelayedTopologyRequest: kueue.DelayedTopologyPending}}
 	wantStep(t, unsent.facts, unsent.confirm, "Ready: The job was sent to worker a | Normal event")
 	if got := unsent.confirm().want.Status.Admission.PodSetAssignments[0].DelayedTopologyRequest; got != kueue.DelayedTopologyReady {
 		t.Errorf("the topology request is %s", got)
+	}
+	if !workload.Is(unsent.confirm().want, workload.Admitted) {
+		t.Error("the write that turns the last check Ready does not admit the Workload")
+	}
+	unapproved := assignment{facts: factsAt(0, dispatched), workerFacts: connected("a"), job: batchJob(t)}
+	unapproved.wl.Status.AdmissionChecks = append(unapproved.wl.Status.AdmissionChecks, kueue.AdmissionCheckState{Name: "approval", State: kueue.CheckPending})
+	if workload.Is(unapproved.confirm().want, workload.Admitted) {
+		t.Error("the Workload is admitted while another check is Pending")
 	}
 	wantStep(t, unsent.facts, func() step { return unsent.afterRefusal("why") }, "avoid until 30s | Retry: Worker a does not take the job: why | Warning event")
 

@@ -64,6 +64,20 @@ func (c *Controller) resolve(wl *kueue.Workload) (j job, err error) {
 	return j, err
 }
 
+// cachedJob returns the job of wl if the jobs controller looks after it and it can be dispatched, or else nil. A slice has none, since
+// it is only a part of its job. Each change to such a job brings a sync of wl.
+func (c *Controller) cachedJob(wl *kueue.Workload) *jobkind.Job {
+	j := jobOf(wl)
+	store := c.kinds.Store(j.gvk.GroupKind())
+	if store == nil || store.Suspend == nil || store.Kind != c.kinds.Dispatchable(j.gvk.GroupKind()) || workload.Elastic(wl) {
+		return nil
+	}
+	if cached := store.Cached(j.ObjectName); cached != nil && cached.Whole && metav1.IsControlledBy(wl, cached) && cached.WorkloadName() == wl.Name {
+		return cached
+	}
+	return nil
+}
+
 func (j job) isPods() bool { return j.gvk.GroupKind() == jobkind.PodKind }
 
 // isParent is true for the kinds whose own controller runs on the manager too, and keeps their status there.

@@ -87,18 +87,39 @@ func (c *Controller) findWorker(ctx context.Context, f facts, pinned string) (_ 
 	} else if !s.jobKnown {
 		klog.FromContext(ctx).V(3).Info("Waiting for the job to be cached before it is dispatched", "workload", klog.KObj(f.wl))
 	}
-	for _, name := range f.clusters {
+	c.addCandidates(&s, pinned)
+	return s.next(), nil
+}
+
+// Nominate adds the first nominees to a Workload whose reservation is about to be stored, which spares them a write of their own.
+// It reads only caches, and leaves to the manager's loop every Workload for which that is not enough.
+func (c *Controller) Nominate(reserved *kueue.Workload) {
+	if c.checkOf(reserved) == nil {
+		return
+	}
+	s := search{facts: c.factsOf(reserved), job: jobOf(reserved), dispatcher: c.opts.Dispatcher, stepSize: c.opts.StepSize}
+	if cached := c.cachedJob(reserved); cached != nil && cached.Outcome == "" && cached.Delegated() && s.needsWorker() {
+		s.job.gvk = cached.Kind.GVK
+		c.addCandidates(&s, "")
+		if next := s.nominate(); next.want != nil {
+			reserved.Status = next.want.Status
+		}
+	}
+}
+
+// addCandidates gives s the listed workers or, unless pinned is empty, only that one.
+func (c *Controller) addCandidates(s *search, pinned string) {
+	for _, name := range s.clusters {
 		if pinned != "" && name != pinned {
 			continue
 		}
-		w := c.gatherWorker(name, f.wl)
+		w := c.gatherWorker(name, s.wl)
 		w.kindErr = remote.ErrPending
 		if link := c.remotes.Get(name).Link; link != nil {
 			_, w.kindErr = link.Jobs(s.job.gvk)
 		}
 		s.workers = append(s.workers, w)
 	}
-	return s.next(), nil
 }
 
 // inspect reports whether the job's own controller on the manager leaves it to MultiKueue. While that is not known, an event is to come.
@@ -132,9 +153,16 @@ func (c *Controller) store(ctx context.Context, wl *kueue.Workload, s step) (wro
 	var events []write.Effect
 	switch s.eventType {
 	case corev1.EventTypeNormal:
-		events = append(events, write.Normal(write.WorkloadRef(wl), eventReason, s.eventMessage))
+		event := write.Normal(write.WorkloadRef(wl), eventReason, s.eventMessage)
+		if s.routine {
+			event = write.Detail(event)
+		}
+		events = append(events, event)
 	case corev1.EventTypeWarning:
 		events = append(events, write.Warning(write.WorkloadRef(wl), eventReason, s.eventMessage))
+	}
+	if !workload.Is(wl, workload.Admitted) && workload.Is(s.want, workload.Admitted) {
+		events = append(events, write.Detail(write.Normal(write.WorkloadRef(wl), workload.Admitted, "Admitted by ClusterQueue "+wl.Status.Admission.ClusterQueue)))
 	}
 	if s.turnsReady {
 		events = append(events, write.Then(func() { c.opts.Admitted(wl.Status.Admission.ClusterQueue, wl.Status.ClusterName) }))

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/remote"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
@@ -29,7 +30,14 @@ func (w *worker) run(ctx context.Context, a assignment) error {
 		r := w.note(cache.MetaObjectToName(a.wl), func(r *record) { r.missingSince = cmp.Or(r.missingSince, a.now) })
 		a.copied, a.missingSince = r.finished, r.missingSince
 	}
+	if leave, err := w.c.leaveToJobsController(a.wl); leave {
+		return err
+	}
 	jobs, readErr := w.readJob(ctx, &a)
+	// That may have given the job its outcome.
+	if leave, err := w.c.leaveToJobsController(a.wl); leave {
+		return cmp.Or(readErr, err)
+	}
 	next := a.nextForCopy()
 	if next.action == updateCopy {
 		return errors.Join(w.updateCopy(ctx, a.wl, a.copied), w.follow(ctx, a, jobs))
@@ -38,6 +46,16 @@ func (w *worker) run(ctx context.Context, a assignment) error {
 		return err
 	}
 	return readErr
+}
+
+// leaveToJobsController reports whether the job of wl shows an outcome on the manager. The jobs controller then finishes wl, and a write
+// from here would only conflict with that. While the cache lacks our last write to the job, that is not known, and the error is ErrStale.
+func (c *Controller) leaveToJobsController(wl *kueue.Workload) (bool, error) {
+	cached := c.cachedJob(wl)
+	if cached != nil && c.writes.Writer.Outdated(cached) {
+		return true, write.ErrStale
+	}
+	return cached != nil && cached.Outcome != "", nil
 }
 
 // readJob adds the job to a, as far as it can be read, and returns the client of its kind on the worker. If the copy has

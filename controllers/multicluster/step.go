@@ -55,6 +55,8 @@ type step struct {
 	// want, unless it is nil, is the Workload whose status is to be stored on the manager. The event follows that write.
 	want                    *kueue.Workload
 	eventType, eventMessage string
+	// routine means that the event is emitted only if all are asked for.
+	routine bool
 	// turnsReady means that the write turns the check Ready, which is counted.
 	turnsReady bool
 	// warning is a failure that the job's author is told of without a write.

@@ -46,7 +46,7 @@ func TestAJobIsCopiedOnceRunsOnAWorkerAndEndsOnTheManager(t *testing.T) {
 	p.Must(harness.Differ(ptr.Deref(created.Spec.ManagedBy, ""), multiKueue))
 
 	wl := p.wantRunningOn("train", 1)
-	p.WantEvent(wl.Name, "MultiKueue", w.ClusterName)
+	p.WantEvent("train", "Started", "sent to worker "+w.ClusterName)
 	p.wantClean(0)
 	wantCollected(w, owner)
 	copied := harness.Get(w.Env, w.Jobs, "train")
