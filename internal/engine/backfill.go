@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/engine/rules"
 )
 
 // In a queue with backfill, the first waiting Workload has a slot: the time at which it is sure to fit, and its nodes (see
@@ -15,11 +16,12 @@ import (
 // backfill is that of one tree. The zero value is for a tree in which no queue has it.
 type backfill struct {
 	queues []*backfillQueue
-	// deferred has the lines that were refused an offer in this round.
-	deferred map[*line]*deferral
+	// deferred has the lines that were refused an offer in this round. Some may have got another since.
+	deferred []*line
 }
 
-// deferral names the queue whose slot an offer would delay, and says whether it would take the nodes of that or its quota.
+// deferral names the queue whose slot an offer would delay, and says whether it would take the nodes of that or its quota. It is zero
+// for an offer that delays none.
 type deferral struct {
 	queue    *clusterQueue
 	forNodes bool
@@ -39,7 +41,7 @@ type backfillQueue struct {
 const noVersion = -1
 
 func newBackfill(queues []*clusterQueue) backfill {
-	b := backfill{deferred: map[*line]*deferral{}}
+	b := backfill{}
 	for _, q := range queues {
 		if q.rules.Backfill {
 			b.queues = append(b.queues, &backfillQueue{clusterQueue: q, version: noVersion})
@@ -48,21 +50,25 @@ func newBackfill(queues []*clusterQueue) backfill {
 	return b
 }
 
-func (b *backfill) inUse() bool         { return len(b.queues) > 0 }
-func (b *backfill) defersAny() bool     { return len(b.deferred) > 0 }
-func (b *backfill) defers(l *line) bool { return b.deferred[l] != nil }
+func (b *backfill) inUse() bool     { return len(b.queues) > 0 }
+func (b *backfill) defersAny() bool { return len(b.deferred) > 0 }
+
+func (l *line) deferred() bool { return l.deferral.queue != nil }
 
 // reset begins a round. Any change may have moved the slots, so the deferred lines get another turn.
 func (b *backfill) reset() {
 	for _, q := range b.queues {
 		q.owner, q.slot, q.version = nil, nil, noVersion
 	}
-	for l := range b.deferred {
-		if l.queue != nil {
-			l.queue.newHead = true
+	for _, l := range b.deferred {
+		if l.deferred() {
+			l.queue.newHead, l.deferral = true, deferral{}
+		}
+		if l.family != nil {
+			l.family.deferred = false
 		}
 	}
-	clear(b.deferred)
+	b.deferred = slices.Delete(b.deferred, 0, len(b.deferred))
 }
 
 // slotLine returns the line whose head has the slot of q, or nil: the first that is no growth, that no rule blocks and that could ever fit.
@@ -80,30 +86,46 @@ func (b *backfill) allows(s *flavorSearch, o *offer) bool {
 	}
 	w := s.entry
 	d := b.deferral(s.searcher, w, o, func(fence *placement.Fence) bool { return s.keepOff(o, fence) })
-	if d == nil {
-		delete(b.deferred, w.line)
+	if d.queue == nil {
+		w.line.deferral = d
 	} else if w.role == waiting {
-		b.deferred[w.line] = d
+		b.deferLine(w.line, d)
 	}
-	return d == nil
+	return d.queue == nil
 }
 
-// deferral returns nil if an offer for w delays no slot. It asks keepOff whether the offer can do without the nodes of one.
-func (b *backfill) deferral(s *searcher, w *entry, o *offer, keepOff func(*placement.Fence) bool) *deferral {
+func (b *backfill) deferLine(l *line, d deferral) {
+	if !l.deferred() {
+		b.deferred = append(b.deferred, l)
+	}
+	l.deferral = d
+	if l.family != nil {
+		l.family.deferred = true
+	}
+}
+
+// deferral says which slot an offer for w delays. It asks keepOff whether the offer can do without the nodes of one.
+func (b *backfill) deferral(s *searcher, w *entry, o *offer, keepOff func(*placement.Fence) bool) deferral {
 	for _, q := range b.queues {
 		// Nobody is kept from their queue's own quota for the sake of another queue.
 		if q.clusterQueue != o.plan.queue && o.level == 0 {
 			continue
 		}
 		switch slot, delays := q.slotAgainst(s, w, o); {
-		case slot == nil && !delays:
-		case delays || !slot.survives(o):
-			return &deferral{queue: q.clusterQueue}
-		case slot.fence != nil && o.plan.nodes != nil && (!keepOff(slot.fence) || !slot.survives(o)):
-			return &deferral{queue: q.clusterQueue, forNodes: true}
+		case delays:
+			return deferral{queue: q.clusterQueue}
+		case slot == nil:
+		case !slot.survives(o):
+			s.helpfulEnd = max(s.helpfulEnd, slot.at)
+			return deferral{queue: q.clusterQueue}
+		case slot.fence != nil && o.plan.nodes != nil:
+			s.helpfulEnd = max(s.helpfulEnd, slot.at)
+			if !keepOff(slot.fence) || !slot.survives(o) {
+				return deferral{queue: q.clusterQueue, forNodes: true}
+			}
 		}
 	}
-	return nil
+	return deferral{}
 }
 
 // keepOff puts the pods of o behind a fence, and reports whether they still have room. An offer that preempts may need other victims for that.
@@ -146,6 +168,10 @@ func (q *backfillQueue) slotAgainst(s *searcher, w *entry, o *offer) (_ *slot, d
 		// A preemptor is left out of the ledger while it looks at other flavors, so no slot can be worked out. It keeps its earmark.
 		return nil, true
 	case sameQueue && o.wouldBlock(owner.line):
+		// Any shorter run may leave enough of a budget.
+		if q.rules.Reads(rules.Terms) {
+			s.helpfulEnd = max(s.helpfulEnd, s.time.endOf(w, o.plan.queue)-1)
+		}
 		return nil, true
 	case !owner.line.plan.drawsOn(o.charges) && (owner.line.plan.nodes == nil || o.plan.nodes == nil):
 		return nil, false
@@ -195,12 +221,16 @@ func (s *searcher) keepSlotsThrough(w *entry, o *offer, admit func()) {
 	}
 }
 
-// causeOf returns nil unless l is deferred.
-func (b *backfill) causeOf(l *line) *cause.Cause {
-	d := b.deferred[l]
-	if d == nil {
+// backfillCause returns nil unless l is deferred.
+func (s *searcher) backfillCause(l *line) *cause.Cause {
+	// The round may have skipped it, because an earlier line of its family was deferred.
+	if !l.deferred() && l.behind && l.family.deferred && !l.queue.spec.strict {
+		s.bestOffer(l.head)
+	}
+	if !l.deferred() {
 		return nil
 	}
+	d := l.deferral
 	kind, fact := cause.Quota, cause.WouldDelaySlot{ForNodes: d.forNodes, Length: l.length()}
 	if d.forNodes {
 		kind = cause.Nodes

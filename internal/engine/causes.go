@@ -26,6 +26,8 @@ func (w *entry) cause() *cause.Cause {
 		return cause.AwaitsVictims(w.earmark.plan.queue.name)
 	case l.queue != nil && l.queue.first == w.obj.UID:
 		return l.queue.firstCause
+	case l.terse() && l.family.firstUID != w.obj.UID:
+		return l.family.terseCause
 	}
 	return l.cause
 }
@@ -141,7 +143,7 @@ func (e *Engine) policyCause(l *line) *cause.Cause {
 	if why := l.ruleCause(); why != nil {
 		return why
 	}
-	if why := l.queue.node.tree.backfill.causeOf(l); why != nil {
+	if why := e.search.backfillCause(l); why != nil {
 		return why
 	}
 	if why := e.gateCause(l); why != nil {

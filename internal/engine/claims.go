@@ -37,7 +37,7 @@ func (e *Engine) setClaim(key device.Key, claim *device.Claim) {
 	for _, lq := range e.forest.localQueues[key.Namespace] {
 		for _, l := range lq.lines {
 			if l.shape.names(key) {
-				e.lines.unresolved.Insert(l)
+				e.lines.outdatePlan(l)
 			}
 		}
 	}

@@ -105,7 +105,7 @@ func (e *Engine) admit(w *entry, a assignment) {
 		e.issue(w, Decision{Action: Admit, Admission: admission, Checks: workload.RequiredChecks(a.plan.queue.obj, admission), OtherSlice: g.predecessor.obj})
 		return
 	}
-	last := &a.plan.last
+	last := a.plan.last
 	if last.admission == nil || !slices.Equal(last.picks, a.picks) || !slices.Equal(last.counts, a.counts) {
 		last.assignment, last.admission = a, a.admission()
 		last.charges = chargesOf(w.obj, last.admission, true)

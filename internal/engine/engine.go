@@ -84,7 +84,7 @@ func New(config Config) *Engine {
 		config: config, catalog: newCatalog(config), forest: newForest(), entries: map[types.UID]*entry{},
 		lines: lines{unresolved: sets.New[*line]()}, nodes: newNodeLedger(), pods: newLivePods(), chains: newChains(),
 		time: timeline{timers: map[*tree]instant{}}, agenda: newAgenda(), preemptions: newPreemptions(),
-		explanations: explanations{lines: sets.New[*line]()}, changes: newChanges(1),
+		explanations: explanations{lines: sets.New[*line](), families: sets.New[*family]()}, changes: newChanges(1),
 	}
 	e.search = searcher{strategies: config.FairSharing, time: &e.time, nodes: &e.nodes, preemptions: &e.preemptions, catalog: &e.catalog, pods: &e.pods, chains: &e.chains}
 	e.spending = e.newSpending()

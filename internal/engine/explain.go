@@ -17,8 +17,9 @@ import (
 
 // explanations has what Unexplained must look at next.
 type explanations struct {
-	// lines may have a new cause.
-	lines sets.Set[*line]
+	// lines may have a new cause, and families a new first line.
+	lines    sets.Set[*line]
+	families sets.Set[*family]
 	// entries may store a cause other than their line's. Each knows its position, so that removing one is quick.
 	entries []*entry
 }
@@ -27,6 +28,9 @@ func (x *explanations) recheck(l *line) {
 	if !l.causeOutdated {
 		l.causeOutdated = true
 		x.lines.Insert(l)
+		if l.family != nil {
+			x.families.Insert(l.family)
+		}
 	}
 }
 
@@ -34,6 +38,13 @@ func (x *explanations) add(w *entry) {
 	if w.explainIndex == 0 {
 		x.entries = append(x.entries, w)
 		w.explainIndex = int32(len(x.entries))
+	}
+}
+
+func (x *explanations) addAll(l *line) {
+	l.waiting.Ascend(func(w *entry) bool { x.add(w); return true })
+	for w := range l.setAside {
+		x.add(w)
 	}
 }
 
@@ -52,7 +63,7 @@ func (x *explanations) take() []types.UID {
 	for i, w := range x.entries {
 		uids[i], w.explainIndex = w.obj.UID, 0
 	}
-	x.entries, x.lines = nil, sets.New[*line]()
+	x.entries, x.lines, x.families = nil, sets.New[*line](), sets.New[*family]()
 	return uids
 }
 
@@ -66,7 +77,7 @@ func (e *Engine) Unexplained() []types.UID {
 			continue
 		}
 		t.causesOutdated = false
-		for l := range t.backfill.deferred {
+		for _, l := range t.backfill.deferred {
 			x.recheck(l)
 		}
 		for _, q := range t.queues {
@@ -79,9 +90,16 @@ func (e *Engine) Unexplained() []types.UID {
 			e.explainFirst(q)
 		}
 	}
+	for f := range x.families {
+		e.explainFamily(f)
+	}
 	for l := range x.lines {
 		l.causeOutdated = false
-		if l.members > 0 {
+		switch {
+		case l.members == 0:
+		case l.terse():
+			e.explainTerseLine(l)
+		default:
 			e.explainLine(l)
 		}
 	}
@@ -107,11 +125,10 @@ func (q *clusterQueue) transient(c *cause.Cause) bool {
 		c.Is(cause.Turn) && q.spec.strict && q.rules.Reads(rules.State))
 }
 
-func (e *Engine) explainLine(l *line) {
+func (e *Engine) updateCause(l *line) {
 	if l.plan != nil {
-		l.plan.nodeDetails = cachedDetails{}
+		*l.plan.nodeDetails = cachedDetails{}
 	}
-	old := l.cause
 	why, steady := e.lineCause(l)
 	l.cause = why
 	if !steady {
@@ -119,12 +136,15 @@ func (e *Engine) explainLine(l *line) {
 	} else if l.queue != nil {
 		l.queue.unsteady.Delete(l)
 	}
+}
+
+func (e *Engine) explainLine(l *line) {
+	old := l.cause
+	e.updateCause(l)
+	why := l.cause
 	switch changed := !why.Equal(old); {
 	case changed && (!l.queue.transient(old) || !l.queue.transient(why)):
-		l.waiting.Ascend(func(w *entry) bool { e.explanations.add(w); return true })
-		for w := range l.setAside {
-			e.explanations.add(w)
-		}
+		e.explanations.addAll(l)
 	// A budget's cause changes when the budget is renewed.
 	case l.replanned && l.queue.transient(why), changed && old.Is(cause.Budget) && why.Is(cause.Budget):
 		e.explainGroundless(l)
@@ -229,7 +249,7 @@ func (e *Engine) Explain(uid types.UID) *Decision {
 	l, stored := w.line, workload.Condition(w.obj, workload.QuotaReserved)
 	// Most have no stored cause yet, and are spared the look at the front of their line.
 	if stored != nil && sameRequests(l.totals(), w.obj.Status.ResourceRequests) &&
-		(why.Covers(stored) || l.queue.transient(why) && !slices.Contains(l.front(), w) && e.mayLag(l, stored)) {
+		(why.Covers(stored) || e.staysTerse(w, why, stored) || l.queue.transient(why) && !slices.Contains(l.front(), w) && e.mayLag(l, stored)) {
 		return nil
 	}
 	return &Decision{Action: Explain, Workload: w.obj, Cause: why, Requests: l.totals(), finerReasons: e.config.FinerReasons}

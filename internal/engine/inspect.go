@@ -43,15 +43,18 @@ type Standing struct {
 // requests. Unlike Explain, it does not mind what is stored unless the cause is not the engine's to state.
 func (v View) Why(uid types.UID) (*cause.Cause, []kueue.PodSetRequest) {
 	if w := v.engine.entries[uid]; w != nil && w.line != nil {
-		return w.why()
+		return v.engine.why(w)
 	} else if w != nil {
 		return v.engine.whyPostponed(w), nil
 	}
 	return nil, nil
 }
 
-func (w *entry) why() (*cause.Cause, []kueue.PodSetRequest) {
+func (e *Engine) why(w *entry) (*cause.Cause, []kueue.PodSetRequest) {
 	why := w.cause()
+	if why.Is(cause.Behind) {
+		why = e.untoldCause(w.line)
+	}
 	if why == nil {
 		why = cause.Read(workload.Condition(w.obj, workload.QuotaReserved))
 	}
@@ -117,7 +120,7 @@ func (v View) Standings() []Standing {
 			case g.part == partWithQuota:
 				s.Admission, s.Cause = w.obj.Status.Admission, v.engine.whyPostponed(w)
 			default:
-				s.Cause, s.Requests = w.why()
+				s.Cause, s.Requests = v.engine.why(w)
 			}
 			if g.part == partWithQuota {
 				v.describeCharges(w, &s)

@@ -20,6 +20,8 @@ type line struct {
 	local *localQueue
 	key   string
 	shape shape
+	// family is nil unless its Workloads have a run time limit of their own, and that matters.
+	family *family
 
 	// members also counts those whose admission is in flight, which are in neither waiting nor setAside.
 	members int
@@ -51,6 +53,8 @@ type line struct {
 	plan  *plan
 	indexNode
 	barred *cause.Cause
+	// deferral is set if backfill has refused it an offer in this round.
+	deferral deferral
 	// cause is why it waits, as last explained. It is true until causeOutdated is set or one of the thresholds is crossed.
 	cause         *cause.Cause
 	thresholds    []threshold
@@ -100,6 +104,7 @@ func (e *Engine) joinLine(w *entry) {
 		l = &line{id: e.lines.made * 0x9e3779b97f4a7c15, local: lq, key: string(key), shape: s, setAside: sets.New[*entry]()}
 		l.waiting = btree.New(lineDegree, func(a, b *entry) bool { return queueOrder(a, b) < 0 })
 		lq.lines[l.key] = l
+		l.joinFamily()
 		e.lines.unresolved.Insert(l)
 	} else if l.members == 0 {
 		lq.emptyLines = slices.DeleteFunc(lq.emptyLines, func(empty *line) bool { return empty == l })
@@ -178,6 +183,7 @@ func (e *Engine) dropEmptyLines(lq *localQueue, keep int) {
 		e.withdraw(l)
 		lq.backlog.recount(l)
 		delete(lq.lines, l.key)
+		l.leaveFamily()
 		e.lines.unresolved.Delete(l)
 		e.explanations.lines.Delete(l)
 	}

@@ -9,7 +9,7 @@ import (
 
 // lineIndex has the lines of a ClusterQueue whose requests agree within a factor of four. It is a treap in the order
 // of the heads, in which each node knows the least that any line below it needs. So the first line that may
-// fit is found without a look at those that cannot.
+// fit is found without a look at those that cannot. Of a family, the treap has only the first line.
 type lineIndex struct {
 	key  indexKey
 	root *line
@@ -36,6 +36,9 @@ type indexNode struct {
 	left, right *line
 	// floor is what the line needs at least, for each resource of its queue; least is the minimum over the subtree.
 	floor, least []quota.Amount
+	// behind means that it is in the treap of its family instead. There, shortest is the line of the subtree with the shortest run time limit.
+	behind   bool
+	shortest *line
 }
 
 // addToIndex is for a line that has just got its plan.
@@ -76,17 +79,39 @@ func (l *line) setHead(w *entry) {
 }
 
 func (l *line) link() {
-	if l.index != nil && l.head != nil {
-		l.left, l.right = nil, nil
-		before, after := split(l.index.root, l.head)
-		l.index.root = join(join(before, l.withLeastUpdated()), after)
+	switch {
+	case l.index == nil || l.head == nil:
+	case l.family != nil:
+		l.family.link(l)
+	default:
+		l.index.add(l)
 	}
 }
 
 func (l *line) unlink() {
-	if l.index != nil && l.head != nil {
-		l.index.root = l.index.root.without(l)
+	switch {
+	case l.index == nil || l.head == nil:
+	case l.family != nil:
+		l.family.unlink(l)
+	default:
+		l.index.remove(l)
 	}
+}
+
+func (index *lineIndex) add(l *line)    { index.root = index.root.with(l) }
+func (index *lineIndex) remove(l *line) { index.root = index.root.without(l) }
+
+func (l *line) with(added *line) *line {
+	if l == nil || added.id > l.id {
+		added.left, added.right = split(l, added.head)
+		return added.withLeastUpdated()
+	}
+	if queueOrder(added.head, l.head) < 0 {
+		l.left = l.left.with(added)
+	} else {
+		l.right = l.right.with(added)
+	}
+	return l.withLeastUpdated()
 }
 
 func (l *line) without(gone *line) *line {
@@ -128,6 +153,10 @@ func join(before, after *line) *line {
 }
 
 func (l *line) withLeastUpdated() *line {
+	if l.behind {
+		l.updateShortest()
+		return l
+	}
 	copy(l.least, l.floor)
 	for _, child := range [...]*line{l.left, l.right} {
 		if child != nil {
@@ -142,29 +171,61 @@ func (l *line) withLeastUpdated() *line {
 // firstAfter returns the first line of the subtree whose head comes after w, which may be nil, and whose
 // floor passes. What passes must also pass with smaller amounts.
 func (l *line) firstAfter(w *entry, passes func([]quota.Amount) bool) *line {
-	for ; l != nil && passes(l.least); l = l.right {
+	return l.firstWhere(w, func(l *line) bool { return passes(l.least) }, func(l *line) bool { return passes(l.floor) })
+}
+
+// firstWhere returns the first line of the subtree whose head comes after w, which may be nil, and that passes. It skips the
+// subtrees for whose roots somePass is false. For a leaf, both tests must agree.
+func (l *line) firstWhere(w *entry, somePass, passes func(*line) bool) *line {
+	for ; l != nil && somePass(l); l = l.right {
 		if w != nil && queueOrder(l.head, w) <= 0 {
 			continue
 		}
-		if found := l.left.firstAfter(w, passes); found != nil {
+		if found := l.left.firstWhere(w, somePass, passes); found != nil {
 			return found
 		}
-		if l.left == nil && l.right == nil || passes(l.floor) {
+		if l.left == nil && l.right == nil || passes(l) {
 			return l
 		}
 	}
 	return nil
 }
 
-func anything([]quota.Amount) bool { return true }
+// next returns the first line of the subtree whose head comes after w, which may be nil.
+func (l *line) next(w *entry) (first *line) {
+	for l != nil {
+		if w == nil || queueOrder(l.head, w) > 0 {
+			first, l = l, l.left
+		} else {
+			l = l.right
+		}
+	}
+	return first
+}
 
-// firstLine returns the line with the first waiting Workload of q among those that pass, or nil.
+// firstLine returns the line with the first waiting Workload of q among those that pass, or nil. What passes must also pass with a
+// shorter run time limit.
 func (q *clusterQueue) firstLine(passes func(*line) bool) (first *line) {
+	isEarlier := func(l *line) bool { return l != nil && (first == nil || q.lineOrder(l, first) < 0) }
+	// Mostly the very first line passes, and then no other has to be asked.
 	for _, index := range q.indexes {
-		for l := index.root.firstAfter(nil, anything); l != nil && (first == nil || q.lineOrder(l, first) < 0); l = index.root.firstAfter(l.head, anything) {
-			if passes(l) {
+		if l := index.root.next(nil); isEarlier(l) {
+			first = l
+		}
+	}
+	if first == nil || passes(first) {
+		return first
+	}
+	failed := first
+	first = nil
+	for _, index := range q.indexes {
+		for l := index.root.next(nil); isEarlier(l); l = index.root.next(l.head) {
+			if l != failed && passes(l) {
 				first = l
-				break
+			} else if l.family != nil {
+				if shorter := l.family.firstAfter(nil, passes); isEarlier(shorter) {
+					first = shorter
+				}
 			}
 		}
 	}
@@ -173,6 +234,10 @@ func (q *clusterQueue) firstLine(passes func(*line) bool) (first *line) {
 
 // forgetFailures begins a round for q, and reports whether any of its Workloads waits.
 func (q *clusterQueue) forgetFailures() (waits bool) {
+	for _, f := range q.failedFamilies {
+		f.failure = familyFailure{}
+	}
+	q.failedFamilies = slices.Delete(q.failedFamilies, 0, len(q.failedFamilies))
 	for _, index := range q.indexes {
 		index.failed, waits = nil, waits || index.root != nil
 	}

@@ -26,14 +26,16 @@ type plan struct {
 	partial     int
 	// nodes is nil unless an option places pods.
 	nodes       *placement.Cluster
-	nodeDetails cachedDetails
+	nodeDetails *cachedDetails
 	// reservations are those that close or fence any option, the first to begin first.
 	reservations []*reservation
 	// last is the latest admission. The next is mostly equal to it, and then shares it.
-	last struct {
-		assignment
-		admission *kueue.Admission
-	}
+	last *lastAdmission
+}
+
+type lastAdmission struct {
+	assignment
+	admission *kueue.Admission
 }
 
 // flavorChoice is one choice of a flavor: for one resource group, and one pod set or group of pod sets.
@@ -72,7 +74,7 @@ type option struct {
 }
 
 func (cat *catalog) planFor(l *line, q *clusterQueue) *plan {
-	p := &plan{line: l, queue: q}
+	p := &plan{line: l, queue: q, nodeDetails: new(cachedDetails), last: new(lastAdmission)}
 	groups := q.obj.Spec.ResourceGroups
 	for i, podSet := range l.shape.PodSets {
 		p.full, p.least = append(p.full, podSet.Count), append(p.least, podSet.MinCount)

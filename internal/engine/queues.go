@@ -42,6 +42,8 @@ type clusterQueue struct {
 	// lines are those whose Workloads may be admitted here. Each is in one of the indexes.
 	lines   sets.Set[*line]
 	indexes []*lineIndex
+	// failedFamilies are those of several lines whose first has got nothing in this round.
+	failedFamilies []*family
 
 	// newHead asks for a turn in the next round, even if no usage has changed.
 	newHead    bool
@@ -133,6 +135,8 @@ type localQueue struct {
 	queue *clusterQueue
 	// lines are by the key of their shape.
 	lines map[string]*line
+	// families are by what the keys of their lines share.
+	families map[string]*family
 	// emptyLines are the last few that lost all members. They are kept, since their shapes tend to return.
 	emptyLines []*line
 	backlog    backlog

@@ -15,7 +15,15 @@ type requests = map[corev1.ResourceName]quota.Amount
 func (e *Engine) replan(lq *localQueue) {
 	e.dropEmptyLines(lq, 0)
 	for _, l := range lq.lines {
-		e.lines.unresolved.Insert(l)
+		e.lines.outdatePlan(l)
+	}
+}
+
+// outdatePlan has the next refresh work out the plan of l again.
+func (ls *lines) outdatePlan(l *line) {
+	ls.unresolved.Insert(l)
+	if l.family != nil {
+		l.family.model = nil
 	}
 }
 
@@ -26,26 +34,49 @@ func (e *Engine) resolve(l *line) {
 	e.explanations.recheck(l)
 	l.local.backlog.outdate(l)
 	e.changes.add(l.local, l.local.queue)
-	unusable := e.catalog.price(l)
-	l.barred = cmp.Or(e.catalog.queueBar(l.local), unusable)
+	var p *plan
+	if p, l.barred = e.planOf(l); l.barred == nil {
+		l.barred = p.barredByRule()
+	}
 	if l.barred != nil {
 		return
 	}
-	q := l.local.queue
-	if g := l.shape.Growth; g != nil && g.current.Status.Admission.ClusterQueue != q.name {
-		l.barred = cause.RunsElsewhere(g.current.Status.Admission.ClusterQueue)
-		return
-	}
-	p := e.catalog.planFor(l, q)
-	l.barred = cmp.Or(e.catalog.planTopology(p, e.nodes.cluster), p.barredByRule())
-	if l.barred != nil {
-		return
-	}
-	p.planReservations()
+	q := p.queue
 	l.queue, l.plan = q, p
 	q.lines.Insert(l)
 	q.addToIndex(l)
 	e.agenda.headChanged(l)
+}
+
+// planOf prices l, and returns either its plan or what bars it. Nothing in that depends on a run time limit, so a family does it once.
+func (e *Engine) planOf(l *line) (_ *plan, barred *cause.Cause) {
+	if f := l.family; f != nil && f.model != nil {
+		priced, p := f.model.line, *f.model
+		l.perPod, l.shared, l.sharedClaims, l.priceSetBy, l.requests = priced.perPod, priced.shared, priced.sharedClaims, priced.priceSetBy, priced.totals()
+		p.line = l
+		// Which nodes a reservation takes away does depend on the limit.
+		if len(p.reservations) > 0 {
+			p.nodeDetails = new(cachedDetails)
+		}
+		return &p, nil
+	}
+	unusable := e.catalog.price(l)
+	if barred = cmp.Or(e.catalog.queueBar(l.local), unusable); barred != nil {
+		return nil, barred
+	}
+	q := l.local.queue
+	if g := l.shape.Growth; g != nil && g.current.Status.Admission.ClusterQueue != q.name {
+		return nil, cause.RunsElsewhere(g.current.Status.Admission.ClusterQueue)
+	}
+	p := e.catalog.planFor(l, q)
+	if barred = e.catalog.planTopology(p, e.nodes.cluster); barred != nil {
+		return nil, barred
+	}
+	p.planReservations()
+	if l.family != nil {
+		l.family.model = p
+	}
+	return p, nil
 }
 
 // withdraw takes l out of its ClusterQueue.
@@ -59,8 +90,10 @@ func (e *Engine) withdraw(l *line) {
 	q.unsteady.Delete(l)
 	q.removeFromIndex(l)
 	l.setThresholds(nil)
-	l.queue, l.plan = nil, nil
-	e.agenda.lineLeft(q)
+	l.queue, l.plan, l.deferral = nil, nil, deferral{}
+	if l.head != nil {
+		e.agenda.lineLeft(q)
+	}
 }
 
 // price sets what the pods of l cost, and returns what keeps them from running in any queue, or nil.

@@ -123,7 +123,7 @@ func (s *searcher) nominateStrict(q *clusterQueue) nomination {
 		return nomination{nominee: l.head, offer: o}
 	}
 	// A head that waits for another queue's backfill slot must not keep that quota from it.
-	if o := s.keptByStrictHead(l.head); o != nil && !q.node.tree.backfill.defers(l) {
+	if o := s.keptByStrictHead(l.head); o != nil && !l.deferred() {
 		return nomination{nominee: l.head, offer: o, keepsOnly: true}
 	}
 	return nomination{}
@@ -149,24 +149,37 @@ func (q *clusterQueue) behindPreemptor(w *entry) bool {
 func (s *searcher) nominateBestEffort(q *clusterQueue) nomination {
 	s.evaluations++
 	q.readFreeQuota()
-	// This has the next line of each index.
-	next := make([]*line, 0, 8)
-	for _, index := range q.indexes {
-		if l := s.nextWorthTrying(q, index); l != nil {
+	// This has the next line of each index, and of each family whose first line has failed.
+	next := make([]*line, 0, 16)
+	consider := func(l *line) {
+		if l != nil {
 			next = append(next, l)
 		}
 	}
+	for _, index := range q.indexes {
+		consider(s.nextWorthTrying(q, index))
+	}
+	for _, f := range q.failedFamilies {
+		consider(s.nextOfFamily(f))
+	}
 	for len(next) > 0 {
 		l := slices.MinFunc(next, q.lineOrder)
+		s.helpfulEnd = 0
 		if o := s.bestOffer(l.head); o != nil {
+			for _, f := range q.failedFamilies {
+				f.skipTo(l)
+			}
 			return nomination{nominee: l.head, offer: o}
 		}
 		s.evaluations++
-		l.index.failed = l.head
+		s.noteFailure(l)
 		i := slices.Index(next, l)
-		next[i] = s.nextWorthTrying(q, l.index)
-		if next[i] == nil {
-			next = slices.Delete(next, i, i+1)
+		next = slices.Delete(next, i, i+1)
+		if !l.behind {
+			consider(s.nextWorthTrying(q, l.index))
+		}
+		if l.family != nil && l.family.rest != nil {
+			consider(s.nextOfFamily(l.family))
 		}
 	}
 	return nomination{}

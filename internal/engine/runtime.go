@@ -127,7 +127,8 @@ func (s *victimSearch) mustSpare(v *entry) bool {
 // awaitsMinRunTime reports whether the head of l could preempt, were it not for minRunTime.
 func (s *searcher) awaitsMinRunTime(l *line) bool {
 	// A search that has spared anybody has set a timer.
-	if _, set := s.time.timers[l.queue.node.tree]; !set || l.head == nil || !l.queue.spec.preempts() {
+	t := l.queue.node.tree
+	if _, set := s.time.timers[t]; !set || !t.hasMinRunTime || l.head == nil || !l.queue.spec.preempts() {
 		return false
 	}
 	o := s.ignoringTime().bestOffer(l.head)

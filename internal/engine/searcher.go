@@ -17,6 +17,9 @@ type searcher struct {
 	// version grows whenever an entry or usage changes, which outdates the offers that were found before.
 	version     int
 	evaluations int
+	// helpfulEnd is the latest end of a run that would have escaped a backfill slot which was in the way of a search. It is
+	// for the caller to reset.
+	helpfulEnd instant
 
 	// These are set only in the copies that the methods below return.
 	ignoresTime, sparesRefused bool

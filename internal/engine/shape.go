@@ -122,8 +122,8 @@ func (r *shapeReader) shapeOf(wl *kueue.Workload) shape {
 
 // appendKey appends bytes that only an equal shape has. It must cover every field.
 func (s *shape) appendKey(key []byte) []byte {
+	key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key, uint64(s.Run.Whole)), uint64(s.Run.Left))
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
-	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.Run.Whole)), int64(s.Run.Left))
 	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
 	key = binary.AppendVarint(appendText(key, s.Submitter.Key()), int64(s.Priority))
 	if key = appendFlag(key, s.Growth != nil); s.Growth != nil {
@@ -140,6 +140,9 @@ func (s *shape) appendKey(key []byte) []byte {
 	}
 	return key
 }
+
+// withoutRunTime returns the part of a key that shapes share if they differ only in their run time limits.
+func withoutRunTime(key string) string { return key[2*8:] }
 
 func appendText(key []byte, text string) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(text))), text...)

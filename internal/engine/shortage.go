@@ -112,7 +112,7 @@ func (p *plan) withNodeDetails(why *cause.Cause) *cause.Cause {
 			pass, ledger = charge.possible, placement.Bare
 		}
 		details := p.describeNodes(pass, ledger)
-		p.nodeDetails = cachedDetails{details, p.nodes.Version() + 1}
+		*p.nodeDetails = cachedDetails{details, p.nodes.Version() + 1}
 	}
 	return why.WithNodeDetails(p.nodeDetails.details...)
 }

@@ -13,6 +13,9 @@ func (w *world) checkShortcuts() {
 				continue
 			}
 			heads = append(heads, l.head)
+			if l.terse() && l.behind {
+				continue
+			}
 			kept := l.thresholds
 			if fresh, _ := e.lineCause(l); !saysNoMoreThan(l.cause.Message(), fresh.Message()) {
 				w.fail("the line of %s keeps the cause %q, which should be %q", l.head.obj.Name, l.cause.Message(), fresh.Message())
@@ -20,8 +23,14 @@ func (w *world) checkShortcuts() {
 			l.setThresholds(kept)
 		}
 		for _, index := range q.indexes {
-			for l := index.root.firstAfter(nil, anything); l != nil; l = index.root.firstAfter(l.head, anything) {
-				indexed = append(indexed, l.head)
+			for l := index.root.next(nil); l != nil; l = index.root.next(l.head) {
+				if l.family == nil {
+					indexed = append(indexed, l.head)
+					continue
+				}
+				for member := range l.family.all {
+					indexed = append(indexed, member.head)
+				}
 			}
 		}
 		slices.SortFunc(heads, queueOrder)

@@ -38,7 +38,7 @@ func (q *clusterQueue) readFreeQuota() {
 
 // nextWorthTrying returns the first line of an index that has not failed in this round and may fit, or nil.
 func (s *searcher) nextWorthTrying(q *clusterQueue, index *lineIndex) *line {
-	next := index.root.firstAfter(index.failed, anything)
+	next := index.root.next(index.failed)
 	if next == nil {
 		return nil
 	}

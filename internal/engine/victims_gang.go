@@ -128,6 +128,6 @@ func (s *searcher) withLeastLoss(w *entry, o *offer) *offer {
 	return with(s.leastLoss(w, q, o.charges, o.gang(), o.victims, func(victims []victim) bool {
 		other := with(victims)
 		// Its gang is behind the fences of the slots already.
-		return other.level <= o.level && q.node.tree.backfill.deferral(s, w, other, func(*placement.Fence) bool { return true }) == nil
+		return other.level <= o.level && q.node.tree.backfill.deferral(s, w, other, func(*placement.Fence) bool { return true }) == deferral{}
 	}))
 }

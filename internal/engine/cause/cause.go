@@ -21,6 +21,7 @@ const (
 	Nodes             Kind = "Nodes"
 	Budget            Kind = "Budget"
 	Turn              Kind = "Turn"
+	Behind            Kind = "Behind"
 	Victims           Kind = "Victims"
 	PreemptionGate    Kind = "PreemptionGate"
 	OtherPodsNotReady Kind = "OtherPodsNotReady"
@@ -90,6 +91,7 @@ var kinds = map[Kind]struct {
 	Nodes:             {reason: workload.ReasonPending, opening: nodesOpening + "%q: "},
 	Budget:            {reason: workload.ReasonPending, opening: budgetOpening + "%q: "},
 	Turn:              {reason: workload.ReasonPending},
+	Behind:            {reason: workload.ReasonPending},
 	Victims:           {reason: workload.ReasonPending},
 	PreemptionGate:    {reason: workload.ReasonPending},
 	OtherPodsNotReady: {reason: workload.ReasonWaiting},

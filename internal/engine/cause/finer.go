@@ -11,6 +11,7 @@ var finerReasons = map[Kind]string{
 	Quota:             workload.ReasonWaitingForQuota,
 	Budget:            workload.ReasonWaitingForQuota,
 	Turn:              workload.ReasonWaitingForQuota,
+	Behind:            workload.ReasonWaitingForQuota,
 	Nodes:             workload.ReasonPlacementFailed,
 	TooLargeForNodes:  workload.ReasonPlacementFailed,
 	TooLarge:          workload.ReasonExceedsMaxQuota,

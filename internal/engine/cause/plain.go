@@ -38,6 +38,11 @@ func AwaitsTurn(clusterQueue string, resources []string) *Cause {
 	return plain(Turn, turnOpening+" for quota (%s) in ClusterQueue %q, which is StrictFIFO: an earlier Workload has not started", List(resources, ", "), clusterQueue)
 }
 
+// BehindSameSize is for a Workload whose own cause is not stored, because it changes too often.
+func BehindSameSize(clusterQueue string) *Cause {
+	return plain(Behind, "Waiting in ClusterQueue %q, as is an earlier Workload of the same size; kubectl sluice why says what this one lacks", clusterQueue)
+}
+
 // AwaitsVictims is for a preemptor that has quota earmarked.
 func AwaitsVictims(clusterQueue string) *Cause {
 	return plain(Victims, "Quota in ClusterQueue %q is held for this Workload until the preempted ones have stopped", clusterQueue)
