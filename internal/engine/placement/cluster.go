@@ -122,7 +122,7 @@ type Cluster struct {
 	nodesWithResource map[corev1.ResourceName]int
 
 	// columns have the free amounts in slices by host ID, which are much faster to scan than 50,000 hosts.
-	columns map[columnKey]*column
+	columns []*column
 	trees   map[string]*domainTree
 	// journal lists the IDs of the hosts whose room has changed lately, so that a roomTable can recount only those. Changes are numbered,
 	// and journal[0] is change number journalStart.
@@ -132,22 +132,21 @@ type Cluster struct {
 	pooling
 }
 
-type columnKey struct {
-	name   corev1.ResourceName
-	backed bool
-	ledger Ledger
-}
-
+// column is brought up to date only when it is read. A search books and unbooks many Workloads between two questions, and asks of one ledger.
 type column struct {
-	of   amount
-	free []quota.Amount
+	of     amount
+	ledger Ledger
+	free   []quota.Amount
+	// outdated lists the IDs of the hosts that have changed since, and isOutdated has the same by ID.
+	outdated   []int32
+	isOutdated []bool
 }
 
 // NewCluster returns a cluster without nodes.
 func NewCluster() *Cluster {
 	return &Cluster{
 		hosts: map[string]*host{}, byHostname: map[string]*hostnameUsage{}, pods: map[types.NamespacedName]*Pod{},
-		nodesWithResource: map[corev1.ResourceName]int{}, columns: map[columnKey]*column{}, devices: map[string]device.Room{}, booked: newDeviceBookings(), trees: map[string]*domainTree{},
+		nodesWithResource: map[corev1.ResourceName]int{}, devices: map[string]device.Room{}, booked: newDeviceBookings(), trees: map[string]*domainTree{},
 		pooling: pooling{linksStale: true, pools: map[string]*pool{}, dirtyPools: sets.New[*pool](), bound: map[Owner]map[string]int32{}, owned: map[Owner]sets.Set[*pool]{}},
 	}
 }
@@ -158,7 +157,7 @@ func (c *Cluster) DropIndexes(except ...*Scope) {
 		return !slices.ContainsFunc(except, func(s *Scope) bool { return s.key == key })
 	})
 	if len(c.trees) == 0 {
-		clear(c.columns)
+		c.columns = nil
 	}
 }
 
@@ -252,7 +251,7 @@ func (c *Cluster) host(name string) *host {
 		h = &host{id: int32(len(c.byID))}
 		c.byID = append(c.byID, h)
 		for _, col := range c.columns {
-			col.free = append(col.free, 0)
+			col.free, col.isOutdated = append(col.free, 0), append(col.isOutdated, false)
 		}
 	}
 	c.hosts[name] = h
@@ -293,10 +292,12 @@ func (c *Cluster) markChanged(h *host) {
 	c.recordChange(h)
 }
 
-// recordChange updates the columns for a host, and adds it to the journal.
+// recordChange outdates the columns for a host, and adds it to the journal.
 func (c *Cluster) recordChange(h *host) {
-	for key, col := range c.columns {
-		col.free[h.id] = h.available(col.of, key.ledger)
+	for _, col := range c.columns {
+		if !col.isOutdated[h.id] {
+			col.outdated, col.isOutdated[h.id] = append(col.outdated, h.id), true
+		}
 	}
 	// Beyond this length it is as quick to count all nodes again.
 	if len(c.journal) > len(c.byID)/2+16 {
@@ -306,16 +307,21 @@ func (c *Cluster) recordChange(h *host) {
 }
 
 func (c *Cluster) column(of amount, ledger Ledger) []quota.Amount {
-	key := columnKey{of.name, of.backed, ledger}
-	col := c.columns[key]
-	if col == nil {
-		c.limitDeviceColumns()
-		col = &column{of: of, free: make([]quota.Amount, len(c.byID))}
-		for id, h := range c.byID {
-			col.free[id] = h.available(of, ledger)
+	for _, col := range c.columns {
+		if col.ledger == ledger && col.of.backed == of.backed && col.of.name == of.name {
+			for _, id := range col.outdated {
+				col.free[id], col.isOutdated[id] = c.byID[id].available(col.of, ledger), false
+			}
+			col.outdated = col.outdated[:0]
+			return col.free
 		}
-		c.columns[key] = col
 	}
+	c.limitDeviceColumns()
+	col := &column{of: of, ledger: ledger, free: make([]quota.Amount, len(c.byID)), isOutdated: make([]bool, len(c.byID))}
+	for id, h := range c.byID {
+		col.free[id] = h.available(of, ledger)
+	}
+	c.columns = append(c.columns, col)
 	return col.free
 }
 

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,15 +92,15 @@ func (d *hostDevices) startedIn(ledger Ledger) (started []device.Started) {
 }
 
 func (c *Cluster) limitDeviceColumns() {
-	ofDevices := func(_ columnKey, col *column) bool { return col.of.demand != nil }
+	ofDevices := func(col *column) bool { return col.of.demand != nil }
 	count := 0
-	for key, col := range c.columns {
-		if ofDevices(key, col) {
+	for _, col := range c.columns {
+		if ofDevices(col) {
 			count++
 		}
 	}
 	if count >= mostDeviceColumns {
-		maps.DeleteFunc(c.columns, ofDevices)
+		c.columns = slices.DeleteFunc(c.columns, ofDevices)
 	}
 }
 

@@ -78,6 +78,7 @@ func (c *Cluster) slotCounter(tree *domainTree, r *Request, ledger Ledger) slotC
 	p := r.Pods
 	g := slotCounter{need: p.need, mask: c.fencedMask(tree, r)}
 	if !slices.ContainsFunc(p.need, func(a amount) bool { return a.demand == nil && !a.backed && c.nodesWithResource[a.name] == 0 }) {
+		g.free = make([][]quota.Amount, 0, len(p.need))
 		for _, a := range p.need {
 			g.free = append(g.free, c.column(a, ledger))
 		}
