@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -40,11 +41,17 @@ type opening struct {
 
 // slotFor returns nil if w would not fit even with everybody gone.
 func (s *searcher) slotFor(w *entry) *slot {
-	found := s.firstFit(w, false)
-	if q := w.line.queue; q.spec.reclaim != "" && q.node.parent != nil && (found == nil || found.at > 0) {
-		if sooner := s.firstFit(w, true); sooner != nil && (found == nil || sooner.at < found.at) {
-			found = sooner
-		}
+	q := w.line.queue
+	mayReclaim := q.spec.reclaim != "" && q.node.parent != nil
+	openings := sync.OnceValue(func() []opening { return s.openings(w, mayReclaim) })
+	found := s.firstFit(w, false, func() []opening {
+		return slices.DeleteFunc(slices.Clone(openings()), func(o opening) bool { return o.preempted && o.queue != q })
+	})
+	if mayReclaim && (found == nil || found.at > 0) {
+		sooner := s.firstFit(w, true, func() []opening {
+			return slices.DeleteFunc(openings(), func(o opening) bool { return found != nil && o.at >= found.at })
+		})
+		found = cmp.Or(sooner, found)
 	}
 	if found != nil {
 		found.borrows = !found.fitsWithin(true)
@@ -56,19 +63,26 @@ func (s *searcher) slotFor(w *entry) *slot {
 type slotSearch struct {
 	*slot
 	view whatIf
+	// moves are not in the view yet. Booking nodes is slow, so that waits until the quota may be enough.
+	moves []nodeMove
 }
 
-// firstFit goes through the openings in the order of time until w fits.
-func (s *searcher) firstFit(w *entry, reclaims bool) *slot {
+type nodeMove struct {
+	entry *entry
+	stays bool
+}
+
+// firstFit goes through some openings, in the order of time, until w fits. It asks for them only if w does not fit at once.
+func (s *searcher) firstFit(w *entry, reclaims bool, listOpenings func() []opening) *slot {
 	p := w.line.plan
-	search := slotSearch{&slot{plan: p, usage: projection{}, gone: sets.New[*entry](), reclaims: reclaims}, p.queue.node.tree.whatIf()}
+	search := slotSearch{slot: &slot{plan: p, usage: projection{}, gone: sets.New[*entry](), reclaims: reclaims}, view: p.queue.node.tree.whatIf()}
 	defer search.view.drop()
 	if search.fits() {
 		return search.withNodes()
 	}
 	// These go only if w needs them to: its victims, and the Workloads without a limit.
 	var optional []*entry
-	openings := s.openings(w, reclaims)
+	openings := listOpenings()
 	for i, o := range openings {
 		switch {
 		case o.change != nil:
@@ -88,7 +102,7 @@ func (s *searcher) firstFit(w *entry, reclaims bool) *slot {
 	return nil
 }
 
-func (s slotSearch) setStays(v *entry, stays bool) {
+func (s *slotSearch) setStays(v *entry, stays bool) {
 	if stays {
 		s.usage.add(v.charges)
 		s.gone.Delete(v)
@@ -96,14 +110,48 @@ func (s slotSearch) setStays(v *entry, stays bool) {
 		s.usage.subtract(v.charges)
 		s.gone.Insert(v)
 	}
-	if s.plan.nodes != nil {
-		s.view.setOnNodes(v, stays)
+	switch last := len(s.moves) - 1; {
+	case s.plan.nodes == nil:
+	case last >= 0 && s.moves[last] == nodeMove{v, !stays}:
+		s.moves = s.moves[:last]
+	default:
+		s.moves = append(s.moves, nodeMove{v, stays})
 	}
+}
+
+func (s *slotSearch) makeMoves() {
+	for _, move := range s.moves {
+		s.view.setOnNodes(move.entry, move.stays)
+	}
+	s.moves = s.moves[:0]
+}
+
+// fits is that of the slot, with the nodes brought up to date if they matter.
+func (s *slotSearch) fits() bool {
+	for i := range s.plan.choices {
+		if !s.hasQuotaFor(&s.plan.choices[i]) {
+			return false
+		}
+	}
+	s.makeMoves()
+	return s.slot.fits()
+}
+
+// hasQuotaFor reports whether some option of a choice would have its quota, were there no other choices.
+func (s *slotSearch) hasQuotaFor(choice *flavorChoice) bool {
+	return slices.ContainsFunc(choice.options, func(o option) bool {
+		for r, c := range o.accounts {
+			if c.amount = choice.total(r, s.plan.least); !s.hasQuota(c, s.reclaims) {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 // putBackNeedless counts again those that need not go. Otherwise their quota would look spare, and a stream of later
 // Workloads could take it for ever.
-func (s slotSearch) putBackNeedless(tl *timeline, optional []*entry) {
+func (s *slotSearch) putBackNeedless(tl *timeline, optional []*entry) {
 	for _, v := range slices.Backward(optional) {
 		if s.comesAfter(tl.endOf(v, v.queue)) {
 			continue
@@ -115,8 +163,9 @@ func (s slotSearch) putBackNeedless(tl *timeline, optional []*entry) {
 }
 
 // withNodes ends a search whose Workload fits.
-func (s slotSearch) withNodes() *slot {
+func (s *slotSearch) withNodes() *slot {
 	if s.plan.nodes != nil {
+		s.makeMoves()
 		s.chosen = new(s.furthest(s.reclaims))
 		if g := s.chosen.gang(); g != nil {
 			s.fence = placement.FenceAround(g.place(placement.Later))
