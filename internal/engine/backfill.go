@@ -18,6 +18,8 @@ type backfill struct {
 	queues []*backfillQueue
 	// deferred has the lines that were refused an offer in this round. Some may have got another since.
 	deferred []*line
+	// ends is also kept for a tree without backfill, if it shares nodes with one that has it.
+	ends sortedEnds
 }
 
 // deferral names the queue whose slot an offer would delay, and says whether it would take the nodes of that or its quota. It is zero

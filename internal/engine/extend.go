@@ -79,8 +79,9 @@ func (s *searcher) delaysSlot(w *entry, more time.Duration, q *clusterQueue) boo
 		return false
 	}
 	before := s.slotFor(l.head)
-	w.inFlight = &Decision{Action: Extend, MoreTime: more}
+	// Each change of the end outdates what the searcher has kept.
+	w.inFlight, s.version = &Decision{Action: Extend, MoreTime: more}, s.version+1
 	after := s.slotFor(l.head)
-	w.inFlight = nil
+	w.inFlight, s.version = nil, s.version+1
 	return before != nil && (after == nil || after.at > before.at)
 }

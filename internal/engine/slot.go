@@ -45,6 +45,9 @@ func (s *searcher) slotFor(w *entry) *slot {
 	mayReclaim := q.spec.reclaim != "" && q.node.parent != nil
 	openings := sync.OnceValue(func() []opening { return s.openings(w, mayReclaim) })
 	found := s.firstFit(w, false, func() []opening {
+		if !mayReclaim {
+			return openings()
+		}
 		return slices.DeleteFunc(slices.Clone(openings()), func(o opening) bool { return o.preempted && o.queue != q })
 	})
 	if mayReclaim && (found == nil || found.at > 0) {
@@ -181,43 +184,87 @@ func (s *searcher) openings(w *entry, reclaims bool) (openings []opening) {
 	if p.nodes != nil {
 		trees = s.nodes.trees
 	}
+	// The ends are in order already, so only the others are sorted.
+	var others []opening
 	for _, t := range trees {
-		for _, q := range t.queues {
-			mayPreempt := (q == own || reclaims && t == own.node.tree) && q.active() && !w.line.shape.PreemptionGated
-			for _, v := range q.evictable {
-				hasQuota := t == own.node.tree && p.drawsOn(v.charges)
-				if !hasQuota && (p.nodes == nil || s.nodes.placed[v] == nil && s.nodes.earmarked[v] == nil) {
-					continue
-				}
-				openings = append(openings, opening{entry: v, at: s.time.endOf(v, q)})
-				if mayPreempt && (hasQuota || q == own) && own.outranks(w, v) {
-					openings = append(openings, opening{entry: v, at: s.time.protectedUntil(v, own), preempted: true})
-				}
+		all := s.endsIn(t)
+		ends := make([]opening, 0, len(all))
+		for _, end := range all {
+			v, q := end.entry, end.queue
+			hasQuota := t == own.node.tree && p.drawsOn(v.charges)
+			if !hasQuota && (p.nodes == nil || s.nodes.placed[v] == nil && s.nodes.earmarked[v] == nil) {
+				continue
+			}
+			ends = append(ends, end)
+			if (q == own || reclaims && hasQuota) && q.active() && !w.line.shape.PreemptionGated && own.outranks(w, v) {
+				others = append(others, opening{entry: v, at: s.time.protectedUntil(v, own), preempted: true})
 			}
 		}
+		openings = mergeOpenings(openings, ends)
 	}
 	for _, change := range own.node.tree.quotaChanges {
-		openings = append(openings, opening{at: change.at, change: &change})
+		others = append(others, opening{at: change.at, change: &change})
 	}
 	for _, r := range p.reservations {
-		openings = append(openings, opening{at: r.until})
+		others = append(others, opening{at: r.until})
 	}
-	slices.SortFunc(openings, func(a, b opening) int {
-		switch {
-		case a.at != b.at:
-			return cmp.Compare(a.at, b.at)
-		case a.entry == nil && b.entry == nil:
-			return 0
-		case a.entry == nil || b.entry == nil:
-			return earlierIf(a.entry == nil)
-		case a.preempted && b.preempted:
-			return victimOrder(a.entry, b.entry)
-		case a.preempted != b.preempted:
-			return earlierIf(b.preempted)
+	slices.SortFunc(others, openingOrder)
+	return mergeOpenings(openings, others)
+}
+
+// sortedEnds are those of all that could be evicted in a tree. The slots of its queues share them.
+type sortedEnds struct {
+	openings []opening
+	// version is the searcher's while they are true, plus one.
+	version int
+}
+
+// endsIn returns a slice that must not be changed or kept.
+func (s *searcher) endsIn(t *tree) []opening {
+	ends := &t.backfill.ends
+	if ends.version != s.version+1 {
+		ends.openings, ends.version = slices.Delete(ends.openings, 0, len(ends.openings)), s.version+1
+		for _, q := range t.queues {
+			for _, v := range q.evictable {
+				ends.openings = append(ends.openings, opening{entry: v, at: s.time.endOf(v, q)})
+			}
 		}
-		return cmp.Or(cmp.Compare(a.reservedAt, b.reservedAt), cmp.Compare(a.obj.UID, b.obj.UID))
-	})
-	return openings
+		slices.SortFunc(ends.openings, openingOrder)
+	}
+	return ends.openings
+}
+
+func openingOrder(a, b opening) int {
+	switch {
+	case a.at != b.at:
+		return cmp.Compare(a.at, b.at)
+	case a.entry == nil && b.entry == nil:
+		return 0
+	case a.entry == nil || b.entry == nil:
+		return earlierIf(a.entry == nil)
+	case a.preempted && b.preempted:
+		return victimOrder(a.entry, b.entry)
+	case a.preempted != b.preempted:
+		return earlierIf(b.preempted)
+	}
+	return cmp.Or(cmp.Compare(a.reservedAt, b.reservedAt), cmp.Compare(a.obj.UID, b.obj.UID))
+}
+
+// mergeOpenings takes two sorted slices, and may return one of them.
+func mergeOpenings(a, b []opening) []opening {
+	if len(a) == 0 {
+		return b
+	} else if len(b) == 0 {
+		return a
+	}
+	merged := make([]opening, 0, len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		if openingOrder(b[0], a[0]) < 0 {
+			a, b = b, a
+		}
+		merged, a = append(merged, a[0]), a[1:]
+	}
+	return append(append(merged, a...), b...)
 }
 
 // fits reports whether any choice of flavors has room at the time of s.

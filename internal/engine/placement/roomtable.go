@@ -40,14 +40,22 @@ func (t *roomTable) slotsForParent(depth int, d int32) int {
 }
 
 func (c *Cluster) roomTable(tree *domainTree, r *Request, ledger Ledger) *roomTable {
-	t := &roomTable{request: Request{Pods: r.Pods, Fences: r.Fences}, filter: r.filter(), ledger: ledger, units: slices.Repeat([]int{1}, len(tree.tiers)), outer: tree.leaves(), seen: -1}
+	// Mostly the table exists, so nothing is allocated to find it.
+	filter, outer, units := r.filter(), tree.leaves(), make([]int, 0, 16)
+	for range tree.tiers {
+		units = append(units, 1)
+	}
 	for _, layer := range slices.Backward(r.Slices) {
-		t.outer = tree.scope.depthOf(layer.Topology)
-		t.units[t.outer] = int(layer.Size)
+		outer = tree.scope.depthOf(layer.Topology)
+		units[outer] = int(layer.Size)
 	}
 	i := slices.IndexFunc(tree.roomTables, func(old *roomTable) bool {
-		return old.ledger == ledger && old.outer == t.outer && old.filter == t.filter && old.request.Pods.need.equal(r.Pods.need) && slices.Equal(old.units, t.units)
+		return old.ledger == ledger && old.outer == outer && old.filter == filter && old.request.Pods.need.equal(r.Pods.need) && slices.Equal(old.units, units)
 	})
+	var t *roomTable
+	if i < 0 {
+		t = &roomTable{request: Request{Pods: r.Pods, Fences: r.Fences}, filter: filter, ledger: ledger, units: append([]int(nil), units...), outer: outer, seen: -1}
+	}
 	switch {
 	case i >= 0:
 		t = tree.roomTables[i]
