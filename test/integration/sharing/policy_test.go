@@ -1,6 +1,7 @@
 package sharing
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -53,6 +54,37 @@ func TestBackfillExample(t *testing.T) {
 	e.Finish("first")
 	e.WantRunning("large")
 	e.WantWaiting("long", "too little cpu")
+}
+
+func TestOnlyTheFirstJobOfASweepStoresWhatItLacks(t *testing.T) {
+	const sweep = 8
+	e := suite.Parallel(t)
+	e.Queue("main", "cpu=4")
+	addPolicy(e, "main", sluice.QueuePolicySpec{Backfill: true}, is("Active", "Ready"))
+	wantCount := func(want int, condition harness.Condition) {
+		e.Eventually(fmt.Sprint(want, " Workloads with ", condition), func() error {
+			got := 0
+			for _, wl := range e.AllWorkloads() {
+				if condition.In(wl.Status.Conditions) == nil {
+					got++
+				}
+			}
+			if got != want {
+				return fmt.Errorf("there are %d", got)
+			}
+			return nil
+		})
+	}
+	behind := harness.Condition{Type: "QuotaReserved", Text: "as is an earlier Workload of the same size"}
+	e.Run("first", "main", cpus(4))
+	for i := range sweep {
+		e.Job(fmt.Sprint("sweep-", i), "main", cpus(4), limit(fmt.Sprint(3600+i)))
+	}
+	wantCount(sweep-1, behind)
+	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "holds a place"})
+	e.Finish("first")
+	wantCount(sweep-2, behind)
+	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "holds a place"})
 }
 
 func TestDefaultRunTimeSparesWhatRuns(t *testing.T) {
