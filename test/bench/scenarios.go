@@ -18,23 +18,17 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{name: "churn", run: churn, limit: true},
-
 	{name: "backlog", run: backlog, limit: true},
 	{name: "preempt", run: preempt, limit: true},
-
 	{name: "pods", run: singlePods, limit: true},
 	{name: "group", run: group, limit: true},
 	{name: "gang", run: gang, limit: true},
 	{name: "real", run: realChurn, limit: true},
-
 	{name: "elastic", run: elastic},
-
 	{name: "dispatch", run: dispatch, limit: true},
 	{name: "queues", run: newQueues, limit: true},
 	{name: "jobsets", run: jobSets, limit: true},
-
 	{name: "why", run: why, sluiceOnly: true},
-
 	{name: "commands", run: commands, sluiceOnly: true},
 }
 
