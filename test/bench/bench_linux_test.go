@@ -55,7 +55,7 @@ func TestOneJobPreemptsSeveral(t *testing.T) {
 		t.Fatal(err)
 	}
 	// A victim is evicted, suspended and released.
-	if got := median(all[preemptWrites][sluice]); got < 3 {
+	if got := median(all[preemptCosts.writes][sluice]); got < 3 {
 		t.Errorf("a victim took %v writes", got)
 	}
 }

@@ -26,11 +26,8 @@ import (
 )
 
 var (
-	jobSetRate      = higher("JobSets: JobSets a second")
-	jobSetWrites    = lower("JobSets: API writes per JobSet")
-	jobSetCPU       = lower("JobSets: operator CPU per JobSet, ms")
-	jobSetServerCPU = lower("JobSets: API server and etcd CPU per JobSet, ms")
-	jobSetWebhooks  = lower("JobSets: webhook calls per JobSet")
+	jobSetRate  = higher("JobSets: JobSets a second")
+	jobSetCosts = costsOf("JobSets", "JobSet")
 )
 
 var jobSetVersion = schema.GroupVersion{Group: "jobset.x-k8s.io", Version: "v1alpha2"}
@@ -70,35 +67,18 @@ func jobSets(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	if err := d.addChurnQueues(ctx); err != nil {
 		return nil, err
 	}
-	before, beforeErr := d.awaitRest(ctx)
 	none, err := d.sets.List(ctx, metav1.ListOptions{})
-	if err := errors.Join(beforeErr, err); err != nil {
-		return nil, err
-	}
-
-	began := time.Now()
-	err = together(ctx,
-		func(ctx context.Context) error { return inParallel(ctx, count, submitters, d.submit) },
-		func(ctx context.Context) error { return d.noteStarts(ctx, none.GetResourceVersion(), count) },
-		func(ctx context.Context) error { return d.endAsTheyStart(ctx, count, d.complete) })
-	took := time.Since(began)
 	if err != nil {
 		return nil, err
 	}
-
-	after, err := d.awaitRest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	each, writes := float64(count), after.writes[len(before.writes):]
-	printWrites(writes, count, "JobSet")
-	return figures{
-		jobSetRate:      each / took.Seconds(),
-		jobSetWrites:    float64(len(writes)) / each,
-		jobSetCPU:       milliseconds(after.cpu-before.cpu) / each,
-		jobSetServerCPU: milliseconds(after.serverCPU-before.serverCPU) / each,
-		jobSetWebhooks:  (after.webhookCalls - before.webhookCalls) / each,
-	}, nil
+	return jobSetCosts.measure(ctx, base, count, func() (figures, error) {
+		began := time.Now()
+		err := together(ctx,
+			func(ctx context.Context) error { return inParallel(ctx, count, submitters, d.submit) },
+			func(ctx context.Context) error { return d.noteStarts(ctx, none.GetResourceVersion(), count) },
+			func(ctx context.Context) error { return d.endAsTheyStart(ctx, count, d.complete) })
+		return figures{jobSetRate: float64(count) / time.Since(began).Seconds()}, err
+	})
 }
 
 // newJobSet returns a JobSet whose pods are like those of newJob, and the pod sets of its Workload.

@@ -6,8 +6,8 @@ import "testing"
 func TestLoadsBeyondPlainJobsRun(t *testing.T) {
 	for scenario, least := range map[string]map[figure]float64{
 		"dispatch": {dispatchManagerWrites: 5, dispatchWorkerWrites: 7},
-		"queues":   {queuesWrites: 5},
-		"jobsets":  {jobSetWrites: 4},
+		"queues":   {queuesCosts.writes: 5},
+		"jobsets":  {jobSetCosts.writes: 4},
 	} {
 		t.Run(scenario, func(t *testing.T) {
 			all, err := small(scenario).execute(t.Context())

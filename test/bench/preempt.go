@@ -15,11 +15,8 @@ import (
 )
 
 var (
-	preemptTime      = lower("Preempt: Job created until it is unsuspended, s")
-	preemptWrites    = lower("Preempt: API writes per victim")
-	preemptReads     = lower("Preempt: live reads per victim")
-	preemptCPU       = lower("Preempt: operator CPU per victim, ms")
-	preemptServerCPU = lower("Preempt: API server and etcd CPU per victim, ms")
+	preemptTime  = lower("Preempt: Job created until it is unsuspended, s")
+	preemptCosts = costsOf("Preempt", "victim")
 )
 
 // preempt fills a queue with small Jobs, and times a Job of high priority that needs all of it.
@@ -38,10 +35,10 @@ func preempt(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	if err := d.fillWithVictims(ctx, victims); err != nil {
 		return nil, err
 	}
-	before, err := d.awaitRest(ctx)
-	if err != nil {
-		return nil, err
-	}
+	return preemptCosts.measure(ctx, d, victims, func() (figures, error) { return d.timePreemptor(ctx, victims, urgent) })
+}
+
+func (d *driver) timePreemptor(ctx context.Context, victims int, urgent *batchv1.Job) (figures, error) {
 	running, err := d.jobs.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
@@ -59,20 +56,8 @@ func preempt(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	if err := d.stopVictims(ctx, watcher, victims, urgent.Name); err != nil {
 		return nil, err
 	}
-	started, startErr := d.nextStart(ctx)
-	after, restErr := d.awaitRest(ctx)
-	if err := errors.Join(startErr, restErr); err != nil {
-		return nil, err
-	}
-	writes, each := after.writes[len(before.writes):], float64(victims)
-	printWrites(writes, victims, "victim")
-	return figures{
-		preemptTime:      started.at.Sub(began).Seconds(),
-		preemptWrites:    float64(len(writes)) / each,
-		preemptReads:     (after.reads - before.reads) / each,
-		preemptCPU:       milliseconds(after.cpu-before.cpu) / each,
-		preemptServerCPU: milliseconds(after.serverCPU-before.serverCPU) / each,
-	}, nil
+	started, err := d.nextStart(ctx)
+	return figures{preemptTime: started.at.Sub(began).Seconds()}, err
 }
 
 func (d *driver) fillWithVictims(ctx context.Context, count int) error {

@@ -11,12 +11,8 @@ import (
 const queuesInCohort = 50
 
 var (
-	queuesTime      = lower("New queues: until a Job runs in each, s")
-	queuesWrites    = lower("New queues: API writes per queue")
-	queuesCPU       = lower("New queues: operator CPU per queue, ms")
-	queuesServerCPU = lower("New queues: API server and etcd CPU per queue, ms")
-	queuesReads     = lower("New queues: live reads per queue")
-	queuesWebhooks  = lower("New queues: webhook calls per queue")
+	queuesTime  = lower("New queues: until a Job runs in each, s")
+	queuesCosts = costsOf("New queues", "queue")
 )
 
 // newQueues creates ClusterQueues, each followed at once by its LocalQueue and a Job.
@@ -45,37 +41,16 @@ func newQueues(ctx context.Context, p plan, who subject) (_ figures, err error) 
 		err := create(ctx)
 		return figures{queuesTime: time.Since(began).Seconds()}, err
 	}
-	before, err := d.awaitRest(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	began := time.Now()
-	err = together(ctx, create, func(ctx context.Context) error {
-		for range count {
-			if _, err := d.nextStart(ctx); err != nil {
-				return err
+	return queuesCosts.measure(ctx, d, count, func() (figures, error) {
+		began := time.Now()
+		err := together(ctx, create, func(ctx context.Context) error {
+			for range count {
+				if _, err := d.nextStart(ctx); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return nil
+		})
+		return figures{queuesTime: time.Since(began).Seconds()}, err
 	})
-	took := time.Since(began)
-	if err != nil {
-		return nil, err
-	}
-
-	after, err := d.awaitRest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	queues, writes := float64(count), after.writes[len(before.writes):]
-	printWrites(writes, count, "queue")
-	return figures{
-		queuesTime:      took.Seconds(),
-		queuesWrites:    float64(len(writes)) / queues,
-		queuesCPU:       milliseconds(after.cpu-before.cpu) / queues,
-		queuesServerCPU: milliseconds(after.serverCPU-before.serverCPU) / queues,
-		queuesReads:     (after.reads - before.reads) / queues,
-		queuesWebhooks:  (after.webhookCalls - before.webhookCalls) / queues,
-	}, nil
 }

@@ -43,13 +43,13 @@ const (
 	// Namespace has the LocalQueues and the jobs.
 	Namespace = "default"
 
-	gpu          corev1.ResourceName = "nvidia.com/gpu"
-	rackLabel                        = "example.com/rack"
-	flavor                           = "gpus"
-	queues                           = 8
-	nodes                            = 64
-	nodesPerRack                     = 8
-	gpusPerNode                      = 8
+	gpu          = corev1.ResourceName("nvidia.com/gpu")
+	rackLabel    = "example.com/rack"
+	flavor       = "gpus"
+	queues       = 8
+	nodes        = 64
+	nodesPerRack = 8
+	gpusPerNode  = 8
 	// monthlyHours is about two thirds of what a queue's own quota could run, so it holds up the busier queues of a large load.
 	monthlyHours = 30_000
 )

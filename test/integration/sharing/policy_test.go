@@ -27,10 +27,11 @@ func wantPolicy(e *harness.Env, name string, want harness.Condition) {
 	e.Eventually("the status of QueuePolicy "+name, func() error { return want.In(harness.Get(e, policies(e), name).Status.Conditions) })
 }
 
-func addPolicy(e *harness.Env, queue string, spec sluice.QueuePolicySpec, want harness.Condition) {
+// addPolicy gives the queue main a QueuePolicy.
+func addPolicy(e *harness.Env, spec sluice.QueuePolicySpec, want harness.Condition) {
 	e.T.Helper()
-	harness.Create(e, policies(e), &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: e.Name(queue)}, Spec: spec})
-	wantPolicy(e, e.Name(queue), want)
+	harness.Create(e, policies(e), &sluice.QueuePolicy{ObjectMeta: metav1.ObjectMeta{Name: e.Name("main")}, Spec: spec})
+	wantPolicy(e, e.Name("main"), want)
 }
 
 func between(from *kueue.Workload, start string, to *kueue.Workload, end string) time.Duration {
@@ -60,7 +61,7 @@ func TestOnlyTheFirstJobOfASweepStoresWhatItLacks(t *testing.T) {
 	const sweep = 8
 	e := suite.Parallel(t)
 	e.Queue("main", "cpu=4")
-	addPolicy(e, "main", sluice.QueuePolicySpec{Backfill: true}, is("Active", "Ready"))
+	addPolicy(e, sluice.QueuePolicySpec{Backfill: true}, is("Active", "Ready"))
 	wantCount := func(want int, condition harness.Condition) {
 		e.Eventually(fmt.Sprint(want, " Workloads with ", condition), func() error {
 			got := 0
@@ -91,7 +92,7 @@ func TestDefaultRunTimeSparesWhatRuns(t *testing.T) {
 	e := suite.Parallel(t)
 	e.Queue("main", "cpu=2")
 	e.Run("before", "main")
-	addPolicy(e, "main", sluice.QueuePolicySpec{DefaultRunTime: &metav1.Duration{Duration: 2 * time.Second}}, is("Active", "Ready"))
+	addPolicy(e, sluice.QueuePolicySpec{DefaultRunTime: &metav1.Duration{Duration: 2 * time.Second}}, is("Active", "Ready"))
 	e.Job("after", "main")
 	e.WantEvent("after", "MaximumExecutionTimeExceeded", "2s, the default run time")
 	e.WantSuspended("after")
@@ -103,7 +104,7 @@ func TestMinRunTimeAndMaxPreemptions(t *testing.T) {
 	e := suite.Parallel(t)
 	const least = 5 * time.Second
 	e.Queue("main", "cpu=1", preemptsLower)
-	addPolicy(e, "main", sluice.QueuePolicySpec{MinRunTime: &metav1.Duration{Duration: least}, MaxPreemptions: new(int32(1))}, is("Active", "Ready"))
+	addPolicy(e, sluice.QueuePolicySpec{MinRunTime: &metav1.Duration{Duration: least}, MaxPreemptions: new(int32(1))}, is("Active", "Ready"))
 	e.Job("low", "main")
 	admitted := e.WantCondition("low", is("Admitted", ""))
 	e.Run("high", "main", e.PriorityOf(10))
@@ -122,7 +123,7 @@ func TestMinRunTimeAndMaxPreemptions(t *testing.T) {
 func TestCapsOfAPolicyThatCameFirst(t *testing.T) {
 	e := suite.Parallel(t)
 	caps := &sluice.LocalQueueCaps{MaxRunning: new(int32(1)), MaxResources: harness.Resources("gpu=1")}
-	addPolicy(e, "main", sluice.QueuePolicySpec{PerLocalQueue: caps}, harness.Condition{Type: "Active", Status: metav1.ConditionFalse, Reason: "ClusterQueueNotFound"})
+	addPolicy(e, sluice.QueuePolicySpec{PerLocalQueue: caps}, harness.Condition{Type: "Active", Status: metav1.ConditionFalse, Reason: "ClusterQueueNotFound"})
 	e.Queue("main", "cpu=4")
 	wantPolicy(e, e.Name("main"), harness.Condition{Type: "Active", Status: metav1.ConditionTrue, Text: `the cap on "gpu" has no effect`})
 	e.Run("first", "main")
