@@ -88,8 +88,10 @@ type Job struct {
 	Pods     []string `json:"pods,omitempty"`
 	PodCount int      `json:"podCount,omitempty"`
 
-	State State  `json:"state"`
-	Cause string `json:"cause,omitempty"`
+	State State `json:"state"`
+	// Reason is the Cause in one word, such as Quota, Nodes or Budget. A job that simply runs has none.
+	Reason string `json:"reason,omitempty"`
+	Cause  string `json:"cause,omitempty"`
 	// Position is its position in the order of its ClusterQueue, counted from 1.
 	Position int `json:"position,omitempty"`
 
