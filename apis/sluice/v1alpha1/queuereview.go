@@ -19,7 +19,7 @@ type QueueReview struct {
 
 // Question is what a QueueReview asks for.
 //
-// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues
+// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues;Nodes;Rules;Trial
 type Question string
 
 // The questions.
@@ -28,6 +28,9 @@ const (
 	QuestionKind   Question = "Kind"
 	QuestionJobs   Question = "Jobs"
 	QuestionQueues Question = "Queues"
+	QuestionNodes  Question = "Nodes"
+	QuestionRules  Question = "Rules"
+	QuestionTrial  Question = "Trial"
 )
 
 // QueueReviewSpec is one question.
@@ -41,16 +44,19 @@ type QueueReviewSpec struct {
 	// For Kind: the kind of job, such as Job.batch, of which to say whether it is queued in this namespace.
 	Kind string `json:"kind,omitempty"`
 
-	// For Jobs and Queues: cover every namespace, if the one who asks may list them all.
+	// For Jobs, Queues and Nodes: cover every namespace, if the one who asks may list them all.
 	AllNamespaces bool `json:"allNamespaces,omitempty"`
 
 	// For Jobs: list only those of this ClusterQueue.
 	ClusterQueue string `json:"clusterQueue,omitempty"`
 
-	// For Jobs: list only those of the LocalQueues that have this name.
+	// For Jobs and Rules: cover only the LocalQueues that have this name.
 	LocalQueue string `json:"localQueue,omitempty"`
 
 	// For Jobs: list only this many.
 	// +kubebuilder:validation:Minimum=0
 	Limit int32 `json:"limit,omitempty"`
+
+	// For Trial: a JSON list of Workloads, of which to say what would become of them if they were created in this namespace now.
+	Trial []byte `json:"trial,omitempty"`
 }

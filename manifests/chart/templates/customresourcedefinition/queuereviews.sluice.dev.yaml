@@ -57,7 +57,8 @@ spec:
               description: QueueReviewSpec is one question.
               properties:
                 allNamespaces:
-                  description: 'For Jobs and Queues: cover every namespace, if the one who asks may list them all.'
+                  description: 'For Jobs, Queues and Nodes: cover every namespace, if the one who asks may list them
+                    all.'
                   type: boolean
                 clusterQueue:
                   description: 'For Jobs: list only those of this ClusterQueue.'
@@ -73,7 +74,7 @@ spec:
                   minimum: 0
                   type: integer
                 localQueue:
-                  description: 'For Jobs: list only those of the LocalQueues that have this name.'
+                  description: 'For Jobs and Rules: cover only the LocalQueues that have this name.'
                   type: string
                 question:
                   description: Question is what a QueueReview asks for.
@@ -82,8 +83,16 @@ spec:
                     - Kind
                     - Jobs
                     - Queues
+                    - Nodes
+                    - Rules
+                    - Trial
                   type: string
                 resourceVersion:
+                  type: string
+                trial:
+                  description: 'For Trial: a JSON list of Workloads, of which to say what would become of them if
+                    they were created in this namespace now.'
+                  format: byte
                   type: string
                 workload:
                   description: 'For Why: the name of a Workload, and the oldest version of it that the answer may
