@@ -1,15 +1,3 @@
-// Package engine decides which Workloads get quota and which lose it. It is a state machine with no client, lock or
-// clock: its one owner shows it objects with Observe and Forget, calls Decide with the time, and stores each decision.
-//
-// A decision is in flight from Decide until the engine sees a newer version of its Workload, or is told that the write
-// was refused. Quota is taken when a decision is made, and freed only when a release is seen and the Workload's pods have
-// gone. All else follows from the objects, so a new engine that is shown the same ones has the same state.
-//
-// Waiting Workloads stand in lines, one for each LocalQueue and shape. Only the head of a line is ever evaluated, only
-// after a change that could help it, and only if the line's index says that it may fit.
-//
-// To follow an admission, read workloads.go, decide.go, round.go and flavorsearch.go. To follow a preemption, go on with
-// victims.go and preemption.go. docs/architecture.md has a map of the files and a glossary.
 package engine
 
 import (
