@@ -74,6 +74,11 @@ func TestExamplesInTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	guides, err := filepath.Glob("../../../docs/guides/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	pages = append(pages, guides...)
 	commands := helpColumn(t, "Available Commands")
 	example := regexp.MustCompile("kubectl sluice (\\w+)([^`#\n]*)")
 	for _, page := range append(pages, "../../../README.md") {
