@@ -1,5 +1,3 @@
-// Package faults runs the real operator behind a proxy that breaks its requests, stalls its watches
-// and kills it, and then judges what was stored with the harness's checks. See docs/reliability.md.
 package faults
 
 import (
