@@ -3,7 +3,7 @@
 # Each package of integration tests runs a control plane, which keeps a third of a core busy and takes about 1 GB.
 PACKAGES_AT_ONCE ?= 6
 # These take longest, in this order. They start first, so that no core is idle while the last of them ends.
-SLOW_TESTS = faults bench $(addprefix integration/,multicluster install elastic operator jobs lifecycle pods admission topology customkinds kinds readiness migrate recovery devices)
+SLOW_TESTS = faults bench $(addprefix integration/,multicluster install elastic operator jobs lifecycle pods admission topology customkinds kinds readiness migrate recovery devices guides)
 
 .PHONY: help demo demo-multicluster up build dist push test test-gangs test-packages test-upgrade test-frameworks test-node test-browser bench soak mutants lint generate verify bin/demo
 

@@ -25,6 +25,7 @@ Sluice is running. In another terminal, in this folder:
   kubectl apply -f manifests/examples/queues.yaml -f manifests/examples/jobs.yaml
   kubectl sluice jobs
 
+For a longer tour, follow docs/guides/administrator.md.
 A pod whose command is "sleep N" succeeds after N seconds; others run until deleted.
 The operator's log is %s
 Press Ctrl-C to stop and remove the cluster.
@@ -57,7 +58,12 @@ func followDeployment(ctx context.Context, c *cluster.Cluster, bin string, out i
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, welcome, c.Kubeconfig, bin, operator.LogPath())
+	// The guides switch its context, so it is not the file that the control plane reads.
+	kubeconfig := filepath.Join(c.Dir, "user.kubeconfig")
+	if err := c.WriteGuideKubeconfig(kubeconfig); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, welcome, kubeconfig, bin, operator.LogPath())
 	for {
 		select {
 		case <-ctx.Done():
