@@ -27,10 +27,10 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 				mustExist(c, &found, c.Checks, "AdmissionCheck", rule.Name)
 			}
 		}
-		c.inQuotas(&found, obj.Spec.ResourceGroups)
+		c.inQuotas(&found, obj.Spec.ResourceGroups, obj.Spec.CohortName != "")
 		c.inFlavorPairs(&found, obj.Spec.ResourceGroups)
 	case *kueue.Cohort:
-		c.inQuotas(&found, obj.Spec.ResourceGroups)
+		c.inQuotas(&found, obj.Spec.ResourceGroups, obj.Spec.ParentName != "")
 	case *kueue.LocalQueue:
 		mustExist(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
 		if obj.Name == "default" {
@@ -56,11 +56,12 @@ func (c Cluster) flavorsOf(group kueue.ResourceGroup) (flavors []*kueue.Resource
 	return flavors
 }
 
-func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups) {
+// inQuotas does not compare the quotas of a cohort's member with the nodes, since its share may well be one node's worth.
+func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups, inCohort bool) {
 	for _, group := range groups {
 		for _, listed := range group.Flavors {
 			var nodes []*corev1.Node
-			if flavor := mustExist(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil {
+			if flavor := mustExist(c, found, c.Flavors, "ResourceFlavor", listed.Name); flavor != nil && c.Nodes != nil && !inCohort {
 				nodes, _ = c.Nodes.List(labels.SelectorFromSet(flavor.Spec.NodeLabels)) // A lister never fails to list.
 			}
 			for _, quota := range listed.Resources {

@@ -224,6 +224,7 @@ func TestMistakes(t *testing.T) {
 		{"MixedUnits", `requests 14.90Gi of memory, and flavor "spot" has 16.00Gi`, queues(job("a", inMain, "memory: 16G"))},
 		{"MixedUnits", "is 512m, which is less than 1Ki", queues(job("a", inMain, "memory: 512m"))},
 		{"QuotaUnlikeNodes", "is 2, and its 2 nodes have 16", queues(node("a"), node("b"))},
+		{"", "", []string{ours("ResourceFlavor", "spot", ""), clusterQueue("namespaceSelector: {}, cohortName: lab, " + quotas), node("a"), node("b")}},
 		{"Configuration", "usageHalfLifeTime", queues(configuration("admissionFairSharing: {}"))},
 		{"NoQueueNamed", "LocalQueue named default", queues(configuration("manageJobsWithoutQueueName: true"), job("a", "", "cpu: 1"))},
 		{"DefaultQueue", "takes every new job", queues(ours("LocalQueue", "default", "spec: {clusterQueue: main}"))},
