@@ -125,6 +125,10 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 		Evict(wl, ReasonAdmissionCheck, "", message, now)
 		return
 	}
+	if HasQuota(wl) && Is(wl, Evicted) {
+		// Requeued may still be True from the last eviction, and its time must be the beginning of this wait.
+		removeCondition(wl, Requeued)
+	}
 	endRun(wl, now)
 	wl.Status.Admission, wl.Status.ClusterName, wl.Status.NominatedClusterNames = nil, "", nil
 	SetCondition(wl, QuotaReserved, false, reason, message, now)

@@ -1,0 +1,22 @@
+package workload
+
+import (
+	"testing"
+	"time"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+)
+
+// The column WAIT and the metrics of waiting all count from this time.
+func TestEachPreemptionBeginsANewWait(t *testing.T) {
+	wl, now := new(kueue.Workload), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	for range 2 {
+		Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, now)
+		now = now.Add(47 * time.Second)
+		Preempt(wl, ReasonInClusterQueue, "Preempted", now)
+		Release(wl, ReasonPending, "Preempted", now)
+		if since := Condition(wl, Requeued).LastTransitionTime; !Is(wl, Requeued) || !since.Time.Equal(now) {
+			t.Errorf("it lost its quota at %s, and waits since %s", now, since)
+		}
+	}
+}
