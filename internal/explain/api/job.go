@@ -119,6 +119,10 @@ func StoredJob(wl *kueue.Workload) Job {
 		Worker: workload.Worker(wl), QueuedAt: TimeOrNil(wl.CreationTimestamp.Time),
 	}
 	job.State, job.Cause = StoredState(wl)
+	job.Reason = storedReason(wl, job.State)
+	if !workload.Active(wl) && job.State != Finished {
+		job.Cause = whyInactive(wl)
+	}
 	if first := workload.ElasticityOf(wl).QueuedAt; !first.IsZero() {
 		job.QueuedAt = &first
 	}

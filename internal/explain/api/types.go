@@ -133,6 +133,11 @@ type Why struct {
 	Blocker      *Job   `json:"blocker,omitempty"`
 	NextStep     string `json:"nextStep,omitempty"`
 
+	// Preemptor is the job that has preempted it, while that has not ended.
+	Preemptor *Job `json:"preemptor,omitempty"`
+	// Nodes are those of its pods that have not ended, by name.
+	Nodes []string `json:"nodes,omitempty"`
+
 	Needs []Need `json:"needs,omitempty"`
 	// Ahead are the jobs before it in its ClusterQueue. Holders are the jobs that have quota which it could use, the first to end first.
 	Ahead   Sample `json:"ahead,omitzero"`

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sluice/sluice/internal/engine/live"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/forecast"
@@ -36,6 +40,20 @@ func (r *row) showPods(job *api.Job) {
 	}
 	if r.Stray {
 		job.UID = ""
+	}
+}
+
+// findUnboundPods marks the jobs that have started a pod which has no node.
+func (r *report) findUnboundPods(objects []metav1.Object) {
+	unbound := sets.New[types.NamespacedName]()
+	for _, obj := range objects {
+		if pod, isPod := obj.(*live.Pod); isPod && pod.NodeName == "" && !pod.Terminating() && !pod.AwaitsRoom() {
+			unbound.Insert(pod.Workload())
+		}
+	}
+	for i := range r.rows {
+		wl := r.rows[i].Workload
+		r.rows[i].unbound = unbound.Has(types.NamespacedName{Namespace: wl.Namespace, Name: workload.RunName(wl)})
 	}
 }
 

@@ -3,6 +3,8 @@ package responder
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,6 +47,8 @@ type row struct {
 	overtaken  bool
 	// reserved means that its run ends because a NodeReservation begins.
 	reserved bool
+	// nodesDown means that it would fit if no node were cordoned or not ready, and unbound that a pod which it has started has no node.
+	nodesDown, unbound bool
 	// growth is the row of the growth of an elastic job, or nil.
 	growth *row
 }
@@ -96,6 +100,8 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	// A forecast that is cut short still has the nearest starts.
 	played, _ := forecast.Play(ctx, input)
 	r.basis.Assumptions = played.Assumptions
+	r.findJobsOfDownNodes(ctx, input)
+	r.findUnboundPods(objects)
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
 			row := &r.rows[at]
@@ -176,12 +182,12 @@ func (r *row) job() api.Job {
 	r.showPods(&job)
 	if !workload.HasQuota(r.Workload) && !workload.Is(r.Workload, workload.Finished) {
 		job.Requests = api.TotalRequests(r.Requests)
-		job.State, job.Cause = r.waitingState(job.State, job.Cause)
+		job.State, job.Reason, job.Cause = r.waitingState(job)
 	}
 	// The forecast takes admission checks to pass at once, so its estimate for a job that waits for them would mislead.
 	checking := job.State == api.Starting && workload.HasQuota(r.Workload)
 	if checking && r.Cause.Message() != "" {
-		job.Cause, checking = r.Cause.Message(), false
+		job.Reason, job.Cause, checking = api.ReasonFor(r.Cause), r.Cause.Message(), false
 	}
 	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
 		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
@@ -192,25 +198,54 @@ func (r *row) job() api.Job {
 	if r.growth != nil {
 		job.SetGrowth(r.Workload, r.growth.Workload, r.growth.job())
 	}
+	if r.unbound && job.State == api.Running {
+		job.Reason, job.Cause = api.ReasonPodsPending, cmp.Or(job.Cause, "It is admitted, but some of its pods have no node")
+	}
 	return job
 }
 
-func (r *row) waitingState(stored api.State, storedCause string) (api.State, string) {
-	message, reserved := cmp.Or(r.Cause.Message(), storedCause), workload.Condition(r.Workload, workload.QuotaReserved)
+// waitingState corrects the state, reason and cause that the stored Workload gives a job without quota.
+func (r *row) waitingState(stored api.Job) (_ api.State, reason, message string) {
+	reason, message = cmp.Or(api.ReasonFor(r.Cause), stored.Reason), cmp.Or(r.decidingFirst(), stored.Cause)
+	if !workload.Active(r.Workload) {
+		// The engine does not know who has deactivated it.
+		reason, message = stored.Reason, stored.Cause
+	}
+	reserved := workload.Condition(r.Workload, workload.QuotaReserved)
 	switch {
 	// The forecast's copy of the engine does not know that the API server refused the admission. The stored reason does.
 	case r.outcome == forecast.Starts && reserved != nil && reserved.Reason == workload.ReasonRefused:
-		return api.Blocked, storedCause
+		return api.Blocked, string(cause.WriteRefused), stored.Cause
 	case r.Admission != nil:
-		return api.Starting, "There is quota, and it is being admitted"
+		return api.Starting, "", "There is quota, and it is being admitted"
+	case r.nodesDown:
+		// A shortage of nothing renders as just the opening, which says that the job can never fit.
+		lack := strings.TrimPrefix(message, cause.New(cause.TooLargeForNodes, r.ClusterQueue, cause.Shortage{}).Message())
+		return api.Blocked, api.ReasonNodesDown, "Waiting for nodes that are cordoned or not ready: " + lack
 	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
-		return api.Never, message
+		return api.Never, reason, message
 	case r.outcome == forecast.Blocked && r.Cause.Is(cause.Dependency):
-		return api.Waiting, message
+		return api.Waiting, reason, message
 	case r.outcome == forecast.Blocked:
-		return api.Blocked, message
+		return api.Blocked, reason, message
 	case r.outcome == "":
-		return stored, message
+		return stored.State, reason, message
 	}
-	return api.Waiting, message
+	return api.Waiting, reason, message
+}
+
+// decidingFirst returns the text of the row's cause, with the flavors that the job could use before those that it could not.
+func (r *row) decidingFirst() string {
+	if len(r.Unusable) == 0 || r.Cause == nil {
+		return r.Cause.Message()
+	}
+	shortage, isShortage := r.Cause.Fact.(cause.Shortage)
+	if !isShortage {
+		return r.Cause.Message()
+	}
+	unusable := func(f cause.Flavor) bool { return r.Unusable[f.Name] != "" }
+	usable := func(f cause.Flavor) bool { return !unusable(f) }
+	notes := strings.TrimPrefix(r.Cause.Message(), cause.New(r.Cause.Kind, r.Cause.ClusterQueue, shortage).Message())
+	shortage.Flavors = append(slices.DeleteFunc(slices.Clone(shortage.Flavors), unusable), slices.DeleteFunc(slices.Clone(shortage.Flavors), usable)...)
+	return cause.New(r.Cause.Kind, r.Cause.ClusterQueue, shortage).Message() + notes
 }

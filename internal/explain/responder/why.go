@@ -1,7 +1,6 @@
 package responder
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,7 +31,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	}
 	other := func(at int) api.Job {
 		job := r.rows[at].job()
-		job.Cause, job.Growth = "", nil
+		job.Reason, job.Cause, job.Growth = "", "", nil
 		if readable(job.Namespace) {
 			return job
 		}
@@ -44,15 +43,21 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	if row.blocker != nil {
 		why.Blocker = new(other(r.find(row.blocker.UID)))
 	}
+	if preemptor := r.preemptorOf(row.Workload); preemptor >= 0 {
+		why.Preemptor = new(other(preemptor))
+	}
+	if note := reclaimNote(row.Workload); note != "" {
+		why.Notes = append(why.Notes, note)
+	}
 	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
 		why.Needs = r.needs(row, q)
 		// Nobody who stands ahead or has quota is in the way of a job that waits for its budget.
-		if row.Position > 0 && why.State != api.Never && !row.Cause.Is(cause.Budget) {
+		if row.Position > 0 && why.State != api.Never && !row.nodesDown && !row.Cause.Is(cause.Budget) {
 			why.Ahead.Count = row.Position - 1
 			for i := range min(why.Ahead.Count, maxNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
 			}
-			holders := r.holders(q, why.Needs)
+			holders := r.holders(row, q, why.Needs)
 			why.Holders.Count = len(holders)
 			for _, holder := range holders[:min(len(holders), maxNamed)] {
 				job := other(holder)
@@ -136,51 +141,6 @@ func (r *report) capsOf(row *row, q *clusterQueue, name corev1.ResourceName) (le
 	return left, most
 }
 
-// inSameTree reports whether two queues have the same root, which is the last of a queue's cohorts.
-func inSameTree(a, b *clusterQueue) bool {
-	return len(a.Cohorts) > 0 && len(b.Cohorts) > 0 && a.Cohorts[len(a.Cohorts)-1] == b.Cohorts[len(b.Cohorts)-1]
-}
-
-// holders returns the rows of the jobs that have quota which is short or, if none is short, any quota that is needed. The first to end
-// comes first. Jobs of another queue in the cohort tree count if that queue borrows, or if the waiting job would have to.
-func (r *report) holders(own *clusterQueue, needs []api.Need) (rows []int) {
-	needs = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Unusable != "" })
-	if short := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Asked.Cmp(n.Free) <= 0 }); len(short) > 0 {
-		needs = short
-	}
-	roomFor := func(q *clusterQueue, n api.Need) (found engine.Room) {
-		if i := slices.IndexFunc(q.rooms, func(room engine.Room) bool { return room.Flavor == n.Flavor && room.Resource == n.Resource }); i >= 0 {
-			found = q.rooms[i]
-		}
-		return found
-	}
-	for _, q := range r.queues {
-		if q != own && !inSameTree(q, own) {
-			continue
-		}
-		contested := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool {
-			room := roomFor(own, n)
-			borrows := room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
-			return q != own && roomFor(q, n).Borrowed == 0 && !borrows
-		})
-		for at := q.first; at < q.first+q.withQuota; at++ {
-			if chargedForAny(r.rows[at].Charged, contested) {
-				rows = append(rows, at)
-			}
-		}
-	}
-	slices.SortFunc(rows, func(a, b int) int {
-		return cmp.Or(cmp.Compare(r.rows[a].expectedEnd(), r.rows[b].expectedEnd()), cmp.Compare(a, b))
-	})
-	return rows
-}
-
-func chargedForAny(charged []engine.Charge, needs []api.Need) bool {
-	return slices.ContainsFunc(charged, func(charge engine.Charge) bool {
-		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == charge.Flavor && n.Resource == charge.Resource })
-	})
-}
-
 // expectedEnd is a sort key: jobs that are stopping come first, and jobs without a known end last.
 func (r *row) expectedEnd() int64 {
 	switch {
@@ -199,6 +159,8 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 	switch {
 	case why.State == api.Running:
 		return "", "Nothing: it has just been admitted"
+	case row.nodesDown:
+		return "Nobody knows when the nodes return", "Wait: it starts by itself once they are uncordoned and ready. Or ask for fewer pods"
 	case why.State == api.Blocked && row.outcome == forecast.Starts:
 		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"
 	case why.EstimatedStart != nil && row.Cause.Is(cause.Budget):

@@ -68,7 +68,7 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 			case missing != nil && workload.HasQuota(wl):
 				return Plan{warnOfClass(job, missing)}
 			case missing != nil:
-				return Plan{warnOfClass(job, missing), WriteStatus{Read: wl, Want: p.QueuedUnless(wl, "The job names a priority class that does not exist")}}
+				return Plan{warnOfClass(job, missing), WriteStatus{Read: wl, Want: p.QueuedUnless(wl, "The job names a priority class that does not exist: "+missing.Error())}}
 			}
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 )
@@ -109,6 +110,16 @@ var verdicts = map[api.State]string{
 	api.Finished: "has finished", api.Leftover: "has ended, but has left pods that still run", api.NotQueued: "is not queued",
 }
 
+type stateAndReason struct {
+	state  api.State
+	reason string
+}
+
+// verdictsByReason tell apart the jobs that share a state, and call for different steps.
+var verdictsByReason = map[stateAndReason]string{
+	{api.Finished, api.ReasonFailed}: "has failed", {api.Blocked, api.ReasonTimedOut}: "has reached its time limit, and is stopped", {api.Blocked, api.ReasonHeld}: "is held",
+}
+
 // sheet prints labelled paragraphs and tables.
 type sheet struct{ strings.Builder }
 
@@ -132,7 +143,7 @@ func section[T any](s *sheet, title string, rows []T, columns []column[T]) {
 
 func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s := new(sheet)
-	headline := why.Address() + " " + cmp.Or(verdicts[why.State], "is "+string(why.State))
+	headline := why.Address() + " " + cmp.Or(verdictsByReason[stateAndReason{why.State, why.Reason}], verdicts[why.State], "is "+string(why.State))
 	if why.Position > 0 && why.State != api.Never {
 		headline += fmt.Sprintf(", at position %d in ClusterQueue %q", why.Position, why.ClusterQueue)
 	}
@@ -158,7 +169,12 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	if grows {
 		s.line("Grows:", due(why.Growth.EstimatedStart, now))
 	}
-	if why.EstimatedStart != nil || grows {
+	s.line("Flavor:", strings.Join(why.Flavors, ", "))
+	s.line("Nodes:", cause.List(why.Nodes, ", "))
+	if by := why.Preemptor; by != nil && !by.Hidden {
+		s.line("Evicted:", "for "+by.AddressFrom(why.Namespace))
+	}
+	if wide && (why.EstimatedStart != nil || grows) {
 		s.line("Assumes:", strings.Join(why.Assumptions, ". "))
 	}
 	if why.StopsAt != nil {

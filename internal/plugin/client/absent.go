@@ -69,6 +69,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	if listing.Suspendable() {
 		if read := listing.At(job.GroupVersionKind().Version).Kind.Read(job); read.Outcome != "" {
 			why.State, why.Cause = api.Finished, cmp.Or(read.Message, "It has ended, and has no Workload")
+			why.Reason = string(read.Outcome)
 			return why
 		}
 	}
@@ -92,6 +93,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	case jsondoc.At[any](job.Object, "spec", "replicas") == int64(0):
 		why.State, why.Cause, why.NextStep = api.NotQueued, "It has no replicas", "Scale it up"
 	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
+		why.Reason = api.ReasonHeld
 		why.State, why.Cause, why.NextStep = api.Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
 	case len(warnings) > 0:
 		why.State, why.Cause, why.NextStep = api.Blocked, warnings[0].Message, "Mend that, and it is queued by itself"

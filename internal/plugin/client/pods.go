@@ -21,6 +21,7 @@ import (
 
 const (
 	reasonFailedCreate = "FailedCreate"
+	reasonFailedStart  = "FailedStart"
 	reasonStarting     = "Starting"
 	maxTroubles        = 5
 )
@@ -67,6 +68,9 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 		if workload.RunNameIn(pod.Annotations) != workload.RunName(wl) || pod.DeletionTimestamp != nil || live.NewPod(pod).AwaitsRoom() {
 			continue
 		}
+		if pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
+			why.Nodes = append(why.Nodes, pod.Spec.NodeName)
+		}
 		switch pod.Status.Phase {
 		case corev1.PodFailed:
 		case corev1.PodSucceeded:
@@ -78,6 +82,8 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 			addTrouble(why, groups.troubleOf(ctx, pod))
 		}
 	}
+	slices.Sort(why.Nodes)
+	why.Nodes = slices.Compact(why.Nodes)
 	if present < wanted {
 		// Some kinds create their pods in stages. So a missing pod is reported only if its creation was refused or there is no pod at all.
 		if trouble := c.refusedCreation(ctx, why, wl); trouble.Reason != "" || present == 0 && !succeeded {
@@ -89,6 +95,7 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 	if len(why.PodTroubles) > 0 {
 		slices.SortStableFunc(why.PodTroubles, func(a, b api.PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
 		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), maxTroubles)]
+		why.Reason = api.ReasonPodsPending
 		why.State, why.UnknownStart, why.NextStep = api.PodsPending, "The queue has done its part", podStep(why.PodTroubles)
 	}
 }
@@ -147,7 +154,7 @@ func (c *Client) refusedCreation(ctx context.Context, why *api.Why, wl *kueue.Wo
 	job := wl.OwnerReferences[0].UID
 	for _, event := range c.warnings(ctx, why, fields.Set{}) {
 		about := event.InvolvedObject
-		if lastSeen(event).Before(why.Start.Time) || event.Reason != reasonFailedCreate && event.Reason != "FailedStart" || !strings.HasPrefix(about.Name, why.Name) {
+		if lastSeen(event).Before(why.Start.Time) || event.Reason != reasonFailedCreate && event.Reason != reasonFailedStart || !strings.HasPrefix(about.Name, why.Name) {
 			continue
 		}
 		if about.UID != job {
@@ -172,6 +179,13 @@ func podStep(troubles []api.PodTrouble) string {
 			return "Create the other pods of the gang, or lower its minCount" + holds
 		case trouble.Reason == reasonGroupUnschedulable:
 			return "Wait until the nodes have room for the whole gang, or lower its minCount: quota says nothing about nodes" + holds
+		// The scheduler gives every unschedulable pod the same reason, so only its message tells a volume from room.
+		case trouble.Reason == corev1.PodReasonUnschedulable && strings.Contains(strings.ToLower(trouble.Message), "persistentvolumeclaim"):
+			return "Create the PersistentVolumeClaim that its pods mount, or see why it is not bound: kubectl describe pvc" + holds
+		case trouble.Reason == corev1.PodReasonUnschedulable && strings.Contains(trouble.Message, "volume"):
+			return "Its volumes may not suit the nodes that have room. See: kubectl describe pod " + trouble.Pod + holds
+		case trouble.Reason == reasonFailedStart:
+			return "Sluice cannot start it: " + trouble.Message + ". Mend that, or ask an administrator to" + holds
 		case trouble.Reason == corev1.PodReasonUnschedulable:
 			return "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes" + holds
 		case trouble.Pod == "" && trouble.Message != "":

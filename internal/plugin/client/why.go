@@ -110,6 +110,9 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	switch why.State {
 	case api.Finished:
+		if why.Reason == api.ReasonFailed {
+			why.NextStep = "Read the logs of its pods, mend it, and submit it again"
+		}
 		c.explainLeftovers(ctx, why, wl)
 		return why
 	case api.Running:
@@ -130,7 +133,7 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 	} else {
 		why = answer
 	}
-	if evicted := workload.Condition(wl, workload.Evicted); evicted != nil && evicted.Status == metav1.ConditionTrue && evicted.Message != why.Cause {
+	if evicted := workload.Condition(wl, workload.Evicted); evicted != nil && evicted.Status == metav1.ConditionTrue && evicted.Message != why.Cause && evicted.Reason != workload.ReasonDeactivated {
 		why.Notes = append(why.Notes, fmt.Sprintf("It was evicted at %s: %s", evicted.LastTransitionTime.UTC().Format(time.RFC3339), evicted.Message))
 	}
 	why.NextStep = cmp.Or(releaseStep(wl), why.NextStep)
@@ -144,14 +147,16 @@ func releaseStep(wl *kueue.Workload) string {
 	switch {
 	case wl.DeletionTimestamp != nil:
 		return "Wait for its pods to end"
+	case workload.TimedOut(wl):
+		return "Submit it again with a longer time limit (the label " + workload.MaxExecTimeLabel + "). Or raise that label, and ask an administrator to run: kubectl sluice release " + job.Address()
 	case !workload.Active(wl):
 		return "Ask an administrator to run: kubectl sluice release " + job.Address()
+	case api.StoredJob(wl).Reason == api.ReasonHeld:
+		return "Run: kubectl sluice release " + job.Address()
 	case workload.OnHold(wl) && job.Kind == jobkind.StatefulSetKind.Kind:
-		return "Scale it up"
-	case workload.OnHold(wl) && job.Kind == jobkind.PodKind.Kind:
-		return "Mend that, and it is queued by itself"
+		return "Scale it up, or mend what the cause names"
 	case workload.OnHold(wl):
-		return "If it was held by hand, run: kubectl sluice release " + job.Address()
+		return "Mend that, and it is queued by itself"
 	case len(workload.Gates(wl.Annotations)) > 0:
 		return "Wait for whoever set the gates, or remove them from the job's annotation " + workload.GatesAnnotation
 	case workload.Is(wl, workload.WaitingForReplacementPods):

@@ -24,7 +24,7 @@ func TestAJobWaitsForOthers(t *testing.T) {
 	e.Job("cleanup", "main", harness.Annotation("sluice.dev/after-any", "train"))
 	e.Run("prepare", "main", harness.Label(limitLabel, "1h"))
 	e.Run("fetch", "main", harness.Label(limitLabel, "2h"))
-	reader.await("why train", "is waiting", "Waiting for job/prepare to succeed", "Start: in 2h", "A job that another waits for succeeds")
+	reader.await("why train -o wide", "is waiting", "Waiting for job/prepare to succeed", "Start: in 2h", "A job that another waits for succeeds")
 
 	e.Finish("prepare")
 	e.WantWaiting("train", "Waiting for job/fetch to succeed")

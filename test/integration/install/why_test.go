@@ -60,7 +60,7 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 	e.Job("mine", "main", harness.Requests("cpu=2"))
 	e.Job("large", "main", harness.Requests("cpu=4"))
 
-	text := user.await("why job/mine", "job/mine is waiting", "too little cpu", "Assumes: No other job arrives", "cpu 2 1 3", "(in another namespace)")
+	text := user.await("why job/mine", "job/mine is waiting", "too little cpu", "cpu 2 1 3", "(in another namespace)")
 	encoded := user.await("why mine -o json", `"estimatedStart"`, `"kind": "Why"`)
 	var why api.Why
 	e.Must(json.Unmarshal([]byte(encoded), &why))
@@ -84,7 +84,7 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 	e.Job("next", "main", harness.Requests("cpu=2"))
 	user.await("why job/next", "unknown. It starts after job/mine, which has no time limit")
 	user.want(0, "held", "hold job/next")
-	user.await("why job/next", "is blocked", "kubectl sluice release job/next")
+	user.await("why job/next", "is held", "kubectl sluice release job/next")
 }
 
 func TestAQuestionIsNeverStored(t *testing.T) {
@@ -193,7 +193,8 @@ func TestWhyNamesTheAdmissionCheck(t *testing.T) {
 	e.Job("first", "main", limit("3600"))
 	user.await("why job/first", "has quota, but is not admitted yet", e.Name("budget")+`" is Pending`, "Start: unknown. Only the controllers of its admission checks")
 	e.Job("second", "main")
-	user.await("why job/second", "is waiting", "Admission checks pass at once", "job/first cpu=1 Starting")
+	user.await("why job/second", "is waiting", "job/first cpu=1 Starting")
+	user.await("why job/second -o wide", "Admission checks pass at once")
 }
 
 func TestAJobWithAPrebuiltWorkloadIsExplainedAndHeld(t *testing.T) {

@@ -1,0 +1,118 @@
+package responder
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/engine/quota"
+	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/workload"
+)
+
+// holders returns the rows of the jobs whose end would bring a waiting job nearer to its start. The first to end comes first.
+func (r *report) holders(waiting *row, own *clusterQueue, needs []api.Need) (rows []int) {
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Unusable != "" })
+	needs = keepIfAny(needs, func(n api.Need) bool {
+		return !slices.ContainsFunc(needs, func(other api.Need) bool { return other.Flavor == n.Flavor && other.Asked.Cmp(other.Allowed) > 0 })
+	})
+	short := slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return fits(own.rooms, n) })
+	shortOf := make([]string, len(short))
+	for i, n := range short {
+		shortOf[i] = r.highestShortCohort(own, n)
+	}
+	for _, q := range r.queues {
+		var contested []api.Need
+		for i, n := range short {
+			if q == own || slices.Contains(q.Cohorts, shortOf[i]) && competes(q, own, n) {
+				contested = append(contested, n)
+			}
+		}
+		// All queues share the nodes of a flavor. Quota that is free may still be kept for an earlier job, which waits for any in the tree.
+		if waiting.Cause.Is(cause.Nodes) || len(short) == 0 && capOf(waiting) == nil && (q == own || inSameTree(q, own)) {
+			contested = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return !waiting.Cause.Is(cause.Nodes) && q != own && !competes(q, own, n) })
+		}
+		for at := q.first; at < q.first+q.withQuota; at++ {
+			if other := &r.rows[at]; chargedForAny(other.Charged, contested) || q == own && sharesCap(waiting, other) {
+				rows = append(rows, at)
+			}
+		}
+	}
+	slices.SortFunc(rows, func(a, b int) int {
+		return cmp.Or(cmp.Compare(r.rows[a].expectedEnd(), r.rows[b].expectedEnd()), cmp.Compare(a, b))
+	})
+	return rows
+}
+
+// keepIfAny returns the needs that pass, or all of them if none does.
+func keepIfAny(needs []api.Need, passes func(api.Need) bool) []api.Need {
+	if !slices.ContainsFunc(needs, passes) {
+		return needs
+	}
+	return slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return !passes(n) })
+}
+
+func roomFor(rooms []engine.Room, n api.Need) (found engine.Room) {
+	if i := slices.IndexFunc(rooms, func(room engine.Room) bool { return room.Flavor == n.Flavor && room.Resource == n.Resource }); i >= 0 {
+		found = rooms[i]
+	}
+	return found
+}
+
+func fits(rooms []engine.Room, n api.Need) bool {
+	return quota.AmountOf(n.Resource, n.Asked) <= roomFor(rooms, n).Free
+}
+
+// highestShortCohort returns the highest cohort up to which a need does not fit. Above it there is room, so only a borrowingLimit is in the
+// way, and the end of a job outside it would not help. It returns "" if the queue's own cohort has room.
+func (r *report) highestShortCohort(own *clusterQueue, n api.Need) (highest string) {
+	for _, name := range own.Cohorts {
+		if i := slices.IndexFunc(r.cohorts, func(c cohort) bool { return c.name == name }); i < 0 || fits(r.cohorts[i].rooms, n) {
+			break
+		}
+		highest = name
+	}
+	return highest
+}
+
+// competes reports whether another queue borrows what is needed, or the waiting job would have to.
+func competes(other, own *clusterQueue, n api.Need) bool {
+	room := roomFor(own.rooms, n)
+	return roomFor(other.rooms, n).Borrowed > 0 || room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
+}
+
+// inSameTree reports whether two queues have the same root, which is the last of a queue's cohorts.
+func inSameTree(a, b *clusterQueue) bool {
+	return len(a.Cohorts) > 0 && len(b.Cohorts) > 0 && a.Cohorts[len(a.Cohorts)-1] == b.Cohorts[len(b.Cohorts)-1]
+}
+
+// capOf returns the cap of a QueuePolicy that a job waits for, or nil.
+func capOf(waiting *row) *cause.CapReached {
+	if waiting.Cause != nil {
+		if reached, capped := waiting.Cause.Fact.(cause.CapReached); capped {
+			return &reached
+		}
+	}
+	return nil
+}
+
+// sharesCap reports whether another job of the same ClusterQueue counts against the cap that a job waits for.
+func sharesCap(waiting, other *row) bool {
+	reached := capOf(waiting)
+	switch {
+	case reached == nil:
+		return false
+	case reached.Workloads == 0 && !slices.ContainsFunc(other.Charged, func(c engine.Charge) bool { return c.Resource == reached.Resource }):
+		return false
+	case reached.User != "":
+		return workload.User(other.Workload) == reached.User
+	}
+	return other.Workload.Namespace == waiting.Workload.Namespace && other.Workload.Spec.QueueName == waiting.Workload.Spec.QueueName
+}
+
+func chargedForAny(charged []engine.Charge, needs []api.Need) bool {
+	return slices.ContainsFunc(charged, func(charge engine.Charge) bool {
+		return slices.ContainsFunc(needs, func(n api.Need) bool { return n.Flavor == charge.Flavor && n.Resource == charge.Resource })
+	})
+}
