@@ -27,7 +27,8 @@ func churn(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	}
 	defer func() { err = d.stop(err) }()
 	if who == nobody {
-		return d.churnLimit(ctx, p.churn/2)
+		rate, err := d.churnLimit(ctx, p.churn/2)
+		return figures{churnRate: rate}, err
 	}
 	if err := d.addChurnQueues(ctx); err != nil {
 		return nil, err
@@ -38,9 +39,7 @@ func churn(ctx context.Context, p plan, who subject) (_ figures, err error) {
 	}
 
 	began := time.Now()
-	err = together(ctx,
-		func(ctx context.Context) error { return d.submit(ctx, p.churn, churnQueues) },
-		func(ctx context.Context) error { return d.endAsTheyStart(ctx, p.churn, d.complete) })
+	err = d.runThrough(ctx, p.churn)
 	ended := time.Now()
 	if err != nil {
 		return nil, err
@@ -77,6 +76,13 @@ func (d *driver) addChurnQueues(ctx context.Context) error {
 	return nil
 }
 
+// runThrough submits so many Jobs to churn's queues, and completes each as soon as it has started.
+func (d *driver) runThrough(ctx context.Context, count int) error {
+	return together(ctx,
+		func(ctx context.Context) error { return d.submit(ctx, count, churnQueues) },
+		func(ctx context.Context) error { return d.endAsTheyStart(ctx, count, d.complete) })
+}
+
 // endAsTheyStart calls end for each of so many jobs, as soon as it has started.
 func (d *driver) endAsTheyStart(ctx context.Context, count int, end func(ctx context.Context, name string) error) error {
 	return inParallel(ctx, count, churnQueues*churnQuota, func(ctx context.Context, _ int) error {
@@ -88,12 +94,12 @@ func (d *driver) endAsTheyStart(ctx context.Context, count int, end func(ctx con
 	})
 }
 
-// churnLimit sends the six writes that a queued Job cannot do without.
-func (d *driver) churnLimit(ctx context.Context, count int) (figures, error) {
+// churnLimit sends the six writes that a queued Job cannot do without, and returns the Jobs a second.
+func (d *driver) churnLimit(ctx context.Context, count int) (float64, error) {
 	began := time.Now()
 	err := inParallel(ctx, count, submitters, func(ctx context.Context, i int) error {
-		job := newJob(i, queueName(0))
+		job := d.newJob(i, queueName(0))
 		return inTurn(ctx, job, d.queueByHand, d.startByHand, d.finishByHand)
 	})
-	return figures{churnRate: float64(count) / time.Since(began).Seconds()}, err
+	return float64(count) / time.Since(began).Seconds(), err
 }

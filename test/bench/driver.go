@@ -40,6 +40,9 @@ type driver struct {
 	operator *cluster.Operator
 	jobs     batchclient.JobInterface
 	queues   kueueclient.KueueV1beta2Interface
+	// resource is what the queues have quota for, and each Job that newJob returns needs one of it.
+	resource corev1.ResourceName
+	newJob   func(i int, queue string) *batchv1.Job
 
 	watcher *watchtools.RetryWatcher
 	starts  chan start
@@ -78,7 +81,10 @@ func newDriver(ctx context.Context, p plan, who subject, changes ...func(*setup)
 	if err != nil {
 		return nil, err
 	}
-	d := &driver{cluster: c, who: who, settings: s.settings, jobs: c.Client.BatchV1().Jobs(namespace), starts: make(chan start, p.churn+p.backlog)}
+	d := &driver{
+		cluster: c, who: who, settings: s.settings, jobs: c.Client.BatchV1().Jobs(namespace), starts: make(chan start, p.churn+p.backlog),
+		resource: corev1.ResourceCPU, newJob: newJob,
+	}
 	if p.pprof != "" {
 		fmt.Println("Logs and the kubeconfig are in", c.Dir)
 	}
@@ -180,8 +186,8 @@ func (d *driver) addQueue(ctx context.Context, name, cohort string, quota int) e
 	_, clusterErr := d.queues.ClusterQueues().Create(ctx, &kueue.ClusterQueue{ObjectMeta: meta, Spec: kueue.ClusterQueueSpec{
 		CohortName: cohort, NamespaceSelector: &metav1.LabelSelector{},
 		ResourceGroups: []kueue.ResourceGroup{{
-			CoveredResources: []corev1.ResourceName{corev1.ResourceCPU},
-			Flavors:          []kueue.FlavorQuotas{{Name: flavor, Resources: []kueue.ResourceQuota{{Name: corev1.ResourceCPU, NominalQuota: cpus(quota)}}}},
+			CoveredResources: []corev1.ResourceName{d.resource},
+			Flavors:          []kueue.FlavorQuotas{{Name: flavor, Resources: []kueue.ResourceQuota{{Name: d.resource, NominalQuota: cpus(quota)}}}},
 		}},
 	}}, metav1.CreateOptions{})
 	_, localErr := d.queues.LocalQueues(namespace).Create(ctx, &kueue.LocalQueue{ObjectMeta: meta, Spec: kueue.LocalQueueSpec{ClusterQueue: name}}, metav1.CreateOptions{})
@@ -213,7 +219,7 @@ func newJob(i int, queue string) *batchv1.Job {
 // submit creates Jobs, for each of the first queues in turn.
 func (d *driver) submit(ctx context.Context, count, queues int) error {
 	return inParallel(ctx, count, submitters, func(ctx context.Context, i int) error {
-		_, err := d.jobs.Create(ctx, newJob(i, queueName(i%queues)), metav1.CreateOptions{})
+		_, err := d.jobs.Create(ctx, d.newJob(i, queueName(i%queues)), metav1.CreateOptions{})
 		return err
 	})
 }

@@ -35,6 +35,9 @@ func elastic(ctx context.Context, p plan, who subject) (_ figures, err error) {
 		return nil, err
 	}
 	defer func() { err = d.stop(err) }()
+	if who == nobody {
+		return d.elasticLimit(ctx, p)
+	}
 	pods := d.cluster.Client.CoreV1().Pods(namespace)
 	none, err := pods.List(ctx, metav1.ListOptions{})
 	if err := errors.Join(err, d.addQueue(ctx, queueName(0), "", 2*(p.large+p.handOvers))); err != nil {
@@ -141,4 +144,36 @@ func (j *growingJob) addPods(ctx context.Context, count int) error {
 		}
 		return nil
 	})
+}
+
+// elasticLimit times the writes that a growth cannot do without: the edit, a Workload with its admission, and a pod with its ungating.
+// None of them depends on the size of the Job.
+func (d *driver) elasticLimit(ctx context.Context, p plan) (figures, error) {
+	job, err := d.jobs.Create(ctx, newJob(0, queueName(0)), metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	pods := d.cluster.Client.CoreV1().Pods(namespace)
+	var waits []float64
+	for i := range p.handOvers {
+		slice, pod := workloadOf(job), &corev1.Pod{Spec: job.Spec.Template.Spec}
+		slice.Name, pod.Name = fmt.Sprint("slice-", i), fmt.Sprint("pod-", i)
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: elasticKey}}
+		began := time.Now()
+		_, editErr := d.jobs.Patch(ctx, job.Name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"parallelism":%d}}`, i+2), metav1.PatchOptions{})
+		err := together(ctx, func(ctx context.Context) error {
+			_, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+			return err
+		}, func(ctx context.Context) error {
+			_, err := d.queues.Workloads(namespace).Create(ctx, slice, metav1.CreateOptions{})
+			return errors.Join(err, d.admitByHand(ctx, slice.Name))
+		})
+		_, ungateErr := pods.Patch(ctx, pod.Name, types.MergePatchType, []byte(`{"spec":{"schedulingGates":null}}`), metav1.PatchOptions{})
+		if err := errors.Join(editErr, err, ungateErr); err != nil {
+			return nil, err
+		}
+		waits = append(waits, milliseconds(time.Since(began)))
+		time.Sleep(pause)
+	}
+	return figures{growSmall: median(waits), growLarge: median(waits)}, nil
 }

@@ -7,6 +7,7 @@ func TestLoadsBeyondPlainJobsRun(t *testing.T) {
 	for scenario, least := range map[string]map[figure]float64{
 		"dispatch": {dispatchManagerWrites: 5, dispatchWorkerWrites: 7},
 		"queues":   {queuesCosts.writes: 5},
+		"devices":  {deviceCosts.writes: 4},
 		"jobsets":  {jobSetCosts.writes: 4},
 	} {
 		t.Run(scenario, func(t *testing.T) {
