@@ -19,6 +19,9 @@ import (
 // catalog has the objects that configure queueing, apart from the queues themselves. Its methods work out what does not
 // depend on usage: whether a queue is active, what pods cost, and which flavors they can have.
 type catalog struct {
+	// simplified is set by Engine.Simplify.
+	simplified bool
+
 	config          Config
 	cohorts         map[string]*kueue.Cohort
 	flavors         map[string]*kueue.ResourceFlavor

@@ -109,6 +109,20 @@ func (e *Engine) refresh() {
 	}
 }
 
+// Simplify turns preemption and backfill off in all queues, for good, and reports whether any had them. They change who goes first, not
+// how much can run, and their searches are most of the cost of a pass. It is for a forecast that has too far to go.
+func (e *Engine) Simplify() bool {
+	e.refresh()
+	for _, q := range e.forest.clusterQueues {
+		if q.spec.preempts() || q.rules.Backfill {
+			e.catalog.simplified = true
+			e.forest.markAllStaleIf(true)
+			return true
+		}
+	}
+	return false
+}
+
 // Evaluations counts how often the engine has looked for quota for a Workload.
 func (e *Engine) Evaluations() int { return e.search.evaluations }
 

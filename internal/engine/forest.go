@@ -215,6 +215,9 @@ func (cat *catalog) configure(q *clusterQueue) (parent string) {
 	q.reservations = cat.reservationsFor(q)
 	// Backfill protects the first Workload in its own way.
 	q.spec.strict = q.spec.strict && !q.rules.Backfill
+	if cat.simplified {
+		q.spec.own, q.spec.reclaim, q.rules.Backfill = "", "", false
+	}
 	q.spec.byUser = q.spec.byUsage && q.rules.UsersTakeTurns
 	q.node.groups, q.node.weight = spec.ResourceGroups, weightOf(spec.FairSharing)
 	if cycle != nil {

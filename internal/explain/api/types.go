@@ -105,6 +105,8 @@ type Job struct {
 	// EstimatedStart and EstimatedEnd are those of its next run.
 	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
 	EstimatedEnd   *metav1.Time `json:"estimatedEnd,omitempty"`
+	// RoughEstimate means that those are too far ahead to work out in full, and leave out preemption and backfill.
+	RoughEstimate bool `json:"roughEstimate,omitempty"`
 
 	// Growth is set while a running job waits for quota for more pods.
 	Growth *Growth `json:"growth,omitempty"`

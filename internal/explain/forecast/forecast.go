@@ -30,6 +30,9 @@ type Input struct {
 	Arrivals []*kueue.Workload
 	// Look, if set, is shown the engine with its first decisions in flight, before any job is taken to have stopped.
 	Look func(engine.View)
+	// Hurry, if set, is asked at each step in time. Once it is true the rest is played without preemption and backfill, which can be
+	// a hundred times as fast, and gives estimates that are Rough.
+	Hurry func() bool
 }
 
 // Outcome is where a Workload stands once all have arrived.
@@ -56,6 +59,8 @@ type Estimate struct {
 	Outcome      Outcome
 	// Start is zero for Unknown, Blocked and Never.
 	Start time.Time
+	// Rough means that Start was reached in a hurry.
+	Rough bool
 	// Cause says why it does not run at once, and Requests what it would be charged.
 	Cause    string
 	Requests []kueue.PodSetRequest
@@ -145,6 +150,7 @@ func (p *play) assumptions() []string {
 	note(p.dated, "QuotaOverrides and NodeReservations begin and end as they say")
 	note(slices.ContainsFunc(p.order, func(j *job) bool { return j.outOfBudget }), "A job without a limit that is stopped for its budget does not start again")
 	note(p.placing, "Pods are placed on the nodes as they are, where pods without a Workload stay, and an admission check that brings nodes brings enough")
+	note(p.rough, "A rough start is too far ahead to work out in full, and leaves out preemption and backfill")
 	note(p.sampling > 0, "Past usage is sampled at other moments than the operator will, so close LocalQueues may change places")
 	return all
 }

@@ -44,6 +44,9 @@ type play struct {
 	dependencies dependencies
 	// arrived is set once all of Input.Arrivals have been created.
 	arrived bool
+	// hurry is that of the Input, until it has been true. rough means that the engine was then simplified.
+	hurry func() bool
+	rough bool
 	// blocker is nil in the first stage. In the second it is the job without a limit that was last ended.
 	blocker *kueue.Workload
 }
@@ -78,7 +81,7 @@ func (s jobPhase) current() bool { return s.job.phase == s.phase }
 // setUp returns a play that has been shown all objects but the Workloads, and those.
 func setUp(ctx context.Context, in Input) (*play, []*kueue.Workload) {
 	p := &play{
-		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second),
+		ctx: ctx, config: in.Config, engine: engine.New(in.Config), now: in.Now.Truncate(time.Second), hurry: in.Hurry,
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, clusterQueues: map[string]*kueue.ClusterQueue{},
 		jobs: make(map[types.UID]*job, len(in.Objects)), pods: map[types.NamespacedName][]*live.Pod{}, slices: map[types.NamespacedName][]*job{},
 	}
@@ -200,6 +203,9 @@ func (p *play) passTime() {
 			if sample := p.now.Add(max(p.sampling, next.Sub(p.now)/share).Round(time.Second)); sample.After(p.now) && sample.Before(next) {
 				next = sample
 			}
+		}
+		if p.hurry != nil && p.hurry() {
+			p.hurry, p.rough = nil, p.engine.Simplify()
 		}
 		p.now = next
 		p.fireDue()

@@ -131,9 +131,12 @@ func (p *play) runOut(j *job) {
 		p.finish(j)
 		return
 	}
-	wl := workload.EditStatus(j.wl)
-	wl.Spec.Active, j.stopping = new(false), true
-	p.show(j, wl)
+	// Only preemption and backfill treat a job that is stopping unlike one that runs, so a rough forecast saves this pass.
+	if !p.rough {
+		wl := workload.EditStatus(j.wl)
+		wl.Spec.Active, j.stopping = new(false), true
+		p.show(j, wl)
+	}
 	p.setTimer(j, at, func() { p.finish(j) })
 }
 
@@ -153,7 +156,7 @@ func (p *play) start(j *job, wl *kueue.Workload) {
 	switch {
 	case !p.arrived || j.Outcome != "":
 	case p.blocker == nil:
-		j.Outcome, j.Start = Waits, p.now
+		j.Outcome, j.Start, j.Rough = Waits, p.now, p.rough
 	default:
 		j.Outcome, j.Blocker = Unknown, p.blocker
 	}

@@ -15,6 +15,9 @@ func BenchmarkFirstAnswer(b *testing.B) {
 		mixedload.Measure(b, func() {
 			r := newReport(b.Context(), load.Config(), c.Snapshot(), slices.Clone(c.Objects), c.Now)
 			why := r.why(len(r.rows)-1, func(string) bool { return true })
+			if at := slices.IndexFunc(r.rows, func(r row) bool { return r.start.IsZero() }); at >= 0 {
+				b.Fatalf("%s has no start", r.rows[at].Workload.Name)
+			}
 			if _, err := packed.Encode(why); err != nil || why.EstimatedStart == nil {
 				b.Fatalf("the last job has the start %v, and encoding gives the error %v", why.EstimatedStart, err)
 			}

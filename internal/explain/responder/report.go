@@ -21,8 +21,14 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// longestForecast bounds the computing time of a forecast. Jobs that it has not reached by then get no estimate.
-const longestForecast = 2 * time.Second
+const (
+	// longestExactForecast is the computing time after which a forecast goes on in a hurry, and gives only rough starts.
+	longestExactForecast = 250 * time.Millisecond
+	// leastExactSteps are played in full however long they take, so that a busy machine does not change the nearest starts.
+	leastExactSteps = 100
+	// longestForecast bounds all its computing time. Jobs that it has not reached by then get no estimate.
+	longestForecast = 3 * time.Second
+)
 
 // report describes all queues and Workloads at one moment. It never changes, so answers read it without a lock.
 type report struct {
@@ -45,6 +51,7 @@ type row struct {
 	start, end time.Time
 	blocker    *kueue.Workload
 	overtaken  bool
+	rough      bool
 	// reserved means that its run ends because a NodeReservation begins.
 	reserved bool
 	// nodesDown means that it would fit if no node were cordoned or not ready, and unbound that a pod which it has started has no node.
@@ -97,6 +104,11 @@ func newPresentReport(ctx context.Context, config engine.Config, snapshot engine
 
 func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapshot, objects []metav1.Object, now time.Time) *report {
 	r, input := emptyReport(config, snapshot, objects, now)
+	began, steps := time.Now(), 0
+	input.Hurry = func() bool {
+		steps++
+		return steps > leastExactSteps && time.Since(began) > longestExactForecast
+	}
 	// A forecast that is cut short still has the nearest starts.
 	played, _ := forecast.Play(ctx, input)
 	r.basis.Assumptions = played.Assumptions
@@ -105,7 +117,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
 			row := &r.rows[at]
-			row.outcome, row.start, row.blocker, row.overtaken = e.Outcome, e.Start, e.Blocker, e.Overtaken
+			row.outcome, row.start, row.rough, row.blocker, row.overtaken = e.Outcome, e.Start, e.Rough, e.Blocker, e.Overtaken
 			for _, run := range e.Runs {
 				if run.Start.Equal(e.Start) {
 					row.end, row.reserved = run.End, run.Eviction != nil && run.Eviction.Reason == workload.ReasonNodesReserved
@@ -190,7 +202,7 @@ func (r *row) job() api.Job {
 		job.Reason, job.Cause, checking = api.ReasonFor(r.Cause), r.Cause.Message(), false
 	}
 	if job.State == api.Waiting || job.State == api.Stopping || job.State == api.Starting && !checking {
-		job.EstimatedStart, job.EstimatedEnd = api.TimeOrNil(r.start), api.TimeOrNil(r.end)
+		job.EstimatedStart, job.EstimatedEnd, job.RoughEstimate = api.TimeOrNil(r.start), api.TimeOrNil(r.end), r.rough
 	}
 	if r.reserved && job.State == api.Running {
 		job.StopsAt = api.TimeOrNil(r.end)
