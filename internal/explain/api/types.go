@@ -283,6 +283,8 @@ type Queue struct {
 	Running int     `json:"running"`
 	Waiting int     `json:"waiting"`
 	Quotas  []Quota `json:"quotas,omitempty"`
+	// WeightedShare is as in the status of a ClusterQueue or cohort. It is absent without fair sharing.
+	WeightedShare *int64 `json:"weightedShare,omitempty"`
 }
 
 // Quota is one resource in one flavor. For a LocalQueue only Used is set. For a cohort, Nominal is its own quota plus what its members

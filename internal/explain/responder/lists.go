@@ -3,6 +3,7 @@ package responder
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,6 +16,8 @@ import (
 
 const (
 	maxJobs = 50_000
+	// maxReviewed bounds the access reviews that a list of one ClusterQueue's jobs takes: one for each namespace that uses the queue.
+	maxReviewed = 100
 	// largestAnswer is small enough that, in base64, it stays within the 3 MiB that the API server allows an object.
 	largestAnswer = 2 << 20
 )
@@ -47,7 +50,15 @@ func (r *Responder) jobs(ctx context.Context, who asker, question sluice.QueueRe
 	if err != nil {
 		return nil, err
 	}
-	return r.list(ctx, func() ([]byte, error) { return packFirst(latest.jobs(namespace, question)) })
+	var others []string
+	if q := latest.queues[question.ClusterQueue]; q != nil && question.AllNamespaces && namespace != metav1.NamespaceAll && len(q.namespaces) <= maxReviewed {
+		for other := range q.namespaces {
+			if other != namespace && who.mayRead(ctx, other) {
+				others = append(others, other)
+			}
+		}
+	}
+	return r.list(ctx, func() ([]byte, error) { return packFirst(latest.jobs(namespace, question, others...)) })
 }
 
 // packFirst drops jobs from the end until the answer is small enough.
@@ -62,9 +73,10 @@ func packFirst(jobs *api.Jobs) ([]byte, error) {
 	}
 }
 
-func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jobs {
+// jobs lists those of a namespace, and of others that the user may read.
+func (r *report) jobs(namespace string, question sluice.QueueReviewSpec, others ...string) *api.Jobs {
 	jobs := &api.Jobs{Basis: r.basis, Items: []api.Job{}}
-	if question.AllNamespaces {
+	if question.AllNamespaces && len(others) == 0 {
 		jobs.OnlyNamespace = namespace
 	}
 	filter := api.Filter{ClusterQueue: question.ClusterQueue, LocalQueue: question.LocalQueue}
@@ -73,7 +85,7 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec) *api.Jo
 		switch row := &r.rows[i]; {
 		case row.Predecessor != "":
 			// The row of its job shows it.
-		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace:
+		case namespace != metav1.NamespaceAll && row.Workload.Namespace != namespace && !slices.Contains(others, row.Workload.Namespace):
 			// A user who may not see all namespaces is told only how many other jobs share a ClusterQueue with this namespace.
 			if q := r.queues[row.ClusterQueue]; question.AllNamespaces && q != nil && q.namespaces.Has(namespace) && filter.LocalQueue == "" && filter.Passes(row.ClusterQueue, "") {
 				jobs.Hidden++
@@ -135,12 +147,16 @@ func (r *report) queueTree(namespace string, everyQueue bool) *api.Queues {
 		}
 		if everyQueue || q.namespaces.Has(namespace) || namespace == metav1.NamespaceAll && len(q.namespaces) > 0 {
 			shown.Insert(q.Cohorts...)
-			queues = append(queues, newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.jobCounts, q.rooms))
+			queue := newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.jobCounts, q.rooms)
+			queue.WeightedShare = q.WeightedShare
+			queues = append(queues, queue)
 		}
 	}
 	for _, c := range r.cohorts {
 		if everyQueue || shown.Has(c.name) {
-			queues = append(queues, newQueue(api.Cohort, c.name, c.above, engine.Activity{Active: true}, below[c.name], c.rooms))
+			queue := newQueue(api.Cohort, c.name, c.above, engine.Activity{Active: true}, below[c.name], c.rooms)
+			queue.WeightedShare = c.share
+			queues = append(queues, queue)
 		}
 	}
 	return &api.Queues{Basis: api.Basis{Time: r.basis.Time}, Items: api.InTreeOrder(queues)}

@@ -66,6 +66,7 @@ type cohort struct {
 	name  string
 	above []string
 	rooms []engine.Room
+	share *int64
 }
 
 type clusterQueue struct {
@@ -131,7 +132,7 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 func (r *report) readView(view engine.View) {
 	for _, name := range view.Cohorts() {
 		seen, _ := view.Cohort(name)
-		r.cohorts = append(r.cohorts, cohort{name: name, above: seen.Cohorts, rooms: view.CohortRoom(name)})
+		r.cohorts = append(r.cohorts, cohort{name: name, above: seen.Cohorts, rooms: view.CohortRoom(name), share: seen.WeightedShare})
 	}
 	for _, name := range view.ClusterQueues() {
 		seen, _ := view.ClusterQueue(name)

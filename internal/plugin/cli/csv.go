@@ -25,13 +25,15 @@ func asText(cell string) string {
 }
 
 // printCSV prints the columns that are shown, under their titles.
-func printCSV[T any](out io.Writer, rows []T, columns []column[T]) error {
+func printCSV[T any](out io.Writer, how layout, rows []T, columns []column[T]) error {
 	columns = slices.DeleteFunc(columns, func(c column[T]) bool { return !c.shown })
 	writer, cells := csv.NewWriter(out), make([]string, len(columns))
 	for i, c := range columns {
 		cells[i] = asText(c.title)
 	}
-	_ = writer.Write(cells) // Error reports what any write has failed with.
+	if !how.noHeaders {
+		_ = writer.Write(cells) // Error reports what any write has failed with.
+	}
 	for _, row := range rows {
 		for i, c := range columns {
 			cells[i] = asText(c.cell(row))

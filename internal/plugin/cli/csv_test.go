@@ -13,7 +13,7 @@ func TestNoCellOfACSVCanBecomeAFormula(t *testing.T) {
 		{"a;=1", "a;'=1"}, {"a;\n\n=1", "a;\n\n'=1"}, {"\r=1", `\r=1`},
 	}
 	var out strings.Builder
-	if err := printCSV(&out, want[1:], []column[[2]string]{{"NAME", true, func(row [2]string) string { return row[0] }}}); err != nil {
+	if err := printCSV(&out, layout{}, want[1:], []column[[2]string]{{"NAME", true, func(row [2]string) string { return row[0] }}}); err != nil {
 		t.Fatal(err)
 	}
 	got, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()

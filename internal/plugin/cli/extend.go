@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,14 +36,14 @@ func (s *session) extendCommand() *cobra.Command {
 	var by string
 	var output format
 	cmd := &cobra.Command{
-		Use:   "extend TYPE/NAME... --by DURATION",
+		Use:   "extend [TYPE/]NAME... --by DURATION",
 		Short: "Give running jobs more time, without a restart",
 		Long: `Give running jobs more time, without a restart. Their owner gets it within the queue's maxRunTime and budgets, if that delays
 no job that holds a place and crosses no NodeReservation. An administrator, who may patch Workloads, always gets it.`,
 		Example:           "  kubectl sluice extend job/train --by 12h",
 		ValidArgsFunction: s.completeTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 || len(args) == 1 && !strings.Contains(args[0], "/") || by == "" {
+			if len(args) == 0 || by == "" {
 				return errors.New("say which job and by how much, as in: extend job/NAME --by 12h")
 			}
 			seconds, err := workload.ParseSeconds(by)
@@ -69,7 +68,7 @@ func (s *session) extend(ctx context.Context, args []string, seconds int32, outp
 	if err != nil {
 		return err
 	}
-	infos, err := s.namedObjects(namespace, args)
+	infos, err := s.namedObjects(namespace, s.withJobType(args))
 	problems, granted := []error{err}, []extension{}
 	for _, info := range infos {
 		job := info.Object.(*unstructured.Unstructured)
@@ -112,7 +111,7 @@ func askForTime(ctx context.Context, cluster *client.Client, info *resource.Info
 	_, err = cluster.Sluice.KueueV1beta2().Workloads(wl.Namespace).
 		Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, fields{workload.AddTimeAnnotation: request}, nil), metav1.PatchOptions{})
 	if apierrors.IsForbidden(err) {
-		err = patch(info, fields{workload.MoreTimeAnnotation: request}, nil)
+		err = patch(info, fields{workload.MoreTimeAnnotation: request}, nil, metav1.PatchOptions{})
 	}
 	if err != nil {
 		return end, err

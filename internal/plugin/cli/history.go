@@ -28,6 +28,7 @@ func (s *session) historyCommand() *cobra.Command {
 		states       []string
 		everywhere   bool
 		output       format
+		how          layout
 	)
 	cmd := &cobra.Command{
 		Use:   "history [[TYPE/]NAME]",
@@ -69,7 +70,7 @@ func (s *session) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.printHistory(history, query, output)
+			return s.printHistory(history, query, output, how)
 		},
 	}
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "List the jobs of every namespace")
@@ -82,7 +83,8 @@ func (s *session) historyCommand() *cobra.Command {
 	cmd.Flags().IntVar(&query.Limit, "limit", 0, "List only the latest, this many")
 	complete(cmd, "state", cobra.FixedCompletions(outcomeNames(), cobra.ShellCompDirectiveNoFileComp))
 	complete(cmd, "localqueue", s.completeNames("usageledgers"))
-	output.addFlag(cmd, formatCSV)
+	output.addFlag(cmd, formatCSV, formatName)
+	how.addFlag(cmd)
 	return cmd
 }
 
@@ -123,9 +125,11 @@ func outcomesOf(states []string) (outcomes []ledger.Outcome, _ error) {
 	return outcomes, nil
 }
 
-func (s *session) printHistory(history *client.History, query client.HistoryQuery, output format) error {
+func (s *session) printHistory(history *client.History, query client.HistoryQuery, output format, how layout) error {
 	if output.structured() {
 		return output.print(s.Out, "History", history)
+	} else if output == formatName {
+		return printNames(s.Out, history.Items, func(j api.EndedJob) api.Object { return j.Object })
 	}
 	type job = *api.EndedJob
 	rows, resources, evicted := make([]job, len(history.Items)), sets.New[corev1.ResourceName](), false
@@ -166,10 +170,10 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 		for _, name := range sets.List(resources) {
 			columns = append(columns, column[job]{"HOURS " + withUnit(name), true, func(j job) string { return exactHours(j.ResourceHours[name]) }})
 		}
-		return printCSV(s.Out, rows, columns)
+		return printCSV(s.Out, how, rows, columns)
 	}
 	if len(rows) > 0 {
-		return printTable(s.Out, rows, columns)
+		return printTableAs(s.Out, how, rows, columns)
 	}
 	where := ""
 	if query.Namespace != "" {

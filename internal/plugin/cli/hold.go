@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 
@@ -25,12 +27,22 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
+const (
+	holdReasonAnnotation = "sluice.dev/hold-reason"
+	heldByAnnotation     = "sluice.dev/held-by"
+)
+
 // holder holds or releases jobs and queues.
 type holder struct {
 	*session
-	hold, drain bool
-	output      format
-	cluster     *client.Client
+	hold, drain, all bool
+	selector, reason string
+	// dryRun is "none", "client" or "server", as in kubectl.
+	dryRun string
+	// note has the annotations that say who holds an object and why, or that remove them.
+	note    fields
+	output  format
+	cluster *client.Client
 }
 
 // change is what was done to one object. Its JSON is stable: fields are only ever added.
@@ -44,33 +56,44 @@ type change struct {
 func (s *session) holdCommand() *cobra.Command {
 	h := &holder{session: s, hold: true}
 	cmd := h.command(&cobra.Command{
-		Use:   "hold TYPE/NAME...",
+		Use:   "hold ([TYPE/]NAME... | -l SELECTOR | --all)",
 		Short: "Keep jobs from running, or queues and flavors from admitting",
 		Long: `Keep jobs from running, or queues and flavors from admitting, until they are released.
 
-A job that runs is stopped. The jobs that run in a queue or flavor go on, unless --drain is given.`,
-		Example: "  kubectl sluice hold job/train\n  kubectl sluice hold clusterqueue/gpu --drain\n  kubectl sluice hold resourceflavor/a100 --drain",
+A job that runs is stopped. The jobs that run in a queue or flavor go on, unless --drain is given.
+A NAME alone is a Job's. Only an administrator can release what an administrator has held.`,
+		Example: "  kubectl sluice hold train --reason \"bad data\"\n  kubectl sluice hold -l sweep=lr --dry-run\n  kubectl sluice hold clusterqueue/gpu --drain\n  kubectl sluice hold resourceflavor/a100 --drain",
 	})
+	cmd.Flags().StringVar(&h.reason, "reason", "", "Why it is held. This is stored with your name until the release")
 	cmd.Flags().BoolVar(&h.drain, "drain", false, "Evict the jobs that run in a queue or flavor. Also needed for plain pods that run, which are deleted")
 	return cmd
 }
 
 func (s *session) releaseCommand() *cobra.Command {
 	return (&holder{session: s}).command(&cobra.Command{
-		Use:     "release TYPE/NAME...",
+		Use:     "release ([TYPE/]NAME... | -l SELECTOR | --all)",
 		Short:   "Queue held or deactivated jobs again, or let queues and flavors admit",
-		Example: "  kubectl sluice release job/train\n  kubectl sluice release clusterqueue/gpu",
+		Example: "  kubectl sluice release train\n  kubectl sluice release --all\n  kubectl sluice release clusterqueue/gpu",
 	})
 }
 
 func (h *holder) command(cmd *cobra.Command) *cobra.Command {
 	cmd.ValidArgsFunction = h.completeTarget
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 || len(args) == 1 && !strings.Contains(args[0], "/") {
-			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME, clusterqueue/NAME or resourceflavor/NAME", cmd.Name())
+		switch selects := h.all || h.selector != ""; {
+		case len(args) == 0 && !selects:
+			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME, clusterqueue/NAME or resourceflavor/NAME, or with -l or --all", cmd.Name())
+		case len(args) > 0 && selects, h.all && h.selector != "":
+			return errors.New("give only one of names, -l and --all")
+		case !slices.Contains([]string{"none", "client", "server"}, h.dryRun):
+			return fmt.Errorf("--dry-run is %q, but must be none, client or server", h.dryRun)
 		}
 		return h.run(cmd.Context(), args)
 	}
+	cmd.Flags().StringVarP(&h.selector, "selector", "l", "", "Take the namespace's unfinished jobs that have these labels, such as sweep=lr")
+	cmd.Flags().BoolVar(&h.all, "all", false, "Take all unfinished jobs of the namespace")
+	cmd.Flags().StringVar(&h.dryRun, "dry-run", "none", "Only say what would change. With client as with server, the API server checks each change")
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	h.output.addFlag(cmd)
 	return cmd
 }
@@ -84,8 +107,13 @@ func (h *holder) run(ctx context.Context, args []string) error {
 	if h.cluster, err = connect(h.session, client.New); err != nil {
 		return err
 	}
-	infos, err := h.namedObjects(namespace, args)
+	h.writeNote(ctx)
+	infos, err := h.targets(ctx, namespace, args)
 	problems, changes := []error{err}, []change{}
+	suffix := ""
+	if h.dryRun != "none" {
+		suffix = " (dry run)"
+	}
 	for _, info := range infos {
 		obj := info.Object.(*unstructured.Unstructured)
 		c := change{Object: api.Object{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind(), Namespace: info.Namespace, Name: info.Name}, Held: h.hold}
@@ -95,13 +123,81 @@ func (h *holder) run(ctx context.Context, args []string) error {
 		}
 		changes = append(changes, c)
 		if !h.output.structured() {
-			fmt.Fprintln(h.Out, c.Address(), c.verb())
+			fmt.Fprintln(h.Out, c.Address(), c.verb()+suffix)
 		}
 	}
 	if h.output.structured() {
 		problems = append(problems, h.output.print(h.Out, "HoldList", fields{"items": changes}))
 	}
 	return errors.Join(problems...)
+}
+
+func (h *holder) writeNote(ctx context.Context) {
+	h.note = fields{holdReasonAnnotation: nil, heldByAnnotation: nil}
+	if !h.hold {
+		return
+	}
+	if h.reason != "" {
+		h.note[holdReasonAnnotation] = h.reason
+	}
+	// A hold matters more than the name of its holder, so it goes ahead without one.
+	if name, err := h.cluster.UserName(ctx); err == nil {
+		h.note[heldByAnnotation] = name
+	}
+}
+
+// noteWith returns the note and one more annotation.
+func (h *holder) noteWith(key string, value any) fields {
+	annotations := maps.Clone(h.note)
+	annotations[key] = value
+	return annotations
+}
+
+func (h *holder) patchOptions() metav1.PatchOptions {
+	if h.dryRun == "none" {
+		return metav1.PatchOptions{}
+	}
+	return metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+}
+
+// targets returns the objects that the arguments name, or else the jobs that the flags select.
+func (h *holder) targets(ctx context.Context, namespace string, args []string) ([]*resource.Info, error) {
+	if len(args) > 0 {
+		return h.namedObjects(namespace, h.withJobType(args))
+	}
+	jobs, err := h.cluster.CurrentJobs(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	selected, err := h.withLabels(ctx, h.cluster, jobs.Items, h.selector)
+	if err != nil {
+		return nil, err
+	}
+	if len(selected) == 0 {
+		fmt.Fprintf(h.ErrOut, "No such jobs found in namespace %s.\n", namespace)
+		return nil, nil
+	}
+	for _, job := range wholeObjects(selected, objectOfJob) {
+		args = append(args, schema.FromAPIVersionAndKind(job.APIVersion, job.Kind).GroupKind().String()+"/"+job.Name)
+	}
+	return h.namedObjects(namespace, args)
+}
+
+// withJobType makes a name without a type that of a Job. Arguments of the form TYPE NAME... stay as they are.
+func (s *session) withJobType(args []string) []string {
+	if len(args) > 1 && !strings.Contains(strings.Join(args, ""), "/") {
+		// This only resolves the type, and reads no object.
+		if resource.NewBuilder(s.flags).Unstructured().NamespaceParam(metav1.NamespaceDefault).ResourceTypeOrNameArgs(false, withWorkloadGroup(args...)...).Do().Err() == nil {
+			return args
+		}
+	}
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if !strings.Contains(arg, "/") {
+			args[i] = "jobs.batch/" + arg
+		}
+	}
+	return args
 }
 
 // namedObjects returns those that exist, and an error for the others.
@@ -151,8 +247,8 @@ func mergePatch(obj metav1.Object, annotations, spec fields) []byte {
 	return encoded
 }
 
-func patch(info *resource.Info, annotations, spec fields) error {
-	_, err := resource.NewHelper(info.Client, info.Mapping).Patch(info.Namespace, info.Name, types.MergePatchType, mergePatch(info.Object.(metav1.Object), annotations, spec), nil)
+func patch(info *resource.Info, annotations, spec fields, options metav1.PatchOptions) error {
+	_, err := resource.NewHelper(info.Client, info.Mapping).Patch(info.Namespace, info.Name, types.MergePatchType, mergePatch(info.Object.(metav1.Object), annotations, spec), &options)
 	return err
 }
 
@@ -164,13 +260,13 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 		return h.setJob(ctx, info, obj)
 	case kind.Kind == "ResourceFlavor":
 		want, differs := h.stopPolicy(obj.GetAnnotations()[workload.StopPolicyAnnotation])
-		annotations := fields{workload.StopPolicyAnnotation: want}
+		annotations := h.noteWith(workload.StopPolicyAnnotation, want)
 		if !differs {
 			return false, nil
 		} else if !h.hold {
 			annotations[workload.StopPolicyAnnotation] = nil
 		}
-		return true, needsAdmin(patch(info, annotations, nil), "changing a flavor")
+		return true, needsAdmin(patch(info, annotations, nil, h.patchOptions()), "changing a flavor")
 	case kind.Kind != "ClusterQueue" && kind.Kind != "LocalQueue":
 		return false, errors.New("it is neither a job, a queue nor a flavor")
 	}
@@ -178,7 +274,7 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 	if !differs {
 		return false, nil
 	}
-	return true, needsAdmin(patch(info, nil, fields{"stopPolicy": want}), "changing a queue")
+	return true, needsAdmin(patch(info, h.note, fields{"stopPolicy": want}, h.patchOptions()), "changing a queue")
 }
 
 // stopPolicy returns the one that a queue or flavor is to have instead of the stored one.
@@ -222,7 +318,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		return false, err
 	}
 	if annotated && !h.hold {
-		if err := patch(info, fields{jobkind.HoldAnnotation: nil}, nil); err != nil {
+		if err := patch(info, h.noteWith(jobkind.HoldAnnotation, nil), nil, h.patchOptions()); err != nil {
 			return false, err
 		}
 		changed = true
@@ -232,7 +328,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 	for _, wl := range workloads {
 		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil && (wl != growth || !h.hold) {
 			_, err = h.cluster.Sluice.KueueV1beta2().Workloads(wl.Namespace).
-				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, nil, fields{"active": !h.hold}), metav1.PatchOptions{})
+				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, h.note, fields{"active": !h.hold}), h.patchOptions())
 			changed = true
 		}
 	}
@@ -244,7 +340,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 	case annotated:
 		return false, nil
 	}
-	return true, patch(info, fields{jobkind.HoldAnnotation: "true"}, nil)
+	return true, patch(info, h.noteWith(jobkind.HoldAnnotation, "true"), nil, h.patchOptions())
 }
 
 // hasSwitch reports whether a job's kind has a suspend switch. Only such kinds obey the hold annotation.

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sluice/sluice/internal/engine/cause"
@@ -18,38 +19,79 @@ import (
 	"github.com/sluice/sluice/internal/spelling"
 )
 
+// watchInterval is how often --watch asks. Positions and estimates are not stored, so there is nothing that it could watch instead.
+const watchInterval = 2 * time.Second
+
 func (s *session) jobsCommand() *cobra.Command {
-	l, filter := &lister{session: s}, api.Filter{}
+	l, query := &lister{session: s}, new(jobQuery)
+	var watch bool
 	cmd := l.command(&cobra.Command{
-		Use:     "jobs",
-		Short:   "List the jobs that run or wait, with position, cause and estimated start",
-		Example: "  kubectl sluice jobs\n  kubectl sluice jobs -A --clusterqueue gpu --limit 20 -o wide",
+		Use:   "jobs",
+		Short: "List the jobs that run or wait, with position, reason and estimated start",
+		Long: `List the jobs that run or wait, with position, reason and estimated start. The table has the waiting jobs first.
+
+Long names are shortened to fit 120 columns, and REQUESTS shows only the devices of a job that has some. -o wide has all of it, with the
+whole cause. WAIT counts from a job's creation, or its return after an eviction, until it starts.
+A job that has no Workload is not listed: ask kubectl sluice why. For jobs that have ended, see kubectl sluice history.`,
+		Example: `  kubectl sluice jobs --mine --watch
+  kubectl sluice jobs --clusterqueue gpu --state Waiting --limit 20 -o wide
+  kubectl sluice jobs -l sweep=lr -o name
+  kubectl sluice jobs -o jsonpath='{.items[*].job.name}'`,
 	}, func(cmd *cobra.Command, cluster *client.Client) error {
-		if filter.Limit < 0 {
-			return errors.New("--limit must not be negative")
+		ctx := cmd.Context()
+		if err := query.prepare(ctx, cluster); err != nil {
+			return err
 		}
-		jobs, err := cluster.Jobs(cmd.Context(), l.scope, filter)
-		if err == nil && len(jobs.Items) == 0 && filter.LocalQueue+filter.ClusterQueue != "" {
-			// Without the operator's answer the list may lack the ClusterQueues, and a warning could be wrong.
-			if queues, err := cluster.Queues(cmd.Context(), l.scope); err == nil && queues.Unanswered == "" {
-				l.warnIfAbsent(api.LocalQueue, filter.LocalQueue, queues.Items)
-				l.warnIfAbsent(api.ClusterQueue, filter.ClusterQueue, queues.Items)
+		var shown []string
+		for first := true; ; first = false {
+			jobs, err := l.findJobs(ctx, cluster, query)
+			if err == nil && (first || !slices.Equal(shown, progress(jobs))) {
+				if !first && l.output == formatYAML {
+					fmt.Fprintln(l.Out, "---")
+				} else if !first && !l.output.structured() {
+					fmt.Fprintln(l.ErrOut)
+				}
+				if first && len(jobs.Items) == 0 {
+					l.warnOfQueues(ctx, cluster, query.Filter)
+				}
+				shown, err = progress(jobs), l.printJobs(jobs, time.Now())
+			}
+			if !watch || err != nil && ctx.Err() == nil {
+				return err
+			}
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(watchInterval):
 			}
 		}
-		switch {
-		case err != nil:
-			return err
-		case l.output.structured():
-			return l.output.print(l.Out, "JobList", jobs)
-		}
-		return l.printJobs(jobs, time.Now())
-	})
-	cmd.Flags().StringVarP(&filter.LocalQueue, "localqueue", "q", "", "List only the jobs of this LocalQueue")
-	cmd.Flags().StringVarP(&filter.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue")
-	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "List only this many")
+	}, formatName)
+	query.addFlags(cmd)
+	l.layout.addFlag(cmd)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the list again whenever a job comes, goes, or changes its state, reason or position")
 	complete(cmd, "localqueue", s.completeNames("localqueue"))
 	complete(cmd, "clusterqueue", s.completeNames("clusterqueue"))
+	complete(cmd, "flavor", s.completeNames("resourceflavor"))
 	return cmd
+}
+
+// progress leaves out the times, which change with every answer.
+func progress(jobs *api.Jobs) (lines []string) {
+	for _, job := range jobs.Items {
+		lines = append(lines, fmt.Sprint(job.UID, job.State, job.Reason, job.Position))
+	}
+	return lines
+}
+
+func (l *lister) warnOfQueues(ctx context.Context, cluster *client.Client, filter api.Filter) {
+	if filter.LocalQueue+filter.ClusterQueue == "" {
+		return
+	}
+	// Without the operator's answer the list may lack the ClusterQueues, and a warning could be wrong.
+	if queues, err := cluster.Queues(ctx, l.scope); err == nil && queues.Unanswered == "" {
+		l.warnIfAbsent(api.LocalQueue, filter.LocalQueue, queues.Items)
+		l.warnIfAbsent(api.ClusterQueue, filter.ClusterQueue, queues.Items)
+	}
 }
 
 // warnIfAbsent warns if no queue has that name, so that a misspelt queue does not look like an empty one.
@@ -66,21 +108,37 @@ func (l *lister) warnIfAbsent(kind, name string, queues []api.Queue) {
 }
 
 func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
+	if l.output.structured() {
+		return l.output.print(l.Out, "JobList", jobs)
+	}
 	l.warnIfPartial(jobs.Basis)
 	type job = api.Job
-	wide := l.output == formatWide
+	wide, how := l.output == formatWide, l.layout
+	if !wide {
+		how.shortened = []string{"NAMESPACE", "JOB", "QUEUE", "REQUESTS", "CAUSE"}
+	}
+	// An answer from stored objects, or from an older operator, may have causes without reasons.
+	unnamed := slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Cause != "" }) && !slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Reason != "" })
+	elsewhere := slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Namespace != l.scope.Namespace })
 	if len(jobs.Items) == 0 {
 		l.none("queued jobs")
+	} else if l.output == formatName {
+		err = printNames(l.Out, jobs.Items, objectOfJob)
 	} else {
-		err = printTable(l.Out, jobs.Items, []column[job]{
-			{"NAMESPACE", l.scope.AllNamespaces, func(j job) string { return j.Namespace }},
+		err = printTableAs(l.Out, how, jobs.Items, []column[job]{
+			{"NAMESPACE", l.scope.AllNamespaces || elsewhere, func(j job) string { return j.Namespace }},
 			{"JOB", true, func(j job) string { return j.Address() }},
 			{"WORKLOAD", wide, func(j job) string { return j.Workload }},
 			{"USER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.User != "" }), func(j job) string { return j.User }},
 			{"QUEUE", true, func(j job) string { return j.LocalQueue }},
 			{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
 			{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
-			{"REQUESTS", true, func(j job) string { return amounts(j.Requests) }},
+			{"REQUESTS", true, func(j job) string {
+				if wide {
+					return amounts(j.Requests)
+				}
+				return amounts(devicesOrAll(j.Requests))
+			}},
 			{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
 			{"WORKER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Worker != "" }), func(j job) string { return j.Worker }},
 			{"STATE", true, func(j job) string { return string(j.State) }},
@@ -88,7 +146,8 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 			{"WAIT", true, func(j job) string { return waited(j, now) }},
 			{"START", true, func(j job) string { return estimate(j, now) }},
 			{"END", wide, func(j job) string { return due(cmp.Or(j.End, j.EstimatedEnd), now) }},
-			{"CAUSE", true, func(j job) string {
+			{"REASON", !unnamed, func(j job) string { return j.Reason }},
+			{"CAUSE", wide || unnamed, func(j job) string {
 				if wide {
 					return j.Cause
 				}
@@ -107,13 +166,38 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 	return err
 }
 
-// waited returns how long a job has waited so far or, if it has started, how long it waited.
+func objectOfJob(job api.Job) api.Object { return job.Object }
+
+// isDevice reports whether a resource is an extended one, such as nvidia.com/gpu.
+func isDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
+
+func devicesOrAll(requests corev1.ResourceList) corev1.ResourceList {
+	devices := corev1.ResourceList{}
+	for name, amount := range requests {
+		if isDevice(name) && !amount.IsZero() {
+			devices[name] = amount
+		}
+	}
+	if len(devices) == 0 {
+		return requests
+	}
+	return devices
+}
+
 func waited(job api.Job, now time.Time) string {
 	if job.QueuedAt == nil {
 		return ""
 	}
+	return duration.HumanDuration(waitOf(job, now))
+}
+
+// waitOf returns how long a job has waited so far or, if it has started, how long it waited.
+func waitOf(job api.Job, now time.Time) time.Duration {
+	if job.QueuedAt == nil {
+		return 0
+	}
 	if job.Start != nil {
 		now = job.Start.Time
 	}
-	return duration.HumanDuration(max(now.Sub(job.QueuedAt.Time), 0))
+	return max(now.Sub(job.QueuedAt.Time), 0)
 }

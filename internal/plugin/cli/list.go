@@ -13,9 +13,10 @@ type lister struct {
 	*session
 	scope  client.Scope
 	output format
+	layout layout
 }
 
-func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Client) error) *cobra.Command {
+func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Client) error, more ...format) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if l.scope.Namespace, err = l.namespace(); err != nil {
@@ -28,7 +29,7 @@ func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Cl
 		return run(cmd, cluster)
 	}
 	cmd.Flags().BoolVarP(&l.scope.AllNamespaces, "all-namespaces", "A", false, "Cover every namespace, if you may list them all")
-	l.output.addFlag(cmd)
+	l.output.addFlag(cmd, more...)
 	return cmd
 }
 

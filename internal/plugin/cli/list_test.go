@@ -18,7 +18,7 @@ import (
 func TestQueuesAreDrawnAsATree(t *testing.T) {
 	two := []api.Quota{{Flavor: "f", Resource: "cpu"}, {Flavor: "f", Resource: "memory"}}
 	var out strings.Builder
-	err := printQueues(&out, api.InTreeOrder([]api.Queue{
+	err := printQueues(&out, layout{}, api.InTreeOrder([]api.Queue{
 		{Kind: api.LocalQueue, Name: "lost", Namespace: "ns", Parent: "missing"},
 		{Kind: api.LocalQueue, Name: "main", Namespace: "ns", Parent: "a"},
 		{Kind: api.ClusterQueue, Name: "b", Parent: "all", Quotas: two},
@@ -53,7 +53,7 @@ func TestAnEmptyResultSaysWhatWasAskedFor(t *testing.T) {
 	for _, name := range []string{"", "main", "mian", "gpu"} {
 		l.warnIfAbsent(api.LocalQueue, name, queues)
 	}
-	err := l.printUsage(&client.UsageReport{}, client.UsageQuery{Namespace: "team", Queue: "mian", To: "2026-03"}, "")
+	err := l.printUsage(&client.UsageReport{}, client.UsageQuery{Namespace: "team", Queue: "mian", To: "2026-03"}, "", layout{})
 	want := `Warning: kubectl sluice queues shows no LocalQueue "mian" (did you mean "main"?)
 Warning: kubectl sluice queues shows no LocalQueue "gpu"
 No usage is recorded for LocalQueue mian in namespace team up to 2026-03. A job shows about a minute after it is admitted.

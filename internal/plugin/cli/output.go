@@ -3,17 +3,20 @@ package cli
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
+
+	"github.com/sluice/sluice/internal/explain/api"
 )
 
 // format is the value of -o.
@@ -24,6 +27,7 @@ const (
 	formatYAML format = "yaml"
 	formatWide format = "wide"
 	formatCSV  format = "csv"
+	formatName format = "name"
 )
 
 // formatFlag is -o for a command that has these formats.
@@ -37,7 +41,11 @@ func (f formatFlag) Type() string   { return "format" }
 
 func (f formatFlag) Set(value string) error {
 	if !slices.Contains(f.formats, value) {
-		return fmt.Errorf("must be one of %s", strings.Join(f.formats, ", "))
+		if _, err := format(value).template(); genericclioptions.IsNoCompatiblePrinterError(err) {
+			return fmt.Errorf("must be one of %s, %s", strings.Join(f.formats, ", "), templateFormats)
+		} else if err != nil {
+			return err
+		}
 	}
 	*f.format = format(value)
 	return nil
@@ -49,11 +57,65 @@ func (f *format) addFlag(cmd *cobra.Command, more ...format) {
 	for _, name := range append([]format{formatJSON, formatYAML, formatWide}, more...) {
 		flag.formats = append(flag.formats, string(name))
 	}
-	cmd.Flags().VarP(flag, "output", "o", "Output format: "+strings.Join(flag.formats, ", "))
+	cmd.Flags().VarP(flag, "output", "o", "Output format: "+strings.Join(flag.formats, ", ")+", "+templateFormats)
 	complete(cmd, "output", cobra.FixedCompletions(flag.formats, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func (f format) structured() bool { return f == formatJSON || f == formatYAML }
+const templateFormats = "jsonpath=TEMPLATE, go-template=TEMPLATE"
+
+// template returns kubectl's printer for a format such as jsonpath={.items}.
+func (f format) template() (printers.ResourcePrinter, error) {
+	return genericclioptions.NewKubeTemplatePrintFlags().ToPrinter(string(f))
+}
+
+func (f format) isTemplate() bool { return strings.Contains(string(f), "=") }
+
+// structured reports whether the output is made from the result's JSON.
+func (f format) structured() bool { return f == formatJSON || f == formatYAML || f.isTemplate() }
+
+func (f format) fillTemplate(out io.Writer, result any) error {
+	printer, err := f.template()
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(result)
+	if err != nil {
+		return err
+	}
+	// This decoder keeps whole numbers whole, which a filter such as ?(@.position==1) needs.
+	var object unstructured.Unstructured
+	if err := utiljson.Unmarshal(text, &object.Object); err != nil {
+		return err
+	}
+	return printer.PrintObj(&object, out)
+}
+
+// printNames prints each object once, in the form that kubectl takes as an argument.
+func printNames[T any](out io.Writer, items []T, objectOf func(T) api.Object) error {
+	buffered := bufio.NewWriter(out)
+	for _, object := range wholeObjects(items, objectOf) {
+		var named unstructured.Unstructured
+		named.SetAPIVersion(object.APIVersion)
+		named.SetKind(object.Kind)
+		named.SetName(printers.EscapeTerminal(object.Name))
+		if err := new(printers.NamePrinter).PrintObj(&named, buffered); err != nil {
+			return err
+		}
+	}
+	return buffered.Flush()
+}
+
+// wholeObjects returns each object once, although its parts may be several items.
+func wholeObjects[T any](items []T, objectOf func(T) api.Object) (objects []api.Object) {
+	seen := map[api.Object]bool{}
+	for _, item := range items {
+		object := objectOf(item)
+		if object.Part = ""; !seen[object] {
+			seen[object], objects = true, append(objects, object)
+		}
+	}
+	return objects
+}
 
 // print writes a result, which must encode as an object with at least one field, after its kind and apiVersion. Within this version,
 // fields are only ever added.
@@ -71,8 +133,11 @@ func (f format) print(out io.Writer, kind string, result any) error {
 	return err
 }
 
-// encode writes JSON if that was asked for, and otherwise YAML.
+// encode writes JSON or fills a template if that was asked for, and otherwise writes YAML.
 func (f format) encode(out io.Writer, result any) error {
+	if f.isTemplate() {
+		return f.fillTemplate(out, result)
+	}
 	if f == formatJSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "    ")
@@ -84,31 +149,4 @@ func (f format) encode(out io.Writer, result any) error {
 		_, err = out.Write(text)
 	}
 	return err
-}
-
-// column is one column of a table of T.
-type column[T any] struct {
-	title string
-	shown bool
-	cell  func(T) string
-}
-
-var oneLine = strings.NewReplacer("\n", " ", "\t", " ")
-
-func printTable[T any](out io.Writer, rows []T, columns []column[T]) error {
-	columns = slices.DeleteFunc(columns, func(c column[T]) bool { return !c.shown })
-	lines := make([][]string, 1+len(rows))
-	for _, c := range columns {
-		lines[0] = append(lines[0], c.title)
-		for i, row := range rows {
-			lines[1+i] = append(lines[1+i], cmp.Or(printers.EscapeTerminal(oneLine.Replace(c.cell(row))), "-"))
-		}
-	}
-	// kubectl's writer pads with spaces, and aligns all that comes before a flush.
-	buffered := bufio.NewWriter(out)
-	table := printers.GetNewTabWriter(buffered)
-	for _, cells := range lines {
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return errors.Join(table.Flush(), buffered.Flush())
 }

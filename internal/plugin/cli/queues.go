@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
@@ -20,21 +22,31 @@ import (
 func (s *session) queuesCommand() *cobra.Command {
 	l := &lister{session: s}
 	var budgets bool
+	var resources []string
 	cmd := l.command(&cobra.Command{
-		Use:   "queues",
+		Use:   "queues [[TYPE/]NAME]",
 		Short: "Show cohorts and queues as a tree, with what is used, borrowed and free",
 		Long: `Show cohorts and queues as a tree, with what is used, borrowed and free of each flavor.
 
 It shows this namespace's LocalQueues and all that is above them, and the other ClusterQueues if you may list them.
-FREE is what a queue could take now, borrowing included. QuotaOverrides and NodeReservations that have not ended follow the tree.`,
-		Example: "  kubectl sluice queues\n  kubectl sluice queues -A -o wide",
+FREE is what a queue could take now, borrowing included. QuotaOverrides and NodeReservations that have not ended follow the tree.
+SHARE appears with fair sharing: the queue or cohort with the lowest share borrows first.
+
+With a NAME, it shows that cohort or queue with all that is above and below it. Of a flavor with devices, the table shows another resource
+only if none of it is free, and it leaves out a quota that is nothing and allows nothing. -o wide and --resource show them.`,
+		Example: "  kubectl sluice queues\n  kubectl sluice queues -A -o wide\n  kubectl sluice queues clusterqueue/vision --resource nvidia.com/gpu",
 	}, func(cmd *cobra.Command, cluster *client.Client) error {
 		queues, err := cluster.Queues(cmd.Context(), l.scope)
+		if err == nil {
+			err = narrowQueues(queues, cmd.Flags().Arg(0), resources)
+		}
 		switch {
 		case err != nil:
 			return err
 		case l.output.structured():
 			return l.output.print(l.Out, "QueueList", queues)
+		case l.output == formatName && budgets:
+			return errors.New("budgets have no names: leave out --budgets or -o name")
 		}
 		l.warnIfPartial(queues.Basis)
 		if budgets {
@@ -45,8 +57,22 @@ FREE is what a queue could take now, borrowing included. QuotaOverrides and Node
 			return nil
 		}
 		defer fmt.Fprint(l.ErrOut, age(queues.Basis, time.Now()))
-		return cmp.Or(printQueues(l.Out, queues.Items, l.scope.AllNamespaces, l.output == formatWide), printCalendar(l.Out, queues))
-	})
+		if l.output == formatName {
+			return printNames(l.Out, queues.Items, func(q api.Queue) api.Object {
+				return api.Object{APIVersion: kueue.SchemeGroupVersion.String(), Kind: q.Kind, Namespace: q.Namespace, Name: q.Name}
+			})
+		}
+		if l.output != formatWide && len(resources) == 0 && dropMinorQuotas(queues.Items) {
+			defer fmt.Fprintln(l.ErrOut, "Some resources are left out; -o wide shows all.")
+		}
+		if err := printQueues(l.Out, l.layout, queues.Items, l.scope.AllNamespaces, l.output == formatWide); err != nil || l.layout.noHeaders {
+			return err
+		}
+		return printCalendar(l.Out, queues)
+	}, formatName)
+	cmd.Args = cobra.MaximumNArgs(1)
+	l.layout.addFlag(cmd)
+	cmd.Flags().StringSliceVar(&resources, "resource", nil, "Show only these resources, such as nvidia.com/gpu")
 	cmd.Flags().BoolVar(&budgets, "budgets", false, "Show what is left of the budgets instead")
 	return cmd
 }
@@ -60,7 +86,7 @@ func (l *lister) printBudgets(budgets []api.Budget) error {
 	hours := func(title string, of func(budget) float64) column[budget] {
 		return column[budget]{title, true, func(b budget) string { return fmt.Sprintf("%.2f", of(b)) }}
 	}
-	return printTable(l.Out, budgets, []column[budget]{
+	return printTableAs(l.Out, l.layout, budgets, []column[budget]{
 		{"CLUSTERQUEUE", true, func(b budget) string { return b.ClusterQueue }},
 		{"PER", true, func(b budget) string { return string(b.Per) }},
 		{"NAME", true, func(b budget) string {
@@ -99,16 +125,19 @@ func branches(queues []api.Queue) (first, further []string) {
 	return first, further
 }
 
-func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) error {
+func printQueues(out io.Writer, how layout, queues []api.Queue, allNamespaces, wide bool) error {
 	// A queue has a row for each of its quotas. Only the first has its name and counts; a space keeps "-" out of the others.
 	type row struct {
-		name, running, waiting, inactive string
+		name, running, waiting, share, inactive string
 		api.Quota
 	}
 	var rows []row
 	first, further := branches(queues)
 	for i, q := range queues {
 		r := row{name: first[i] + strings.ToLower(q.Kind) + "/" + q.Name, running: strconv.Itoa(q.Running), waiting: strconv.Itoa(q.Waiting), inactive: q.Inactive}
+		if q.WeightedShare != nil {
+			r.share = strconv.FormatInt(*q.WeightedShare, 10)
+		}
 		if allNamespaces && q.Namespace != "" {
 			r.name += " in " + q.Namespace
 		}
@@ -116,7 +145,7 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 			rows = append(rows, r)
 		}
 		for _, r.Quota = range q.Quotas {
-			rows, r = append(rows, r), row{name: further[i] + " ", running: " ", waiting: " ", inactive: " "}
+			rows, r = append(rows, r), row{name: further[i] + " ", running: " ", waiting: " ", share: " ", inactive: " "}
 		}
 	}
 	amount := func(r row, quantity *resource.Quantity) string {
@@ -125,7 +154,7 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 		}
 		return inUnitOf(r.Resource, *quantity, *cmp.Or(r.Allowed, r.Nominal, &r.Used))
 	}
-	return printTable(out, rows, []column[row]{
+	return printTableAs(out, how, rows, []column[row]{
 		{"QUEUE", true, func(r row) string { return r.name }},
 		{"RUNNING", true, func(r row) string { return r.running }},
 		{"WAITING", true, func(r row) string { return r.waiting }},
@@ -141,6 +170,7 @@ func printQueues(out io.Writer, queues []api.Queue, allNamespaces, wide bool) er
 		{"BORROWED", true, func(r row) string { return amount(r, r.Borrowed) }},
 		{"FREE", true, func(r row) string { return amount(r, r.Free) }},
 		{"ALLOWED", wide, func(r row) string { return amount(r, r.Allowed) }},
+		{"SHARE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.WeightedShare != nil }), func(r row) string { return r.share }},
 		{"INACTIVE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
 	})
 }

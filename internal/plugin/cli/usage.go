@@ -22,6 +22,7 @@ func (s *session) usageCommand() *cobra.Command {
 		query      client.UsageQuery
 		everywhere bool
 		output     format
+		how        layout
 	)
 	cmd := &cobra.Command{
 		Use:   "usage [LOCALQUEUE]",
@@ -58,7 +59,7 @@ func (s *session) usageCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.printUsage(report, query, output)
+			return s.printUsage(report, query, output, how)
 		},
 	}
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "Show the queues of every namespace")
@@ -70,6 +71,7 @@ func (s *session) usageCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&query.Resources, "resource", nil, "Show only these resources")
 	complete(cmd, "by", cobra.FixedCompletions(client.Dimensions, cobra.ShellCompDirectiveNoFileComp))
 	output.addFlag(cmd, formatCSV)
+	how.addFlag(cmd)
 	return cmd
 }
 
@@ -79,7 +81,7 @@ type usageRow struct {
 	resource corev1.ResourceName
 }
 
-func (s *session) printUsage(report *client.UsageReport, query client.UsageQuery, output format) error {
+func (s *session) printUsage(report *client.UsageReport, query client.UsageQuery, output format, how layout) error {
 	s.warnOfGaps(report, query)
 	if output.structured() {
 		return output.print(s.Out, "Usage", report)
@@ -95,7 +97,7 @@ func (s *session) printUsage(report *client.UsageReport, query client.UsageQuery
 	}
 	groups := usageGroups(query, output)
 	if output == formatCSV {
-		return printCSV(s.Out, rows, append(groups, []column[usageRow]{
+		return printCSV(s.Out, how, rows, append(groups, []column[usageRow]{
 			{"RESOURCE", true, func(r usageRow) string { return withUnit(r.resource) }},
 			{"HOURS", true, func(r usageRow) string { return exactHours(r.ResourceHours[r.resource]) }},
 		}...))
@@ -122,7 +124,7 @@ func (s *session) printUsage(report *client.UsageReport, query client.UsageQuery
 		}
 		return cell(r)
 	}
-	return printTable(s.Out, rows, append(groups, []column[usageRow]{
+	return printTableAs(s.Out, how, rows, append(groups, []column[usageRow]{
 		{"RESOURCE", true, func(r usageRow) string { return withUnit(r.resource) }},
 		{"HOURS", true, func(r usageRow) string { return fmt.Sprintf("%.2f", r.ResourceHours[r.resource]) }},
 		{"COUNTED UNTIL", output == formatWide, func(r usageRow) string { return timestamp(r.CountedUntil) }},

@@ -38,7 +38,7 @@ func TestAJobGrowsAsFarAsItFitsAndShrinksWithoutARestart(t *testing.T) {
 	e.WantCondition("job", is("PodsReady", ""))
 
 	e.wantSaid("why job/job", "job/job is running", "quota for 6 of 8 pods", "job/other")
-	e.Must(harness.Differ(strings.Count(e.wantSaid("jobs", "job/job", "6 of 8"), "job/job"), 1))
+	e.Must(harness.Differ(strings.Count(e.wantSaid("jobs -o wide", "job/job", "6 of 8"), "job/job"), 1))
 
 	e.Finish("other")
 	eight := e.wantSize(8, 0)
