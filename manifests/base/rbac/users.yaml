@@ -1,5 +1,6 @@
 # For people who submit jobs. Grant it in their namespace with a RoleBinding.
 # It cannot change a Workload, since that is where quota is asked for and given.
+# It cannot read logs, since RBAC would give those of every pod in the namespace, and not only of jobs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -36,7 +37,7 @@ rules:
   verbs: [create]
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
-  verbs: [get, list]
+  verbs: [get, list, watch]
 - apiGroups: [scheduling.k8s.io]
   resources: [podgroups] # they say why the pods of a gang are not bound
   verbs: [get]
@@ -87,7 +88,7 @@ rules:
   verbs: [create]
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
-  verbs: [get, list]
+  verbs: [get, list, watch]
 - apiGroups: [scheduling.k8s.io]
   resources: [podgroups] # they say why the pods of a gang are not bound
   verbs: [get]

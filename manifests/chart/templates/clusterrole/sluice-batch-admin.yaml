@@ -68,6 +68,7 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - scheduling.k8s.io
     resources:

@@ -81,6 +81,7 @@ rules:
     verbs:
       - get
       - list
+      - watch
   - apiGroups:
       - scheduling.k8s.io
     resources:
