@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -61,6 +62,12 @@ func ReachOf(selector labels.Selector, flavor *kueue.ResourceFlavor) Reach {
 	return reach
 }
 
+// IsOpen reports whether a moment is in the window of a NodeReservation.
+func IsOpen(obj *sluice.NodeReservation, moment time.Time) bool {
+	w := windowOf(obj, obj.Spec.Window)
+	return !moment.Before(w.from.time()) && moment.Before(w.until.time())
+}
+
 func (r *reservation) admits(lq types.NamespacedName) bool {
 	return slices.Contains(r.obj.Spec.LocalQueues, lq.String())
 }
@@ -76,10 +83,12 @@ func (r *reservation) fact() cause.Reservation {
 
 // affects reports whether r can keep a Workload from a flavor, which may be nil, or from some of its nodes.
 func (r *reservation) affects(flavor *kueue.ResourceFlavor) bool {
-	if flavor == nil {
-		return false
-	}
-	reach := ReachOf(r.selector, flavor)
+	return flavor != nil && Affects(r.selector, flavor)
+}
+
+// Affects reports whether a NodeReservation with that selector can keep a Workload from a flavor, or from some of its nodes.
+func Affects(selector labels.Selector, flavor *kueue.ResourceFlavor) bool {
+	reach := ReachOf(selector, flavor)
 	return reach == AllNodes || reach == SomeNodes && flavor.Spec.TopologyName != ""
 }
 

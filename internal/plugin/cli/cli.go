@@ -46,6 +46,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(s.whyCommand(), s.jobsCommand(), s.queuesCommand())
+	root.AddCommand(s.nodesCommand(), s.submitCommand())
 	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.extendCommand(), s.migrateCommand(), s.historyCommand(), s.usageCommand(), s.dashboardCommand())
 	s.flags.AddFlags(root.PersistentFlags())
 	s.completeKubeFlags(root)
