@@ -58,7 +58,7 @@ func storedReason(wl *kueue.Workload, state State) string {
 		return workload.Condition(wl, workload.Finished).Reason
 	case state == Running:
 		return ""
-	case workload.TimedOut(wl):
+	case workload.TimedOut(wl) && deactivatedBySluice(wl):
 		return ReasonTimedOut
 	case !workload.Active(wl) && deactivatedBySluice(wl):
 		return string(cause.Deactivated)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
@@ -61,6 +62,10 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 		if !workload.HasQuota(wl) {
 			want.Annotations = withCopies(want.Annotations, job.Annotations, true, workload.AfterAnnotations...)
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
+			// The job's owner may not edit Workloads, so a higher limit is how they let a job run again that has reached its own.
+			if workload.TimedOut(wl) && !workload.Is(wl, workload.Requeued) && ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0) {
+				want.Spec.Active = new(true)
+			}
 		}
 		want.Annotations = withCopies(withGates(want.Annotations, job.Annotations), job.Annotations, false, workload.PriorityByAnnotation)
 		if needsClass(job, wl) {

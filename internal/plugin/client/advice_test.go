@@ -28,7 +28,7 @@ func TestEachWayToBeStoppedHasItsOwnReasonAndAdvice(t *testing.T) {
 		{func(wl *kueue.Workload) {
 			wl.Spec.Active = new(false)
 			workload.Evict(wl, workload.ReasonDeactivated, workload.CauseOutOfTime, "It ran for 1h", now)
-		}, api.ReasonTimedOut, "It ran for 1h", "Submit it again with a longer time limit"},
+		}, api.ReasonTimedOut, "It ran for 1h", "Raise its time limit"},
 		{func(wl *kueue.Workload) {
 			wl.Spec.Active, wl.Annotations = new(false), map[string]string{"sluice.dev/held-by": "admin", "sluice.dev/hold-reason": "bad data"}
 		}, api.ReasonHeld, `held by admin, who has deactivated its Workload: "bad data"`, "Ask an administrator"},

@@ -144,14 +144,15 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 func releaseStep(wl *kueue.Workload) string {
 	job := api.ObjectOf(wl)
 	job.Part = ""
+	reason := api.StoredJob(wl).Reason
 	switch {
 	case wl.DeletionTimestamp != nil:
 		return "Wait for its pods to end"
-	case workload.TimedOut(wl):
-		return "Submit it again with a longer time limit (the label " + workload.MaxExecTimeLabel + "). Or raise that label, and ask an administrator to run: kubectl sluice release " + job.Address()
+	case reason == api.ReasonTimedOut:
+		return "Raise its time limit (the label " + workload.MaxExecTimeLabel + "), and it is queued again"
 	case !workload.Active(wl):
 		return "Ask an administrator to run: kubectl sluice release " + job.Address()
-	case api.StoredJob(wl).Reason == api.ReasonHeld:
+	case reason == api.ReasonHeld:
 		return "Run: kubectl sluice release " + job.Address()
 	case workload.OnHold(wl) && job.Kind == jobkind.StatefulSetKind.Kind:
 		return "Scale it up, or mend what the cause names"

@@ -1,0 +1,41 @@
+package install
+
+import (
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	e.Queue("main", "cpu=2")
+	relabel := func(job, key, value string) {
+		_, err := e.Jobs.Patch(e.Ctx, job, types.MergePatchType, []byte(`{"metadata": {"labels": {"`+key+`": "`+value+`"}}}`), metav1.PatchOptions{})
+		e.Must(err)
+	}
+	e.Job("late", "main", limit("1"))
+	e.Job("claims", "main", func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Volumes = []corev1.Volume{{
+			Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}},
+		}}
+	})
+	user.await("why claims", "not all its pods run", "Create the PersistentVolumeClaim")
+	user.await("jobs -o json", `"reason": "PodsPending"`)
+
+	user.await("why late", "has reached its time limit", "Raise its time limit")
+	relabel("late", limitLabel, "3600")
+	user.await("why late", "is running", "Flavor: "+e.Name("default"), "Nodes:")
+
+	harness.Create(e, e.Kueue.WorkloadPriorityClasses(), &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: e.Name("high")}, Value: 1})
+	e.Job("typo", "main")
+	user.await("why typo", "is waiting")
+	relabel("typo", harness.PriorityLabel, e.Name("hihg"))
+	user.await("why typo", "is blocked", `"`+e.Name("high")+`"`, "Mend that")
+}
