@@ -31,6 +31,15 @@ const mostHeld = 10
 type nodesView struct {
 	by, flavor, resource string
 	output               format
+	layout               layout
+}
+
+// table returns the layout of a table in which the columns with these titles give way, unless -o wide asks for whole names.
+func (v nodesView) table(shortened ...string) layout {
+	if v.output != formatWide {
+		v.layout.shortened = shortened
+	}
+	return v.layout
 }
 
 func (s *session) nodesCommand() *cobra.Command {
@@ -62,6 +71,7 @@ Other users are shown the quota that is free for their namespace's queues.`,
 	cmd.Flags().StringVar(&view.resource, "resource", "", "The one resource to show in the table, such as cpu or nvidia.com/gpu")
 	complete(cmd, "by", cobra.FixedCompletions([]string{byFlavor, byRack, byNode}, cobra.ShellCompDirectiveNoFileComp))
 	complete(cmd, "flavor", s.completeNames("resourceflavors.kueue.x-k8s.io"))
+	view.layout.addFlag(cmd)
 	view.output.addFlag(cmd)
 	return cmd
 }
@@ -92,7 +102,7 @@ func (s *session) nodes(ctx context.Context, view nodesView) error {
 	if err := s.printRooms(nodes, view); err != nil {
 		return err
 	}
-	return s.printHeld(nodes.Held, view.output == formatWide)
+	return s.printHeld(nodes.Held, view)
 }
 
 // narrow leaves only the chosen flavor, and refuses a flavor or resource that the answer does not have.
@@ -151,7 +161,7 @@ func (s *session) printRooms(nodes *api.Nodes, view nodesView) error {
 	amount := func(title string, of func(row) resource.Quantity) column[row] {
 		return column[row]{title: title, shown: true, cell: func(r row) string { return inUnitOf(r.Resource, of(r), r.Total) }}
 	}
-	return printTable(s.Out, rows, []column[row]{
+	return printTableAs(s.Out, view.table("FLAVOR", "RACK", "NODE", "RESOURCE", "REASON"), rows, []column[row]{
 		{title: "FLAVOR", shown: true, cell: func(r row) string { return r.group.Flavor }},
 		{title: "RACK", shown: view.by == byRack || view.by == byNode && view.output == formatWide, cell: func(r row) string { return r.group.Rack }},
 		{title: "NODE", shown: view.by == byNode, cell: func(r row) string { return r.group.Node }},
@@ -171,16 +181,17 @@ func (s *session) printRooms(nodes *api.Nodes, view nodesView) error {
 	})
 }
 
-func (s *session) printHeld(held []api.HeldQuota, wide bool) error {
-	if len(held) == 0 {
+func (s *session) printHeld(held []api.HeldQuota, view nodesView) error {
+	// A program that reads rows without titles could not tell a second table from the first.
+	if len(held) == 0 || view.layout.noHeaders {
 		return nil
 	}
-	if !wide && len(held) > mostHeld {
+	if view.output != formatWide && len(held) > mostHeld {
 		defer fmt.Fprintf(s.ErrOut, "%d more are not listed; -o wide has all.\n", len(held)-mostHeld)
 		held = held[:mostHeld]
 	}
 	fmt.Fprintln(s.Out, "\nQuota that is held without running pods:")
-	return printTable(s.Out, held, []column[api.HeldQuota]{
+	return printTableAs(s.Out, view.table("FLAVOR", "NAMESPACE", "JOB", "HELD"), held, []column[api.HeldQuota]{
 		{title: "FLAVOR", shown: true, cell: func(h api.HeldQuota) string { return h.Flavor }},
 		{title: "NAMESPACE", shown: true, cell: func(h api.HeldQuota) string { return h.Namespace }},
 		{title: "JOB", shown: true, cell: api.HeldQuota.Address},
@@ -217,7 +228,7 @@ func (s *session) freeQuota(ctx context.Context, cluster *client.Client, view no
 		fmt.Fprintf(s.ErrOut, "No quota found in namespace %s.\n", namespace)
 		return nil
 	}
-	return printTable(s.Out, rows, []column[row]{
+	return printTableAs(s.Out, view.table("FLAVOR", "CLUSTERQUEUE", "RESOURCE"), rows, []column[row]{
 		{title: "FLAVOR", shown: true, cell: func(r row) string { return r.Flavor }},
 		{title: "CLUSTERQUEUE", shown: true, cell: func(r row) string { return r.queue }},
 		{title: "RESOURCE", shown: true, cell: func(r row) string { return string(r.Resource) }},

@@ -41,13 +41,13 @@ func TestCountingNodes(t *testing.T) {
 	user.await("submit runs --image busybox --gpus 1")
 	e.WantRunning("runs")
 	admin.await(nodes+" --by rack", "r1 2 "+gpu+" 16 2 6 0 8", "r2 1 "+gpu+" 8 0 0 8 0")
-	admin.await(nodes+" --by node", "8 0 0 0 8 cordoned", "reserved: "+e.Name("repair"))
+	admin.await(nodes+" --by node", "8 0 0 0 8 cordoned", "8 0 0 8 0 reserved")
 	e.Eventually("a job that runs to hold no idle quota", func() error {
 		return harness.Differ(strings.Contains(admin.want(0, "workload/idle", nodes), "job/runs"), false)
 	})
 	// Without a Topology the engine cannot keep jobs off some of a flavor's nodes, so none counts as reserved.
 	admin.await("nodes --flavor "+e.Name("plain"), "24 10 6 0 8")
-	admin.await(nodes+" -o json", `"kind": "NodeList"`, `"unavailable": "cordoned"`)
+	admin.await(nodes+" -o json", `"kind": "NodeList"`, `"reservation": "`+e.Name("repair"))
 	admin.want(1, `did you mean "`+racked.Name, nodes+"x")
 
 	if out := user.await("nodes", gpu+" 24 21 3"); strings.Contains(out, e.Name("busy")) {
