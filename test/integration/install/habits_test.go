@@ -1,13 +1,20 @@
 package install
 
 import (
+	"bufio"
+	"context"
+	"io"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -64,4 +71,31 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	harness.Create(e, e.Kube.BatchV1().Jobs(other), harness.NewJob("secret", "main"))
 	admin.await("jobs -c "+e.Name("main"), other+" job/secret")
 	e.Must(harness.Differ(strings.Contains(user.await("jobs -c "+e.Name("main"), "1 more in these queues"), "secret"), false))
+}
+
+func TestAWatchShowsTheUsersOwnJobWhenItComes(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	e.Queue("main", "cpu=2")
+	e.Run("theirs", "main")
+	user.await("jobs", "job/theirs")
+	ctx, cancel := context.WithTimeout(e.Ctx, 2*time.Minute)
+	defer cancel()
+	reader, writer := io.Pipe()
+	go func() {
+		args := []string{"jobs", "--mine", "-w", "-o", "name", "--kubeconfig=" + filepath.Join(user.folder, "kubeconfig"), "--cache-dir=" + user.folder}
+		cli.Run(ctx, args, genericiooptions.IOStreams{Out: writer, ErrOut: writer})
+		_ = writer.Close() // A pipe never fails to close.
+	}()
+	lines := bufio.NewScanner(reader)
+	lines.Scan()
+	e.Must(harness.Differ(lines.Text(), "No queued jobs found in namespace "+e.Namespace+"."))
+	user.want(0, "job/own", "submit own --image busybox --cpus 1")
+	for lines.Scan() && !strings.HasPrefix(lines.Text(), "job") {
+		t.Log(lines.Text())
+	}
+	e.Must(harness.Differ(lines.Text(), "job.batch/own"))
+	cancel()
+	_, err := io.Copy(io.Discard, reader)
+	e.Must(err)
 }
