@@ -89,8 +89,19 @@ func whyInactive(wl *kueue.Workload) string {
 	case deactivatedBySluice(wl):
 		return workload.Condition(wl, workload.Evicted).Message
 	}
-	text := "It is held by " + cmp.Or(wl.Annotations["sluice.dev/held-by"], "an administrator") + ", who has deactivated its Workload"
-	if reason := wl.Annotations["sluice.dev/hold-reason"]; reason != "" {
+	return HoldNote(wl.Annotations, "an administrator")
+}
+
+// These annotations of a held Workload or job say who has held it, and why. They are only a note, which anybody who may edit the object can write.
+const (
+	HeldByAnnotation     = "sluice.dev/held-by"
+	HoldReasonAnnotation = "sluice.dev/hold-reason"
+)
+
+// HoldNote says who has held an object with these annotations, and why. It names the likely holder if they do not say.
+func HoldNote(annotations map[string]string, likely string) string {
+	text := "It is held by " + cmp.Or(annotations[HeldByAnnotation], likely)
+	if reason := annotations[HoldReasonAnnotation]; reason != "" {
 		text += fmt.Sprintf(": %q", reason)
 	}
 	return text

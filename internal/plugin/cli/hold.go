@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	holdReasonAnnotation = "sluice.dev/hold-reason"
-	heldByAnnotation     = "sluice.dev/held-by"
+	holdReasonAnnotation = api.HoldReasonAnnotation
+	heldByAnnotation     = api.HeldByAnnotation
 )
 
 // holder holds or releases jobs and queues.

@@ -141,7 +141,13 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 			}},
 			{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
 			{"WORKER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Worker != "" }), func(j job) string { return j.Worker }},
-			{"STATE", true, func(j job) string { return string(j.State) }},
+			{"STATE", true, func(j job) string {
+				// In the JSON of a list, Running means only that a job is admitted.
+				if j.Reason == api.ReasonPodsPending {
+					return "Admitted"
+				}
+				return string(j.State)
+			}},
 			{"POSITION", true, func(j job) string { return strings.TrimPrefix(strconv.Itoa(j.Position), "0") }},
 			{"WAIT", true, func(j job) string { return waited(j, now) }},
 			{"START", true, func(j job) string { return estimate(j, now) }},

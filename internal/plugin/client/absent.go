@@ -94,7 +94,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		why.State, why.Cause, why.NextStep = api.NotQueued, "It has no replicas", "Scale it up"
 	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
 		why.Reason = api.ReasonHeld
-		why.State, why.Cause, why.NextStep = api.Blocked, "It is on hold", "Run: kubectl sluice release "+why.Address()
+		why.State, why.Cause, why.NextStep = api.Blocked, api.HoldNote(job.GetAnnotations(), "its annotation "+jobkind.HoldAnnotation), "Run: kubectl sluice release "+why.Address()
 	case len(warnings) > 0:
 		why.State, why.Cause, why.NextStep = api.Blocked, warnings[0].Message, "Mend that, and it is queued by itself"
 	default:

@@ -31,7 +31,7 @@ func TestEachWayToBeStoppedHasItsOwnReasonAndAdvice(t *testing.T) {
 		}, api.ReasonTimedOut, "It ran for 1h", "Raise its time limit"},
 		{func(wl *kueue.Workload) {
 			wl.Spec.Active, wl.Annotations = new(false), map[string]string{"sluice.dev/held-by": "admin", "sluice.dev/hold-reason": "bad data"}
-		}, api.ReasonHeld, `held by admin, who has deactivated its Workload: "bad data"`, "Ask an administrator"},
+		}, api.ReasonHeld, `held by admin: "bad data"`, "Ask an administrator"},
 		{keptOut("It has the annotation " + jobkind.HoldAnnotation), api.ReasonHeld, "annotation", "Run: kubectl sluice release"},
 		{keptOut(`WorkloadPriorityClass "hihg" does not exist`), workload.ReasonOnHold, "hihg", "Mend that"},
 	} {

@@ -41,6 +41,9 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*api.
 	if why.State == api.Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
 		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
 	}
+	if why.Reason == api.ReasonHeld && workload.Active(wl) {
+		why.Cause = api.HoldNote(job.GetAnnotations(), "its annotation "+jobkind.HoldAnnotation)
+	}
 	for _, mistake := range lint.InKeys(job) {
 		why.Notes = append(why.Notes, mistake.Message)
 	}

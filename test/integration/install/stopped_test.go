@@ -28,6 +28,7 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	})
 	user.await("why claims", "not all its pods run", "Create the PersistentVolumeClaim")
 	user.await("jobs -o json", `"reason": "PodsPending"`)
+	user.await("jobs", "job/claims main cpu=1 Admitted")
 
 	user.await("why late", "has reached its time limit", "Raise its time limit")
 	relabel("late", limitLabel, "3600")
@@ -36,6 +37,9 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	harness.Create(e, e.Kueue.WorkloadPriorityClasses(), &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: e.Name("high")}, Value: 1})
 	e.Job("typo", "main")
 	user.await("why typo", "is waiting")
+	user.want(0, "held", "hold job/typo --reason mistyped")
+	user.await("why typo", "is held", "It is held by", `"mistyped"`)
+	user.want(0, "released", "release job/typo")
 	relabel("typo", harness.PriorityLabel, e.Name("hihg"))
 	user.await("why typo", "is blocked", `"`+e.Name("high")+`"`, "Mend that")
 }
