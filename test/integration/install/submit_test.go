@@ -28,6 +28,7 @@ func TestSubmittingJobs(t *testing.T) {
 
 	user.want(0, "job/first submitted", "submit first --image busybox --cpus 2 --time 1h")
 	e.WantRunning("first")
+	user.want(0, "Warning: its pods request nothing", "submit empty --image busybox --dry-run")
 	user.want(1, "exists already", "submit first --image busybox")
 	if out := user.want(0, "job/second is waiting", "submit second --image busybox --cpus 1 --after first"); !strings.Contains(out, "Start:   in ") {
 		t.Errorf("there is no start in:\n%s", out)
