@@ -202,6 +202,8 @@ func (o *operator) listers(config engine.Config) lint.Cluster {
 		Config: config, ClusterQueues: ours.ClusterQueues().Lister(), LocalQueues: ours.LocalQueues().Lister(),
 		Flavors: ours.ResourceFlavors().Lister(), Checks: ours.AdmissionChecks().Lister(),
 		LimitRanges: kube.Core().V1().LimitRanges().Lister(), RuntimeClasses: kube.Node().V1().RuntimeClasses().Lister(),
+		Cohorts: ours.Cohorts().Lister(), Topologies: ours.Topologies().Lister(),
+		Policies: o.caches.kueue.Sluice().V1alpha1().QueuePolicies().Lister(), Overrides: o.caches.kueue.Sluice().V1alpha1().QuotaOverrides().Lister(),
 		Classes: workloadsync.NewClasses(o.caches.kueue, kube),
 	}
 }

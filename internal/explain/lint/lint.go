@@ -14,6 +14,7 @@ import (
 	nodelisters "k8s.io/client-go/listers/node/v1"
 
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
 	"github.com/sluice/sluice/internal/engine/device"
@@ -41,6 +42,12 @@ const (
 	ClashingFlavors     Code = "ClashingFlavors"
 	NodesNotKept        Code = "NodesNotKept"
 	WindowOver          Code = "WindowOver"
+	MisspeltCohort      Code = "MisspeltCohort"
+	MixedTopology       Code = "MixedTopology"
+	UnknownLevel        Code = "UnknownLevel"
+	TooLong             Code = "TooLong"
+	TooLarge            Code = "TooLarge"
+	LargerThanNodes     Code = "LargerThanNodes"
 	OldVersion          Code = "OldVersion"
 )
 
@@ -63,6 +70,10 @@ type Cluster struct {
 	LocalQueues    kueuelisters.LocalQueueLister
 	Flavors        kueuelisters.ResourceFlavorLister
 	Checks         kueuelisters.AdmissionCheckLister
+	Cohorts        kueuelisters.CohortLister
+	Topologies     kueuelisters.TopologyLister
+	Policies       sluicelisters.QueuePolicyLister
+	Overrides      sluicelisters.QuotaOverrideLister
 	LimitRanges    corelisters.LimitRangeLister
 	RuntimeClasses nodelisters.RuntimeClassLister
 	// Classes are needed only by InPriority.

@@ -8,9 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -29,8 +31,11 @@ func (c Cluster) InQueue(obj metav1.Object) []Mistake {
 		}
 		c.inQuotas(&found, obj.Spec.ResourceGroups, obj.Spec.CohortName != "")
 		c.inFlavorPairs(&found, obj.Spec.ResourceGroups)
+		c.inTopologyMix(&found, obj.Spec.ResourceGroups)
+		c.inCohortName(&found, obj, obj.Spec.CohortName)
 	case *kueue.Cohort:
 		c.inQuotas(&found, obj.Spec.ResourceGroups, obj.Spec.ParentName != "")
+		c.inCohortName(&found, obj, obj.Spec.ParentName)
 	case *kueue.LocalQueue:
 		mustExist(c, &found, c.ClusterQueues, "ClusterQueue", obj.Spec.ClusterQueue)
 		if obj.Name == "default" {
@@ -56,6 +61,32 @@ func (c Cluster) flavorsOf(group kueue.ResourceGroup) (flavors []*kueue.Resource
 	return flavors
 }
 
+// inCohortName finds a cohort that only member names, if another has nearly that name. A cohort needs no object, so a new name alone is
+// no mistake.
+func (c Cluster) inCohortName(found *findings, member metav1.Object, name string) {
+	_, isQueue := member.(*kueue.ClusterQueue)
+	known := sets.New[string]()
+	for _, other := range all(c.ClusterQueues) {
+		if !isQueue || other.Name != member.GetName() || other.Spec.CohortName != name {
+			known.Insert(other.Spec.CohortName)
+		}
+	}
+	for _, other := range all(c.Cohorts) {
+		if isQueue || other.Name != member.GetName() {
+			known.Insert(other.Name, other.Spec.ParentName)
+		}
+	}
+	if !isQueue {
+		known.Delete(member.GetName())
+	}
+	if name == "" || known.Has(name) {
+		return
+	}
+	if hint := spelling.Hint(name, sets.List(known.Delete(""))); hint != "" && (c.Stored == nil || !c.Stored("Cohort", name)) {
+		found.add(MisspeltCohort, "nothing else is in cohort %q, so no quota is shared there%s", name, hint)
+	}
+}
+
 // inQuotas does not compare the quotas of a cohort's member with the nodes, since its share may well be one node's worth.
 func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups, inCohort bool) {
 	for _, group := range groups {
@@ -73,17 +104,19 @@ func (c Cluster) inQuotas(found *findings, groups kueue.ResourceGroups, inCohort
 	}
 }
 
-// inQuotaSize finds a quota that equals the number of nodes, or what one node has, where their sum was probably meant.
+// inQuotaSize finds a quota that equals the number of nodes, or what one node has, where their sum was probably meant. One that
+// fills several whole nodes is taken to be meant, even if it equals their number.
 func (f *findings) inQuotaSize(flavor string, quota kueue.ResourceQuota, nodes []*corev1.Node) {
 	var total resource.Quantity
-	count, ofOne, nominal := int64(0), false, quota.NominalQuota
+	count, ofOne, wholeNodes, nominal := int64(0), false, false, quota.NominalQuota
 	for _, node := range nodes {
 		if has := node.Status.Allocatable[quota.Name]; has.Sign() > 0 {
 			total.Add(has)
 			count, ofOne = count+1, ofOne || has.Cmp(nominal) == 0
+			wholeNodes = wholeNodes || nominal.Value()%has.Value() == 0
 		}
 	}
-	if count < 2 || nominal.Cmp(total) >= 0 || !ofOne && nominal.CmpInt64(count) != 0 {
+	if count < 2 || nominal.Cmp(total) >= 0 || !ofOne && (wholeNodes || nominal.CmpInt64(count) != 0) {
 		return
 	}
 	quotaText, totalText := nominal.String(), total.String()

@@ -60,6 +60,8 @@ type Responder struct {
 	rights  *auth.Rights
 	// lists throttles the answers whose cost grows with the cluster.
 	lists *throttle
+	// trials throttles the forecasts that are made for a single question.
+	trials *throttle
 }
 
 // New returns a Responder. It starts no goroutine.
@@ -69,7 +71,7 @@ func New(opts Options) *Responder {
 		snapshot, objects := opts.Fork()
 		return newPresentReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
 	})
-	return &Responder{opts: opts, rights: rights, lists: newThrottle(), present: present, reports: newReportCache(func(ctx context.Context) *report {
+	return &Responder{opts: opts, rights: rights, lists: newThrottle(), trials: newThrottle(), present: present, reports: newReportCache(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
 		ctx, cancel := context.WithTimeout(ctx, longestForecast)
 		defer cancel()
@@ -96,6 +98,10 @@ func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, 
 		kinds := r.opts.Kinds
 		selected, selectErr := kinds.Selects(ctx, namespace)
 		data, err = pack(api.Queued{Namespace: selected, Kind: kinds.Queues(schema.ParseGroupKind(question.Kind)), Pods: kinds.Queues(jobkind.PodKind)}, selectErr)
+	case sluice.QuestionRules:
+		data, err = pack(r.rules(ctx, who, question))
+	case sluice.QuestionTrial:
+		data, err = pack(r.trial(ctx, who, question))
 	case sluice.QuestionJobs:
 		data, err = r.jobs(ctx, who, question)
 	case sluice.QuestionQueues:

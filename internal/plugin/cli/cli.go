@@ -47,7 +47,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	}
 	root.AddCommand(s.whyCommand(), s.jobsCommand(), s.queuesCommand())
 	root.AddCommand(s.nodesCommand(), s.submitCommand())
-	root.AddCommand(s.simulateCommand(), s.holdCommand(), s.releaseCommand(), s.extendCommand(), s.migrateCommand(), s.historyCommand(), s.usageCommand(), s.dashboardCommand())
+	root.AddCommand(s.simulateCommand(), s.rulesCommand(), s.holdCommand(), s.releaseCommand(), s.extendCommand(), s.migrateCommand(), s.historyCommand(), s.usageCommand(), s.dashboardCommand())
 	s.flags.AddFlags(root.PersistentFlags())
 	s.completeKubeFlags(root)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read the process's own.

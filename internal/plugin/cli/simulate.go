@@ -37,6 +37,9 @@ func (s *session) simulateCommand() *cobra.Command {
 		Short: "Say which jobs would start, wait or be evicted, and when",
 		Long: `Say which jobs would start, wait or be evicted if the files were applied, and when. Nothing is written.
 
+With --live and files, only the jobs for which something changes are listed; -o wide adds the others and the whole of each cause.
+If you may read only your own namespace, --live -f tries the jobs of the files against the queue as it is.
+
 Files alone need no cluster. The exit code is 3 if a job that is listed can never start, and 1 on an error.`,
 		Example: `  # Try jobs against queues, with no cluster
   kubectl sluice simulate -f queues.yaml -f jobs/
@@ -88,6 +91,7 @@ func (s *simulation) run(ctx context.Context) (err error) {
 		return errors.New("give files with -f or -k, the cluster's state with --live, or both")
 	}
 	s.opts.Stdin, s.opts.Now = s.In, time.Now()
+	s.opts.Present = s.opts.Now
 	if s.at != "" {
 		if s.opts.Now, err = time.Parse(time.RFC3339, s.at); err != nil {
 			return fmt.Errorf("--at is %q, but must be a time such as 2026-01-31T09:00:00Z", s.at)
@@ -102,6 +106,9 @@ func (s *simulation) run(ctx context.Context) (err error) {
 		}
 	}
 	report, err := simulate.Run(ctx, s.opts)
+	if denied, ok := errors.AsType[*simulate.ForbiddenError](err); ok && len(denied.Objects) > 0 && s.at == "" && !s.workloads && !s.opts.AllNamespaces {
+		return s.try(ctx, denied.Objects)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -147,14 +154,32 @@ func (s *simulation) printReport(report *simulate.Report) error {
 		}
 		fmt.Fprintln(s.ErrOut, "Warning:", printers.EscapeTerminal(where+warning.Message))
 	}
-	if len(report.Jobs) == 0 {
+	var err error
+	switch compared := s.live && (len(s.opts.Files.Filenames) > 0 || s.opts.Files.Kustomize != ""); {
+	case len(report.Jobs) == 0 && len(report.Changes) == 0:
 		fmt.Fprintln(s.ErrOut, "No jobs found.")
 		return nil
+	case compared && s.output != formatWide:
+		err = s.printChanges(report)
+	case len(report.Changes) > 0:
+		err = s.printChanges(report)
+		fmt.Fprintln(s.Out)
+		fallthrough
+	default:
+		err = cmp.Or(err, s.printJobs(report))
 	}
+	fmt.Fprintln(s.Out, "\nAssumptions:")
+	for _, assumption := range report.Assumptions {
+		fmt.Fprintf(s.Out, "  %s.\n", assumption)
+	}
+	return err
+}
+
+func (s *simulation) printJobs(report *simulate.Report) error {
 	type job = simulate.Job
 	wide, now := s.output == formatWide, report.Time.Time
 	mixed := slices.ContainsFunc(report.Jobs, func(j job) bool { return j.Namespace != s.opts.Namespace })
-	err := printTable(s.Out, report.Jobs, []column[job]{
+	return printClipped(s.Out, wide, report.Jobs, []column[job]{
 		{"NAMESPACE", mixed || s.opts.AllNamespaces, func(j job) string { return j.Namespace }},
 		{"JOB", true, func(j job) string { return j.Address() }},
 		{"QUEUE", true, func(j job) string { return j.LocalQueue }},
@@ -167,11 +192,6 @@ func (s *simulation) printReport(report *simulate.Report) error {
 		{"END", wide, func(j job) string { return relative(lastRun(j).End, now) }},
 		{"DETAIL", true, func(j job) string { return detail(j, now) }},
 	})
-	fmt.Fprintln(s.Out, "\nAssumptions:")
-	for _, assumption := range report.Assumptions {
-		fmt.Fprintf(s.Out, "  %s.\n", assumption)
-	}
-	return err
 }
 
 // lastRun returns a job's final run. It returns zero if the job never runs, or is evicted and not known to run again.

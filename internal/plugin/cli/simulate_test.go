@@ -198,6 +198,11 @@ func TestMistakes(t *testing.T) {
 		}
 		return fmt.Sprintf("{coveredResources: [%s], flavors: [%s]}", resource, strings.Join(flavors, ", "))
 	}
+	borrowing := func(more ...string) []string {
+		return append(more, ours("ResourceFlavor", "spot", ""), ours("LocalQueue", "main", "spec: {clusterQueue: main}"),
+			clusterQueue("namespaceSelector: {}, cohortName: all, "+quotas), ours("Cohort", "all", "spec: {"+strings.Replace(quotas, "Quota: 2", "Quota: 20", 1)+"}"))
+	}
+	racks, placed := ours("Topology", "racks", "spec: {levels: [{nodeLabel: rack}]}"), "spec: {nodeLabels: {pool: a}, topologyName: racks}"
 	onlyTemplate := strings.Replace(job("a", "team: a", "cpu: 1"), "{template: {", "{template: {metadata: {labels: {"+inMain+"}}, ", 1)
 	for _, test := range []struct {
 		code, text string
@@ -225,6 +230,20 @@ func TestMistakes(t *testing.T) {
 		{"MixedUnits", "is 512m, which is less than 1Ki", queues(job("a", inMain, "memory: 512m"))},
 		{"QuotaUnlikeNodes", "is 2, and its 2 nodes have 16", queues(node("a"), node("b"))},
 		{"", "", []string{ours("ResourceFlavor", "spot", ""), clusterQueue("namespaceSelector: {}, cohortName: lab, " + quotas), node("a"), node("b")}},
+		{"", "", queues(strings.Replace(node("a"), "8", "1", 1), node("b"))},
+		{"MisspeltCohort", `(did you mean "research"?)`, []string{ours("Cohort", "research", ""), clusterQueue("namespaceSelector: {}, cohortName: reserach")}},
+		{"", "", []string{ours("Cohort", "research", ""), clusterQueue("namespaceSelector: {}, cohortName: serving")}},
+		{"TooLong", "above the maxRunTime of 1h", queues("apiVersion: sluice.dev/v1alpha1\nkind: QueuePolicy\nmetadata: {name: main}\nspec: {maxRunTime: 1h}", job("a", limited(3601), "cpu: 1"))},
+		{"TooLarge", "can give at most 2", queues(job("a", inMain, "cpu: 3"))},
+		{"", "", borrowing(job("a", inMain, "cpu: 4"))},
+		{"TooLarge", "can give at most 22", borrowing(job("a", inMain, "cpu: 23"))},
+		{"LargerThanNodes", "the largest node of its flavors has 8", borrowing(node("a"), job("a", inMain, "cpu: 9"))},
+		{"MixedTopology", `flavor "b" has no topologyName, so pods that ask for no topology get no example.com/gpu`, []string{
+			racks, ours("ResourceFlavor", "a", placed), flavor("b", ""),
+			clusterQueue("namespaceSelector: {}, resourceGroups: [" + group("cpu", "b") + ", " + group("example.com/gpu", "a") + "]"),
+		}},
+		{"UnknownLevel", `(did you mean "rack"?)`, append(queues()[1:], racks, ours("ResourceFlavor", "spot", placed),
+			strings.Replace(job("a", inMain, "cpu: 1"), "{template: {", "{template: {metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: rakc}}, ", 1))},
 		{"Configuration", "usageHalfLifeTime", queues(configuration("admissionFairSharing: {}"))},
 		{"NoQueueNamed", "LocalQueue named default", queues(configuration("manageJobsWithoutQueueName: true"), job("a", "", "cpu: 1"))},
 		{"DefaultQueue", "takes every new job", queues(ours("LocalQueue", "default", "spec: {clusterQueue: main}"))},

@@ -57,11 +57,24 @@ func (w *world) clusterPods(ctx context.Context, labels, assumed string) (pods [
 		return nil, nil
 	}
 	selection := metav1.ListOptions{LabelSelector: labels, FieldSelector: livepods.NotEnded}
-	err := w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), selection, func(text []byte) error {
+	var err error
+	if _, listed := w.listedPods[labels]; !listed {
+		var texts [][]byte
+		err = w.list(ctx, corev1.SchemeGroupVersion.WithResource("pods"), selection, func(text []byte) error {
+			texts = append(texts, text)
+			return nil
+		})
+		if err == nil {
+			w.listedPods[labels] = texts
+		}
+	}
+	for _, text := range w.listedPods[labels] {
 		pod, err := w.readPod(text)
+		if err != nil {
+			return nil, fmt.Errorf("reading a pod: %w", err)
+		}
 		pods = append(pods, pod...)
-		return err
-	})
+	}
 	if apierrors.IsForbidden(err) {
 		w.report.Assumptions = append(w.report.Assumptions, assumed+": counting pods takes the right to list them in all namespaces")
 	} else if err != nil {
@@ -94,7 +107,7 @@ func (w *world) readPod(text []byte) ([]metav1.Object, error) {
 		return []metav1.Object{placement.NewPod(whole)}, nil
 	}
 	ended := whole.Status.Phase == corev1.PodSucceeded || whole.Status.Phase == corev1.PodFailed
-	if pod := live.NewPod(whole); !ended && pod.Live(w.opts.Now) {
+	if pod := live.NewPod(whole); !ended && pod.Live(w.opts.Now) && !w.stopped.Has(pod.Workload()) {
 		return []metav1.Object{pod}, nil
 	}
 	return nil, nil

@@ -24,6 +24,8 @@ type Report struct {
 	Jobs        []Job     `json:"jobs"`
 	Warnings    []Warning `json:"warnings"`
 	Assumptions []string  `json:"assumptions"`
+	// Changes are given for files that are applied to a live cluster. They are of all namespaces.
+	Changes []Change `json:"changes,omitempty"`
 	// Workloads are those that the jobs of the files would get.
 	Workloads []*kueue.Workload `json:"-"`
 }

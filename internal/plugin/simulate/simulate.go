@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,13 +42,20 @@ type Options struct {
 	// Namespace is for the objects that name none. Of the cluster's jobs, only its own are reported unless AllNamespaces is set.
 	Namespace     string
 	AllNamespaces bool
-	Now           time.Time
+	// Now is when the files are applied. A cluster is read at Present, and played forward if that is set and earlier.
+	Now, Present time.Time
+}
+
+// ForbiddenError means that the user may not read the cluster's state. Objects are those of the files, which the operator may still try.
+type ForbiddenError struct {
+	error
+	Objects []*unstructured.Unstructured
 }
 
 // Run simulates. If the cluster would refuse any of the files, it fails with all such problems.
 func Run(ctx context.Context, opts Options) (*Report, error) {
 	opts.Now = opts.Now.Truncate(time.Second)
-	w := &world{opts: opts, scheme: runtime.NewScheme(), definitions: map[schema.GroupVersionKind]*definition{}, byKey: map[key]*document{}}
+	w := &world{opts: opts, scheme: runtime.NewScheme(), definitions: map[schema.GroupVersionKind]*definition{}, byKey: map[key]*document{}, listedPods: map[string][][]byte{}}
 	if err := errors.Join(kubescheme.AddToScheme(w.scheme), kueue.AddToScheme(w.scheme), sluice.AddToScheme(w.scheme)); err != nil {
 		return nil, err
 	}
@@ -58,35 +67,67 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	case len(files) == 0 && (opts.Cluster == nil || len(opts.Files.Filenames) > 0):
 		return nil, errors.New("there is no object in the files")
 	}
-	if files, err = w.configure(ctx, files); err != nil {
+	others, err := w.configure(ctx, slices.Clone(files))
+	if err == nil && opts.Cluster != nil {
+		err = w.readCluster(ctx)
+	}
+	if apierrors.IsForbidden(err) {
+		forbidden := &ForbiddenError{error: err}
+		for _, doc := range files {
+			forbidden.Objects = append(forbidden.Objects, doc.Unstructured)
+		}
+		return nil, forbidden
+	} else if err != nil {
 		return nil, err
 	}
-	if opts.Cluster != nil {
-		if err := w.readCluster(ctx); err != nil {
+	if opts.Cluster != nil && !opts.Present.IsZero() && opts.Now.After(opts.Present) {
+		if err := w.playForward(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if err := w.load(ctx, files); err != nil {
+	var without *forecast.Forecast
+	if opts.Cluster != nil && len(files) > 0 {
+		input, err := w.baseline(ctx, opts.Now)
+		if err == nil {
+			without, err = forecast.Play(ctx, input)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := w.load(ctx, others); err != nil {
 		return nil, err
 	}
 	submissions, err := w.submit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	nodesAndPods, err := w.nodesAndPods(ctx)
+	input, uids, err := w.wholeInput(ctx, submissions)
 	if err != nil {
 		return nil, err
 	}
-	devices := w.devices(nodesAndPods)
-	input, uids := w.input(submissions)
-	input.Objects = slices.Concat(input.Objects, nodesAndPods, devices)
 	result, err := forecast.Play(ctx, input)
 	if err != nil {
 		return nil, err
 	}
 	w.reportJobs(result, submissions, uids)
 	w.warnOfBacklogs(result, submissions, uids)
+	if without != nil {
+		w.reportChanges(without, result)
+	}
 	return &w.report, nil
+}
+
+// wholeInput is input with the nodes, pods and devices.
+func (w *world) wholeInput(ctx context.Context, submissions []submission) (forecast.Input, []types.UID, error) {
+	nodesAndPods, err := w.nodesAndPods(ctx)
+	if err != nil {
+		return forecast.Input{}, nil, err
+	}
+	devices := w.devices(nodesAndPods)
+	input, uids := w.input(submissions)
+	input.Objects = slices.Concat(input.Objects, nodesAndPods, devices)
+	return input, uids, nil
 }
 
 // input returns the forecast's input, and the UID that each submission's Workload has in it.
@@ -112,7 +153,7 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 			uids[i] = s.wl.UID
 			continue
 		}
-		w.warnAll(s.doc, w.cluster.InWorkload(s.wl))
+		w.warnAll(s.doc, append(w.cluster.InWorkload(s.wl), w.cluster.InSize(s.wl)...))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
 			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
 				uids[i] = stored[at].UID

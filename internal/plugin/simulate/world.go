@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
@@ -23,6 +24,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cost"
@@ -74,6 +76,10 @@ type world struct {
 	documents []*document
 	byKey     map[key]*document
 	uids      int
+	// listedPods has the JSON of the cluster's pods by label selector, so that the forecasts with and without the files see the same ones.
+	listedPods map[string][][]byte
+	// stopped are the Workloads whose present pods will have gone by the time that the files are applied.
+	stopped sets.Set[types.NamespacedName]
 
 	cluster lint.Cluster
 	report  Report
@@ -196,6 +202,10 @@ func (w *world) index() {
 		LocalQueues:    kueuelisters.NewLocalQueueLister(stores["LocalQueue"]),
 		Flavors:        kueuelisters.NewResourceFlavorLister(stores["ResourceFlavor"]),
 		Checks:         kueuelisters.NewAdmissionCheckLister(stores["AdmissionCheck"]),
+		Cohorts:        kueuelisters.NewCohortLister(stores["Cohort"]),
+		Topologies:     kueuelisters.NewTopologyLister(stores["Topology"]),
+		Policies:       sluicelisters.NewQueuePolicyLister(stores["QueuePolicy"]),
+		Overrides:      sluicelisters.NewQuotaOverrideLister(stores["QuotaOverride"]),
 		LimitRanges:    corelisters.NewLimitRangeLister(stores["LimitRange"]),
 		RuntimeClasses: nodelisters.NewRuntimeClassLister(stores["RuntimeClass"]),
 		Nodes:          corelisters.NewNodeLister(stores["Node"]),

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 	clientcache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -73,6 +74,8 @@ func (a *adviser) cluster(ctx context.Context, namespace string) lint.Cluster {
 			_, err = api.LocalQueues(cmp.Or(other, namespace)).Get(ctx, name, get)
 		case "ClusterQueue":
 			_, err = api.ClusterQueues().Get(ctx, name, get)
+		case "Cohort":
+			_, err = api.Cohorts().Get(ctx, name, get)
 		case "ResourceFlavor":
 			_, err = api.ResourceFlavors().Get(ctx, name, get)
 		case "AdmissionCheck":
@@ -158,13 +161,16 @@ func (a *adviser) inRequest(c lint.Cluster, namespace string, spec kueue.Workloa
 	var digest maphash.Hash
 	digest.SetSeed(a.seed)
 	maphash.WriteComparable(&digest, [2]string{namespace, spec.QueueName})
+	maphash.WriteComparable(&digest, ptr.Deref(spec.MaximumExecutionTimeSeconds, 0))
 	for _, podSet := range spec.PodSets {
+		maphash.WriteComparable(&digest, ptr.Deref(podSet.MinCount, podSet.Count))
 		_, _ = digest.Write(podSet.Template.Raw) // It never fails.
 	}
 	if _, known := a.faultless.Get(digest.Sum64()); known {
 		return nil
 	}
-	found := c.InWorkload(&kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec})
+	wl := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec}
+	found := append(c.InWorkload(wl), c.InSize(wl)...)
 	if len(found) == 0 {
 		a.faultless.Add(digest.Sum64(), nil, adviceMaxAge)
 	}

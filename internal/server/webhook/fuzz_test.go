@@ -78,7 +78,8 @@ func newHooks(tb testing.TB) *Hooks {
 	api := ours.Kueue().V1beta2()
 	cluster := lint.Cluster{
 		LocalQueues: api.LocalQueues().Lister(), ClusterQueues: api.ClusterQueues().Lister(),
-		Classes: workloadsync.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
+		Policies: ours.Sluice().V1alpha1().QueuePolicies().Lister(),
+		Classes:  workloadsync.Classes{Workload: api.WorkloadPriorityClasses().Lister(), Pod: kube.Scheduling().V1().PriorityClasses().Lister()},
 	}
 	return must(New(tb.Context(), kinds, ours, Options{
 		Configurations: fixedKey{}, Cluster: cluster, StartedPods: cache.NewStore(cache.MetaNamespaceKeyFunc), Kube: clients.Kube, Kueue: clients.Ours,

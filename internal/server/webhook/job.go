@@ -65,7 +65,7 @@ func (h *Hooks) reviewJob(ctx context.Context, kind *jobkind.Kind, request *admi
 	if err == nil && job.joins(old) {
 		v = h.checkArrival(ctx, request, v, job.arrival())
 	} else if err == nil && job.Managed {
-		v = h.checkPriority(ctx, request, v, job.Queue(), old.classes(), job.classes())
+		v = h.checkClassEdit(ctx, request, v, job.Labels, old.classes(), job.classes())
 	}
 	return v, err
 }

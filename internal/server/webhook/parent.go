@@ -57,7 +57,7 @@ func (h *Hooks) reviewParent(ctx context.Context, kind *gatedpods.ParentKind, re
 	if parent.Managed && (!old.Managed || old.Labels[workload.QueueLabel] != parent.Labels[workload.QueueLabel]) {
 		v = h.checkArrival(ctx, request, v, parent.arrival())
 	} else if parent.Managed {
-		v = h.checkPriority(ctx, request, v, parent.Labels[workload.QueueLabel], old.classes(), parent.classes())
+		v = h.checkClassEdit(ctx, request, v, parent.Labels, old.classes(), parent.classes())
 	}
 	return v, nil
 }

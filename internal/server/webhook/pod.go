@@ -38,7 +38,7 @@ func (h *Hooks) reviewPod(ctx context.Context, request *admissionv1.AdmissionReq
 		if err == nil && old.Managed() && old.Labels[workload.QueueLabel] != pod.Labels[workload.QueueLabel] {
 			v = h.checkArrival(ctx, request, v, podArrival(pod))
 		} else if err == nil && old.Managed() {
-			v = h.checkPriority(ctx, request, v, pod.Labels[workload.QueueLabel], classesOfPod(old), classesOfPod(pod))
+			v = h.checkClassEdit(ctx, request, v, pod.Labels, classesOfPod(old), classesOfPod(pod))
 		}
 		return v, err
 	}

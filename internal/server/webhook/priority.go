@@ -14,6 +14,7 @@ import (
 	sluicelisters "github.com/sluice/sluice/generated/listers/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/rules"
 	"github.com/sluice/sluice/internal/job/gatedpods"
+	"github.com/sluice/sluice/internal/job/workloadsync"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -59,6 +60,16 @@ func (h *Hooks) checkPriority(ctx context.Context, request *admissionv1.Admissio
 	if class := rules.FirstForbidden(policy.Spec.RestrictedPriorities, choice, added); class != "" {
 		v.refusal = fmt.Errorf("QueuePolicy %q keeps the priority class %q for certain users and groups (restrictedPriorities), and %q is not among them",
 			policy.Name, class, choice.User)
+	}
+	return v
+}
+
+// checkClassEdit is checkPriority for an edit of a job, with a warning if its label now names a class that does not exist.
+func (h *Hooks) checkClassEdit(ctx context.Context, request *admissionv1.AdmissionRequest, v verdict, labels map[string]string, before, now classes) verdict {
+	v = h.checkPriority(ctx, request, v, labels[workload.QueueLabel], before, now)
+	if v.refusal == nil && before.effective() != now.effective() && fromAPIServer(ctx) {
+		found := h.adviser.cluster(ctx, request.Namespace).InPriority(workloadsync.Desired{Labels: labels, PodClass: now.effective()})
+		v.warnings = append(v.warnings, messages(found)...)
 	}
 	return v
 }

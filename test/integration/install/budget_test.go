@@ -34,7 +34,7 @@ func TestABudgetHoldsAJobBackUntilItIsRaised(t *testing.T) {
 	reader.await("why second", `takes 2 hours, which is more than is left of the budget of user "alice", 2.5 hours of cpu a year`,
 		"renewed on "+renewal.Format(time.DateOnly), "0.5 hours are left", "at "+renewal.Local().Format(time.RFC3339))
 	reader.await("why large", "can never start", "takes 4 hours")
-	admin.want(3, `is left of the budget of user "alice"`, "simulate --live")
+	admin.want(3, `is left of the budget of user "alice"`, "simulate --live -o wide")
 	admin.await("queues --budgets", "User alice cpu 2.50 0.0", "User bob cpu 2.50")
 	if said := reader.await("queues --budgets", "User (each) cpu 2.50 0.00 0.00 2.50 "+renewal.Format(time.DateOnly)); strings.Contains(said, "alice") {
 		t.Errorf("somebody who is not alice is shown her budget:\n%s", said)

@@ -50,7 +50,7 @@ func TestAReservationAndAnOverrideAreSeenComing(t *testing.T) {
 	reader.await("why long", "kept by NodeReservation", "it may run for 4h0m0s", "at "+until.Local().Format(time.RFC3339), "ends before the NodeReservation begins")
 	reader.await("why large", "when a QuotaOverride begins or ends", "at "+until.Add(5*time.Hour).Local().Format(time.RFC3339))
 	reader.want(1, "would not have ended before its nodes are kept by NodeReservation", "extend job/short --by 45m")
-	if said := admin.want(0, "", "simulate --live --at "+stamp(until.Add(time.Minute))); !strings.Contains(strings.Join(strings.Fields(said), " "), "job/long main Starts now") {
+	if said := admin.want(0, "", "simulate --live --at "+stamp(until.Add(time.Minute))); !strings.Contains(strings.Join(strings.Fields(said), " "), "job/long main Running 1m ago") {
 		t.Errorf("after the window, the simulation says:\n%s", said)
 	}
 
