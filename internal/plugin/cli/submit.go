@@ -67,7 +67,7 @@ The exit code is 3 if the job can never start as it is. The Job then stays, and 
 	flags.StringVar(&request.Priority, "priority", "", "The name of a WorkloadPriorityClass")
 	flags.StringVarP(&request.Queue, "queue", "q", "", "The LocalQueue; by default the namespace's only one, or the one named default")
 	flags.StringSliceVar(&request.After, "after", nil, "Jobs that must succeed first, as NAME or TYPE/NAME")
-	flags.BoolVar(&dryRun, "dry-run", false, "Have the cluster check the Job, but create nothing; with -o yaml or json, print it")
+	flags.BoolVar(&dryRun, "dry-run", false, "Say when the Job would start, but create nothing; with -o yaml or json, print it")
 	complete(cmd, "queue", s.completeNames("localqueues.kueue.x-k8s.io"))
 	complete(cmd, "priority", s.completeNames("workloadpriorityclasses.kueue.x-k8s.io"))
 	complete(cmd, "after", s.completeNames("jobs.batch"))
@@ -109,7 +109,7 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 		return output.encode(s.Out, job)
 	case dryRun:
 		fmt.Fprintf(s.Out, "job/%s would be submitted to LocalQueue %q (dry run)\n", job.Name, request.Queue)
-		return nil
+		return s.printTrial(ctx, cluster, job)
 	}
 	created.TypeMeta = job.TypeMeta
 	if output.structured() {
@@ -123,6 +123,21 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 		return nil
 	}
 	return s.printStart(why, output == formatWide)
+}
+
+// printTrial says when a Job would start. The cluster has accepted it, so a trial that fails is only a warning.
+func (s *session) printTrial(ctx context.Context, cluster *client.Client, job *batchv1.Job) error {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
+	if err != nil {
+		return err
+	}
+	trial, err := cluster.Try(ctx, job.Namespace, &unstructured.Unstructured{Object: object})
+	if err != nil {
+		fmt.Fprintf(s.ErrOut, "Warning: Its start is not known. %s\n", printers.EscapeTerminal(err.Error()))
+		return nil
+	}
+	_, err = fmt.Fprint(s.Out, describeTrial(trial.Items[0], time.Now()))
+	return err
 }
 
 // awaitQueued explains a new Job once it has a Workload, or else says why it has none.

@@ -47,6 +47,7 @@ func TestAUserOfOneNamespaceSeesTheRulesAndTriesJobs(t *testing.T) {
 
 	try := "simulate --live -f " + user.file(harness.NewJob("tried", "main"))
 	user.want(0, "job/tried would start now", try)
+	user.want(0, "job/line would start now", "submit line --image busybox --cpus 1 --dry-run")
 	e.Job("first", "main", limit("3600"))
 	e.WantRunning("first")
 	user.await(try, "job/tried would start in ", "too little cpu")
