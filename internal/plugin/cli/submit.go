@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/plugin/submit"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 // queuedTimeout is how long submit waits for the operator to queue a new Job.
@@ -94,17 +95,18 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 	if err != nil {
 		return err
 	}
+	if dryRun && !output.structured() {
+		return s.trySubmitting(ctx, cluster, job)
+	}
 	var opts metav1.CreateOptions
 	if dryRun {
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
 	created, err := cluster.Kube.BatchV1().Jobs(job.Namespace).Create(ctx, job, opts)
 	switch {
-	case apierrors.IsAlreadyExists(err):
-		return fmt.Errorf("job/%s exists already: choose another name, or remove it with kubectl delete job/%[1]s", job.Name)
 	case err != nil:
-		return err
-	case dryRun && output.structured():
+		return notCreated(job, err)
+	case dryRun:
 		// What the server has added, such as a selector with a UID, would keep the file from being created.
 		return output.encode(s.Out, job)
 	case dryRun:
@@ -138,6 +140,31 @@ func (s *session) printTrial(ctx context.Context, cluster *client.Client, job *b
 	}
 	_, err = fmt.Fprint(s.Out, describeTrial(trial.Items[0], time.Now()))
 	return err
+}
+
+func notCreated(job *batchv1.Job, err error) error {
+	if apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("job/%s exists already: choose another name, or remove it with kubectl delete job/%[1]s", job.Name)
+	}
+	return err
+}
+
+// trySubmitting says when a Job would start, and creates nothing.
+func (s *session) trySubmitting(ctx context.Context, cluster *client.Client, job *batchv1.Job) error {
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
+	if err != nil {
+		return err
+	}
+	trial, err := cluster.Try(ctx, job.Namespace, &unstructured.Unstructured{Object: object})
+	if err != nil {
+		return notCreated(job, err)
+	}
+	why := trial.Items[0]
+	fmt.Fprintf(s.Out, "job/%s would be submitted to LocalQueue %q (dry run)\n%s", job.Name, job.Labels[workload.QueueLabel], describeTrial(why, time.Now()))
+	if why.State == api.Never {
+		return fmt.Errorf("%s %w", why.Address(), errNeverFits)
+	}
+	return nil
 }
 
 // awaitQueued explains a new Job once it has a Workload, or else says why it has none.

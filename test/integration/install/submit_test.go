@@ -24,7 +24,8 @@ func TestSubmittingJobs(t *testing.T) {
 	e.Must(harness.Differ(container.Command, []string{"sleep", "--help"}))
 	e.Must(harness.Differ(container.Resources.Limits.Name("example.com/gpu", "").Value(), 2))
 	e.Must(harness.Differ([]any{*job.Spec.Parallelism, *job.Spec.CompletionMode, *job.Spec.BackoffLimit}, []any{int32(3), batchv1.IndexedCompletion, int32(0)}))
-	user.want(0, "(dry run)", "submit first --image busybox --cpus 1 --dry-run")
+	user.want(0, "would start", "submit first --image busybox --cpus 1 --dry-run")
+	user.want(3, "would never start", "submit first --image busybox --cpus 3 --dry-run")
 
 	user.want(0, "job/first submitted", "submit first --image busybox --cpus 2 --time 1h")
 	e.WantRunning("first")
