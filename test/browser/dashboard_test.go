@@ -139,7 +139,7 @@ func (l lab) administratorSeesAll() {
 	l.Want("#session", "lab", "all namespaces")
 	l.WantOnly("[aria-level='1'] h2", "lab Cohort")
 	l.WantOnly("[aria-level='3'] h2", "speech", "vision")
-	l.Want("[data-key='ClusterQueue vision']", "3 running · 3 waiting", "h100 nvidia.com/gpu 24 of 16 8 0")
+	l.Want("[data-key='ClusterQueue vision']", "3 running · 3 waiting", "h100 nvidia.com/gpu 24 of 16 8 0", "24 gpu of h100")
 	l.Want("[data-key='ClusterQueue ranking']", "a100 nvidia.com/gpu 4 of 8 – 4")
 	const widths = `[...document.querySelectorAll("[data-key='ClusterQueue %s'] [data-key^=h100] i")].map(i => i.className + ' ' + i.style.width).join() === %q`
 	l.Until(fmt.Sprintf(widths, "vision", "used 66.67%,borrowed 33.33%"))

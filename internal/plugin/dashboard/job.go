@@ -3,11 +3,13 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,7 +40,9 @@ type event struct {
 
 func (s *source) job(ctx context.Context, r *http.Request) (*jobView, error) {
 	wl, err := s.client.Sluice.KueueV1beta2().Workloads(r.PathValue("namespace")).Get(ctx, r.PathValue("workload"), metav1.GetOptions{})
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return s.goneJob(ctx, r.PathValue("namespace"), r.PathValue("workload"))
+	} else if err != nil {
 		return nil, err
 	}
 	result := &jobView{Why: s.client.WhyWorkload(ctx, wl), Conditions: wl.Status.Conditions, Checks: wl.Status.AdmissionChecks}
@@ -52,6 +56,21 @@ func (s *source) job(ctx context.Context, r *http.Request) (*jobView, error) {
 		result.EventsUnread = err.Error()
 	}
 	return result, nil
+}
+
+// goneJob looks in the history for the job of a Workload that no longer exists.
+func (s *source) goneJob(ctx context.Context, namespace, workload string) (*jobView, error) {
+	why, err := s.client.WhyGone(ctx, namespace, "Workload", workload)
+	if why != nil {
+		return &jobView{Why: why}, nil
+	}
+	history := "The history has no record of it."
+	if err != nil {
+		history = "The history could not be read: " + err.Error()
+	}
+	return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+		Reason: metav1.StatusReasonNotFound, Message: fmt.Sprintf("This job is not in namespace %q, and may have been deleted. %s", namespace, history),
+	}}
 }
 
 // events returns the subjects' events, the newest first. It selects by UID, since an earlier job may have had the same name.

@@ -72,16 +72,17 @@ func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /page/", http.FileServerFS(files))
 	mux.Handle("GET /api/session", requireKey(s.key, answer(s.source.session)))
-	view := func(path, data string, read http.Handler) {
-		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "page/index.html") })
-		mux.Handle("GET /api"+data, requireKey(s.key, read))
-	}
-	view("/{$}", "/queues", answer(s.source.queues))
-	view("/queues/{queue}", "/queues/{queue}", answer(s.source.queue))
-	view("/jobs", "/jobs", answer(s.source.allJobs))
-	view("/jobs/{namespace}/{workload}", "/jobs/{namespace}/{workload}", answer(s.source.job))
-	view("/clusters", "/clusters", answer(s.source.clusters))
-	view("/usage", "/usage", answer(s.source.usage))
+	view := func(path string, read http.Handler) { mux.Handle("GET /api"+path, requireKey(s.key, read)) }
+	view("/queues", answer(s.source.queues))
+	view("/queues/{queue}", answer(s.source.queue))
+	view("/jobs", answer(s.source.allJobs))
+	view("/jobs/{namespace}/{workload}", answer(s.source.job))
+	view("/history", answer(s.source.history))
+	view("/clusters", answer(s.source.clusters))
+	view("/usage", answer(s.source.usage))
+	mux.Handle("GET /api/", http.NotFoundHandler())
+	// Every other address gets the page, which knows its own views.
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "page/index.html") })
 	return guard(mux)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -16,6 +17,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
 	"github.com/sluice/sluice/internal/plugin/client"
 )
 
@@ -66,6 +68,10 @@ type queueView struct {
 	*api.Jobs
 	Queue     *api.Queue `json:"queue,omitempty"`
 	Namespace string     `json:"namespace,omitempty"`
+
+	Budgets      []api.Budget      `json:"budgets,omitempty"`
+	Overrides    []api.Override    `json:"overrides,omitempty"`
+	Reservations []api.Reservation `json:"reservations,omitempty"`
 }
 
 func (s *source) allJobs(ctx context.Context, _ *http.Request) (*api.Jobs, error) {
@@ -92,6 +98,9 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, 
 	} else if !slices.ContainsFunc(queues.Items, leadsThere) {
 		return result, apierrors.NewNotFound(schema.GroupResource{Resource: api.ClusterQueue}, name)
 	}
+	result.Budgets = slices.DeleteFunc(queues.Budgets, func(b api.Budget) bool { return b.ClusterQueue != name })
+	result.Overrides = slices.DeleteFunc(queues.Overrides, func(o api.Override) bool { return o.ClusterQueue != name })
+	result.Reservations = queues.Reservations
 	result.Namespace = s.scope.Listed()
 	return result, jobsErr
 }
@@ -124,9 +133,15 @@ func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error
 }
 
 func (s *source) usage(ctx context.Context, r *http.Request) (*client.UsageReport, error) {
-	query := client.UsageQuery{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to")}
+	query := client.UsageQuery{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to"), ByMonth: true}
 	if err := query.Check(); err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	return client.ReadUsage(ctx, s.client.Sluice, query)
+}
+
+// history returns the jobs that have ended in the last week.
+func (s *source) history(ctx context.Context, _ *http.Request) (*client.History, error) {
+	query := ledgerreader.Query{Namespace: s.scope.Listed(), Since: time.Now().AddDate(0, 0, -7)}
+	return client.ReadHistory(ctx, s.client.Sluice, client.HistoryQuery{Query: query, Limit: maxJobs})
 }

@@ -12,7 +12,8 @@ export function parse(quantity = '0') {
 }
 
 const formats = [0, 1, 2, 3].map((maximumFractionDigits) => new Intl.NumberFormat('en', { maximumFractionDigits }));
-export const number = (value) => formats[value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3].format(value);
+export const hours = (value) => formats[value >= 1 ? 1 : 3].format(value);
+export const number = (value) => formats[3].format(value); // Quota is exact to a thousandth, so its parts add up.
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
 
 export const inBytes = (resource) => /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource);
@@ -51,3 +52,6 @@ export function clock(time) {
   const date = new Date(time);
   return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);
 }
+
+// localTimes puts the times in a message, which the operator writes in UTC, in the same zone as the rest of the page.
+export const localTimes = (text) => text?.replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (time) => (Date.parse(time) ? clock(time) : time));

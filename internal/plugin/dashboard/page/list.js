@@ -51,6 +51,17 @@ export class WindowedList {
     this.#draw(true);
   }
 
+  get place() {
+    return { scrollTop: this.element.scrollTop, current: this.#current };
+  }
+
+  goTo({ scrollTop, current }) {
+    this.#current = Math.max(0, Math.min(current, this.#rows.length - 1));
+    this.element.scrollTop = scrollTop;
+    this.#draw();
+    this.#focus();
+  }
+
   // Rows that are drawn already are made again only if they are outdated.
   #draw(outdated) {
     const { scrollTop, clientHeight } = this.element;

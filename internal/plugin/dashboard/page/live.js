@@ -1,6 +1,5 @@
 // Asking the dashboard's server, again and again.
 
-const interval = 2000;
 const patience = 35000; // The server gives up on the cluster before this.
 
 // The key comes in the fragment, which a browser sends to nobody. Storage is separate for each port.
@@ -13,11 +12,13 @@ export function takeKey() {
 
 const states = { 400: 'invalid', 401: 'locked', 403: 'forbidden', 404: 'missing' };
 
+export const currentKey = () => localStorage.getItem('key');
+
 // ask returns {state: 'ready', data}, or another state with a message.
 export async function ask(path, ...signals) {
   try {
     const signal = AbortSignal.any([...signals, AbortSignal.timeout(patience)]);
-    const response = await fetch(`/api/${path}`, { signal, headers: { Authorization: `Bearer ${localStorage.getItem('key')}` } });
+    const response = await fetch(`/api/${path}`, { signal, headers: { Authorization: `Bearer ${currentKey()}` } });
     const body = await response.json();
     return response.ok ? { state: 'ready', data: body } : { state: states[response.status] ?? 'failed', message: body.message };
   } catch {
@@ -27,13 +28,13 @@ export async function ask(path, ...signals) {
 
 // follow calls show with each answer until signal aborts. It asks less often when answers are slow, so
 // that a large or struggling cluster is not kept busy, and not at all while the tab is hidden.
-export async function follow(path, signal, show) {
+export async function follow(path, signal, show, interval = 2000) {
   while (!signal.aborted) {
     const began = performance.now();
     const answer = await ask(path, signal);
     if (signal.aborted) return;
     show(answer);
-    const pause = Math.min(Math.max(interval, 3 * (performance.now() - began)), 10 * interval);
+    const pause = Math.min(Math.max(interval, 3 * (performance.now() - began)), 20000);
     await new Promise((resolve) => setTimeout(resolve, pause));
     while (document.hidden) await new Promise((resolve) => document.addEventListener('visibilitychange', resolve, { once: true }));
   }

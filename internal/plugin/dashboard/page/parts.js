@@ -29,12 +29,17 @@ export function table(titles, rows) {
 const tones = { Running: 'good', Starting: 'info', Stopping: 'warn', Leftover: 'warn', PodsPending: 'warn', Blocked: 'warn', Never: 'bad' };
 const words = { Never: 'Never fits', PodsPending: 'Pods pending', NotQueued: 'Not queued' };
 
-export const stateBadge = (job) => badge(words[job.state] ?? job.state, tones[job.state]);
+export const stateWords = (job) => words[job.state] ?? job.state;
+export const stateBadge = (job) => badge(stateWords(job), tones[job.state]);
 export const holdsQuota = (job) => ['Starting', 'Running', 'Stopping', 'Leftover', 'PodsPending'].includes(job.state);
 export const jobName = ({ job, workload }) => (job?.name ?? workload) + (job?.part ? ` (${job.part})` : '');
 export const queueLink = (name) => h('a', { href: address('queues', name) }, name);
 
-export function jobLink(job) {
+// Where room is short, a name loses its middle, since the names of a sweep differ at the end.
+export function jobLink(job, withNamespace) {
   if (job.hidden) return muted('A job in another namespace');
-  return h('a', { href: address('jobs', job.job.namespace, job.workload), title: jobName(job) }, jobName(job));
+  const name = (withNamespace ? `${job.job.namespace}/` : '') + jobName(job);
+  return h('a', { class: 'name', href: address('jobs', job.job.namespace, job.workload), title: name }, h('span', {}, name.slice(0, -8)), name.slice(-8));
 }
+
+export const userName = (job) => job.user?.replace(/^system:serviceaccount:/, '');

@@ -1,13 +1,13 @@
 // One job: why it stands where it does, with its conditions and events.
 
 import { h, update } from '../dom.js';
-import { amount, clock, count, number, parse, requests, since, until } from '../format.js';
+import { amount, clock, count, duration, localTimes, number, parse, requests, since, until } from '../format.js';
 import { address, ago, badge, card, heading, holdsQuota, jobLink, jobName, muted, queueLink, stateBadge, table, unanswered } from '../parts.js';
 
 export function job(namespace, workload) {
   const element = h('div');
   const show = (why) => {
-    document.title = `${jobName(why)} · Sluice`;
+    document.title = `${namespace}/${jobName(why)} · Sluice`;
     update(element,
       heading([jobName(why), stateBadge(why)], `${why.job?.kind ?? 'Workload'} in ${namespace} · Workload ${workload}`),
       unanswered(why),
@@ -19,10 +19,10 @@ export function job(namespace, workload) {
         sample('Ahead of it', why.ahead, 'Starts', (other) => other.estimatedStart),
         sample('Holding the quota', why.holders, 'Ends', (other) => other.end)),
       why.checks && card('Admission checks', table(['Check', 'State', 'Message', '>Changed'],
-        why.checks.map((check) => [check.name, check.name, check.state, check.message, ago(check.lastTransitionTime)]))),
-      card('Conditions', why.conditions ? table(['Type', 'Status', 'Reason', 'Message', '>Changed'], why.conditions.map((condition) =>
-        [condition.type, condition.type, condition.status, condition.reason, condition.message, ago(condition.lastTransitionTime)])) : muted('None yet.')),
-      card('Events', why.events ? events(why.events) : muted(why.eventsUnread ? `They could not be read: ${why.eventsUnread}` : 'None. Events expire, usually after an hour.')));
+        why.checks.map((check) => [check.name, check.name, check.state, localTimes(check.message), ago(check.lastTransitionTime)]))),
+      !why.ended && card('Conditions', why.conditions ? table(['Type', 'Status', 'Reason', 'Message', '>Changed'], why.conditions.map((condition) =>
+        [condition.type, condition.type, condition.status, condition.reason, localTimes(condition.message), ago(condition.lastTransitionTime)])) : muted('None yet.')),
+      !why.ended && card('Events', why.events ? events(why.events) : muted(why.eventsUnread ? `They could not be read: ${why.eventsUnread}` : 'None. Events expire, usually after an hour.')));
   };
   return { title: workload, source: address('jobs', namespace, workload).slice(1), element, show };
 }
@@ -32,10 +32,11 @@ const when = (time) => [until(time), muted(` at ${clock(time)}`)];
 function summary(why) {
   const line = (title, ...text) => h('p', {}, h('strong', {}, `${title} `), text);
   return h('div', { class: 'summary' },
-    h('p', { class: 'lead' }, why.cause ?? (holdsQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
-    why.unknownStart && line('No start time:', why.unknownStart, why.blocker && [' (', jobLink(why.blocker), ')']),
-    why.nextStep && line('Next step:', why.nextStep),
-    why.notes?.map((note) => line('Note:', note)),
+    why.ended && line('It no longer exists.', `Its outcome was ${why.ended.outcome}, ${since(why.ended.end)} ago.`),
+    h('p', { class: 'lead' }, localTimes(why.cause) ?? (why.ended ? '' : holdsQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
+    why.unknownStart && line('No start time:', localTimes(why.unknownStart), why.blocker && [' (', jobLink(why.blocker, true), ')']),
+    why.nextStep && line('Next step:', localTimes(why.nextStep)),
+    why.notes?.map((note) => line('Note:', localTimes(note))),
     why.estimatedStart && why.assumptions && h('p', { class: 'footnote' }, `The start time assumes: ${why.assumptions.join('. ')}.`));
 }
 
@@ -46,6 +47,9 @@ function facts(why) {
     Waiting: !why.start && why.state !== 'Finished' && why.queuedAt && since(why.queuedAt),
     Started: why.start && ago(why.start),
     'Time limit': why.end && when(why.end),
+    Ran: why.ended && duration(1000 * why.ended.runSeconds),
+    Reason: why.reason,
+    User: why.user,
     Requests: requests(why.requests),
     Flavors: why.flavors?.join(', '),
     Worker: why.worker,
@@ -69,11 +73,11 @@ function needs(list) {
 function sample(title, { count: total, items = [] } = {}, verb, timeOf) {
   return total > 0 && card(title,
     table(['Job', 'Requests', `>${verb}`], items.map((other) =>
-      [other.workloadUID, jobLink(other), requests(other.requests), timeOf(other) ? until(timeOf(other)) : muted('unknown')])),
+      [other.workloadUID, jobLink(other, true), requests(other.requests), timeOf(other) ? until(timeOf(other)) : muted('unknown')])),
     total > items.length && h('p', { class: 'footnote' }, `And ${count(total - items.length, 'other')}.`));
 }
 
 function events(list) {
   return table(['Reason', 'About', 'Message', '>When'], list.map((event) =>
-    [event.uid, badge(event.reason, event.warning ? 'warn' : ''), event.about, [event.message, event.count > 1 && muted(` (${event.count} times)`)], ago(event.time)]));
+    [event.uid, badge(event.reason, event.warning ? 'warn' : ''), event.about, [localTimes(event.message), event.count > 1 && muted(` (${event.count} times)`)], ago(event.time)]));
 }

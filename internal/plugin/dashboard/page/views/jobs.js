@@ -1,9 +1,10 @@
 // The jobs of one ClusterQueue, or of all. The filters live in the address.
 
+import { budgetCard } from '../budgets.js';
 import { h, update } from '../dom.js';
-import { clock, number, requests, since, until } from '../format.js';
+import { clock, localTimes, number, requests, since, until } from '../format.js';
 import { WindowedList } from '../list.js';
-import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, unanswered } from '../parts.js';
+import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, stateWords, unanswered, userName } from '../parts.js';
 import { quotaBars, quotaLegend, quotaTitles } from '../quota.js';
 import { timeline } from '../timeline.js';
 
@@ -15,17 +16,17 @@ const groups = {
 };
 
 const localQueueOf = (job) => `${job.job.namespace}/${job.localQueue ?? ''}`;
-const exactFilters = { localQueue: localQueueOf, worker: (job) => job.worker };
+const exactFilters = { localQueue: localQueueOf, worker: (job) => job.worker, user: (job) => job.user };
 const textOf = (job) => (job.text ??=
-  [`${job.job.kind}/${jobName(job)}`, localQueueOf(job), job.clusterQueue, job.state, job.cause, job.worker, job.flavors].join(' ').toLowerCase());
+  [`${job.job.kind}/${jobName(job)}`, localQueueOf(job), job.clusterQueue, job.state, stateWords(job), job.reason, job.user, localTimes(job.cause), job.worker, job.flavors].join(' ').toLowerCase());
 
 export function jobs(queue) {
   const query = new URLSearchParams(location.search);
-  const search = h('input', { type: 'search', 'aria-label': 'Filter jobs', placeholder: 'Filter by name, queue or cause  ( / )', value: query.get('q') });
+  const search = h('input', { type: 'search', 'aria-label': 'Filter jobs', placeholder: 'Filter by name, user, queue or cause  ( / )', value: query.get('q') });
   const [top, choices, bottom] = [h('div'), h('div', { class: 'choices' }), h('div')];
   const list = new WindowedList({
     label: 'Jobs',
-    titles: ['#', 'Job', 'State', 'Requests', 'Cause', 'Time', 'Estimate'],
+    titles: ['#', 'Job', 'State', 'User', 'Requests', 'Cause', 'Time', 'Estimate'],
     key: (job) => job.workloadUID,
     cells: (job) => cells(job, queue),
   });
@@ -72,12 +73,13 @@ export function jobs(queue) {
       inactive && notice(h('strong', {}, 'This queue admits nothing. '), inactive),
       answer.omitted > 0 && notice(`Only the first ${number(all.length)} jobs are listed and filtered, and ${number(answer.omitted)} are left out.`),
       quotas && card('Quota', quotaLegend(), quotaTitles(), quotaBars(quotas)),
-      queue && all.length > 0 && card('Timeline', timeline(all)));
+      answer.budgets && budgetCard(answer.budgets),
+      queue && (all.length > 0 || answer.reservations || answer.overrides) && card('Timeline', timeline(all, answer)));
     filter(false);
   }
 
   const element = h('div', {}, top, h('section', { class: 'card jobs' }, h('div', { class: 'toolbar' }, search, choices), list.element, bottom));
-  return { title: queue ?? 'Jobs', source: queue ? address('queues', queue).slice(1) : 'jobs', element, show };
+  return { title: queue ?? 'Jobs', source: queue ? address('queues', queue).slice(1) : 'jobs', element, show, list };
 }
 
 function cells(job, queue) {
@@ -86,10 +88,11 @@ function cells(job, queue) {
   const [began, verb, time] = running ? [job.start, 'ends', job.end] : [job.queuedAt, 'starts', job.estimatedStart];
   return [
     h('div', { class: 'muted' }, job.position && number(job.position)),
-    two(jobLink(job), [job.job.kind, localQueueOf(job), !queue && job.clusterQueue].filter(Boolean).join(' · ')),
-    h('div', {}, stateBadge(job)),
+    two(jobLink(job), [localQueueOf(job), job.job.kind, !queue && job.clusterQueue].filter(Boolean).join(' · ')),
+    two(stateBadge(job), job.reason),
+    h('div', { class: 'user', title: job.user }, h('div', {}, userName(job))),
     two(requests(job.requests), [job.flavors?.join(', '), job.worker && `on ${job.worker}`, job.priority && `priority ${job.priority}`].filter(Boolean).join(' · ')),
-    h('div', { class: 'cause', title: job.cause }, job.cause),
+    h('div', { class: 'cause', title: localTimes(job.cause) }, localTimes(job.cause)),
     two(began && since(began), began && (running ? 'running' : 'waiting')),
     time ? two(`${verb} ${until(time)}`, clock(time)) : h('div', { class: 'muted' }, { Running: 'no time limit', Never: 'never' }[job.state] ?? 'unknown'),
   ];

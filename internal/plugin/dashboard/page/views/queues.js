@@ -1,11 +1,10 @@
 // The tree of cohorts and queues, with their quota.
 
 import { h, update } from '../dom.js';
-import { count, number } from '../format.js';
+import { count, number, requests } from '../format.js';
 import { address, badge, empty, heading, muted, queueLink, unanswered, withQuery } from '../parts.js';
 import { quotaBars, quotaLegend, quotaTitles } from '../quota.js';
 
-const mostChips = 4;
 const fullName = (queue) => (queue.namespace ? `${queue.namespace}/${queue.name}` : queue.name);
 
 export function queues() {
@@ -36,11 +35,12 @@ function node(queue, locals) {
       h('div', {},
         h('h2', {}, name, queue.kind !== 'ClusterQueue' && badge(queue.kind), queue.inactive && badge('Inactive', 'warn')),
         h('p', { class: 'muted' }, `${number(queue.running)} running · ${number(queue.waiting)} waiting`),
-        queue.inactive && h('p', { class: 'muted' }, queue.inactive),
-        locals.length > 0 && h('p', { class: 'chips' },
-          locals.slice(0, mostChips).map(localLink),
-          locals.length > mostChips && muted(`and ${locals.length - mostChips} more`)))),
-    h('div', { class: 'quotas' }, quotaBars(queue.quotas)));
+        queue.inactive && h('p', { class: 'muted' }, queue.inactive))),
+    h('div', { class: 'quotas' }, quotaBars(queue.quotas)),
+    locals.map((local) => h('p', { class: 'local', 'data-key': fullName(local) },
+      localLink(local),
+      muted(` ${number(local.running)} running · ${number(local.waiting)} waiting`),
+      local.quotas?.map(({ flavor, resource, used }) => ` · ${requests({ [resource]: used })} of ${flavor}`))));
 }
 
 function localLink(queue) {

@@ -1,8 +1,8 @@
 // Resource-hours for each team, which is a LocalQueue.
 
 import { h, percent, update } from '../dom.js';
-import { byScarcity, inBytes, number } from '../format.js';
-import { empty, heading, muted, table, withQuery } from '../parts.js';
+import { byScarcity, hours, inBytes } from '../format.js';
+import { empty, heading, legend, muted, table, withQuery } from '../parts.js';
 
 function periods() {
   const now = new Date();
@@ -17,26 +17,54 @@ function periods() {
 
 export function usage() {
   const element = h('div');
-  const show = ({ from, to, items }) => update(element,
+  const query = new URLSearchParams(location.search);
+  const field = (name, label) => h('label', {}, label, h('input', { type: 'month', name, value: query.get(name), placeholder: '2026-01' }));
+  const picker = h('form', { class: 'choices' }, field('from', 'From '), field('to', 'To '), h('button', { class: 'chip' }, 'Show'));
+  const show = ({ from, to, items, totals }) => update(element,
     heading('Usage', `Resource-hours of quota held${from ? `, from ${from}` : ''}${to ? ` to ${to}` : ''}. Months are in UTC.`),
     h('section', { class: 'card' },
       h('div', { class: 'toolbar' }, h('div', { class: 'segments', role: 'group', 'aria-label': 'Period' }, Object.entries(periods()).map(([name, href]) =>
-        h('a', { href, 'aria-current': href === location.pathname + location.search && 'true' }, name)))),
-      items.length === 0 ? empty('Nothing was used', 'Usage is added up about once a minute while jobs run.') : hours(items)));
-  return { title: 'Usage', source: `usage${location.search}`, element, show };
+        h('a', { href, 'aria-current': href === location.pathname + location.search && 'true' }, name))), picker),
+      items.length === 0 ? empty('Nothing was used', 'Usage is added up about once a minute while jobs run.') : [charts(items, totals), sums(items, totals)]));
+  return { title: 'Usage', source: `usage${location.search}`, element, show, interval: 10000 };
 }
 
-function hours(items) {
-  const resources = [...new Set(items.flatMap((item) => Object.keys(item.resourceHours)))].sort(byScarcity);
-  const totals = resources.map((name) => items.reduce((sum, item) => sum + (item.resourceHours[name] ?? 0), 0));
-  const share = (value, total) => h('span', { class: 'share', title: `${percent(value / total)} of the total` },
-    number(value), h('span', { class: 'bar' }, h('i', { class: 'used', style: { width: percent(value / total) } })));
+const unit = (resource) => `${resource} ${inBytes(resource) ? 'GiB-hours' : 'hours'}`;
+const sum = (items, resource) => items.reduce((total, item) => total + (item.resourceHours[resource] ?? 0), 0);
+const byNamespace = (items) => [...Map.groupBy(items, (item) => item.namespace)];
+const [mostCharts, mostColours, mostMonths] = [2, 4, 12];
 
-  return table(['Namespace', 'LocalQueue', 'Flavor', ...resources.map((name) => `>${name} ${inBytes(name) ? 'GiB-hours' : 'hours'}`)], [
-    ...items.map((item) => [
-      `${item.namespace}/${item.localQueue}/${item.flavor}`, h('strong', {}, item.namespace), item.localQueue, item.flavor,
-      ...resources.map((name, i) => (name in item.resourceHours ? share(item.resourceHours[name], totals[i]) : h('span', { class: 'share' }, muted('–'), h('span')))),
-    ]),
-    ['total', muted('Total'), '', '', ...totals.map((total) => h('strong', { class: 'share' }, number(total), h('span')))],
+// charts has a column for each month up to the last with usage, stacked by the namespaces that used most.
+function charts(items, totals) {
+  const byMonth = Map.groupBy(items, (item) => item.month);
+  const known = [...byMonth.keys()].sort();
+  const [year, last] = known.at(-1).split('-').map(Number);
+  const months = Array.from({ length: mostMonths }, (_, i) => new Date(Date.UTC(year, last - mostMonths + i)).toISOString().slice(0, 7)).filter((month) => month >= known[0]);
+  return h('div', { class: 'pair' }, Object.keys(totals).sort(byScarcity).slice(0, mostCharts).map((resource) => {
+    const ranked = byNamespace(items).map(([name, own]) => [name, sum(own, resource)]).sort((a, b) => b[1] - a[1]).map(([name]) => name);
+    const names = ranked.length > mostColours ? [...ranked.slice(0, mostColours), 'All others'] : ranked;
+    const seriesOf = (item) => (names.includes(item.namespace) ? item.namespace : 'All others');
+    const highest = Math.max(...months.map((month) => sum(byMonth.get(month) ?? [], resource)));
+    return h('div', {}, h('h2', {}, unit(resource)), legend(Object.fromEntries(names.map((name, i) => [`series-${i}`, name]))),
+      h('div', { class: 'chart' }, months.map((month) => {
+        const own = byMonth.get(month) ?? [];
+        return h('a', { href: withQuery('/usage', { from: month, to: month }) }, h('span', {}, hours(Math.round(sum(own, resource)))), names.map((name, i) => {
+          const value = sum(own.filter((item) => seriesOf(item) === name), resource);
+          return h('i', { class: `series-${i}`, title: `${name}: ${hours(value)}`, style: { height: percent(0.75 * value / highest) } });
+        }), muted(month));
+      })));
+  }));
+}
+
+function sums(items, totals) {
+  const resources = Object.keys(totals).sort(byScarcity);
+  const cells = (some, tag) => resources.map((name) => (sum(some, name) > 0 ? h(tag, {}, hours(sum(some, name))) : muted('–')));
+  return table(['Namespace', 'LocalQueue', 'Flavor', ...resources.map((name) => `>${unit(name)}`)], [
+    ...byNamespace(items).flatMap(([namespace, own]) => {
+      const rows = [...Map.groupBy(own, (item) => `${namespace}/${item.localQueue}/${item.flavor}`)]
+        .map(([key, some]) => [key, namespace, some[0].localQueue, some[0].flavor, ...cells(some, 'span')]);
+      return rows.length > 1 ? [...rows, [`${namespace}/`, h('strong', {}, namespace), muted('Subtotal'), '', ...cells(own, 'strong')]] : rows;
+    }),
+    ['total', h('strong', {}, 'Total'), '', '', ...cells(items, 'strong')],
   ]);
 }
