@@ -23,9 +23,9 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-var suite harness.Suite
+var fleet = harness.Fleet{OneWorker: true}
 
-func TestMain(m *testing.M) { suite.Main(m) }
+func TestMain(m *testing.M) { fleet.Main(m) }
 
 // lab is the cluster of testdata/lab.yaml. Its names are fixed, since the README's picture is taken here.
 type lab struct {
@@ -91,7 +91,8 @@ func (l lab) open(account string, args ...string) {
 }
 
 func TestDashboard(t *testing.T) {
-	l := lab{suite.Serial(t), browser.Open(t)}
+	clusters, manager := fleet.Serial(t)
+	l := lab{manager, browser.Open(t)}
 	l.kubectl("apply -f test/browser/testdata/lab.yaml")
 	for _, account := range []string{"admin", "user", "guest"} {
 		harness.Create(l.Env, l.Kube.CoreV1().ServiceAccounts("vision"), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: account}})
@@ -131,6 +132,7 @@ func TestDashboard(t *testing.T) {
 	l.administratorSeesAll()
 	l.userSeesOneNamespace()
 	l.guestSeesNothing()
+	l.jobRunsOnAWorker(clusters)
 	l.pageFollowsTheCluster()
 }
 
@@ -212,6 +214,27 @@ func (l lab) userSeesOneNamespace() {
 func (l lab) guestSeesNothing() {
 	l.open("guest")
 	l.Want("[data-state=forbidden]", "vision:guest")
+}
+
+func (l lab) jobRunsOnAWorker(clusters *harness.FleetEnv) {
+	worker := clusters.Workers[0]
+	worker.Queue("main", "cpu=4")
+	clusters.Queue("main", "cpu=4", clusters.Connect())
+	clusters.Job("remote", "main")
+	l.open("admin")
+	l.Click("nav a", "Clusters")
+	l.Want("tr", worker.ClusterName, "Connected", "1 job")
+	l.Photograph("worker")
+	l.Click("td a", "1 job")
+	l.Want(".list-row", "remote", "Running", "on "+worker.ClusterName)
+	l.Click(".list a", "remote")
+	l.Want(".facts", "Worker "+worker.ClusterName)
+	worker.WantRunning("remote")
+	worker.Finish("remote")
+	l.Want("h1", "Finished")
+	l.Click("nav a", "History")
+	l.Want(".list-row", "remote", "Succeeded")
+	l.Photograph("history")
 }
 
 func (l lab) pageFollowsTheCluster() {
