@@ -133,6 +133,8 @@ func TestDashboard(t *testing.T) {
 	l.userSeesOneNamespace()
 	l.guestSeesNothing()
 	l.jobRunsOnAWorker(clusters)
+	l.racksAreMapped()
+	l.jobWithoutAWorkloadIsFound()
 	l.pageFollowsTheCluster()
 }
 
@@ -230,11 +232,30 @@ func (l lab) jobRunsOnAWorker(clusters *harness.FleetEnv) {
 	l.Click(".list a", "remote")
 	l.Want(".facts", "Worker "+worker.ClusterName)
 	worker.WantRunning("remote")
-	worker.Finish("remote")
+	worker.WantPods(1, 0)
+	l.Must(worker.Cluster.EndPod(l.Ctx, worker.Namespace, worker.PodsOf("remote")[0].Name, 0))
 	l.Want("h1", "Finished")
 	l.Click("nav a", "History")
 	l.Want(".list-row", "remote", "Succeeded")
 	l.Photograph("history")
+}
+
+func (l lab) racksAreMapped() {
+	l.TopologyFlavor("racked", harness.Rack, harness.Host)
+	for _, path := range []string{"r1/a", "r1/b", "r2/c"} {
+		l.Node("racked", path, "cpu=8 nvidia.com/gpu=8")
+	}
+	l.Click("nav a", "Nodes")
+	l.Want(".rack", "r1 16 free")
+	l.Want(".rack", "r2 8 free")
+	l.Photograph("nodes")
+}
+
+func (l lab) jobWithoutAWorkloadIsFound() {
+	l.kubectl("create job unlabelled -n speech --image busybox")
+	l.Visit("/jobs?q=unlabelled")
+	l.Click(".footnote a", "in no queue")
+	l.Want("tr", "speech unlabelled Not queued")
 }
 
 func (l lab) pageFollowsTheCluster() {

@@ -78,6 +78,8 @@ func (s *Server) handler() http.Handler {
 	view("/jobs", answer(s.source.allJobs))
 	view("/jobs/{namespace}/{workload}", answer(s.source.job))
 	view("/history", answer(s.source.history))
+	view("/find/{name}", answer(s.source.find))
+	view("/nodes", answer(s.source.nodes))
 	view("/clusters", answer(s.source.clusters))
 	view("/usage", answer(s.source.usage))
 	mux.Handle("GET /api/", http.NotFoundHandler())

@@ -145,3 +145,7 @@ func (s *source) history(ctx context.Context, _ *http.Request) (*client.History,
 	query := ledgerreader.Query{Namespace: s.scope.Listed(), Since: time.Now().AddDate(0, 0, -7)}
 	return client.ReadHistory(ctx, s.client.Sluice, client.HistoryQuery{Query: query, Limit: maxJobs})
 }
+
+func (s *source) nodes(ctx context.Context, _ *http.Request) (*api.Nodes, error) {
+	return s.client.Nodes(ctx)
+}

@@ -7,9 +7,11 @@ import { h, update } from './dom.js';
 import { clock } from './format.js';
 import { ask, currentKey, follow, takeKey } from './live.js';
 import { clusters } from './views/clusters.js';
+import { find } from './views/find.js';
 import { ended } from './views/history.js';
 import { job } from './views/job.js';
 import { jobs } from './views/jobs.js';
+import { nodes } from './views/nodes.js';
 import { queues } from './views/queues.js';
 import { usage } from './views/usage.js';
 
@@ -19,6 +21,8 @@ const routes = [
   { path: /^\/jobs$/, tab: '/jobs', open: jobs },
   { path: /^\/jobs\/([^/]+)\/([^/]+)$/, tab: '/jobs', open: job },
   { path: /^\/history$/, tab: '/history', open: ended },
+  { path: /^\/find\/([^/]+)$/, tab: '/jobs', open: find },
+  { path: /^\/nodes$/, tab: '/nodes', open: nodes },
   { path: /^\/clusters$/, tab: '/clusters', open: clusters },
   { path: /^\/usage$/, tab: '/usage', open: usage },
 ];

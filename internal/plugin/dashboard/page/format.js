@@ -12,7 +12,7 @@ export function parse(quantity = '0') {
 }
 
 const formats = [0, 1, 2, 3].map((maximumFractionDigits) => new Intl.NumberFormat('en', { maximumFractionDigits }));
-export const hours = (value) => formats[value >= 1 ? 1 : 3].format(value);
+export const hours = (value) => (value > 0 && value < 0.01 ? '<0.01' : formats[value >= 1 ? 1 : 2].format(value));
 export const number = (value) => formats[3].format(value); // Quota is exact to a thousandth, so its parts add up.
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
 

@@ -46,7 +46,8 @@ export function jobs(queue) {
     list.element.hidden = rows.length === 0;
     list.show(rows, startOver);
     update(bottom, rows.length === 0 && (all.length > 0 ? empty('No job matches', 'Change the filter to see the others.')
-      : empty('No jobs run or wait', 'A job joins a queue with the label kueue.x-k8s.io/queue-name.')));
+      : empty('No jobs run or wait', 'A job joins a queue with the label kueue.x-k8s.io/queue-name.')),
+      words.length === 1 && h('p', { class: 'footnote' }, h('a', { href: address('find', words[0]) }, `Look for a Job named ${words[0]} that is in no queue`)));
   }
 
   function choose(name, value) {

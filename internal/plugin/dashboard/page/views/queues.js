@@ -36,11 +36,10 @@ function node(queue, locals) {
         h('h2', {}, name, queue.kind !== 'ClusterQueue' && badge(queue.kind), queue.inactive && badge('Inactive', 'warn')),
         h('p', { class: 'muted' }, `${number(queue.running)} running · ${number(queue.waiting)} waiting`),
         queue.inactive && h('p', { class: 'muted' }, queue.inactive))),
-    h('div', { class: 'quotas' }, quotaBars(queue.quotas)),
-    locals.map((local) => h('p', { class: 'local', 'data-key': fullName(local) },
+    h('div', { class: 'quotas' }, quotaBars(queue.quotas), locals.map((local) => h('p', { class: 'local', 'data-key': fullName(local) },
       localLink(local),
       muted(` ${number(local.running)} running · ${number(local.waiting)} waiting`),
-      local.quotas?.map(({ flavor, resource, used }) => ` · ${requests({ [resource]: used })} of ${flavor}`))));
+      local.quotas?.map(({ flavor, resource, used }) => ` · ${requests({ [resource]: used })} of ${flavor}`)))));
 }
 
 function localLink(queue) {

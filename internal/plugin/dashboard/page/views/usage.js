@@ -48,7 +48,7 @@ function charts(items, totals) {
     return h('div', {}, h('h2', {}, unit(resource)), legend(Object.fromEntries(names.map((name, i) => [`series-${i}`, name]))),
       h('div', { class: 'chart' }, months.map((month) => {
         const own = byMonth.get(month) ?? [];
-        return h('a', { href: withQuery('/usage', { from: month, to: month }) }, h('span', {}, hours(Math.round(sum(own, resource)))), names.map((name, i) => {
+        return h('a', { href: withQuery('/usage', { from: month, to: month }) }, h('span', {}, hours(sum(own, resource))), names.map((name, i) => {
           const value = sum(own.filter((item) => seriesOf(item) === name), resource);
           return h('i', { class: `series-${i}`, title: `${name}: ${hours(value)}`, style: { height: percent(0.75 * value / highest) } });
         }), muted(month));
