@@ -89,6 +89,8 @@ func due(moment *metav1.Time, now time.Time) string {
 
 func estimate(job api.Job, now time.Time) string {
 	switch {
+	case job.EstimatedStart != nil && job.RoughEstimate:
+		return "~" + due(job.EstimatedStart, now)
 	case job.EstimatedStart != nil:
 		return due(job.EstimatedStart, now)
 	case job.Start != nil:

@@ -153,6 +153,8 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
 	s.line("Cause:", why.Cause)
 	switch {
+	case why.EstimatedStart != nil && why.RoughEstimate:
+		s.line("Start:", fmt.Sprintf("roughly %s. That is too far ahead to work out preemption and backfill", due(why.EstimatedStart, now)))
 	case why.EstimatedStart != nil:
 		s.line("Start:", fmt.Sprintf("%s, at %s", due(why.EstimatedStart, now), why.EstimatedStart.Local().Format(time.RFC3339)))
 	case why.State == api.Never:
