@@ -37,7 +37,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 		}
 		return api.Job{
 			Hidden: true, ClusterQueue: job.ClusterQueue, Requests: job.Requests, State: job.State, Position: job.Position,
-			End: job.End, EstimatedStart: job.EstimatedStart,
+			End: job.End, EstimatedStart: job.EstimatedStart, RoughEstimate: job.RoughEstimate,
 		}
 	}
 	if row.blocker != nil {
