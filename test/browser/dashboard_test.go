@@ -246,6 +246,7 @@ func (l lab) racksAreMapped() {
 		l.Node("racked", path, "cpu=8 nvidia.com/gpu=8")
 	}
 	l.Click("nav a", "Nodes")
+	l.Want("[data-key=h100]", "nvidia.com/gpu: 44 used")
 	l.Want(".rack", "r1 16 free")
 	l.Want(".rack", "r2 8 free")
 	l.Photograph("nodes")

@@ -1,4 +1,4 @@
-// A map of each flavor's racks, with one bar for each node.
+// A map of each flavor's racks, with one bar for each node. It shows the flavor's most used device, or else cpu.
 
 import { h, percent, update } from '../dom.js';
 import { amount, count, parse } from '../format.js';
@@ -22,7 +22,7 @@ export function nodes() {
     const key = (group) => `${group.flavor} ${group.rack}`;
     const members = Map.groupBy(items.length > mostDrawn ? [] : items, key);
     update(element, heading('Nodes', `Each bar is a ${items.length > mostDrawn ? 'rack' : 'node'}`), !flavors?.length ? empty('No nodes') : flavors.map((flavor) => {
-      const resource = flavor.resources?.find((room) => room.device)?.resource ?? 'cpu';
+      const resource = flavor.resources?.filter((room) => room.device).sort((a, b) => parse(b.used) - parse(a.used))[0]?.resource ?? 'cpu';
       const own = racks.filter((rack) => rack.flavor === flavor.flavor);
       return card(flavor.flavor ?? 'In no flavor', legend(parts), h('p', {}, `${count(flavor.nodes, 'node')} · ${resource}: ${say(roomIn(flavor, resource))}`),
         h('div', { class: 'racks' }, (own.length > 0 ? own : [flavor]).map((rack) => h('div', { class: 'rack' },
