@@ -72,9 +72,7 @@ func (r reader) follow(s step) error {
 	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
 		output, err := r.run(s.script)
-		if err == nil {
-			err = s.checkOutput(output)
-		}
+		err = s.check(output, err)
 		if err == nil || !s.onlyAsks() || time.Now().After(deadline) {
 			r.T.Logf("$ %s\n%s", strings.TrimSpace(s.script), output)
 			return err

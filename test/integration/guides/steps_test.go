@@ -1,6 +1,7 @@
 package guides
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -74,8 +75,16 @@ func normalized(line string) string {
 	return strings.Join(strings.Fields(line), " ")
 }
 
-// checkOutput requires the shown lines in their order, with any others between them. In a shown line, "..." stands for any text.
-func (s step) checkOutput(output string) error {
+// check requires the shown lines in their order, with any others between them. In a shown line, "..." stands for any text.
+// The command must have failed if the guide shows an error, and only then.
+func (s step) check(output string, failure error) error {
+	showsError := slices.ContainsFunc(s.shown, func(line string) bool { return strings.HasPrefix(line, "error: ") })
+	if failure != nil && !showsError {
+		return failure
+	}
+	if failure == nil && showsError {
+		return errors.New("the command succeeded")
+	}
 	lines := strings.Split(output, "\n")
 	for _, shown := range s.shown {
 		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(normalized(shown)), `\.\.\.`, ".*") + "$")
@@ -99,8 +108,11 @@ func TestOnlyTimesAndOmissionsMayDiffer(t *testing.T) {
 		"JOB GPUS START\njob/a 8 never":                false,
 		"job/a 8 in 2h\nJOB GPUS START":                false,
 	} {
-		if err := steps[0].checkOutput(output); (err == nil) != want {
+		if err := steps[0].check(output, nil); (err == nil) != want {
 			t.Errorf("%q: %v, want a match: %t", output, err, want)
 		}
+	}
+	if steps[1].check("", errors.New("exit status 1")) == nil {
+		t.Error("a failed command passes")
 	}
 }
