@@ -19,7 +19,7 @@ type QueueReview struct {
 
 // Question is what a QueueReview asks for.
 //
-// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues;Nodes;Rules;Trial
+// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues;Rules;Trial
 type Question string
 
 // The questions.
@@ -28,7 +28,6 @@ const (
 	QuestionKind   Question = "Kind"
 	QuestionJobs   Question = "Jobs"
 	QuestionQueues Question = "Queues"
-	QuestionNodes  Question = "Nodes"
 	QuestionRules  Question = "Rules"
 	QuestionTrial  Question = "Trial"
 )
@@ -44,7 +43,7 @@ type QueueReviewSpec struct {
 	// For Kind: the kind of job, such as Job.batch, of which to say whether it is queued in this namespace.
 	Kind string `json:"kind,omitempty"`
 
-	// For Jobs, Queues and Nodes: cover every namespace, if the one who asks may list them all.
+	// For Jobs and Queues: cover every namespace, if the one who asks may list them all.
 	AllNamespaces bool `json:"allNamespaces,omitempty"`
 
 	// For Jobs: list only those of this ClusterQueue.

@@ -48,8 +48,8 @@ spec:
             description: QueueReviewSpec is one question.
             properties:
               allNamespaces:
-                description: 'For Jobs, Queues and Nodes: cover every namespace, if
-                  the one who asks may list them all.'
+                description: 'For Jobs and Queues: cover every namespace, if the one
+                  who asks may list them all.'
                 type: boolean
               clusterQueue:
                 description: 'For Jobs: list only those of this ClusterQueue.'
@@ -75,7 +75,6 @@ spec:
                 - Kind
                 - Jobs
                 - Queues
-                - Nodes
                 - Rules
                 - Trial
                 type: string
