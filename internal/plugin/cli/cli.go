@@ -37,7 +37,7 @@ type session struct {
 
 // Run runs one command line, and returns the exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	s := &session{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true).WithWarningPrinter(streams)}
+	s := &session{IOStreams: streams, flags: genericclioptions.NewConfigFlags(true)}
 	root := &cobra.Command{
 		Use:           "kubectl-sluice",
 		Short:         "See, try out and control the jobs in Sluice's queues",
@@ -102,6 +102,8 @@ func (s *session) restConfig() (*rest.Config, error) {
 	config, err := s.flags.ToRESTConfig()
 	if err == nil {
 		config.QPS = -1 // A command makes few requests at a time, and the default rate would slow a long list.
+		// Otherwise the API server's warnings would be printed as log lines.
+		config.WarningHandler, config.WarningHandlerWithContext = rest.NewWarningWriter(s.ErrOut, rest.WarningWriterOptions{Deduplicate: true}), nil
 	}
 	return config, err
 }

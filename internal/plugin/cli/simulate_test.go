@@ -231,7 +231,7 @@ func TestMistakes(t *testing.T) {
 		{"QuotaUnlikeNodes", "is 2, and its 2 nodes have 16", queues(node("a"), node("b"))},
 		{"", "", []string{ours("ResourceFlavor", "spot", ""), clusterQueue("namespaceSelector: {}, cohortName: lab, " + quotas), node("a"), node("b")}},
 		{"", "", queues(strings.Replace(node("a"), "8", "1", 1), node("b"))},
-		{"MisspeltCohort", `(did you mean "research"?)`, []string{ours("Cohort", "research", ""), clusterQueue("namespaceSelector: {}, cohortName: reserach")}},
+		{"MisspeltCohort", `(did you mean "research"?)`, []string{ours("Cohort", "research", ""), clusterQueue("namespaceSelector: {}, cohortName: reseerch")}},
 		{"", "", []string{ours("Cohort", "research", ""), clusterQueue("namespaceSelector: {}, cohortName: serving")}},
 		{"TooLong", "above the maxRunTime of 1h", queues("apiVersion: sluice.dev/v1alpha1\nkind: QueuePolicy\nmetadata: {name: main}\nspec: {maxRunTime: 1h}", job("a", limited(3601), "cpu: 1"))},
 		{"TooLarge", "can give at most 2", queues(job("a", inMain, "cpu: 3"))},

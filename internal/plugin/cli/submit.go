@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
-	"k8s.io/client-go/rest"
 
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
@@ -80,11 +79,7 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 	if err := request.Check(); err != nil {
 		return err
 	}
-	cluster, err := connect(s, func(config *rest.Config) (*client.Client, error) {
-		// The webhook's warnings about the Job are for the user, and would otherwise come out as lines of a log.
-		config.WarningHandler, config.WarningHandlerWithContext = rest.NewWarningWriter(s.ErrOut, rest.WarningWriterOptions{Deduplicate: true}), nil
-		return client.New(config)
-	})
+	cluster, err := connect(s, client.New)
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	if listing.Suspendable() {
 		if read := listing.At(job.GroupVersionKind().Version).Kind.Read(job); read.Outcome != "" {
 			why.State, why.Cause = api.Finished, cmp.Or(read.Message, "It has ended, and has no Workload")
-			why.Reason = string(read.Outcome)
+			why.Reason = read.Outcome
 			return why
 		}
 	}
