@@ -77,6 +77,9 @@ func storedReason(wl *kueue.Workload, state State) string {
 // deactivatedBySluice tells the operator's deactivation of an inactive Workload from a person's hold. The reason of an eviction outlives a
 // reactivation, so with Requeued it is a person who has deactivated the Workload since.
 func deactivatedBySluice(wl *kueue.Workload) bool {
+	if jobkind.HasHoldNote(wl.Annotations) && !workload.Active(wl) {
+		return false
+	}
 	return workload.Is(wl, workload.DeactivationTarget) || workload.Is(wl, workload.Evicted) &&
 		strings.HasPrefix(workload.Condition(wl, workload.Evicted).Reason, workload.DeactivatedDueTo) && (workload.HasQuota(wl) || !workload.Is(wl, workload.Requeued))
 }
@@ -84,24 +87,18 @@ func deactivatedBySluice(wl *kueue.Workload) bool {
 // whyInactive says who has deactivated a Workload, and why.
 func whyInactive(wl *kueue.Workload) string {
 	switch {
+	case !deactivatedBySluice(wl):
+		return HoldNote(wl.Annotations, "an administrator")
 	case workload.Is(wl, workload.DeactivationTarget):
 		return workload.Condition(wl, workload.DeactivationTarget).Message
-	case deactivatedBySluice(wl):
-		return workload.Condition(wl, workload.Evicted).Message
 	}
-	return HoldNote(wl.Annotations, "an administrator")
+	return workload.Condition(wl, workload.Evicted).Message
 }
-
-// These annotations of a held Workload or job say who has held it, and why. They are only a note, which anybody who may edit the object can write.
-const (
-	HeldByAnnotation     = "sluice.dev/held-by"
-	HoldReasonAnnotation = "sluice.dev/hold-reason"
-)
 
 // HoldNote says who has held an object with these annotations, and why. It names the likely holder if they do not say.
 func HoldNote(annotations map[string]string, likely string) string {
-	text := "It is held by " + cmp.Or(annotations[HeldByAnnotation], likely)
-	if reason := annotations[HoldReasonAnnotation]; reason != "" {
+	text := "It is held by " + cmp.Or(annotations[jobkind.HeldByAnnotation], likely)
+	if reason := annotations[jobkind.HoldReasonAnnotation]; reason != "" {
 		text += fmt.Sprintf(": %q", reason)
 	}
 	return text

@@ -11,6 +11,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	kueuelisters "github.com/sluice/sluice/generated/listers/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/kube/write"
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -63,7 +64,8 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 			want.Annotations = withCopies(want.Annotations, job.Annotations, true, workload.AfterAnnotations...)
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
 			// The job's owner may not edit Workloads, so a higher limit is how they let a job run again that has reached its own.
-			if workload.TimedOut(wl) && !workload.Is(wl, workload.Requeued) && ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0) {
+			raised := ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0)
+			if raised && workload.TimedOut(wl) && !workload.Is(wl, workload.Requeued) && !jobkind.HasHoldNote(wl.Annotations) {
 				want.Spec.Active = new(true)
 			}
 		}

@@ -27,11 +27,6 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-const (
-	holdReasonAnnotation = api.HoldReasonAnnotation
-	heldByAnnotation     = api.HeldByAnnotation
-)
-
 // holder holds or releases jobs and queues.
 type holder struct {
 	*session
@@ -133,17 +128,32 @@ func (h *holder) run(ctx context.Context, args []string) error {
 }
 
 func (h *holder) writeNote(ctx context.Context) {
-	h.note = fields{holdReasonAnnotation: nil, heldByAnnotation: nil}
+	h.note = fields{jobkind.HoldReasonAnnotation: nil, jobkind.HeldByAnnotation: nil}
 	if !h.hold {
 		return
 	}
 	if h.reason != "" {
-		h.note[holdReasonAnnotation] = h.reason
+		h.note[jobkind.HoldReasonAnnotation] = h.reason
 	}
 	// A hold matters more than the name of its holder, so it goes ahead without one.
+	h.note[jobkind.HeldByAnnotation] = ""
 	if name, err := h.cluster.UserName(ctx); err == nil {
-		h.note[heldByAnnotation] = name
+		h.note[jobkind.HeldByAnnotation] = name
 	}
+}
+
+// hasNewReason reports whether a reason was given that obj does not have yet.
+func (h *holder) hasNewReason(obj metav1.Object) bool {
+	return h.reason != "" && h.reason != obj.GetAnnotations()[jobkind.HoldReasonAnnotation]
+}
+
+// mustChange reports whether an unfinished Workload is not yet held or released as asked.
+func (h *holder) mustChange(wl *kueue.Workload) bool {
+	if !h.hold {
+		return !workload.Active(wl)
+	}
+	// One that has timed out is inactive, but without a note its owner could restart it.
+	return workload.Active(wl) || h.hasNewReason(wl) || workload.TimedOut(wl) && !jobkind.HasHoldNote(wl.Annotations)
 }
 
 // noteWith returns the note and one more annotation.
@@ -261,7 +271,7 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 	case kind.Kind == "ResourceFlavor":
 		want, differs := h.stopPolicy(obj.GetAnnotations()[workload.StopPolicyAnnotation])
 		annotations := h.noteWith(workload.StopPolicyAnnotation, want)
-		if !differs {
+		if !differs && !h.hasNewReason(obj) {
 			return false, nil
 		} else if !h.hold {
 			annotations[workload.StopPolicyAnnotation] = nil
@@ -271,7 +281,7 @@ func (h *holder) set(ctx context.Context, info *resource.Info, obj *unstructured
 		return false, errors.New("it is neither a job, a queue nor a flavor")
 	}
 	want, differs := h.stopPolicy(jsondoc.At[string](obj.Object, "spec", "stopPolicy"))
-	if !differs {
+	if !differs && !h.hasNewReason(obj) {
 		return false, nil
 	}
 	return true, needsAdmin(patch(info, h.note, fields{"stopPolicy": want}, h.patchOptions()), "changing a queue")
@@ -326,7 +336,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 	// The growth of an elastic job ends with its current slice, and may do so at any moment.
 	growth := workload.ChainOf(workloads).Growth
 	for _, wl := range workloads {
-		if workload.Active(wl) == h.hold && !workload.Is(wl, workload.Finished) && err == nil && (wl != growth || !h.hold) {
+		if h.mustChange(wl) && !workload.Is(wl, workload.Finished) && err == nil && (wl != growth || !h.hold) {
 			_, err = h.cluster.Sluice.KueueV1beta2().Workloads(wl.Namespace).
 				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, h.note, fields{"active": !h.hold}), h.patchOptions())
 			changed = true
@@ -337,7 +347,7 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 		return changed, needsAdmin(err, "an administrator or Sluice has deactivated it, and undoing that")
 	case !hasSwitch(job) || len(workloads) > 0 && !apierrors.IsForbidden(err):
 		return changed, needsAdmin(err, "holding a "+job.GetKind())
-	case annotated:
+	case annotated && !h.hasNewReason(job):
 		return false, nil
 	}
 	return true, patch(info, h.noteWith(jobkind.HoldAnnotation, "true"), nil, h.patchOptions())

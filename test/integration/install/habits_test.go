@@ -68,6 +68,13 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	admin.want(0, "job/c released", "release job b c")
 	e.Must(harness.Differ(e.WorkloadOf("c").Annotations["sluice.dev/hold-reason"], ""))
 
+	admin.want(0, "main held", "hold localqueue/main --reason=first")
+	admin.want(0, "main held", "hold localqueue/main --reason=second")
+	local, err := e.Kueue.LocalQueues(e.WorkloadOf("c").Namespace).Get(e.Ctx, "main", metav1.GetOptions{})
+	e.Must(err)
+	e.Must(harness.Differ(local.Annotations["sluice.dev/hold-reason"], "second"))
+	admin.want(0, "main released", "release localqueue/main")
+
 	harness.Create(e, e.Kube.BatchV1().Jobs(other), harness.NewJob("secret", "main"))
 	admin.await("jobs -c "+e.Name("main"), other+" job/secret")
 	e.Must(harness.Differ(strings.Contains(user.await("jobs -c "+e.Name("main"), "1 more in these queues"), "secret"), false))
