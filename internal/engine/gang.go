@@ -57,7 +57,7 @@ func (n *nodeLedger) gangOf(w *entry, a assignment) *gang {
 }
 
 func (g *gang) keeps(ledger placement.Ledger) bool {
-	return g.kept != nil && ledger != placement.Bare && g.nodes.Fits(g.requests, g.kept, ledger)
+	return g.kept != nil && ledger != placement.Bare && ledger != placement.AllUp && g.nodes.Fits(g.requests, g.kept, ledger)
 }
 
 func (g *gang) hasRoom(ledger placement.Ledger) bool {

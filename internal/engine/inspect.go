@@ -174,6 +174,8 @@ type Room struct {
 	// Quota is its own and what its members lend. Free is what more it could use now, and Ceiling what it could
 	// use if nothing else ran, both with borrowing.
 	Quota, Used, Borrowed, Free, Ceiling quota.Amount
+	// Kept is the part of Quota that a lendingLimit keeps from those outside.
+	Kept quota.Amount
 	// OnHold means that its flavor admits nothing.
 	OnHold bool
 }
@@ -182,7 +184,7 @@ func (v View) roomOf(key accountKey, a *quota.Account) Room {
 	flavor := v.engine.catalog.flavors[key.Value().Flavor]
 	return Room{
 		FlavorResource: key.Value(), Quota: a.Quota(), Used: a.Used(quota.Reserved), Borrowed: a.Borrowed(quota.Reserved),
-		Free: min(a.Free(quota.Reserved), a.Free(quota.Later)), Ceiling: a.Ceiling(),
+		Free: min(a.Free(quota.Reserved), a.Free(quota.Later)), Ceiling: a.Ceiling(), Kept: a.Quota().Minus(a.LendingLimit),
 		OnHold: flavor != nil && workload.QueueStopped(workload.StopPolicyOf(flavor)),
 	}
 }

@@ -14,7 +14,11 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (why *cause.Cause, st
 		return why, true
 	}
 	if sofar, crowded := p.crowded(charge.possible, placement.Bare); crowded {
-		return cause.New(cause.TooLargeForNodes, q, sofar.shortage(charge.possible, placement.Bare)), false
+		kind := cause.NodesDown
+		if _, stillCrowded := p.crowded(charge.possible, placement.AllUp); stillCrowded {
+			kind = cause.TooLargeForNodes
+		}
+		return cause.New(kind, q, sofar.shortage(charge.possible, placement.Bare)), false
 	}
 	if sofar, short := p.greedy(p.least, free); short {
 		return cause.New(cause.Quota, q, sofar.shortage(free, placement.AtOnce)), true
@@ -103,12 +107,13 @@ type cachedDetails struct {
 
 // withNodeDetails adds, to a cause that is about nodes, how many pods fit and why the other nodes take none. The plan may be nil.
 func (p *plan) withNodeDetails(why *cause.Cause) *cause.Cause {
-	if p == nil || p.nodes == nil || !why.Is(cause.Nodes) && !why.Is(cause.TooLargeForNodes) {
+	evenIfEmpty := why.Is(cause.TooLargeForNodes) || why.Is(cause.NodesDown)
+	if p == nil || p.nodes == nil || !why.Is(cause.Nodes) && !evenIfEmpty {
 		return why
 	}
 	if p.nodeDetails.version != p.nodes.Version()+1 {
 		pass, ledger := charge.fitsIgnoringStrictHeads, placement.AtOnce
-		if why.Is(cause.TooLargeForNodes) {
+		if evenIfEmpty {
 			pass, ledger = charge.possible, placement.Bare
 		}
 		details := p.describeNodes(pass, ledger)

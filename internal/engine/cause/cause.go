@@ -41,6 +41,7 @@ const (
 const (
 	TooLarge         Kind = "TooLarge"
 	TooLargeForNodes Kind = "TooLargeForNodes"
+	NodesDown        Kind = "NodesDown"
 	NotAccepted      Kind = "NotAccepted"
 	Inadmissible     Kind = "Inadmissible"
 	QueueStopped     Kind = "QueueStopped"
@@ -103,6 +104,7 @@ var kinds = map[Kind]struct {
 	Dependency:        {reason: workload.ReasonPending},
 	TooLarge:          {reason: workload.ReasonPending, warning: true, opening: "Can never fit ClusterQueue %q as it is: "},
 	TooLargeForNodes:  {reason: workload.ReasonPending, warning: true, opening: "Can never fit the nodes of ClusterQueue %q as they are, even if they were empty: "},
+	NodesDown:         {reason: workload.ReasonPending, warning: true, opening: "Waiting for cordoned or unready nodes of ClusterQueue %q: "},
 	NotAccepted:       {reason: workload.ReasonPending, warning: true},
 	Inadmissible:      {reason: workload.ReasonInadmissible, warning: true},
 	QueueStopped:      {reason: workload.ReasonInadmissible, warning: true},
@@ -175,9 +177,10 @@ func (c *Cause) Message() string {
 // Warning reports whether waiting alone will not help.
 func (c *Cause) Warning() bool { return c != nil && c.warning }
 
-// Never reports whether the Workload does not fit its queue as that is set up. What is on hold is expected to be released.
+// Never reports whether the Workload does not fit its queue as that is set up. What is on hold is expected to be released,
+// and nodes that are down to return.
 func (c *Cause) Never() bool {
-	return c.Warning() && c.Kind != QueueStopped && c.Kind != FlavorOnHold && c.Kind != BrokenDependency
+	return c.Warning() && c.Kind != QueueStopped && c.Kind != FlavorOnHold && c.Kind != BrokenDependency && c.Kind != NodesDown
 }
 
 // Equal reports whether both would be stored as the same condition.

@@ -14,6 +14,7 @@ var finerReasons = map[Kind]string{
 	Behind:            workload.ReasonWaitingForQuota,
 	Nodes:             workload.ReasonPlacementFailed,
 	TooLargeForNodes:  workload.ReasonPlacementFailed,
+	NodesDown:         workload.ReasonPlacementFailed,
 	TooLarge:          workload.ReasonExceedsMaxQuota,
 	Victims:           workload.ReasonWaitingForVictims,
 	PreemptionGate:    workload.ReasonAdmissionGated,

@@ -28,6 +28,8 @@ const (
 	AtOnce
 	// Bare has no pods at all, not even foreign ones.
 	Bare
+	// AllUp is Bare with every node ready and uncordoned. Only HasRoom takes it.
+	AllUp
 
 	bookedLedgers = Vacant + 1
 )

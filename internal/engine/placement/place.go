@@ -15,6 +15,12 @@ func (c *Cluster) Place(requests []Request, ledger Ledger) []*Booking {
 // HasRoom reports whether Place would succeed. For a single pod set it costs little more than the changes since the last call,
 // unless it has a short slice and the whole ones fit.
 func (c *Cluster) HasRoom(requests []Request, ledger Ledger) bool {
+	if ledger == AllUp {
+		requests, ledger = slices.Clone(requests), Bare
+		for i := range requests {
+			requests[i].Pods = requests[i].Pods.onNodesThatAreDown()
+		}
+	}
 	if len(requests) != 1 {
 		return c.Place(requests, ledger) != nil
 	}

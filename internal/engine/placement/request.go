@@ -74,6 +74,8 @@ type Pods struct {
 	byName bool
 	// filter is a cache key: pods with the same filter are accepted by the same nodes.
 	filter string
+	// ignoresDown means that cordoned and unready nodes count as usable.
+	ignoresDown bool
 }
 
 // NewPods reads the selector, required node affinity and tolerations of spec. The pods keep off the hostnames in avoid.
@@ -104,6 +106,16 @@ func NewPods(requests map[corev1.ResourceName]quota.Amount, spec *corev1.PodSpec
 	return p
 }
 
+// onNodesThatAreDown returns a copy of p that may also go to cordoned and unready nodes, which Kubernetes marks with taints as well.
+func (p *Pods) onNodesThatAreDown() *Pods {
+	lenient := *p
+	lenient.ignoresDown, lenient.filter, lenient.tolerations = true, "down"+p.filter, slices.Clone(p.tolerations)
+	for _, key := range []string{corev1.TaintNodeUnschedulable, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		lenient.tolerations = append(lenient.tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+	}
+	return &lenient
+}
+
 // unusable says why no pod can go to n, or returns "". The text continues a phrase such as "3 nodes".
 func (n *Node) unusable() string {
 	switch {
@@ -117,7 +129,7 @@ func (n *Node) unusable() string {
 
 // exclusion says why the pods cannot go to n however empty it is, or returns "". The text continues a phrase such as "3 nodes".
 func (p *Pods) exclusion(n *Node) string {
-	if why := n.unusable(); why != "" {
+	if why := n.unusable(); why != "" && !p.ignoresDown {
 		return why
 	}
 	for i := range n.Taints {

@@ -17,7 +17,7 @@ const (
 	ReasonTimedOut    = "TimedOut"
 	ReasonFailed      = workload.ReasonFailed
 	ReasonSucceeded   = workload.ReasonSucceeded
-	ReasonNodesDown   = "NodesDown"
+	ReasonNodesDown   = string(cause.NodesDown)
 	ReasonPodsPending = string(PodsPending)
 )
 

@@ -25,6 +25,12 @@ func mayBorrow(cpus int64) func(*kueue.ClusterQueueSpec) {
 	}
 }
 
+func mayLend(cpus int64) func(*kueue.ClusterQueueSpec) {
+	return func(spec *kueue.ClusterQueueSpec) {
+		spec.ResourceGroups[0].Flavors[0].Resources[0].LendingLimit = resource.NewQuantity(cpus, resource.DecimalSI)
+	}
+}
+
 func (r *report) whyOf(name string, readsAll bool) *api.Why {
 	return r.why(r.find(r.named(name)), func(string) bool { return readsAll })
 }
@@ -53,15 +59,26 @@ func TestEndingTheJobsInTheWayLetsAJobStart(t *testing.T) {
 	seen := map[api.State]int{}
 	rapid.Check(t, func(rt *rapid.T) {
 		w, queues := newWorld(), []string{"a", "b", "c"}
-		if rapid.Bool().Draw(rt, "placed") {
+		placed, borrowingLimits := rapid.Bool().Draw(rt, "placed"), rapid.Bool().Draw(rt, "borrowingLimits")
+		if placed {
 			w.onRack(func(*corev1.Node) {})
 		}
+		w.add(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "g"}})
 		w.add(&kueue.Cohort{ObjectMeta: metav1.ObjectMeta{Name: "inner"}, Spec: kueue.CohortSpec{ParentName: "all"}})
 		for _, name := range queues {
-			w.queue(name, rapid.Int64Range(1, 5).Draw(rt, "quota"), func(spec *kueue.ClusterQueueSpec) {
+			cpus := rapid.Int64Range(1, 5).Draw(rt, "quota")
+			w.queue(name, cpus, func(spec *kueue.ClusterQueueSpec) {
+				spec.QueueingStrategy = rapid.SampledFrom([]kueue.QueueingStrategy{kueue.BestEffortFIFO, kueue.StrictFIFO}).Draw(rt, "strategy")
 				spec.CohortName = rapid.SampledFrom([]string{"all", "inner", ""}).Draw(rt, "cohort")
-				if spec.CohortName != "" && rapid.Bool().Draw(rt, "limited") {
+				if spec.CohortName != "" && borrowingLimits && rapid.Bool().Draw(rt, "limited") {
 					mayBorrow(rapid.Int64Range(0, 2).Draw(rt, "borrowingLimit"))(spec)
+				}
+				if spec.CohortName != "" && rapid.Bool().Draw(rt, "keeps") {
+					mayLend(rapid.Int64Range(0, cpus).Draw(rt, "lendingLimit"))(spec)
+				}
+				if group := &spec.ResourceGroups[0]; !placed && rapid.Bool().Draw(rt, "twoFlavors") {
+					second := *resource.NewQuantity(rapid.Int64Range(0, 3).Draw(rt, "secondQuota"), resource.DecimalSI)
+					group.Flavors = append(group.Flavors, kueue.FlavorQuotas{Name: "g", Resources: []kueue.ResourceQuota{{Name: "cpu", NominalQuota: second}}})
 				}
 			})
 			if rapid.Bool().Draw(rt, "capped") {
@@ -85,12 +102,28 @@ func TestEndingTheJobsInTheWayLetsAJobStart(t *testing.T) {
 			return
 		}
 		ending := r.holders(&r.rows[r.find(why.UID)], r.queues["a"], why.Needs)
+		// Where quota alone is in the way, the end of any one of them frees some.
+		if !placed && !borrowingLimits && r.queues["a"].Policy == nil && why.State == api.Waiting && len(ending) > 0 {
+			first := r.rows[rapid.SampledFrom(ending).Draw(rt, "first")].Workload
+			w.engine.Forget(first)
+			sameFree := func(a, b api.Need) bool { return a.Free.Cmp(b.Free) == 0 }
+			if slices.EqualFunc(why.Needs, w.report(t.Context()).whyOf("it", true).Needs, sameFree) {
+				rt.Fatalf("it was told %q, but the end of %s frees nothing for it", r.brief("it"), first.Name)
+			}
+		}
 		for at, row := range r.rows {
 			if row.Admission != nil && (why.State == api.Never || slices.Contains(ending, at)) {
 				w.engine.Forget(row.Workload)
 			}
 		}
 		w.settle()
+		// An answer is about one cause, and a job that has got its quota may then find the nodes full.
+		if next := w.report(t.Context()); why.State == api.Waiting && why.Reason != "Nodes" && next.whyOf("it", true).Reason == "Nodes" {
+			for _, at := range next.holders(&next.rows[next.find(why.UID)], next.queues["a"], next.whyOf("it", true).Needs) {
+				w.engine.Forget(next.rows[at].Workload)
+			}
+			w.settle()
+		}
 		if started := w.report(t.Context()).whyOf("it", true).State == api.Running; started == (why.State == api.Never) || why.Reason == "" {
 			rt.Fatalf("it was told %q for the reason %q, and afterwards it has started: %v", r.brief("it"), why.Reason, started)
 		}
@@ -107,6 +140,30 @@ func TestAtABorrowingLimitOnlyTheQueuesOwnJobsAreInTheWay(t *testing.T) {
 	w.run("b", "bystander", 1, 60)
 	w.run("a", "own", 2, 60)
 	w.run("a", "it", 1, 60)
+	if got := w.report(t.Context()).brief("it"); !strings.Contains(got, "1 hold: own(Running) |") {
+		t.Error(got)
+	}
+}
+
+func TestAJobWithinQuotaThatIsNotLentIsInNobodysWay(t *testing.T) {
+	w := newWorld()
+	w.queue("a", 1, inCohort)
+	w.queue("b", 4, inCohort, mayLend(1))
+	w.run("b", "bystander", 3, 60)
+	w.run("a", "own", 2, 60)
+	w.run("a", "it", 1, 60)
+	if got := w.report(t.Context()).brief("it"); !strings.Contains(got, "1 hold: own(Running) |") {
+		t.Error(got)
+	}
+}
+
+func TestACohortThatCoversTheRestOfAJobIsNotInItsWay(t *testing.T) {
+	w := newWorld()
+	w.queue("a", 4, inCohort, mayLend(0), mayBorrow(1))
+	w.queue("b", 4, inCohort)
+	w.run("b", "bystander", 1, 60)
+	w.run("a", "own", 2, 60)
+	w.run("a", "it", 4, 60)
 	if got := w.report(t.Context()).brief("it"); !strings.Contains(got, "1 hold: own(Running) |") {
 		t.Error(got)
 	}

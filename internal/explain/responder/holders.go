@@ -25,13 +25,13 @@ func (r *report) holders(waiting *row, own *clusterQueue, needs []api.Need) (row
 	for _, q := range r.queues {
 		var contested []api.Need
 		for i, n := range short {
-			if q == own || slices.Contains(q.Cohorts, shortOf[i]) && competes(q, own, n) {
+			if q == own || slices.Contains(q.Cohorts, shortOf[i]) && r.competes(q, own, n) {
 				contested = append(contested, n)
 			}
 		}
 		// All queues share the nodes of a flavor. Quota that is free may still be kept for an earlier job, which waits for any in the tree.
 		if waiting.Cause.Is(cause.Nodes) || len(short) == 0 && capOf(waiting) == nil && (q == own || inSameTree(q, own)) {
-			contested = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return !waiting.Cause.Is(cause.Nodes) && q != own && !competes(q, own, n) })
+			contested = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return !waiting.Cause.Is(cause.Nodes) && q != own && !r.competes(q, own, n) })
 		}
 		for at := q.first; at < q.first+q.withQuota; at++ {
 			if other := &r.rows[at]; chargedForAny(other.Charged, contested) || q == own && sharesCap(waiting, other) {
@@ -67,8 +67,11 @@ func fits(rooms []engine.Room, n api.Need) bool {
 // highestShortCohort returns the highest cohort up to which a need does not fit. Above it there is room, so only a borrowingLimit is in the
 // way, and the end of a job outside it would not help. It returns "" if the queue's own cohort has room.
 func (r *report) highestShortCohort(own *clusterQueue, n api.Need) (highest string) {
+	asked, room := quota.AmountOf(n.Resource, n.Asked), roomFor(own.rooms, n)
 	for _, name := range own.Cohorts {
-		if i := slices.IndexFunc(r.cohorts, func(c cohort) bool { return c.name == name }); i < 0 || fits(r.cohorts[i].rooms, n) {
+		// A cohort need not cover what fits into the quota that its member keeps for itself.
+		asked = asked.Minus(room.Kept.Minus(room.Used))
+		if room = r.cohortRoom(name, n); asked <= room.Free {
 			break
 		}
 		highest = name
@@ -76,8 +79,34 @@ func (r *report) highestShortCohort(own *clusterQueue, n api.Need) (highest stri
 	return highest
 }
 
-// competes reports whether another queue borrows what is needed, or the waiting job would have to.
-func competes(other, own *clusterQueue, n api.Need) bool {
+func (r *report) cohortRoom(name string, n api.Need) (found engine.Room) {
+	if i := slices.IndexFunc(r.cohorts, func(c cohort) bool { return c.name == name }); i >= 0 {
+		found = roomFor(r.cohorts[i].rooms, n)
+	}
+	return found
+}
+
+// usesSharedQuota reports whether another queue's usage reaches a cohort of own. Usage within what a lendingLimit keeps does not, so
+// nobody outside gains when it ends.
+func (r *report) usesSharedQuota(other, own *clusterQueue, n api.Need) bool {
+	room := roomFor(other.rooms, n)
+	for _, name := range other.Cohorts {
+		if room.Used <= room.Kept {
+			return false
+		}
+		if slices.Contains(own.Cohorts, name) {
+			return true
+		}
+		room = r.cohortRoom(name, n)
+	}
+	return false
+}
+
+// competes reports whether another queue uses quota that own could use, and either borrows it or the waiting job would have to.
+func (r *report) competes(other, own *clusterQueue, n api.Need) bool {
+	if !r.usesSharedQuota(other, own, n) {
+		return false
+	}
 	room := roomFor(own.rooms, n)
 	return roomFor(other.rooms, n).Borrowed > 0 || room.Used.Plus(quota.AmountOf(n.Resource, n.Asked)) > room.Quota && room.Ceiling > room.Quota
 }

@@ -54,8 +54,8 @@ type row struct {
 	rough      bool
 	// reserved means that its run ends because a NodeReservation begins.
 	reserved bool
-	// nodesDown means that it would fit if no node were cordoned or not ready, and unbound that a pod which it has started has no node.
-	nodesDown, unbound bool
+	// unbound means that a pod which it has started has no node.
+	unbound bool
 	// growth is the row of the growth of an elastic job, or nil.
 	growth *row
 }
@@ -113,7 +113,6 @@ func newReport(ctx context.Context, config engine.Config, snapshot engine.Snapsh
 	// A forecast that is cut short still has the nearest starts.
 	played, _ := forecast.Play(ctx, input)
 	r.basis.Assumptions = played.Assumptions
-	r.findJobsOfDownNodes(ctx, input)
 	r.findUnboundPods(objects)
 	for _, e := range played.Estimates {
 		if at := r.find(e.Workload.UID); at >= 0 {
@@ -231,10 +230,8 @@ func (r *row) waitingState(stored api.Job) (_ api.State, reason, message string)
 		return api.Blocked, string(cause.WriteRefused), stored.Cause
 	case r.Admission != nil:
 		return api.Starting, "", "There is quota, and it is being admitted"
-	case r.nodesDown:
-		// A shortage of nothing renders as just the opening, which says that the job can never fit.
-		lack := strings.TrimPrefix(message, cause.New(cause.TooLargeForNodes, r.ClusterQueue, cause.Shortage{}).Message())
-		return api.Blocked, api.ReasonNodesDown, "Waiting for nodes that are cordoned or not ready: " + lack
+	case r.Cause.Is(cause.NodesDown):
+		return api.Blocked, reason, message
 	case r.outcome == forecast.Never, r.outcome == "" && r.Cause.Never():
 		return api.Never, reason, message
 	case r.outcome == forecast.Blocked && r.Cause.Is(cause.Dependency):

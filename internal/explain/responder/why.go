@@ -52,7 +52,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
 		why.Needs = r.needs(row, q)
 		// Nobody who stands ahead or has quota is in the way of a job that waits for its budget.
-		if row.Position > 0 && why.State != api.Never && !row.nodesDown && !row.Cause.Is(cause.Budget) {
+		if row.Position > 0 && why.State != api.Never && !row.Cause.Is(cause.NodesDown) && !row.Cause.Is(cause.Budget) {
 			why.Ahead.Count = row.Position - 1
 			for i := range min(why.Ahead.Count, maxNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
@@ -159,7 +159,7 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 	switch {
 	case why.State == api.Running:
 		return "", "Nothing: it has just been admitted"
-	case row.nodesDown:
+	case row.Cause.Is(cause.NodesDown):
 		return "Nobody knows when the nodes return", "Wait: it starts by itself once they are uncordoned and ready. Or ask for fewer pods"
 	case why.State == api.Blocked && row.outcome == forecast.Starts:
 		return "There is quota, but its admission cannot be stored", "Ask an administrator to lift what the cause names. It then starts by itself"

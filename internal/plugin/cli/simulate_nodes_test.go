@@ -52,3 +52,10 @@ func TestSimulatingATopologyWithoutNodes(t *testing.T) {
 		t.Errorf("got %+v", report)
 	}
 }
+
+func TestSimulatingAGangThatNeedsACordonedNode(t *testing.T) {
+	report := simulateText(t, racks(node("n1", "r1", "{}"), node("n2", "r1", "{unschedulable: true}"), gang("wide", 4)), "-o", "json").report(t)
+	if job := report.Jobs[0]; job.Outcome != "Blocked" || !strings.HasPrefix(job.Cause, "Waiting for cordoned or unready nodes") {
+		t.Errorf("it is %s: %s", job.Outcome, job.Cause)
+	}
+}
