@@ -107,7 +107,9 @@ func (q *jobQuery) prepare(ctx context.Context, cluster *client.Client) (err err
 }
 
 func (q *jobQuery) rejects(job api.Job) bool {
-	return q.user != "" && job.User != q.user || len(q.states) > 0 && !slices.Contains(q.states, string(job.State)) ||
+	// In a list, a job whose pods are pending has the state Running, and only its reason tells.
+	inState := slices.Contains(q.states, string(job.State)) || job.Reason == api.ReasonPodsPending && slices.Contains(q.states, string(api.PodsPending))
+	return q.user != "" && job.User != q.user || len(q.states) > 0 && !inState ||
 		len(q.flavors) > 0 && !slices.ContainsFunc(job.Flavors, func(flavor string) bool { return slices.Contains(q.flavors, flavor) })
 }
 

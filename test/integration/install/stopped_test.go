@@ -29,6 +29,7 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	user.await("why claims", "not all its pods run", "Create the PersistentVolumeClaim")
 	user.await("jobs -o json", `"reason": "PodsPending"`)
 	user.await("jobs", "job/claims main cpu=1 Admitted")
+	user.await("jobs --state PodsPending", "job/claims")
 
 	user.await("why late", "has reached its time limit", "Raise its time limit")
 	e.Job("banned", "main", limit("1"))
