@@ -43,7 +43,7 @@ function summary(why) {
 function facts(why) {
   const all = {
     Position: why.position && number(why.position),
-    Starts: why.estimatedStart && when(why.estimatedStart),
+    [why.roughEstimate ? 'Starts roughly' : 'Starts']: why.estimatedStart && when(why.estimatedStart),
     Waiting: !why.start && why.state !== 'Finished' && why.queuedAt && since(why.queuedAt),
     Started: why.start && ago(why.start),
     'Time limit': why.end && when(why.end),

@@ -86,7 +86,7 @@ export function jobs(queue) {
 function cells(job, queue) {
   const two = (main, below) => h('div', {}, h('div', {}, main), below && h('small', { title: below }, below));
   const running = holdsQuota(job);
-  const [began, verb, time] = running ? [job.start, 'ends', job.end] : [job.queuedAt, 'starts', job.estimatedStart];
+  const [began, verb, time] = running ? [job.start, 'ends', job.end] : [job.queuedAt, job.roughEstimate ? 'roughly' : 'starts', job.estimatedStart];
   return [
     h('div', { class: 'muted' }, job.position && number(job.position)),
     two(jobLink(job), [localQueueOf(job), job.job.kind, !queue && job.clusterQueue].filter(Boolean).join(' · ')),
