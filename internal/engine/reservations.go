@@ -197,6 +197,19 @@ func (e *Engine) isOn(w *entry, r *reservation) bool {
 	})
 }
 
+// takingNodes returns those of some reservations that take nodes which the pods of p could use. A selector that a flavor's labels do not rule
+// out may still match none of its nodes, and must not be blamed.
+func (p *plan) takingNodes(reservations []*reservation) []*reservation {
+	return slices.DeleteFunc(reservations, func(r *reservation) bool {
+		keepsOff := func(pods placement.Request) bool { return p.nodes.KeepsOff(pods, r.fence) }
+		return !slices.ContainsFunc(p.choices, func(choice flavorChoice) bool {
+			return slices.ContainsFunc(choice.options, func(o option) bool {
+				return slices.Contains(o.closedBy, r) || slices.Contains(o.fencedBy, r) && (o.delayed || slices.ContainsFunc(o.requests, keepsOff))
+			})
+		})
+	})
+}
+
 // reservationCause is for a plan that has quota and room. It returns nil unless reservations keep it from those. The first to
 // begin is named, since that stays the same as time passes.
 func (p *plan) reservationCause(free func(charge) bool) *cause.Cause {
@@ -207,7 +220,7 @@ func (p *plan) reservationCause(free func(charge) bool) *cause.Cause {
 	if len(sofar.picks) == len(p.choices) {
 		return nil
 	}
-	all, timeless := sofar.overlapping(p.reservations), sofar
+	all, timeless := p.takingNodes(sofar.overlapping(p.reservations)), sofar
 	timeless.outset = nil
 	var inTheWay []*reservation
 	for pick, o := range sofar.next().options {
@@ -228,7 +241,7 @@ func (p *plan) withReservations(why *cause.Cause) *cause.Cause {
 		return why
 	}
 	var facts []cause.Reservation
-	for _, r := range (assignment{plan: p, outset: startingNow}).overlapping(p.reservations) {
+	for _, r := range p.takingNodes(assignment{plan: p, outset: startingNow}.overlapping(p.reservations)) {
 		facts = append(facts, r.fact())
 	}
 	return why.WithReservations(facts)

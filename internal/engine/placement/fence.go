@@ -80,6 +80,13 @@ func (c *Cluster) Crosses(b *Booking, f *Fence) bool {
 	return false
 }
 
+// KeepsOff reports whether f covers a node that the pods of r could otherwise use.
+func (c *Cluster) KeepsOff(r Request, f *Fence) bool {
+	r.Fences = []*Fence{f}
+	tree := c.domainTree(r.Scope)
+	return !slices.Equal(c.fencedMask(tree, &r), c.mask(tree, r.Pods))
+}
+
 // filter is a cache key: requests with the same filter are accepted by the same nodes.
 func (r *Request) filter() string {
 	filter := r.Pods.filter
