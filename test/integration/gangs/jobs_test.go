@@ -2,6 +2,7 @@ package gangs
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +33,15 @@ func TestPartialAdmissionGivesAGangAtLeastItsMinCount(t *testing.T) {
 	job := harness.NewJob("job", "main", harness.Pods(5), atLeast("1"), gang(3))
 	result := e.Kube.BatchV1().RESTClient().Post().Namespace(e.Namespace).Resource("jobs").Body(job).Do(e.Ctx)
 	e.Must(result.Error())
-	e.Must(harness.Differ(len(result.Warnings()), 1))
-	e.Must(harness.Differ(result.Warnings()[0].Text,
-		"the annotation kueue.x-k8s.io/job-min-parallelism is 1, but the job never gets fewer pods than the minCount of its gang, which is 3"))
+	// The job is also told that it is too large, once the webhook has seen its queue.
+	var aboutGang []string
+	for _, warning := range result.Warnings() {
+		if !strings.Contains(warning.Text, "can give at most 2") {
+			aboutGang = append(aboutGang, warning.Text)
+		}
+	}
+	e.Must(harness.Differ(aboutGang,
+		[]string{"the annotation kueue.x-k8s.io/job-min-parallelism is 1, but the job never gets fewer pods than the minCount of its gang, which is 3"}))
 	e.Must(harness.Differ(e.WantWaiting("job", "cpu").Spec.PodSets[0].MinCount, new(int32(3))))
 
 	e.setQuota("cpu=4")
