@@ -99,7 +99,10 @@ func (j *Job) SetGrowth(current, growth *kueue.Workload, known Job) {
 	if j.State != Running && j.State != PodsPending {
 		return
 	}
-	j.Growth = &Growth{Workload: growth.Name, Pods: workload.Granted(current).Total(), State: known.State, Cause: known.Cause, Position: known.Position, EstimatedStart: known.EstimatedStart}
+	j.Growth = &Growth{
+		Workload: growth.Name, Pods: workload.Granted(current).Total(), State: known.State, Cause: known.Cause, Position: known.Position,
+		EstimatedStart: known.EstimatedStart, RoughEstimate: known.RoughEstimate,
+	}
 	for _, podSet := range growth.Spec.PodSets {
 		j.Growth.WantedPods += int64(podSet.Count)
 	}

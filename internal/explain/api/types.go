@@ -123,6 +123,7 @@ type Growth struct {
 	Cause          string       `json:"cause,omitempty"`
 	Position       int          `json:"position,omitempty"`
 	EstimatedStart *metav1.Time `json:"estimatedStart,omitempty"`
+	RoughEstimate  bool         `json:"roughEstimate,omitempty"`
 }
 
 // Why is all that is known of one job.

@@ -66,17 +66,24 @@ type Responder struct {
 
 // New returns a Responder. It starts no goroutine.
 func New(opts Options) *Responder {
-	rights := auth.New(opts.Access, auth.Keep{Yes: rightsMaxAge, No: rightsMaxAge})
-	present := newReportCache(func(ctx context.Context) *report {
+	r := &Responder{opts: opts, rights: auth.New(opts.Access, auth.Keep{Yes: rightsMaxAge, No: rightsMaxAge}), lists: newThrottle(), trials: newThrottle()}
+	r.present = newReportCache(func(ctx context.Context) *report {
 		snapshot, objects := opts.Fork()
 		return newPresentReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
 	})
-	return &Responder{opts: opts, rights: rights, lists: newThrottle(), trials: newThrottle(), present: present, reports: newReportCache(func(ctx context.Context) *report {
-		snapshot, objects := opts.Fork()
-		ctx, cancel := context.WithTimeout(ctx, longestForecast)
-		defer cancel()
-		return newReport(ctx, opts.Cluster.Config, snapshot, objects, time.Now())
-	})}
+	r.reports = newReportCache(func(ctx context.Context) *report { return r.play(ctx, nil) })
+	return r
+}
+
+// play makes a report with a forecast, from a copy of the engine to which the tried Workloads are added.
+func (r *Responder) play(ctx context.Context, tried []*kueue.Workload) *report {
+	snapshot, objects := r.opts.Fork()
+	for _, wl := range tried {
+		objects = append(objects, wl)
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestForecast)
+	defer cancel()
+	return newReport(ctx, r.opts.Cluster.Config, snapshot, objects, time.Now())
 }
 
 // Run makes reports until ctx ends. The engine must have been shown all objects.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,16 +43,7 @@ func (r *Responder) trial(ctx context.Context, who asker, question sluice.QueueR
 		wl.UID, tried[i] = types.UID(fmt.Sprintf("trial-%03d", i)), wl
 	}
 	var played *report
-	_, err := r.trials.run(ctx, func() {
-		snapshot, objects := r.opts.Fork()
-		for _, wl := range tried {
-			objects = append(objects, wl)
-		}
-		ctx, cancel := context.WithTimeout(ctx, longestForecast)
-		defer cancel()
-		played = newReport(ctx, r.opts.Cluster.Config, snapshot, objects, time.Now())
-	})
-	if err != nil {
+	if _, err := r.trials.run(ctx, func() { played = r.play(ctx, tried) }); err != nil {
 		return nil, err
 	}
 	answer := new(api.Trial)

@@ -87,12 +87,18 @@ func due(moment *metav1.Time, now time.Time) string {
 	return relative(moment, now)
 }
 
+// expected is like due, for a start that is forecast. A tilde marks a rough one, as in "in ~3h".
+func expected(start *metav1.Time, rough bool, now time.Time) string {
+	if rough {
+		return strings.Replace(due(start, now), " ", " ~", 1)
+	}
+	return due(start, now)
+}
+
 func estimate(job api.Job, now time.Time) string {
 	switch {
-	case job.EstimatedStart != nil && job.RoughEstimate:
-		return "~" + due(job.EstimatedStart, now)
 	case job.EstimatedStart != nil:
-		return due(job.EstimatedStart, now)
+		return expected(job.EstimatedStart, job.RoughEstimate, now)
 	case job.Start != nil:
 		return relative(job.Start, now.Truncate(time.Second))
 	case job.State == api.Never:

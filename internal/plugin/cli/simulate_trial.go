@@ -44,10 +44,8 @@ func describeTrial(why *api.Why, now time.Time) string {
 	switch {
 	case why.State == api.Never:
 		verdict = "would never start"
-	case why.EstimatedStart != nil && why.RoughEstimate:
-		verdict = "would start roughly " + due(why.EstimatedStart, now)
 	case why.EstimatedStart != nil:
-		verdict = "would start " + due(why.EstimatedStart, now)
+		verdict = "would start " + estimate(why.Job, now)
 	}
 	s := new(sheet)
 	s.line(why.Address()+" ", verdict)

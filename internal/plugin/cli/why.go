@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -153,10 +154,8 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
 	s.line("Cause:", why.Cause)
 	switch {
-	case why.EstimatedStart != nil && why.RoughEstimate:
-		s.line("Start:", fmt.Sprintf("roughly %s. That is too far ahead to work out preemption and backfill", due(why.EstimatedStart, now)))
 	case why.EstimatedStart != nil:
-		s.line("Start:", fmt.Sprintf("%s, at %s", due(why.EstimatedStart, now), why.EstimatedStart.Local().Format(time.RFC3339)))
+		s.line("Start:", describeStart(why.EstimatedStart, why.RoughEstimate, now))
 	case why.State == api.Never:
 		s.line("Start:", "never. "+why.UnknownStart)
 	case why.UnknownStart != "" && why.State != api.NotQueued:
@@ -169,7 +168,7 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 		s.line("Growth:", why.Growth.String())
 	}
 	if grows {
-		s.line("Grows:", due(why.Growth.EstimatedStart, now))
+		s.line("Grows:", describeStart(why.Growth.EstimatedStart, why.Growth.RoughEstimate, now))
 	}
 	s.line("Flavor:", strings.Join(why.Flavors, ", "))
 	s.line("Nodes:", cause.List(why.Nodes, ", "))
@@ -226,6 +225,15 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s.WriteString(age(why.Basis, now))
 	_, err := io.WriteString(out, s.String())
 	return err
+}
+
+// describeStart adds the time of day to a start that is exact, and to a rough one why it is rough.
+func describeStart(start *metav1.Time, rough bool, now time.Time) string {
+	detail := ", at " + timestamp(start.Local())
+	if rough {
+		detail = ". That is too far ahead to work out preemption and backfill"
+	}
+	return expected(start, rough, now) + detail
 }
 
 func printOthers(s *sheet, title string, others api.Sample, why *api.Why, wide bool, when column[api.Job]) {
