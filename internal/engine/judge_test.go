@@ -219,6 +219,7 @@ func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workloa
 	}
 	switch {
 	case cq.Spec.QueueingStrategy != kueue.StrictFIFO || len(queued) == 0:
+	case unsure && m.mayPassOver(cq):
 	case cq.Spec.AdmissionScope == nil:
 		queued = []*kueue.Workload{slices.MinFunc(queued, func(a, b *kueue.Workload) int {
 			return cmp.Or(cmp.Compare(workload.Priority(b), workload.Priority(a)), queuedAt(a).Compare(queuedAt(b)), cmp.Compare(a.UID, b.UID))
@@ -227,6 +228,12 @@ func (m *model) contenders(cq *kueue.ClusterQueue, unsure bool) []*kueue.Workloa
 		return nil
 	}
 	return slices.DeleteFunc(queued, func(wl *kueue.Workload) bool { return state(wl) == "earmarked" })
+}
+
+// mayPassOver reports whether a limit of a queue's policy may bar or block its first Workload, which makes a later one its head.
+func (m *model) mayPassOver(cq *kueue.ClusterQueue) bool {
+	policy := m.policies[cq.Name]
+	return policy != nil && (policy.Spec.MaxRunTime != nil || policy.Spec.PerLocalQueue != nil || policy.Spec.PerUser != nil || len(policy.Spec.Budgets) > 0)
 }
 
 // addBlocks charges the most that the heads of the other StrictFIFO queues could keep from one queue.

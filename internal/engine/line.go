@@ -128,15 +128,18 @@ func (c *Config) traitsIn(lq *localQueue, wl *kueue.Workload) (t traits) {
 	return t
 }
 
-// noteGrouping is for a LocalQueue that has just been attached to its ClusterQueue.
+// noteGrouping is for a LocalQueue that has just been attached to its ClusterQueue, or has lost it.
 func (ls *lines) noteGrouping(lq *localQueue) {
-	q := lq.queue
-	if q == nil || q.stale() {
+	var by grouping
+	switch q := lq.queue; {
+	case q == nil:
+	case q.stale():
 		return
-	}
-	by := grouping{
-		byRunTime:   q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse() || len(q.reservations) > 0,
-		bySubmitter: q.rules.Reads(rules.Submitters) || q.spec.byUser, byPriority: q.rules.Aging > 0,
+	default:
+		by = grouping{
+			byRunTime:   q.rules.Reads(rules.RunTimes) || q.node.tree.backfill.inUse() || len(q.reservations) > 0,
+			bySubmitter: q.rules.Reads(rules.Submitters) || q.spec.byUser, byPriority: q.rules.Aging > 0,
+		}
 	}
 	if lq.grouping != by {
 		lq.grouping = by

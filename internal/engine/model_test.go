@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -21,6 +22,7 @@ type model struct {
 	locals    map[string]*kueue.LocalQueue
 	flavors   map[string]*kueue.ResourceFlavor
 	workloads map[string]*kueue.Workload
+	policies  map[string]*sluice.QueuePolicy
 }
 
 type modelNode struct {
@@ -54,7 +56,7 @@ func byName[T interface{ GetName() string }](objects []T) map[string]T {
 func (w *world) model() *model {
 	m := &model{
 		nodes: map[string]modelNode{}, queues: byName(all[*kueue.ClusterQueue](w)), locals: byName(all[*kueue.LocalQueue](w)),
-		flavors: byName(all[*kueue.ResourceFlavor](w)), workloads: byName(all[*kueue.Workload](w)),
+		flavors: byName(all[*kueue.ResourceFlavor](w)), workloads: byName(all[*kueue.Workload](w)), policies: byName(all[*sluice.QueuePolicy](w)),
 	}
 	for _, cohort := range all[*kueue.Cohort](w) {
 		m.nodes[cohort.Name] = modelNode{cohort.Spec.ParentName, cohort.Spec.ResourceGroups}

@@ -125,9 +125,14 @@ func TestPoliciesAgainstTheModel(t *testing.T) {
 	})
 }
 
-// drain ends every job that starts. What is left must have a reason that waiting does not cure.
+// drain lets the QuotaOverrides end, and ends every job that starts. What is left must have a reason that waiting does not cure.
 func (c *chaos) drain() {
 	c.resume()
+	for _, override := range all[*sluice.QuotaOverride](c.world) {
+		if override.Spec.Until.After(c.now) {
+			c.now = override.Spec.Until.Time
+		}
+	}
 	for c.settle(); len(c.namesIn("running"))+len(c.namesIn("leaving")) > 0; c.settle() {
 		for _, name := range slices.Concat(c.namesIn("running"), c.namesIn("leaving")) {
 			c.finish(name)

@@ -155,7 +155,8 @@ func (b *Budgets) Blocks(r Request) (_ cause.Fact, until time.Time) {
 			until = sooner(until, a.whenUsedUp(spare, now))
 			continue
 		}
-		until = a.kind.current.End
+		// If an earlier budget runs out meanwhile, the cause names that one from then on.
+		until = sooner(until, a.kind.current.End)
 		if fitsAt := float64(now) + math.Ceil(-spare/c.amount); c.Ends != 0 && fitsAt < float64(c.Ends) {
 			until = sooner(until, time.Unix(int64(fitsAt), 0))
 		}
