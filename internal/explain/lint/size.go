@@ -14,33 +14,21 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/engine/quota"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// InSize finds a job that is too long or too large for its queue, or asks for a topology level that the queue lacks. It errs towards
+// inSize finds a job that is too long or too large for its queue, or asks for a topology level that the queue lacks. It errs towards
 // silence: only the engine knows of every reason for which a job can never start.
-func (c Cluster) InSize(wl *kueue.Workload) []Mistake {
-	local, err := c.LocalQueues.LocalQueues(wl.Namespace).Get(wl.Spec.QueueName)
-	if err != nil {
-		return nil
-	}
-	cq, err := c.ClusterQueues.Get(local.Spec.ClusterQueue)
-	if err != nil {
-		return nil
-	}
-	var found findings
+func (c Cluster) inSize(found *findings, r request) {
+	wl, cq := r.wl, r.cq
 	if policy, err := c.Policies.Get(cq.Name); err == nil && policy.Spec.MaxRunTime != nil {
 		limit, most := time.Duration(ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0))*time.Second, policy.Spec.MaxRunTime.Duration
 		if most > 0 && limit-most >= time.Second {
 			found.add(TooLong, "its time limit of %s is above the maxRunTime of %s in ClusterQueue %q: lower the label %s", limit, most, cq.Name, workload.MaxExecTimeLabel)
 		}
 	}
-	for _, podSet := range wl.Spec.PodSets {
-		pod, err := jobkind.PodSpec(podSet.Template.Raw)
-		if err != nil {
-			break // The job is told so when it is stored.
-		}
+	for i, podSet := range wl.Spec.PodSets {
+		pod := r.pods[i]
 		perPod, _ := c.Cost().PerPod(pod, c.Surroundings(wl.Namespace, pod)) // The engine reports pods that could not be created.
 		for _, name := range slices.Sorted(maps.Keys(perPod)) {
 			group, total := groupOf(cq, name), perPod[name].Times(ptr.Deref(podSet.MinCount, podSet.Count))
@@ -55,9 +43,8 @@ func (c Cluster) InSize(wl *kueue.Workload) []Mistake {
 					new(perPod[name].Quantity(name)), name, new(most.Quantity(name)))
 			}
 		}
-		c.inLevels(&found, podSet.TopologyRequest, cq)
+		c.inLevels(found, podSet.TopologyRequest, cq)
 	}
-	return slices.Compact(found)
 }
 
 // reach returns an upper bound on what a queue can have of a resource in one flavor. It stops looking once that is enough.

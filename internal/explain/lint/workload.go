@@ -16,8 +16,25 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
+// request is what a Workload asks of its ClusterQueue.
+type request struct {
+	wl *kueue.Workload
+	cq *kueue.ClusterQueue
+	// pods has the decoded template of each pod set. Decoding is most of the cost of a check, so the checks share it.
+	pods []*corev1.PodSpec
+}
+
 // InWorkload checks what a job asks for against the queue that it names.
 func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
+	return c.check(wl, c.inResources)
+}
+
+// InNewWorkload is InWorkload for a job that the engine has not seen, and so has not yet judged by its size.
+func (c Cluster) InNewWorkload(wl *kueue.Workload) []Mistake {
+	return c.check(wl, c.inResources, c.inSize)
+}
+
+func (c Cluster) check(wl *kueue.Workload, checks ...func(*findings, request)) []Mistake {
 	var found findings
 	if wl.Spec.QueueName == "" {
 		found.add(NoQueueNamed, "it waits without a queue: set the label %s, or have a LocalQueue named default created in namespace %s", workload.QueueLabel, wl.Namespace)
@@ -31,17 +48,30 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 	if err != nil {
 		return found // That is the LocalQueue's mistake.
 	}
-	origins, claims := map[corev1.ResourceName]string{}, false
+	r := request{wl: wl, cq: cq}
 	for _, podSet := range wl.Spec.PodSets {
 		pod, err := jobkind.PodSpec(podSet.Template.Raw)
 		if err != nil {
 			return found // The job is told so when it is stored.
 		}
+		r.pods = append(r.pods, pod)
+	}
+	for _, check := range checks {
+		check(&found, r)
+	}
+	return slices.Compact(found)
+}
+
+// inResources finds requests that the queue does not cover or that use other units, and selectors that its flavors ignore.
+func (c Cluster) inResources(found *findings, r request) {
+	wl, cq := r.wl, r.cq
+	origins, claims := map[corev1.ResourceName]string{}, false
+	for _, pod := range r.pods {
 		asked := c.origins(pod, wl.Namespace)
 		maps.Copy(origins, asked)
 		claims = claims || len(pod.ResourceClaims) > 0
 		found.inUnits(pod, cq)
-		c.inSelector(&found, pod, asked, cq)
+		c.inSelector(found, pod, asked, cq)
 	}
 	var uncovered []string
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
@@ -56,7 +86,6 @@ func (c Cluster) InWorkload(wl *kueue.Workload) []Mistake {
 	if len(origins) == 0 && !claims && len(wl.Spec.PodSets) > 0 && groupOf(cq, corev1.ResourcePods) == nil {
 		found.add(NoRequests, "its pods request nothing, so they use no quota, get no flavor and may land on any node: set resources.requests")
 	}
-	return slices.Compact(found)
 }
 
 // Surroundings returns the LimitRanges and the RuntimeClass that would change a new pod.

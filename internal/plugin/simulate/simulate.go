@@ -153,7 +153,7 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 			uids[i] = s.wl.UID
 			continue
 		}
-		w.warnAll(s.doc, append(w.cluster.InWorkload(s.wl), w.cluster.InSize(s.wl)...))
+		w.warnAll(s.doc, w.cluster.InNewWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
 			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
 				uids[i] = stored[at].UID

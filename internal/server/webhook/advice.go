@@ -170,7 +170,7 @@ func (a *adviser) inRequest(c lint.Cluster, namespace string, spec kueue.Workloa
 		return nil
 	}
 	wl := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: spec}
-	found := append(c.InWorkload(wl), c.InSize(wl)...)
+	found := c.InNewWorkload(wl)
 	if len(found) == 0 {
 		a.faultless.Add(digest.Sum64(), nil, adviceMaxAge)
 	}
