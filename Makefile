@@ -22,10 +22,14 @@ up: bin/demo ## Keep a local control plane running, with Sluice on it
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
 
+# The variables of dist and push. IMAGE is the image's name without a tag, and VERSION is its tag.
 IMAGE = sluice
 VERSION = $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo v0.0.0-g$$(git describe --always --dirty --exclude '*' 2>/dev/null || echo none))
+# Each platform takes a few minutes to build the first time. The image is for those of Linux.
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# Where you will serve the archives, for a krew index of your own.
 URL =
+# The output folder, which is replaced. Its checksums.txt is for sha256sum -c.
 DIST = dist
 # Asked once, since the checkout may change during a build.
 VERSION := $(VERSION)

@@ -35,7 +35,7 @@ func keys(prefix string, t reflect.Type) []string {
 
 func TestTheReferenceListsEveryFlagKeyAndGate(t *testing.T) {
 	reference := strings.ReplaceAll(readText(t, "../../docs/configuration.md"), "[]", "")
-	names := slices.Concat(keys("", reflect.TypeFor[Config]()), gatesOn(), slices.Collect(maps.Keys(switches())))
+	names := slices.Concat(keys("", reflect.TypeFor[Config]()), slices.Collect(maps.Keys(switches())))
 	logging := flag.NewFlagSet("", flag.ContinueOnError)
 	klog.InitFlags(logging)
 	new(Settings).flags(logging).VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })

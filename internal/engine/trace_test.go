@@ -18,7 +18,10 @@ import (
 	"github.com/sluice/sluice/internal/engine/placement"
 )
 
-// docs/planning.md describes this trace, and has its figures.
+// docs/planning.md has the figures of this trace. Arrivals are Poisson, and ask for the given share of the GPUs. Starts and stops
+// take no time. Jobs have 1, 2, 4 and so on to 128 GPUs (35, 20, 15, 15, 7, 5, 2 and 1 % of them), cut to the largest size. They
+// run for 10 minutes to 8 hours, log-uniformly, and their limits are one to three times that, rounded up to half an hour.
+// Utilisation is counted until the last arrival, and waits for all jobs.
 const (
 	traceGPUs, traceJobs, traceSeeds = 128, 2000, 5
 	largeJob                         = 32

@@ -337,7 +337,7 @@ func TestDocsListEverySeries(t *testing.T) {
 	if described := len(b.all()) + len(newGauges(b.Metrics, nil).descs); len(families) != described {
 		t.Fatalf("this test reaches %d of %d series", len(families), described)
 	}
-	var rows []string
+	rows := map[string]string{}
 	for _, family := range families {
 		var names []string
 		for _, label := range family.GetMetric()[0].GetLabel() {
@@ -345,19 +345,20 @@ func TestDocsListEverySeries(t *testing.T) {
 				names = append(names, "`"+label.GetName()+"`")
 			}
 		}
-		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s | %s |", family.GetName(), strings.ToLower(family.GetType().String()), strings.Join(names, ", "), family.GetHelp()))
+		rows[family.GetName()] = fmt.Sprintf("| `%s` | %s | %s | %s |", family.GetName(), strings.ToLower(family.GetType().String()), strings.Join(names, ", "), family.GetHelp())
 	}
 	page, err := os.ReadFile("../../docs/metrics.md")
 	b.must(err)
-	documented := regexp.MustCompile("(?m)^\\| `(kueue|sluice)_.*").FindAllString(string(page), -1)
-	slices.Sort(documented)
-	slices.Sort(rows)
-	for _, row := range rows {
-		if !slices.Contains(documented, row) {
-			t.Errorf("docs/metrics.md lacks\n%s", row)
-		}
+	documented := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `((?:kueue|sluice)_\\w+)`.*").FindAllStringSubmatch(string(page), -1) {
+		documented[row[1]] = row[0]
 	}
-	if len(documented) != len(rows) {
-		t.Errorf("docs/metrics.md has %d series, and the code %d", len(documented), len(rows))
+	// A LocalQueue series that the page only names takes its row from the ClusterQueue series, as the page says.
+	forLocalQueue := strings.NewReplacer("`kueue_", "`kueue_local_queue_", "`cluster_queue`", "`name`, `namespace`")
+	for _, name := range regexp.MustCompile("`(kueue_local_queue_(\\w+))`[,.]").FindAllStringSubmatch(string(page), -1) {
+		documented[name[1]] = forLocalQueue.Replace(documented["kueue_"+name[2]])
+	}
+	if diff := cmp.Diff(rows, documented); diff != "" {
+		t.Errorf("the series of the code (-) and of docs/metrics.md (+) differ:\n%s", diff)
 	}
 }

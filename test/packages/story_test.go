@@ -132,7 +132,8 @@ func (s *shell) wantUninstalled() {
 	s.await(finalizers, "resource-in-use")
 
 	// The API server forgets the webhooks a moment after they are deleted, and the steps can be repeated.
-	s.eventually(func() error { _, err := s.try(s.documented("Release what is still held")); return err })
+	release := `cd "$ROOT"; ` + s.documented("Release what is still held")
+	s.eventually(func() error { _, err := s.try(release); return err })
 	s.awaitJob("third", complete)
 	s.run(`kubectl -n team wait --timeout=2m --for=condition=Ready pod/gated`)
 	s.want(finalizers, "")

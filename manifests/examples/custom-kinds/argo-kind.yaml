@@ -1,4 +1,13 @@
 # Queues each Argo Workflow as a whole, for Argo Workflows 4.1.
+#
+# A Workflow is charged spec.parallelism times the requests in spec.templateDefaults.container. Argo's helper containers,
+# sidecars and templates from a templateRef are not counted.
+#
+# An evicted Workflow finishes its running steps before it frees its quota. One that is so large that Argo compresses or
+# offloads status.nodes frees its quota at once.
+#
+# A step can create a queued Job as part of the Workflow, with setOwnerReference: true. The step's service account then needs
+# the verb update on workflows/finalizers.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

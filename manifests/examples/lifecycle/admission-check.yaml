@@ -1,5 +1,12 @@
 # The Job gets its quota at once, and starts when the check "budget" is Ready on its Workload.
 # The queue is inactive until the check's controller has set the AdmissionCheck's condition Active=True.
+# To play that controller, apply this file and run:
+#
+#   kubectl patch admissioncheck budget --subresource=status --type=merge \
+#     -p '{"status": {"conditions": [{"type": "Active", "status": "True", "reason": "ByHand", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}}'
+#   kubectl sluice why job/costly   # it has quota, and the check is Pending
+#   kubectl patch "$(kubectl get workloads.kueue.x-k8s.io -o name | grep job-costly)" --subresource=status --type=json \
+#     -p '[{"op": "replace", "path": "/status/admissionChecks/0/state", "value": "Ready"}]'
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: AdmissionCheck
 metadata:
