@@ -19,7 +19,7 @@ type QueueReview struct {
 
 // Question is what a QueueReview asks for.
 //
-// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues;Rules;Trial
+// +kubebuilder:validation:Enum=Why;Kind;Jobs;Queues;Rules;Trial;Nodes
 type Question string
 
 // The questions.
@@ -30,6 +30,7 @@ const (
 	QuestionQueues Question = "Queues"
 	QuestionRules  Question = "Rules"
 	QuestionTrial  Question = "Trial"
+	QuestionNodes  Question = "Nodes"
 )
 
 // QueueReviewSpec is one question.

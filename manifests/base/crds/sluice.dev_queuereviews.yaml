@@ -77,6 +77,7 @@ spec:
                 - Queues
                 - Rules
                 - Trial
+                - Nodes
                 type: string
               resourceVersion:
                 type: string

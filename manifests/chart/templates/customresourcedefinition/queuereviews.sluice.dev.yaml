@@ -84,6 +84,7 @@ spec:
                     - Queues
                     - Rules
                     - Trial
+                    - Nodes
                   type: string
                 resourceVersion:
                   type: string
