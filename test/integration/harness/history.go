@@ -9,6 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	batchinformers "k8s.io/client-go/informers/batch/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -114,6 +115,16 @@ func (h *history) uids(ours scope) sets.Set[string] {
 		}
 	}
 	return uids
+}
+
+// jobHad reports whether any stored version of a Job had a condition.
+func (h *history) jobHad(uid types.UID, conditionType batchv1.JobConditionType) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.ContainsFunc(h.seen, func(c change) bool {
+		job, isJob := c.object.(*batchv1.Job)
+		return isJob && job.UID == uid && hasCondition(job, conditionType)
+	})
 }
 
 // changes returns the history in the order it was stored. All kinds share one etcd,

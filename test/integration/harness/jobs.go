@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -134,11 +135,16 @@ func (e *Env) endPods(name string, exitCode int32, outcome batchv1.JobConditionT
 		if outcome == batchv1.JobFailed && (apierrors.IsNotFound(err) || err == nil && job.UID != uid) {
 			return nil
 		}
-		e.Must(err)
-		for _, condition := range job.Status.Conditions {
-			if condition.Type == outcome && condition.Status == corev1.ConditionTrue {
-				return nil
+		// A manager removes a Job from its worker as soon as it has ended, so only the history may still show the outcome.
+		if apierrors.IsNotFound(err) {
+			if !e.history.jobHad(uid, outcome) {
+				return errors.New("it was deleted without that outcome")
 			}
+			return nil
+		}
+		e.Must(err)
+		if hasCondition(job, outcome) {
+			return nil
 		}
 		problem := jobState(job)
 		for _, pod := range e.PodsOf(name) {
@@ -147,6 +153,12 @@ func (e *Env) endPods(name string, exitCode int32, outcome batchv1.JobConditionT
 			}
 		}
 		return problem
+	})
+}
+
+func hasCondition(job *batchv1.Job, conditionType batchv1.JobConditionType) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Type == conditionType && c.Status == corev1.ConditionTrue
 	})
 }
 

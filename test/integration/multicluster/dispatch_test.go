@@ -144,7 +144,7 @@ func TestAJobFinishesAlthoughTheManagerRefusesItsStatus(t *testing.T) {
 	refuse(p.Env, admissionv1.Update, "jobs/status", "has(object.status.succeeded)")
 	p.Job("job", "main")
 	running := p.wantRunningOn("job", 0)
-	p.endPods(0, 0, 1)
+	p.Workers[0].Finish("job")
 	p.WantEvent("job", "MultiKueue", "not today")
 	p.WantCondition("job", isTrue("Finished", "Succeeded"))
 
