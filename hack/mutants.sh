@@ -47,7 +47,7 @@ mutant hasty controllers/jobs/decide.go \
 
 # The engine is shown no live pods, so quota is free as soon as no Workload has it.
 mutant early controllers/admission/pods.go \
-  'pod != nil && pod.Live(time.Now())' 'pod != nil && pod.Live(time.Now()) && false' TestKillAtEveryWriteWhileAPodOutlivesItsWorkload 'live pods overran'
+  'pod != nil && pod.Live(s.clock.Now())' 'pod != nil && pod.Live(s.clock.Now()) && false' TestKillAtEveryWriteWhileAPodOutlivesItsWorkload 'live pods overran'
 
 # A job is taken to have no pods because the cache shows none yet.
 mutant stale internal/kube/livepods/confirm.go \

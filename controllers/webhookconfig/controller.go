@@ -46,7 +46,7 @@ type Options struct {
 // Controller syncs the two webhook configurations. Its keys are their names.
 type Controller struct {
 	opts   Options
-	clock  clock.PassiveClock
+	clock  clock.Clock
 	kinds  *registry.Registry
 	queues kueueinformers.LocalQueueInformer
 	// writer does not need the Lease, because MatchUnlabelled runs on any replica. Every write is conditional.
@@ -205,11 +205,14 @@ func (c *Controller) read(ctx context.Context, name string) (*configuration, err
 // write replaces the added entries, unless they are already the wanted ones.
 func (c *Controller) write(ctx context.Context, config *configuration, withDefault []string) error {
 	name, list := config.doc.GetName(), config.rawShipped
-	key := entries.Key(config.added)
+	var key string
 	if name == entries.MutatingName {
-		key = cmp.Or(key, entries.NewKey())
-	} else if key = c.Key(ctx); key == "" {
-		return nil // The write that stores one brings another sync.
+		key = cmp.Or(entries.Key(config.added), entries.NewKey())
+	} else {
+		key = c.Key(ctx)
+	}
+	if key == "" {
+		return nil // The write that stores a key in the mutating configuration brings another sync.
 	}
 	want, annotations := entries.Wanted(config.shipped, key, name == entries.MutatingName, c.kinds, withDefault), config.doc.GetAnnotations()
 	own := entries.KeepAdditions(want, config.added, annotations[entries.OwnItemsAnnotation])

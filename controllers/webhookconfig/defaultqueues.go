@@ -56,21 +56,34 @@ func (c *Controller) MatchUnlabelled(ctx context.Context, namespace string) erro
 // writeNext waits for the write before it, and then stores the namespaces that have been collected meanwhile.
 func (c *Controller) writeNext(ctx context.Context) {
 	c.writing.Lock()
+	defer c.writing.Unlock()
 	c.mu.Lock()
 	b := c.next
 	c.next = nil
 	c.mu.Unlock()
+	b.err = c.addNamespaces(ctx, b.namespaces)
+	close(b.done)
+	c.clock.Sleep(batchPause)
+}
+
+// addNamespaces tries until the mutating configuration matches the namespaces, the write is refused, or matchTimeout has passed.
+func (c *Controller) addNamespaces(ctx context.Context, namespaces []string) error {
 	ctx, cancel := context.WithTimeout(ctx, matchTimeout)
 	defer cancel()
-	// Retrying at once is safe: each conflict means that another writer succeeded. A busy API server may also drop the connection.
-	for b.err = write.ErrStale; write.Stale(b.err) || b.err != nil && !write.Refused(b.err) && loop.Sleep(ctx, batchPause) == nil; {
-		var config *configuration
-		if config, b.err = c.read(ctx, entries.MutatingName); b.err == nil {
-			b.err = c.write(ctx, config, append(entries.DefaultQueueNamespaces(config.added), b.namespaces...))
+	for {
+		config, err := c.read(ctx, entries.MutatingName)
+		if err == nil {
+			err = c.write(ctx, config, append(entries.DefaultQueueNamespaces(config.added), namespaces...))
+		}
+		if write.Stale(err) {
+			// Trying again at once is safe, since each conflict means that another writer has succeeded.
+			continue
+		}
+		// Any other failure may pass, as when a busy API server drops the connection.
+		if err == nil || write.Refused(err) || loop.Sleep(ctx, batchPause) != nil {
+			return err
 		}
 	}
-	close(b.done)
-	time.AfterFunc(batchPause, c.writing.Unlock)
 }
 
 // AwaitUnlabelled implements webhook.Configurations.
