@@ -81,105 +81,150 @@ func (c *controllers) add(added controller, err error) {
 	c.all, c.err = append(c.all, added), errors.Join(c.err, err)
 }
 
+// wiring is what the constructors of the controllers have in common.
+type wiring struct {
+	*operator
+	c            *controllers
+	engineConfig engine.Config
+	kindClients  registry.Clients
+	// workloadWrites is set by addAdmission, and cluster by addWebhooks.
+	workloadWrites write.Workloads
+	cluster        lint.Cluster
+}
+
 // newControllers registers every handler, so it comes before the informers start.
-func (o *operator) newControllers(ctx context.Context) (*controllers, error) {
-	s, kube, kueue, api := o.settings, o.caches.kube, o.caches.kueue, o.clients.kueue.KueueV1beta2()
-	workers := s.Controller.GroupKindConcurrency
-	pool := func(size int) loop.Options { return loop.Options{Workers: size, Metrics: o.workqueues} }
-
-	counts, err := metrics.New(o.registry, kueue, metricsOptions(s, o.role))
-	if err != nil {
-		return nil, err
-	}
+func (o *operator) newControllers(ctx context.Context) (_ *controllers, err error) {
+	c := &controllers{}
 	clients := registry.Clients{Kube: o.clients.kube, Ours: o.clients.kueue, Dynamic: o.clients.dynamic, Metadata: o.clients.metadata}
-	jobKinds, err := registry.New(clients, kube, kueue, s.Kinds())
-	if err != nil {
+	if c.counts, err = metrics.New(o.registry, o.caches.kueue, metricsOptions(o.settings, o.role)); err != nil {
 		return nil, err
 	}
+	if c.registry, err = registry.New(clients, o.caches.kube, o.caches.kueue, o.settings.Kinds()); err != nil {
+		return nil, err
+	}
+	w := &wiring{operator: o, c: c, engineConfig: o.readEngineConfig(ctx), kindClients: clients}
+	if err := w.addAdmission(ctx); err != nil {
+		return nil, err
+	}
+	if err := w.addWebhooks(ctx); err != nil {
+		return nil, err
+	}
+	w.addWorkloadControllers()
+	if err := w.addJobControllers(); err != nil {
+		return nil, err
+	}
+	c.add(installation.New(o.clients.kube, o.writer, installationOptions(o.settings, w.oneWorker())), nil)
+	c.multicluster, err = o.newMulticluster(c.registry, w.workloadWrites)
+	c.add(c.multicluster, err)
+	return c, errors.Join(c.err, c.counts.Observe(c.admission.View))
+}
 
-	engineConfig := o.readEngineConfig(ctx)
-	c := &controllers{registry: jobKinds, counts: counts}
-	ledgers, err := usage.New(kueue, o.writer, o.clients.kueue.SluiceV1alpha1(), usage.Options{
-		Loop: pool(workers[workloadWorkers]), Interval: s.UsageInterval, HistoryMaxAge: s.HistoryMaxAge, HistoryMaxBytes: s.HistoryMaxBytes.Value(),
-		Namespace: s.Namespace, Metadata: o.clients.metadata, JobGoesOn: jobKinds.JobGoesOn, Counted: counts.Used,
+func (o *operator) oneWorker() loop.Options { return loop.Options{Workers: 1, Metrics: o.workqueues} }
+
+// workers returns the options of a loop that has as many workers as that key of controller.groupKindConcurrency says.
+func (o *operator) workers(groupKind string) loop.Options {
+	return loop.Options{Workers: o.settings.Controller.GroupKindConcurrency[groupKind], Metrics: o.workqueues}
+}
+
+// addAdmission adds the controller that owns the engine, and those that store what the engine counts.
+func (w *wiring) addAdmission(ctx context.Context) error {
+	c, s, kueue := w.c, w.settings, w.caches.kueue
+	ledgers, err := usage.New(kueue, w.writer, w.clients.kueue.SluiceV1alpha1(), usage.Options{
+		Loop: w.workers(workloadWorkers), Interval: s.UsageInterval, HistoryMaxAge: s.HistoryMaxAge, HistoryMaxBytes: s.HistoryMaxBytes.Value(),
+		Namespace: s.Namespace, Metadata: w.clients.metadata, JobGoesOn: c.registry.JobGoesOn, Counted: c.counts.Used,
 	})
 	c.add(ledgers, err)
-	writes := write.Workloads{Writer: o.writer, Client: api, Metadata: o.clients.metadata, Keep: ledgers.Keep}
+	w.workloadWrites = write.Workloads{Writer: w.writer, Client: w.clients.kueue.KueueV1beta2(), Metadata: w.clients.metadata, Keep: ledgers.Keep}
+
 	// Admission gets twice the workers, since each of them only waits for the request that stores a decision.
-	c.admission, err = admission.New(kueue, kube, writes, admission.Options{
-		Engine: engineConfig, Loop: pool(2 * workers[workloadWorkers]), Attempt: counts.Attempt, Preempted: counts.Preempted, Extras: ledgers.Extras,
+	storing := w.workers(workloadWorkers)
+	storing.Workers *= 2
+	c.admission, err = admission.New(kueue, w.caches.kube, w.workloadWrites, admission.Options{
+		Engine: w.engineConfig, Loop: storing, Attempt: c.counts.Attempt, Preempted: c.counts.Preempted, Extras: ledgers.Extras,
 		ReportsChanged: func(changed engine.Changed) { c.queues.ReportsChanged(changed) },
 		Reserving:      func(wl *kueueapi.Workload) { c.multicluster.Nominate(wl) },
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.add(c.admission, nil)
-	c.admission.FeedPods(o.caches.pods)
-	deviceInformers, err := o.deviceInformers(ctx)
+	c.admission.FeedPods(w.caches.pods)
+	deviceInformers, err := w.deviceInformers(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if c.devices, err = c.admission.FeedDevices(s.Devices(), deviceInformers, o.caches.pods); err != nil {
-		return nil, err
+	if c.devices, err = c.admission.FeedDevices(s.Devices(), deviceInformers, w.caches.pods); err != nil {
+		return err
 	}
+	c.queues, err = queues.New(kueue, w.writer, w.clients.kueue, c.admission, queues.Options{Loop: w.workers(queueWorkers)})
+	c.add(c.queues, err)
+	return nil
+}
+
+// addWebhooks adds the webhooks, the responder that answers QueueReviews through them, and the controller of their entries.
+func (w *wiring) addWebhooks(ctx context.Context) (err error) {
+	c, kueue := w.c, w.caches.kueue
+	w.cluster = w.listers(w.engineConfig)
+	w.cluster.Extended = c.devices.Extended
+	c.responder = responder.New(responder.Options{
+		Fork: c.admission.Fork, Cluster: w.cluster, Workloads: kueue.Kueue().V1beta2().Workloads().Lister(), Kinds: c.registry, Access: w.clients.reviews,
+		Reservations: kueue.Sluice().V1alpha1().NodeReservations().Lister(),
+	})
+	c.webhookConfig, err = webhookconfig.New(c.registry, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
+		Kube: w.clients.kube, Dynamic: w.clients.dynamic, Loop: w.oneWorker(),
+	})
+	c.add(c.webhookConfig, err)
+	c.webhooks, err = webhook.New(ctx, c.registry, kueue, webhook.Options{
+		Kube: w.clients.kube, Kueue: w.clients.kueue, Metadata: w.clients.metadata, GateEnabled: w.settings.Enabled,
+		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: w.caches.pods.Store(), Cluster: w.cluster,
+	})
+	return err
+}
+
+// addWorkloadControllers adds the controllers that move Workloads on, whatever the kind of their jobs.
+func (w *wiring) addWorkloadControllers() {
+	c, s, kueue, api := w.c, w.settings, w.caches.kueue, w.clients.kueue.KueueV1beta2()
+	c.add(workloads.New(kueue, w.workloadWrites, api, workloads.Options{
+		Loop: w.workers(workloadWorkers), Pods: w.caches.pods,
+		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
+	}))
+	c.add(dependencies.New(c.registry, kueue, w.workloadWrites, w.clients.kueue, w.workers(workloadWorkers)))
+	c.add(kinds.New(c.registry, kueue, w.kindClients, w.workloadWrites, kinds.Options{
+		Loop: w.oneWorker(), Clock: clock.RealClock{}, Pods: w.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName,
+	}))
+	c.add(provisioning.New(kueue, w.workloadWrites, provisioning.Options{
+		Loop: w.workers(workloadWorkers), Checks: api.AdmissionChecks(), Dynamic: w.clients.dynamic, Metadata: w.clients.metadata,
+	}))
+}
+
+// addJobControllers adds the controllers that start and stop jobs and their pods.
+func (w *wiring) addJobControllers() (err error) {
+	c, s, kube, kueue := w.c, w.settings, w.caches.kube, w.caches.kueue
 	copiedLabels, copiedAnnotations := s.KeysToCopy()
-	syncing := workloadsync.Options{Clock: clock.RealClock{}, Pods: o.caches.pods, WorkloadCreated: counts.WorkloadCreated, Settings: workloadsync.Settings{
+	syncing := workloadsync.Options{Clock: clock.RealClock{}, Pods: w.caches.pods, WorkloadCreated: c.counts.WorkloadCreated, Settings: workloadsync.Settings{
 		LabelKeysToCopy: copiedLabels, AnnotationKeysToCopy: copiedAnnotations, PodsReady: readinessTimeouts(s),
 		AfterDeactivated: s.ObjectRetentionPolicies.Workloads.AfterDeactivatedByKueue.Optional(),
 	}}
-	c.add(jobs.New(jobKinds, kueue, kube, writes, jobs.Options{
-		Options: syncing, Loop: pool(workers[jobWorkers]), Metadata: o.clients.metadata, Ungated: counts.Ungated,
+	c.add(jobs.New(c.registry, kueue, kube, w.workloadWrites, jobs.Options{
+		Options: syncing, Loop: w.workers(jobWorkers), Metadata: w.clients.metadata, Ungated: c.counts.Ungated,
 		HealthyOnWorker: func(wl *kueueapi.Workload) bool { return c.multicluster.HealthyOnWorker(wl) },
 	}))
-	c.add(workloads.New(kueue, writes, api, workloads.Options{
-		Loop: pool(workers[workloadWorkers]), Pods: o.caches.pods,
-		Policy: lifecycle.Policy{PodsReady: podsReady(s), AfterFinished: s.ObjectRetentionPolicies.Workloads.AfterFinished.Optional()},
-	}))
-	c.add(dependencies.New(jobKinds, kueue, writes, o.clients.kueue, pool(workers[workloadWorkers])))
-	c.queues, err = queues.New(kueue, o.writer, o.clients.kueue, c.admission, queues.Options{Loop: pool(workers[queueWorkers])})
-	c.add(c.queues, err)
-	cluster := o.listers(engineConfig)
-	cluster.Extended = c.devices.Extended
-	c.responder = responder.New(responder.Options{
-		Fork: c.admission.Fork, Cluster: cluster, Workloads: kueue.Kueue().V1beta2().Workloads().Lister(), Kinds: jobKinds, Access: o.clients.reviews,
-		Reservations: kueue.Sluice().V1alpha1().NodeReservations().Lister(),
-	})
-	c.webhookConfig, err = webhookconfig.New(jobKinds, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
-		Kube: o.clients.kube, Dynamic: o.clients.dynamic, Loop: pool(1),
-	})
-	c.add(c.webhookConfig, err)
-	c.webhooks, err = webhook.New(ctx, jobKinds, kueue, webhook.Options{
-		Kube: o.clients.kube, Kueue: o.clients.kueue, Metadata: o.clients.metadata, GateEnabled: s.Enabled,
-		Configurations: c.webhookConfig, Answer: c.responder.Answer, StartedPods: o.caches.pods.Store(), Cluster: cluster,
-	})
-	if err != nil {
-		return nil, err
+	if c.nodes, err = nodes.NewWatch(w.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer()); err != nil {
+		return err
 	}
-	c.add(kinds.New(jobKinds, kueue, clients, writes, kinds.Options{Loop: pool(1), Clock: clock.RealClock{}, Pods: o.caches.pods, Mutating: entries.MutatingName, Validating: entries.ValidatingName}))
-	c.add(provisioning.New(kueue, writes, provisioning.Options{
-		Loop: pool(workers[workloadWorkers]), Checks: api.AdmissionChecks(), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata,
-	}))
-	c.nodes, err = nodes.NewWatch(o.clients.kube, kueue.Kueue().V1beta2().Topologies().Informer())
-	if err != nil {
-		return nil, err
-	}
-	placing, err := topology.New(c.nodes, kueue, kube, writes, topology.Options{
-		Loop: pool(workers[podWorkers]), Pods: o.clients.kube.CoreV1(), Started: o.caches.pods, View: c.admission.View, Ungated: counts.Ungated,
+	placing, err := topology.New(c.nodes, kueue, kube, w.workloadWrites, topology.Options{
+		Loop: w.workers(podWorkers), Pods: w.clients.kube.CoreV1(), Started: w.caches.pods, View: c.admission.View, Ungated: c.counts.Ungated,
 	})
 	c.add(placing, err)
-	c.pods, err = pods.New(jobKinds, kueue, kube, writes, pods.Options{
-		Options: syncing, Loop: pool(workers[podWorkers]), Dynamic: o.clients.dynamic, Metadata: o.clients.metadata, Ungated: counts.Ungated,
-		Cost: cluster.Cost, IgnoreUndeclared: engineConfig.IgnoreUndeclared, PlaceFirst: placing.PlaceFirst,
+	c.pods, err = pods.New(c.registry, kueue, kube, w.workloadWrites, pods.Options{
+		Options: syncing, Loop: w.workers(podWorkers), Dynamic: w.clients.dynamic, Metadata: w.clients.metadata, Ungated: c.counts.Ungated,
+		Cost: w.cluster.Cost, IgnoreUndeclared: w.engineConfig.IgnoreUndeclared, PlaceFirst: placing.PlaceFirst,
 	})
 	c.add(c.pods, err)
 	if s.Enabled(config.FailureRecoveryPolicy) {
-		c.add(failurerecovery.New(o.clients.kube, o.writer, pool(workers[podWorkers])))
+		c.add(failurerecovery.New(w.clients.kube, w.writer, w.workers(podWorkers)))
 	}
-	c.add(installation.New(o.clients.kube, o.writer, installationOptions(s, pool(1))), nil)
-	c.multicluster, err = o.newMulticluster(jobKinds, writes)
-	c.add(c.multicluster, err)
-	return c, errors.Join(c.err, counts.Observe(c.admission.View))
+	return nil
 }
 
 // run works until ctx ends, and returns once every controller has stopped. The caches must be fresh.
@@ -228,7 +273,7 @@ func (o *operator) newMulticluster(jobKinds *registry.Registry, writes write.Wor
 		return nil, err
 	}
 	return multicluster.New(jobKinds, workers, o.caches.kueue, writes, multicluster.Options{
-		Loop:  loop.Options{Workers: s.Controller.GroupKindConcurrency[workloadWorkers], Metrics: o.workqueues},
+		Loop:  o.workers(workloadWorkers),
 		Kueue: o.clients.kueue.KueueV1beta2(), Dynamic: o.clients.dynamic,
 		Origin: s.MultiKueue.Origin, GCInterval: s.MultiKueue.GCInterval.Duration, LostTimeout: s.MultiKueue.WorkerLostTimeout.Duration,
 		Dispatcher: map[string]multicluster.Dispatcher{config.AllAtOnce: multicluster.AllAtOnce, config.Incremental: multicluster.Incremental}[s.MultiKueue.DispatcherName],
