@@ -4,27 +4,28 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	clientauth "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
 	"github.com/sluice/sluice/internal/kube/jsondoc"
-	"github.com/sluice/sluice/internal/kube/loop"
 )
 
 // execExtension is the only extension of a ClusterProfile that is used. The others would add arguments and variables to the program.
 const execExtension = "client.authentication.k8s.io/exec"
 
-var profileResource = schema.GroupVersionResource{Group: "multicluster.x-k8s.io", Version: "v1alpha1", Resource: "clusterprofiles"}
+// ProfileKind is the kind and version in which ClusterProfiles are read.
+var ProfileKind = schema.GroupVersionKind{Group: "multicluster.x-k8s.io", Version: "v1alpha1", Kind: "ClusterProfile"}
+
+var profileResource = ProfileKind.GroupVersion().WithResource("clusterprofiles")
 
 // AccessProvider is a program that prints a credential for the clusters whose ClusterProfiles list its name.
 type AccessProvider struct {
@@ -32,32 +33,18 @@ type AccessProvider struct {
 	ExecConfig clientcmdv1.ExecConfig
 }
 
-// followProfile is followSecret for a ClusterProfile. The content is only its entry for the access provider that is to be
+// followProfile watches one ClusterProfile. The content is only its entry for the access provider that is to be
 // used, so that the frequent changes to the rest of its status do not end the connection.
 func (ws *Workers) followProfile(ctx context.Context, name string, found func(sourceRead)) {
-	if len(content.IsDNS1123Subdomain(name)) > 0 {
-		found(unreadable("clusterProfileRef.name must be the name of a ClusterProfile in namespace %s", ws.opts.Namespace))
-		<-ctx.Done()
-		return
-	}
-	described := fmt.Sprintf("ClusterProfile %s/%s", ws.opts.Namespace, name)
-	for more := true; more; more = loop.Sleep(ctx, slowestRetry) == nil {
-		informer := dynamicinformer.NewFilteredDynamicInformer(ws.opts.Dynamic, profileResource, ws.opts.Namespace, 0, nil, selectName(name)).Informer()
-		read := func() {
-			if profiles := informer.GetStore().List(); len(profiles) == 0 {
-				found(unreadable("%s does not exist", described))
-			} else {
-				found(chooseProvider(profiles[0].(*unstructured.Unstructured), ws.opts.AccessProviders, described))
-			}
-		}
-		// Other trouble with our own API server is no reason to drop a worker.
-		switch err := runInformer(ctx, informer, func(*unstructured.Unstructured) { read() }, read); {
-		case apierrors.IsNotFound(err):
-			found(unreadable("%s cannot be read: the CRD %s is not installed, or does not serve %s", described, profileResource.GroupResource(), profileResource.Version))
-		case apierrors.IsForbidden(err):
-			found(unreadable("The operator may not list and watch %s", described))
-		}
-	}
+	sourceKind[unstructured.Unstructured]{
+		kind: ProfileKind.Kind, nameField: "clusterProfileRef.name", crd: profileResource,
+		newInformer: func(selection func(*metav1.ListOptions)) cache.SharedIndexInformer {
+			return dynamicinformer.NewFilteredDynamicInformer(ws.opts.Dynamic, profileResource, ws.opts.Namespace, 0, nil, selection).Informer()
+		},
+		read: func(profile *unstructured.Unstructured, described string) sourceRead {
+			return chooseProvider(profile, ws.opts.AccessProviders, described)
+		},
+	}.follow(ctx, cache.NewObjectName(ws.opts.Namespace, name), found)
 }
 
 // chooseProvider returns the entry of a profile for the first of the configured providers that it lists.

@@ -16,8 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/kube/loop"
@@ -70,12 +72,6 @@ func (ws *Workers) sourceOf(spec kueue.ClusterSource) *source {
 	return nil
 }
 
-func selectName(name string) func(*metav1.ListOptions) {
-	return func(opts *metav1.ListOptions) {
-		opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
-	}
-}
-
 func (ws *Workers) followKubeconfig(ctx context.Context, source kueue.KubeConfig, found func(sourceRead)) {
 	if source.LocationType != kueue.LocationPath {
 		ws.followSecret(ctx, source.Location, found)
@@ -88,30 +84,56 @@ func (ws *Workers) followKubeconfig(ctx context.Context, source kueue.KubeConfig
 
 // followSecret watches that Secret alone, so that no other is ever read.
 func (ws *Workers) followSecret(ctx context.Context, name string, found func(sourceRead)) {
-	if len(content.IsDNS1123Subdomain(name)) > 0 {
-		found(unreadable("location must be the name of a Secret in namespace %s", ws.opts.Namespace))
+	sourceKind[corev1.Secret]{
+		kind: "Secret", nameField: "location",
+		newInformer: func(selection func(*metav1.ListOptions)) cache.SharedIndexInformer {
+			return coreinformers.NewFilteredSecretInformer(ws.kube, ws.opts.Namespace, 0, nil, selection)
+		},
+		read: func(secret *corev1.Secret, described string) sourceRead {
+			if len(secret.Data[secretKey]) == 0 {
+				return unreadable("%s has nothing under the key %q", described, secretKey)
+			}
+			return sourceRead{content: string(secret.Data[secretKey])}
+		},
+	}.follow(ctx, cache.NewObjectName(ws.opts.Namespace, name), found)
+}
+
+// sourceKind is a kind of object, of type *T, in which the way to a worker may be described.
+type sourceKind[T any] struct {
+	// nameField is the field of a MultiKueueCluster that names such an object.
+	kind, nameField string
+	// crd is the resource if it is a custom one, which may not be installed. Otherwise it is empty.
+	crd         schema.GroupVersionResource
+	newInformer func(selection func(*metav1.ListOptions)) cache.SharedIndexInformer
+	// read returns the content of an object. Its messages call the object by the text in described.
+	read func(obj *T, described string) sourceRead
+}
+
+// follow is source.follow for one object of the kind.
+func (k sourceKind[T]) follow(ctx context.Context, name cache.ObjectName, found func(sourceRead)) {
+	if len(content.IsDNS1123Subdomain(name.Name)) > 0 {
+		found(unreadable("%s must be the name of a %s in namespace %s", k.nameField, k.kind, name.Namespace))
 		<-ctx.Done()
 		return
 	}
-	described := fmt.Sprintf("Secret %s/%s", ws.opts.Namespace, name)
-	for {
-		informer := coreinformers.NewFilteredSecretInformer(ws.kube, ws.opts.Namespace, 0, nil, selectName(name))
+	described := k.kind + " " + name.String()
+	for more := true; more; more = loop.Sleep(ctx, slowestRetry) == nil {
+		informer := k.newInformer(func(opts *metav1.ListOptions) {
+			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", name.Name).String()
+		})
 		read := func() {
-			switch secrets := informer.GetStore().List(); {
-			case len(secrets) == 0:
+			if objects := informer.GetStore().List(); len(objects) == 0 {
 				found(unreadable("%s does not exist", described))
-			case len(secrets[0].(*corev1.Secret).Data[secretKey]) == 0:
-				found(unreadable("%s has nothing under the key %q", described, secretKey))
-			default:
-				found(sourceRead{content: string(secrets[0].(*corev1.Secret).Data[secretKey])})
+			} else {
+				found(k.read(objects[0].(*T), described))
 			}
 		}
-		// Trouble with our own API server is no reason to drop a worker.
-		if err := runInformer(ctx, informer, func(*corev1.Secret) { read() }, read); apierrors.IsForbidden(err) {
+		// Other trouble with our own API server is no reason to drop a worker.
+		switch err := runInformer(ctx, informer, func(*T) { read() }, read); {
+		case apierrors.IsNotFound(err) && !k.crd.Empty():
+			found(unreadable("%s cannot be read: the CRD %s is not installed, or does not serve %s", described, k.crd.GroupResource(), k.crd.Version))
+		case apierrors.IsForbidden(err):
 			found(unreadable("The operator may not list and watch %s", described))
-		}
-		if loop.Sleep(ctx, slowestRetry) != nil {
-			return
 		}
 	}
 }

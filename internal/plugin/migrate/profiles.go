@@ -7,12 +7,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/kube/remote"
 )
-
-var profileKind = schema.GroupVersionKind{Group: "multicluster.x-k8s.io", Version: "v1alpha1", Kind: "ClusterProfile"}
 
 // inspectProfile is for a worker that names a ClusterProfile. Unlike a Secret, that is not copied: its status belongs to
 // a controller that would not keep a copy current.
@@ -21,7 +19,7 @@ func (m *Migration) inspectProfile(ctx context.Context, profile, worker string) 
 		m.block("Sluice would not connect to this worker: turn the feature gate "+config.MultiKueueClusterProfile+" on, or give it a kubeConfig", worker)
 		return nil
 	}
-	_, err := m.resource(profileKind).Namespace(m.sluice.Namespace).Get(ctx, profile, metav1.GetOptions{})
+	_, err := m.resource(remote.ProfileKind).Namespace(m.sluice.Namespace).Get(ctx, profile, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		m.block("This worker would be lost: have its ClusterProfile published in namespace "+m.sluice.Namespace+" too, where Sluice reads it", worker)
 		return nil
