@@ -33,7 +33,7 @@ type clients struct {
 	// These review the tokens that arrive at the webhook port and at the metrics port. Anybody who reaches a port can use
 	// up its limit, so each has its own too.
 	tokens, scrapes kubernetes.Interface
-	// gate holds the requests of all but leases and probes during an outage.
+	// gate delays the requests of all but leases and probes during an outage.
 	gate   *outage.Gate
 	probes rest.Interface
 }
@@ -50,7 +50,7 @@ func newClients(s *config.Settings) (*clients, error) {
 	gate, direct := outage.New(), rest.CopyConfig(base)
 	direct.QPS = -1
 	limited := func(qps float32, burst int) *rest.Config {
-		limited := gate.Held(base)
+		limited := gate.Wrap(base)
 		limited.QPS, limited.Burst = qps, burst
 		if qps > 0 {
 			limited.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, burst)
@@ -63,7 +63,7 @@ func newClients(s *config.Settings) (*clients, error) {
 		shared = limited(limit.QPS, limit.Burst)
 	)
 	for client, config := range map[*kubernetes.Interface]*rest.Config{
-		&c.kube: shared, &c.leases: gate.NotHeld(direct), &c.events: limited(limit.QPS, limit.Burst),
+		&c.kube: shared, &c.leases: gate.Bypass(direct), &c.events: limited(limit.QPS, limit.Burst),
 		&c.reviews: limited(reviewQPS, reviewBurst), &c.tokens: limited(reviewQPS, reviewBurst), &c.scrapes: limited(reviewQPS, reviewBurst),
 	} {
 		*client, err = kubernetes.NewForConfig(config)
@@ -71,7 +71,7 @@ func newClients(s *config.Settings) (*clients, error) {
 			return nil, fmt.Errorf("making a client: %w", err)
 		}
 	}
-	probes, err := kueueclient.NewForConfig(gate.NotHeld(direct))
+	probes, err := kueueclient.NewForConfig(gate.Bypass(direct))
 	if err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}

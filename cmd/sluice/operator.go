@@ -32,7 +32,7 @@ import (
 // metricsService is a name in the manifests that no setting changes.
 const metricsService = "sluice-metrics"
 
-// operator holds what the parts of one replica share.
+// operator has what the parts of one replica share.
 type operator struct {
 	settings   *config.Settings
 	clients    *clients

@@ -37,7 +37,7 @@ type elasticFacts struct {
 // startingTime is for how long a job that is sized by its pods keeps the quota for those that it has yet to make.
 const startingTime = 10 * time.Minute
 
-// gatherElastic also chooses the job's Workload.
+// gatherElastic fills in the facts that only an elastic job has, and chooses its current slice as its Workload.
 func (s *syncer) gatherElastic() {
 	job := s.job
 	if named := slices.ContainsFunc(s.own, func(wl *kueue.Workload) bool { return wl.Name == job.Prebuilt() }); job.Prebuilt() != "" && job.Suspended && !named {
@@ -113,7 +113,7 @@ func (s *syncer) followRealSize(e *elasticFacts) {
 		total := workload.Counts{}
 		for _, child := range s.kinds.Find(registry.OwnedBy(s.job.UID)) {
 			for _, podSet := range child.PodSets {
-				// A cluster that is being deleted may yet need a pod in the place of its head.
+				// A cluster that is being deleted may yet need a pod to replace its head.
 				if child.Kind.GVK.Kind == kind.SizedByChild && !child.Suspended && (child.DeletionTimestamp == nil || podSet.Elastic == nil) {
 					total[podSet.Name] = int32(min(int64(total[podSet.Name])+int64(podSet.Count), math.MaxInt32))
 				}
@@ -215,7 +215,7 @@ func (f *facts) planResize(request kueue.WorkloadSpec) plan {
 	return f.Resize(workloadsync.DesiredBy(job, request), e.chain, size)
 }
 
-// keepMarked is for a slice that waits.
+// keepMarked returns the step that keeps the annotation of a waiting slice in line with its job's elasticity, or nil.
 func (f *facts) keepMarked() workloadsync.Step {
 	if f.elastic == nil || f.job.Prebuilt() != "" {
 		return nil

@@ -18,7 +18,7 @@ func aboutToEnd(job *jobkind.Job) bool {
 // setReclaimable records in wl how many of its job's pods are done, if their pod sets line up. Quota that was given back
 // may be another job's by now, so a job that needs it again has to ask.
 func setReclaimable(job *jobkind.Job, wl *kueue.Workload, now time.Time) {
-	// An elastic job lowers its counts instead. Only Kueue gives a slice reclaimable pods, which hold for as long as its quota.
+	// An elastic job lowers its counts instead. Only Kueue gives a slice reclaimable pods, which stand for as long as its quota.
 	if job.Elastic() {
 		if !workload.HasQuota(wl) {
 			wl.Status.ReclaimablePods = nil

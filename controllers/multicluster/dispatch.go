@@ -116,7 +116,7 @@ func (s search) nominate() step {
 		if !nominated {
 			continue
 		}
-		cause, known := s.hindrance(w)
+		cause, known := s.whyNotAdmitted(w)
 		if cause != "" {
 			cause = " (" + cause + ")"
 		}
@@ -148,9 +148,9 @@ func (s search) rounds() (due int, next time.Time) {
 	return s.stepSize * (1 + int(waited/round)), s.now.Add(round - waited%round)
 }
 
-// hindrance returns what somebody must mend before a nominee can admit the Workload, or where it stands with preemption, and whether
+// whyNotAdmitted returns what somebody must mend before a nominee can admit the Workload, or where it stands with preemption, and whether
 // that is known yet. A wait for quota there is left out, because it would cost a write here for each worker.
-func (s search) hindrance(w workerFacts) (cause string, known bool) {
+func (s search) whyNotAdmitted(w workerFacts) (cause string, known bool) {
 	switch {
 	case w.loopBegan.IsZero():
 		return "not connected", w.failed

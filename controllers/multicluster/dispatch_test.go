@@ -43,7 +43,7 @@ func TestWorkersAreNominatedAndChosen(t *testing.T) {
 		"admitted in another queue":          {factsAt(0, both), withCopy(t, "a", admitted, otherQueue), b, nil, "nominate [a b]"},
 		"admitted and evicted":               {factsAt(0, both), withCopy(t, "a", admitted, evicted), b, nil, "nominate [a b]"},
 		"admitted, but we have deleted it":   {factsAt(0, both), admittedByA, b, func(s *search) { s.workers[0].copyOutdated = true }, "nominate [a b]"},
-		"hindrances": {factsAt(0, both), withCopy(t, "a", inadmissible), b, func(s *search) { s.workers[1].obstacle = &obstacle{cause: "name taken"} },
+		"causes on the workers": {factsAt(0, both), withCopy(t, "a", inadmissible), b, func(s *search) { s.workers[1].obstacle = &obstacle{cause: "name taken"} },
 			"nominate [a b] | " + waiting + "a (no such queue); b (name taken)"},
 		"no worker serves the kind": {factsAt(0, both), admittedByA, lost, func(s *search) { s.workers[0].kindErr = errors.New("not served") },
 			"Pending: Waiting for a worker: none in the MultiKueueConfig is connected and serves Job"},

@@ -115,9 +115,9 @@ func (m *members) awaitReplacements() plan {
 	return nil
 }
 
-// deleteIfDeserted deletes the finished Workload of a group whose last members were evicted and never came back. It has no
+// deleteIfOwnerless deletes the finished Workload of a group whose last members were evicted and never came back. It has no
 // owner with which the garbage collector would delete it, and would keep its name from a new group.
-func deleteIfDeserted(wl *kueue.Workload) plan {
+func deleteIfOwnerless(wl *kueue.Workload) plan {
 	if wl.Annotations[cleanExitsAnnotation] == "" || len(wl.OwnerReferences) > 0 || wl.DeletionTimestamp != nil {
 		return nil
 	}

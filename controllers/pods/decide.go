@@ -92,7 +92,7 @@ func (f *facts) decide(s *set) []plan {
 func (s *set) planWithWorkload(wl *kueue.Workload) plan {
 	if workload.Is(wl, workload.Finished) {
 		message := "The pod stays gated, because its Workload " + wl.Name + " has finished: " + workload.Condition(wl, workload.Finished).Message
-		return plan{warnWaiting(s.pods, "WorkloadFinished", message), workloadsync.DropFinalizer{Workload: wl}, deleteIfDeserted(wl)}
+		return plan{warnWaiting(s.pods, "WorkloadFinished", message), workloadsync.DropFinalizer{Workload: wl}, deleteIfOwnerless(wl)}
 	}
 	m := s.membersOf(wl)
 	if reason, message := m.outcome(); reason != "" {

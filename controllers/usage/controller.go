@@ -104,10 +104,10 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client s
 	c.pace = flowcontrol.NewTokenBucketRateLimiter(pacedPerSecond, pacedBurst)
 	single := loop.Options{Metrics: opts.Loop.Metrics, Clock: opts.Loop.Clock}
 	c.periodic = loop.New("usage", single, func(ctx context.Context, queue types.NamespacedName) error {
-		return c.checkpointAtLeisure(ctx, queue, false)
+		return c.backgroundCheckpoint(ctx, queue, false)
 	})
 	c.tidying = loop.New("usage-tidying", single, func(ctx context.Context, queue types.NamespacedName) error {
-		return c.checkpointAtLeisure(ctx, queue, true)
+		return c.backgroundCheckpoint(ctx, queue, true)
 	})
 	c.urgent = loop.New("usage-urgent", opts.Loop, c.serve)
 	c.paced = loop.New("usage-paced", single, c.awaitTurn)

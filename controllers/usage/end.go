@@ -108,7 +108,7 @@ func begin(wl *kueue.Workload) *ledger.Unfinished {
 	return job
 }
 
-// evictionsOf counts by cause.
+// evictionsOf returns how often wl was evicted for each cause.
 func evictionsOf(wl *kueue.Workload) map[string]int32 {
 	counts := map[string]int32{}
 	for _, evictions := range ptr.Deref(wl.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
@@ -129,7 +129,7 @@ func describe(job *ledger.Unfinished, id string, wl *kueue.Workload) {
 	for why, earlier := range job.EarlierEvictions {
 		job.Evictions[why] -= earlier
 	}
-	// Running out of time is the outcome.
+	// An eviction for running out of time is left out, because the record has it as its outcome.
 	maps.DeleteFunc(job.Evictions, func(why string, count int32) bool { return count <= 0 || why == workload.CauseOutOfTime })
 }
 

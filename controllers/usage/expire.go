@@ -78,7 +78,7 @@ func expired(pages []metav1.Object, now time.Time, maxAge time.Duration, maxByte
 	return gone
 }
 
-// openJobs is for the field of that name of surroundings.
+// openJobs returns the LocalQueue of each job in a namespace that is not over, by the ID of its record.
 func (c *Controller) openJobs(namespace string) map[string]string {
 	open := map[string]string{}
 	all, _ := c.workloadLister.Workloads(namespace).List(labels.Everything()) // A cache never fails.

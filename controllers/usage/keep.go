@@ -21,7 +21,7 @@ const (
 	// All queues together get this many checkpoints for their finished Workloads. So under load each serves many.
 	pacedPerSecond, pacedBurst = 2, 20
 	// Once no job has ended for this long, waiting would save no more writes.
-	lull = 300 * time.Millisecond
+	quietPeriod = 300 * time.Millisecond
 	// The end of a job mostly lets another start, whose writes get this long to themselves.
 	startsFirst = 200 * time.Millisecond
 	// checkpointTimeout is the most that usage can delay a write.
@@ -51,10 +51,10 @@ func resized(a, b *kueue.Workload) bool {
 	return !slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) || workload.Elastic(b) && !maps.Equal(workload.Granted(a), workload.Granted(b))
 }
 
-// Keep puts into the ledger what a change to a Workload would erase, with the record of a job that it ends, and implements write.Workloads.Keep. A change that frees
-// quota waits here for a checkpoint. Any other is postponed until its queue's turn.
+// Keep implements write.Workloads.Keep. It puts into the ledger what a change to a Workload would erase, and the record of a
+// job that the change ends. A change that frees quota waits here for a checkpoint. Any other is postponed until its queue's turn.
 //
-// If the ledger cannot be written the change goes ahead, since usage must not hold up jobs. The meter then still has the run.
+// If the ledger cannot be written the change goes ahead, since usage must not delay jobs. The meter then still has the run.
 func (c *Controller) Keep(ctx context.Context, read, want *kueue.Workload) error {
 	if c.opts.Interval == 0 || !erases(read, want) && !ends(read, want) {
 		return nil
@@ -64,7 +64,7 @@ func (c *Controller) Keep(ctx context.Context, read, want *kueue.Workload) error
 	}
 	queue, until := queueOf(read), c.meter.prepare(read, want, c.clock.Now().Unix())
 	switch {
-	case !c.meter.owes(read, until) || c.failedLately(queue):
+	case !c.meter.ledgerLacks(read, until) || c.failedLately(queue):
 		return nil
 	case !running(read):
 		return &write.Postponed{Notify: func(retry func()) {
@@ -96,9 +96,9 @@ func (c *Controller) request(queue types.NamespacedName, uid types.UID, until in
 	r.further[uid], r.retries = max(r.further[uid], until), append(r.retries, retry)
 }
 
-// awaitTurn passes a queue on for its checkpoint, at the pace of all queues unless there is a lull.
+// awaitTurn passes a queue on for its checkpoint, at the pace of all queues unless no job has ended for the quietPeriod.
 func (c *Controller) awaitTurn(ctx context.Context, queue types.NamespacedName) error {
-	if c.clock.Since(*c.lastPaced.Load()) < lull {
+	if c.clock.Since(*c.lastPaced.Load()) < quietPeriod {
 		if err := c.pace.Wait(ctx); err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (c *Controller) serve(ctx context.Context, queue types.NamespacedName) erro
 		}
 		return limited.Err() == nil && refusals < mostRefusals
 	}
-	// The time runs out before the steps do.
+	// There are more steps than fit into checkpointTimeout, so it is the timeout that ends the tries.
 	backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 12}
 	if err := retry.OnError(backoff, mayPass, func() error { return c.checkpoint(limited, queue, r.further, false) }); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Cannot store usage, which a crash would now lose", "queue", queue)

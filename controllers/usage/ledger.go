@@ -20,13 +20,13 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// surroundings are what a checkpoint reads beside the ledger and its batch.
-type surroundings struct {
+// facts are what a checkpoint reads beside the ledger and its batch.
+type facts struct {
 	now int64
 	// cohortOf returns the cohort of a ClusterQueue, and workload one of the ledger's namespace, or nil.
 	cohortOf func(clusterQueue string) string
 	workload func(name string) *kueue.Workload
-	// goesOn is that of end.outcome.
+	// goesOn reports whether the job of a Workload is still there, and has not ended.
 	goesOn func(*kueue.Workload) bool
 	// openJobs has the LocalQueue of each job of the namespace that is not over, by its ID. It is nil unless the checkpoint
 	// is to look for jobs that have vanished.
@@ -46,7 +46,7 @@ type checkpoint struct {
 // edit is a checkpoint that is being worked out.
 type edit struct {
 	checkpoint
-	surroundings
+	facts
 	read     *sluice.UsageLedger
 	recent   ledger.Recent
 	spending []ledger.Spent
@@ -54,8 +54,8 @@ type edit struct {
 }
 
 // planCheckpoint adds a batch to a ledger. Adding it again changes nothing.
-func planCheckpoint(read *sluice.UsageLedger, b batch, around surroundings) (checkpoint, error) {
-	e := &edit{surroundings: around, read: read}
+func planCheckpoint(read *sluice.UsageLedger, b batch, known facts) (checkpoint, error) {
+	e := &edit{facts: known, read: read}
 	e.want, e.added = read.DeepCopy(), map[engine.FlavorResource]float64{}
 	var recentErr, spendingErr error
 	e.recent, recentErr = ledger.RecentOf(read)

@@ -295,8 +295,8 @@ func (m *meter) knows(wl *kueue.Workload) bool {
 	return atLeast(m.version, wl.ResourceVersion)
 }
 
-// owes reports whether the ledger of wl lacks its end, or anything that it has used before a time.
-func (m *meter) owes(wl *kueue.Workload, until int64) bool {
+// ledgerLacks reports whether the ledger of wl lacks its end, or anything that it has used before a time.
+func (m *meter) ledgerLacks(wl *kueue.Workload, until int64) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a := m.accounts[queueOf(wl)]

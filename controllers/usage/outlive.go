@@ -24,7 +24,7 @@ import (
 const (
 	// recheckAfter is how often a ledger in a terminating namespace looks whether its jobs have ended.
 	recheckAfter = time.Second
-	// A ledger whose checkpoints fail holds up its namespace for this long.
+	// A ledger whose checkpoints fail delays the deletion of its namespace for this long.
 	lastCheckpointTimeout = 5 * time.Minute
 )
 

@@ -17,9 +17,9 @@ import (
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// checkpointAtLeisure is for a checkpoint that nobody waits for. It gives way to other writes before it takes the queue's lock, for which an
+// backgroundCheckpoint is for a checkpoint that nobody waits for. It gives way to other writes before it takes the queue's lock, for which an
 // urgent one might have to wait.
-func (c *Controller) checkpointAtLeisure(ctx context.Context, queue types.NamespacedName, tidy bool) error {
+func (c *Controller) backgroundCheckpoint(ctx context.Context, queue types.NamespacedName, tidy bool) error {
 	return c.checkpoint(c.writer.GiveWay(ctx), queue, nil, tidy)
 }
 
@@ -28,10 +28,10 @@ func (c *Controller) checkpointAtLeisure(ctx context.Context, queue types.Namesp
 func (c *Controller) checkpoint(ctx context.Context, queue types.NamespacedName, further map[types.UID]int64, tidy bool) error {
 	c.writing.LockKey(queue.String())
 	defer func() { _ = c.writing.UnlockKey(queue.String()) }() // That never fails.
-	around := c.surroundingsOf(queue.Namespace, tidy)
+	known := c.factsOf(queue.Namespace, tidy)
 	b := c.meter.uncounted(queue, c.clock.Now().Add(-min(lag, c.opts.Interval)).Unix(), further)
 	if len(b.runs)+len(b.ends) > 0 || tidy {
-		if err := c.store(ctx, queue, b, around); err != nil {
+		if err := c.store(ctx, queue, b, known); err != nil {
 			return fmt.Errorf("UsageLedger %s: %w", queue, err)
 		}
 	}
@@ -42,8 +42,8 @@ func (c *Controller) checkpoint(ctx context.Context, queue types.NamespacedName,
 	return nil
 }
 
-func (c *Controller) surroundingsOf(namespace string, tidy bool) surroundings {
-	around := surroundings{
+func (c *Controller) factsOf(namespace string, tidy bool) facts {
+	known := facts{
 		now: c.clock.Now().Unix(), goesOn: c.opts.JobGoesOn,
 		cohortOf: func(name string) string {
 			if cq, err := c.clusterQueues.Get(name); err == nil {
@@ -57,12 +57,12 @@ func (c *Controller) surroundingsOf(namespace string, tidy bool) surroundings {
 		},
 	}
 	if tidy {
-		around.openJobs = c.openJobs(namespace)
+		known.openJobs = c.openJobs(namespace)
 	}
-	return around
+	return known
 }
 
-func (c *Controller) store(ctx context.Context, queue types.NamespacedName, b batch, around surroundings) error {
+func (c *Controller) store(ctx context.Context, queue types.NamespacedName, b batch, known facts) error {
 	client := c.client.UsageLedgers(queue.Namespace)
 	read, err := client.Get(ctx, queue.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -70,12 +70,12 @@ func (c *Controller) store(ctx context.Context, queue types.NamespacedName, b ba
 	} else if err != nil {
 		return err
 	}
-	planned, err := planCheckpoint(read, b, around)
+	planned, err := planCheckpoint(read, b, known)
 	switch {
 	case err != nil:
 	case planned.want != nil:
 		err = c.write(ctx, queue, read, planned)
-	case around.openJobs != nil && read.UID != "" && obsolete(read, c.clock.Now()):
+	case known.openJobs != nil && read.UID != "" && obsolete(read, c.clock.Now()):
 		err = write.Delete(ctx, c.writer, read, func(ctx context.Context, opts metav1.DeleteOptions) error { return client.Delete(ctx, read.Name, opts) })
 	}
 	// The log is all that is left of the jobs of a namespace that is being deleted.

@@ -99,7 +99,7 @@ func (w *world) keep(old, cur *kueue.Workload) {
 	if !erases(old, cur) && !ends(old, cur) {
 		return
 	}
-	if until := w.meter.prepare(old, cur, w.now); w.meter.owes(old, until) {
+	if until := w.meter.prepare(old, cur, w.now); w.meter.ledgerLacks(old, until) {
 		further := map[types.UID]int64{}
 		if running(old) {
 			further[old.UID] = until
@@ -146,7 +146,7 @@ func (w *world) checkpoint(until int64, writes fate) bool {
 
 func (w *world) checkpointWith(until int64, writes fate, further map[types.UID]int64, openJobs map[string]string) bool {
 	b := w.meter.uncounted(queue, until, further)
-	planned := must(planCheckpoint(w.ledger, b, surroundings{
+	planned := must(planCheckpoint(w.ledger, b, facts{
 		now: w.now, cohortOf: func(string) string { return "lab" }, goesOn: func(*kueue.Workload) bool { return false }, openJobs: openJobs,
 		workload: func(name string) *kueue.Workload { return w.workloads[types.UID(name)] },
 	}))

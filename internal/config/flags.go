@@ -14,7 +14,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 )
 
-// keyAnnotation holds the key of the file that a flag overrides.
+// keyAnnotation has the key of the file that a flag overrides.
 const keyAnnotation = "key"
 
 // Settings is the configuration file with the flags applied, and the flags that have no key in the file.

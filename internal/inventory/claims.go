@@ -20,13 +20,13 @@ type claim struct {
 	// status is empty for a template.
 	status resourcev1.ResourceClaimStatus
 	ofPod  bool
-	// shown is what the engine was last given, and holding what the rooms of its nodes have.
-	shown   *device.Claim
-	holding *holding
+	// shown is what the engine was last given, and allocation is what the rooms of its nodes have.
+	shown      *device.Claim
+	allocation *allocation
 }
 
-// holding is the devices of one allocation.
-type holding struct {
+// allocation is the devices that one claim has.
+type allocation struct {
 	// claim is the namespace and name.
 	claim string
 	// startedPods are the pods that use it, if all were started under a Workload. Otherwise there are none.
@@ -44,12 +44,12 @@ func (c *claim) results() []resourcev1.DeviceRequestAllocationResult {
 	})
 }
 
-// setClaim forgets the claim if devices is nil.
+// setClaim stores a claim or template, or forgets it if devices is nil.
 func (inv *Inventory) setClaim(key device.Key, obj metav1.Object, devices *resourcev1.DeviceClaim, status resourcev1.ResourceClaimStatus) {
 	old := inv.claims[key]
 	cur := &claim{uid: obj.GetUID(), status: status, ofPod: !key.Template && ptr.Deref(metav1.GetControllerOfNoCopy(obj), metav1.OwnerReference{}).Kind == "Pod"}
 	if old != nil {
-		cur.shown, cur.holding = old.shown, old.holding
+		cur.shown, cur.allocation = old.shown, old.allocation
 		if old.spec != nil {
 			old.spec.users.Delete(key)
 			inv.staleSpecs.Insert(old.spec)
@@ -85,7 +85,7 @@ func (inv *Inventory) specFor(ask device.Ask) *spec {
 	return s
 }
 
-// dropSpec also frees what the pools remember for it alone.
+// dropSpec forgets a spec that no claim uses, and what the pools remember for it alone.
 func (inv *Inventory) dropSpec(s *spec) {
 	delete(inv.specs, s.ask.Digest)
 	for _, o := range s.options {
@@ -104,10 +104,10 @@ func (inv *Inventory) dropSpec(s *spec) {
 // updateClaim works out what a claim costs and takes, and notes the nodes for which that is new.
 func (inv *Inventory) updateClaim(key device.Key, changes *Changes) {
 	c := inv.claims[key]
-	if h := inv.holdingOf(key, c); !reflect.DeepEqual(h, c.holding) {
-		inv.indexHolding(key, c.holding, remove)
-		inv.indexHolding(key, h, insert)
-		c.holding = h
+	if a := inv.allocationOf(key, c); !reflect.DeepEqual(a, c.allocation) {
+		inv.indexAllocation(key, c.allocation, remove)
+		inv.indexAllocation(key, a, insert)
+		c.allocation = a
 	}
 	if c.spec == nil {
 		delete(inv.claims, key)
@@ -120,8 +120,8 @@ func (inv *Inventory) updateClaim(key device.Key, changes *Changes) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: c.uid}, Template: key.Template,
 		Ask: c.spec.ask, Price: c.spec.price, OfPod: c.ofPod,
 	}
-	if allocation := c.status.Allocation; allocation != nil {
-		shown.Allocated, shown.Reach, shown.Charge = true, allocation.NodeSelector, inv.chargeOf(c.spec, c.results())
+	if result := c.status.Allocation; result != nil {
+		shown.Allocated, shown.Reach, shown.Charge = true, result.NodeSelector, inv.chargeOf(c.spec, c.results())
 	}
 	if !reflect.DeepEqual(shown, c.shown) {
 		c.shown = shown
@@ -129,28 +129,28 @@ func (inv *Inventory) updateClaim(key device.Key, changes *Changes) {
 	}
 }
 
-// holdingOf returns nil for a claim that takes no device.
-func (inv *Inventory) holdingOf(key device.Key, c *claim) *holding {
+// allocationOf returns the devices of a claim, or nil if it takes none.
+func (inv *Inventory) allocationOf(key device.Key, c *claim) *allocation {
 	results := c.results()
 	if len(results) == 0 {
 		return nil
 	}
-	h := &holding{claim: key.Namespace + "/" + key.Name, results: results}
+	a := &allocation{claim: key.Namespace + "/" + key.Name, results: results}
 	for _, user := range c.status.ReservedFor {
 		pod := types.NamespacedName{Namespace: key.Namespace, Name: user.Name}
 		if !inv.started(pod) {
-			h.startedPods = nil
+			a.startedPods = nil
 			break
 		}
-		h.startedPods = append(h.startedPods, pod)
+		a.startedPods = append(a.startedPods, pod)
 	}
-	return h
+	return a
 }
 
-func (inv *Inventory) indexHolding(key device.Key, h *holding, apply func(map[poolID]sets.Set[device.Key], poolID, device.Key)) {
-	for _, result := range ptr.Deref(h, holding{}).results {
+func (inv *Inventory) indexAllocation(key device.Key, a *allocation, apply func(map[poolID]sets.Set[device.Key], poolID, device.Key)) {
+	for _, result := range ptr.Deref(a, allocation{}).results {
 		id := poolID{result.Driver, result.Pool}
-		apply(inv.holders, id, key)
+		apply(inv.claimsOfPool, id, key)
 		if p := inv.pools[id]; p != nil {
 			inv.staleNodes.Insert(p.node)
 		}

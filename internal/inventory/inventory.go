@@ -36,7 +36,7 @@ type Inventory struct {
 	slicesOfPool map[poolID]sets.Set[string]
 	pools        map[poolID]*pool
 	poolsOfNode  map[string]sets.Set[poolID]
-	holders      map[poolID]sets.Set[device.Key]
+	claimsOfPool map[poolID]sets.Set[device.Key]
 	claimsOfPod  map[types.UID]sets.Set[device.Key]
 	specs        map[string]*spec
 	selections   map[selection]int
@@ -58,7 +58,7 @@ func New(config Config, started func(pod types.NamespacedName) bool) *Inventory 
 		config: config, started: started, allStale: true, extended: new(device.Extended), answers: lru.New(answersKept),
 		slices: map[string]*resourcev1.ResourceSlice{}, rules: map[string]*resourcev1.DeviceTaintRule{}, claims: map[device.Key]*claim{},
 		slicesOfPool: map[poolID]sets.Set[string]{}, pools: map[poolID]*pool{}, poolsOfNode: map[string]sets.Set[poolID]{},
-		holders: map[poolID]sets.Set[device.Key]{}, claimsOfPod: map[types.UID]sets.Set[device.Key]{},
+		claimsOfPool: map[poolID]sets.Set[device.Key]{}, claimsOfPod: map[types.UID]sets.Set[device.Key]{},
 		specs: map[string]*spec{}, selections: map[selection]int{}, nodes: map[string]*device.Node{},
 	}
 	inv.clearWork()
@@ -188,7 +188,7 @@ func (inv *Inventory) updatePool(id poolID, rules []*resourcev1.DeviceTaintRule)
 			inv.staleSpecs.Insert(s)
 		}
 	}
-	maps.Copy(inv.staleClaims, inv.holders[id])
+	maps.Copy(inv.staleClaims, inv.claimsOfPool[id])
 }
 
 func (inv *Inventory) updateNode(name string, changes *Changes) {
@@ -199,15 +199,15 @@ func (inv *Inventory) updateNode(name string, changes *Changes) {
 		}
 		return
 	}
-	r, holders := &room{answers: inv.answers}, sets.New[device.Key]()
+	r, claims := &room{answers: inv.answers}, sets.New[device.Key]()
 	for _, id := range slices.SortedFunc(maps.Keys(inv.poolsOfNode[name].Union(inv.poolsOfNode[""])), poolID.compare) {
 		r.pools = append(r.pools, inv.pools[id])
-		maps.Copy(holders, inv.holders[id])
+		maps.Copy(claims, inv.claimsOfPool[id])
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(holders), func(a, b device.Key) int {
+	for _, key := range slices.SortedFunc(maps.Keys(claims), func(a, b device.Key) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}) {
-		r.holdings = append(r.holdings, inv.claims[key].holding)
+		r.allocations = append(r.allocations, inv.claims[key].allocation)
 	}
 	inv.nodes[name] = &device.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Room: r}
 	changes.Current = append(changes.Current, inv.nodes[name])

@@ -22,8 +22,8 @@ type supply struct {
 	local bool
 	// matched counts the devices that the option can be given, and eligible those of them that its mapping has a price and a selector for.
 	matched, eligible int64
-	// dearest is the highest price of one of them, and setBy names that device.
-	dearest quota.Amount
+	// highest is the price of the most expensive of them, and setBy names that device.
+	highest quota.Amount
 	setBy   string
 	problem string
 }
@@ -65,8 +65,8 @@ func (p *pool) supplyFor(o *option) supply {
 			continue
 		}
 		// A source's selector does not bind kube-scheduler, so a device outside it still sets the price.
-		if amount > found.dearest {
-			found.dearest, found.setBy = amount, p.nameOf(i)
+		if amount > found.highest {
+			found.highest, found.setBy = amount, p.nameOf(i)
 		}
 		if slices.ContainsFunc(o.mapping.Sources, func(source Source) bool { return p.inSource(i, source) }) {
 			found.eligible++
@@ -90,8 +90,8 @@ func (s *spec) total(option int, pools []poolID) (sum supply, mostOnNode int64) 
 		found := s.supplies[id][option]
 		sum.matched, sum.eligible, sum.problem = sum.matched+found.matched, sum.eligible+found.eligible, cmp.Or(sum.problem, found.problem)
 		sum.local = sum.local || found.local
-		if found.dearest > sum.dearest {
-			sum.dearest, sum.setBy = found.dearest, found.setBy
+		if found.highest > sum.highest {
+			sum.highest, sum.setBy = found.highest, found.setBy
 		}
 		byNode[found.node] += found.matched
 		if found.node != "" {
@@ -108,7 +108,7 @@ func (inv *Inventory) priceOf(s *spec) *device.Price {
 	}
 	price, pools := &device.Price{Amounts: device.Amounts{}}, slices.SortedFunc(maps.Keys(s.supplies), poolID.compare)
 	for request := range s.ask.Devices.Requests {
-		dearest, lacks := device.Amounts{}, map[string]string{}
+		highest, lacks := device.Amounts{}, map[string]string{}
 		var alternatives []string
 		needsSupply := false
 		for i, o := range s.options {
@@ -128,7 +128,7 @@ func (inv *Inventory) priceOf(s *spec) *device.Price {
 			if o.mapping == nil {
 				continue
 			}
-			count, each := o.count, found.dearest
+			count, each := o.count, found.highest
 			if o.all {
 				count = min(mostOnNode, resourcev1.AllocationResultsMaxSize)
 			}
@@ -138,7 +138,7 @@ func (inv *Inventory) priceOf(s *spec) *device.Price {
 				amount := each.Quantity(o.mapping.Name)
 				price.SetBy = append(price.SetBy, fmt.Sprintf("request %q is charged %s of %s for each device, since it could be given %s", o.name, &amount, o.mapping.Name, found.setBy))
 			}
-			dearest[o.mapping.Name] = max(dearest[o.mapping.Name], each.Times(int32(min(count, math.MaxInt32))))
+			highest[o.mapping.Name] = max(highest[o.mapping.Name], each.Times(int32(min(count, math.MaxInt32))))
 		}
 		if len(alternatives) > 0 && len(lacks) == len(slices.Compact(alternatives)) {
 			price.Lack = cmp.Or(price.Lack, lacks[alternatives[0]])
@@ -146,7 +146,7 @@ func (inv *Inventory) priceOf(s *spec) *device.Price {
 				price.Problem = cmp.Or(price.Problem, price.Lack)
 			}
 		}
-		for name, amount := range dearest {
+		for name, amount := range highest {
 			price.Amounts[name] = price.Amounts[name].Plus(amount)
 		}
 	}

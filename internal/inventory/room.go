@@ -25,8 +25,8 @@ const (
 
 // room is one version of the devices that a node can reach, and of their allocations.
 type room struct {
-	pools    []*pool
-	holdings []*holding
+	pools       []*pool
+	allocations []*allocation
 	// answers has the result for each question's key. All rooms share it.
 	answers *lru.Cache
 }
@@ -60,15 +60,15 @@ func (r *room) Slots(host device.Host, demand *device.Demand) int {
 // question sorts the host's pods into those that have their devices, and those that have yet to get them.
 func (r *room) question(host device.Host, demand *device.Demand) *question {
 	q := &question{node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: host.Name, Labels: host.Labels}}, pools: r.pools}
-	holdings := r.holdings
+	allocations := r.allocations
 	if host.Bare {
-		holdings = nil
+		allocations = nil
 	}
-	taken, served := make([]bool, len(holdings)), map[corev1.ResourceName]int{}
+	taken, served := make([]bool, len(allocations)), map[corev1.ResourceName]int{}
 	for _, pod := range host.Started {
 		has := false
-		for i, h := range holdings {
-			if slices.Contains(h.startedPods, pod.Name) {
+		for i, allocated := range allocations {
+			if slices.Contains(allocated.startedPods, pod.Name) {
 				taken[i], has = true, true
 			}
 		}
@@ -82,7 +82,7 @@ func (r *room) question(host device.Host, demand *device.Demand) *question {
 		if ask.Shared == "" {
 			return ask.InsteadOf != "" && host.Advertises(ask.InsteadOf)
 		}
-		if i := slices.IndexFunc(holdings, func(h *holding) bool { return h.claim == ask.Shared }); i >= 0 {
+		if i := slices.IndexFunc(allocations, func(a *allocation) bool { return a.claim == ask.Shared }); i >= 0 {
 			taken[i] = true
 			return true
 		}
@@ -107,10 +107,10 @@ func (r *room) question(host device.Host, demand *device.Demand) *question {
 			q.each = append(q.each, ask)
 		}
 	}
-	for i, h := range holdings {
-		for _, result := range h.results {
+	for i, allocated := range allocations {
+		for _, result := range allocated.results {
 			// The pod that has a device of several nodes may be on another, of which the host says nothing.
-			if taken[i] || len(h.startedPods) == 0 || !r.isLocal(result) {
+			if taken[i] || len(allocated.startedPods) == 0 || !r.isLocal(result) {
 				q.taken = append(q.taken, result)
 			}
 		}

@@ -42,7 +42,7 @@ type Options struct {
 	Role func() string
 }
 
-// Metrics holds the counters and histograms. It is safe for concurrent use.
+// Metrics has the counters and histograms. It is safe for concurrent use.
 type Metrics struct {
 	opts     Options
 	registry prometheus.Registerer

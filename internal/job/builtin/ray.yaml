@@ -37,7 +37,7 @@
     sizedByChild: RayCluster
     autoscaler: /spec/rayClusterSpec/enableInTreeAutoscaling
     # A job in InteractiveMode is in this state until somebody gives it a jobId.
-    deafState: {path: /status/jobDeploymentStatus, from: Waiting, to: Suspending}
+    switchIgnoredIn: {path: /status/jobDeploymentStatus, from: Waiting, to: Suspending}
   spec:
     group: ray.io
     version: v1

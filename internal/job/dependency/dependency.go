@@ -37,7 +37,7 @@ func ProgressOf(wl *kueue.Workload) Progress {
 	return Progress{Workload: wl}
 }
 
-var byGravity = []workload.DependencyState{
+var bySeverity = []workload.DependencyState{
 	workload.DependencyMet, workload.DependencyWaiting, workload.DependencyMissing, workload.DependencyCircular, workload.DependencyFailed,
 }
 
@@ -66,7 +66,7 @@ func Judge(wl *kueue.Workload, progressOf func(workload.Dependency) Progress, no
 		case leadsTo(job.Workload, wl.UID, progressOf, searched):
 			state = workload.DependencyCircular
 		}
-		if slices.Index(byGravity, state) > slices.Index(byGravity, v.State) {
+		if slices.Index(bySeverity, state) > slices.Index(bySeverity, v.State) {
 			v.State, v.Index, v.Detail = state, i, detail
 		}
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // Gang is what a job says about the PodGroup of a pod set. If that is a gang, kube-scheduler binds none of its pods until
-// enough of them can be bound together, so quota for fewer would be held and never used.
+// enough of them can be bound together, so quota for fewer would be reserved and never used.
 type Gang struct {
 	// Grouped means that the job asks for a PodGroup of any policy. kube-scheduler binds no further pod of a PodGroup while one
 	// of them is gated, so an elastic job must get quota for all the pods that it makes or for none.
@@ -47,21 +47,21 @@ func (j *Job) GroupedPodSets() (names []string) {
 	return names
 }
 
-// fewestAtStart returns the fewest of count pods that a job may start with, given its own wish. It is nil for all of them.
+// fewestAtStart returns the fewest of count pods that a job may start with, given the minimum that it has asked for. It is nil for all of them.
 // A gang that is Whole sets no limit, since such a start lowers the job's size, and the gang's with it.
-func (g Gang) fewestAtStart(wish *int32, count int32) *int32 {
-	if wish == nil || g.PodGroup != "" || g.MinCount >= count {
+func (g Gang) fewestAtStart(asked *int32, count int32) *int32 {
+	if asked == nil || g.PodGroup != "" || g.MinCount >= count {
 		return nil
 	}
-	return new(max(*wish, g.MinCount))
+	return new(max(*asked, g.MinCount))
 }
 
-// fewestLeft returns the fewest pods that a preemptor may leave to an elastic job, given its own wish. It is nil for all of them.
-func (g Gang) fewestLeft(wish *int32) *int32 {
-	if wish == nil || g.Whole || g.DisruptedTogether || g.PodGroup != "" {
+// fewestLeft returns the fewest pods that a preemptor may leave to an elastic job, given the minimum that it has asked for. It is nil for all of them.
+func (g Gang) fewestLeft(asked *int32) *int32 {
+	if asked == nil || g.Whole || g.DisruptedTogether || g.PodGroup != "" {
 		return nil
 	}
-	return new(max(*wish, g.MinCount))
+	return new(max(*asked, g.MinCount))
 }
 
 // gangWarning tells the author of a job that its gang overrules an annotation which asks for fewer pods. It is mostly empty.
@@ -74,16 +74,16 @@ func (j *Job) gangWarning() string {
 		if j.Elastic() {
 			key = MinPodsAnnotation
 		}
-		switch wish := parsePositive(j.Annotations[key]); {
-		case wish == nil:
+		switch asked := parsePositive(j.Annotations[key]); {
+		case asked == nil:
 		case gang.PodGroup != "":
 			return fmt.Sprintf("the annotation %s has no effect, because the pods name PodGroup %s, which may need all of them", key, gang.PodGroup)
 		case j.Elastic() && gang.DisruptedTogether:
 			return fmt.Sprintf("the annotation %s has no effect, because the job's disruptionMode is all", key)
 		case j.Elastic() && gang.Whole:
 			return fmt.Sprintf("the annotation %s has no effect, because the job is a gang of all its pods: give the gang a minCount", key)
-		case *wish < gang.MinCount:
-			return fmt.Sprintf("the annotation %s is %d, but the job never gets fewer pods than the minCount of its gang, which is %d", key, *wish, gang.MinCount)
+		case *asked < gang.MinCount:
+			return fmt.Sprintf("the annotation %s is %d, but the job never gets fewer pods than the minCount of its gang, which is %d", key, *asked, gang.MinCount)
 		}
 	}
 	return ""

@@ -46,7 +46,7 @@ type Job struct {
 	// body is the job without its metadata and, unless Complete needs it, its status.
 	body            []byte
 	cancelled       bool
-	deaf            bool
+	ignoresSwitch   bool
 	suspendParents  int
 	annotationCount int
 	statusToClear   []jsondoc.Pointer
@@ -113,7 +113,7 @@ func (j *Job) readState(r *Reader, doc object) {
 	j.PodsReady = !j.Suspended && evaluate(r, k.podsReady, true)
 	j.Skipped, j.Held = evaluate(r, k.skip, false), evaluate(r, k.hold, false) || j.Annotations[HoldAnnotation] == "true"
 	j.priorityClass = evaluate(r, k.priorityClass, "")
-	j.deaf = k.DeafState != nil && k.DeafState.Path.Get(doc) == k.DeafState.From
+	j.ignoresSwitch = k.SwitchIgnoredIn != nil && k.SwitchIgnoredIn.Path.Get(doc) == k.SwitchIgnoredIn.From
 	for _, path := range k.ClearOnStop {
 		if path.Get(doc) != nil {
 			j.statusToClear = append(j.statusToClear, path)

@@ -111,8 +111,8 @@ func (j *Job) NextStop() (write.Part, []write.Op) {
 		ops = append(ops, j.Kind.Suspend.AddOp(j.suspendParents, j.Kind.cancelledValue))
 	case !j.Suspended:
 		ops = j.SetSuspended(true)
-	case j.deaf && j.RunByOwnController():
-		return write.Status, []write.Op{{Op: "replace", Path: j.Kind.DeafState.Path.String(), Value: j.Kind.DeafState.To}}
+	case j.ignoresSwitch && j.RunByOwnController():
+		return write.Status, []write.Op{{Op: "replace", Path: j.Kind.SwitchIgnoredIn.Path.String(), Value: j.Kind.SwitchIgnoredIn.To}}
 	case j.Active:
 	case len(j.statusToClear) > 0:
 		return write.Status, j.clearStatus()

@@ -94,7 +94,7 @@ func (j *Job) CoveredBy(wl *kueue.Workload, request kueue.WorkloadSpec) bool {
 }
 
 // takeoverDigest covers all that admission reads of a request, and all that can change in a Workload while it has quota. For an
-// elastic job it leaves out the size, and holds for every slice.
+// elastic job it leaves out the size, and so is true of every slice.
 func takeoverDigest(request kueue.WorkloadSpec, wl *kueue.Workload) string {
 	parts, counted := []any{wl.UID, request.MaximumExecutionTimeSeconds}, wl.Spec.PodSets
 	if workload.Elastic(wl) {

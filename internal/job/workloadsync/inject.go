@@ -102,7 +102,7 @@ func InjectionFor(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*k
 }
 
 // SplitForElastic divides what a slice gives the pods of a pod set between their template and each pod as it is ungated. The
-// template gets only what holds for every later slice. So it has nothing from admission checks and, with anyFlavor, nothing from flavors.
+// template gets only what is true of every later slice. So it has nothing from admission checks and, with anyFlavor, nothing from flavors.
 func SplitForElastic(podSet kueue.PodSet, wl *kueue.Workload, flavors map[string]*kueue.ResourceFlavor, anyFlavor bool) (template, pod jobkind.Injection, err error) {
 	if pod, err = InjectionFor(podSet, wl, flavors); err != nil {
 		return template, pod, err

@@ -30,7 +30,7 @@ type Size struct {
 	NewName func() string
 }
 
-// ofGrowth returns PodSets for the growth of a slice. The new pods of a PodGroup come in one step, since a part of them would hold quota
+// ofGrowth returns PodSets for the growth of a slice. The new pods of a PodGroup come in one step, since a part of them would take quota
 // without being bound, and get the job evicted for not being ready. The step is the usual one again once the growth is the current slice.
 func (s Size) ofGrowth(current *kueue.Workload) map[string]workload.ElasticPodSet {
 	// A growth for a worker cluster comes whole anyway, and nobody would mend the step of its copy there.

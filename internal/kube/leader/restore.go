@@ -10,7 +10,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 )
 
-// ErrRestored means that the caches hold changes which the cluster has lost. No watch would ever correct them.
+// ErrRestored means that the caches have changes which the cluster has lost. No watch would ever correct them.
 var ErrRestored = errors.New("the cluster has gone back to an earlier state, as after a restore of etcd: exiting, to read everything anew")
 
 // WentBack reports whether a live read gave a lower resourceVersion than one that was seen before it.

@@ -1,4 +1,4 @@
-// Package outage holds the operator's requests while the API server is away, and lets them go the moment that it is back.
+// Package outage delays the operator's requests while the API server is away, and lets them go the moment that it is back.
 // If they failed instead, every informer and loop would back off, and stay idle for up to a minute after the outage.
 package outage
 
@@ -27,8 +27,8 @@ const (
 
 // Gate is what the clients of one API server share.
 type Gate struct {
-	// held are the connections of the clients that the gate holds. The others are those of the probe and the Lease.
-	held, others *connrotation.Dialer
+	// wrapped are the connections of the clients that wait at the gate. The others are those of the probe and the Lease.
+	wrapped, others *connrotation.Dialer
 	// suspect asks Run for a probe, and is told whether the server is up.
 	suspect chan chan bool
 
@@ -41,19 +41,19 @@ type Gate struct {
 // New returns a Gate that is closed until its first probe has been answered.
 func New() *Gate {
 	dial := (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
-	return &Gate{held: connrotation.NewDialer(dial), others: connrotation.NewDialer(dial), suspect: make(chan chan bool), opened: make(chan struct{})}
+	return &Gate{wrapped: connrotation.NewDialer(dial), others: connrotation.NewDialer(dial), suspect: make(chan chan bool), opened: make(chan struct{})}
 }
 
-// Held returns a copy of config whose requests wait at the gate.
-func (g *Gate) Held(config *rest.Config) *rest.Config {
+// Wrap returns a copy of config whose requests wait at the gate.
+func (g *Gate) Wrap(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
-	config.Dial = g.held.DialContext
+	config.Dial = g.wrapped.DialContext
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{g, next} })
 	return config
 }
 
-// NotHeld returns a copy of config whose requests pass. Its connections are still replaced when they seem dead.
-func (g *Gate) NotHeld(config *rest.Config) *rest.Config {
+// Bypass returns a copy of config whose requests pass. Its connections are still replaced when they seem dead.
+func (g *Gate) Bypass(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.Dial = g.others.DialContext
 	return config
@@ -76,7 +76,7 @@ func (g *Gate) LastClosed() time.Time {
 	return g.ended
 }
 
-// Run calls probe until ctx ends, and keeps the gate closed while that fails. It must send a request that is NotHeld.
+// Run calls probe until ctx ends, and keeps the gate closed while that fails. It must send a request of a client from Bypass.
 func (g *Gate) Run(ctx context.Context, probe func(context.Context) error) {
 	var (
 		// down is whether there is an outage, and refusedSince when the server first answered in it.
@@ -114,7 +114,7 @@ func (g *Gate) Run(ctx context.Context, probe func(context.Context) error) {
 		} else if timedOut {
 			// After packets were dropped, an old connection may stay silent for as long again.
 			timedOut = false
-			g.held.CloseAll()
+			g.wrapped.CloseAll()
 		}
 		down = !up
 		g.set(up)

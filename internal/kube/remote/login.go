@@ -47,21 +47,21 @@ func (e *loginError) Error() string {
 type login struct {
 	provider AccessProvider
 	cluster  *clientauth.Cluster
-	// held outlasts a Link, so that the program does not run at each try to reach a worker that is down.
-	held atomic.Pointer[clientauth.ExecCredentialStatus]
-	// refused means that the worker no longer accepts the credential that is held.
+	// current outlasts a Link, so that the program does not run at each try to reach a worker that is down.
+	current atomic.Pointer[clientauth.ExecCredentialStatus]
+	// refused means that the worker no longer accepts the current credential.
 	refused atomic.Bool
 }
 
 // authorize returns config with a credential. Its token follows the renewals.
 func (l *login) authorize(ctx context.Context, config *rest.Config) (*rest.Config, error) {
-	credential := l.held.Load()
+	credential := l.current.Load()
 	if credential == nil || l.refused.Load() || credential.ExpirationTimestamp != nil && time.Now().After(credential.ExpirationTimestamp.Time) {
 		var err error
 		if credential, err = l.run(ctx); err != nil {
 			return nil, err
 		}
-		l.held.Store(credential)
+		l.current.Store(credential)
 		l.refused.Store(false)
 	}
 	config = rest.CopyConfig(config)
@@ -77,7 +77,7 @@ type bearer struct {
 }
 
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	if token := b.login.held.Load().Token; token != "" {
+	if token := b.login.current.Load().Token; token != "" {
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -89,7 +89,7 @@ func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
 func (l *login) renew(ctx context.Context) error {
 	var lastFailure string
 	for pause := fastestRenewal; ; {
-		old := l.held.Load()
+		old := l.current.Load()
 		if old.ExpirationTimestamp == nil {
 			<-ctx.Done()
 			return context.Cause(ctx)
@@ -106,7 +106,7 @@ func (l *login) renew(ctx context.Context) error {
 			continue
 		}
 		pause, lastFailure = fastestRenewal, ""
-		l.held.Store(credential)
+		l.current.Store(credential)
 		if credential.ClientCertificateData != old.ClientCertificateData {
 			return errNewCertificate
 		}

@@ -1,5 +1,5 @@
 // Package remote keeps the connections to worker clusters, one for each MultiKueueCluster. Every worker has its
-// own goroutines, sockets, rate limit and deadlines, so nothing about one holds up another. Reading a state or a
+// own goroutines, sockets, rate limit and deadlines, so nothing about one delays another. Reading a state or a
 // cache never waits for the network. The package stores nothing, on either side.
 package remote
 

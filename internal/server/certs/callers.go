@@ -27,7 +27,7 @@ type caller struct {
 	clients  []clientConfig
 }
 
-// clientConfig is a field of a caller that holds a caBundle.
+// clientConfig is a field of a caller that has a caBundle.
 type clientConfig struct {
 	// path is the JSON pointer of the field.
 	path     string

@@ -21,7 +21,7 @@ import (
 // retryPeriod is how often FollowFiles looks for files that it has never been able to load.
 const retryPeriod = 2 * time.Second
 
-// Serving holds the certificate that the listeners present. Its zero value has none yet.
+// Serving has the certificate that the listeners present. Its zero value has none yet.
 type Serving struct {
 	current atomic.Pointer[tls.Certificate]
 }

@@ -91,7 +91,7 @@ func stopBefore(e *harness.Env, account string, onWorker bool) (lift func()) {
 
 func TestAManagerIsKilledBeforeEachWriteOfADispatch(t *testing.T) {
 	e, manager := fleet.Serial(t)
-	p := connect(e, 100, 100).inOnePlace()
+	p := connect(e, 100, 100).onOneWorker()
 	first, second := p.Workers[0], p.Workers[1]
 	jobs := []*lives{countLives(first.Env, first.Jobs.Watch), countLives(second.Env, second.Jobs.Watch)}
 	p.LocalQueue("moving", "main")

@@ -14,7 +14,7 @@ import (
 
 func TestAManagerWithoutDevicesChargesThemAndSaysWhatAWorkerLacks(t *testing.T) {
 	e := fleet.Parallel(t)
-	p := places{e, e.Connect()}
+	p := managerEnv{e, e.Connect()}
 	p.Queue("main", "cpu=9 gpus=2", p.viaWorkers)
 	for _, w := range p.Workers {
 		w.Queue("main", "cpu=9 gpus=2")

@@ -78,7 +78,7 @@ func TestAJobIsCopiedOnceRunsOnAWorkerAndEndsOnTheManager(t *testing.T) {
 }
 
 // endPods ends so many of the pods that run on a worker.
-func (p places) endPods(worker int, exitCode int32, count int) {
+func (p managerEnv) endPods(worker int, exitCode int32, count int) {
 	p.T.Helper()
 	w := p.Workers[worker]
 	var running []corev1.Pod
@@ -304,7 +304,7 @@ multiKueue:
   dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental
   incrementalDispatcherConfig: {stepSize: 1}
 `})
-	p := connect(e, 0, 2).inOnePlace()
+	p := connect(e, 0, 2).onOneWorker()
 	p.Job("stepwise", "main")
 	p.wantNominated("stepwise", 0)
 	p.Workers[0].WantWorkloads(1)

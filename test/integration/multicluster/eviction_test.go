@@ -16,7 +16,7 @@ import (
 )
 
 func TestAJobThatIsEvictedOnEitherSideMoves(t *testing.T) {
-	p := connect(fleet.Parallel(t), 2, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 2, 0).onOneWorker()
 	p.Job("job", "main", harness.Pods(2), slowToStop)
 	name := p.wantRunningOn("job", 0).Name
 	// Kubernetes will not let the next run take this back.
@@ -52,7 +52,7 @@ func TestAJobThatIsEvictedOnEitherSideMoves(t *testing.T) {
 }
 
 func TestEditsAndDeletionsByHand(t *testing.T) {
-	p := connect(fleet.Parallel(t), 2, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 2, 0).onOneWorker()
 	p.Job("job", "main", slowToStop, func(job *batchv1.Job) { job.Spec.Completions = new(int32(2)) })
 	name := p.wantRunningOn("job", 0).Name
 	on := 0
@@ -79,7 +79,7 @@ func TestEditsAndDeletionsByHand(t *testing.T) {
 }
 
 func TestAWorkerThatLeavesTheConfigIsCleaned(t *testing.T) {
-	p := connect(fleet.Parallel(t), 1, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 1, 0).onOneWorker()
 	p.Job("job", "main", slowToStop)
 	name := p.wantRunningOn("job", 0).Name
 	p.setCPUs(1, 1)
@@ -107,7 +107,7 @@ func TestAJobRunsOnWhenItsQueueGetsAnotherCheck(t *testing.T) {
 }
 
 func TestAShortCutEvictsNothingAndHoldsAnEvictedJobBack(t *testing.T) {
-	p := connect(fleet.Parallel(t), 2, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 2, 0).onOneWorker()
 	w := p.Workers[0]
 	jobs := countLives(w.Env, w.Jobs.Watch)
 	p.Job("stays", "main")
@@ -133,7 +133,7 @@ func TestAShortCutEvictsNothingAndHoldsAnEvictedJobBack(t *testing.T) {
 }
 
 func TestAStalledWorkerHoldsUpNoOther(t *testing.T) {
-	p := connect(fleet.Parallel(t), 20, 20).inOnePlace()
+	p := connect(fleet.Parallel(t), 20, 20).onOneWorker()
 	p.Workers[0].Link.Stall()
 	// They are more than any loop has workers, and nothing ends the stall until all run.
 	names := []string{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"}

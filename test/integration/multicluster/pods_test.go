@@ -20,7 +20,7 @@ const (
 )
 
 // pod creates a pod of one CPU. With a size, it is a member of the group "group".
-func (p places) pod(name string, size int, annotations ...string) {
+func (p managerEnv) pod(name string, size int, annotations ...string) {
 	p.T.Helper()
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{harness.QueueLabel: "main"}, Annotations: map[string]string{cluster.StopAfter: "1s"}},
@@ -36,7 +36,7 @@ func (p places) pod(name string, size int, annotations ...string) {
 }
 
 // wantPhase waits until a pod on the manager, which must still be gated, shows a phase.
-func (p places) wantPhase(name string, phase corev1.PodPhase) {
+func (p managerEnv) wantPhase(name string, phase corev1.PodPhase) {
 	p.T.Helper()
 	p.Eventually(fmt.Sprintf("pod %s to be gated and %s", name, phase), func() error {
 		pod := harness.Get(p.Env, p.Kube.CoreV1().Pods(p.Namespace), name)
@@ -45,7 +45,7 @@ func (p places) wantPhase(name string, phase corev1.PodPhase) {
 }
 
 func TestAPodRunsOnAWorkerAndSurvivesItsEviction(t *testing.T) {
-	p := connect(fleet.Parallel(t), 1, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 1, 0).onOneWorker()
 	p.pod("pod", 0)
 	name := p.WantWorkloads(1)[0].Name
 	p.wantOn(name, 0)
@@ -103,7 +103,7 @@ func TestALateMemberIsSentOnceItsAdmissionGateIsLifted(t *testing.T) {
 }
 
 func TestAGroupMovesAsOneAndItsMembersAreReplaced(t *testing.T) {
-	p := connect(fleet.Parallel(t), 3, 0).inOnePlace()
+	p := connect(fleet.Parallel(t), 3, 0).onOneWorker()
 	for _, name := range []string{"a", "b", "c"} {
 		p.pod(name, 3)
 	}
@@ -146,7 +146,7 @@ func TestTheDeploymentStaysAndItsPodsSpread(t *testing.T) {
 }
 
 func TestAStatefulSetRunsOnAWorkerAndIsScaledFromTheManager(t *testing.T) {
-	p := connect(fleet.Parallel(t), 0, 3).inOnePlace()
+	p := connect(fleet.Parallel(t), 0, 3).onOneWorker()
 	const resource = "statefulsets.v1.apps"
 	sets, w := p.Objects(resource), p.Workers[1]
 	created := sets.Create(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, labels: {kueue.x-k8s.io/queue-name: main}},

@@ -33,7 +33,7 @@ func wantWhy(e *harness.Env, subject, text string) {
 }
 
 // fillWorkers gives each worker a Job "low" that takes all its quota, and then a check that keeps any other Workload from being admitted.
-func (p places) fillWorkers() {
+func (p managerEnv) fillWorkers() {
 	p.T.Helper()
 	p.PriorityClass("high", 10)
 	for _, w := range p.Workers {
@@ -48,7 +48,7 @@ func (p places) fillWorkers() {
 	}
 }
 
-func (p places) letPreempt(worker int) {
+func (p managerEnv) letPreempt(worker int) {
 	p.T.Helper()
 	w := p.Workers[worker]
 	harness.Update(w.Env, w.Kueue.ClusterQueues(), w.Name("main"), func(queue *kueue.ClusterQueue) {
@@ -57,7 +57,7 @@ func (p places) letPreempt(worker int) {
 }
 
 // takeFirstTurn leaves a Job "high" for which the second worker has preempted, and the first waits to. It returns the name of its Workload.
-func (p places) takeFirstTurn() string {
+func (p managerEnv) takeFirstTurn() string {
 	p.T.Helper()
 	first, second := p.Workers[0], p.Workers[1]
 	p.fillWorkers()

@@ -145,7 +145,7 @@ func TestAClusterProfileSaysWhereAndTheConfigurationWhatIsRun(t *testing.T) {
 		t.Errorf("the program was called with %s", call)
 	}
 	p.publish(cluster.Namespace, good+", version: {kubernetes: v2}")
-	jobs := places{p.FleetEnv, p.DispatchCheck("dispatch", p.worker.ClusterName)}
+	jobs := managerEnv{p.FleetEnv, p.DispatchCheck("dispatch", p.worker.ClusterName)}
 	p.Queue("main", "cpu=1", jobs.viaWorkers)
 	p.worker.Queue("main", "cpu=1")
 	p.Job("job", "main")

@@ -31,16 +31,16 @@ const (
 // slowToStop leaves time for a second run to begin too early.
 var slowToStop = harness.PodAnnotation(cluster.StopAfter, "1s")
 
-// places is a manager whose queue "main" leads to both workers.
-type places struct {
+// managerEnv is a manager whose queue "main" leads to both workers.
+type managerEnv struct {
 	*harness.FleetEnv
 	viaWorkers harness.QueueOption
 }
 
 // connect gives each worker the queue "main", with so many CPUs.
-func connect(e *harness.FleetEnv, cpus ...int) places {
+func connect(e *harness.FleetEnv, cpus ...int) managerEnv {
 	e.T.Helper()
-	p := places{e, e.Connect()}
+	p := managerEnv{e, e.Connect()}
 	e.Queue("main", "cpu=100", p.viaWorkers)
 	for i, w := range e.Workers {
 		w.Queue("main", fmt.Sprint("cpu=", cpus[i]))
@@ -49,7 +49,7 @@ func connect(e *harness.FleetEnv, cpus ...int) places {
 }
 
 // setCPUs changes the quota of a worker's queue "main". What runs there runs on.
-func (p places) setCPUs(worker, cpus int) {
+func (p managerEnv) setCPUs(worker, cpus int) {
 	p.T.Helper()
 	w := p.Workers[worker]
 	harness.Update(w.Env, w.Kueue.ClusterQueues(), w.Name("main"), func(queue *kueue.ClusterQueue) {
@@ -114,8 +114,8 @@ func (l *lives) want(e *harness.Env, name string, created, deleted int) {
 	})
 }
 
-// inOnePlace fails the test if a job ever has pods on both workers, counting those that are stopping.
-func (p places) inOnePlace() places {
+// onOneWorker fails the test if a job ever has pods on both workers, counting those that are stopping.
+func (p managerEnv) onOneWorker() managerEnv {
 	p.T.Helper()
 	jobOf := func(pod *corev1.Pod) string {
 		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
@@ -143,7 +143,7 @@ func (p places) inOnePlace() places {
 }
 
 // wantCheck waits until the check of WorkloadOf(name) has a state, and a message that contains the text.
-func (p places) wantCheck(name string, state kueue.CheckState, text string) (wl *kueue.Workload) {
+func (p managerEnv) wantCheck(name string, state kueue.CheckState, text string) (wl *kueue.Workload) {
 	p.T.Helper()
 	p.Eventually(fmt.Sprintf("the check of %s to be %s with %q", name, state, text), func() error {
 		wl = p.WorkloadOf(name)
@@ -158,7 +158,7 @@ func (p places) wantCheck(name string, state kueue.CheckState, text string) (wl 
 }
 
 // wantOn waits until WorkloadOf(name) is admitted for a worker.
-func (p places) wantOn(name string, worker int) *kueue.Workload {
+func (p managerEnv) wantOn(name string, worker int) *kueue.Workload {
 	p.T.Helper()
 	p.Eventually("a worker to be chosen for "+name, func() error {
 		return harness.Differ(p.WorkloadOf(name).Status.ClusterName, p.Workers[worker].ClusterName)
@@ -168,13 +168,13 @@ func (p places) wantOn(name string, worker int) *kueue.Workload {
 }
 
 // wantEvicted waits for an eviction with that cause, which the condition goes on telling after the next reservation.
-func (p places) wantEvicted(name, text string) {
+func (p managerEnv) wantEvicted(name, text string) {
 	p.T.Helper()
 	p.WantCondition(name, harness.Condition{Type: "Evicted", Text: text})
 }
 
 // wantRunningOn waits until a Job runs on a worker, and shows that on the manager.
-func (p places) wantRunningOn(job string, worker int) *kueue.Workload {
+func (p managerEnv) wantRunningOn(job string, worker int) *kueue.Workload {
 	p.T.Helper()
 	wl := p.wantOn(job, worker)
 	p.Workers[worker].WantRunning(job)
@@ -182,7 +182,7 @@ func (p places) wantRunningOn(job string, worker int) *kueue.Workload {
 	return wl
 }
 
-func (p places) wantNominated(name string, workers ...int) {
+func (p managerEnv) wantNominated(name string, workers ...int) {
 	p.T.Helper()
 	var want []string
 	for _, i := range workers {
@@ -192,7 +192,7 @@ func (p places) wantNominated(name string, workers ...int) {
 }
 
 // wantClean waits until a worker has no Workload, Job or pod.
-func (p places) wantClean(worker int) {
+func (p managerEnv) wantClean(worker int) {
 	p.T.Helper()
 	w := p.Workers[worker]
 	w.Eventually(w.ClusterName+" to be clean", func() error {
