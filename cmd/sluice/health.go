@@ -27,7 +27,8 @@ func (o *operator) probeAPIServer(abort context.CancelCauseFunc) func(context.Co
 		if err != nil {
 			return err
 		}
-		if restored = leader.WentBack(seen, body.(metav1.ListInterface).GetResourceVersion()); restored {
+		restored = leader.WentBack(seen, body.(metav1.ListInterface).GetResourceVersion())
+		if restored {
 			abort(leader.ErrRestored)
 			return leader.ErrRestored
 		}

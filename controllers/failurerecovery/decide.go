@@ -71,7 +71,8 @@ func decide(p *pod, on *node, now time.Time) (_ step, wait time.Duration) {
 		return leave, 0
 	}
 	// The deletion timestamp is the end of the grace period.
-	switch wait = p.DeletionTimestamp.Add(patience).Sub(now); {
+	wait = p.DeletionTimestamp.Add(patience).Sub(now)
+	switch {
 	case wait > 0:
 		return leave, wait
 	case !p.marked:

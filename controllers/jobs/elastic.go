@@ -119,7 +119,8 @@ func (s *syncer) followRealSize(e *elasticFacts) {
 				}
 			}
 		}
-		if maps.Copy(e.wanted, total); len(total) > 0 {
+		maps.Copy(e.wanted, total)
+		if len(total) > 0 {
 			return
 		}
 	}
@@ -127,7 +128,8 @@ func (s *syncer) followRealSize(e *elasticFacts) {
 	if kind.SizedByPods || kind.SizedByChild != "" {
 		if kind.SizedByPods && workload.MayRun(s.wl) {
 			left := workload.RunStart(s.wl).Add(startingTime).Sub(s.Now)
-			if e.followsPods = left <= 0; !e.followsPods {
+			e.followsPods = left <= 0
+			if !e.followsPods {
 				s.loop.AddAfter(s.key, left)
 			}
 		}

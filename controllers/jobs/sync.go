@@ -125,7 +125,8 @@ func (s *syncer) gather(ctx context.Context) (complete bool, err error) {
 	case !s.queued():
 		if ancestor := s.ownership.Ancestor; ancestor != nil {
 			own := slices.DeleteFunc(s.workloadsOf(keyOf(ancestor)), func(wl *kueue.Workload) bool { return !metav1.IsControlledBy(wl, ancestor) })
-			if s.ancestorWorkload = choose(ancestor, own); ancestor.Elastic() {
+			s.ancestorWorkload = choose(ancestor, own)
+			if ancestor.Elastic() {
 				s.ancestorWorkload = currentSlice(s.withNamedSlice(ancestor, own), s.opts.Pods.Slices)
 			}
 		}

@@ -152,7 +152,8 @@ func (e *elasticFacts) nextToStart(podSet string, granted int32, declared worklo
 			}
 			replicas.Insert(replica)
 		}
-		if room--; room >= 0 {
+		room--
+		if room >= 0 {
 			next = append(next, pod)
 		}
 	}

@@ -35,7 +35,8 @@ func (f *facts) planWithoutWorkload() (steps plan) {
 			since = job.CreationTimestamp.Time
 		}
 		return f.Create(workloadsync.DesiredBy(job, f.request()), name, since, func(wl *kueue.Workload) {
-			if f.attach(wl); f.elastic != nil {
+			f.attach(wl)
+			if f.elastic != nil {
 				workloadsync.MarkSlice(wl, job.Elasticity())
 			}
 		})

@@ -103,7 +103,8 @@ func (w *worker) updateCopy(ctx context.Context, wl, copied *kueue.Workload) err
 		return nil
 	}
 	want := copied.DeepCopy()
-	if want.Spec.PodSets = podSets; !samePriority {
+	want.Spec.PodSets = podSets
+	if !samePriority {
 		want.Spec.Priority, want.Spec.PriorityClassRef = wl.Spec.Priority, wl.Spec.PriorityClassRef
 		metav1.SetMetaDataAnnotation(&want.ObjectMeta, priorityAnnotation, priorityOf(wl))
 		if choice := wl.Annotations[workload.PriorityByAnnotation]; choice != "" {

@@ -52,7 +52,8 @@ func (m *members) planGrowth() plan {
 		return nil
 	}
 	chain, size := m.chain, workloadsync.Size{Wanted: workload.Granted(m.wl)}
-	if chain.Current = m.wl; m.outgrowsAdmission() {
+	chain.Current = m.wl
+	if m.outgrowsAdmission() {
 		size.Wanted[m.roles[0].Name] = m.replicas()
 	}
 	size.NewName = func() string { return jobkind.SliceName(jobkind.StatefulSetKind, m.parentObject, chain.Uses) }

@@ -79,7 +79,8 @@ func TestWhichPodsAreAskedFor(t *testing.T) {
 		for _, pods := range d.spec.PodSets {
 			got += fmt.Sprintf("%s=%d ", strings.TrimPrefix(pods.Template.Name, "ppt-w-check-1-"), pods.Count)
 		}
-		if got += fmt.Sprint("for ", d.podSets); got != test.want {
+		got += fmt.Sprint("for ", d.podSets)
+		if got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
@@ -134,12 +135,14 @@ func TestRetriesDoubleUpToTheLimit(t *testing.T) {
 	endless := &kueue.ProvisioningRequestConfigSpec{RetryStrategy: &kueue.ProvisioningRetryStrategy{BackoffLimitCount: new(int32(math.MaxInt32))}}
 	for retries, want := range map[int32]int32{0: 60, 1: 120, 4: 960, 5: 1800, 1000: 1800} {
 		check := &kueue.AdmissionCheckState{RetryCount: &retries}
-		if new(plan).retry(check, endless, ""); check.State != kueue.CheckRetry || *check.RequeueAfterSeconds != want {
+		new(plan).retry(check, endless, "")
+		if check.State != kueue.CheckRetry || *check.RequeueAfterSeconds != want {
 			t.Errorf("after %d retries got %s in %d s, want Retry in %d s", retries, check.State, *check.RequeueAfterSeconds, want)
 		}
 	}
 	check := &kueue.AdmissionCheckState{RetryCount: new(int32(3))}
-	if new(plan).retry(check, nil, ""); check.State != kueue.CheckRejected {
+	new(plan).retry(check, nil, "")
+	if check.State != kueue.CheckRejected {
 		t.Errorf("the fourth failure gives %s", check.State)
 	}
 }

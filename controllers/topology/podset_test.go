@@ -162,7 +162,8 @@ func TestAStaleCacheNeverOverfillsADomain(t *testing.T) {
 		sent := func(t *rapid.T) (total int) {
 			for i, count := range counts {
 				there := strings.Count(strings.Join(words, " "), fmt.Sprint(">n", i+1))
-				if total += there; there > int(count) {
+				total += there
+				if there > int(count) {
 					t.Fatalf("%v overfills %v", words, counts)
 				}
 			}

@@ -44,7 +44,8 @@ func (d details) add(moment time.Time, s span, cohort string, used ledger.Sums) 
 		key.User = ""
 	}
 	for _, kind := range ledger.Periods {
-		if key.Period = ledger.PeriodAt(kind, moment).Name; d.spending[key] == nil {
+		key.Period = ledger.PeriodAt(kind, moment).Name
+		if d.spending[key] == nil {
 			d.inPeriod[key.Period]++
 		}
 		addTo(d.spending, key, used)

@@ -139,7 +139,8 @@ const longestMessage = 300
 // outcome says how the job ended. goesOn reports whether the job of a Workload is still there, and has not ended.
 func (e *end) outcome(goesOn func(*kueue.Workload) bool) (outcome ledger.Outcome, message string) {
 	wl := e.of
-	switch outcome = ledger.OutcomeOf(wl); {
+	outcome = ledger.OutcomeOf(wl)
+	switch {
 	case e.moved:
 		outcome, message = ledger.Requeued, "It was moved to another LocalQueue"
 	case outcome == ledger.TimedOut:

@@ -143,7 +143,8 @@ func (e *edit) recordVanished(inBatch sets.Set[string]) {
 	for _, id := range slices.Sorted(maps.Keys(e.recent.Unfinished)) {
 		queue, open := e.openJobs[id]
 		if job := e.recent.Unfinished[id]; queue != e.read.Name && !inBatch.Has(id) {
-			if job.Outcome = ledger.Deleted; open {
+			job.Outcome = ledger.Deleted
+			if open {
 				job.Outcome = ledger.Requeued
 			}
 			e.complete(id, job.Record)

@@ -270,7 +270,8 @@ func TestAHundredThousandJobsOfAThousandUsersKeepEveryObjectSmall(t *testing.T) 
 	}
 	var history int64
 	for _, page := range w.pages {
-		if largest = max(largest, len(must(json.Marshal(page)))); page.Labels[ledger.ContentLabel] == string(ledger.Jobs) {
+		largest = max(largest, len(must(json.Marshal(page))))
+		if page.Labels[ledger.ContentLabel] == string(ledger.Jobs) {
 			history += ledger.NumberIn(page, ledger.BytesLabel)
 		}
 	}

@@ -168,7 +168,8 @@ func (m *meter) observeExtras(changed []engine.Extra, now int64) {
 			continue
 		}
 		a, key := m.accountOf(wl), ledger.PodsKey(wl.UID)
-		if a.stop(key, now); len(extra.Charges) == 0 {
+		a.stop(key, now)
+		if len(extra.Charges) == 0 {
 			continue
 		}
 		r := run{began: now, charges: extra.Charges, of: wl, ofPods: true}

@@ -178,7 +178,8 @@ func (w *world) contents() (days []ledger.Day, records []ledger.Record) {
 		if err := packed.Decode(page.Data, into); err != nil {
 			panic(err)
 		}
-		if records = append(records, ofJobs...); ofDays.Number < recent.DayPages {
+		records = append(records, ofJobs...)
+		if ofDays.Number < recent.DayPages {
 			days = append(days, ofDays.Days...)
 		}
 	}

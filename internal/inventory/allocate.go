@@ -35,7 +35,8 @@ type steps struct {
 var errSearchTooLong = errors.New("the search is too long")
 
 func (s *steps) Err() error {
-	if s.left--; s.left < 0 {
+	s.left--
+	if s.left < 0 {
 		return errSearchTooLong
 	}
 	return nil

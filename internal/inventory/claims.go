@@ -89,7 +89,8 @@ func (inv *Inventory) specFor(ask device.Ask) *spec {
 func (inv *Inventory) dropSpec(s *spec) {
 	delete(inv.specs, s.ask.Digest)
 	for _, o := range s.options {
-		if inv.selections[o.selection]--; inv.selections[o.selection] > 0 {
+		inv.selections[o.selection]--
+		if inv.selections[o.selection] > 0 {
 			continue
 		}
 		delete(inv.selections, o.selection)

@@ -82,7 +82,8 @@ func (m *Mapping) amountOf(driver string, d *resourcev1.Device, asked capacities
 // shareOf returns how much of a capacity a request takes. An amount of zero stands for none at all.
 func shareOf(capacity resourcev1.DeviceCapacity, asked resource.Quantity, divisible bool) (share resource.Quantity, possible bool) {
 	policy := ptr.Deref(capacity.RequestPolicy, resourcev1.CapacityRequestPolicy{})
-	switch share = asked; {
+	share = asked
+	switch {
 	case !divisible:
 		return capacity.Value, asked.Cmp(capacity.Value) <= 0
 	case asked.IsZero():

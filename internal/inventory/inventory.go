@@ -92,7 +92,8 @@ func (inv *Inventory) Set(obj metav1.Object, exists bool) {
 			remove(inv.slicesOfPool, poolOf(old), old.Name)
 			inv.stalePools.Insert(poolOf(old))
 		}
-		if store(inv.slices, obj.Name, orNil(obj, exists)); exists {
+		store(inv.slices, obj.Name, orNil(obj, exists))
+		if exists {
 			insert(inv.slicesOfPool, poolOf(obj), obj.Name)
 			inv.stalePools.Insert(poolOf(obj))
 		}
@@ -175,7 +176,8 @@ func (inv *Inventory) updatePool(id poolID, rules []*resourcev1.DeviceTaintRule)
 		all = append(all, inv.slices[name])
 	}
 	p := newPool(id, all, rules, inv.classes)
-	if store(inv.pools, id, p); p != nil {
+	store(inv.pools, id, p)
+	if p != nil {
 		insert(inv.poolsOfNode, p.node, id)
 		inv.staleNodes.Insert(p.node)
 		// An extended resource has no template for whose price the class would be matched.
@@ -184,7 +186,8 @@ func (inv *Inventory) updatePool(id poolID, rules []*resourcev1.DeviceTaintRule)
 		}
 	}
 	for _, s := range inv.specs {
-		if s.survey(id, p); s.price == nil {
+		s.survey(id, p)
+		if s.price == nil {
 			inv.staleSpecs.Insert(s)
 		}
 	}
@@ -226,7 +229,8 @@ func orNil[T any](obj *T, keep bool) *T {
 
 // store deletes the key if value is nil.
 func store[K comparable, V any](m map[K]*V, key K, value *V) {
-	if m[key] = value; value == nil {
+	m[key] = value
+	if value == nil {
 		delete(m, key)
 	}
 }

@@ -76,7 +76,8 @@ func askOf(stored *resourcev1.DeviceClaim) device.Ask {
 				capacity.Requests[name] = resource.Quantity{}
 			}
 		}
-		if *mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
+		*mode = cmp.Or(*mode, resourcev1.DeviceAllocationModeExactCount)
+		if *mode == resourcev1.DeviceAllocationModeExactCount {
 			*count = max(*count, 1)
 		}
 	}

@@ -38,7 +38,8 @@ func (p labelPairs) sample(of *series, value float64, labelValues []string) *sam
 	s := &sample{desc: of.desc, labels: make([]*dto.LabelPair, len(of.labels)), value: value}
 	for i, label := range of.labels {
 		key := [2]string{label.name, labelValues[label.position]}
-		if s.labels[i] = p[key]; s.labels[i] == nil {
+		s.labels[i] = p[key]
+		if s.labels[i] == nil {
 			s.labels[i] = &dto.LabelPair{Name: new(key[0]), Value: new(key[1])}
 			p[key] = s.labels[i]
 		}

@@ -61,7 +61,8 @@ func DependenciesIn(annotations map[string]string) (all []Dependency, _ error) {
 			if len(validation.IsDNS1123Subdomain(d.Type))+len(validation.IsDNS1123Subdomain(d.Name)) > 0 {
 				return nil, fmt.Errorf("the annotation %s has the item %.100q, but each must name a job of the same namespace, such as job/prepare", key, item)
 			}
-			if all = append(all, d); len(all) > maxDependencies {
+			all = append(all, d)
+			if len(all) > maxDependencies {
 				return nil, fmt.Errorf("the annotations %s and %s may name at most %d jobs", AfterAnnotation, AfterAnyAnnotation, maxDependencies)
 			}
 		}

@@ -118,7 +118,8 @@ func AnswerTimeRequest(wl *kueue.Workload, r *TimeRequest, granted time.Duration
 	} else {
 		x.Asked = r.Text
 	}
-	if setExtension(wl, x, now); granted > 0 {
+	setExtension(wl, x, now)
+	if granted > 0 {
 		removeCondition(wl, LimitNear)
 	}
 }

@@ -44,7 +44,8 @@ func TestWorkloadsWithOtherTemplatesShareTheRest(t *testing.T) {
 	first, second := pooled(1), pooled(1)
 	second.Spec.PodSets[0].Template.Raw = []byte(`{"spec":{}}`)
 	pool.Share(first)
-	if pool.Share(second); &first.Status.ResourceRequests[0] != &second.Status.ResourceRequests[0] || SamePodSets(first.Spec.PodSets, second.Spec.PodSets) {
+	pool.Share(second)
+	if &first.Status.ResourceRequests[0] != &second.Status.ResourceRequests[0] || SamePodSets(first.Spec.PodSets, second.Spec.PodSets) {
 		t.Errorf("got %+v", second)
 	}
 }

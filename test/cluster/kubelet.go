@@ -225,7 +225,8 @@ func runContainers(pod *corev1.Pod, readyAfter time.Duration, passed func(time.D
 	setStatus(pod, corev1.PodRunning, running, ready && len(done) == 0)
 	for i := range pod.Status.ContainerStatuses {
 		status := &pod.Status.ContainerStatuses[i]
-		if status.Ready = ready; slices.Contains(done, i) {
+		status.Ready = ready
+		if slices.Contains(done, i) {
 			status.State, status.Ready = completed, false
 		}
 	}

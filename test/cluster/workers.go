@@ -16,7 +16,8 @@ func StartWithWorkers(ctx context.Context, opts Options, workers int) ([]*Cluste
 	var starting sync.WaitGroup
 	for i := range clusters {
 		starting.Go(func() {
-			if clusters[i], errs[i] = Start(ctx, opts); errs[i] == nil && i > 0 {
+			clusters[i], errs[i] = Start(ctx, opts)
+			if errs[i] == nil && i > 0 {
 				_, errs[i] = clusters[i].Kubectl(ctx, "apply", "--filename", "manifests/examples/multicluster/worker-role.yaml")
 			}
 		})

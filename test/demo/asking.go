@@ -43,7 +43,8 @@ func (s *stage) plugin(ctx context.Context, command, want string) error {
 	var out strings.Builder
 	args := append(strings.Fields(command), "--namespace", s.namespace, "--kubeconfig", s.cluster.Kubeconfig, "--cache-dir", filepath.Join(s.cluster.Dir, "cache"))
 	code := cli.Run(ctx, args, genericiooptions.IOStreams{Out: &out, ErrOut: os.Stderr})
-	if fmt.Print(out.String()); code != 0 || !strings.Contains(out.String(), want) {
+	fmt.Print(out.String())
+	if code != 0 || !strings.Contains(out.String(), want) {
 		return fmt.Errorf("kubectl sluice %s did not say %q", command, want)
 	}
 	return nil

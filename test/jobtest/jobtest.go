@@ -103,7 +103,8 @@ func (s Specimen) Start(t rapid.TB, doc *unstructured.Unstructured, add func(job
 		if err != nil || job.Check() != nil {
 			t.Fatal(err, job.Check())
 		}
-		if doc = Apply(t, doc, ops...); final {
+		doc = Apply(t, doc, ops...)
+		if final {
 			return doc
 		}
 		job = s.Read(doc)

@@ -65,7 +65,8 @@ func (e *env) applyMonitoring() (found endpoint) {
 func (e *env) secret(selector corev1.SecretKeySelector) (value []byte) {
 	e.T.Helper()
 	e.Eventually("Secret "+selector.Name, func() error {
-		if value = harness.Get(e.Env, e.Kube.CoreV1().Secrets(cluster.Namespace), selector.Name).Data[selector.Key]; len(value) == 0 {
+		value = harness.Get(e.Env, e.Kube.CoreV1().Secrets(cluster.Namespace), selector.Name).Data[selector.Key]
+		if len(value) == 0 {
 			return errors.New("it has no " + selector.Key)
 		}
 		return nil

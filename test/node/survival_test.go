@@ -17,7 +17,8 @@ const (
 func (e *env) wantOutput(script, text string) {
 	e.T.Helper()
 	out, err := shell(e.Ctx, script)
-	if e.Must(err); !strings.Contains(out, text) {
+	e.Must(err)
+	if !strings.Contains(out, text) {
 		e.T.Errorf("%s prints %q, want %q in it", script, out, text)
 	}
 }

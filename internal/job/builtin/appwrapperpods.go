@@ -68,7 +68,8 @@ func declaredPods(r *jobkind.Reader, at jsondoc.Pointer, component object) (pods
 		} else if jsondoc.At[object](component, p.path...) == nil {
 			r.Fail("%s is not a pod template", at.Child(p.path...).Field())
 		}
-		if pods = append(pods, p); len(pods) > jobkind.MaxPodSets {
+		pods = append(pods, p)
+		if len(pods) > jobkind.MaxPodSets {
 			break
 		}
 	}

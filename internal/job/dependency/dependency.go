@@ -86,7 +86,8 @@ func leadsTo(from *kueue.Workload, uid types.UID, progressOf func(workload.Depen
 	case from.UID == uid:
 		return true
 	}
-	if searched.Insert(from.UID); !workload.AwaitsJobs(from) {
+	searched.Insert(from.UID)
+	if !workload.AwaitsJobs(from) {
 		return false
 	}
 	v := workload.VerdictOn(from)

@@ -129,7 +129,8 @@ func (j *Job) Elasticity() map[string]workload.ElasticPodSet {
 func (j *Job) Sizes() workload.Counts {
 	sizes, delegated := workload.Counts{}, j.Delegated()
 	for _, podSet := range j.PodSets {
-		if sizes[podSet.Name] = podSet.Count; !delegated {
+		sizes[podSet.Name] = podSet.Count
+		if !delegated {
 			sizes[podSet.Name] = min(podSet.Count, podSet.Remaining)
 		}
 	}

@@ -13,7 +13,8 @@ func TestACopyOfAPodThatWaitsForAGrowthLosesItsGate(t *testing.T) {
 		pod := jsondoc.Decode([]byte(`{
 			"metadata": {"labels": {"kueue.x-k8s.io/podset": "main"}, "annotations": {"kueue.x-k8s.io/workload": "job-a", "kueue.x-k8s.io/workload-slice-name": "job-a"}},
 			"spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/elastic-job"}, {"name": "example.com/own"}]}}`))
-		if strip(pod); jobkind.HasGate(pod, workload.ElasticGate) || !jobkind.HasGate(pod, "example.com/own") {
+		strip(pod)
+		if jobkind.HasGate(pod, workload.ElasticGate) || !jobkind.HasGate(pod, "example.com/own") {
 			t.Errorf("the copied %s is %s", name, jsondoc.Encode(pod))
 		}
 	}

@@ -32,7 +32,8 @@ func TestEveryKindIsHandedToMultiKueueAndBack(t *testing.T) {
 			}
 			job := s.Compiled.Read(doc)
 			doc = jobtest.Apply(t, doc, append(job.SuspendOnCreate(), job.Delegate()...)...)
-			if job = s.Read(doc); s.Compiled.ManagedBy(doc.Object) != want || job.Delegated() != (want == workload.MultiKueue) || !job.Suspended || job.Check() != nil {
+			job = s.Read(doc)
+			if s.Compiled.ManagedBy(doc.Object) != want || job.Delegated() != (want == workload.MultiKueue) || !job.Suspended || job.Check() != nil {
 				t.Errorf("from %q: got %q, suspended %t, %v; want %q", named, s.Compiled.ManagedBy(doc.Object), job.Suspended, job.Check(), want)
 			}
 			asked := job.Request()
@@ -50,10 +51,12 @@ func TestEveryKindShowsNoPodsOnceItsCopyIsGone(t *testing.T) {
 		job = jobtest.Apply(t, job, s.Compiled.ReadBrief(job).SetSuspended(false)...)
 		copied := job.DeepCopy()
 		copied.Object["status"] = s.Status["ready"]
-		if job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, copied, time.Now())...); !s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, copied, time.Now()) != nil {
+		job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, copied, time.Now())...)
+		if !s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, copied, time.Now()) != nil {
 			t.Fatalf("the job does not rest with the status of its copy: %v", job)
 		}
-		if job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, nil, time.Now())...); s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, nil, time.Now()) != nil {
+		job = jobtest.Apply(t, job, s.Compiled.MirrorStatus(job, nil, time.Now())...)
+		if s.Compiled.Read(job).Active || s.Compiled.MirrorStatus(job, nil, time.Now()) != nil {
 			t.Errorf("the job does not come to rest without pods: %v", job)
 		}
 	})

@@ -79,7 +79,8 @@ func (q *objectQuotas[K]) wake(namespace string) {
 		delete(q.listed, key)
 		q.loop.Add(key)
 	}
-	if q.waiting[namespace] = slices.Delete(waiting, 0, woken); len(q.waiting[namespace]) == 0 {
+	q.waiting[namespace] = slices.Delete(waiting, 0, woken)
+	if len(q.waiting[namespace]) == 0 {
 		delete(q.waiting, namespace)
 	}
 }

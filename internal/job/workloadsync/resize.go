@@ -58,7 +58,8 @@ func MarkSlice(wl *kueue.Workload, podSets map[string]workload.ElasticPodSet) {
 // KeepMarked returns the step, if any, that brings the marks of a slice up to date.
 func KeepMarked(wl *kueue.Workload, podSets map[string]workload.ElasticPodSet) Step {
 	want := *wl
-	if MarkSlice(&want, podSets); maps.Equal(want.Annotations, wl.Annotations) {
+	MarkSlice(&want, podSets)
+	if maps.Equal(want.Annotations, wl.Annotations) {
 		return nil
 	}
 	return Update{Read: wl, Want: &want}

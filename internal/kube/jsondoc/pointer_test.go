@@ -54,7 +54,8 @@ func FuzzPointers(f *testing.F) {
 				t.Fatalf("at %q, %v has %v, want %s", text, doc.Object, got, value)
 			}
 		}
-		if doc = jobtest.Apply(t, doc, pointer.RemoveOp()); pointer.Get(doc.Object) != nil {
+		doc = jobtest.Apply(t, doc, pointer.RemoveOp())
+		if pointer.Get(doc.Object) != nil {
 			t.Errorf("%q is still in %v", text, doc.Object)
 		}
 	})

@@ -14,7 +14,8 @@ func TestATermOutlastsAPauseAndEndsOnceTheLeaseIsInOtherHands(t *testing.T) {
 		err := e.leadUntilLost(t.Context(), func(term context.Context) error {
 			time.AfterFunc(time.Minute, func() { _ = renew() })
 			time.Sleep(30 * time.Second)
-			if e.Regain(term); time.Since(began) != time.Minute || term.Err() != nil {
+			e.Regain(term)
+			if time.Since(began) != time.Minute || term.Err() != nil {
 				t.Errorf("the pause ended after %s, with %v", time.Since(began), term.Err())
 			}
 			lease.holder = "them"

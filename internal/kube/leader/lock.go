@@ -140,7 +140,8 @@ func (l *lock) renew(ctx context.Context, record resourcelock.LeaderElectionReco
 	if err != nil && !l.failing && !apierrors.IsConflict(err) {
 		klog.Background().Error(err, "Cannot write the Lease. A leader pauses if that lasts", "lease", l.Describe())
 	}
-	if l.failing = err != nil; l.failing {
+	l.failing = err != nil
+	if l.failing {
 		return err
 	}
 	if l.paused() {

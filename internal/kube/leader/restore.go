@@ -41,7 +41,8 @@ func (v *versionedLeases) note(lease *coordinationv1.Lease, err error) (*coordin
 	if err != nil {
 		return nil, err
 	}
-	if v.restored = v.restored || WentBack(v.seen, lease.ResourceVersion); v.restored {
+	v.restored = v.restored || WentBack(v.seen, lease.ResourceVersion)
+	if v.restored {
 		return nil, ErrRestored
 	}
 	v.seen = lease.ResourceVersion

@@ -41,7 +41,8 @@ func (f *Failures[K]) Add(key K, err error) (pause time.Duration, news bool) {
 		slowest = slowestAfterRefusal
 	}
 	last.pause = min(max(2*last.pause, firstRetry), slowest)
-	if news = !routine(err) && err.Error() != last.logged; news {
+	news = !routine(err) && err.Error() != last.logged
+	if news {
 		last.logged = err.Error()
 	}
 	f.keys[key] = last

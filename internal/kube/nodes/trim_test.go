@@ -79,7 +79,8 @@ func TestAHeartbeatLeavesANodeTheSame(t *testing.T) {
 	if again := trimNode(whole, first); !again.Equal(first) || again.ResourceVersion != "2" {
 		t.Errorf("got %+v", again)
 	}
-	if whole.Status.Conditions[0].Status = corev1.ConditionUnknown; trimNode(whole, first).Equal(first) {
+	whole.Status.Conditions[0].Status = corev1.ConditionUnknown
+	if trimNode(whole, first).Equal(first) {
 		t.Error("a lost node is the same as a ready one")
 	}
 }

@@ -30,7 +30,8 @@ func (s *sink) Create(e *corev1.Event) (*corev1.Event, error) {
 	time.Sleep(10 * time.Millisecond)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failures--; s.failures >= 0 {
+	s.failures--
+	if s.failures >= 0 {
 		return nil, []error{errors.New("connection refused"), apierrors.NewServiceUnavailable("later")}[s.failures%2]
 	}
 	s.stored = append(s.stored, fmt.Sprintf("%s x%d", e.Message, e.Count))
@@ -117,7 +118,8 @@ func TestChatterNeitherMergesCausesNorHidesARareEvent(t *testing.T) {
 	recording(t, func(t *testing.T, w *Writer, s *sink, _ func()) {
 		var want []string
 		for i := range 2 * eventBurst {
-			if Normal(job(0), "Waiting", fmt.Sprint("cause ", i))(w); i < eventBurst {
+			Normal(job(0), "Waiting", fmt.Sprint("cause ", i))(w)
+			if i < eventBurst {
 				want = append(want, fmt.Sprintf("cause %d x1", i))
 			}
 		}
@@ -134,7 +136,8 @@ func TestEventsGiveWayToABusyWriterButNotForEver(t *testing.T) {
 	recording(t, func(t *testing.T, w *Writer, s *sink, stop func()) {
 		urgentWrites(t.Context(), w, busyWrites-1)
 		urgentWrites(Informing(t.Context()), w, busyWrites)
-		if Normal(job(0), "Started", "idle")(w); len(s.after(time.Second/10)) != 1 {
+		Normal(job(0), "Started", "idle")(w)
+		if len(s.after(time.Second/10)) != 1 {
 			t.Error("an event waited for a Writer that was not busy")
 		}
 		urgentWrites(t.Context(), w, busyWrites)
@@ -146,12 +149,14 @@ func TestEventsGiveWayToABusyWriterButNotForEver(t *testing.T) {
 		if waited := time.Since(began); waited < longestEventYield || waited > longestEventYield+time.Second {
 			t.Errorf("under constant load an event waited %s, want %s", waited, longestEventYield)
 		}
-		if Normal(job(2), "Started", "pausing")(w); len(s.after(2*pause)) != 3 {
+		Normal(job(2), "Started", "pausing")(w)
+		if len(s.after(2*pause)) != 3 {
 			t.Error("an event waited for a Writer that had paused")
 		}
 		urgentWrites(t.Context(), w, busyWrites)
 		Normal(job(3), "Started", "stopping")(w)
-		if stop(); len(s.after(0)) != 4 {
+		stop()
+		if len(s.after(0)) != 4 {
 			t.Error("an event that was giving way was lost at the stop")
 		}
 	})

@@ -124,7 +124,8 @@ func (w *Writer) GiveWay(ctx context.Context) context.Context {
 // send makes one request for the object that was read, which is nil for a create. It reports whether a change was stored.
 func (w *Writer) send(ctx context.Context, read metav1.Object, request func(context.Context) (changed bool, err error), effects []Effect) (bool, error) {
 	if w.opts.Regain != nil && time.Until(w.opts.Until()) <= 0 {
-		if w.opts.Regain(ctx); ctx.Err() == nil {
+		w.opts.Regain(ctx)
+		if ctx.Err() == nil {
 			// What the decision rests on was read before the pause.
 			return false, ErrStale
 		}

@@ -170,7 +170,8 @@ func TestQuotaIsFreeOnlyOnceTheSurplusPodsHaveGone(t *testing.T) {
 	var going string
 	e.Eventually("a pod to be deleted", func() error {
 		for _, pod := range e.PodsOf("job") {
-			if going = pod.Name; pod.DeletionTimestamp != nil {
+			going = pod.Name
+			if pod.DeletionTimestamp != nil {
 				return nil
 			}
 		}

@@ -84,7 +84,8 @@ func (e env) wantSaid(command string, texts ...string) (said string) {
 	e.Eventually(fmt.Sprintf("%s to say %q", command, texts), func() error {
 		streams, _, out, errOut := genericiooptions.NewTestIOStreams()
 		cli.Run(e.Ctx, append(strings.Fields(command), "--kubeconfig="+e.Cluster.Kubeconfig, "--cache-dir="+e.T.TempDir(), "--namespace="+e.Namespace), streams)
-		if said = out.String() + errOut.String(); slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
+		said = out.String() + errOut.String()
+		if slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
 			return fmt.Errorf("it says:\n%s", said)
 		}
 		return nil

@@ -99,7 +99,8 @@ func (e *Env) WantEvictions(names ...string) {
 		}
 		wasEvicted[workload.UID] = is(workload, evicted)
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(names))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(names))) {
 		e.T.Fatalf("evicted were %q, want %q", got, names)
 	}
 }

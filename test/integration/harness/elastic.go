@@ -93,8 +93,10 @@ func (e *Env) WantGrowth(want Condition) (growth *kueue.Workload) {
 	e.Eventually(fmt.Sprintf("a growth to have %+v", want), func() error {
 		all, problem := e.AllWorkloads(), errors.New("there is none")
 		for i := range all {
-			if growth = &all[i]; slices.ContainsFunc(all, func(other kueue.Workload) bool { return IsGrowthOf(growth, &other) }) {
-				if problem = want.In(growth.Status.Conditions); problem == nil {
+			growth = &all[i]
+			if slices.ContainsFunc(all, func(other kueue.Workload) bool { return IsGrowthOf(growth, &other) }) {
+				problem = want.In(growth.Status.Conditions)
+				if problem == nil {
 					break
 				}
 			}
@@ -187,7 +189,8 @@ func checkUngatings(changes []change, namespace string) error {
 			store(workloads, object.Name, object, c.deleted)
 		case *corev1.Pod:
 			before, stopped := pods[object.UID], object.DeletionGracePeriodSeconds != nil && *object.DeletionGracePeriodSeconds == 0
-			if store(pods, object.UID, object, c.deleted || stopped || podEnded(object)); before != nil && AwaitsRoom(before) && !AwaitsRoom(object) {
+			store(pods, object.UID, object, c.deleted || stopped || podEnded(object))
+			if before != nil && AwaitsRoom(before) && !AwaitsRoom(object) {
 				if err := checkUngating(object, pods, currentSlice(workloads, object.Annotations[chainAnnotation])); err != nil {
 					return fmt.Errorf("at version %s, pod %s was ungated %w", object.ResourceVersion, object.Name, err)
 				}

@@ -66,13 +66,15 @@ func checkPlacement(changes []change, ours scope, flavor string, levels []string
 		case *corev1.Pod:
 			before := s.pods[object.UID]
 			stopped := object.DeletionGracePeriodSeconds != nil && *object.DeletionGracePeriodSeconds == 0
-			if store(s.pods, object.UID, object, c.deleted || stopped || podEnded(object)); before != nil && awaitsDomain(before) && !awaitsDomain(object) {
+			store(s.pods, object.UID, object, c.deleted || stopped || podEnded(object))
+			if before != nil && awaitsDomain(before) && !awaitsDomain(object) {
 				problem = errors.Join(problem, s.checkSent(object))
 			}
 		case *kueue.Workload:
 			before := s.workloads[object.UID]
 			holds := !c.deleted && holdsQuota(object) && ours(object.Namespace, object.Name)
-			if store(s.workloads, object.UID, object, !holds); holds && (before == nil || Differ(before.Status.Admission, object.Status.Admission) != nil) {
+			store(s.workloads, object.UID, object, !holds)
+			if holds && (before == nil || Differ(before.Status.Admission, object.Status.Admission) != nil) {
 				problem = errors.Join(problem, s.checkBooked(object))
 			}
 		}
@@ -237,7 +239,8 @@ func (s *site) hasPlace(podSet kueue.PodSet, flavor string, implied bool) bool {
 		for _, level := range s.levels[:slices.Index(s.levels, request.Required)+1] {
 			domain += "/" + node.Labels[level]
 		}
-		if slots[domain] += s.slots(node, needsOf(podSet)); slots[domain] >= float64(podSet.Count) {
+		slots[domain] += s.slots(node, needsOf(podSet))
+		if slots[domain] >= float64(podSet.Count) {
 			return true
 		}
 	}

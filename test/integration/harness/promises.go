@@ -46,7 +46,8 @@ func (e *Env) WatchPromises() {
 		// What went wrong on the way may be why the test got stuck.
 		all := seen.with(e.history)
 		_, problem := replay(all, e.owns)
-		if problem = errors.Join(append(audit(all, e.Namespace).problems, problem, checkOverruns(all, e.owns))...); problem != nil {
+		problem = errors.Join(append(audit(all, e.Namespace).problems, problem, checkOverruns(all, e.owns))...)
+		if problem != nil {
 			e.T.Log(problem)
 		}
 	})
@@ -218,7 +219,8 @@ func (a *auditor) event(old, cur *corev1.Event) {
 		return
 	}
 	// A repeat raises the count of the first event.
-	if a.untold[about] -= cur.Count; old != nil {
+	a.untold[about] -= cur.Count
+	if old != nil {
 		a.untold[about] += old.Count
 	}
 	a.forbid(a.untold[about] < 0, cur, "says %s without its write", cur.Reason)

@@ -158,7 +158,8 @@ func (t tree) limits(n node) (l limits, listed bool) {
 	} else if queue := t.world.clusterQueues[n.name]; !n.cohort && queue != nil {
 		groups = queue.Spec.ResourceGroups
 	}
-	if l, listed = quotas(groups)[t.of]; !listed {
+	l, listed = quotas(groups)[t.of]
+	if !listed {
 		l = limits{borrowing: math.Inf(1), lending: math.Inf(1)}
 	}
 	return l, listed

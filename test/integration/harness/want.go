@@ -125,11 +125,13 @@ func (e *Env) WantEver(job string, want Condition) (workload *kueue.Workload) {
 	e.Eventually(fmt.Sprintf("the Workload of %s to have had %+v", job, want), func() error {
 		problem := errors.New("there has been none")
 		for _, c := range e.history.changes() {
-			if workload, _ = c.object.(*kueue.Workload); workload == nil || workload.Namespace != e.Namespace {
+			workload, _ = c.object.(*kueue.Workload)
+			if workload == nil || workload.Namespace != e.Namespace {
 				continue
 			}
 			if owner := metav1.GetControllerOfNoCopy(workload); owner != nil && owner.Name == job || owner == nil && workload.Name == job {
-				if problem = want.In(workload.Status.Conditions); problem == nil {
+				problem = want.In(workload.Status.Conditions)
+				if problem == nil {
 					break
 				}
 			}

@@ -16,7 +16,8 @@ import (
 
 // withoutUser returns annotations without the record of who submitted the job, which the webhook adds.
 func withoutUser(annotations map[string]string) map[string]string {
-	if delete(annotations, "sluice.dev/user"); len(annotations) == 0 {
+	delete(annotations, "sluice.dev/user")
+	if len(annotations) == 0 {
 		return nil
 	}
 	return annotations

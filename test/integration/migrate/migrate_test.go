@@ -269,7 +269,8 @@ func (s stage) interrupted(opts migrate.Options) {
 		s.Must(err)
 		err = migration.Apply(s.Ctx, func(step migrate.Step) {
 			// The processes follow the Deployment, as a kubelet would make them.
-			if link.step = step.Name; step.Name == "add-webhooks" && len(s.Cluster.Operators()) == 0 {
+			link.step = step.Name
+			if step.Name == "add-webhooks" && len(s.Cluster.Operators()) == 0 {
 				s.startOperator()
 			} else if opts.Back && step.Name == "start-admitting" {
 				for _, operator := range s.Cluster.Operators() {

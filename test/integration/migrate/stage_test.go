@@ -155,7 +155,8 @@ func (s stage) applyStatus(name, status string) *kueue.Workload {
 // storeJob stores a Job of one CPU, whose Workload has its name and asks for cost. With start, it runs.
 func (s stage) storeJob(name, cost string, start func(*corev1.PodTemplateSpec)) *kueue.Workload {
 	job, usage := harness.NewJob(name, "main"), ""
-	if job.Spec.Suspend = new(start == nil); start != nil {
+	job.Spec.Suspend = new(start == nil)
+	if start != nil {
 		start(&job.Spec.Template)
 		usage = cost
 	}

@@ -281,7 +281,8 @@ func TestTheTimeOfADisconnectionOutlastsTriesRotationAndDeletion(t *testing.T) {
 
 	deleted := time.Now()
 	harness.Delete(e.Env, e.Kueue.MultiKueueClusters(), w.ClusterName)
-	if since = awaitLink(e.Env, workers, w.ClusterName, false).DisconnectedSince; since.Before(deleted) {
+	since = awaitLink(e.Env, workers, w.ClusterName, false).DisconnectedSince
+	if since.Before(deleted) {
 		t.Errorf("deleted at %s, but disconnected since %s", deleted, since)
 	}
 	wantReason("NotFound")

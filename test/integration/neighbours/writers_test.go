@@ -149,7 +149,8 @@ func TestAThousandNamespacesGetADefaultQueueAtOnce(t *testing.T) {
 	}
 	e.Must(queues.Wait())
 	writes := configurationWrites(e) - before
-	if t.Log(writes, "writes"); writes > crowd/10 {
+	t.Log(writes, "writes")
+	if writes > crowd/10 {
 		t.Errorf("the webhook configurations were written %d times", writes)
 	}
 }
