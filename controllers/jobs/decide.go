@@ -163,21 +163,21 @@ func (f *facts) planWaiting() plan {
 	job, wl := f.job, f.wl
 	// There are pods if another controller took the admission away, or if the job made them a moment too late.
 	strays := stopAbandonedPods{wl: wl, why: "Its Workload is not admitted", withoutWaiting: true}
-	expired, timer := f.Expired(wl)
+	desired := workloadsync.DesiredBy(job, f.request())
+	expired, timer := f.Expired(desired, wl)
 	switch {
 	case expired:
 		return plan{strays, workloadsync.Confirm(wl), deleteJob{"Deleted " + f.AfterDeactivated.String() + " after its Workload was deactivated: " + workload.WhyLeaving(wl)}}
 	case job.Held:
 		return plan{strays, timer, f.keepOutOfQueue(job.WhyHeld())}
 	}
-	request := f.request()
-	if job.Check() != nil || job.Prebuilt() != "" && !fits(job, request, wl) {
+	if job.Check() != nil || job.Prebuilt() != "" && !fits(job, desired.Spec, wl) {
 		return plan{strays, timer, f.replace()}
 	}
 	want := f.QueuedUnless(wl, "")
 	setReclaimable(job, want, f.Now)
 	return plan{
-		strays, timer, f.keepMarked(), f.Align(workloadsync.DesiredBy(job, request), wl),
+		strays, timer, f.keepMarked(), f.Align(desired, wl),
 		workloadsync.WriteStatus{Read: wl, Want: want, Effects: []write.Effect{workloadsync.Mended(f.ref())}},
 	}
 }

@@ -56,6 +56,7 @@ func TestDecide(t *testing.T) {
 		stopping     = "status: {active: 1}"
 		larger       = "spec: {parallelism: 2}"
 		held         = "metadata: {annotations: {sluice.dev/hold: 'true'}}"
+		longer       = "metadata: {labels: {kueue.x-k8s.io/max-exec-time-seconds: '60'}}"
 		missingClass = "metadata: {labels: {kueue.x-k8s.io/priority-class: missing}}"
 		complete     = "status: {conditions: [{type: Complete, status: 'True'}]}"
 		deleting     = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}, "
@@ -65,6 +66,7 @@ func TestDecide(t *testing.T) {
 	withClass := func(wl *kueue.Workload) {
 		wl.Spec.PriorityClassRef = &kueue.PriorityClassRef{Kind: workload.WorkloadPriorityClassKind, Name: "old"}
 	}
+	withHoldNote := func(wl *kueue.Workload) { wl.Annotations = map[string]string{workload.HeldByAnnotation: "admin"} }
 	otherFinalizer := func(wl *kueue.Workload) { wl.Finalizers = append(wl.Finalizers, "example.com/keep") }
 	missingFlavor := func(wl *kueue.Workload) {
 		wl.Status.Admission.PodSetAssignments[0].Flavors = map[corev1.ResourceName]string{"cpu": "gone"}
@@ -88,6 +90,9 @@ func TestDecide(t *testing.T) {
 		"resumed while it waits":      {running, plans.Edits{}, "ConfirmWorkload timeStop stopJob"},
 		"deactivated a while ago":     {"", plans.Edits{plans.DeactivatedAgo(time.Minute)}, "stopAbandonedPods SyncAfter:59m0s WriteStatus"},
 		"deactivated long enough ago": {"", plans.Edits{plans.DeactivatedAgo(time.Hour)}, "stopAbandonedPods ConfirmWorkload deleteJob"},
+		"and held by its owner":       {held, plans.Edits{plans.DeactivatedAgo(time.Hour)}, "stopAbandonedPods WriteStatus:OnHold"},
+		"and by an administrator":     {"", plans.Edits{plans.DeactivatedAgo(time.Hour), withHoldNote}, "stopAbandonedPods WriteStatus"},
+		"and given more time":         {longer, plans.Edits{plans.DeactivatedAgo(time.Hour)}, "stopAbandonedPods Update WriteStatus"},
 
 		"admitted":                    {"", admitted, "stopAbandonedPods stripChildren startJob"},
 		"admitted to a lost flavor":   {"", plans.Edits{plans.Admitted, missingFlavor}, "stopAbandonedPods Warn:FailedStart StatusError"},

@@ -143,7 +143,7 @@ func (m *members) planWaiting() plan {
 	var timer workloadsync.Step
 	if m.parent == nil {
 		// A parent would only get a new Workload, so retention does not apply to it.
-		expired, timer = m.Expired(m.wl)
+		expired, timer = m.Expired(m.desired, m.wl)
 	}
 	switch {
 	case expired || m.superseded() || m.returnsToFirstName():

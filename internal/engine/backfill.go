@@ -233,7 +233,7 @@ func (s *searcher) backfillCause(l *line) *cause.Cause {
 		return nil
 	}
 	d := l.deferral
-	kind, fact := cause.Quota, cause.WouldDelaySlot{ForNodes: d.forNodes, Length: l.length()}
+	kind, fact := cause.Quota, cause.WouldDelaySlot{Length: l.length()}
 	if d.forNodes {
 		kind = cause.Nodes
 	}

@@ -58,6 +58,7 @@ func (e *Engine) why(w *entry) (*cause.Cause, []kueue.PodSetRequest) {
 	if why == nil {
 		why = cause.Read(workload.Condition(w.obj, workload.QuotaReserved))
 	}
+	why = w.line.plan.withCeilings(w.line.plan.unlessNodesAreTooSmall(why)).WithCures()
 	return w.line.plan.withReservations(w.line.plan.withNodeDetails(why.WithPrices(w.line.priceSetBy).WithRemainder())), w.line.totals()
 }
 

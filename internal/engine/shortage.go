@@ -1,10 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/placement"
+	"github.com/sluice/sluice/internal/engine/quota"
 )
 
 // shortage says what a plan lacks, and whether that follows from the plan and the answers of free alone.
@@ -13,12 +17,8 @@ func (e *Engine) shortage(p *plan, free func(charge) bool) (why *cause.Cause, st
 	if why := p.neverFits(); why != nil {
 		return why, true
 	}
-	if sofar, crowded := p.crowded(charge.possible, placement.Bare); crowded {
-		kind := cause.NodesDown
-		if _, stillCrowded := p.crowded(charge.possible, placement.AllUp); stillCrowded {
-			kind = cause.TooLargeForNodes
-		}
-		return cause.New(kind, q, sofar.shortage(charge.possible, placement.Bare)), false
+	if why := p.neverFitsNodes(); why != nil {
+		return why, false
 	}
 	if sofar, short := p.greedy(p.least, free); short {
 		return cause.New(cause.Quota, q, sofar.shortage(free, placement.AtOnce)), true
@@ -54,6 +54,19 @@ func (p *plan) neverFits() *cause.Cause {
 		kind = cause.FlavorOnHold
 	}
 	sofar, _ := p.greedy(p.least, charge.possible)
+	return cause.New(kind, p.queue.name, sofar.shortage(charge.possible, placement.Bare))
+}
+
+// neverFitsNodes says why a plan that could fit the quota would not fit the nodes even if they were empty, or returns nil.
+func (p *plan) neverFitsNodes() *cause.Cause {
+	sofar, crowded := p.crowded(charge.possible, placement.Bare)
+	if !crowded {
+		return nil
+	}
+	kind := cause.NodesDown
+	if _, stillCrowded := p.crowded(charge.possible, placement.AllUp); stillCrowded {
+		kind = cause.TooLargeForNodes
+	}
 	return cause.New(kind, p.queue.name, sofar.shortage(charge.possible, placement.Bare))
 }
 
@@ -98,11 +111,42 @@ func (a assignment) misfit(ledger placement.Ledger, detailed bool) *placement.Mi
 	return nil
 }
 
+// withCeilings tells, in a shortage, the flavors that are too small from those that are in use. The plan may be nil.
+func (p *plan) withCeilings(why *cause.Cause) *cause.Cause {
+	if p == nil {
+		return why
+	}
+	return why.WithCeilings(func(flavor string, name corev1.ResourceName) quota.Amount {
+		if account := p.queue.node.accounts[keyOf(flavor, name)]; account != nil {
+			return account.Ceiling()
+		}
+		return 0
+	})
+}
+
 // cachedDetails cost a look at every node, which the members of a line share.
 type cachedDetails struct {
 	details []cause.NodeDetail
 	// version is that of the nodes, plus one.
 	version int
+	// neverFits is what neverFitsNodes returned at neverFitsVersion, which is counted in the same way.
+	neverFits        *cause.Cause
+	neverFitsVersion int
+}
+
+// unlessNodesAreTooSmall returns why, unless that is a turn or a rule after which the nodes could not take the pods anyway. Stored
+// causes leave that open, since it would cost a look at the nodes for each line. The plan may be nil.
+func (p *plan) unlessNodesAreTooSmall(why *cause.Cause) *cause.Cause {
+	if p == nil || p.nodes == nil || !why.Is(cause.Turn) && !why.Is(cause.Quota) && !why.Is(cause.Budget) {
+		return why
+	}
+	if _, isShortage := why.Fact.(cause.Shortage); isShortage || !p.possible() {
+		return why
+	}
+	if cached := p.nodeDetails; cached.neverFitsVersion != p.nodes.Version()+1 {
+		cached.neverFits, cached.neverFitsVersion = p.neverFitsNodes(), p.nodes.Version()+1
+	}
+	return cmp.Or(p.nodeDetails.neverFits, why)
 }
 
 // withNodeDetails adds, to a cause that is about nodes, how many pods fit and why the other nodes take none. The plan may be nil.
@@ -116,8 +160,7 @@ func (p *plan) withNodeDetails(why *cause.Cause) *cause.Cause {
 		if evenIfEmpty {
 			pass, ledger = charge.possible, placement.Bare
 		}
-		details := p.describeNodes(pass, ledger)
-		*p.nodeDetails = cachedDetails{details, p.nodes.Version() + 1}
+		p.nodeDetails.details, p.nodeDetails.version = p.describeNodes(pass, ledger), p.nodes.Version()+1
 	}
 	return why.WithNodeDetails(p.nodeDetails.details...)
 }

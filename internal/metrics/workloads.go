@@ -104,7 +104,7 @@ func (d delays) with(wl *kueue.Workload, readinessReported bool, now time.Time) 
 			d.unready = max(d.unready, now.Sub(lastChange(wl, workload.QuotaReserved, workload.PodsReady)))
 		}
 	case !hasQuota && wantsQuota(wl):
-		d.waiting = max(d.waiting, now.Sub(lastChange(wl, workload.Requeued)))
+		d.waiting = max(d.waiting, min(now.Sub(wl.CreationTimestamp.Time), now.Sub(workload.QueuedAgainAt(wl))))
 	}
 	return d
 }

@@ -20,3 +20,13 @@ func TestEachPreemptionBeginsANewWait(t *testing.T) {
 		}
 	}
 }
+
+func TestARunThatEndsWithoutAnEvictionIsNoPartOfTheWait(t *testing.T) {
+	wl, now := new(kueue.Workload), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, now)
+	now = now.Add(10 * time.Hour)
+	Release(wl, ReasonOnHold, "Its owner holds it", now)
+	if since := QueuedAgainAt(wl); !since.Equal(now) {
+		t.Errorf("it lost its quota at %s, and waits since %s", now, since)
+	}
+}

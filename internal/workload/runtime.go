@@ -111,6 +111,19 @@ func RunEnd(wl *kueue.Workload, now int64) int64 {
 	return now
 }
 
+// QueuedAgainAt returns when wl last lost its quota or was queued again, or the zero time.
+func QueuedAgainAt(wl *kueue.Workload) (latest time.Time) {
+	if requeued := Condition(wl, Requeued); requeued != nil {
+		latest = requeued.LastTransitionTime.Time
+	}
+	// A run can end without an eviction, as when the job's owner holds it, and that leaves Requeued as it was.
+	admitted, hasRun := Condition(wl, Admitted), wl.Status.AccumulatedPastExecutionTimeSeconds != nil
+	if hasRun && admitted != nil && !Is(wl, Admitted) && admitted.LastTransitionTime.After(latest) {
+		latest = admitted.LastTransitionTime.Time
+	}
+	return latest
+}
+
 // TimedOut reports whether wl was deactivated for reaching its run time limit, and still is.
 func TimedOut(wl *kueue.Workload) bool {
 	return !Active(wl) && Is(wl, Evicted) && Condition(wl, Evicted).Reason == DeactivatedDueTo+CauseOutOfTime

@@ -37,7 +37,7 @@ type QueuePolicyList struct {
 
 // QueuePolicySpec has rules that are each optional. Durations are written like 90s, 10m or 36h.
 type QueuePolicySpec struct {
-	// The first waiting job that could ever fit holds a place, at the earliest time that the limits of the
+	// The first waiting job that could ever fit gets a slot, at the earliest time that the limits of the
 	// running jobs allow. A later job starts only if it ends by then, or uses what that job does not need.
 	// This replaces the ClusterQueue's queueingStrategy.
 	Backfill bool `json:"backfill,omitempty"`

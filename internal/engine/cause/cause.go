@@ -35,6 +35,9 @@ const (
 	AdmissionCheck  Kind = "AdmissionCheck"
 	Backoff         Kind = "Backoff"
 	Dependency      Kind = "Dependency"
+	// The controller of a job states these two. Held is its owner's pause, and KeptOut is anything else about the job itself.
+	Held    Kind = "Held"
+	KeptOut Kind = "KeptOut"
 )
 
 // These kinds last until somebody changes something.
@@ -80,7 +83,7 @@ const (
 	reservedOpening = "the free nodes are kept by "
 	backfillMark    = " (backfill), "
 	overrideClosing = ", when a QuotaOverride begins or ends"
-	slotNote        = "it holds a place, so later Workloads start only if they do not delay it (backfill)"
+	slotNote        = "it is next, and later jobs may not delay it (backfill)"
 )
 
 // kinds has the traits of each kind. An opening is a format for the name of the ClusterQueue, and the fact follows it.
@@ -131,8 +134,8 @@ type Cause struct {
 	// Fact is nil for a cause that was read from a stored condition.
 	Fact Fact
 
-	reason  string
-	warning bool
+	reason           string
+	warning, hasSlot bool
 	// message is rendered once, since thousands of Workloads may show it. It ends with note.
 	message, note string
 }
@@ -190,8 +193,13 @@ func (c *Cause) Equal(other *Cause) bool {
 
 // WithSlot returns c for the Workload that has the backfill slot of its queue.
 func (c *Cause) WithSlot() *Cause {
-	return c.withNote(betweenFlavors + slotNote)
+	noted := c.withNote(betweenFlavors + slotNote)
+	noted.hasSlot = true
+	return noted
 }
+
+// HasSlot reports whether c was made by WithSlot.
+func (c *Cause) HasSlot() bool { return c != nil && c.hasSlot }
 
 // NodeDetail says how many pods fit on the nodes, and why the other nodes take none. That changes too often to be
 // stored, so it is only given to somebody who asks.
@@ -220,6 +228,13 @@ func (c *Cause) WithPrices(setBy []string) *Cause {
 		return c
 	}
 	return c.withNote(". " + strings.Join(setBy, ". "))
+}
+
+// withFact returns c with another fact, and the same notes.
+func (c *Cause) withFact(fact Fact) *Cause {
+	changed := *c
+	changed.Fact, changed.message = fact, New(c.Kind, c.ClusterQueue, fact).message+c.note
+	return &changed
 }
 
 func (c *Cause) withNote(note string) *Cause {

@@ -9,7 +9,7 @@ var (
 	LimitOnWorker    = plain(NotExtended, "Its time limit is kept by two clusters, and cannot be extended")
 	GrowsJustNow     = plain(NotExtended, "It is growing just now; ask again in a moment")
 	LimitTooLong     = plain(NotExtended, "Its time limit would be above 2147483647 seconds")
-	ExtensionInSlots = plain(NotExtended, "It would delay a waiting job that holds a place (backfill)")
+	ExtensionInSlots = plain(NotExtended, "It would delay the job that is next (backfill)")
 )
 
 // UnreadableExtension is for a request that names no length of time.

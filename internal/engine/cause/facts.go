@@ -135,7 +135,7 @@ func (f CapReached) text() string {
 		who = fmt.Sprintf("user %q", f.User)
 	}
 	if f.Workloads == 0 {
-		most = "hold at most " + f.limitAndNeed()
+		most = "use at most " + f.limitAndNeed()
 	}
 	return fmt.Sprintf(capOpening+"%s %s, and others must end first", who, most)
 }
@@ -172,22 +172,15 @@ func (VictimsWithinMinRunTime) text() string {
 type WouldDelaySlot struct {
 	// OtherQueue is the ClusterQueue that has the slot, unless that is the Workload's own.
 	OtherQueue string
-	// ForNodes means that there would be quota for both, but no other nodes for this one.
-	ForNodes bool
 	Length
 }
 
 func (f WouldDelaySlot) text() string {
-	kept := "the free quota is kept for an earlier Workload"
-	switch {
-	case f.ForNodes && f.OtherQueue != "":
-		kept = fmt.Sprintf("the free nodes are kept for a Workload in ClusterQueue %q", f.OtherQueue)
-	case f.ForNodes:
-		kept = "the free nodes are kept for an earlier Workload"
-	case f.OtherQueue != "":
-		kept = fmt.Sprintf("what it could borrow is kept for a Workload in ClusterQueue %q", f.OtherQueue)
+	job := "an earlier job"
+	if f.OtherQueue != "" {
+		job = fmt.Sprintf("a job in ClusterQueue %q", f.OtherQueue)
 	}
-	return fmt.Sprintf("%s"+backfillMark+"which this one could delay: it %s", kept, f.Length)
+	return fmt.Sprintf("it could delay %s"+backfillMark+"because it %s", job, f.Length)
 }
 
 // Length is how long a Workload may keep what it gets. Its RunTime is zero if it has no limit.

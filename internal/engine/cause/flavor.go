@@ -13,7 +13,7 @@ type FlavorProblem string
 // These problems have no particulars.
 const (
 	AffinityMismatch   FlavorProblem = "does not match the pods' node affinity"
-	UnwantedTopology   FlavorProblem = "has a topologyName, and the pods ask for no topology (give every flavor of the queue a topologyName, or annotate the pods with kueue.x-k8s.io/podset-unconstrained-topology=true)"
+	UnwantedTopology   FlavorProblem = "has a topologyName, and the pods ask for no topology"
 	MissingTopology    FlavorProblem = "has no topologyName, and the pods ask for a topology"
 	NotTheJobsFlavor   FlavorProblem = "is not the flavor that the job runs in"
 	OnHold             FlavorProblem = "is on hold"

@@ -45,7 +45,7 @@ func BehindSameSize(clusterQueue string) *Cause {
 
 // AwaitsVictims is for a preemptor that has quota earmarked.
 func AwaitsVictims(clusterQueue string) *Cause {
-	return plain(Victims, "Quota in ClusterQueue %q is held for this Workload until the preempted ones have stopped", clusterQueue)
+	return plain(Victims, "Quota in ClusterQueue %q is kept for this job until the preempted ones have stopped", clusterQueue)
 }
 
 // AwaitsPreemptionGates is for a Workload that has found victims, and may not preempt them.

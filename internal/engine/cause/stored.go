@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sluice/sluice/internal/workload"
 )
@@ -14,7 +15,7 @@ import (
 // finds. This file is the only code that looks inside such a message.
 
 // Read returns the cause that a stored condition states, or nil for a nil condition. It recognises the kinds that end by
-// themselves and turn into each other. All others are of the kind Other.
+// themselves and turn into each other, and those that a job's controller states. All others are of the kind Other.
 func Read(stored *metav1.Condition) *Cause {
 	if stored == nil {
 		return nil
@@ -23,6 +24,11 @@ func Read(stored *metav1.Condition) *Cause {
 	switch {
 	case workload.CoarseReason(stored.Reason) == workload.ReasonWaiting:
 		c.Kind = OtherPodsNotReady
+	case stored.Reason == workload.ReasonOnHold:
+		c.Kind = KeptOut
+		if strings.HasPrefix(stored.Message, workload.HoldNoteOpening) || strings.HasPrefix(stored.Message, workload.PlainHoldOpening) {
+			c.Kind = Held
+		}
 	case strings.HasPrefix(stored.Message, quotaOpening):
 		c.Kind, c.ClusterQueue = Quota, firstQuoted(stored.Message)
 	case strings.HasPrefix(stored.Message, nodesOpening):
@@ -41,6 +47,31 @@ func firstQuoted(message string) string {
 	return name
 }
 
+var preemptorUID = regexp.MustCompile(`\(UID ([^)]+)\)`)
+
+// Preemptor returns the UID of the Workload for which a stored Preempted condition was last true, or "". A victim keeps nothing else of
+// its preemptor, whose name its readers may not know.
+func Preemptor(stored *metav1.Condition) types.UID {
+	if stored != nil {
+		if match := preemptorUID.FindStringSubmatch(stored.Message); match != nil {
+			return types.UID(match[1])
+		}
+	}
+	return ""
+}
+
+// inPresentWords rewords what an earlier release has stored, so that an upgrade need not write the same cause again.
+var inPresentWords = strings.NewReplacer(
+	"it holds a place, so later Workloads start only if they do not delay it (backfill)", slotNote,
+	"the free quota is kept for an earlier Workload", "it could delay an earlier job",
+	"the free nodes are kept for an earlier Workload", "it could delay an earlier job",
+	"what it could borrow is kept for a Workload", "it could delay a job",
+	"the free nodes are kept for a Workload", "it could delay a job",
+	"which this one could delay: it", "because it",
+	"is held for this Workload until", "is kept for this job until",
+	`" hold at most `, `" use at most `,
+).Replace
+
 // Covers reports whether a stored condition is still true while c is the cause: it states c, or c without some of its
 // shortages. Such a condition is kept, or a resource that is short on and off would cost a write for every waiting
 // Workload each time.
@@ -48,17 +79,21 @@ func (c *Cause) Covers(stored *metav1.Condition) bool {
 	if stored == nil || stored.Reason != c.reason {
 		return false
 	}
+	if stored.Message == c.message {
+		return true
+	}
+	message := inPresentWords(stored.Message)
 	shortage, isShortage := c.Fact.(Shortage)
-	if len(stored.Message) >= len(c.message) || !isShortage || shortage.Ever {
-		return stored.Message == c.message
+	if len(message) >= len(c.message) || !isShortage || shortage.Ever {
+		return message == c.message
 	}
 	shortage.Flavors = slices.Clone(shortage.Flavors)
 	for i, flavor := range shortage.Flavors {
-		_, clause, _ := strings.Cut(stored.Message, flavor.subject())
+		_, clause, _ := strings.Cut(message, flavor.subject())
 		clause, _, _ = strings.Cut(clause, betweenFlavors)
 		shortage.Flavors[i].Short = slices.DeleteFunc(slices.Clone(flavor.Short), func(a Amounts) bool { return !strings.Contains(clause, a.tooLittleFree()) })
 	}
-	return stored.Message == New(c.Kind, c.ClusterQueue, shortage).message+c.note
+	return message == c.withFact(shortage).message
 }
 
 // Grounds are all that some Workloads could come to wait for, as their queue is set up now.
@@ -75,7 +110,8 @@ var namedFlavor = regexp.MustCompile(`flavor "([^"]+)"`)
 
 // Support reports whether a stored cause that ends by itself could be true again. It cannot if it names a limit that has been changed or removed.
 func (g Grounds) Support(stored *Cause) bool {
-	says := func(text string) bool { return strings.Contains(stored.message, text) }
+	message := inPresentWords(stored.message)
+	says := func(text string) bool { return strings.Contains(message, text) }
 	switch {
 	case stored.Is(OtherPodsNotReady):
 		return g.BlockAdmission
@@ -91,5 +127,5 @@ func (g Grounds) Support(stored *Cause) bool {
 	case says(VictimsWithinMinRunTime{}.text()):
 		return g.MinRunTime
 	}
-	return !slices.ContainsFunc(namedFlavor.FindAllStringSubmatch(stored.message, -1), func(match []string) bool { return !slices.Contains(g.Flavors, match[1]) })
+	return !slices.ContainsFunc(namedFlavor.FindAllStringSubmatch(message, -1), func(match []string) bool { return !slices.Contains(g.Flavors, match[1]) })
 }

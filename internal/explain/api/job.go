@@ -129,9 +129,7 @@ func StoredJob(wl *kueue.Workload) Job {
 	if first := workload.ElasticityOf(wl).QueuedAt; !first.IsZero() {
 		job.QueuedAt = &first
 	}
-	if requeued := workload.Condition(wl, workload.Requeued); requeued != nil {
-		job.QueuedAt = TimeOrNil(requeued.LastTransitionTime.Time)
-	}
+	job.QueuedAt = cmp.Or(TimeOrNil(workload.QueuedAgainAt(wl)), job.QueuedAt)
 	requests := wl.Status.ResourceRequests
 	if admission := wl.Status.Admission; admission != nil {
 		job.ClusterQueue, requests = admission.ClusterQueue, nil

@@ -2,24 +2,26 @@ package api
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/engine/cause"
-	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/workload"
 )
 
 // These values of Job.Reason change what an answer says or advises. Most others are the kinds of package cause.
 const (
-	ReasonHeld        = "Held"
+	ReasonHeld        = string(cause.Held)
 	ReasonTimedOut    = "TimedOut"
 	ReasonFailed      = workload.ReasonFailed
 	ReasonSucceeded   = workload.ReasonSucceeded
 	ReasonNodesDown   = string(cause.NodesDown)
 	ReasonPodsPending = string(PodsPending)
 )
+
+// HasFailed reports whether the job has ended badly, be it before or after its start.
+func (j *Job) HasFailed() bool {
+	return j.State == Finished && (j.Reason == ReasonFailed || j.Reason == workload.ReasonFailedToStart || j.Reason == workload.ReasonOutOfSync)
+}
 
 // shortKinds has a plainer word for each kind of cause whose own name would tell a user little.
 var shortKinds = map[cause.Kind]string{
@@ -58,11 +60,11 @@ func storedReason(wl *kueue.Workload, state State) string {
 		return workload.Condition(wl, workload.Finished).Reason
 	case state == Running:
 		return ""
-	case workload.TimedOut(wl) && deactivatedBySluice(wl):
+	case workload.TimedOut(wl) && workload.DeactivatedBySluice(wl):
 		return ReasonTimedOut
-	case !workload.Active(wl) && deactivatedBySluice(wl):
+	case workload.DeactivatedBySluice(wl):
 		return string(cause.Deactivated)
-	case !workload.Active(wl), workload.OnHold(wl) && strings.Contains(reserved.Message, jobkind.HoldAnnotation):
+	case !workload.Active(wl):
 		return ReasonHeld
 	case state == Stopping && workload.Is(wl, workload.Evicted):
 		return workload.Condition(wl, workload.Evicted).Reason
@@ -74,32 +76,13 @@ func storedReason(wl *kueue.Workload, state State) string {
 	return ReasonFor(cause.Read(reserved))
 }
 
-// deactivatedBySluice tells the operator's deactivation of an inactive Workload from a person's hold. The reason of an eviction outlives a
-// reactivation, so with Requeued it is a person who has deactivated the Workload since.
-func deactivatedBySluice(wl *kueue.Workload) bool {
-	if jobkind.HasHoldNote(wl.Annotations) && !workload.Active(wl) {
-		return false
-	}
-	return workload.Is(wl, workload.DeactivationTarget) || workload.Is(wl, workload.Evicted) &&
-		strings.HasPrefix(workload.Condition(wl, workload.Evicted).Reason, workload.DeactivatedDueTo) && (workload.HasQuota(wl) || !workload.Is(wl, workload.Requeued))
-}
-
 // whyInactive says who has deactivated a Workload, and why.
 func whyInactive(wl *kueue.Workload) string {
 	switch {
-	case !deactivatedBySluice(wl):
-		return HoldNote(wl.Annotations, "an administrator")
+	case !workload.DeactivatedBySluice(wl):
+		return workload.HoldNote(wl.Annotations, "an administrator")
 	case workload.Is(wl, workload.DeactivationTarget):
 		return workload.Condition(wl, workload.DeactivationTarget).Message
 	}
 	return workload.Condition(wl, workload.Evicted).Message
-}
-
-// HoldNote says who has held an object with these annotations, and why. It names the likely holder if they do not say.
-func HoldNote(annotations map[string]string, likely string) string {
-	text := "It is held by " + cmp.Or(annotations[jobkind.HeldByAnnotation], likely)
-	if reason := annotations[jobkind.HoldReasonAnnotation]; reason != "" {
-		text += fmt.Sprintf(": %q", reason)
-	}
-	return text
 }

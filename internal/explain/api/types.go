@@ -136,7 +136,7 @@ type Why struct {
 	Blocker      *Job   `json:"blocker,omitempty"`
 	NextStep     string `json:"nextStep,omitempty"`
 
-	// Preemptor is the job that has preempted it, while that has not ended.
+	// Preemptor is the job that last preempted it, for as long as that has a Workload or a record.
 	Preemptor *Job `json:"preemptor,omitempty"`
 	// Nodes are those of its pods that have not ended, by name.
 	Nodes []string `json:"nodes,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/spelling"
 )
 
@@ -51,8 +52,7 @@ func (c Cluster) inTopologyMix(found *findings, groups kueue.ResourceGroups) {
 				}
 			}
 			if plain != "" && placed && !unplaced {
-				found.add(MixedTopology, "flavor %q has no topologyName, so pods that ask for no topology get no %s: give every flavor a topologyName, "+
-					"or annotate the pods with kueue.x-k8s.io/podset-unconstrained-topology=true", plain, name)
+				found.add(MixedTopology, "flavor %q has no topologyName, so pods that ask for no topology get no %s: %s", plain, name, cause.TopologyCures)
 				return
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/engine/quota"
@@ -12,8 +14,38 @@ import (
 )
 
 // holders returns the rows of the jobs whose end would bring a waiting job nearer to its start. The first to end comes first.
-func (r *report) holders(waiting *row, own *clusterQueue, needs []api.Need) (rows []int) {
-	needs = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return n.Unusable != "" })
+func (r *report) holders(waiting *row) (rows []int) {
+	// A job that backfill defers also waits for whatever the job with the slot waits for, which may be deferred in its turn.
+	for seen := sets.New[*row](); waiting != nil && !seen.Has(waiting); waiting = r.deferredFor(waiting) {
+		seen.Insert(waiting)
+		rows = append(rows, r.directHolders(waiting)...)
+	}
+	slices.SortFunc(rows, func(a, b int) int {
+		return cmp.Or(cmp.Compare(r.rows[a].expectedEnd(), r.rows[b].expectedEnd()), cmp.Compare(a, b))
+	})
+	return slices.Compact(rows)
+}
+
+// deferredFor returns the row of the job whose backfill slot keeps another from starting, or nil.
+func (r *report) deferredFor(waiting *row) *row {
+	if waiting.Cause == nil {
+		return nil
+	}
+	delay, deferred := waiting.Cause.Fact.(cause.WouldDelaySlot)
+	if !deferred {
+		return nil
+	}
+	queue := cmp.Or(delay.OtherQueue, waiting.ClusterQueue)
+	if at := slices.IndexFunc(r.rows, func(other row) bool { return other.Cause.HasSlot() && other.ClusterQueue == queue }); at >= 0 {
+		return &r.rows[at]
+	}
+	return nil
+}
+
+// directHolders returns the rows of the jobs that have the quota, the nodes or the cap that a job waits for.
+func (r *report) directHolders(waiting *row) (rows []int) {
+	own := r.queues[waiting.ClusterQueue]
+	needs := slices.DeleteFunc(r.needs(waiting, own), func(n api.Need) bool { return n.Unusable != "" })
 	needs = keepIfAny(needs, func(n api.Need) bool {
 		return !slices.ContainsFunc(needs, func(other api.Need) bool { return other.Flavor == n.Flavor && other.Asked.Cmp(other.Allowed) > 0 })
 	})
@@ -33,15 +65,16 @@ func (r *report) holders(waiting *row, own *clusterQueue, needs []api.Need) (row
 		if waiting.Cause.Is(cause.Nodes) || len(short) == 0 && capOf(waiting) == nil && (q == own || inSameTree(q, own)) {
 			contested = slices.DeleteFunc(slices.Clone(needs), func(n api.Need) bool { return !waiting.Cause.Is(cause.Nodes) && q != own && !r.competes(q, own, n) })
 		}
+		// A preemptor waits for its victims, even if their queues no longer seem to compete now that the quota is kept for it.
+		hasVictims := waiting.Cause.Is(cause.Victims) && (q == own || inSameTree(q, own))
 		for at := q.first; at < q.first+q.withQuota; at++ {
-			if other := &r.rows[at]; chargedForAny(other.Charged, contested) || q == own && sharesCap(waiting, other) {
+			other := &r.rows[at]
+			if chargedForAny(other.Charged, contested) || q == own && sharesCap(waiting, other) ||
+				hasVictims && workload.Leaving(other.Workload) && chargedForAny(other.Charged, needs) {
 				rows = append(rows, at)
 			}
 		}
 	}
-	slices.SortFunc(rows, func(a, b int) int {
-		return cmp.Or(cmp.Compare(r.rows[a].expectedEnd(), r.rows[b].expectedEnd()), cmp.Compare(a, b))
-	})
 	return rows
 }
 

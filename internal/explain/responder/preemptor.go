@@ -1,25 +1,29 @@
 package responder
 
 import (
-	"regexp"
+	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/labels"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/engine/cause"
+	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-// preemptorUID finds what engine.Preemption.ForWhom has stored. A victim keeps nothing else of its preemptor, whose name its readers may not know.
-var preemptorUID = regexp.MustCompile(`\(UID ([^)]+)\)`)
-
-// preemptorOf returns the row of the job that has preempted wl, or -1 if there is none or it has ended.
-func (r *report) preemptorOf(wl *kueue.Workload) int {
-	if workload.Is(wl, workload.Preempted) {
-		if match := preemptorUID.FindStringSubmatch(workload.Condition(wl, workload.Preempted).Message); match != nil {
-			return r.find(types.UID(match[1]))
-		}
+// preemptorOf returns the job that last preempted wl, or nil if there is none or its Workload has gone. It reads the cache, because a
+// report has no finished Workloads.
+func (r *Responder) preemptorOf(wl *kueue.Workload, readable func(namespace string) bool) *api.Job {
+	uid := cause.Preemptor(workload.Condition(wl, workload.Preempted))
+	if uid == "" {
+		return nil
 	}
-	return -1
+	all, _ := r.opts.Workloads.List(labels.Everything()) // A lister never fails to list.
+	at := slices.IndexFunc(all, func(other *kueue.Workload) bool { return other.UID == uid })
+	if at < 0 {
+		return nil
+	}
+	return new(asOther(api.StoredJob(all[at]), readable))
 }
 
 // reclaimNote explains why a job may have lost its quota to a small job of a low priority, whose own queue may borrow too.

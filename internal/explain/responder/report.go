@@ -3,8 +3,6 @@ package responder
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -218,7 +216,7 @@ func (r *row) job() api.Job {
 
 // waitingState corrects the state, reason and cause that the stored Workload gives a job without quota.
 func (r *row) waitingState(stored api.Job) (_ api.State, reason, message string) {
-	reason, message = cmp.Or(api.ReasonFor(r.Cause), stored.Reason), cmp.Or(r.decidingFirst(), stored.Cause)
+	reason, message = cmp.Or(api.ReasonFor(r.Cause), stored.Reason), cmp.Or(r.Cause.WithUnusableLast(r.Unusable).Message(), stored.Cause)
 	if !workload.Active(r.Workload) {
 		// The engine does not know who has deactivated it.
 		reason, message = stored.Reason, stored.Cause
@@ -242,20 +240,4 @@ func (r *row) waitingState(stored api.Job) (_ api.State, reason, message string)
 		return stored.State, reason, message
 	}
 	return api.Waiting, reason, message
-}
-
-// decidingFirst returns the text of the row's cause, with the flavors that the job could use before those that it could not.
-func (r *row) decidingFirst() string {
-	if len(r.Unusable) == 0 || r.Cause == nil {
-		return r.Cause.Message()
-	}
-	shortage, isShortage := r.Cause.Fact.(cause.Shortage)
-	if !isShortage {
-		return r.Cause.Message()
-	}
-	unusable := func(f cause.Flavor) bool { return r.Unusable[f.Name] != "" }
-	usable := func(f cause.Flavor) bool { return !unusable(f) }
-	notes := strings.TrimPrefix(r.Cause.Message(), cause.New(r.Cause.Kind, r.Cause.ClusterQueue, shortage).Message())
-	shortage.Flavors = append(slices.DeleteFunc(slices.Clone(shortage.Flavors), unusable), slices.DeleteFunc(slices.Clone(shortage.Flavors), usable)...)
-	return cause.New(r.Cause.Kind, r.Cause.ClusterQueue, shortage).Message() + notes
 }

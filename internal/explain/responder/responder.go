@@ -144,7 +144,18 @@ func (r *Responder) why(ctx context.Context, who asker, question sluice.QueueRev
 	if err != nil {
 		return nil, fmt.Errorf("the operator has not seen that version of Workload %q", question.Workload)
 	}
-	if workload.MayRun(wl) && wl.ResourceVersion == question.ResourceVersion && !r.anyReservation() {
+	readable := func(namespace string) bool { return who.mayRead(ctx, namespace) }
+	why, err := r.explain(ctx, wl, question.ResourceVersion, readable)
+	if err != nil {
+		return nil, err
+	}
+	why.Preemptor = r.preemptorOf(wl, readable)
+	return why, nil
+}
+
+// explain answers from a report that has at least the version of wl that the user has read, unless wl itself says all.
+func (r *Responder) explain(ctx context.Context, wl *kueue.Workload, version string, readable func(namespace string) bool) (*api.Why, error) {
+	if workload.MayRun(wl) && wl.ResourceVersion == version && !r.anyReservation() {
 		// Only a NodeReservation makes it worth a forecast to explain a job that is known to run.
 		return &api.Why{Basis: api.Basis{Time: metav1.Now()}, Job: api.StoredJob(wl), Notes: r.mistakesOf(wl)}, nil
 	}
@@ -152,13 +163,13 @@ func (r *Responder) why(ctx context.Context, who asker, question sluice.QueueRev
 	if !workload.Is(wl, workload.Finished) {
 		latest, err := r.reports.get(ctx, func(latest *report) bool {
 			at = latest.find(wl.UID)
-			return at >= 0 && atLeast(latest.rows[at].Workload, question.ResourceVersion)
+			return at >= 0 && atLeast(latest.rows[at].Workload, version)
 		})
 		if err != nil {
 			return nil, err
 		}
 		if at >= 0 {
-			why := latest.why(at, func(namespace string) bool { return who.mayRead(ctx, namespace) })
+			why := latest.why(at, readable)
 			why.Notes = append(why.Notes, r.mistakesOf(wl)...)
 			return why, nil
 		}

@@ -21,7 +21,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
@@ -78,7 +77,7 @@ func inCohort(spec *kueue.ClusterQueueSpec) { spec.CohortName = "all" }
 func (w *world) submit(namespace, name string, cpus, seconds int, edits ...func(*kueue.Workload)) {
 	w.made++
 	wl := &kueue.Workload{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(epoch.Add(time.Duration(w.made-1e6) * time.Second))},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint("uid-", w.made)), CreationTimestamp: metav1.NewTime(epoch.Add(time.Duration(w.made-1e6) * time.Second))},
 		Spec: kueue.WorkloadSpec{QueueName: "main", PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: runtime.RawExtension{
 			Raw: fmt.Appendf(nil, `{"spec":{"terminationGracePeriodSeconds":0,"containers":[{"args":[%q],"resources":{"requests":{"cpu":%d}}}]}}`, name, cpus),
 		}}}},

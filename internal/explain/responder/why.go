@@ -29,27 +29,14 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	if why.EstimatedStart == nil {
 		why.Assumptions = nil
 	}
-	other := func(at int) api.Job {
-		job := r.rows[at].job()
-		job.Reason, job.Cause, job.Growth = "", "", nil
-		if readable(job.Namespace) {
-			return job
-		}
-		return api.Job{
-			Hidden: true, ClusterQueue: job.ClusterQueue, Requests: job.Requests, State: job.State, Position: job.Position,
-			End: job.End, EstimatedStart: job.EstimatedStart, RoughEstimate: job.RoughEstimate,
-		}
-	}
+	other := func(at int) api.Job { return asOther(r.rows[at].job(), readable) }
 	if row.blocker != nil {
 		why.Blocker = new(other(r.find(row.blocker.UID)))
-	}
-	if preemptor := r.preemptorOf(row.Workload); preemptor >= 0 {
-		why.Preemptor = new(other(preemptor))
 	}
 	if note := reclaimNote(row.Workload); note != "" {
 		why.Notes = append(why.Notes, note)
 	}
-	if q := r.queues[row.ClusterQueue]; q != nil && row.Admission == nil {
+	if q := r.queues[row.ClusterQueue]; q != nil && row.dependsOnQuota() {
 		why.Needs = r.needs(row, q)
 		// Nobody who stands ahead or has quota is in the way of a job that waits for its budget.
 		if row.Position > 0 && why.State != api.Never && !row.Cause.Is(cause.NodesDown) && !row.Cause.Is(cause.Budget) {
@@ -57,7 +44,7 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 			for i := range min(why.Ahead.Count, maxNamed) {
 				why.Ahead.Items = append(why.Ahead.Items, other(at-why.Ahead.Count+i))
 			}
-			holders := r.holders(row, q, why.Needs)
+			holders := r.holders(row)
 			why.Holders.Count = len(holders)
 			for _, holder := range holders[:min(len(holders), maxNamed)] {
 				job := other(holder)
@@ -73,6 +60,23 @@ func (r *report) why(at int, readable func(namespace string) bool) *api.Why {
 	}
 	why.UnknownStart, why.NextStep = r.outlook(row, why)
 	return why
+}
+
+// asOther returns what the answer about one job may say of another.
+func asOther(job api.Job, readable func(namespace string) bool) api.Job {
+	job.Reason, job.Cause, job.Growth = "", "", nil
+	if readable(job.Namespace) {
+		return job
+	}
+	return api.Job{
+		Hidden: true, ClusterQueue: job.ClusterQueue, Requests: job.Requests, State: job.State, Position: job.Position,
+		End: job.End, EstimatedStart: job.EstimatedStart, RoughEstimate: job.RoughEstimate,
+	}
+}
+
+// dependsOnQuota reports whether quota has a part in why a job waits. It has none for one that is held, or waits for another job.
+func (r *row) dependsOnQuota() bool {
+	return r.Admission == nil && (r.Position > 0 || r.Cause.Warning() && !r.Cause.Is(cause.BrokenDependency))
 }
 
 // needs compares each requested resource with the room in each flavor that has it.
@@ -192,7 +196,7 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 	case row.outcome == forecast.Unknown:
 		return "Pods that are not queued take the room that it needs on the nodes, and nobody knows when they end", "Wait: it starts by itself once they end or nodes are added"
 	case row.Admission != nil && row.Cause.Reason() == workload.ReasonAwaitsNodes:
-		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It holds its quota meanwhile"
+		return "The nodes that it waits for may still come", "Wait, or ask whoever provides the nodes. It keeps its quota meanwhile"
 	case why.State == api.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
 	case why.State == api.Never || row.outcome == forecast.Never:

@@ -175,10 +175,19 @@ func (j *Job) Prebuilt() string { return cmp.Or(j.Annotations[PrebuiltKey], j.La
 
 // WhyHeld says why a job that is Held gets no quota.
 func (j *Job) WhyHeld() string {
-	if j.Annotations[HoldAnnotation] == "true" {
-		return "The job is on hold until its annotation " + HoldAnnotation + " is removed"
+	return cmp.Or(WhyOwnerHolds(j.Annotations), "The job is kept out of its queue until its status says that it can run")
+}
+
+// WhyOwnerHolds describes the hold of a job with these annotations. It returns "" unless they have HoldAnnotation.
+func WhyOwnerHolds(annotations map[string]string) string {
+	const annotation = "its annotation " + HoldAnnotation
+	switch {
+	case annotations[HoldAnnotation] != "true":
+		return ""
+	case annotations[workload.HeldByAnnotation] == "" && annotations[workload.HoldReasonAnnotation] == "":
+		return workload.PlainHoldOpening + annotation + " is removed"
 	}
-	return "The job is kept out of its queue until its status says that it can run"
+	return workload.HoldNote(annotations, annotation)
 }
 
 // Started reports whether the job has the record of a start that has not been undone yet.

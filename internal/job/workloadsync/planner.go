@@ -3,7 +3,6 @@ package workloadsync
 import (
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,9 +62,7 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 		if !workload.HasQuota(wl) {
 			want.Annotations = withCopies(want.Annotations, job.Annotations, true, workload.AfterAnnotations...)
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
-			// The job's owner may not edit Workloads, so a higher limit is how they let a job run again that has reached its own.
-			raised := ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0)
-			if raised && workload.TimedOut(wl) && !workload.Is(wl, workload.Requeued) && !jobkind.HasHoldNote(wl.Annotations) {
+			if mayRunAgain(job, wl) {
 				want.Spec.Active = new(true)
 			}
 		}
@@ -83,6 +80,13 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 		return nil
 	}
 	return Plan{Update{wl, &want, []write.Effect{write.Normal(job.Ref, "UpdatedWorkload", "Updated Workload "+wl.Name+" to match the job"), Mended(job.Ref)}}}
+}
+
+// mayRunAgain reports whether a job that has reached its time limit has been given a higher one. Its owner may not edit Workloads, so
+// that is how they activate wl, which has no quota.
+func mayRunAgain(job Desired, wl *kueue.Workload) bool {
+	raised := ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0)
+	return raised && !job.Prebuilt && workload.TimedOut(wl) && workload.DeactivatedBySluice(wl)
 }
 
 // Mended is the effect by which a job that has got past a warning can be given the same one again.
@@ -122,15 +126,14 @@ func AwaitEviction() Plan { return Plan{Wait{"the deactivation to be recorded as
 func AwaitWorker() Plan { return Plan{Wait{"the job to be taken off its worker cluster"}} }
 
 // Expired reports whether the operator deactivated wl longer ago than AfterDeactivated. If that moment is still
-// to come, timer asks for a sync then.
-func (p Planner) Expired(wl *kueue.Workload) (expired bool, timer Step) {
-	evicted := workload.Condition(wl, workload.Evicted)
-	// The reason outlives a reactivation, so with Requeued it is a person who has deactivated wl since.
-	if p.AfterDeactivated == nil || workload.Active(wl) || !workload.Is(wl, workload.Evicted) ||
-		!strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) || workload.Is(wl, workload.Requeued) {
+// to come, timer asks for a sync then. A job that somebody holds, or has given more time, is meant to be kept.
+func (p Planner) Expired(job Desired, wl *kueue.Workload) (expired bool, timer Step) {
+	// With a DeactivationTarget, the eviction that starts the clock is not stored yet.
+	if p.AfterDeactivated == nil || !workload.DeactivatedBySluice(wl) || workload.Is(wl, workload.DeactivationTarget) ||
+		jobkind.WhyOwnerHolds(job.Annotations) != "" || mayRunAgain(job, wl) {
 		return false, nil
 	}
-	if left := evicted.LastTransitionTime.Add(*p.AfterDeactivated).Sub(p.Now); left > 0 {
+	if left := workload.Condition(wl, workload.Evicted).LastTransitionTime.Add(*p.AfterDeactivated).Sub(p.Now); left > 0 {
 		return false, SyncAfter{left}
 	}
 	return true, nil

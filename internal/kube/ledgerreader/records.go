@@ -26,6 +26,8 @@ type Query struct {
 	Type, Name string
 	User       string
 	Outcomes   []ledger.Outcome
+	// ID is that of one record. For a job that is not elastic it is the UID of its Workload.
+	ID string
 }
 
 // Found is a record with its LocalQueue.
@@ -36,14 +38,14 @@ type Found struct {
 
 func (q *Query) selects(r *ledger.Record) bool {
 	named := q.Name == "" || r.Name == q.Name && (q.Type == "" || workload.IsType(q.Type, r.Kind)) || r.Workload == q.Name && workload.IsType(q.Type, "Workload")
-	return named && r.End >= q.Since.Unix() && (q.Until.IsZero() || r.End < q.Until.Unix()) &&
+	return named && (q.ID == "" || r.ID == q.ID) && r.End >= q.Since.Unix() && (q.Until.IsZero() || r.End < q.Until.Unix()) &&
 		(q.User == "" || r.User == q.User) && (len(q.Outcomes) == 0 || slices.Contains(q.Outcomes, r.Outcome))
 }
 
 // decode decodes those of a list of records that may be selected. Decoding takes many times as long as a search of the text, so it passes
-// over the records in which the name or the user that is asked for does not occur.
+// over the records in which the ID, name or user that is asked for does not occur.
 func (q *Query) decode(list []byte, records *[]ledger.Record) error {
-	sought := cmp.Or(q.Name, q.User)
+	sought := cmp.Or(q.ID, q.Name, q.User)
 	switch {
 	case len(list) == 0:
 		return nil

@@ -39,7 +39,7 @@ func (s *session) extendCommand() *cobra.Command {
 		Use:   "extend [TYPE/]NAME... --by DURATION",
 		Short: "Give running jobs more time, without a restart",
 		Long: `Give running jobs more time, without a restart. Their owner gets it within the queue's maxRunTime and budgets, if that delays
-no job that holds a place and crosses no NodeReservation. An administrator, who may patch Workloads, always gets it.`,
+no job that is next (backfill) and crosses no NodeReservation. An administrator, who may patch Workloads, always gets it.`,
 		Example:           "  kubectl sluice extend job/train --by 12h",
 		ValidArgsFunction: s.completeTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {

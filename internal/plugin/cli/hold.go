@@ -128,23 +128,23 @@ func (h *holder) run(ctx context.Context, args []string) error {
 }
 
 func (h *holder) writeNote(ctx context.Context) {
-	h.note = fields{jobkind.HoldReasonAnnotation: nil, jobkind.HeldByAnnotation: nil}
+	h.note = fields{workload.HoldReasonAnnotation: nil, workload.HeldByAnnotation: nil}
 	if !h.hold {
 		return
 	}
 	if h.reason != "" {
-		h.note[jobkind.HoldReasonAnnotation] = h.reason
+		h.note[workload.HoldReasonAnnotation] = h.reason
 	}
 	// A hold matters more than the name of its holder, so it goes ahead without one.
-	h.note[jobkind.HeldByAnnotation] = ""
+	h.note[workload.HeldByAnnotation] = ""
 	if name, err := h.cluster.UserName(ctx); err == nil {
-		h.note[jobkind.HeldByAnnotation] = name
+		h.note[workload.HeldByAnnotation] = name
 	}
 }
 
 // hasNewReason reports whether a reason was given that obj does not have yet.
 func (h *holder) hasNewReason(obj metav1.Object) bool {
-	return h.reason != "" && h.reason != obj.GetAnnotations()[jobkind.HoldReasonAnnotation]
+	return h.reason != "" && h.reason != obj.GetAnnotations()[workload.HoldReasonAnnotation]
 }
 
 // mustChange reports whether an unfinished Workload is not yet held or released as asked.
@@ -153,7 +153,7 @@ func (h *holder) mustChange(wl *kueue.Workload) bool {
 		return !workload.Active(wl)
 	}
 	// One that has timed out is inactive, but without a note its owner could restart it.
-	return workload.Active(wl) || h.hasNewReason(wl) || workload.TimedOut(wl) && !jobkind.HasHoldNote(wl.Annotations)
+	return workload.Active(wl) || h.hasNewReason(wl) || workload.TimedOut(wl) && !workload.HasHoldNote(wl.Annotations)
 }
 
 // noteWith returns the note and one more annotation.

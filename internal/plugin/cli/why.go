@@ -118,7 +118,7 @@ type stateAndReason struct {
 
 // verdictsByReason tell apart the jobs that share a state, and call for different steps.
 var verdictsByReason = map[stateAndReason]string{
-	{api.Finished, api.ReasonFailed}: "has failed", {api.Blocked, api.ReasonTimedOut}: "has reached its time limit, and is stopped", {api.Blocked, api.ReasonHeld}: "is held",
+	{api.Blocked, api.ReasonTimedOut}: "has reached its time limit, and is stopped", {api.Blocked, api.ReasonHeld}: "is held",
 }
 
 // sheet prints labelled paragraphs and tables.
@@ -144,7 +144,11 @@ func section[T any](s *sheet, title string, rows []T, columns []column[T]) {
 
 func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s := new(sheet)
-	headline := why.Address() + " " + cmp.Or(verdictsByReason[stateAndReason{why.State, why.Reason}], verdicts[why.State], "is "+string(why.State))
+	verdict := cmp.Or(verdictsByReason[stateAndReason{why.State, why.Reason}], verdicts[why.State], "is "+string(why.State))
+	if why.HasFailed() {
+		verdict = "has failed"
+	}
+	headline := why.Address() + " " + verdict
 	if why.Position > 0 && why.State != api.Never {
 		headline += fmt.Sprintf(", at position %d in ClusterQueue %q", why.Position, why.ClusterQueue)
 	}
@@ -173,7 +177,7 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s.line("Flavor:", strings.Join(why.Flavors, ", "))
 	s.line("Nodes:", cause.List(why.Nodes, ", "))
 	if by := why.Preemptor; by != nil && !by.Hidden {
-		s.line("Evicted:", "for "+by.AddressFrom(why.Namespace))
+		s.line("Evicted:", "last preempted for "+by.AddressFrom(why.Namespace))
 	}
 	if wide && (why.EstimatedStart != nil || grows) {
 		s.line("Assumes:", strings.Join(why.Assumptions, ". "))
@@ -209,7 +213,7 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 		{"UNUSABLE", unusable, func(n need) string { return n.Unusable }},
 	})
 	printOthers(s, "Ahead", why.Ahead, why, wide, column[api.Job]{"START", true, func(j api.Job) string { return estimate(j, now) }})
-	printOthers(s, "Holding the quota", why.Holders, why, wide, column[api.Job]{"END", true, func(j api.Job) string {
+	printOthers(s, "Using the quota", why.Holders, why, wide, column[api.Job]{"END", true, func(j api.Job) string {
 		if j.State == api.Running {
 			return cmp.Or(due(cmp.Or(j.StopsAt, j.End), now), "no limit")
 		}

@@ -49,11 +49,16 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		Basis: api.Basis{Time: metav1.NewTime(time.Now())},
 		Job:   api.Job{Object: objectOf(job), LocalQueue: job.GetLabels()[workload.QueueLabel], QueuedAt: api.TimeOrNil(job.GetCreationTimestamp().Time)},
 	}
-	if HasEnded(job) {
-		why.State, why.Cause = api.Finished, "It has ended, and has no Workload"
+	kind := job.GroupVersionKind().GroupKind()
+	var listing jobkind.Listing
+	if catalog, err := builtin.NewCatalog(jobkind.Options{}); err == nil {
+		listing = catalog.Lookup(kind)
+	}
+	if outcome, message := outcomeOf(job, listing); outcome != "" {
+		why.State, why.Reason, why.Cause = api.Finished, outcome, cmp.Or(message, "It has ended, and has no Workload")
+		why.NextStep = failureStep(&why.Job)
 		return why
 	}
-	kind := job.GroupVersionKind().GroupKind()
 	// If the operator does not answer, assume that the kind is queued, so that the events and labels are still looked at.
 	queued := api.Queued{Kind: true, Namespace: true, Pods: true}
 	switch err := c.ask(ctx, job.GetNamespace(), sluice.QueueReviewSpec{Question: sluice.QuestionKind, Kind: kind.String()}, &queued); {
@@ -61,17 +66,6 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		queued.Namespace = false
 	case err != nil:
 		why.Basis = unanswered(err)
-	}
-	var listing jobkind.Listing
-	if catalog, err := builtin.NewCatalog(jobkind.Options{}); err == nil {
-		listing = catalog.Lookup(kind)
-	}
-	if listing.Suspendable() {
-		if read := listing.At(job.GroupVersionKind().Version).Kind.Read(job); read.Outcome != "" {
-			why.State, why.Cause = api.Finished, cmp.Or(read.Message, "It has ended, and has no Workload")
-			why.Reason = read.Outcome
-			return why
-		}
 	}
 	listing.Queued = queued.Kind
 	for _, mistake := range lint.InLabels(job, listing, queued.Pods) {
@@ -88,13 +82,13 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 		why.State, why.Cause = api.NotQueued, "Sluice does not queue the kind "+kind.String()
 		why.NextStep = "Ask an administrator to list it in integrations.frameworks, or to describe it in a JobKind"
 	case why.LocalQueue == "" && len(warnings) == 0:
-		why.State, why.Cause = api.NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither holds nor starts it"
+		why.State, why.Cause = api.NotQueued, "It has no label "+workload.QueueLabel+", so Sluice neither suspends nor starts it"
 		why.NextStep = "To queue it, create it anew with that label in metadata.labels"
 	case jsondoc.At[any](job.Object, "spec", "replicas") == int64(0):
 		why.State, why.Cause, why.NextStep = api.NotQueued, "It has no replicas", "Scale it up"
 	case job.GetAnnotations()[jobkind.HoldAnnotation] == "true":
 		why.Reason = api.ReasonHeld
-		why.State, why.Cause, why.NextStep = api.Blocked, api.HoldNote(job.GetAnnotations(), "its annotation "+jobkind.HoldAnnotation), "Run: kubectl sluice release "+why.Address()
+		why.State, why.Cause, why.NextStep = api.Blocked, jobkind.WhyOwnerHolds(job.GetAnnotations()), "Run: kubectl sluice release "+why.Address()
 	case len(warnings) > 0:
 		why.State, why.Cause, why.NextStep = api.Blocked, warnings[0].Message, "Mend that, and it is queued by itself"
 	default:
@@ -104,11 +98,32 @@ func (c *Client) explainAbsence(ctx context.Context, job *unstructured.Unstructu
 	return why
 }
 
-// HasEnded reports whether a job that has no Workload has ended. It reads the status fields that most kinds have.
-func HasEnded(job *unstructured.Unstructured) bool {
+// HasEnded reports whether a job that has no Workload has ended.
+func HasEnded(job *unstructured.Unstructured) bool { return commonOutcome(job) != "" }
+
+// outcomeOf returns how a job that has no Workload has ended, or "" if it has not.
+func outcomeOf(job *unstructured.Unstructured, listing jobkind.Listing) (outcome, message string) {
+	if listing.Suspendable() {
+		if read := listing.At(job.GroupVersionKind().Version).Kind.Read(job); read.Outcome != "" {
+			return read.Outcome, read.Message
+		}
+	}
+	return commonOutcome(job), ""
+}
+
+// commonOutcome reads the status fields that most kinds have.
+func commonOutcome(job *unstructured.Unstructured) string {
 	status := job.Object["status"]
-	return jsondoc.At[string](status, "completionTime") != "" || slices.Contains([]string{"Succeeded", "Failed"}, jsondoc.At[string](status, "phase")) ||
-		slices.ContainsFunc(jsondoc.At[[]any](status, "conditions"), func(c any) bool {
-			return jsondoc.At[string](c, "status") == "True" && slices.Contains([]string{"Failed", "Completed", "Complete"}, jsondoc.At[string](c, "type"))
+	shows := func(words ...string) bool {
+		return slices.Contains(words, jsondoc.At[string](status, "phase")) || slices.ContainsFunc(jsondoc.At[[]any](status, "conditions"), func(c any) bool {
+			return jsondoc.At[string](c, "status") == "True" && slices.Contains(words, jsondoc.At[string](c, "type"))
 		})
+	}
+	switch {
+	case shows("Failed"):
+		return api.ReasonFailed
+	case shows("Succeeded", "Completed", "Complete"), jsondoc.At[string](status, "completionTime") != "":
+		return api.ReasonSucceeded
+	}
+	return ""
 }

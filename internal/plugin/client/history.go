@@ -59,6 +59,13 @@ func endedJob(queue types.NamespacedName, r *ledger.Record) api.EndedJob {
 	return job
 }
 
+func finishedJob(ended *api.EndedJob) api.Job {
+	return api.Job{
+		Object: ended.Object, Workload: ended.Workload, User: ended.User, LocalQueue: ended.LocalQueue, ClusterQueue: ended.ClusterQueue,
+		Priority: &ended.Priority, Flavors: ended.Flavors, State: api.Finished, Cause: ended.Message, QueuedAt: api.TimeOrNil(ended.QueuedAt), Start: api.TimeOrNil(ended.Start),
+	}
+}
+
 // WhyGone explains the latest job of that name from the history. It returns nil if there is none.
 func (c *Client) WhyGone(ctx context.Context, namespace, kind, name string) (*api.Why, error) {
 	history, err := ReadHistory(ctx, c.Sluice, HistoryQuery{Query: ledgerreader.Query{Namespace: namespace, Type: kind, Name: name}, Limit: 1})
@@ -66,10 +73,7 @@ func (c *Client) WhyGone(ctx context.Context, namespace, kind, name string) (*ap
 		return nil, err
 	}
 	ended := &history.Items[0]
-	why := &api.Why{Basis: api.Basis{Time: metav1.Now()}, Ended: ended, Job: api.Job{
-		Object: ended.Object, Workload: ended.Workload, User: ended.User, LocalQueue: ended.LocalQueue, ClusterQueue: ended.ClusterQueue,
-		Priority: &ended.Priority, Flavors: ended.Flavors, State: api.Finished, Cause: ended.Message, QueuedAt: api.TimeOrNil(ended.QueuedAt), Start: api.TimeOrNil(ended.Start),
-	}}
+	why := &api.Why{Basis: api.Basis{Time: metav1.Now()}, Ended: ended, Job: finishedJob(ended)}
 	if history.Omitted > 0 {
 		why.Notes = append(why.Notes, fmt.Sprintf("This is the latest of %d records of that name, which kubectl sluice history %s lists", history.Omitted+1, name))
 	}

@@ -95,8 +95,10 @@ func (c *Client) explainPods(ctx context.Context, why *api.Why, wl *kueue.Worklo
 	if len(why.PodTroubles) > 0 {
 		slices.SortStableFunc(why.PodTroubles, func(a, b api.PodTrouble) int { return cmp.Compare(b.Count, a.Count) })
 		why.PodTroubles = why.PodTroubles[:min(len(why.PodTroubles), maxTroubles)]
-		why.Reason = api.ReasonPodsPending
-		why.State, why.UnknownStart, why.NextStep = api.PodsPending, "The queue has done its part", podStep(why.PodTroubles)
+		why.State, why.Reason, why.UnknownStart = api.PodsPending, api.ReasonPodsPending, "The queue has done its part"
+		why.NextStep = podStep(why.PodTroubles, func(name string) string {
+			return c.volumeStep(ctx, &list.Items[slices.IndexFunc(list.Items, func(pod corev1.Pod) bool { return pod.Name == name })])
+		})
 	}
 }
 
@@ -167,31 +169,27 @@ func (c *Client) refusedCreation(ctx context.Context, why *api.Why, wl *kueue.Wo
 	return api.PodTrouble{}
 }
 
-func podStep(troubles []api.PodTrouble) string {
-	const holds = ". It holds its quota meanwhile"
+// podStep gives advice for the first trouble that has any. volumeStep gives that for the volumes of an unschedulable pod, or "".
+func podStep(troubles []api.PodTrouble, volumeStep func(pod string) string) string {
+	const keeps = ". It keeps its quota meanwhile"
 	for _, trouble := range troubles {
 		switch {
 		case trouble.Reason == reasonGroupMissing:
-			return "Create that PodGroup in the job's namespace, in the cluster where its pods are" + holds
+			return "Create that PodGroup in the job's namespace, in the cluster where its pods are" + keeps
 		case trouble.Reason == reasonGroupGated:
-			return "Wait until the gated pods have quota too, or scale them away. The pods of a PodGroup should be queued as one job" + holds
+			return "Wait until the gated pods have quota too, or scale them away. The pods of a PodGroup should be queued as one job" + keeps
 		case trouble.Reason == reasonGroupIncomplete:
-			return "Create the other pods of the gang, or lower its minCount" + holds
+			return "Create the other pods of the gang, or lower its minCount" + keeps
 		case trouble.Reason == reasonGroupUnschedulable:
-			return "Wait until the nodes have room for the whole gang, or lower its minCount: quota says nothing about nodes" + holds
-		// The scheduler gives every unschedulable pod the same reason, so only its message tells a volume from room.
-		case trouble.Reason == corev1.PodReasonUnschedulable && strings.Contains(strings.ToLower(trouble.Message), "persistentvolumeclaim"):
-			return "Create the PersistentVolumeClaim that its pods mount, or see why it is not bound: kubectl describe pvc" + holds
-		case trouble.Reason == corev1.PodReasonUnschedulable && strings.Contains(trouble.Message, "volume"):
-			return "Its volumes may not suit the nodes that have room. See: kubectl describe pod " + trouble.Pod + holds
+			return cmp.Or(volumeStep(trouble.Pod), "Wait until the nodes have room for the whole gang, or lower its minCount: quota says nothing about nodes") + keeps
 		case trouble.Reason == reasonFailedStart:
-			return "Sluice cannot start it: " + trouble.Message + ". Mend that, or ask an administrator to" + holds
+			return "Sluice cannot start it: " + trouble.Message + ". Mend that, or ask an administrator to" + keeps
 		case trouble.Reason == corev1.PodReasonUnschedulable:
-			return "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes" + holds
+			return cmp.Or(volumeStep(trouble.Pod), "Wait for a node with room, or submit it with pods that fit the nodes: quota says nothing about single nodes") + keeps
 		case trouble.Pod == "" && trouble.Message != "":
-			return "Remove what the API server objects to, such as a ResourceQuota that is used up" + holds
+			return "Remove what the API server objects to, such as a ResourceQuota that is used up" + keeps
 		case trouble.Message != "":
-			return "See: kubectl describe pod " + trouble.Pod + holds
+			return "See: kubectl describe pod " + trouble.Pod + keeps
 		}
 	}
 	return "Wait a moment for its pods"

@@ -41,8 +41,8 @@ func (c *Client) Why(ctx context.Context, job *unstructured.Unstructured) (*api.
 	if why.State == api.Running && why.Worker == "" && job.GroupVersionKind().GroupKind() == jobkind.PodKind && gatedpods.ReadPod(job).Waiting() {
 		why.Notes = append(why.Notes, objectOf(job).Address()+" itself is still gated. If that lasts, the quota does not cover it, and a warning on its StatefulSet or group says why")
 	}
-	if why.Reason == api.ReasonHeld && workload.Active(wl) {
-		why.Cause = api.HoldNote(job.GetAnnotations(), "its annotation "+jobkind.HoldAnnotation)
+	if why.Preemptor == nil && why.State != api.Finished {
+		why.Preemptor = c.recordedPreemptor(ctx, wl)
 	}
 	for _, mistake := range lint.InKeys(job) {
 		why.Notes = append(why.Notes, mistake.Message)
@@ -113,16 +113,14 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 	question := sluice.QueueReviewSpec{Question: sluice.QuestionWhy, Workload: wl.Name, ResourceVersion: wl.ResourceVersion}
 	switch why.State {
 	case api.Finished:
-		if why.Reason == api.ReasonFailed {
-			why.NextStep = "Read the logs of its pods, mend it, and submit it again"
-		}
+		why.NextStep = failureStep(&why.Job)
 		c.explainLeftovers(ctx, why, wl)
 		return why
 	case api.Running:
 		c.explainPods(ctx, why, wl)
 		// The reservations of this cluster say nothing about a job that runs on a worker.
 		if why.Worker == "" && c.ask(ctx, wl.Namespace, question, answer) == nil {
-			why.StopsAt = answer.StopsAt
+			why.StopsAt, why.Preemptor = answer.StopsAt, answer.Preemptor
 		}
 		// The operator's notes tell if a flavor was chosen in spite of the pods' node selector.
 		if why.State == api.PodsPending {
@@ -141,6 +139,17 @@ func (c *Client) WhyWorkload(ctx context.Context, wl *kueue.Workload) *api.Why {
 	}
 	why.NextStep = cmp.Or(releaseStep(wl), why.NextStep)
 	return why
+}
+
+// failureStep tells the user what to do about a job that has failed. It returns "" for any other.
+func failureStep(job *api.Job) string {
+	switch {
+	case !job.HasFailed():
+		return ""
+	case job.Reason == api.ReasonFailed:
+		return "Read the logs of its pods, mend it, and submit it again"
+	}
+	return "Mend what the cause names, and submit it again"
 }
 
 // releaseStep tells the user how to end whatever keeps a Workload out of its queue. It returns "" if nothing does.

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"maps"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -55,6 +56,14 @@ func (p *plan) reactivate() {
 		workload.ResetChecks(p.edit(), p.Now)
 		workload.SetCondition(p.edit(), workload.Requeued, true, "Reactivated", "The Workload is active again", p.Now)
 	}
+}
+
+// dropHoldNote is for a Workload that was activated by hand. The note would make its next deactivation look like that old hold.
+func (p *plan) dropHoldNote() {
+	annotations := maps.Clone(p.read.Annotations)
+	delete(annotations, workload.HeldByAnnotation)
+	delete(annotations, workload.HoldReasonAnnotation)
+	p.editSpec().Annotations = annotations
 }
 
 func isDeactivation(reason string) bool {

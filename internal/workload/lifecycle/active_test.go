@@ -18,6 +18,14 @@ func TestDeactivation(t *testing.T) {
 			s.setActive(true)
 			s.shows("Requeued=True/Reactivated")
 		},
+		"activated by hand, it loses the note of its hold": func(s *story) {
+			s.wl.Annotations = map[string]string{"sluice.dev/held-by": "admin", "sluice.dev/hold-reason": "bad data", "other": "kept"}
+			s.setActive(false)
+			s.equal("annotations", len(s.wl.Annotations), 3)
+			s.setActive(true)
+			s.equal("annotations", s.wl.Annotations, map[string]string{"other": "kept"})
+			s.shows("Requeued=True/Reactivated")
+		},
 		"reactivated while it stops": func(s *story) {
 			s.reserve()
 			s.setActive(false)

@@ -96,6 +96,8 @@ func Next(wl *kueue.Workload, facts Facts, policy Policy) Step {
 		p.releaseOwnerless("The Workload is being deleted")
 	case workload.Orphaned(wl):
 		p.finishOrphan()
+	case workload.Active(wl) && workload.HasHoldNote(wl.Annotations):
+		p.dropHoldNote()
 	default:
 		p.advance()
 		p.warnOfLimit()

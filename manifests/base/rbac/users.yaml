@@ -38,6 +38,9 @@ rules:
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims] # they tell a missing volume from a lack of room
+  verbs: [get]
 - apiGroups: [scheduling.k8s.io]
   resources: [podgroups] # they say why the pods of a gang are not bound
   verbs: [get]
@@ -89,6 +92,9 @@ rules:
 - apiGroups: [""]
   resources: [pods] # they say why an admitted job does not run
   verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims] # they tell a missing volume from a lack of room
+  verbs: [get]
 - apiGroups: [scheduling.k8s.io]
   resources: [podgroups] # they say why the pods of a gang are not bound
   verbs: [get]

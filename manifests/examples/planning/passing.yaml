@@ -1,4 +1,4 @@
-# After running.yaml. The first holds a place. The second would delay it, and the third would not.
+# After running.yaml. The first gets the slot. The second would delay it, and the third would not.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -80,7 +80,7 @@ func TestThePreemptorWaitsForTheSurplusPodsAndNoWholeJobStops(t *testing.T) {
 	})
 	e.wantIndexes("0", "1")
 	e.Settle()
-	e.WantWaiting("urgent", "held for this Workload")
+	e.WantWaiting("urgent", "kept for this job")
 	for _, pod := range going {
 		e.LetStop(pod)
 	}

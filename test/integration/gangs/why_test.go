@@ -49,7 +49,7 @@ func TestWhyShowsAGangWhosePodsAreAdmittedOneByOne(t *testing.T) {
 	e.pod("first", inPodGroup)
 	e.wantSaid("why pod/first", "PodGroupIncomplete", "PodGroup group needs 2 pods at once, and has 1")
 	e.pod("second", inPodGroup)
-	e.wantSaid("why pod/first"+e.bind("sluice-batch-user"), "PodGroupGated", "as 1 of 2 are", "queued as one job", "holds its quota")
+	e.wantSaid("why pod/first"+e.bind("sluice-batch-user"), "PodGroupGated", "as 1 of 2 are", "queued as one job", "keeps its quota")
 	e.setQuota("cpu=2")
 	e.WantPods(2, 0)
 }

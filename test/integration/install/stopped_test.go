@@ -5,6 +5,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -26,7 +27,14 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 			Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "absent"}},
 		}}
 	})
-	user.await("why claims", "not all its pods run", "Create the PersistentVolumeClaim")
+	user.await("why claims", "not all its pods run", `Create the PersistentVolumeClaim "absent"`)
+	harness.Create(e, e.Kube.CoreV1().PersistentVolumeClaims(e.Namespace), &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: "absent"}, Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		},
+	})
+	user.await("why claims", `The PersistentVolumeClaim "absent" is not ready`)
 	user.await("jobs -o json", `"reason": "PodsPending"`)
 	user.await("jobs", "job/claims main cpu=1 Admitted")
 	user.await("jobs --state PodsPending", "job/claims")
@@ -55,8 +63,15 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	user.await("why typo", "is held", "It is held by", `"mistyped"`)
 	user.want(0, "job/typo held", "hold job/typo --reason misspelt")
 	user.want(0, "was already held", "hold job/typo")
-	user.await("why typo", `"misspelt"`)
+	user.await("why workload/"+e.WorkloadOf("typo").Name, "is held", `"misspelt"`)
+	user.await("jobs -o wide", "Held It is held by", `"misspelt"`)
 	user.want(0, "released", "release job/typo")
 	relabel("typo", harness.PriorityLabel, e.Name("hihg"))
 	user.await("why typo", "is blocked", `"`+e.Name("high")+`"`, "Mend that")
+
+	e.Fail("late")
+	user.await("why late", "has failed", "Read the logs")
+	harness.Delete(e, e.Workloads, e.WorkloadOf("late").Name)
+	e.WantWorkloads(3)
+	user.await("why late", "has failed", "Read the logs")
 }

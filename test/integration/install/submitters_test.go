@@ -206,7 +206,7 @@ func TestAUsersCapsHoldOverAllLocalQueues(t *testing.T) {
 	alice.submit("first", "main", harness.Requests("cpu=2"))
 	e.WantRunning("first")
 	alice.submit("second", "other")
-	e.WantWaiting("second", `lets user "alice" hold at most 2 cpu (1 needed)`)
+	e.WantWaiting("second", `lets user "alice" use at most 2 cpu (1 needed)`)
 	alice.refused(alice.trySubmit("third", "main"), `user "alice" already has 1 waiting jobs`)
 	e.Must(alice.tryEdit("second", harness.Label(harness.QueueLabel, "main")))
 	bob.submit("theirs", "main")

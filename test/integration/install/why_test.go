@@ -46,16 +46,22 @@ func limit(seconds string) harness.JobOption {
 	return harness.Label("kueue.x-k8s.io/max-exec-time-seconds", seconds)
 }
 
-func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
-	e := suite.Parallel(t)
-	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
-	e.Queue("main", "cpu=2", e.InCohort("all"))
+// neighbour returns another namespace, whose queue "theirs" has one CPU in the cohort "all".
+func neighbour(e *harness.Env) *harness.Env {
 	other := *e
 	other.Namespace = e.Name("other")
 	other.Jobs, other.Workloads = e.Kube.BatchV1().Jobs(other.Namespace), e.Kueue.Workloads(other.Namespace)
 	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
-	e.ClusterQueue("theirs", e.Quota("default", "cpu=1"), e.InCohort("all"))
+	e.ClusterQueue("theirs", e.Quota("default", "cpu=1"), e.InCohort("all"), harness.Preemption(kueue.PreemptNever, kueue.PreemptAny))
 	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "theirs"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("theirs")}})
+	return &other
+}
+
+func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
+	e := suite.Parallel(t)
+	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=2", e.InCohort("all"))
+	other := neighbour(e)
 	other.Run("secret", "theirs", harness.Requests("cpu=2"), limit("3600"))
 	e.Job("mine", "main", harness.Requests("cpu=2"))
 	e.Job("large", "main", harness.Requests("cpu=4"))
@@ -85,6 +91,28 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 	user.await("why job/next", "unknown. It starts after job/mine, which has no time limit")
 	user.want(0, "held", "hold job/next")
 	user.await("why job/next", "is held", "kubectl sluice release job/next")
+}
+
+func TestAPreemptorIsNamedToThoseWhoMayReadItEvenAfterItHasGone(t *testing.T) {
+	e := suite.Parallel(t)
+	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=0", e.InCohort("all"))
+	other := neighbour(e)
+	e.Run("victim", "main")
+	other.Run("secret", "theirs")
+	wantNamed := func(state string) {
+		t.Helper()
+		admin.await("why victim", state, "last preempted for job/secret in namespace "+other.Namespace)
+		if said := user.await("why victim -o json"); strings.Contains(said, "secret") || strings.Contains(said, other.Namespace) {
+			t.Errorf("the user is told of another namespace:\n%s", said)
+		}
+	}
+	wantNamed("is waiting")
+	other.Finish("secret")
+	wantNamed("is running")
+	harness.Delete(e, other.Jobs, "secret")
+	other.WantWorkloads(0)
+	wantNamed("is running")
 }
 
 func TestAQuestionIsNeverStored(t *testing.T) {
@@ -177,9 +205,9 @@ func TestWhyOfADeployment(t *testing.T) {
 	user.await("why pod/db-1", "statefulset/db is running", "pod/db-1 itself is still gated")
 }
 
-func TestWhyNamesTheAdmissionCheck(t *testing.T) {
-	e := suite.Parallel(t)
-	user, checks := newPerson(e, "sluice-batch-user", false), e.Kueue.AdmissionChecks()
+// queueWithCheck makes the queue "main", whose admission check "budget" has no controller.
+func queueWithCheck(e *harness.Env) {
+	checks := e.Kueue.AdmissionChecks()
 	harness.Create(e, checks, &kueue.AdmissionCheck{ObjectMeta: metav1.ObjectMeta{Name: e.Name("budget")}, Spec: kueue.AdmissionCheckSpec{ControllerName: "example.com/budget"}})
 	e.Eventually("the check to be made active", func() error {
 		check := harness.Get(e, checks, e.Name("budget"))
@@ -190,6 +218,32 @@ func TestWhyNamesTheAdmissionCheck(t *testing.T) {
 	e.Queue("main", "cpu=1", func(spec *kueue.ClusterQueueSpec) {
 		spec.AdmissionChecksStrategy = &kueue.AdmissionChecksStrategy{AdmissionChecks: []kueue.AdmissionCheckStrategyRule{{Name: e.Name("budget")}}}
 	})
+}
+
+func TestWhyNamesTheMissingFlavorOfGatedPods(t *testing.T) {
+	e := suite.Parallel(t)
+	user, flavors := newPerson(e, "sluice-batch-user", false), e.Kueue.ResourceFlavors()
+	queueWithCheck(e)
+	e.AwaitPodWebhooks()
+	harness.Create(e, e.Kube.CoreV1().Pods(e.Namespace), podLike("gated", "main"))
+	user.await("why pod/gated", "has quota, but is not admitted yet")
+	e.Settle()
+	harness.Delete(e, flavors, e.Name("default"))
+	harness.Update(e, flavors, e.Name("default"), func(flavor *kueue.ResourceFlavor) { flavor.Finalizers = nil })
+	e.Settle()
+	e.Eventually("the check to pass", func() error {
+		wl := e.AllWorkloads()[0].DeepCopy()
+		wl.Status.AdmissionChecks[0].State = kueue.CheckReady
+		_, err := e.Workloads.UpdateStatus(e.Ctx, wl, metav1.UpdateOptions{})
+		return err
+	})
+	user.await("why pod/gated", "Next: Sluice cannot start it", fmt.Sprintf("ResourceFlavor %q, which does not exist", e.Name("default")))
+}
+
+func TestWhyNamesTheAdmissionCheck(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	queueWithCheck(e)
 	e.Job("first", "main", limit("3600"))
 	user.await("why job/first", "has quota, but is not admitted yet", e.Name("budget")+`" is Pending`, "Start: unknown. Only the controllers of its admission checks")
 	e.Job("second", "main")

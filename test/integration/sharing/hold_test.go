@@ -29,7 +29,7 @@ func TestQuotaIsHeldForAPreemptorAcrossASlowVictimAndAKill(t *testing.T) {
 	e.Settle()
 	e.WantWaiting("quick", "cpu")
 	e.WantWaiting("before", "cpu")
-	if after := e.WantWaiting("urgent", "is held for this Workload"); after.ResourceVersion != before.ResourceVersion {
+	if after := e.WantWaiting("urgent", "is kept for this job"); after.ResourceVersion != before.ResourceVersion {
 		t.Errorf("the hold was not kept as it was: %+v became %+v", before.Status.Conditions, after.Status.Conditions)
 	}
 

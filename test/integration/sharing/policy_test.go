@@ -44,11 +44,11 @@ func TestBackfillExample(t *testing.T) {
 	wantPolicy(e, "planned", is("Active", "Ready"))
 	e.Run("first", "team-a", cpus(2))
 	e.Job("large", "team-b", cpus(4))
-	e.WantWaiting("large", "holds a place")
+	e.WantWaiting("large", "it is next")
 	e.Job("long", "team-a", limit("7200"))
 	e.Job("overlong", "team-a", limit("90000"))
 	e.Run("short", "team-a", limit("600"))
-	e.WantWaiting("long", "kept for an earlier Workload")
+	e.WantWaiting("long", "could delay an earlier job")
 	e.WantEvent("overlong", "Pending", "25h0m0s is above the maxRunTime of 24h0m0s")
 	harness.Delete(e, e.Jobs, "overlong")
 	e.Finish("short")
@@ -82,10 +82,10 @@ func TestOnlyTheFirstJobOfASweepStoresWhatItLacks(t *testing.T) {
 		e.Job(fmt.Sprint("sweep-", i), "main", cpus(4), limit(fmt.Sprint(3600+i)))
 	}
 	wantCount(sweep-1, behind)
-	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "holds a place"})
+	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "it is next"})
 	e.Finish("first")
 	wantCount(sweep-2, behind)
-	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "holds a place"})
+	wantCount(1, harness.Condition{Type: "QuotaReserved", Text: "it is next"})
 }
 
 func TestDefaultRunTimeSparesWhatRuns(t *testing.T) {

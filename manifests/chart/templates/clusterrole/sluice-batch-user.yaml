@@ -83,6 +83,12 @@ rules:
       - list
       - watch
   - apiGroups:
+      - ""
+    resources:
+      - persistentvolumeclaims
+    verbs:
+      - get
+  - apiGroups:
       - scheduling.k8s.io
     resources:
       - podgroups

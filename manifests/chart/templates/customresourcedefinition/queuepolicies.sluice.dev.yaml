@@ -92,7 +92,7 @@ spec:
                   type: object
                 backfill:
                   description: |-
-                    The first waiting job that could ever fit holds a place, at the earliest time that the limits of the
+                    The first waiting job that could ever fit gets a slot, at the earliest time that the limits of the
                     running jobs allow. A later job starts only if it ends by then, or uses what that job does not need.
                     This replaces the ClusterQueue's queueingStrategy.
                   type: boolean
