@@ -246,6 +246,8 @@ type Reservation struct {
 	NodeSelector string    `json:"nodeSelector"`
 	From         time.Time `json:"from"`
 	Until        time.Time `json:"until"`
+	// ClusterQueues are those in the answer that have a flavor with some of the nodes.
+	ClusterQueues []string `json:"clusterQueues,omitempty"`
 	// LocalQueues are those that may use the nodes and are in the answer, and Others counts the rest. With neither it is for maintenance.
 	LocalQueues []string `json:"localQueues,omitempty"`
 	Others      int      `json:"others,omitempty"`
@@ -286,6 +288,8 @@ type Queue struct {
 	Quotas  []Quota `json:"quotas,omitempty"`
 	// WeightedShare is as in the status of a ClusterQueue or cohort. It is absent without fair sharing.
 	WeightedShare *int64 `json:"weightedShare,omitempty"`
+	// PerUser has the caps of a ClusterQueue's QueuePolicy.
+	PerUser *sluice.UserCaps `json:"perUser,omitempty"`
 }
 
 // Quota is one resource in one flavor. For a LocalQueue only Used is set. For a cohort, Nominal is its own quota plus what its members

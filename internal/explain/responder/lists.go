@@ -149,6 +149,9 @@ func (r *report) queueTree(namespace string, everyQueue bool) *api.Queues {
 			shown.Insert(q.Cohorts...)
 			queue := newQueue(api.ClusterQueue, name, q.Cohorts, q.Activity, q.jobCounts, q.rooms)
 			queue.WeightedShare = q.WeightedShare
+			if q.Policy != nil {
+				queue.PerUser = q.Policy.Spec.PerUser
+			}
 			queues = append(queues, queue)
 		}
 	}
