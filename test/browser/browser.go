@@ -175,6 +175,18 @@ func (tab *Tab) WantOnly(selector string, texts ...string) {
 	})
 }
 
+// Markup is text that becomes an image if a page takes it for HTML.
+const Markup = `'><img src=x onerror=alert(1)>`
+
+// WantAsText is Want for an element that also shows Markup, and fails if that has become an element anywhere.
+func (tab *Tab) WantAsText(selector string, texts ...string) {
+	tab.t.Helper()
+	tab.Want(selector, append(texts, Markup)...)
+	if Eval[bool](tab, "!!document.querySelector('main img')") {
+		tab.t.Errorf("the markup became an element beside %s", selector)
+	}
+}
+
 // Texts returns what the elements that match a selector show, with single spaces.
 func (tab *Tab) Texts(selector string) []string {
 	tab.t.Helper()

@@ -20,7 +20,7 @@ func (s *session) dashboardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dashboard",
 		Short: "Show queues and jobs in a browser",
-		Long: `Serve a read-only page on 127.0.0.1 that shows queues, jobs, worker clusters and usage, with your own rights.
+		Long: `Serve a read-only page on 127.0.0.1 that shows queues, jobs, users, nodes and usage, with your own rights.
 
 It covers every namespace if you may list their Workloads, and otherwise yours.`,
 		Example: "  kubectl sluice dashboard\n  kubectl sluice dashboard -n team-a --port 8470",

@@ -8,38 +8,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp/kb"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
-	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/test/browser"
 )
-
-func oneQueue(name string) api.Queues {
-	return api.Queues{Items: []api.Queue{{Kind: api.ClusterQueue, Name: name}}}
-}
-
-// backlog has the jobs from first to last, waiting in that order.
-func backlog(first, last int) (jobs api.Jobs) {
-	for i := first; i <= last; i++ {
-		name, start := fmt.Sprint("sweep-", i), time.Now().Add(time.Duration(i)*time.Minute)
-		jobs.Items = append(jobs.Items, api.Job{
-			Object:   api.Object{APIVersion: "batch/v1", Kind: "Job", Namespace: "team", Name: name},
-			Workload: "job-" + name, UID: types.UID(fmt.Sprintf("%036d", i)), LocalQueue: "main", ClusterQueue: "gpu",
-			Requests: corev1.ResourceList{"cpu": resource.MustParse("500m"), "memory": resource.MustParse("1536Mi"), "example.com/gpu": resource.MustParse("1")},
-			State:    api.Waiting, Position: i - first + 1, Cause: `Waiting for quota in ClusterQueue "gpu": flavor "spot" has too little example.com/gpu free (1 needed)`,
-			QueuedAt: new(metav1.Now()), EstimatedStart: api.TimeOrNil(start), EstimatedEnd: api.TimeOrNil(start.Add(time.Minute)),
-		})
-	}
-	return jobs
-}
 
 func TestEachStateLooksDifferent(t *testing.T) {
 	cluster, server := start(t)
@@ -96,52 +71,6 @@ func TestEachStateLooksDifferent(t *testing.T) {
 	tab.Until(red + " > 192")
 }
 
-func TestNamesAndMessagesAreText(t *testing.T) {
-	const markup = `"><img src=x onerror=alert(1)>`
-	cluster, server := start(t)
-	jobs := backlog(1, 1)
-	job := &jobs.Items[0]
-	job.Name, job.Cause, job.ClusterQueue, job.Worker = markup, markup, markup, markup
-	conditions := []metav1.Condition{{Type: "Active", Status: metav1.ConditionTrue, Message: markup, LastTransitionTime: metav1.Now()}}
-	cluster.set("Queues", oneQueue(markup))
-	cluster.set("Jobs", jobs)
-	cluster.set("Why", api.Why{Job: *job, NextStep: markup})
-	cluster.set(job.Workload, kueue.Workload{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: job.Workload}, Status: kueue.WorkloadStatus{Conditions: conditions}})
-	cluster.set("multikueueclusters", kueue.MultiKueueClusterList{Items: []kueue.MultiKueueCluster{
-		{ObjectMeta: metav1.ObjectMeta{Name: markup}, Status: kueue.MultiKueueClusterStatus{Conditions: conditions}},
-	}})
-	cluster.set("usageledgers", sluice.UsageLedgerList{Items: []sluice.UsageLedger{
-		{Entries: []sluice.UsageEntry{{Month: "2026-01", Flavor: markup, ResourceSeconds: job.Requests}}},
-	}})
-
-	tab := browser.Open(t)
-	tab.Visit(server.URL())
-	for _, step := range []struct{ link, text, shows string }{
-		{"nav a", "Queues", ".node h2"},
-		{".node a", markup, ".lane"},
-		{".list a", markup, ".lead"},
-		{"nav a", "Usage", "td"},
-		{"nav a", "Clusters", "td"},
-		{"td a", "1 job", ".cause"},
-	} {
-		tab.Click(step.link, step.text)
-		tab.Want(step.shows, markup)
-		if browser.Eval[bool](tab, "!!document.querySelector('main img')") {
-			t.Errorf("the markup became an element beside %s", step.shows)
-		}
-	}
-}
-
-// prepare opens a second list of the same jobs, which is shown an answer only on demand.
-const prepare = `(async () => {
-	const view = (await import('/page/views/jobs.js')).jobs('gpu');
-	const text = JSON.stringify((await (await import('/page/live.js')).ask('queues/gpu')).data);
-	document.querySelector('#view').replaceChildren(view.element);
-	window.refresh = () => view.show(JSON.parse(text));
-	refresh();
-	return true;
-})()`
-
 func TestTenThousandWaitingJobs(t *testing.T) {
 	cluster, server := start(t)
 	cluster.set("Queues", oneQueue("gpu"))
@@ -194,12 +123,4 @@ func TestTenThousandWaitingJobs(t *testing.T) {
 	tab.Until("location.search === '?q=eep-777+gpu'")
 	tab.Press("x")
 	tab.Want(".empty", "No job matches")
-
-	tab.Click("nav a", "Queues")
-	tab.WantOnly(".node h2", "gpu")
-	browser.Eval[bool](tab, prepare)
-	tab.Want(".segments", "All10,000")
-	t.Log("a frame that scrolls by two rows takes", tab.FrameCost(60, "document.querySelector('.list').scrollTop += 96"))
-	t.Log("one that scrolls by a screen takes", tab.FrameCost(30, "document.querySelector('.list').scrollTop += 670"))
-	t.Log("one that shows a new answer takes", tab.FrameCost(10, "refresh()"))
 }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 )
@@ -23,6 +24,8 @@ const timeout = 30 * time.Second
 
 //go:embed page
 var files embed.FS
+
+const indexFile = "page/index.html"
 
 // Options say what a dashboard shows, and where.
 type Options struct {
@@ -62,7 +65,7 @@ func (s *Server) URL() string { return fmt.Sprintf("http://%s/#key=%s", s.listen
 func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: timeout, IdleTimeout: timeout}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(pageForBadAddresses{s.listener}); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -77,6 +80,7 @@ func (s *Server) handler() http.Handler {
 	view("/queues/{queue}", answer(s.source.queue))
 	view("/jobs", answer(s.source.allJobs))
 	view("/jobs/{namespace}/{workload}", answer(s.source.job))
+	view("/users", answer(s.source.users))
 	view("/history", answer(s.source.history))
 	view("/find/{name}", answer(s.source.find))
 	view("/nodes", answer(s.source.nodes))
@@ -84,7 +88,7 @@ func (s *Server) handler() http.Handler {
 	view("/usage", answer(s.source.usage))
 	mux.Handle("GET /api/", http.NotFoundHandler())
 	// Every other address gets the page, which knows its own views.
-	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "page/index.html") })
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, indexFile) })
 	return guard(mux)
 }
 
@@ -95,7 +99,8 @@ type problem struct {
 // answer serves the result of read as JSON. Each kind of failure that the page shows differently gets its own HTTP status.
 func answer[T any](read func(context.Context, *http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		// The page shows each failure. client-go would also log one in the terminal whenever a reader leaves a view early.
+		ctx, cancel := context.WithTimeout(logr.NewContext(r.Context(), logr.Discard()), timeout)
 		defer cancel()
 		switch result, err := read(ctx, r); {
 		case err == nil:

@@ -9,7 +9,11 @@ import (
 	"testing"
 )
 
-type request struct{ method, path, host, origin, key string }
+type request struct {
+	method, path, host, origin, key string
+	// raw is a path that is sent as it is, even if it is malformed.
+	raw string
+}
 
 func send(t *testing.T, server *Server, r request) (status int, header http.Header, body string) {
 	t.Helper()
@@ -17,6 +21,7 @@ func send(t *testing.T, server *Server, r request) (status int, header http.Head
 	if err != nil {
 		t.Fatal(err)
 	}
+	req.URL.Opaque = r.raw
 	req.Host = cmp.Or(r.host, req.Host)
 	if r.origin != "" {
 		req.Header.Set("Origin", r.origin)
@@ -68,9 +73,20 @@ func TestWhoIsAnswered(t *testing.T) {
 			t.Errorf("%s gets %d, want %d with the policy and without the key: %v %s", name, status, c.want, header, body)
 		}
 	}
-	for _, path := range []string{"session", "queues", "queues/main", "jobs", "jobs/team/train", "clusters", "usage"} {
+	for _, path := range []string{"session", "queues", "queues/main", "jobs", "jobs/team/train", "users", "history", "find/train", "nodes", "clusters", "usage"} {
 		if status, _, _ := send(t, server, request{path: "/api/" + path}); status != http.StatusUnauthorized {
 			t.Errorf("%s gives %d with no key", path, status)
+		}
+	}
+}
+
+// This fails if a new Go words its refusal differently.
+func TestAStrayPercentSignGetsThePage(t *testing.T) {
+	_, server := start(t)
+	for _, raw := range []string{"/jobs/team/100%", "/%zz", "/api/find/%"} {
+		status, header, body := send(t, server, request{raw: raw})
+		if status != http.StatusBadRequest || header.Get("Content-Security-Policy") != policy || !strings.Contains(body, "/page/app.js") {
+			t.Errorf("%s gets %d, want 400 with the policy and the page: %v %s", raw, status, header, body)
 		}
 	}
 }

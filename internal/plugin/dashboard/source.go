@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
@@ -29,11 +30,15 @@ type source struct {
 	context string
 	scope   client.Scope
 	client  *client.Client
+	dynamic dynamic.Interface
 }
 
 func newSource(ctx context.Context, config *rest.Config, opts Options) (s *source, err error) {
 	s = &source{context: opts.Context, scope: client.Scope{Namespace: opts.Namespace}}
 	if s.client, err = client.New(config); err != nil {
+		return nil, err
+	}
+	if s.dynamic, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -78,16 +83,26 @@ func (s *source) allJobs(ctx context.Context, _ *http.Request) (*api.Jobs, error
 	return s.client.Jobs(ctx, s.scope, api.Filter{Limit: maxJobs})
 }
 
-func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, err error) {
-	name := r.PathValue("queue")
+// queuesAndJobs returns all queues, and the jobs of one ClusterQueue or, without a name, of all.
+func (s *source) queuesAndJobs(ctx context.Context, clusterQueue string) (queues *api.Queues, jobs *api.Jobs, _ error) {
 	// The two answers come from different copies of the operator's state, which it can make at the same time.
-	var jobs errgroup.Group
-	jobs.Go(func() (err error) {
-		result.Jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: name, Limit: maxJobs})
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		queues, err = s.client.Queues(ctx, s.scope)
 		return err
 	})
-	queues, err := s.queues(ctx, r)
-	jobsErr := jobs.Wait()
+	both.Go(func() (err error) {
+		jobs, err = s.client.Jobs(ctx, s.scope, api.Filter{ClusterQueue: clusterQueue, Limit: maxJobs})
+		return err
+	})
+	err := both.Wait()
+	return queues, jobs, err
+}
+
+func (s *source) queue(ctx context.Context, r *http.Request) (queueView, error) {
+	name := r.PathValue("queue")
+	queues, jobs, err := s.queuesAndJobs(ctx, name)
+	result := queueView{Jobs: jobs, Namespace: s.scope.Listed()}
 	if err != nil {
 		return result, err
 	}
@@ -100,9 +115,8 @@ func (s *source) queue(ctx context.Context, r *http.Request) (result queueView, 
 	}
 	result.Budgets = slices.DeleteFunc(queues.Budgets, func(b api.Budget) bool { return b.ClusterQueue != name })
 	result.Overrides = slices.DeleteFunc(queues.Overrides, func(o api.Override) bool { return o.ClusterQueue != name })
-	result.Reservations = queues.Reservations
-	result.Namespace = s.scope.Listed()
-	return result, jobsErr
+	result.Reservations = slices.DeleteFunc(queues.Reservations, func(r api.Reservation) bool { return !slices.Contains(r.ClusterQueues, name) })
+	return result, nil
 }
 
 // worker is a MultiKueueCluster, and the number of jobs in scope that it has.
@@ -130,14 +144,6 @@ func (s *source) clusters(ctx context.Context, r *http.Request) ([]worker, error
 		workers = append(workers, worker{cluster.Name, meta.FindStatusCondition(cluster.Status.Conditions, "Active"), counts[cluster.Name]})
 	}
 	return workers, nil
-}
-
-func (s *source) usage(ctx context.Context, r *http.Request) (*client.UsageReport, error) {
-	query := client.UsageQuery{Namespace: s.scope.Listed(), From: r.FormValue("from"), To: r.FormValue("to"), ByMonth: true}
-	if err := query.Check(); err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	return client.ReadUsage(ctx, s.client.Sluice, query)
 }
 
 // history returns the jobs that have ended in the last week.

@@ -68,6 +68,9 @@ func newStandIn(t *testing.T) (*standIn, *rest.Config) {
 		"Queues":                   api.Queues{},
 		"Jobs":                     api.Jobs{},
 	}}
+	for _, list := range []string{"usagepages", "jobkinds", "workloads", "pods", "topologies", "nodereservations"} {
+		cluster.answers[list] = struct{}{}
+	}
 	api := httptest.NewServer(cluster)
 	t.Cleanup(api.Close)
 	return cluster, &rest.Config{Host: api.URL, QPS: -1}

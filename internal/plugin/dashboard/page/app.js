@@ -14,12 +14,14 @@ import { jobs } from './views/jobs.js';
 import { nodes } from './views/nodes.js';
 import { queues } from './views/queues.js';
 import { usage } from './views/usage.js';
+import { users } from './views/users.js';
 
 const routes = [
   { path: /^\/$/, tab: '/', open: queues },
   { path: /^\/queues\/([^/]+)$/, tab: '/', open: jobs },
   { path: /^\/jobs$/, tab: '/jobs', open: jobs },
   { path: /^\/jobs\/([^/]+)\/([^/]+)$/, tab: '/jobs', open: job },
+  { path: /^\/users$/, tab: '/users', open: users },
   { path: /^\/history$/, tab: '/history', open: ended },
   { path: /^\/find\/([^/]+)$/, tab: '/jobs', open: find },
   { path: /^\/nodes$/, tab: '/nodes', open: nodes },
@@ -69,21 +71,20 @@ function open() {
   leave = new AbortController();
   takeKey();
   if (/.\/$/.test(location.pathname)) history.replaceState(null, '', location.pathname.replace(/\/+$/, '') + location.search);
-  const route = routes.find(({ path }) => path.test(location.pathname));
-  if (!route) return showState('missing', 'The dashboard has no such view.');
-  let parts;
+  showSession();
   try {
-    parts = location.pathname.match(route.path).slice(1).map(decodeURIComponent);
+    decodeURIComponent(location.pathname);
   } catch {
     return showState('invalid', 'It has a % that stands for no character.');
   }
-  const view = (shown = route.open(...parts));
+  const route = routes.find(({ path }) => path.test(location.pathname));
+  if (!route) return showState('missing', 'The dashboard has no such view.');
+  const view = (shown = route.open(...location.pathname.match(route.path).slice(1).map(decodeURIComponent)));
   let left = history.state; // Where the reader was, if Back or Forward has led here.
   document.title = `${view.title} · Sluice`;
   for (const tab of document.querySelectorAll('nav a')) tab.ariaCurrent = tab.pathname === route.tab ? 'page' : null;
   $('#view').replaceChildren(view.element);
   showState('loading');
-  showSession();
 
   let readAt;
   follow(view.source, leave.signal, ({ state, data, message }) => {

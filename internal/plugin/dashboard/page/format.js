@@ -26,9 +26,11 @@ export function amount(resource, value) {
 // Devices come first, since they are what is scarce.
 export const byScarcity = (a, b) => b.includes('/') - a.includes('/') || a.localeCompare(b);
 
+export const shortName = (resource) => resource.split('/').pop();
+
 export function requests(list = {}) {
   return Object.keys(list).sort(byScarcity)
-    .map((name) => amount(name, parse(list[name])) + (name === 'memory' ? '' : ` ${name.split('/').pop()}`)).join(' · ');
+    .map((name) => amount(name, parse(list[name])) + (name === 'memory' ? '' : ` ${shortName(name)}`)).join(' · ');
 }
 
 export function duration(milliseconds) {

@@ -13,6 +13,7 @@ export const notice = (...content) => h('p', { class: 'notice' }, content);
 export const badge = (text, tone) => h('span', { class: `badge ${tone ?? ''}` }, text);
 export const muted = (...content) => h('span', { class: 'muted' }, content);
 export const legend = (names) => h('div', { class: 'legend' }, Object.entries(names).map(([kind, name]) => h('span', {}, h('i', { class: kind }), name)));
+export const twoLines = (main, below) => h('div', {}, h('div', {}, main), below && h('small', { title: below }, below));
 export const ago = (time) => h('time', { datetime: time, title: clock(time) }, `${since(time)} ago`);
 
 export const unanswered = (answer) => answer.unanswered &&
@@ -31,6 +32,11 @@ const words = { Never: 'Never fits', PodsPending: 'Pods pending', NotQueued: 'No
 
 export const stateWords = (job) => words[job.state] ?? job.state;
 export const stateBadge = (job) => badge(stateWords(job), tones[job.state]);
+
+const outcomeTones = { Succeeded: 'good', Failed: 'bad', TimedOut: 'warn' };
+export const outcomeWords = (outcome) => (outcome === 'TimedOut' ? 'Timed out' : outcome);
+export const outcomeBadge = (outcome) => badge(outcomeWords(outcome), outcomeTones[outcome]);
+
 export const holdsQuota = (job) => ['Starting', 'Running', 'Stopping', 'Leftover', 'PodsPending'].includes(job.state);
 export const jobName = ({ job, workload }) => (job?.name ?? workload) + (job?.part ? ` (${job.part})` : '');
 export const queueLink = (name) => h('a', { href: address('queues', name) }, name);

@@ -2,7 +2,7 @@
 
 import { h, percent } from './dom.js';
 import { amount, parse } from './format.js';
-import { legend, muted } from './parts.js';
+import { badge, legend, muted } from './parts.js';
 
 export const quotaLegend = () => legend({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or held' });
 
@@ -28,5 +28,5 @@ function bar(quota, firstOfFlavor) {
       Object.entries(parts).map(([kind, value]) => value > 0 && h('i', { class: kind, style: { width: percent(value / Math.max(nominal, used)) } }))),
     h('span', {}, say(used), quota.nominal !== undefined && muted(` of ${say(nominal)}`)),
     h('span', {}, borrowed > 0 ? h('b', { class: 'borrowing' }, say(borrowed)) : muted('–')),
-    h('span', {}, known ? say(own) : muted('–'), free > own && muted(` + ${say(free - own)} to borrow`)));
+    h('span', {}, quota.onHold ? badge('On hold', 'warn') : known ? say(own) : muted('–'), free > own && muted(` + ${say(free - own)} to borrow`)));
 }

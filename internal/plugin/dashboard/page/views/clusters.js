@@ -1,7 +1,7 @@
 // The worker clusters to which jobs are sent.
 
 import { h, update } from '../dom.js';
-import { count } from '../format.js';
+import { count, localTimes } from '../format.js';
 import { ago, badge, empty, heading, table, withQuery } from '../parts.js';
 
 const connected = (worker) => worker.active?.status === 'True';
@@ -15,7 +15,7 @@ export function clusters() {
         worker.name,
         h('strong', {}, worker.name),
         connected(worker) ? badge('Connected', 'good') : worker.active ? badge(worker.active.reason, 'bad') : badge('Not tried yet'),
-        worker.active?.message,
+        localTimes(worker.active?.message),
         worker.active && ago(worker.active.lastTransitionTime),
         h('a', { href: withQuery('/jobs', { worker: worker.name }) }, count(worker.jobs, 'job')),
       ]))));

@@ -2,18 +2,18 @@
 
 import { h, update } from '../dom.js';
 import { amount, clock, count, duration, localTimes, number, parse, requests, since, until } from '../format.js';
-import { address, ago, badge, card, heading, holdsQuota, jobLink, jobName, muted, queueLink, stateBadge, table, unanswered } from '../parts.js';
+import { address, ago, badge, card, heading, holdsQuota, jobLink, jobName, muted, outcomeBadge, outcomeWords, queueLink, stateBadge, table, unanswered, withQuery } from '../parts.js';
 
 export function job(namespace, workload) {
   const element = h('div');
   const show = (why) => {
     document.title = `${namespace}/${jobName(why)} · Sluice`;
     update(element,
-      heading([jobName(why), stateBadge(why)], `${why.job?.kind ?? 'Workload'} in ${namespace} · Workload ${workload}`),
+      heading([jobName(why), stateBadge(why), outcomeOf(why) && outcomeBadge(outcomeOf(why))], `${why.job?.kind ?? 'Workload'} in ${namespace} · Workload ${workload}`),
       unanswered(why),
       card('Why', summary(why), facts(why)),
       why.podTroubles && card('Pods that do not run', table(['Reason', '>Pods', 'Message', 'For example'],
-        why.podTroubles.map((trouble) => [null, trouble.reason, number(trouble.count), trouble.message, trouble.pod]))),
+        why.podTroubles.map((trouble) => [null, trouble.reason, number(trouble.count), localTimes(trouble.message), trouble.pod]))),
       why.needs && card('What it needs', needs(why.needs)),
       (why.ahead || why.holders) && h('div', { class: 'pair', 'data-key': 'others' },
         sample('Ahead of it', why.ahead, 'Starts', (other) => other.estimatedStart),
@@ -27,14 +27,16 @@ export function job(namespace, workload) {
   return { title: workload, source: address('jobs', namespace, workload).slice(1), element, show };
 }
 
+const outcomeOf = (why) => why.ended?.outcome ?? (why.state === 'Finished' && why.reason);
 const when = (time) => [until(time), muted(` at ${clock(time)}`)];
 
 function summary(why) {
   const line = (title, ...text) => h('p', {}, h('strong', {}, `${title} `), text);
   return h('div', { class: 'summary' },
-    why.ended && line('It no longer exists.', `Its outcome was ${why.ended.outcome}, ${since(why.ended.end)} ago.`),
+    why.ended && line('It no longer exists.', `Its outcome was ${outcomeWords(why.ended.outcome)}, ${since(why.ended.end)} ago.`),
     h('p', { class: 'lead' }, localTimes(why.cause) ?? (why.ended ? '' : holdsQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
     why.unknownStart && line('No start time:', localTimes(why.unknownStart), why.blocker && [' (', jobLink(why.blocker, true), ')']),
+    why.preemptor && line('Preempted by:', jobLink(why.preemptor, true)),
     why.nextStep && line('Next step:', localTimes(why.nextStep)),
     why.notes?.map((note) => line('Note:', localTimes(note))),
     why.estimatedStart && why.assumptions && h('p', { class: 'footnote' }, `The start time assumes: ${why.assumptions.join('. ')}.`));
@@ -47,11 +49,13 @@ function facts(why) {
     Waiting: !why.start && why.state !== 'Finished' && why.queuedAt && since(why.queuedAt),
     Started: why.start && ago(why.start),
     'Time limit': why.end && when(why.end),
+    'A reservation stops it': why.stopsAt && when(why.stopsAt),
     Ran: why.ended && duration(1000 * why.ended.runSeconds),
-    Reason: why.reason,
-    User: why.user,
+    Reason: why.state !== 'Finished' && why.reason,
+    User: why.user && h('a', { href: withQuery('/users', { q: why.user }) }, why.user),
     Requests: requests(why.requests),
     Flavors: why.flavors?.join(', '),
+    Nodes: why.nodes && `${why.nodes.slice(0, 3).join(', ')}${why.nodes.length > 3 ? ` and ${number(why.nodes.length - 3)} more` : ''}`,
     Worker: why.worker,
     Priority: why.priority?.toString(),
     LocalQueue: why.localQueue,
@@ -73,7 +77,7 @@ function needs(list) {
 function sample(title, { count: total, items = [] } = {}, verb, timeOf) {
   return total > 0 && card(title,
     table(['Job', 'Requests', `>${verb}`], items.map((other) =>
-      [other.workloadUID, jobLink(other, true), requests(other.requests), timeOf(other) ? until(timeOf(other)) : muted('unknown')])),
+      [other.workloadUID, jobLink(other, true), requests(other.requests), timeOf(other) ? until(timeOf(other)) : muted(other.state === 'Running' ? 'no time limit' : 'unknown')])),
     total > items.length && h('p', { class: 'footnote' }, `And ${count(total - items.length, 'other')}.`));
 }
 

@@ -1,8 +1,9 @@
 // Resource-hours for each team, which is a LocalQueue.
 
-import { h, percent, update } from '../dom.js';
+import { chart, seriesLegend, seriesOf, sum } from '../chart.js';
+import { h, update } from '../dom.js';
 import { byScarcity, hours, inBytes } from '../format.js';
-import { empty, heading, legend, muted, table, withQuery } from '../parts.js';
+import { card, empty, heading, muted, notice, table, withQuery } from '../parts.js';
 
 function periods() {
   const now = new Date();
@@ -16,44 +17,52 @@ function periods() {
 }
 
 export function usage() {
-  const element = h('div');
   const query = new URLSearchParams(location.search);
   const field = (name, label) => h('label', {}, label, h('input', { type: 'month', name, value: query.get(name), placeholder: '2026-01' }));
-  const picker = h('form', { class: 'choices' }, field('from', 'From '), field('to', 'To '), h('button', { class: 'chip' }, 'Show'));
-  const show = ({ from, to, items, totals }) => update(element,
-    heading('Usage', `Resource-hours of quota held${from ? `, from ${from}` : ''}${to ? ` to ${to}` : ''}. Months are in UTC.`),
-    h('section', { class: 'card' },
-      h('div', { class: 'toolbar' }, h('div', { class: 'segments', role: 'group', 'aria-label': 'Period' }, Object.entries(periods()).map(([name, href]) =>
-        h('a', { href, 'aria-current': href === location.pathname + location.search && 'true' }, name))), picker),
-      items.length === 0 ? empty('Nothing was used', 'Usage is added up about once a minute while jobs run.') : [charts(items, totals), sums(items, totals)]));
-  return { title: 'Usage', source: `usage${location.search}`, element, show, interval: 10000 };
+  // The toolbar is made once, so that an answer does not interrupt somebody who is picking a month.
+  const toolbar = h('div', { class: 'toolbar' },
+    h('div', { class: 'segments', role: 'group', 'aria-label': 'Period' }, Object.entries(periods()).map(([name, href]) =>
+      h('a', { href, 'aria-current': href === location.pathname + location.search && 'true' }, name))),
+    h('form', { class: 'choices' }, field('from', 'From '), field('to', 'To '), h('button', { class: 'chip' }, 'Show')));
+  const [top, bottom] = [h('div'), h('div')];
+  function show(answer) {
+    const { items, totals, incomplete, daysUnread } = answer;
+    update(top, heading('Usage', `Resource-hours of quota held${period(answer)}. Months and days are in UTC.`),
+      incomplete && notice(`Some usage of ${incomplete.join(' and ')} has no known day, and is left out.`),
+      daysUnread && notice(h('strong', {}, 'The days could not be read. '), daysUnread));
+    update(bottom, items.length === 0 ? h('section', { class: 'card' }, empty('Nothing was used', 'Usage is added up about once a minute while jobs run.'))
+      : [Object.keys(totals).sort(byScarcity).slice(0, mostCharts).map((resource) => charts(answer, resource)), card('Sums', sums(items, totals))]);
+  }
+  return { title: 'Usage', source: `usage${location.search}`, element: h('div', {}, top, toolbar, bottom), show, interval: 20000 };
 }
 
+const period = ({ from, to }) => (from && from === to ? ` in ${from}` : `${from ? ` from ${from}` : ''}${to ? ` up to ${to}` : ''}`);
 const unit = (resource) => `${resource} ${inBytes(resource) ? 'GiB-hours' : 'hours'}`;
-const sum = (items, resource) => items.reduce((total, item) => total + (item.resourceHours[resource] ?? 0), 0);
 const byNamespace = (items) => [...Map.groupBy(items, (item) => item.namespace)];
-const [mostCharts, mostColours, mostMonths] = [2, 4, 12];
+const [mostCharts, mostMonths] = [2, 12];
+const monthName = new Intl.DateTimeFormat('en', { month: 'short', timeZone: 'UTC' });
 
-// charts has a column for each month up to the last with usage, stacked by the namespaces that used most.
-function charts(items, totals) {
-  const byMonth = Map.groupBy(items, (item) => item.month);
-  const known = [...byMonth.keys()].sort();
-  const [year, last] = known.at(-1).split('-').map(Number);
-  const months = Array.from({ length: mostMonths }, (_, i) => new Date(Date.UTC(year, last - mostMonths + i)).toISOString().slice(0, 7)).filter((month) => month >= known[0]);
-  return h('div', { class: 'pair' }, Object.keys(totals).sort(byScarcity).slice(0, mostCharts).map((resource) => {
-    const ranked = byNamespace(items).map(([name, own]) => [name, sum(own, resource)]).sort((a, b) => b[1] - a[1]).map(([name]) => name);
-    const names = ranked.length > mostColours ? [...ranked.slice(0, mostColours), 'All others'] : ranked;
-    const seriesOf = (item) => (names.includes(item.namespace) ? item.namespace : 'All others');
-    const highest = Math.max(...months.map((month) => sum(byMonth.get(month) ?? [], resource)));
-    return h('div', {}, h('h2', {}, unit(resource)), legend(Object.fromEntries(names.map((name, i) => [`series-${i}`, name]))),
-      h('div', { class: 'chart' }, months.map((month) => {
-        const own = byMonth.get(month) ?? [];
-        return h('a', { href: withQuery('/usage', { from: month, to: month }) }, h('span', {}, hours(sum(own, resource))), names.map((name, i) => {
-          const value = sum(own.filter((item) => seriesOf(item) === name), resource);
-          return h('i', { class: `series-${i}`, title: `${name}: ${hours(value)}`, style: { height: percent(0.75 * value / highest) } });
-        }), muted(month));
-      })));
-  }));
+// charts has the months up to the last with usage if there are several, and the days of that last month.
+function charts({ items, lastMonth, days = [] }, resource) {
+  const [year, month] = lastMonth.split('-').map(Number);
+  const [byMonth, byDay] = [Map.groupBy(items, (item) => item.month), Map.groupBy(days, (item) => item.day)];
+  const [firstMonth] = [...byMonth.keys()].sort();
+  const months = Array.from({ length: mostMonths }, (_, i) => {
+    const date = new Date(Date.UTC(year, month - mostMonths + i));
+    const name = date.toISOString().slice(0, 7);
+    return { name, label: monthName.format(date), items: byMonth.get(name) ?? [], href: withQuery('/usage', { from: name, to: name }) };
+  }).filter(({ name }) => name >= firstMonth);
+  const dates = Array.from({ length: new Date(Date.UTC(year, month, 0)).getUTCDate() }, (_, i) => {
+    const name = `${lastMonth}-${String(i + 1).padStart(2, '0')}`;
+    return { name, label: i === 0 || i % 5 === 4 ? i + 1 : '', items: byDay.get(name) ?? [] };
+  });
+  const names = seriesOf(items, resource);
+  const undated = sum(byDay.get(undefined) ?? [], resource);
+  return card(unit(resource), seriesLegend(names),
+    h('div', { class: 'pair' },
+      months.length > 1 && chart(`By month, ${months[0].name} to ${lastMonth}`, months, resource, names),
+      dates.some((date) => sum(date.items, resource) > 0) && chart(`By day in ${lastMonth}`, dates, resource, names)),
+    undated > 0 && h('p', { class: 'footnote' }, `${hours(undated)} hours of ${lastMonth} have no known day.`));
 }
 
 function sums(items, totals) {
