@@ -3,10 +3,7 @@
 package browser_test
 
 import (
-	"bufio"
 	"fmt"
-	"io"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,11 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/browser"
 	"github.com/sluice/sluice/test/integration/harness"
 )
@@ -26,69 +19,6 @@ import (
 var fleet = harness.Fleet{OneWorker: true}
 
 func TestMain(m *testing.M) { fleet.Main(m) }
-
-// lab is the cluster of testdata/lab.yaml. Its names are fixed, since the README's picture is taken here.
-type lab struct {
-	harness.SerialEnv
-	*browser.Tab
-}
-
-func (l lab) kubectl(command string) {
-	l.T.Helper()
-	_, err := l.Cluster.Kubectl(l.Ctx, strings.Fields(command)...)
-	l.Must(err)
-}
-
-// team returns the helpers for the jobs of a team's namespace.
-func (l lab) team(name string) *harness.Env {
-	e := *l.Env
-	e.Namespace, e.Jobs, e.Workloads = name, l.Kube.BatchV1().Jobs(name), l.Kueue.Workloads(name)
-	return &e
-}
-
-// submit waits until the job has a Workload, so that jobs queue in the order of the calls.
-func (l lab) submit(team, name string, gpus int, limit time.Duration, priority string) {
-	l.T.Helper()
-	opts := []harness.JobOption{harness.Requests(fmt.Sprintf("nvidia.com/gpu=%d cpu=%d", gpus, 3*gpus))}
-	if limit > 0 {
-		opts = append(opts, harness.Label("kueue.x-k8s.io/max-exec-time-seconds", fmt.Sprint(limit.Seconds())))
-	}
-	if priority != "" {
-		opts = append(opts, l.Priority(priority))
-	}
-	l.team(team).Job(name, "main", opts...)
-	l.team(team).WorkloadOf(name)
-}
-
-// open runs kubectl sluice dashboard as an account of the namespace vision, and opens the address that it prints.
-func (l lab) open(account string, args ...string) {
-	l.T.Helper()
-	config, err := l.Cluster.ConfigFor(l.Ctx, "vision", account)
-	l.Must(err)
-	kubeconfig := filepath.Join(l.T.TempDir(), "kubeconfig")
-	l.Must(clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: config.Host, CertificateAuthorityData: config.CAData, CertificateAuthority: config.CAFile}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {Token: config.BearerToken}},
-		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab", Namespace: "vision"}},
-		CurrentContext: "lab",
-	}, kubeconfig))
-
-	printed, out := io.Pipe()
-	var complaints strings.Builder
-	exited := make(chan int, 1)
-	go func() {
-		exited <- cli.Run(l.T.Context(), append([]string{"dashboard", "--kubeconfig", kubeconfig}, args...), genericiooptions.IOStreams{Out: out, ErrOut: &complaints})
-		_ = out.Close()
-	}()
-	l.T.Cleanup(func() {
-		if code := <-exited; code != 0 {
-			l.T.Errorf("the dashboard exits with %d: %s", code, &complaints)
-		}
-	})
-	address, err := bufio.NewReader(printed).ReadString('\n')
-	l.Must(err)
-	l.Visit(strings.TrimSpace(address))
-}
 
 func TestDashboard(t *testing.T) {
 	clusters, manager := fleet.Serial(t)
@@ -104,23 +34,23 @@ func TestDashboard(t *testing.T) {
 
 	// These take all 40 of h100, of which vision borrows 8, and half of a100.
 	for _, job := range []struct {
-		team, name string
-		gpus       int
-		limit      time.Duration
+		team, user, name string
+		gpus             int
+		limit            time.Duration
 	}{
-		{"speech", "transcribe", 8, 0},
-		{"ranking", "retrain", 8, 0},
-		{"vision", "pretrain-large", 12, 5 * time.Hour},
-		{"vision", "segment-roads", 8, 2 * time.Hour},
-		{"vision", "eval-nightly", 4, 45 * time.Minute},
-		{"ranking", "embed", 4, 0},
+		{"speech", "pipeline", "transcribe", 8, 0},
+		{"ranking", "pipeline", "retrain", 8, 0},
+		{"vision", "user-a", "pretrain-large", 12, 5 * time.Hour},
+		{"vision", "user-b", "segment-roads", 8, 2 * time.Hour},
+		{"vision", "user-a", "eval-nightly", 4, 45 * time.Minute},
+		{"ranking", "user-c", "embed", 4, 0},
 	} {
-		l.submit(job.team, job.name, job.gpus, job.limit, "")
+		l.submit(job.team, job.user, job.name, job.gpus, job.limit, "")
 		l.team(job.team).WantRunning(job.name)
 	}
-	l.submit("vision", "finetune-depth", 12, 3*time.Hour, "high")
-	l.submit("vision", "distill-small", 12, 90*time.Minute, "normal")
-	l.submit("vision", "pretrain-huge", 64, 0, "")
+	l.submit("vision", "user-b", "finetune-depth", 12, 3*time.Hour, "high")
+	l.submit("vision", "user-c", "distill-small", 12, 90*time.Minute, "normal")
+	l.submit("vision", "user-c", "pretrain-huge", 64, 0, "")
 	l.Eventually("the roles to apply", func() error {
 		_, err := l.Cluster.Kubectl(l.Ctx, "get", "workloads", "-n", "vision", "--as", "system:serviceaccount:vision:user")
 		if err == nil {
@@ -129,12 +59,18 @@ func TestDashboard(t *testing.T) {
 		return err
 	})
 
+	l.planOverride()
+
 	l.administratorSeesAll()
+	l.usersAndBudgetsAreSummed()
+	l.usageIsCharted()
 	l.userSeesOneNamespace()
 	l.guestSeesNothing()
 	l.jobRunsOnAWorker(clusters)
 	l.racksAreMapped()
+	l.reservationIsOnItsOwnTimeline()
 	l.jobWithoutAWorkloadIsFound()
+	l.markupStaysText()
 	l.pageFollowsTheCluster()
 }
 
@@ -155,10 +91,13 @@ func (l lab) administratorSeesAll() {
 	l.Want(".list-row", "segment-roads", "Running", "8 gpu · 24 cpu", "h100", "ends in ")
 	l.Want(".list-row", "1 finetune-depth", "Waiting", "too little nvidia.com/gpu", "starts in ")
 	l.Want(".list-row", "pretrain-huge", "Never fits")
-	l.WantOnly(".legend span", "Used", "Borrowed", "Free", "Lent or held", "Holds quota", "Estimated run")
+	l.WantOnly(".legend span", "Used", "Borrowed", "Free", "Lent or held", "Spent", "Committed", "Holds quota", "Estimated run", "Quota override")
+	l.Want(".lane:has(.overridden)", "deadline 128 cpu of standard", "begins in ")
+	l.Resize(1280, 1100)
 	l.Photograph("queue")
 	l.Resize(420, 900)
-	l.Until("document.documentElement.scrollWidth <= innerWidth")
+	l.Until("[document.documentElement, document.querySelector('.list')].every(e => e.scrollWidth <= e.clientWidth)")
+	l.Resize(420, 1400)
 	l.Photograph("narrow")
 	l.Resize(1280, 900)
 
@@ -186,7 +125,6 @@ func (l lab) administratorSeesAll() {
 	l.Visit("/usage?from=2025-01&to=2025-01")
 	l.Want("tr", "vision main h100 7,400")
 	l.Want("tr", "Total 11,830 35,490")
-	l.Photograph("usage")
 
 	l.open("admin", "--namespace", "speech")
 	l.Click("nav a", "Jobs")
@@ -204,6 +142,12 @@ func (l lab) userSeesOneNamespace() {
 	if shown := l.Texts("main")[0]; strings.Contains(shown, "transcribe") || strings.Contains(shown, "retrain ") {
 		l.T.Errorf("another team's job is named: %s", shown)
 	}
+	l.Click("nav a", "Users")
+	l.Want(".heading", "only the jobs of namespace vision")
+	l.WantOnly(".list a", "user-a", "user-b", "user-c")
+	l.Want(".list-row", "user-a in vision 2 of 2 0 of 50 – 16 of 64 gpu 48 cpu –") // Another user's budget is not this one's to see.
+	l.Visit("/find/transcribe")
+	l.Want(".card", "No job has that name", "Not searched", "deployments", "JobKinds")
 	l.Visit("/usage?from=2025-01&to=2025-01")
 	l.Want("tr", "Total 7,400 22,200")
 	l.Visit("/jobs/speech/" + l.team("speech").WorkloadOf("transcribe").Name)
@@ -234,10 +178,14 @@ func (l lab) jobRunsOnAWorker(clusters *harness.FleetEnv) {
 	worker.WantRunning("remote")
 	worker.WantPods(1, 0)
 	l.Must(worker.Cluster.EndPod(l.Ctx, worker.Namespace, worker.PodsOf("remote")[0].Name, 0))
-	l.Want("h1", "Finished")
+	l.Want("h1", "Finished", "Succeeded")
 	l.Click("nav a", "History")
 	l.Want(".list-row", "remote", "Succeeded")
 	l.Photograph("history")
+
+	// The operator has entered that job's run under a day.
+	l.Click("nav a", "Usage")
+	l.Until(fmt.Sprintf(`!!document.querySelector('[data-key="cpu hours"] [role=img] i[title*="%s"]')`, l.Namespace))
 }
 
 func (l lab) racksAreMapped() {
@@ -254,9 +202,38 @@ func (l lab) racksAreMapped() {
 
 func (l lab) jobWithoutAWorkloadIsFound() {
 	l.kubectl("create job unlabelled -n speech --image busybox")
-	l.Visit("/jobs?q=unlabelled")
+	l.kubectl("run unlabelled -n vision --image busybox")
+	for _, part := range []string{"crd", "role", "kind"} {
+		l.kubectl("apply -f manifests/examples/custom-kinds/widget-" + part + ".yaml")
+	}
+	l.kubectl("create clusterrolebinding lab-widgets --clusterrole sluice-widgets.example.com --serviceaccount vision:admin")
+	l.apply(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: unlabelled, namespace: ranking}, spec: {driver: {spec: {containers: [{name: main, image: busybox}]}}}}`)
+	l.Visit("/jobs?q=job/unlabelled")
 	l.Click(".footnote a", "in no queue")
-	l.Want("tr", "speech unlabelled Not queued")
+	l.Want("tr", "speech unlabelled Not queued Job")
+	l.Want("tr", "vision unlabelled Not queued Pod")
+	l.Want("tr", "ranking unlabelled Not queued Widget")
+	l.Photograph("find")
+}
+
+// The names of objects cannot have markup, so the stand-in in the dashboard's own package tries those.
+func (l lab) markupStaysText() {
+	l.team("speech").Job("marked", "main", harness.Annotation("sluice.dev/user", browser.Markup),
+		harness.Annotation("sluice.dev/hold", "true"), harness.Annotation("sluice.dev/hold-reason", browser.Markup))
+	l.Visit("/find/marked")
+	l.WantAsText("td", "It is held")
+	l.team("speech").Job("signed", "main", harness.Annotation("sluice.dev/user", browser.Markup))
+	l.team("speech").WantRunning("signed")
+	l.Click("nav a", "Users")
+	l.WantAsText(".list a")
+	l.Click(".list a", browser.Markup)
+	l.WantAsText(".chip")
+	l.WantAsText(".list-row", "signed")
+	l.Click(".list a", "signed")
+	l.WantAsText(".facts")
+	l.team("speech").Finish("signed")
+	l.Click("nav a", "History")
+	l.WantAsText(".list-row", "signed")
 }
 
 func (l lab) pageFollowsTheCluster() {

@@ -44,6 +44,15 @@ metadata: {name: main, namespace: vision}
 spec: {clusterQueue: vision}
 ---
 apiVersion: sluice.dev/v1alpha1
+kind: QueuePolicy
+metadata: {name: vision}
+spec:
+  perUser: {maxRunning: 2, maxWaiting: 50, maxResources: {nvidia.com/gpu: 64}}
+  budgets:
+  - {per: ClusterQueue, resource: nvidia.com/gpu, hours: 400, period: Year}
+  - {per: User, name: user-a, resource: nvidia.com/gpu, hours: 100, period: Year}
+---
+apiVersion: sluice.dev/v1alpha1
 kind: UsageLedger
 metadata: {name: main, namespace: vision}
 countedUntil: "2025-02-01T00:00:00Z"
