@@ -81,7 +81,8 @@ func (k *Kind) Read(doc *unstructured.Unstructured) *Job {
 	job.annotationCount = len(job.Annotations)
 	// The other annotations can be large: kubectl keeps a copy of the whole job in one.
 	maps.DeleteFunc(job.Annotations, func(key, _ string) bool {
-		return !slices.Contains(k.Checked.Annotations, key) && !slices.Contains(workload.UserAnnotations, key) && !strings.HasPrefix(key, ProvisioningPrefix)
+		return !slices.Contains(k.Checked.Annotations, key) && !slices.Contains(workload.UserAnnotations, key) && !strings.HasPrefix(key, ProvisioningPrefix) &&
+			key != workload.HeldByAnnotation && key != workload.HoldReasonAnnotation
 	})
 
 	r := &Reader{variables: object{"job": jsondoc.WithoutNulls(doc.Object)}}
