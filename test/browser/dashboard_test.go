@@ -138,7 +138,7 @@ func (l lab) userSeesOneNamespace() {
 	l.Click("nav a", "Jobs")
 	l.Want(".segments", "All6")
 	l.Click(".list a", "finetune-depth")
-	l.Want("[data-key='Holding the quota']", "segment-roads", "A job in another namespace")
+	l.Want("[data-key='Using the quota']", "segment-roads", "A job in another namespace")
 	if shown := l.Texts("main")[0]; strings.Contains(shown, "transcribe") || strings.Contains(shown, "retrain ") {
 		l.T.Errorf("another team's job is named: %s", shown)
 	}

@@ -103,7 +103,7 @@ func TestAPreemptorIsNamedToThoseWhoMayReadItEvenAfterItHasGone(t *testing.T) {
 	wantNamed := func(state string) {
 		t.Helper()
 		admin.await("why victim", state, "last preempted for job/secret in namespace "+other.Namespace)
-		if said := user.await("why victim -o json"); strings.Contains(said, "secret") || strings.Contains(said, other.Namespace) {
+		if said := user.await("why victim -o json", `"kind": "Why"`); strings.Contains(said, "secret") || strings.Contains(said, other.Namespace) {
 			t.Errorf("the user is told of another namespace:\n%s", said)
 		}
 	}

@@ -17,7 +17,7 @@ export function job(namespace, workload) {
       why.needs && card('What it needs', needs(why.needs)),
       (why.ahead || why.holders) && h('div', { class: 'pair', 'data-key': 'others' },
         sample('Ahead of it', why.ahead, 'Starts', (other) => other.estimatedStart),
-        sample('Holding the quota', why.holders, 'Ends', (other) => other.end)),
+        sample('Using the quota', why.holders, 'Ends', (other) => other.end)),
       why.checks && card('Admission checks', table(['Check', 'State', 'Message', '>Changed'],
         why.checks.map((check) => [check.name, check.name, check.state, localTimes(check.message), ago(check.lastTransitionTime)]))),
       !why.ended && card('Conditions', why.conditions ? table(['Type', 'Status', 'Reason', 'Message', '>Changed'], why.conditions.map((condition) =>
