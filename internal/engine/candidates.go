@@ -101,14 +101,19 @@ func (s *victimSearch) mayTake(v *entry) bool {
 	}
 	if v.slice {
 		whole := s.chains.wholeOf(v)
-		if c := s.chains.of(whole); s.took(v) || slices.Contains(c, s.preemptor) || c.handsOver(whole) {
+		if c := s.chains.of(whole); s.took(v) || slices.Contains(c, s.preemptor) || c.handsOver(whole) || slices.ContainsFunc(c, s.undecided) {
 			return false
 		}
 	}
-	// Another preemptor whose own victims are not evicted yet will be done with that in a moment, and can be taken then.
-	undecided := v.role == preempting && (v.busy() || len(s.preemptions.marked[v]) > 0)
-	return !undecided && (!s.sparesRefused || !v.refused()) && (v.charges.overlaps(s.contested) || s.sharesNodes(v)) &&
+	return !s.undecided(v) && (!s.sparesRefused || !v.refused()) && (v.charges.overlaps(s.contested) || s.sharesNodes(v)) &&
 		!s.preemptions.history.wouldRepeatCycle(jobID(s.preemptor.obj), jobID(v.obj)) && !s.mustSpare(v)
+}
+
+// undecided reports whether v is a preemptor whose own victims are not evicted yet. It will be done with that in a moment, and can
+// be taken then. Until then the search counts those victims as stopping, although they would run on if v lost its earmark. A growth
+// loses it with any pod of its job.
+func (s *victimSearch) undecided(v *entry) bool {
+	return v.role == preempting && (v.busy() || len(s.preemptions.marked[v]) > 0)
 }
 
 // earlierIf is the result of a comparison.
