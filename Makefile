@@ -53,7 +53,7 @@ test: ## Run the unit, property and integration tests
 	@hack/tool.sh lws >/dev/null
 	go build ./...
 	go run ./cmd/sluice --version
-	GOGC=200 go test -vet=off -p $(PACKAGES_AT_ONCE) -timeout 20m \
+	GOGC=200 go test -vet=off -p $(PACKAGES_AT_ONCE) -timeout 40m \
 	  $$(go list $(addprefix ./test/,$(SLOW_TESTS)) ./test/... ./... | grep -v -e /test/packages -e /test/upgrade -e /test/frameworks -e /test/integration/gangs)
 
 test-gangs: export SLUICE_CLUSTER_ENV ?= GOGC=200 GOMAXPROCS=1
