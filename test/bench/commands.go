@@ -12,6 +12,7 @@ import (
 const (
 	// The usual size. The second is ten times that.
 	usualQueues, usualJobs, usualRecords, usualFileJobs = 30, 500, 10_000, 1000
+	usualNodes                                          = 500
 	callsOfEach                                         = 3
 	// oldestCopy is longer than the operator keeps a copy of its state.
 	oldestCopy = 2 * time.Minute
@@ -60,6 +61,9 @@ func commands(ctx context.Context, p plan, who subject) (_ figures, err error) {
 		times int
 	}{{"usual", 1}, {"tenfold", 10}} {
 		queues, fileJobs := p.size(size.times*usualQueues), p.size(size.times*usualFileJobs)
+		if err := filler.growNodesTo(ctx, p.size(size.times*usualNodes)); err != nil {
+			return f, err
+		}
 		if err := filler.growTo(ctx, queues, p.size(size.times*usualJobs), p.size(size.times*usualRecords)); err != nil {
 			return f, err
 		}
@@ -92,6 +96,7 @@ func callsOf(v *viewer, s *siteFiller, file string, fileJobs int) []call {
 	page := func(path string) func(context.Context) (string, error) {
 		return func(ctx context.Context) (string, error) { return v.fromDashboard(ctx, path) }
 	}
+	submit := []string{"submit", "trial", "--dry-run", "--queue", queueName(0), "--image", "busybox", "--gpus", "1", "--time", "1h", "--", "true"}
 	return []call{
 		{name: "start of the plugin", do: admin("--version"), want: "version"},
 		{name: "queues, first after a rest", do: member("queues"), want: "localqueue/", once: true},
@@ -102,6 +107,10 @@ func callsOf(v *viewer, s *siteFiller, file string, fileJobs int) []call {
 		{name: "jobs", do: member("jobs"), want: "\njob/", times: s.ownJobs},
 		{name: "jobs -A", do: admin("jobs", "-A"), want: " job/job-", times: s.jobs},
 		{name: "queues -A", do: admin("queues", "-A"), want: "clusterqueue/", times: s.queues},
+		{name: "nodes", do: admin("nodes"), want: siteGPU},
+		{name: "rules", do: member("rules"), want: "in ClusterQueue"},
+		{name: "submit --dry-run", do: member(submit...), want: "would be submitted"},
+		{name: "dashboard, nodes", do: page("/nodes"), want: siteGPU},
 		{name: "dashboard, queues", do: page("/queues"), want: `"kind":"ClusterQueue"`, times: s.queues},
 		{name: "dashboard, one queue", do: page("/queues/" + queueName(0)), want: `"workloadUID"`},
 		{name: "dashboard, jobs", do: page("/jobs"), want: `"workloadUID"`, times: s.jobs},

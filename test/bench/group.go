@@ -108,21 +108,27 @@ func (d *driver) addTopology(ctx context.Context, nodesPerBlock int) error {
 	if _, err := d.queues.ResourceFlavors().Patch(ctx, flavor, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return err
 	}
-	nodes, room := d.cluster.Client.CoreV1().Nodes(), corev1.ResourceList{corev1.ResourceCPU: cpus(podsPerNode), corev1.ResourcePods: cpus(110)}
+	room := corev1.ResourceList{corev1.ResourceCPU: cpus(podsPerNode), corev1.ResourcePods: cpus(110)}
 	return inParallel(ctx, 2*nodesPerBlock, submitters, func(ctx context.Context, i int) error {
 		block := fmt.Sprint("block-", i/nodesPerBlock)
-		_, err := nodes.Create(ctx, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: hostName(i), Labels: map[string]string{
-				corev1.LabelOSStable: "linux", blockLabel: block, rackLabel: fmt.Sprint(block, "-rack-", i/nodesPerRack), corev1.LabelHostname: hostName(i),
-			}},
-			Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
-		}, metav1.CreateOptions{})
-		if err == nil {
-			// The API server taints a new node as not ready, and there is no controller manager to undo that.
-			_, err = nodes.Patch(ctx, hostName(i), types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{})
-		}
-		return err
+		return d.addNode(ctx, hostName(i), room, map[string]string{
+			corev1.LabelOSStable: "linux", blockLabel: block, rackLabel: fmt.Sprint(block, "-rack-", i/nodesPerRack), corev1.LabelHostname: hostName(i),
+		})
 	})
+}
+
+// addNode adds a node that is ready, and has no kubelet.
+func (d *driver) addNode(ctx context.Context, name string, room corev1.ResourceList, labels map[string]string) error {
+	nodes := d.cluster.Client.CoreV1().Nodes()
+	_, err := nodes.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}, metav1.CreateOptions{})
+	if err == nil {
+		// The API server taints a new node as not ready, and there is no controller manager to undo that.
+		_, err = nodes.Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{})
+	}
+	return err
 }
 
 // limit creates the pods with a gate, makes and admits their Workload, and lifts each gate with one write.

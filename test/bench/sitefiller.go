@@ -26,7 +26,7 @@ type siteFiller struct {
 	// member is a token with the role sluice-batch-user in the first team's namespace.
 	member string
 
-	records int
+	records, nodes int
 	// The rest is about the first team: how many jobs it has, which of those have pods, and one job in each state.
 	ownJobs        int
 	withPods       map[string]bool
@@ -100,6 +100,17 @@ func (s *siteFiller) growTo(ctx context.Context, queues, jobs, records int) erro
 	}
 	_, err = s.driver.awaitRest(ctx)
 	return err
+}
+
+// growNodesTo adds nodes with eight GPUs each.
+func (s *siteFiller) growNodesTo(ctx context.Context, nodes int) error {
+	first := s.nodes
+	s.nodes = max(nodes, first)
+	room := corev1.ResourceList{siteGPU: cpus(8), corev1.ResourceCPU: cpus(128), corev1.ResourceMemory: gibibytes(1024), corev1.ResourcePods: cpus(110)}
+	return inParallel(ctx, s.nodes-first, submitters, func(ctx context.Context, i int) error {
+		name := hostName(first + i)
+		return s.driver.addNode(ctx, name, room, map[string]string{corev1.LabelHostname: name})
+	})
 }
 
 func (s *siteFiller) addQueues(ctx context.Context, count, recordsOfEach int) error {
