@@ -8,8 +8,12 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// ConfigKey is the key of the configuration file in its ConfigMap.
-const ConfigKey = "config.yaml"
+// These say where the manifests keep the operator's configuration: under a key of a ConfigMap in a namespace.
+const (
+	ConfigKey     = "config.yaml"
+	ConfigMapName = "sluice-config"
+	Namespace     = "sluice-system"
+)
 
 // Files has the folder base.
 //

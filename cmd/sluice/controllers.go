@@ -168,7 +168,7 @@ func (w *wiring) addWebhooks(ctx context.Context) (err error) {
 	w.cluster.Extended = c.devices.Extended
 	c.responder = responder.New(responder.Options{
 		Fork: c.admission.Fork, Cluster: w.cluster, Workloads: kueue.Kueue().V1beta2().Workloads().Lister(), Kinds: c.registry, Access: w.clients.reviews,
-		Reservations: kueue.Sluice().V1alpha1().NodeReservations().Lister(),
+		Reservations: kueue.Sluice().V1alpha1().NodeReservations().Lister(), Devices: w.settings.Devices(),
 	})
 	c.webhookConfig, err = webhookconfig.New(c.registry, kueue.Kueue().V1beta2().LocalQueues(), webhookconfig.Options{
 		Kube: w.clients.kube, Dynamic: w.clients.dynamic, Loop: w.oneWorker(),

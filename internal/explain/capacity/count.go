@@ -15,10 +15,13 @@ import (
 	"github.com/sluice/sluice/internal/engine/placement"
 	"github.com/sluice/sluice/internal/engine/quota"
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/inventory"
 	"github.com/sluice/sluice/internal/workload"
 )
 
-func (c *cluster) count(now time.Time) *api.Nodes {
+// Count counts the objects that an engine is shown, Workloads included. It changes none of them.
+func Count(objects []metav1.Object, devices inventory.Config, now time.Time) *api.Nodes {
+	c := newCluster(objects, devices)
 	taken := c.taken()
 	answer := &api.Nodes{Basis: api.Basis{Time: metav1.NewTime(now)}, Flavors: []api.NodeGroup{}, Held: taken.held}
 	inFlavor := map[string]bool{}
@@ -42,7 +45,7 @@ func (c *cluster) count(now time.Time) *api.Nodes {
 	for _, node := range c.nodes {
 		if !inFlavor[node.Name] {
 			row := api.NodeGroup{Node: node.Name, Nodes: 1, Unavailable: "in no flavor"}
-			row.Resources = c.roomOn(node, row, taken)
+			row.Resources = taken.roomOn(row)
 			others = append(others, row)
 		}
 	}
@@ -52,7 +55,7 @@ func (c *cluster) count(now time.Time) *api.Nodes {
 	return answer
 }
 
-func (c *cluster) nodesOf(flavor *kueue.ResourceFlavor, taken taken, now time.Time) (rows []api.NodeGroup) {
+func (c *cluster) nodesOf(flavor *kueue.ResourceFlavor, taken *taken, now time.Time) (rows []api.NodeGroup) {
 	labelled := placement.NewScope(new(kueue.Topology), flavor.Spec.NodeLabels)
 	scope, topology := labelled, c.topologies[flavor.Spec.TopologyName]
 	if topology != nil {
@@ -77,10 +80,12 @@ func (c *cluster) nodesOf(flavor *kueue.ResourceFlavor, taken taken, now time.Ti
 			row.Unavailable = "Topology missing"
 		case !placeable:
 			row.Unavailable = "lacks a Topology label"
+		case !c.queued.Has(flavor.Name):
+			row.Unavailable = "flavor in no queue"
 		default:
-			row.Unavailable = foreignTaint(node, flavor)
+			row.Unavailable = cmp.Or(foreignTaint(node, flavor), taken.exhausted(node.Name))
 		}
-		row.Resources = c.roomOn(node, row, taken)
+		row.Resources = taken.roomOn(row)
 		rows = append(rows, row)
 	}
 	return rows
@@ -128,37 +133,45 @@ func (c *cluster) reservedNodes(flavor *kueue.ResourceFlavor, scope *placement.S
 	return nodes
 }
 
-func (c *cluster) roomOn(node *placement.Node, state api.NodeGroup, taken taken) (rooms []api.Room) {
-	add := func(name corev1.ResourceName, total, used, tainted quota.Amount) {
-		used = min(used.Plus(taken.booked[node.Hostname()][name]), total)
-		free, reserved, unavailable := max(total-used-tainted, 0), quota.Amount(0), min(tainted, total-used)
-		if state.Unavailable != "" {
-			free, unavailable = 0, total-used
-		} else if state.Reservation != "" {
+// exhausted says which lack keeps jobs from what else a node has left, or returns "".
+func (t *taken) exhausted(node string) string {
+	if t.left(node, corev1.ResourcePods) == 0 {
+		return "no room for a pod"
+	}
+	devicesLeft := false
+	for name := range t.total[node] {
+		devicesLeft = devicesLeft || t.devices.Has(name) && t.left(node, name) > 0
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if devicesLeft && t.total[node][name] > 0 && t.left(node, name) == 0 {
+			return "no " + string(name) + " left"
+		}
+	}
+	return ""
+}
+
+func (t *taken) roomOn(node api.NodeGroup) (rooms []api.Room) {
+	for name, total := range t.total[node.Node] {
+		if !t.devices.Has(name) && name != corev1.ResourceCPU && name != corev1.ResourceMemory {
+			continue
+		}
+		used, free, reserved := min(t.used[node.Node][name], total), t.left(node.Node, name), quota.Amount(0)
+		if node.Unavailable != "" {
+			free = 0
+		} else if node.Reservation != "" {
 			free, reserved = 0, free
 		}
 		rooms = append(rooms, api.Room{
-			Resource: name, Device: isDevice(name), Total: total.Quantity(name), Free: free.Quantity(name),
-			Used: used.Quantity(name), Reserved: reserved.Quantity(name), Unavailable: unavailable.Quantity(name),
+			Resource: name, Device: t.devices.Has(name), Total: total.Quantity(name), Free: free.Quantity(name),
+			Used: used.Quantity(name), Reserved: reserved.Quantity(name), Unavailable: (total - used - free - reserved).Quantity(name),
 		})
-	}
-	for name, total := range node.Allocatable() {
-		if isDevice(name) || name == corev1.ResourceCPU || name == corev1.ResourceMemory {
-			add(name, total, taken.requested[node.Name][name], 0)
-		}
-	}
-	for name, count := range c.devices[node.Name] {
-		// Where a device plugin advertises the same name, pods get that and no claim.
-		if !slices.ContainsFunc(rooms, func(r api.Room) bool { return r.Resource == name }) {
-			add(name, quota.Amount(count.Total), quota.Amount(count.Allocated), quota.Amount(count.Tainted))
-		}
 	}
 	slices.SortFunc(rooms, func(a, b api.Room) int { return cmp.Compare(a.Resource, b.Resource) })
 	return rooms
 }
 
-// isDevice reports whether a resource is an extended one. Kubernetes' own have no domain.
-func isDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
+// isExtended reports whether a resource is one such as nvidia.com/gpu. Kubernetes' own have no domain.
+func isExtended(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
 
 func addTo(group *api.NodeGroup, node api.NodeGroup) {
 	group.Nodes++

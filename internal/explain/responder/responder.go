@@ -26,6 +26,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/explain/lint"
+	"github.com/sluice/sluice/internal/inventory"
 	"github.com/sluice/sluice/internal/job/jobkind"
 	"github.com/sluice/sluice/internal/job/registry"
 	"github.com/sluice/sluice/internal/kube/packed"
@@ -49,6 +50,7 @@ type Options struct {
 	Reservations sluicelisters.NodeReservationLister
 	Kinds        *registry.Registry
 	Access       kubernetes.Interface
+	Devices      inventory.Config
 }
 
 // Responder answers QueueReviews while Run runs.
@@ -60,7 +62,7 @@ type Responder struct {
 	rights  *auth.Rights
 	// lists throttles the answers whose cost grows with the cluster.
 	lists *throttle
-	// trials throttles the forecasts that are made for a single question.
+	// trials throttles the work that copies the engine for a single question.
 	trials *throttle
 }
 
@@ -109,6 +111,8 @@ func (r *Responder) Answer(ctx context.Context, user authenticationv1.UserInfo, 
 		data, err = pack(r.rules(ctx, who, question))
 	case sluice.QuestionTrial:
 		data, err = pack(r.trial(ctx, who, question))
+	case sluice.QuestionNodes:
+		data, err = pack(r.nodes(ctx, who))
 	case sluice.QuestionJobs:
 		data, err = r.jobs(ctx, who, question)
 	case sluice.QuestionQueues:

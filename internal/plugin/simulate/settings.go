@@ -16,16 +16,9 @@ import (
 	"github.com/sluice/sluice/manifests"
 )
 
-// Where the manifests keep the operator's configuration.
-const (
-	operatorNamespace = "sluice-system"
-	configMapName     = "sluice-config"
-	configMapKey      = "config.yaml"
-)
-
 func isConfiguration(doc *document) bool {
 	kind := doc.GroupVersionKind()
-	return kind.Group == "config.kueue.x-k8s.io" || kind.Kind == "ConfigMap" && doc.GetName() == configMapName
+	return kind.Group == "config.kueue.x-k8s.io" || kind.Kind == "ConfigMap" && doc.GetName() == manifests.ConfigMapName
 }
 
 // configure loads the operator's configuration, and returns the other documents.
@@ -36,7 +29,7 @@ func (w *world) configure(ctx context.Context, files []*document) ([]*document, 
 	}
 	var wrapper corev1.ConfigMap
 	if yaml.Unmarshal(text, &wrapper) == nil && wrapper.Kind == "ConfigMap" {
-		text = []byte(wrapper.Data[configMapKey])
+		text = []byte(wrapper.Data[manifests.ConfigKey])
 	}
 	if w.settings, err = config.Parse(text, config.Built{Frameworks: builtin.AllFrameworks()}); err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
@@ -66,8 +59,8 @@ func (w *world) findConfiguration(ctx context.Context, files []*document) (text 
 		text, err = manifests.Files.ReadFile("base/config.yaml")
 		return text, "the shipped manifests", err
 	}
-	origin = "ConfigMap " + operatorNamespace + "/" + configMapName
-	live, err := w.get(ctx, corev1.SchemeGroupVersion.WithKind("ConfigMap"), operatorNamespace, configMapName)
+	origin = "ConfigMap " + manifests.Namespace + "/" + manifests.ConfigMapName
+	live, err := w.get(ctx, corev1.SchemeGroupVersion.WithKind("ConfigMap"), manifests.Namespace, manifests.ConfigMapName)
 	switch {
 	case apierrors.IsForbidden(err):
 		return nil, "", fmt.Errorf("reading the operator's configuration, which the role sluice-batch-admin may: %w", err)
