@@ -82,7 +82,9 @@ type Job struct {
 	// Requests are the total of all its pods, and Flavors are those in which it has quota.
 	Requests corev1.ResourceList `json:"requests,omitempty"`
 	Flavors  []string            `json:"flavors,omitempty"`
-	Worker   string              `json:"worker,omitempty"`
+	// PossibleFlavors are those in which a job without quota could get it. Only a list has them.
+	PossibleFlavors []string `json:"possibleFlavors,omitempty"`
+	Worker          string   `json:"worker,omitempty"`
 	// Pods are the first few of its PodCount live pods. They are given if it is stopping, has ended, or is charged for
 	// more than its admission.
 	Pods     []string `json:"pods,omitempty"`

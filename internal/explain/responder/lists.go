@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -94,10 +95,29 @@ func (r *report) jobs(namespace string, question sluice.QueueReviewSpec, others 
 		case len(jobs.Items) >= limit:
 			jobs.Omitted++
 		default:
-			jobs.Items = append(jobs.Items, row.job())
+			job := row.job()
+			if q := r.queues[row.ClusterQueue]; q != nil && len(job.Flavors) == 0 {
+				job.PossibleFlavors = q.flavorsFor(job.Requests, row)
+			}
+			jobs.Items = append(jobs.Items, job)
 		}
 	}
 	return jobs
+}
+
+// flavorsFor returns the flavors that a waiting job's pods can run on, and in which the queue can get some of each resource that they need there.
+func (q *clusterQueue) flavorsFor(requests corev1.ResourceList, row *row) (flavors []string) {
+	var lacking []string
+	for _, room := range q.rooms {
+		switch request := requests[room.Resource]; {
+		case request.IsZero() && len(requests) > 0, row.Unusable[room.Flavor] != "":
+		case room.Ceiling == 0 && !request.IsZero():
+			lacking = append(lacking, room.Flavor)
+		default:
+			flavors = append(flavors, room.Flavor)
+		}
+	}
+	return slices.DeleteFunc(slices.Compact(flavors), func(flavor string) bool { return slices.Contains(lacking, flavor) })
 }
 
 func (r *Responder) queues(ctx context.Context, who asker, question sluice.QueueReviewSpec) ([]byte, error) {

@@ -42,7 +42,8 @@ func amounts(list corev1.ResourceList) string {
 // inUnitOf formats an amount so that it is easy to compare with like: as a decimal, and for bytes in the unit that suits like.
 func inUnitOf(name corev1.ResourceName, amount, like resource.Quantity) string {
 	value, unit, suffix := amount.AsApproximateFloat64(), 1.0, ""
-	if quota.CountsBytes(name) {
+	// A size under another name, such as a device's memory, is known by its notation.
+	if quota.CountsBytes(name) || like.Format == resource.BinarySI {
 		for _, larger := range []string{"Ki", "Mi", "Gi"} {
 			if cmp.Or(like.AsApproximateFloat64(), value) >= 1024*unit {
 				unit, suffix = 1024*unit, larger
@@ -103,6 +104,8 @@ func estimate(job api.Job, now time.Time) string {
 		return relative(job.Start, now.Truncate(time.Second))
 	case job.State == api.Never:
 		return "never"
+	case job.State == gone:
+		return ""
 	}
 	return "unknown"
 }

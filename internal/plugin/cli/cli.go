@@ -18,6 +18,7 @@ import (
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/version"
 )
 
@@ -45,9 +46,10 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		Version:       version.String(),
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(s.whyCommand(), s.jobsCommand(), s.queuesCommand())
-	root.AddCommand(s.nodesCommand(), s.submitCommand())
-	root.AddCommand(s.simulateCommand(), s.rulesCommand(), s.holdCommand(), s.releaseCommand(), s.extendCommand(), s.migrateCommand(), s.historyCommand(), s.usageCommand(), s.dashboardCommand())
+	root.AddCommand(
+		s.whyCommand(), s.jobsCommand(), s.queuesCommand(), s.nodesCommand(), s.submitCommand(), s.rulesCommand(), s.simulateCommand(),
+		s.holdCommand(), s.releaseCommand(), s.extendCommand(), s.historyCommand(), s.usageCommand(), s.dashboardCommand(), s.migrateCommand(),
+	)
 	s.flags.AddFlags(root.PersistentFlags())
 	s.completeKubeFlags(root)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read the process's own.
@@ -115,4 +117,12 @@ func connect[Client any](s *session, newClient func(*rest.Config) (Client, error
 		return none, err
 	}
 	return newClient(config)
+}
+
+// open returns the client that most commands need, and the namespace in which they work.
+func (s *session) open() (cluster *client.Client, namespace string, err error) {
+	if namespace, err = s.namespace(); err == nil {
+		cluster, err = connect(s, client.New)
+	}
+	return cluster, namespace, err
 }

@@ -18,6 +18,7 @@ import (
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
+	"github.com/sluice/sluice/internal/plugin/submit"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -46,25 +47,21 @@ no job that is next (backfill) and crosses no NodeReservation. An administrator,
 			if len(args) == 0 || by == "" {
 				return errors.New("say which job and by how much, as in: extend job/NAME --by 12h")
 			}
-			seconds, err := workload.ParseSeconds(by)
+			seconds, err := submit.ParseTime(by)
 			if err != nil {
 				return fmt.Errorf("--by is %q, but %w", by, err)
 			}
 			return s.extend(cmd.Context(), args, seconds, output)
 		},
 	}
-	cmd.Flags().StringVar(&by, "by", "", "How much longer they may run, such as 90m or 12h")
+	cmd.Flags().StringVar(&by, "by", "", "How much longer they may run, such as 90m, 12h or 1d")
 	output.addFlag(cmd)
 	return cmd
 }
 
 // extend goes on after a failure, and reports all failures at the end.
 func (s *session) extend(ctx context.Context, args []string, seconds int32, output format) error {
-	namespace, err := s.namespace()
-	if err != nil {
-		return err
-	}
-	cluster, err := connect(s, client.New)
+	cluster, namespace, err := s.open()
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,7 @@ func (s *session) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [[TYPE/]NAME]",
 		Short: "List the jobs that have ended, with their outcome and what they used",
+		Long:  "List the jobs that have ended, with their outcome and what they used. -o wide adds waits, evictions and the hours of all resources.",
 		Example: "  kubectl sluice history\n  kubectl sluice history job/train -o wide\n" +
 			"  kubectl sluice history -A --since 7d --user alice --state Failed,TimedOut",
 		Args:              cobra.MaximumNArgs(1),
@@ -76,7 +78,7 @@ func (s *session) historyCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "List the jobs of every namespace")
 	cmd.Flags().StringVar(&since, "since", "", "List those that ended after this `time`: a length such as 36h or 7d, a day in UTC, or RFC 3339. Without it or a name: "+defaultSince)
 	cmd.Flags().StringVar(&until, "until", "", "List those that ended before this `time`")
-	// This hides kubectl's flag of that name, which hardly anybody uses in place of --context.
+	// This hides kubectl's flag of that name. Credentials can still be chosen with --context.
 	cmd.Flags().StringVarP(&query.User, "user", "u", "", "List only the jobs that this user submitted")
 	cmd.Flags().StringSliceVar(&states, "state", nil, "List only these outcomes, of "+strings.Join(outcomeNames(), ", "))
 	cmd.Flags().StringVarP(&query.Queue, "localqueue", "q", "", "List only the jobs of this LocalQueue")
@@ -132,10 +134,9 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 		return printNames(s.Out, history.Items, func(j api.EndedJob) api.Object { return j.Object })
 	}
 	type job = *api.EndedJob
-	rows, resources, evicted := make([]job, len(history.Items)), sets.New[corev1.ResourceName](), false
+	rows, resources := make([]job, len(history.Items)), sets.New[corev1.ResourceName]()
 	for i := range rows {
 		rows[i] = &history.Items[i]
-		evicted = evicted || len(rows[i].Evictions) > 0
 		for name := range rows[i].ResourceHours {
 			resources.Insert(name)
 		}
@@ -148,6 +149,8 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 	length, when := lengthOf, func(moment time.Time) string { return moment.Local().Format(time.DateTime) }
 	if csv {
 		length, when = func(seconds int64) string { return strconv.FormatInt(seconds, 10) }, timestamp
+	} else if !wide {
+		when = func(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04") }
 	}
 	columns := []column[job]{
 		{"NAMESPACE", query.Namespace == "" || csv, func(j job) string { return j.Namespace }},
@@ -159,11 +162,16 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 		{"OUTCOME", true, func(j job) string { return j.Outcome }},
 		{"QUEUED", wide, func(j job) string { return when(j.QueuedAt) }},
 		{"ENDED", true, func(j job) string { return when(j.End) }},
-		{"WAITED", true, func(j job) string { return length(j.WaitSeconds) }},
+		{"WAITED", wide, func(j job) string { return length(j.WaitSeconds) }},
 		{"RAN", true, func(j job) string { return length(j.RunSeconds) }},
-		{"RUNS", true, func(j job) string { return strconv.Itoa(int(j.Runs)) }},
-		{"EVICTIONS", wide || evicted, evictionsOf},
-		{"HOURS", !csv, hoursOf},
+		{"RUNS", wide, func(j job) string { return strconv.Itoa(int(j.Runs)) }},
+		{"EVICTIONS", wide, evictionsOf},
+		{"HOURS", !csv, func(j job) string {
+			if wide {
+				return hoursOf(j)
+			}
+			return hoursOf(&api.EndedJob{ResourceHours: chiefHours(j.ResourceHours)})
+		}},
 		{"MESSAGE", wide, func(j job) string { return j.Message }},
 	}
 	if csv {
@@ -192,6 +200,18 @@ func evictionsOf(job *api.EndedJob) string {
 
 func hoursOf(job *api.EndedJob) string {
 	return pairs(job.ResourceHours, func(hours float64) string { return strconv.FormatFloat(hours, 'f', 2, 64) })
+}
+
+// chiefHours keeps the devices or, of a job without any, the CPUs.
+func chiefHours(all map[corev1.ResourceName]float64) map[corev1.ResourceName]float64 {
+	devices := maps.Clone(all)
+	maps.DeleteFunc(devices, func(name corev1.ResourceName, _ float64) bool { return !isDevice(name) })
+	if cpus, used := all[corev1.ResourceCPU]; len(devices) == 0 && used {
+		return map[corev1.ResourceName]float64{corev1.ResourceCPU: cpus}
+	} else if len(devices) == 0 {
+		return all
+	}
+	return devices
 }
 
 // pairs formats a map as a=1,b=2.

@@ -32,8 +32,7 @@ type holder struct {
 	*session
 	hold, drain, all bool
 	selector, reason string
-	// dryRun is "none", "client" or "server", as in kubectl.
-	dryRun string
+	dryRun           dryRun
 	// note has the annotations that say who holds an object and why, or that remove them.
 	note    fields
 	output  format
@@ -80,33 +79,28 @@ func (h *holder) command(cmd *cobra.Command) *cobra.Command {
 			return fmt.Errorf("say what to %s, as job/NAME, localqueue/NAME, clusterqueue/NAME or resourceflavor/NAME, or with -l or --all", cmd.Name())
 		case len(args) > 0 && selects, h.all && h.selector != "":
 			return errors.New("give only one of names, -l and --all")
-		case !slices.Contains([]string{"none", "client", "server"}, h.dryRun):
-			return fmt.Errorf("--dry-run is %q, but must be none, client or server", h.dryRun)
 		}
 		return h.run(cmd.Context(), args)
 	}
 	cmd.Flags().StringVarP(&h.selector, "selector", "l", "", "Take the namespace's unfinished jobs that have these labels, such as sweep=lr")
 	cmd.Flags().BoolVar(&h.all, "all", false, "Take all unfinished jobs of the namespace")
-	cmd.Flags().StringVar(&h.dryRun, "dry-run", "none", "Only say what would change. With client as with server, the API server checks each change")
-	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
+	h.dryRun.addFlag(cmd, "Only say what would change")
 	h.output.addFlag(cmd)
 	return cmd
 }
 
 // run holds or releases each object. Like kubectl, it goes on after a failure and reports all failures at the end.
 func (h *holder) run(ctx context.Context, args []string) error {
-	namespace, err := h.namespace()
+	cluster, namespace, err := h.open()
 	if err != nil {
 		return err
 	}
-	if h.cluster, err = connect(h.session, client.New); err != nil {
-		return err
-	}
+	h.cluster = cluster
 	h.writeNote(ctx)
 	infos, err := h.targets(ctx, namespace, args)
 	problems, changes := []error{err}, []change{}
 	suffix := ""
-	if h.dryRun != "none" {
+	if h.dryRun {
 		suffix = " (dry run)"
 	}
 	for _, info := range infos {
@@ -164,10 +158,7 @@ func (h *holder) noteWith(key string, value any) fields {
 }
 
 func (h *holder) patchOptions() metav1.PatchOptions {
-	if h.dryRun == "none" {
-		return metav1.PatchOptions{}
-	}
-	return metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	return metav1.PatchOptions{DryRun: h.dryRun.option()}
 }
 
 // targets returns the objects that the arguments name, or else the jobs that the flags select.

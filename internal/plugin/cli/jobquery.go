@@ -1,19 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
@@ -25,6 +22,8 @@ type jobQuery struct {
 	selector, user, sortBy string
 	states, flavors        []string
 	mine                   bool
+	// userOrCredentials is the value of --user.
+	userOrCredentials string
 }
 
 var listedStates = []string{
@@ -32,33 +31,13 @@ var listedStates = []string{
 	string(api.Running), string(api.PodsPending), string(api.Stopping), string(api.Leftover),
 }
 
-type jobOrder func(a, b api.Job) int
-
-func by[K cmp.Ordered](key func(api.Job) K) jobOrder {
-	return func(a, b api.Job) int { return cmp.Compare(key(a), key(b)) }
-}
-
-// jobOrders has the values of --sort-by. What is not known comes last.
-func jobOrders(now time.Time) map[string]jobOrder {
-	return map[string]jobOrder{
-		"name":      by(func(j api.Job) string { return j.Name }),
-		"namespace": by(func(j api.Job) string { return j.Namespace }),
-		"queue":     by(func(j api.Job) string { return j.LocalQueue }),
-		"user":      by(func(j api.Job) string { return j.User }),
-		"state":     by(func(j api.Job) int { return slices.Index(listedStates, string(j.State)) }),
-		"position":  by(func(j api.Job) int { return cmp.Or(j.Position, math.MaxInt) }),
-		"priority":  by(func(j api.Job) int64 { return -int64(*cmp.Or(j.Priority, new(int32))) }),
-		"wait":      by(func(j api.Job) time.Duration { return -waitOf(j, now) }),
-		"start": by(func(j api.Job) int64 {
-			if start := cmp.Or(j.EstimatedStart, j.Start); start != nil {
-				return start.Unix()
-			}
-			return math.MaxInt64
-		}),
+// stateOf returns the state as why names it. In the JSON of a list, Running means only that a job is admitted.
+func stateOf(job api.Job) string {
+	if job.State == api.Running && job.Reason == api.ReasonPodsPending {
+		return string(api.PodsPending)
 	}
+	return string(job.State)
 }
-
-func sortKeys() []string { return slices.Sorted(maps.Keys(jobOrders(time.Time{}))) }
 
 func waitingFirst(job api.Job) int {
 	if job.State.HasQuota() {
@@ -73,11 +52,12 @@ func (q *jobQuery) addFlags(cmd *cobra.Command) {
 	flags.StringVarP(&q.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue. Without -n, it looks in every namespace that you may read")
 	flags.StringVarP(&q.selector, "selector", "l", "", "List only the jobs with these labels, such as sweep=lr. For a group of pods, those of its Workload count")
 	flags.StringSliceVar(&q.states, "state", nil, "List only the jobs in these states, of "+strings.Join(listedStates, ", "))
-	flags.StringSliceVar(&q.flavors, "flavor", nil, "List only the jobs that hold quota in one of these flavors")
-	// This hides kubectl's flag of that name, as history does.
-	flags.StringVarP(&q.user, "user", "u", "", "List only the jobs that this user submitted")
+	flags.StringSliceVar(&q.flavors, "flavor", nil, "List only the jobs that have quota in one of these flavors, or wait and could get it there")
+	flags.StringVarP(&q.user, "submitter", "u", "", "List only the jobs that this user submitted")
+	flags.StringVar(&q.userOrCredentials, "user", "", "The same, unless your kubeconfig has credentials of this name: then it chooses those, as in kubectl")
 	flags.BoolVar(&q.mine, "mine", false, "List only the jobs that you submitted")
-	flags.StringVar(&q.sortBy, "sort-by", "", "Sort by one of "+strings.Join(sortKeys(), ", ")+". The highest priority and the longest wait come first")
+	flags.StringVar(&q.sortBy, "sort-by", "", "Sort by a JSONPath such as .queuedAt, or by one of "+strings.Join(sortKeys(), ", ")+
+		". Of these, the highest priority and the longest wait come first")
 	flags.IntVar(&q.Limit, "limit", 0, "List only this many, after filtering and sorting")
 	complete(cmd, "state", cobra.FixedCompletions(listedStates, cobra.ShellCompDirectiveNoFileComp))
 	complete(cmd, "sort-by", cobra.FixedCompletions(sortKeys(), cobra.ShellCompDirectiveNoFileComp))
@@ -92,30 +72,57 @@ func (q *jobQuery) prepare(ctx context.Context, cluster *client.Client) (err err
 		}
 		q.states[i] = listedStates[at]
 	}
-	q.sortBy = strings.ToLower(strings.TrimPrefix(q.sortBy, "."))
 	switch {
 	case q.Limit < 0:
 		return errors.New("--limit must not be negative")
-	case q.sortBy != "" && !slices.Contains(sortKeys(), q.sortBy):
-		return fmt.Errorf("--sort-by %q is none of %s", q.sortBy, strings.Join(sortKeys(), ", "))
 	case q.mine && q.user != "":
-		return errors.New("give either --mine or --user")
+		return errors.New("give either --mine or a user")
 	case q.mine:
 		q.user, err = cluster.UserName(ctx)
 	}
 	return err
 }
 
-func (q *jobQuery) rejects(job api.Job) bool {
-	// In a list, a job whose pods are pending has the state Running, and only its reason tells.
-	inState := slices.Contains(q.states, string(job.State)) || job.Reason == api.ReasonPodsPending && slices.Contains(q.states, string(api.PodsPending))
-	return q.user != "" && job.User != q.user || len(q.states) > 0 && !inState ||
-		len(q.flavors) > 0 && !slices.ContainsFunc(job.Flavors, func(flavor string) bool { return slices.Contains(q.flavors, flavor) })
+// readUserFlag settles what --user means, before anything reads the kubeconfig. It is kubectl's own flag if it names credentials there, so
+// that scripts which choose theirs that way stay right. kubectl would refuse any other name, so that is free to mean a submitter.
+func (s *session) readUserFlag(q *jobQuery) error {
+	if q.userOrCredentials == "" {
+		return nil
+	}
+	// The session's own loader would keep the credentials that it has seen first.
+	files := genericclioptions.NewConfigFlags(false)
+	files.KubeConfig = s.flags.KubeConfig
+	kubeconfig, err := files.ToRawKubeConfigLoader().RawConfig()
+	switch name := q.userOrCredentials; {
+	case err != nil:
+		return err
+	case kubeconfig.AuthInfos[name] != nil:
+		if *s.flags.AuthInfoName = name; q.user == "" && !q.mine {
+			fmt.Fprintf(s.ErrOut, "Warning: --user %q chooses those credentials of your kubeconfig, and filters nothing. For that user's jobs, give -u.\n", name)
+		}
+	case q.user != "":
+		return fmt.Errorf("--user %q names no credentials in your kubeconfig, and -u already says whose jobs to list", name)
+	default:
+		q.user = name
+	}
+	return nil
 }
 
-func (l *lister) findJobs(ctx context.Context, cluster *client.Client, q *jobQuery) (*api.Jobs, error) {
+func (q *jobQuery) rejects(job api.Job) bool {
+	chosen := func(flavor string) bool { return slices.Contains(q.flavors, flavor) }
+	return q.user != "" && job.User != q.user || len(q.states) > 0 && !slices.Contains(q.states, stateOf(job)) ||
+		len(q.flavors) > 0 && !slices.ContainsFunc(job.Flavors, chosen) && !slices.ContainsFunc(job.PossibleFlavors, chosen)
+}
+
+// widens reports whether -c looks beyond the namespace of the kubeconfig.
+func (l *lister) widens(q *jobQuery) bool {
+	return q.ClusterQueue != "" && !l.scope.AllNamespaces && *l.flags.Namespace == ""
+}
+
+// askForJobs returns all jobs of the chosen queues.
+func (l *lister) askForJobs(ctx context.Context, cluster *client.Client, q *jobQuery) (*api.Jobs, error) {
 	scope, queues := l.scope, api.Filter{ClusterQueue: q.ClusterQueue, LocalQueue: q.LocalQueue}
-	widened := q.ClusterQueue != "" && !scope.AllNamespaces && *l.flags.Namespace == ""
+	widened := l.widens(q)
 	scope.AllNamespaces = scope.AllNamespaces || widened
 	jobs, err := cluster.Jobs(ctx, scope, queues)
 	if widened && apierrors.IsForbidden(err) {
@@ -128,10 +135,13 @@ func (l *lister) findJobs(ctx context.Context, cluster *client.Client, q *jobQue
 	if widened {
 		jobs.OnlyNamespace = "" // The user has not asked for all, and Hidden counts what is left out.
 	}
-	if jobs.Omitted > 0 && (q.selector+q.user+q.sortBy != "" || len(q.states)+len(q.flavors) > 0) {
-		fmt.Fprintf(l.ErrOut, "Warning: Only the first %d jobs were looked at. Narrow the list with -n, -q or -c.\n", len(jobs.Items))
-	}
-	if jobs.Items, err = l.withLabels(ctx, cluster, slices.DeleteFunc(jobs.Items, q.rejects), q.selector); err != nil {
+	return jobs, nil
+}
+
+// selectJobs returns those of all jobs that the query asks for, in its order.
+func (l *lister) selectJobs(ctx context.Context, cluster *client.Client, q *jobQuery, all *api.Jobs) (_ *api.Jobs, err error) {
+	jobs := *all
+	if jobs.Items, err = l.withLabels(ctx, cluster, slices.DeleteFunc(slices.Clone(all.Items), q.rejects), q.selector); err != nil {
 		return nil, err
 	}
 	// The order of the JSON is promised.
@@ -139,12 +149,17 @@ func (l *lister) findJobs(ctx context.Context, cluster *client.Client, q *jobQue
 		slices.SortStableFunc(jobs.Items, by(waitingFirst))
 	}
 	if q.sortBy != "" {
-		slices.SortStableFunc(jobs.Items, jobOrders(time.Now())[q.sortBy])
+		err = sortJobs(jobs.Items, q.sortBy)
 	}
 	if q.Limit > 0 && len(jobs.Items) > q.Limit {
 		jobs.Items, jobs.Omitted = jobs.Items[:q.Limit], jobs.Omitted+len(jobs.Items)-q.Limit
 	}
-	return jobs, nil
+	return &jobs, err
+}
+
+// narrowsHere reports whether the query does more with the operator's answer than cut it short.
+func (q *jobQuery) narrowsHere() bool {
+	return q.selector+q.user+q.sortBy != "" || len(q.states)+len(q.flavors) > 0
 }
 
 // withLabels keeps the jobs that the value of -l selects.

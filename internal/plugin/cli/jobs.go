@@ -19,9 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/spelling"
 )
 
-// watchInterval is how often --watch asks. Positions and estimates are not stored, so there is nothing that it could watch instead.
-const watchInterval = 2 * time.Second
-
 func (s *session) jobsCommand() *cobra.Command {
 	l, query := &lister{session: s}, new(jobQuery)
 	var watch bool
@@ -42,64 +39,62 @@ A job that has no Workload is not listed: ask kubectl sluice why. For jobs that 
 		if err := query.prepare(ctx, cluster); err != nil {
 			return err
 		}
-		var shown []string
-		for first := true; ; first = false {
-			jobs, err := l.findJobs(ctx, cluster, query)
-			if err == nil && (first || !slices.Equal(shown, progress(jobs))) {
-				if !first && l.output == formatYAML {
-					fmt.Fprintln(l.Out, "---")
-				} else if !first && !l.output.structured() {
-					fmt.Fprintln(l.ErrOut)
-				}
-				if first && len(jobs.Items) == 0 {
-					l.warnOfQueues(ctx, cluster, query.Filter)
-				}
-				shown, err = progress(jobs), l.printJobs(jobs, time.Now())
-			}
-			if !watch || err != nil && ctx.Err() == nil {
-				return err
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(watchInterval):
-			}
+		all, err := l.askForJobs(ctx, cluster, query)
+		if err != nil {
+			return err
 		}
+		jobs, err := l.selectJobs(ctx, cluster, query, all)
+		if err != nil {
+			return err
+		}
+		if all.Omitted > 0 && query.narrowsHere() {
+			fmt.Fprintf(l.ErrOut, "Warning: Only the first %d jobs were looked at. Narrow the list with -n, -q or -c.\n", len(all.Items))
+		}
+		if len(jobs.Items) == 0 {
+			l.warnOfQueues(ctx, cluster, query)
+		}
+		if watch {
+			return l.watchJobs(ctx, cluster, query, jobs)
+		}
+		return l.printJobs(jobs, time.Now())
 	}, formatName)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return s.readUserFlag(query) }
 	query.addFlags(cmd)
 	l.layout.addFlag(cmd)
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the list again whenever a job comes, goes, or changes its state, reason or position")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "After the list, print each job that comes, goes, or changes its state, reason or position. JSON and YAML repeat the whole list")
 	complete(cmd, "localqueue", s.completeNames("localqueue"))
 	complete(cmd, "clusterqueue", s.completeNames("clusterqueue"))
 	complete(cmd, "flavor", s.completeNames("resourceflavor"))
 	return cmd
 }
 
-// progress leaves out the times, which change with every answer.
-func progress(jobs *api.Jobs) (lines []string) {
-	for _, job := range jobs.Items {
-		lines = append(lines, fmt.Sprint(job.UID, job.State, job.Reason, job.Position))
-	}
-	return lines
-}
-
-func (l *lister) warnOfQueues(ctx context.Context, cluster *client.Client, filter api.Filter) {
-	if filter.LocalQueue+filter.ClusterQueue == "" {
+func (l *lister) warnOfQueues(ctx context.Context, cluster *client.Client, query *jobQuery) {
+	if query.LocalQueue+query.ClusterQueue == "" && len(query.flavors) == 0 {
 		return
 	}
 	// Without the operator's answer the list may lack the ClusterQueues, and a warning could be wrong.
 	if queues, err := cluster.Queues(ctx, l.scope); err == nil && queues.Unanswered == "" {
-		l.warnIfAbsent(api.LocalQueue, filter.LocalQueue, queues.Items)
-		l.warnIfAbsent(api.ClusterQueue, filter.ClusterQueue, queues.Items)
+		l.warnIfAbsent(api.LocalQueue, query.LocalQueue, queues.Items)
+		l.warnIfAbsent(api.ClusterQueue, query.ClusterQueue, queues.Items)
+		for _, flavor := range query.flavors {
+			l.warnIfAbsent(flavorKind, flavor, queues.Items)
+		}
 	}
 }
 
-// warnIfAbsent warns if no queue has that name, so that a misspelt queue does not look like an empty one.
+const flavorKind = "ResourceFlavor"
+
+// warnIfAbsent warns if no queue or flavor has that name, so that a misspelt one does not look like an empty one.
 func (l *lister) warnIfAbsent(kind, name string, queues []api.Queue) {
 	var known []string
 	for _, queue := range queues {
 		if queue.Kind == kind {
 			known = append(known, queue.Name)
+		}
+		for _, quota := range queue.Quotas {
+			if kind == flavorKind {
+				known = append(known, quota.Flavor)
+			}
 		}
 	}
 	if name != "" && !slices.Contains(known, name) {
@@ -112,55 +107,10 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 		return l.output.print(l.Out, "JobList", jobs)
 	}
 	l.warnIfPartial(jobs.Basis)
-	type job = api.Job
-	wide, how := l.output == formatWide, l.layout
-	if !wide {
-		how.shortened = []string{"NAMESPACE", "JOB", "QUEUE", "REQUESTS", "CAUSE"}
-	}
-	// An answer from stored objects, or from an older operator, may have causes without reasons.
-	unnamed := slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Cause != "" }) && !slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Reason != "" })
-	elsewhere := slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Namespace != l.scope.Namespace })
 	if len(jobs.Items) == 0 {
 		l.none("queued jobs")
-	} else if l.output == formatName {
-		err = printNames(l.Out, jobs.Items, objectOfJob)
 	} else {
-		err = printTableAs(l.Out, how, jobs.Items, []column[job]{
-			{"NAMESPACE", l.scope.AllNamespaces || elsewhere, func(j job) string { return j.Namespace }},
-			{"JOB", true, func(j job) string { return j.Address() }},
-			{"WORKLOAD", wide, func(j job) string { return j.Workload }},
-			{"USER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.User != "" }), func(j job) string { return j.User }},
-			{"QUEUE", true, func(j job) string { return j.LocalQueue }},
-			{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
-			{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
-			{"REQUESTS", true, func(j job) string {
-				if wide {
-					return amounts(j.Requests)
-				}
-				return amounts(devicesOrAll(j.Requests))
-			}},
-			{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
-			{"WORKER", wide && slices.ContainsFunc(jobs.Items, func(j job) bool { return j.Worker != "" }), func(j job) string { return j.Worker }},
-			{"STATE", true, func(j job) string {
-				// In the JSON of a list, Running means only that a job is admitted.
-				if j.Reason == api.ReasonPodsPending {
-					return "Admitted"
-				}
-				return string(j.State)
-			}},
-			{"POSITION", true, func(j job) string { return strings.TrimPrefix(strconv.Itoa(j.Position), "0") }},
-			{"WAIT", true, func(j job) string { return waited(j, now) }},
-			{"START", true, func(j job) string { return estimate(j, now) }},
-			{"END", wide, func(j job) string { return due(cmp.Or(j.End, j.EstimatedEnd), now) }},
-			{"REASON", !unnamed, func(j job) string { return j.Reason }},
-			{"CAUSE", wide || unnamed, func(j job) string {
-				if wide {
-					return j.Cause
-				}
-				// Most rows would begin alike. A shortage of nothing renders as just that opening.
-				return strings.TrimPrefix(j.Cause, cause.New(cause.Quota, j.ClusterQueue, cause.Shortage{}).Message())
-			}},
-		})
+		err = l.printJobRows(l.layout, jobs.Items, now)
 	}
 	if jobs.Omitted > 0 {
 		fmt.Fprintf(l.ErrOut, "%d more are not listed.\n", jobs.Omitted)
@@ -170,6 +120,52 @@ func (l *lister) printJobs(jobs *api.Jobs, now time.Time) (err error) {
 	}
 	fmt.Fprint(l.ErrOut, age(jobs.Basis, now))
 	return err
+}
+
+func (l *lister) printJobRows(how layout, jobs []api.Job, now time.Time) error {
+	type job = api.Job
+	if l.output == formatName {
+		return printNames(l.Out, jobs[how.skipped:], objectOfJob)
+	}
+	wide := l.output == formatWide
+	if !wide {
+		how.shortened = []string{"NAMESPACE", "JOB", "QUEUE", "REQUESTS", "CAUSE"}
+	}
+	// A table that goes on cannot add a column later, so it has each that a row may need.
+	watching := how.stream != nil
+	needed := func(by func(job) bool) bool { return watching || slices.ContainsFunc(jobs, by) }
+	// An answer from stored objects, or from an older operator, may have causes without reasons.
+	unnamed := slices.ContainsFunc(jobs, func(j job) bool { return j.Cause != "" }) && !needed(func(j job) bool { return j.Reason != "" })
+	return printTableAs(l.Out, how, jobs, []column[job]{
+		{"NAMESPACE", l.scope.AllNamespaces || slices.ContainsFunc(jobs, func(j job) bool { return j.Namespace != l.scope.Namespace }), func(j job) string { return j.Namespace }},
+		{"JOB", true, func(j job) string { return j.Address() }},
+		{"WORKLOAD", wide, func(j job) string { return j.Workload }},
+		{"USER", wide && needed(func(j job) bool { return j.User != "" }), func(j job) string { return j.User }},
+		{"QUEUE", true, func(j job) string { return j.LocalQueue }},
+		{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
+		{"PRIORITY", wide, func(j job) string { return number(j.Priority) }},
+		{"REQUESTS", true, func(j job) string {
+			if wide {
+				return amounts(j.Requests)
+			}
+			return amounts(devicesOrAll(j.Requests))
+		}},
+		{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
+		{"WORKER", wide && needed(func(j job) bool { return j.Worker != "" }), func(j job) string { return j.Worker }},
+		{"STATE", true, stateOf},
+		{"POSITION", true, func(j job) string { return strings.TrimPrefix(strconv.Itoa(j.Position), "0") }},
+		{"WAIT", true, func(j job) string { return waited(j, now) }},
+		{"START", true, func(j job) string { return estimate(j, now) }},
+		{"END", wide, func(j job) string { return due(cmp.Or(j.End, j.EstimatedEnd), now) }},
+		{"REASON", !unnamed, func(j job) string { return j.Reason }},
+		{"CAUSE", wide || unnamed, func(j job) string {
+			if wide {
+				return j.Cause
+			}
+			// Most rows would begin alike. A shortage of nothing renders as just that opening.
+			return strings.TrimPrefix(j.Cause, cause.New(cause.Quota, j.ClusterQueue, cause.Shortage{}).Message())
+		}},
+	})
 }
 
 func objectOfJob(job api.Job) api.Object { return job.Object }

@@ -18,14 +18,12 @@ type lister struct {
 
 func (l *lister) command(cmd *cobra.Command, run func(*cobra.Command, *client.Client) error, more ...format) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if l.scope.Namespace, err = l.namespace(); err != nil {
-			return err
-		}
-		cluster, err := connect(l.session, client.New)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cluster, namespace, err := l.open()
 		if err != nil {
 			return err
 		}
+		l.scope.Namespace = namespace
 		return run(cmd, cluster)
 	}
 	cmd.Flags().BoolVarP(&l.scope.AllNamespaces, "all-namespaces", "A", false, "Cover every namespace, if you may list them all")

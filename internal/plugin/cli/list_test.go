@@ -89,3 +89,12 @@ func TestAmountsShareAUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestWhyAQueueIsInactiveDoesNotWidenTheTree(t *testing.T) {
+	cause := strings.Repeat("x", 90)
+	var out strings.Builder
+	err := printQueues(&out, layout{}, []api.Queue{{Kind: api.ClusterQueue, Name: "gpu", Inactive: cause}}, false, false)
+	if tree, below, _ := strings.Cut(out.String(), "\n\n"); err != nil || strings.Contains(tree, cause) || !strings.Contains(below, "clusterqueue/gpu   "+cause) {
+		t.Errorf("printed %s (%v)", &out, err)
+	}
+}

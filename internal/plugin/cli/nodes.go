@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,21 +48,21 @@ func (s *session) nodesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "nodes",
 		Short: "Show free, used, reserved and unavailable devices by flavor, rack or node",
-		Long: `Show free, used, reserved and unavailable devices by flavor, rack or node, and quota that is held without running pods.
-Nodes without devices show their CPUs, and -o wide adds CPUs and memory for all.
+		Long: `Show free, used, reserved and unavailable devices by flavor, rack or node, and quota that is held for pods which are not ready.
+Nodes without devices show their CPUs. -o wide adds CPUs and memory for all, and the nodes that are in no flavor.
 
-  USED         Requested by a pod, queued or not, allocated to a claim, or booked on the node for an admitted job.
-  UNAVAILABLE  Not used, on a node that is cordoned, not ready, or has a taint that its flavor does not know.
+  USED         Requested by a pod, queued or not, allocated to a claim, or booked on the nodes for an admitted job.
+  UNAVAILABLE  Not used, but no job can get it. The node is cordoned, not ready, has a taint that its flavor does not know, or
+               has no CPU, memory or room for a pod left. Or its flavor is on hold or in no ClusterQueue. --by node says which.
   RESERVED     Neither, but kept by a NodeReservation that is open now.
-  FREE         The rest. A job needs quota for it too.
+  FREE         The rest. A job needs quota for it too, and must not delay a job for which preemption or backfill keeps it.
 
 A rack is a domain of the Topology's last level above the host. A node that is in several flavors counts in each.
-DRA devices count whole, once under each class that selects them: partitions that overlap all count, a shared
-device is used by its first claim, and devices that several nodes can use are left out. Those of a job's claims
-count as used only once they are allocated.
+DRA devices have the names and units in which they are charged. Of partitions that overlap, only as many count as can be
+had at once. Devices that several nodes can use are left out.
 
-It reads the nodes and the pods of all namespaces, which takes the role sluice-batch-admin.
-Other users are shown the quota that is free for their namespace's queues.`,
+With the role sluice-batch-admin it reads all nodes and pods. Other users are shown the flavors and racks of their namespace's
+queues, but no single nodes. If none of those flavors has a Topology, they are shown their free quota instead.`,
 		Example: "  kubectl sluice nodes\n  kubectl sluice nodes --by rack\n  kubectl sluice nodes --by node --flavor h100",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.nodes(cmd.Context(), view) },
@@ -80,17 +81,20 @@ func (s *session) nodes(ctx context.Context, view nodesView) error {
 	if !slices.Contains([]string{byFlavor, byRack, byNode}, view.by) {
 		return fmt.Errorf("--by is %q, but must be flavor, rack or node", view.by)
 	}
-	cluster, err := connect(s, client.New)
+	cluster, namespace, err := s.open()
 	if err != nil {
 		return err
 	}
 	nodes, err := cluster.Nodes(ctx)
-	switch {
-	case apierrors.IsForbidden(err) && view.by == byFlavor && !view.output.structured():
-		return s.freeQuota(ctx, cluster, view)
-	case apierrors.IsForbidden(err):
-		return fmt.Errorf("counting nodes takes the role sluice-batch-admin in the whole cluster: %w", err)
-	case err != nil:
+	if apierrors.IsForbidden(err) {
+		if view.by == byNode {
+			return fmt.Errorf("listing single nodes takes the role sluice-batch-admin in the whole cluster: %w", err)
+		}
+		if nodes, err = cluster.Racks(ctx, namespace); err == nil && len(nodes.Flavors) == 0 {
+			return s.freeQuota(ctx, cluster, namespace, view)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if err := view.narrow(nodes); err != nil {
@@ -120,7 +124,7 @@ func (v nodesView) narrow(nodes *api.Nodes) error {
 	case v.flavor == "":
 		return nil
 	case !flavors.Has(v.flavor):
-		return fmt.Errorf("there is no ResourceFlavor %q%s", v.flavor, spelling.Hint(v.flavor, sets.List(flavors)))
+		return fmt.Errorf("there is no ResourceFlavor %q among those that you are shown%s", v.flavor, spelling.Hint(v.flavor, sets.List(flavors)))
 	}
 	for _, groups := range []*[]api.NodeGroup{&nodes.Flavors, &nodes.Racks, &nodes.Items} {
 		*groups = slices.DeleteFunc(*groups, func(g api.NodeGroup) bool { return g.Flavor != v.flavor })
@@ -144,7 +148,12 @@ func (s *session) printRooms(nodes *api.Nodes, view nodesView) error {
 		api.Room
 	}
 	var rows []row
+	inNoFlavor := 0
 	for _, group := range map[string][]api.NodeGroup{byFlavor: nodes.Flavors, byRack: nodes.Racks, byNode: nodes.Items}[view.by] {
+		if group.Flavor == "" && view.output != formatWide {
+			inNoFlavor += group.Nodes
+			continue
+		}
 		if len(group.Resources) == 0 && view.resource == "" {
 			rows = append(rows, row{group: group})
 		}
@@ -154,6 +163,9 @@ func (s *session) printRooms(nodes *api.Nodes, view nodesView) error {
 			}
 		}
 	}
+	if inNoFlavor > 0 {
+		defer fmt.Fprintf(s.ErrOut, "Nodes in no flavor: %d, which -o wide shows.\n", inNoFlavor)
+	}
 	if len(rows) == 0 {
 		fmt.Fprintln(s.ErrOut, "No nodes found.")
 		return nil
@@ -161,7 +173,7 @@ func (s *session) printRooms(nodes *api.Nodes, view nodesView) error {
 	amount := func(title string, of func(row) resource.Quantity) column[row] {
 		return column[row]{title: title, shown: true, cell: func(r row) string { return inUnitOf(r.Resource, of(r), r.Total) }}
 	}
-	return printTableAs(s.Out, view.table("FLAVOR", "RACK", "NODE", "RESOURCE", "REASON"), rows, []column[row]{
+	return printTableAs(s.Out, view.table("FLAVOR", "RACK", "NODE", "RESOURCE"), rows, []column[row]{
 		{title: "FLAVOR", shown: true, cell: func(r row) string { return r.group.Flavor }},
 		{title: "RACK", shown: view.by == byRack || view.by == byNode && view.output == formatWide, cell: func(r row) string { return r.group.Rack }},
 		{title: "NODE", shown: view.by == byNode, cell: func(r row) string { return r.group.Node }},
@@ -199,11 +211,11 @@ func (s *session) printHeld(held []api.HeldQuota, view nodesView) error {
 	})
 }
 
-// freeQuota is for a user who may not read nodes. It prints what the queues of the namespace could be given now.
-func (s *session) freeQuota(ctx context.Context, cluster *client.Client, view nodesView) error {
-	namespace, err := s.namespace()
-	if err != nil {
-		return err
+// freeQuota is for a user whose nodes the operator does not count. It prints what the queues of the namespace could be given now.
+func (s *session) freeQuota(ctx context.Context, cluster *client.Client, namespace string, view nodesView) error {
+	const uncounted = "takes the role sluice-batch-admin, since no flavor of your queues has a Topology"
+	if view.by != byFlavor || view.output.structured() {
+		return errors.New("counting nodes " + uncounted)
 	}
 	queues, err := cluster.Queues(ctx, client.Scope{Namespace: namespace})
 	if err != nil {
@@ -223,7 +235,7 @@ func (s *session) freeQuota(ctx context.Context, cluster *client.Client, view no
 			}
 		}
 	}
-	fmt.Fprintln(s.ErrOut, "Warning: Counting nodes takes the role sluice-batch-admin. This is the quota of your queues, which nodes may not cover.")
+	fmt.Fprintln(s.ErrOut, "Warning: Counting nodes "+uncounted+". This is their quota, which nodes may not cover.")
 	if len(rows) == 0 {
 		fmt.Fprintf(s.ErrOut, "No quota found in namespace %s.\n", namespace)
 		return nil

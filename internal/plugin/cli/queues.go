@@ -131,7 +131,7 @@ func printQueues(out io.Writer, how layout, queues []api.Queue, allNamespaces, w
 		name, running, waiting, share, inactive string
 		api.Quota
 	}
-	var rows []row
+	var rows, inactive []row
 	first, further := branches(queues)
 	for i, q := range queues {
 		r := row{name: first[i] + strings.ToLower(q.Kind) + "/" + q.Name, running: strconv.Itoa(q.Running), waiting: strconv.Itoa(q.Waiting), inactive: q.Inactive}
@@ -140,6 +140,9 @@ func printQueues(out io.Writer, how layout, queues []api.Queue, allNamespaces, w
 		}
 		if allNamespaces && q.Namespace != "" {
 			r.name += " in " + q.Namespace
+		}
+		if q.Inactive != "" {
+			inactive = append(inactive, row{name: strings.TrimPrefix(r.name, first[i]), inactive: q.Inactive})
 		}
 		if len(q.Quotas) == 0 {
 			rows = append(rows, r)
@@ -154,7 +157,9 @@ func printQueues(out io.Writer, how layout, queues []api.Queue, allNamespaces, w
 		}
 		return inUnitOf(r.Resource, *quantity, *cmp.Or(r.Allowed, r.Nominal, &r.Used))
 	}
-	return printTableAs(out, how, rows, []column[row]{
+	// A sentence would make each row too long, so the plain table has the causes below it.
+	inColumn := wide || how.noHeaders
+	err := printTableAs(out, how, rows, []column[row]{
 		{"QUEUE", true, func(r row) string { return r.name }},
 		{"RUNNING", true, func(r row) string { return r.running }},
 		{"WAITING", true, func(r row) string { return r.waiting }},
@@ -171,6 +176,14 @@ func printQueues(out io.Writer, how layout, queues []api.Queue, allNamespaces, w
 		{"FREE", true, func(r row) string { return amount(r, r.Free) }},
 		{"ALLOWED", wide, func(r row) string { return amount(r, r.Allowed) }},
 		{"SHARE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.WeightedShare != nil }), func(r row) string { return r.share }},
-		{"INACTIVE", slices.ContainsFunc(queues, func(q api.Queue) bool { return q.Inactive != "" }), func(r row) string { return r.inactive }},
+		{"INACTIVE", inColumn && len(inactive) > 0, func(r row) string { return r.inactive }},
+	})
+	if err != nil || inColumn || len(inactive) == 0 {
+		return err
+	}
+	fmt.Fprintln(out)
+	return printTable(out, inactive, []column[row]{
+		{"INACTIVE", true, func(r row) string { return r.name }},
+		{"CAUSE", true, func(r row) string { return r.inactive }},
 	})
 }

@@ -12,7 +12,6 @@ import (
 
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 	"github.com/sluice/sluice/internal/explain/api"
-	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func (s *session) rulesCommand() *cobra.Command {
@@ -24,11 +23,7 @@ func (s *session) rulesCommand() *cobra.Command {
 		Example: "  kubectl sluice rules\n  kubectl sluice rules -q main -o json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			namespace, err := s.namespace()
-			if err != nil {
-				return err
-			}
-			cluster, err := connect(s, client.New)
+			cluster, namespace, err := s.open()
 			if err != nil {
 				return err
 			}

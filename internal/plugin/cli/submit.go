@@ -12,12 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/plugin/submit"
+	"github.com/sluice/sluice/internal/spelling"
 	"github.com/sluice/sluice/internal/workload"
 )
 
@@ -26,12 +28,13 @@ const queuedTimeout = 10 * time.Second
 
 func (s *session) submitCommand() *cobra.Command {
 	var request submit.Request
-	var dryRun bool
+	var dry dryRun
 	var output format
 	cmd := &cobra.Command{
 		Use:   "submit NAME --image IMAGE [flags] [-- COMMAND...]",
 		Short: "Queue a Job in one line, and say when it will start",
 		Long: `Queue a Job in one line, and say when it will start. The command after -- replaces the image's entrypoint, and no shell reads it.
+It arrives as you typed it, except that $(JOB_COMPLETION_INDEX) is filled in.
 
 GPUs, CPUs and memory are those of each pod. Several pods start together as an Indexed Job, and each finds its number
 in JOB_COMPLETION_INDEX. Nothing is restarted: if one pod fails, the Job fails. For volumes or anything else that has
@@ -42,7 +45,7 @@ The exit code is 3 if the job can never start as it is. The Job then stays, and 
   kubectl sluice submit report --image busybox --cpus 1 --after train -- echo done
   kubectl sluice submit train --image pytorch/pytorch --gpus 1 --dry-run -o yaml > train.yaml`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 				args, request.Command = args[:dash], args[dash:]
 			}
@@ -50,10 +53,7 @@ The exit code is 3 if the job can never start as it is. The Job then stays, and 
 				return errors.New("give one name, and put the command after --, as in: submit NAME --image IMAGE -- COMMAND")
 			}
 			request.Name = args[0]
-			if request.Namespace, err = s.namespace(); err != nil {
-				return err
-			}
-			return s.submit(cmd.Context(), request, dryRun, output)
+			return s.submit(cmd.Context(), request, dry, output)
 		},
 	}
 	flags := cmd.Flags()
@@ -63,11 +63,11 @@ The exit code is 3 if the job can never start as it is. The Job then stays, and 
 	flags.StringVar(&request.CPUs, "cpus", "", "CPUs for each pod, such as 4 or 0.5")
 	flags.StringVar(&request.Memory, "memory", "", "Memory for each pod, such as 16Gi")
 	flags.Int32Var(&request.Pods, "pods", 1, "How many pods run at once")
-	flags.StringVar(&request.Time, "time", "", "The time limit, such as 90m or 4h; by default the queue's")
+	flags.StringVar(&request.Time, "time", "", "The time limit, such as 90m, 4h, 1d or 1-12:00:00; by default the queue's")
 	flags.StringVar(&request.Priority, "priority", "", "The name of a WorkloadPriorityClass")
 	flags.StringVarP(&request.Queue, "queue", "q", "", "The LocalQueue; by default the namespace's only one, or the one named default")
-	flags.StringSliceVar(&request.After, "after", nil, "Jobs that must succeed first, as NAME or TYPE/NAME")
-	flags.BoolVar(&dryRun, "dry-run", false, "Say when the Job would start, but create nothing; with -o yaml or json, print it")
+	flags.StringSliceVar(&request.After, "after", nil, "Jobs that must succeed first, as NAME or TYPE/NAME. They must exist, or be in the history")
+	dry.addFlag(cmd, "Say when the Job would start, or print it with -o yaml or json, but create nothing")
 	complete(cmd, "queue", s.completeNames("localqueues.kueue.x-k8s.io"))
 	complete(cmd, "priority", s.completeNames("workloadpriorityclasses.kueue.x-k8s.io"))
 	complete(cmd, "after", s.completeNames("jobs.batch"))
@@ -75,14 +75,15 @@ The exit code is 3 if the job can never start as it is. The Job then stays, and 
 	return cmd
 }
 
-func (s *session) submit(ctx context.Context, request submit.Request, dryRun bool, output format) error {
+func (s *session) submit(ctx context.Context, request submit.Request, dry dryRun, output format) error {
 	if err := request.Check(); err != nil {
 		return err
 	}
-	cluster, err := connect(s, client.New)
+	cluster, namespace, err := s.open()
 	if err != nil {
 		return err
 	}
+	request.Namespace = namespace
 	if err := request.Complete(ctx, cluster); err != nil {
 		return err
 	}
@@ -90,23 +91,23 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 	if err != nil {
 		return err
 	}
-	if dryRun && !output.structured() {
-		return s.trySubmitting(ctx, cluster, job)
+	// A file may be one of a pipeline whose jobs are created together later.
+	toFile := bool(dry) && output.structured()
+	if !toFile {
+		if err := s.checkAfter(ctx, cluster, job); err != nil {
+			return err
+		}
+		if dry {
+			return s.trySubmitting(ctx, cluster, job)
+		}
 	}
-	var opts metav1.CreateOptions
-	if dryRun {
-		opts.DryRun = []string{metav1.DryRunAll}
-	}
-	created, err := cluster.Kube.BatchV1().Jobs(job.Namespace).Create(ctx, job, opts)
+	created, err := cluster.Kube.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{DryRun: dry.option()})
 	switch {
 	case err != nil:
 		return notCreated(job, err)
-	case dryRun:
+	case toFile:
 		// What the server has added, such as a selector with a UID, would keep the file from being created.
 		return output.encode(s.Out, job)
-	case dryRun:
-		fmt.Fprintf(s.Out, "job/%s would be submitted to LocalQueue %q (dry run)\n", job.Name, request.Queue)
-		return s.printTrial(ctx, cluster, job)
 	}
 	created.TypeMeta = job.TypeMeta
 	if output.structured() {
@@ -122,18 +123,18 @@ func (s *session) submit(ctx context.Context, request submit.Request, dryRun boo
 	return s.printStart(why, output == formatWide)
 }
 
-// printTrial says when a Job would start. The cluster has accepted it, so a trial that fails is only a warning.
-func (s *session) printTrial(ctx context.Context, cluster *client.Client, job *batchv1.Job) error {
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
-	if err != nil {
-		return err
+// checkAfter refuses a job that is neither there nor in the history, since the new job would wait for it for ever. If that cannot be
+// found out, the operator tells later.
+func (s *session) checkAfter(ctx context.Context, cluster *client.Client, job *batchv1.Job) error {
+	dependencies, err := workload.DependenciesIn(job.Annotations)
+	for _, d := range dependencies {
+		if _, err := s.namedObjects(job.Namespace, []string{d.String()}); err == nil || utilerrors.FilterOut(err, apierrors.IsNotFound) != nil {
+			continue
+		}
+		if gone, err := cluster.WhyGone(ctx, job.Namespace, d.Type, d.Name); err == nil && gone == nil {
+			return fmt.Errorf("--after: namespace %s has no %s %q%s", job.Namespace, d.Type, d.Name, spelling.Hint(d.Name, s.names(d.Type, "")))
+		}
 	}
-	trial, err := cluster.Try(ctx, job.Namespace, &unstructured.Unstructured{Object: object})
-	if err != nil {
-		fmt.Fprintf(s.ErrOut, "Warning: Its start is not known. %s\n", printers.EscapeTerminal(err.Error()))
-		return nil
-	}
-	_, err = fmt.Fprint(s.Out, describeTrial(trial.Items[0], time.Now()))
 	return err
 }
 

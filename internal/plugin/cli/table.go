@@ -33,6 +33,26 @@ type layout struct {
 	noHeaders bool
 	// shortened has the titles of the columns that give way if a row would be wider than rowWidth.
 	shortened []string
+	// stream is set if the rows go on from earlier ones. The first skipped rows are then not printed again. They only keep the
+	// shortened cells of the others different from theirs.
+	stream  *tableStream
+	skipped int
+}
+
+// tableStream is a table that is printed in parts. It has its titles once, and its columns never get narrower.
+type tableStream struct {
+	buffered *bufio.Writer
+	aligned  interface {
+		io.Writer
+		Flush() error
+	}
+	begun bool
+}
+
+func newTableStream(out io.Writer) *tableStream {
+	// kubectl's writer pads with spaces, aligns all that comes before a flush, and remembers the widths.
+	buffered := bufio.NewWriter(out)
+	return &tableStream{buffered: buffered, aligned: printers.GetNewTabWriter(buffered)}
 }
 
 func (l *layout) addFlag(cmd *cobra.Command) {
@@ -57,22 +77,22 @@ func printTableAs[T any](out io.Writer, how layout, rows []T, columns []column[T
 			cells = append(cells, texts)
 		}
 	}
-	first := 0
-	if how.noHeaders {
-		first = 1 // Such a table is for a program, which needs whole names.
-	} else if len(how.shortened) > 0 {
+	// A table without titles is for a program, which needs whole names.
+	if !how.noHeaders && len(how.shortened) > 0 {
 		fit(cells, how.shortened)
 	}
-	// kubectl's writer pads with spaces, and aligns all that comes before a flush.
-	buffered := bufio.NewWriter(out)
-	table, line := printers.GetNewTabWriter(buffered), make([]string, len(cells))
-	for row := first; row <= len(rows); row++ {
+	table, line := cmp.Or(how.stream, newTableStream(out)), make([]string, len(cells))
+	for row := range 1 + len(rows) {
+		if row == 0 && (how.noHeaders || table.begun) || row > 0 && row <= how.skipped {
+			continue
+		}
 		for i := range cells {
 			line[i] = cells[i][row]
 		}
-		fmt.Fprintln(table, strings.Join(line, "\t"))
+		fmt.Fprintln(table.aligned, strings.Join(line, "\t"))
 	}
-	return errors.Join(table.Flush(), buffered.Flush())
+	table.begun = true
+	return errors.Join(table.aligned.Flush(), table.buffered.Flush())
 }
 
 // fit narrows the widest of the columns with those titles until the rows fit.

@@ -89,15 +89,28 @@ func (r *Request) checkPriority(ctx context.Context, cluster *client.Client) err
 	if r.Priority == "" {
 		return nil
 	}
-	// Most users may not list the classes. The operator then says what is wrong, once it sees the Job.
+	names, known := r.priorityClasses(ctx, cluster)
+	if known && !slices.Contains(names, r.Priority) {
+		return fmt.Errorf("there is no WorkloadPriorityClass %q that you may use%s", r.Priority, spelling.Hint(r.Priority, names))
+	}
+	return nil
+}
+
+// priorityClasses returns the classes that the user can choose among. If they are not known, the operator says what is wrong once it sees the Job.
+func (r *Request) priorityClasses(ctx context.Context, cluster *client.Client) (names []string, known bool) {
 	if classes, err := cluster.Sluice.KueueV1beta2().WorkloadPriorityClasses().List(ctx, metav1.ListOptions{}); err == nil {
-		var names []string
 		for _, class := range classes.Items {
 			names = append(names, class.Name)
 		}
-		if !slices.Contains(names, r.Priority) {
-			return fmt.Errorf("there is no WorkloadPriorityClass %q%s", r.Priority, spelling.Hint(r.Priority, names))
-		}
+		return names, true
 	}
-	return nil
+	// Most users may not list the classes, but the rules of their queue name them.
+	rules, err := cluster.Rules(ctx, r.Namespace, r.Queue)
+	if err != nil || len(rules.Items) == 0 {
+		return nil, false
+	}
+	for _, class := range rules.Items[0].PriorityClasses {
+		names = append(names, class.Name)
+	}
+	return names, true
 }

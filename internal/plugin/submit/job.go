@@ -43,6 +43,8 @@ func (r Request) Job() (*batchv1.Job, error) {
 		return nil, fmt.Errorf("the name %q must have at most 63 lower-case letters, digits and hyphens, with no hyphen at either end", r.Name)
 	case strings.TrimSpace(r.Image) == "":
 		return nil, errors.New("say which image to run, with --image")
+	case len(r.Command) == 1 && strings.ContainsAny(r.Command[0], " \t\n"):
+		return nil, fmt.Errorf("the command %q would be taken for the name of one program: leave out the quotes, or put sh -c before it", r.Command[0])
 	case r.Pods < 1:
 		return nil, fmt.Errorf("--pods is %d, but must be at least 1", r.Pods)
 	case r.GPUs < 0:
@@ -62,7 +64,7 @@ func (r Request) Job() (*batchv1.Job, error) {
 			Suspend: new(true), BackoffLimit: new(int32(0)),
 			Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 				RestartPolicy: corev1.RestartPolicyNever,
-				Containers:    []corev1.Container{{Name: "main", Image: r.Image, Command: r.Command, Resources: resources}},
+				Containers:    []corev1.Container{{Name: "main", Image: r.Image, Command: escaped(r.Command), Resources: resources}},
 			}},
 		},
 	}
@@ -73,7 +75,7 @@ func (r Request) Job() (*batchv1.Job, error) {
 		job.Labels[workload.PriorityClassLabel] = r.Priority
 	}
 	if r.Time != "" {
-		seconds, err := workload.ParseSeconds(r.Time)
+		seconds, err := ParseTime(r.Time)
 		if err != nil {
 			return nil, fmt.Errorf("--time is %q, but %w", r.Time, err)
 		}
@@ -86,6 +88,16 @@ func (r Request) Job() (*batchv1.Job, error) {
 		}
 	}
 	return job, nil
+}
+
+// Kubernetes turns $$ into $ in a command, and fills in $(NAME). Of that, only a pod's number is what a user would mean.
+var dollars = strings.NewReplacer("$(JOB_COMPLETION_INDEX)", "$(JOB_COMPLETION_INDEX)", "$$", "$$$$", "$(", "$$(")
+
+func escaped(command []string) (words []string) {
+	for _, word := range command {
+		words = append(words, dollars.Replace(word))
+	}
+	return words
 }
 
 func (r Request) resources() (resources corev1.ResourceRequirements, _ error) {

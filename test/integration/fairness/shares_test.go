@@ -3,11 +3,14 @@ package fairness
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
+	"github.com/sluice/sluice/internal/plugin/cli"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
@@ -79,6 +82,19 @@ func TestTheDominantResourceIsTheShare(t *testing.T) {
 	e.Run("memory", "main", harness.Requests("memory=4Gi"))
 	wantShare(e, e.Name("main"), 1000*5/10/2)
 	wantShare(e, e.Name("lender"), 0)
+
+	args := []string{"queues", "cohort/" + e.Name("all"), "--resource=memory", "--no-headers", "-n", e.Namespace, "--kubeconfig", e.Cluster.Kubeconfig, "--cache-dir", t.TempDir()}
+	e.Eventually("kubectl sluice queues to show the same shares", func() error {
+		var out strings.Builder
+		cli.Run(e.Ctx, args, genericiooptions.IOStreams{Out: &out, ErrOut: &out})
+		var shares []string
+		for line := range strings.Lines(out.String()) {
+			if cells := strings.Fields(line); strings.Contains(line, "clusterqueue/") {
+				shares = append(shares, cells[len(cells)-1])
+			}
+		}
+		return harness.Differ(shares, []string{"0", "250"})
+	})
 }
 
 func TestAnOwnerReclaimsWhateverTheShares(t *testing.T) {

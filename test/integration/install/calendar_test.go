@@ -139,7 +139,7 @@ func TestExtendingAJob(t *testing.T) {
 	admin.want(0, `"seconds": 43200`, "extend job/train --by 12h -o json")
 	owner.await("why next", "at "+start.Add(15*time.Hour+30*time.Second).Local().Format(time.RFC3339))
 	owner.want(1, "it is not running", "extend workload/"+before.Name+" --by 1h")
-	owner.want(1, "write a day as 24h", "extend job/train --by 1d")
+	owner.want(1, "with its unit", "extend job/train --by 60")
 	e.WantEvent("train", "ExtensionRefused", "maxRunTime")
 	e.WantEvictions()
 }

@@ -9,9 +9,13 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	"github.com/sluice/sluice/internal/plugin/cli"
@@ -26,15 +30,12 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	e.Job("b", "main", harness.Label("sweep", "lr"))
 	e.WantWaiting("b", "cpu")
 	e.Job("c", "main")
-	other := e.Name("other")
-	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other}})
-	harness.Create(e, e.Kueue.LocalQueues(other), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "main"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("main")}})
 	user.await("jobs -o name", "job.batch/b job.batch/c job.batch/runs")
 	for command, want := range map[string]string{
 		"jobs -o name -l sweep=lr":                   "job.batch/b",
 		"jobs -o name -l !sweep --limit 1":           "job.batch/c",
 		"jobs -o name --state running --limit 1":     "job.batch/runs",
-		"jobs -o name --flavor " + e.Name("default"): "job.batch/runs",
+		"jobs -o name --sort-by .job.name --limit 2": "job.batch/b job.batch/c",
 		"jobs -o name --sort-by start --limit 1":     "job.batch/runs",
 		"jobs -o name --mine":                        "",
 		"jobs -o jsonpath={.items[*].job.name}":      "runs b c",
@@ -74,10 +75,85 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	e.Must(err)
 	e.Must(harness.Differ(local.Annotations["sluice.dev/hold-reason"], "second"))
 	admin.want(0, "main released", "release localqueue/main")
+}
 
-	harness.Create(e, e.Kube.BatchV1().Jobs(other), harness.NewJob("secret", "main"))
-	admin.await("jobs -c "+e.Name("main"), other+" job/secret")
-	e.Must(harness.Differ(strings.Contains(user.await("jobs -c "+e.Name("main"), "1 more in these queues"), "secret"), false))
+// neighbour returns the test in another namespace, whose LocalQueue "main" leads to the test's ClusterQueue "main".
+func neighbour(e *harness.Env, name string) *harness.Env {
+	e.T.Helper()
+	other := *e
+	other.Namespace = e.Name(name)
+	other.Jobs, other.Workloads = e.Kube.BatchV1().Jobs(other.Namespace), e.Kueue.Workloads(other.Namespace)
+	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
+	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "main"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("main")}})
+	return &other
+}
+
+func wantNoneOf(e *harness.Env, said string, names ...string) {
+	e.T.Helper()
+	for _, name := range names {
+		if strings.Contains(said, name) {
+			e.T.Errorf("the user is told of %s:\n%s", name, said)
+		}
+	}
+}
+
+func TestAUserIsShownOnlyTheNamespacesThatTheyMayRead(t *testing.T) {
+	e := suite.Parallel(t)
+	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=1")
+	open, closed := neighbour(e, "open"), neighbour(e, "closed")
+	harness.Create(e, e.Kube.RbacV1().RoleBindings(open.Namespace), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "guest"}, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "sluice-batch-user"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: e.Name("sluice-batch-user")}},
+	})
+	closed.Run("secret", "main")
+	open.Job("shared", "main", harness.Label("sweep", "lr"))
+	e.Job("own", "main")
+	jobs := "jobs -c " + e.Name("main")
+	admin.await(jobs, closed.Namespace+" job/secret")
+	said := user.await(jobs+" -o wide", open.Namespace+" job/shared", e.Namespace+" job/own", "1 more in these queues")
+	e.Must(harness.Differ(user.await(jobs+" -l sweep=lr -o name"), "job.batch/shared\n"))
+	e.Must(harness.Differ(user.await(jobs+" -o name -n "+e.Namespace), "job.batch/own\n"))
+
+	try := "simulate --live -f " + user.file(harness.NewJob("tried", "main"))
+	said += user.await(try, "job/tried would wait", "2 waiting") + user.await(try+" -o json", `"hidden": true`)
+	wantNoneOf(e, said+user.await("submit line --image busybox --cpus 1 --dry-run", "would wait"), "secret", closed.Namespace)
+}
+
+func TestAFlavorSelectsTheWaitingJobsThatCouldUseIt(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	for _, name := range []string{"a", "b"} {
+		e.Flavor(name, kueue.ResourceFlavorSpec{NodeLabels: map[string]string{"model": e.Name(name)}})
+	}
+	e.TopologyQueue("main", "a", "cpu=1", e.Quota("b", "cpu=1"))
+	e.Run("on-a", "main")
+	e.Run("on-b", "main")
+	e.Job("any", "main")
+	e.Job("only-b", "main", func(job *batchv1.Job) { job.Spec.Template.Spec.NodeSelector = map[string]string{"model": e.Name("b")} })
+	const jobs = "jobs -o name --sort-by name --flavor "
+	user.await(jobs+e.Name("b"), "job.batch/any job.batch/on-b job.batch/only-b")
+	e.Must(harness.Differ(user.await(jobs+e.Name("a")), "job.batch/any\njob.batch/on-a\n"))
+	user.want(0, "shows no ResourceFlavor", jobs+"c")
+}
+
+func TestUserChoosesCredentialsIfTheKubeconfigHasThem(t *testing.T) {
+	e := suite.Parallel(t)
+	user, alice := newPerson(e, "sluice-batch-user", false), member(e, "alice", nil)
+	e.Queue("main", "cpu=2")
+	alice.submit("hers", "main")
+	e.Run("other", "main")
+	path := filepath.Join(user.folder, "kubeconfig")
+	kubeconfig, err := clientcmd.LoadFromFile(path)
+	e.Must(err)
+	kubeconfig.AuthInfos["expired"] = &clientcmdapi.AuthInfo{Token: "expired"}
+	e.Must(clientcmd.WriteToFile(*kubeconfig, path))
+
+	user.await("jobs -o name --sort-by name --user test", "job.batch/hers job.batch/other", "chooses those credentials")
+	user.want(1, "Unauthorized", "jobs --user expired")
+	for _, flags := range []string{"--user alice", "-u alice", "--user test -u alice"} {
+		e.Must(harness.Differ(user.await("jobs -o name "+flags), "job.batch/hers\n"))
+	}
 }
 
 func TestAWatchShowsTheUsersOwnJobWhenItComes(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,6 +91,12 @@ func TestHistoryHasEachEndedJobOnceAndAgreesWithUsage(t *testing.T) {
 	reader.await("usage --by user,cohort,clusterqueue --by-day", e.Name("lab")+" "+e.Name("main")+" alice "+time.Now().UTC().Format("2006"), "TOTAL")
 	reader.await("usage --by user --resource cpu -o csv", "USER,RESOURCE,HOURS '=bob,cpu,0.0")
 	reader.await("history --user =bob --state Deleted,TimedOut --limit 1 -o csv", ",'=bob,main,", "2 earlier ones")
+	e.Must(harness.Differ(reader.await("history -o name -q main -u alice --state Failed --since 1d"), "job.batch/fails\n"))
+	e.Must(harness.Differ(reader.await("history -o name -q other"), ""))
+	e.Must(harness.Differ(reader.await("history late -o jsonpath={.items[*].outcome}"), "TimedOut"))
+	e.Must(harness.Differ(strings.Fields(reader.await("history late --no-headers"))[:3], []string{"job/late", "=bob", "main"}))
+	e.Must(harness.Differ(strings.Fields(reader.await("usage --by localqueue --resource cpu --no-headers"))[:2], []string{"main", "cpu"}))
+	e.Must(harness.Differ(reader.await("usage --by user -o go-template={{.items|len}}"), "2"))
 	reader.want(0, `No "gpu" was used, only cpu`, "usage --resource gpu")
 	reader.want(0, "No such job", "history --until 1h")
 	reader.want(1, "is none of Succeeded", "history --state Running")

@@ -32,7 +32,7 @@ func TestCountingNodes(t *testing.T) {
 		NodeName: e.Name("busy"), Tolerations: racked.Spec.Tolerations,
 		Containers: []corev1.Container{{Name: "main", Image: "busybox", Resources: corev1.ResourceRequirements{Limits: three}}},
 	}})
-	nodes := "nodes --flavor " + racked.Name
+	nodes, plain := "nodes --flavor "+racked.Name, "nodes --flavor "+e.Name("plain")
 	admin.await(nodes, "3 "+gpu+" 24 5 3 8 8")
 
 	// A Workload without a job never gets pods, so its room is only booked.
@@ -46,14 +46,27 @@ func TestCountingNodes(t *testing.T) {
 		return harness.Differ(strings.Contains(admin.want(0, "workload/idle", nodes), "job/runs"), false)
 	})
 	// Without a Topology the engine cannot keep jobs off some of a flavor's nodes, so none counts as reserved.
-	admin.await("nodes --flavor "+e.Name("plain"), "24 10 6 0 8")
+	admin.await(plain+" --by node", "8 0 0 0 8 flavor in no queue")
+	e.ClusterQueue("plain", e.Quota("plain", "cpu=1"))
+	admin.await(plain, "24 10 6 0 8")
 	admin.await(nodes+" -o json", `"kind": "NodeList"`, `"reservation": "`+e.Name("repair"))
 	admin.want(1, `did you mean "`+racked.Name, nodes+"x")
 
-	if out := user.await("nodes", gpu+" 24 21 3"); strings.Contains(out, e.Name("busy")) {
-		t.Errorf("the user is told of a node:\n%s", out)
-	}
+	other := neighbour(e, "other")
+	other.BareWorkload("secret", "main", 0, harness.Requests(gpu+"=1"))
+	admin.await(nodes, "24 1 7 8 8", "workload/secret")
+	said := user.await("nodes", "24 1 7 8 8", "workload/idle") + user.await("nodes --by rack", "r1 2 "+gpu+" 16 1 7 0 8", "r2 1 "+gpu+" 8 0 0 8 0")
+	wantNoneOf(e, said+user.await("nodes -o json", `"rack": "r1"`), "secret", other.Namespace, e.Name("busy"), e.Name("plain"))
 	user.want(1, "takes the role sluice-batch-admin", "nodes --by node")
+}
+
+func TestWithoutATopologyAUserIsShownQuotaForNodes(t *testing.T) {
+	e := suite.Parallel(t)
+	user := newPerson(e, "sluice-batch-user", false)
+	e.Queue("main", "cpu=3")
+	e.Run("runs", "main")
+	user.await("nodes", "cpu 3 2 1", "This is their quota")
+	user.want(1, "no flavor of your queues has a Topology", "nodes --by rack")
 }
 
 func TestUsersWatchPodsButReadNoLogs(t *testing.T) {

@@ -11,19 +11,26 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	kueue "github.com/sluice/sluice/apis/kueue/v1beta2"
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
+	"github.com/sluice/sluice/internal/plugin/simulate"
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
 // file writes a Job, and returns the path.
 func (p person) file(job *batchv1.Job) string {
 	job.TypeMeta = metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"}
-	text, err := yaml.Marshal(job)
+	return p.write(job.Name, job)
+}
+
+func (p person) write(name string, object any) string {
+	text, err := yaml.Marshal(object)
 	p.Must(err)
-	path := filepath.Join(p.folder, job.Name+".yaml")
+	path := filepath.Join(p.folder, name+".yaml")
 	p.Must(os.WriteFile(path, text, 0o644))
 	return path
 }
@@ -94,4 +101,29 @@ func TestALiveSimulationPlaysForwardAndLeadsWithChanges(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestALiveSimulationNamesWhoIsEvictedAndWhoStartsEarlier(t *testing.T) {
+	e := suite.Parallel(t)
+	admin := newPerson(e, "sluice-batch-admin", true)
+	e.Queue("main", "cpu=1", harness.Preemption(kueue.PreemptLowerPriority, kueue.PreemptNever))
+	e.PriorityClass("high", 9)
+	e.Run("first", "main", limit("3600"))
+	admin.await("simulate --live -f "+admin.file(harness.NewJob("urgent", "main", limit("600"), e.Priority("high"))), "job/urgent main New", "job/first main Evicted")
+
+	e.Job("second", "main")
+	e.WantWaiting("second", "cpu")
+	larger := &kueue.ClusterQueue{
+		TypeMeta: metav1.TypeMeta{APIVersion: kueue.SchemeGroupVersion.String(), Kind: "ClusterQueue"}, ObjectMeta: metav1.ObjectMeta{Name: e.Name("main")},
+		Spec: harness.Get(e, e.Kueue.ClusterQueues(), e.Name("main")).Spec,
+	}
+	larger.Spec.ResourceGroups[0].Flavors[0].Resources[0].NominalQuota = resource.MustParse("2")
+	var changes []string
+	for _, change := range decodeOutput[simulate.Report](admin, "simulate --live -f "+admin.write("queue", larger)).Changes {
+		// The forecasts of other tests' jobs are not this test's business.
+		if change.Namespace == e.Namespace {
+			changes = append(changes, fmt.Sprint(change.Name, " ", change.Difference, " ", change.Before.Outcome, " ", change.Outcome))
+		}
+	}
+	e.Must(harness.Differ(changes, []string{"second Earlier Waits Starts"}))
 }

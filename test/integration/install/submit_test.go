@@ -18,7 +18,7 @@ func TestSubmittingJobs(t *testing.T) {
 	user.await("queues", "example.com/gpu")
 
 	var job batchv1.Job
-	e.Must(yaml.UnmarshalStrict([]byte(user.want(0, "kind: Job", "submit first --image busybox --gpus 2 --pods 3 --time 4h --dry-run -o yaml -- sleep --help")), &job))
+	e.Must(yaml.UnmarshalStrict([]byte(user.want(0, "kind: Job", "submit first --image busybox --gpus 2 --pods 3 --time 4:00:00 --after later --dry-run=client -o yaml -- sleep --help")), &job))
 	container := job.Spec.Template.Spec.Containers[0]
 	e.Must(harness.Differ(job.Labels, map[string]string{harness.QueueLabel: "main", "kueue.x-k8s.io/max-exec-time-seconds": "14400"}))
 	e.Must(harness.Differ(container.Command, []string{"sleep", "--help"}))
@@ -34,6 +34,8 @@ func TestSubmittingJobs(t *testing.T) {
 	if out := user.want(0, "job/second is waiting", "submit second --image busybox --cpus 1 --after first"); !strings.Contains(out, "Start:   in ") {
 		t.Errorf("there is no start in:\n%s", out)
 	}
+	user.want(1, `has no job "frist" (did you mean "first"?)`, "submit third --image busybox --after frist")
+	user.want(1, `no WorkloadPriorityClass "unheard" that you may use`, "submit third --image busybox --priority unheard")
 	user.want(3, "job/large can never start", "submit large --image busybox --gpus 5")
 }
 
@@ -52,7 +54,8 @@ func TestSubmitNamesTheCauseOfBadInput(t *testing.T) {
 		"--memory 16":                         "with a unit",
 		"--cpus many":                         `--cpus is "many"`,
 		"--pods 0":                            "at least 1",
-		"--time 2d":                           "write a day as 24h",
+		"--time 90":                           "with its unit",
+		"-q main --after missing":             `has no job "missing"`,
 		"--after a/b/c":                       "must name a job",
 		"python":                              "put the command after --",
 	} {
