@@ -1,9 +1,25 @@
 package devices_test
 
-import "testing"
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sluice/sluice/manifests"
+	"github.com/sluice/sluice/test/integration/harness"
+)
+
+// storeMappings puts the mappings where the plugin reads them. The suite gives them only to the operator, as a file.
+func (e env) storeMappings() {
+	e.T.Helper()
+	harness.Update(e.Env, e.Kube.CoreV1().ConfigMaps(manifests.Namespace), manifests.ConfigMapName, func(stored *corev1.ConfigMap) {
+		stored.Data[manifests.ConfigKey] = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration" + suite.Operator.Amend
+	})
+}
 
 func TestNodesCountsAllocatedDevices(t *testing.T) {
 	e := begin(t)
+	e.storeMappings()
 	e.plainQueue(plenty)
 	e.addGPUs("plain", "large", 4)
 	e.Job("job", "main", e.template("three", exactly(3, gpu)))
@@ -16,6 +32,7 @@ func TestNodesCountsAllocatedDevices(t *testing.T) {
 
 func TestNodesCountsPartitionsAndSharesAsTheyAreCharged(t *testing.T) {
 	e := begin(t)
+	e.storeMappings()
 	e.placingQueue("r1/n1")
 	e.addPartitions("n1")
 	e.addDivisible("n1")
