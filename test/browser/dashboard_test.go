@@ -193,6 +193,7 @@ func (l lab) racksAreMapped() {
 	for _, path := range []string{"r1/a", "r1/b", "r2/c"} {
 		l.Node("racked", path, "cpu=8 nvidia.com/gpu=8")
 	}
+	l.ClusterQueue("racked", l.Quota("racked", "nvidia.com/gpu=24")) // The devices of a flavor that is in no queue are not free.
 	l.Click("nav a", "Nodes")
 	l.Want("[data-key=h100]", "nvidia.com/gpu: 44 used")
 	l.Want(".rack", "r1 16 free")
