@@ -56,10 +56,12 @@ func rackedNode(rack, name string) corev1.Node {
 	}
 }
 
-// setRacks gives the cluster one flavor with a Topology, and its nodes.
+// setRacks gives the cluster one flavor with a Topology, its queue and its nodes.
 func (s *standIn) setRacks(flavor string, nodes ...corev1.Node) {
 	levels := []kueue.TopologyLevel{{NodeLabel: "rack"}, {NodeLabel: corev1.LabelHostname}}
 	s.set("topologies", kueue.TopologyList{Items: []kueue.Topology{{ObjectMeta: metav1.ObjectMeta{Name: "racks"}, Spec: kueue.TopologySpec{Levels: levels}}}})
 	s.set("resourceflavors", kueue.ResourceFlavorList{Items: []kueue.ResourceFlavor{{ObjectMeta: metav1.ObjectMeta{Name: flavor}, Spec: kueue.ResourceFlavorSpec{TopologyName: "racks"}}}})
+	groups := []kueue.ResourceGroup{{Flavors: []kueue.FlavorQuotas{{Name: flavor}}}}
+	s.set("clusterqueues", kueue.ClusterQueueList{Items: []kueue.ClusterQueue{{Spec: kueue.ClusterQueueSpec{ResourceGroups: groups}}}})
 	s.set("nodes", corev1.NodeList{Items: nodes})
 }
