@@ -49,7 +49,7 @@ func ledgerOf(t *testing.T, namespace string, recent ledger.Recent, entries ...s
 }
 
 func rackedNode(rack, name string) corev1.Node {
-	room := corev1.ResourceList{"cpu": resource.MustParse("96"), "memory": resource.MustParse("1Ti"), "example.com/gpu": resource.MustParse("8")}
+	room := corev1.ResourceList{"cpu": resource.MustParse("96"), "memory": resource.MustParse("1Ti"), "example.com/gpu": resource.MustParse("8"), "pods": resource.MustParse("110")}
 	return corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"rack": rack, corev1.LabelHostname: name}},
 		Status:     corev1.NodeStatus{Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
