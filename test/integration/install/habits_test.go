@@ -77,14 +77,14 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	admin.want(0, "main released", "release localqueue/main")
 }
 
-// neighbour returns the test in another namespace, whose LocalQueue "main" leads to the test's ClusterQueue "main".
-func neighbour(e *harness.Env, name string) *harness.Env {
+// namespaceWithQueue returns the test in another namespace, whose LocalQueue leads to the test's ClusterQueue of the same name.
+func namespaceWithQueue(e *harness.Env, name, queue string) *harness.Env {
 	e.T.Helper()
 	other := *e
 	other.Namespace = e.Name(name)
 	other.Jobs, other.Workloads = e.Kube.BatchV1().Jobs(other.Namespace), e.Kueue.Workloads(other.Namespace)
 	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
-	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "main"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("main")}})
+	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: queue}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name(queue)}})
 	return &other
 }
 
@@ -101,7 +101,7 @@ func TestAUserIsShownOnlyTheNamespacesThatTheyMayRead(t *testing.T) {
 	e := suite.Parallel(t)
 	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
 	e.Queue("main", "cpu=1")
-	open, closed := neighbour(e, "open"), neighbour(e, "closed")
+	open, closed := namespaceWithQueue(e, "open", "main"), namespaceWithQueue(e, "closed", "main")
 	harness.Create(e, e.Kube.RbacV1().RoleBindings(open.Namespace), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "guest"}, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "sluice-batch-user"},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: e.Namespace, Name: e.Name("sluice-batch-user")}},

@@ -52,7 +52,7 @@ func TestCountingNodes(t *testing.T) {
 	admin.await(nodes+" -o json", `"kind": "NodeList"`, `"reservation": "`+e.Name("repair"))
 	admin.want(1, `did you mean "`+racked.Name, nodes+"x")
 
-	other := neighbour(e, "other")
+	other := namespaceWithQueue(e, "other", "main")
 	other.BareWorkload("secret", "main", 0, harness.Requests(gpu+"=1"))
 	admin.await(nodes, "24 1 7 8 8", "workload/secret")
 	said := user.await("nodes", "24 1 7 8 8", "workload/idle") + user.await("nodes --by rack", "r1 2 "+gpu+" 16 1 7 0 8", "r2 1 "+gpu+" 8 0 0 8 0")

@@ -48,13 +48,8 @@ func limit(seconds string) harness.JobOption {
 
 // neighbour returns another namespace, whose queue "theirs" has one CPU in the cohort "all".
 func neighbour(e *harness.Env) *harness.Env {
-	other := *e
-	other.Namespace = e.Name("other")
-	other.Jobs, other.Workloads = e.Kube.BatchV1().Jobs(other.Namespace), e.Kueue.Workloads(other.Namespace)
-	harness.Create(e, e.Kube.CoreV1().Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.Namespace}})
 	e.ClusterQueue("theirs", e.Quota("default", "cpu=1"), e.InCohort("all"), harness.Preemption(kueue.PreemptNever, kueue.PreemptAny))
-	harness.Create(e, e.Kueue.LocalQueues(other.Namespace), &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "theirs"}, Spec: kueue.LocalQueueSpec{ClusterQueue: e.Name("theirs")}})
-	return &other
+	return namespaceWithQueue(e, "other", "theirs")
 }
 
 func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
