@@ -94,14 +94,17 @@ func cpusOf(podSet kueue.PodSet) int {
 }
 
 // cpusByHost returns what a Workload takes of each node.
-func cpusByHost(wl *kueue.Workload) map[string]int {
+func cpusByHost(wl *kueue.Workload) map[string]int { return cpusByHostWithout(wl, nil) }
+
+// cpusByHostWithout leaves out the last pods of an elastic job.
+func cpusByHostWithout(wl *kueue.Workload, last workload.Counts) map[string]int {
 	cpus := map[string]int{}
 	for i := 0; workload.HasQuota(wl) && i < len(wl.Spec.PodSets); i++ {
 		if stored := wl.Status.Admission.PodSetAssignments[i].TopologyAssignment; stored != nil && workload.ByHost(stored.Levels) {
 			// An elastic job that has no pods keeps its first domains.
 			left := int32(math.MaxInt32)
 			if workload.Elastic(wl) {
-				left = workload.Granted(wl)[wl.Spec.PodSets[i].Name]
+				left = workload.Granted(wl)[wl.Spec.PodSets[i].Name] - last[wl.Spec.PodSets[i].Name]
 			}
 			for _, d := range workload.DecodeTopology(stored) {
 				cpus[d.Values[0]] += int(min(d.Count, left)) * cpusOf(wl.Spec.PodSets[i])
@@ -187,8 +190,18 @@ func (w *world) judgeVictimsOnNodes(m *model, victims []*Decision) {
 			w.fail("%s may not preempt %s", preemptor.Name, d.Workload.Name)
 		}
 	}
+	// It may also count on the surplus pods that other preemptors have marked.
+	free := w.freeCPUs(m, w.outlastsPass)
+	for victim, marked := range w.engine.chains.marked {
+		if wl := m.workloads[victim.obj.Name]; w.outlastsPass(wl) {
+			left := cpusByHostWithout(wl, marked)
+			for host, cpus := range cpusByHost(wl) {
+				free[host] += cpus - left[host]
+			}
+		}
+	}
 	// A preemptor whose placement is put off preempts for quota alone.
-	if (workload.HasQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, w.freeCPUs(m, w.outlastsPass)) {
+	if (workload.HasQuota(preemptor) || m.queueOf(preemptor).Spec.AdmissionChecksStrategy == nil) && !w.rackHolds(preemptor, free) {
 		w.fail("%s preempts in vain", preemptor.Name)
 	}
 }
