@@ -36,7 +36,7 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	})
 	user.await("why claims", `The PersistentVolumeClaim "absent" is not ready`)
 	user.await("jobs -o json", `"reason": "PodsPending"`)
-	user.await("jobs", "job/claims main cpu=1 Admitted")
+	user.await("jobs", "job/claims main cpu=1 PodsPending")
 	user.await("jobs --state PodsPending", "job/claims")
 
 	user.await("why late", "has reached its time limit", "Raise its time limit")
