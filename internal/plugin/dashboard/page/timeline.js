@@ -76,10 +76,12 @@ export function timeline(jobs, answer) {
     })),
     muted(text));
 
-  const step = steps.find((size) => ahead / size <= 6) ?? Math.ceil(ahead / 6 / steps.at(-1)) * steps.at(-1);
+  // A narrow window has room for fewer times, and for none close to the word now.
+  const [mostTicks, gap] = innerWidth < 1080 ? [3, ahead / 4] : [6, ahead / 10];
+  const step = steps.find((size) => ahead / size <= mostTicks) ?? Math.ceil(ahead / mostTicks / steps.at(-1)) * steps.at(-1);
   const zone = new Date().getTimezoneOffset() * minute;
   const ticks = [];
-  for (let time = Math.ceil((now + ahead / 12 - zone) / step) * step + zone; time < now + 0.96 * ahead; time += step) ticks.push(time);
+  for (let time = Math.ceil((now + gap - zone) / step) * step + zone; time < now + 0.96 * ahead; time += step) ticks.push(time);
   const tick = (time, text, kind) => h('span', { class: kind, style: { left: percent(place(time)) } }, text);
 
   const rest = [
