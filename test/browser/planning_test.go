@@ -37,7 +37,6 @@ func (l lab) usersAndBudgetsAreSummed() {
 }
 
 func (l lab) reservationIsOnItsOwnTimeline() {
-	l.TopologyQueue("racked", "racked", "cpu=24 nvidia.com/gpu=24")
 	l.apply(fmt.Sprintf(`{apiVersion: sluice.dev/v1alpha1, kind: NodeReservation, metadata: {name: repair},
   spec: {from: %q, until: %q, nodeSelector: {matchLabels: {%s: r1}}}}`, inHours(2), inHours(6), harness.Rack))
 	l.Visit("/queues/" + l.Name("racked"))
