@@ -91,7 +91,7 @@ func (l lab) administratorSeesAll() {
 	l.Want(".list-row", "segment-roads", "Running", "8 gpu · 24 cpu", "h100", "ends in ")
 	l.Want(".list-row", "1 finetune-depth", "Waiting", "too little nvidia.com/gpu", "starts in ")
 	l.Want(".list-row", "pretrain-huge", "Never fits")
-	l.WantOnly(".legend span", "Used", "Borrowed", "Free", "Lent or held", "Spent", "Committed", "Holds quota", "Estimated run", "Quota override")
+	l.WantOnly(".legend span", "Used", "Borrowed", "Free", "Lent or kept", "Spent", "Committed", "Has quota", "Estimated run", "Quota override")
 	l.Want(".lane:has(.overridden)", "deadline 128 cpu of standard", "begins in ")
 	l.Resize(1280, 1100)
 	l.Photograph("queue")

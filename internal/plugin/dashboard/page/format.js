@@ -48,11 +48,13 @@ export const until = (time) => (new Date(time) - Date.now() < 1000 ? 'now' : `in
 
 const timeOfDay = new Intl.DateTimeFormat(undefined, { hour: 'numeric', minute: '2-digit' });
 const dayAndTime = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric', hour: 'numeric', minute: '2-digit' });
+const withYear = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short' });
 
-// clock is in the browser's time zone, and has the date unless that is today.
+// clock is in the browser's time zone, and has the date unless that is today, and the year unless that is this one.
 export function clock(time) {
-  const date = new Date(time);
-  return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);
+  const [date, now] = [new Date(time), new Date()];
+  if (date.getFullYear() !== now.getFullYear()) return withYear.format(date);
+  return (date.toDateString() === now.toDateString() ? timeOfDay : dayAndTime).format(date);
 }
 
 // localTimes puts the times in a message, which the operator writes in UTC, in the same zone as the rest of the page.

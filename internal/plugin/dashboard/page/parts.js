@@ -37,7 +37,7 @@ const outcomeTones = { Succeeded: 'good', Failed: 'bad', TimedOut: 'warn' };
 export const outcomeWords = (outcome) => (outcome === 'TimedOut' ? 'Timed out' : outcome);
 export const outcomeBadge = (outcome) => badge(outcomeWords(outcome), outcomeTones[outcome]);
 
-export const holdsQuota = (job) => ['Starting', 'Running', 'Stopping', 'Leftover', 'PodsPending'].includes(job.state);
+export const hasQuota = (job) => ['Starting', 'Running', 'Stopping', 'Leftover', 'PodsPending'].includes(job.state);
 export const jobName = ({ job, workload }) => (job?.name ?? workload) + (job?.part ? ` (${job.part})` : '');
 export const queueLink = (name) => h('a', { href: address('queues', name) }, name);
 

@@ -4,7 +4,7 @@ import { h, percent } from './dom.js';
 import { amount, parse } from './format.js';
 import { badge, legend, muted } from './parts.js';
 
-export const quotaLegend = () => legend({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or held' });
+export const quotaLegend = () => legend({ used: 'Used', borrowed: 'Borrowed', free: 'Free', lent: 'Lent or kept' });
 
 export const quotaTitles = () => h('div', { class: 'quota titles', 'aria-hidden': true },
   ['Flavor', 'Resource', '', 'Used', 'Borrowed', 'Free'].map((title) => h('span', {}, title)));

@@ -2,12 +2,12 @@
 
 import { h, percent } from './dom.js';
 import { amount, clock, number, parse, shortName, until } from './format.js';
-import { holdsQuota, jobLink, legend, muted, stateWords } from './parts.js';
+import { hasQuota, jobLink, legend, muted, stateWords } from './parts.js';
 
 const most = 5;
 const minute = 60e3;
 const steps = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440].map((minutes) => minutes * minute);
-const kinds = { runs: 'Holds quota', planned: 'Estimated run', rough: 'Rough estimate', reserved: 'Reserved nodes', overridden: 'Quota override' };
+const kinds = { runs: 'Has quota', planned: 'Estimated run', rough: 'Rough estimate', reserved: 'Reserved nodes', overridden: 'Quota override' };
 const moment = (time) => (time ? Date.parse(time) : Infinity);
 
 // first returns the jobs with the earliest times, in one pass. Ties keep the order of the list.
@@ -53,8 +53,8 @@ function calendar({ reservations = [], overrides = [] }) {
 export function timeline(jobs, answer) {
   const [entries, moreEntries] = calendar(answer);
   const mixed = jobs.some((job) => job.job.namespace !== jobs[0].job.namespace);
-  const running = jobs.filter(holdsQuota);
-  const waiting = jobs.filter((job) => !holdsQuota(job));
+  const running = jobs.filter(hasQuota);
+  const waiting = jobs.filter((job) => !hasQuota(job));
   const ending = first(running, endOf);
   const next = first(waiting.filter((job) => job.estimatedStart), (job) => job.estimatedStart);
 

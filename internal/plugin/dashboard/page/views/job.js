@@ -2,7 +2,7 @@
 
 import { h, update } from '../dom.js';
 import { amount, clock, count, duration, localTimes, number, parse, requests, since, until } from '../format.js';
-import { address, ago, badge, card, heading, holdsQuota, jobLink, jobName, muted, outcomeBadge, outcomeWords, queueLink, stateBadge, table, unanswered, withQuery } from '../parts.js';
+import { address, ago, badge, card, heading, hasQuota, jobLink, jobName, muted, outcomeBadge, outcomeWords, queueLink, stateBadge, table, unanswered, withQuery } from '../parts.js';
 
 export function job(namespace, workload) {
   const element = h('div');
@@ -34,7 +34,7 @@ function summary(why) {
   const line = (title, ...text) => h('p', {}, h('strong', {}, `${title} `), text);
   return h('div', { class: 'summary' },
     why.ended && line('It no longer exists.', `Its outcome was ${outcomeWords(why.ended.outcome)}, ${since(why.ended.end)} ago.`),
-    h('p', { class: 'lead' }, localTimes(why.cause) ?? (why.ended ? '' : holdsQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
+    h('p', { class: 'lead' }, localTimes(why.cause) ?? (why.ended ? '' : hasQuota(why) ? 'It has its quota.' : 'No cause is known yet.')),
     why.unknownStart && line('No start time:', localTimes(why.unknownStart), why.blocker && [' (', jobLink(why.blocker, true), ')']),
     why.preemptor && line('Preempted by:', jobLink(why.preemptor, true)),
     why.nextStep && line('Next step:', localTimes(why.nextStep)),

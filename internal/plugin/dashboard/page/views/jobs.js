@@ -4,15 +4,15 @@ import { budgetCard } from '../budgets.js';
 import { h, update } from '../dom.js';
 import { clock, localTimes, number, requests, since, until } from '../format.js';
 import { WindowedList } from '../list.js';
-import { address, card, empty, heading, holdsQuota, jobLink, jobName, muted, notice, stateBadge, stateWords, twoLines, unanswered, userName } from '../parts.js';
+import { address, card, empty, heading, hasQuota, jobLink, jobName, muted, notice, stateBadge, stateWords, twoLines, unanswered, userName } from '../parts.js';
 import { quotaBars, quotaLegend, quotaTitles } from '../quota.js';
 import { searchBox, wordsOf } from '../searchable.js';
 import { timeline } from '../timeline.js';
 
 const groups = {
   all: () => true,
-  running: holdsQuota,
-  waiting: (job) => !holdsQuota(job),
+  running: hasQuota,
+  waiting: (job) => !hasQuota(job),
   stuck: (job) => job.state === 'Never' || job.state === 'Blocked',
 };
 
@@ -86,7 +86,7 @@ export function jobs(queue) {
 }
 
 function cells(job, queue) {
-  const running = holdsQuota(job);
+  const running = hasQuota(job);
   const [began, verb, time] = running ? [job.start, job.stopsAt ? 'stops' : 'ends', job.stopsAt ?? job.end] : [job.queuedAt, job.roughEstimate ? 'roughly' : 'starts', job.estimatedStart];
   return [
     h('div', { class: 'muted' }, job.position && number(job.position)),

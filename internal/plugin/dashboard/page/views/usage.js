@@ -27,7 +27,7 @@ export function usage() {
   const [top, bottom] = [h('div'), h('div')];
   function show(answer) {
     const { items, totals, incomplete, daysUnread } = answer;
-    update(top, heading('Usage', `Resource-hours of quota held${period(answer)}. Months and days are in UTC.`),
+    update(top, heading('Usage', `Resource-hours of quota used${period(answer)}. Months and days are in UTC.`),
       incomplete && notice(`Some usage of ${incomplete.join(' and ')} has no known day, and is left out.`),
       daysUnread && notice(h('strong', {}, 'The days could not be read. '), daysUnread));
     update(bottom, items.length === 0 ? h('section', { class: 'card' }, empty('Nothing was used', 'Usage is added up about once a minute while jobs run.'))
