@@ -102,19 +102,19 @@ func (p *plan) possible() bool { return len(p.uncovered) == 0 && p.hasAssignment
 
 // hasAssignment reports whether, for the fewest pods, every choice can get an option whose charges pass.
 func (p *plan) hasAssignment(pass func(charge) bool) bool {
-	return assignment{plan: p, counts: p.least}.canComplete(pass, new(mostRetreats))
+	return assignment{plan: p, counts: p.least}.canComplete(pass, new(mostBacktracks))
 }
 
-func (a assignment) canComplete(pass func(charge) bool, retreats *int) bool {
+func (a assignment) canComplete(pass func(charge) bool, backtracks *int) bool {
 	if len(a.picks) == len(a.plan.choices) {
 		return true
 	}
 	for pick := range a.next().options {
-		if next, ok := a.chooseIf(pick, pass); ok && *retreats >= 0 {
-			if next.canComplete(pass, retreats) {
+		if next, ok := a.chooseIf(pick, pass); ok && *backtracks >= 0 {
+			if next.canComplete(pass, backtracks) {
 				return true
 			}
-			*retreats--
+			*backtracks--
 		}
 	}
 	return false

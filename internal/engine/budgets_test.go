@@ -98,14 +98,14 @@ func (s *spender) pass(length time.Duration) {
 	s.comeToRest()
 }
 
-// spent returns the hours of each holder of a budget in the period of a moment.
+// spent returns the hours of each consumer of a budget in the period of a moment.
 func (s *spender) spent(queue string, budget sluice.Budget, moment time.Time) map[string]float64 {
 	hours := map[string]float64{}
 	for local, sums := range s.truth {
 		for key, used := range sums {
-			holder := map[sluice.BudgetScope]string{sluice.PerLocalQueue: testNamespace + "/" + local, sluice.PerUser: key.User}[budget.Per]
-			if key.ClusterQueue == queue && key.Period == ledger.PeriodAt(budget.Period, moment).Name && (holder != "" || budget.Per == sluice.PerClusterQueue) {
-				hours[holder] += used / 1000 / 3600
+			consumer := map[sluice.BudgetScope]string{sluice.PerLocalQueue: testNamespace + "/" + local, sluice.PerUser: key.User}[budget.Per]
+			if key.ClusterQueue == queue && key.Period == ledger.PeriodAt(budget.Period, moment).Name && (consumer != "" || budget.Per == sluice.PerClusterQueue) {
+				hours[consumer] += used / 1000 / 3600
 			}
 		}
 	}
@@ -115,9 +115,9 @@ func (s *spender) spent(queue string, budget sluice.Budget, moment time.Time) ma
 func (s *spender) checkBudgets(moment time.Time) {
 	for _, queue := range randomQueues {
 		for _, budget := range s.policyOf(queue).Budgets {
-			for holder, hours := range s.spent(queue, budget, moment) {
+			for consumer, hours := range s.spent(queue, budget, moment) {
 				if hours > budget.Hours+1e-9 {
-					s.fail("%q has used %v hours of %+v in %s", holder, hours, budget, queue)
+					s.fail("%q has used %v hours of %+v in %s", consumer, hours, budget, queue)
 				}
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	sluice "github.com/sluice/sluice/apis/sluice/v1alpha1"
 )
 
-// calendar has the objects that hold for a window of time. Whenever one begins or ends, all trees are rebuilt, so between two
+// calendar has the objects that apply for a window of time. Whenever one begins or ends, all trees are rebuilt, so between two
 // such dates nothing else need know of them but as part of a plan. overrides.go and reservations.go say what they do.
 type calendar struct {
 	overrides    map[string]*sluice.QuotaOverride

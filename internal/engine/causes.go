@@ -62,7 +62,7 @@ func (w *entry) exclusion() (out exclusion, excluded bool) {
 		out = exclusion{cause.AwaitsRequeue(requeued.Reason), true}
 	case wl.Status.RequeueState != nil && wl.Status.RequeueState.RequeueAt != nil:
 		out = exclusion{cause.AwaitsRequeueTime, true}
-	case w.sidelined:
+	case w.blockedByChain:
 	default:
 		return exclusion{}, false
 	}

@@ -83,8 +83,8 @@ func (c chain) handsOver(w *entry) bool {
 	return c.successorOf(w) != nil
 }
 
-// sidelines reports whether w, which has no quota, must not get any because of another slice. Its job's controller is about to finish one of them.
-func (c chain) sidelines(w *entry) bool {
+// blocks reports whether w, which has no quota, must not get any because of another slice. Its job's controller is about to finish one of them.
+func (c chain) blocks(w *entry) bool {
 	p := c.predecessorOf(w)
 	if p != nil && (!workload.MayRun(p.obj) || p.doing(Evict)) {
 		return true

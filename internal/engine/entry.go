@@ -24,9 +24,9 @@ type entry struct {
 	refusal *string
 	// grace is its grace period in seconds, plus one. It is 0 until backfill or a budget has asked, since reading it scans the templates.
 	grace int32
-	// slice means that it is in a chain. If it grows, it is charged only what it adds to its predecessor, and if it is sidelined, another
-	// slice keeps it from getting quota. Only a step of a job's surplus, which stands for no Workload, is surplus.
-	slice, grows, sidelined, surplus bool
+	// slice means that it is in a chain. If it grows, it is charged only what it adds to its predecessor. blockedByChain means
+	// that another slice keeps it from getting quota. surplus marks a step of a job's surplus, which stands for no Workload.
+	slice, grows, blockedByChain, surplus bool
 
 	// line is set while the stored Workload has no quota.
 	line *line

@@ -147,7 +147,7 @@ func (e *Engine) explainLine(l *line) {
 		e.explanations.addAll(l)
 	// A budget's cause changes when the budget is renewed.
 	case l.replanned && l.queue.transient(why), changed && old.Is(cause.Budget) && why.Is(cause.Budget):
-		e.explainGroundless(l)
+		e.explainOutdated(l)
 	}
 	l.replanned = false
 	shown := e.config.asStored(why)
@@ -158,8 +158,8 @@ func (e *Engine) explainLine(l *line) {
 	}
 }
 
-// explainGroundless finds the Workloads of l whose stored cause may no longer lag, since it names what has been changed or removed.
-func (e *Engine) explainGroundless(l *line) {
+// explainOutdated lists for a new cause the Workloads of l whose stored one names something that has been changed or removed.
+func (e *Engine) explainOutdated(l *line) {
 	// Most have the same message as the one before them.
 	var message string
 	var lags bool

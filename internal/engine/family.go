@@ -32,7 +32,7 @@ type family struct {
 type familyFailure struct {
 	// after is the last head that has had its turn.
 	after *entry
-	// A later line has a chance only if it ends by endBy. That holds while the searcher has this version.
+	// A later line has a chance only if it ends by endBy. That is true while the searcher has this version.
 	endBy   instant
 	version int
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // A search gives up after going back on this many choices, which bounds it for any number of pod sets and flavors.
-const mostRetreats = 64
+const mostBacktracks = 64
 
 // effort is what it takes to get quota, the least first.
 type effort int
@@ -42,7 +42,7 @@ type flavorSearch struct {
 	entry      *entry
 	policy     *queueSpec
 	mayPreempt bool
-	retreats   int
+	backtracks int
 }
 
 // bestOffer returns nil if w cannot get quota. Partial admission is the last resort, after preemption.
@@ -110,9 +110,9 @@ func (s *flavorSearch) complete(sofar offer) *offer {
 func (s *flavorSearch) follow(next offer) (done *offer, over bool) {
 	done = s.complete(next)
 	if done == nil {
-		s.retreats++
+		s.backtracks++
 	}
-	return done, done != nil || s.retreats > mostRetreats
+	return done, done != nil || s.backtracks > mostBacktracks
 }
 
 // try returns the offer with one more option picked. Its effort and level are those of that option alone.

@@ -106,7 +106,7 @@ func (e *Engine) rebuild() {
 	e.agenda.trees = slices.DeleteFunc(e.agenda.trees, func(t *tree) bool { return t.stale })
 	e.pods.rechargeStale(all)
 
-	for _, root := range f.replant(queues, &e.catalog, &e.changes) {
+	for _, root := range f.remakeNodes(queues, &e.catalog, &e.changes) {
 		t := newTree(root, &e.time, &e.nodes)
 		root.openAccounts()
 		e.catalog.calendar.override(t)
@@ -160,8 +160,8 @@ func (f *forest) staleQueues() map[string]*clusterQueue {
 	return stale
 }
 
-// replant drops the stale trees, makes new nodes for their cohorts and for those queues, and returns the new roots.
-func (f *forest) replant(queues map[string]*clusterQueue, cat *catalog, changed *changes) (roots []*treeNode) {
+// remakeNodes drops the stale trees, makes new nodes for their cohorts and for those queues, and returns the new roots.
+func (f *forest) remakeNodes(queues map[string]*clusterQueue, cat *catalog, changed *changes) (roots []*treeNode) {
 	f.trees = slices.DeleteFunc(f.trees, func(t *tree) bool { return t.stale })
 	maps.DeleteFunc(f.cohorts, func(_ string, n *treeNode) bool { return f.allStale || n.tree.stale })
 	f.anyStale, f.allStale = false, false

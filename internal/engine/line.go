@@ -42,7 +42,7 @@ type line struct {
 	perPod []requests
 	// shared is what each pod set costs once, for the claims that its pods share. It is nil if none does.
 	shared []requests
-	// sharedClaims takes its place for a growth, whose shared is what it pays once for the pods that it has.
+	// sharedClaims replaces it for a growth, whose shared is what it pays once for the pods that it has.
 	sharedClaims []requests
 	// priceSetBy says which devices decide the price of its claims.
 	priceSetBy []string

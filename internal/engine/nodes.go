@@ -52,7 +52,7 @@ func (n *nodeLedger) inUse() bool { return len(n.placed)+len(n.earmarked) > 0 }
 // nodeRoom is the room on nodes that the pods of one Workload take.
 type nodeRoom struct {
 	bookings []*placement.Booking
-	// lasting, unless it is nil, takes their place in the ledger Later.
+	// lasting, unless it is nil, replaces them in the ledger Later.
 	lasting []*placement.Booking
 	// booked says whether they are in the ledgers Now and Later.
 	booked [2]bool

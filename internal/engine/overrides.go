@@ -100,7 +100,7 @@ type Override struct {
 	FlavorResource
 	Nominal     quota.Amount
 	From, Until time.Time
-	// InForce is false before it begins, and while another takes its place.
+	// InForce is false before it begins, and while another replaces it.
 	InForce bool
 }
 

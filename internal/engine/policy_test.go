@@ -53,15 +53,15 @@ func (w *world) judgeRules(m *model, d *Decision, want *kueue.Workload) {
 	w.judgeCaps(m, want, "user", (*sluice.LocalQueueCaps)(spec.PerUser), func(wl *kueue.Workload) string { return workload.User(wl) })
 }
 
-// judgeCaps holds an admission against the caps on all Workloads that have the same holder.
-func (w *world) judgeCaps(m *model, want *kueue.Workload, holder string, caps *sluice.LocalQueueCaps, holderOf func(*kueue.Workload) string) {
+// judgeCaps checks an admission against the caps on all Workloads that have the same consumer.
+func (w *world) judgeCaps(m *model, want *kueue.Workload, consumer string, caps *sluice.LocalQueueCaps, consumerOf func(*kueue.Workload) string) {
 	w.t.Helper()
-	if caps == nil || holderOf(want) == "" {
+	if caps == nil || consumerOf(want) == "" {
 		return
 	}
 	running, held := int32(0), map[corev1.ResourceName]float64{}
 	for _, wl := range append(slices.Collect(maps.Values(m.workloads)), want) {
-		if workload.HasQuota(wl) && holderOf(wl) == holderOf(want) && wl.Status.Admission.ClusterQueue == want.Status.Admission.ClusterQueue {
+		if workload.HasQuota(wl) && consumerOf(wl) == consumerOf(want) && wl.Status.Admission.ClusterQueue == want.Status.Admission.ClusterQueue {
 			if m.predecessor(wl) == nil {
 				running++
 			}
@@ -72,11 +72,11 @@ func (w *world) judgeCaps(m *model, want *kueue.Workload, holder string, caps *s
 	}
 	for fr, amount := range m.addedBy(want) {
 		if most, capped := caps.MaxResources[fr.Resource]; capped && amount > 0 && held[fr.Resource] > units(most) {
-			w.fail("%s takes its %s past the cap on %s", want.Name, holder, fr.Resource)
+			w.fail("%s takes its %s past the cap on %s", want.Name, consumer, fr.Resource)
 		}
 	}
 	if running > ptr.Deref(caps.MaxRunning, running) && m.predecessor(want) == nil {
-		w.fail("%s takes its %s past maxRunning", want.Name, holder)
+		w.fail("%s takes its %s past maxRunning", want.Name, consumer)
 	}
 }
 

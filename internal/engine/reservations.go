@@ -216,7 +216,7 @@ func (p *plan) reservationCause(free func(charge) bool) *cause.Cause {
 	if len(p.reservations) == 0 {
 		return nil
 	}
-	sofar := assignment{plan: p, counts: p.least, outset: startingNow}.furthest(free, placement.AtOnce, new(mostRetreats))
+	sofar := assignment{plan: p, counts: p.least, outset: startingNow}.furthest(free, placement.AtOnce, new(mostBacktracks))
 	if len(sofar.picks) == len(p.choices) {
 		return nil
 	}

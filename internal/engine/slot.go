@@ -280,7 +280,7 @@ func (s *slot) fitsWithin(ownQuota bool) bool {
 // furthest reads the nodes, so it is right for a plan that places pods only while the slot is being worked out.
 func (s *slot) furthest(ownQuota bool) assignment {
 	a := assignment{plan: s.plan, counts: s.plan.least, outset: &outset{start: s.at}}
-	return a.furthest(func(c charge) bool { return s.hasQuota(c, ownQuota) }, placement.Later, new(mostRetreats))
+	return a.furthest(func(c charge) bool { return s.hasQuota(c, ownQuota) }, placement.Later, new(mostBacktracks))
 }
 
 func (s *slot) hasQuota(c charge, ownQuota bool) bool {

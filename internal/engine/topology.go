@@ -126,15 +126,15 @@ func (cat *catalog) podsFor(namespace string, podSet podSetShape, flavor *kueue.
 }
 
 // furthest extends an assignment for as long as there are flavors whose charges pass and whose nodes have room.
-func (a assignment) furthest(pass func(charge) bool, ledger placement.Ledger, retreats *int) assignment {
+func (a assignment) furthest(pass func(charge) bool, ledger placement.Ledger, backtracks *int) assignment {
 	best := a
-	for pick := 0; len(best.picks) < len(a.plan.choices) && pick < len(a.next().options) && *retreats >= 0; pick++ {
+	for pick := 0; len(best.picks) < len(a.plan.choices) && pick < len(a.next().options) && *backtracks >= 0; pick++ {
 		if next, ok := a.chooseIf(pick, pass); ok && next.gang().hasRoom(ledger) {
-			if further := next.furthest(pass, ledger, retreats); len(further.picks) > len(best.picks) {
+			if further := next.furthest(pass, ledger, backtracks); len(further.picks) > len(best.picks) {
 				best = further
 			}
 			if len(best.picks) < len(a.plan.choices) {
-				*retreats--
+				*backtracks--
 			}
 		}
 	}
@@ -151,7 +151,7 @@ func (p *plan) crowdedAt(when *outset, pass func(charge) bool, ledger placement.
 	if p.nodes == nil {
 		return assignment{}, false
 	}
-	sofar = assignment{plan: p, counts: p.least, outset: when}.furthest(pass, ledger, new(mostRetreats))
+	sofar = assignment{plan: p, counts: p.least, outset: when}.furthest(pass, ledger, new(mostBacktracks))
 	return sofar, len(sofar.picks) < len(p.choices)
 }
 

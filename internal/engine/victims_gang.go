@@ -15,7 +15,7 @@ import (
 // mostAlternatives bounds those repeats. One fails only where the policy or the quota needs other victims than the nodes do.
 const mostAlternatives = 3
 
-// leastLoss returns the victims for g, given those that a search has found. Others take their place only if they are of the
+// leastLoss returns the victims for g, given those that a search has found. Others replace them only if they are of the
 // same queues, have no higher priority and are allowed.
 func (s *searcher) leastLoss(w *entry, q *clusterQueue, need charges, g *gang, first []victim, allowed func([]victim) bool) []victim {
 	// A job that only shrinks, or loses its growth, loses no run.
@@ -53,7 +53,7 @@ func (s *searcher) leastLoss(w *entry, q *clusterQueue, need charges, g *gang, f
 	return first
 }
 
-// comparableTo returns the Workloads that could take the place of some victims, by their domains of a level and in victim order.
+// comparableTo returns the Workloads that could replace some victims, by their domains of a level and in victim order.
 func (s *searcher) comparableTo(w *entry, q *clusterQueue, victims []victim, level string) map[string][]*entry {
 	queues, highest := sets.New[*clusterQueue](), victims[0].priority
 	for _, v := range victims {

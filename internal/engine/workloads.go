@@ -160,7 +160,7 @@ func (e *Engine) remove(w *entry) {
 	if w.slice {
 		e.chains.forget(w)
 	}
-	w.role, w.earmark, w.grows, w.sidelined = absent, nil, false, false
+	w.role, w.earmark, w.grows, w.blockedByChain = absent, nil, false, false
 }
 
 // insert derives the role of w from its stored version and the decision in flight, and enters it where that role belongs.
@@ -243,7 +243,7 @@ func (e *Engine) insertPending(w *entry) {
 	e.joinLine(w)
 	e.explanations.add(w)
 	l := w.line
-	w.sidelined = w.slice && e.chains.of(w).sidelines(w)
+	w.blockedByChain = w.slice && e.chains.of(w).blocks(w)
 	out, excluded := w.exclusion()
 	var earmark *workload.Earmark
 	if w.inFlight != nil {

@@ -124,7 +124,8 @@ func (c counters) take(d *resourcev1.Device) bool {
 		for name, counter := range consumed.Counters {
 			key := counterName{consumed.CounterSet, name}
 			rest := c[key].DeepCopy()
-			if rest.Sub(counter.Value); rest.Sign() < 0 {
+			rest.Sub(counter.Value)
+			if rest.Sign() < 0 {
 				return false
 			}
 			after[key] = rest

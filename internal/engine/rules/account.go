@@ -11,10 +11,10 @@ import (
 	"github.com/sluice/sluice/internal/ledger"
 )
 
-// account is one holder's budget. Its sums are like those of package ledger, and its times are Unix seconds.
+// account is one consumer's budget. Its sums are like those of package ledger, and its times are Unix seconds.
 type account struct {
 	kind *budgetKind
-	holder
+	consumer
 	hours, allowed float64
 	// What is spent at some time is settled, plus rate for each second since the period began.
 	settled, rate float64

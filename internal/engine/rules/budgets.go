@@ -41,7 +41,7 @@ type budgetKind struct {
 	// hours is by name. The one without a name is for all others.
 	hours    map[string]float64
 	current  ledger.Period
-	accounts map[holder]*account
+	accounts map[consumer]*account
 }
 
 func newBudgets(all []sluice.Budget, groups kueue.ResourceGroups) *Budgets {
@@ -56,7 +56,7 @@ func newBudgets(all []sluice.Budget, groups kueue.ResourceGroups) *Budgets {
 		})
 		if i < 0 {
 			i = len(b.kinds)
-			b.kinds = append(b.kinds, &budgetKind{per: budget.Per, resource: budget.Resource, period: period, hours: map[string]float64{}, accounts: map[holder]*account{}})
+			b.kinds = append(b.kinds, &budgetKind{per: budget.Per, resource: budget.Resource, period: period, hours: map[string]float64{}, accounts: map[consumer]*account{}})
 		}
 		b.kinds[i].hours[budget.Name] = budget.Hours
 	}
@@ -68,34 +68,34 @@ func newBudgets(all []sluice.Budget, groups kueue.ResourceGroups) *Budgets {
 
 // accountOf returns nil if no budget of this kind is for that LocalQueue and user. Jobs without a user are not one person's.
 func (k *budgetKind) accountOf(localQueue types.NamespacedName, user string) *account {
-	var h holder
+	var who consumer
 	switch k.per {
 	case sluice.PerLocalQueue:
-		h.localQueue = localQueue
+		who.localQueue = localQueue
 	case sluice.PerUser:
-		if h.user = user; user == "" {
+		if who.user = user; user == "" {
 			return nil
 		}
 	}
-	if a := k.accounts[h]; a != nil {
+	if a := k.accounts[who]; a != nil {
 		return a
 	}
-	hours, set := k.hours[h.name()]
+	hours, set := k.hours[who.name()]
 	if !set {
 		if hours, set = k.hours[""]; !set {
 			return nil
 		}
 	}
-	k.accounts[h] = &account{kind: k, holder: h, hours: hours, allowed: math.Round(hours * ledger.OneHour(k.resource)), bookings: map[types.UID]commitment{}}
-	return k.accounts[h]
+	k.accounts[who] = &account{kind: k, consumer: who, hours: hours, allowed: math.Round(hours * ledger.OneHour(k.resource)), bookings: map[types.UID]commitment{}}
+	return k.accounts[who]
 }
 
-// name is how a budget names the holder.
-func (h holder) name() string {
-	if h.localQueue.Name != "" {
-		return h.localQueue.String()
+// name is how a budget names the consumer.
+func (who consumer) name() string {
+	if who.localQueue.Name != "" {
+		return who.localQueue.String()
 	}
-	return h.user
+	return who.user
 }
 
 // commitments yields each account that a request draws on, with what it would commit there.
@@ -210,14 +210,14 @@ func (b *Budgets) Exhausted(moment time.Time) (exhausted map[types.UID]cause.Not
 	return exhausted, until
 }
 
-// Balance is one holder's budget in the present period, in resource-hours.
+// Balance is one consumer's budget in the present period, in resource-hours.
 type Balance struct {
-	// Budget has the name of the holder, even if it is under the one for all.
+	// Budget has the name of the consumer, even if it is under the one for all.
 	sluice.Budget
 	Spent, Committed float64
 }
 
-// Balances returns those of the holders that have used or booked anything, or have a budget of their own, in no order. A budget for
+// Balances returns those of the consumers that have used or booked anything, or have a budget of their own, in no order. A budget for
 // each LocalQueue or user also has one without a name, which stands for all the others.
 func (b *Budgets) Balances(moment time.Time) (balances []Balance) {
 	now := b.spending.load(b, moment)
@@ -226,10 +226,10 @@ func (b *Budgets) Balances(moment time.Time) (balances []Balance) {
 		budget := func(name string, hours float64) sluice.Budget {
 			return sluice.Budget{Per: k.per, Name: name, Resource: k.resource, Hours: hours, Period: k.period}
 		}
-		for h, a := range k.accounts {
+		for who, a := range k.accounts {
 			if a.spent(now) > 0 || len(a.bookings) > 0 {
-				balances = append(balances, Balance{budget(h.name(), a.hours), a.inHours(a.spent(now)), a.inHours(a.committed(now))})
-				delete(unseen, h.name())
+				balances = append(balances, Balance{budget(who.name(), a.hours), a.inHours(a.spent(now)), a.inHours(a.committed(now))})
+				delete(unseen, who.name())
 			}
 		}
 		for name, hours := range unseen {

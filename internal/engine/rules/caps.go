@@ -20,17 +20,17 @@ type caps struct {
 	maxRunning int32
 	// maxResources are sorted by name, and all covered by the ClusterQueue.
 	maxResources []cause.Amounts
-	booked       map[holder]*holding
+	booked       map[consumer]*consumption
 }
 
-// holder is a LocalQueue or a user. For a budget, the zero value is the ClusterQueue.
-type holder struct {
+// consumer is a LocalQueue or a user. For a budget, the zero value is the ClusterQueue.
+type consumer struct {
 	localQueue types.NamespacedName
 	user       string
 }
 
-// holding is what is booked for one holder.
-type holding struct {
+// consumption is what one consumer has booked.
+type consumption struct {
 	// workloads leaves out the growths among the bookings.
 	bookings, workloads int32
 	// amounts are in the order of maxResources.
@@ -41,7 +41,7 @@ func newCaps(spec *sluice.LocalQueueCaps, perUser bool, groups kueue.ResourceGro
 	if spec == nil {
 		return nil
 	}
-	c := &caps{perUser: perUser, maxRunning: ptr.Deref(spec.MaxRunning, 0), booked: map[holder]*holding{}}
+	c := &caps{perUser: perUser, maxRunning: ptr.Deref(spec.MaxRunning, 0), booked: map[consumer]*consumption{}}
 	for _, name := range slices.Sorted(maps.Keys(spec.MaxResources)) {
 		if Covers(groups, name) {
 			c.maxResources = append(c.maxResources, cause.Amounts{Resource: name, Limit: quota.AmountOf(name, spec.MaxResources[name])})
@@ -60,16 +60,17 @@ func (c *caps) Reads() Input {
 	return State
 }
 
-// holderOf also reports whether the caps apply. Jobs without a user are not one person's, so they share no cap.
-func (c *caps) holderOf(r Request) (_ holder, applies bool) {
+// consumerOf returns whose cap a Workload counts against, and whether the caps apply.
+// Jobs without a user are not one person's, so they share no cap.
+func (c *caps) consumerOf(r Request) (_ consumer, applies bool) {
 	if c.perUser {
-		return holder{user: r.User}, r.User != ""
+		return consumer{user: r.User}, r.User != ""
 	}
-	return holder{localQueue: r.LocalQueue}, true
+	return consumer{localQueue: r.LocalQueue}, true
 }
 
 func (c *caps) Bars(r Request) cause.Fact {
-	_, applies := c.holderOf(r)
+	_, applies := c.consumerOf(r)
 	for _, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
 		if applies && capped.Needed > capped.Limit {
@@ -80,43 +81,43 @@ func (c *caps) Bars(r Request) cause.Fact {
 }
 
 func (c *caps) Blocks(r Request) (cause.Fact, time.Time) {
-	h, applies := c.holderOf(r)
+	who, applies := c.consumerOf(r)
 	if !applies {
 		return nil, time.Time{}
 	}
-	used := c.holdingOf(h)
+	used := c.consumptionOf(who)
 	if c.maxRunning > 0 && !r.Grows && used.workloads >= c.maxRunning {
-		return h.reached(c.maxRunning, cause.Amounts{}), time.Time{}
+		return who.reached(c.maxRunning, cause.Amounts{}), time.Time{}
 	}
 	for i, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
 		if capped.Needed > 0 && used.amounts[i].Amount().Plus(capped.Needed) > capped.Limit {
-			return h.reached(0, capped), time.Time{}
+			return who.reached(0, capped), time.Time{}
 		}
 	}
 	return nil, time.Time{}
 }
 
 func (c *caps) MayBlock(r Request) (facts []cause.Fact) {
-	h, _ := c.holderOf(r)
+	who, _ := c.consumerOf(r)
 	if c.maxRunning > 0 {
-		facts = append(facts, h.reached(c.maxRunning, cause.Amounts{}))
+		facts = append(facts, who.reached(c.maxRunning, cause.Amounts{}))
 	}
 	for _, capped := range c.maxResources {
 		capped.Needed = r.Amount(capped.Resource)
-		facts = append(facts, h.reached(0, capped))
+		facts = append(facts, who.reached(0, capped))
 	}
 	return facts
 }
 
-func (h holder) reached(workloads int32, amounts cause.Amounts) cause.Fact {
-	return cause.CapReached{LocalQueue: h.localQueue.Name, User: h.user, Workloads: workloads, Amounts: amounts}
+func (who consumer) reached(workloads int32, amounts cause.Amounts) cause.Fact {
+	return cause.CapReached{LocalQueue: who.localQueue.Name, User: who.user, Workloads: workloads, Amounts: amounts}
 }
 
 func (c *caps) Book(r Request) {
-	h, _ := c.holderOf(r)
-	used := c.holdingOf(h)
-	c.booked[h] = used
+	who, _ := c.consumerOf(r)
+	used := c.consumptionOf(who)
+	c.booked[who] = used
 	if used.bookings++; !r.Grows {
 		used.workloads++
 	}
@@ -126,8 +127,8 @@ func (c *caps) Book(r Request) {
 }
 
 func (c *caps) Unbook(r Request) {
-	h, _ := c.holderOf(r)
-	used := c.holdingOf(h)
+	who, _ := c.consumerOf(r)
+	used := c.consumptionOf(who)
 	if used.bookings--; !r.Grows {
 		used.workloads--
 	}
@@ -135,13 +136,13 @@ func (c *caps) Unbook(r Request) {
 		used.amounts[i].Remove(r.Amount(capped.Resource))
 	}
 	if used.bookings == 0 {
-		delete(c.booked, h)
+		delete(c.booked, who)
 	}
 }
 
-func (c *caps) holdingOf(h holder) *holding {
-	if used := c.booked[h]; used != nil {
+func (c *caps) consumptionOf(who consumer) *consumption {
+	if used := c.booked[who]; used != nil {
 		return used
 	}
-	return &holding{amounts: make([]quota.Sum, len(c.maxResources))}
+	return &consumption{amounts: make([]quota.Sum, len(c.maxResources))}
 }

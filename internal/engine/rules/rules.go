@@ -45,7 +45,7 @@ type Request struct {
 
 // Term says when a Workload is stopped for its run time. If it has no limit, Ends and Lasts are zero.
 type Term struct {
-	// Ends is in Unix seconds. Lasts takes its place while the run has not begun.
+	// Ends is in Unix seconds. Lasts is used instead while the run has not begun.
 	Ends  int64
 	Lasts time.Duration
 	// Grace is how much longer its pods may take to stop.
