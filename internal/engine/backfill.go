@@ -210,7 +210,8 @@ func (s *searcher) keepSlotsThrough(w *entry, o *offer, admit func()) {
 	for _, q := range s.slotQueues(o.plan.queue, o.plan.nodes != nil) {
 		// Where LocalQueues are ordered by usage, an admission can give the slot to another Workload.
 		if q.version == s.version && q.slot != nil && q.owner != w && !q.spec.byUsage {
-			if end = s.time.endOf(w, o.plan.queue); q.slot.count(w, o.charges, end) {
+			end = s.time.endOf(w, o.plan.queue)
+			if q.slot.count(w, o.charges, end) {
 				kept = append(kept, q)
 			}
 		}

@@ -190,7 +190,8 @@ func TestBackfillNeverDelaysTheHeldJob(t *testing.T) {
 			"":          func(*rapid.T) { tt.pass() },
 		})
 	})
-	if t.Logf("%d jobs were backfilled, and %d started from a place", backfilled, kept); backfilled == 0 || kept == 0 {
+	t.Logf("%d jobs were backfilled, and %d started from a place", backfilled, kept)
+	if backfilled == 0 || kept == 0 {
 		t.Error("the runs show nothing")
 	}
 }

@@ -103,7 +103,8 @@ func record(tb testing.TB, load traffic, alone, causes bool) *recording {
 			r.do(func(p *player) { p.Observe(wl) })
 			r.settleIf(r.alone)
 		}
-		if r.settleIf(true); causes {
+		r.settleIf(true)
+		if causes {
 			r.explain()
 		}
 	}
@@ -238,7 +239,8 @@ func BenchmarkMillion(b *testing.B) {
 					if err := json.Unmarshal(samples[i%len(samples)], wl); err != nil {
 						b.Fatal(err)
 					}
-					if r.identify(wl); len(wl.Labels) > 0 {
+					r.identify(wl)
+					if len(wl.Labels) > 0 {
 						wl.Labels[workload.JobUIDLabel] = strings.Clone(string(wl.UID))
 					}
 					pool.Share(wl)

@@ -171,7 +171,8 @@ func BenchmarkHandOver(b *testing.B) {
 			start := cpuTime(b)
 			b.ReportAllocs()
 			for b.Loop() {
-				if handOver(); inform {
+				handOver()
+				if inform {
 					r.inform()
 				}
 			}

@@ -182,7 +182,8 @@ func TestNoBudgetIsEverPassed(t *testing.T) {
 				s.restart(rapid.Permutation(s.keys()).Draw(t, "order"))
 			},
 			"check": func(*rapid.T) {
-				if s.comeToRest(); !s.uncounted {
+				s.comeToRest()
+				if !s.uncounted {
 					s.checkRebuild(s.keys())
 				}
 			},

@@ -205,7 +205,8 @@ func (p *rackPlan) pass() {
 				p.judgeStart(m, want)
 			case Extend:
 				held := p.promise(m)
-				if m.workloads[want.Name] = want; held != nil && p.earliest(m, held) > p.promised {
+				m.workloads[want.Name] = want
+				if held != nil && p.earliest(m, held) > p.promised {
 					p.fail("more time for %s delays %s", want.Name, held.Name)
 				}
 				p.seen[workload.Condition(want, workload.Extended).Reason]++

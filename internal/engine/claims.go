@@ -24,7 +24,8 @@ import (
 func (e *Engine) setClaim(key device.Key, claim *device.Claim) {
 	cat := &e.catalog
 	old := cat.claims[key]
-	if cat.claims[key] = claim; claim == nil {
+	cat.claims[key] = claim
+	if claim == nil {
 		delete(cat.claims, key)
 	}
 	for _, pod := range inNameOrder(e.pods.byClaim[key]) {

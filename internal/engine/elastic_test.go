@@ -181,7 +181,8 @@ func (w *world) judgeSurplus(m *model, d *Decision, victims []*Decision, need lo
 	victim, cq := d.Workload, m.queueOf(d.Preemption.For)
 	least := workload.ElasticityOf(victim).PodSets["set0"].Min
 	if d.Action == Shrink {
-		if w.shrinks++; least == nil || d.Left["set0"] < *least || d.Left["set0"] >= workload.Granted(victim)["set0"] {
+		w.shrinks++
+		if least == nil || d.Left["set0"] < *least || d.Left["set0"] >= workload.Granted(victim)["set0"] {
 			w.fail("%s is shrunk to %v", victim.Name, d.Left)
 		}
 		return

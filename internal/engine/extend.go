@@ -26,9 +26,13 @@ func (e *Engine) awaitsGrowth(w *entry) bool {
 func (e *Engine) answerTimeRequest(w *entry) {
 	request := workload.OpenTimeRequest(w.obj)
 	d := Decision{Action: Extend, TimeRequest: request}
-	if more, err := request.Length(); err != nil {
+	more, err := request.Length()
+	if err != nil {
 		d.Cause = cause.UnreadableExtension(err)
-	} else if d.Cause = e.whyNotExtend(w, more, request.ByAdministrator); d.Cause == nil {
+	} else {
+		d.Cause = e.whyNotExtend(w, more, request.ByAdministrator)
+	}
+	if d.Cause == nil {
 		d.MoreTime = more
 	}
 	e.issue(w, d)

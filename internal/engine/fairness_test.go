@@ -117,7 +117,8 @@ func TestEachQueueGetsItsFairPartInAnyOrderOfArrival(t *testing.T) {
 			}
 		}
 		for _, queue := range rapid.Permutation(arrivals).Draw(t, "order") {
-			if submit(queue, 100); policy == kueue.PreemptAny && oneIn(t, 4) {
+			submit(queue, 100)
+			if policy == kueue.PreemptAny && oneIn(t, 4) {
 				releaseAll()
 			}
 		}

@@ -126,7 +126,8 @@ func (e *Engine) rebuild() {
 	for name, q := range queues {
 		if f.clusterQueues[name] == nil {
 			// The owner must learn that its flavors are free. Nobody takes the changes of a follower, which must not collect names.
-			if e.changes.queues.Insert(name); !e.leading {
+			e.changes.queues.Insert(name)
+			if !e.leading {
 				e.changes.queues.Delete(name)
 			}
 			continue

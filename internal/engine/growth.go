@@ -286,7 +286,8 @@ func without(b *placement.Booking, room *nodeRoom) *placement.Booking {
 	rest := *b
 	rest.Domains = nil
 	for _, d := range b.Domains {
-		if d.Count -= has[keyOfDomain(b, d)]; d.Count > 0 {
+		d.Count -= has[keyOfDomain(b, d)]
+		if d.Count > 0 {
 			rest.Domains = append(rest.Domains, d)
 		}
 	}

@@ -151,7 +151,8 @@ func (w *world) checkAtRest() {
 		wl := m.workloads[name]
 		queue, need := workload.EarmarkOf(wl).ClusterQueue, m.earmarkedFor(wl)
 		_, later := m.usage()
-		if later.add(queue, need, -1); need == nil || !m.fits(queue, need, later) {
+		later.add(queue, need, -1)
+		if need == nil || !m.fits(queue, need, later) {
 			w.fail("%s keeps the hold %s, which will never be an admission; usage will be %v", name, compact(workload.EarmarkOf(wl)), later)
 		}
 		if m.fits(queue, need, now) && !w.config.BlockAdmission {

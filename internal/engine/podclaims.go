@@ -124,7 +124,8 @@ func (g *workloadPods) sharedClaims(counted func(*podClass) int32) iter.Seq2[pod
 				if claim.source.Template || counted(class) == 0 || slices.Contains(seen, claim.source) {
 					continue
 				}
-				if seen = append(seen, claim.source); !yield(claim, class) {
+				seen = append(seen, claim.source)
+				if !yield(claim, class) {
 					return
 				}
 			}

@@ -116,7 +116,8 @@ func TestPoliciesAgainstTheModel(t *testing.T) {
 		actions["check"] = func(*rapid.T) {
 			c.resume()
 			c.settle()
-			if c.checkAtRest(); len(c.namesIn("leaving")) == 0 {
+			c.checkAtRest()
+			if len(c.namesIn("leaving")) == 0 {
 				c.checkRebuild(c.keys())
 			}
 		}

@@ -35,7 +35,8 @@ func (e *Engine) resolve(l *line) {
 	l.local.backlog.outdate(l)
 	e.changes.add(l.local, l.local.queue)
 	var p *plan
-	if p, l.barred = e.planOf(l); l.barred == nil {
+	p, l.barred = e.planOf(l)
+	if l.barred == nil {
 		l.barred = p.barredByRule()
 	}
 	if l.barred != nil {
@@ -61,7 +62,8 @@ func (e *Engine) planOf(l *line) (_ *plan, barred *cause.Cause) {
 		return &p, nil
 	}
 	unusable := e.catalog.price(l)
-	if barred = cmp.Or(e.catalog.queueBar(l.local), unusable); barred != nil {
+	barred = cmp.Or(e.catalog.queueBar(l.local), unusable)
+	if barred != nil {
 		return nil, barred
 	}
 	q := l.local.queue
@@ -69,7 +71,8 @@ func (e *Engine) planOf(l *line) (_ *plan, barred *cause.Cause) {
 		return nil, cause.RunsElsewhere(g.current.Status.Admission.ClusterQueue)
 	}
 	p := e.catalog.planFor(l, q)
-	if barred = e.catalog.planTopology(p, e.nodes.cluster); barred != nil {
+	barred = e.catalog.planTopology(p, e.nodes.cluster)
+	if barred != nil {
 		return nil, barred
 	}
 	p.planReservations()

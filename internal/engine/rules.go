@@ -53,7 +53,8 @@ func (q *clusterQueue) firstBlock(r rules.Request) cause.Fact {
 	r.Now = t.time.now.time()
 	for _, rule := range q.rules.Rules {
 		fact, until := rule.Blocks(r)
-		if t.time.wakeBy(t, until); fact != nil {
+		t.time.wakeBy(t, until)
+		if fact != nil {
 			return fact
 		}
 	}

@@ -76,7 +76,8 @@ func play(t *testing.T, body string) *world {
 		if commands[words[0]] == nil {
 			s.Fatalf("unknown command")
 		}
-		if commands[words[0]](); !s.paused {
+		commands[words[0]]()
+		if !s.paused {
 			s.settle()
 		}
 	}
@@ -229,7 +230,8 @@ func (s *script) submit() {
 		if elastic != nil {
 			markSlice(wl, *elastic)
 		}
-		if s.put(wl); !s.paused {
+		s.put(wl)
+		if !s.paused {
 			s.settle()
 		}
 	}

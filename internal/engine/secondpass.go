@@ -121,7 +121,8 @@ func (e *Engine) postponedGang(w *entry) (*gang, error) {
 		if err := p.Check(p.Scope); err != nil {
 			return nil, fmt.Errorf("its Topology %q %w", p.flavor.Spec.TopologyName, err)
 		}
-		if p.Count -= has[p.Owner.PodSet]; p.Count > 0 {
+		p.Count -= has[p.Owner.PodSet]
+		if p.Count > 0 {
 			p.Fences = e.time.fencesFor(w)
 			g.requests = append(g.requests, p.Request)
 		}

@@ -126,7 +126,8 @@ func (s *shape) appendKey(key []byte) []byte {
 	key = appendText(appendFlag(key, s.PreemptionGated), s.Problem)
 	key = appendText(binary.AppendVarint(key, int64(s.Run.Grace)), s.LargerPods)
 	key = binary.AppendVarint(appendText(key, s.Submitter.Key()), int64(s.Priority))
-	if key = appendFlag(key, s.Growth != nil); s.Growth != nil {
+	key = appendFlag(key, s.Growth != nil)
+	if s.Growth != nil {
 		key = appendText(key, s.Growth.key)
 	}
 	for _, podSet := range s.PodSets {

@@ -144,7 +144,8 @@ func (s *slotSearch) fits() bool {
 func (s *slotSearch) hasQuotaFor(choice *flavorChoice) bool {
 	return slices.ContainsFunc(choice.options, func(o option) bool {
 		for r, c := range o.accounts {
-			if c.amount = choice.total(r, s.plan.least); !s.hasQuota(c, s.reclaims) {
+			c.amount = choice.total(r, s.plan.least)
+			if !s.hasQuota(c, s.reclaims) {
 				return false
 			}
 		}
@@ -159,7 +160,8 @@ func (s *slotSearch) putBackNeedless(tl *timeline, optional []*entry) {
 		if s.comesAfter(tl.endOf(v, v.queue)) {
 			continue
 		}
-		if s.setStays(v, true); !s.fits() {
+		s.setStays(v, true)
+		if !s.fits() {
 			s.setStays(v, false)
 		}
 	}

@@ -48,7 +48,8 @@ func firstSlots(b *placement.Booking, slots []int32, count int32) *placement.Boo
 	kept := *b
 	kept.Domains = nil
 	for i, d := range b.Domains {
-		if d.Count = counts[i]; d.Count > 0 {
+		d.Count = counts[i]
+		if d.Count > 0 {
 			kept.Domains = append(kept.Domains, d)
 		}
 	}
@@ -64,7 +65,8 @@ func keptOrInUse(b *placement.Booking, w *entry, g *workloadPods, kept int32) *p
 	rest := *b
 	rest.Domains = nil
 	for _, d := range b.Domains {
-		if d.Count = counts[keyOfDomain(b, d)]; d.Count > 0 {
+		d.Count = counts[keyOfDomain(b, d)]
+		if d.Count > 0 {
 			rest.Domains = append(rest.Domains, d)
 		}
 	}

@@ -171,7 +171,8 @@ func (w *world) rackHolds(wl *kueue.Workload, free map[string]int) bool {
 	}
 	for _, node := range all[*placement.Node](w) {
 		rack := node.Labels[ptr.Deref(podSet.TopologyRequest, kueue.PodSetTopologyRequest{}).Required]
-		if slots[rack] += max(free[node.Name], 0) / cpusOf(podSet); slots[rack] >= int(count) {
+		slots[rack] += max(free[node.Name], 0) / cpusOf(podSet)
+		if slots[rack] >= int(count) {
 			return true
 		}
 	}
@@ -397,11 +398,13 @@ func TestAHeartbeatWakesNobody(t *testing.T) {
 	w.settle() // Storing the cause was news.
 	before := w.engine.Evaluations()
 	w.put(placement.NewNode(newNode("r1", "n1", "1")))
-	if w.settle(); w.engine.Evaluations() != before {
+	w.settle()
+	if w.engine.Evaluations() != before {
 		t.Error("an unchanged node led to an evaluation")
 	}
 	w.put(placement.NewNode(newNode("r1", "n1", "2")))
-	if w.settle(); state(w.workload("big")) != "running" {
+	w.settle()
+	if state(w.workload("big")) != "running" {
 		t.Error("a larger node did not start the Workload")
 	}
 }

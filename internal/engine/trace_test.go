@@ -216,7 +216,8 @@ func BenchmarkBackfill(b *testing.B) {
 				serial++
 				wl := newWorkload(strconv.Itoa(serial), "q", 0, newPodSet("main", int32(gpus), "gpu=1", nil))
 				wl.UID, wl.CreationTimestamp, wl.Spec.MaximumExecutionTimeSeconds = types.UID(wl.Name), metav1.Unix(int64(serial), 0), new(int32(limit))
-				if e.Observe(wl); wantAdmitted == 0 {
+				e.Observe(wl)
+				if wantAdmitted == 0 {
 					return nil
 				}
 				decisions := e.Decide(now)

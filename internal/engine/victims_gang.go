@@ -89,7 +89,8 @@ func (s *searcher) fewestToFree(q *clusterQueue, g *gang, candidates []*entry) (
 		return nil
 	}
 	for _, v := range slices.Backward(candidates) {
-		if view.setOnNodes(v, true); !g.hasRoom(placement.Later) {
+		view.setOnNodes(v, true)
+		if !g.hasRoom(placement.Later) {
 			view.setOnNodes(v, false)
 			victims = append(victims, victim{entry: v})
 		}

@@ -102,7 +102,8 @@ func (w *world) workload(name string) *kueue.Workload {
 func (w *world) edit(name string, change func(*kueue.Workload)) {
 	old := w.workload(name)
 	wl := old.DeepCopy()
-	if change(wl); !equality.Semantic.DeepEqual(old.Spec, wl.Spec) {
+	change(wl)
+	if !equality.Semantic.DeepEqual(old.Spec, wl.Spec) {
 		wl.Generation++
 	}
 	w.put(wl)
@@ -239,7 +240,8 @@ func (w *world) fail(format string, args ...any) {
 		text += fmt.Sprintf("\nqueue %s: %s", cq.Name, compact(cq.Spec))
 	}
 	for _, wl := range all[*kueue.Workload](w) {
-		switch text += fmt.Sprintf("\n%s %s in %s, priority %d: ", state(wl), wl.Name, wl.Spec.QueueName, workload.Priority(wl)); {
+		text += fmt.Sprintf("\n%s %s in %s, priority %d: ", state(wl), wl.Name, wl.Spec.QueueName, workload.Priority(wl))
+		switch {
 		case workload.HasQuota(wl):
 			text += fmt.Sprint(wl.Status.Admission.ClusterQueue, reservedBy(wl))
 		case workload.Condition(wl, workload.QuotaReserved) != nil:

@@ -99,7 +99,8 @@ func TestPlansThatCannotWorkAreRefused(t *testing.T) {
 		"-runs":               func(p *plan) { p.runs = 0 },
 	} {
 		p := small("backlog")
-		if spoil(&p); p.check() == nil || !strings.Contains(p.check().Error(), want) {
+		spoil(&p)
+		if p.check() == nil || !strings.Contains(p.check().Error(), want) {
 			t.Errorf("got %v, want an error about %s", p.check(), want)
 		}
 	}

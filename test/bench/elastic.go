@@ -93,7 +93,8 @@ func (j *growingJob) start(ctx context.Context, number, size int) error {
 	}
 	_, startErr := j.nextStart(ctx)
 	stored, err := j.jobs.Get(ctx, job.Name, metav1.GetOptions{})
-	if j.stored = stored; err != nil || startErr != nil {
+	j.stored = stored
+	if err != nil || startErr != nil {
 		return errors.Join(startErr, err)
 	}
 	return j.addPods(ctx, size)

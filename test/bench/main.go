@@ -49,7 +49,8 @@ func main() {
 	flag.StringVar(&p.pprof, "pprof", "", "Where the operator serves profiles, such as 127.0.0.1:6060")
 	flag.DurationVar(&p.timeout, "timeout", time.Hour, "Limit for one run of one scenario")
 	flag.DurationVar(&p.budget, "budget", 0, "Leave out the repeated runs that would end later than this after the start")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -121,7 +121,8 @@ func (s *siteFiller) addQueues(ctx context.Context, count, recordsOfEach int) er
 			return err
 		}
 		cq, lq := s.nextQueue()
-		if s.records += recordsOfEach; lq.Namespace == teamName(0) {
+		s.records += recordsOfEach
+		if lq.Namespace == teamName(0) {
 			s.gone = past.latest
 		}
 		writes = append(writes, func(ctx context.Context) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/sluice/sluice/test/integration/harness"
 )
 
-func inHours(hours time.Duration) string {
-	return time.Now().Add(hours * time.Hour).UTC().Format(time.RFC3339)
+func inHours(hours int) string {
+	return time.Now().Add(time.Duration(hours) * time.Hour).UTC().Format(time.RFC3339)
 }
 
 func (l lab) planOverride() {

@@ -67,7 +67,8 @@ func TestFaultsPassNoBudgetOrCapAndLoseNoRecord(t *testing.T) {
 		for event := range changes.ResultChan() {
 			if wl, ok := event.Object.(*kueue.Workload); ok {
 				user := wl.Annotations[userKey]
-				if running[user].Delete(wl.Name); event.Type != kubewatch.Deleted && is("QuotaReserved")(wl) && !is("Finished")(wl) {
+				running[user].Delete(wl.Name)
+				if event.Type != kubewatch.Deleted && is("QuotaReserved")(wl) && !is("Finished")(wl) {
 					running[user].Insert(wl.Name)
 				}
 				most[user] = max(most[user], len(running[user]))

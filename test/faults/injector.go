@@ -51,7 +51,8 @@ func (in *injector) draw(p *proxy, r request) (f fault, doomed bool) {
 	}
 	in.seen[r]++
 	r.nth = in.seen[r]
-	if f = in.plan(r); f.kind == none {
+	f = in.plan(r)
+	if f.kind == none {
 		return f, false
 	}
 	in.injected[f.kind]++

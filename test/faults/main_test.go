@@ -56,7 +56,8 @@ func begin(t *testing.T, flags ...string) *run {
 	ctx, cancel := context.WithCancel(context.Background())
 	// This comes first in order to run last: the closing checks need the replicas.
 	t.Cleanup(func() {
-		if cancel(); r.replicas != nil {
+		cancel()
+		if r.replicas != nil {
 			r.replicas.stop()
 		}
 	})
@@ -115,7 +116,8 @@ func (r *run) play(faults plan, atOnce int, stories ...func()) {
 	r.faults.follow(faults)
 	turns := make(chan struct{}, atOnce)
 	for _, story := range stories {
-		if turns <- struct{}{}; r.playing.Err() != nil {
+		turns <- struct{}{}
+		if r.playing.Err() != nil {
 			break
 		}
 		users.Go(func() {

@@ -96,7 +96,8 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.doom(r, f.kind == killAfter)
 		<-r.Context().Done()
 	case f.kind == loseReply:
-		if p.send(httptest.NewRecorder(), r); f.code == 0 {
+		p.send(httptest.NewRecorder(), r)
+		if f.code == 0 {
 			panic(http.ErrAbortHandler)
 		}
 		fail(w, r, f)
@@ -170,7 +171,8 @@ type events struct {
 
 func (e events) Read(buffer []byte) (int, error) {
 	n, err := e.ReadCloser.Read(buffer)
-	if e.proxy.faults.awaitFlow(e.ctx, e.resource); e.ctx.Err() != nil {
+	e.proxy.faults.awaitFlow(e.ctx, e.resource)
+	if e.ctx.Err() != nil {
 		return 0, io.EOF
 	}
 	return n, err

@@ -129,7 +129,8 @@ func stateOf(wl *kueue.Workload) error {
 
 func (r *run) awaitWorkload(owner metav1.Object, what string, is func(*kueue.Workload) bool) (wl *kueue.Workload) {
 	r.until("the Workload of "+owner.GetName()+" to be "+what, func() error {
-		if wl = r.workloadOf(owner); wl == nil || !is(wl) {
+		wl = r.workloadOf(owner)
+		if wl == nil || !is(wl) {
 			return stateOf(wl)
 		}
 		return nil

@@ -40,7 +40,8 @@ func (c *Cause) WithCeilings(ceiling func(flavor string, name corev1.ResourceNam
 	for _, f := range s.Flavors {
 		var limits []string
 		for _, a := range f.Short {
-			if a.Limit = ceiling(f.Name, a.Resource); a.Needed > a.Limit {
+			a.Limit = ceiling(f.Name, a.Resource)
+			if a.Needed > a.Limit {
 				limits = append(limits, a.limitAndNeed())
 			}
 		}

@@ -23,7 +23,8 @@ const mostDeviceColumns = 32
 
 // SetDevices stores the devices of a node, or forgets them if room is nil.
 func (c *Cluster) SetDevices(nodeName string, room device.Room) {
-	if c.devices[nodeName] = room; room == nil {
+	c.devices[nodeName] = room
+	if room == nil {
 		delete(c.devices, nodeName)
 	}
 	hosts := []*host{c.hosts[nodeName]}

@@ -348,7 +348,8 @@ func BenchmarkPlace(b *testing.B) {
 	for n := range 50_000 {
 		node := nodeAt(fmt.Sprintf("b%d/r%d/gpu-%d", n/2000, n/40, n), 96)
 		node.Status.Allocatable[corev1.ResourceMemory], node.Labels["disk"] = resource.MustParse("1Ti"), "ssd"
-		if c.add(node); n%3 == 0 {
+		c.add(node)
+		if n%3 == 0 {
 			c.run(podOn(node.Name, node.Labels[hostLevel], n%90))
 		}
 	}

@@ -55,7 +55,8 @@ func (m *model) spots() (spots []spot) {
 				}
 			}
 		}
-		if s.free = max(s.free, 0); !node.Spec.Unschedulable && len(node.Spec.Taints) == 0 {
+		s.free = max(s.free, 0)
+		if !node.Spec.Unschedulable && len(node.Spec.Taints) == 0 {
 			spots = append(spots, s)
 		}
 	}
@@ -78,7 +79,8 @@ func valid(spots []spot, requests []Request, counts []int, leader int) bool {
 		if i == leader {
 			used += coresOf(requests[1].Pods)
 		}
-		if total += counts[i]; used > s.free {
+		total += counts[i]
+		if used > s.free {
 			return false
 		} else if used > 0 {
 			domains[s.domain(r.Level)] = true
@@ -270,7 +272,8 @@ func (m *model) placeAndJudge(t *rapid.T, c *Cluster) {
 	if !exists(spots, requests, func(counts []int, leader int) bool { return agrees(spots, bookings, counts, leader) }) {
 		t.Fatalf("%+v is placed as %q, which does not fit %v", requests, describe(bookings), spots)
 	}
-	if checkRanks(t, requests[0], bookings); len(requests) == 1 && requests[0].Scope == byHost {
+	checkRanks(t, requests[0], bookings)
+	if len(requests) == 1 && requests[0].Scope == byHost {
 		m.checkRepairs(t, requests, bookings)
 	}
 	if strict := slices.Clone(requests); exact && strict[0].Level != "" && !strict[0].Required {

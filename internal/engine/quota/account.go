@@ -45,7 +45,8 @@ func (a *Account) SetNominal(nominal Amount) { a.change(func() { a.Nominal = nom
 // change applies an edit, and corrects what the account lends to its parent and what it uses of that.
 func (a *Account) change(edit func()) {
 	before := *a
-	if edit(); a.Parent == nil {
+	edit()
+	if a.Parent == nil {
 		return
 	}
 	a.Parent.change(func() {

@@ -73,7 +73,8 @@ func (k *budgetKind) accountOf(localQueue types.NamespacedName, user string) *ac
 	case sluice.PerLocalQueue:
 		who.localQueue = localQueue
 	case sluice.PerUser:
-		if who.user = user; user == "" {
+		who.user = user
+		if user == "" {
 			return nil
 		}
 	}
@@ -82,7 +83,8 @@ func (k *budgetKind) accountOf(localQueue types.NamespacedName, user string) *ac
 	}
 	hours, set := k.hours[who.name()]
 	if !set {
-		if hours, set = k.hours[""]; !set {
+		hours, set = k.hours[""]
+		if !set {
 			return nil
 		}
 	}
@@ -179,7 +181,8 @@ func (b *Budgets) Book(r Request) {
 // Unbook implements Rule.
 func (b *Budgets) Unbook(r Request) {
 	for _, a := range b.booked[r.UID] {
-		if a.unbook(r.UID); a.unlimitedAmount == 0 {
+		a.unbook(r.UID)
+		if a.unlimitedAmount == 0 {
 			b.unlimited.Delete(a)
 		}
 	}

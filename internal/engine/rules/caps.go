@@ -118,7 +118,8 @@ func (c *caps) Book(r Request) {
 	who, _ := c.consumerOf(r)
 	used := c.consumptionOf(who)
 	c.booked[who] = used
-	if used.bookings++; !r.Grows {
+	used.bookings++
+	if !r.Grows {
 		used.workloads++
 	}
 	for i, capped := range c.maxResources {
@@ -129,7 +130,8 @@ func (c *caps) Book(r Request) {
 func (c *caps) Unbook(r Request) {
 	who, _ := c.consumerOf(r)
 	used := c.consumptionOf(who)
-	if used.bookings--; !r.Grows {
+	used.bookings--
+	if !r.Grows {
 		used.workloads--
 	}
 	for i, capped := range c.maxResources {

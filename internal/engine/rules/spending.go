@@ -87,7 +87,8 @@ func (s *Spending) Attach(clusterQueue string, b *Budgets) (first bool) {
 }
 
 func (s *Spending) dropClosed(localQueue types.NamespacedName, drop func(Run) bool) {
-	if s.runs.closed[localQueue] = slices.DeleteFunc(s.runs.closed[localQueue], drop); len(s.runs.closed[localQueue]) == 0 {
+	s.runs.closed[localQueue] = slices.DeleteFunc(s.runs.closed[localQueue], drop)
+	if len(s.runs.closed[localQueue]) == 0 {
 		delete(s.runs.closed, localQueue)
 	}
 }
@@ -168,7 +169,8 @@ func (s *Spending) Close(uid types.UID, at int64) {
 	delete(s.runs.open, uid)
 	r.to = max(at, r.From)
 	s.flow(r, -1, r.to)
-	if r.From = max(r.From, s.countedUntil(r)); r.From < r.to {
+	r.From = max(r.From, s.countedUntil(r))
+	if r.From < r.to {
 		s.runs.closed[r.LocalQueue] = append(s.runs.closed[r.LocalQueue], r)
 	}
 }
@@ -193,7 +195,8 @@ func (s *Spending) load(b *Budgets, moment time.Time) int64 {
 	for _, k := range b.kinds {
 		k.current = ledger.PeriodAt(k.period, moment)
 		for h, a := range k.accounts {
-			if a.settled, a.rate = 0, 0; len(a.bookings) == 0 {
+			a.settled, a.rate = 0, 0
+			if len(a.bookings) == 0 {
 				delete(k.accounts, h)
 			}
 		}

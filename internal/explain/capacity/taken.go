@@ -53,7 +53,8 @@ func (c *cluster) taken() *taken {
 	podSets := t.addPods(c.foreignPods, c.startedPods)
 	for _, node := range c.nodes {
 		for name, total := range node.Allocatable() {
-			if t.total.add(node.Name, name, total); isExtended(name) {
+			t.total.add(node.Name, name, total)
+			if isExtended(name) {
 				t.devices.Insert(name)
 			}
 		}

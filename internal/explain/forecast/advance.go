@@ -21,7 +21,8 @@ func Advance(ctx context.Context, in Input, until time.Time) (map[types.UID]*kue
 	p.passTime()
 	then := make(map[types.UID]*kueue.Workload, len(p.order))
 	for _, j := range p.order {
-		if then[j.Workload.UID] = j.wl; j.wl != nil && j.running && !workload.Active(j.wl) {
+		then[j.Workload.UID] = j.wl
+		if j.wl != nil && j.running && !workload.Active(j.wl) {
 			then[j.Workload.UID] = nil
 		}
 	}

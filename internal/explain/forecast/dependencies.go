@@ -76,7 +76,8 @@ func (p *play) judge(j *job) {
 	if judged := dependency.Judge(j.wl, progressOf, p.now); judged != j.wl {
 		wasCircular := workload.VerdictOn(j.wl).State == workload.DependencyCircular
 		// The others in a circle learn of it from the one that closes it.
-		if p.show(j, judged); wasCircular != (workload.VerdictOn(judged).State == workload.DependencyCircular) {
+		p.show(j, judged)
+		if wasCircular != (workload.VerdictOn(judged).State == workload.DependencyCircular) {
 			p.judgeDependents(j)
 		}
 	}

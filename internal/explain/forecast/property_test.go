@@ -63,7 +63,8 @@ func (c *cluster) rest() {
 				c.events[d.Workload.UID] = append(c.events[d.Workload.UID], event(what, now))
 			}
 		}
-		if busy = len(decisions) > 0; busy {
+		busy = len(decisions) > 0
+		if busy {
 			continue
 		}
 		for _, wl := range c.workloads() {
@@ -87,7 +88,8 @@ func (c *cluster) tick() {
 		if !workload.MayRun(wl) {
 			continue
 		}
-		if c.left[wl.UID]--; c.left[wl.UID] == 0 {
+		c.left[wl.UID]--
+		if c.left[wl.UID] == 0 {
 			wl = workload.EditStatus(wl)
 			workload.Finish(wl, workload.ReasonSucceeded, "done", at(c.second))
 			c.engine.Observe(c.write(wl))
@@ -167,7 +169,8 @@ func TestEstimatesComeTrue(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		in := Input{Objects: randomQueues(random), Config: engine.Config{FairSharing: pick(random, nil, []engine.Strategy{"LessThanOrEqualToFinalShare", "LessThanInitialShare"})}}
 		c := &cluster{engine: engine.New(in.Config), stored: map[types.UID]*kueue.Workload{}, left: map[types.UID]int{}, events: map[types.UID][]string{}}
-		if c.defaults = map[string]int{}; seed%4 >= 2 {
+		c.defaults = map[string]int{}
+		if seed%4 >= 2 {
 			for _, name := range []string{"a", "b", "c"} {
 				c.defaults[name] = pick(random, 0, 0, 7)
 				in.Objects = append(in.Objects, randomPolicy(random, name, c.defaults[name]))
@@ -193,7 +196,8 @@ func TestEstimatesComeTrue(t *testing.T) {
 				wl.Spec.PodSets[0].Count, wl.Spec.PodSets[0].TopologyRequest = 2, &kueue.PodSetTopologyRequest{Required: "rack"}
 			}
 			c.engine.Observe(c.write(wl))
-			if c.rest(); random.IntN(3) == 0 {
+			c.rest()
+			if random.IntN(3) == 0 {
 				c.tick()
 			}
 		}
@@ -229,7 +233,8 @@ func TestEstimatesComeTrue(t *testing.T) {
 				}
 			}
 			happened := c.events[e.Workload.UID]
-			switch seen[string(e.Outcome)]++; {
+			seen[string(e.Outcome)]++
+			switch {
 			case !slices.Equal(told, happened):
 				t.Errorf("seed %d: %s was told %q, but what happened is %q", seed, e.Workload.Name, told, happened)
 			case e.Outcome == Waits && (len(happened) == 0 || happened[0] != event("start", e.Start)):

@@ -58,7 +58,8 @@ func (c Cluster) inReservation(found *findings, reservation *sluice.NodeReservat
 			open = append(open, fmt.Sprintf("%q", flavor.Name))
 		}
 	}
-	if slices.Sort(open); len(open) > 0 {
+	slices.Sort(open)
+	if len(open) > 0 {
 		found.add(NodesNotKept, "jobs in flavor %s are neither kept off these nodes nor stopped, since without a topologyName Sluice does not choose their nodes: "+
 			"select a whole flavor by its nodeLabels, give it a Topology, or drain the nodes", cause.List(open, ", "))
 	}

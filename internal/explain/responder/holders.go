@@ -104,7 +104,8 @@ func (r *report) highestShortCohort(own *clusterQueue, n api.Need) (highest stri
 	for _, name := range own.Cohorts {
 		// A cohort need not cover what fits into the quota that its member keeps for itself.
 		asked = asked.Minus(room.Kept.Minus(room.Used))
-		if room = r.cohortRoom(name, n); asked <= room.Free {
+		room = r.cohortRoom(name, n)
+		if asked <= room.Free {
 			break
 		}
 		highest = name

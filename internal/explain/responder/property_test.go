@@ -37,7 +37,8 @@ func drawQueue(t *rapid.T, w *world, name string, with features) {
 			reclaim := rapid.SampledFrom([]kueue.PreemptionPolicy{kueue.PreemptAny, kueue.PreemptLowerPriority, kueue.PreemptNever}).Draw(t, "reclaim")
 			spec.Preemption = &kueue.ClusterQueuePreemption{WithinClusterQueue: kueue.PreemptLowerPriority, ReclaimWithinCohort: reclaim}
 		}
-		if policy.Backfill = with.backfill; maybe(with.strictFIFO, "strict") {
+		policy.Backfill = with.backfill
+		if maybe(with.strictFIFO, "strict") {
 			spec.QueueingStrategy, policy.Backfill = kueue.StrictFIFO, false
 		}
 	})

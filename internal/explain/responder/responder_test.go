@@ -254,7 +254,8 @@ func TestListsShowOnlyWhatIsInScope(t *testing.T) {
 		for _, q := range queues.Items {
 			line := fmt.Sprintf("%d %s %s/%s %d+%d", q.Depth, q.Kind, q.Namespace, q.Name, q.Running, q.Waiting)
 			for _, quota := range q.Quotas {
-				if line += " used " + quota.Used.String(); quota.Free != nil {
+				line += " used " + quota.Used.String()
+				if quota.Free != nil {
 					line += fmt.Sprintf(" of %s, borrowed %s, free %s", quota.Nominal, quota.Borrowed, quota.Free)
 				}
 			}

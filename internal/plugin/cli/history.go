@@ -41,7 +41,8 @@ func (s *session) historyCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				if query.Type, query.Name, _ = strings.Cut(args[0], "/"); !strings.Contains(args[0], "/") {
+				query.Type, query.Name, _ = strings.Cut(args[0], "/")
+				if !strings.Contains(args[0], "/") {
 					query.Type, query.Name = "", args[0]
 				}
 			} else if since+until == "" {

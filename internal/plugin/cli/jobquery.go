@@ -97,7 +97,8 @@ func (s *session) readUserFlag(q *jobQuery) error {
 	case err != nil:
 		return err
 	case kubeconfig.AuthInfos[name] != nil:
-		if *s.flags.AuthInfoName = name; q.user == "" && !q.mine {
+		*s.flags.AuthInfoName = name
+		if q.user == "" && !q.mine {
 			fmt.Fprintf(s.ErrOut, "Warning: --user %q chooses those credentials of your kubeconfig, and filters nothing. For that user's jobs, give -u.\n", name)
 		}
 	case q.user != "":

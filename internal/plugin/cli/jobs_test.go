@@ -45,7 +45,7 @@ func TestSortingByAColumnOrAPath(t *testing.T) {
 	}
 	for key, want := range map[string]string{
 		"NAME": "abc", ".job.name": "abc", "{.job.name}": "abc", "job.name": "abc", "priority": "cba", ".priority": "abc", ".queuedAt": "acb",
-		`.requests.example\.com/gpu`: "cab", ".worker": "bca", "nmae": "", ".metadata.name": "", ".job[": "",
+		`.requests.example\.com/gpu`: "cab", ".worker": "bca", "size": "", ".metadata.name": "", ".job[": "",
 	} {
 		jobs := []api.Job{
 			{Object: api.Object{Name: "b"}, Priority: new(int32(9))},

@@ -86,7 +86,8 @@ func compareJobs(shown, present, all []api.Job) (same, changed []api.Job) {
 		latest[job.Object] = job
 	}
 	for _, job := range shown {
-		if before.Insert(progressOf(job)); listed.Has(job.Object) {
+		before.Insert(progressOf(job))
+		if listed.Has(job.Object) {
 			continue
 		}
 		last, exists := latest[job.Object]

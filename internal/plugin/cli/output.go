@@ -110,7 +110,8 @@ func wholeObjects[T any](items []T, objectOf func(T) api.Object) (objects []api.
 	seen := map[api.Object]bool{}
 	for _, item := range items {
 		object := objectOf(item)
-		if object.Part = ""; !seen[object] {
+		object.Part = ""
+		if !seen[object] {
 			seen[object], objects = true, append(objects, object)
 		}
 	}

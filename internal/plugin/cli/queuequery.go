@@ -56,7 +56,8 @@ func lineage(queues []api.Queue, address string) (kept []api.Queue, _ error) {
 	kind, name := "", address
 	if word, rest, typed := strings.Cut(address, "/"); typed {
 		word, _, _ = strings.Cut(strings.ToLower(word), ".")
-		if kind, name = queueKinds[strings.TrimSuffix(word, "s")], rest; kind == "" {
+		kind, name = queueKinds[strings.TrimSuffix(word, "s")], rest
+		if kind == "" {
 			return nil, fmt.Errorf("%s is no cohort, clusterqueue or localqueue", address)
 		}
 	}
@@ -68,7 +69,8 @@ func lineage(queues []api.Queue, address string) (kept []api.Queue, _ error) {
 		if kind == "" || kind == q.Kind {
 			names, named[i] = append(names, q.Name), q.Name == name
 		}
-		if path = append(path[:q.Depth], i); slices.ContainsFunc(path, func(at int) bool { return named[at] }) {
+		path = append(path[:q.Depth], i)
+		if slices.ContainsFunc(path, func(at int) bool { return named[at] }) {
 			for _, at := range path {
 				keep[at] = true
 			}

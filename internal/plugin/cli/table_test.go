@@ -27,7 +27,8 @@ func TestLongNamesFitARowAndStayDistinguishable(t *testing.T) {
 	}
 	names := sets.New[string]()
 	for line := range strings.Lines(out.String()) {
-		if names.Insert(strings.Fields(line)[0]); utf8.RuneCountInString(strings.TrimSpace(line)) > rowWidth {
+		names.Insert(strings.Fields(line)[0])
+		if utf8.RuneCountInString(strings.TrimSpace(line)) > rowWidth {
 			t.Errorf("too wide: %s", line)
 		}
 	}

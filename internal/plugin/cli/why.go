@@ -144,6 +144,15 @@ func section[T any](s *sheet, title string, rows []T, columns []column[T]) {
 
 func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	s := new(sheet)
+	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headlineOf(why)))
+	printWhyLines(s, why, wide, now)
+	printWhyTables(s, why, wide, now)
+	s.WriteString(age(why.Basis, now))
+	_, err := io.WriteString(out, s.String())
+	return err
+}
+
+func headlineOf(why *api.Why) string {
 	verdict := cmp.Or(verdictsByReason[stateAndReason{why.State, why.Reason}], verdicts[why.State], "is "+string(why.State))
 	if why.HasFailed() {
 		verdict = "has failed"
@@ -155,7 +164,10 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 	if why.Ended != nil {
 		headline = why.Address() + " no longer exists. Its outcome was " + why.Ended.Outcome
 	}
-	fmt.Fprintf(s, "%s.\n\n", printers.EscapeTerminal(headline))
+	return headline
+}
+
+func printWhyLines(s *sheet, why *api.Why, wide bool, now time.Time) {
 	s.line("Cause:", why.Cause)
 	switch {
 	case why.EstimatedStart != nil:
@@ -201,7 +213,9 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 		s.line("Name:", "workload/"+why.Workload)
 		s.line("User:", why.User)
 	}
+}
 
+func printWhyTables(s *sheet, why *api.Why, wide bool, now time.Time) {
 	type need = api.Need
 	unusable := slices.ContainsFunc(why.Needs, func(n need) bool { return n.Unusable != "" })
 	section(s, "Quota:", why.Needs, []column[need]{
@@ -226,9 +240,6 @@ func printWhy(out io.Writer, why *api.Why, wide bool, now time.Time) error {
 		{"REASON", true, func(t trouble) string { return t.Reason }},
 		{"MESSAGE", true, func(t trouble) string { return t.Message }},
 	})
-	s.WriteString(age(why.Basis, now))
-	_, err := io.WriteString(out, s.String())
-	return err
 }
 
 // describeStart adds the time of day to a start that is exact, and to a rough one why it is rough.

@@ -32,7 +32,8 @@ func withoutOtherSlices(workloads []*kueue.Workload) (current []*kueue.Workload,
 // explainGrowth adds to the answer about a running job why it has no quota for more pods, and what is in the way.
 func (c *Client) explainGrowth(ctx context.Context, why *api.Why, current, growth *kueue.Workload) {
 	more := c.WhyWorkload(ctx, growth)
-	if why.SetGrowth(current, growth, more.Job); why.Growth == nil {
+	why.SetGrowth(current, growth, more.Job)
+	if why.Growth == nil {
 		return
 	}
 	why.Basis, why.Needs, why.Ahead, why.Holders, why.Blocker = more.Basis, more.Needs, more.Ahead, more.Holders, more.Blocker

@@ -174,7 +174,8 @@ func readDays(ctx context.Context, client versioned.Interface, namespace string,
 	days, sealed := map[types.NamespacedName][]ledger.Day{}, map[types.NamespacedName]ledger.Recent{}
 	for i, recent := range recents {
 		queue := types.NamespacedName{Namespace: ledgers[i].Namespace, Name: ledgers[i].Name}
-		if days[queue] = recent.Days; recent.DayPages > 0 {
+		days[queue] = recent.Days
+		if recent.DayPages > 0 {
 			sealed[queue] = recent
 		}
 	}
@@ -278,7 +279,8 @@ func (g usageGroups) add(from *sluice.UsageLedger, month string, row ledger.Day)
 			group = &usageGroup{used: ledger.Sums{}}
 			g.sums[key] = group
 		}
-		if group.used[name] += sum; from.CountedUntil.After(group.countedUntil) {
+		group.used[name] += sum
+		if from.CountedUntil.After(group.countedUntil) {
 			group.countedUntil = from.CountedUntil.Time
 		}
 	}

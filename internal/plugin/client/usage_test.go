@@ -47,7 +47,8 @@ func TestUsageIsSelectedAndGrouped(t *testing.T) {
 		for _, item := range report.Items {
 			got += strings.Join(strings.Fields(strings.Trim(fmt.Sprint(item.UsageKey), "{}")+" "+fmt.Sprint(item.ResourceHours)), " ") + "; "
 		}
-		if got += fmt.Sprint(report.Totals, report.Incomplete); got != test.want {
+		got += fmt.Sprint(report.Totals, report.Incomplete)
+		if got != test.want {
 			t.Errorf("%+v:\n got %s\nwant %s", test.query, got, test.want)
 		}
 	}

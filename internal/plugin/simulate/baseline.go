@@ -45,7 +45,8 @@ func (w *world) playForward(ctx context.Context) error {
 		if later == nil || later.Status.Admission != wl.Status.Admission {
 			w.stopped.Insert(types.NamespacedName{Namespace: wl.Namespace, Name: wl.Name})
 		}
-		if doc.typed = later; later == nil {
+		doc.typed = later
+		if later == nil {
 			delete(w.byKey, keyOf(doc))
 		}
 	}

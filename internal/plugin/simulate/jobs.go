@@ -152,7 +152,8 @@ func (in *intake) submitJob(ctx context.Context, doc *document, listing jobkind.
 		in.addWithoutWorkload(doc, "", forecast.Blocked, job.WhyHeld())
 	default:
 		in.addWorkload(doc, "", workloadsync.DesiredBy(job, job.Request()), job.WorkloadName(), func(wl *kueue.Workload) {
-			if workloadsync.Attach(wl, job, listing.Custom); job.Elastic() {
+			workloadsync.Attach(wl, job, listing.Custom)
+			if job.Elastic() {
 				workloadsync.MarkSlice(wl, job.Elasticity())
 			}
 		})

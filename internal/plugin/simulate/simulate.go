@@ -155,7 +155,8 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 		}
 		w.warnAll(s.doc, w.cluster.InNewWorkload(s.wl))
 		if at, exists := byJob[jobKey(s.wl)]; exists && stored[at] != nil {
-			if stored[at] = edited(stored[at], s.wl); stored[at] != nil {
+			stored[at] = edited(stored[at], s.wl)
+			if stored[at] != nil {
 				uids[i] = stored[at].UID
 				if !workload.Elastic(s.wl) || !workload.HasQuota(stored[at]) {
 					continue
@@ -164,7 +165,8 @@ func (w *world) input(submissions []submission) (forecast.Input, []types.UID) {
 				if other := slices.IndexFunc(stored, func(wl *kueue.Workload) bool { return wl != nil && workload.Replaces(wl, stored[at]) }); other >= 0 {
 					stored[other] = nil
 				}
-				if s.wl = growthTo(s.wl, stored[at]); s.wl == nil {
+				s.wl = growthTo(s.wl, stored[at])
+				if s.wl == nil {
 					continue
 				}
 				submissions[i].wl, submissions[i].part = s.wl, api.ObjectOf(s.wl).Part

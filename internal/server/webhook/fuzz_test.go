@@ -138,7 +138,8 @@ func create[T any](t *testing.T, h *Hooks, kind int, text []byte) *T {
 	if again := post(t, h, entries.MutatePath, reviewOf(kind, text, nil)); !again.Allowed || again.Patch != nil {
 		t.Errorf("a second call for %s answers %v", text, again)
 	}
-	if object = new(T); !post(t, h, entries.ValidatePath, reviewOf(kind, text, nil)).Allowed || json.Unmarshal(text, object) != nil {
+	object = new(T)
+	if !post(t, h, entries.ValidatePath, reviewOf(kind, text, nil)).Allowed || json.Unmarshal(text, object) != nil {
 		return nil
 	}
 	return object

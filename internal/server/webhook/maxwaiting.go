@@ -80,7 +80,8 @@ func (c *waitingCaps) count(wl *kueue.Workload, by int) {
 		c.byUser[user] = map[types.NamespacedName]int{}
 	}
 	for _, counts := range []map[types.NamespacedName]int{c.waiting, c.byUser[user]} {
-		if counts[queue] += by; counts[queue] == 0 {
+		counts[queue] += by
+		if counts[queue] == 0 {
 			delete(counts, queue)
 		}
 	}

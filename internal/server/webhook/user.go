@@ -209,7 +209,8 @@ func (h *Hooks) reviewMaker(ctx context.Context, request *admissionv1.AdmissionR
 	}
 	var queue, oldQueue string
 	s := submission{owner: metav1.GetControllerOf(doc)}
-	if queue, s.classes = read(doc); stored != nil {
+	queue, s.classes = read(doc)
+	if stored != nil {
 		oldQueue, s.oldClasses = read(stored)
 		s.recorded = oldQueue != "" || queue == "" || workload.User(stored) != ""
 	}

@@ -76,7 +76,8 @@ func TestHistoryHasEachEndedJobOnceAndAgreesWithUsage(t *testing.T) {
 	}))
 	total := decodeOutput[client.UsageReport](reader, "usage").Totals["cpu"]
 	for _, item := range decodeOutput[client.UsageReport](reader, "usage --by user").Items {
-		if total -= item.ResourceHours["cpu"]; math.Abs(byUser[item.User]-item.ResourceHours["cpu"]) > 1e-9 || byUser[item.User] == 0 {
+		total -= item.ResourceHours["cpu"]
+		if math.Abs(byUser[item.User]-item.ResourceHours["cpu"]) > 1e-9 || byUser[item.User] == 0 {
 			t.Errorf("the jobs of %q have used %v hours, but usage says %v", item.User, byUser[item.User], item.ResourceHours)
 		}
 	}

@@ -146,7 +146,8 @@ func TestInputBeyondALimitIsNamedAndCostsLittleMemory(t *testing.T) {
 	u.WantCharged("most", "default", "cpu=2")
 
 	peak := peakMemory(u.Env)
-	if t.Logf("the operator's memory peaked at %.0f MiB", peak/(1<<20)); peak > memoryCap {
+	t.Logf("the operator's memory peaked at %.0f MiB", peak/(1<<20))
+	if peak > memoryCap {
 		t.Errorf("that is above the cap of %d MiB", memoryCap>>20)
 	}
 }

@@ -47,7 +47,8 @@ func TestAUserOfOneNamespaceSeesTheRulesAndTriesJobs(t *testing.T) {
 		Budgets:              []sluice.Budget{{Per: sluice.PerUser, Resource: "cpu", Hours: 70}, {Per: sluice.PerUser, Name: "stranger", Resource: "cpu", Hours: 90}},
 	})
 	said := user.await("rules", "4h by default, at most 4h", "Each user may have at most 3 running jobs", e.Name("open")+" (5)", "cpu 1 1 1", "User cpu 70.00")
-	if said += user.want(0, "RuleList", "rules -o json"); strings.Contains(said, e.Name("kept")) || strings.Contains(said, "stranger") {
+	said += user.want(0, "RuleList", "rules -o json")
+	if strings.Contains(said, e.Name("kept")) || strings.Contains(said, "stranger") {
 		t.Errorf("the user is shown what is another's:\n%s", said)
 	}
 	user.want(1, `no LocalQueue "mian"`, "rules -q mian")

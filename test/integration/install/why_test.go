@@ -71,7 +71,8 @@ func TestWhyNamesOtherNamespacesOnlyToThoseWhoMayReadThem(t *testing.T) {
 	text += user.await("jobs -A -o wide", "job/mine", "job/large", "Only namespace "+e.Namespace)
 	user.await("jobs -q main --limit 1", "JOB QUEUE REQUESTS STATE POSITION WAIT START", "1 more are not listed")
 	text += user.await("queues -A", "cohort/"+e.Name("all")+" 1 2", "└─ clusterqueue/"+e.Name("main")+" 0 2 "+e.Name("default")+" cpu 2 0 0 1", "└─ localqueue/main in "+e.Namespace+" 0 2")
-	if text += encoded; strings.Contains(text, "secret") || strings.Contains(text, other.Namespace) {
+	text += encoded
+	if strings.Contains(text, "secret") || strings.Contains(text, other.Namespace) {
 		t.Errorf("the user is told of another namespace:\n%s", text)
 	}
 	user.want(1, "forbidden", "jobs -n "+other.Namespace)
