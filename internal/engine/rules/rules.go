@@ -4,6 +4,20 @@
 //
 // A rule can only refuse what quota would allow. It never makes a victim: a blocked Workload waits until the rule lets it pass.
 // Only Budgets also stop Workloads, those without a run time limit, and only they depend on the past, which Spending keeps.
+//
+// # Adding a rule
+//
+// The caps for LocalQueues and users, in caps.go, are the example.
+//
+//  1. Add the field to apis/sluice/v1alpha1/queuepolicy.go, and run make generate. Limits on its value go in
+//     hack/tools/codegen/tighten/policy.go.
+//  2. Write a type that implements Rule in a new file here, and list its constructor in For.
+//  3. Add a Fact with its sentence to internal/engine/cause/facts.go. It may have no number that changes while the Workload waits.
+//  4. If the rule needs something of a Workload that Request lacks, set it in both ruleRequest functions of
+//     internal/engine/rules.go, and keep it in the engine's booking. Add it to shape, shapeOf, appendKey and sameShape too, so that
+//     Workloads which differ in it stand in different lines. If it can change while a Workload runs, add it to effect in wakeups.go.
+//  5. Write a scenario in internal/engine/testdata/policy.txt, and teach the limit to judgeRules and putPolicy in
+//     internal/engine/policy_test.go. Describe the field in docs/planning.md.
 package rules
 
 import (

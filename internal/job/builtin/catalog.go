@@ -1,5 +1,13 @@
 // Package builtin has the job kinds that Sluice knows without a JobKind. Each is a descriptor in one of the YAML files
 // here. A kind whose pods are not simply made from templates in the job also has a jobkind.Hook, which is Go code.
+//
+// # Adding a kind
+//
+//  1. Add its descriptor to a YAML file here. If its pods cannot be described as data, add a hook beside it, and list that in hooks.
+//  2. Add its API group to builtinGroups in internal/workload/source.go, and its rights to manifests/base/rbac/kinds.yaml. Run
+//     make generate.
+//  3. Add a sample to test/samples, which the tests of test/integration/kinds run. Run the suite of test/frameworks with the kind's
+//     controller, and list the kind in docs/kinds.md.
 package builtin
 
 import (

@@ -1,5 +1,6 @@
 // Package livepods is the one cache of the pods that were started under a Workload and have not ended. It runs on every
-// replica, keeps little of each pod, and serves charging, readiness and placement alike.
+// replica, keeps little of each pod, and serves charging, readiness, placement and why alike. The pods and
+// failurerecovery controllers have caches of their own, because they need pods that have ended.
 package livepods
 
 import (

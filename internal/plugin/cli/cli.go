@@ -1,5 +1,13 @@
 // Package cli is kubectl sluice: its commands, their flags and what they print. A command parses its arguments, gets a result from another
 // package under internal/plugin, and prints that as a table or as JSON or YAML.
+//
+// # Adding a command
+//
+//  1. Write it in a new file here, and register it in cli.go. It gets a client from connect, and prints with printTable or
+//     output.print.
+//  2. If it needs what only the engine knows, add the answer's type to internal/explain/api, a case to Responder.Answer, and a method
+//     to internal/plugin/client.
+//  3. Describe it in docs/cli.md, which a test compares with the flags.
 package cli
 
 import (
