@@ -29,4 +29,20 @@ func TestARunThatEndsWithoutAnEvictionIsNoPartOfTheWait(t *testing.T) {
 	if since := QueuedAgainAt(wl); !since.Equal(now) {
 		t.Errorf("it lost its quota at %s, and waits since %s", now, since)
 	}
+	lifted := now.Add(time.Hour)
+	LiftHold(wl, lifted)
+	Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, lifted.Add(time.Minute))
+	if since := QueuedAgainAt(wl); !since.Equal(lifted) {
+		t.Errorf("it was released at %s and runs again, and has waited since %s", lifted, since)
+	}
+}
+
+func TestClearingAwayThePodsOfAnEndedJobIsNotCountedAsAnEviction(t *testing.T) {
+	wl, now := new(kueue.Workload), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, now)
+	Finish(wl, ReasonSucceeded, "", now)
+	Preempt(wl, ReasonInClusterQueue, "Preempted", now)
+	if count := Evictions(wl, ReasonPreempted, ""); !Is(wl, Evicted) || count != 0 {
+		t.Errorf("it has %d evictions, and the conditions %v", count, wl.Status.Conditions)
+	}
 }

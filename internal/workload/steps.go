@@ -95,7 +95,10 @@ func Evict(wl *kueue.Workload, reason, cause, message string, now time.Time) {
 	unblock(wl, reason, now)
 	closePreemptionGates(wl, now)
 	wl.Status.ClusterName, wl.Status.NominatedClusterNames, wl.Status.UnhealthyNodes = "", nil, nil
-	countEvictions(wl, reason, cause, 1)
+	// Evicting a job that has ended only clears away its pods, and its record must not say that it was cut short.
+	if !Is(wl, Finished) {
+		countEvictions(wl, reason, cause, 1)
+	}
 }
 
 func countEvictions(wl *kueue.Workload, reason, cause string, count int32) {
@@ -144,6 +147,19 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 			ReasonPreempted, ReasonNodeFailures, ReasonPodsWanted, ReasonPodsExceedAdmission, ReasonBudgetSpent, ReasonNodesReserved, ReasonFlavorDrained,
 		}, evicted.Reason)
 		SetCondition(wl, Requeued, atOnce, evicted.Reason, evicted.Message, now)
+	}
+}
+
+// LiftHold lets wl, which its job's controller has kept out, back into its queue.
+func LiftHold(wl *kueue.Workload, now time.Time) {
+	const message = "Queued again after the job was edited"
+	ForgetLargerPods(wl)
+	SetCondition(wl, QuotaReserved, false, ReasonPending, message, now)
+	// The time of Requeued is the beginning of this wait, which would otherwise include the earlier run. If it is False, something else
+	// still keeps the Workload out, and sets it later.
+	if HasRun(wl) && Active(wl) && (Is(wl, Requeued) || Condition(wl, Requeued) == nil) {
+		removeCondition(wl, Requeued)
+		SetCondition(wl, Requeued, true, "HoldLifted", message, now)
 	}
 }
 

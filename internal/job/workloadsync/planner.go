@@ -101,8 +101,7 @@ func (p Planner) QueuedUnless(wl *kueue.Workload, why string) *kueue.Workload {
 	if why != "" {
 		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonOnHold, why, p.Now)
 	} else if workload.OnHold(wl) {
-		workload.ForgetLargerPods(want)
-		workload.SetCondition(want, workload.QuotaReserved, false, workload.ReasonPending, "Queued again after the job was edited", p.Now)
+		workload.LiftHold(want, p.Now)
 	}
 	return want
 }
