@@ -200,7 +200,7 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 	case why.State == api.Never && tooLarge(why.Needs):
 		return "It would not start even if nothing else ran", "Ask for no more than is allowed, use another queue, or ask an administrator for more quota"
 	case why.State == api.Never || row.outcome == forecast.Never:
-		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to"
+		return "It would not start even if nothing else ran", "Waiting does not help: change what the cause names, or ask an administrator to do so"
 	case local != nil && workload.QueueStopped(local.Object.Spec.StopPolicy):
 		return "Its queue is on hold", "Ask an administrator to run: kubectl sluice release localqueue/" + local.Object.Name
 	case q != nil && workload.QueueStopped(q.Object.Spec.StopPolicy):
@@ -212,7 +212,7 @@ func (r *report) outlook(row *row, why *api.Why) (unknownStart, nextStep string)
 	case why.State == api.Starting:
 		return "Only the controllers of its admission checks know when those pass", "Wait, or ask whoever runs those controllers"
 	}
-	return "It is kept out of the queue", "Change what the cause names, or ask an administrator to"
+	return "It is kept out of the queue", "Change what the cause names, or ask an administrator to do so"
 }
 
 // tooLarge reports whether some resource is asked for beyond what every flavor that has it allows.

@@ -137,8 +137,8 @@ func (h *holder) mustChange(wl *kueue.Workload) bool {
 	if !h.hold {
 		return !workload.Active(wl)
 	}
-	// One that has timed out is inactive, but without a note its owner could restart it.
-	return workload.Active(wl) || h.hasNewReason(wl) || workload.TimedOut(wl) && !workload.HasHoldNote(wl.Annotations)
+	// One that Sluice has deactivated is inactive, but without a note it may be deleted, or restarted by its owner.
+	return workload.Active(wl) || h.hasNewReason(wl) || workload.DeactivatedBySluice(wl)
 }
 
 // noteWith returns the note and one more annotation.

@@ -112,12 +112,6 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 	if err := h.check(job, workloads); err != nil && !annotated {
 		return false, err
 	}
-	if annotated && !h.hold {
-		if err := patch(info, h.noteWith(jobkind.HoldAnnotation, nil), nil, h.patchOptions()); err != nil {
-			return false, err
-		}
-		changed = true
-	}
 	// The growth of an elastic job ends with its current slice, and may do so at any moment.
 	growth := workload.ChainOf(workloads).Growth
 	for _, wl := range workloads {
@@ -126,6 +120,13 @@ func (h *holder) setJob(ctx context.Context, info *resource.Info, job *unstructu
 				Patch(ctx, wl.Name, types.MergePatchType, mergePatch(wl, h.note, fields{"active": !h.hold}), h.patchOptions())
 			changed = true
 		}
+	}
+	// The annotation is all that keeps a job which Sluice has deactivated from being deleted, so it goes only once that is undone.
+	if annotated && !h.hold && (err == nil || !slices.ContainsFunc(workloads, workload.DeactivatedBySluice)) {
+		if err := patch(info, h.noteWith(jobkind.HoldAnnotation, nil), nil, h.patchOptions()); err != nil {
+			return false, err
+		}
+		changed = true
 	}
 	switch {
 	case !h.hold:

@@ -49,7 +49,7 @@ func waitingFirst(job api.Job) int {
 func (q *jobQuery) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&q.LocalQueue, "localqueue", "q", "", "List only the jobs of this LocalQueue")
-	flags.StringVarP(&q.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue. Without -n, it looks in every namespace that you may read")
+	flags.StringVarP(&q.ClusterQueue, "clusterqueue", "c", "", "List only the jobs of this ClusterQueue. Without -n, a table covers every namespace that you may read")
 	flags.StringVarP(&q.selector, "selector", "l", "", "List only the jobs with these labels, such as sweep=lr. For a group of pods, those of its Workload count")
 	flags.StringSliceVar(&q.states, "state", nil, "List only the jobs in these states, of "+strings.Join(listedStates, ", "))
 	flags.StringSliceVar(&q.flavors, "flavor", nil, "List only the jobs that have quota in one of these flavors, or wait and could get it there")
@@ -115,9 +115,11 @@ func (q *jobQuery) rejects(job api.Job) bool {
 		len(q.flavors) > 0 && !slices.ContainsFunc(job.Flavors, chosen) && !slices.ContainsFunc(job.PossibleFlavors, chosen)
 }
 
-// widens reports whether -c looks beyond the namespace of the kubeconfig.
+// widens reports whether -c looks beyond the namespace of the kubeconfig. It does so only for a table, which shows each row's
+// namespace. A script would take the names for those of its own namespace, and act on the wrong jobs.
 func (l *lister) widens(q *jobQuery) bool {
-	return q.ClusterQueue != "" && !l.scope.AllNamespaces && *l.flags.Namespace == ""
+	isTable := !l.output.structured() && l.output != formatName
+	return isTable && q.ClusterQueue != "" && !l.scope.AllNamespaces && *l.flags.Namespace == ""
 }
 
 // askForJobs returns all jobs of the chosen queues.

@@ -156,11 +156,11 @@ func (s *simulation) printReport(report *simulate.Report) error {
 	}
 	var err error
 	switch compared := s.live && (len(s.opts.Files.Filenames) > 0 || s.opts.Files.Kustomize != ""); {
+	case compared && s.output != formatWide:
+		err = s.printChanges(report)
 	case len(report.Jobs) == 0 && len(report.Changes) == 0:
 		fmt.Fprintln(s.ErrOut, "No jobs found.")
 		return nil
-	case compared && s.output != formatWide:
-		err = s.printChanges(report)
 	case len(report.Changes) > 0:
 		err = s.printChanges(report)
 		fmt.Fprintln(s.Out)

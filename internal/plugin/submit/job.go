@@ -64,7 +64,7 @@ func (r Request) Job() (*batchv1.Job, error) {
 			Suspend: new(true), BackoffLimit: new(int32(0)),
 			Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 				RestartPolicy: corev1.RestartPolicyNever,
-				Containers:    []corev1.Container{{Name: "main", Image: r.Image, Command: escaped(r.Command), Resources: resources}},
+				Containers:    []corev1.Container{{Name: "main", Image: r.Image, Command: r.escapedCommand(), Resources: resources}},
 			}},
 		},
 	}
@@ -90,11 +90,15 @@ func (r Request) Job() (*batchv1.Job, error) {
 	return job, nil
 }
 
-// Kubernetes turns $$ into $ in a command, and fills in $(NAME). Of that, only a pod's number is what a user would mean.
-var dollars = strings.NewReplacer("$(JOB_COMPLETION_INDEX)", "$(JOB_COMPLETION_INDEX)", "$$", "$$$$", "$(", "$$(")
-
-func escaped(command []string) (words []string) {
-	for _, word := range command {
+// escapedCommand keeps Kubernetes from turning $$ into $, and from filling in any $(NAME) but a pod's number.
+func (r Request) escapedCommand() (words []string) {
+	const index = "$(JOB_COMPLETION_INDEX)"
+	number := index
+	if r.Pods == 1 {
+		number = "0" // Such a Job is not indexed, and lacks the variable.
+	}
+	dollars := strings.NewReplacer(index, number, "$$", "$$$$", "$(", "$$(")
+	for _, word := range r.Command {
 		words = append(words, dollars.Replace(word))
 	}
 	return words

@@ -22,13 +22,15 @@ func TestLengthsAsPeopleTypeThem(t *testing.T) {
 
 func TestKubernetesIsKeptFromRewritingACommand(t *testing.T) {
 	command := []string{"sh", "-c", `echo "$HOME" 'a b' $$ $(X)`, "--rank=$(JOB_COMPLETION_INDEX)"}
-	job, err := Request{Name: "job", Image: "busybox", Pods: 1, Command: command}.Job()
-	if err != nil {
-		t.Fatal(err)
-	}
-	want := []string{"sh", "-c", `echo "$HOME" 'a b' $$$$ $$(X)`, "--rank=$(JOB_COMPLETION_INDEX)"}
-	if diff := cmp.Diff(want, job.Spec.Template.Spec.Containers[0].Command); diff != "" {
-		t.Error(diff)
+	for pods, rank := range map[int32]string{1: "--rank=0", 2: "--rank=$(JOB_COMPLETION_INDEX)"} {
+		job, err := Request{Name: "job", Image: "busybox", Pods: pods, Command: command}.Job()
+		if err != nil {
+			t.Fatal(err)
+		}
+		want := []string{"sh", "-c", `echo "$HOME" 'a b' $$$$ $$(X)`, rank}
+		if diff := cmp.Diff(want, job.Spec.Template.Spec.Containers[0].Command); diff != "" {
+			t.Errorf("with %d pods: %s", pods, diff)
+		}
 	}
 }
 

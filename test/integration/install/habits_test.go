@@ -112,8 +112,11 @@ func TestAUserIsShownOnlyTheNamespacesThatTheyMayRead(t *testing.T) {
 	jobs := "jobs -c " + e.Name("main")
 	admin.await(jobs, closed.Namespace+" job/secret")
 	said := user.await(jobs+" -o wide", open.Namespace+" job/shared", e.Namespace+" job/own", "1 more in these queues")
-	e.Must(harness.Differ(user.await(jobs+" -l sweep=lr -o name"), "job.batch/shared\n"))
-	e.Must(harness.Differ(user.await(jobs+" -o name -n "+e.Namespace), "job.batch/own\n"))
+	wantNoneOf(e, user.await(jobs+" -l sweep=lr", "job/shared"), "job/own")
+	wantNoneOf(e, user.await(jobs+" -n "+e.Namespace, "job/own"), "job/shared")
+	// A script would take a bare name for that of a job in its own namespace.
+	e.Must(harness.Differ(user.await(jobs+" -o name"), "job.batch/own\n"))
+	wantNoneOf(e, user.await(jobs+" -o json", `"name": "own"`), `"shared"`)
 
 	try := "simulate --live -f " + user.file(harness.NewJob("tried", "main"))
 	said += user.await(try, "job/tried would wait", "2 waiting") + user.await(try+" -o json", `"hidden": true`)

@@ -53,7 +53,13 @@ func TestWhyTellsAnOwnerWhatStopsAJob(t *testing.T) {
 	user.await("why banned", "is held", `"abuse"`, "Ask an administrator")
 	user.want(1, "sluice-batch-admin", "release banned")
 
+	// A release that fails leaves the hold, without which the job could be deleted as a deactivated one.
+	user.want(0, "job/late held", "hold late")
+	user.want(1, "sluice-batch-admin", "release late")
+	user.want(0, "was already held", "hold late")
 	relabel("late", limitLabel, "3600")
+	e.Eventually("the Workload of late to be active", func() error { return harness.Differ(*e.WorkloadOf("late").Spec.Active, true) })
+	user.want(0, "job/late released", "release late")
 	user.await("why late", "is running", "Flavor: "+e.Name("default"), "Nodes:")
 
 	harness.Create(e, e.Kueue.WorkloadPriorityClasses(), &kueue.WorkloadPriorityClass{ObjectMeta: metav1.ObjectMeta{Name: e.Name("high")}, Value: 1})
