@@ -62,7 +62,7 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 		if !workload.HasQuota(wl) {
 			want.Annotations = withCopies(want.Annotations, job.Annotations, true, workload.AfterAnnotations...)
 			want.Spec.PodSets, want.Spec.MaximumExecutionTimeSeconds = job.Spec.PodSets, job.Spec.MaximumExecutionTimeSeconds
-			if mayRunAgain(job, wl) {
+			if MayRunAgain(job, wl) {
 				want.Spec.Active = new(true)
 			}
 		}
@@ -82,9 +82,9 @@ func (p Planner) Align(job Desired, wl *kueue.Workload) Plan {
 	return Plan{Update{wl, &want, []write.Effect{write.Normal(job.Ref, "UpdatedWorkload", "Updated Workload "+wl.Name+" to match the job"), Mended(job.Ref)}}}
 }
 
-// mayRunAgain reports whether a job that has reached its time limit has been given a higher one. Its owner may not edit Workloads, so
+// MayRunAgain reports whether a job that has reached its time limit has been given a higher one. Its owner may not edit Workloads, so
 // that is how they activate wl, which has no quota.
-func mayRunAgain(job Desired, wl *kueue.Workload) bool {
+func MayRunAgain(job Desired, wl *kueue.Workload) bool {
 	raised := ptr.Deref(job.Spec.MaximumExecutionTimeSeconds, 0) > ptr.Deref(wl.Spec.MaximumExecutionTimeSeconds, 0)
 	return raised && !job.Prebuilt && workload.TimedOut(wl) && workload.DeactivatedBySluice(wl)
 }
@@ -129,7 +129,7 @@ func AwaitWorker() Plan { return Plan{Wait{"the job to be taken off its worker c
 func (p Planner) Expired(job Desired, wl *kueue.Workload) (expired bool, timer Step) {
 	// With a DeactivationTarget, the eviction that starts the clock is not stored yet.
 	if p.AfterDeactivated == nil || !workload.DeactivatedBySluice(wl) || workload.Is(wl, workload.DeactivationTarget) ||
-		jobkind.WhyOwnerHolds(job.Annotations) != "" || mayRunAgain(job, wl) {
+		jobkind.WhyOwnerHolds(job.Annotations) != "" || MayRunAgain(job, wl) {
 		return false, nil
 	}
 	if left := workload.Condition(wl, workload.Evicted).LastTransitionTime.Add(*p.AfterDeactivated).Sub(p.Now); left > 0 {
