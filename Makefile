@@ -1,7 +1,7 @@
 # Go and make are all that these need. hack/tool.sh gets the other programs.
 
 # Each package of integration tests runs a control plane, which keeps a third of a core busy and takes about 1 GB.
-PACKAGES_AT_ONCE ?= 6
+PACKAGES_AT_ONCE ?= 4
 # These take longest, in this order. They start first, so that no core is idle while the last of them ends.
 SLOW_TESTS = faults bench $(addprefix integration/,multicluster install elastic operator jobs lifecycle pods admission topology customkinds kinds readiness migrate recovery devices guides)
 

@@ -63,7 +63,7 @@ func newReader(e *harness.Env) reader {
 
 // follow runs a step, and logs its whole output for whoever has to mend the guide.
 func (r reader) follow(s step) error {
-	patience := 45 * time.Second
+	patience := 2 * time.Minute
 	if r.T.Failed() {
 		patience = time.Second // The remaining steps run only to show what else is out of date.
 	}

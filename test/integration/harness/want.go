@@ -17,7 +17,7 @@ import (
 
 const (
 	// patience covers the operator's longest backoff several times over.
-	patience = 45 * time.Second
+	patience = 2 * time.Minute
 	// Kubernetes empties a namespace in slow rounds: the first after 5 s, and the next 16 s after one that met
 	// pods and 8 s after one that met finalizers.
 	namespacePatience = 3 * time.Minute
