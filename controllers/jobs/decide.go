@@ -168,9 +168,9 @@ func (f *facts) planWaiting() plan {
 	switch {
 	case expired:
 		return plan{strays, workloadsync.Confirm(wl), deleteJob{"Deleted " + f.AfterDeactivated.String() + " after its Workload was deactivated: " + workload.WhyLeaving(wl)}}
-	case job.Held && job.Check() == nil && workloadsync.MayRunAgain(desired, wl):
+	case job.Held && workload.OnHold(wl) && job.Check() == nil && workloadsync.MayRunAgain(desired, wl):
 		// The owner can lift the hold only once the Workload is active again.
-		return plan{strays, timer, f.keepOutOfQueue(job.WhyHeld()), f.Align(desired, wl)}
+		return plan{strays, timer, f.Align(desired, wl), f.keepOutOfQueue(job.WhyHeld())}
 	case job.Held:
 		return plan{strays, timer, f.keepOutOfQueue(job.WhyHeld())}
 	}
