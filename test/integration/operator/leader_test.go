@@ -23,7 +23,7 @@ const (
 func flags(flags ...string) cluster.OperatorOptions { return cluster.OperatorOptions{Flags: flags} }
 
 // No stall of the machine costs a leader this Lease.
-var longLease = flags("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=1m")
+var longLease = flags("--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m", "--leader-elect-retry-period=3m")
 
 func holder(e *harness.Env) string {
 	e.T.Helper()
