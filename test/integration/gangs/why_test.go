@@ -65,8 +65,9 @@ func TestWhyShowsAnElasticJobWhoseGatedPodsHoldUpTheOthers(t *testing.T) {
 	e.WantSize(ofJob, 1, 2)
 	e.Finish("other")
 	e.wantSaid("why job/job", "1 of 2 pods run", "PodGroupGated", "as 1 of 3 are")
-	e.Scale("job", 2)
-	e.WantSize(ofJob, 2, 0)
+	// Scaling down would help too, but a busy scheduler sometimes takes minutes to try the waiting pod again.
+	e.setQuota("cpu=3")
+	e.WantSize(ofJob, 3, 0)
 }
 
 func TestThePluginMeansOurWorkloadsAndNotKubernetes(t *testing.T) {
