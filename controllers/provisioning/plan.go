@@ -51,6 +51,7 @@ func (p *plan) decide() {
 	}
 }
 
+// needsNodes reports whether wl may have requests. Those of a Workload that has ended or is evicted are deleted.
 func needsNodes(wl *kueue.Workload) bool {
 	return wl != nil && workload.HasQuota(wl) && !workload.Leaving(wl)
 }

@@ -106,6 +106,8 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 	return record, strconv.AppendInt(raw, record.RenewTime.UnixMicro(), 10), nil
 }
 
+// Create makes the Lease, also after somebody has deleted it. A standby first waits until the leader that it last saw may no longer write,
+// which gives that leader time to create the Lease again.
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	l.mu.Lock()
 	tooSoon := l.other && time.Since(l.missing) < l.validFor

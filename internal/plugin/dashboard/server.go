@@ -22,6 +22,8 @@ import (
 // timeout bounds all the requests to the cluster that one answer needs.
 const timeout = 30 * time.Second
 
+// The page is plain ES modules, so it needs no build step.
+//
 //go:embed page
 var files embed.FS
 
