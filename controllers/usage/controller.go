@@ -103,7 +103,8 @@ func New(factory informers.SharedInformerFactory, writer *write.Writer, client s
 	c.requests, c.failed = map[types.NamespacedName]*request{}, map[types.NamespacedName]time.Time{}
 	c.pace = flowcontrol.NewTokenBucketRateLimiter(pacedPerSecond, pacedBurst)
 	single := loop.Options{Metrics: opts.Loop.Metrics, Clock: opts.Loop.Clock}
-	c.periodic = loop.New("usage", single, func(ctx context.Context, queue types.NamespacedName) error {
+	// Under load each checkpoint gives way to other writes for a moment, so one worker would reach only a few hundred queues a minute.
+	c.periodic = loop.New("usage", opts.Loop, func(ctx context.Context, queue types.NamespacedName) error {
 		return c.backgroundCheckpoint(ctx, queue, false)
 	})
 	c.tidying = loop.New("usage-tidying", single, func(ctx context.Context, queue types.NamespacedName) error {
