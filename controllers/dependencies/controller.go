@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -126,20 +127,10 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	now := c.clock.Now()
-	young := wl.CreationTimestamp.Add(arrivalTime).Sub(now)
 	var failure error
+	// Judge asks only about the dependencies that are not met yet, so the others cost no read.
 	want := dependency.Judge(wl, func(d workload.Dependency) dependency.Progress {
-		progress, exists, err := c.ofJob(ctx, wl.Namespace, d)
-		if !exists {
-			progress = c.ofWorkload(wl.Namespace, d)
-		}
-		switch gone := !exists && (progress.Missing || progress.Outcome != ""); {
-		case gone && young > 0:
-			c.loop.AddAfter(key, young)
-			return dependency.Progress{}
-		case progress.Missing:
-			progress, err = c.ofHistory(ctx, wl.Namespace, d)
-		}
+		progress, err := c.progressOf(ctx, wl, d, now)
 		failure = cmp.Or(failure, err)
 		return progress
 	}, now)
@@ -148,4 +139,22 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 	_, err := c.writes.Status(ctx, wl, want)
 	return err
+}
+
+// progressOf asks the job that wl waits for, then its Workload, and then the history. While wl is new, a job that seems to have gone may
+// yet arrive, so it is looked for again later.
+func (c *Controller) progressOf(ctx context.Context, wl *kueue.Workload, d workload.Dependency, now time.Time) (dependency.Progress, error) {
+	progress, exists, err := c.ofJob(ctx, wl.Namespace, d)
+	if !exists {
+		progress = c.ofWorkload(wl.Namespace, d)
+	}
+	young := wl.CreationTimestamp.Add(arrivalTime).Sub(now)
+	switch gone := !exists && (progress.Missing || progress.Outcome != ""); {
+	case gone && young > 0:
+		c.loop.AddAfter(cache.MetaObjectToName(wl), young)
+		return dependency.Progress{}, nil
+	case progress.Missing:
+		return c.ofHistory(ctx, wl.Namespace, d)
+	}
+	return progress, err
 }

@@ -32,34 +32,27 @@ func (c *Controller) syncStatus(ctx context.Context, name string) error {
 	if kind == nil || !verdict.IsAbout(kind) {
 		return nil // The registry says when it has caught up.
 	}
-	active := metav1.Condition{
-		Type: sluice.JobKindActive, Status: metav1.ConditionFalse, ObservedGeneration: kind.Generation,
-		Reason: verdict.Reason, Message: fmt.Sprintf("%.*s", longestMessage, strings.ReplaceAll(verdict.Message, "\n", "; ")),
-	}
-	if verdict.Reason != sluice.ReasonReady {
-		return c.report(ctx, kind, active)
-	}
 	// People wait for this condition before they submit a job, so it waits for the webhooks.
-	if !meta.IsStatusConditionTrue(kind.Status.Conditions, sluice.JobKindActive) {
-		if found, err := c.hasWebhooks(ctx, schema.ParseGroupResource(name)); !found {
-			active.Reason, active.Message = sluice.ReasonWebhooksPending, "The webhooks do not hold new jobs yet"
-			if err == nil {
-				// This controller does not watch the configurations, and the wait is usually over at the next look.
-				c.statusLoop.AddAfter(name, takesEffect)
-			}
-			return errors.Join(err, c.report(ctx, kind, active))
-		}
-		if webhooksSince.IsZero() {
-			webhooksSince = c.opts.Clock.Now()
-		}
-		if left := takesEffect - c.opts.Clock.Since(webhooksSince); left > 0 {
-			c.webhooksSince[name] = webhooksSince
-			c.statusLoop.AddAfter(name, left)
-			return nil
-		}
+	if verdict.Reason != sluice.ReasonReady || meta.IsStatusConditionTrue(kind.Status.Conditions, sluice.JobKindActive) {
+		return c.report(ctx, kind, verdict.Reason, verdict.Message)
 	}
-	active.Status = metav1.ConditionTrue
-	return c.report(ctx, kind, active)
+	found, err := c.hasWebhooks(ctx, schema.ParseGroupResource(name))
+	if !found {
+		if err == nil {
+			// This controller does not watch the configurations, and the wait is usually over at the next look.
+			c.statusLoop.AddAfter(name, takesEffect)
+		}
+		return errors.Join(err, c.report(ctx, kind, sluice.ReasonWebhooksPending, "The webhooks do not hold new jobs yet"))
+	}
+	if webhooksSince.IsZero() {
+		webhooksSince = c.opts.Clock.Now()
+	}
+	if left := takesEffect - c.opts.Clock.Since(webhooksSince); left > 0 {
+		c.webhooksSince[name] = webhooksSince
+		c.statusLoop.AddAfter(name, left)
+		return nil
+	}
+	return c.report(ctx, kind, verdict.Reason, verdict.Message)
 }
 
 // hasWebhooks reports whether both webhook configurations have an entry for resource.
@@ -80,7 +73,15 @@ func (c *Controller) hasWebhooks(ctx context.Context, resource schema.GroupResou
 		}), nil
 }
 
-func (c *Controller) report(ctx context.Context, kind *sluice.JobKind, active metav1.Condition) error {
+// report writes the condition Active, which is true only with the reason Ready.
+func (c *Controller) report(ctx context.Context, kind *sluice.JobKind, reason, message string) error {
+	active := metav1.Condition{
+		Type: sluice.JobKindActive, Status: metav1.ConditionFalse, ObservedGeneration: kind.Generation,
+		Reason: reason, Message: fmt.Sprintf("%.*s", longestMessage, strings.ReplaceAll(message, "\n", "; ")),
+	}
+	if reason == sluice.ReasonReady {
+		active.Status = metav1.ConditionTrue
+	}
 	want := kind.DeepCopy()
 	meta.SetStatusCondition(&want.Status.Conditions, active)
 	if _, err := write.Update(write.Informing(ctx), c.writes.Writer, c.clients.Ours.SluiceV1alpha1().JobKinds(), write.Status, kind, want); err != nil {

@@ -34,30 +34,43 @@ func (c *Controller) syncFinalizer(ctx context.Context, queue types.NamespacedNa
 	if err != nil || read.KeptFor != nil {
 		return nil // It has gone, or is in the operator's namespace.
 	}
-	want, has := *read, slices.Contains(read.Finalizers, workload.Finalizer)
-	if lq, err := c.localQueues.LocalQueues(queue.Namespace).Get(queue.Name); err == nil && !has && read.DeletionTimestamp == nil && c.hasBudgets(lq.Spec.ClusterQueue) {
-		if err := attribute(&want, lq.Spec.ClusterQueue); err != nil {
+	clusterQueue := ""
+	if lq, err := c.localQueues.LocalQueues(queue.Namespace).Get(queue.Name); err == nil {
+		clusterQueue = lq.Spec.ClusterQueue
+	}
+	want, keepFirst, err := planFinalizer(read, clusterQueue, c.hasBudgets)
+	if want == nil {
+		return err
+	}
+	if keepFirst {
+		if done, err := c.keepSpending(ctx, queue, read.DeletionTimestamp.Time); !done {
 			return err
 		}
 	}
-	needs := slices.ContainsFunc(want.ClusterQueues, c.hasBudgets)
-	if read.DeletionTimestamp != nil {
-		if has && needs {
-			if done, err := c.keepSpending(ctx, queue, read.DeletionTimestamp.Time); !done {
-				return err
-			}
+	_, err = write.Update(ctx, c.writer, c.client.UsageLedgers(queue.Namespace), write.Spec, read, want)
+	return err
+}
+
+// planFinalizer returns a ledger as it should be, or nil if it is right. With keepFirst, its spending must be copied before that is
+// written. clusterQueue is that of its LocalQueue, or empty if there is none.
+func planFinalizer(read *sluice.UsageLedger, clusterQueue string, hasBudgets func(string) bool) (want *sluice.UsageLedger, keepFirst bool, _ error) {
+	want = new(*read)
+	has, deleted := slices.Contains(read.Finalizers, workload.Finalizer), read.DeletionTimestamp != nil
+	if !has && !deleted && hasBudgets(clusterQueue) {
+		if err := attribute(want, clusterQueue); err != nil {
+			return nil, false, err
 		}
-		needs = false
 	}
+	budgeted := slices.ContainsFunc(want.ClusterQueues, hasBudgets)
+	needs := budgeted && !deleted
 	if has == needs {
-		return nil
+		return nil, false, nil
 	}
 	want.Finalizers = slices.DeleteFunc(slices.Clone(read.Finalizers), func(name string) bool { return name == workload.Finalizer })
 	if needs {
 		want.Finalizers = append(want.Finalizers, workload.Finalizer)
 	}
-	_, err = write.Update(ctx, c.writer, c.client.UsageLedgers(queue.Namespace), write.Spec, read, &want)
-	return err
+	return want, budgeted && deleted, nil
 }
 
 // attribute enters what an earlier release has counted as spending in a ClusterQueue, so that it no longer depends on the LocalQueue.
