@@ -8,11 +8,14 @@ import (
 
 // Hint returns ` (did you mean "x"?)` for the known name that is closest to name, or nothing if none is close.
 func Hint(name string, known []string) string {
-	if closest := Closest(name, known, min(len(name)/3+1, 3)); closest != "" {
+	if closest := Meant(name, known); closest != "" {
 		return fmt.Sprintf(" (did you mean %q?)", closest)
 	}
 	return ""
 }
+
+// Meant returns the known name that is closest to name, or "" if none is close enough to be a slip.
+func Meant(name string, known []string) string { return Closest(name, known, min(len(name)/3+1, 3)) }
 
 // Closest returns the known name that is the fewest edits away from name, or "" if each takes more than maxEdits.
 func Closest(name string, known []string, maxEdits int) (closest string) {

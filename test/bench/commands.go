@@ -119,7 +119,7 @@ func callsOf(v *viewer, s *siteFiller, file string, fileJobs int) []call {
 		{name: "usage", do: member("usage"), want: "TOTAL"},
 		{name: "usage -A --by user", do: admin("usage", "-A", "--by", "user"), want: "researcher-"},
 		{name: "history", do: member("history"), want: s.gone, times: 1},
-		{name: "history -A of a month", do: admin("history", "-A", "--since", "31d"), want: "job/experiment-", times: s.records, once: true},
+		{name: "history -A of a month", do: admin("history", "-A", "--since", "31d"), want: siteGPU + "=", times: s.records, once: true},
 		{name: "scrape", do: v.scrape, want: "\nkueue_cluster_queue_info{", times: s.queues},
 		{name: "simulate --live -A", do: admin("simulate", "--live", "-A", "-o", "json"), want: `"outcome"`, times: s.jobs, once: true},
 		{name: "simulate -f", do: admin("simulate", "-f", file), want: " job/job-", times: fileJobs, once: true},

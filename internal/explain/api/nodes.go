@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -49,3 +51,6 @@ type HeldQuota struct {
 	Flavor    string              `json:"flavor"`
 	Resources corev1.ResourceList `json:"resources"`
 }
+
+// IsDevice reports whether a resource is one such as nvidia.com/gpu, which tables show first. CPU, memory and storage have no domain.
+func IsDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }

@@ -138,7 +138,7 @@ type Why struct {
 	Blocker      *Job   `json:"blocker,omitempty"`
 	NextStep     string `json:"nextStep,omitempty"`
 
-	// Preemptor is the job that last preempted it, for as long as that has a Workload or a record.
+	// Preemptor is the job that last preempted it, for as long as that has the same Workload or, unless it is elastic, a record.
 	Preemptor *Job `json:"preemptor,omitempty"`
 	// Nodes are those of its pods that have not ended, by name.
 	Nodes []string `json:"nodes,omitempty"`

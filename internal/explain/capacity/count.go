@@ -170,9 +170,6 @@ func (t *taken) roomOn(node api.NodeGroup) (rooms []api.Room) {
 	return rooms
 }
 
-// isExtended reports whether a resource is one such as nvidia.com/gpu. Kubernetes' own have no domain.
-func isExtended(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
-
 func addTo(group *api.NodeGroup, node api.NodeGroup) {
 	group.Nodes++
 	for _, room := range node.Resources {

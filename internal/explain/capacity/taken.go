@@ -54,7 +54,7 @@ func (c *cluster) taken() *taken {
 	for _, node := range c.nodes {
 		for name, total := range node.Allocatable() {
 			t.total.add(node.Name, name, total)
-			if isExtended(name) {
+			if api.IsDevice(name) {
 				t.devices.Insert(name)
 			}
 		}

@@ -34,7 +34,8 @@ func (s *session) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history [[TYPE/]NAME]",
 		Short: "List the jobs that have ended, with their outcome and what they used",
-		Long:  "List the jobs that have ended, with their outcome and what they used. -o wide adds waits, evictions and the hours of all resources.",
+		Long: "List the jobs that have ended, with their outcome and what they used. Long names are shortened to fit 120 columns.\n" +
+			"-o wide has them whole, and adds flavors, waits, evictions and the hours of all resources.",
 		Example: "  kubectl sluice history\n  kubectl sluice history job/train -o wide\n" +
 			"  kubectl sluice history -A --since 7d --user alice --state Failed,TimedOut",
 		Args:              cobra.MaximumNArgs(1),
@@ -151,7 +152,9 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 	if csv {
 		length, when = func(seconds int64) string { return strconv.FormatInt(seconds, 10) }, timestamp
 	} else if !wide {
-		when = func(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04") }
+		when = func(moment time.Time) string { return moment.Local().Format("Jan 02 15:04") }
+		// People copy a job's name into why.
+		how.shortened, how.shortenedLast = []string{"NAMESPACE", "USER", "QUEUE"}, []string{"JOB"}
 	}
 	columns := []column[job]{
 		{"NAMESPACE", query.Namespace == "" || csv, func(j job) string { return j.Namespace }},
@@ -159,7 +162,7 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 		{"USER", true, func(j job) string { return j.User }},
 		{"QUEUE", true, func(j job) string { return j.LocalQueue }},
 		{"CLUSTERQUEUE", wide, func(j job) string { return j.ClusterQueue }},
-		{"FLAVORS", true, func(j job) string { return strings.Join(j.Flavors, ",") }},
+		{"FLAVORS", wide, func(j job) string { return strings.Join(j.Flavors, ",") }},
 		{"OUTCOME", true, func(j job) string { return j.Outcome }},
 		{"QUEUED", wide, func(j job) string { return when(j.QueuedAt) }},
 		{"ENDED", true, func(j job) string { return when(j.End) }},
@@ -189,7 +192,7 @@ func (s *session) printHistory(history *client.History, query client.HistoryQuer
 		where = " in namespace " + query.Namespace
 	}
 	if !query.Since.IsZero() {
-		where += " since " + when(query.Since) + "; --since looks further back"
+		where += " since " + query.Since.Local().Format(time.DateTime) + "; --since looks further back"
 	}
 	fmt.Fprintf(s.ErrOut, "No such job has ended%s.\n", where)
 	return nil
@@ -206,7 +209,7 @@ func hoursOf(job *api.EndedJob) string {
 // chiefHours keeps the devices or, of a job without any, the CPUs.
 func chiefHours(all map[corev1.ResourceName]float64) map[corev1.ResourceName]float64 {
 	devices := maps.Clone(all)
-	maps.DeleteFunc(devices, func(name corev1.ResourceName, _ float64) bool { return !isDevice(name) })
+	maps.DeleteFunc(devices, func(name corev1.ResourceName, _ float64) bool { return !api.IsDevice(name) })
 	if cpus, used := all[corev1.ResourceCPU]; len(devices) == 0 && used {
 		return map[corev1.ResourceName]float64{corev1.ResourceCPU: cpus}
 	} else if len(devices) == 0 {

@@ -170,13 +170,10 @@ func (l *lister) printJobRows(how layout, jobs []api.Job, now time.Time) error {
 
 func objectOfJob(job api.Job) api.Object { return job.Object }
 
-// isDevice reports whether a resource is an extended one, such as nvidia.com/gpu.
-func isDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
-
 func devicesOrAll(requests corev1.ResourceList) corev1.ResourceList {
 	devices := corev1.ResourceList{}
 	for name, amount := range requests {
-		if isDevice(name) && !amount.IsZero() {
+		if api.IsDevice(name) && !amount.IsZero() {
 			devices[name] = amount
 		}
 	}

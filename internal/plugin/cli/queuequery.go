@@ -92,13 +92,13 @@ func dropMinorQuotas(queues []api.Queue) (dropped bool) {
 	for i, q := range queues {
 		withDevices := sets.New[string]()
 		for _, quota := range q.Quotas {
-			if isDevice(quota.Resource) && !isEmpty(quota) {
+			if api.IsDevice(quota.Resource) && !isEmpty(quota) {
 				withDevices.Insert(quota.Flavor)
 			}
 		}
 		queues[i].Quotas = slices.DeleteFunc(q.Quotas, func(quota api.Quota) bool {
 			exhausted := quota.Free != nil && quota.Free.IsZero()
-			return len(withDevices) > 0 && isEmpty(quota) || withDevices.Has(quota.Flavor) && !isDevice(quota.Resource) && !exhausted
+			return len(withDevices) > 0 && isEmpty(quota) || withDevices.Has(quota.Flavor) && !api.IsDevice(quota.Resource) && !exhausted
 		})
 		dropped = dropped || len(queues[i].Quotas) < len(q.Quotas)
 	}

@@ -31,8 +31,9 @@ type column[T any] struct {
 // layout says how a table is printed.
 type layout struct {
 	noHeaders bool
-	// shortened has the titles of the columns that give way if a row would be wider than rowWidth.
-	shortened []string
+	// shortened has the titles of the columns that give way if a row would be wider than rowWidth. Those of shortenedLast do so
+	// only if that is not enough.
+	shortened, shortenedLast []string
 	// stream is set if the rows go on from earlier ones. The first skipped rows are then not printed again. They only keep the
 	// shortened cells of the others different from theirs.
 	stream  *tableStream
@@ -78,8 +79,10 @@ func printTableAs[T any](out io.Writer, how layout, rows []T, columns []column[T
 		}
 	}
 	// A table without titles is for a program, which needs whole names.
-	if !how.noHeaders && len(how.shortened) > 0 {
-		fit(cells, how.shortened)
+	for _, titles := range [][]string{how.shortened, how.shortenedLast} {
+		if !how.noHeaders && len(titles) > 0 {
+			fit(cells, titles)
+		}
 	}
 	table, line := cmp.Or(how.stream, newTableStream(out)), make([]string, len(cells))
 	for row := range 1 + len(rows) {
@@ -117,7 +120,9 @@ func fit(cells [][]string, titles []string) {
 		widths[widest]--
 	}
 	for i := range cells {
-		shorten(cells[i][1:], widths[i])
+		if slices.Contains(titles, cells[i][0]) {
+			shorten(cells[i][1:], widths[i])
+		}
 	}
 }
 

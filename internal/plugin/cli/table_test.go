@@ -7,11 +7,14 @@ import (
 	"time"
 	"unicode/utf8"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/sluice/sluice/internal/explain/api"
+	"github.com/sluice/sluice/internal/kube/ledgerreader"
+	"github.com/sluice/sluice/internal/plugin/client"
 )
 
 func TestLongNamesFitARowAndStayDistinguishable(t *testing.T) {
@@ -34,6 +37,31 @@ func TestLongNamesFitARowAndStayDistinguishable(t *testing.T) {
 	}
 	if len(names) != 1+len(jobs.Items) || !strings.Contains(out.String(), "Quota\n") {
 		t.Errorf("want a different name and the reason in each row of:\n%s", &out)
+	}
+}
+
+func TestHistoryFitsARowUnlessItIsWide(t *testing.T) {
+	job := api.EndedJob{
+		Object: api.Object{Kind: "Job", Namespace: "computer-vision-research", Name: "finetune-resnet-on-the-second-dataset-7f3a9"},
+		User:   "oidc:researcher-17@example.com", LocalQueue: "main", Flavors: []string{"h100-sxm-reserved"}, Outcome: "Succeeded",
+		End: time.Now(), RunSeconds: 20000, ResourceHours: map[corev1.ResourceName]float64{"nvidia.com/gpu": 44.4, "cpu": 355},
+	}
+	for _, namespace := range []string{"", job.Namespace} {
+		rowOf := func(output format) string {
+			var out strings.Builder
+			s := &session{IOStreams: genericiooptions.IOStreams{Out: &out, ErrOut: io.Discard}}
+			query := client.HistoryQuery{Query: ledgerreader.Query{Namespace: namespace}}
+			if err := s.printHistory(&client.History{Items: []api.EndedJob{job}}, query, output, layout{}); err != nil {
+				t.Fatal(err)
+			}
+			return strings.Split(out.String(), "\n")[1]
+		}
+		if row := rowOf(""); utf8.RuneCountInString(row) > rowWidth || !strings.HasSuffix(row, "nvidia.com/gpu=44.40") {
+			t.Errorf("too wide, or without its hours: %s", row)
+		}
+		if row := rowOf(formatWide); !strings.Contains(row, job.Name) || !strings.Contains(row, job.User) || !strings.Contains(row, job.Flavors[0]) {
+			t.Errorf("a name is not whole in: %s", row)
+		}
 	}
 }
 

@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
 
@@ -21,6 +24,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/cause"
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
+	"github.com/sluice/sluice/internal/spelling"
 )
 
 func (s *session) whyCommand() *cobra.Command {
@@ -91,9 +95,29 @@ func (s *session) whyGone(ctx context.Context, namespace string, notRead error) 
 		fmt.Fprintln(s.ErrOut, "Warning: The history may know the job, but could not be read:", printers.EscapeTerminal(err.Error()))
 	}
 	if why == nil {
-		return nil, notRead
+		return nil, fmt.Errorf("%w%s", notRead, hintAtJob(ctx, cluster, namespace, status.ErrStatus.Details))
 	}
 	return why, nil
+}
+
+// hintAtJob names the queued job that was probably meant, which may be of another kind. It returns nothing if none is close.
+func hintAtJob(ctx context.Context, cluster *client.Client, namespace string, missing *metav1.StatusDetails) string {
+	jobs, err := cluster.Jobs(ctx, client.Scope{Namespace: namespace}, api.Filter{})
+	if err != nil {
+		return "" // The error that the user needs is the one about the job.
+	}
+	addresses := map[string]string{}
+	for _, job := range jobs.Items {
+		// The list may still have the missing job itself, if that has only just gone.
+		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: job.Kind})
+		if job.Name != missing.Name || plural.Resource != missing.Kind {
+			addresses[job.Name] = api.Object{Kind: job.Kind, Name: job.Name}.Address()
+		}
+	}
+	if meant := spelling.Meant(missing.Name, slices.Collect(maps.Keys(addresses))); meant != "" {
+		return fmt.Sprintf(" (did you mean %s?)", addresses[meant])
+	}
+	return ""
 }
 
 func (s *session) warnIfPartial(basis api.Basis) {

@@ -77,6 +77,25 @@ func TestListsAndHoldsTakeKubectlsFlags(t *testing.T) {
 	admin.want(0, "main released", "release localqueue/main")
 }
 
+// Without the note, retention would delete the job of a Workload that Sluice has deactivated.
+func TestAHoldIsNotedOnAJobThatACheckHasRejected(t *testing.T) {
+	e := suite.Parallel(t)
+	user, admin := newPerson(e, "sluice-batch-user", false), newPerson(e, "sluice-batch-admin", true)
+	queueWithCheck(e)
+	e.Job("job", "main")
+	user.await("why job/job", e.Name("budget")+`" is Pending`)
+	e.EditStatus("job", func(status *kueue.WorkloadStatus) { status.AdmissionChecks[0].State = kueue.CheckRejected })
+	e.WantCondition("job", harness.Condition{Type: "Evicted", Status: metav1.ConditionTrue, Reason: "DeactivatedDueToAdmissionCheck"})
+	e.WantCondition("job", harness.Condition{Type: "QuotaReserved", Status: metav1.ConditionFalse})
+
+	admin.want(0, "job/job held", "hold job/job")
+	_, noted := e.WorkloadOf("job").Annotations["sluice.dev/held-by"]
+	e.Must(harness.Differ(noted, true))
+	user.await("why job/job", "job/job is held")
+	admin.want(0, "job/job released", "release job/job")
+	user.await("why job/job", "has quota, but is not admitted yet")
+}
+
 // namespaceWithQueue returns the test in another namespace, whose LocalQueue leads to the test's ClusterQueue of the same name.
 func namespaceWithQueue(e *harness.Env, name, queue string) *harness.Env {
 	e.T.Helper()

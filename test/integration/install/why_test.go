@@ -136,7 +136,9 @@ func TestWhyWithoutAWorkload(t *testing.T) {
 	e.Job("wrong-class", "main", harness.Label("kueue.x-k8s.io/priorityClass", "urgent"))
 	user.await("why job/wrong-class", "is running", "write kueue.x-k8s.io/priority-class")
 	user.await("why job/misspelt", "can never start", `LocalQueue "mian" does not exist`, `"main"`)
-	user.want(1, "not found", "why job/absent")
+	user.want(1, "not found\n", "why job/absent")
+	user.want(1, "not found (did you mean job/misspelt?)", "why mispelt")
+	user.want(1, "not found (did you mean job/misspelt?)", "why pod/misspelt")
 	user.want(1, "is no job", "why localqueue/main")
 	user.want(1, "name one job", "why job/a job/b")
 }
