@@ -41,7 +41,7 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 		admitted.custom = slices.Concat(f.custom, ofWorkloads)
 		return queueGauges{
 			pending:   g.gauge(f, "pending_workloads", "Waiting Workloads: active ones wait for their turn, inadmissible ones for a change.", "status"),
-			reserving: g.gauge(f, "reserving_active_workloads", "Workloads that hold quota."),
+			reserving: g.gauge(f, "reserving_active_workloads", "Workloads that have quota."),
 			admitted:  g.gauge(admitted, "admitted_active_workloads", "Admitted Workloads that have not finished."),
 			finished:  g.gauge(f, "finished_workloads", "Finished Workloads that still exist."),
 		}
@@ -64,7 +64,7 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	own := family{prefix: "sluice_", labels: cluster.labels, custom: cluster.custom}
 	g.oldestWaiting = g.gauge(own, "oldest_waiting_workload_seconds", "For how long the longest wait for quota has lasted, since creation or requeueing. 0 if none waits.")
 	g.oldestStopping = g.gauge(own, "oldest_eviction_seconds", "For how long the slowest evicted or deleted Workload has kept its quota. 0 if none does.")
-	g.unready = g.gauge(own, "unready_workloads", "Workloads that hold quota while their admission checks or pods are not ready.")
+	g.unready = g.gauge(own, "unready_workloads", "Workloads that have quota while their admission checks or pods are not ready.")
 	g.oldestUnready = g.gauge(own, "oldest_unready_workload_seconds", "For how long the slowest of the unready Workloads has been so. 0 if none is.")
 
 	budgets := family{prefix: "sluice_budget_", labels: []string{"cluster_queue", "per", "name", "resource", "period"}}
@@ -73,7 +73,7 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 	g.budgetCommitted = g.gauge(budgets, "committed_hours", "What the jobs that have quota may still use of a budget, by their limits.")
 
 	resources := family{prefix: prefix + "cluster_queue_", labels: []string{"cohort", "cluster_queue", "flavor", "resource"}, custom: cluster.custom}
-	g.reservation = g.gauge(resources, "resource_reservation", "What Workloads that hold quota are charged.")
+	g.reservation = g.gauge(resources, "resource_reservation", "What Workloads that have quota are charged.")
 	g.usage = g.gauge(resources, "resource_usage", "What admitted Workloads are charged.")
 	g.nominal = g.gauge(resources, "nominal_quota", "The queue's own quota.")
 	g.borrowLimit = g.gauge(resources, "borrowing_limit", "The borrowing limit, or +Inf.")
@@ -81,7 +81,7 @@ func newGauges(m *Metrics, view func(func(engine.View))) *gauges {
 
 	g.localStatus = g.gauge(local, "status", "1 for the status of the Active condition, which is True, False or Unknown.", "active")
 	g.localUnadmitted = g.gauge(local, "unadmitted_workloads", unadmitted, "cluster_queue", "reason", "underlying_cause")
-	g.localReservation = g.gauge(local, "resource_reservation", "What Workloads that hold quota are charged.", "flavor", "resource")
+	g.localReservation = g.gauge(local, "resource_reservation", "What Workloads that have quota are charged.", "flavor", "resource")
 	g.localUsage = g.gauge(local, "resource_usage", "What admitted Workloads are charged.", "flavor", "resource")
 	g.score = g.gauge(local, "admission_fair_sharing_usage", "The weighted past usage that admission fair sharing compares.", "cluster_queue")
 

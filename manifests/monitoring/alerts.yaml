@@ -46,7 +46,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: A job in ClusterQueue {{ $labels.cluster_queue }} was told to stop {{ $value | humanizeDuration }} ago and still holds quota.
+        summary: A job in ClusterQueue {{ $labels.cluster_queue }} was told to stop {{ $value | humanizeDuration }} ago and still has quota.
         description: Look for pods that hang in termination, or a job whose own controller is down.
     - alert: SluiceQuotaHeldWithoutPods
       # It fires before waitForPodsReady.timeout, by default 30m, evicts the job and starts the count again.

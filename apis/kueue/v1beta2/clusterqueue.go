@@ -245,13 +245,13 @@ type ClusterQueueStatus struct {
 	// +kubebuilder:validation:MaxItems=16
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// The quota held by Workloads with a reservation, admitted or not.
+	// The quota of Workloads with a reservation, admitted or not.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=256
 	FlavorsReservation []FlavorUsage `json:"flavorsReservation,omitempty"`
 
-	// The quota held by admitted Workloads.
+	// The quota of admitted Workloads.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=256
@@ -261,7 +261,7 @@ type ClusterQueueStatus struct {
 	// +optional
 	PendingWorkloads int32 `json:"pendingWorkloads"`
 
-	// How many Workloads hold quota, admitted or not.
+	// How many Workloads have quota, admitted or not.
 	// +optional
 	ReservingWorkloads int32 `json:"reservingWorkloads"`
 

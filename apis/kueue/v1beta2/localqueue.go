@@ -61,7 +61,7 @@ type LocalQueueStatus struct {
 	// +optional
 	PendingWorkloads int32 `json:"pendingWorkloads"`
 
-	// How many Workloads hold quota, admitted or not.
+	// How many Workloads have quota, admitted or not.
 	// +optional
 	ReservingWorkloads int32 `json:"reservingWorkloads"`
 
@@ -69,13 +69,13 @@ type LocalQueueStatus struct {
 	// +optional
 	AdmittedWorkloads int32 `json:"admittedWorkloads"`
 
-	// The quota held by Workloads with a reservation, admitted or not.
+	// The quota of Workloads with a reservation, admitted or not.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=256
 	FlavorsReservation []LocalQueueFlavorUsage `json:"flavorsReservation,omitempty"`
 
-	// The quota held by admitted Workloads.
+	// The quota of admitted Workloads.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=256

@@ -33,7 +33,7 @@ type ResourceGroup struct {
 // +kubebuilder:validation:XValidation:rule="self.all(i, g, self.all(j, h, j <= i || !sets.intersects(g.flavors.map(f, f.name), h.flavors.map(f, f.name))))",message="a flavor may be in the flavors of only one group"
 type ResourceGroups []ResourceGroup
 
-// FlavorQuotas is the quota held in one flavor.
+// FlavorQuotas is the quota in one flavor.
 type FlavorQuotas struct {
 	// The name of a ResourceFlavor. A ClusterQueue is inactive while one of its flavors is missing.
 	Name ObjectName `json:"name"`

@@ -9,7 +9,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="has(self.admission) || !has(self.conditions) || !self.conditions.exists(c, c.type == 'QuotaReserved' && c.status == 'True')",fieldPath=".admission",reason=FieldValueRequired,message="must be set while QuotaReserved is True"
 // +kubebuilder:validation:XValidation:rule="!has(self.clusterName) || !has(self.nominatedClusterNames) || size(self.nominatedClusterNames) == 0",fieldPath=".nominatedClusterNames",message="must be empty when clusterName is set"
 type WorkloadStatus struct {
-	// QuotaReserved says whether the Workload holds quota, and if not, why. Admitted says that its pods may
+	// QuotaReserved says whether the Workload has quota, and if not, why. Admitted says that its pods may
 	// start, Evicted that they must stop, and Finished that the job has ended.
 	// +listType=map
 	// +listMapKey=type

@@ -155,7 +155,7 @@ const (
 
 // LocalQueueCaps bound the jobs of one LocalQueue together.
 type LocalQueueCaps struct {
-	// The most jobs that may hold quota. Others wait.
+	// The most jobs that may have quota. Others wait.
 	// +kubebuilder:validation:Minimum=1
 	MaxRunning *int32 `json:"maxRunning,omitempty"`
 
@@ -169,7 +169,7 @@ type LocalQueueCaps struct {
 
 // UserCaps bound the jobs of one user together.
 type UserCaps struct {
-	// The most jobs that may hold quota. Others wait.
+	// The most jobs that may have quota. Others wait.
 	// +kubebuilder:validation:Minimum=1
 	MaxRunning *int32 `json:"maxRunning,omitempty"`
 

@@ -379,7 +379,7 @@ spec:
                       description: The flavors that offer these resources, in the
                         order in which they are tried.
                       items:
-                        description: FlavorQuotas is the quota held in one flavor.
+                        description: FlavorQuotas is the quota in one flavor.
                         properties:
                           name:
                             description: The name of a ResourceFlavor. A ClusterQueue
@@ -618,8 +618,8 @@ spec:
                 - weightedShare
                 type: object
               flavorsReservation:
-                description: The quota held by Workloads with a reservation, admitted
-                  or not.
+                description: The quota of Workloads with a reservation, admitted or
+                  not.
                 items:
                   description: FlavorUsage is a ClusterQueue's use of one flavor.
                   properties:
@@ -673,7 +673,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               flavorsUsage:
-                description: The quota held by admitted Workloads.
+                description: The quota of admitted Workloads.
                 items:
                   description: FlavorUsage is a ClusterQueue's use of one flavor.
                   properties:
@@ -733,7 +733,7 @@ spec:
                 minimum: -2147483648
                 type: integer
               reservingWorkloads:
-                description: How many Workloads hold quota, admitted or not.
+                description: How many Workloads have quota, admitted or not.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648

@@ -102,7 +102,7 @@ spec:
                       description: The flavors that offer these resources, in the
                         order in which they are tried.
                       items:
-                        description: FlavorQuotas is the quota held in one flavor.
+                        description: FlavorQuotas is the quota in one flavor.
                         properties:
                           name:
                             description: The name of a ResourceFlavor. A ClusterQueue

@@ -736,7 +736,7 @@ spec:
                 type: string
               conditions:
                 description: |-
-                  QuotaReserved says whether the Workload holds quota, and if not, why. Admitted says that its pods may
+                  QuotaReserved says whether the Workload has quota, and if not, why. Admitted says that its pods may
                   start, Evicted that they must stop, and Finished that the job has ended.
                 items:
                   description: Condition contains details for one aspect of the current

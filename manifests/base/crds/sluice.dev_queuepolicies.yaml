@@ -227,7 +227,7 @@ spec:
                     maxProperties: 64
                     type: object
                   maxRunning:
-                    description: The most jobs that may hold quota. Others wait.
+                    description: The most jobs that may have quota. Others wait.
                     format: int32
                     maximum: 2147483647
                     minimum: 1
@@ -261,7 +261,7 @@ spec:
                     maxProperties: 64
                     type: object
                   maxRunning:
-                    description: The most jobs that may hold quota. Others wait.
+                    description: The most jobs that may have quota. Others wait.
                     format: int32
                     maximum: 2147483647
                     minimum: 1

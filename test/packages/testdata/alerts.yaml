@@ -55,7 +55,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, cluster_queue: gpu}
       exp_annotations:
-        summary: A job in ClusterQueue gpu was told to stop 21m 0s ago and still holds quota.
+        summary: A job in ClusterQueue gpu was told to stop 21m 0s ago and still has quota.
         description: Look for pods that hang in termination, or a job whose own controller is down.
   - eval_time: 30m
     alertname: SluiceEvictionStuck

@@ -101,7 +101,7 @@ data:
           "id": 4,
           "type": "stat",
           "title": "Not ready",
-          "description": "Workloads that hold quota while their checks or pods are not ready.",
+          "description": "Workloads that have quota while their checks or pods are not ready.",
           "gridPos": {"x": 12, "y": 0, "w": 4, "h": 4},
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
           "fieldConfig": {"defaults": {"unit": "none", "min": 0}, "overrides": []},

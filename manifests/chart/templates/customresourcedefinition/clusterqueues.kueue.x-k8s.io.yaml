@@ -366,7 +366,7 @@ spec:
                       flavors:
                         description: The flavors that offer these resources, in the order in which they are tried.
                         items:
-                          description: FlavorQuotas is the quota held in one flavor.
+                          description: FlavorQuotas is the quota in one flavor.
                           properties:
                             name:
                               description: The name of a ResourceFlavor. A ClusterQueue is inactive while one of its flavors
@@ -590,7 +590,7 @@ spec:
                     - weightedShare
                   type: object
                 flavorsReservation:
-                  description: The quota held by Workloads with a reservation, admitted or not.
+                  description: The quota of Workloads with a reservation, admitted or not.
                   items:
                     description: FlavorUsage is a ClusterQueue's use of one flavor.
                     properties:
@@ -643,7 +643,7 @@ spec:
                     - name
                   x-kubernetes-list-type: map
                 flavorsUsage:
-                  description: The quota held by admitted Workloads.
+                  description: The quota of admitted Workloads.
                   items:
                     description: FlavorUsage is a ClusterQueue's use of one flavor.
                     properties:
@@ -702,7 +702,7 @@ spec:
                   minimum: -2147483648
                   type: integer
                 reservingWorkloads:
-                  description: How many Workloads hold quota, admitted or not.
+                  description: How many Workloads have quota, admitted or not.
                   format: int32
                   maximum: 2147483647
                   minimum: -2147483648

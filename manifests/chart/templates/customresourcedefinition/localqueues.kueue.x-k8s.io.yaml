@@ -218,7 +218,7 @@ spec:
                     - weightedShare
                   type: object
                 flavorsReservation:
-                  description: The quota held by Workloads with a reservation, admitted or not.
+                  description: The quota of Workloads with a reservation, admitted or not.
                   items:
                     description: LocalQueueFlavorUsage is a LocalQueue's use of one flavor.
                     properties:
@@ -262,7 +262,7 @@ spec:
                     - name
                   x-kubernetes-list-type: map
                 flavorsUsage:
-                  description: The quota held by admitted Workloads.
+                  description: The quota of admitted Workloads.
                   items:
                     description: LocalQueueFlavorUsage is a LocalQueue's use of one flavor.
                     properties:
@@ -312,7 +312,7 @@ spec:
                   minimum: -2147483648
                   type: integer
                 reservingWorkloads:
-                  description: How many Workloads hold quota, admitted or not.
+                  description: How many Workloads have quota, admitted or not.
                   format: int32
                   maximum: 2147483647
                   minimum: -2147483648

@@ -51,7 +51,7 @@ spec:
           annotations:
             description: Look for pods that hang in termination, or a job whose own controller is down.
             summary: A job in ClusterQueue {{"{{"}} $labels.cluster_queue }} was told to stop {{"{{"}} $value | humanizeDuration
-              }} ago and still holds quota.
+              }} ago and still has quota.
           expr: max by (cluster_queue) (sluice_oldest_eviction_seconds) > 15 * 60
           for: 5m
           labels:
