@@ -117,8 +117,7 @@ func QueuedAgainAt(wl *kueue.Workload) (latest time.Time) {
 		latest = requeued.LastTransitionTime.Time
 	}
 	// A run can end without an eviction, as when the job's owner holds it, and that leaves Requeued as it was.
-	admitted, hasRun := Condition(wl, Admitted), wl.Status.AccumulatedPastExecutionTimeSeconds != nil
-	if hasRun && admitted != nil && !Is(wl, Admitted) && admitted.LastTransitionTime.After(latest) {
+	if admitted := Condition(wl, Admitted); HasRun(wl) && !Is(wl, Admitted) && admitted.LastTransitionTime.After(latest) {
 		latest = admitted.LastTransitionTime.Time
 	}
 	return latest

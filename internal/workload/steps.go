@@ -150,6 +150,9 @@ func Release(wl *kueue.Workload, reason, message string, now time.Time) {
 	}
 }
 
+// ReasonHoldLifted is that of Requeued=True after LiftHold.
+const ReasonHoldLifted = "HoldLifted"
+
 // LiftHold lets wl, which its job's controller has kept out, back into its queue.
 func LiftHold(wl *kueue.Workload, now time.Time) {
 	const message = "Queued again after the job was edited"
@@ -159,7 +162,7 @@ func LiftHold(wl *kueue.Workload, now time.Time) {
 	// still keeps the Workload out, and sets it later.
 	if HasRun(wl) && Active(wl) && (Is(wl, Requeued) || Condition(wl, Requeued) == nil) {
 		removeCondition(wl, Requeued)
-		SetCondition(wl, Requeued, true, "HoldLifted", message, now)
+		SetCondition(wl, Requeued, true, ReasonHoldLifted, message, now)
 	}
 }
 

@@ -76,7 +76,7 @@ func logStatus(ctx context.Context, before, after *kueue.Workload) {
 	case requeued:
 		logJob(ctx, "Job requeued", after, "reason", workload.Condition(after, workload.Requeued).Reason)
 	case workload.OnHold(before):
-		logJob(ctx, "Job requeued", after, "reason", "HoldLifted")
+		logJob(ctx, "Job requeued", after, "reason", workload.ReasonHoldLifted)
 	}
 }
 
