@@ -37,6 +37,18 @@ func TestARunThatEndsWithoutAnEvictionIsNoPartOfTheWait(t *testing.T) {
 	}
 }
 
+func TestARunWhoseTimeIsForgottenIsNoPartOfTheWait(t *testing.T) {
+	wl, now := new(kueue.Workload), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, now)
+	now = now.Add(10 * time.Hour)
+	Evict(wl, ReasonDeactivated, CauseOutOfTime, "Out of time", now)
+	Release(wl, ReasonPending, "Out of time", now)
+	wl.Status.AccumulatedPastExecutionTimeSeconds = nil
+	if since := QueuedAgainAt(wl); !since.Equal(now) {
+		t.Errorf("it lost its quota at %s, and waits since %s", now, since)
+	}
+}
+
 func TestClearingAwayThePodsOfAnEndedJobIsNotCountedAsAnEviction(t *testing.T) {
 	wl, now := new(kueue.Workload), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	Reserve(wl, &kueue.Admission{ClusterQueue: "main"}, nil, now)

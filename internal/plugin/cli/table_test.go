@@ -42,7 +42,7 @@ func TestLongNamesFitARowAndStayDistinguishable(t *testing.T) {
 
 func TestHistoryFitsARowUnlessItIsWide(t *testing.T) {
 	job := api.EndedJob{
-		Object: api.Object{Kind: "Job", Namespace: "computer-vision-research", Name: "finetune-resnet-on-the-second-dataset-7f3a9"},
+		Object: api.Object{Kind: "Job", Namespace: "computer-vision-research", Name: "finetune-resnet-large-7f3a9"},
 		User:   "oidc:researcher-17@example.com", LocalQueue: "main", Flavors: []string{"h100-sxm-reserved"}, Outcome: "Succeeded",
 		End: time.Now(), RunSeconds: 20000, ResourceHours: map[corev1.ResourceName]float64{"nvidia.com/gpu": 44.4, "cpu": 355},
 	}
@@ -58,6 +58,9 @@ func TestHistoryFitsARowUnlessItIsWide(t *testing.T) {
 		}
 		if row := rowOf(""); utf8.RuneCountInString(row) > rowWidth || !strings.HasSuffix(row, "nvidia.com/gpu=44.40") {
 			t.Errorf("too wide, or without its hours: %s", row)
+		}
+		if row := rowOf(""); namespace != "" && !strings.Contains(row, job.Name) {
+			t.Errorf("the job's name is shortened, although the user's could give way: %s", row)
 		}
 		if row := rowOf(formatWide); !strings.Contains(row, job.Name) || !strings.Contains(row, job.User) || !strings.Contains(row, job.Flavors[0]) {
 			t.Errorf("a name is not whole in: %s", row)
