@@ -13,10 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/cli-runtime/pkg/resource"
 
@@ -25,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/explain/api"
 	"github.com/sluice/sluice/internal/plugin/client"
 	"github.com/sluice/sluice/internal/spelling"
+	"github.com/sluice/sluice/internal/workload"
 )
 
 func (s *session) whyCommand() *cobra.Command {
@@ -109,8 +108,7 @@ func hintAtJob(ctx context.Context, cluster *client.Client, namespace string, mi
 	addresses := map[string]string{}
 	for _, job := range jobs.Items {
 		// The list may still have the missing job itself, if that has only just gone.
-		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: job.Kind})
-		if job.Name != missing.Name || plural.Resource != missing.Kind {
+		if job.Name != missing.Name || !workload.IsType(missing.Kind, job.Kind) {
 			addresses[job.Name] = api.Object{Kind: job.Kind, Name: job.Name}.Address()
 		}
 	}
