@@ -130,7 +130,9 @@ func storeHistory(e *harness.Env, jobs int, step time.Duration, until time.Time)
 func TestHistoryIsSealedIntoPagesThatExpire(t *testing.T) {
 	e := suite.Serial(t)
 	reader := newPerson(e.Env, "sluice-batch-user", false)
-	storeHistory(e.Env, 1, time.Hour, time.Now().AddDate(0, 0, -80))
+	// With the default age, the operator might delete the old page before the test has seen it.
+	e.Restart(cluster.OperatorOptions{Flags: []string{"--history-max-age=2400h"}})
+	storeHistory(e.Env, 1, time.Hour, time.Now().AddDate(0, 0, -91))
 	reader.await("history --since 100d", "job/experiment-")
 	const many = 260
 	for i := range many {
@@ -140,8 +142,7 @@ func TestHistoryIsSealedIntoPagesThatExpire(t *testing.T) {
 	}
 	e.Must(e.Workloads.DeleteCollection(e.Ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	e.WantWorkloads(0)
-	// The page is too old only for this operator, so the earlier one cannot delete it before the test has seen it.
-	e.Restart(cluster.OperatorOptions{Flags: []string{"--usage-interval=1s", "--history-max-age=1800h"}})
+	e.Restart(cluster.OperatorOptions{Flags: []string{"--usage-interval=1s"}})
 	e.Eventually("the old page to go, and a new one to stay", func() error {
 		pages, err := e.Objects("usagepages.v1alpha1.sluice.dev").Client.List(e.Ctx, metav1.ListOptions{})
 		e.Must(err)
